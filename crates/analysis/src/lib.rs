@@ -6,6 +6,7 @@
 mod bandwidth;
 mod busy;
 pub mod clock;
+mod counters;
 mod diagnosis;
 mod distribution;
 mod estimate;

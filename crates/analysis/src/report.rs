@@ -3,6 +3,7 @@
 //! A value that was not measured is `None`. docs/report.md explains each field.
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
+pub use crate::counters::model::{Counters, Limit, Sensors};
 pub use crate::diagnosis::model::{Cause, Chain, Diagnosis, OpenCall, Step, Via};
 use kernelscope_trace::Kind;
 use serde::{Serialize, Serializer};
@@ -125,6 +126,7 @@ pub struct Device {
     pub peak_memory_bytes: Option<u64>,
     pub clock_drift_ppm: Option<f64>,
     pub clock_error_ns: Option<u64>,
+    pub sensors: Option<Sensors>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -173,7 +175,7 @@ pub struct Operation {
     pub latency_mean_ns: Option<f64>,
     pub latency_max_ns: Option<u64>,
     pub first_launches: Option<FirstLaunches>,
-    pub counters: Option<std::collections::BTreeMap<String, f64>>,
+    pub counters: Option<Counters>,
 }
 
 fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {

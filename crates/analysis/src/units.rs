@@ -53,6 +53,16 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number))
 }
 
+/// A large number, such as `1.10 G`.
+pub fn magnitude(number: u64) -> String {
+    scaled(number as f64, &["", "k", "M", "G", "T", "P", "E"]).trim_end().into()
+}
+
+/// A share from 0 to 1, in percent. One that is not nothing never reads as that.
+pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.005 { "<1%".into() } else { format!("{:.0}%", 100.0 * share) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

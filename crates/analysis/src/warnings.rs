@@ -44,6 +44,7 @@ const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("over_budget", over_budget),
     ("regions_remain", regions_remain),
     ("unknown_events", unknown_events),
+    ("counters_missing", counters_missing),
 ];
 
 const RUN_RULES: &[(&str, RunRule)] = &[
@@ -189,6 +190,10 @@ fn unknown_events(trace: &Trace) -> Option<String> {
         "Left out {} of kinds that only a newer kernelscope knows.",
         counted(unknown, "event")
     ))
+}
+
+fn counters_missing(trace: &Trace) -> Option<String> {
+    Some(trace.missing().join(" ")).filter(|message| !message.is_empty())
 }
 
 fn invalid_timestamps(report: &Report, _: &Anomalies) -> Option<String> {

@@ -4,6 +4,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use kernelscope_analysis::window::Edge;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// Shows where a GPU program's time goes
 #[derive(Debug, Parser)]
@@ -27,6 +28,9 @@ pub(crate) enum Command {
     #[cfg(target_os = "linux")]
     #[command(name = crate::run::witness::COMMAND, hide = true)]
     Witness,
+    #[cfg(target_os = "linux")]
+    #[command(name = crate::run::counters::COMMAND, hide = true)]
+    Sampler { interval_ns: u64 },
 }
 
 #[derive(Debug, Args)]
@@ -43,6 +47,14 @@ pub(crate) struct Run {
     /// Keep the slowdown within this many percent, by timing only some launches; counts stay exact
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::percent_as_ppm)]
     pub(crate) max_overhead: Option<u64>,
+
+    /// Sample an NVIDIA GPU's hardware counters, power and clocks, and give them for each kernel
+    #[arg(long, conflicts_with = "max_overhead")]
+    pub(crate) counters: bool,
+
+    /// The time between samples of the counters, from 20us to 10ms [default: 200us]
+    #[arg(long, value_name = "TIME", requires = "counters", value_parser = crate::quantities::interval)]
+    pub(crate) counter_interval: Option<Duration>,
 
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]

@@ -48,6 +48,11 @@ fn execute(command: Command) -> anyhow::Result<u8> {
         }
         #[cfg(target_os = "linux")]
         Command::Witness => Ok(run::witness::serve()),
+        #[cfg(target_os = "linux")]
+        Command::Sampler { interval_ns } => {
+            run::counters::serve(std::time::Duration::from_nanos(interval_ns))?;
+            Ok(0)
+        }
         Command::Report(arguments) => report::report(&arguments).map(|()| 0),
         Command::Export(arguments) => export::export(&arguments).map(|()| 0),
         Command::Devices(arguments) => devices::list(&arguments).map(|()| 0),

@@ -2,6 +2,7 @@
 
 use kernelscope_analysis::window::Edge;
 use kernelscope_trace::Recording;
+use std::time::Duration;
 
 /// A size such as `500MB` (powers of ten) or `2GiB` (powers of two).
 pub(crate) fn size_bytes(text: &str) -> Result<u64, String> {
@@ -22,6 +23,28 @@ pub(crate) fn percent_as_ppm(text: &str) -> Result<u64, String> {
 
 /// A time such as `1.5s`, or a launch such as `scale#10`. A kernel's name may itself contain `#`.
 pub(crate) fn edge(text: &str) -> Result<Edge, String> {
+    if let Some((kernel, number)) = text.rsplit_once('#') {
+        return match number.parse() {
+            Ok(number @ 1..) if !kernel.is_empty() => {
+                Ok(Edge::Launch { kernel: kernel.into(), number })
+            }
+            _ => Err("give a kernel and a launch, counted from 1, such as scale#10".into()),
+        };
+    }
+    time_ns(text).map(|ns| Edge::Time { ns }).ok_or_else(|| {
+        "give a time with its unit, such as 1.5s or 200ms, or a launch, such as scale#10".into()
+    })
+}
+
+/// The time between samples of the hardware counters.
+pub(crate) fn interval(text: &str) -> Result<Duration, String> {
+    match time_ns(text) {
+        Some(ns @ 20_000..=10_000_000) => Ok(Duration::from_nanos(ns)),
+        _ => Err("give a time from 20us to 10ms".into()),
+    }
+}
+
+fn time_ns(text: &str) -> Option<u64> {
     const UNITS: [(&str, f64); 7] = [
         ("ns", 1.0),
         ("us", 1e3),
@@ -31,20 +54,9 @@ pub(crate) fn edge(text: &str) -> Result<Edge, String> {
         ("min", 6e10),
         ("h", 3.6e12),
     ];
-    if let Some((kernel, number)) = text.rsplit_once('#') {
-        return match number.parse() {
-            Ok(number @ 1..) if !kernel.is_empty() => {
-                Ok(Edge::Launch { kernel: kernel.into(), number })
-            }
-            _ => Err("give a kernel and a launch, counted from 1, such as scale#10".into()),
-        };
-    }
     let in_ns = |&(unit, ns): &(&str, f64)| {
         Some(text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * ns)
     };
-    match UNITS.iter().find_map(in_ns).or((text == "0").then_some(0.0)) {
-        Some(ns @ 0.0..1e19) => Ok(Edge::Time { ns: ns.round() as u64 }),
-        _ => Err("give a time with its unit, such as 1.5s or 200ms, or a launch, such as scale#10"
-            .into()),
-    }
+    let ns = UNITS.iter().find_map(in_ns).or((text == "0").then_some(0.0))?;
+    (0.0..1e19).contains(&ns).then_some(ns.round() as u64)
 }

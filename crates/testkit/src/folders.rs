@@ -28,3 +28,11 @@ pub fn python() -> PathBuf {
     assert!(python.exists(), "{} is missing: run scripts/test", python.display());
     python
 }
+
+/// A file or folder of the CUDA 13 packages in that environment, such as `include`.
+pub fn nvidia(name: &str) -> PathBuf {
+    let versions = folder("KERNELSCOPE_TEST_VENV", "venv").join("lib").read_dir();
+    let paths = versions.into_iter().flatten().flatten();
+    let mut paths = paths.map(|it| it.path().join("site-packages/nvidia/cu13").join(name));
+    paths.find(|it| it.exists()).unwrap_or_else(|| panic!("{name} is missing: run scripts/test"))
+}

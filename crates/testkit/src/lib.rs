@@ -26,6 +26,6 @@ mod sources;
 
 pub use compile::{layer, program};
 pub use driver::Driver;
-pub use folders::python;
+pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;

@@ -8,6 +8,9 @@ macro_rules! embed {
 
 /// The name and text of every file in `workloads/`.
 pub(crate) const SOURCES: &[(&str, &str)] = embed![
+    "accesses.c",
+    "accesses.cu",
+    "accesses.h",
     "builds.c",
     "callbacks.c",
     "catalogue.c",

@@ -126,6 +126,11 @@ impl Dictionary {
         })
     }
 
+    /// The devices of a whole process, whose ids count up from 1.
+    pub fn devices(&self) -> Vec<Device> {
+        (1..=u16::MAX).map_while(|id| self.device(DeviceId::new(id)?)).collect()
+    }
+
     /// The process itself.
     pub fn process(&self) -> Option<Process> {
         let bytes = self.get(Definition::Process)?;

@@ -12,6 +12,7 @@ mod error;
 mod format;
 mod read;
 mod recording;
+mod samples;
 mod write;
 
 pub use batch::Batch;
@@ -25,6 +26,7 @@ pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, NameId, Place, ProcessId,
     QueueId, Record, Segment, State, Status, WorkSize, attributes, word,
 };
-pub use read::{Condition, Extent, Trace};
+pub use read::{Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Ending, Exit, Recording};
+pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};
 pub use write::Writer;

@@ -2,7 +2,7 @@
 
 use crate::format::chunk::{self, Header};
 use crate::format::{Encoder, file_header};
-use crate::{Batch, Dictionary, Ending, Recording};
+use crate::{Batch, Dictionary, Ending, Measurement, Recording};
 use kernelscope_record::{ProcessId, Record};
 use std::io::{self, Write};
 
@@ -55,6 +55,11 @@ impl<W: Write> Writer<W> {
         batch.records().for_each(|record| encoder.push(record, &batch.dictionary));
         self.events += u64::from(encoder.events());
         self.out.write_all(&encoder.finish(&[], &batch.dictionary))
+    }
+
+    /// Adds counters or readings.
+    pub fn measurement(&mut self, measurement: &Measurement) -> io::Result<()> {
+        self.out.write_all(&measurement.chunk())
     }
 
     /// Ends the trace, and gives the stream back.

@@ -6,13 +6,16 @@ mod tallies;
 mod allocation_churn;
 mod deferred_compilation;
 mod launch_bound;
+mod low_occupancy;
 mod mapped_host_work;
 mod memory_leak;
 mod no_overlap;
 mod outliers;
+mod poor_coalescing;
 mod repeated_compilation;
 mod slowing;
 mod small_transfers;
+mod throttling;
 mod transfer_bound;
 mod wait_per_launch;
 
@@ -90,5 +93,8 @@ rules! {
     allocation_churn::AllocationChurn,
     memory_leak::MemoryLeak,
     outliers::Outliers,
+    poor_coalescing::PoorCoalescing,
+    low_occupancy::LowOccupancy,
+    throttling::Throttling,
     slowing::Slowing,
 }

@@ -85,6 +85,14 @@ impl Median {
     }
 }
 
+/// A sentence on the rest of the `kernels` that a finding names one of.
+pub(super) fn others(kernels: usize) -> String {
+    match kernels {
+        ..=1 => String::new(),
+        _ => format!(" The same goes for {}.", crate::units::counted(kernels as u64 - 1, "more kernel")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,14 +4,14 @@ use crate::Busy;
 use kernelscope_trace::Device;
 use std::collections::BTreeMap;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Used {
     pub(crate) device: Device,
     /// `None` until a command has been timed on it.
     pub(crate) busy: Option<Busy>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Devices {
     pub(crate) list: Vec<Used>,
     positions: BTreeMap<(String, String, Option<String>), usize>,
@@ -25,6 +25,12 @@ impl Devices {
             self.list.push(Used { device, busy: None });
             self.list.len() - 1
         })
+    }
+
+    /// The position of the device that has an identity on a host, if it has been used.
+    pub(crate) fn find(&self, host: &str, identity: &str) -> Option<usize> {
+        let mut all = self.positions.iter();
+        all.find(|(key, _)| key.1 == host && key.2.as_deref() == Some(identity)).map(|it| *it.1)
     }
 
     /// A distinct name for each: the model, with its host and a number only where they are needed.

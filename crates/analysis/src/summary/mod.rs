@@ -14,11 +14,12 @@ pub(crate) mod tally;
 pub use rows::By;
 
 use crate::clock::Clock;
+use crate::counters::{Attribution, sensors};
 use crate::diagnosis::Examiner;
 use crate::explain::{Explainer, Spans};
 use crate::memory::{Change, Memory};
 use crate::report::{self, FORMAT_VERSION, Report};
-use crate::window::Window;
+use crate::window::{Intervals, Window};
 use crate::{Busy, warnings};
 use kernelscope_trace::{Error, Exit, Kind, Trace};
 use narrowing::Narrowing;
@@ -43,7 +44,8 @@ pub fn summarize_part(
     tally.memory = Memory::within(window.map(|it| it.time.clone()));
     let scope = window.map(Window::scope).or_else(|| recorded(traces));
     let wall_ns = scope.as_ref().map(Spans::total);
-    tally.explainer = Explainer::new(scope.unwrap_or_default());
+    let scope = scope.unwrap_or_default();
+    (tally.explainer, tally.attribution) = (Explainer::new(scope.clone()), Attribution::new(traces));
     let sources = traces.iter_mut().enumerate().map(|(at, trace)| prepare(at, trace, &mut tally));
     let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     let mut examiner = Examiner::new(traces);
@@ -54,6 +56,8 @@ pub fn summarize_part(
     })?;
     tally.advance(u64::MAX);
 
+    let counters = tally.attribution.take().map(|it| it.finish(&tally.devices)).transpose()?;
+    let sensors = sensors::summarize(traces, &tally.devices, &Intervals::of(scope))?;
     let labels = tally.devices.labels();
     let mut report = Report {
         format_version: FORMAT_VERSION,
@@ -65,7 +69,7 @@ pub fn summarize_part(
         percentiles_exact: true,
         overhead: overhead(traces),
         recordings: traces.iter().zip(&sources).map(describe).collect(),
-        devices: devices(&mut tally, &labels),
+        devices: devices(&mut tally, &labels, sensors),
         errors: tally.refusals.into_list(),
         ..Report::default()
     };
@@ -90,6 +94,8 @@ pub fn summarize_part(
         report.percentiles_exact &= exact;
     });
     report.operations = operations;
+    let counted = report.operations.iter_mut().zip(counters.into_iter().flatten());
+    counted.for_each(|(operation, counters)| operation.counters = counters);
     if let Some(narrowing) = &tally.narrowing {
         narrowing.add_room(&mut room_ns);
         report.overhead = report.overhead.map(|cost| narrowing.share_of(cost));
@@ -185,7 +191,7 @@ fn describe((trace, source): (&Trace, &Source)) -> report::Recording {
     }
 }
 
-fn devices(tally: &mut Tally, labels: &[String]) -> Vec<report::Device> {
+fn devices(tally: &mut Tally, labels: &[String], mut sensors: Vec<Option<report::Sensors>>) -> Vec<report::Device> {
     let mut clocks: Vec<Vec<&Clock>> = vec![Vec::new(); labels.len()];
     for link in tally.processes.iter().flat_map(|process| process.links.values()) {
         if let Some((position, clock)) = link.position.zip(link.clock.as_ref()) {
@@ -206,6 +212,7 @@ fn devices(tally: &mut Tally, labels: &[String]) -> Vec<report::Device> {
             peak_memory_bytes: tally.memory.peak_of(position),
             clock_drift_ppm: rate.map(|rate| (rate - 1.0) * 1e6),
             clock_error_ns: clocks.iter().map(|clock| clock.error_ns()).max(),
+            sensors: sensors[position].take(),
         });
     }
     devices.sort_by_cached_key(|device| (Reverse(device.busy_ns), device.name.clone()));

@@ -7,6 +7,7 @@ use super::refusals::Refusals;
 use super::rows::{Rows, Subjects};
 use super::stalls::{Habits, Stalls};
 use crate::clock::{self, Clock, Fit, TOLERANCE_NS};
+use crate::counters::Attribution;
 use crate::explain::{Explainer, Fact, Origin};
 use crate::memory::{Change, Memory};
 use crate::warnings::Anomalies;
@@ -62,6 +63,8 @@ pub(super) struct Tally {
     pub(super) memory: Memory,
     pub(super) anomalies: Anomalies,
     pub(super) stalls: Stalls,
+    /// Absent unless there are hardware counters.
+    pub(super) attribution: Option<Attribution>,
     samples: u64,
     batches: u64,
 }
@@ -285,7 +288,11 @@ impl Tally {
             self.explainer.note_gap();
         } else {
             let origin = Origin { process, device, to_wall_clock, end_ns: span_ns.1 };
-            self.explainer.add(Fact::new(record, kind, outcome, origin, row));
+            let fact = Fact::new(record, kind, outcome, origin, row);
+            if let Some((attribution, device)) = self.attribution.as_mut().zip(device) {
+                attribution.observe(device, &fact);
+            }
+            self.explainer.add(fact);
         }
     }
 
@@ -294,6 +301,7 @@ impl Tally {
         self.memory.advance(time);
         self.stalls.advance(time);
         self.explainer.advance(time);
+        self.attribution.iter_mut().for_each(|it| it.advance(time, &self.devices));
         // An aligned start can lie before its call by as much as the checks let pass.
         let time = time.saturating_sub(2 * TOLERANCE_NS as u64);
         self.devices

@@ -32,7 +32,7 @@ impl Pattern {
         }
     }
 
-    fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         let all = [Self::Sequential, Self::Strided, Self::Random, Self::Scattered];
         all.into_iter().find(|it| it.name() == name)
     }

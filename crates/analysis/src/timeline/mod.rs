@@ -4,23 +4,28 @@
 
 mod access;
 mod entry;
+mod kernels;
 pub mod keys;
 mod overview;
 mod run;
+mod tracks;
 
 pub use access::{Access, Pattern};
 pub use entry::{Call, Entry, Shape, Times};
 pub use overview::{DeviceUse, Overview, Totals};
+pub use tracks::Point;
 
 use crate::summary::calibrate::{Clocks, calibrate};
 use crate::summary::devices::Devices;
 use crate::summary::stream::{span_ns, to_wall_clock};
 use crate::window::Window;
+use kernels::Kernels;
 use kernelscope_trace::{Batch, DeviceId, Error, ProcessId, Trace};
 use run::Run;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 /// One trace. Like every time here, its own count from the start of the earliest recording.
 #[derive(Clone, Debug)]
@@ -73,7 +78,9 @@ type Order = (i64, usize, Option<u32>, usize);
 pub struct Timeline {
     origin_unix_ns: Option<u64>,
     sources: Vec<Source>,
+    devices: Devices,
     labels: Vec<String>,
+    kernels: Arc<Kernels>,
     /// The first time, the trace and the position of each batch not yet read, the earliest last.
     unread: Vec<(i64, usize, usize)>,
     runs: Vec<Run>,
@@ -110,13 +117,15 @@ impl Timeline {
             sources.push(source);
         }
         unread.sort_unstable_by_key(|&place| Reverse(place));
-        let (runs, spent, fronts, history, batch) = Default::default();
+        let (runs, spent, fronts, history, batch, kernels) = Default::default();
         let labels = devices.labels();
         let window = None;
-        Ok(Self {
+        let start = Self {
             origin_unix_ns,
             sources,
+            devices,
             labels,
+            kernels,
             unread,
             runs,
             spent,
@@ -124,7 +133,8 @@ impl Timeline {
             history,
             batch,
             window,
-        })
+        };
+        Ok(Self { kernels: Kernels::new(traces, &start)?.into(), ..start })
     }
 
     /// This timeline with only the events of a window that was found in the same traces.
@@ -153,7 +163,7 @@ impl Timeline {
         };
         let run = &self.runs[slot];
         let mut entry = run.entry(position, &self.sources[number], &self.labels);
-        entry.access = self.history.observe((number, run.process), &entry);
+        entry.access = self.history.observe((number, run.process), &entry).or_else(|| self.kernels.access(&entry));
         Ok(Some(entry))
     }
 

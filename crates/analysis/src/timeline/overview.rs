@@ -123,6 +123,15 @@ impl Overview {
             by_name.extend(names.into_iter().map(|(name, row)| finish(kind, name, row)));
         }
         by_name.sort_by(|a, b| (a.row.kind, &a.row.name).cmp(&(b.row.kind, &b.row.name)));
+        for counted in report.operations.iter().filter(|it| it.counters.is_some()) {
+            let key = (counted.kind, &counted.name);
+            // A kernel that ran on several devices has no figures for them together.
+            if let Ok(at) = by_name.binary_search_by(|it| (it.row.kind, &it.row.name).cmp(&key))
+                && by_name[at].row.count == counted.count
+            {
+                by_name[at].row.counters.clone_from(&counted.counters);
+            }
+        }
         let mut timed_ns = busy.into_iter().map(|busy| busy.map(Busy::total));
         let (any_ns, mut all_skipped_ns) = (timed_ns.next_back().flatten(), None);
         let mut devices = BTreeMap::new();

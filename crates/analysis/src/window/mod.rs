@@ -45,7 +45,7 @@ pub enum Request {
 pub(crate) struct Intervals(Vec<(u64, u64)>);
 
 impl Intervals {
-    fn of(spans: Spans) -> Self {
+    pub(crate) fn of(spans: Spans) -> Self {
         Self(spans.into_intervals())
     }
 

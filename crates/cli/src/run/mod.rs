@@ -1,6 +1,7 @@
 //! `kernelscope run`: starts the program with the agent, collects its records, and sums them up.
 
 mod agent;
+pub(crate) mod counters;
 mod destination;
 mod naming;
 mod stuck;
@@ -13,6 +14,7 @@ pub(crate) mod witness;
 use crate::arguments::Run;
 use crate::output::complain;
 use anyhow::Context;
+use counters::Counters;
 use destination::Destination;
 use kernelscope_record::clock::now_ns;
 use kernelscope_trace::{Collector, Exit, Recording};
@@ -32,12 +34,15 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
     let signals = system::Signals::take_over();
     let agent = agent::unpack()?;
+    // Before the recording begins, as this takes half a second that is not the program's.
+    let interval = arguments.counter_interval.unwrap_or(kernelscope_counters::DEFAULT_INTERVAL);
+    let counters = arguments.counters.then(|| Counters::start(interval));
     let recording = begin(&name, arguments);
     let claimed = match &arguments.output {
         Some(pattern) => Destination::replacing(naming::expand(pattern)?),
         None => Destination::first_free(naming::defaults(&name)),
     };
-    let (destination, collector) = match claimed.and_then(|it| open(it, &recording)) {
+    let (destination, mut collector) = match claimed.and_then(|it| open(it, &recording)) {
         // A full disk must not keep the program from running.
         Err(error) if is_for_want_of_room(&error) => {
             let elsewhere = naming::defaults(&name).map(|name| std::env::temp_dir().join(name));
@@ -50,6 +55,9 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
         }
         opened => opened?,
     };
+    if let Some(Err(_)) = counters {
+        counters::give_up(&mut collector, "crashed or hung as it started");
+    }
     let witness = witness::Witness::start();
     let mut command = Command::new(program);
     command.args(words).envs(agent::environment(&agent, collector.spool()));
@@ -69,7 +77,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let path = destination.keep();
 
     // From here on the status is the program's, whatever becomes of the recording.
-    let mut supervisor = Supervisor::new(collector, signals);
+    let mut supervisor = Supervisor::new(collector, signals, counters.and_then(Result::ok));
     let exit = supervisor.follow(child, witness, &path);
     if let Err(error) = supervisor.finish() {
         complain(&format!(

@@ -1,5 +1,6 @@
 //! The launcher's loop: collects records, passes signals on, and waits for the program.
 
+use super::counters::Counters;
 use super::system::{self, Reaped, Signals};
 use super::witness::Witness;
 use super::{stuck, survivors};
@@ -23,15 +24,17 @@ const GRACE: Duration = Duration::from_millis(250);
 pub(super) struct Supervisor {
     collector: Collector,
     signals: Signals,
+    counters: Option<Counters>,
     nap: Duration,
     next_checkpoint: Instant,
 }
 
 impl Supervisor {
-    pub(super) fn new(collector: Collector, signals: Signals) -> Self {
+    pub(super) fn new(collector: Collector, signals: Signals, counters: Option<Counters>) -> Self {
         Self {
             collector,
             signals,
+            counters,
             nap: SHORTEST_NAP,
             next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
         }
@@ -45,6 +48,9 @@ impl Supervisor {
             Ok(256..) => SHORTEST_NAP,
             _ => (2 * self.nap).clamp(SHORTEST_NAP, LONGEST_NAP),
         };
+        if let Some(counters) = &mut self.counters {
+            counters.exchange(&mut self.collector);
+        }
         if Instant::now() >= self.next_checkpoint {
             drop(self.collector.checkpoint(survivors::has_ended));
             self.next_checkpoint = Instant::now() + CHECKPOINT_EVERY;
@@ -107,6 +113,9 @@ impl Supervisor {
     /// Ends the trace. If the program has left processes running that do or may record, a detached
     /// copy of the launcher goes on collecting and ends it after them, and this one returns at once.
     pub(super) fn finish(mut self) -> io::Result<()> {
+        if let Some(counters) = self.counters.take() {
+            counters.finish(&mut self.collector);
+        }
         let deadline = Instant::now() + GRACE;
         while self.has_survivors() {
             if Instant::now() >= deadline {

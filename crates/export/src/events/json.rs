@@ -5,6 +5,7 @@ use super::rows::{self, Dialect};
 use super::{Input, Stopped};
 use crate::json::write_escaped;
 use kernelscope_analysis::timeline::{Entry, Overview, Totals};
+use kernelscope_trace::Trace;
 use kernelscope_trace::attributes::Value;
 use serde_json::{Value as Json, json};
 use std::fmt::Write as _;
@@ -147,6 +148,7 @@ fn heading(overview: &Overview) -> io::Result<Vec<(&'static str, Json)>> {
             "busy_ns": used.busy_ns,
             "utilization_percent": used.utilization_percent,
             "busy_estimated": used.estimated,
+            "sensors": device.sensors,
         })
     });
     let warnings = overview.warnings.iter().map(|(id, text)| json!({"id": id, "message": text}));
@@ -178,6 +180,18 @@ fn heading(overview: &Overview) -> io::Result<Vec<(&'static str, Json)>> {
     Ok(heading)
 }
 
+fn write_readings(out: &mut dyn Write, input: &Input<'_>) -> Result<(), Stopped> {
+    out.write_all(br#""readings": ["#)?;
+    let mut separator = "";
+    input.timeline.for_each_point(input.traces, Trace::readings, |point| {
+        let mut row = json!({"device": point.device, "time_ns": point.from_ns});
+        point.names.iter().zip(point.values).for_each(|(name, &value)| row[name] = value.into());
+        write_escaped(out, &format!("{}\n{row}", std::mem::replace(&mut separator, ",")))?;
+        Ok::<_, Stopped>(())
+    })?;
+    Ok(out.write_all(b"],\n")?)
+}
+
 /// Writes what `overview` says, and then the events.
 pub fn write_json(
     out: &mut dyn Write,
@@ -188,6 +202,7 @@ pub fn write_json(
     for (key, value) in heading(overview)? {
         write_escaped(out, &format!("\"{key}\": {value:#},\n"))?;
     }
+    write_readings(out, &input)?;
     out.write_all(br#""events": ["#)?;
     rows::write::<Object>(out, input)?;
     Ok(out.write_all(b"\n]\n}\n")?)

@@ -1,5 +1,6 @@
 //! The summary for a terminal. It always writes colour codes; the stream strips them where it must.
 
+mod counters;
 mod diagnosis;
 mod explanation;
 mod operations;
@@ -99,6 +100,7 @@ fn write_tables(
     // Findings take some of the screen.
     let (most_commands, most_calls) = if report.findings.is_empty() { (15, 5) } else { (9, 3) };
     operations::write(out, "On the device", commands, length, most_commands)?;
+    counters::write(out, commands, length)?;
     if length == Length::Full {
         explanation::write_launching(out, commands)?;
     }
@@ -211,7 +213,8 @@ fn write_device(
         Style::new(),
         "",
         &busy.into_iter().chain(memory).chain(clock).collect::<Vec<_>>().join(", "),
-    )
+    )?;
+    device.sensors.iter().try_for_each(|it| labelled(out, Style::new(), "", &counters::sensors(it)))
 }
 
 fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {

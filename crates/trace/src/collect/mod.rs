@@ -5,8 +5,9 @@ mod output;
 mod source;
 
 use crate::catalog::Catalog;
+use crate::format::chunk::{HEADER_BYTES, Header};
 use crate::write::{closing, opening};
-use crate::{Batch, Ending, Process, Recording};
+use crate::{Batch, Device, Ending, Process, Recording};
 use kernelscope_record::ProcessId;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{self, RegionReader, Upto};
@@ -60,6 +61,21 @@ impl Collector {
         let evict = self.sources.values().map(Source::mapped).sum::<usize>() > RESIDENT_REGIONS;
         let mut sources = self.sources.values_mut();
         sources.try_fold(0, |sum, it| Ok(sum + it.read(Upto::FirstOpen, evict, &mut self.shared)?))
+    }
+
+    /// Takes the whole [chunks](crate::Measurement::chunk) from the start of `bytes`, and leaves the rest.
+    pub fn add_measurements(&mut self, bytes: &mut Vec<u8>) {
+        let length = |header: Header| HEADER_BYTES + header.body_bytes as usize;
+        while let Some(length) = Header::parse(bytes).map(length).filter(|&it| it <= bytes.len()) {
+            self.shared.output.queue_measurement(bytes.drain(..length).collect());
+        }
+    }
+
+    /// The devices that the processes which are not yet retired have used.
+    pub fn devices(&mut self) -> Vec<Device> {
+        let catalog = &mut self.shared.catalog;
+        drop(catalog.discover());
+        catalog.processes().into_iter().flat_map(|id| catalog.dictionary(id).devices()).collect()
     }
 
     /// Maps new regions, of one process or of all, and tells whether it left any for later.

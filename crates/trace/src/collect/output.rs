@@ -16,6 +16,8 @@ const MAX_COUNTS_BYTES: u64 = 1 << 20;
 const SLACK_BYTES: u64 = 4096;
 /// Events that are counted between two savings of the counts, for each of their records and in all.
 const SAVE_EVERY: (u64, u64) = (8, 24_000);
+/// Samples are dropped while this many chunks wait for room on the disk.
+const MOST_UNWRITTEN: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -68,6 +70,18 @@ impl Output {
                     self.counts.get_or_insert_with(|| Counts::new(self.counts_bytes as usize));
                 let added = counts.add(&chunk, &mut self.scratch);
                 debug_assert!(added.is_some(), "the encoder's own chunk must decode");
+            }
+        }
+    }
+
+    /// Takes the chunk of a measurement. Samples end where events do, and are not kept for a full disk.
+    pub(super) fn queue_measurement(&mut self, chunk: Vec<u8>) {
+        match self.room_bytes.checked_sub(chunk.len() as u64).filter(|_| self.counts.is_none()) {
+            None => self.room_bytes = 0,
+            Some(_) if self.unwritten.len() >= MOST_UNWRITTEN => {}
+            Some(room_bytes) => {
+                self.room_bytes = room_bytes;
+                self.queue_regardless(chunk);
             }
         }
     }

@@ -17,7 +17,11 @@ pub(crate) const EVENTS: u16 = 2;
 pub(crate) const END: u16 = 3;
 /// Laid out as `EVENTS`, with the count-only records of what a size limit left out.
 pub(crate) const COUNTS: u16 = 4;
-pub(crate) const KINDS: [u16; 4] = [START, EVENTS, END, COUNTS];
+pub(crate) const COUNTERS: u16 = 5;
+pub(crate) const READINGS: u16 = 6;
+/// Why counters or readings are missing.
+pub(crate) const MISSING: u16 = 7;
+pub(crate) const KINDS: [u16; 7] = [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING];
 
 /// A reader that does not know the chunk's kind must refuse the trace, and not skip the chunk.
 const REQUIRED: u16 = 1;

@@ -4,10 +4,12 @@ mod bitpack;
 pub(crate) mod chunk;
 mod decode;
 mod encode;
+mod samples;
 mod times;
 
 pub(crate) use decode::{Decoder, take_progress};
 pub(crate) use encode::Encoder;
+pub(crate) use samples::{decode_missing, decode_samples};
 
 use crate::Problem;
 

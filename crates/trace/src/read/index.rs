@@ -4,6 +4,7 @@ use crate::Problem;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{FILE_HEADER_BYTES, check_file_header};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// What a trace is read from.
 pub(super) trait Source: Read + Seek + Send {
@@ -17,6 +18,20 @@ pub(super) trait Source: Read + Seek + Send {
 }
 
 impl<T: Read + Seek + Send> Source for T {}
+
+/// A source that several readers take turns at.
+#[derive(Clone)]
+pub(super) struct SharedSource(Arc<Mutex<Box<dyn Source>>>);
+
+impl SharedSource {
+    pub(super) fn new(source: Box<dyn Source>) -> Self {
+        Self(Arc::new(Mutex::new(source)))
+    }
+
+    pub(super) fn read_range(&self, offset: u64, bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).read_range(offset, bytes, out)
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Index {

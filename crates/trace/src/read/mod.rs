@@ -2,11 +2,14 @@
 
 mod index;
 mod leftovers;
+mod samples;
+
+pub use samples::SampleReader;
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
-use crate::format::{Decoder, Progress, take_progress};
+use crate::format::{Decoder, Progress, decode_missing, decode_samples, take_progress};
 use crate::{Batch, Ending, Error, Problem, Recording};
-use index::Source;
+use index::{SharedSource, Source};
 use kernelscope_record::spool::Spool;
 use kernelscope_record::{ProcessId, State};
 use leftovers::Leftovers;
@@ -64,12 +67,15 @@ enum Body {
 /// An open trace.
 pub struct Trace {
     path: PathBuf,
-    source: Box<dyn Source>,
+    source: SharedSource,
     recording: Option<Recording>,
     ending: Ending,
     condition: Condition,
     /// The chunks of events, in the order of their first host time.
     chunks: Vec<(Header, Body)>,
+    /// The sound chunks of samples, in the same order, with the offsets of their bodies.
+    samples: Vec<(Header, u64)>,
+    missing: Vec<String>,
     next: usize,
     bytes: Vec<u8>,
     decoder: Decoder,
@@ -118,11 +124,13 @@ impl Trace {
         let index = index::scan(source.as_mut())?;
         let mut trace = Self {
             path: path.into(),
-            source,
+            source: SharedSource::new(source),
             recording: None,
             ending: Ending::default(),
             condition: Condition { damaged_bytes: index.skipped_bytes, ..Condition::default() },
             chunks: Vec::new(),
+            samples: Vec::new(),
+            missing: Vec::new(),
             next: 0,
             bytes: Vec::new(),
             decoder: Decoder::default(),
@@ -143,9 +151,18 @@ impl Trace {
                     trace.recording = trace.read_small(&header, offset, Recording::decode)?
                 }
                 chunk::END => end = trace.read_small(&header, offset, Ending::decode)?,
+                chunk::COUNTERS | chunk::READINGS => {
+                    let sound = trace.read_small(&header, offset, decode_samples)?;
+                    trace.samples.extend(sound.map(|_| (header, offset)));
+                }
+                chunk::MISSING => {
+                    let why = trace.read_small(&header, offset, decode_missing)?;
+                    trace.missing.extend(why);
+                }
                 _ => {}
             }
         }
+        trace.samples.sort_by_key(|(header, _)| header.first_ns);
         let ours =
             |it: &Leftovers| trace.recording.as_ref().is_none_or(|own| own.id == it.recording);
         match (end, leftovers.filter(ours)) {
@@ -241,6 +258,27 @@ impl Trace {
     /// How much of the recording the trace holds.
     pub fn condition(&self) -> &Condition {
         &self.condition
+    }
+
+    /// The tables of [`Counter`](crate::Counter)s.
+    pub fn counters(&self) -> SampleReader {
+        self.samples(chunk::COUNTERS)
+    }
+
+    /// The tables of [`Reading`](crate::Reading)s.
+    pub fn readings(&self) -> SampleReader {
+        self.samples(chunk::READINGS)
+    }
+
+    fn samples(&self, kind: u16) -> SampleReader {
+        let chunks = self.samples.iter().copied().filter(|(header, _)| header.kind == kind);
+        let (path, source) = (self.path.clone(), self.source.clone());
+        SampleReader { path, source, chunks: chunks.collect(), next: 0 }
+    }
+
+    /// Why counters or readings that were asked for are [missing](crate::Measurement::Missing).
+    pub fn missing(&self) -> &[String] {
+        &self.missing
     }
 
     /// The host time at which a live trace was opened, by way of the wall clock.

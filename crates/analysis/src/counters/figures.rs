@@ -1,0 +1,173 @@
+//! One row's share of the samples, and the formulas that make figures of it.
+
+use super::model::{Counters, Limit};
+use crate::timeline::Pattern;
+use kernelscope_trace::Counter::{self, *};
+use std::collections::BTreeMap;
+
+/// A figure is measured if its samples cover this much of the kernel's time,
+const WHOLE: f64 = 0.9;
+/// and else an estimate if they cover this much, and are this many.
+const ENOUGH: (f64, u64) = (0.05, 3);
+/// A smaller share of the kernel's time changes no figure by much.
+const NEGLIGIBLE: f64 = 0.02;
+/// A launch under this share of the interval is lost in what the idle device does meanwhile.
+const SHORT: f64 = 0.1;
+/// A unit that is this near its peak is the limit. Nsight Compute draws the line there too.
+const SATURATED: f64 = 0.6;
+/// Access that is coalesced this well is sequential.
+const SEQUENTIAL: f64 = 0.8;
+/// Past this share of the words, local memory hides how global memory was read.
+const MOST_LOCAL: f64 = 0.1;
+const WORDS_PER_SECTOR: f64 = 8.0;
+const WARP: f64 = 32.0;
+
+type Values = [Option<u64>; Counter::ALL.len()];
+
+/// A number, with the share of the kernel's time that it comes from.
+#[derive(Clone, Copy, Debug)]
+struct Figure {
+    value: f64,
+    coverage: f64,
+}
+
+impl Figure {
+    fn with(self, other: Self, combine: impl FnOnce(f64, f64) -> f64) -> Self {
+        let coverage = self.coverage.min(other.coverage);
+        Self { value: combine(self.value, other.value), coverage }
+    }
+}
+
+fn ratio(part: Option<Figure>, whole: Option<Figure>) -> Option<Figure> {
+    Some(part?.with(whole.filter(|it| it.value > 0.0)?, |part, whole| (part / whole).min(1.0)))
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Share {
+    pub(super) device: Option<usize>,
+    launches: f64,
+    total_ns: f64,
+    interrupted_ns: f64,
+    lost_ns: [f64; Limit::ALL.len()],
+    /// For each counter: the row's time in its own samples, their sum, and their number.
+    own: [(f64, f64, u64); Counter::ALL.len()],
+}
+
+impl Share {
+    pub(super) fn launch(&mut self, device: usize, ns: u64) {
+        self.device = Some(device);
+        self.launches += 1.0;
+        self.total_ns += ns as f64;
+    }
+
+    pub(super) fn interrupt(&mut self, launch_ns: u64) {
+        self.interrupted_ns += launch_ns as f64;
+    }
+
+    pub(super) fn lose(&mut self, ns: u64, limit: Limit) {
+        self.lost_ns[limit as usize] += ns as f64;
+    }
+
+    /// Notes that `ns` of the row's time lie in a sample that is its own.
+    pub(super) fn cover(&mut self, ns: u64, values: &Values) {
+        let counted = self.own.iter_mut().zip(values).filter(|it| it.1.is_some());
+        counted.for_each(|(own, _)| own.0 += ns as f64);
+    }
+
+    /// Adds a sample that is its own.
+    pub(super) fn count(&mut self, values: &Values) {
+        for (own, value) in self.own.iter_mut().zip(values) {
+            if let Some(value) = *value {
+                (own.1, own.2) = (own.1 + value as f64, own.2 + 1);
+            }
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupted_ns > NEGLIGIBLE * self.total_ns
+    }
+
+    /// A counter for each nanosecond of the kernel. For a busy time, that is the share of the peak.
+    fn rate(&self, counter: Counter) -> Option<Figure> {
+        let (covered_ns, sum, samples) = self.own[counter as usize];
+        let coverage = (covered_ns / self.total_ns).min(1.0);
+        let is_enough = samples != 0 && coverage >= WHOLE || coverage >= ENOUGH.0 && samples >= ENOUGH.1;
+        // While a launch is interrupted, samples of another's work look like its own.
+        (is_enough && covered_ns > 0.0 && !self.is_interrupted())
+            .then_some(Figure { value: sum / covered_ns, coverage })
+    }
+
+    /// The busiest of some units, of which the first must have been counted.
+    fn busiest(&self, first: Counter, others: [Counter; 2]) -> Option<Figure> {
+        let others = others.into_iter().filter_map(|it| self.rate(it));
+        let busiest = others.fold(self.rate(first)?, |a, b| a.with(b, f64::max));
+        Some(Figure { value: busiest.value.min(1.0), ..busiest })
+    }
+
+    /// The sectors that would hold the words which were used, over those that L1 moved.
+    fn coalescing(&self) -> Option<Figure> {
+        let words = self.rate(L1Words).filter(|words| words.value > 0.0)?;
+        let is_global = WARP * self.rate(LocalReads)?.value <= MOST_LOCAL * words.value;
+        let ideal = Figure { value: words.value / WORDS_PER_SECTOR, ..words };
+        ratio(Some(ideal).filter(|_| is_global), self.rate(L1ToL2Sectors))
+    }
+
+    fn limits(&self, least_coverage: f64, interval_ns: u64) -> Vec<Limit> {
+        let mut lost_ns = self.lost_ns;
+        lost_ns[Limit::NotSampled as usize] =
+            (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
+        let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
+        let applies = |&limit: &Limit| match limit {
+            Limit::SharedDevice if self.is_interrupted() => true,
+            _ if self.is_interrupted() => false,
+            Limit::ShortKernels if is_short => true,
+            Limit::SharingUnknown => self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0,
+            _ => least_coverage < WHOLE && lost_ns[limit as usize] >= NEGLIGIBLE * self.total_ns,
+        };
+        Limit::ALL.into_iter().filter(applies).collect()
+    }
+
+    pub(super) fn figures(&self, interval_ns: u64) -> Counters {
+        let mut coverage = BTreeMap::new();
+        let mut note = |name, figure: Option<Figure>| {
+            coverage.extend(figure.map(|it| (name, it.coverage)));
+            figure.map(|it| it.value)
+        };
+        let total = |rate: f64| (rate * self.total_ns).round() as u64;
+        let (read, written) = (self.rate(DramReadBytes), self.rate(DramWriteBytes));
+        let compute = self.busiest(IssueBusyNs, [Fp64BusyNs, TensorBusyNs]);
+        let memory = self.busiest(DramBusyNs, [L2BusyNs, L1BusyNs]);
+        let bound = |lead: f64| match compute.zip(memory) {
+            Some((a, b)) if a.value.max(b.value) < SATURATED => "latency",
+            _ if lead > 0.0 => "compute",
+            _ => "memory",
+        };
+        let lead = compute.zip(memory).map(|(a, b)| a.with(b, |a, b| a - b));
+        let pattern = |it| if it >= SEQUENTIAL { Pattern::Sequential } else { Pattern::Scattered };
+        let figures = Counters {
+            dram_read_bytes: note("dram_read_bytes", read).map(total),
+            dram_write_bytes: note("dram_write_bytes", written).map(total),
+            dram_gb_per_s: note("dram_gb_per_s", read.zip(written).map(|(a, b)| a.with(b, |a, b| a + b))),
+            dram_share_of_peak: note("dram_share_of_peak", self.rate(DramBusyNs)).map(|it| it.min(1.0)),
+            cache_hit_rate: note("cache_hit_rate", ratio(self.rate(L2HitSectors), self.rate(L2Sectors))),
+            cache: "l2",
+            coalescing_efficiency: note("coalescing_efficiency", self.coalescing()),
+            coalescing_estimated: true,
+            occupancy: note("occupancy", ratio(self.rate(OccupiedNs), self.rate(ActiveNs))),
+            instructions: note("instructions", self.rate(Instructions)).map(total),
+            compute_share_of_peak: note("compute_share_of_peak", compute),
+            memory_share_of_peak: note("memory_share_of_peak", memory),
+            access_pattern: note("access_pattern", self.coalescing()).map(|it| pattern(it).name()),
+            bound_by: note("bound_by", lead).map(bound),
+            interval_ns,
+            ..Counters::default()
+        };
+        let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
+        let least = coverage.values().copied().reduce(f64::min);
+        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns);
+        if least.is_none() && limited_by.is_empty() {
+            limited_by.push(Limit::NotSampled);
+        }
+        Counters { estimated: least.is_some() && !limited_by.is_empty(), limited_by, coverage, ..figures }
+    }
+}

@@ -1,0 +1,109 @@
+//! One device's commands, and the decision whose each of its samples is.
+
+use super::figures::Share;
+use super::model::Limit;
+use kernelscope_trace::{Counter, Samples};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+/// How far a command's aligned times and a sample's may disagree. On an H100 they are within 5 µs.
+const GUARD_NS: u64 = 10_000;
+/// The longest that a kernel's duration may take in while no multiprocessor has work yet, or any more.
+const LAUNCHING_NS: u64 = 50_000;
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Work {
+    pub(super) from_ns: u64,
+    pub(super) to_ns: u64,
+    pub(super) row: Option<usize>,
+    /// Whether another context was given the device before it had ended.
+    pub(super) is_interrupted: bool,
+}
+
+impl Work {
+    fn within(&self, (from_ns, to_ns): (u64, u64)) -> u64 {
+        self.to_ns.min(to_ns).saturating_sub(self.from_ns.max(from_ns))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Lane {
+    waiting: BinaryHeap<Reverse<Work>>,
+    /// What is in the latest sample, or near it, in the order of their starts.
+    near: Vec<Work>,
+    /// The end of the latest sample.
+    sampled_until_ns: u64,
+    pub(super) interval_ns: Option<u64>,
+}
+
+impl Lane {
+    pub(super) fn add(&mut self, work: Work) {
+        self.waiting.push(Reverse(work));
+    }
+
+    /// Forgets what ended before `from_ns`, and takes in what starts by `to_ns`.
+    pub(super) fn move_to(&mut self, from_ns: u64, to_ns: u64) {
+        let lasts = |work: &Work| work.to_ns.saturating_add(GUARD_NS) > from_ns;
+        self.near.retain(lasts);
+        while self.waiting.peek().is_some_and(|it| it.0.from_ns < to_ns.saturating_add(GUARD_NS)) {
+            self.near.extend(self.waiting.pop().map(|it| it.0).filter(lasts));
+        }
+    }
+
+    /// The row that a busy sample belongs to, or why it is no single one's.
+    fn owner(&self, (from_ns, to_ns): (u64, u64), active_ns: u64) -> Result<Option<usize>, Limit> {
+        let guarded = (from_ns.saturating_sub(GUARD_NS), to_ns.saturating_add(GUARD_NS));
+        let (mut known_ns, mut busy_until) = (GUARD_NS, 0);
+        for work in &self.near {
+            if work.within((0, busy_until)) > GUARD_NS {
+                return Err(Limit::Overlap);
+            }
+            known_ns = known_ns.saturating_add(work.within(guarded));
+            busy_until = work.to_ns.max(busy_until);
+        }
+        let row = self.near.first().and_then(|work| work.row);
+        match self.near.iter().all(|work| work.row == row) {
+            _ if active_ns > known_ns => Err(Limit::SharedDevice),
+            true => Ok(row),
+            false => Err(Limit::ShortKernels),
+        }
+    }
+
+    /// Shares a table of samples among the rows.
+    pub(super) fn share(&mut self, table: &Samples, to_wall_clock: u64, shares: &mut [Share]) {
+        let columns = Counter::ALL.map(|counter| table.column(counter.name()));
+        self.interval_ns = self.interval_ns.max(Some(table.interval_ns));
+        for sample in table.rows() {
+            let span @ (from_ns, to_ns) =
+                (sample.from_ns.wrapping_add(to_wall_clock), sample.to_ns.wrapping_add(to_wall_clock));
+            let values = columns.map(|column| column.map(|at| sample.values[at]));
+            let is_new = from_ns.saturating_add(GUARD_NS) >= self.sampled_until_ns && from_ns < to_ns;
+            let Some(active_ns) = values[Counter::ActiveNs as usize].filter(|_| is_new) else {
+                continue;
+            };
+            self.sampled_until_ns = to_ns;
+            self.move_to(from_ns, to_ns);
+            let has_switched = values[Counter::SwitchCycles as usize] > Some(0);
+            let is_idle = active_ns == 0 && !has_switched;
+            let owner = if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
+            for work in &mut self.near {
+                let Some(row) = work.row else { continue };
+                let (share, ns) = (&mut shares[row], work.within(span));
+                match owner {
+                    _ if is_idle && ns > LAUNCHING_NS => {}
+                    _ if is_idle => share.cover(ns, &values),
+                    Ok(_) => share.cover(ns, &values),
+                    Err(limit) => share.lose(ns, limit),
+                }
+                // A switch in its first sample may be the one that gave it the device.
+                let is_interrupted = has_switched && ns != 0 && work.from_ns < from_ns;
+                if is_interrupted && !std::mem::replace(&mut work.is_interrupted, true) {
+                    share.interrupt(work.to_ns - work.from_ns);
+                }
+            }
+            if let (Ok(Some(row)), false) = (owner, is_idle) {
+                shares[row].count(&values);
+            }
+        }
+    }
+}

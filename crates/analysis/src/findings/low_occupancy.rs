@@ -1,0 +1,39 @@
+//! A kernel has too few work-items under way to hide its waits.
+
+use super::context::name;
+use super::tallies::others;
+use super::{Context, Rule, Verdict};
+use crate::units::percent;
+
+const LOW: f64 = 0.3;
+/// A shorter launch is mostly starting and ending, which `launch_bound` is about.
+const LEAST_MEAN_NS: f64 = 50_000.0;
+
+#[derive(Default)]
+pub(super) struct LowOccupancy;
+
+impl Rule for LowOccupancy {
+    const ID: &str = "low_occupancy";
+    const REMEDY: &str = "Launch more work-items, in groups of 128 or more, and use fewer registers and \
+                          less local memory in each.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let starved = context.commands().filter_map(|row| {
+            let counters = row.counters.as_ref().filter(|it| it.bound_by == Some("latency"))?;
+            let occupancy = counters.occupancy.filter(|&it| it < LOW && row.mean_ns >= Some(LEAST_MEAN_NS))?;
+            let busiest = counters.compute_share_of_peak?.max(counters.memory_share_of_peak?);
+            Some(((row.total_ns? as f64 * (1.0 - busiest)) as u64, row, occupancy, busiest))
+        });
+        let starved: Vec<_> = starved.collect();
+        let &(worst_ns, row, occupancy, busiest) = starved.iter().max_by_key(|it| it.0)?;
+        let evidence = format!(
+            "{} keeps {} of the warps that fit under way, and no unit above {} of its peak.{}",
+            name(row),
+            percent(occupancy),
+            percent(busiest),
+            others(starved.len()),
+        );
+        let saving_ns = starved.iter().map(|it| it.0).reduce(u64::saturating_add);
+        context.matters(worst_ns).then_some(Verdict { evidence, saving_ns })
+    }
+}

@@ -1,0 +1,39 @@
+//! A kernel moves far more memory than it uses.
+
+use super::context::name;
+use super::tallies::others;
+use super::{Context, Rule, Verdict};
+use crate::units::percent;
+
+/// At most this share of what moves is used.
+const POOR: f64 = 0.5;
+
+#[derive(Default)]
+pub(super) struct PoorCoalescing;
+
+impl Rule for PoorCoalescing {
+    const ID: &str = "poor_coalescing";
+    const REMEDY: &str = "Have neighbouring work-items use neighbouring addresses: store a structure of \
+                          arrays, swap the indices, or transpose through local memory.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let wasteful = context.commands().filter_map(|row| {
+            let counters = row.counters.as_ref().filter(|it| it.bound_by != Some("compute"))?;
+            let efficiency = counters.coalescing_efficiency.filter(|&it| it <= POOR)?;
+            // Whole sectors understate the waste, as DRAM moves more than one at a time.
+            let saving_ns = row.total_ns? as f64 * (1.0 - counters.compute_share_of_peak?);
+            Some((saving_ns as u64, row, efficiency, counters.dram_gb_per_s))
+        });
+        let wasteful: Vec<_> = wasteful.collect();
+        let &(worst_ns, row, efficiency, rate) = wasteful.iter().max_by_key(|it| it.0)?;
+        let evidence = format!(
+            "{} uses about {} of the memory that it moves{}.{}",
+            name(row),
+            percent(efficiency),
+            rate.map(|it| format!(", at {it:.0} GB/s of DRAM")).unwrap_or_default(),
+            others(wasteful.len()),
+        );
+        let saving_ns = wasteful.iter().map(|it| it.0).reduce(u64::saturating_add);
+        context.matters(worst_ns).then_some(Verdict { evidence, saving_ns })
+    }
+}

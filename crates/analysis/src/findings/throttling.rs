@@ -1,0 +1,30 @@
+//! A device's clock is held down by its power or its temperature.
+
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+
+#[derive(Default)]
+pub(super) struct Throttling;
+
+impl Rule for Throttling {
+    const ID: &str = "throttling";
+    const REMEDY: &str = "Improve the cooling, or raise the power limit with `nvidia-smi -pl`. To compare \
+                          runs, lock the clock lower with `nvidia-smi -lgc`.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let slowed = context.report.devices.iter().filter_map(|device| {
+            let sensors = device.sensors.as_ref()?;
+            let (clock, limit) = (sensors.throttled_clock_mean_mhz?, sensors.clock_limit_mhz?);
+            let throttled_ns = sensors.throttled_ns?;
+            let saving_ns = throttled_ns.min(device.busy_ns?) as f64 * (1.0 - clock / limit as f64);
+            let evidence = format!(
+                "For {}, the clock of {} was held at {clock:.0} of {limit} MHz by {}.",
+                time(throttled_ns),
+                device.name,
+                sensors.throttled_by.join(" and "),
+            );
+            Some(Verdict { evidence, saving_ns: Some(saving_ns as u64) })
+        });
+        slowed.max_by_key(|verdict| verdict.saving_ns)
+    }
+}

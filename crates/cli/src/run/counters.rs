@@ -1,0 +1,136 @@
+//! Has a second process sample the program's GPUs, and passes what it measures to the trace.
+//!
+//! NVIDIA's libraries start threads and can crash or hang, and none of that may reach the launcher. The
+//! launcher names each device that the program uses on a line; the sampler answers with chunks.
+
+use kernelscope_counters::{Clock, Gpu, Sampler, Unavailable};
+use kernelscope_record::clock::now_ns;
+use kernelscope_trace::{Collector, Device, Measurement};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+pub(crate) const COMMAND: &str = "counter-sampler";
+
+/// The longest that the sampler may take to start, and to stop.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The byte that it sends before its chunks, and again after them.
+const MARK: u8 = b'.';
+
+/// The launcher's end.
+#[derive(Debug)]
+pub(super) struct Counters {
+    pid: u32,
+    line: UnixStream,
+    received: Vec<u8>,
+    named: BTreeSet<Device>,
+    has_ended: bool,
+}
+
+pub(super) fn give_up(collector: &mut Collector, what: &str) {
+    let message = format!(
+        "Hardware counters are missing, because the process that samples them {what}. Check that \
+         nvidia-smi works, and that CUPTI matches the driver."
+    );
+    collector.add_measurements(&mut Measurement::Missing(message).chunk());
+}
+
+impl Counters {
+    /// Starts the sampler, and waits until it is ready for the program's first kernel.
+    pub(super) fn start(interval: Duration) -> io::Result<Self> {
+        let (line, far_end) = UnixStream::pair()?;
+        line.set_read_timeout(Some(PATIENCE))?;
+        // In a group of its own, it outlasts Ctrl-C for as long as the program does.
+        let pid = Command::new("/proc/self/exe")
+            .arg0("kscope")
+            .args([COMMAND, &interval.as_nanos().to_string()])
+            .process_group(0)
+            .stdin(OwnedFd::from(far_end))
+            .stdout(Stdio::null())
+            .spawn()?
+            .id();
+        let (received, named, has_ended) = Default::default();
+        let mut this = Self { pid, line, received, named, has_ended };
+        this.line.read_exact(&mut [0])?;
+        this.line.set_nonblocking(true).map(|()| this)
+    }
+
+    /// Names the program's new devices to the sampler, and stores what it has sent.
+    pub(super) fn exchange(&mut self, collector: &mut Collector) {
+        for device in collector.devices() {
+            let plain = |text: &str| text.replace(['\t', '\n'], " ");
+            let identity = plain(device.identity.as_deref().unwrap_or_default());
+            let line = format!("{identity}\t{}\n", plain(&device.name));
+            if self.named.insert(device) {
+                drop(self.line.write_all(line.as_bytes()));
+            }
+        }
+        let read = self.line.read_to_end(&mut self.received);
+        self.has_ended = !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        collector.add_measurements(&mut self.received);
+    }
+
+    /// Stores the last samples, and waits until the hardware is free for the next run.
+    pub(super) fn finish(mut self, collector: &mut Collector) {
+        self.exchange(collector);
+        drop(self.line.shutdown(Shutdown::Write));
+        let began = Instant::now();
+        while !self.has_ended && began.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+            self.exchange(collector);
+        }
+        if self.received != [MARK] {
+            give_up(collector, if self.has_ended { "crashed" } else { "hung" });
+        }
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        // While its end of the line is open, the id is still its own.
+        let read = self.line.set_nonblocking(true).and_then(|()| self.line.read_to_end(&mut Vec::new()));
+        if read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            super::system::send(self.pid, libc::SIGKILL);
+        }
+    }
+}
+
+/// The sampler's own work, which ends when the launcher says so or is gone.
+pub(crate) fn serve(interval: Duration) -> io::Result<()> {
+    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if std::env::var_os("KS_DEBUG").is_none() {
+    super::system::close_inherited_files();
+    }
+    let (out, (open_gate, gate)) = (Arc::new(Mutex::new(line.try_clone()?)), mpsc::channel::<()>());
+    let gate = Arc::new(Mutex::new(gate));
+    let sink = move |measurement: Measurement| {
+        // No chunk may come before the mark.
+        drop(gate.lock().map(|gate| gate.recv()));
+        drop(out.lock().map(|mut out| out.write_all(&measurement.chunk())));
+    };
+    let (clock, mut samplers): (Clock, _) = (Arc::new(now_ns), BTreeMap::new());
+    let mut sample = |gpu: Gpu| -> Result<(), Unavailable> {
+        let start = || Sampler::start(&gpu, interval, &clock, sink.clone());
+        samplers.entry(gpu.identity()).or_insert_with(start).1.clone()
+    };
+    // Of several GPUs, the others may be other people's.
+    if let Ok([only]) = Gpu::all().as_deref() {
+        drop(sample(only.clone()));
+    }
+    drop((&line).write_all(&[MARK]));
+    drop(open_gate);
+    for device in io::BufReader::new(&line).lines().map_while(Result::ok) {
+        let (identity, name) = device.split_once('\t').unwrap_or_default();
+        if let Err(why) = Gpu::find(identity).and_then(&mut sample) {
+            sink(Measurement::Missing(format!("No hardware counters for {name}: {why}.")));
+        }
+    }
+    drop(samplers);
+    (&line).write_all(&[MARK])
+}

@@ -1,0 +1,61 @@
+//! Finds a CUPTI that can sample, and that is no newer than the driver.
+
+use super::api::Cupti;
+use crate::Unavailable;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+const VARIABLE: &str = "KERNELSCOPE_CUPTI";
+const OLDEST_MAJOR: u32 = 12;
+
+/// Where it lies within a CUDA toolkit, or within a Python or Conda environment.
+const FOLDERS: [&str; 5] = [
+    "lib64",
+    "extras/CUPTI/lib64",
+    "lib",
+    "lib/python3*/site-packages/nvidia/cu[0-9]*/lib",
+    "lib/python3*/site-packages/nvidia/cuda_cupti/lib",
+];
+
+fn matching(pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    glob::glob(pattern).into_iter().flatten().flatten()
+}
+
+/// The toolkits and environments that the user has named, and then those in the usual places.
+fn prefixes() -> Vec<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(env::var_os);
+    let on_path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&on_path).filter_map(|bin| Some(bin.parent()?.to_owned()));
+    let named = named.into_iter().flatten().map(PathBuf::from).chain(on_path);
+    let usual = matching("/usr/local/cuda*").chain(matching("/opt/cuda"));
+    let own = env::home_dir().map(|home| home.join(".local"));
+    // A relative entry would load code from wherever the command is run.
+    named.chain(usual).chain(own).filter(|prefix| prefix.is_absolute()).collect()
+}
+
+fn search(cuda_major: u32) -> Option<Cupti> {
+    let prefixes = prefixes();
+    (OLDEST_MAJOR..=cuda_major).rev().find_map(|major| {
+        let name = format!("libcupti.so.{major}");
+        let within = prefixes.iter().filter_map(|it| it.to_str()).flat_map(|prefix| {
+            let prefix = glob::Pattern::escape(prefix);
+            FOLDERS.map(|folder| matching(&format!("{prefix}/{folder}/{name}")))
+        });
+        let mut paths = std::iter::once(PathBuf::from(&name)).chain(within.flatten());
+        paths.find_map(|path| Cupti::load(&path).ok())
+    })
+}
+
+/// The one CUPTI of this process.
+pub(super) fn cupti(cuda_major: u32) -> Result<Cupti, Unavailable> {
+    static FOUND: OnceLock<Result<Cupti, Unavailable>> = OnceLock::new();
+    let package = if cuda_major > OLDEST_MAJOR { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
+    let find = || match env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+        Some(path) => {
+            Cupti::load(Path::new(&path)).map_err(|why| Unavailable::BadCupti(why.to_string()))
+        }
+        None => search(cuda_major).ok_or(Unavailable::NoCupti(package)),
+    };
+    FOUND.get_or_init(find).clone()
+}

@@ -1,0 +1,11 @@
+//! Hardware counters from CUPTI's PM sampling, which sees all that runs on an NVIDIA GPU.
+
+mod api;
+mod find;
+mod hardware;
+mod host;
+mod plan;
+mod stream;
+mod table;
+
+pub(crate) use stream::Stream;

@@ -1,0 +1,126 @@
+//! Which of NVIDIA's metrics give each counter, and how they are shared among passes.
+
+use super::host::{Chip, Host};
+use crate::Unavailable;
+use kernelscope_trace::Counter::{self, *};
+
+/// What a metric's value is.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Unit {
+    Count,
+    /// Of the sample's length.
+    PercentOfPeak,
+    /// Of another counter, which must be in the same pass.
+    PercentOf(Counter),
+}
+
+/// A counter, its unit, and the names that its metric has on one chip or another.
+pub(super) type Wish = (Counter, Unit, &'static [&'static str]);
+
+/// Every pass has the first two, by which a sample is told to be one kernel's.
+const IN_EVERY_PASS: usize = 2;
+
+/// All that is wanted, with the most useful first. On an H100 it fits one pass, and L1's lookups would not.
+pub(super) const WISHES: &[Wish] = &[
+    (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
+    (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
+    (DramReadBytes, Unit::Count, &["dram__bytes_read", "dram__bytes_op_read"]),
+    (DramWriteBytes, Unit::Count, &["dram__bytes_write", "dram__bytes_op_write"]),
+    (DramBusyNs, Unit::PercentOfPeak, &["dram__bytes"]),
+    (Instructions, Unit::Count, &["sm__inst_executed_realtime"]),
+    (IssueBusyNs, Unit::PercentOfPeak, &["sm__inst_executed_realtime"]),
+    (OccupiedNs, Unit::PercentOfPeak, &["tpc__warps_active_shader_cs_realtime"]),
+    (L1Words, Unit::Count, &["l1tex__data_bank_reads"]),
+    (L1BusyNs, Unit::PercentOfPeak, &["l1tex__data_bank_reads"]),
+    (LocalReads, Unit::Count, &["sm__inst_executed_pipe_lsu_mem_shared_cmd_read"]),
+    (L1ToL2Sectors, Unit::Count, &["lts__t_sectors_srcunit_tex"]),
+    (L2Sectors, Unit::Count, &["lts__t_sectors"]),
+    (L2BusyNs, Unit::PercentOfPeak, &["lts__t_sectors"]),
+    (L2HitSectors, Unit::PercentOf(L2Sectors), &["lts__average_t_sector_hit_rate_realtime", "lts__t_sector_hit_rate"]),
+    (Fp64BusyNs, Unit::PercentOfPeak, &["sm__pipe_fp64_cycles_active_realtime", "sm__pipe_fp64_cycles_active"]),
+    (TensorBusyNs, Unit::PercentOfPeak, &["sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active"]),
+];
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    pub(super) counter: Counter,
+    pub(super) unit: Unit,
+    metric: String,
+}
+
+/// Counters that the hardware can count at once. The first is [`ActiveNs`].
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pass(pub(super) Vec<Column>);
+
+impl Pass {
+    pub(super) fn metrics(&self) -> Vec<&str> {
+        self.0.iter().map(|column| column.metric.as_str()).collect()
+    }
+
+    pub(super) fn position(&self, counter: Counter) -> Option<usize> {
+        self.0.iter().position(|column| column.counter == counter)
+    }
+
+    /// Adds the first of `choices` that fits, and tells whether one did.
+    fn admit(&mut self, chip: &Chip, choices: &[Column]) -> bool {
+        choices.iter().any(|column| {
+            self.0.push(column.clone());
+            let has_whole = !matches!(column.unit, Unit::PercentOf(it) if self.position(it).is_none());
+            let config = Host::new(chip, &self.metrics()).and_then(|host| host.config());
+            let fits = has_whole && matches!(config, Ok(Some(_)));
+            self.0.truncate(self.0.len() - usize::from(!fits));
+            fits
+        })
+    }
+}
+
+/// A chip's metrics for a wish. Those of a group, such as `TPC.TriageCompute.`, pack better and come first.
+fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
+    let suffix = match unit {
+        Unit::Count => "sum",
+        Unit::PercentOfPeak => "avg.pct_of_peak_sustained_elapsed",
+        Unit::PercentOf(_) => "pct",
+    };
+    let is_wanted = |it: &&String| names.iter().any(|&name| it.rsplit('.').next() == Some(name));
+    let mut found: Vec<_> = offered.iter().filter(is_wanted).collect();
+    found.sort_by_key(|name| (!name.contains('.'), !name.ends_with(names[0])));
+    found.iter().map(|name| Column { counter, unit, metric: format!("{name}.{suffix}") }).collect()
+}
+
+/// Shares `wishes` among as few passes as it can. What the chip cannot count is left out.
+pub(super) fn plan(chip: &Chip, wishes: &[Wish]) -> Result<Vec<Pass>, Unavailable> {
+    let (offered, mut blank) = (chip.metrics()?, Pass::default());
+    let (always, rest) = wishes.split_at(IN_EVERY_PASS);
+    always.iter().for_each(|wish| _ = blank.admit(chip, &choices(wish, &offered)));
+    if blank.position(ActiveNs).is_none() {
+        return Err(Unavailable::Unsupported("this chip"));
+    }
+    let mut passes = vec![blank.clone()];
+    for choices in rest.iter().map(|wish| choices(wish, &offered)) {
+        if !passes.iter_mut().any(|pass| pass.admit(chip, &choices)) {
+            let mut next = blank.clone();
+            passes.extend(next.admit(chip, &choices).then_some(next));
+        }
+    }
+    Ok(passes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::api::Cupti;
+    use super::*;
+
+    /// CUPTI knows every chip's metrics without a GPU.
+    #[test]
+    fn every_generation_gets_the_main_counters_and_an_h100_gets_all_at_once() {
+        let cupti = Cupti::load(&kernelscope_testkit::nvidia("lib/libcupti.so.13")).unwrap();
+        for name in [c"TU102", c"GA100", c"GA102", c"AD102", c"GH100", c"GB100", c"GB202"] {
+            let passes = plan(&Chip { cupti, name: name.into(), availability: None }, WISHES).unwrap();
+            let has = |counter| passes.iter().any(|pass| pass.position(counter).is_some());
+            let lacks: Vec<_> = Counter::ALL.into_iter().filter(|&it| !has(it)).collect();
+            println!("{name:?}: {} passes, without {lacks:?}", passes.len());
+            assert!(passes.iter().all(|pass| pass.position(ActiveNs) == Some(0)));
+            assert!(name != c"GH100" || passes.len() == 1 && lacks.is_empty());
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Samples one GPU for any length of time: decodes as it goes, rotates passes, and outlives an overflow.
+
+use super::find;
+use super::hardware::{Hardware, ROOM};
+use super::host::Chip;
+use super::plan::{Pass, WISHES, Wish, plan};
+use super::table::Table;
+use crate::{Clock, Gpu, Unavailable};
+use kernelscope_trace::Measurement;
+use std::time::{Duration, Instant, SystemTime};
+
+/// How long a pass lasts, where there are several. Changing over leaves about 0.25 s unsampled.
+const TURN: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(crate) struct Stream {
+    gpu: Gpu,
+    chip: Chip,
+    passes: Vec<Pass>,
+    interval: Duration,
+    /// What to add to CUPTI's times, which count from the Unix epoch.
+    shift: u64,
+    turns: usize,
+    has_fallen_behind: bool,
+    current: Option<(Hardware, Table, Instant)>,
+}
+
+impl Stream {
+    pub(crate) fn start(gpu: &Gpu, interval: Duration, clock: &Clock) -> Result<Self, Unavailable> {
+        Self::of(WISHES, gpu, interval, clock)
+    }
+
+    fn of(wishes: &[Wish], gpu: &Gpu, interval: Duration, clock: &Clock) -> Result<Self, Unavailable> {
+        let chip = Chip::of(find::cupti(gpu.cuda_major)?, gpu.index)?;
+        let passes = plan(&chip, wishes)?;
+        // The closest of a few readings, as the thread can be held up between the clocks.
+        let read = |_| {
+            let (before, unix) = (clock(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+            let after = clock();
+            (after - before, before.midpoint(after).wrapping_sub(unix.as_nanos() as u64))
+        };
+        let shift = (0..5).map(read).min().unwrap_or_default().1;
+        let (turns, has_fallen_behind, current) = Default::default();
+        let mut this =
+            Self { gpu: gpu.clone(), chip, passes, interval, shift, turns, has_fallen_behind, current };
+        this.next_turn().map(|()| this)
+    }
+
+    /// Sets the hardware up afresh. A sampler that has run takes no other pass, and none after an overflow.
+    fn next_turn(&mut self) -> Result<(), Unavailable> {
+        self.current = None;
+        let pass = &self.passes[self.turns % self.passes.len()];
+        self.turns += 1;
+        let hardware = Hardware::start((&self.chip, self.gpu.index), &pass.metrics(), self.interval)?;
+        let table = Table::new(&self.gpu.identity(), self.interval.as_nanos() as u64, pass, self.shift);
+        self.current = Some((hardware, table, Instant::now()));
+        Ok(())
+    }
+
+    /// How often to call [`advance`](Self::advance).
+    pub(crate) fn period(&self) -> Duration {
+        (self.interval * ROOM / 4).min(LONGEST_PAUSE)
+    }
+
+    /// Gives `sink` what has been sampled, and with `is_last` stops.
+    pub(crate) fn advance(
+        &mut self,
+        is_last: bool,
+        sink: &dyn Fn(Measurement),
+    ) -> Result<(), Unavailable> {
+        let Some((hardware, table, began)) = &mut self.current else { return Ok(()) };
+        let ends = is_last || self.passes.len() > 1 && began.elapsed() >= TURN;
+        if ends {
+            // The sample that is under way is lost unless it ends by itself.
+            std::thread::sleep(2 * self.interval);
+            hardware.stop();
+        }
+        let t0 = Instant::now();
+        let samples = hardware.read()?;
+        if std::env::var_os("KS_DEBUG").is_some() { eprintln!("read {:?} in {:?}", samples.as_ref().map(Vec::len), t0.elapsed()); }
+        samples.iter().flatten().for_each(|sample| table.add(sample));
+        table.take().map(Measurement::Counters).into_iter().for_each(sink);
+        let is_behind = samples.as_ref().is_none_or(|it| it.len() >= ROOM as usize);
+        if is_behind && !std::mem::replace(&mut self.has_fallen_behind, true) {
+            sink(Measurement::Missing(
+                "Some hardware counters were lost, because samples came faster than they could be \
+                 decoded. Use a longer interval, or leave a processor free."
+                    .into(),
+            ));
+        }
+        if !is_last && (ends || samples.is_none()) { self.next_turn() } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::plan::Unit;
+    use super::*;
+    use kernelscope_trace::Counter;
+    use std::sync::{Arc, Mutex};
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn gpu_passes_take_turns() {
+        // No chip counts L1's lookups together with its banks.
+        let lookups: Wish = (Counter::L2Sectors, Unit::Count, &["l1tex__t_sectors_lookup_hit"]);
+        let banks = *WISHES.iter().find(|wish| wish.0 == Counter::L1Words).unwrap();
+        let (began, tables) = (Instant::now(), Mutex::new(Vec::new()));
+        let clock: Clock = Arc::new(move || began.elapsed().as_nanos() as u64);
+        let (wishes, gpu) = ([WISHES[0], WISHES[1], banks, lookups], &Gpu::all().unwrap()[0]);
+        let mut stream = Stream::of(&wishes, gpu, crate::DEFAULT_INTERVAL, &clock).unwrap();
+        while stream.turns < 4 {
+            std::thread::sleep(stream.period());
+            stream.advance(false, &|it| tables.lock().unwrap().push(it)).unwrap();
+        }
+        let mut turns = Vec::<(String, u64)>::new();
+        for table in tables.into_inner().unwrap() {
+            let Measurement::Counters(table) = table else { panic!("{table:?}") };
+            let name = table.columns.last().unwrap();
+            turns.extend(turns.last().is_none_or(|it| it.0 != *name).then(|| (name.clone(), 0)));
+            turns.last_mut().unwrap().1 += table.rows().map(|it| it.to_ns - it.from_ns).sum::<u64>();
+        }
+        println!("{turns:?} in {:?}", began.elapsed());
+        assert!(turns.iter().map(|it| &it.0).eq(["l1_words", "l2_sectors", "l1_words"]));
+        assert!(turns.iter().all(|it| it.1 > 950_000_000));
+    }
+}

@@ -1,0 +1,76 @@
+//! Turns the hardware's samples into a trace's: checked, on the host's clock, and with idle ones joined.
+
+use super::hardware::Raw;
+use super::plan::{Pass, Unit};
+use kernelscope_trace::{Counter, Sample, Samples};
+
+#[derive(Debug)]
+pub(super) struct Table {
+    pass: Pass,
+    samples: Samples,
+    /// What to add to CUPTI's times.
+    shift: u64,
+    last_ns: u64,
+    /// The idle samples since the last busy one, as one: from, to and values.
+    idle: Option<(u64, u64, Vec<u64>)>,
+}
+
+impl Table {
+    pub(super) fn new(device: &str, interval_ns: u64, pass: &Pass, shift: u64) -> Self {
+        let names: Vec<_> = pass.0.iter().map(|column| column.counter.name()).collect();
+        let samples = Samples::new(device, interval_ns, &names);
+        Self { pass: pass.clone(), samples, shift, last_ns: 0, idle: None }
+    }
+
+    fn values(&self, raw: &Raw) -> Option<Vec<u64>> {
+        let value = |(at, &value): (usize, &f64)| {
+            let whole = match self.pass.0[at].unit {
+                Unit::Count => 100.0,
+                Unit::PercentOfPeak => (raw.to_ns - raw.from_ns) as f64,
+                Unit::PercentOf(counter) => raw.values[self.pass.position(counter)?],
+            };
+            // A share of nothing is not a number.
+            let value = if whole == 0.0 { 0.0 } else { value * whole / 100.0 };
+            (value >= 0.0 && value.is_finite()).then_some(value.round() as u64)
+        };
+        raw.values.iter().enumerate().map(value).collect()
+    }
+
+    /// Adds a sample, unless it is garbage. The first one is, as it covers the setting up.
+    pub(super) fn add(&mut self, raw: &Raw) {
+        let lengths = 1..=4 * self.samples.interval_ns;
+        let is_sound = lengths.contains(&raw.to_ns.wrapping_sub(raw.from_ns));
+        // CUPTI rounds each time by itself.
+        let is_next = raw.from_ns.saturating_add(self.samples.interval_ns / 2) >= self.last_ns;
+        let Some(values) = (is_sound && is_next).then(|| self.values(raw)).flatten() else { return };
+        let [from_ns, to_ns] = [raw.from_ns, raw.to_ns].map(|ns| ns.wrapping_add(self.shift));
+        let is_zero = |counter| self.pass.position(counter).is_none_or(|at| values[at] == 0);
+        let is_idle = is_zero(Counter::ActiveNs) && is_zero(Counter::SwitchCycles);
+        self.last_ns = raw.to_ns;
+        match &mut self.idle {
+            Some((_, until, sums)) if is_idle && *until == from_ns => {
+                sums.iter_mut().zip(values).for_each(|(sum, it)| *sum = sum.saturating_add(it));
+                *until = to_ns;
+            }
+            _ => {
+                self.end_idle();
+                match is_idle {
+                    true => self.idle = Some((from_ns, to_ns, values)),
+                    false => self.samples.push(Sample { from_ns, to_ns, values: &values }),
+                }
+            }
+        }
+    }
+
+    fn end_idle(&mut self) {
+        if let Some((from_ns, to_ns, values)) = self.idle.take() {
+            self.samples.push(Sample { from_ns, to_ns, values: &values });
+        }
+    }
+
+    /// The samples since the last call, if there are any.
+    pub(super) fn take(&mut self) -> Option<Samples> {
+        self.end_idle();
+        Some(self.samples.take()).filter(|samples| samples.rows().len() != 0)
+    }
+}

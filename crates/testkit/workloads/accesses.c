@@ -1,0 +1,62 @@
+// Runs the kernels of accesses.h, and prints each one's total time.
+//
+//   accesses ITEMS ROUNDS [KERNEL...]    in each round every kernel, or each that is named, is launched once
+//
+// All of a round is queued at once, so that each kernel starts as the one before it ends.
+#include "workload.h"
+
+#define KERNELS(...)                                                                  \
+    static const char *SOURCE = "#define KERNEL(name, T) kernel void name(global const T *x, global T *y)\n" \
+                                "#define ITEM ((unsigned)get_global_id(0))\n"         \
+                                "#define ITEMS ((unsigned)get_global_size(0))\n"      \
+                                "#define LOCAL local\n"                               \
+                                "#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)\n" #__VA_ARGS__;
+#include "accesses.h"
+
+struct job {
+    const char *name;
+    size_t items, group;
+    cl_kernel kernel;
+    cl_event event;
+    uint64_t total_ns;
+};
+
+static int is_named(const char *name, int count, char **names) {
+    for (int i = 0; i < count; i++)
+        if (!strcmp(name, names[i])) return 1;
+    return count == 0;
+}
+
+static uint64_t stamp(cl_event event, cl_profiling_info which) {
+    cl_ulong ns;
+    CHECK(clGetEventProfilingInfo(event, which, sizeof ns, &ns, NULL));
+    return ns;
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc >= 3);
+    size_t items = atol(argv[1]);
+#define JOB(name, items, group) {#name, items, group, NULL, NULL, 0},
+    struct job all[] = {EACH_KERNEL(JOB, items)}, *end = all;
+    REQUIRE(items >= 1 << 20);
+    open_device(SOURCE);
+    cl_command_queue queue = new_queue(CL_QUEUE_PROFILING_ENABLE);
+    cl_mem x = new_buffer(32 * items), y = new_buffer(16 * items);
+    for (struct job *job = all; job < all + COUNT_OF(all); job++) {
+        job->kernel = new_kernel(job->name, x, y);
+        if (is_named(job->name, argc - 3, argv + 3)) *end++ = *job;
+    }
+    for (long round = atol(argv[2]); round > 0; round--) {
+        for (struct job *job = all; job < end; job++)
+            CHECK(clEnqueueNDRangeKernel(queue, job->kernel, 1, NULL, &job->items, &job->group, 0, NULL, &job->event));
+        CHECK(clFinish(queue));
+        for (struct job *job = all; job < end; job++) {
+            job->total_ns += stamp(job->event, CL_PROFILING_COMMAND_END) - stamp(job->event, CL_PROFILING_COMMAND_START);
+            CHECK(clReleaseEvent(job->event));
+        }
+    }
+    printf("{\"items\":%zu", items);
+    for (struct job *job = all; job < end; job++) printf(",\"%s_ns\":%" PRIu64, job->name, job->total_ns);
+    printf("}\n");
+    return 0;
+}

@@ -1,0 +1,162 @@
+//! What is measured on a device as a whole: hardware counters, sensor readings, and why there are none.
+
+/// Defines the columns of one sort of [`Samples`], with the names that they are stored under.
+macro_rules! columns {
+    ($(#[$about:meta])* $sort:ident { $($(#[$doc:meta])* $column:ident = $name:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+        pub enum $sort {
+            $($(#[$doc])* $column,)*
+        }
+
+        impl $sort {
+            /// All of them, in the order of their numbers.
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$column),*];
+
+            /// Its column's name.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$column => $name,)*
+                }
+            }
+        }
+    };
+}
+
+columns! {
+    /// What a device did during a sample. All of these add up over samples.
+    ///
+    /// A *busy* time is how long the unit would have taken for the sample's work at its peak rate.
+    Counter {
+        /// The time in which a multiprocessor had work, averaged over them.
+        ActiveNs = "active_ns",
+        /// Cycles spent in switching from one context to another.
+        SwitchCycles = "switch_cycles",
+        /// Bytes read from the device's memory.
+        DramReadBytes = "dram_read_bytes",
+        /// Bytes written to it.
+        DramWriteBytes = "dram_write_bytes",
+        /// Its busy time.
+        DramBusyNs = "dram_busy_ns",
+        /// Instructions, counted once for a warp.
+        Instructions = "instructions",
+        /// The busy time of the units that issue them.
+        IssueBusyNs = "issue_busy_ns",
+        /// The busy time of the double-precision units.
+        Fp64BusyNs = "fp64_busy_ns",
+        /// The busy time of the tensor units.
+        TensorBusyNs = "tensor_busy_ns",
+        /// The resident warps over the most that fit, times the sample's length.
+        OccupiedNs = "occupied_ns",
+        /// Words of 4 bytes that loads and stores took through L1 or local memory.
+        L1Words = "l1_words",
+        /// The busy time of the banks that hold both.
+        L1BusyNs = "l1_busy_ns",
+        /// Instructions that read local memory, counted once for a warp.
+        LocalReads = "local_reads",
+        /// Sectors of 32 bytes that moved between L1 and L2.
+        L1ToL2Sectors = "l1_to_l2_sectors",
+        /// Sectors that were looked up in L2.
+        L2Sectors = "l2_sectors",
+        /// Those that were found.
+        L2HitSectors = "l2_hit_sectors",
+        /// L2's busy time.
+        L2BusyNs = "l2_busy_ns",
+    }
+}
+
+columns! {
+    /// A device's state at a moment.
+    Reading {
+        /// The power that its board draws.
+        PowerMw = "power_mw",
+        /// The energy that it has used since its driver was loaded.
+        EnergyMj = "energy_mj",
+        /// Its multiprocessors' clock.
+        ClockMhz = "clock_mhz",
+        /// The fastest that this can be.
+        MaxClockMhz = "max_clock_mhz",
+        /// Its memory's clock.
+        MemoryClockMhz = "memory_clock_mhz",
+        /// Its chip's temperature.
+        TemperatureC = "temperature_c",
+        /// Its memory that is in use, by any process.
+        MemoryUsedBytes = "memory_used_bytes",
+        /// Why its clock is held down: bit *n* for the *n*th of [`THROTTLE_REASONS`].
+        Throttling = "throttling",
+    }
+}
+
+/// What the bits of [`Reading::Throttling`] stand for.
+pub const THROTTLE_REASONS: [&str; 3] = ["power", "temperature", "hardware"];
+
+/// A table of one device's [`Counter`]s or [`Reading`]s, with a row for each sample.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Samples {
+    /// The device's [identity](crate::Device::identity).
+    pub device: String,
+    /// The time between samples. A longer one is several in which the device was idle.
+    pub interval_ns: u64,
+    /// The names of the columns.
+    pub columns: Vec<String>,
+    /// Each row's host times, from and to, and then its columns.
+    pub(crate) cells: Vec<u64>,
+}
+
+/// One row of [`Samples`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Sample<'a> {
+    /// The host time at which it begins.
+    pub from_ns: u64,
+    /// The host time at which it ends. For a reading, the two are the same.
+    pub to_ns: u64,
+    /// One for each column.
+    pub values: &'a [u64],
+}
+
+impl Samples {
+    /// A table with no rows.
+    pub fn new(device: &str, interval_ns: u64, columns: &[&str]) -> Self {
+        let columns = columns.iter().map(|&name| name.into()).collect();
+        Self { device: device.into(), interval_ns, columns, cells: Vec::new() }
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        2 + self.columns.len()
+    }
+
+    /// Adds a row, which has a value for each column.
+    pub fn push(&mut self, sample: Sample<'_>) {
+        assert_eq!(sample.values.len(), self.columns.len());
+        self.cells.extend([sample.from_ns, sample.to_ns]);
+        self.cells.extend(sample.values);
+    }
+
+    /// The rows, oldest first.
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = Sample<'_>> + ExactSizeIterator {
+        let rows = self.cells.chunks_exact(self.width());
+        rows.map(|row| Sample { from_ns: row[0], to_ns: row[1], values: &row[2..] })
+    }
+
+    /// The position of a column.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|it| it == name)
+    }
+
+    /// Takes the rows, and leaves the table empty.
+    pub fn take(&mut self) -> Self {
+        let cells = std::mem::take(&mut self.cells);
+        Self { cells, ..self.clone() }
+    }
+}
+
+/// One piece of what is measured on devices as a whole.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Measurement {
+    /// Samples of [`Counter`]s.
+    Counters(Samples),
+    /// Samples of [`Reading`]s.
+    Readings(Samples),
+    /// Why some are missing, and what to do about it.
+    Missing(String),
+}
