@@ -17,6 +17,7 @@ mod outcome;
 pub mod report;
 mod summary;
 pub mod timeline;
+mod traffic;
 pub mod units;
 mod warnings;
 pub mod window;

@@ -4,6 +4,9 @@
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
 pub use crate::diagnosis::model::{Cause, Chain, Diagnosis, OpenCall, Step, Via};
+pub use crate::traffic::model::{
+    AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
+};
 use kernelscope_trace::Kind;
 use serde::{Serialize, Serializer};
 
@@ -24,6 +27,7 @@ pub struct Report {
     pub recordings: Vec<Recording>,
     pub devices: Vec<Device>,
     pub operations: Vec<Operation>,
+    pub memory: Option<Memory>,
     pub errors: Vec<Refusal>,
     pub warnings: Vec<Note>,
     pub findings: Vec<Finding>,
@@ -176,7 +180,7 @@ pub struct Operation {
     pub counters: Option<std::collections::BTreeMap<String, f64>>,
 }
 
-fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(kind.name())
 }
 

@@ -74,6 +74,10 @@ pub(crate) struct Report {
     #[arg(long, value_enum, default_value_t)]
     pub(crate) by: By,
 
+    /// Add transfers by size, queue depth, access patterns and allocations to the table
+    #[arg(long)]
+    pub(crate) memory: bool,
+
     #[command(flatten)]
     pub(crate) window: Window,
 }

@@ -23,7 +23,10 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let window = find_window(&mut traces, &arguments.window)?;
     let report = summarize_part(&mut traces, window.as_ref(), by)?;
     output::deliver(arguments.output.as_deref(), |out| match arguments.format {
-        Format::Table => table::write(out, &report, Length::Full),
+        Format::Table => {
+            table::write(out, &report, Length::Full)?;
+            if arguments.memory { table::write_memory(out, &report) } else { Ok(()) }
+        }
         Format::Json => kernelscope_export::json::write(out, &report),
     })
 }

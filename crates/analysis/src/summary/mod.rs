@@ -18,6 +18,7 @@ use crate::diagnosis::Examiner;
 use crate::explain::{Explainer, Spans};
 use crate::memory::{Change, Memory};
 use crate::report::{self, FORMAT_VERSION, Report};
+use crate::traffic::Traffic;
 use crate::window::Window;
 use crate::{Busy, warnings};
 use kernelscope_trace::{Error, Exit, Kind, Trace};
@@ -41,6 +42,7 @@ pub fn summarize_part(
     let mut tally = Tally::default();
     (tally.rows, tally.narrowing) = (Rows::new(by), window.cloned().map(Narrowing::new));
     tally.memory = Memory::within(window.map(|it| it.time.clone()));
+    tally.traffic = Traffic::new(traces, window);
     let scope = window.map(Window::scope).or_else(|| recorded(traces));
     let wall_ns = scope.as_ref().map(Spans::total);
     tally.explainer = Explainer::new(scope.unwrap_or_default());
@@ -66,6 +68,7 @@ pub fn summarize_part(
         overhead: overhead(traces),
         recordings: traces.iter().zip(&sources).map(describe).collect(),
         devices: devices(&mut tally, &labels),
+        memory: std::mem::take(&mut tally.traffic).finish(traces, tally.memory.peak()),
         errors: tally.refusals.into_list(),
         ..Report::default()
     };
@@ -139,7 +142,7 @@ fn prepare(position: usize, trace: &mut Trace, tally: &mut Tally) -> Result<Sour
     Ok(Source { position, host, to_wall_clock, span_ns, seeks_stalls, clocks, processes })
 }
 
-fn is_complete(trace: &Trace) -> bool {
+pub(crate) fn is_complete(trace: &Trace) -> bool {
     let (condition, ending) = (trace.condition(), trace.ending());
     !(condition.live || condition.cut_short || condition.is_damaged())
         && ending.exit.and_then(Exit::signal).is_none()

@@ -9,6 +9,7 @@ use super::stalls::{Habits, Stalls};
 use crate::clock::{self, Clock, Fit, TOLERANCE_NS};
 use crate::explain::{Explainer, Fact, Origin};
 use crate::memory::{Change, Memory};
+use crate::traffic::Traffic;
 use crate::warnings::Anomalies;
 use crate::{Outcome, judge, report};
 use kernelscope_trace::attributes::{self, key};
@@ -60,6 +61,7 @@ pub(super) struct Tally {
     pub(super) narrowing: Option<Narrowing>,
     pub(super) refusals: Refusals,
     pub(super) memory: Memory,
+    pub(super) traffic: Traffic,
     pub(super) anomalies: Anomalies,
     pub(super) stalls: Stalls,
     samples: u64,
@@ -216,6 +218,7 @@ impl Tally {
         let (position, row) = self.rows.of(subjects, batch, (event, kind), (process, device));
         row.add(event, outcome, bytes);
         row.bound_memory(self.samples);
+        self.traffic.add((record, kind), outcome, process, true);
         self.take_effect((record, kind), outcome, (process, device), source, Some(position));
     }
 
@@ -231,6 +234,7 @@ impl Tally {
         let Some((kind, narrowing)) = record.event.kind().zip(self.narrowing.as_mut()) else {
             return;
         };
+        self.traffic.add((record, kind), outcome, process, false);
         let (event, flags) = (record.event, record.event.flags());
         if let Some(device) = device.filter(|_| source.seeks_stalls && flags.has(Flags::COMMAND)) {
             narrowing.add_sampled_outside((event, kind), outcome, (process, device));
@@ -292,6 +296,7 @@ impl Tally {
     /// Promises that no event still to come begins before this wall-clock time.
     pub(super) fn advance(&mut self, time: u64) {
         self.memory.advance(time);
+        self.traffic.advance(time);
         self.stalls.advance(time);
         self.explainer.advance(time);
         // An aligned start can lie before its call by as much as the checks let pass.

@@ -1,9 +1,11 @@
 //! What a memory operation's neighbours tell about it: its segment, queue depth and pattern.
 
+use super::buffers::Buffers;
+use super::entry::wait_ns;
 use super::{Entry, keys};
 use crate::Outcome;
 use kernelscope_trace::attributes::{self, Value, put, put_some};
-use kernelscope_trace::{BufferId, Detail, Flags, Kind, ProcessId, QueueId, Segment};
+use kernelscope_trace::{Detail, Event, Flags, Kind, ProcessId, QueueId, Segment};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -77,35 +79,31 @@ impl Access {
     }
 }
 
-/// The successive reads, or the successive writes, of one buffer.
-#[derive(Clone, Copy, Debug, Default)]
-struct Walk {
-    last: Option<(u64, u64)>,
-    stride: Option<u64>,
+/// Whether operations of this kind count towards a queue's depth.
+#[inline]
+pub(crate) fn is_memory_command(kind: Kind) -> bool {
+    kind.is_transfer() || matches!(kind, Kind::Fill | Kind::Map | Kind::Unmap | Kind::Migrate)
 }
 
-impl Walk {
-    fn step(&mut self, offset: u64, bytes: u64) -> Option<Pattern> {
-        let Some((start, length)) = self.last.replace((offset, bytes)) else {
-            return Some(Pattern::Sequential);
-        };
-        let distance = offset.wrapping_sub(start);
-        match self.stride {
-            // Going on, doing the same again and starting over are none of them jumps.
-            _ if distance == length || distance == 0 => Some(Pattern::Sequential),
-            Some(stride) if stride == distance => Some(Pattern::Strided),
-            _ if offset == 0 => Some(Pattern::Sequential),
-            // One jump alone may begin a stride or be the first of many at random.
-            _ => self.stride.replace(distance).map(|_| Pattern::Random),
-        }
+#[inline]
+pub(crate) fn is_memory(kind: Kind) -> bool {
+    is_memory_command(kind) || matches!(kind, Kind::Allocate | Kind::Free)
+}
+
+/// As much of an event as its [`Access`] is derived from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Observed<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) event: &'a Event,
+    pub(crate) outcome: Outcome,
+    pub(crate) attributes: &'a [u8],
+}
+
+impl<'a> From<&Entry<'a>> for Observed<'a> {
+    #[inline]
+    fn from(&Entry { kind, event, outcome, attributes, .. }: &Entry<'a>) -> Self {
+        Self { kind, event, outcome, attributes }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Buffer {
-    segment: Option<Segment>,
-    /// As a source, and as a destination.
-    walks: [Walk; 2],
 }
 
 /// The memory commands of one queue that may still be outstanding.
@@ -119,12 +117,13 @@ struct Backlog {
 }
 
 impl Backlog {
-    fn enter(&mut self, entry: &Entry<'_>) -> Option<u64> {
+    fn enter(&mut self, entry: &Observed<'_>) -> Option<u64> {
         let (event, raw) = (entry.event, entry.event.times());
-        let queued = entry.times.and_then(|it| it.queued_ns).and(raw.queued);
+        let timing = if let Outcome::Timed(timing) = entry.outcome { Some(timing) } else { None };
+        let queued = timing.and_then(|it| wait_ns(event, it, raw.queued)).and(raw.queued);
         let is_certain = self.uncertain_until.is_none_or(|until| until <= event.host_begin_ns());
         // Without a queued time, what had ended by this command's start is as good as gone.
-        let horizon = queued.or(entry.times.and(raw.start));
+        let horizon = queued.or(timing.and(raw.start));
         while self.ends.peek().is_some_and(|end| Some(end.0) <= horizon) {
             self.ends.pop();
         }
@@ -145,18 +144,31 @@ impl Backlog {
 }
 
 /// A trace, and a process in it.
-type Owner = (usize, Option<ProcessId>);
+pub(crate) type Owner = (usize, Option<ProcessId>);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct History {
-    buffers: FxHashMap<(Owner, BufferId), Buffer>,
-    queues: FxHashMap<(Owner, QueueId), Backlog>,
+struct Process {
+    buffers: Buffers,
+    queues: FxHashMap<QueueId, Backlog>,
+    /// Whether some reads, and some writes, were only counted. A count has no buffers or offsets,
+    /// so the steps around it would look like jumps.
+    has_gaps: [bool; 2],
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    processes: FxHashMap<Owner, Process>,
 }
 
 impl History {
     /// Takes in the next event, and gives its figures if it is a memory operation.
     #[inline]
-    pub(super) fn observe(&mut self, owner: Owner, entry: &Entry<'_>) -> Option<Access> {
+    pub(crate) fn observe<'a>(
+        &mut self,
+        owner: Owner,
+        entry: impl Into<Observed<'a>>,
+    ) -> Option<Access> {
+        let entry = &entry.into();
         let is_stated = attributes::get(entry.attributes, keys::STATED).is_some();
         let derived = self.derive(owner, entry);
         if !is_stated && derived.is_none() {
@@ -171,25 +183,33 @@ impl History {
         })
     }
 
+    /// Lets go of a process that has ended.
+    pub(crate) fn forget(&mut self, owner: Owner) {
+        self.processes.remove(&owner);
+    }
+
     #[inline]
-    fn derive(&mut self, owner: Owner, entry: &Entry<'_>) -> Option<Access> {
-        let is_command = entry.kind.is_transfer()
-            || matches!(entry.kind, Kind::Fill | Kind::Map | Kind::Unmap | Kind::Migrate);
-        let is_memory = is_command || matches!(entry.kind, Kind::Allocate | Kind::Free);
-        if !is_memory || entry.outcome == Outcome::Refused {
+    fn derive(&mut self, owner: Owner, entry: &Observed<'_>) -> Option<Access> {
+        if !is_memory(entry.kind) || entry.outcome == Outcome::Refused {
             return None;
         }
-        let mut access = Access::default();
-        if let Some(queue) = entry.event.queue().filter(|_| is_command && entry.on_device()) {
-            access.queue_depth = self.queues.entry((owner, queue)).or_default().enter(entry);
+        let Process { buffers, queues, has_gaps } = self.processes.entry(owner).or_default();
+        let (mut access, flags) = (Access::default(), entry.event.flags());
+        let is_command = is_memory_command(entry.kind) && flags.has(Flags::COMMAND);
+        if let Some(queue) = entry.event.queue().filter(|_| is_command) {
+            access.queue_depth = queues.entry(queue).or_default().enter(entry);
+        }
+        if flags.has(Flags::COUNT_ONLY) {
+            has_gaps[0] |=
+                matches!(entry.kind, Kind::DeviceToHost | Kind::DeviceToDevice | Kind::Map);
+            has_gaps[1] |=
+                matches!(entry.kind, Kind::HostToDevice | Kind::DeviceToDevice | Kind::Fill);
         }
         let sides = match entry.event.detail() {
             Detail::Memory { buffer, segment, .. } => {
-                match buffer.map(|id| (owner, id)) {
-                    Some(key) if entry.kind == Kind::Free => _ = self.buffers.remove(&key),
-                    Some(key) => {
-                        _ = self.buffers.insert(key, Buffer { segment, ..Buffer::default() })
-                    }
+                match buffer {
+                    Some(id) if entry.kind == Kind::Free => buffers.release(id),
+                    Some(id) => buffers.allocate(id, segment),
                     None => {}
                 }
                 return Some(Access { segment, ..access });
@@ -197,22 +217,23 @@ impl History {
             Detail::Move { from, to, .. } => [from, to],
             Detail::Map { place, .. } => [place, None],
             Detail::Unmap { place, .. } => {
-                let buffer = place.and_then(|it| self.buffers.get(&(owner, it.buffer)));
-                return Some(Access { segment: buffer.and_then(|it| it.segment), ..access });
+                let segment = place.and_then(|it| buffers.segment(it.buffer));
+                return Some(Access { segment, ..access });
             }
             _ => [None; 2],
         };
-        let mut patterns = Vec::new();
+        let (mut patterns, bytes) = ([None; 2], entry.event.detail().bytes().unwrap_or(0));
         for (side, place) in sides.into_iter().enumerate() {
             let Some(place) = place else { continue };
-            let buffer = self.buffers.entry((owner, place.buffer)).or_default();
+            let buffer = buffers.used(place.buffer);
             access.segment = buffer.segment.or(access.segment);
-            patterns.push(buffer.walks[side].step(place.offset, entry.bytes().unwrap_or(0)));
+            let pattern = buffer.walks[side].step(place.offset, bytes);
+            patterns[side] = Some(pattern.filter(|_| !has_gaps[side]));
         }
         // A copy is as irregular as the worse of its two sides.
         let severity = |it: &Option<Pattern>| it.map_or(1, |it| 2 * it as u8);
         access.pattern = match geometry(entry.attributes) {
-            Geometry::Contiguous => patterns.into_iter().max_by_key(severity).flatten(),
+            Geometry::Contiguous => patterns.into_iter().flatten().max_by_key(severity).flatten(),
             Geometry::Gapped => Some(Pattern::Strided),
             Geometry::Opaque => None,
         };
@@ -242,26 +263,5 @@ fn geometry(bytes: &[u8]) -> Geometry {
         Some(true) => Geometry::Gapped,
         None if rows > 1 || slices > 1 => Geometry::Opaque,
         _ => Geometry::Contiguous,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn walk(offsets: &[u64]) -> Vec<&'static str> {
-        let mut walk = Walk::default();
-        offsets.iter().map(|&at| walk.step(at, 10).map_or("?", Pattern::name)).collect()
-    }
-
-    #[test]
-    fn successive_offsets_give_the_pattern() {
-        assert_eq!(walk(&[50, 60, 70, 70, 0, 10]), ["sequential"; 6]);
-        assert_eq!(
-            walk(&[0, 40, 80, 120, 0, 40])[1..],
-            ["?", "strided", "strided", "sequential", "strided"]
-        );
-        assert_eq!(walk(&[80, 40, 0])[1..], ["?", "strided"]);
-        assert_eq!(walk(&[0, 400, 70, 900])[1..], ["?", "random", "random"]);
     }
 }

@@ -1,8 +1,8 @@
 //! One event of a timeline, with all that an export says about it.
 
 use super::{Access, Source, keys};
-use crate::Outcome;
 use crate::clock::TOLERANCE_NS;
+use crate::{Outcome, Timing};
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{Detail, Event, Flags, Kind, Name, WorkSize, word};
 use std::borrow::Cow;
@@ -25,16 +25,7 @@ impl Times {
         // The clock's error can put a command just before its call. It then moves as a whole.
         let start_ns = source.place(timing.start_ns).max(source.place(event.host_begin_ns()));
         let raw = event.times();
-        // Some drivers take these two from another clock, which makes the wait outlast the command.
-        let longest_wait = event.seen_ns().map_or(u64::MAX, |seen| {
-            let span = seen.saturating_sub(event.host_begin_ns());
-            span.saturating_add(span / 1000).saturating_add(TOLERANCE_NS as u64)
-        });
-        let before = |time: Option<u64>| {
-            let wait =
-                raw.start?.checked_sub(time.filter(|&it| it != 0 && !timing.out_of_order)?)?;
-            start_ns.checked_sub_unsigned(wait).filter(|_| wait <= longest_wait)
-        };
+        let before = |time| start_ns.checked_sub_unsigned(wait_ns(event, timing, time)?);
         Some(Self {
             queued_ns: before(raw.queued),
             submitted_ns: before(raw.submitted),
@@ -48,6 +39,18 @@ impl Times {
     pub fn latency_ns(&self) -> Option<u64> {
         self.queued_ns.map(|queued| self.start_ns.abs_diff(queued))
     }
+}
+
+/// From an earlier `time` of a command to its start, if the driver's figure for it can be trusted.
+#[inline]
+pub(super) fn wait_ns(event: &Event, timing: Timing, time: Option<u64>) -> Option<u64> {
+    // Some drivers take the earlier times from another clock, which makes the wait outlast the command.
+    let longest_wait = event.seen_ns().map_or(u64::MAX, |seen| {
+        let span = seen.saturating_sub(event.host_begin_ns());
+        span.saturating_add(span / 1000).saturating_add(TOLERANCE_NS as u64)
+    });
+    let time = time.filter(|&it| it != 0 && !timing.out_of_order)?;
+    event.times().start?.checked_sub(time).filter(|&wait| wait <= longest_wait)
 }
 
 /// The API call that an event was recorded from. A library session sees none.

@@ -3,12 +3,14 @@
 //! Every export of single events reads this, so all of them agree with each other and the report.
 
 mod access;
+mod buffers;
 mod entry;
 pub mod keys;
 mod overview;
 mod run;
 
 pub use access::{Access, Pattern};
+pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
 pub use entry::{Call, Entry, Shape, Times};
 pub use overview::{DeviceUse, Overview, Totals};
 

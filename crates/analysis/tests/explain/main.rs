@@ -1,6 +1,7 @@
-//! The wall time, launch costs and findings of made-up traces, whose truth is known by construction.
+//! The wall time, launch costs, findings and memory section of made-up traces, whose truth is known by construction.
 
 mod findings;
+mod memory;
 mod pace;
 mod support;
 mod wall;

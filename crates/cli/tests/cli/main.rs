@@ -18,6 +18,7 @@ mod hangs;
 mod invisibility;
 mod launch;
 mod loaders;
+mod memory_section;
 mod names;
 mod outside;
 mod pressure;

@@ -2,8 +2,11 @@
 
 mod diagnosis;
 mod explanation;
+mod memory;
 mod operations;
 mod window;
+
+pub use memory::write_memory;
 
 use crate::text::{shortened, wrapped};
 use anstyle::{AnsiColor, Style};
@@ -42,6 +45,7 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
         write_device(out, device, report.wall_ns, length)?;
     }
     explanation::write_wall_time(out, report, length)?;
+    memory::write_totals(out, report)?;
     write_overhead(out, report)?;
     let rows = |keep: &dyn Fn(&Operation) -> bool| {
         report.operations.iter().filter(|it| it.kind != Kind::Range && keep(it)).collect::<Vec<_>>()

@@ -1,0 +1,126 @@
+//! Adds up allocations by segment: how many, the most held at once, and what was never released.
+
+use super::leaks::{Held, Leaked};
+use super::model::{Allocated, Allocations, SegmentAllocations};
+use super::{Item, sum};
+use crate::memory::{Change, Memory};
+use crate::window::Window;
+use kernelscope_trace::{Detail, Flags, Kind, Segment};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// The number of no segment. It sorts last.
+const UNKNOWN: usize = usize::MAX;
+
+#[derive(Clone, Copy, Debug)]
+struct Totals {
+    count: u64,
+    bytes: Option<u64>,
+    leaked: Leaked,
+}
+
+impl Totals {
+    const NOTHING: Self = Self { count: 0, bytes: Some(0), leaked: Leaked::NOTHING };
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            count: self.count.saturating_add(other.count),
+            bytes: sum(self.bytes, other.bytes),
+            leaked: self.leaked.and(other.leaked),
+        }
+    }
+}
+
+/// Segments are known by their stored numbers.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    segments: BTreeMap<usize, Totals>,
+    /// By process, until it ends, and then by segment.
+    held: FxHashMap<usize, BTreeMap<usize, Held>>,
+    /// It has segments in the place of devices.
+    levels: Memory,
+    /// Whether allocations or releases were only counted: before the window's end, and at all.
+    lacks_levels: bool,
+    lacks_releases: bool,
+    /// Whether a release did not say from which segment, as a library's caller need not.
+    has_unplaced_release: bool,
+}
+
+impl Ledger {
+    pub(super) fn new(window: Option<&Window>) -> Self {
+        Self { levels: Memory::within(window.map(|it| it.time.clone())), ..Self::default() }
+    }
+
+    /// Takes in an allocation or a release. It `is_reached` if it came before the window's end.
+    pub(super) fn add(&mut self, item: &Item, segment: Option<Segment>, is_reached: bool) {
+        let (event, number) = (&item.event, segment.map_or(UNKNOWN, |it| it as usize));
+        let (bytes, is_allocation) = (event.detail().bytes(), item.kind == Kind::Allocate);
+        if is_allocation {
+            let totals = self.segments.entry(number).or_insert(Totals::NOTHING);
+            if item.is_inside {
+                *totals = totals.and(Totals { count: event.count(), bytes, ..Totals::NOTHING });
+            }
+        }
+        if event.flags().has(Flags::COUNT_ONLY) {
+            self.lacks_levels |= is_reached;
+            self.lacks_releases = true;
+            return;
+        }
+        let id = if let Detail::Memory { buffer, .. } = event.detail() { buffer } else { None };
+        let held = self.held.entry(item.process).or_default().entry(number).or_default();
+        match is_allocation {
+            true => held.allocate(id, bytes, item.is_inside),
+            false => held.release(id, bytes),
+        }
+        let Some(bytes) = bytes.filter(|_| is_reached) else { return };
+        let (call_ns, device) = (event.host_last_ns() - event.host_begin_ns(), Some(number));
+        let (time, change) = match is_allocation {
+            true => (item.at_ns.wrapping_add(call_ns), Change::Allocate { device, bytes }),
+            false => (item.at_ns, Change::Free { device, bytes }),
+        };
+        self.has_unplaced_release |= !is_allocation && segment.is_none();
+        self.levels.add(time, item.process, change);
+    }
+
+    /// Takes what a process still holds at its end for leaked.
+    pub(super) fn end(&mut self, process: usize, end_ns: u64) {
+        self.levels.add(end_ns, process, Change::ProcessEnds);
+        for (number, held) in self.held.remove(&process).unwrap_or_default() {
+            if let Some(totals) = self.segments.get_mut(&number) {
+                totals.leaked = totals.leaked.and(held.leaked());
+            }
+        }
+    }
+
+    /// Promises that no change still to come is before `time`.
+    pub(super) fn advance(&mut self, time: u64) {
+        self.levels.advance(time);
+    }
+
+    pub(super) fn finish(self, peak_bytes: Option<u64>, is_whole: bool) -> Option<Allocations> {
+        let describe = |Totals { count, bytes, leaked }, peak_bytes: Option<u64>| {
+            let leaked = if is_whole && !self.lacks_releases { leaked } else { Leaked::UNKNOWN };
+            let peak_bytes = peak_bytes.filter(|_| !self.lacks_levels);
+            Allocated {
+                count,
+                bytes,
+                peak_bytes,
+                leaked_count: leaked.count,
+                leaked_bytes: leaked.bytes,
+            }
+        };
+        let mut by_segment = Vec::new();
+        for (&number, &totals) in &self.segments {
+            let (segment, peak) =
+                (Segment::from_number(number as u64), self.levels.peak_of(number));
+            // All of a segment can have come and gone before the window.
+            if totals.count != 0 || peak > Some(0) {
+                let peak = peak.filter(|_| segment.is_none() || !self.has_unplaced_release);
+                let (segment, allocated) = (segment.map(Segment::name), describe(totals, peak));
+                by_segment.push(SegmentAllocations { segment, allocated });
+            }
+        }
+        let all = self.segments.values().copied().fold(Totals::NOTHING, Totals::and);
+        (!by_segment.is_empty()).then(|| Allocations { all: describe(all, peak_bytes), by_segment })
+    }
+}

@@ -1,0 +1,155 @@
+//! The memory section: a line in every summary, and its tables on request.
+
+use super::{BOLD, DIM, labelled};
+use kernelscope_analysis::report::{Allocated, Allocations, Memory, QueueDepth, Report, Transfers};
+use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+const ABSENT: &str = "-";
+
+fn or_absent<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    figure.map_or(ABSENT.into(), show)
+}
+
+fn with_bytes(text: String, size: Option<u64>) -> String {
+    text + &size.map(|size| format!(" ({})", bytes(size))).unwrap_or_default()
+}
+
+/// Writes the totals of transfers and allocations.
+pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let Some(Memory { transfers, allocations, .. }) = &report.memory else { return Ok(()) };
+    let mut facts = Vec::new();
+    if !transfers.is_empty() {
+        let number = transfers.iter().map(|it| it.count).fold(0, u64::saturating_add);
+        let size = transfers.iter().try_fold(0u64, |sum, it| Some(sum.saturating_add(it.bytes?)));
+        facts.push(with_bytes(counted(number, "transfer"), size));
+    }
+    if let Some(all) = allocations.as_ref().map(|it| it.all).filter(|all| all.count != 0) {
+        facts.push(with_bytes(counted(all.count, "allocation"), all.bytes));
+        facts.extend(match (all.leaked_count, all.leaked_bytes) {
+            (Some(0), _) => Some("all released".into()),
+            (Some(number), size) => {
+                Some(with_bytes(format!("{} never released", count(number)), size))
+            }
+            (None, size) => size.map(|size| format!("{} never released", bytes(size))),
+        });
+    }
+    labelled(out, BOLD, "Memory", &facts.join(", "))
+}
+
+/// Writes the whole memory section.
+pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let Some(memory) = &report.memory else {
+        writeln!(out)?;
+        return labelled(out, BOLD, "Memory", "No memory operation was recorded.");
+    };
+    write_transfers(out, &memory.transfers)?;
+    if memory.access_patterns.is_some() || memory.queue_depth.is_some() {
+        writeln!(out)?;
+    }
+    if let Some(it) = memory.access_patterns {
+        let tallies = [
+            (it.sequential, "sequential"),
+            (it.strided, "strided"),
+            (it.random, "random"),
+            (it.unknown, "not known"),
+        ];
+        let tallies = tallies.iter().filter(|tally| tally.0 != 0);
+        let tallies: Vec<_> =
+            tallies.map(|(number, word)| format!("{} {word}", count(*number))).collect();
+        labelled(out, BOLD, "Pattern", &format!("of transfers: {}", tallies.join(", ")))?;
+    }
+    if let Some(depth) = memory.queue_depth {
+        labelled(out, BOLD, "Queue", &queue_depth(depth))?;
+    }
+    memory.allocations.iter().try_for_each(|it| write_allocations(out, it))
+}
+
+fn queue_depth(QueueDepth { mean, max, known, unknown }: QueueDepth) -> String {
+    let measured = mean.zip(max).map(|(mean, max)| {
+        let over = counted(known, "memory command");
+        format!("mean {mean:.1}, max {}, over {over}", count(max))
+    });
+    let rest = (unknown != 0).then(|| format!("not known for {}", counted(unknown, "command")));
+    format!("depth at enqueue: {}", measured.into_iter().chain(rest).collect::<Vec<_>>().join("; "))
+}
+
+/// The classes' bounds are whole numbers of these units.
+fn bound(size: u64) -> String {
+    if size < 1 << 20 { format!("{} KiB", size >> 10) } else { format!("{} MiB", size >> 20) }
+}
+
+fn size_class(row: &Transfers) -> String {
+    match (row.size_from_bytes, row.size_below_bytes) {
+        (None, _) => "not known".into(),
+        (Some(0), Some(below)) => format!("under {}", bound(below)),
+        (Some(from), Some(below)) => format!("{} to {}", bound(from), bound(below)),
+        (Some(from), None) => format!("{} or more", bound(from)),
+    }
+}
+
+fn write_transfers(out: &mut dyn Write, rows: &[Transfers]) -> io::Result<()> {
+    let cells = rows.iter().map(|row| {
+        let about = if row.estimated { "~" } else { "" };
+        [
+            row.kind.name().replace('_', " "),
+            size_class(row),
+            count(row.count),
+            count(row.timed),
+            or_absent(row.bytes, bytes),
+            or_absent(row.total_ns, |ns| duration(ns as f64)),
+            or_absent(row.gb_per_s, |rate| format!("{about}{}", significant(rate))),
+        ]
+    });
+    let headings = ["Transfers", "size", "count", "timed", "bytes", "time", "GB/s"];
+    write_table(out, headings, 2, cells.collect())?;
+    if rows.iter().any(|row| row.timed != row.count) {
+        writeln!(out, "{DIM}Time and GB/s are of the timed transfers alone.{DIM:#}")?;
+    }
+    Ok(())
+}
+
+fn write_allocations(out: &mut dyn Write, allocations: &Allocations) -> io::Result<()> {
+    let Allocations { all, by_segment } = allocations;
+    let cells = |name: &str, it: &Allocated| {
+        [
+            name.into(),
+            count(it.count),
+            or_absent(it.bytes, bytes),
+            or_absent(it.peak_bytes, bytes),
+            or_absent(it.leaked_count, count),
+            or_absent(it.leaked_bytes, bytes),
+        ]
+    };
+    let rows = by_segment.iter().map(|it| cells(it.segment.unwrap_or("not known"), &it.allocated));
+    let rows = rows.chain((by_segment.len() > 1).then(|| cells("all", all)));
+    let headings = ["Allocations", "count", "bytes", "peak", "leaked", "leaked bytes"];
+    write_table(out, headings, 1, rows.collect())?;
+    if all.leaked_bytes.is_none() {
+        let note = "Leaks are known only where the program ended by itself and every release was recorded.";
+        writeln!(out, "{DIM}{note}{DIM:#}")?;
+    }
+    Ok(())
+}
+
+/// The first `names` columns are set to the left, and the figures to the right.
+fn write_table<const N: usize>(
+    out: &mut dyn Write,
+    headings: [&str; N],
+    names: usize,
+    rows: Vec<[String; N]>,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let line = |cells: [&str; N]| {
+        let cells = cells.iter().enumerate().map(|(at, cell)| {
+            let width = rows.iter().map(|row| row[at].width()).fold(headings[at].len(), usize::max);
+            if at < names { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        });
+        cells.collect::<Vec<_>>().join("  ")
+    };
+    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(headings))?;
+    rows.iter().try_for_each(|row| writeln!(out, "{}", line(row.each_ref().map(String::as_str))))
+}
