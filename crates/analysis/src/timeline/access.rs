@@ -169,6 +169,9 @@ impl History {
         entry: impl Into<Observed<'a>>,
     ) -> Option<Access> {
         let entry = &entry.into();
+        if entry.attributes.is_empty() {
+            return self.derive(owner, entry);
+        }
         let is_stated = attributes::get(entry.attributes, keys::STATED).is_some();
         let derived = self.derive(owner, entry);
         if !is_stated && derived.is_none() {
