@@ -5,6 +5,9 @@
 
 pub use crate::counters::model::{Counters, Limit, Sensors};
 pub use crate::diagnosis::model::{Cause, Chain, Diagnosis, OpenCall, Step, Via};
+pub use crate::traffic::model::{
+    AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
+};
 use kernelscope_trace::Kind;
 use serde::{Serialize, Serializer};
 
@@ -25,6 +28,7 @@ pub struct Report {
     pub recordings: Vec<Recording>,
     pub devices: Vec<Device>,
     pub operations: Vec<Operation>,
+    pub memory: Option<Memory>,
     pub errors: Vec<Refusal>,
     pub warnings: Vec<Note>,
     pub findings: Vec<Finding>,
@@ -178,7 +182,7 @@ pub struct Operation {
     pub counters: Option<Counters>,
 }
 
-fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(kind.name())
 }
 

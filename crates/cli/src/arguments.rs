@@ -52,7 +52,7 @@ pub(crate) struct Run {
     #[arg(long, conflicts_with = "max_overhead")]
     pub(crate) counters: bool,
 
-    /// The time between samples of the counters, from 20us to 10ms [default: 200us]
+    /// The time between samples of the counters, from 50us to 10ms [default: 250us]
     #[arg(long, value_name = "TIME", requires = "counters", value_parser = crate::quantities::interval)]
     pub(crate) counter_interval: Option<Duration>,
 
@@ -85,6 +85,10 @@ pub(crate) struct Report {
     /// What to split the rows by
     #[arg(long, value_enum, default_value_t)]
     pub(crate) by: By,
+
+    /// Add transfers by size, queue depth, access patterns and allocations to the table
+    #[arg(long)]
+    pub(crate) memory: bool,
 
     #[command(flatten)]
     pub(crate) window: Window,

@@ -38,10 +38,9 @@ pub(crate) fn edge(text: &str) -> Result<Edge, String> {
 
 /// The time between samples of the hardware counters.
 pub(crate) fn interval(text: &str) -> Result<Duration, String> {
-    match time_ns(text) {
-        Some(ns @ 20_000..=10_000_000) => Ok(Duration::from_nanos(ns)),
-        _ => Err("give a time from 20us to 10ms".into()),
-    }
+    let interval = time_ns(text).map(Duration::from_nanos);
+    let allowed = interval.filter(|it| kernelscope_counters::INTERVALS.contains(it));
+    allowed.ok_or_else(|| "give a time from 50us to 10ms".into())
 }
 
 fn time_ns(text: &str) -> Option<u64> {

@@ -10,4 +10,4 @@ mod sensors;
 
 pub use error::Unavailable;
 pub use gpu::Gpu;
-pub use sampler::{Clock, DEFAULT_INTERVAL, Sampler};
+pub use sampler::{Clock, DEFAULT_INTERVAL, INTERVALS, Sampler};

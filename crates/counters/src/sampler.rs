@@ -4,13 +4,18 @@ use crate::cupti::Stream;
 use crate::sensors::{self, Sensors};
 use crate::{Gpu, Unavailable};
 use kernelscope_trace::Measurement;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-/// The time between samples of the counters, unless the user picks another.
-pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(200);
+/// The time between samples of the counters, unless the user picks another. An H100's sample takes
+/// about 180 µs to decode.
+pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(250);
+/// What the user may pick.
+pub const INTERVALS: RangeInclusive<Duration> =
+    Duration::from_micros(50)..=Duration::from_millis(10);
 
 /// Reads the clock that a recording's host times are on.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -68,7 +73,9 @@ impl Sampler {
             let started = Stream::start(&gpu, interval, &clock);
             _ = tell.send(started.as_ref().map(drop).map_err(Unavailable::clone));
             let Ok(mut stream) = started else { return };
-            if let Err(why) = repeat(stream.period(), stop, |is_last| stream.advance(is_last, &sink)) {
+            if let Err(why) =
+                repeat(stream.period(), stop, |is_last| stream.advance(is_last, &sink))
+            {
                 sink(Measurement::Missing(format!("The hardware counters stop early: {why}.")));
             }
         });

@@ -23,7 +23,8 @@ fn read(device: &Device<'_>, reading: Reading) -> Option<u64> {
         Reading::MemoryUsedBytes => device.memory_info().map(|memory| memory.used),
         Reading::Throttling => device.current_throttle_reasons().map(|why| {
             let heat = Why::SW_THERMAL_SLOWDOWN | Why::HW_THERMAL_SLOWDOWN;
-            let reasons = [Why::SW_POWER_CAP | Why::HW_POWER_BRAKE_SLOWDOWN, heat, Why::HW_SLOWDOWN];
+            let reasons =
+                [Why::SW_POWER_CAP | Why::HW_POWER_BRAKE_SLOWDOWN, heat, Why::HW_SLOWDOWN];
             (0..).zip(reasons).map(|(bit, it)| u64::from(why.intersects(it)) << bit).sum()
         }),
     };
@@ -41,7 +42,8 @@ impl Sensors {
     /// The error is a sentence for the user.
     pub(crate) fn open(gpu: &Gpu) -> Result<Self, String> {
         let hex = gpu.identity();
-        let uuid = ["GPU", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+        let uuid =
+            ["GPU", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
         let opened = Nvml::init().and_then(|nvml| {
             nvml.device_by_uuid(uuid.as_str())?;
             Ok(nvml)

@@ -11,6 +11,7 @@
     X(stride8_written, items / 2, 256) \
     X(three_arrays, items, 256)   \
     X(reuse, items, 256)          \
+    X(in_l2, items / 4, 256)      \
     X(vectors, items, 256)        \
     X(doubles, items, 256)        \
     X(bytes, items, 256)          \
@@ -30,6 +31,11 @@ KERNELS(
     KERNEL(reuse, float) {
         float sum = 0;
         for (unsigned k = 0; k < 16; k++) sum += x[(ITEM + 256 * k) % 4096];
+        y[ITEM] = sum;
+    }
+    KERNEL(in_l2, float) {
+        float sum = 0;
+        for (unsigned k = 0; k < 32; k++) sum += x[(ITEM + 65536 * k) % 2097152];
         y[ITEM] = sum;
     }
     KERNEL(vectors, float4) { y[ITEM] = x[ITEM]; }

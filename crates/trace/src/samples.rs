@@ -56,10 +56,6 @@ columns! {
         LocalReads = "local_reads",
         /// Sectors of 32 bytes that moved between L1 and L2.
         L1ToL2Sectors = "l1_to_l2_sectors",
-        /// Sectors that were looked up in L2.
-        L2Sectors = "l2_sectors",
-        /// Those that were found.
-        L2HitSectors = "l2_hit_sectors",
         /// L2's busy time.
         L2BusyNs = "l2_busy_ns",
     }

@@ -19,7 +19,8 @@ const SATURATED: f64 = 0.6;
 const SEQUENTIAL: f64 = 0.8;
 /// Past this share of the words, local memory hides how global memory was read.
 const MOST_LOCAL: f64 = 0.1;
-const WORDS_PER_SECTOR: f64 = 8.0;
+const SECTOR_BYTES: f64 = 32.0;
+const WORDS_PER_SECTOR: f64 = SECTOR_BYTES / 4.0;
 const WARP: f64 = 32.0;
 
 type Values = [Option<u64>; Counter::ALL.len()];
@@ -91,7 +92,8 @@ impl Share {
     fn rate(&self, counter: Counter) -> Option<Figure> {
         let (covered_ns, sum, samples) = self.own[counter as usize];
         let coverage = (covered_ns / self.total_ns).min(1.0);
-        let is_enough = samples != 0 && coverage >= WHOLE || coverage >= ENOUGH.0 && samples >= ENOUGH.1;
+        let is_enough =
+            samples != 0 && coverage >= WHOLE || coverage >= ENOUGH.0 && samples >= ENOUGH.1;
         // While a launch is interrupted, samples of another's work look like its own.
         (is_enough && covered_ns > 0.0 && !self.is_interrupted())
             .then_some(Figure { value: sum / covered_ns, coverage })
@@ -102,6 +104,13 @@ impl Share {
         let others = others.into_iter().filter_map(|it| self.rate(it));
         let busiest = others.fold(self.rate(first)?, |a, b| a.with(b, f64::max));
         Some(Figure { value: busiest.value.min(1.0), ..busiest })
+    }
+
+    /// The share of what L1 asked of L2 for which nothing had to be read from DRAM.
+    fn hit_rate(&self) -> Option<Figure> {
+        let missed =
+            self.rate(DramReadBytes).map(|it| Figure { value: it.value / SECTOR_BYTES, ..it });
+        ratio(missed, self.rate(L1ToL2Sectors)).map(|it| Figure { value: 1.0 - it.value, ..it })
     }
 
     /// The sectors that would hold the words which were used, over those that L1 moved.
@@ -121,7 +130,9 @@ impl Share {
             Limit::SharedDevice if self.is_interrupted() => true,
             _ if self.is_interrupted() => false,
             Limit::ShortKernels if is_short => true,
-            Limit::SharingUnknown => self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0,
+            Limit::SharingUnknown => {
+                self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
+            }
             _ => least_coverage < WHOLE && lost_ns[limit as usize] >= NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()
@@ -147,9 +158,13 @@ impl Share {
         let figures = Counters {
             dram_read_bytes: note("dram_read_bytes", read).map(total),
             dram_write_bytes: note("dram_write_bytes", written).map(total),
-            dram_gb_per_s: note("dram_gb_per_s", read.zip(written).map(|(a, b)| a.with(b, |a, b| a + b))),
-            dram_share_of_peak: note("dram_share_of_peak", self.rate(DramBusyNs)).map(|it| it.min(1.0)),
-            cache_hit_rate: note("cache_hit_rate", ratio(self.rate(L2HitSectors), self.rate(L2Sectors))),
+            dram_gb_per_s: note(
+                "dram_gb_per_s",
+                read.zip(written).map(|(a, b)| a.with(b, |a, b| a + b)),
+            ),
+            dram_share_of_peak: note("dram_share_of_peak", self.rate(DramBusyNs))
+                .map(|it| it.min(1.0)),
+            cache_hit_rate: note("cache_hit_rate", self.hit_rate()),
             cache: "l2",
             coalescing_efficiency: note("coalescing_efficiency", self.coalescing()),
             coalescing_estimated: true,
@@ -168,6 +183,11 @@ impl Share {
         if least.is_none() && limited_by.is_empty() {
             limited_by.push(Limit::NotSampled);
         }
-        Counters { estimated: least.is_some() && !limited_by.is_empty(), limited_by, coverage, ..figures }
+        Counters {
+            estimated: least.is_some() && !limited_by.is_empty(),
+            limited_by,
+            coverage,
+            ..figures
+        }
     }
 }

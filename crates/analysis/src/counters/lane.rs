@@ -74,10 +74,13 @@ impl Lane {
         let columns = Counter::ALL.map(|counter| table.column(counter.name()));
         self.interval_ns = self.interval_ns.max(Some(table.interval_ns));
         for sample in table.rows() {
-            let span @ (from_ns, to_ns) =
-                (sample.from_ns.wrapping_add(to_wall_clock), sample.to_ns.wrapping_add(to_wall_clock));
+            let span @ (from_ns, to_ns) = (
+                sample.from_ns.wrapping_add(to_wall_clock),
+                sample.to_ns.wrapping_add(to_wall_clock),
+            );
             let values = columns.map(|column| column.map(|at| sample.values[at]));
-            let is_new = from_ns.saturating_add(GUARD_NS) >= self.sampled_until_ns && from_ns < to_ns;
+            let is_new =
+                from_ns.saturating_add(GUARD_NS) >= self.sampled_until_ns && from_ns < to_ns;
             let Some(active_ns) = values[Counter::ActiveNs as usize].filter(|_| is_new) else {
                 continue;
             };
@@ -85,7 +88,8 @@ impl Lane {
             self.move_to(from_ns, to_ns);
             let has_switched = values[Counter::SwitchCycles as usize] > Some(0);
             let is_idle = active_ns == 0 && !has_switched;
-            let owner = if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
+            let owner =
+                if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));

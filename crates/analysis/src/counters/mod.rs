@@ -98,7 +98,8 @@ impl Attribution {
                     continue;
                 }
             };
-            let to_ns = table.rows().next_back().map(|it| it.to_ns.wrapping_add(feed.to_wall_clock));
+            let to_ns =
+                table.rows().next_back().map(|it| it.to_ns.wrapping_add(feed.to_wall_clock));
             if to_ns > Some(settled) && time != u64::MAX {
                 (feed.waiting, settled) = (Some(table), settled.min(from_ns));
                 break;

@@ -16,8 +16,13 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub(super) const ALL: [Self; 5] =
-        [Self::ShortKernels, Self::Overlap, Self::SharedDevice, Self::NotSampled, Self::SharingUnknown];
+    pub(super) const ALL: [Self; 5] = [
+        Self::ShortKernels,
+        Self::Overlap,
+        Self::SharedDevice,
+        Self::NotSampled,
+        Self::SharingUnknown,
+    ];
 
     /// What it means, in a few words.
     pub const fn words(self) -> &'static str {

@@ -20,7 +20,8 @@ impl Rule for LowOccupancy {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let starved = context.commands().filter_map(|row| {
             let counters = row.counters.as_ref().filter(|it| it.bound_by == Some("latency"))?;
-            let occupancy = counters.occupancy.filter(|&it| it < LOW && row.mean_ns >= Some(LEAST_MEAN_NS))?;
+            let occupancy =
+                counters.occupancy.filter(|&it| it < LOW && row.mean_ns >= Some(LEAST_MEAN_NS))?;
             let busiest = counters.compute_share_of_peak?.max(counters.memory_share_of_peak?);
             Some(((row.total_ns? as f64 * (1.0 - busiest)) as u64, row, occupancy, busiest))
         });

@@ -89,7 +89,10 @@ impl Median {
 pub(super) fn others(kernels: usize) -> String {
     match kernels {
         ..=1 => String::new(),
-        _ => format!(" The same goes for {}.", crate::units::counted(kernels as u64 - 1, "more kernel")),
+        _ => format!(
+            " The same goes for {}.",
+            crate::units::counted(kernels as u64 - 1, "more kernel")
+        ),
     }
 }
 

@@ -19,6 +19,7 @@ use crate::diagnosis::Examiner;
 use crate::explain::{Explainer, Spans};
 use crate::memory::{Change, Memory};
 use crate::report::{self, FORMAT_VERSION, Report};
+use crate::traffic::Traffic;
 use crate::window::{Intervals, Window};
 use crate::{Busy, warnings};
 use kernelscope_trace::{Error, Exit, Kind, Trace};
@@ -42,10 +43,12 @@ pub fn summarize_part(
     let mut tally = Tally::default();
     (tally.rows, tally.narrowing) = (Rows::new(by), window.cloned().map(Narrowing::new));
     tally.memory = Memory::within(window.map(|it| it.time.clone()));
+    tally.traffic = Traffic::new(traces, window);
     let scope = window.map(Window::scope).or_else(|| recorded(traces));
     let wall_ns = scope.as_ref().map(Spans::total);
     let scope = scope.unwrap_or_default();
-    (tally.explainer, tally.attribution) = (Explainer::new(scope.clone()), Attribution::new(traces));
+    (tally.explainer, tally.attribution) =
+        (Explainer::new(scope.clone()), Attribution::new(traces));
     let sources = traces.iter_mut().enumerate().map(|(at, trace)| prepare(at, trace, &mut tally));
     let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     let mut examiner = Examiner::new(traces);
@@ -70,6 +73,7 @@ pub fn summarize_part(
         overhead: overhead(traces),
         recordings: traces.iter().zip(&sources).map(describe).collect(),
         devices: devices(&mut tally, &labels, sensors),
+        memory: std::mem::take(&mut tally.traffic).finish(traces, tally.memory.peak()),
         errors: tally.refusals.into_list(),
         ..Report::default()
     };
@@ -145,7 +149,7 @@ fn prepare(position: usize, trace: &mut Trace, tally: &mut Tally) -> Result<Sour
     Ok(Source { position, host, to_wall_clock, span_ns, seeks_stalls, clocks, processes })
 }
 
-fn is_complete(trace: &Trace) -> bool {
+pub(crate) fn is_complete(trace: &Trace) -> bool {
     let (condition, ending) = (trace.condition(), trace.ending());
     !(condition.live || condition.cut_short || condition.is_damaged())
         && ending.exit.and_then(Exit::signal).is_none()
@@ -191,7 +195,11 @@ fn describe((trace, source): (&Trace, &Source)) -> report::Recording {
     }
 }
 
-fn devices(tally: &mut Tally, labels: &[String], mut sensors: Vec<Option<report::Sensors>>) -> Vec<report::Device> {
+fn devices(
+    tally: &mut Tally,
+    labels: &[String],
+    mut sensors: Vec<Option<report::Sensors>>,
+) -> Vec<report::Device> {
     let mut clocks: Vec<Vec<&Clock>> = vec![Vec::new(); labels.len()];
     for link in tally.processes.iter().flat_map(|process| process.links.values()) {
         if let Some((position, clock)) = link.position.zip(link.clock.as_ref()) {

@@ -10,6 +10,7 @@ use crate::clock::{self, Clock, Fit, TOLERANCE_NS};
 use crate::counters::Attribution;
 use crate::explain::{Explainer, Fact, Origin};
 use crate::memory::{Change, Memory};
+use crate::traffic::Traffic;
 use crate::warnings::Anomalies;
 use crate::{Outcome, judge, report};
 use kernelscope_trace::attributes::{self, key};
@@ -61,6 +62,7 @@ pub(super) struct Tally {
     pub(super) narrowing: Option<Narrowing>,
     pub(super) refusals: Refusals,
     pub(super) memory: Memory,
+    pub(super) traffic: Traffic,
     pub(super) anomalies: Anomalies,
     pub(super) stalls: Stalls,
     /// Absent unless there are hardware counters.
@@ -219,6 +221,7 @@ impl Tally {
         let (position, row) = self.rows.of(subjects, batch, (event, kind), (process, device));
         row.add(event, outcome, bytes);
         row.bound_memory(self.samples);
+        self.traffic.add((record, kind), outcome, process, true);
         self.take_effect((record, kind), outcome, (process, device), source, Some(position));
     }
 
@@ -234,6 +237,7 @@ impl Tally {
         let Some((kind, narrowing)) = record.event.kind().zip(self.narrowing.as_mut()) else {
             return;
         };
+        self.traffic.add((record, kind), outcome, process, false);
         let (event, flags) = (record.event, record.event.flags());
         if let Some(device) = device.filter(|_| source.seeks_stalls && flags.has(Flags::COMMAND)) {
             narrowing.add_sampled_outside((event, kind), outcome, (process, device));
@@ -299,6 +303,7 @@ impl Tally {
     /// Promises that no event still to come begins before this wall-clock time.
     pub(super) fn advance(&mut self, time: u64) {
         self.memory.advance(time);
+        self.traffic.advance(time);
         self.stalls.advance(time);
         self.explainer.advance(time);
         self.attribution.iter_mut().for_each(|it| it.advance(time, &self.devices));

@@ -24,7 +24,8 @@ impl Kernels {
     /// Reads all of `timeline`, if its traces have counters.
     pub(super) fn new(traces: &mut [Trace], timeline: &Timeline) -> Result<Self, Error> {
         let (mut this, mut count) = (Self::default(), 0);
-        let Some((mut attribution, origin)) = Attribution::new(traces).zip(timeline.origin_unix_ns) else {
+        let Some((mut attribution, origin)) = Attribution::new(traces).zip(timeline.origin_unix_ns)
+        else {
             return Ok(this);
         };
         let (mut rest, mut settled) = (timeline.clone(), 0);
@@ -35,7 +36,9 @@ impl Kernels {
             let place = |host_ns| wall(entry.source.place(host_ns));
             let called = place(entry.event.host_begin_ns());
             let (row, span) = match (entry.times, entry.outcome) {
-                (Some(it), _) => (this.row(&entry, &mut count), (wall(it.start_ns), wall(it.end_ns))),
+                (Some(it), _) => {
+                    (this.row(&entry, &mut count), (wall(it.start_ns), wall(it.end_ns)))
+                }
                 (_, Outcome::Refused) => continue,
                 (_, Outcome::Unfinished) => (None, (called, wall(entry.source.end_ns))),
                 _ => (None, (called, place(entry.event.host_last_ns()))),

@@ -3,6 +3,7 @@
 //! Every export of single events reads this, so all of them agree with each other and the report.
 
 mod access;
+mod buffers;
 mod entry;
 mod kernels;
 pub mod keys;
@@ -11,6 +12,7 @@ mod run;
 mod tracks;
 
 pub use access::{Access, Pattern};
+pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
 pub use entry::{Call, Entry, Shape, Times};
 pub use overview::{DeviceUse, Overview, Totals};
 pub use tracks::Point;
@@ -163,7 +165,10 @@ impl Timeline {
         };
         let run = &self.runs[slot];
         let mut entry = run.entry(position, &self.sources[number], &self.labels);
-        entry.access = self.history.observe((number, run.process), &entry).or_else(|| self.kernels.access(&entry));
+        entry.access = self
+            .history
+            .observe((number, run.process), &entry)
+            .or_else(|| self.kernels.access(&entry));
         Ok(Some(entry))
     }
 

@@ -36,7 +36,8 @@ impl Timeline {
                     let [from_ns, to_ns] = [row.from_ns, row.to_ns].map(|ns| source.place(ns));
                     let is_recorded = to_ns >= source.start_ns && from_ns <= source.end_ns;
                     let is_within = self.window.as_ref().is_none_or(|it| {
-                        let [from, to] = [from_ns, to_ns.saturating_add(1)].map(|ns| it.on_wall_clock(ns));
+                        let [from, to] =
+                            [from_ns, to_ns.saturating_add(1)].map(|ns| it.on_wall_clock(ns));
                         it.time.clip(from, to).next().is_some()
                     });
                     if is_recorded && is_within {

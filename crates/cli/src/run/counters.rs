@@ -94,7 +94,8 @@ impl Counters {
 impl Drop for Counters {
     fn drop(&mut self) {
         // While its end of the line is open, the id is still its own.
-        let read = self.line.set_nonblocking(true).and_then(|()| self.line.read_to_end(&mut Vec::new()));
+        let read =
+            self.line.set_nonblocking(true).and_then(|()| self.line.read_to_end(&mut Vec::new()));
         if read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             super::system::send(self.pid, libc::SIGKILL);
         }
@@ -104,9 +105,7 @@ impl Drop for Counters {
 /// The sampler's own work, which ends when the launcher says so or is gone.
 pub(crate) fn serve(interval: Duration) -> io::Result<()> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    if std::env::var_os("KS_DEBUG").is_none() {
     super::system::close_inherited_files();
-    }
     let (out, (open_gate, gate)) = (Arc::new(Mutex::new(line.try_clone()?)), mpsc::channel::<()>());
     let gate = Arc::new(Mutex::new(gate));
     let sink = move |measurement: Measurement| {

@@ -50,7 +50,8 @@ fn search(cuda_major: u32) -> Option<Cupti> {
 /// The one CUPTI of this process.
 pub(super) fn cupti(cuda_major: u32) -> Result<Cupti, Unavailable> {
     static FOUND: OnceLock<Result<Cupti, Unavailable>> = OnceLock::new();
-    let package = if cuda_major > OLDEST_MAJOR { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
+    let package =
+        if cuda_major > OLDEST_MAJOR { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
     let find = || match env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
         Some(path) => {
             Cupti::load(Path::new(&path)).map_err(|why| Unavailable::BadCupti(why.to_string()))

@@ -33,7 +33,7 @@ pub(super) struct Hardware {
     /// CUPTI reads this until the sampler is given back.
     config: Vec<u8>,
     data: Vec<u8>,
-    /// `data` with no samples. Copying this is several times as fast as having CUPTI clear it.
+    /// `data` with no samples, for it alone. Copying this is several times as fast as having CUPTI clear it.
     blank: Vec<u8>,
     is_running: bool,
 }
@@ -47,7 +47,8 @@ impl Hardware {
     ) -> Result<Self, Unavailable> {
         let (cupti, host) = (chip.cupti, Host::new(chip, metrics)?);
         let config = host.config()?.ok_or(Unavailable::Unsupported("this chip"))?;
-        let by_cycles = CYCLES_ONLY.iter().any(|it| chip.name.to_bytes().starts_with(it.as_bytes()));
+        let by_cycles =
+            CYCLES_ONLY.iter().any(|it| chip.name.to_bytes().starts_with(it.as_bytes()));
         // SAFETY: the sampler is live from the first call on, and each buffer has the size beside it.
         unsafe {
             let sampler = cupti.call(api::Enable { device, ..Default::default() })?.sampler;
@@ -63,13 +64,13 @@ impl Hardware {
                 ..Default::default()
             })?;
             let (names, count) = (this.host.names.as_ptr(), this.host.names.len());
-            let asked = api::DataSize { sampler, names, count, samples: ROOM, ..Default::default() };
+            let asked =
+                api::DataSize { sampler, names, count, samples: ROOM, ..Default::default() };
             let bytes = cupti.call(asked)?.bytes;
             this.data = vec![0; bytes];
             let data = this.data.as_mut_ptr();
             cupti.call(api::ClearData { sampler, bytes, data, ..Default::default() })?;
             this.blank = this.data.clone();
-            if std::env::var_os("KS_DEBUG").is_some() { eprintln!("image {bytes}"); }
             cupti.call(api::Start { sampler, ..Default::default() })?;
             this.is_running = true;
             Ok(this)
@@ -97,13 +98,7 @@ impl Hardware {
             Ok(Raw { from_ns, to_ns, values: self.host.evaluate(&self.data, sample)? })
         };
         let samples = (0..count).map(read).collect::<Result<_, _>>().map(Some);
-        if std::env::var_os("KS_CLEAR").is_some() {
-            let data = self.data.as_mut_ptr();
-            // SAFETY: temporary
-            unsafe { cupti.call(api::ClearData { sampler, bytes, data, ..Default::default() }) }?;
-        } else {
         self.data.copy_from_slice(&self.blank);
-        }
         samples
     }
 
@@ -111,7 +106,9 @@ impl Hardware {
     pub(super) fn stop(&mut self) {
         if std::mem::take(&mut self.is_running) {
             // SAFETY: the sampler is live.
-            drop(unsafe { self.cupti.call(api::Stop { sampler: self.sampler, ..Default::default() }) });
+            drop(unsafe {
+                self.cupti.call(api::Stop { sampler: self.sampler, ..Default::default() })
+            });
         }
     }
 }
@@ -120,6 +117,8 @@ impl Drop for Hardware {
     fn drop(&mut self) {
         self.stop();
         // SAFETY: the sampler is live until now.
-        drop(unsafe { self.cupti.call(api::Disable { sampler: self.sampler, ..Default::default() }) });
+        drop(unsafe {
+            self.cupti.call(api::Disable { sampler: self.sampler, ..Default::default() })
+        });
     }
 }

@@ -6,8 +6,8 @@ use crate::Unavailable;
 use std::ffi::{CStr, CString, c_char};
 
 const FOR_PM_SAMPLING: u32 = 1;
-/// Counters and ratios.
-const METRIC_SORTS: [u32; 2] = [0, 1];
+/// The sort of metric, as against ratios and throughputs.
+const COUNTERS: u32 = 0;
 
 /// A model of chip, and what the driver allows to be counted on it.
 #[derive(Debug)]
@@ -34,17 +34,14 @@ impl Chip {
 
     /// The names of its metrics, without their suffixes.
     pub(super) fn metrics(&self) -> Result<Vec<String>, Unavailable> {
-        let (host, mut all) = (Host::new(self, &[])?, Vec::new());
-        for sort in METRIC_SORTS {
-            // SAFETY: the host is live, and keeps the names that it lists.
-            unsafe {
-                let asked = api::BaseMetrics { host: host.object, sort, ..Default::default() };
-                let list = self.cupti.call(asked)?;
-                let name = |at| CStr::from_ptr(*list.names.add(at)).to_string_lossy().into_owned();
-                all.extend((0..list.count).map(name));
-            }
+        let host = Host::new(self, &[])?;
+        let asked = api::BaseMetrics { host: host.object, sort: COUNTERS, ..Default::default() };
+        // SAFETY: the host is live, and keeps the names that it lists.
+        unsafe {
+            let list = self.cupti.call(asked)?;
+            let name = |at| CStr::from_ptr(*list.names.add(at)).to_string_lossy().into_owned();
+            Ok((0..list.count).map(name).collect())
         }
-        Ok(all)
     }
 }
 
@@ -110,6 +107,8 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         // SAFETY: the host is live until now.
-        drop(unsafe { self.cupti.call(api::CloseHost { host: self.object, ..Default::default() }) });
+        drop(unsafe {
+            self.cupti.call(api::CloseHost { host: self.object, ..Default::default() })
+        });
     }
 }

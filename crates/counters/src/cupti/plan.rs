@@ -10,8 +10,6 @@ pub(super) enum Unit {
     Count,
     /// Of the sample's length.
     PercentOfPeak,
-    /// Of another counter, which must be in the same pass.
-    PercentOf(Counter),
 }
 
 /// A counter, its unit, and the names that its metric has on one chip or another.
@@ -20,7 +18,9 @@ pub(super) type Wish = (Counter, Unit, &'static [&'static str]);
 /// Every pass has the first two, by which a sample is told to be one kernel's.
 const IN_EVERY_PASS: usize = 2;
 
-/// All that is wanted, with the most useful first. On an H100 it fits one pass, and L1's lookups would not.
+/// All that is wanted, with the most useful first. On an H100 it fits one pass.
+///
+/// L1's hits would not, and nor would L2's, but for a metric that reads from -39% to 50% there.
 pub(super) const WISHES: &[Wish] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
     (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
@@ -34,11 +34,17 @@ pub(super) const WISHES: &[Wish] = &[
     (L1BusyNs, Unit::PercentOfPeak, &["l1tex__data_bank_reads"]),
     (LocalReads, Unit::Count, &["sm__inst_executed_pipe_lsu_mem_shared_cmd_read"]),
     (L1ToL2Sectors, Unit::Count, &["lts__t_sectors_srcunit_tex"]),
-    (L2Sectors, Unit::Count, &["lts__t_sectors"]),
     (L2BusyNs, Unit::PercentOfPeak, &["lts__t_sectors"]),
-    (L2HitSectors, Unit::PercentOf(L2Sectors), &["lts__average_t_sector_hit_rate_realtime", "lts__t_sector_hit_rate"]),
-    (Fp64BusyNs, Unit::PercentOfPeak, &["sm__pipe_fp64_cycles_active_realtime", "sm__pipe_fp64_cycles_active"]),
-    (TensorBusyNs, Unit::PercentOfPeak, &["sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active"]),
+    (
+        Fp64BusyNs,
+        Unit::PercentOfPeak,
+        &["sm__pipe_fp64_cycles_active_realtime", "sm__pipe_fp64_cycles_active"],
+    ),
+    (
+        TensorBusyNs,
+        Unit::PercentOfPeak,
+        &["sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active"],
+    ),
 ];
 
 #[derive(Clone, Debug)]
@@ -65,9 +71,8 @@ impl Pass {
     fn admit(&mut self, chip: &Chip, choices: &[Column]) -> bool {
         choices.iter().any(|column| {
             self.0.push(column.clone());
-            let has_whole = !matches!(column.unit, Unit::PercentOf(it) if self.position(it).is_none());
             let config = Host::new(chip, &self.metrics()).and_then(|host| host.config());
-            let fits = has_whole && matches!(config, Ok(Some(_)));
+            let fits = matches!(config, Ok(Some(_)));
             self.0.truncate(self.0.len() - usize::from(!fits));
             fits
         })
@@ -79,7 +84,6 @@ fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
     let suffix = match unit {
         Unit::Count => "sum",
         Unit::PercentOfPeak => "avg.pct_of_peak_sustained_elapsed",
-        Unit::PercentOf(_) => "pct",
     };
     let is_wanted = |it: &&String| names.iter().any(|&name| it.rsplit('.').next() == Some(name));
     let mut found: Vec<_> = offered.iter().filter(is_wanted).collect();
@@ -115,10 +119,13 @@ mod tests {
     fn every_generation_gets_the_main_counters_and_an_h100_gets_all_at_once() {
         let cupti = Cupti::load(&kernelscope_testkit::nvidia("lib/libcupti.so.13")).unwrap();
         for name in [c"TU102", c"GA100", c"GA102", c"AD102", c"GH100", c"GB100", c"GB202"] {
-            let passes = plan(&Chip { cupti, name: name.into(), availability: None }, WISHES).unwrap();
+            let passes =
+                plan(&Chip { cupti, name: name.into(), availability: None }, WISHES).unwrap();
             let has = |counter| passes.iter().any(|pass| pass.position(counter).is_some());
             let lacks: Vec<_> = Counter::ALL.into_iter().filter(|&it| !has(it)).collect();
             println!("{name:?}: {} passes, without {lacks:?}", passes.len());
+            let may_lack = [SwitchCycles, DramBusyNs, Fp64BusyNs, TensorBusyNs];
+            assert!(lacks.iter().all(|it| may_lack.contains(it)));
             assert!(passes.iter().all(|pass| pass.position(ActiveNs) == Some(0)));
             assert!(name != c"GH100" || passes.len() == 1 && lacks.is_empty());
         }

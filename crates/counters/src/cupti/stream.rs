@@ -5,11 +5,11 @@ use super::hardware::{Hardware, ROOM};
 use super::host::Chip;
 use super::plan::{Pass, WISHES, Wish, plan};
 use super::table::Table;
-use crate::{Clock, Gpu, Unavailable};
+use crate::{Clock, Gpu, INTERVALS, Unavailable};
 use kernelscope_trace::Measurement;
 use std::time::{Duration, Instant, SystemTime};
 
-/// How long a pass lasts, where there are several. Changing over leaves about 0.25 s unsampled.
+/// How long a pass lasts, where there are several. Changing over leaves about 0.3 s unsampled.
 const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -31,7 +31,12 @@ impl Stream {
         Self::of(WISHES, gpu, interval, clock)
     }
 
-    fn of(wishes: &[Wish], gpu: &Gpu, interval: Duration, clock: &Clock) -> Result<Self, Unavailable> {
+    fn of(
+        wishes: &[Wish],
+        gpu: &Gpu,
+        interval: Duration,
+        clock: &Clock,
+    ) -> Result<Self, Unavailable> {
         let chip = Chip::of(find::cupti(gpu.cuda_major)?, gpu.index)?;
         let passes = plan(&chip, wishes)?;
         // The closest of a few readings, as the thread can be held up between the clocks.
@@ -42,8 +47,16 @@ impl Stream {
         };
         let shift = (0..5).map(read).min().unwrap_or_default().1;
         let (turns, has_fallen_behind, current) = Default::default();
-        let mut this =
-            Self { gpu: gpu.clone(), chip, passes, interval, shift, turns, has_fallen_behind, current };
+        let mut this = Self {
+            gpu: gpu.clone(),
+            chip,
+            passes,
+            interval,
+            shift,
+            turns,
+            has_fallen_behind,
+            current,
+        };
         this.next_turn().map(|()| this)
     }
 
@@ -52,8 +65,10 @@ impl Stream {
         self.current = None;
         let pass = &self.passes[self.turns % self.passes.len()];
         self.turns += 1;
-        let hardware = Hardware::start((&self.chip, self.gpu.index), &pass.metrics(), self.interval)?;
-        let table = Table::new(&self.gpu.identity(), self.interval.as_nanos() as u64, pass, self.shift);
+        let hardware =
+            Hardware::start((&self.chip, self.gpu.index), &pass.metrics(), self.interval)?;
+        let table =
+            Table::new(&self.gpu.identity(), self.interval.as_nanos() as u64, pass, self.shift);
         self.current = Some((hardware, table, Instant::now()));
         Ok(())
     }
@@ -76,20 +91,21 @@ impl Stream {
             std::thread::sleep(2 * self.interval);
             hardware.stop();
         }
-        let t0 = Instant::now();
         let samples = hardware.read()?;
-        if std::env::var_os("KS_DEBUG").is_some() { eprintln!("read {:?} in {:?}", samples.as_ref().map(Vec::len), t0.elapsed()); }
         samples.iter().flatten().for_each(|sample| table.add(sample));
         table.take().map(Measurement::Counters).into_iter().for_each(sink);
         let is_behind = samples.as_ref().is_none_or(|it| it.len() >= ROOM as usize);
         if is_behind && !std::mem::replace(&mut self.has_fallen_behind, true) {
             sink(Measurement::Missing(
                 "Some hardware counters were lost, because samples came faster than they could be \
-                 decoded. Use a longer interval, or leave a processor free."
+                 decoded; the interval was doubled each time. Use a longer one, or leave a processor free."
                     .into(),
             ));
         }
-        if !is_last && (ends || samples.is_none()) { self.next_turn() } else { Ok(()) }
+        if is_behind {
+            self.interval = (2 * self.interval).min(*INTERVALS.end());
+        }
+        if !is_last && (ends || is_behind) { self.next_turn() } else { Ok(()) }
     }
 }
 
@@ -104,7 +120,7 @@ mod tests {
     #[ignore = "needs an NVIDIA GPU"]
     fn gpu_passes_take_turns() {
         // No chip counts L1's lookups together with its banks.
-        let lookups: Wish = (Counter::L2Sectors, Unit::Count, &["l1tex__t_sectors_lookup_hit"]);
+        let lookups: Wish = (Counter::L1ToL2Sectors, Unit::Count, &["l1tex__t_sectors_lookup_hit"]);
         let banks = *WISHES.iter().find(|wish| wish.0 == Counter::L1Words).unwrap();
         let (began, tables) = (Instant::now(), Mutex::new(Vec::new()));
         let clock: Clock = Arc::new(move || began.elapsed().as_nanos() as u64);
@@ -119,10 +135,11 @@ mod tests {
             let Measurement::Counters(table) = table else { panic!("{table:?}") };
             let name = table.columns.last().unwrap();
             turns.extend(turns.last().is_none_or(|it| it.0 != *name).then(|| (name.clone(), 0)));
-            turns.last_mut().unwrap().1 += table.rows().map(|it| it.to_ns - it.from_ns).sum::<u64>();
+            turns.last_mut().unwrap().1 +=
+                table.rows().map(|it| it.to_ns - it.from_ns).sum::<u64>();
         }
         println!("{turns:?} in {:?}", began.elapsed());
-        assert!(turns.iter().map(|it| &it.0).eq(["l1_words", "l2_sectors", "l1_words"]));
+        assert!(turns.iter().map(|it| &it.0).eq(["l1_words", "l1_to_l2_sectors", "l1_words"]));
         assert!(turns.iter().all(|it| it.1 > 950_000_000));
     }
 }

@@ -24,13 +24,10 @@ impl Table {
 
     fn values(&self, raw: &Raw) -> Option<Vec<u64>> {
         let value = |(at, &value): (usize, &f64)| {
-            let whole = match self.pass.0[at].unit {
-                Unit::Count => 100.0,
-                Unit::PercentOfPeak => (raw.to_ns - raw.from_ns) as f64,
-                Unit::PercentOf(counter) => raw.values[self.pass.position(counter)?],
+            let value = match self.pass.0[at].unit {
+                Unit::Count => value,
+                Unit::PercentOfPeak => value / 100.0 * raw.to_ns.wrapping_sub(raw.from_ns) as f64,
             };
-            // A share of nothing is not a number.
-            let value = if whole == 0.0 { 0.0 } else { value * whole / 100.0 };
             (value >= 0.0 && value.is_finite()).then_some(value.round() as u64)
         };
         raw.values.iter().enumerate().map(value).collect()
@@ -42,7 +39,9 @@ impl Table {
         let is_sound = lengths.contains(&raw.to_ns.wrapping_sub(raw.from_ns));
         // CUPTI rounds each time by itself.
         let is_next = raw.from_ns.saturating_add(self.samples.interval_ns / 2) >= self.last_ns;
-        let Some(values) = (is_sound && is_next).then(|| self.values(raw)).flatten() else { return };
+        let Some(values) = (is_sound && is_next).then(|| self.values(raw)).flatten() else {
+            return;
+        };
         let [from_ns, to_ns] = [raw.from_ns, raw.to_ns].map(|ns| ns.wrapping_add(self.shift));
         let is_zero = |counter| self.pass.position(counter).is_none_or(|at| values[at] == 0);
         let is_idle = is_zero(Counter::ActiveNs) && is_zero(Counter::SwitchCycles);

@@ -9,8 +9,17 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 const TITLE: &str = "Counters";
-const HEADINGS: [&str; 9] =
-    ["DRAM read", "written", "GB/s", "of peak", "L2 hits", "coalesced", "occupied", "instr.", "bound by"];
+const HEADINGS: [&str; 9] = [
+    "DRAM read",
+    "written",
+    "GB/s",
+    "of peak",
+    "L2 hits",
+    "coalesced",
+    "occupied",
+    "instr.",
+    "bound by",
+];
 
 fn cells(it: &Counters) -> [String; 9] {
     let about = if it.estimated { "~" } else { "" };
@@ -52,7 +61,8 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
     };
     let spare = usize::from(width + HEADINGS.len() <= room);
     let line = |name: &str, cells: [&str; 9]| {
-        let cells = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>0$}", width + spare));
+        let cells =
+            cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>0$}", width + spare));
         format!("{name}{}{}", " ".repeat(width - name.width()), cells.collect::<String>())
     };
     writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
@@ -66,7 +76,10 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
     }
     if rows.iter().any(|row| row.2.iter().any(|cell| cell.starts_with('~'))) {
         let interval = duration(rows[0].1.interval_ns as f64);
-        writeln!(out, "{DIM}Sampled every {interval}; ~ marks an estimate, as coalescing always is.{DIM:#}")?;
+        writeln!(
+            out,
+            "{DIM}Sampled every {interval}; ~ marks an estimate, as coalescing always is.{DIM:#}"
+        )?;
     }
     Ok(())
 }

@@ -28,7 +28,12 @@ impl SharedSource {
         Self(Arc::new(Mutex::new(source)))
     }
 
-    pub(super) fn read_range(&self, offset: u64, bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    pub(super) fn read_range(
+        &self,
+        offset: u64,
+        bytes: usize,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).read_range(offset, bytes, out)
     }
 }
