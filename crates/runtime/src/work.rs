@@ -75,7 +75,7 @@ pub(crate) enum Argument {
 #[derive(Clone)]
 pub(crate) struct Dispatch {
     pub(crate) kernel: Arc<Kernel>,
-    pub(crate) arguments: SmallVec<[Argument; 4]>,
+    pub(crate) arguments: Vec<Argument>,
     pub(crate) extent: Extent,
 }
 
@@ -153,6 +153,8 @@ pub(crate) struct Job {
     pub(crate) is_repeatable: bool,
     /// The id of the runtime whose objects it uses.
     pub(crate) runtime: u64,
+    /// An empty list with room in it, for the next encoder to be given this job.
+    pub(crate) spare_arguments: Vec<Argument>,
 }
 
 thread_local! {
@@ -166,6 +168,16 @@ impl Job {
         let mut job = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         (job.name, job.is_repeatable, job.runtime) = (None, false, runtime);
         job
+    }
+
+    /// Lets go of all that its steps use, and keeps their memory.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        if let Some(Step::Dispatch(dispatch)) = self.steps.last_mut() {
+            dispatch.arguments.clear();
+            std::mem::swap(&mut self.spare_arguments, &mut dispatch.arguments);
+        }
+        self.steps.clear();
     }
 
     /// Leaves this thread a job that has no steps.
@@ -182,7 +194,7 @@ impl Job {
 
     /// A job of the runtime's own making, which does the same however often it runs.
     pub(crate) fn of(step: Step, runtime: u64) -> Box<Self> {
-        Box::new(Self { steps: vec![step], name: None, is_repeatable: true, runtime })
+        Box::new(Self { steps: vec![step], is_repeatable: true, runtime, ..Self::default() })
     }
 }
 

@@ -8,6 +8,7 @@ mod arguments;
 mod breaker;
 mod conformance;
 mod context;
+mod convoys;
 mod device_loss;
 #[cfg(all(target_os = "linux", not(metal_stand_in)))]
 mod drivers;

@@ -59,26 +59,27 @@ pub(crate) enum Parameter {
 
 impl Parameter {
     #[inline]
-    pub(crate) fn accepts(self, argument: &Argument) -> bool {
-        if let Self::Data { least_bytes, is_written } = self {
-            return match argument {
-                Argument::Memory { memory, offset, .. } => {
-                    memory.layout.shape == Shape::Buffer
-                        && memory.layout.bytes - offset >= least_bytes
+    pub(crate) fn accepts(&self, argument: &Argument) -> bool {
+        match argument {
+            Argument::Memory { memory, offset, .. } => {
+                let is_buffer = matches!(memory.layout.shape, Shape::Buffer);
+                match *self {
+                    Self::Buffer => is_buffer,
+                    Self::Texture => !is_buffer,
+                    Self::Data { least_bytes, .. } => {
+                        is_buffer && memory.layout.bytes - offset >= least_bytes
+                    }
+                    other => matches!(other, Self::Any),
                 }
-                Argument::Constant(bytes) => !is_written && bytes.len() >= least_bytes,
-                _ => false,
-            };
+            }
+            Argument::Constant(bytes) => match *self {
+                Self::Constant(size) => size.is_none_or(|size| size == bytes.len()),
+                Self::Data { least_bytes, is_written } => !is_written && bytes.len() >= least_bytes,
+                other => matches!(other, Self::Any),
+            },
+            Argument::Threadgroup(_) => matches!(self, Self::Threadgroup | Self::Any),
+            Argument::Unset => false,
         }
-        let given = match argument {
-            Argument::Memory { memory, .. } if memory.layout.shape == Shape::Buffer => Self::Buffer,
-            Argument::Memory { .. } => Self::Texture,
-            Argument::Constant(_) if self == Self::Constant(None) => self,
-            Argument::Constant(bytes) => Self::Constant(Some(bytes.len())),
-            Argument::Threadgroup(_) => Self::Threadgroup,
-            Argument::Unset => return false,
-        };
-        self == given || self == Self::Any
     }
 }
 
@@ -111,7 +112,7 @@ pub(crate) struct Signature {
 }
 
 /// A grid of threadgroups.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(crate) struct Extent {
     pub(crate) grid: [usize; 3],
     pub(crate) threadgroup: [usize; 3],

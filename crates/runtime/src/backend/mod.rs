@@ -72,10 +72,12 @@ pub(crate) trait Queue: Send {
     fn submit(&mut self, command: &Command<'_>, after: &[&dyn Fence]) -> Result<Box<dyn Fence>>;
     /// Sees to it that its commands will start.
     fn flush(&mut self) -> Result<()>;
+    /// Drops a fence of its own. It may keep the box for a later one.
+    fn recycle(&mut self, _fence: Box<dyn Fence>) {}
 }
 
 /// A command that has been submitted.
-pub(crate) trait Fence: Send {
+pub(crate) trait Fence: Any + Send {
     fn has_ended(&mut self) -> bool;
     /// Whether it has been seen to end well. A backend that gains nothing from `precede_success` need not say.
     fn has_succeeded(&self) -> bool {

@@ -1,10 +1,21 @@
 //! Refuses the dispatches that a driver would reject or crash on.
 
-use crate::backend::Parameter;
+use crate::backend::{Layout, Parameter, Shape};
 use crate::error::require;
 use crate::work::{Argument, Kernel};
 use crate::{Error, Limits, Result};
 use std::sync::Arc;
+
+pub(super) fn check_offset(layout: &Layout, limits: &Limits, offset: usize) -> Result<()> {
+    let (bytes, alignment) = (layout.bytes, limits.offset_alignment);
+    require!(layout.shape == Shape::Buffer, "a texture cannot be bound at an offset");
+    require!(offset < bytes, "the offset of {offset} bytes is beyond the buffer's {bytes}");
+    require!(
+        offset.is_multiple_of(alignment),
+        "the offset of {offset} bytes is not a multiple of the device's {alignment}"
+    );
+    Ok(())
+}
 
 #[inline]
 pub(super) fn check_shape(
@@ -46,8 +57,8 @@ pub(super) fn check_arguments(
     arguments: &[Argument],
 ) -> Result<()> {
     let (name, mut threadgroup_bytes) = (&kernel.name, kernel.signature.threadgroup_bytes);
-    let used = || kernel.signature.parameters.iter().enumerate().filter(|it| !is_unused(it));
-    for (index, &parameter) in used() {
+    let parameters = &kernel.signature.parameters;
+    for (index, parameter) in parameters.iter().enumerate().filter(|it| !is_unused(it)) {
         let argument = arguments.get(index).unwrap_or(&Argument::Unset);
         if matches!(argument, Argument::Unset) {
             return Err(Error::MissingArgument { kernel: name.clone(), index });
@@ -61,7 +72,10 @@ pub(super) fn check_arguments(
                         if Arc::ptr_eq(it, memory) && (access.writes || theirs.writes))
                 };
                 require!(
-                    !used().take_while(|it| it.0 < index).any(|it| clashes(&arguments[it.0])),
+                    !arguments[..index]
+                        .iter()
+                        .zip(parameters)
+                        .any(|it| clashes(it.0) && !is_unused(&it)),
                     "argument {index} of {name:?} is bound twice, and written; bind it once, as in_out"
                 );
             }

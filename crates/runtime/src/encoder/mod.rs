@@ -2,17 +2,21 @@
 
 mod checks;
 
-use crate::backend::{Extent, Shape};
+use crate::backend::Extent;
 use crate::engine::Shared;
 use crate::error::require;
-use crate::log::{ms, wants};
-use crate::work::{Argument, Dispatch, Job, Step};
+use crate::log::{Log, ms, wants};
+use crate::work::{Argument, Dispatch, Job, Kernel, Step};
 use crate::{Binding, Error, Pipeline, Pod, Result, Work};
-use checks::{check_arguments, check_shape, is_unused};
-use quanta::Instant;
+use checks::{check_arguments, check_offset, check_shape, is_unused};
 use smallvec::SmallVec;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, mem};
+use std::{fmt, iter, mem};
+use tracing::Level;
+
+/// An encoder begins with room for this many, so that setting them allocates nothing.
+const USUAL_ARGUMENTS: usize = 4;
 
 /// Encodes dispatches that run in order, as one operation.
 ///
@@ -40,72 +44,101 @@ use std::{fmt, mem};
 #[must_use = "end it, and submit its work"]
 pub struct Encoder<'a> {
     shared: &'a Shared,
+    /// Its id in the log, or zero until it has been named there.
     id: u64,
-    began: Instant,
+    /// The counter's raw reading, which is seldom needed as a time.
+    began: u64,
     commands: usize,
-    /// Its last step is the dispatch that is being put together. It is absent once the encoder has ended.
+    /// It has the dispatches before the latest. It is absent once the encoder has ended.
     job: Option<Box<Job>>,
-    /// Whether that has been dispatched, and so must be copied before it is changed.
-    is_dispatched: bool,
-    /// The arguments that were set before any pipeline.
-    early: Vec<Argument>,
+    kernel: Option<Arc<Kernel>>,
+    arguments: Vec<Argument>,
+    /// That of the latest dispatch, until a command follows it. The last is moved to the job, not copied.
+    dispatched: Option<Extent>,
+}
+
+/// Adds a dispatch, with no argument that its kernel does not take. An earlier one may have had more, or others.
+#[inline]
+fn add_dispatch(job: &mut Job, kernel: Arc<Kernel>, mut arguments: Vec<Argument>, extent: Extent) {
+    let parameters = &kernel.signature.parameters;
+    if arguments.len() > parameters.len() {
+        arguments.truncate(parameters.len());
+    }
+    for (argument, _) in arguments.iter_mut().zip(parameters).filter(is_unused) {
+        *argument = Argument::Unset;
+    }
+    if job.steps.capacity() == 0 {
+        job.steps.reserve_exact(1);
+    }
+    job.steps.push(Step::Dispatch(Dispatch { kernel, arguments, extent }));
 }
 
 impl<'a> Encoder<'a> {
     #[inline]
     pub(crate) fn new(shared: &'a Shared) -> Self {
-        let id = shared.next_id();
-        shared.log.command_encoder_created(id);
         let mut job = Job::empty(shared.id);
-        job.steps.reserve_exact(1);
-        let job = Some(job);
-        Self {
+        job.spare_arguments.reserve(USUAL_ARGUMENTS);
+        let mut encoder = Self {
             shared,
-            id,
-            began: Instant::now(),
+            id: 0,
+            began: shared.counter.raw(),
             commands: 0,
-            job,
-            is_dispatched: false,
-            early: Vec::new(),
-        }
+            arguments: mem::take(&mut job.spare_arguments),
+            job: Some(job),
+            kernel: None,
+            dispatched: None,
+        };
+        encoder.trace(Log::command_encoder_created);
+        encoder
     }
 
+    /// Logs an event that names the encoder. An id costs an atomic operation, so it is taken only for this.
     #[inline]
-    fn current(&mut self) -> Option<&mut Dispatch> {
-        match self.job.as_mut()?.steps.last_mut()? {
-            Step::Dispatch(dispatch) => Some(dispatch),
-            _ => None,
+    fn trace(&mut self, event: impl FnOnce(Log, u64)) {
+        #[cold]
+        fn emit(shared: &Shared, id: u64, event: impl FnOnce(Log, u64)) -> u64 {
+            let id = if id == 0 { shared.next_id() } else { id };
+            event(shared.log, id);
+            id
+        }
+        if wants(Level::TRACE) {
+            self.id = emit(self.shared, self.id, event);
         }
     }
 
-    /// Counts a command, and keeps the last dispatch from seeing what that changes.
+    /// Counts a command, and keeps the latest dispatch from seeing what that changes.
     #[inline]
     fn begin_command(&mut self) {
-        #[cold]
-        fn repeat_last(job: &mut Job) {
-            job.steps.extend(job.steps.last().cloned());
-        }
         self.commands += 1;
-        if mem::take(&mut self.is_dispatched) {
-            self.job.as_deref_mut().into_iter().for_each(repeat_last);
+        if self.dispatched.is_some() {
+            self.copy_dispatch();
         }
     }
 
+    #[cold]
+    fn copy_dispatch(&mut self) {
+        if let (Some(job), Some(kernel), Some(extent)) =
+            (&mut self.job, &self.kernel, self.dispatched.take())
+        {
+            add_dispatch(job, kernel.clone(), self.arguments.clone(), extent);
+        }
+    }
+
+    /// `argument` is made once there is room for it, so that it is written in place and not copied.
     #[inline(always)]
-    fn set(&mut self, index: usize, argument: Argument) -> Result<&mut Self> {
+    fn set(&mut self, index: usize, argument: impl FnOnce() -> Argument) -> Result<&mut Self> {
+        #[cold]
+        fn set_out_of_turn(arguments: &mut Vec<Argument>, index: usize, argument: Argument) {
+            arguments.resize(arguments.len().max(index + 1), Argument::Unset);
+            arguments[index] = argument;
+        }
         let most = self.shared.info.limits.max_arguments;
         require!(index < most, "index {index} is beyond the device's {most} arguments");
         self.begin_command();
-        match self.current().map(|it| &mut it.arguments) {
-            Some(arguments) if index == arguments.len() => arguments.push(argument),
-            Some(arguments) => {
-                arguments.resize(arguments.len().max(index + 1), Argument::Unset);
-                arguments[index] = argument;
-            }
-            None => {
-                self.early.resize(self.early.len().max(index + 1), Argument::Unset);
-                self.early[index] = argument;
-            }
+        if index == self.arguments.len() {
+            self.arguments.extend(iter::once_with(argument));
+        } else {
+            set_out_of_turn(&mut self.arguments, index, argument());
         }
         Ok(self)
     }
@@ -118,15 +151,8 @@ impl<'a> Encoder<'a> {
     pub fn pipeline(&mut self, pipeline: &Pipeline) -> Result<&mut Self> {
         self.shared.require_own(pipeline.0.handle.shared.id)?;
         self.begin_command();
-        let kernel = pipeline.0.clone();
-        if let Some(dispatch) = self.current() {
-            dispatch.kernel = kernel;
-        } else if let Some(job) = &mut self.job {
-            let extent = Extent { grid: [0; 3], threadgroup: [0; 3] };
-            let arguments = SmallVec::from_vec(mem::take(&mut self.early));
-            job.steps.push(Step::Dispatch(Dispatch { kernel, arguments, extent }));
-        }
-        self.shared.log.pipeline_state_set(pipeline.0.handle.id, self.id);
+        self.kernel = Some(pipeline.0.clone());
+        self.trace(|log, id| log.pipeline_state_set(pipeline.0.handle.id, id));
         Ok(self)
     }
 
@@ -134,26 +160,16 @@ impl<'a> Encoder<'a> {
     ///
     /// # Errors
     /// The index is beyond the device's limit, or the offset is misaligned or beyond the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn bind(&mut self, index: usize, binding: Binding<'_>) -> Result<&mut Self> {
         let Binding { memory, mut access, offset, .. } = binding;
         self.shared.require_own(memory.handle.shared.id)?;
         if offset != 0 {
-            let (bytes, alignment) =
-                (memory.layout.bytes, self.shared.info.limits.offset_alignment);
-            require!(
-                memory.layout.shape == Shape::Buffer,
-                "a texture cannot be bound at an offset"
-            );
-            require!(offset < bytes, "the offset of {offset} bytes is beyond the buffer's {bytes}");
-            require!(
-                offset.is_multiple_of(alignment),
-                "the offset of {offset} bytes is not a multiple of the device's {alignment}"
-            );
+            check_offset(&memory.layout, &self.shared.info.limits, offset)?;
             access.replaces = false;
         }
-        self.set(index, Argument::Memory { memory: memory.clone(), offset, access })?;
-        self.shared.log.buffer_bound(memory.handle.id, offset, index, self.id);
+        self.set(index, || Argument::Memory { memory: memory.clone(), offset, access })?;
+        self.trace(move |log, id| log.buffer_bound(memory.handle.id, offset, index, id));
         Ok(self)
     }
 
@@ -177,8 +193,8 @@ impl<'a> Encoder<'a> {
             (1..=most).contains(&len),
             "a constant has 1 to {most} bytes, not {len}; use a buffer"
         );
-        self.set(index, Argument::Constant(SmallVec::from_slice(bytes)))?;
-        self.shared.log.constant_data_set(len as u64, index, self.id);
+        self.set(index, || Argument::Constant(SmallVec::from_slice(bytes)))?;
+        self.trace(move |log, id| log.constant_data_set(len as u64, index, id));
         Ok(self)
     }
 
@@ -192,7 +208,7 @@ impl<'a> Encoder<'a> {
             (1..=most).contains(&bytes),
             "threadgroup memory has 1 to {most} bytes, not {bytes}"
         );
-        self.set(index, Argument::Threadgroup(bytes))
+        self.set(index, || Argument::Threadgroup(bytes))
     }
 
     /// Runs the kernel on a `grid` of threadgroups, each of `threadgroup` threads.
@@ -203,16 +219,11 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub fn dispatch(&mut self, grid: [usize; 3], threadgroup: [usize; 3]) -> Result<&mut Self> {
         let limits = &self.shared.info.limits;
-        let Some(Dispatch { kernel, arguments, .. }) = self.current() else {
-            return Err(Error::MissingPipeline);
-        };
+        let Some(kernel) = &self.kernel else { return Err(Error::MissingPipeline) };
         check_shape(kernel, limits, grid, threadgroup)?;
-        check_arguments(kernel, limits, arguments)?;
+        check_arguments(kernel, limits, &self.arguments)?;
         self.begin_command();
-        if let Some(dispatch) = self.current() {
-            dispatch.extent = Extent { grid, threadgroup };
-        }
-        self.is_dispatched = true;
+        self.dispatched = Some(Extent { grid, threadgroup });
         let ([w, h, d], [tg_w, tg_h, tg_d]) = (grid, threadgroup);
         self.shared.log.threadgroups_dispatched(w, h, d, tg_w, tg_h, tg_d);
         Ok(self)
@@ -225,27 +236,17 @@ impl<'a> Encoder<'a> {
 
     /// The time since it was made.
     pub fn elapsed(&self) -> Duration {
-        self.began.elapsed()
+        self.shared.counter.delta(self.began, self.shared.counter.raw())
     }
 
     /// Ends it. Work without a dispatch is refused when it is submitted.
     #[inline]
     pub fn end(mut self) -> Work {
-        self.shared.log.encoding_ended(self.id, self.commands);
+        let commands = self.commands;
+        self.trace(move |log, id| log.encoding_ended(id, commands));
         let mut job = self.job.take().unwrap_or_default();
-        if !self.is_dispatched {
-            job.steps.pop();
-        }
-        for step in &mut job.steps {
-            let Step::Dispatch(Dispatch { kernel, arguments, .. }) = step else { continue };
-            // An earlier pipeline may have had more, or others.
-            let parameters = &kernel.signature.parameters;
-            if arguments.len() > parameters.len() {
-                arguments.truncate(parameters.len());
-            }
-            for (argument, _) in arguments.iter_mut().zip(parameters).filter(is_unused) {
-                *argument = Argument::Unset;
-            }
+        if let (Some(extent), Some(kernel)) = (self.dispatched, self.kernel.take()) {
+            add_dispatch(&mut job, kernel, mem::take(&mut self.arguments), extent);
         }
         let empty =
             || Error::InvalidArgument("the encoder dispatched nothing; call dispatch".into());
@@ -256,8 +257,12 @@ impl<'a> Encoder<'a> {
 impl Drop for Encoder<'_> {
     #[inline]
     fn drop(&mut self) {
-        if wants(tracing::Level::TRACE) {
-            self.shared.log.command_encoder_disposed(self.commands, ms(self.elapsed()));
+        #[cold]
+        fn emit(encoder: &Encoder<'_>) {
+            encoder.shared.log.command_encoder_disposed(encoder.commands, ms(encoder.elapsed()));
+        }
+        if wants(Level::TRACE) {
+            emit(self);
         }
     }
 }

@@ -135,7 +135,7 @@ impl Shared {
         let mut locked = self.lock();
         let core = &mut *locked;
         core.require_running()?;
-        let outcome = core.convoy.outcome();
+        let outcome = core.spares.hand_out();
         let arrival = core.arrival(job, outcome.clone());
         let mut op = OpRef::unlisted(arrival.id);
         if core.fits_convoy(&arrival.job, stream) {
@@ -193,13 +193,23 @@ impl Shared {
     }
 
     pub(crate) fn finish_stream(&self, stream: usize, timeout: Duration) -> Result<()> {
-        let (mut pending, mut core) = (Vec::new(), self.lock());
+        let (mut pending, core) = (Vec::new(), self.lock());
         core.require_open()?;
-        core.advance_convoy();
-        core.disband();
         core.streams.all[stream].hazard.for_each(|op| pending.push(op));
+        let last = core.admitted;
+        let mut is_in_convoy = core.streams.has_member_up_to(stream, last);
         drop(core);
         self.wait_until(timeout, |core| {
+            if is_in_convoy {
+                if core.streams.has_member_up_to(stream, last) {
+                    return None;
+                }
+                // If the convoy was disbanded, some may now be ordinary operations.
+                let left =
+                    core.ops.iter().filter(|(_, it)| it.id <= last && it.stream == Some(stream));
+                pending.extend(left.map(|(key, it)| OpRef { key, id: it.id }));
+                is_in_convoy = false;
+            }
             while pending.pop_if(|op| op.get(&core.ops).is_none()).is_some() {}
             pending.is_empty().then(|| core.streams.all[stream].failure.take())
         })?

@@ -16,6 +16,8 @@ pub(super) struct Contents {
     pub(super) tracked: Tracked,
     pub(super) layout: Layout,
     pub(super) hazard: Hazard,
+    /// The stream and the id of the last operation that asked to use it in the convoy.
+    pub(super) convoyed: (usize, u64),
     /// As the operations that have been issued leave it.
     pub(super) device: Option<Allocation>,
     /// As the operations that have settled left it.
@@ -42,6 +44,7 @@ impl Contents {
             tracked,
             layout,
             hazard,
+            convoyed: (0, 0),
             device,
             host,
             is_blank: true,

@@ -1,14 +1,15 @@
-//! The short way through the engine, for the usual case: plain work on one serial stream.
+//! The short way through the engine, for the usual case: plain work on serial streams that share no buffer.
 //!
-//! While there is no other operation, the queue's own order is all the ordering that is needed, so a
-//! command goes straight to the device and waits in one list. Anything else, a failure above all,
-//! *disbands* the convoy: its members become ordinary operations, as if they had been all along.
+//! While there is no other operation, each queue's own order is all the ordering that is needed, so a
+//! command goes straight to the device and waits in its stream's column. Anything else, a failure above
+//! all, *disbands* the convoy: its members become ordinary operations, as if they had been all along.
 
 use super::admit::Arrival;
 use super::op::{Payload, duration_ns};
 use super::poll::{Line, count_ended};
 use super::settle::Tally;
-use super::{Core, Finished, Outcome};
+use super::streams::Streams;
+use super::{Core, Finished};
 use crate::backend::{Ended, Fence};
 use crate::work::{Job, Step};
 use crate::{DriverError, Order, Place};
@@ -18,39 +19,31 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Allocating these would be a fifth of the cost of a dispatch.
-const MOST_SPARES: usize = 256;
+/// One stream's members, oldest first.
+pub(super) type Column = VecDeque<(Arrival, Box<dyn Fence>)>;
 
 #[derive(Default)]
 pub(super) struct Convoy {
-    stream: usize,
-    members: VecDeque<(Arrival, Box<dyn Fence>)>,
-    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
-    spare_jobs: Vec<Box<Job>>,
-    spare_outcomes: Vec<Outcome>,
+    /// The keys of the streams that have members.
+    streams: Vec<usize>,
 }
 
 impl Convoy {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.members.is_empty()
-    }
-
-    #[inline]
-    pub(super) fn outcome(&mut self) -> Outcome {
-        self.spare_outcomes.pop().unwrap_or_default()
+        self.streams.is_empty()
     }
 }
 
-impl Line for Convoy {
+impl Line for Column {
     #[inline]
     fn len(&self) -> usize {
-        self.members.len()
+        VecDeque::len(self)
     }
 
     #[inline]
     fn fences(&mut self, at: usize) -> &mut [Box<dyn Fence>] {
-        std::slice::from_mut(&mut self.members[at].1)
+        std::slice::from_mut(&mut self[at].1)
     }
 }
 
@@ -72,14 +65,21 @@ impl Fence for Failed {
     }
 }
 
+impl Streams {
+    /// Whether `stream` has a member with this id or a lower one.
+    #[inline]
+    pub(super) fn has_member_up_to(&self, stream: usize, id: u64) -> bool {
+        self.all.get(stream).and_then(|it| it.column.front()).is_some_and(|it| it.0.id <= id)
+    }
+}
+
 impl Core {
-    /// Whether `job` can join the convoy, or begin one.
+    /// Whether `job`, the latest to arrive, can join the convoy or begin one.
     #[inline]
     pub(super) fn fits_convoy(&mut self, job: &Job, stream: usize) -> bool {
         let ([step], state) = (&job.steps[..], &self.streams.all[stream]) else { return false };
         let mut fits = self.ops.is_empty()
-            && (self.convoy.stream == stream || self.convoy.is_empty())
-            && self.convoy.members.len() < self.options.queue_depth
+            && state.column.len() < self.options.queue_depth
             && self.breaker.is_closed()
             && self.loss.is_none()
             && state.order == Order::Serial
@@ -94,7 +94,10 @@ impl Core {
         step.for_each_use(|memory, _| {
             let contents = &mut self.memories[memory.handle.key];
             contents.tracked.last_used = self.now;
-            fits &= contents.device.is_some() && contents.lost.is_none();
+            let (user, id) = std::mem::replace(&mut contents.convoyed, (stream, self.admitted));
+            fits &= contents.device.is_some()
+                && contents.lost.is_none()
+                && (user == stream || !self.streams.has_member_up_to(user, id));
         });
         fits
     }
@@ -107,12 +110,11 @@ impl Core {
             Ok(fence) => fence,
             Err(refusal) => return self.refuse(arrival, stream, refusal),
         };
-        self.convoy.stream = stream;
-        self.convoy.members.push_back((arrival, fence));
-        if self.convoy.members.len() == 1 {
+        state.column.push_back((arrival, fence));
+        if state.column.len() == 1 {
+            self.convoy.streams.push(stream);
             self.flush(stream);
         }
-        self.convoy.spare_jobs.pop().into_iter().for_each(Job::recycle);
     }
 
     /// Makes an ordinary operation of one that has been sent once, and gives its key.
@@ -132,45 +134,69 @@ impl Core {
 
     /// Makes ordinary operations of the convoy's members.
     pub(super) fn disband(&mut self) {
-        let (stream, mut members) = (self.convoy.stream, std::mem::take(&mut self.convoy.members));
-        for (arrival, fence) in members.drain(..) {
+        let mut members = Vec::new();
+        for stream in self.convoy.streams.drain(..) {
+            members.extend(self.streams.all[stream].column.drain(..).map(|it| (it, stream)));
+        }
+        members.sort_by_key(|((arrival, _), _)| arrival.id);
+        for ((arrival, fence), stream) in members {
             let key = self.admit_sent(arrival, stream);
             self.set_running(key, stream, smallvec![fence], None);
         }
-        self.convoy.members = members;
     }
 
     /// Settles the members that have ended.
     pub(super) fn advance_convoy(&mut self) {
-        if self.convoy.is_empty() {
-            return;
-        }
-        self.flush(self.convoy.stream);
-        let ended = count_ended(&mut self.convoy);
-        if ended == 0 {
-            return;
-        }
-        let now = self.tick();
-        self.recorder.look();
-        self.supervisor.has_news = true;
-        let tracked = &mut self.streams.all[self.convoy.stream].tracked;
-        tracked.last_used = self.now;
-        let stream_id = tracked.resource.id;
-        for _ in 0..ended {
-            let Some((arrival, mut fence)) = self.convoy.members.pop_front() else { return };
-            match fence.ending() {
-                Ok(ended) => self.arrive(now - arrival.submitted, arrival, ended, stream_id),
-                Err(failure) => {
-                    self.convoy.members.push_front((arrival, Box::new(Failed(failure, fence))));
-                    return self.disband();
-                }
+        let mut at = 0;
+        while let Some(&stream) = self.convoy.streams.get(at) {
+            if !self.advance_column(stream) {
+                return self.disband();
+            }
+            match self.streams.all[stream].column.is_empty() {
+                true => _ = self.convoy.streams.remove(at),
+                false => at += 1,
             }
         }
     }
 
+    /// Settles one stream's members up to any that has failed, and says whether none has.
+    fn advance_column(&mut self, stream: usize) -> bool {
+        self.flush(stream);
+        let ended = count_ended(&mut self.streams.all[stream].column);
+        if ended == 0 {
+            return true;
+        }
+        let now = self.tick();
+        self.recorder.look();
+        self.supervisor.has_news = true;
+        let state = &mut self.streams.all[stream];
+        state.tracked.last_used = self.now;
+        let (stream_id, mut column) =
+            (state.tracked.resource.id, std::mem::take(&mut state.column));
+        let mut is_well = true;
+        for _ in 0..ended {
+            let Some((arrival, mut fence)) = column.pop_front() else { break };
+            match fence.ending() {
+                Ok(ended) => {
+                    if let Some(queue) = &mut self.streams.all[stream].queue {
+                        queue.recycle(fence);
+                    }
+                    self.arrive(now - arrival.submitted, arrival, ended, stream_id);
+                }
+                Err(failure) => {
+                    column.push_front((arrival, Box::new(Failed(failure, fence))));
+                    is_well = false;
+                    break;
+                }
+            }
+        }
+        self.streams.all[stream].column = column;
+        is_well
+    }
+
     #[inline]
     fn arrive(&mut self, host_time: Duration, arrival: Arrival, ended: Ended, stream_id: u64) {
-        let Arrival { id, mut job, outcome, thread, .. } = arrival;
+        let Arrival { id, job, outcome, thread, .. } = arrival;
         let step = &job.steps[0];
         self.recorder.command(step, (stream_id, thread), Ok(&ended.times));
         let stream_id = Some(stream_id);
@@ -200,12 +226,9 @@ impl Core {
                 stream_id,
                 payload,
             });
-        } else if self.convoy.spare_outcomes.len() < MOST_SPARES {
-            self.convoy.spare_outcomes.push(outcome);
+        } else {
+            self.spares.keep_outcome(outcome);
         }
-        job.steps.clear();
-        if self.convoy.spare_jobs.len() < MOST_SPARES {
-            self.convoy.spare_jobs.push(job);
-        }
+        self.spares.keep_job(job);
     }
 }

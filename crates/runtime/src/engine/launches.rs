@@ -2,11 +2,12 @@
 //!
 //! Touching fresh memory is much of what recording costs, and these take a quarter of an [`Event`].
 
-use kernelscope_trace::{DeviceTimes, Event, WorkSize};
+use crate::backend::Extent;
+use kernelscope_trace::{DeviceTimes, Event};
 use rustc_hash::FxHashMap;
 
 /// What many launches have in common: a label, a stream, a thread and a size.
-pub(super) type Shape = (usize, (u64, u32), WorkSize);
+pub(super) type Shape = (usize, (u64, u32), Extent);
 
 struct Launch {
     start_ns: u64,
@@ -24,12 +25,17 @@ pub(super) struct Launches {
     /// Each shape's event, but for its times.
     events: Vec<Event>,
     shapes: FxHashMap<Shape, u32>,
+    /// The last to have been found, which is most often the next.
+    latest: Option<(Shape, u32)>,
 }
 
 impl Launches {
     #[inline]
-    pub(super) fn find(&self, shape: &Shape) -> Option<u32> {
-        self.shapes.get(shape).copied()
+    pub(super) fn find(&mut self, shape: &Shape) -> Option<u32> {
+        if self.latest.as_ref().is_none_or(|it| it.0 != *shape) {
+            self.latest = Some((*shape, *self.shapes.get(shape)?));
+        }
+        self.latest.as_ref().map(|it| it.1)
     }
 
     #[cold]
@@ -48,6 +54,15 @@ impl Launches {
         let latency_ns = start_ns.checked_sub(times.queued?)?.try_into().ok()?;
         self.list.push(Launch { start_ns, seen_ns, duration_ns, latency_ns, event });
         Some(())
+    }
+
+    /// Takes over the memory of an earlier session's launches, if that is more than it has.
+    pub(super) fn inherit(&mut self, earlier: &mut Self) {
+        if earlier.list.capacity() > self.list.capacity() {
+            earlier.list.clear();
+            earlier.list.append(&mut self.list);
+            std::mem::swap(&mut self.list, &mut earlier.list);
+        }
     }
 
     /// Each launch's event, its times, and when it was seen.

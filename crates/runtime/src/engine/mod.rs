@@ -5,7 +5,7 @@
 //! may run on what a failed one left, and it is *settled* (`settle`) only after them, when that can be
 //! checked. One that did not stand is *set back* (`recovery`), to be issued again, to run on the host
 //! (`fallback`), or to fail. Every wait is for an earlier operation, so there is no deadlock.
-//! Plain work on a single stream takes a short cut past all that (`convoy`).
+//! Plain work on streams that share no buffer takes a short cut past all that (`convoy`).
 //!
 //! Nothing under the lock waits for the device or runs a caller's kernel. Whoever waits moves the
 //! machine on, and a supervisor thread does when nobody does (`progress`).
@@ -34,6 +34,7 @@ mod recorder;
 mod recovery;
 mod send;
 mod settle;
+mod spares;
 mod streams;
 
 pub(crate) use bell::Bell;
@@ -64,6 +65,8 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) log: Log,
     pub(crate) metrics: Arc<MetricsRegistry>,
+    /// What `Instant::now` reads, without its search for that.
+    pub(crate) counter: quanta::Clock,
     driver: Arc<dyn Driver>,
     bell: Arc<Bell>,
     ids: AtomicU64,
@@ -82,6 +85,7 @@ struct Core {
     options: Options,
     log: Log,
     bell: Arc<Bell>,
+    counter: quanta::Clock,
     opened: Instant,
     /// The caller's clock or the system's, when it was last read.
     now: Duration,
@@ -96,6 +100,7 @@ struct Core {
     breaker: breaker::Breaker,
 
     convoy: convoy::Convoy,
+    spares: spares::Spares,
     ops: Slab<op::Op>,
     /// Numbers the operations in the order of their admission.
     admitted: u64,
@@ -131,7 +136,7 @@ impl Core {
     /// which takes a third as long to read as the system's clock.
     #[inline]
     fn tick(&mut self) -> Instant {
-        let now = Instant::now();
+        let now = self.counter.now();
         self.now = self.options.clock.as_ref().map_or_else(|| now - self.opened, |it| it.now());
         now
     }
@@ -159,18 +164,25 @@ impl DerefMut for Locked<'_> {
     }
 }
 
+impl Locked<'_> {
+    #[cold]
+    fn unlock_and_do_chores(&mut self) {
+        let chores = std::mem::take(&mut self.chores);
+        self.0 = None;
+        for chore in chores {
+            match chore {
+                Chore::Wake(waker) => waker.wake(),
+                Chore::Drop(litter) => drop(litter),
+            }
+        }
+    }
+}
+
 impl Drop for Locked<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !self.chores.is_empty() {
-            let chores = std::mem::take(&mut self.chores);
-            self.0 = None;
-            for chore in chores {
-                match chore {
-                    Chore::Wake(waker) => waker.wake(),
-                    Chore::Drop(litter) => drop(litter),
-                }
-            }
+            self.unlock_and_do_chores();
         }
     }
 }

@@ -13,6 +13,9 @@ const TICK: Duration = Duration::from_millis(1);
 /// The longest that the end of a command goes unseen.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
+/// The longest that maintenance goes without a look at the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
 /// A thread that only submits moves the machine on this often, which is before a queue of the default
 /// depth is full. On NVIDIA's driver a step costs as much as a launch or two.
 const STRIDE: u64 = 224;
@@ -219,7 +222,7 @@ impl Shared {
                 pause if is_keen => pause,
                 // A caller's clock can jump, so maintenance cannot be slept towards.
                 pause if core.is_idle() && pause > TICK => {
-                    self.options.maintenance_interval.clamp(TICK, Duration::from_secs(1))
+                    self.options.maintenance_interval.clamp(TICK, LONGEST_SLEEP)
                 }
                 pause => pause.max(TICK),
             };
@@ -236,9 +239,13 @@ impl Shared {
         }
     }
 
-    /// Sleeps, and goes on for a while if others move the machine on. Taking the lock would only hold them up.
+    /// Sleeps, and goes on until maintenance may be due if others move the machine on.
+    ///
+    /// Taking the lock would hold them up: a thread that submits has it nearly always, and would make
+    /// a system call at each release to wake this one.
     fn doze(&self, alarms: u64, pause: Duration) {
-        for _ in 0..if pause > TICK { 1 } else { LONGEST_PAUSE.as_millis() } {
+        let longest = self.options.maintenance_interval.clamp(LONGEST_PAUSE, LONGEST_SLEEP);
+        for _ in 0..if pause > TICK { 1 } else { longest.as_millis() } {
             let activity = self.activity.load(Ordering::Relaxed);
             self.bell.alarm.sleep(alarms, pause);
             if self.activity.load(Ordering::Relaxed) == activity

@@ -181,11 +181,12 @@ impl Recorder {
 
     #[inline]
     fn pack(&mut self, launch: &Dispatch, from: (u64, u32), times: &DeviceTimes) -> Option<()> {
-        let (label, size) = (launch.kernel.label, size_of_launch(launch));
+        let shape = (launch.kernel.label, from, launch.extent);
         let room = self.room.checked_sub(1)?;
-        let event = self.launches.find(&(label, from, size)).or_else(|| {
-            let event = placed(self.template(label, 0)?, from).with_detail(Detail::Launch(size));
-            self.launches.define((label, from, size), event.with_status(Status::new(State::Done)))
+        let event = self.launches.find(&shape).or_else(|| {
+            let detail = Detail::Launch(size_of_launch(launch));
+            let event = placed(self.template(shape.0, 0)?, from).with_detail(detail);
+            self.launches.define(shape, event.with_status(Status::new(State::Done)))
         });
         self.launches.push(event?, times, self.seen_ns).map(|()| self.room = room)
     }
@@ -337,7 +338,7 @@ impl Shared {
         recorder.add_counts();
         recorder.labels.iter_mut().for_each(|label| label.templates = [None; 2]);
         recorder.room = self.options.session_events;
-        let (last, launches) = (
+        let (last, mut launches) = (
             std::mem::replace(&mut recorder.session, next),
             std::mem::take(&mut recorder.launches),
         );
@@ -345,6 +346,7 @@ impl Shared {
         launches
             .unpack()
             .for_each(|(event, times, seen)| feed::add(&last, &sighted(event, Some(&times), seen)));
+        self.lock().recorder.launches.inherit(&mut launches);
         Ok(last)
     }
 }

@@ -240,7 +240,10 @@ impl Core {
                 stream_id,
                 payload: op.payload,
             });
+        } else {
+            self.spares.keep_outcome(op.outcome);
         }
+        self.spares.keep_job(op.job);
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Each stream's line of operations, and the limited number of queues that streams share out.
 
+use super::convoy::Column;
 use super::handle::Tracked;
 use super::hazard::Hazard;
 use super::op::Phase;
@@ -28,6 +29,7 @@ pub(super) struct StreamState {
     pub(super) running: VecDeque<usize>,
     /// Those in any phase.
     pub(super) unsettled: usize,
+    pub(super) column: Column,
     pub(super) hazard: Hazard,
     /// Its first since it was last finished.
     pub(super) failure: Option<Error>,
@@ -202,6 +204,7 @@ impl Shared {
                 held: VecDeque::new(),
                 running: VecDeque::new(),
                 unsettled: 0,
+                column: Column::new(),
                 hazard: Hazard::default(),
                 failure: None,
                 is_dropped: false,

@@ -151,3 +151,23 @@ pub(super) fn an_encoder_refuses_before_the_driver_sees(rig: &Rig) {
     rig.submit(encoder.end());
     assert_eq!(rig.read(&x), each(|i| 10 * i + 7));
 }
+
+/// A backend may leave out an argument that the kernel had at its last launch.
+pub(super) fn each_launch_of_a_kernel_has_its_own_arguments(rig: &Rig) {
+    let step = rig.device().limits.offset_alignment.max(4 * GROUP) / 4;
+    let buffers = [(); 2].map(|()| rig.buffer::<u32>(3 * step).unwrap());
+    let mut expected = [(); 2].map(|()| vec![0; 3 * step]);
+    buffers.iter().for_each(|it| _ = rig.submit(it.fill(0)));
+    // Each changes at most one thing, and most go back to what was there before.
+    let launches =
+        [(0, 0, 1), (0, 0, 1), (0, 0, 2), (1, 0, 2), (0, 0, 2), (0, 1, 2), (0, 2, 2), (0, 0, 2)];
+    for (buffer, third, digit) in launches {
+        let mut encoder = rig.encoder();
+        encoder.pipeline(&rig.kernels.push_digit).unwrap();
+        encoder.bind(0, buffers[buffer].in_out().at(third * step)).unwrap();
+        dispatch_over(encoder.constant::<u32>(1, digit).unwrap(), step);
+        rig.submit(encoder.end());
+        expected[buffer][third * step..][..step].iter_mut().for_each(|it| *it = 10 * *it + digit);
+    }
+    assert_eq!(buffers.each_ref().map(|it| rig.read(it)), expected);
+}

@@ -3,6 +3,7 @@
 //! Ends are found by asking, since an event callback nearly doubles the cost of a launch on NVIDIA's driver.
 #![allow(unsafe_code)]
 
+mod arguments;
 mod describe;
 mod fence;
 mod objects;
@@ -149,7 +150,7 @@ impl Device for Context {
                 }
             }
         };
-        Ok(Arc::new(Memory { handle: Handle::memory(memory?), layout: *layout }))
+        Ok(Arc::new(Memory::new(Handle::memory(memory?), *layout)))
     }
 
     fn compile(&self, source: &Source) -> Result<Compiled> {

@@ -1,9 +1,10 @@
 //! References to OpenCL's objects, and the classes of its errors.
 
-use crate::backend::Layout;
+use crate::backend::{self, Layout, Object, own};
 use crate::{DriverError, ErrorClass};
 use cl3::error_codes::*;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 type Release = unsafe fn(*mut c_void) -> Result<(), i32>;
 
@@ -53,6 +54,20 @@ impl Drop for Handle {
 pub(super) struct Memory {
     pub(super) handle: Handle,
     pub(super) layout: Layout,
+    /// No other memory of this process has had it, or will.
+    pub(super) serial: u64,
+}
+
+impl Memory {
+    pub(super) fn new(handle: Handle, layout: Layout) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Self { handle, layout, serial: SERIALS.fetch_add(1, Ordering::Relaxed) }
+    }
+}
+
+#[inline]
+pub(super) fn memory(object: &Object) -> backend::Result<&Memory> {
+    own(&**object)
 }
 
 /// NVIDIA's code for a kernel that read or wrote where it must not.

@@ -1,19 +1,22 @@
 //! Builds programs, and learns what their kernels take.
 
 use super::Context;
+use super::arguments::BoundKernel;
 use super::objects::{Handle, refused};
 use crate::backend::{Compiled, Object, Parameter, Result, Signature, own, permanent};
 use crate::{DriverError, Source};
 use cl3::kernel::*;
 use cl3::program::*;
+use spin::mutex::SpinMutex;
 use std::ffi::CString;
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 struct Program(Handle);
 
-/// Setting its arguments and enqueueing it must not be split by another thread.
-pub(super) struct Kernel(pub(super) Mutex<Handle>);
+/// Setting its arguments and enqueueing it must not be split by another thread. Commands are
+/// submitted under the engine's lock, so none ever waits for this one, which is the cheapest to take.
+pub(super) struct Kernel(pub(super) SpinMutex<BoundKernel>);
 
 fn terminated(text: &str, what: &str) -> Result<CString> {
     CString::new(text)
@@ -127,7 +130,7 @@ pub(super) fn pipeline(
         required_threadgroup: required.filter(|sizes| *sizes != [0; 3]),
         threadgroup_bytes: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.to_ulong() as usize,
     };
-    Ok((Arc::new(Kernel(Mutex::new(kernel))), signature))
+    Ok((Arc::new(Kernel(SpinMutex::new(BoundKernel::new(kernel, count as usize)))), signature))
 }
 
 #[cfg(test)]

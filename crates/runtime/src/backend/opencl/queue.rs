@@ -1,79 +1,34 @@
 //! Enqueues commands.
 
 use super::fence::{Enqueued, Kept};
-use super::objects::{Handle, Memory, refused};
+use super::objects::{Handle, memory, refused};
 use super::programs::Kernel;
 use super::staging::Staging;
-use crate::backend::{Bound, Command, Fence, Object, Queue, Result, Shape, own};
+use crate::backend::{Command, Fence, Queue, Result, Shape, own};
 use crate::host::Aligned;
-use crate::lock;
 use cl3::command_queue::*;
-use cl3::kernel::set_kernel_arg;
-use cl3::memory::{CL_BUFFER_CREATE_TYPE_REGION, cl_buffer_region, create_sub_buffer};
-use cl3::types::{CL_NON_BLOCKING, cl_event, cl_mem};
+use cl3::types::{CL_NON_BLOCKING, cl_event};
 use smallvec::SmallVec;
+use std::any::Any;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
+
+/// Fences end in bursts, which are more than the allocator keeps at hand.
+const MOST_SPARE_FENCES: usize = 256;
 
 pub(super) struct CommandQueue {
     queue: Handle,
     staging: Arc<Staging>,
     faults_end_context: bool,
-}
-
-#[inline]
-fn memory(object: &Object) -> Result<&Memory> {
-    own(&**object)
-}
-
-/// The rest of a buffer from `offset` on. OpenCL has no other way to pass one.
-fn rest_of(buffer: &Memory, offset: usize, kept: &mut Kept) -> Result<cl_mem> {
-    let region = cl_buffer_region { origin: offset, size: buffer.layout.bytes - offset };
-    // SAFETY: the buffer is live, and the region is what this type of sub-buffer takes.
-    let rest = unsafe {
-        create_sub_buffer(
-            buffer.handle.raw(),
-            0,
-            CL_BUFFER_CREATE_TYPE_REGION,
-            (&raw const region).cast(),
-        )
-    };
-    let rest = rest.map_err(refused("clCreateSubBuffer"))?;
-    match kept {
-        Kept::SubBuffers(all) => all.push(Handle::memory(rest)),
-        other => *other = Kept::SubBuffers(vec![Handle::memory(rest)]),
-    }
-    Ok(rest)
-}
-
-#[inline]
-fn set_arguments(kernel: &Handle, arguments: &[Bound<'_>], kept: &mut Kept) -> Result<()> {
-    for (index, argument) in (0..).zip(arguments) {
-        let handle: cl_mem;
-        let (size, value): (_, *const c_void) = match *argument {
-            Bound::Memory { object, offset, .. } => {
-                handle = if offset == 0 {
-                    memory(object)?.handle.raw()
-                } else {
-                    rest_of(memory(object)?, offset, kept)?
-                };
-                (size_of::<cl_mem>(), (&raw const handle).cast())
-            }
-            Bound::Constant(bytes) => (bytes.len(), bytes.as_ptr().cast()),
-            Bound::Threadgroup(bytes) => (bytes, ptr::null()),
-            Bound::Unset => continue,
-        };
-        // SAFETY: `value` has `size` bytes, and the encoder has checked that it is of the parameter's sort.
-        unsafe { set_kernel_arg(kernel.raw(), index, size, value) }
-            .map_err(refused("clSetKernelArg"))?;
-    }
-    Ok(())
+    #[allow(clippy::vec_box, reason = "the boxes are what is kept")]
+    spare_fences: Vec<Box<MaybeUninit<Enqueued>>>,
 }
 
 impl CommandQueue {
     pub(super) fn new(queue: Handle, staging: Arc<Staging>, faults_end_context: bool) -> Self {
-        Self { queue, staging, faults_end_context }
+        Self { queue, staging, faults_end_context, spare_fences: Vec::new() }
     }
 
     /// # Safety
@@ -94,12 +49,12 @@ impl CommandQueue {
         unsafe {
             match *command {
                 Command::Dispatch { pipeline, arguments, extent } => {
-                    let kernel = lock(&own::<Kernel>(&**pipeline)?.0);
-                    set_arguments(&kernel, arguments, kept)?;
+                    let mut kernel = own::<Kernel>(&**pipeline)?.0.lock();
+                    kernel.set_all(arguments, kept)?;
                     let (global, local) = (extent.threads(), extent.threadgroup);
                     enqueue_nd_range_kernel(
                         queue,
-                        kernel.raw(),
+                        kernel.handle.raw(),
                         3,
                         ptr::null(),
                         global.as_ptr(),
@@ -107,6 +62,7 @@ impl CommandQueue {
                         count,
                         after,
                     )
+                    .inspect_err(|_| kernel.forget())
                     .map_err(refused("clEnqueueNDRangeKernel"))
                 }
                 Command::Upload { to, offset, data } => {
@@ -235,7 +191,22 @@ impl Queue for CommandQueue {
         let mut kept = Kept::Nothing;
         // SAFETY: the fences keep their events alive, and the new one holds `kept`.
         let event = Handle::event(unsafe { self.enqueue(command, &events, &mut kept) }?);
-        Ok(Box::new(Enqueued::new(event, kept, self.faults_end_context)))
+        let room = self.spare_fences.pop().unwrap_or_else(Box::new_uninit);
+        let fence = Box::write(room, Enqueued::new(event, kept, self.faults_end_context));
+        Ok(fence)
+    }
+
+    fn recycle(&mut self, fence: Box<dyn Fence>) {
+        if self.spare_fences.len() < MOST_SPARE_FENCES
+            && let Ok(fence) = (fence as Box<dyn Any>).downcast::<Enqueued>()
+        {
+            // SAFETY: `MaybeUninit` has the layout of what it holds, which is live until it is dropped here.
+            self.spare_fences.push(unsafe {
+                let mut room = Box::from_raw(Box::into_raw(fence).cast::<MaybeUninit<Enqueued>>());
+                room.assume_init_drop();
+                room
+            });
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
