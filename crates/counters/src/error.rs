@@ -24,6 +24,8 @@ pub enum Unavailable {
          KERNELSCOPE_CUPTI to the library's path"
     )]
     NoCupti(&'static str),
+    #[error("NVIDIA's driver is for CUDA {0}, and sampling needs 12.6 or later; update the driver")]
+    OldDriver(u32),
     #[error("KERNELSCOPE_CUPTI does not name CUPTI 12.6 or later ({0}); correct or unset it")]
     BadCupti(String),
     #[error(

@@ -36,6 +36,40 @@ fn repeat<E>(
     step(true)
 }
 
+/// Reads the sensors until the sender of `stop` is dropped. A call of NVML's can hang, so they are
+/// made on a thread that can be left behind.
+fn watch_sensors(
+    gpu: Gpu,
+    clock: Clock,
+    sink: impl Fn(Measurement) + Clone + Send + 'static,
+    stop: &Receiver<()>,
+) {
+    let ((end, ended), (done, is_done)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
+    let complain = sink.clone();
+    let read = move || {
+        let _done = done;
+        match Sensors::open(&gpu) {
+            Err(why) => sink(Measurement::Missing(why)),
+            Ok(mut sensors) => {
+                let Ok(()) = repeat(sensors::INTERVAL, &ended, |is_last| {
+                    sensors.advance(is_last, &clock, &sink);
+                    Ok::<_, std::convert::Infallible>(())
+                });
+            }
+        }
+    };
+    drop(thread::Builder::new().name("kscope-sensors".into()).spawn(read));
+    _ = stop.recv();
+    drop(end);
+    if is_done.recv_timeout(sensors::PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        complain(Measurement::Missing(
+            "Some readings of power, clocks and temperature are missing, because NVML stopped \
+             answering. Check that nvidia-smi works."
+                .into(),
+        ));
+    }
+}
+
 /// Samples a GPU until it is dropped. Dropping it delivers the last samples, and frees the hardware.
 #[derive(Debug)]
 pub struct Sampler {
@@ -59,15 +93,7 @@ impl Sampler {
 
         // Each has a thread, since NVML can take longer to answer than the counters can wait.
         let (gpu, clock, sink) = shared();
-        this.spawn(move |stop| match Sensors::open(&gpu) {
-            Err(why) => sink(Measurement::Missing(why)),
-            Ok(mut sensors) => {
-                let Ok(()) = repeat(sensors::INTERVAL, stop, |is_last| {
-                    sensors.advance(is_last, &clock, &sink);
-                    Ok::<_, std::convert::Infallible>(())
-                });
-            }
-        });
+        this.spawn(move |stop| watch_sensors(gpu, clock, sink, stop));
         let (gpu, clock, sink) = shared();
         this.spawn(move |stop| {
             let started = Stream::start(&gpu, interval, &clock);

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// The driver renews most readings this often.
 pub(crate) const INTERVAL: Duration = Duration::from_millis(100);
+/// The longest that the last reading may take.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
 /// Readings in one table.
 const TOGETHER: usize = 5;
 
@@ -36,6 +38,7 @@ pub(crate) struct Sensors {
     nvml: Nvml,
     uuid: String,
     table: Samples,
+    has_answered: bool,
 }
 
 impl Sensors {
@@ -54,7 +57,8 @@ impl Sensors {
                  driver's libnvidia-ml.so.1, and check that nvidia-smi works."
             )
         })?;
-        Ok(Self { nvml, uuid, table: Samples::new(&hex, INTERVAL.as_nanos() as u64, &[]) })
+        let table = Samples::new(&hex, INTERVAL.as_nanos() as u64, &[]);
+        Ok(Self { nvml, uuid, table, has_answered: false })
     }
 
     /// Takes one reading of each sensor that answers. `sink` gets them a few at a time, and all with `is_last`.
@@ -67,10 +71,18 @@ impl Sensors {
             self.table = Samples::new(&self.table.device, self.table.interval_ns, &names);
         }
         if !names.is_empty() {
+            self.has_answered = true;
             self.table.push(Sample { from_ns: now_ns, to_ns: now_ns, values: &values });
         }
         if is_last || self.table.rows().len() >= TOGETHER {
             self.flush(sink);
+        }
+        if is_last && !self.has_answered {
+            sink(Measurement::Missing(
+                "Power, clocks and temperature were not read, because NVML gives none for this GPU. \
+                 Check that nvidia-smi shows them."
+                    .into(),
+            ));
         }
     }
 

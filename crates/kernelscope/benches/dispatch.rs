@@ -2,6 +2,9 @@
 //!
 //! Both set three arguments and launch, wait after every 1,000, and read each launch's queued, start
 //! and end times. It runs on the null driver, or with `--gpu` on the machine's own.
+//!
+//! Each round gives each contender a process of its own. With two contexts in one, NVIDIA's driver favours
+//! the later by 3%.
 #![allow(unsafe_code)]
 
 use kernelscope::opencl::opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -20,7 +23,11 @@ const SOURCE: &str = "kernel void tick(global const float *x, global float *y, f
 }";
 const BATCH: usize = 1000;
 const THREADS: [usize; 3] = [64, 1, 1];
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 11;
+/// Stretches that one process times, after one to warm up.
+const STRETCHES: usize = 5;
+/// Tells a process how many streams of the runtime to use, or 0 for plain `opencl3`.
+const CONTENDER: &str = "DISPATCH_STREAMS";
 
 /// A function that runs one batch.
 fn plain() -> Result<impl FnMut() -> Result<()>> {
@@ -87,37 +94,53 @@ fn ns_each(batches: usize, batch: &mut impl FnMut() -> Result<()>) -> Result<f64
     Ok(began.elapsed().as_nanos() as f64 / (batches * BATCH) as f64)
 }
 
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// One contender's nanoseconds for a dispatch.
+fn contend(streams: usize, batches: usize) -> Result<f64> {
+    let stretches: Result<Vec<f64>> = if streams == 0 {
+        let mut batch = plain()?;
+        (0..=STRETCHES).map(|_| ns_each(batches, &mut batch)).collect()
+    } else {
+        let runtime = Runtime::new()?;
+        let mut batch = with_runtime(&runtime, streams)?;
+        let stretch = |_| {
+            let (ns, profile) = (ns_each(batches, &mut batch)?, runtime.take_profile()?);
+            let timed = profile.statistics().kind(kernelscope::Kind::Kernel).map(|it| it.timed);
+            assert_eq!(timed, Some((batches * BATCH) as u64));
+            Ok(ns)
+        };
+        (0..=STRETCHES).map(stretch).collect()
+    };
+    Ok(median(stretches?.split_off(1)))
+}
+
 fn main() -> Result<()> {
     let on_gpu = env::args().any(|it| it == "--gpu");
-    if !on_gpu && env::var_os("NULLCL_ARGUMENTS").is_none() {
-        let mut again = process::Command::new(env::current_exe()?);
-        Driver::Null.select(again.env("NULLCL_ARGUMENTS", "3"));
-        process::exit(again.status()?.code().unwrap_or(1));
+    let batches = if on_gpu { 5 } else { 100 };
+    if let Ok(streams) = env::var(CONTENDER) {
+        println!("{}", contend(streams.parse()?, batches)?);
+        return Ok(());
     }
-    let (runtime, batches) = (Runtime::new()?, if on_gpu { 8 } else { 100 });
-    println!(
-        "{}, medians of {ROUNDS} rounds of {} dispatches",
-        runtime.device().name,
-        batches * BATCH
-    );
-    for (streams, label) in [(1, "one stream"), (2, "two streams")] {
-        let (mut plain, mut ours, mut rounds) =
-            (plain()?, with_runtime(&runtime, streams)?, Vec::new());
-        for _ in 0..=ROUNDS {
-            let (plain, ours) = (ns_each(batches, &mut plain)?, ns_each(batches, &mut ours)?);
-            let timed = runtime
-                .take_profile()?
-                .statistics()
-                .kind(kernelscope::Kind::Kernel)
-                .map(|it| it.timed);
-            assert_eq!(timed, Some((batches * BATCH) as u64));
-            rounds.push([plain, ours, ours - plain, ours / plain]);
+    let run = |streams: usize| -> Result<f64> {
+        let mut child = process::Command::new(env::current_exe()?);
+        child.args(env::args().skip(1)).env(CONTENDER, streams.to_string());
+        if !on_gpu {
+            Driver::Null.select(child.env("NULLCL_ARGUMENTS", "3"));
         }
-        // The first round warms up.
-        let [plain, ours, more, ratio] = [0, 1, 2, 3].map(|column| {
-            rounds[1..].sort_by(|a, b| a[column].total_cmp(&b[column]));
-            rounds[1 + ROUNDS / 2][column]
-        });
+        let output = child.stderr(process::Stdio::inherit()).output()?;
+        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+    };
+    let rounds = (0..ROUNDS).map(|_| Ok([run(0)?, run(1)?, run(2)?]));
+    let rounds = rounds.collect::<Result<Vec<_>>>()?;
+    println!("medians of {ROUNDS} rounds of {} dispatches", STRETCHES * batches * BATCH);
+    for (at, label) in [(1, "one stream"), (2, "two streams")] {
+        let figures = |it: &[f64; 3]| [it[0], it[at], it[at] - it[0], it[at] / it[0]];
+        let [plain, ours, more, ratio] = [0, 1, 2, 3]
+            .map(|column| median(rounds.iter().map(|it| figures(it)[column]).collect()));
         println!(
             "opencl3 {plain:.0} ns, {label} {ours:.0} ns: {more:.0} ns more, {ratio:.3} times"
         );

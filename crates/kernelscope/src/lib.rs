@@ -33,6 +33,7 @@
 //! | time a compilation or an allocation | [`Session::scope`], [`Session::record`] |
 //! | name a stretch of the program, to report on it alone | [`Session::range`], [`Range`] |
 //! | record measurements of your own | [`Session::record_event`], [`Session::record_memory`] |
+//! | get each kernel's hardware counters | `opencl::sample_counters`, [`KernelCounters`] |
 //! | read the results | [`Profile::statistics`], [`Profile::events`], [`Profile::memory_operations`] |
 //! | write or read files | [`Profile::export`], [`Profile::open`], [`Profile::open_json`] |
 //! | manage many sessions | [`Profiler`] |
@@ -44,8 +45,9 @@
 //! # Features
 //!
 //! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver. `metal`
-//! does the same for Metal, on macOS alone. `runtime` adds the `runtime` module. All are on by default,
-//! and compile no C.
+//! does the same for Metal, on macOS alone. `runtime` adds the `runtime` module. Those are on by default.
+//! `counters` lets `opencl::sample_counters` and `opencl::hardware_counters` sample an NVIDIA GPU. None
+//! compiles any C.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "runtime")]
@@ -59,8 +61,9 @@ pub use kernelscope_profiler::metal;
 pub use kernelscope_profiler::opencl;
 #[doc(inline)]
 pub use kernelscope_profiler::{
-    AccessPattern, Call, DeviceUse, DeviceWork, Durations, Error, Events, Export, Format, Kind,
-    MemoryAccess, MemoryOperation, Metadata, MetricsRegistry, MetricsSnapshot, Operation,
-    OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler, ProfilerStatistics, Profiling,
-    Range, Result, Scope, Segment, Session, SessionId, Statistics, Summary, Value, Warning,
+    AccessPattern, Bound, Call, DeviceUse, DeviceWork, Durations, Error, Events, Export, Format,
+    KernelCounters, Kind, MemoryAccess, MemoryOperation, Metadata, MetricsRegistry,
+    MetricsSnapshot, Operation, OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler,
+    ProfilerStatistics, Profiling, Range, Result, Scope, Segment, Session, SessionId, Statistics,
+    Summary, Value, Warning,
 };

@@ -4,6 +4,7 @@
 // Without a GPU API nothing makes device work, and the code that follows it goes unused.
 #![cfg_attr(not(feature = "opencl"), allow(dead_code))]
 
+mod counters;
 mod error;
 mod event;
 mod kinds;
@@ -26,6 +27,7 @@ mod range;
 mod session;
 mod striped;
 
+pub use counters::{Bound, KernelCounters};
 pub use error::{Error, Result};
 pub use event::{Call, ProfiledEvent};
 pub use kinds::{AccessPattern, Kind, Outcome, Segment};

@@ -1,4 +1,4 @@
-//! The profile of one transfer, allocation or release.
+//! The profile of one transfer, allocation or release, or of a kernel that has hardware counters.
 
 use crate::{AccessPattern, Kind, ProfiledEvent, Segment};
 use kernelscope_analysis::timeline::Access;
@@ -13,10 +13,11 @@ pub struct MemoryAccess {
     /// The memory operations that were outstanding on its queue when it was enqueued.
     pub queue_depth: Option<u64>,
     /// For a transfer, what its geometry and the offsets of the buffer's earlier transfers show.
+    /// A kernel's launch has this and the next two from the counters of all launches of its variant.
     pub pattern: Option<AccessPattern>,
     /// Ideal memory transactions over actual ones, from 0 to 1. It needs hardware counters.
     pub coalescing_efficiency: Option<f64>,
-    /// From 0 to 1. It needs hardware counters.
+    /// The L2 cache's, from 0 to 1. It needs hardware counters.
     pub cache_hit_rate: Option<f64>,
 }
 

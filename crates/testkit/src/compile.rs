@@ -15,6 +15,11 @@ pub fn program(name: &str) -> PathBuf {
     compile(name, name, &["-pthread", "-Wl,--as-needed", "-lOpenCL", "-ldl"])
 }
 
+/// The executable built from `workloads/NAME.cu`, for this machine's GPU.
+pub fn cuda_program(name: &str) -> PathBuf {
+    build(Command::new("nvcc"), &format!("{name}.cu"), &format!("{name}-cuda"), &["-arch=native"])
+}
+
 /// A layer for `OPENCL_LAYERS` that prints the calls it sees.
 pub fn layer() -> PathBuf {
     library("layer", "layer", &[])
@@ -25,19 +30,35 @@ pub(crate) fn library(source: &str, name: &str, defines: &[&str]) -> PathBuf {
 }
 
 fn compile(source: &str, output: &str, flags: &[&str]) -> PathBuf {
+    build(cc(), &format!("{source}.c"), output, flags)
+}
+
+fn build(compiler: Command, source: &str, output: &str, flags: &[&str]) -> PathBuf {
     cached(output, flags, |path| {
         let folder = path.parent().expect("cached files have a folder");
         for (name, text) in SOURCES {
             fs::write(folder.join(name), text)?;
         }
-        let mut cc = Command::new(env::var_os("CC").unwrap_or_else(|| "cc".into()));
-        cc.args(["-O2", "-o"]).arg(path).arg(folder.join(format!("{source}.c")));
-        let result = cc.args(toolkit_flags()).args(flags).output()?;
-        if result.status.success() {
-            return Ok(());
-        }
-        Err(io::Error::other(String::from_utf8_lossy(&result.stderr)))
+        run(compiler, &folder.join(source), path, flags)
     })
+}
+
+pub(crate) fn cc() -> Command {
+    Command::new(env::var_os("CC").unwrap_or_else(|| "cc".into()))
+}
+
+pub(crate) fn run(
+    mut compiler: Command,
+    source: &Path,
+    output: &Path,
+    flags: &[&str],
+) -> io::Result<()> {
+    compiler.args(["-O2", "-o"]).arg(output).arg(source);
+    let result = compiler.args(flags).args(toolkit_flags()).output()?;
+    if result.status.success() {
+        return Ok(());
+    }
+    Err(io::Error::other(String::from_utf8_lossy(&result.stderr)))
 }
 
 /// A GPU machine may have no OpenCL headers or link library but the CUDA toolkit's.

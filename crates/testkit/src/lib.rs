@@ -23,9 +23,11 @@ mod loader;
 #[cfg(metal_stand_in)]
 pub mod metal;
 mod sources;
+mod stand_in;
 
-pub use compile::{layer, program};
+pub use compile::{cuda_program, layer, program};
 pub use driver::Driver;
 pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
+pub use stand_in::StandIn;

@@ -13,6 +13,8 @@
 // NULLCL_FLUSH_NS in clFlush, and NULLCL_ALLOCATE_NS in making a buffer. With NULLCL_STEP_NS, a kernel takes that
 // much more for each unit of the cl_uint in its second argument.
 // Every kernel has NULLCL_ARGUMENTS parameters (1 by default), of no known type.
+// With NULLCL_UUID=N, byte i of the device's UUID is 16 i + N. Each kernel's start and end, on CLOCK_MONOTONIC, are
+// appended to the file NULLCL_KERNEL_LOG as two cl_ulongs before it runs.
 // NULLCL_FAULT names one of `enum fault`. With NULLCL_ICD2=1 it lets the loader manage dispatch (cl_khr_icd 2.0), and
 // with NULLCL_ICD2=2 it insists, by leaving its own table empty. Two macros build other kinds of driver:
 //
@@ -21,6 +23,7 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_icd.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -85,6 +88,8 @@ static cl_icd_dispatch *table;
 static object platform, device, *context;
 static cl_ulong kernel_ns, item_ns, event_ns, finish_seconds, kernel_arguments, epoch;
 static cl_ulong launch_ns, compile_ns, copy_ns, wait_ns, flush_ns, build_ns, allocate_ns, step_ns;
+static cl_ulong uuid;
+static int kernel_log = -1;
 static enum fault fault;
 static atomic_ulong commands;
 
@@ -165,12 +170,17 @@ static cl_int platform_info(object *, QUERY) {
 
 static cl_int device_info(object *, QUERY) {
     if (fault == HUGE_NAME && what == CL_DEVICE_NAME) return reply("", SIZE_MAX, 0, NULL, needed);
+    if (uuid && what == CL_DEVICE_UUID_KHR) {
+        cl_uchar bytes[CL_UUID_SIZE_KHR];
+        for (size_t at = 0; at < sizeof bytes; at++) bytes[at] = 16 * at + uuid;
+        return reply(bytes, sizeof bytes, room, to, needed);
+    }
     switch (what) {
     case CL_DEVICE_NAME:
     case CL_DEVICE_VENDOR:
     case CL_DRIVER_VERSION: TEXT("null");
     case CL_DEVICE_VERSION: TEXT(VERSION);
-    case CL_DEVICE_EXTENSIONS: TEXT("");
+    case CL_DEVICE_EXTENSIONS: TEXT(uuid ? "cl_khr_device_uuid" : "");
     case CL_DEVICE_PLATFORM: VALUE(void *, &platform);
     case CL_DEVICE_PARENT_DEVICE: VALUE(void *, NULL);
     case CL_DEVICE_TYPE: VALUE(cl_device_type, CL_DEVICE_TYPE_GPU);
@@ -274,6 +284,10 @@ static cl_int event_callback(cl_event event, cl_int, void (*call)(cl_event, cl_i
 
 static cl_int run(object *queue, cl_command_type command, cl_ulong took, object **event) {
     cl_ulong number = commands++, began = now_ns();
+    if (kernel_log >= 0 && command == CL_COMMAND_NDRANGE_KERNEL) {
+        cl_ulong span[] = {began, began + took};
+        if (write(kernel_log, span, sizeof span) != sizeof span) abort();
+    }
     while (now_ns() - began < took) {}
     if (!event) return CL_SUCCESS;
     while (event_ns && now_ns() - began < took + event_ns) {}
@@ -463,6 +477,9 @@ __attribute__((constructor)) static void start(void) {
     allocate_ns = setting("NULLCL_ALLOCATE_NS", 0);
     step_ns = setting("NULLCL_STEP_NS", 0);
     finish_seconds = setting("NULLCL_FINISH_SECONDS", 0);
+    uuid = setting("NULLCL_UUID", 0);
+    const char *log = getenv("NULLCL_KERNEL_LOG");
+    if (log) kernel_log = open(log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     kernel_arguments = setting("NULLCL_ARGUMENTS", 1);
     fault = chosen_fault();
     epoch = now_ns();

@@ -70,7 +70,7 @@ fn describe(device: metal::Device) -> Device {
         recording: Ability::unless(Some(
             "`run` does not record Metal; hand the command buffers to the kernelscope library",
         )),
-        timing: Ability::unless(None),
+        timing: Ability::unless(None::<&str>),
         counters: Ability::unless(Some(
             "kernelscope reads no Metal counter but the timestamp; use Xcode's Metal debugger",
         )),

@@ -43,12 +43,12 @@ struct Device {
 struct Ability {
     available: bool,
     /// Why not, and what to do.
-    remedy: Option<&'static str>,
+    remedy: Option<String>,
 }
 
 impl Ability {
-    fn unless(remedy: Option<&'static str>) -> Self {
-        Self { available: remedy.is_none(), remedy }
+    fn unless(remedy: Option<impl ToString>) -> Self {
+        Self { available: remedy.is_none(), remedy: remedy.map(|it| it.to_string()) }
     }
 }
 
@@ -97,6 +97,7 @@ fn write_table(out: &mut dyn Write, list: &List) -> io::Result<()> {
         for (what, ability, how) in abilities.into_iter().flatten() {
             let answer = ability
                 .remedy
+                .as_ref()
                 .map_or_else(|| format!("yes{how}"), |remedy| format!("no: {remedy}"));
             labelled(out, Style::new(), "", &format!("{what:20}{answer}"))?;
         }

@@ -1,6 +1,7 @@
 //! What can be measured on an OpenCL device.
 
 use super::{Ability, Device};
+use kernelscope_counters::{Gpu, Sampler};
 use kernelscope_driver::opencl::{self, Loader};
 
 fn why_no_recording(loader: Option<&Loader>) -> Option<&'static str> {
@@ -25,6 +26,8 @@ pub(super) fn describe(device: opencl::Device, loader: Option<&Loader>) -> Devic
         timer_resolution_ns,
         ..
     } = device;
+    let gpu = Gpu::find(device.identity.as_deref().unwrap_or_default());
+    let counters = gpu.and_then(|gpu| Sampler::check(&gpu));
     let no_timing =
         "the driver cannot profile queues, so commands are only counted; try a newer driver";
     Device {
@@ -39,9 +42,7 @@ pub(super) fn describe(device: opencl::Device, loader: Option<&Loader>) -> Devic
         timer_resolution_ns,
         recording: Ability::unless(why_no_recording(loader)),
         timing: Ability::unless((!device.has_profiling).then_some(no_timing)),
-        counters: Ability::unless(Some(
-            "kernelscope has no counter provider for this device; use its vendor's tool",
-        )),
+        counters: Ability::unless(counters.err()),
         metal: None,
     }
 }

@@ -35,8 +35,8 @@ pub(super) struct Counters {
 
 pub(super) fn give_up(collector: &mut Collector, what: &str) {
     let message = format!(
-        "Hardware counters are missing, because the process that samples them {what}. Check that \
-         nvidia-smi works, and that CUPTI matches the driver."
+        "Some or all hardware counters are missing, because the process that samples them {what}. Check \
+         that nvidia-smi works, and that CUPTI matches the driver."
     );
     collector.add_measurements(&mut Measurement::Missing(message).chunk());
 }
@@ -102,10 +102,24 @@ impl Drop for Counters {
     }
 }
 
+/// The lines that the launcher sends. Once it has gone, nobody else would end a sampler that hangs.
+fn listen(line: UnixStream) -> io::Result<mpsc::Receiver<String>> {
+    let (tell, told) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        io::BufReader::new(line).lines().map_while(Result::ok).for_each(|it| drop(tell.send(it)));
+        drop(tell);
+        // A launcher that is still there acts first, and so knows a hang from a crash.
+        std::thread::sleep(PATIENCE + Duration::from_secs(1));
+        super::system::send(std::process::id(), libc::SIGKILL);
+    })?;
+    Ok(told)
+}
+
 /// The sampler's own work, which ends when the launcher says so or is gone.
 pub(crate) fn serve(interval: Duration) -> io::Result<()> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     super::system::close_inherited_files();
+    let devices = listen(line.try_clone()?)?;
     let (out, (open_gate, gate)) = (Arc::new(Mutex::new(line.try_clone()?)), mpsc::channel::<()>());
     let gate = Arc::new(Mutex::new(gate));
     let sink = move |measurement: Measurement| {
@@ -124,7 +138,7 @@ pub(crate) fn serve(interval: Duration) -> io::Result<()> {
     }
     drop((&line).write_all(&[MARK]));
     drop(open_gate);
-    for device in io::BufReader::new(&line).lines().map_while(Result::ok) {
+    for device in devices {
         let (identity, name) = device.split_once('\t').unwrap_or_default();
         if let Err(why) = Gpu::find(identity).and_then(&mut sample) {
             sink(Measurement::Missing(format!("No hardware counters for {name}: {why}.")));

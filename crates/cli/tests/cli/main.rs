@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod counters;
 mod coverage;
 mod crashes;
 mod damage;
@@ -26,6 +27,7 @@ mod processes;
 mod ranges;
 mod refusals;
 mod reuse;
+mod samplers;
 mod sampling;
 mod signals;
 mod size_limit;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::support::{Report, Scene, number};
 
-fn stored(name: &str) -> String {
+pub(crate) fn stored(name: &str) -> String {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(name).to_str().unwrap().into()
 }
 

@@ -56,6 +56,7 @@ pub(super) fn cupti(cuda_major: u32) -> Result<Cupti, Unavailable> {
         Some(path) => {
             Cupti::load(Path::new(&path)).map_err(|why| Unavailable::BadCupti(why.to_string()))
         }
+        None if cuda_major < OLDEST_MAJOR => Err(Unavailable::OldDriver(cuda_major)),
         None => search(cuda_major).ok_or(Unavailable::NoCupti(package)),
     };
     FOUND.get_or_init(find).clone()

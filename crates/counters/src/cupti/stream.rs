@@ -7,11 +7,33 @@ use super::plan::{Pass, WISHES, Wish, plan};
 use super::table::Table;
 use crate::{Clock, Gpu, INTERVALS, Unavailable};
 use kernelscope_trace::Measurement;
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 /// How long a pass lasts, where there are several. Changing over leaves about 0.3 s unsampled.
 const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// A GPU's place among those that this process samples. CUPTI gives a second sampler in one process
+/// an error that says nothing.
+#[derive(Debug)]
+struct Claim(u128);
+
+static CLAIMED: Mutex<BTreeSet<u128>> = Mutex::new(BTreeSet::new());
+
+impl Claim {
+    fn of(gpu: &Gpu) -> Result<Self, Unavailable> {
+        let is_free = CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).insert(gpu.uuid);
+        is_free.then(|| Self(gpu.uuid)).ok_or(Unavailable::InUse)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.0);
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Stream {
@@ -24,6 +46,8 @@ pub(crate) struct Stream {
     turns: usize,
     has_fallen_behind: bool,
     current: Option<(Hardware, Table, Instant)>,
+    /// Last, so that it outlasts the hardware.
+    _claim: Claim,
 }
 
 impl Stream {
@@ -37,6 +61,7 @@ impl Stream {
         interval: Duration,
         clock: &Clock,
     ) -> Result<Self, Unavailable> {
+        let _claim = Claim::of(gpu)?;
         let chip = Chip::of(find::cupti(gpu.cuda_major)?, gpu.index)?;
         let passes = plan(&chip, wishes)?;
         // The closest of a few readings, as the thread can be held up between the clocks.
@@ -56,6 +81,7 @@ impl Stream {
             turns,
             has_fallen_behind,
             current,
+            _claim,
         };
         this.next_turn().map(|()| this)
     }
@@ -114,7 +140,19 @@ mod tests {
     use super::super::plan::Unit;
     use super::*;
     use kernelscope_trace::Counter;
-    use std::sync::{Arc, Mutex};
+    use std::sync::Arc;
+
+    #[test]
+    fn a_gpu_has_one_sampler_in_a_process() {
+        let [first, second] = [1, 2].map(|uuid| Gpu { index: 0, uuid, cuda_major: 13 });
+        let claim = Claim::of(&first).unwrap();
+        for _ in 0..2 {
+            assert_eq!(Claim::of(&first).unwrap_err(), Unavailable::InUse);
+        }
+        Claim::of(&second).unwrap();
+        drop(claim);
+        Claim::of(&first).unwrap();
+    }
 
     #[test]
     #[ignore = "needs an NVIDIA GPU"]

@@ -11,6 +11,7 @@ pub(super) struct Table {
     /// What to add to CUPTI's times.
     shift: u64,
     last_ns: u64,
+    is_first: bool,
     /// The idle samples since the last busy one, as one: from, to and values.
     idle: Option<(u64, u64, Vec<u64>)>,
 }
@@ -19,7 +20,7 @@ impl Table {
     pub(super) fn new(device: &str, interval_ns: u64, pass: &Pass, shift: u64) -> Self {
         let names: Vec<_> = pass.0.iter().map(|column| column.counter.name()).collect();
         let samples = Samples::new(device, interval_ns, &names);
-        Self { pass: pass.clone(), samples, shift, last_ns: 0, idle: None }
+        Self { pass: pass.clone(), samples, shift, last_ns: 0, is_first: true, idle: None }
     }
 
     fn values(&self, raw: &Raw) -> Option<Vec<u64>> {
@@ -35,6 +36,9 @@ impl Table {
 
     /// Adds a sample, unless it is garbage. The first one is, as it covers the setting up.
     pub(super) fn add(&mut self, raw: &Raw) {
+        if std::mem::take(&mut self.is_first) {
+            return;
+        }
         let lengths = 1..=4 * self.samples.interval_ns;
         let is_sound = lengths.contains(&raw.to_ns.wrapping_sub(raw.from_ns));
         // CUPTI rounds each time by itself.

@@ -1,5 +1,6 @@
 //! Lists the OpenCL devices.
 
+use super::handles::Root;
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::device::*;
 use cl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, error_text};
@@ -40,11 +41,14 @@ pub struct Device {
     pub timer_resolution_ns: Option<u64>,
     /// Whether its queues can be profiled. OpenCL requires it, so silence counts as yes.
     pub has_profiling: bool,
+    /// What tells it from others of its model. Only [`devices`] fills it in.
+    pub identity: Option<String>,
 }
 
 /// Every device of every platform. The list is never empty.
 pub fn devices() -> Result<Vec<Device>, Unavailable> {
-    Ok(all()?.into_iter().map(|(_, device)| device).collect())
+    let identified = |(id, device)| Device { identity: Root::of(id).identity(), ..device };
+    Ok(all()?.into_iter().map(identified).collect())
 }
 
 /// The first GPU, or else the first device of any sort.
@@ -98,5 +102,6 @@ pub(super) fn describe(id: cl_device_id, platform: Option<String>) -> Device {
         timer_resolution_ns: number(CL_DEVICE_PROFILING_TIMER_RESOLUTION),
         has_profiling: number(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)
             .is_none_or(|bits| bits & CL_QUEUE_PROFILING_ENABLE != 0),
+        identity: None,
     }
 }

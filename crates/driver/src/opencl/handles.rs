@@ -217,7 +217,7 @@ pub struct Root(usize);
 
 impl Root {
     /// The device that a sub-device is part of.
-    fn of(mut device: *mut c_void) -> Self {
+    pub fn of(mut device: *mut c_void) -> Self {
         let parent = |device| pointer(get_device_data(device, CL_DEVICE_PARENT_DEVICE));
         while let Some(parent) = parent(device).filter(|&parent| parent != device) {
             device = parent;

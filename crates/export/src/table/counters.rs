@@ -4,7 +4,7 @@ use super::operations::fitted_name;
 use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
 use crate::text::wrapped;
 use kernelscope_analysis::report::{Counters, Operation, Sensors};
-use kernelscope_analysis::units::{bytes, duration, magnitude, percent, significant};
+use kernelscope_analysis::units::{bytes, counted, duration, magnitude, percent, significant};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -21,13 +21,21 @@ const HEADINGS: [&str; 9] = [
     "bound by",
 ];
 
+/// The lines of rows and remarks that the summary has room for.
+const BRIEF_LINES: usize = 8;
+
+/// A rate that no memory has is cut short, to keep the table's width.
+fn rate(gb_per_s: f64) -> String {
+    if gb_per_s < 1e6 { significant(gb_per_s) } else { format!("{gb_per_s:.0e}") }
+}
+
 fn cells(it: &Counters) -> [String; 9] {
     let about = if it.estimated { "~" } else { "" };
     let marked = |text: Option<String>| text.map(|text| format!("{about}{text}"));
     [
         marked(it.dram_read_bytes.map(bytes)),
         marked(it.dram_write_bytes.map(bytes)),
-        marked(it.dram_gb_per_s.map(significant)),
+        marked(it.dram_gb_per_s.map(rate)),
         marked(it.dram_share_of_peak.map(percent)),
         marked(it.cache_hit_rate.map(percent)),
         it.coalescing_efficiency.map(|it| format!("~{}", percent(it))),
@@ -39,17 +47,24 @@ fn cells(it: &Counters) -> [String; 9] {
 }
 
 /// Why a row's figures are estimates, or absent.
-fn remark(it: &Counters) -> String {
+fn remark(it: &Counters) -> Vec<String> {
     let reasons: Vec<_> = it.limited_by.iter().map(|limit| limit.words()).collect();
-    match it.coverage.values().copied().reduce(f64::min) {
+    let remark = match it.coverage.values().copied().reduce(f64::min) {
+        _ if reasons.is_empty() => return Vec::new(),
+        Some(_) if !it.estimated => "the rest were not being counted while it ran".into(),
         Some(least) => format!("from {} of its time: {}", percent(least), reasons.join("; ")),
         None => format!("none: {}", reasons.join("; ")),
-    }
+    };
+    wrapped(&remark, COLUMNS - 4)
 }
 
 pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) -> io::Result<()> {
-    let most = if length == Length::Brief { 5 } else { usize::MAX };
-    let rows = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).take(most);
+    let all: Vec<_> = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).collect();
+    let mut lines = 0;
+    let rows = all.iter().copied().take_while(|row| {
+        lines += 1 + remark(row.1).len();
+        length == Length::Full || lines <= BRIEF_LINES
+    });
     let rows: Vec<_> = rows.map(|(row, counters)| (row, counters, cells(counters))).collect();
     let widths: [usize; 9] = std::array::from_fn(|column| {
         rows.iter().map(|row| row.2[column].width()).fold(HEADINGS[column].len(), usize::max) + 1
@@ -68,11 +83,12 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
     writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
     for ((_, counters, cells), (name, beneath)) in rows.iter().zip(names) {
         writeln!(out, "{}{beneath}", line(&name, cells.each_ref().map(String::as_str)))?;
-        if !counters.limited_by.is_empty() {
-            for (index, text) in wrapped(&remark(counters), COLUMNS - 4).iter().enumerate() {
-                writeln!(out, "  {YELLOW}{} {text}{YELLOW:#}", if index == 0 { '└' } else { ' ' })?;
-            }
+        for (index, text) in remark(counters).iter().enumerate() {
+            writeln!(out, "  {YELLOW}{} {text}{YELLOW:#}", if index == 0 { '└' } else { ' ' })?;
         }
+    }
+    if let more @ 1.. = all.len() - rows.len() {
+        writeln!(out, "{DIM}… {}{DIM:#}", counted(more as u64, "more kernel"))?;
     }
     if rows.iter().any(|row| row.2.iter().any(|cell| cell.starts_with('~'))) {
         let interval = duration(rows[0].1.interval_ns as f64);
@@ -96,4 +112,57 @@ pub(super) fn sensors(it: &Sensors) -> String {
         throttled.map(|ns| format!("throttled for {}", duration(ns as f64))),
     ];
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kernelscope_analysis::report::Limit::*;
+    use kernelscope_trace::*;
+
+    fn row() -> Operation {
+        let launch = Event::new(Kind::Kernel, Flags::COMMAND, None, 1);
+        let mut writer = Writer::new(Vec::new(), &Recording::default()).unwrap();
+        writer.write(None, &Dictionary::default(), [Record::plain(&launch)]).unwrap();
+        let trace = Trace::from_bytes(writer.finish(&Ending::default()).unwrap()).unwrap();
+        kernelscope_analysis::summarize(&mut [trace]).unwrap().operations.remove(0)
+    }
+
+    fn plain(rows: &[&Operation], length: Length) -> String {
+        let mut out = Vec::new();
+        write(&mut out, rows, length).unwrap();
+        let codes = [BOLD, DIM, YELLOW].map(|it| [format!("{it}"), format!("{it:#}")]);
+        let text = String::from_utf8(out).unwrap();
+        codes.iter().flatten().fold(text, |text, code| text.replace(code, ""))
+    }
+
+    #[test]
+    fn any_name_and_any_figures_fit_the_width_and_the_summary() {
+        let counters = Counters {
+            dram_read_bytes: Some(u64::MAX),
+            dram_write_bytes: Some(u64::MAX),
+            dram_gb_per_s: Some(1e25),
+            instructions: Some(u64::MAX),
+            bound_by: Some("compute"),
+            estimated: true,
+            limited_by: vec![ShortKernels, Overlap, SharedDevice, NotSampled, SharingUnknown],
+            interval_ns: u64::MAX,
+            coverage: [("dram_read_bytes", 0.5)].into(),
+            ..Counters::default()
+        };
+        for name in ["", "k", "界", "a\u{301}", "\x1b[2J\r\n\t", "👩\u{200d}🔬", "\u{202e}"] {
+            for label in [None, Some(name.repeat(300))] {
+                let (name, counters) = (name.repeat(200), Some(counters.clone()));
+                let row = Operation { name, label, counters, ..row() };
+                let table = plain(&[&row], Length::Full);
+                assert!(table.contains("~18.4 EB") && table.contains("~1e25"), "{table}");
+                assert!(table.lines().all(|line| line.width() <= COLUMNS), "{table}");
+                assert!(!table.contains(['\x1b', '\r', '\t']), "{table:?}");
+            }
+        }
+        let row = Operation { counters: Some(counters), ..row() };
+        let summary = plain(&[&row; 9], Length::Brief);
+        assert!(summary.lines().count() <= BRIEF_LINES + 4, "{summary}");
+        assert!(summary.contains("more kernels"), "{summary}");
+    }
 }

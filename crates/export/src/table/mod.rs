@@ -103,6 +103,9 @@ fn write_tables(
 ) -> io::Result<()> {
     // Findings take some of the screen.
     let (most_commands, most_calls) = if report.findings.is_empty() { (15, 5) } else { (9, 3) };
+    // So do counters.
+    let has_counters = commands.iter().any(|row| row.counters.is_some());
+    let most_commands = if has_counters { most_commands / 2 } else { most_commands };
     operations::write(out, "On the device", commands, length, most_commands)?;
     counters::write(out, commands, length)?;
     if length == Length::Full {
@@ -178,6 +181,8 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
     match cost.budget_percent {
+        // A budget does not go with counters.
+        _ if report.operations.iter().any(|row| row.counters.is_some()) => Ok(()),
         // The range is wide only where the agent added events, which are what a budget saves.
         None if share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low => {
             labelled(
@@ -218,7 +223,8 @@ fn write_device(
         "",
         &busy.into_iter().chain(memory).chain(clock).collect::<Vec<_>>().join(", "),
     )?;
-    device.sensors.iter().try_for_each(|it| labelled(out, Style::new(), "", &counters::sensors(it)))
+    let mut sensors = device.sensors.iter().map(counters::sensors).filter(|line| !line.is_empty());
+    sensors.try_for_each(|line| labelled(out, Style::new(), "", &line))
 }
 
 fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {

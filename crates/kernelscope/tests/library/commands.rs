@@ -3,9 +3,8 @@
 use crate::gpu::{BYTES, Gpu, SOURCE, buffer, on_pocl, open};
 use crate::support::{assert_reads_back, events};
 use kernelscope::opencl::opencl3::command_queue::CommandQueue;
-use kernelscope::opencl::opencl3::device::Device;
 use kernelscope::opencl::opencl3::event::Event;
-use kernelscope::opencl::{Command, default_device, hardware_counters};
+use kernelscope::opencl::{Command, default_device};
 use kernelscope::{Error, Kind, Outcome, ProfiledEvent, Session};
 use kernelscope_testkit::{Driver, isolated};
 use pollster::block_on;
@@ -263,22 +262,6 @@ fn eight_threads_record_into_one_session() {
         assert_eq!(distinct(|it| format!("{:?}", it.metadata)), 2000);
         assert_eq!(distinct(|it| format!("{:?}", it.thread)), 8);
         assert!((0.0..=100.0).contains(&profile.statistics().utilization_percent.unwrap()));
-    });
-}
-
-#[test]
-fn the_counter_call_says_why_there_are_none() {
-    on_pocl(|_| {
-        let device = default_device().unwrap();
-        let said = hardware_counters(&device).unwrap_err().to_string();
-        assert!(
-            said.contains(&device.name().unwrap()) && said.contains(&device.vendor().unwrap()),
-            "{said}"
-        );
-        assert!(matches!(
-            hardware_counters(&Device::new(null_mut())),
-            Err(Error::NullHandle("device"))
-        ));
     });
 }
 

@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "opencl3 enqueues through unsafe calls")]
 
 mod commands;
+mod counters;
 mod faults;
 mod files;
 mod gpu;

@@ -17,15 +17,16 @@ macro_rules! setting {
 }
 
 mod command;
+mod counters;
 mod objects;
 mod raw;
 
 pub use command::Command;
+pub use counters::{hardware_counters, sample_counters};
 pub use opencl3;
 
 use crate::{Error, Result};
 use opencl3::device::Device;
-use std::collections::BTreeMap;
 
 /// The first GPU, or else the first device of any sort.
 ///
@@ -39,33 +40,4 @@ use std::collections::BTreeMap;
 pub fn default_device() -> Result<Device> {
     let found = kernelscope_driver::opencl::preferred_device();
     found.map(Device::new).map_err(|reason| Error::NoDriver(reason.to_string()))
-}
-
-/// A device's hardware counters, by name.
-///
-/// ```
-/// use kernelscope::opencl::{default_device, hardware_counters};
-///
-/// match hardware_counters(&default_device()?) {
-///     Ok(counters) => println!("{counters:?}"),
-///     Err(reason) => println!("{reason}"),
-/// }
-/// # Ok::<(), kernelscope::Error>(())
-/// ```
-///
-/// # Errors
-/// [`Error::NoCounters`] with the reason. This release has no provider, so that is every device's answer.
-pub fn hardware_counters(device: &Device) -> Result<BTreeMap<String, f64>> {
-    if device.id().is_null() {
-        return Err(Error::NullHandle("device"));
-    }
-    let ask = objects::refused("clGetDeviceInfo");
-    let (name, vendor) =
-        (device.name().map_err(|it| ask(it.0))?, device.vendor().map_err(|it| ask(it.0))?);
-    let reason = format!(
-        "OpenCL itself offers none, and this release cannot read those of {}; use that vendor's \
-         profiler for them",
-        vendor.trim()
-    );
-    Err(Error::NoCounters { device: name.trim().into(), reason })
 }

@@ -38,11 +38,10 @@ pub(super) fn transfer_call(command_type: u32) -> Option<&'static str> {
     })
 }
 
-pub(super) fn set_device(subject: &mut Subject, root: Option<Root>) {
+pub(super) fn described(root: Root) -> Arc<Device> {
     static KNOWN: Mutex<Vec<(Root, Arc<Device>)>> = Mutex::new(Vec::new());
-    let Some(root) = root else { return };
     let known = lock(&KNOWN).iter().find(|it| it.0 == root).map(|it| it.1.clone());
-    let device = known.unwrap_or_else(|| {
+    known.unwrap_or_else(|| {
         let described = root.describe();
         let device = Arc::new(Device {
             name: described.name.unwrap_or_else(|| "unnamed device".into()),
@@ -53,7 +52,11 @@ pub(super) fn set_device(subject: &mut Subject, root: Option<Root>) {
         });
         lock(&KNOWN).push((root, device.clone()));
         device
-    });
+    })
+}
+
+pub(super) fn set_device(subject: &mut Subject, root: Option<Root>) {
+    let Some(device) = root.map(described) else { return };
     (subject.event.device, subject.device) = (Some(device.name.clone()), Some(device));
 }
 

@@ -5,7 +5,7 @@ use crate::striped::lock;
 use crate::{Error, Result};
 use kernelscope_export::events::{Input, Stopped, write_csv, write_json};
 use kernelscope_export::file::write_whole;
-use kernelscope_trace::{Batch, Ending, Recording, Trace, Writer};
+use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -126,6 +126,12 @@ fn copy(out: &mut dyn Write, trace: &mut Trace, cancel: &AtomicBool) -> Result<(
     let start_ns = trace.extents().map(|it| it.first_ns).min().unwrap_or(0);
     let unknown = Recording { start_ns, ..Recording::default() };
     let mut writer = Writer::new(out, trace.recording().unwrap_or(&unknown))?;
+    let counters = trace.counters().map(|table| table.map(Measurement::Counters));
+    let readings = trace.readings().map(|table| table.map(Measurement::Readings));
+    let missing = trace.missing().iter().map(|why| Ok(Measurement::Missing(why.clone())));
+    for measurement in counters.chain(readings).chain(missing) {
+        writer.measurement(&measurement?)?;
+    }
     let (mut batch, mut indices) = (Batch::default(), 0..trace.extents().count());
     while !cancel.load(Ordering::Relaxed) {
         let Some(index) = indices.next() else {

@@ -254,7 +254,7 @@ impl Document {
             &recording,
             &ending,
             catalog,
-            processes.collect(),
+            (processes.collect(), &[]),
             Some((input, warnings)),
         )?)
     }

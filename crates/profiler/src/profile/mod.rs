@@ -13,7 +13,9 @@ use crate::striped::lock;
 use crate::{Error, MemoryOperation, ProfiledEvent, Result, SessionId};
 use kernelscope_analysis::timeline::{Overview, Timeline};
 use kernelscope_export::table::{self, Length};
-use kernelscope_trace::{Ending, Event, Process, ProcessId, Record, Recording, Trace, Writer};
+use kernelscope_trace::{
+    Ending, Event, Measurement, Process, ProcessId, Record, Recording, Trace, Writer,
+};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -102,7 +104,7 @@ impl Profile {
         recording: &Recording,
         ending: &Ending,
         catalog: Catalog,
-        processes: Vec<Recorded<'_>>,
+        (processes, measured): (Vec<Recorded<'_>>, &[Measurement]),
         provenance: Option<Provenance>,
     ) -> Result<Self> {
         let write = || {
@@ -122,6 +124,7 @@ impl Profile {
                 });
                 writer.write(ProcessId::new(number), &dictionary, records)?;
             }
+            measured.iter().try_for_each(|it| writer.measurement(it))?;
             Trace::from_bytes(writer.finish(ending)?).map_err(io::Error::other)
         };
         let trace = write().map_err(|reason| Error::Write { path: None, reason })?;

@@ -1,6 +1,6 @@
 //! A profile's figures, in types that the library can keep stable.
 
-use crate::Kind;
+use crate::{KernelCounters, Kind};
 use kernelscope_analysis::timeline::{Overview, Totals};
 use std::time::Duration;
 
@@ -76,6 +76,8 @@ pub struct Summary {
     pub bytes: Option<u64>,
     /// The bytes of the timed transfers over their time, in 10⁹ bytes a second.
     pub gb_per_s: Option<f64>,
+    /// The hardware counters of a named kernel that ran on one device, if that was sampled.
+    pub counters: Option<KernelCounters>,
 }
 
 /// The distribution of some durations. Percentiles interpolate at rank p(n − 1), as NumPy's do.
@@ -140,6 +142,7 @@ impl Summary {
             durations: Durations::of(totals),
             bytes: row.bytes,
             gb_per_s: row.gb_per_s,
+            counters: row.counters.as_ref().map(KernelCounters::of),
         }
     }
 }

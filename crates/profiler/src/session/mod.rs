@@ -87,7 +87,7 @@ impl Session {
     }
 
     #[inline]
-    fn state(&self) -> &State {
+    pub(crate) fn state(&self) -> &State {
         &self.0.0
     }
 

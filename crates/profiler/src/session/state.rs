@@ -4,11 +4,12 @@ use super::lane::Lane;
 use super::pending::Pending;
 use super::work::{Ending, Kernels, pause_after};
 use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, align, encode};
+use crate::counters::Sampling;
 use crate::error::require_name;
 use crate::profiler::Roster;
 use crate::striped::{Striped, lock, thread_number};
 use crate::{Error, Outcome, Profile, ProfiledEvent, Result};
-use kernelscope_trace::Recording;
+use kernelscope_trace::{Device, Recording};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Weak};
@@ -24,6 +25,7 @@ pub(crate) struct State {
     lanes: Striped<Lane>,
     catalog: Mutex<Option<Catalog>>,
     kernels: Kernels,
+    sampling: Mutex<Sampling>,
     profile: Mutex<Option<Profile>>,
     roster: Weak<Mutex<Roster>>,
 }
@@ -44,9 +46,20 @@ impl State {
             start_unix_ns: since_epoch.as_nanos() as u64,
             ..Recording::default()
         };
-        let (ended, lanes, profile) = Default::default();
+        let (ended, lanes, sampling, profile) = Default::default();
         let (catalog, kernels) = (Mutex::new(Some(Catalog::default())), Kernels::new());
-        Ok(Self { recording, start_time, start, ended, lanes, catalog, kernels, profile, roster })
+        Ok(Self {
+            recording,
+            start_time,
+            start,
+            ended,
+            lanes,
+            catalog,
+            kernels,
+            sampling,
+            profile,
+            roster,
+        })
     }
 
     pub(crate) fn id(&self) -> SessionId {
@@ -157,6 +170,13 @@ impl State {
         })
     }
 
+    /// Samples a device's counters until the session ends.
+    pub(crate) fn sample(&self, device: &Device) -> Result<()> {
+        let (mut sampling, start) = (lock(&self.sampling), self.start);
+        self.require_open()?;
+        sampling.start(device, move || ORIGIN_NS + start.elapsed().as_nanos() as u64)
+    }
+
     /// Tells the profiler, if there is one, that this session records no more.
     pub(super) fn retire(&self) {
         if let Some(roster) = self.roster.upgrade() {
@@ -182,6 +202,7 @@ impl State {
             std::thread::sleep(pause_after(waited).min(left));
         }
         let end_ns = Some(self.now());
+        let measured = lock(&self.sampling).finish();
 
         let mut records: Vec<_> = lanes.iter().flat_map(Lane::records).collect();
         align::place(
@@ -190,7 +211,8 @@ impl State {
         let catalog = lock(&self.catalog).take().unwrap_or_default();
         let ending = kernelscope_trace::Ending { end_ns, ..Default::default() };
         let processes = vec![(Some(std::process::id()), records)];
-        let finished = Profile::assemble(&self.recording, &ending, catalog, processes, None)?;
+        let finished =
+            Profile::assemble(&self.recording, &ending, catalog, (processes, &measured), None)?;
         Ok(profile.insert(finished).clone())
     }
 }

@@ -2,8 +2,8 @@
 //! more of them than the size limit allows.
 
 use super::counts::Counts;
-use crate::Batch;
-use crate::format::chunk::Header;
+use crate::format::chunk::{self, Header};
+use crate::{Batch, Measurement};
 use kernelscope_record::spool::Spool;
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -14,6 +14,8 @@ use std::os::unix::fs::FileExt;
 const MAX_COUNTS_BYTES: u64 = 1 << 20;
 /// Kept back for the last chunk, and for the counts of calls, which always get their own names.
 const SLACK_BYTES: u64 = 4096;
+/// Kept back for saying why samples are missing.
+const REASONS_BYTES: u64 = 1024;
 /// Events that are counted between two savings of the counts, for each of their records and in all.
 const SAVE_EVERY: (u64, u64) = (8, 24_000);
 /// Samples are dropped while this many chunks wait for room on the disk.
@@ -29,6 +31,9 @@ pub(super) struct Output {
     /// What is left for chunks of events.
     room_bytes: u64,
     counts_bytes: u64,
+    /// What is left of [`REASONS_BYTES`].
+    reasons_bytes: u64,
+    has_cut_samples: bool,
     /// What has come since the limit was reached. It waits in the spool until the end.
     counts: Option<Counts>,
     spool: Spool,
@@ -49,9 +54,11 @@ impl Output {
             written_bytes: 0,
             events: 0,
             room_bytes: limit_bytes
-                .saturating_sub(counts_bytes + SLACK_BYTES + opening.len() as u64),
+                .saturating_sub(counts_bytes + SLACK_BYTES + REASONS_BYTES + opening.len() as u64),
             unwritten: [opening].into(),
             counts_bytes,
+            reasons_bytes: REASONS_BYTES,
+            has_cut_samples: false,
             counts: None,
             spool,
             scratch: Batch::default(),
@@ -74,15 +81,34 @@ impl Output {
         }
     }
 
-    /// Takes the chunk of a measurement. Samples end where events do, and are not kept for a full disk.
+    /// Takes the chunk of a measurement. Samples are not kept for a full disk.
     pub(super) fn queue_measurement(&mut self, chunk: Vec<u8>) {
-        match self.room_bytes.checked_sub(chunk.len() as u64).filter(|_| self.counts.is_none()) {
-            None => self.room_bytes = 0,
-            Some(_) if self.unwritten.len() >= MOST_UNWRITTEN => {}
+        let is_reason = Header::parse(&chunk).is_some_and(|it| it.kind == chunk::MISSING);
+        // Events come here later than their samples, so samples leave them the last of the room.
+        let room_bytes = self.room_bytes.checked_sub(chunk.len() as u64).filter(|&left| {
+            left >= self.counts_bytes && self.counts.is_none() && !self.has_cut_samples
+        });
+        match room_bytes {
+            Some(_) if !is_reason && self.unwritten.len() >= MOST_UNWRITTEN => {}
             Some(room_bytes) => {
                 self.room_bytes = room_bytes;
                 self.queue_regardless(chunk);
             }
+            None if is_reason => self.queue_reason(chunk),
+            None if self.has_cut_samples => {}
+            None => {
+                self.has_cut_samples = true;
+                let why = "Hardware counters and sensors end where the trace neared its limit; \
+                           raise --max-size, or use a longer --counter-interval.";
+                self.queue_reason(Measurement::Missing(why.into()).chunk());
+            }
+        }
+    }
+
+    fn queue_reason(&mut self, chunk: Vec<u8>) {
+        if let Some(left) = self.reasons_bytes.checked_sub(chunk.len() as u64) {
+            self.reasons_bytes = left;
+            self.queue_regardless(chunk);
         }
     }
 

@@ -54,18 +54,18 @@ fn encode(kind: u16, samples: &Samples) -> Vec<u8> {
 pub(crate) fn decode_samples(mut body: &[u8]) -> Option<Samples> {
     let (about, mut cells) = (varint::take_bytes(&mut body)?, varint::take_bytes(&mut body)?);
     let columns = text(about, "columns")?;
-    let columns: Vec<&str> = columns.split(',').take(MAX_COLUMNS + 1).collect();
+    let columns: Vec<&str> = columns.split_terminator(',').take(MAX_COLUMNS + 1).collect();
     let count = cells.iter().filter(|&&byte| byte < 0x80).count();
-    let mut samples =
-        Samples::new(&text(about, "device")?, unsigned(about, "interval_ns")?, &columns);
-    if columns.len() > MAX_COLUMNS || count > MAX_CELLS || count % samples.width() != 0 {
+    if columns.len() > MAX_COLUMNS || count > MAX_CELLS || count % (2 + columns.len()) != 0 {
         return None;
     }
+    let mut samples =
+        Samples::new(&text(about, "device")?, unsigned(about, "interval_ns")?, &columns);
     for at in 0..count {
         let expected = prediction(&samples.cells, at, samples.width());
         samples.cells.push(expected.wrapping_add(unzigzag(varint::take(&mut cells)?)));
     }
-    Some(samples)
+    cells.is_empty().then_some(samples)
 }
 
 pub(crate) fn decode_missing(body: &[u8]) -> Option<String> {

@@ -141,6 +141,8 @@ impl Trace {
         for (header, offset) in index.chunks {
             starts += u32::from(header.kind == chunk::START);
             match header.kind {
+                // Two devices can lack their samples for one reason.
+                chunk::MISSING if starts <= 1 && seen.contains(&header) => {}
                 // A file holds one recording, once.
                 _ if starts > 1 || !seen.insert(header) => {
                     trace.condition.damaged_bytes +=

@@ -4,4 +4,5 @@ mod damage;
 #[cfg(target_os = "linux")]
 mod regions;
 mod round_trip;
+mod samples;
 mod support;

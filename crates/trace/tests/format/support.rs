@@ -27,7 +27,7 @@ impl Owned {
 }
 
 /// Numbers of every width, and the extremes.
-fn number() -> impl Strategy<Value = u64> {
+pub(crate) fn number() -> impl Strategy<Value = u64> {
     prop_oneof![
         Just(0),
         Just(u64::MAX),

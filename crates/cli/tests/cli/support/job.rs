@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::unix;
 
 /// Turns a hang into a failure. It says nothing about speed.
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {

@@ -1,0 +1,8 @@
+//! Counters and sensors of a made-up GPU, whose true work for each kernel is known by construction.
+
+mod attribution;
+mod findings;
+mod formulas;
+mod properties;
+mod sensors;
+mod support;

@@ -1,0 +1,203 @@
+//! Real samples of the hardware counters, against what each kernel must do and what Nsight Compute measures.
+
+use std::collections::BTreeMap;
+
+use kernelscope_testkit::cuda_program;
+use serde_json::Value;
+
+use crate::stored::stored;
+use crate::support::{Report, Scene, TRACE, argv, number, text, workload};
+
+const ITEMS: &str = "67108864";
+const METRICS: &str = "dram__bytes_read.sum,dram__bytes_write.sum,lts__t_sector_hit_rate.pct,\
+    sm__warps_active.avg.pct_of_peak_sustained_active,memory_l2_theoretical_sectors_global,\
+    memory_l2_theoretical_sectors_global_ideal,sm__throughput.avg.pct_of_peak_sustained_elapsed,\
+    gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
+
+cases! {
+    patterns on gpu => patterns_are_told_apart();
+    accesses on gpu => agrees_with_nsight_compute();
+    two_minutes on gpu => holds_for_a_long_run();
+    a_second_program on gpu => another_process_leaves_no_false_figure();
+    findings on gpu => findings_come_and_go();
+}
+
+fn record(scene: &Scene, line: &str) -> (Value, Report) {
+    let job = scene.profiled_with(&["--counters", "-o", TRACE], &workload(line));
+    let outcome = job.run().expect_status(0);
+    println!("{}", outcome.stderr);
+    (outcome.json(), scene.report())
+}
+
+#[track_caller]
+fn figure(report: &Report, kernel: &str, key: &str) -> f64 {
+    let counters = &report.row("kernel", kernel)["counters"];
+    counters[key].as_f64().unwrap_or_else(|| panic!("no {key} for {kernel}: {counters}"))
+}
+
+#[track_caller]
+fn assert_near(what: &str, found: f64, truth: f64, within: f64) {
+    assert!((found - truth).abs() <= within, "{what}: {found}, against {truth}");
+}
+
+fn patterns_are_told_apart(scene: &Scene) {
+    let line = format!("clwork patterns {ITEMS} 500");
+    let bare = scene.bare(&workload(&line)).run().expect_status(0).json();
+    let (own, report) = record(scene, &line);
+    assert_eq!(report.warnings(), [""; 0], "{report}");
+    for (kernel, pattern, bound) in [
+        ("sequential", "sequential", Some("memory")),
+        ("strided", "scattered", Some("memory")),
+        ("scattered", "scattered", None),
+        ("arithmetic", "sequential", Some("compute")),
+    ] {
+        let counters = &report.row("kernel", kernel)["counters"];
+        let slowdown = [&own, &bare].map(|it| number(it, &format!("{kernel}_ns")) as f64);
+        println!("{kernel}: {:.4} times as long, {counters}", slowdown[0] / slowdown[1]);
+        assert_near(kernel, slowdown[0] / slowdown[1], 1.0, 0.02);
+        assert!(counters["access_pattern"] == pattern && counters["estimated"] == false);
+        assert!(bound.is_none_or(|it| counters["bound_by"] == it));
+        let coalescing = figure(&report, kernel, "coalescing_efficiency");
+        assert!(if pattern == "sequential" { coalescing > 0.95 } else { coalescing < 0.3 });
+        for key in
+            ["dram_read_bytes", "dram_write_bytes"].iter().filter(|_| pattern == "sequential")
+        {
+            assert_near(key, figure(&report, kernel, key) / (500.0 * 4.0 * 67108864.0), 1.0, 0.03);
+        }
+    }
+}
+
+/// Each kernel's metrics, from the output of `ncu --csv`.
+fn parse_nsight(csv: &str) -> BTreeMap<&str, BTreeMap<&str, f64>> {
+    let rows = csv.lines().filter(|line| line.starts_with('"'));
+    let mut rows =
+        rows.map(|line| line.trim_end_matches([',', '"'])[1..].split("\",\"").collect::<Vec<_>>());
+    let heading = rows.next().unwrap();
+    let [kernel, metric, value] = ["Kernel Name", "Metric Name", "Metric Value"]
+        .map(|name| heading.iter().position(|&it| it == name).unwrap());
+    let mut all = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for row in rows {
+        let number = row[value].replace(',', "").parse().unwrap();
+        all.entry(row[kernel]).or_default().insert(row[metric], number);
+    }
+    all
+}
+
+fn compare_with_nsight(report: &Report, csv: &str) {
+    let kernels = parse_nsight(csv);
+    assert_eq!(kernels.len(), report.of_kind("kernel").len());
+    for (kernel, theirs) in kernels {
+        let row = report.row("kernel", kernel);
+        let ours = |key| figure(report, kernel, key);
+        let check =
+            |key, truth, within| assert_near(&format!("{kernel}, {key}"), ours(key), truth, within);
+        let launches = number(row, "count") as f64;
+        for (key, metric) in [
+            ("dram_read_bytes", "dram__bytes_read.sum"),
+            ("dram_write_bytes", "dram__bytes_write.sum"),
+        ] {
+            // What the kernel before left in L2 can be most of its 50 MB.
+            check(key, launches * theirs[metric], launches * (0.03 * theirs[metric]).max(20e6));
+        }
+        check(
+            "occupancy",
+            theirs["sm__warps_active.avg.pct_of_peak_sustained_active"] / 100.0,
+            0.1,
+        );
+        // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM.
+        if !["stride8_written", "few_items"].contains(&kernel) {
+            check("cache_hit_rate", theirs["lts__t_sector_hit_rate.pct"] / 100.0, 0.05);
+        }
+        let sectors = "memory_l2_theoretical_sectors_global";
+        match kernel {
+            "tiles" => assert!(row["counters"]["coalescing_efficiency"].is_null(), "{row}"),
+            _ => check(
+                "coalescing_efficiency",
+                theirs[&*format!("{sectors}_ideal")] / theirs[sectors],
+                0.02,
+            ),
+        }
+        let [compute, memory] = ["sm__throughput", "gpu__compute_memory_throughput"]
+            .map(|it| theirs[&*format!("{it}.avg.pct_of_peak_sustained_elapsed")]);
+        // The two compilers' code differs, so a close call can go either way.
+        let bound = match compute.max(memory) {
+            ..50.0 => "latency",
+            70.0.. if compute > memory + 10.0 => "compute",
+            70.0.. if memory > compute + 10.0 => "memory",
+            _ => continue,
+        };
+        assert_eq!(row["counters"]["bound_by"], bound, "{row}");
+    }
+}
+
+fn agrees_with_nsight_compute(scene: &Scene) {
+    let (_, report) = record(scene, &format!("accesses {ITEMS} 2 100"));
+    let ncu = argv(&["ncu", "--clock-control", "none", "--cache-control", "none", "--csv"]);
+    let options = argv(&["--print-units", "base", "--metrics", METRICS]);
+    let words = [ncu, options, vec![cuda_program("accesses").into(), ITEMS.into()]].concat();
+    compare_with_nsight(&report, &scene.bare(&words).run().expect_status(0).stdout);
+}
+
+/// `accesses 67108864 1 40` on an H100, and Nsight Compute's figures from the same card.
+#[test]
+fn stored_samples_agree_with_nsight_compute() {
+    let report = Scene::null().report_on(&[&stored("v1-counters.kscope")]);
+    assert!(report.complete() && report.warnings().is_empty(), "{report}");
+    compare_with_nsight(&report, &std::fs::read_to_string(stored("v1-counters.csv")).unwrap());
+}
+
+#[test]
+fn stored_readings_are_summed_up_and_exported() {
+    let (scene, trace) = (Scene::null(), stored("v1-counters.kscope"));
+    let report = scene.report_on(&[&trace]);
+    let export = scene.kernelscope(&["export", &trace, "--format", "json", "-o", "-"]).run().json();
+    let (sensors, readings) =
+        (&report.list("devices")[0]["sensors"], export["readings"].as_array().unwrap());
+    let column = |key| readings.iter().map(move |it| number(it, key));
+    assert!(column("time_ns").is_sorted() && readings.len() > 10);
+    assert_eq!(Some(number(sensors, "temperature_max_c")), column("temperature_c").max());
+    // The workload's two buffers.
+    assert!(number(sensors, "memory_used_max_bytes") > 48 << 26);
+    let joules =
+        (column("energy_mj").max().unwrap() - column("energy_mj").min().unwrap()) as f64 / 1e3;
+    assert_near("energy", sensors["energy_j"].as_f64().unwrap() / joules, 1.0, 0.15);
+}
+
+/// Kernels that take turns every few milliseconds would be mixed up if the two clocks drifted apart.
+fn holds_for_a_long_run(scene: &Scene) {
+    let (_, whole) =
+        record(scene, &format!("accesses {ITEMS} 14400 6 stride8 few_items three_arrays"));
+    assert!(
+        whole.warnings().is_empty() && number(&whole.json, "wall_ns") > 120e9 as u64,
+        "{whole}"
+    );
+    for report in [whole, scene.report_on(&[TRACE, "--from", "115s"])] {
+        let row = report.row("kernel", "three_arrays");
+        let read = figure(&report, "three_arrays", "dram_read_bytes") / number(row, "count") as f64;
+        println!("{}", row["counters"]);
+        assert_near("bytes read", read / (12.0 * 67108864.0), 1.0, 0.03);
+        assert!(row["counters"]["coverage"]["dram_read_bytes"].as_f64() > Some(0.8));
+        assert!(figure(&report, "few_items", "dram_share_of_peak") < 0.005);
+    }
+}
+
+fn another_process_leaves_no_false_figure(scene: &Scene) {
+    let rival = format!("accesses {ITEMS} 60 200 floats_at_work");
+    let mut rival = scene.profiled_with(&["-o", "rival.kscope"], &workload(&rival)).start();
+    let (_, report) = record(scene, &format!("accesses {ITEMS} 10 100 stride8"));
+    rival.finish().expect_status(0);
+    let counters = &report.row("kernel", "stride8")["counters"];
+    assert_eq!(counters["limited_by"][0], "shared_device", "{counters}");
+    assert!(counters["coverage"].as_object().unwrap().is_empty(), "{counters}");
+}
+
+fn findings_come_and_go(scene: &Scene) {
+    for (kernel, expected) in
+        [("stride8", &["poor_coalescing"][..]), ("few_items", &["low_occupancy"]), ("vectors", &[])]
+    {
+        let (_, report) = record(scene, &format!("accesses {ITEMS} 8 200 {kernel}"));
+        let ids = report.list("findings").iter().map(|it| text(it, "id"));
+        let from_counters = ids.filter(|id| ["poor_coalescing", "low_occupancy"].contains(id));
+        assert_eq!(from_counters.collect::<Vec<_>>(), expected, "{kernel}");
+    }
+}

@@ -1,0 +1,117 @@
+//! Hardware counters: the samplers that a session holds, and a kernel's figures.
+
+use crate::{AccessPattern, Error, Result};
+use kernelscope_analysis::report::Counters;
+use kernelscope_trace::{Device, Measurement};
+use std::sync::{Arc, Mutex};
+
+/// What limits a kernel's speed.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Bound {
+    /// DRAM or a cache is near its peak.
+    Memory,
+    /// The arithmetic units are near theirs.
+    Compute,
+    /// Neither is, so its threads mostly wait.
+    Latency,
+}
+
+/// A kernel's hardware counters, over all its launches. Shares are from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct KernelCounters {
+    /// What it read from the device's memory.
+    pub dram_read_bytes: Option<u64>,
+    /// What it wrote there.
+    pub dram_write_bytes: Option<u64>,
+    /// Both over its time, in 10⁹ bytes a second.
+    pub dram_gb_per_s: Option<f64>,
+    /// That share of the device's peak.
+    pub dram_share_of_peak: Option<f64>,
+    /// The share of what it asked of the L2 cache for which nothing was read from DRAM.
+    pub cache_hit_rate: Option<f64>,
+    /// An estimate of the share of the memory that it moved which it also used.
+    pub coalescing_efficiency: Option<f64>,
+    /// Its resident warps over the most that fit.
+    pub occupancy: Option<f64>,
+    /// Instructions, counted once for a warp.
+    pub instructions: Option<u64>,
+    /// Sequential or scattered.
+    pub access_pattern: Option<AccessPattern>,
+    /// What limits its speed.
+    pub bound_by: Option<Bound>,
+    /// The least share of its time that any figure's samples cover. It is `None` with no figure.
+    pub coverage: Option<f64>,
+    /// Whether the figures are estimates. The profile's `Display` says why.
+    pub estimated: bool,
+}
+
+impl KernelCounters {
+    pub(crate) fn of(it: &Counters) -> Self {
+        let bounds =
+            [("memory", Bound::Memory), ("compute", Bound::Compute), ("latency", Bound::Latency)];
+        Self {
+            dram_read_bytes: it.dram_read_bytes,
+            dram_write_bytes: it.dram_write_bytes,
+            dram_gb_per_s: it.dram_gb_per_s,
+            dram_share_of_peak: it.dram_share_of_peak,
+            cache_hit_rate: it.cache_hit_rate,
+            coalescing_efficiency: it.coalescing_efficiency,
+            occupancy: it.occupancy,
+            instructions: it.instructions,
+            access_pattern: it.access_pattern.and_then(AccessPattern::named),
+            bound_by: bounds.iter().find(|bound| it.bound_by == Some(bound.0)).map(|bound| bound.1),
+            coverage: it.coverage.values().copied().reduce(f64::min),
+            estimated: it.estimated,
+        }
+    }
+}
+
+/// The samplers of one session, and what they have measured.
+#[derive(Debug, Default)]
+pub(crate) struct Sampling {
+    /// By their devices' identities.
+    #[cfg(feature = "counters")]
+    samplers: Vec<(String, kernelscope_counters::Sampler)>,
+    measured: Arc<Mutex<Vec<Measurement>>>,
+}
+
+impl Sampling {
+    /// Starts to sample a device, unless that has been done. `clock` reads the session's host time.
+    #[cfg(feature = "counters")]
+    pub(crate) fn start(
+        &mut self,
+        device: &Device,
+        clock: impl Fn() -> u64 + Send + Sync + 'static,
+    ) -> Result<()> {
+        use kernelscope_counters::{Clock, DEFAULT_INTERVAL, Gpu, Sampler};
+        let identity = device.identity.clone().unwrap_or_default();
+        if self.samplers.iter().any(|it| it.0 == identity) {
+            return Ok(());
+        }
+        let (clock, measured): (Clock, _) = (Arc::new(clock), self.measured.clone());
+        let sink = move |measurement| crate::striped::lock(&measured).push(measurement);
+        let started = Gpu::find(&identity).and_then(|gpu| {
+            let (sampler, counters) = Sampler::start(&gpu, DEFAULT_INTERVAL, &clock, sink);
+            counters.map(|()| self.samplers.push((identity, sampler)))
+        });
+        started.map_err(|why| Error::NoCounters {
+            device: device.name.clone(),
+            reason: why.to_string(),
+        })
+    }
+
+    #[cfg(not(feature = "counters"))]
+    pub(crate) fn start(&mut self, device: &Device, _: impl Fn() -> u64) -> Result<()> {
+        let reason =
+            "they are left out of this build; turn on kernelscope's `counters` feature".into();
+        Err(Error::NoCounters { device: device.name.clone(), reason })
+    }
+
+    /// Stops, and gives all that was measured.
+    pub(crate) fn finish(&mut self) -> Vec<Measurement> {
+        let measured = std::mem::take(self).measured;
+        std::mem::take(&mut crate::striped::lock(&measured))
+    }
+}

@@ -1,0 +1,92 @@
+//! The hardware counters of an OpenCL device.
+
+use super::objects::{described, refused};
+use crate::counters::Sampling;
+use crate::{Error, Result, Session};
+use kernelscope_driver::opencl::handles::Root;
+use kernelscope_trace::Measurement;
+use opencl3::device::Device;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long [`hardware_counters`] samples for.
+const GLANCE: Duration = Duration::from_millis(100);
+
+fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Device>> {
+    if device.id().is_null() {
+        return Err(Error::NullHandle("device"));
+    }
+    device.name().map_err(|it| refused("clGetDeviceInfo")(it.0))?;
+    Ok(described(Root::of(device.id())))
+}
+
+/// Samples a device until `session` ends, so that its kernels get [`KernelCounters`](crate::KernelCounters).
+///
+/// Hand the session every command that the device runs meanwhile: work that it does not know of can be
+/// taken for a neighbour's. Starting takes about half a second. Sampling takes most of a processor, and
+/// up to 1 MB of memory a second.
+///
+/// ```
+/// use kernelscope::opencl::{default_device, sample_counters};
+///
+/// let session = kernelscope::Session::begin("with counters")?;
+/// if let Err(reason) = sample_counters(&session, &default_device()?) {
+///     println!("timing only: {reason}");
+/// }
+/// # Ok::<(), kernelscope::Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::NoCounters`], with the cause and the remedy; the session then times as usual. It needs the
+/// `counters` feature and an NVIDIA GPU, which one session at a time can sample. [`Error::Ended`].
+pub fn sample_counters(session: &Session, device: &Device) -> Result<()> {
+    session.state().sample(&*identified(device)?)
+}
+
+/// What a whole device does in the next tenth of a second, and its sensors' readings, by name.
+///
+/// The counters are totals over `sampled_ns`, such as `dram_read_bytes` and `instructions`. The readings
+/// are such as `power_mw` and `temperature_c`.
+///
+/// ```
+/// use kernelscope::opencl::{default_device, hardware_counters};
+///
+/// match hardware_counters(&default_device()?) {
+///     Ok(counters) => println!("{counters:?}"),
+///     Err(reason) => println!("{reason}"),
+/// }
+/// # Ok::<(), kernelscope::Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::NoCounters`], as for [`sample_counters`].
+pub fn hardware_counters(device: &Device) -> Result<BTreeMap<String, f64>> {
+    let (device, mut sampling, began) = (identified(device)?, Sampling::default(), Instant::now());
+    sampling.start(&device, move || began.elapsed().as_nanos() as u64)?;
+    std::thread::sleep(GLANCE);
+    let (mut values, mut missing) = (BTreeMap::<String, f64>::new(), None);
+    for measurement in sampling.finish() {
+        let (table, adds_up) = match measurement {
+            Measurement::Counters(table) => (table, true),
+            Measurement::Readings(table) => (table, false),
+            Measurement::Missing(why) => {
+                missing = Some(why);
+                continue;
+            }
+        };
+        for row in table.rows() {
+            let length = adds_up.then_some(("sampled_ns", row.to_ns - row.from_ns));
+            let columns = table.columns.iter().map(String::as_str).zip(row.values.iter().copied());
+            for (name, value) in columns.chain(length) {
+                let total = values.entry(name.into()).or_default();
+                *total = value as f64 + if adds_up { *total } else { 0.0 };
+            }
+        }
+    }
+    if values.contains_key("sampled_ns") {
+        return Ok(values);
+    }
+    let reason = missing.unwrap_or("the sampler gave no sample; try again".into());
+    Err(Error::NoCounters { device: device.name.clone(), reason })
+}
