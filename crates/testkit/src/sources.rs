@@ -26,6 +26,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "hangs.c",
     "habits.c",
     "kernelscope.h",
+    "ladder.c",
     "layer.c",
     "lifetimes.c",
     "memory.c",
