@@ -1,15 +1,17 @@
 //! The library that `kernelscope run` injects into a program.
 //!
 //! It runs inside somebody else's process, so it installs no signal handler, keeps no descriptor
-//! open, prints nothing, and never waits for the launcher or the device. It starts a thread in one
-//! rare case, which `opencl/reaper.rs` explains.
+//! open, prints nothing, and never waits for the launcher. Its threads take no signals.
 //!
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, reason = "the agent is FFI throughout")]
 
+mod cuda;
 mod fork;
 mod guard;
 mod opencl;
+mod pages;
 mod recorder;
 mod registry;
+mod threads;

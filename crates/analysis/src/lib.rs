@@ -14,6 +14,7 @@ mod explain;
 mod findings;
 mod memory;
 mod moments;
+pub mod names;
 mod outcome;
 pub mod report;
 mod summary;

@@ -1,6 +1,6 @@
 //! Decides what one event's record is worth: a trusted duration, or which reason for none.
 
-use crate::clock::Clock;
+use crate::clock::{Clock, TOLERANCE_NS};
 use kernelscope_trace::{Event, Flags, Kind, State};
 
 /// A duration that passed its checks.
@@ -35,7 +35,7 @@ pub enum Outcome {
 
 /// The outcome of the first of `events`. The rest are those after it, which can vouch for it.
 ///
-/// Times that a caller measured were never seen by a recorder, and are taken for host times.
+/// Times that no recorder saw end are host times: a caller measured them, or CUPTI aligned them.
 #[inline(always)]
 pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
     let Some((event, later)) = events.split_first() else { return Outcome::Invalid };
@@ -70,7 +70,13 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
         return Outcome::Invalid;
     };
     let start_ns = match clock {
-        _ if event.seen_ns().is_none() => start,
+        _ if event.seen_ns().is_none() => {
+            let earliest_ns = event.host_begin_ns().saturating_sub(TOLERANCE_NS as u64);
+            if event.call().is_some() && start < earliest_ns {
+                return Outcome::Invalid;
+            }
+            start
+        }
         Some(clock) if start != 0 => {
             let is_peer = |it: &&Event| it.device() == event.device() && it.times().end.is_some();
             if !clock.accepts(event, (start, end), || later.iter().take(64).find(is_peer)) {

@@ -36,6 +36,13 @@ pub struct Report {
     pub diagnoses_omitted: u64,
 }
 
+impl Report {
+    /// Whether any device was used through CUDA.
+    pub fn has_cuda(&self) -> bool {
+        self.devices.iter().any(|device| device.api.split('+').any(|api| api == "cuda"))
+    }
+}
+
 /// The part of the run that the report covers.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Window {
@@ -56,6 +63,15 @@ pub struct Variant {
     pub build_options: Option<String>,
     pub global_size: Option<Vec<u64>>,
     pub local_size: Option<Vec<u64>>,
+}
+
+/// How a CUDA kernel was launched. What differs among a row's launches is absent.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+pub struct Launch {
+    pub grid: Option<[u64; 3]>,
+    pub block: Option<[u64; 3]>,
+    pub registers: Option<u64>,
+    pub shared_memory_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Serialize)]
@@ -138,10 +154,13 @@ pub struct Operation {
     #[serde(serialize_with = "kind_name")]
     pub kind: Kind,
     pub name: String,
+    /// What tables show for a C++ kernel.
+    pub short_name: Option<String>,
     pub device: Option<String>,
     /// What tells the row from others of its name, where rows are split.
     pub label: Option<String>,
     pub variant: Option<Variant>,
+    pub launch: Option<Launch>,
     pub queue: Option<u32>,
     pub process: Option<Process>,
     /// Whether it holds what could not be split further.
@@ -174,12 +193,21 @@ pub struct Operation {
     pub p99_high_ns: Option<f64>,
     pub bytes: Option<u64>,
     pub gb_per_s: Option<f64>,
+    /// For a range, the time of the commands that were queued in it.
+    pub device_ns: Option<u64>,
     pub call_mean_ns: Option<f64>,
     pub call_max_ns: Option<u64>,
     pub latency_mean_ns: Option<f64>,
     pub latency_max_ns: Option<u64>,
     pub first_launches: Option<FirstLaunches>,
     pub counters: Option<Counters>,
+}
+
+impl Operation {
+    /// The name for a table or a sentence.
+    pub fn shown_name(&self) -> &str {
+        self.short_name.as_ref().unwrap_or(&self.name)
+    }
 }
 
 pub(crate) fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {

@@ -36,6 +36,7 @@ type RunRule = fn(&Report, &Anomalies) -> Option<String>;
 
 const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("killed", killed),
+    ("cuda_unflushed", cuda_unflushed),
     ("in_progress", in_progress),
     ("cut_short", cut_short),
     ("damaged", damaged),
@@ -54,6 +55,7 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("clock_scale", clock_scale),
     ("size_limit", size_limit),
     ("unaccounted_time", unaccounted_time),
+    ("budget_ignored", budget_ignored),
     ("untimed", untimed),
     ("extension_enqueues", extension_enqueues),
 ];
@@ -79,9 +81,29 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
 
 fn killed(trace: &Trace) -> Option<String> {
     let signal = trace.ending().exit.and_then(Exit::signal)?;
+    let kept = if trace.ending().unflushed == 0 {
+        " Every command that it saw finish is in the trace."
+    } else {
+        ""
+    };
+    Some(format!("Signal {signal} ended the program.{kept}"))
+}
+
+fn cuda_unflushed(trace: &Trace) -> Option<String> {
+    let processes =
+        Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
-        "Signal {signal} ended the program. Every command that it saw finish is in the trace."
+        "{} ended without `exit`, and CUPTI still had the last of its CUDA work: up to about 100 ms, and \
+         any command that was running with the calls around it.",
+        counted(processes, "process")
     ))
+}
+
+fn budget_ignored(report: &Report, _: &Anomalies) -> Option<String> {
+    (report.overhead?.budget_percent.is_some() && report.has_cuda()).then(|| {
+        "--max-overhead does not apply to CUDA, where CUPTI times every launch or none. All were timed."
+            .into()
+    })
 }
 
 fn in_progress(trace: &Trace) -> Option<String> {
@@ -128,8 +150,8 @@ fn dropped(trace: &Trace) -> Option<String> {
     let dropped = Some(trace.ending().dropped).filter(|&dropped| dropped != 0)?;
     Some(format!(
         "There was no room for {}, so counts and totals are too low. The disk was full, a file size \
-         limit was reached, the program lost the right to write beside the trace, or kernelscope was \
-         stopped for long.",
+         limit was reached, the program lost the right to write beside the trace, kernelscope was \
+         stopped for long, or CUPTI ran out of buffers.",
         counted(dropped, "event")
     ))
 }
@@ -286,14 +308,15 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
             && !condition.is_damaged()
             && ending.dropped == 0
             && ending.failure.is_none()
+            && ending.unflushed == 0
             && (!condition.live || ending.exit.is_some())
     };
     if report.operations.iter().any(|it| it.on_device) || !traces.iter().all(is_whole) {
         return None;
     }
     Some(match traces.iter().all(|trace| trace.ending().drivers_hooked == Some(0)) {
-        true => "The program used no GPU: it loaded no OpenCL driver that kernelscope could see. Likely \
-                 causes: it does not use OpenCL, or needs an option to; no driver is installed; it clears its \
+        true => "The program used no GPU: it loaded no OpenCL or CUDA driver that kernelscope could see. Likely \
+                 causes: it uses neither, or needs an option to; no driver is installed; it clears its \
                  environment, or runs in a container or under another \
                  kernelscope; or its OpenCL loader is too old. `kernelscope devices` \
                  checks the drivers and the loader."

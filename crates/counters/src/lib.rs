@@ -8,6 +8,7 @@ mod gpu;
 mod sampler;
 mod sensors;
 
+pub use cupti::installed_cuptis;
 pub use error::Unavailable;
 pub use gpu::Gpu;
 pub use sampler::{Clock, DEFAULT_INTERVAL, INTERVALS, Sampler};

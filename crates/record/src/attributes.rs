@@ -13,6 +13,8 @@ pub mod key {
     pub const NAME: &str = "name";
     pub const PROGRAM_HASH: &str = "program_hash";
     pub const OPTIONS: &str = "options";
+    pub const REGISTERS: &str = "registers";
+    pub const SHARED_BYTES: &str = "shared_bytes";
     // Devices
     pub const API: &str = "api";
     pub const VENDOR: &str = "vendor";

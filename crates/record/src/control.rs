@@ -36,6 +36,8 @@ pub enum Field {
     RegionsReady = 11,
     /// Drivers that the agent hooked, over all processes.
     DriversHooked = 12,
+    /// Processes whose latest CUDA work is still with CUPTI.
+    Unflushed = 13,
     /// Events for which there was no room.
     Dropped = 16,
     /// The least that recording has cost the program's threads, as the agent estimates it.

@@ -48,6 +48,10 @@ impl Flags {
 
     /// The command was left untimed by a draw. Those that were timed by one stand for it.
     pub const SKIPPED: Self = Self(8);
+    /// The copy has a side in host memory that is not pinned.
+    pub const PAGEABLE: Self = Self(16);
+    /// The kernel was launched by a call of its own, where it could have been a node of a graph.
+    pub const GRAPHABLE: Self = Self(32);
 
     /// These flags, and `other` too if `set`.
     #[inline]
@@ -95,6 +99,18 @@ impl Event {
         self.with_bits(word::NAME, 0, 32, NameId::stored(name))
     }
 
+    /// This event with other flags.
+    #[inline]
+    pub fn with_flags(self, flags: Flags) -> Self {
+        self.with_bits(word::HEAD, 8, 8, flags.0.into())
+    }
+
+    /// This event, made by a call.
+    #[inline]
+    pub fn with_call(self, call: Option<NameId>) -> Self {
+        self.with_bits(word::HEAD, 32, 32, NameId::stored(call))
+    }
+
     /// This event on a device.
     #[inline]
     pub fn with_device(self, device: Option<DeviceId>) -> Self {
@@ -121,8 +137,7 @@ impl Event {
 
     /// This event standing for `count` like it, with their bytes added up in its detail.
     pub fn with_count(self, count: u64) -> Self {
-        let flags = self.flags().with(Flags::COUNT_ONLY, true);
-        self.with_bits(word::HEAD, 8, 8, flags.0.into()).with_word(word::ID, count)
+        self.with_flags(self.flags().with(Flags::COUNT_ONLY, true)).with_word(word::ID, count)
     }
 
     /// This event with the detail that suits its kind.

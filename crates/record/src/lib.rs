@@ -6,6 +6,7 @@ pub mod attributes;
 #[cfg(target_os = "linux")]
 pub mod clock;
 pub mod control;
+pub mod cupti;
 mod detail;
 mod event;
 mod ids;

@@ -17,7 +17,21 @@ pub fn program(name: &str) -> PathBuf {
 
 /// The executable built from `workloads/NAME.cu`, for this machine's GPU.
 pub fn cuda_program(name: &str) -> PathBuf {
-    build(Command::new("nvcc"), &format!("{name}.cu"), &format!("{name}-cuda"), &["-arch=native"])
+    let flags = ["-arch=native", "-lcuda"];
+    build(Command::new("nvcc"), &format!("{name}.cu"), &format!("{name}-cuda"), &flags)
+}
+
+/// The executable built from `workloads/NAME.c`, which uses NVTX.
+pub fn nvtx_program(name: &str) -> PathBuf {
+    let headers = format!("-I{}", crate::nvidia("include").display());
+    compile(name, name, &["-pthread", "-lOpenCL", "-ldl", &headers])
+}
+
+/// The file `workloads/NAME.py`.
+pub fn script(name: &str) -> PathBuf {
+    let name = format!("{name}.py");
+    let source = SOURCES.iter().find(|it| it.0 == name).expect("it is listed");
+    cached(&name, (), |path| fs::write(path, source.1))
 }
 
 /// A layer for `OPENCL_LAYERS` that prints the calls it sees.
@@ -61,12 +75,17 @@ pub(crate) fn run(
     Err(io::Error::other(String::from_utf8_lossy(&result.stderr)))
 }
 
+/// The CUDA toolkit's folder.
+pub fn toolkit() -> PathBuf {
+    env::var_os("CUDA_HOME").unwrap_or_else(|| "/usr/local/cuda".into()).into()
+}
+
 /// A GPU machine may have no OpenCL headers or link library but the CUDA toolkit's.
 fn toolkit_flags() -> Vec<String> {
     if Path::new("/usr/include/CL/cl.h").exists() {
         return Vec::new();
     }
-    let toolkit = env::var("CUDA_HOME").unwrap_or_else(|_| "/usr/local/cuda".into());
+    let toolkit = toolkit().display().to_string();
     vec![format!("-I{toolkit}/include"), format!("-L{toolkit}/lib64")]
 }
 

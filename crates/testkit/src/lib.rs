@@ -25,9 +25,9 @@ pub mod metal;
 mod sources;
 mod stand_in;
 
-pub use compile::{cuda_program, layer, program};
+pub use compile::{cuda_program, layer, nvtx_program, program, script, toolkit};
 pub use driver::Driver;
 pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
-pub use stand_in::StandIn;
+pub use stand_in::{StandIn, collector, replay};

@@ -1,18 +1,22 @@
 //! Stand-ins for NVIDIA's libraries, compiled against its headers. `nvidia/stand_in.h` says what steers them.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::compile::{cached, cc, run};
+use crate::compile::{cached, cc, run, toolkit};
 use crate::folders::nvidia;
 
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 8] = [
+    ("activity.c", include_str!("../nvidia/activity.c")),
+    ("collector.c", include_str!("../nvidia/collector.c")),
     ("cuda.c", include_str!("../nvidia/cuda.c")),
     ("cupti.c", include_str!("../nvidia/cupti.c")),
     ("nvml.c", include_str!("../nvidia/nvml.c")),
+    ("replay.c", include_str!("../nvidia/replay.c")),
     ("stand_in.h", include_str!("../nvidia/stand_in.h")),
     ("string", include_str!("../nvidia/string")),
 ];
+const SHARED: [&str; 2] = ["-shared", "-fPIC"];
 
 /// One of NVIDIA's libraries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +25,10 @@ pub enum StandIn {
     Cuda,
     /// The counters.
     Cupti,
+    /// CUPTI's records of CUDA work.
+    Activity,
+    /// The same before CUPTI 12.5, which records all calls or none.
+    OldActivity,
     /// The sensors.
     Nvml,
 }
@@ -35,19 +43,43 @@ impl StandIn {
         match self {
             Self::Cuda => ("libcuda.so.1", "cuda.c"),
             Self::Cupti => ("libcupti.so.13", "cupti.c"),
+            Self::Activity => ("libcupti.so.13", "activity.c"),
+            Self::OldActivity => ("libcupti.so.12", "activity.c"),
             Self::Nvml => ("libnvidia-ml.so.1", "nvml.c"),
         }
     }
 
     /// The library's full path.
     pub fn library(self) -> PathBuf {
-        let ((name, source), headers) = (self.name_and_source(), nvidia("include"));
-        cached(name, (SOURCES, &headers), |path| {
-            let folder = path.parent().expect("cached files have a folder");
-            SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-            let (own, theirs) = (folder.display(), headers.display());
-            let flags = ["-shared", "-fPIC", "-ldl", &format!("-I{own}"), &format!("-I{theirs}")];
-            run(cc(), &folder.join(source), path, &flags)
-        })
+        let (name, source) = self.name_and_source();
+        let age = if self == Self::OldActivity { "-DBEFORE_12_5" } else { "-DRECENT" };
+        build(source, name, &nvidia("include"), &[&SHARED[..], &[age]].concat())
     }
+}
+
+/// The CUDA program of `nvidia/replay.c`. With `is_linked` it needs `libcupti.so.13`, and binds it at once.
+pub fn replay(is_linked: bool) -> PathBuf {
+    let cupti = StandIn::Activity.library();
+    let folder = format!("-L{}", cupti.parent().expect("it is in a folder").display());
+    let linked = ["-DLINKED", &folder, "-l:libcupti.so.13", "-Wl,-z,now,-z,relro"];
+    build("replay.c", "replay", &nvidia("include"), if is_linked { &linked } else { &[] })
+}
+
+/// The library of `nvidia/collector.c`, on a machine that has the CUDA toolkit.
+pub fn collector() -> PathBuf {
+    build("collector.c", "libcollector.so", &toolkit().join("include"), &SHARED)
+}
+
+fn build(source: &str, name: &str, headers: &Path, flags: &[&str]) -> PathBuf {
+    cached(name, (SOURCES, source, headers, flags), |path| {
+        let folder = path.parent().expect("cached files have a folder");
+        SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        let [own, theirs] = [folder, headers].map(|it| format!("-I{}", it.display()));
+        run(
+            cc(),
+            &folder.join(source),
+            path,
+            &[flags, &["-ldl", "-pthread", &own, &theirs]].concat(),
+        )
+    })
 }

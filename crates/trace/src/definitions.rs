@@ -15,6 +15,10 @@ pub struct Name {
     pub program_hash: Option<u64>,
     /// For a kernel, the options that its program was built with.
     pub options: Option<String>,
+    /// For a CUDA kernel, the registers of each thread.
+    pub registers: Option<u64>,
+    /// For a CUDA kernel, the static and dynamic shared memory of each block.
+    pub shared_bytes: Option<u64>,
 }
 
 /// A device, as its driver describes it.
@@ -80,6 +84,8 @@ impl Dictionary {
             put(out, key::NAME, name.text.as_str());
             put_some(out, key::PROGRAM_HASH, name.program_hash);
             put_some(out, key::OPTIONS, name.options.as_deref());
+            put_some(out, key::REGISTERS, name.registers);
+            put_some(out, key::SHARED_BYTES, name.shared_bytes);
         });
     }
 
@@ -111,6 +117,8 @@ impl Dictionary {
             text: text(bytes, key::NAME)?,
             program_hash: unsigned(bytes, key::PROGRAM_HASH),
             options: text(bytes, key::OPTIONS),
+            registers: unsigned(bytes, key::REGISTERS),
+            shared_bytes: unsigned(bytes, key::SHARED_BYTES),
         })
     }
 

@@ -21,6 +21,7 @@ pub use collect::Collector;
 pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};
+pub use kernelscope_record::cupti;
 pub use kernelscope_record::region::Definition;
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, NameId, Place, ProcessId,

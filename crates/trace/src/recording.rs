@@ -108,6 +108,8 @@ pub struct Ending {
     pub failure: Option<String>,
     /// How many drivers the agent hooked, over all processes.
     pub drivers_hooked: Option<u64>,
+    /// Processes whose latest CUDA work was still with CUPTI.
+    pub unflushed: u64,
     /// What recording cost.
     pub cost: Option<Cost>,
 }
@@ -121,6 +123,7 @@ impl Ending {
             dropped: control.get(Field::Dropped),
             failure: control.failure(),
             drivers_hooked: Some(control.get(Field::DriversHooked)),
+            unflushed: control.get(Field::Unflushed),
             cost: Some(control.get(Field::CostHighNs)).filter(|&ns| ns != 0).map(|high_ns| Cost {
                 low_ns: control.get(Field::CostLowNs).min(high_ns),
                 high_ns,
@@ -139,6 +142,7 @@ impl Ending {
         put(&mut out, "dropped", self.dropped);
         put_some(&mut out, "failure", self.failure.as_deref());
         put_some(&mut out, "drivers_hooked", self.drivers_hooked);
+        put_some(&mut out, "unflushed", Some(self.unflushed).filter(|&it| it != 0));
         put_some(&mut out, "cost_low_ns", self.cost.map(|cost| cost.low_ns));
         put_some(&mut out, "cost_high_ns", self.cost.map(|cost| cost.high_ns));
         put_some(&mut out, "cost_optional_ns", self.cost.map(|cost| cost.optional_ns));
@@ -153,6 +157,7 @@ impl Ending {
             dropped: unsigned(bytes, "dropped")?,
             failure: text(bytes, "failure"),
             drivers_hooked: unsigned(bytes, "drivers_hooked"),
+            unflushed: unsigned(bytes, "unflushed").unwrap_or(0),
             cost: match ["cost_low_ns", "cost_high_ns", "cost_optional_ns"]
                 .map(|key| unsigned(bytes, key))
             {

@@ -1,7 +1,7 @@
-//! What the agent's own threads have in common: they take no signals, and leave the driver at exit.
+//! Keeps the agent's own threads out of the driver at exit.
 
 use super::thread::Thread;
-use crate::guard::{contain, quietly};
+use crate::guard::contain;
 use crate::recorder::now_ns;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,25 +10,6 @@ const PATIENCE_AT_EXIT_NS: u64 = 2_000_000_000;
 
 static IN_DRIVER: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
-
-/// Starts a thread, and tells whether that worked.
-pub(super) fn spawn(work: fn()) -> bool {
-    let start = || std::thread::Builder::new().name("kernelscope".into()).spawn(work).is_ok();
-    quietly(|| without_signals(start))
-}
-
-/// A thread that is started in here inherits a full mask, and so takes none of the program's signals.
-fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: both sets are initialised before they are read, and the mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
-}
 
 /// Runs work that calls the driver, or gives false if the process is exiting.
 pub(super) fn in_driver(work: impl FnOnce(&Thread)) -> bool {

@@ -27,7 +27,7 @@ pub(super) fn note_context_released() {
 
 pub(super) fn start_if_needed() {
     let is_needed = CONTEXT_RELEASED.load(SeqCst) && orphans().next().is_some();
-    if is_needed && !RUNNING.swap(true, SeqCst) && !background::spawn(reap) {
+    if is_needed && !RUNNING.swap(true, SeqCst) && !crate::threads::spawn(reap) {
         RUNNING.store(false, SeqCst);
     }
 }

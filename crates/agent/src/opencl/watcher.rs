@@ -69,7 +69,7 @@ fn start_if_needed(thread: &Thread, queue: Option<&Queue>) {
     let is_needed = queue.is_none_or(|it| it.waits_for_others() || !settle::has_ended(thread, it));
     // Where a limit refuses the thread, it is not tried again at every wait.
     if is_needed && !RUNNING.swap(true, SeqCst) {
-        background::spawn(watch);
+        crate::threads::spawn(watch);
     }
 }
 

@@ -3,6 +3,7 @@
 mod clock;
 mod definitions;
 mod meter;
+mod nvtx;
 mod pool;
 mod ranges;
 mod sampler;
@@ -17,6 +18,7 @@ pub(crate) use thread::{Open, Recorder};
 use crate::fork::Held;
 use crate::guard::lock;
 use definitions::Definitions;
+use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::Definition;
 use kernelscope_record::spool::{self, Access, Spool};
@@ -84,6 +86,11 @@ pub(crate) fn add(field: Field, amount: u64) {
     }
 }
 
+/// Takes from such a count.
+pub(crate) fn subtract(field: Field, amount: u64) {
+    add(field, amount.wrapping_neg());
+}
+
 /// Marks the process's end in its records, so that what it still holds counts until now.
 pub(crate) fn note_exit() {
     if SHARED.try_lock().is_ok_and(|shared| shared.process.is_some()) {
@@ -108,6 +115,13 @@ fn define<T>(add: impl FnOnce(&mut Definitions) -> T) -> T {
     id
 }
 
+/// The attributes of a name that has no others.
+pub(crate) fn named(name: &str) -> Vec<u8> {
+    let mut attributes = Vec::new();
+    put(&mut attributes, key::NAME, name);
+    attributes
+}
+
 /// Defines a name whose id is below [`FIRST_INTERNED_NAME`].
 pub(crate) fn define_fixed_name(id: NameId, attributes: Vec<u8>) {
     define(|definitions| definitions.intern(attributes, |_| Some(Definition::Name(id))));
@@ -115,8 +129,14 @@ pub(crate) fn define_fixed_name(id: NameId, attributes: Vec<u8>) {
 
 /// The id of the name with these attributes.
 pub(crate) fn intern_name(attributes: Vec<u8>) -> Option<NameId> {
-    let new =
-        |count: u32| NameId::new(FIRST_INTERNED_NAME.checked_add(count)?).map(Definition::Name);
+    intern_name_among(u32::MAX - FIRST_INTERNED_NAME, attributes)
+}
+
+/// [`intern_name`], which defines no new name once the process has `most` definitions.
+fn intern_name_among(most: u32, attributes: Vec<u8>) -> Option<NameId> {
+    let new = |count| {
+        (count < most).then(|| NameId::new(FIRST_INTERNED_NAME + count))?.map(Definition::Name)
+    };
     match define(|definitions| definitions.intern(attributes, new))? {
         Definition::Name(id) => Some(id),
         _ => None,
@@ -131,6 +151,7 @@ pub(crate) fn intern_device(attributes: Vec<u8>) -> Option<DeviceId> {
 pub(crate) fn lock_for_fork(held: &mut Held) {
     held.lock(&SHARED);
     sampler::lock_for_fork(held);
+    nvtx::lock_for_fork(held);
 }
 
 /// Makes the child of a fork a process of its own, with no region yet.
@@ -141,4 +162,5 @@ pub(crate) fn start_child() {
     drop(shared);
     Recorder::with(Recorder::start_child);
     ranges::start_child();
+    nvtx::start_child();
 }

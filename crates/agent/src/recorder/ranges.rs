@@ -3,9 +3,8 @@
 //! A range is one record, open from its beginning, so a crash leaves it in the trace. Programs carry
 //! their own copies of `kernelscope.h`, so these functions keep their names and signatures for good.
 
-use super::{Open, Recorder, attach, intern_name};
+use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
 use crate::guard::{contain, quietly};
-use kernelscope_record::attributes::{key, put};
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;
@@ -17,6 +16,8 @@ const MOST_OPEN: usize = 64;
 const MOST_NAME_BYTES: usize = 1024;
 /// The names that a thread remembers, so as not to take the process's lock for them.
 const MOST_NAMES: usize = 1024;
+/// A library can put a serial number in each name. Past this many, new names are all one.
+const MOST_DEFINITIONS: u32 = 1 << 16;
 /// The ticket of a range that was only counted.
 const TOO_DEEP: u64 = 0;
 
@@ -24,6 +25,8 @@ struct Ranges {
     /// Each with its ticket, the innermost last. One for which there was no room has no record.
     open: Vec<(u64, Option<Open>)>,
     too_deep: u64,
+    /// NVTX's stacks, one for each domain: the domain and the ticket of each range.
+    pushed: Vec<(usize, u64)>,
     last_ticket: u64,
     names: FxHashMap<Box<[u8]>, Option<NameId>>,
 }
@@ -32,7 +35,7 @@ thread_local! {
     // It has no destructor, so it works in the program's own thread-exit and process-exit code.
     static RANGES: ManuallyDrop<RefCell<Ranges>> = const {
         let names = FxHashMap::with_hasher(FxBuildHasher);
-        ManuallyDrop::new(RefCell::new(Ranges { open: Vec::new(), too_deep: 0, last_ticket: 0, names }))
+        ManuallyDrop::new(RefCell::new(Ranges { open: Vec::new(), too_deep: 0, pushed: Vec::new(), last_ticket: 0, names }))
     };
 }
 
@@ -43,6 +46,11 @@ fn with_ranges<T>(work: impl FnOnce(&mut Ranges) -> T) -> Option<T> {
 
 impl Ranges {
     fn name(&mut self, bytes: &[u8]) -> Option<NameId> {
+        let bytes = if bytes.is_empty() {
+            b"(unnamed)"
+        } else {
+            &bytes[..bytes.len().min(MOST_NAME_BYTES)]
+        };
         if let Some(&known) = self.names.get(bytes) {
             return known;
         }
@@ -50,10 +58,12 @@ impl Ranges {
             self.names.clear();
         }
         quietly(|| {
-            let mut attributes = Vec::new();
-            put(&mut attributes, key::NAME, &*String::from_utf8_lossy(bytes));
+            let intern = || {
+                intern_name_among(MOST_DEFINITIONS, named(&String::from_utf8_lossy(bytes)))
+                    .or_else(|| intern_name(named("(other names)")))
+            };
             // A mark can come before any loader has let the agent in.
-            let id = attach().then(|| intern_name(attributes)).flatten();
+            let id = attach().then(intern).flatten();
             *self.names.entry(bytes.into()).or_insert(id)
         })
     }
@@ -92,9 +102,7 @@ impl Ranges {
 unsafe extern "C" fn kernelscope_begin(name: *const c_char) -> u64 {
     // SAFETY: the program passes null or a C string.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes());
-    let name = name.filter(|name| !name.is_empty()).unwrap_or(b"(unnamed)");
-    let name = &name[..name.len().min(MOST_NAME_BYTES)];
-    with_ranges(|ranges| ranges.begin(name)).flatten().unwrap_or(TOO_DEEP)
+    with_ranges(|ranges| ranges.begin(name.unwrap_or_default())).flatten().unwrap_or(TOO_DEEP)
 }
 
 /// Ends this thread's innermost range.
@@ -112,9 +120,34 @@ extern "C" fn kernelscope_end_ticket(ticket: u64) {
     with_ranges(|ranges| ranges.end(ticket));
 }
 
+pub(super) fn name(bytes: &[u8]) -> Option<NameId> {
+    with_ranges(|ranges| ranges.name(bytes))?
+}
+
+pub(super) fn push(domain: usize, name: &[u8]) {
+    with_ranges(|ranges| {
+        let ticket = ranges.begin(name).unwrap_or(TOO_DEEP);
+        // A program that never pops must not grow.
+        if ranges.pushed.len() < MOST_NAMES {
+            ranges.pushed.push((domain, ticket));
+        }
+    });
+}
+
+pub(super) fn pop(domain: usize) {
+    with_ranges(|ranges| {
+        let innermost = ranges.pushed.iter().rposition(|it| it.0 == domain)?;
+        let (_, ticket) = ranges.pushed.remove(innermost);
+        ranges.end(ticket);
+        Some(())
+    });
+}
+
 /// The ranges that a thread leaves open end with it, untimed.
 pub(super) fn thread_ends() {
-    with_ranges(|ranges| (ranges.open, ranges.too_deep, ranges.names) = Default::default());
+    with_ranges(|ranges| {
+        (ranges.open, ranges.too_deep, ranges.pushed, ranges.names) = Default::default()
+    });
 }
 
 /// In the child of a fork the open records are the parent's, and ending them does nothing.

@@ -82,6 +82,11 @@ impl Recorder {
         self.append(record);
     }
 
+    /// Records something that is over, with the thread and the times that it has.
+    pub(crate) fn write_for_another(&self, record: Record<'_>) {
+        self.append_by(record, |region| region.append_with_times(record));
+    }
+
     /// Records a call that is about to begin. The clock is read last, so that finding room for the
     /// record is not counted as part of the call.
     #[inline(always)]
@@ -111,6 +116,26 @@ impl Recorder {
 
     #[inline(always)]
     fn append(&self, record: Record<'_>) -> Option<Slot> {
+        self.append_by(
+            record,
+            #[inline(always)]
+            |region| {
+                // An open record's time is a stand-in until the call begins, a moment later.
+                let begin_ns = record.event.host_begin_ns();
+                let begin_ns = if begin_ns == 0 { self.clock.last_ns() } else { begin_ns };
+                let event: &Event =
+                    &record.event.with_thread(self.thread.get()).with_host_begin(begin_ns);
+                region.append(Record { event, ..record })
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn append_by(
+        &self,
+        record: Record<'_>,
+        write: impl FnOnce(&mut RegionWriter) -> Option<Slot>,
+    ) -> Option<Slot> {
         if FAILED.load(Ordering::Relaxed) {
             return None;
         }
@@ -120,12 +145,7 @@ impl Recorder {
             if region.as_ref().is_some_and(|region| region.has_room(words))
                 || self.find_room(&mut region, words)
             {
-                // An open record's time is a stand-in until the call begins, a moment later.
-                let begin_ns = record.event.host_begin_ns();
-                let begin_ns = if begin_ns == 0 { self.clock.last_ns() } else { begin_ns };
-                let event: &Event =
-                    &record.event.with_thread(self.thread.get()).with_host_begin(begin_ns);
-                return region.as_mut()?.append(Record { event, ..record });
+                return write(region.as_mut()?);
             }
         }
         super::add(Field::Dropped, 1);
@@ -139,8 +159,7 @@ impl Recorder {
             return false;
         }
         if self.thread.get() == 0 {
-            // SAFETY: this system call takes no arguments and cannot fail.
-            self.thread.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+            self.thread.set(system_id());
             quietly(|| self.sampler.seed(self.thread.get()));
             return_region_at_exit();
         }
@@ -246,6 +265,12 @@ impl Recorder {
         self.meter.forget_costs();
         self.tallies.forget();
     }
+}
+
+/// The operating system's id of this thread.
+pub(super) fn system_id() -> u32 {
+    // SAFETY: this system call takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// The callers keep records far smaller than a region, so an empty one ends the loop.

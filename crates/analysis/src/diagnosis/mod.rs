@@ -54,7 +54,13 @@ impl Examiner {
                     self.add(index, &batch);
                 }
             }
-            found.extend(self.traces[index].take().into_iter().flat_map(|it| examine(trace, it)));
+            // CUPTI tells nothing of a call or a command until it has ended.
+            let is_founded = |it: &Diagnosis| {
+                trace.ending().unflushed == 0
+                    || !matches!(it.cause, Cause::CrashInProgram | Cause::NothingOutstanding)
+            };
+            let examined = self.traces[index].take().into_iter().flat_map(|it| examine(trace, it));
+            found.extend(examined.filter(is_founded));
         }
         found.sort_by_key(|it| Reverse(it.cause));
         report.diagnoses_omitted = found.len().saturating_sub(MOST_DIAGNOSES) as u64;

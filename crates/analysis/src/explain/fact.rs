@@ -1,6 +1,7 @@
 //! What explanations need to know of one event, with its times on the wall clock.
 
 use crate::Outcome;
+use crate::clock::TOLERANCE_NS;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{Detail, EventId, Flags, Kind, NameId, Record};
 use rustc_hash::{FxBuildHasher, FxHasher};
@@ -69,9 +70,12 @@ pub(crate) struct Fact {
     /// Whether its call waits for the device.
     pub(crate) is_blocking: bool,
     pub(crate) has_wait_list: bool,
+    pub(crate) is_pageable: bool,
+    pub(crate) is_graphable: bool,
     /// When its call began, or else when it did.
     pub(crate) at_ns: u64,
     /// When its call returned, or the recording's end if it never did. A library's event has no call.
+    /// A range has its end here.
     pub(crate) returned_ns: Option<u64>,
     /// A command's start and end, if it was timed.
     pub(crate) ran_ns: Option<(u64, u64)>,
@@ -109,6 +113,17 @@ impl Fact {
         let times = event.times();
         let queued =
             times.queued.filter(|&ns| ns != 0 && timing.is_some_and(|it| !it.out_of_order));
+        let latency_ns = match (queued, timing) {
+            // A queued time from before the call is garbage, and would make a latency of years.
+            (Some(queued), _) => times.start.map(|start| start - queued).filter(|&ns| {
+                ns <= (event.host_last_ns() - begin).saturating_add(TOLERANCE_NS as u64)
+            }),
+            // CUPTI has the call on the same clock.
+            (None, Some(timing)) if event.seen_ns().is_none() && event.call().is_some() => {
+                Some(timing.start_ns.saturating_sub(begin))
+            }
+            _ => None,
+        };
         Self {
             kind,
             row: row.map(|row| row as u32),
@@ -116,21 +131,19 @@ impl Fact {
             is_command,
             is_blocking: flags.has(Flags::BLOCKING),
             has_wait_list: !waits.is_empty(),
+            is_pageable: flags.has(Flags::PAGEABLE),
+            is_graphable: flags.has(Flags::GRAPHABLE),
             thread: event.thread(),
             at_ns: wall(begin),
-            returned_ns: event
-                .call()
-                .map(|_| wall(event.host_end_ns().unwrap_or(origin.end_ns).max(begin))),
+            returned_ns: match (kind, outcome) {
+                (Kind::Range, Outcome::Unfinished) => Some(wall(origin.end_ns.max(begin))),
+                _ => (event.call().is_some() || kind == Kind::Range)
+                    .then(|| wall(event.host_end_ns().unwrap_or(origin.end_ns).max(begin))),
+            },
             ran_ns: timing
                 .map(|it| (wall(it.start_ns), wall(it.start_ns.saturating_add(it.duration_ns)))),
             outstanding_until_ns: outstanding_until_ns.map(wall),
-            // A queued time from before the call is garbage, and would make a latency of years.
-            latency_ns: queued.zip(times.start).map(|(queued, start)| start - queued).filter(
-                |&ns| {
-                    ns <= (event.host_last_ns() - begin)
-                        .saturating_add(crate::clock::TOLERANCE_NS as u64)
-                },
-            ),
+            latency_ns,
             weight: event.status().weight(),
             subject: subject(record, kind, origin),
             setting: Setting {

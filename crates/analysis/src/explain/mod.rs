@@ -4,6 +4,7 @@
 mod fact;
 mod history;
 mod pace;
+mod ranges;
 mod spans;
 mod wall;
 
@@ -15,7 +16,9 @@ use crate::findings::{Context, Rules};
 use crate::report::{Operation, Report};
 use crate::warnings::MAX_DRIFT_PPM;
 use history::History;
+use kernelscope_trace::Kind;
 use pace::Pace;
+use ranges::Ranges;
 use wall::Wall;
 
 #[derive(Default)]
@@ -29,6 +32,7 @@ pub(crate) struct Explainer {
     wall: Wall,
     /// One for each row.
     paces: Vec<Pace>,
+    ranges: Ranges,
     rules: Rules,
 }
 
@@ -59,6 +63,12 @@ impl Explainer {
         }
         let ready = self.waiting.partition_point(|it| it.at_ns < time || time == u64::MAX);
         for fact in &mut self.waiting[..ready] {
+            // A range is no call, and explains nothing.
+            if fact.kind == Kind::Range {
+                self.ranges.open(fact);
+                continue;
+            }
+            self.ranges.add(fact);
             self.history.place(fact);
             self.wall.add(fact);
             let Some(row) = fact.row else { continue };
@@ -82,6 +92,9 @@ impl Explainer {
         let describe = |(operation, pace): (&mut Operation, &Pace)| pace.describe(operation);
         report.operations.iter_mut().zip(&self.paces).for_each(describe);
         let has_gaps = self.has_gaps || report.dropped != 0;
+        if !has_gaps {
+            self.ranges.describe(&mut report.operations);
+        }
         let mut drifts = report.devices.iter().filter_map(|device| device.clock_drift_ppm);
         let clocks_hold = drifts.all(|ppm| ppm.abs() <= MAX_DRIFT_PPM);
         report.wall_time =

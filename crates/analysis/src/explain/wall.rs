@@ -14,7 +14,8 @@ const LONG_CALL_NS: u64 = 100_000;
 
 #[derive(Default)]
 pub(super) struct Wall {
-    /// Whether some command has no call, as in a library session.
+    /// Whether some command has no call, as in a library session. CUDA's driver has a few of its own,
+    /// which are on no thread.
     lacks_calls: bool,
     first_call_ns: Option<u64>,
     scope: Stream,
@@ -51,7 +52,7 @@ impl Wall {
             self.outstanding.add(fact.at_ns, until);
         }
         let Some(returned) = fact.returned_ns else {
-            self.lacks_calls |= fact.is_command;
+            self.lacks_calls |= fact.is_command && fact.thread != 0;
             return;
         };
         self.first_call_ns.get_or_insert(fact.at_ns);

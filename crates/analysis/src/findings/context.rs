@@ -12,7 +12,7 @@ const MOST_MISSING: f64 = 0.01;
 /// What an event adds to a command on NVIDIA's driver, the dearest that has been measured.
 const DEAREST_EVENT_NS: u64 = 8_500;
 /// Longer names are cut, so that the evidence stays a sentence.
-const NAME_CHARACTERS: usize = 40;
+const NAME_CHARACTERS: usize = 60;
 
 pub(crate) struct Context<'a> {
     /// All but its findings. A fact's row is the position of its operation.
@@ -102,8 +102,9 @@ impl Context<'_> {
 }
 
 pub(super) fn name(operation: &Operation) -> String {
-    match operation.name.char_indices().nth(NAME_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &operation.name[..end]),
-        None => operation.name.clone(),
+    let name = operation.shown_name();
+    match name.char_indices().nth(NAME_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name.into(),
     }
 }

@@ -31,7 +31,7 @@ impl Rule for DeferredCompilation {
         };
         let evidence = format!(
             "The host waited {} for {launches} of {} to start on an idle device, which is how \
-             compiling at launch looks.",
+             compiling or loading code at launch looks.",
             time(ns),
             self.delay.names(context)?,
         );

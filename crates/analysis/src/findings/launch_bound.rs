@@ -91,10 +91,10 @@ impl Rule for LaunchBound {
         }
         let gap_ns = self.gap.get()?;
         let is_certain = gap_ns.saturating_sub(context.event_cost_ns()) >= ns;
-        let doubt = if is_certain {
-            ""
-        } else {
-            " (in part the profiler's; --max-overhead leaves that out)"
+        let doubt = match is_certain {
+            true => "",
+            false if context.report.has_cuda() => " (in part the profiler's)",
+            false => " (in part the profiler's; --max-overhead leaves that out)",
         };
         let evidence = format!("{ran}, and the device idled {} between them{doubt}.", time(gap_ns));
         let is_bound = is_certain || ns < TINY_NS && gap_ns >= ns;

@@ -5,12 +5,14 @@ mod tallies;
 
 mod allocation_churn;
 mod deferred_compilation;
+mod graph_candidates;
 mod launch_bound;
 mod low_occupancy;
 mod mapped_host_work;
 mod memory_leak;
 mod no_overlap;
 mod outliers;
+mod pageable_copies;
 mod poor_coalescing;
 mod repeated_compilation;
 mod slowing;
@@ -83,8 +85,10 @@ macro_rules! rules {
 // Where savings are equal, the narrower diagnosis comes first.
 rules! {
     wait_per_launch::WaitPerLaunch,
+    graph_candidates::GraphCandidates,
     launch_bound::LaunchBound,
     small_transfers::SmallTransfers,
+    pageable_copies::PageableCopies,
     transfer_bound::TransferBound,
     mapped_host_work::MappedHostWork,
     no_overlap::NoOverlap,

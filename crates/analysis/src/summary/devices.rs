@@ -2,7 +2,7 @@
 
 use crate::Busy;
 use kernelscope_trace::Device;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Used {
@@ -21,10 +21,15 @@ impl Devices {
     /// The position of a device in the list.
     pub(crate) fn position(&mut self, host: &str, device: Device) -> usize {
         let key = (device.name.clone(), host.into(), device.identity.clone());
-        *self.positions.entry(key).or_insert_with(|| {
+        let api = device.api.clone();
+        let position = *self.positions.entry(key).or_insert_with(|| {
             self.list.push(Used { device, busy: None });
             self.list.len() - 1
-        })
+        });
+        let known = &mut self.list[position].device.api;
+        let apis: BTreeSet<_> = known.split('+').chain([api.as_str()]).collect();
+        *known = Vec::from_iter(apis).join("+");
+        position
     }
 
     /// The position of the device that has an identity on a host, if it has been used.

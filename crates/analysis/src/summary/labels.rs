@@ -1,7 +1,7 @@
 //! Says in a few words what tells each row of a split report from the others of its name.
 
 use super::By;
-use crate::report::{Operation, Variant};
+use crate::report::{Launch, Operation, Variant};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 
@@ -50,12 +50,39 @@ fn of_variants(operations: &[Operation]) -> Vec<String> {
     }
     let differences: FxHashMap<_, _> =
         names.iter().map(|(&name, rows)| (name, Differences::among(rows))).collect();
+    let launches = names.iter().map(|(&name, rows)| {
+        let all = || rows.iter().filter(|row| !row.remainder).filter_map(|row| row.launch);
+        (name, [0, 1, 2, 3].map(|at| distinct(all().map(|it| launch_facts(it)[at].take())) > 1))
+    });
+    let launches: FxHashMap<_, _> = launches.collect();
     let label = |row: &Operation| match &row.variant {
-        Some(variant) => differences[row.name.as_str()].label(variant, row.remainder),
+        Some(variant) => match row.launch.filter(|_| !row.remainder) {
+            Some(launch) => of_launch(launch, launches[row.name.as_str()]),
+            None => differences[row.name.as_str()].label(variant, row.remainder),
+        },
         None if row.remainder => "variant not recorded".into(),
         None => String::new(),
     };
     operations.iter().map(label).collect()
+}
+
+fn launch_facts(launch: Launch) -> [Option<String>; 4] {
+    let size = |what: &str, size: [u64; 3]| {
+        let dimensions = size.iter().rposition(|&it| it > 1).map_or(1, |axis| axis + 1);
+        let along: Vec<_> = size[..dimensions].iter().map(u64::to_string).collect();
+        format!("{what} {}", along.join("×"))
+    };
+    [
+        launch.grid.map(|it| size("grid", it)),
+        launch.block.map(|it| size("block", it)),
+        launch.registers.map(|it| format!("{it} registers")),
+        launch.shared_memory_bytes.map(|it| format!("{it} B shared")),
+    ]
+}
+
+fn of_launch(launch: Launch, differs: [bool; 4]) -> String {
+    let facts = launch_facts(launch).into_iter().zip(differs);
+    facts.filter_map(|(fact, differs)| fact.filter(|_| differs)).collect::<Vec<_>>().join(", ")
 }
 
 /// Build options one by one, each with its value: `-DTILE=16` and `-D TILE=16` both give the latter.

@@ -155,6 +155,7 @@ pub(crate) fn is_complete(trace: &Trace) -> bool {
         && ending.exit.and_then(Exit::signal).is_none()
         && ending.failure.is_none()
         && ending.dropped == 0
+        && ending.unflushed == 0
 }
 
 /// The time during which any of the recordings ran. A live one runs until now, and one that was

@@ -3,8 +3,11 @@
 use super::labels;
 use super::row::{Key, Row};
 use super::tally::name_of;
+use crate::names;
 use crate::report::{self, Operation};
-use kernelscope_trace::{Batch, Detail, DeviceId, Event, Flags, Kind, NameId, QueueId, WorkSize};
+use kernelscope_trace::{
+    Batch, Detail, DeviceId, Event, Flags, Kind, Name, NameId, QueueId, WorkSize,
+};
 use rustc_hash::FxHashMap;
 
 /// A program can give each launch a size of its own. Past this many for one build of a kernel, the
@@ -27,8 +30,8 @@ pub enum By {
     Process,
 }
 
-/// A program's hash and its build options.
-type Build = (Option<u64>, Option<String>);
+/// All that a name says of a kernel, but for the text.
+type Build = Name;
 
 /// Which of a key's events a row has. Builds and processes go by their positions.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -64,7 +67,8 @@ struct Entry {
     part: Part,
     /// The build and the sizes of its first launch that has any.
     variant: Option<(usize, Option<WorkSize>)>,
-    mixes_variants: bool,
+    /// Whether later ones differ from that in their build, their global size and their local size.
+    differs: [bool; 3],
 }
 
 #[derive(Debug, Default)]
@@ -117,9 +121,17 @@ impl Rows {
             _ => self.split(subject, event, process),
         };
         let entry = &mut self.entries[position];
-        if kind == Kind::Kernel && !entry.mixes_variants && !is_past_limit(event) {
+        if kind == Kind::Kernel && !is_past_limit(event) {
             let variant = (subject.build, work_size(event));
-            entry.mixes_variants = *entry.variant.get_or_insert(variant) != variant;
+            let first = entry.variant.get_or_insert(variant);
+            if *first != variant {
+                let sizes = [first.1, variant.1];
+                entry.differs[0] |= first.0 != variant.0;
+                let [a, b] = sizes.each_ref().map(|it| it.as_ref().map(WorkSize::global));
+                entry.differs[1] |= a != b;
+                let [a, b] = sizes.map(|it| it.map(|size| size.local_key()));
+                entry.differs[2] |= a != b;
+            }
         }
         (position, &mut entry.row)
     }
@@ -132,9 +144,10 @@ impl Rows {
         kind: Kind,
         device: Option<usize>,
     ) -> Subject {
-        let name = name_of(batch, event.name());
-        let build = (name.program_hash, name.options.filter(|it| !it.is_empty()));
-        let key = position_in(&mut self.keys, Key { kind, name: name.text, device });
+        let mut build = name_of(batch, event.name());
+        build.options.take_if(|it| it.is_empty());
+        let name = std::mem::take(&mut build.text);
+        let key = position_in(&mut self.keys, Key { kind, name, device });
         if self.by == By::Name && key == self.entries.len() {
             self.add(key, Part::Whole);
         }
@@ -143,7 +156,7 @@ impl Rows {
 
     fn add(&mut self, key: usize, part: Part) -> usize {
         let row = Row::default();
-        self.entries.push(Entry { row, key, part, variant: None, mixes_variants: false });
+        self.entries.push(Entry { row, key, part, variant: None, differs: [false; 3] });
         self.entries.len() - 1
     }
 
@@ -189,15 +202,17 @@ impl Rows {
     ) -> Vec<Operation> {
         let (keys, builds) = (in_order(self.keys), in_order(self.builds));
         let variant = |build: usize, size: Option<WorkSize>| report::Variant {
-            program_hash: builds[build].0.map(|hash| format!("{hash:016x}")),
-            build_options: builds[build].1.clone(),
+            program_hash: builds[build].program_hash.map(|hash| format!("{hash:016x}")),
+            build_options: builds[build].options.clone(),
             global_size: size.map(|size| size.global().into()),
             local_size: size.and_then(|size| size.local()),
         };
-        let finish = |Entry { row, key, part, mixes_variants, .. }| {
+        let finish = |Entry { row, key, part, variant: first, differs }| {
             let key: &Key = &keys[key];
             let (mut operation, exact) = row.finish(key.clone(), devices);
-            operation.mixes_variants = mixes_variants;
+            operation.mixes_variants = differs.contains(&true);
+            operation.launch =
+                first.and_then(|(build, size)| launch(&builds[build], size, differs));
             operation.remainder = matches!(part, Part::OtherSizes(_) | Part::Remainder);
             match part {
                 Part::Whole | Part::Remainder => {}
@@ -213,9 +228,25 @@ impl Rows {
             operation
         };
         let mut operations: Vec<_> = self.entries.into_iter().map(finish).collect();
+        names::shorten(&mut operations);
         labels::add(&mut operations, self.by);
         operations
     }
+}
+
+/// `None` for a kernel that is not CUDA's.
+fn launch(build: &Build, size: Option<WorkSize>, differs: [bool; 3]) -> Option<report::Launch> {
+    let [other_build, other_global, other_local] = differs;
+    let along = |sizes: &[u64], axis: usize| sizes.get(axis).map_or(1, |&it| it.max(1));
+    let block = size.and_then(|it| it.local()).filter(|_| !other_local);
+    let block = block.map(|sizes| [0, 1, 2].map(|axis| along(&sizes, axis)));
+    let grid = size.zip(block).filter(|_| !other_global);
+    Some(report::Launch {
+        grid: grid.map(|(it, block)| [0, 1, 2].map(|axis| along(it.global(), axis) / block[axis])),
+        block,
+        registers: Some(build.registers?).filter(|_| !other_build),
+        shared_memory_bytes: build.shared_bytes.filter(|_| !other_build),
+    })
 }
 
 /// Whether a size limit left only a count, with no variant, queue or process. A budget's counts have all three.

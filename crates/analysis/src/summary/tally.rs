@@ -284,8 +284,7 @@ impl Tally {
             };
             self.memory.add(time.wrapping_add(to_wall_clock), process, change);
         }
-        // A range is no call, and explains nothing.
-        if kind == Kind::Range {
+        if kind == Kind::Range && is_count {
             return;
         }
         if is_count || event.flags().has(Flags::SKIPPED) {

@@ -5,7 +5,7 @@ use super::{Error, Intervals, extents, reach};
 use crate::summary::calibrate::calibrate;
 use crate::summary::stream::{span_ns, to_wall_clock};
 use crate::summary::tally::name_of;
-use crate::{Outcome, judge};
+use crate::{Outcome, judge, names};
 use kernelscope_trace::{Batch, Event, Flags, Kind, NameId, ProcessId, State, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -30,8 +30,9 @@ impl<'a> Matcher<'a> {
             event.kind() == Some(self.kind)
                 && event.status().state() != Some(State::Refused)
                 && *self.known.entry(event.name()).or_insert_with(|| {
-                    let name = name_of(batch, event.name()).text;
-                    let matches = name == self.name;
+                    let name = name_of(batch, event.name());
+                    let matches = names::is_known_as(&name, self.name);
+                    let name = names::short(&name).unwrap_or(name.text);
                     if !matches && self.others.len() <= MOST_NAMES {
                         self.others.insert(name);
                     }

@@ -1,7 +1,9 @@
-//! Unpacks the embedded agent, and tells a program's OpenCL loader where it is.
+//! Unpacks the embedded agent, and tells a program's OpenCL loader, CUDA's driver and NVTX where it is.
 
 use super::system;
+use crate::output::complain;
 use anyhow::{bail, ensure};
+use kernelscope_record::cupti;
 use kernelscope_record::spool::{self, Spool};
 use std::env::var_os;
 use std::ffi::OsString;
@@ -11,6 +13,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 const AGENT: &[u8] = include_bytes!(env!("KERNELSCOPE_AGENT"));
+/// Where a program's marks find the agent, whether or not a loader has.
+const RANGES: &str = "KERNELSCOPE_RANGES";
 
 /// The agent's path. It is named after its content, so releases and concurrent runs share a folder.
 pub(super) fn unpack() -> anyhow::Result<PathBuf> {
@@ -81,7 +85,7 @@ fn check_only_user_can_replace(folder: &Path) -> anyhow::Result<()> {
 
 /// The variables to set. The agent goes first in each list: that puts it below the user's layers,
 /// which then see none of its own calls.
-pub(super) fn environment(agent: &Path, spool: &Spool) -> [(&'static str, OsString); 5] {
+pub(super) fn environment(agent: &Path, spool: &Spool) -> Vec<(&'static str, OsString)> {
     let ahead_of = |variable| {
         let mut list = agent.as_os_str().to_owned();
         if let Some(own) = var_os(variable).filter(|own| !own.is_empty()) {
@@ -90,13 +94,26 @@ pub(super) fn environment(agent: &Path, spool: &Spool) -> [(&'static str, OsStri
         }
         (variable, list)
     };
-    [
+    let cuptis = kernelscope_counters::installed_cuptis().into_iter();
+    let cuptis = cuptis.filter(|path| !path.as_os_str().as_encoded_bytes().contains(&b':'));
+    let mut variables = vec![
         ahead_of("OPENCL_LAYERS"),
         // The same list, as ocl-icd 2.2.14 (Ubuntu 22.04, Debian 11) calls it.
         ahead_of("OCL_ICD_LAYERS"),
         ahead_of("OCL_ICD_FILENAMES"),
         (spool::VARIABLE, spool.folder().into()),
-        // Where a program's marks find the agent, whether or not a loader has.
-        ("KERNELSCOPE_RANGES", agent.into()),
-    ]
+        (RANGES, agent.into()),
+        (cupti::FOUND, std::env::join_paths(cuptis).unwrap_or_default()),
+    ];
+    // Each of these takes one library.
+    for (variable, what) in
+        [("CUDA_INJECTION64_PATH", "CUDA work"), ("NVTX_INJECTION64_PATH", "NVTX ranges")]
+    {
+        // Under another kernelscope, all of them have its agent.
+        match var_os(variable).filter(|it| !it.is_empty() && Some(it) != var_os(RANGES).as_ref()) {
+            Some(_) => complain(&format!("{variable} is set, so {what} will not be recorded")),
+            None => variables.push((variable, agent.into())),
+        }
+    }
+    variables
 }

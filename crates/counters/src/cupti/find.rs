@@ -2,12 +2,15 @@
 
 use super::api::Cupti;
 use crate::Unavailable;
+use kernelscope_trace::cupti::CHOSEN;
+use std::collections::HashSet;
 use std::env;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-const VARIABLE: &str = "KERNELSCOPE_CUPTI";
 const OLDEST_MAJOR: u32 = 12;
+const MAJORS: RangeInclusive<u32> = OLDEST_MAJOR..=13;
 
 /// Where it lies within a CUDA toolkit, or within a Python or Conda environment.
 const FOLDERS: [&str; 5] = [
@@ -34,16 +37,26 @@ fn prefixes() -> Vec<PathBuf> {
     named.chain(usual).chain(own).filter(|prefix| prefix.is_absolute()).collect()
 }
 
+/// The copies of CUPTI in the toolkits and environments, of any version.
+pub fn installed_cuptis() -> Vec<PathBuf> {
+    let mut prefixes = prefixes();
+    let mut seen = HashSet::new();
+    prefixes.retain(|prefix| seen.insert(prefix.clone()));
+    let prefixes = prefixes.iter().filter_map(|it| it.to_str()).map(glob::Pattern::escape);
+    let folders = prefixes.flat_map(|it| FOLDERS.map(|folder| matching(&format!("{it}/{folder}"))));
+    let names = |folder: PathBuf| MAJORS.map(move |major| folder.join(file_name(major)));
+    folders.flatten().flat_map(names).filter(|path| path.exists()).collect()
+}
+
+fn file_name(major: u32) -> String {
+    format!("libcupti.so.{major}")
+}
+
 fn search(cuda_major: u32) -> Option<Cupti> {
-    let prefixes = prefixes();
-    (OLDEST_MAJOR..=cuda_major).rev().find_map(|major| {
-        let name = format!("libcupti.so.{major}");
-        let within = prefixes.iter().filter_map(|it| it.to_str()).flat_map(|prefix| {
-            let prefix = glob::Pattern::escape(prefix);
-            FOLDERS.map(|folder| matching(&format!("{prefix}/{folder}/{name}")))
-        });
-        let mut paths = std::iter::once(PathBuf::from(&name)).chain(within.flatten());
-        paths.find_map(|path| Cupti::load(&path).ok())
+    let installed = installed_cuptis();
+    MAJORS.rev().filter(|&major| major <= cuda_major).map(file_name).find_map(|name| {
+        let within = installed.iter().map(PathBuf::as_path).filter(|path| path.ends_with(&name));
+        std::iter::once(Path::new(&name)).chain(within).find_map(|path| Cupti::load(path).ok())
     })
 }
 
@@ -52,7 +65,7 @@ pub(super) fn cupti(cuda_major: u32) -> Result<Cupti, Unavailable> {
     static FOUND: OnceLock<Result<Cupti, Unavailable>> = OnceLock::new();
     let package =
         if cuda_major > OLDEST_MAJOR { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
-    let find = || match env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+    let find = || match env::var_os(CHOSEN).filter(|path| !path.is_empty()) {
         Some(path) => {
             Cupti::load(Path::new(&path)).map_err(|why| Unavailable::BadCupti(why.to_string()))
         }

@@ -8,4 +8,5 @@ mod plan;
 mod stream;
 mod table;
 
+pub use find::installed_cuptis;
 pub(crate) use stream::Stream;

@@ -181,8 +181,10 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
     match cost.budget_percent {
-        // A budget does not go with counters.
-        _ if report.operations.iter().any(|row| row.counters.is_some()) => Ok(()),
+        // A budget does not go with counters, and does nothing for CUDA.
+        _ if report.has_cuda() || report.operations.iter().any(|row| row.counters.is_some()) => {
+            Ok(())
+        }
         // The range is wide only where the agent added events, which are what a budget saves.
         None if share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low => {
             labelled(

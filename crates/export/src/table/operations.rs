@@ -19,7 +19,10 @@ fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
     let about = if row.estimated { "~" } else { "" };
     let time = |ns: Option<f64>| ns.map_or(ABSENT.into(), |ns| format!("{about}{}", duration(ns)));
     let total = row.total_ns.map(|ns| ns as f64);
-    let share = total.filter(|_| all_ns > 0.0).map(|ns| format!("{:.1}%", 100.0 * ns / all_ns));
+    let share = match row.kind {
+        Kind::Range => row.device_ns.map(|ns| duration(ns as f64)),
+        _ => total.filter(|_| all_ns > 0.0).map(|ns| format!("{:.1}%", 100.0 * ns / all_ns)),
+    };
     [
         count(row.count),
         time(total),
@@ -36,7 +39,7 @@ fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
 /// A row's name with its label, and the mark of a row that mixes variants.
 pub(super) fn full_name(row: &Operation) -> String {
     let label = row.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
-    printable(&format!("{}{label}{}", row.name, mark(row)))
+    printable(&format!("{}{label}{}", row.shown_name(), mark(row)))
 }
 
 fn mark(row: &Operation) -> &'static str {
@@ -51,7 +54,7 @@ pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
             let lines = wrapped(label, COLUMNS - 4).into_iter().enumerate().map(|(index, line)| {
                 format!("\n  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })
             });
-            (shortened(&format!("{}{}", row.name, mark(row)), columns), lines.collect())
+            (shortened(&format!("{}{}", row.shown_name(), mark(row)), columns), lines.collect())
         }
         _ => (shortened(&whole, columns), String::new()),
     }
@@ -113,14 +116,19 @@ pub(super) fn write(
         .push(row);
     }
     let all_ns = total(rows);
-    // Ranges nest, so their times do not add up.
-    let adds_up = rows[0].kind != Kind::Range;
+    // Ranges nest, so their times do not add up. They have the device's time in place of a share.
+    let (adds_up, mut headings) = (rows[0].kind != Kind::Range, HEADINGS);
+    if !adds_up {
+        headings[SHARE] = "on device";
+    }
     let table: Vec<[String; 9]> = shown.iter().map(|row| cells(row, all_ns)).collect();
     let mut widths: [usize; 9] = std::array::from_fn(|column| {
         match table.iter().map(|cells| cells[column].width()).max().unwrap_or(0) {
             0 if column >= OPTIONAL => 0,
-            _ if column == SHARE && !adds_up => 0,
-            width => width.max(HEADINGS[column].len()) + 2,
+            _ if column == SHARE && !adds_up && shown.iter().all(|row| row.device_ns.is_none()) => {
+                0
+            }
+            width => width.max(headings[column].len()) + 2,
         }
     });
     let wanted = shown
@@ -139,7 +147,7 @@ pub(super) fn write(
         }
         line.trim_end().to_owned()
     };
-    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(title, HEADINGS))?;
+    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(title, headings))?;
     for (row, cells) in shown.iter().zip(&table) {
         let (name, beneath) = fitted_name(row, name_width);
         writeln!(out, "{}{beneath}", line(&name, cells.each_ref().map(String::as_str)))?;

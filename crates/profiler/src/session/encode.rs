@@ -116,7 +116,8 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     let event = timing(from, Event::new(from.kind.stored(), flags, call, now).with_host_end(now))?;
 
     let (text, options) = (from.name.clone(), from.build_options.clone());
-    let name = catalog.name(Name { text, program_hash: from.program_hash, options })?;
+    let name =
+        catalog.name(Name { text, program_hash: from.program_hash, options, ..Name::default() })?;
     let device = match (&subject.device, &from.device) {
         (Some(device), _) => Some(catalog.device(device)?),
         (None, Some(name)) => {

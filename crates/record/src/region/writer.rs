@@ -85,6 +85,15 @@ impl RegionWriter {
         Some(slot)
     }
 
+    /// [`append`](Self::append), for a record that has its device times already.
+    pub fn append_with_times(&mut self, record: Record<'_>) -> Option<Slot> {
+        let times = self.words.get(self.next + word::DEVICE_TIMES..self.next + word::COUNT)?;
+        for (place, &time) in times.iter().zip(&record.event.0[word::DEVICE_TIMES..]) {
+            place.store(time, Ordering::Relaxed);
+        }
+        self.append(record)
+    }
+
     /// Promises that nothing more is appended until [`reuse`](Self::reuse) succeeds.
     pub fn seal(&mut self) {
         self.mapping.store(SEALED, self.mapping.load(LEASE));

@@ -83,6 +83,8 @@ pub(crate) fn name(id: NameId) -> Name {
         text: format!("name\n\"{}", id.get()),
         program_hash: Some(u64::MAX),
         options: Some("-D é".into()),
+        registers: Some(255),
+        shared_bytes: Some(0),
     }
 }
 

@@ -3,15 +3,14 @@
 use crate::guard::lock;
 use crate::opencl::driver::{Driver, ENTRIES, MAX_DRIVERS, query_text};
 use crate::opencl::hooks;
+use crate::pages::with_writable;
 use crate::recorder;
 use kernelscope_record::NameId;
-use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::Field;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::{CL_PLATFORM_VERSION, cl_platform_id};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::offset_of;
-use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -104,57 +103,26 @@ unsafe fn adopt(
     let driver = Driver::add(own.addr(), functions)?;
     recorder::add(Field::DriversHooked, 1);
     for hook in hooks::all(driver.index) {
-        let mut attributes = Vec::new();
-        put(&mut attributes, key::NAME, hook.name);
-        recorder::define_fixed_name(NameId::new(hook.entry as u32 + 1)?, attributes);
+        recorder::define_fixed_name(
+            NameId::new(hook.entry as u32 + 1)?,
+            recorder::named(hook.name),
+        );
     }
     Some(driver)
 }
 
 unsafe fn write_hooks(driver: &Driver, table: *mut usize, entries: usize) -> std::io::Result<()> {
     // A table that is `const` in the driver's source lies in read-only pages.
-    let read_only = read_only_pages(table.addr()..table.addr() + entries * size_of::<usize>())?;
-    let protect = |extra: c_int| {
-        read_only.iter().try_for_each(|(pages, protection)| {
-            // SAFETY: these are mapped pages, and they lose no access that they had.
-            match unsafe {
-                libc::mprotect(pages.start as *mut c_void, pages.len(), protection | extra)
-            } {
-                0 => Ok(()),
-                _ => Err(std::io::Error::last_os_error()),
-            }
-        })
-    };
-    protect(libc::PROT_WRITE)?;
-    for hook in hooks::all(driver.index) {
-        if hook.entry < entries && driver.entries()[hook.entry] != 0 {
-            // SAFETY: the entry is in the table and writable. Another thread that reads it meanwhile
-            // gets either function, and both are right.
-            let entry = unsafe { AtomicUsize::from_ptr(table.add(hook.entry)) };
-            if entry.load(Ordering::Relaxed) != 0 {
-                entry.store(hook.function as usize, Ordering::Release);
+    with_writable(table.addr()..table.addr() + entries * size_of::<usize>(), || {
+        for hook in hooks::all(driver.index) {
+            if hook.entry < entries && driver.entries()[hook.entry] != 0 {
+                // SAFETY: the entry is in the table and writable. Another thread that reads it meanwhile
+                // gets either function, and both are right.
+                let entry = unsafe { AtomicUsize::from_ptr(table.add(hook.entry)) };
+                if entry.load(Ordering::Relaxed) != 0 {
+                    entry.store(hook.function as usize, Ordering::Release);
+                }
             }
         }
-    }
-    protect(0)
-}
-
-/// The pages under `bytes` that cannot be written, each run with its present protection.
-fn read_only_pages(bytes: Range<usize>) -> std::io::Result<Vec<(Range<usize>, c_int)>> {
-    // SAFETY: this has no requirements.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let wanted = bytes.start / page * page..bytes.end.next_multiple_of(page);
-    let parse = |line: &str| {
-        let (start, rest) = line.split_once('-')?;
-        let (end, access) = rest.split_once(' ')?;
-        let address = |text| usize::from_str_radix(text, 16).ok();
-        let pages = address(start)?.max(wanted.start)..address(end)?.min(wanted.end);
-        let execute = if access.get(2..3)? == "x" { libc::PROT_EXEC } else { 0 };
-        (!pages.is_empty() && access.get(1..2)? != "w")
-            .then_some((pages, libc::PROT_READ | execute))
-    };
-    Ok(String::from_utf8_lossy(&std::fs::read("/proc/self/maps")?)
-        .lines()
-        .filter_map(parse)
-        .collect())
+    })
 }

@@ -1,0 +1,145 @@
+//! Gives ids to the names of calls, kernels, copies and devices.
+
+use super::api::Cupti;
+use super::calls::{Domain, Role};
+use crate::recorder::{intern_device, intern_name, named};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use kernelscope_record::attributes::{key, put, put_some};
+use kernelscope_record::{DeviceId, NameId};
+use rustc_hash::FxHashMap;
+use std::fmt::{self, Write};
+
+/// A symbol of a few hundred bytes can stand for megabytes of C++.
+const MOST_NAME_BYTES: usize = 16 << 10;
+const DEEPEST_NESTING: u32 = 192;
+/// A program can give each launch its own amount of shared memory. Further amounts are not kept.
+const MOST_BUILDS: usize = 256;
+
+#[derive(Default)]
+struct Kernel {
+    name: String,
+    /// By registers and shared memory.
+    ids: FxHashMap<(u16, Option<u64>), Option<NameId>>,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    kernels: FxHashMap<Box<[u8]>, Kernel>,
+    calls: FxHashMap<(Domain, u32), Option<(NameId, Role)>>,
+    fixed: FxHashMap<&'static str, Option<NameId>>,
+    devices: FxHashMap<u32, Option<DeviceId>>,
+}
+
+impl Names {
+    pub(super) fn fixed(&mut self, name: &'static str) -> Option<NameId> {
+        *self.fixed.entry(name).or_insert_with(|| intern_name(named(name)))
+    }
+
+    /// `None` for a call that is not recorded.
+    pub(super) fn call(
+        &mut self,
+        cupti: &Cupti,
+        domain: Domain,
+        id: u32,
+    ) -> Option<(NameId, Role)> {
+        *self.calls.entry((domain, id)).or_insert_with(|| {
+            let (name, role) = cupti.call(domain, id)?;
+            Some((intern_name(named(name))?, role))
+        })
+    }
+
+    pub(super) fn kernel(&mut self, symbol: &[u8], registers: u16, shared: u64) -> Option<NameId> {
+        if !self.kernels.contains_key(symbol) {
+            self.kernels.insert(symbol.into(), Kernel { name: readable(symbol), ..<_>::default() });
+        }
+        let Kernel { name, ids } = self.kernels.get_mut(symbol)?;
+        let has_room = ids.len() < MOST_BUILDS || ids.contains_key(&(registers, Some(shared)));
+        let shared = has_room.then_some(shared);
+        *ids.entry((registers, shared)).or_insert_with(|| {
+            let mut attributes = named(name);
+            put(&mut attributes, key::REGISTERS, u64::from(registers));
+            put_some(&mut attributes, key::SHARED_BYTES, shared);
+            intern_name(attributes)
+        })
+    }
+
+    pub(super) fn knows_devices(&self) -> bool {
+        !self.devices.is_empty()
+    }
+
+    pub(super) fn add_device(&mut self, number: u32, name: &[u8], uuid: u128) {
+        self.devices.insert(number, describe(&String::from_utf8_lossy(name), Some(uuid)));
+    }
+
+    pub(super) fn device(&mut self, number: u32) -> Option<DeviceId> {
+        let unknown = || describe(&format!("CUDA device {number}"), None);
+        *self.devices.entry(number).or_insert_with(unknown)
+    }
+}
+
+/// The same name and identity as OpenCL gives, so that a GPU used through both is one in a report.
+fn describe(name: &str, uuid: Option<u128>) -> Option<DeviceId> {
+    let mut attributes = named(name.trim());
+    put(&mut attributes, key::API, "cuda");
+    put(&mut attributes, key::VENDOR, "NVIDIA Corporation");
+    let about = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
+    put_some(&mut attributes, key::DRIVER, driver_version(&about));
+    put_some(&mut attributes, key::IDENTITY, uuid.map(|it| format!("{it:032x}")).as_deref());
+    intern_device(attributes)
+}
+
+fn driver_version(about: &str) -> Option<&str> {
+    let is_version = |word: &&str| {
+        word.contains('.') && word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+    };
+    about.lines().next()?.split_whitespace().find(is_version)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        (self.0.len() + text.len() <= MOST_NAME_BYTES).then(|| self.0 += text).ok_or(fmt::Error)
+    }
+}
+
+/// The C++ that a symbol stands for, or else the symbol itself.
+fn readable(symbol: &[u8]) -> String {
+    let demangled = || {
+        let parsing = ParseOptions::default().recursion_limit(DEEPEST_NESTING);
+        let parsed = Symbol::new_with_options(symbol, &parsing).ok()?;
+        let mut text = Bounded(String::new());
+        let options = DemangleOptions::new().recursion_limit(DEEPEST_NESTING);
+        parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+    };
+    // The demangler would take a plain name, such as `f`, for a type.
+    match symbol.starts_with(b"_Z").then(demangled).flatten() {
+        Some(text) => text,
+        None if symbol.is_empty() => "(unnamed)".into(),
+        None => String::from_utf8_lossy(&symbol[..symbol.len().min(MOST_NAME_BYTES)]).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mangled_names_are_changed() {
+        let reverse = "void shapes::reverse<float, 128>(float*)";
+        assert_eq!(readable(b"_ZN6shapes7reverseIfLi128EEEvPT_"), reverse);
+        for plain in ["f", "triton_poi_fused_add_0", "_Znonsense"] {
+            assert_eq!(readable(plain.as_bytes()), plain);
+        }
+    }
+
+    #[test]
+    fn both_kernel_modules_tell_their_version() {
+        for line in [
+            "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.178.04  Tue Jul  7 2026\nGCC 12.2.0",
+            "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.178.04  Release Build",
+        ] {
+            assert_eq!(driver_version(line), Some("580.178.04"));
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Lists the process's shared objects, and sends their uses of a function to another.
+
+use crate::pages::with_writable;
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const DT_NEEDED: usize = 1;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+/// The tags of the address and the size of each table of relocations: for calls, and for data.
+const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+const RTLD_DL_SYMENT: c_int = 1;
+
+/// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
+pub(super) struct Object<'a> {
+    pub(super) path: &'a [u8],
+    base: usize,
+    headers: &'a [Elf64_Phdr],
+}
+
+/// Visits each object. `visit` runs under the dynamic linker's lock, and must load nothing.
+pub(super) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
+    type Visit<'a> = &'a mut dyn FnMut(&Object<'_>);
+    unsafe extern "C" fn each(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker describes an object, and `visit` is the one below.
+        crate::guard::contain(|| unsafe {
+            let info = &*info;
+            let path = (!info.dlpi_name.is_null()).then(|| CStr::from_ptr(info.dlpi_name));
+            (*visit.cast::<Visit<'_>>())(&Object {
+                path: path.unwrap_or_default().to_bytes(),
+                base: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            });
+        });
+        0
+    }
+    let mut visit: Visit<'_> = &mut visit;
+    // SAFETY: `each` takes what is passed.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+impl Object<'_> {
+    pub(super) fn is_cupti(&self) -> bool {
+        self.path.rsplit(|&byte| byte == b'/').next().is_some_and(is_cupti)
+    }
+
+    fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
+        let wanted = move |it: &&Elf64_Phdr| it.p_type == kind && it.p_flags & flags == flags;
+        self.headers.iter().filter(wanted).map(|it| {
+            let start = self.base.wrapping_add(it.p_vaddr as usize);
+            start..start + it.p_memsz as usize
+        })
+    }
+
+    pub(super) fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD, 0).any(|segment| segment.contains(&address))
+    }
+
+    /// The addresses of its variables.
+    pub(super) fn data(&self) -> impl Iterator<Item = Range<usize>> {
+        self.segments(libc::PT_LOAD, libc::PF_W)
+    }
+
+    /// The values of the dynamic section's entries with this tag.
+    fn entries(&self, tag: usize) -> impl Iterator<Item = usize> {
+        let addresses = self.segments(libc::PT_DYNAMIC, 0).flat_map(|it| it.step_by(16));
+        // SAFETY: the section is mapped, and is pairs of words.
+        let pairs = addresses.map(|at| unsafe { *with_exposed_provenance::<[usize; 2]>(at) });
+        pairs.take_while(|it| it[0] != 0).filter(move |it| it[0] == tag).map(|it| it[1])
+    }
+
+    /// The linker has added the base, unless the section is read-only.
+    fn table(&self, tag: usize) -> Option<usize> {
+        let address = self.entries(tag).next()?;
+        [address, address.wrapping_add(self.base)].into_iter().find(|&it| self.holds(it))
+    }
+
+    /// If it is linked to CUPTI, gives `visit` each name that it imports, with the word that has its address.
+    pub(super) fn imports_beside_cupti(&self, mut visit: impl FnMut(&CStr, usize)) -> Option<()> {
+        let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
+        // SAFETY: the offsets are the object's own.
+        let text =
+            |at: usize| unsafe { CStr::from_ptr(with_exposed_provenance::<c_char>(strings + at)) };
+        self.entries(DT_NEEDED).find(|&name| is_cupti(text(name).to_bytes()))?;
+        for (table, size) in RELOCATIONS {
+            let Some((table, size)) = self.table(table).zip(self.entries(size).next()) else {
+                continue;
+            };
+            for at in (table..table + size).step_by(size_of::<[usize; 3]>()) {
+                // SAFETY: the table is mapped, and each entry has the number of a symbol, or zero.
+                unsafe {
+                    let [offset, info, addend] = *with_exposed_provenance::<[usize; 3]>(at);
+                    if info >> 32 != 0 && addend == 0 {
+                        let symbol =
+                            &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32);
+                        visit(text(symbol.st_name as usize), self.base + offset);
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+fn is_cupti(file_name: &[u8]) -> bool {
+    // Wheels add a hash to the name.
+    file_name.starts_with(b"libcupti.so") || file_name.starts_with(b"libcupti-")
+}
+
+/// The word that `dlsym` and the dynamic linker find a function by, and what makes them find `other`.
+pub(super) fn export_of(function: usize, other: usize) -> Option<(usize, usize)> {
+    // SAFETY: on success both outputs are filled.
+    unsafe {
+        let (mut object, mut symbol) = (std::mem::zeroed::<libc::Dl_info>(), std::ptr::null_mut());
+        let address = with_exposed_provenance(function);
+        let is_found = libc::dladdr1(address, &mut object, &mut symbol, RTLD_DL_SYMENT) != 0;
+        let symbol = symbol.cast::<Elf64_Sym>().as_ref().filter(|_| is_found)?;
+        let value = other.wrapping_sub(function).wrapping_add(symbol.st_value as usize);
+        Some(((&raw const symbol.st_value).expose_provenance(), value))
+    }
+}
+
+/// Stores a word that may be in a read-only page.
+///
+/// # Safety
+/// A thread that reads the word must be as well off with either value.
+pub(super) unsafe fn store((address, value): (usize, usize)) -> std::io::Result<()> {
+    with_writable(address..address + size_of::<usize>(), || {
+        // SAFETY: the word is aligned and writable.
+        unsafe { AtomicUsize::from_ptr(with_exposed_provenance_mut(address)) }
+            .store(value, Ordering::Release);
+    })
+}

@@ -1,0 +1,220 @@
+//! Takes NVTX's ranges as named ranges. NVTX lets the agent in at a program's first use of it.
+//!
+//! This does without CUPTI, so a range is in the trace from its beginning, in any program.
+
+use super::{Recorder, attach, now_ns, ranges};
+use crate::fork::Held;
+use crate::guard::{contain, lock, quietly};
+use kernelscope_record::{Event, Flags, Kind, Record, State, Status};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::Mutex;
+
+/// What a push or a pop gives when no tool is there.
+const NO_DEPTH: c_int = -2;
+/// Ranges that may be open at once between a start and an end. Past this the oldest is let go.
+const MOST_STARTED: usize = 1 << 16;
+
+/// A domain or a registered string. Its handle is its address.
+type Text = &'static Vec<u8>;
+type Domain = Option<Text>;
+
+/// The start of `nvtxEventAttributes_t`.
+#[repr(C)]
+struct Attributes {
+    _rest: [u64; 4],
+    message_type: i32,
+    message: *const c_void,
+}
+
+#[repr(C)]
+struct Callbacks {
+    _size: usize,
+    table_of: unsafe extern "C" fn(u32, *mut *const *mut *const (), *mut u32) -> c_int,
+}
+
+struct Shared {
+    texts: BTreeSet<Text>,
+    /// The ranges that any thread may end.
+    started: BTreeMap<u64, Event>,
+    last_id: u64,
+}
+
+static SHARED: Mutex<Shared> =
+    Mutex::new(Shared { texts: BTreeSet::new(), started: BTreeMap::new(), last_id: 0 });
+
+pub(super) fn lock_for_fork(held: &mut Held) {
+    held.lock(&SHARED);
+}
+
+/// The ranges that are open at a fork are the parent's.
+pub(super) fn start_child() {
+    lock(&SHARED).started.clear();
+}
+
+/// One of the ways in which NVTX passes a name.
+trait Message {
+    /// # Safety
+    /// The pointer must be null, or be what NVTX's headers say.
+    unsafe fn read(pointer: *const Self) -> Vec<u8>;
+}
+
+struct Narrow;
+struct Wide;
+
+impl Message for Narrow {
+    unsafe fn read(text: *const Self) -> Vec<u8> {
+        // SAFETY: as this function's.
+        let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text.cast::<c_char>()) });
+        text.unwrap_or_default().to_bytes().into()
+    }
+}
+
+impl Message for Wide {
+    unsafe fn read(text: *const Self) -> Vec<u8> {
+        // SAFETY: as this function's; `wchar_t` has 32 bits.
+        let unit = |at| (!text.is_null()).then(|| unsafe { *text.cast::<u32>().add(at) });
+        let units = (0..).map_while(unit).take_while(|&unit| unit != 0);
+        let text: String = units.map(|it| char::from_u32(it).unwrap_or('\u{fffd}')).collect();
+        text.into()
+    }
+}
+
+impl Message for Attributes {
+    unsafe fn read(attributes: *const Self) -> Vec<u8> {
+        // SAFETY: as this function's. The type says what the message is.
+        unsafe {
+            match attributes.as_ref().map(|it| (it.message_type, it.message)) {
+                Some((1, text)) => Narrow::read(text.cast()),
+                Some((2, text)) => Wide::read(text.cast()),
+                Some((3, text)) => text.cast::<Vec<u8>>().as_ref().cloned().unwrap_or_default(),
+                _ => Vec::new(),
+            }
+        }
+    }
+}
+
+unsafe fn name_in<M: Message>(domain: Domain, message: *const M) -> Vec<u8> {
+    // SAFETY: the program passes what NVTX's headers say.
+    let name = unsafe { M::read(message) };
+    match domain {
+        Some(domain) => [domain, &b":"[..], &name].concat(),
+        None => name,
+    }
+}
+
+fn key(domain: Domain) -> usize {
+    domain.map_or(0, |it| std::ptr::from_ref(it).addr())
+}
+
+unsafe extern "C" fn push_in<M: Message>(domain: Domain, message: *const M) -> c_int {
+    // SAFETY: as above.
+    contain(|| ranges::push(key(domain), &unsafe { name_in(domain, message) }));
+    NO_DEPTH
+}
+
+unsafe extern "C" fn push<M: Message>(message: *const M) -> c_int {
+    // SAFETY: as above.
+    unsafe { push_in(None, message) }
+}
+
+extern "C" fn pop_in(domain: Domain) -> c_int {
+    ranges::pop(key(domain));
+    NO_DEPTH
+}
+
+extern "C" fn pop() -> c_int {
+    pop_in(None)
+}
+
+/// Such a range is written at its end, since an open record would keep its region from being reused.
+unsafe extern "C" fn start_in<M: Message>(domain: Domain, message: *const M) -> u64 {
+    let start = || {
+        // SAFETY: as above.
+        let name = ranges::name(&unsafe { name_in(domain, message) })?;
+        let event =
+            Event::new(Kind::Range, Flags::NONE, None, Recorder::with(Recorder::close_counts));
+        let shared = &mut *lock(&SHARED);
+        shared.last_id += 1;
+        let event = event.with_name(Some(name)).with_thread(super::thread::system_id());
+        shared.started.insert(shared.last_id, event);
+        if shared.started.len() > MOST_STARTED {
+            shared.started.pop_first();
+        }
+        Some(shared.last_id)
+    };
+    contain(start).flatten().unwrap_or(0)
+}
+
+unsafe extern "C" fn start<M: Message>(message: *const M) -> u64 {
+    // SAFETY: as above.
+    unsafe { start_in(None, message) }
+}
+
+extern "C" fn end_in(_: Domain, id: u64) {
+    end(id);
+}
+
+extern "C" fn end(id: u64) {
+    contain(|| {
+        let event = lock(&SHARED).started.remove(&id)?;
+        let event = event.with_host_end(now_ns()).with_status(Status::new(State::Done));
+        Recorder::with(|recorder| recorder.write_for_another(Record::plain(&event)));
+        Some(())
+    });
+}
+
+/// Gives one handle for each text, as NVTX requires of domains.
+unsafe extern "C" fn keep<M: Message>(message: *const M) -> Option<Text> {
+    contain(|| {
+        // SAFETY: as above.
+        let (text, texts) = (unsafe { M::read(message) }, &mut lock(&SHARED).texts);
+        let kept = texts.get(&text).copied().unwrap_or_else(|| Box::leak(Box::new(text)));
+        texts.insert(kept);
+        kept
+    })
+}
+
+unsafe extern "C" fn keep_in<M: Message>(_: Domain, message: *const M) -> Option<Text> {
+    // SAFETY: as above.
+    unsafe { keep(message) }
+}
+
+/// The entry that NVTX seeks in the library that `NVTX_INJECTION64_PATH` names.
+#[unsafe(export_name = "InitializeInjectionNvtx2")]
+unsafe extern "C" fn enter(export_table: unsafe extern "C" fn(u32) -> *const Callbacks) -> c_int {
+    const CALLBACKS: u32 = 1;
+    // By module, and by the number of each call in it.
+    let hooks: [(u32, usize, *const ()); 16] = [
+        (1, 4, start::<Attributes> as _),
+        (1, 5, start::<Narrow> as _),
+        (1, 6, start::<Wide> as _),
+        (1, 7, end as _),
+        (1, 8, push::<Attributes> as _),
+        (1, 9, push::<Narrow> as _),
+        (1, 10, push::<Wide> as _),
+        (1, 11, pop as _),
+        (5, 2, start_in::<Attributes> as _),
+        (5, 3, end_in as _),
+        (5, 4, push_in::<Attributes> as _),
+        (5, 5, pop_in as _),
+        (5, 10, keep_in::<Narrow> as _),
+        (5, 11, keep_in::<Wide> as _),
+        (5, 12, keep::<Narrow> as _),
+        (5, 13, keep::<Wide> as _),
+    ];
+    // SAFETY: these are NVTX's own tables, and each entry points to where it keeps a function.
+    let install = || unsafe {
+        let callbacks = export_table(CALLBACKS).as_ref().filter(|_| quietly(attach))?;
+        for (module, number, hook) in hooks {
+            let (mut table, mut length) = (std::ptr::null(), 0);
+            if (callbacks.table_of)(module, &mut table, &mut length) != 0
+                && number < length as usize
+            {
+                (*table.add(number)).as_mut().into_iter().for_each(|place| *place = hook);
+            }
+        }
+        Some(())
+    };
+    contain(install).flatten().is_some().into()
+}

@@ -1,0 +1,76 @@
+//! The same run of CUDA launches, again and again, with the device waiting for each call.
+
+use super::tallies::{Blame, Median, Sum, time};
+use super::{Context, Fact, Rule, Verdict};
+use crate::units::count;
+use kernelscope_trace::Kind;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const LEAST_LAUNCHES: u64 = 200;
+/// A run is this many launches with no wait between them, which a graph could not hold.
+const RUN: usize = 4;
+/// The gap that a graph leaves between two nodes is under this.
+const NODE_GAP_NS: u64 = 1_500;
+/// A longer gap has other work of the host's in it.
+const MOST_GAP_NS: u64 = 100_000;
+/// Past this many runs or processes, new ones are not remembered.
+const MOST_KEPT: usize = 1 << 17;
+
+#[derive(Default)]
+pub(super) struct GraphCandidates {
+    /// Each process's latest variants, the newest last. A framework launches from several threads in turn.
+    latest: FxHashMap<u32, [Option<u32>; RUN]>,
+    runs: FxHashSet<[Option<u32>; RUN]>,
+    launches: Blame,
+    gap: Median,
+    idle: Sum,
+}
+
+impl Rule for GraphCandidates {
+    const ID: &str = "graph_candidates";
+    const REMEDY: &str = "Capture the repeated launches in a CUDA graph, and replay it: cudaStreamBeginCapture, \
+                          or in PyTorch torch.compile(mode=\"reduce-overhead\").";
+
+    #[inline]
+    fn observe(&mut self, fact: &Fact, row: u32) {
+        if fact.is_graphable {
+            self.launch(fact, row);
+        } else if !self.latest.is_empty() && (fact.is_blocking || fact.kind == Kind::Free) {
+            self.latest.remove(&fact.process);
+        }
+    }
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let (launches, gap_ns) = (self.launches.total(), self.gap.get()?);
+        let own_ns = self.idle.0.saturating_sub(launches.saturating_mul(context.event_cost_ns()));
+        let evidence = format!(
+            "{} launches of {} repeated an earlier sequence, a call for each, and the device idled \
+             about {} before each.",
+            count(launches),
+            self.launches.names(context)?,
+            time(gap_ns),
+        );
+        (launches >= LEAST_LAUNCHES && context.matters(own_ns) && context.has_both_timelines())
+            .then_some(Verdict { evidence, saving_ns: Some(self.idle.0) })
+    }
+}
+
+impl GraphCandidates {
+    fn launch(&mut self, fact: &Fact, row: u32) {
+        if self.latest.len() >= MOST_KEPT {
+            self.latest.clear();
+        }
+        let run = self.latest.entry(fact.process).or_default();
+        run.rotate_left(1);
+        run[RUN - 1] = fact.setting.variant;
+        let Some((start, _)) = fact.ran_ns.filter(|_| !run.contains(&None)) else { return };
+        let gap_ns = start.saturating_sub(fact.setting.device_free_ns);
+        if !self.runs.contains(run) {
+            self.runs.extend((self.runs.len() < MOST_KEPT).then_some(*run));
+        } else if (NODE_GAP_NS..MOST_GAP_NS).contains(&gap_ns) {
+            self.launches.add(row, 1);
+            self.gap.add(gap_ns);
+            self.idle += gap_ns;
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Large copies from or to host memory that is not pinned, which the driver stages while the thread waits.
+
+use super::tallies::{Blame, Sum, time};
+use super::{Context, Fact, Rule, Verdict};
+use crate::units::{bytes, counted, significant};
+
+/// Pinning memory costs more than one copy of it saves.
+const LEAST_COPIES: u64 = 4;
+/// A smaller copy takes no longer for being pageable.
+const LARGE_BYTES: u64 = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct PageableCopies {
+    copies: u64,
+    bytes: Sum,
+    /// From the call to the end, without waiting for earlier commands.
+    cost: Blame,
+}
+
+impl Rule for PageableCopies {
+    const ID: &str = "pageable_copies";
+    const REMEDY: &str = "Copy through pinned memory that is kept and reused: cudaMallocHost, or in PyTorch \
+                          pin_memory=True with non_blocking=True.";
+
+    #[inline]
+    fn observe(&mut self, fact: &Fact, row: u32) {
+        if fact.is_pageable
+            && let Some(size) = fact.bytes().filter(|&size| size > LARGE_BYTES)
+            && let Some(((start, end), returned)) = fact.ran_ns.zip(fact.returned_ns)
+        {
+            self.copies += 1;
+            self.bytes += size;
+            self.cost.add(row, end.max(returned).saturating_sub(fact.unhindered_ns().min(start)));
+        }
+    }
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let ns = Some(self.cost.total()).filter(|&ns| ns != 0)?;
+        let evidence = format!(
+            "{} of pageable memory moved {} in {} from call to end, at {} GB/s.",
+            counted(self.copies, "transfer"),
+            bytes(self.bytes.0),
+            time(ns),
+            significant(self.bytes.0 as f64 / ns as f64),
+        );
+        (self.copies >= LEAST_COPIES && context.has_both_timelines())
+            .then_some(Verdict { evidence, saving_ns: Some(ns) })
+    }
+}

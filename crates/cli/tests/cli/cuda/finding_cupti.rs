@@ -1,0 +1,91 @@
+//! Which CUPTI is loaded, and what is said when none will do.
+
+use std::fs;
+
+use kernelscope_testkit::StandIn;
+
+use super::machine::{Machine, expect_missed, program};
+use super::tour;
+
+const IN_ENVIRONMENT: &str =
+    "environment/lib/python3.12/site-packages/nvidia/cu13/lib/libcupti.so.13";
+
+#[test]
+fn the_programs_own_comes_first_then_the_toolkits_then_an_environments() {
+    let order = [
+        "chosen/any-name.so",
+        "site/nvidia/cuda_cupti/lib/libcupti.so.12",
+        "toolkit/extras/CUPTI/lib64/libcupti.so.13",
+        IN_ENVIRONMENT,
+    ];
+    for (first, &expected) in order.iter().enumerate() {
+        let mut machine = Machine::bare("tour-13");
+        order[first..].iter().for_each(|it| drop(machine.install(StandIn::Activity, it)));
+        let chosen = (first == 0).then_some(("KERNELSCOPE_CUPTI", order[0]));
+        for (name, within) in
+            chosen.into_iter().chain([("CUDA_HOME", "toolkit"), ("VIRTUAL_ENV", "environment")])
+        {
+            let path = machine.path(within);
+            machine = machine.with(name, path);
+        }
+        let runtime =
+            machine.install(StandIn::Nvml, "site/nvidia/cuda_runtime/lib/libcudart.so.12");
+        machine.run(false, &format!("load={runtime} init"));
+        assert_eq!(machine.attached(), [fs::canonicalize(machine.path(expected)).unwrap()]);
+    }
+}
+
+#[test]
+fn one_that_the_program_has_loaded_is_the_one() {
+    let machine = Machine::new("tour-13");
+    let own = machine.install(StandIn::OldActivity, "own/libcupti.so.12");
+    tour::expect_all(&machine.record(&format!("load={own} init work")));
+    assert_eq!(machine.attached(), [fs::canonicalize(own).unwrap()]);
+}
+
+#[test]
+fn one_that_is_newer_than_the_driver_is_passed_over() {
+    let report = Machine::new("tour-13").with("STANDIN_CUDA", "11080").record("init work");
+    expect_missed(&report, &["was not found", "`pip install nvidia-cuda-cupti-cu12`"]);
+}
+
+#[test]
+fn whatever_is_wrong_the_program_runs_and_a_warning_has_the_remedy() {
+    let fault = |what| ("STANDIN_FAULT", what);
+    for ((variable, value), words) in [
+        (("KERNELSCOPE_CUPTI", "/no/such/file"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
+        (("KERNELSCOPE_CUPTI", "libc.so.6"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
+        (("STANDIN_VERSION", "17"), ["other than 12 or 13", "build it with"]),
+        (("STANDIN_VERSION", "140000"), ["other than 12 or 13", "build it with"]),
+        (
+            fault("39 1 cuptiActivityRegisterCallbacks"),
+            ["another profiler", "one profiler at a time"],
+        ),
+        (fault("35 3 cuptiActivityEnable"), ["denies", "run as root"]),
+        (fault("15 1 cuptiActivityEnable"), ["error 15", "matches the driver"]),
+    ] {
+        let machine = Machine::new("tour-13").with(variable, value);
+        machine.run(true, "init work");
+        let report = machine.scene.report();
+        expect_missed(&report, &words);
+        assert!(report.list("operations").is_empty(), "{report}");
+    }
+}
+
+#[test]
+fn another_tool_keeps_its_place() {
+    let machine = Machine::new("tour-13").with("CUDA_INJECTION64_PATH", "/another/tool.so");
+    let words = crate::support::argv(&["printenv", "CUDA_INJECTION64_PATH"]);
+    let outcome = machine.scene.profiled(&words).run().expect_status(0);
+    assert_eq!(outcome.stdout, "/another/tool.so\n");
+    assert!(outcome.stderr.contains("CUDA work will not be recorded"), "{outcome:?}");
+}
+
+#[test]
+fn the_inner_of_two_kernelscopes_records() {
+    let machine = Machine::new("tour-13");
+    let inner = crate::support::argv(&["run", "-o", "inner.kscope", "--"]);
+    let words = [vec![crate::support::binary().into()], inner, program(false, "init work")];
+    machine.scene.profiled(&words.concat()).run().expect_status(0);
+    tour::expect_all(&machine.scene.report_on(&["inner.kscope"]));
+}

@@ -1,0 +1,6 @@
+//! The variables that say where CUPTI is.
+
+/// The user's choice: a path.
+pub const CHOSEN: &str = "KERNELSCOPE_CUPTI";
+/// The launcher's list of the copies on the machine, in order of preference.
+pub const FOUND: &str = "KERNELSCOPE_CUPTI_FOUND";

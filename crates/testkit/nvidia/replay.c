@@ -1,0 +1,70 @@
+// A CUDA program for the stand-ins: it takes each of its arguments as a step.
+//
+//   init       calls cuInit
+//   work       does the saved work, as seen by the CUPTI that is loaded first, if any is
+//   load=PATH  loads a library
+//   client     starts a CUPTI client, through the linked library if there is one, or else the last that was loaded
+//   count      has that client do the saved work, and prints how many kernels and other records it got
+//   fork       has a child that ends by `exit`
+//   pause      waits for a line on the standard input
+//   _exit      ends so
+#include "stand_in.h"
+#include <cupti.h>
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/wait.h>
+
+static void *library;
+static long kernels, others;
+void standin_replay(void);
+#ifdef LINKED
+#define OWN(function) function
+#else
+#define OWN(function) ((__typeof__(function) *)dlsym(library, #function))
+#endif
+
+static uint8_t own_buffer[1 << 20] __attribute__((aligned(8)));
+static size_t lent;
+
+static void lend(uint8_t **buffer, size_t *size, size_t *most) {
+    *buffer = own_buffer + lent, *size = 1 << 16, *most = 0, lent += *size;
+}
+
+static void take_back(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used) {
+    REQUIRE((uintptr_t)buffer - (uintptr_t)own_buffer < lent);
+    for (CUpti_Activity *record = NULL; !OWN(cuptiActivityGetNextRecord)(buffer, used, &record);)
+        ++*(record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? &kernels : &others);
+}
+
+static int find_cupti(struct dl_phdr_info *object, size_t, void *path) {
+    return strstr(object->dlpi_name, "libcupti.so") && (*(const char **)path = object->dlpi_name);
+}
+
+static void work(void) {
+    const char *path;
+    if (dl_iterate_phdr(find_cupti, &path)) ((void (*)(void))dlsym(dlopen(path, RTLD_NOW), "standin_replay"))();
+}
+
+int main(int, char **step) {
+    while (*++step) {
+        if (!strcmp(*step, "init")) REQUIRE(!((__typeof__(cuInit) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0));
+        if (!strcmp(*step, "work")) work();
+        if (!strncmp(*step, "load=", 5)) REQUIRE(library = dlopen(*step + 5, RTLD_NOW));
+        if (!strcmp(*step, "client")) {
+            REQUIRE(!OWN(cuptiActivityRegisterCallbacks)(lend, take_back));
+            REQUIRE(!OWN(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+        }
+        if (!strcmp(*step, "count")) {
+            OWN(standin_replay)();
+            REQUIRE(!OWN(cuptiActivityFlushAll)(0));
+            printf("%ld kernels, %ld others\n", kernels, others);
+        }
+        if (!strcmp(*step, "fork")) {
+            if (!fork()) exit(0);
+            wait(NULL);
+        }
+        if (!strcmp(*step, "pause")) getchar();
+        if (!strcmp(*step, "_exit")) _exit(0);
+    }
+    return 0;
+}

@@ -1,0 +1,47 @@
+// Marks ranges in each of NVTX's ways, around launches of which each range has a number of its own.
+#include "truth.h"
+#include <nvtx3/nvToolsExt.h>
+
+static cl_command_queue queue;
+static cl_kernel tick;
+
+static void run(long count) { run_tiny(queue, tick, "tick", count); }
+
+static void *end_elsewhere(void *id) { return run(32), nvtxRangeEnd(*(nvtxRangeId_t *)id), NULL; }
+
+static void *in_own_range(void *) { return nvtxRangePushA("other thread"), run(64), nvtxRangePop(), NULL; }
+
+int main(void) {
+    saw("depth", nvtxRangePushA("outer"));
+    open_device(TINY_KERNELS);
+    queue = new_queue(0), tick = tiny_kernel("tick");
+    run(1);
+    nvtxRangePushW(L"wide é");
+    run(2);
+    nvtxRangePop();
+
+    // A domain has a stack of its own, so its range can outlast one that began earlier.
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+    nvtxEventAttributes_t registered = {.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+    nvtxEventAttributes_t unnamed = registered;
+    registered.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    registered.message.registered = nvtxDomainRegisterStringA(domain, "solve");
+    nvtxRangePushEx(&unnamed);
+    run(4);
+    nvtxDomainRangePushEx(domain, &registered);
+    nvtxRangePop();
+    run(8);
+    nvtxDomainRangePop(nvtxDomainCreateW(L"library"));
+
+    nvtxRangeId_t id = nvtxRangeStartA("handed over");
+    run(16);
+    pthread_join(start_thread(end_elsewhere, &id), NULL);
+    pthread_join(start_thread(in_own_range, NULL), NULL);
+    nvtxMarkA("no range");
+    saw("depth", nvtxRangePop());
+    nvtxRangePop();
+    nvtxRangeEnd(id);
+    run(128);
+    print_truth();
+    return 0;
+}
