@@ -94,7 +94,7 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
         Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
         "{} ended without `exit`, and CUPTI still had the last of its CUDA work: up to about 100 ms, and \
-         any command that was running with the calls around it.",
+         all that a thread did after launching a kernel that was still running.",
         counted(processes, "process")
     ))
 }
@@ -278,7 +278,8 @@ fn untimed(_: &Report, anomalies: &Anomalies) -> Option<String> {
     (anomalies.untimed != 0).then(|| {
         format!(
             "Counted {} without timing, so totals are too low. The driver would not profile the queue, the \
-             program was too far ahead of the device, a thread was cancelled in the call, or a Metal command \
+             program was too far ahead of the device, a thread was cancelled in the call, a CUDA kernel ran on \
+             and held up the records behind it, or a Metal command \
              buffer could not be timed encoder by encoder.",
             counted(anomalies.untimed, "command")
         )

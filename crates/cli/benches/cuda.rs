@@ -114,7 +114,9 @@ fn compare(options: &Options) {
     let mut all: Vec<_> = ours.into_iter().chain(others).map(|it| (it, Vec::new())).collect();
     for round in 0..options.rounds {
         for ((name, _), runs) in all.iter_mut().filter(|it| round < it.0.1) {
-            runs.push(measure(options.launches, |folder| storm(name, options, folder)));
+            let run = measure(options.launches, |folder| storm(name, options, folder));
+            eprintln!("{name}: {}, {} bytes, {:.2} s after", run.own, run.bytes, run.after_s);
+            runs.push(run);
         }
     }
     println!("{:18} ns/launch  × floor  peak MiB  B/launch  s after  each round", "");

@@ -191,7 +191,8 @@ CUptiResult cuptiGetTimestamp(uint64_t *ns) { return *ns = unix_ns(), attach(); 
 CUptiResult cuptiGetVersion(uint32_t *found) { return *found = setting("STANDIN_VERSION", version), CUPTI_SUCCESS; }
 
 CUptiResult cuptiFinalize(void) {
-    if (owner) *owner = NULL;
-    owner = NULL, lend = NULL;
+    // As on an H100: 12.8 lets go of the driver, and 13.0 does not.
+    if (owner && version < 130000) *owner = NULL, owner = NULL;
+    lend = NULL;
     return CUPTI_SUCCESS;
 }

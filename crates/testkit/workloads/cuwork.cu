@@ -112,17 +112,20 @@ static void tour() {
     CHECK(cudaFreeHost(pinned));
 }
 
+static void print_pace(double began) {
+    rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("{\"ns_per_launch\":%.0f,\"peak_mib\":%ld}\n", (now_ns() - began) / count, usage.ru_maxrss / 1024);
+    fflush(stdout);
+}
+
 static void storm() {
     for (int i = 0; i < 1000; i++) tock<<<1, 64>>>(x);
     CHECK(cudaDeviceSynchronize());
     double began = now_ns();
     for (long i = 0; i < count; i++) tick<<<1, 64>>>(x);
     CHECK(cudaDeviceSynchronize());
-    double ns = (now_ns() - began) / count;
-    rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("{\"ns_per_launch\":%.0f,\"peak_mib\":%ld}\n", ns, usage.ru_maxrss / 1024);
-    fflush(stdout);
+    print_pace(began);
 }
 
 // The graph's kernels, each with a call of its own after 10 us of the host's work, as from a framework.
@@ -162,26 +165,39 @@ static void pinned() {
     copies(host);
 }
 
-// Waits for a kernel every millisecond for `count` ms, says how many it saw end, and is killed.
-static void killed() {
+// Waits for a kernel every millisecond, and gives how many it saw end.
+static long wait_for_kernels(double ms) {
     long seen = 0;
-    for (double began = now_ns(); now_ns() - began < count * 1e6; seen++) {
+    for (double began = now_ns(); now_ns() - began < ms * 1e6; seen++) {
         spin<<<1, 1>>>(1'000'000);
         CHECK(cudaStreamSynchronize(0));
     }
+    return seen;
+}
+
+static void die(long seen) {
     printf("{\"seen\":%ld}\n", seen);
     fflush(stdout);
     raise(SIGKILL);
 }
 
+static void killed() { die(wait_for_kernels(count)); }
+
 // The same, while a kernel that will not end in time runs on another stream for the last half.
 static void behind() {
-    std::thread([] {
-        usleep(count * 500);
-        spin<<<1, 2, 0, new_stream()>>>(count * 10'000'000);
-        pause();
-    }).detach();
-    killed();
+    long seen = wait_for_kernels(count / 2);
+    spin<<<1, 2, 0, new_stream()>>>(count * 2'000'000);
+    die(seen + wait_for_kernels(count / 2));
+}
+
+// Launches `count` kernels while an earlier one runs for longer than they take.
+static void persistent() {
+    tick<<<1, 64>>>(x);
+    spin<<<1, 1, 0, new_stream()>>>(count * 9'000);
+    double began = now_ns();
+    for (long i = 1; i < count; i++) tick<<<1, 64>>>(x);
+    CHECK(cudaStreamSynchronize(0));
+    print_pace(began);
 }
 
 // Exits while a long kernel runs, with three more behind it.
@@ -219,7 +235,8 @@ int main(int argc, char **argv) {
         void (*run)();
     } scenarios[] = {SCENARIO(tour),    SCENARIO(graph),      SCENARIO(storm),  SCENARIO(paced),
                      SCENARIO(threads), SCENARIO(pageable),   SCENARIO(pinned), SCENARIO(killed),
-                     SCENARIO(behind),  SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(forks)};
+                     SCENARIO(behind),  SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(forks),
+                     SCENARIO(persistent)};
     count = argc > 2 ? atol(argv[2]) : 1;
     for (auto &scenario : scenarios) {
         if (argc < 2 || strcmp(argv[1], scenario.name)) continue;

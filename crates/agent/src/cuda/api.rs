@@ -205,7 +205,7 @@ impl Cupti {
         (unsafe { (self.timestamp)(&mut ns) } == 0).then_some(ns)
     }
 
-    /// Detaches it from the driver. Any later call would attach it again.
+    /// Detaches it from the driver, which CUPTI 12.8 does and 13.0 does not. Any later call would attach it again.
     pub(super) fn finalize(&self) {
         // SAFETY: this takes nothing.
         unsafe { (self.finalize)() };

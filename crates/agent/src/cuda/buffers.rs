@@ -20,9 +20,12 @@ const QUICK_NS: u64 = 10_000_000;
 const SLOW_NS: u64 = 40_000_000;
 /// With more than this lent, CUPTI is left to drop records, and they are counted.
 const MOST_LENT_BYTES: usize = 256 << 20;
+/// So much, with none given back for so long, is held up by a kernel that does not end.
+const STUCK: (usize, u64) = (32 << 20, 1_000_000_000);
 
 static NEXT_BYTES: AtomicUsize = AtomicUsize::new(LEAST_BYTES);
 static LAST_LENT_NS: AtomicU64 = AtomicU64::new(0);
+static LAST_BACK_NS: AtomicU64 = AtomicU64::new(0);
 static LENT_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 fn next_bytes(last_bytes: usize, since_ns: u64) -> usize {
@@ -35,6 +38,12 @@ fn next_bytes(last_bytes: usize, since_ns: u64) -> usize {
 
 pub(super) fn are_all_back() -> bool {
     LENT_BYTES.load(Relaxed) == 0
+}
+
+/// A thread's buffers come back in order, so one such kernel holds up all that its thread does later.
+pub(super) fn are_stuck() -> bool {
+    LENT_BYTES.load(Relaxed) >= STUCK.0
+        && now_ns().saturating_sub(LAST_BACK_NS.load(Relaxed)) >= STUCK.1
 }
 
 pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most: *mut usize) {
@@ -72,6 +81,7 @@ pub(super) unsafe extern "C" fn take_back(
     // SAFETY: it came from `lend`.
     unsafe { libc::free(buffer.cast()) };
     LENT_BYTES.fetch_sub(size, Relaxed);
+    LAST_BACK_NS.store(now_ns(), Relaxed);
 }
 
 #[cfg(test)]

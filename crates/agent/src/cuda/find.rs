@@ -17,6 +17,9 @@ const MAJORS: [u32; 2] = [13, 12];
 const BESIDE_RUNTIME: [&str; 4] =
     [".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64"];
 
+/// The folder of the copy that Triton's profiler opens when it starts, from that profiler's library.
+const BESIDE_PROTON: &str = "../backends/nvidia/lib/cupti";
+
 /// The newest major version of CUDA that the driver runs.
 fn driver_major() -> Option<u32> {
     type Ask = unsafe extern "C" fn(*mut c_int) -> c_int;
@@ -37,14 +40,23 @@ pub(super) fn cupti() -> Result<Cupti, String> {
         let refusal = || format!("{CHOSEN} does not name CUPTI 12 or 13; correct or unset it");
         return load(Path::new(&path)).ok_or_else(refusal);
     }
-    let (mut own, mut runtimes) = (Vec::new(), Vec::new());
+    let (mut own, mut runtimes, mut protons) = (Vec::new(), Vec::new(), None);
     objects::for_each(|object| {
         let path = Path::new(OsStr::from_bytes(object.path));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         own.extend(object.is_cupti().then(|| path.to_owned()));
+        if name.starts_with("libproton.") {
+            let chosen = var_os("TRITON_CUPTI_LIB_PATH").map(PathBuf::from);
+            protons =
+                Some(chosen.unwrap_or(path.with_file_name(BESIDE_PROTON)).join("libcupti.so"));
+        }
         let major = name.strip_prefix("libcudart.so.").and_then(|it| it.get(..2)?.parse().ok());
         runtimes.extend(path.parent().map(Path::to_owned).zip(major));
     });
+    // CUPTI 13.0 never lets go of the driver, so it must not come before a copy that is about to be used.
+    if let Some(cupti) = protons.and_then(|path| load(&path)) {
+        return Ok(cupti);
+    }
     if !own.is_empty() {
         let refusal = "it has loaded a CUPTI other than 12 or 13; build it with one of those";
         return own.iter().find_map(|path| load(path)).ok_or(refusal.into());

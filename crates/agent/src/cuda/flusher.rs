@@ -6,6 +6,7 @@ use super::api::Cupti;
 use super::{buffers, writer};
 use crate::guard::{contain, lock, quietly};
 use crate::{recorder, threads};
+use kernelscope_record::State;
 use kernelscope_record::control::Field;
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
@@ -73,6 +74,7 @@ fn run() {
     loop {
         let waited = CHANGED.wait_timeout_while(lock(&PHASE), period, |it| *it == Phase::Running);
         match waited.map_or(Phase::Ended, |(phase, _)| *phase) {
+            Phase::Running if buffers::are_stuck() => force(cupti, State::Untimed),
             Phase::Running => cupti.flush(false),
             Phase::Ending(why) => return finish(cupti, why),
             Phase::Ended => return,
@@ -80,6 +82,13 @@ fn run() {
         writer::give_up_waiting(false);
         period = PERIOD;
     }
+}
+
+/// Takes all buffers back. The commands that have not ended get the state `incomplete`.
+fn force(cupti: &Cupti, incomplete: State) {
+    writer::take_timeless_as(incomplete);
+    cupti.flush(true);
+    writer::take_timeless_as(State::Done);
 }
 
 fn finish(cupti: &Cupti, why: End) {
@@ -91,8 +100,7 @@ fn finish(cupti: &Cupti, why: End) {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
-    writer::expect_incomplete(why);
-    cupti.flush(true);
+    force(cupti, if why == End::Exit { State::Queued } else { State::Untimed });
     recorder::add(Field::Dropped, cupti.take_dropped());
     writer::give_up_waiting(true);
     recorder::subtract(Field::Unflushed, 1);

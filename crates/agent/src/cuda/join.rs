@@ -1,7 +1,7 @@
 //! Pairs each call with what it caused.
 //!
 //! What a call causes comes just before it in its thread's buffer. But a buffer can end between the
-//! two, and buffers come back in any order, so either may have to wait.
+//! two, and buffers need not come back in order, so either may have to wait.
 
 use std::collections::BTreeMap;
 

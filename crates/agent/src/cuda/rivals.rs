@@ -8,6 +8,7 @@ use super::flusher::{self, End};
 use super::objects;
 use crate::guard::{contain, quietly};
 use crate::recorder;
+use kernelscope_record::cupti::CHOSEN;
 use std::ffi::{CStr, c_int};
 use std::ptr::{null_mut, with_exposed_provenance};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -40,12 +41,16 @@ static ORIGINALS: [AtomicUsize; OPENINGS.len()] = [const { AtomicUsize::new(0) }
 /// The driver's `cuGetExportTable`, through which any copy of CUPTI attaches to it.
 static ATTACHING: AtomicUsize = AtomicUsize::new(0);
 
-fn give_way(how: End) {
-    if flusher::end(how) {
-        recorder::report(
+/// `other` is the path of the client's CUPTI, if that is not the agent's.
+fn give_way(other: Option<String>) {
+    if flusher::end(if other.is_some() { End::Detach } else { End::Yield }) {
+        let remedy =
+            other.map(|it| format!(" If that profiler could not start, set {CHOSEN} to {it}."));
+        recorder::report(&format!(
             "it started a CUPTI client of its own, such as torch.profiler, and CUPTI serves only one. Its CUDA \
-             work from then on is missing; turn that profiler off to record it.",
-        );
+             work from then on is missing; turn that profiler off to record it.{}",
+            remedy.unwrap_or_default()
+        ));
     }
 }
 
@@ -63,32 +68,35 @@ unsafe extern "C" fn before_opening<const INDEX: usize>(
     d: usize,
     e: usize,
 ) -> c_int {
-    contain(|| give_way(End::Yield));
+    contain(|| give_way(None));
     // SAFETY: this stands in for that function.
     unsafe { forward(&ORIGINALS[INDEX], [a, b, c, d, e]) }
 }
 
 unsafe extern "C" fn before_attaching(a: usize, b: usize, c: usize, d: usize, e: usize) -> c_int {
-    contain(|| quietly(is_called_by_another_cupti).then(|| give_way(End::Detach)));
+    contain(|| quietly(calling_cupti).map(|path| give_way(Some(path))));
     // SAFETY: this stands in for that function.
     unsafe { forward(&ATTACHING, [a, b, c, d, e]) }
 }
 
-fn is_called_by_another_cupti() -> bool {
+/// The path of another copy of CUPTI, if one is among this thread's callers.
+fn calling_cupti() -> Option<String> {
     let own = ORIGINALS[0].load(Ordering::Acquire);
     let is_other = |object: &objects::Object<'_>| object.is_cupti() && !object.holds(own);
     let mut is_loaded = false;
     objects::for_each(|object| is_loaded |= is_other(object));
     if !is_loaded {
-        return false;
+        return None;
     }
-    let (mut callers, mut is_caller) = ([null_mut(); 12], false);
+    let (mut callers, mut path) = ([null_mut(); 12], None);
     // SAFETY: the list has the room that is stated.
     unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
     objects::for_each(|object| {
-        is_caller |= is_other(object) && callers.iter().any(|it| object.holds(it.addr()));
+        if is_other(object) && callers.iter().any(|it| object.holds(it.addr())) {
+            path = Some(String::from_utf8_lossy(object.path).into());
+        }
     });
-    is_caller
+    path
 }
 
 /// Makes sure that the agent has given way before any client of the program's begins.

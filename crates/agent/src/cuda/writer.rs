@@ -4,7 +4,6 @@ use super::activity::{Activity, Block, Work};
 use super::api::Cupti;
 use super::calls::{Domain, Role};
 use super::errors;
-use super::flusher::End;
 use super::join::Join;
 use super::names::Names;
 use crate::guard::lock;
@@ -22,7 +21,7 @@ use std::sync::{LazyLock, Mutex};
 const STEP_NS: u64 = 20_000;
 /// A device time that is further in the future than this is garbage.
 const TOLERANCE_NS: u64 = 1_000_000;
-/// The most of a call that is taken to be CUPTI's. It adds 2 to 3 µs to a launch on an H100.
+/// The most of a call that is taken to be CUPTI's. It adds 1.5 to 3 µs to a launch on an H100.
 const MOST_COST_NS: u64 = 4_000;
 /// How long events wait for the devices' records.
 const DEVICES_PATIENCE_NS: u64 = 1_000_000_000;
@@ -116,9 +115,9 @@ pub(super) fn give_up_waiting(is_last: bool) {
     output.release_held(now_ns);
 }
 
-/// Says that the records to come are those of a forced flush.
-pub(super) fn expect_incomplete(why: End) {
-    lock(&WRITER).timeless = if why == End::Exit { State::Queued } else { State::Untimed };
+/// Sets the state of the commands to come that have no times.
+pub(super) fn take_timeless_as(state: State) {
+    lock(&WRITER).timeless = state;
 }
 
 fn allocation(kind: Kind, Block { address, bytes, segment }: Block, at_ns: u64) -> Event {

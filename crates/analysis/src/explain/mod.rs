@@ -93,7 +93,7 @@ impl Explainer {
         report.operations.iter_mut().zip(&self.paces).for_each(describe);
         let has_gaps = self.has_gaps || report.dropped != 0;
         if !has_gaps {
-            self.ranges.describe(&mut report.operations);
+            self.ranges.describe(&mut report.operations, report.complete);
         }
         let mut drifts = report.devices.iter().filter_map(|device| device.clock_drift_ppm);
         let clocks_hold = drifts.all(|ppm| ppm.abs() <= MAX_DRIFT_PPM);

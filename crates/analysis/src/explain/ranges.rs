@@ -61,11 +61,13 @@ impl Ranges {
         }
     }
 
-    /// `operations` are in the order of their rows.
-    pub(super) fn describe(&self, operations: &mut [Operation]) {
+    /// `operations` are in the order of their rows. Unless the recording `is_complete`, a range with no
+    /// command may have had some.
+    pub(super) fn describe(&self, operations: &mut [Operation], is_complete: bool) {
         let is_known = self.has_commands && !self.is_overrun;
         for (row, operation) in (0..).zip(operations).filter(|it| it.1.kind == Kind::Range) {
-            operation.device_ns = is_known.then(|| self.totals.get(&row).map_or(0, |it| it.0));
+            let total_ns = self.totals.get(&row).map(|it| it.0).or(is_complete.then_some(0));
+            operation.device_ns = total_ns.filter(|_| is_known);
         }
     }
 }

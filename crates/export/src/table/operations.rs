@@ -54,9 +54,22 @@ pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
             let lines = wrapped(label, COLUMNS - 4).into_iter().enumerate().map(|(index, line)| {
                 format!("\n  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })
             });
-            (shortened(&format!("{}{}", row.shown_name(), mark(row)), columns), lines.collect())
+            (cut(row, &format!("{}{}", row.shown_name(), mark(row)), columns), lines.collect())
         }
-        _ => (shortened(&whole, columns), String::new()),
+        _ => (cut(row, &whole, columns), String::new()),
+    }
+}
+
+/// A framework has one template for many jobs, so its name gives way before its arguments do.
+fn cut(row: &Operation, name: &str, columns: usize) -> String {
+    const LEAST_KEPT: usize = 6;
+    let excess = name.width().saturating_sub(columns);
+    match name.split_once('<').filter(|_| excess != 0 && row.short_name.is_some()) {
+        Some((function, rest)) if function.is_ascii() && function.len() > LEAST_KEPT + 1 => {
+            let kept = function.len().saturating_sub(excess + 1).max(LEAST_KEPT);
+            shortened(&format!("{}…<{rest}", &function[..kept]), columns)
+        }
+        _ => shortened(name, columns),
     }
 }
 

@@ -33,6 +33,7 @@ fn agrees_with_pytorchs_profiler(scene: &Scene) {
     let (theirs, yielded) = record(scene, "train-profiled");
     expect_missed(&yielded, &["torch.profiler"]);
     assert!(number(yielded.row("range", "warm-up"), "device_ns") > 0);
+    assert!(yielded.row("range", "step")["device_ns"].is_null());
     let ours = record(scene, "train").1;
     assert!(ours.complete() && ours.warnings().is_empty(), "{ours}");
 

@@ -15,8 +15,9 @@ cases! {
     unfinished on gpu => running_kernels_are_unfinished();
     fault on gpu => a_fault_is_named();
     with_opencl on gpu => both_apis_share_the_device();
-    alone_killed on gpu => a_kill_loses_little("killed 1550");
-    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550");
+    alone_killed on gpu => a_kill_loses_little("killed 1550", 0.9);
+    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550", 0.4);
+    alone_persistent on gpu => an_endless_kernel_holds_nothing_up();
     alone_findings on gpu => findings_come_and_go();
     alone_counters on gpu => counters_apply();
 }
@@ -68,12 +69,24 @@ fn both_apis_share_the_device(scene: &Scene) {
 }
 
 /// The program waits for a kernel about every millisecond, so the kernels that are lost give the time.
-fn a_kill_loses_little(scene: &Scene, line: &str) {
+fn a_kill_loses_little(scene: &Scene, line: &str, share: f64) {
     let seen = number(&scene.profiled(&cuwork(line)).run().expect_status(137).json(), "seen");
     let report = scene.report();
     let kept = number(report.row("kernel", "spin"), "timed");
     println!("{line}: {} of {seen} kernels were lost", seen - kept);
-    assert!(kept > seen * 3 / 4 && report.warns("cuda_unflushed"), "{kept} of {seen}: {report}");
+    assert!(
+        kept as f64 > share * seen as f64 && report.warns("cuda_unflushed"),
+        "{kept} of {seen}: {report}"
+    );
+}
+
+fn an_endless_kernel_holds_nothing_up(scene: &Scene) {
+    let outcome = scene.profiled(&cuwork("persistent 500000")).run().expect_status(0);
+    println!("{}{}", outcome.stdout, outcome.stderr);
+    let report = scene.report();
+    let ticks = report.row("kernel", "tick");
+    assert!(ticks["count"] == 500_000 && number(ticks, "timed") > 495_000, "{report}");
+    assert!(report.row("kernel", "spin")["untimed"] == 1 && report.warns("untimed"), "{report}");
 }
 
 fn findings_come_and_go(scene: &Scene) {

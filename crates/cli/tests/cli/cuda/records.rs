@@ -100,6 +100,7 @@ fn a_transformers_kernels_are_whole_in_the_json_and_short_in_the_table() {
 
     let table = machine.scene.kernelscope(&["report", TRACE]).run().expect_status(0).stdout;
     assert!(table.lines().all(|it| it.chars().count() <= 100) && !table.contains("::"), "{table}");
+    assert!(table.contains("…<bfloat16_copy_kernel_cuda>"), "{table}");
     let shown = rows.iter().map(|row| row["short_name"].as_str().unwrap_or(text(row, "name")));
     assert_eq!(shown.collect::<BTreeSet<_>>().len(), rows.len(), "{table}");
 }

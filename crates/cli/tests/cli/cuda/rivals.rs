@@ -29,10 +29,21 @@ fn through_one_that_it_opens_later() {
 
 #[test]
 fn through_another_copy() {
-    let machine = Machine::new("tour-13");
+    let machine = Machine::new("tour-12");
     let other = machine.install(StandIn::OldActivity, "own/libcupti.so.12");
     let steps = format!("init work load={other} client count");
-    tour::expect_commands(&keeps_its_results(&machine, false, &steps));
+    let report = keeps_its_results(&machine, false, &steps);
+    expect_missed(&report, &[&format!("set KERNELSCOPE_CUPTI to {other}")]);
+    tour::expect_commands(&report);
+}
+
+#[test]
+fn through_the_copy_that_tritons_profiler_will_open() {
+    let machine = Machine::new("tour-13");
+    let proton = machine.install(StandIn::Nvml, "triton/_C/libproton.so");
+    let own = machine.install(StandIn::Activity, "triton/backends/nvidia/lib/cupti/libcupti.so");
+    let steps = format!("load=libcupti.so.13 load={proton} init load={own} client count");
+    keeps_its_results(&machine, false, &steps);
 }
 
 #[test]
