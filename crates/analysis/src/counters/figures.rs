@@ -25,6 +25,26 @@ const WARP: f64 = 32.0;
 
 type Values = [Option<u64>; Counter::ALL.len()];
 
+/// The counters that some chips lack.
+const OPTIONAL: [Counter; 4] = [SwitchCycles, DramBusyNs, Fp64BusyNs, TensorBusyNs];
+
+/// Which counters a device gave in any of its passes.
+#[derive(Debug, Default)]
+pub(super) struct Counted([bool; Counter::ALL.len()]);
+
+impl Counted {
+    pub(super) fn add(&mut self, columns: &[Option<usize>]) {
+        self.0.iter_mut().zip(columns).for_each(|(it, column)| *it |= column.is_some());
+    }
+
+    /// Whether the chip seems unable to count this. While a counter that every chip has is missing
+    /// too, some pass has had no turn, and may hold it.
+    fn lacks(&self, counter: Counter) -> bool {
+        let is_seen_or_optional = |it: Counter| self.0[it as usize] || OPTIONAL.contains(&it);
+        !self.0[counter as usize] && Counter::ALL.into_iter().all(is_seen_or_optional)
+    }
+}
+
 /// A number, with the share of the kernel's time that it comes from.
 #[derive(Clone, Copy, Debug)]
 struct Figure {
@@ -99,10 +119,11 @@ impl Share {
             .then_some(Figure { value: sum / covered_ns, coverage })
     }
 
-    /// The busiest of some units, of which the first must have been counted.
-    fn busiest(&self, first: Counter, others: [Counter; 2]) -> Option<Figure> {
-        let others = others.into_iter().filter_map(|it| self.rate(it));
-        let busiest = others.fold(self.rate(first)?, |a, b| a.with(b, f64::max));
+    /// The busiest of some units. Any of `others` may be left out only if the device cannot count it.
+    fn busiest(&self, first: Counter, others: [Counter; 2], counted: &Counted) -> Option<Figure> {
+        let mut others = others.into_iter().filter(|&it| !counted.lacks(it));
+        let busiest =
+            others.try_fold(self.rate(first)?, |a, b| Some(a.with(self.rate(b)?, f64::max)))?;
         Some(Figure { value: busiest.value.min(1.0), ..busiest })
     }
 
@@ -123,7 +144,7 @@ impl Share {
 
     fn limits(&self, least_coverage: f64, interval_ns: u64) -> Vec<Limit> {
         let mut lost_ns = self.lost_ns;
-        lost_ns[Limit::NotSampled as usize] =
+        lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
         let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
         let applies = |&limit: &Limit| match limit {
@@ -133,12 +154,12 @@ impl Share {
             Limit::SharingUnknown => {
                 self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
             }
-            _ => least_coverage < WHOLE && lost_ns[limit as usize] >= NEGLIGIBLE * self.total_ns,
+            _ => least_coverage < WHOLE && lost_ns[limit as usize] > NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()
     }
 
-    pub(super) fn figures(&self, interval_ns: u64) -> Counters {
+    pub(super) fn figures(&self, interval_ns: u64, counted: &Counted) -> Counters {
         let mut coverage = BTreeMap::new();
         let mut note = |name, figure: Option<Figure>| {
             coverage.extend(figure.map(|it| (name, it.coverage)));
@@ -146,8 +167,8 @@ impl Share {
         };
         let total = |rate: f64| (rate * self.total_ns).round() as u64;
         let (read, written) = (self.rate(DramReadBytes), self.rate(DramWriteBytes));
-        let compute = self.busiest(IssueBusyNs, [Fp64BusyNs, TensorBusyNs]);
-        let memory = self.busiest(DramBusyNs, [L2BusyNs, L1BusyNs]);
+        let compute = self.busiest(IssueBusyNs, [Fp64BusyNs, TensorBusyNs], counted);
+        let memory = self.busiest(DramBusyNs, [L2BusyNs, L1BusyNs], counted);
         let bound = |lead: f64| match compute.zip(memory) {
             Some((a, b)) if a.value.max(b.value) < SATURATED => "latency",
             _ if lead > 0.0 => "compute",
@@ -180,14 +201,13 @@ impl Share {
         let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
         let least = coverage.values().copied().reduce(f64::min);
         let mut limited_by = self.limits(least.unwrap_or(active), interval_ns);
-        if least.is_none() && limited_by.is_empty() {
-            limited_by.push(Limit::NotSampled);
+        let estimated = least.is_some() && !limited_by.is_empty();
+        let missed_a_pass =
+            || Counter::ALL.into_iter().any(|it| !counted.lacks(it) && self.rate(it).is_none());
+        let is_unexplained = if least.is_some() { missed_a_pass() } else { limited_by.is_empty() };
+        if is_unexplained && limited_by.iter().all(|&it| it == Limit::SharingUnknown) {
+            limited_by.insert(0, Limit::NotSampled);
         }
-        Counters {
-            estimated: least.is_some() && !limited_by.is_empty(),
-            limited_by,
-            coverage,
-            ..figures
-        }
+        Counters { estimated, limited_by, coverage, ..figures }
     }
 }

@@ -1,6 +1,6 @@
 //! One device's commands, and the decision whose each of its samples is.
 
-use super::figures::Share;
+use super::figures::{Counted, Share};
 use super::model::Limit;
 use kernelscope_trace::{Counter, Samples};
 use std::cmp::Reverse;
@@ -10,6 +10,8 @@ use std::collections::BinaryHeap;
 const GUARD_NS: u64 = 10_000;
 /// The longest that a kernel's duration may take in while no multiprocessor has work yet, or any more.
 const LAUNCHING_NS: u64 = 50_000;
+/// The greatest share of a sample that a device can be active for, with room for rounding.
+const MOST_ACTIVE: f64 = 1.02;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct Work {
@@ -34,6 +36,7 @@ pub(super) struct Lane {
     /// The end of the latest sample.
     sampled_until_ns: u64,
     pub(super) interval_ns: Option<u64>,
+    pub(super) counted: Counted,
 }
 
 impl Lane {
@@ -52,6 +55,10 @@ impl Lane {
 
     /// The row that a busy sample belongs to, or why it is no single one's.
     fn owner(&self, (from_ns, to_ns): (u64, u64), active_ns: u64) -> Result<Option<usize>, Limit> {
+        // In about one busy sample in 200, an H100 claims more active time than the sample is long.
+        if active_ns as f64 > MOST_ACTIVE * (to_ns - from_ns) as f64 {
+            return Err(Limit::NotSampled);
+        }
         let guarded = (from_ns.saturating_sub(GUARD_NS), to_ns.saturating_add(GUARD_NS));
         let (mut known_ns, mut busy_until) = (GUARD_NS, 0);
         for work in &self.near {
@@ -73,6 +80,7 @@ impl Lane {
     pub(super) fn share(&mut self, table: &Samples, to_wall_clock: u64, shares: &mut [Share]) {
         let columns = Counter::ALL.map(|counter| table.column(counter.name()));
         self.interval_ns = self.interval_ns.max(Some(table.interval_ns));
+        self.counted.add(&columns);
         for sample in table.rows() {
             let span @ (from_ns, to_ns) = (
                 sample.from_ns.wrapping_add(to_wall_clock),

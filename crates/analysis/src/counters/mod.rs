@@ -114,7 +114,10 @@ impl Attribution {
     /// Each row's figures. A row has none unless it is a kernel's, on a device that was sampled.
     pub(crate) fn finish(mut self, devices: &Devices) -> Result<Vec<Option<Counters>>, Error> {
         self.advance(u64::MAX, devices);
-        let figures = |share: &Share| Some(share.figures(self.lanes[share.device?].interval_ns?));
+        let figures = |share: &Share| {
+            let lane = &self.lanes[share.device?];
+            Some(share.figures(lane.interval_ns?, &lane.counted))
+        };
         self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
     }
 }

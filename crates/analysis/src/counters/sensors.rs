@@ -12,14 +12,14 @@ const LONGEST_GAP: u64 = 10;
 
 type Values = [Option<u64>; Reading::ALL.len()];
 
-/// A reading's sum over time, that time, and its greatest value.
+/// A reading's sum over time, and that time.
 #[derive(Clone, Copy, Default)]
-struct Level(f64, u64, Option<u64>);
+struct Level(f64, u64);
 
 impl Level {
-    fn add(&mut self, value: Option<u64>, ns: u64) {
+    fn add(&mut self, value: Option<f64>, ns: u64) {
         if let Some(value) = value {
-            *self = Self(self.0 + value as f64 * ns as f64, self.1 + ns, self.2.max(Some(value)));
+            *self = Self(self.0 + value * ns as f64, self.1 + ns);
         }
     }
 
@@ -30,10 +30,16 @@ impl Level {
 
 #[derive(Clone, Default)]
 struct Track {
-    last: Option<(u64, Values)>,
+    last_ns: Option<u64>,
     read_ns: u64,
     levels: [Level; Reading::ALL.len()],
-    energy_mj: Option<f64>,
+    /// Of the readings that were taken within the scope. A later one may show what came after it.
+    greatest: Values,
+    clock_limit_mhz: Option<u64>,
+    /// When the energy counter was last seen to move, and to what.
+    last_energy: Option<(u64, u64)>,
+    /// From that counter. The driver's own figure lags a burst of work by up to a second.
+    watts: Level,
     throttled_ns: u64,
     throttled_clock: Level,
     reasons: u64,
@@ -43,40 +49,53 @@ impl Track {
     /// A reading stands for the time since the one before it.
     fn add(&mut self, (time, values): (u64, Values), interval_ns: u64, scope: &Intervals) {
         // The ranks of one job each read the same device.
-        if self.last.is_some_and(|last| last.0 >= time) {
+        if self.last_ns >= Some(time) {
             return;
         }
-        let Some((since, earlier)) = self.last.replace((time, values)) else { return };
-        let ns: u64 = scope.clip(since, time).map(|(from, to)| to - from).sum();
-        if ns == 0 || time - since > interval_ns.saturating_mul(LONGEST_GAP) {
-            return;
+        let known_since = |since: u64| {
+            let ns: u64 = scope.clip(since, time).map(|(from, to)| to - from).sum();
+            (ns != 0 && time - since <= interval_ns.saturating_mul(LONGEST_GAP)).then_some(ns)
+        };
+        let value = |reading: Reading| values[reading as usize];
+        if scope.contains(time) {
+            self.greatest.iter_mut().zip(values).for_each(|(most, it)| *most = it.max(*most));
         }
+        // The counter moves in steps, so one that stands still has only not been renewed yet.
+        if let Some(now) =
+            value(EnergyMj).filter(|&mj| self.last_energy.is_none_or(|it| it.1 != mj))
+            && let Some((since, then)) = self.last_energy.replace((time, now))
+            && let Some(ns) = known_since(since)
+        {
+            let watts = now.checked_sub(then).map(|mj| mj as f64 * 1e6 / (time - since) as f64);
+            self.watts.add(watts, ns);
+        }
+        let Some(ns) = self.last_ns.replace(time).and_then(known_since) else { return };
         self.read_ns += ns;
-        self.levels.iter_mut().zip(values).for_each(|(level, value)| level.add(value, ns));
-        if let Some((now, then)) = values[EnergyMj as usize].zip(earlier[EnergyMj as usize]) {
-            let share = ns as f64 / (time - since) as f64;
-            *self.energy_mj.get_or_insert_default() += share * now.saturating_sub(then) as f64;
+        for (level, value) in self.levels.iter_mut().zip(values) {
+            level.add(value.map(|it| it as f64), ns);
         }
-        if let Some(reasons @ 1..) = values[Throttling as usize] {
+        self.clock_limit_mhz = self.clock_limit_mhz.max(value(MaxClockMhz));
+        if let Some(reasons @ 1..) = value(Throttling) {
             (self.reasons, self.throttled_ns) = (self.reasons | reasons, self.throttled_ns + ns);
-            self.throttled_clock.add(values[ClockMhz as usize], ns);
+            self.throttled_clock.add(value(ClockMhz).map(|it| it as f64), ns);
         }
     }
 
     fn finish(self) -> Option<Sensors> {
-        let level = |reading: Reading| self.levels[reading as usize];
+        let mean = |reading: Reading| self.levels[reading as usize].mean();
+        let greatest = |reading: Reading| self.greatest[reading as usize];
         let reasons = (0..).zip(THROTTLE_REASONS).filter(|(bit, _)| self.reasons >> bit & 1 == 1);
         (self.read_ns != 0).then(|| Sensors {
             read_ns: self.read_ns,
-            power_mean_w: level(PowerMw).mean().map(|mw| mw / 1e3),
-            power_max_w: level(PowerMw).2.map(|mw| mw as f64 / 1e3),
-            energy_j: self.energy_mj.map(|mj| mj / 1e3),
-            clock_mean_mhz: level(ClockMhz).mean(),
-            clock_limit_mhz: level(MaxClockMhz).2,
-            memory_clock_mean_mhz: level(MemoryClockMhz).mean(),
-            temperature_max_c: level(TemperatureC).2,
-            memory_used_max_bytes: level(MemoryUsedBytes).2,
-            throttled_ns: level(Throttling).2.map(|_| self.throttled_ns),
+            power_mean_w: self.watts.mean().or(mean(PowerMw).map(|mw| mw / 1e3)),
+            power_max_w: greatest(PowerMw).map(|mw| mw as f64 / 1e3),
+            energy_j: self.watts.mean().map(|_| self.watts.0 / 1e9),
+            clock_mean_mhz: mean(ClockMhz),
+            clock_limit_mhz: self.clock_limit_mhz,
+            memory_clock_mean_mhz: mean(MemoryClockMhz),
+            temperature_max_c: greatest(TemperatureC),
+            memory_used_max_bytes: greatest(MemoryUsedBytes),
+            throttled_ns: mean(Throttling).map(|_| self.throttled_ns),
             throttled_clock_mean_mhz: self.throttled_clock.mean(),
             throttled_by: reasons.map(|it| it.1).collect(),
         })

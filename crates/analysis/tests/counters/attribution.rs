@@ -167,6 +167,18 @@ fn a_kernel_that_missed_a_units_turn_is_not_called_latency_bound() {
 }
 
 #[test]
+fn a_unit_is_passed_over_only_if_every_pass_has_run_without_it() {
+    let bound = |left_out: &[Counter]| {
+        let pass = |_| Counter::ALL.into_iter().filter(|it| !left_out.contains(it)).collect();
+        let report = steady().sampled_by(pass).report();
+        (counters(&report, "a").bound_by, counters(&report, "a").limited_by.clone())
+    };
+    assert_eq!(bound(&[Fp64BusyNs]), (Some("latency"), vec![]));
+    assert_eq!(bound(&[Fp64BusyNs, L1ToL2Sectors]), (None, vec![NotSampled]));
+    assert_eq!(bound(&[L2BusyNs]), (None, vec![NotSampled]));
+}
+
+#[test]
 fn a_chip_with_no_switch_counter_gives_estimates() {
     let report = steady().sampled_by(|_| all_but(SwitchCycles)).report();
     expect_estimate(&report, 100 * MS, SharingUnknown, 1.0);

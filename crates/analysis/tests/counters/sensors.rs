@@ -70,3 +70,29 @@ fn energy_is_whole_though_its_sensor_misses_a_turn() {
         |at| state(at).into_iter().filter(|it| it.0 != EnergyMj || at != 500 * MS).collect();
     expect_near(sensors(two_seconds().read_by(flaky).report()).energy_j, 400.0);
 }
+
+#[test]
+fn a_reading_from_after_a_window_is_not_its_greatest() {
+    let run = two_seconds().read_by(state);
+    let found = sensors(run.report_between(850 * MS, 1050 * MS));
+    assert_eq!((found.temperature_max_c, found.power_max_w), (Some(50), Some(100.0)));
+    let between = sensors(run.report_between(1010 * MS, 1050 * MS));
+    assert_eq!((between.temperature_max_c, between.clock_limit_mhz), (None, Some(2000)));
+}
+
+#[test]
+fn mean_power_agrees_with_energy_though_the_drivers_figure_lags() {
+    let lagging = |at| [&[(PowerMw, 100_000)], &state(at)[1..]].concat();
+    expect_near(sensors(two_seconds().read_by(lagging).report()).power_mean_w, 200.0);
+    let found = sensors(two_seconds().read_by(|at| state(at)[..1].into()).report());
+    assert_eq!((found.power_mean_w, found.energy_j), (Some(200.0), None));
+}
+
+#[test]
+fn an_energy_counter_that_stands_still_or_starts_anew_gives_no_zero() {
+    let slow = |at| vec![(EnergyMj, at / (200 * MS) * 20_000)];
+    let found = sensors(two_seconds().read_by(slow).report_between(10 * MS, 90 * MS));
+    expect_near(found.energy_j, 8.0);
+    let reset = |at| vec![(EnergyMj, at % (1000 * MS) / MS * 100)];
+    expect_near(sensors(two_seconds().read_by(reset).report()).power_mean_w, 100.0);
+}

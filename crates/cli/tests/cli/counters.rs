@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kernelscope_testkit::cuda_program;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::stored::stored;
 use crate::support::{Report, Scene, TRACE, argv, number, text, workload};
@@ -146,6 +146,18 @@ fn stored_samples_agree_with_nsight_compute() {
     compare_with_nsight(&report, &std::fs::read_to_string(stored("v1-counters.csv")).unwrap());
 }
 
+/// The GPU had no other user, but each of these windows has a sample that is active for longer than it lasts.
+#[test]
+fn an_impossible_sample_is_not_blamed_on_another_process() {
+    let trace = stored("v1-counters.kscope");
+    for (kernel, first, last) in [("stride1", 11, 20), ("broadcast", 34, 40)] {
+        let [from, to] = [first, last].map(|launch| format!("{kernel}#{launch}"));
+        let report = Scene::null().report_on(&[&trace, "--from", &from, "--to", &to]);
+        let limits = &report.row("kernel", kernel)["counters"]["limited_by"];
+        assert_eq!(*limits, json!(["short_kernels", "not_sampled"]), "{kernel}");
+    }
+}
+
 #[test]
 fn stored_readings_are_summed_up_and_exported() {
     let (scene, trace) = (Scene::null(), stored("v1-counters.kscope"));
@@ -161,6 +173,10 @@ fn stored_readings_are_summed_up_and_exported() {
     let joules =
         (column("energy_mj").max().unwrap() - column("energy_mj").min().unwrap()) as f64 / 1e3;
     assert_near("energy", sensors["energy_j"].as_f64().unwrap() / joules, 1.0, 0.15);
+    // The kernels run for the last quarter second, too briefly for the driver's average to show.
+    let burst = scene.report_on(&[&trace, "--from", "2.87s"]);
+    let watts = burst.list("devices")[0]["sensors"]["power_mean_w"].as_f64().unwrap();
+    assert!(watts > 400.0 && column("power_mw").max() < Some(250_000), "{watts}");
 }
 
 /// Kernels that take turns every few milliseconds would be mixed up if the two clocks drifted apart.
