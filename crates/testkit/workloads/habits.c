@@ -128,6 +128,16 @@ static void scratch(int release) {
 static void churn(void) { scratch(1); }
 static void leak(void) { scratch(0); }
 
+// Keeps every round's buffer, and releases them all at the end.
+static void hoard(void) {
+    cl_mem buffers[100];
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        buffers[i] = empty_buffer(1 << 20);
+        work(200);
+    }
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) CHECK(clReleaseMemObject(buffers[i]));
+}
+
 static void spikes(void) {
     for (int i = 0; i < 200; i++) work(!mended && i % 50 == 25 ? 40000 : 200);
 }
@@ -148,6 +158,7 @@ int main(int argc, char **argv) {
         {"sweep", sweep},
         {"churn", churn},
         {"leak", leak},
+        {"hoard", hoard},
         {"spikes", spikes},
         {"growth", growth},
     };

@@ -25,8 +25,9 @@ struct Process {
 
 impl Process {
     /// What it gained after its first launch and kept, if it was still gaining in its last quarter.
-    fn leaked(&self) -> Option<u64> {
+    fn leaked(&self, at_most: u64) -> Option<u64> {
         let (kept, gained) = (self.held.0.checked_sub(self.first?)?, self.most - self.first?);
+        let kept = kept.min(at_most);
         let is_growing = self.steps >= LEAST_STEPS && self.last_step >= self.launches.0 / 4 * 3;
         (is_growing && kept >= LEAST_BYTES && kept >= gained / 2).then_some(kept)
     }
@@ -64,7 +65,10 @@ impl Rule for MemoryLeak {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let leaks = self.processes.iter().filter_map(|process| Some((process.leaked()?, process)));
+        // A rule sees no release that comes after the window, but the memory section does.
+        let allocations = context.report.memory.as_ref().and_then(|it| it.allocations.as_ref());
+        let at_most = allocations.and_then(|it| it.all.leaked_bytes).unwrap_or(u64::MAX);
+        let leaks = self.processes.iter().filter_map(|it| Some((it.leaked(at_most)?, it)));
         let (leaked, process) = leaks.max_by_key(|leak| leak.0)?;
         let evidence = format!(
             "Memory from {} kept growing between launches ({} times), and {} of that was not released.",

@@ -33,8 +33,8 @@ pub(super) struct NoOverlap {
 
 impl Rule for NoOverlap {
     const ID: &str = "no_overlap";
-    const REMEDY: &str = "If the pieces are independent, copy the next on a second queue, from pinned \
-                          memory, while this one is computed.";
+    const REMEDY: &str = "On a GPU, if the pieces are independent, copy the next on a second queue, \
+                          from pinned memory, while this one is computed.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {

@@ -1,20 +1,33 @@
 //! Moving data between the host and the device takes longer than computing on it.
 
 use super::context::name;
-use super::tallies::time;
-use super::{Context, Rule, Verdict};
+use super::tallies::{Sum, time};
+use super::{Context, Fact, Rule, Verdict};
 use crate::units::{bytes, significant};
 use kernelscope_trace::Kind::{self, DeviceToHost, HostToDevice, Kernel, Map, Migrate, Unmap};
 
 const TRANSFERS: &[Kind] = &[HostToDevice, DeviceToHost, Map, Unmap, Migrate];
 
 #[derive(Default)]
-pub(super) struct TransferBound;
+pub(super) struct TransferBound {
+    /// The time in which a kernel that gave no duration, such as one that never ended, may have run.
+    unmeasured: Sum,
+    unmeasured_until_ns: u64,
+}
 
 impl Rule for TransferBound {
     const ID: &str = "transfer_bound";
     const REMEDY: &str =
         "Keep data on the device between kernels, move only what changed, and use pinned memory.";
+
+    #[inline]
+    fn observe(&mut self, fact: &Fact, _row: u32) {
+        if let (Kernel, Some(until_ns)) = (fact.kind, fact.outstanding_until_ns) {
+            let from_ns = fact.unhindered_ns().max(self.unmeasured_until_ns);
+            self.unmeasured += until_ns.saturating_sub(from_ns);
+            self.unmeasured_until_ns = self.unmeasured_until_ns.max(until_ns);
+        }
+    }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let rows =
@@ -35,7 +48,7 @@ impl Rule for TransferBound {
             time(largest.total_ns?),
             moved.unwrap_or_default(),
         );
-        (moving_ns > computing_ns && context.has_totals())
+        (moving_ns > computing_ns.saturating_add(self.unmeasured.0) && context.has_totals())
             .then_some(Verdict { evidence, saving_ns: Some(moving_ns) })
     }
 }

@@ -4,7 +4,7 @@ use crate::support::*;
 use kernelscope_analysis::report::Report;
 use kernelscope_trace::Kind::{self, Allocate, DeviceToHost, Free, HostToDevice};
 use kernelscope_trace::attributes::{key, put};
-use kernelscope_trace::{Ending, Event, Record};
+use kernelscope_trace::{Ending, Event, Record, State, Status};
 
 fn saving(report: &Report, id: &str) -> Option<u64> {
     finding(report, id).map(|finding| finding.saving_at_most_ns.unwrap())
@@ -53,6 +53,19 @@ fn transfer_bound_needs_kernels_and_copies_that_cross_the_bus() {
         saving_in("transfer_bound", 2, |it, _| _ = it.copy(HostToDevice, 1 << 20, 10 * MS)),
         None
     );
+}
+
+#[test]
+fn a_kernel_that_never_ended_may_have_outweighed_the_transfers() {
+    let with = |open_ns| {
+        let mut program =
+            Program::of(2, |it, _| _ = it.copy(HostToDevice, 1 << 20, 10 * MS).kernel(MS));
+        for _ in 0..3 {
+            program.kernel(0).with(|it| it.with_status(Status::new(State::Queued)));
+        }
+        saving(&program.work(open_ns).report(), "transfer_bound")
+    };
+    assert_eq!([with(15 * MS), with(100 * MS)], [Some(20 * MS), None]);
 }
 
 #[test]

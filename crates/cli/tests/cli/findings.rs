@@ -159,6 +159,16 @@ fn a_leak() {
 }
 
 #[test]
+fn what_is_released_after_the_window_is_no_leak() {
+    for (line, leaks) in [("habits hoard", false), ("habits leak", true)] {
+        let scene = null(&[]);
+        scene.record(line);
+        let report = scene.report_on(&[TRACE, "--from", "work#10", "--to", "work#90"]);
+        assert_eq!(ids(&report).contains(&"memory_leak"), leaks, "{line}");
+    }
+}
+
+#[test]
 fn outliers() {
     let words = ["4 of 200 like launches of work", "40.0 ms"];
     let saving_ns = is_found_until_mended(&null(&[]), "spikes", "outliers", &words).unwrap();
