@@ -6,7 +6,7 @@ use super::{Item, sum};
 use crate::memory::{Change, Memory};
 use crate::window::Window;
 use kernelscope_trace::{Detail, Flags, Kind, Segment};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// The number of no segment. It sorts last.
@@ -37,6 +37,8 @@ pub(super) struct Ledger {
     segments: BTreeMap<usize, Totals>,
     /// By process, until it ends, and then by segment.
     held: FxHashMap<usize, BTreeMap<usize, Held>>,
+    /// The processes that ended inside a call, and so before they could release what they held.
+    cut_off: FxHashSet<usize>,
     /// It has segments in the place of devices.
     levels: Memory,
     /// Whether allocations or releases were only counted: before the window's end, and at all.
@@ -82,12 +84,19 @@ impl Ledger {
         self.levels.add(time, item.process, change);
     }
 
+    #[cold]
+    pub(super) fn cut_off(&mut self, process: usize) {
+        self.cut_off.insert(process);
+    }
+
     /// Takes what a process still holds at its end for leaked.
     pub(super) fn end(&mut self, process: usize, end_ns: u64) {
         self.levels.add(end_ns, process, Change::ProcessEnds);
         for (number, held) in self.held.remove(&process).unwrap_or_default() {
             if let Some(totals) = self.segments.get_mut(&number) {
-                totals.leaked = totals.leaked.and(held.leaked());
+                let left = held.leaked();
+                let is_known = left.count == Some(0) || !self.cut_off.contains(&process);
+                totals.leaked = totals.leaked.and(if is_known { left } else { Leaked::UNKNOWN });
             }
         }
     }

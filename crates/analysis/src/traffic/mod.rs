@@ -10,7 +10,7 @@ use crate::summary::stream::to_wall_clock;
 use crate::timeline::{History, Observed, Owner, is_memory, is_memory_command};
 use crate::window::Window;
 use allocations::Ledger;
-use kernelscope_trace::{Event, Flags, Kind, Record, Trace};
+use kernelscope_trace::{Event, Flags, Kind, Record, State, Trace};
 use model::{Memory, QueueDepth};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -105,6 +105,12 @@ impl Traffic {
         process: usize,
         is_inside: bool,
     ) {
+        if outcome == Outcome::Unfinished
+            && kind != Kind::Range
+            && record.event.status().state() == Some(State::InCall)
+        {
+            self.ledger.cut_off(process);
+        }
         if is_memory(kind) {
             self.keep((record, kind), outcome, process, is_inside);
         }

@@ -214,6 +214,14 @@ fn traces_add_up_and_one_that_was_killed_hides_the_leaks() {
     );
 }
 
+#[test]
+fn what_a_child_held_when_it_crashed_in_a_call_is_no_leak() {
+    let scene = Scene::null();
+    scene.record("hangs child-crashes");
+    let allocations = &section(&scene, &[TRACE])["allocations"];
+    assert_eq!(pick(allocations, &ALLOCATED), json!([3, 768, 768, null, null]));
+}
+
 fn churn_with(options: [&str; 2]) -> Value {
     let scene = Scene::null().with("NULLCL_EVENT_NS", "3000");
     let job =

@@ -127,7 +127,7 @@ fn write_allocations(out: &mut dyn Write, allocations: &Allocations) -> io::Resu
     let headings = ["Allocations", "count", "bytes", "peak", "leaked", "leaked bytes"];
     write_table(out, headings, 1, rows.collect())?;
     if all.leaked_bytes.is_none() {
-        let note = "Leaks are known only where the program ended by itself and every release was recorded.";
+        let note = "Leaks are known only where each process ended by itself and every release was recorded.";
         writeln!(out, "{DIM}{note}{DIM:#}")?;
     }
     Ok(())
