@@ -145,6 +145,13 @@ static void just_finish(void) {
     finish(queue);
 }
 
+// The null driver's build lasts for NULLCL_BUILD_NS.
+static void endless_build(void) {
+    find_device();
+    announce();
+    open_context(KERNELS);
+}
+
 static void idle(void) {
     begin();
     announce();
@@ -247,6 +254,7 @@ int main(int, char **argv) {
         {"poll-unflushed", poll_unflushed},
         {"poll-flushed", poll_flushed},
         {"finish", just_finish},
+        {"endless-build", endless_build},
         {"idle", idle},
         {"idle-with-work", idle_with_work},
         {"catches", catches},

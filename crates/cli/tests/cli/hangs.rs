@@ -18,6 +18,7 @@ cases! {
     never_flushed on null => polled("poll-unflushed", "unflushed", "never flushed");
     never_submitted on null => polled("poll-flushed", "not_started", "had not submitted it");
     stuck_in_the_driver on null => blames_no_command();
+    endless_build on null => names_the_build();
     many_threads on null => bounds_the_threads();
     many_processes on null => bounds_the_processes();
     killed_with_kernelscope on null => reads_the_regions();
@@ -217,6 +218,21 @@ fn blames_no_command(scene: &Scene) {
     assert_eq!(
         json!([diagnosis["cause"], diagnosis["oldest_command"]]),
         json!(["in_driver", null])
+    );
+}
+
+fn names_the_build(scene: &Scene) {
+    let scene = scene.with("NULLCL_BUILD_NS", "600000000000");
+    let hung = Hung::start(&scene, "endless-build");
+    let build = format!("A build that thread {} began with clBuildProgram", hung.pid);
+    let live = await_diagnosis(&scene, |it| it["cause"] == "building");
+    assert_eq!(live["message"], format!("{build} has not ended."));
+    let summary = hung.end(SIGINT);
+    assert!(summary.contains(&format!("{build} had not ended.")), "{summary}");
+    let ended = only(&scene.report());
+    assert_eq!(
+        json!([ended["cause"], ended["open_calls"][0]["call"], ended["oldest_command"]]),
+        json!(["building", "clBuildProgram", null])
     );
 }
 

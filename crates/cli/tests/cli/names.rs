@@ -3,14 +3,18 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::support::{Scene, TRACE, argv, check_ending, matches_truth, workload};
+use crate::support::{Scene, TRACE, Truth, argv, check_ending, matches_truth, workload};
 
 cases! {
     reused_addresses on pocl, null, null_toolkit => a_reused_handle_gets_its_new_name();
 }
 
 fn a_reused_handle_gets_its_new_name(scene: &Scene) {
-    let truth = matches_truth(scene, "names tick tock").truth;
+    matches_truth(scene, "names tick tock");
+    // How many rounds this takes differs between runs, so it has no bare run to agree with.
+    let scene = scene.with("NAMES_AWAIT_REUSE", "1");
+    let truth = Truth::parse(&scene.record("names tick tock").stdout);
+    truth.expect_in(&scene.report());
     assert_eq!((truth.saw("address_reused"), truth.saw("wrong_properties")), (1, 0));
 }
 
