@@ -147,7 +147,7 @@ fn all_but(left_out: Counter) -> Vec<Counter> {
 
 #[test]
 fn each_figure_of_rotated_passes_has_its_own_coverage() {
-    let pass = |at| all_but(if at / (5 * MS) % 4 == 0 { Instructions } else { DramReadBytes });
+    let pass = |at| all_but(if at % (20 * MS) < 5 * MS { Instructions } else { DramReadBytes });
     let report = steady().sampled_by(pass).report();
     expect_estimate(&report, 100 * MS, NotSampled, 0.25);
     let coverage = &counters(&report, "a").coverage;
