@@ -147,7 +147,7 @@ fn all_but(left_out: Counter) -> Vec<Counter> {
 
 #[test]
 fn each_figure_of_rotated_passes_has_its_own_coverage() {
-    let pass = |at| all_but(if at / (5 * MS) % 4 == 0 { Instructions } else { DramReadBytes });
+    let pass = |at| all_but(if at % (20 * MS) < 5 * MS { Instructions } else { DramReadBytes });
     let report = steady().sampled_by(pass).report();
     expect_estimate(&report, 100 * MS, NotSampled, 0.25);
     let coverage = &counters(&report, "a").coverage;
@@ -164,6 +164,18 @@ fn a_kernel_that_missed_a_units_turn_is_not_called_latency_bound() {
     expect_read(found, 100.0, 10 * MS);
     assert_eq!((found.bound_by, found.compute_share_of_peak), (None, None));
     assert_eq!((found.estimated, &found.limited_by[..]), (false, &[NotSampled][..]));
+}
+
+#[test]
+fn a_unit_is_passed_over_only_if_every_pass_has_run_without_it() {
+    let bound = |left_out: &[Counter]| {
+        let pass = |_| Counter::ALL.into_iter().filter(|it| !left_out.contains(it)).collect();
+        let report = steady().sampled_by(pass).report();
+        (counters(&report, "a").bound_by, counters(&report, "a").limited_by.clone())
+    };
+    assert_eq!(bound(&[Fp64BusyNs]), (Some("latency"), vec![]));
+    assert_eq!(bound(&[Fp64BusyNs, L1ToL2Sectors]), (None, vec![NotSampled]));
+    assert_eq!(bound(&[L2BusyNs]), (None, vec![NotSampled]));
 }
 
 #[test]
