@@ -6,6 +6,7 @@
 mod bandwidth;
 mod busy;
 pub mod clock;
+pub mod compare;
 mod counters;
 mod diagnosis;
 mod distribution;
@@ -15,6 +16,7 @@ mod findings;
 mod memory;
 mod moments;
 mod outcome;
+pub mod picture;
 pub mod report;
 mod summary;
 pub mod timeline;

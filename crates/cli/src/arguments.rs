@@ -76,7 +76,7 @@ pub(crate) struct Report {
 
     /// How to show the report
     #[arg(long, value_enum, default_value_t)]
-    pub(crate) format: Format,
+    pub(crate) format: crate::report::Format,
 
     /// Write to this file, and not to standard output
     #[arg(short, long, value_name = "FILE")]
@@ -123,14 +123,6 @@ pub(crate) struct Window {
     pub(crate) range: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
-pub(crate) enum ExportFormat {
-    /// One object with the recording's identity, statistics and events
-    Json,
-    /// One event to a row
-    Csv,
-}
-
 #[derive(Debug, Args)]
 pub(crate) struct Export {
     /// The traces; several are exported as one run
@@ -139,7 +131,7 @@ pub(crate) struct Export {
 
     /// What to write
     #[arg(long, value_enum)]
-    pub(crate) format: ExportFormat,
+    pub(crate) format: crate::export::Format,
 
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]

@@ -1,6 +1,6 @@
 //! `kernelscope export`.
 
-use crate::arguments::{self, ExportFormat};
+use crate::arguments;
 use crate::interruption::Interruption;
 use crate::output;
 use crate::report::{find_window, open_all};
@@ -9,6 +9,14 @@ use kernelscope_analysis::{By, summarize_part};
 use kernelscope_export::events::{Input, Stopped, write_csv, write_json};
 use kernelscope_export::file::write_whole;
 use std::io::{self, Write};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    /// One object with the recording's identity, statistics and events
+    Json,
+    /// One event to a row
+    Csv,
+}
 
 pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     let path = &arguments.output;
@@ -20,10 +28,10 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     let window = find_window(&mut traces, &arguments.window)?;
     let timeline = Timeline::new(&mut traces)?.within(window.clone());
     let (overview, warnings) = match arguments.format {
-        ExportFormat::Csv => {
+        Format::Csv => {
             (None, summarize_part(&mut traces, window.as_ref(), By::Name)?.warnings)
         }
-        ExportFormat::Json => {
+        Format::Json => {
             let overview = Overview::new(&mut traces, &timeline)?;
             let warnings = overview.report.warnings.clone();
             (Some(overview), warnings)

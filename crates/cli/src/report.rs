@@ -1,6 +1,6 @@
 //! `kernelscope report`.
 
-use crate::arguments::{self, Format};
+use crate::arguments;
 use crate::output;
 use kernelscope_analysis::window::{Request, Window};
 use kernelscope_analysis::{By, summarize_part};
@@ -8,6 +8,13 @@ use kernelscope_export::table::{self, Length};
 use kernelscope_trace::Trace;
 use std::collections::HashMap;
 use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Table,
+    Json,
+}
 
 pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     if let Some(path) = &arguments.output {

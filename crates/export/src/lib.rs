@@ -3,8 +3,10 @@
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 #![forbid(unsafe_code)]
 
+pub mod diff;
 pub mod events;
 pub mod file;
+pub mod html;
 pub mod json;
 pub mod table;
 pub mod text;

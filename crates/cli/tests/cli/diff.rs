@@ -1,0 +1,1 @@
+//! `kernelscope diff`.
