@@ -50,7 +50,7 @@ pub struct Window {
 }
 
 /// What tells a kernel's launches apart.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Variant {
     pub program_hash: Option<String>,
     pub build_options: Option<String>,

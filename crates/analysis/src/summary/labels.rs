@@ -10,10 +10,21 @@ const HASH_DIGITS: usize = 6;
 /// Options whose value may be the next word.
 const WITH_VALUE: [&str; 3] = ["-D", "-U", "-I"];
 
+/// What a label by variant is made from.
+pub(crate) struct Row<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) variant: Option<&'a Variant>,
+    pub(crate) remainder: bool,
+}
+
 pub(super) fn add(operations: &mut [Operation], by: By) {
     let labels = match by {
         By::Name => return,
-        By::Variant => of_variants(operations),
+        By::Variant => of_variants(&Vec::from_iter(operations.iter().map(|it| Row {
+            name: &it.name,
+            variant: it.variant.as_ref(),
+            remainder: it.remainder,
+        }))),
         By::Queue | By::Process => of_places(operations, by),
     };
     for (operation, label) in operations.iter_mut().zip(labels) {
@@ -43,15 +54,15 @@ fn of_places(operations: &[Operation], by: By) -> Vec<String> {
     operations.iter().map(label).collect()
 }
 
-fn of_variants(operations: &[Operation]) -> Vec<String> {
-    let mut names = FxHashMap::<&str, Vec<&Operation>>::default();
+pub(crate) fn of_variants(operations: &[Row]) -> Vec<String> {
+    let mut names = FxHashMap::<&str, Vec<&Row>>::default();
     for row in operations.iter().filter(|it| it.variant.is_some()) {
-        names.entry(&row.name).or_default().push(row);
+        names.entry(row.name).or_default().push(row);
     }
     let differences: FxHashMap<_, _> =
         names.iter().map(|(&name, rows)| (name, Differences::among(rows))).collect();
-    let label = |row: &Operation| match &row.variant {
-        Some(variant) => differences[row.name.as_str()].label(variant, row.remainder),
+    let label = |row: &Row| match row.variant {
+        Some(variant) => differences[row.name].label(variant, row.remainder),
         None if row.remainder => "variant not recorded".into(),
         None => String::new(),
     };
@@ -90,9 +101,9 @@ struct Differences {
 }
 
 impl Differences {
-    fn among(rows: &[&Operation]) -> Self {
-        let all = || rows.iter().filter_map(|row| row.variant.as_ref());
-        let sized = || rows.iter().filter(|row| !row.remainder).flat_map(|row| &row.variant);
+    fn among(rows: &[&Row]) -> Self {
+        let all = || rows.iter().filter_map(|row| row.variant);
+        let sized = || rows.iter().filter(|row| !row.remainder).flat_map(|row| row.variant);
         let hashes = |digits| distinct(all().map(|it| Some(&it.program_hash.as_ref()?[..digits])));
         let programs = hashes(16);
         let spellings = distinct(all().map(|it| &it.build_options));

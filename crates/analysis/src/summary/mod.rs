@@ -2,7 +2,7 @@
 
 pub(crate) mod calibrate;
 pub(crate) mod devices;
-mod labels;
+pub(crate) mod labels;
 mod narrowing;
 mod refusals;
 pub(crate) mod row;
