@@ -23,6 +23,8 @@ pub(crate) enum Command {
     Report(Report),
     /// Write every event of one or more traces to a file
     Export(Export),
+    /// Compare two sets of runs, and find the regressions
+    Diff(Diff),
     /// List the devices, and what can be measured on each
     Devices(Devices),
     #[cfg(target_os = "linux")]
@@ -136,6 +138,38 @@ pub(crate) struct Export {
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: PathBuf,
+
+    #[command(flatten)]
+    pub(crate) window: Window,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Diff {
+    /// The traces from before the change, one for each run; 5 is a good number
+    #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
+    pub(crate) base: Vec<PathBuf>,
+
+    /// The traces from after it
+    #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
+    pub(crate) new: Vec<PathBuf>,
+
+    /// Exit with 1 on a significant slowdown of more than this many percent, and with 2 if there are
+    /// too few runs to judge
+    #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::threshold_percent)]
+    #[arg(allow_negative_numbers = true)]
+    pub(crate) fail_above: Option<f64>,
+
+    /// How to show the comparison
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: crate::diff::Format,
+
+    /// Write to this file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+
+    /// What to split the rows by
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) by: crate::diff::By,
 
     #[command(flatten)]
     pub(crate) window: Window,

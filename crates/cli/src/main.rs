@@ -2,6 +2,7 @@
 
 mod arguments;
 mod devices;
+mod diff;
 mod export;
 mod interruption;
 mod output;
@@ -55,6 +56,7 @@ fn execute(command: Command) -> anyhow::Result<u8> {
         }
         Command::Report(arguments) => report::report(&arguments).map(|()| 0),
         Command::Export(arguments) => export::export(&arguments).map(|()| 0),
+        Command::Diff(arguments) => diff::diff(&arguments),
         Command::Devices(arguments) => devices::list(&arguments).map(|()| 0),
     }
 }

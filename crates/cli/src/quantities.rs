@@ -13,10 +13,20 @@ pub(crate) fn size_bytes(text: &str) -> Result<u64, String> {
     }
 }
 
+fn percent(text: &str) -> Option<f64> {
+    text.strip_suffix('%').unwrap_or(text).parse().ok()
+}
+
+/// The change above which a slowdown counts, such as `5` or `2.5%`.
+pub(crate) fn threshold_percent(text: &str) -> Result<f64, String> {
+    let allowed = percent(text).filter(|it| it.is_finite() && it.is_sign_positive());
+    allowed.ok_or_else(|| "give a percentage of 0 or more, such as 5".into())
+}
+
 /// A percentage such as `5` or `2.5%`, in parts per million.
 pub(crate) fn percent_as_ppm(text: &str) -> Result<u64, String> {
-    match text.strip_suffix('%').unwrap_or(text).parse::<f64>() {
-        Ok(percent @ 0.01..=1000.0) => Ok((percent * 1e4).round() as u64),
+    match percent(text) {
+        Some(percent @ 0.01..=1000.0) => Ok((percent * 1e4).round() as u64),
         _ => Err("give a percentage from 0.01 to 1000, such as 5".into()),
     }
 }

@@ -1,1 +1,85 @@
-//! Compares two sets of runs.
+//! Compares two sets of runs, operation by operation and in total.
+//!
+//! Launches within a run share its clocks, its memory layout and its neighbours, so they say nothing
+//! about how runs differ. Each run therefore gives one number for each operation: its total time.
+
+mod circumstances;
+mod model;
+mod pairing;
+mod ranks;
+mod samples;
+mod statistics;
+mod tally;
+mod verdict;
+
+pub use model::{Change, Comparison, Figures, Operation, Set, Verdict, Window};
+pub use ranks::{Origin, UnevenRanks, group_into_runs};
+
+use crate::report::{FORMAT_VERSION, Report};
+use circumstances::Circumstances;
+use samples::{Keys, Run};
+use tally::Tallies;
+
+/// With fewer runs on a side, their spread is so uncertain that a pass would mean nothing.
+pub const FEWEST_RUNS: usize = 3;
+
+/// One of the two sets. Pairs of anything are in this order.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Side {
+    /// Before the change.
+    Base,
+    /// After it.
+    New,
+}
+
+/// The runs of both sides. Of each it keeps only a count and a time for each operation.
+#[derive(Debug, Default)]
+pub struct Runs {
+    keys: Keys,
+    sides: [Vec<Run>; 2],
+    circumstances: Circumstances,
+}
+
+impl Runs {
+    /// Adds one run. All reports must be for the same window, and split by name or by variant alike.
+    pub fn add(&mut self, side: Side, report: &Report) {
+        self.sides[side as usize].push(Run::of(report, side, &mut self.keys));
+        self.circumstances.add(side, report);
+    }
+
+    /// Judges the changes. One is a regression if it is significant and above `threshold_percent`.
+    pub fn compare(self, threshold_percent: f64) -> Comparison {
+        let Self { keys, sides, circumstances } = self;
+        let pairing = pairing::pair(keys, circumstances.has_same_devices());
+        let tallies = Tallies::of(&sides, &pairing);
+        let rows = pairing.rows.into_iter().zip(&tallies.rows);
+        let operations = rows.map(|(row, tallies)| Operation {
+            kind: row.key.kind,
+            name: row.key.name,
+            device: row.key.model,
+            label: row.label,
+            variant: row.key.variant,
+            on_device: row.key.on_device,
+            program_changed: row.program_changed,
+            count_changed: tally::count_changed(tallies),
+            change: tally::change(tallies),
+        });
+        let [base, new] = circumstances.sets();
+        let mut comparison = Comparison {
+            format_version: FORMAT_VERSION,
+            threshold_percent,
+            regressions: None,
+            base,
+            new,
+            window: circumstances.window(),
+            total: tally::change(&tallies.total),
+            wall_time: tally::change(&tallies.wall),
+            operations: operations.collect(),
+            warnings: Vec::new(),
+        };
+        verdict::judge(&mut comparison);
+        comparison.operations.sort_by(verdict::most_notable_first);
+        comparison.warnings = circumstances.warnings(&comparison);
+        comparison
+    }
+}

@@ -1,0 +1,71 @@
+//! A comparison in GitHub's Markdown, for a pull request or a job's summary.
+
+use super::rows::{self, HEADINGS, Row};
+use super::summary;
+use crate::text::printable;
+use kernelscope_analysis::compare::{Comparison, Verdict};
+use std::io::{self, Write};
+
+/// Writes the comparison, with every row.
+pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
+    writeln!(out, "**kernelscope: {}**\n", summary::result(comparison))?;
+    for (label, fact) in summary::facts(comparison) {
+        writeln!(out, "- {label}: {}", escaped(&fact))?;
+    }
+    for warning in &comparison.warnings {
+        writeln!(out, "- **Warning:** {}", escaped(&warning.message))?;
+    }
+    for section in rows::sections(comparison) {
+        writeln!(out, "\n| {} | {} | |", section.title, HEADINGS.join(" | "))?;
+        writeln!(out, "| --- |{} --- |", " ---: |".repeat(HEADINGS.len()))?;
+        for row in &section.rows {
+            let name = if section.is_quoted { quoted(&row.name) } else { row.name.clone() };
+            let label =
+                row.label.as_deref().map(|it| format!(" {}", quoted(it))).unwrap_or_default();
+            // A tilde can open a strike-through.
+            let cells = row.cells.join(" | ").replace('~', r"\~");
+            writeln!(out, "| {name}{label} | {cells} | {} |", notes(row))?;
+        }
+    }
+    writeln!(out, "\n{}", escaped(&rows::footnote(comparison)))
+}
+
+fn notes(row: &Row) -> String {
+    let verdict = match row.verdict_word() {
+        "" => None,
+        word if row.verdict == Some(Verdict::Regression) => Some(format!("**{word}**")),
+        word => Some(word.into()),
+    };
+    Vec::from_iter(verdict.into_iter().chain(row.remarks.iter().cloned())).join("; ")
+}
+
+/// A name as code, in which nothing links or mentions. Parsers disagree on a bar within code in a
+/// table, so a name that could end its span or its cell is escaped instead.
+fn quoted(name: &str) -> String {
+    match name.is_empty() || name.contains(['`', '|']) {
+        true => escaped(name),
+        false => format!("`{}`", printable(name)),
+    }
+}
+
+/// `text` for the middle of a line, with nothing in it that is markup.
+fn escaped(text: &str) -> String {
+    let mut out = String::new();
+    for character in printable(text).chars() {
+        out.extend(r"\`*_[]<>|~&$@#".contains(character).then_some('\\'));
+        out.push(character);
+    }
+    // A bare address would become a link.
+    out.replace("://", r"\://").replace("www.", r"www\.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_leave_their_cells() {
+        assert_eq!(quoted("add<float>\n*x*"), r"`add<float>\n*x*`");
+        assert_eq!(quoted(r"a\|`<b>[c](http://d)"), r"a\\\|\`\<b\>\[c\](http\://d)");
+    }
+}

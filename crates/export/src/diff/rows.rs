@@ -1,0 +1,150 @@
+//! The sections, rows and cells that a comparison's table and its Markdown share.
+
+use kernelscope_analysis::compare::{Change, Comparison, Figures, Operation, Verdict};
+use kernelscope_analysis::units::{count, duration, significant};
+use kernelscope_trace::Kind;
+
+pub(super) const HEADINGS: [&str; 5] = ["count", "base", "new", "change", "95% interval"];
+const ABSENT: &str = "-";
+
+pub(super) struct Section {
+    pub(super) title: &'static str,
+    /// Whether the rows' names are the program's text.
+    pub(super) is_quoted: bool,
+    pub(super) rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    pub(super) name: String,
+    /// What tells it from others of its name.
+    pub(super) label: Option<String>,
+    pub(super) cells: [String; HEADINGS.len()],
+    pub(super) verdict: Option<Verdict>,
+    pub(super) remarks: Vec<String>,
+}
+
+impl Row {
+    /// Nothing for a change within the threshold, so that the others stand out.
+    pub(super) fn verdict_word(&self) -> &'static str {
+        match self.verdict {
+            Some(Verdict::Regression) => "regression",
+            Some(Verdict::Added) => "added",
+            Some(Verdict::Removed) => "removed",
+            Some(Verdict::Improvement) => "improvement",
+            Some(Verdict::Uncertain) => "uncertain",
+            Some(Verdict::WithinThreshold) | None => "",
+        }
+    }
+}
+
+/// Those that have rows.
+pub(super) fn sections(comparison: &Comparison) -> Vec<Section> {
+    let mut devices = comparison.operations.iter().filter_map(|it| it.device.as_ref());
+    let names_devices = devices.next().is_some_and(|first| devices.any(|it| it != first));
+    let section = |title, keep: fn(&Operation) -> bool| {
+        let operations = comparison.operations.iter().filter(|it| keep(it));
+        let rows = operations.map(|it| operation(it, comparison, names_devices)).collect();
+        Section { title, is_quoted: true, rows }
+    };
+    let totals = vec![
+        row("device time", &comparison.total),
+        row("wall time (not judged)", &comparison.wall_time),
+    ];
+    let sections = [
+        Section { title: "In total", is_quoted: false, rows: totals },
+        section("On the device", Operation::is_device_work),
+        section("Ranges", |it| it.kind == Kind::Range),
+        section("Host and queue (not judged)", |it| !it.is_judged()),
+    ];
+    sections.into_iter().filter(|it| !it.rows.is_empty()).collect()
+}
+
+/// What the figures are.
+pub(super) fn footnote(comparison: &Comparison) -> String {
+    let sides = comparison.operations.iter().flat_map(|it| [it.change.base, it.change.new]);
+    let estimates = match sides.flatten().any(|it| it.estimated) {
+        true => " ~ is scaled up from the commands that were timed.",
+        false => "",
+    };
+    format!("Counts and times are totals for a run, averaged over the runs.{estimates}")
+}
+
+fn row(name: &str, change: &Change) -> Row {
+    let time = |side: Option<Figures>| {
+        let about = if side?.estimated { "~" } else { "" };
+        Some(format!("{about}{}", duration(side?.total_ns?)))
+    };
+    let interval = change.change_low_percent.zip(change.change_high_percent);
+    let cells = [
+        change.new.or(change.base).and_then(|side| side.count).map(mean_count),
+        time(change.base),
+        time(change.new),
+        change.change_percent.map(signed),
+        interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high))),
+    ];
+    Row {
+        name: name.into(),
+        label: None,
+        cells: cells.map(|cell| cell.unwrap_or(ABSENT.into())),
+        verdict: change.verdict,
+        remarks: Vec::new(),
+    }
+}
+
+fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool) -> Row {
+    let change = &operation.change;
+    let device = operation.device.as_deref().filter(|_| names_devices);
+    let label = Vec::from_iter(operation.label.as_deref().into_iter().chain(device)).join(", ");
+    let mut remarks = Vec::from_iter(recount(change).filter(|_| operation.count_changed));
+    remarks.extend((operation.program_changed == Some(true)).then(|| "program changed".into()));
+    let sides = [("base", change.base, &comparison.base), ("new", change.new, &comparison.new)];
+    for (word, figures, set) in sides {
+        let Some(Figures { runs, untimed_runs, .. }) = figures else { continue };
+        let of = |some: usize| format!("in {some} of {} {word} runs", set.runs);
+        remarks.extend((runs < set.runs).then(|| of(runs)));
+        remarks.extend((untimed_runs != 0).then(|| format!("untimed {}", of(untimed_runs))));
+    }
+    let label = Some(label).filter(|label| !label.is_empty());
+    Row { label, remarks, ..row(&operation.name, change) }
+}
+
+/// How the count changed, and the time of each, which the totals no longer show.
+fn recount(change: &Change) -> Option<String> {
+    let (base, new) = change.base.zip(change.new)?;
+    let each = |side: Figures| Some(duration(side.total_ns? / side.count?));
+    let each = each(base).zip(each(new)).map(|(base, new)| format!(", each {base} → {new}"));
+    let [base, new] = [base.count?, new.count?].map(mean_count);
+    Some(format!("count {base} → {new}{}", each.unwrap_or_default()))
+}
+
+fn mean_count(mean: f64) -> String {
+    if mean.fract() == 0.0 || mean >= 100.0 {
+        count(mean.round() as u64)
+    } else {
+        significant(mean)
+    }
+}
+
+/// A change in percent, or as a factor once that is shorter.
+fn signed(percent: f64) -> String {
+    match percent.abs() {
+        0.0 => "0.0%".into(),
+        ..99.95 => format!("{percent:+.1}%"),
+        ..999.5 => format!("{percent:+.0}%"),
+        ..1e7 => format!("{}×", significant(1.0 + percent / 100.0)),
+        _ => format!("{:.0e}×", percent / 100.0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_changes_become_factors() {
+        assert_eq!(
+            [0.0, -0.04, 9.96, -100.0, 250.0, 1150.0, 3e11].map(signed),
+            ["0.0%", "-0.0%", "+10.0%", "-100%", "+250%", "12.5×", "3e9×"]
+        );
+    }
+}

@@ -1,0 +1,98 @@
+//! A comparison for a terminal. It always writes colour codes; the stream strips them where it must.
+
+use super::rows::{self, HEADINGS, Row};
+use super::summary;
+use crate::table::{BOLD, COLUMNS, labelled};
+use crate::text::{printable, shortened, wrapped};
+use anstyle::{AnsiColor, Style};
+use kernelscope_analysis::compare::{Comparison, Verdict};
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+const DIM: Style = Style::new().dimmed();
+const GAP: usize = 2;
+
+fn style(verdict: Option<Verdict>) -> Style {
+    match verdict {
+        Some(Verdict::Regression) => AnsiColor::Red.on_default().bold(),
+        Some(Verdict::Improvement) => AnsiColor::Green.on_default(),
+        Some(Verdict::Added | Verdict::Removed) => AnsiColor::Cyan.on_default(),
+        Some(Verdict::Uncertain) => AnsiColor::Yellow.on_default(),
+        Some(Verdict::WithinThreshold) | None => Style::new(),
+    }
+}
+
+/// Writes the comparison, with every row.
+pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
+    let warning = style(Some(Verdict::Uncertain)).bold();
+    for (label, fact) in summary::facts(comparison) {
+        labelled(out, BOLD, label, &fact)?;
+    }
+    let tone = match comparison.regressions {
+        None => warning,
+        Some(0) => BOLD,
+        Some(_) => style(Some(Verdict::Regression)),
+    };
+    labelled(out, tone, "Result", &summary::result(comparison))?;
+    // Above the rows, which they can make meaningless.
+    comparison.warnings.iter().try_for_each(|it| labelled(out, warning, "Warning", &it.message))?;
+
+    let sections = rows::sections(comparison);
+    let layout = Layout::of(&sections);
+    for section in &sections {
+        writeln!(out, "\n{BOLD}{}{BOLD:#}", layout.line(section.title, HEADINGS))?;
+        section.rows.iter().try_for_each(|row| layout.write_row(out, row))?;
+    }
+    writeln!(out)?;
+    let footnote = wrapped(&rows::footnote(comparison), COLUMNS);
+    footnote.iter().try_for_each(|line| writeln!(out, "{DIM}{line}{DIM:#}"))
+}
+
+fn full_name(row: &Row) -> String {
+    let label = row.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
+    printable(&format!("{}{label}", row.name))
+}
+
+/// The widths of the columns, which all sections share.
+struct Layout {
+    name: usize,
+    cells: [usize; HEADINGS.len()],
+}
+
+impl Layout {
+    fn of(sections: &[rows::Section]) -> Self {
+        let rows = || sections.iter().flat_map(|it| &it.rows);
+        let cells: [usize; HEADINGS.len()] = std::array::from_fn(|column| {
+            let widths = rows().map(|row| row.cells[column].width());
+            GAP + widths.fold(HEADINGS[column].len(), usize::max)
+        });
+        let verdict = rows().map(|row| GAP + row.verdict_word().len()).fold(0, usize::max);
+        let names = rows().map(|row| full_name(row).width());
+        let wanted = names.chain(sections.iter().map(|it| it.title.len())).fold(0, usize::max);
+        let room = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
+        Self { name: wanted.min(room), cells }
+    }
+
+    fn line(&self, name: &str, cells: [&str; HEADINGS.len()]) -> String {
+        let name = shortened(name, self.name);
+        let padding = " ".repeat(self.name.saturating_sub(name.width()));
+        let cells = cells.iter().zip(self.cells).map(|(cell, width)| format!("{cell:>width$}"));
+        [name, padding].into_iter().chain(cells).collect()
+    }
+
+    fn write_row(&self, out: &mut dyn Write, row: &Row) -> io::Result<()> {
+        let whole = full_name(row);
+        // Variants differ only in their labels, so one that does not fit goes beneath, whole.
+        let beneath = row.label.as_ref().filter(|_| shortened(&whole, self.name) != whole);
+        let name = if beneath.is_some() { &row.name } else { &whole };
+        let line = self.line(name, row.cells.each_ref().map(String::as_str));
+        let (line, style) =
+            (format!("{line}{:GAP$}{}", "", row.verdict_word()), style(row.verdict));
+        writeln!(out, "{style}{}{style:#}", line.trim_end())?;
+        let notes = Vec::from_iter(beneath.into_iter().chain(&row.remarks).map(String::as_str));
+        for (index, line) in wrapped(&notes.join("; "), COLUMNS - 4).iter().enumerate() {
+            writeln!(out, "  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })?;
+        }
+        Ok(())
+    }
+}
