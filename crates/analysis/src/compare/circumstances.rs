@@ -8,7 +8,7 @@ use crate::units::counted;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A report's warnings that do not bear on its times.
-const HARMLESS: [&str; 3] = ["counters_missing", "over_budget", "regions_remain"];
+const HARMLESS: [&str; 4] = ["budget_ignored", "counters_missing", "over_budget", "regions_remain"];
 /// The values of a condition that a warning names for each side.
 const MOST_VALUES: usize = 4;
 

@@ -17,6 +17,7 @@ pub use ranks::{Origin, UnevenRanks, group_into_runs};
 
 use crate::report::{FORMAT_VERSION, Report};
 use circumstances::Circumstances;
+use rustc_hash::FxHashMap;
 use samples::{Keys, Run};
 use tally::Tallies;
 
@@ -38,6 +39,8 @@ pub struct Runs {
     keys: Keys,
     sides: [Vec<Run>; 2],
     circumstances: Circumstances,
+    /// By the whole names.
+    short_names: FxHashMap<String, String>,
 }
 
 impl Runs {
@@ -45,16 +48,25 @@ impl Runs {
     pub fn add(&mut self, side: Side, report: &Report) {
         self.sides[side as usize].push(Run::of(report, side, &mut self.keys));
         self.circumstances.add(side, report);
+        let rows = report.operations.iter();
+        self.short_names.extend(
+            rows.filter_map(|it| it.short_name.clone().map(|short| (it.name.clone(), short))),
+        );
     }
 
     /// Judges the changes. One is a regression if it is significant and above `threshold_percent`.
     pub fn compare(self, threshold_percent: f64) -> Comparison {
-        let Self { keys, sides, circumstances } = self;
+        let Self { keys, sides, circumstances, mut short_names } = self;
+        // A short name is unique only within its run.
+        let mut uses = FxHashMap::<String, usize>::default();
+        short_names.values().for_each(|short| *uses.entry(short.clone()).or_default() += 1);
+        short_names.retain(|_, short| uses[short.as_str()] == 1);
         let pairing = pairing::pair(keys, circumstances.has_same_devices());
         let tallies = Tallies::of(&sides, &pairing);
         let rows = pairing.rows.into_iter().zip(&tallies.rows);
         let operations = rows.map(|(row, tallies)| Operation {
             kind: row.key.kind,
+            short_name: short_names.get(&row.key.name).cloned(),
             name: row.key.name,
             device: row.key.model,
             label: row.label,

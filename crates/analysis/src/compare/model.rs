@@ -67,6 +67,9 @@ pub struct Operation {
     #[serde(serialize_with = "kind_name")]
     pub kind: Kind,
     pub name: String,
+    /// What tables show for a C++ kernel.
+    #[serde(skip)]
+    pub short_name: Option<String>,
     /// The model, unless the runs differ in theirs.
     pub device: Option<String>,
     pub label: Option<String>,

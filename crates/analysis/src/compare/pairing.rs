@@ -68,6 +68,8 @@ impl Pairing {
         let rows = self.rows.iter().map(|Row { key, .. }| labels::Row {
             name: &key.name,
             variant: key.variant.as_ref(),
+            // Registers and shared memory change with an edit, so they tell no rows apart here.
+            launch: None,
             remainder: key.remainder,
         });
         let labels = labels::of_variants(&Vec::from_iter(rows));

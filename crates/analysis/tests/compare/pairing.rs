@@ -73,6 +73,15 @@ fn a_program_that_stayed_is_not_taken_for_the_edited_one() {
 }
 
 #[test]
+fn a_short_name_stands_for_one_kernel_over_all_runs() {
+    let named = |name: &str| Operation { short_name: Some(name[..1].into()), ..kernel(name, 1000) };
+    let [base, new] = ["b<float>", "b<half>"].map(|name| five([named("a<int>"), named(name)]));
+    let comparison = compare(&base, &new);
+    let shown = ["a<int>", "b<half>"].map(|name| row(&comparison, name).short_name.as_deref());
+    assert_eq!(shown, [Some("a"), None]);
+}
+
+#[test]
 fn the_nth_traces_of_the_ranks_are_one_run() {
     let runs = |traces: &[(Option<u64>, u64)]| {
         let origins = traces.iter().map(|&(rank, start_unix_ns)| Origin { rank, start_unix_ns });

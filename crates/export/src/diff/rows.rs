@@ -105,7 +105,7 @@ fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool
         remarks.extend((untimed_runs != 0).then(|| format!("untimed {}", of(untimed_runs))));
     }
     let label = Some(label).filter(|label| !label.is_empty());
-    Row { label, remarks, ..row(&operation.name, change) }
+    Row { label, remarks, ..row(operation.short_name.as_ref().unwrap_or(&operation.name), change) }
 }
 
 /// How the count changed, and the time of each, which the totals no longer show.
