@@ -6,6 +6,7 @@
 mod bandwidth;
 mod busy;
 pub mod clock;
+pub mod compare;
 mod counters;
 mod diagnosis;
 mod distribution;
@@ -16,6 +17,7 @@ mod memory;
 mod moments;
 pub mod names;
 mod outcome;
+pub mod picture;
 pub mod report;
 mod summary;
 pub mod timeline;
