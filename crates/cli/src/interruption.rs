@@ -13,6 +13,9 @@ pub(crate) struct Interruption {
 
 impl Interruption {
     pub(crate) fn listen(&self) -> io::Result<()> {
+        // With a handler, a write past the limit on a file's size fails, and does not end the process.
+        #[cfg(unix)]
+        signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
         ending_signals().into_iter().try_for_each(|signal| {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)?;
             signal_hook::flag::register(signal, self.cancel.clone()).map(drop)

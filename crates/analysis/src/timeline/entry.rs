@@ -4,7 +4,7 @@ use super::{Access, Source, keys};
 use crate::clock::TOLERANCE_NS;
 use crate::{Outcome, Timing};
 use kernelscope_trace::attributes::{self, Value, key};
-use kernelscope_trace::{Detail, Event, Flags, Kind, Name, WorkSize, word};
+use kernelscope_trace::{Detail, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word};
 use std::borrow::Cow;
 use std::mem::{Discriminant, discriminant};
 
@@ -62,6 +62,17 @@ pub struct Call<'a> {
     pub end_ns: Option<i64>,
 }
 
+/// The process that something happened in.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// Its trace's position and its number there. Unlike a pid, no two processes share this.
+    pub key: (usize, Option<ProcessId>),
+    /// Its pid and name, unless they are lost.
+    pub process: Option<&'a Process>,
+    /// Its trace.
+    pub source: &'a Source,
+}
+
 /// An event, named, checked and aligned.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "docs/export.md is the reference")]
@@ -81,6 +92,7 @@ pub struct Entry<'a> {
     pub(super) attributes: &'a [u8],
     pub(super) device_position: Option<usize>,
     pub(super) batch: (usize, usize),
+    pub(super) process: &'a (Option<ProcessId>, Option<Process>),
 }
 
 /// Entries of one shape differ in nothing but their times and their [`Access`].
@@ -111,6 +123,19 @@ impl<'a> Entry<'a> {
             size: self.work_size(),
             outcome: discriminant(&self.outcome),
         })
+    }
+
+    /// Its process.
+    #[inline]
+    pub fn origin(&self) -> Origin<'a> {
+        let (id, process) = self.process;
+        Origin { key: (self.batch.0, *id), process: process.as_ref(), source: self.source }
+    }
+
+    /// Its place in the stream: when its call began, or when a session says that it did.
+    #[inline]
+    pub fn begin_ns(&self) -> i64 {
+        self.source.place(self.event.host_begin_ns())
     }
 
     /// The outcome, by the name of the report's column that counts it.

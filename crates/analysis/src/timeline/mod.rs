@@ -7,13 +7,15 @@ mod buffers;
 mod entry;
 mod kernels;
 pub mod keys;
+mod levels;
 mod overview;
 mod run;
 mod tracks;
 
 pub use access::{Access, Pattern};
 pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
-pub use entry::{Call, Entry, Shape, Times};
+pub use entry::{Call, Entry, Origin, Shape, Times};
+pub use levels::Level;
 pub use overview::{DeviceUse, Overview, Totals};
 pub use tracks::Point;
 
@@ -22,12 +24,13 @@ use crate::summary::devices::Devices;
 use crate::summary::stream::{span_ns, to_wall_clock};
 use crate::window::Window;
 use kernels::Kernels;
-use kernelscope_trace::{Batch, DeviceId, Error, ProcessId, Trace};
+use kernelscope_trace::{Batch, DeviceId, Error, Kind, ProcessId, Trace};
 use run::Run;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// One trace. Like every time here, its own count from the start of the earliest recording.
 #[derive(Clone, Debug)]
@@ -85,12 +88,15 @@ pub struct Timeline {
     kernels: Arc<Kernels>,
     /// The first time, the trace and the position of each batch not yet read, the earliest last.
     unread: Vec<(i64, usize, usize)>,
+    /// The same of every batch that allocates or releases memory, the earliest first.
+    allocating: Arc<[(i64, usize, usize)]>,
     runs: Vec<Run>,
     spent: Vec<usize>,
     fronts: BinaryHeap<Reverse<(Order, usize)>>,
     history: access::History,
     batch: Batch,
     window: Option<Window>,
+    events_read: Option<Arc<AtomicU64>>,
 }
 
 impl Timeline {
@@ -98,14 +104,19 @@ impl Timeline {
     pub fn new(traces: &mut [Trace]) -> Result<Self, Error> {
         let origin_unix_ns =
             traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns)).min();
-        let (mut sources, mut unread) = (Vec::new(), Vec::new());
+        let (mut sources, mut unread, mut allocating) = (Vec::new(), Vec::new(), Vec::new());
         let (mut devices, mut batch) = (Devices::default(), Batch::default());
         for (number, trace) in traces.iter_mut().enumerate() {
             let mut source = Source::new(trace, origin_unix_ns)?;
             // A device's label depends on which others there are, so all are found beforehand.
             for (index, extent) in trace.extents().enumerate().collect::<Vec<_>>() {
-                unread.push((source.place(extent.first_ns), number, index));
+                let place = (source.place(extent.first_ns), number, index);
+                unread.push(place);
                 trace.peek(index, &mut batch)?;
+                let mut kinds = batch.events().iter().map(|event| event.kind());
+                if kinds.any(|kind| matches!(kind, Some(Kind::Allocate | Kind::Free))) {
+                    allocating.push(place);
+                }
                 for same in batch.events().chunk_by(|a, b| a.device() == b.device()) {
                     if let Some(id) = same[0].device()
                         && !source.devices.contains_key(&(batch.process, id))
@@ -119,9 +130,9 @@ impl Timeline {
             sources.push(source);
         }
         unread.sort_unstable_by_key(|&place| Reverse(place));
+        allocating.sort_unstable();
         let (runs, spent, fronts, history, batch, kernels) = Default::default();
         let labels = devices.labels();
-        let window = None;
         let start = Self {
             origin_unix_ns,
             sources,
@@ -129,12 +140,14 @@ impl Timeline {
             labels,
             kernels,
             unread,
+            allocating: allocating.into(),
             runs,
             spent,
             fronts,
             history,
             batch,
-            window,
+            window: None,
+            events_read: None,
         };
         Ok(Self { kernels: Kernels::new(traces, &start)?.into(), ..start })
     }
@@ -142,6 +155,45 @@ impl Timeline {
     /// This timeline with only the events of a window that was found in the same traces.
     pub fn within(self, window: Option<Window>) -> Self {
         Self { window, ..self }
+    }
+
+    /// This timeline, which adds to `events_read` as it goes, up to [`events_ahead`](Self::events_ahead).
+    pub fn counting(self, events_read: Arc<AtomicU64>) -> Self {
+        Self { events_read: Some(events_read), ..self }
+    }
+
+    /// At most how many events are still to be read, with those that come before the window.
+    pub fn events_ahead(&self, traces: &[Trace]) -> u64 {
+        let events: Vec<Vec<u32>> =
+            traces.iter().map(|trace| trace.extents().map(|it| it.events).collect()).collect();
+        let is_reached =
+            |ns| self.window.as_ref().is_none_or(|it| it.on_wall_clock(ns) < it.calls.end());
+        let reached = self.unread.iter().filter(|place| is_reached(place.0));
+        reached.map(|&(_, number, index)| u64::from(events[number][index])).sum()
+    }
+
+    /// The start of the earliest recording, from which all times count.
+    pub fn origin_unix_ns(&self) -> Option<u64> {
+        self.origin_unix_ns
+    }
+
+    /// Each trace, in the order in which they were given.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// The first and the last moment of the window, or else of the recordings.
+    pub fn span_ns(&self) -> (i64, i64) {
+        let spans = self.sources.iter().map(|it| (it.start_ns, it.end_ns));
+        match &self.window {
+            Some(it) => (it.description.from_ns as i64, it.description.to_ns as i64),
+            None => spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default(),
+        }
+    }
+
+    /// A time before which none of the unread batches has an event.
+    pub fn unread_from_ns(&self) -> Option<i64> {
+        self.unread.last().map(|place| place.0)
     }
 
     /// The next event. `traces` must be those that the timeline was made from.
@@ -158,7 +210,7 @@ impl Timeline {
                 Some(it) if !it.calls.contains(it.on_wall_clock(time)) => {
                     let run = &self.runs[slot];
                     let entry = run.entry(position, &self.sources[number], &self.labels);
-                    self.history.observe((number, run.process), &entry);
+                    self.history.observe((number, run.process.0), &entry);
                 }
                 _ => break (number, slot, position),
             }
@@ -167,7 +219,7 @@ impl Timeline {
         let mut entry = run.entry(position, &self.sources[number], &self.labels);
         entry.access = self
             .history
-            .observe((number, run.process), &entry)
+            .observe((number, run.process.0), &entry)
             .or_else(|| self.kernels.access(&entry));
         Ok(Some(entry))
     }
@@ -180,6 +232,9 @@ impl Timeline {
         {
             self.unread.pop();
             traces[number].peek(index, &mut self.batch)?;
+            if let Some(read) = &self.events_read {
+                read.fetch_add(self.batch.events().len() as u64, Ordering::Relaxed);
+            }
             let slot = self.spent.pop().unwrap_or_else(|| {
                 self.runs.push(Run::default());
                 self.runs.len() - 1

@@ -4,7 +4,7 @@ use super::{Entry, Order, Source};
 use crate::clock::{self, Clock, Fit};
 use crate::summary::tally::name_of;
 use crate::{Outcome, judge};
-use kernelscope_trace::{Batch, Event, Kind, Name, NameId, ProcessId};
+use kernelscope_trace::{Batch, Event, Kind, Name, NameId, Process, ProcessId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ struct Item {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Run {
-    pub(super) process: Option<ProcessId>,
+    pub(super) process: (Option<ProcessId>, Option<Process>),
     pid: Option<u32>,
     /// Its trace, and its position there.
     origin: (usize, usize),
@@ -32,8 +32,8 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn load(&mut self, batch: &Batch, source: &mut Source, origin: (usize, usize)) {
-        (self.process, self.origin) = (batch.process, origin);
-        self.pid = batch.dictionary.process().map(|it| it.pid);
+        (self.process, self.origin) = ((batch.process, batch.dictionary.process()), origin);
+        self.pid = self.process.1.as_ref().map(|it| it.pid);
         self.items.clear();
         self.attributes.clear();
         self.names.clear();
@@ -106,6 +106,7 @@ impl Run {
             attributes: &self.attributes[attributes.clone()],
             device_position: device,
             batch: self.origin,
+            process: &self.process,
         }
     }
 }

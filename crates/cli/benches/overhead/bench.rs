@@ -3,6 +3,7 @@
 use kernelscope_testkit::{Driver, program};
 use serde_json::Value;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
@@ -54,8 +55,12 @@ impl Bench {
         report
     }
 
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     pub(crate) fn trace_bytes(&self) -> f64 {
-        self.folder.path().join(TRACE).metadata().unwrap().len() as f64
+        self.path(TRACE).metadata().unwrap().len() as f64
     }
 }
 

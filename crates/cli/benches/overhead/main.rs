@@ -4,6 +4,7 @@
 
 mod bench;
 mod control;
+mod exports;
 mod launches;
 mod memory;
 mod sampling;
@@ -23,6 +24,8 @@ enum Part {
     Memory,
     /// The report's time and memory, as traces grow to 100 million launches
     Scale,
+    /// Each export's time and memory for 10 million launches, against its target
+    Exports,
     /// The accuracy of totals under --max-overhead
     Sampling,
 }
@@ -56,6 +59,7 @@ fn main() {
             Part::Startup => launches::startup(&bench),
             Part::Memory => memory::while_recording(&bench),
             Part::Scale => scale::report(&bench),
+            Part::Exports => exports::against_target(&bench),
             Part::Sampling => sampling::accuracy(&bench),
         }
         println!();

@@ -1,17 +1,20 @@
 //! `export`: its events agree with the report, and with what the library reads from the same trace.
 
-use std::collections::BTreeMap;
+mod conduct;
+pub(crate) mod made;
+pub(crate) mod readers;
+
 use std::fs;
 use std::time::Duration;
 
 use kernelscope::{Format, Kind, Operation, Profile, ProfiledEvent, Session};
 use serde_json::{Value, json};
 
-use crate::support::{Job, Report, Scene, TRACE, number, text, unix, wait_until, workload};
+use crate::support::{Report, Scene, TRACE, number, workload};
+use readers::{expect_sums, export_to};
 
 fn export(scene: &Scene, traces: &[&str], format: &str) -> String {
-    let arguments = [&["export", "--format", format, "-o", "out"], traces].concat();
-    scene.kernelscope(&arguments).run().expect_status(0);
+    export_to(scene, "out", format, traces);
     fs::read_to_string(scene.path("out")).unwrap()
 }
 
@@ -21,14 +24,8 @@ fn events(json: &str) -> Vec<Value> {
 
 /// Expects the events to add up to each of the report's rows, and to be in order in every way.
 fn agree(events: &[Value], report: &Report) {
-    let mut sums = BTreeMap::<_, u64>::new();
-    let row_of = |it: &Value| json!([it["kind"], it["name"], it["device"]]).to_string();
+    expect_sums(events, report);
     for event in events.iter().filter(|it| it["outcome"] != "refused") {
-        let mut add =
-            |key: &str, by| *sums.entry((row_of(event), key.to_owned())).or_default() += by;
-        add(text(event, "outcome"), number(event, "count"));
-        add("total_ns", event["duration_ns"].as_u64().unwrap_or(0));
-        add("bytes", event["bytes"].as_u64().unwrap_or(0));
         let [call, queued, start, end] =
             ["call_begin_ns", "queued_ns", "start_ns", "end_ns"].map(|key| event[key].as_i64());
         assert_eq!(end.zip(start).map(|(end, start)| end - start), event["duration_ns"].as_i64());
@@ -36,21 +33,6 @@ fn agree(events: &[Value], report: &Report) {
         assert!(queued <= start && start.is_none_or(|_| call <= start), "{event}");
         assert!(event["call_end_ns"].as_i64().is_none_or(|end| call <= Some(end)), "{event}");
     }
-    for row in report.list("operations") {
-        for key in ["timed", "untimed", "failed", "unfinished", "invalid", "bytes", "total_ns"] {
-            let sum = sums.remove(&(row_of(row), key.into())).unwrap_or(0);
-            if key != "total_ns" || row["estimated"] == false {
-                assert_eq!(sum, row[key].as_u64().unwrap_or(0), "{key} of {row}");
-            }
-        }
-    }
-    assert_eq!(sums, BTreeMap::new());
-    let refused =
-        events.iter().filter(|it| it["outcome"] == "refused").map(|it| number(it, "count"));
-    assert_eq!(
-        refused.sum::<u64>(),
-        report.list("errors").iter().map(|it| number(it, "count")).sum::<u64>()
-    );
     assert!(events.iter().filter_map(|it| it["call_begin_ns"].as_i64()).is_sorted());
 }
 
@@ -229,52 +211,6 @@ fn a_failure_names_the_path_and_overwrites_nothing() {
     to(TRACE, TRACE).run().expect_complaint(2, "is an input");
     to("absent", "kept").run().expect_complaint(2, "absent");
     to(TRACE, "no/folder").run().expect_complaint(2, "no/folder");
-    let full = to(TRACE, "kept")
-        .set(|it| unix::limit(unix::ignore(it, libc::SIGXFSZ), libc::RLIMIT_FSIZE, 9000));
-    full.run().expect_complaint(2, "kept");
     assert_eq!(fs::read(scene.path("kept")).unwrap(), b"before");
     assert_eq!(scene.files(), ["kept", TRACE]);
-    assert_eq!(to(TRACE, "-").run().expect_status(0).stdout, export(&scene, &[TRACE], "csv"));
-}
-
-#[test]
-fn an_export_needs_no_second_thread() {
-    let scene = Scene::null();
-    scene.record("clwork storm 5000");
-    let usual = export(&scene, &[TRACE], "json");
-    // No thread can have a stack of this size.
-    let job = scene.kernelscope(&["export", TRACE, "--format", "json", "-o", "-"]);
-    let alone = job.set(|it| it.env("RUST_MIN_STACK", "1000000000000000000")).run();
-    assert!(alone.expect_status(0).stdout == usual);
-}
-
-/// An export that takes long enough to be signalled.
-fn long_export(scene: &Scene) -> Job {
-    scene.kernelscope(&["export", TRACE, "--format", "json", "-o", "out"])
-}
-
-#[test]
-fn an_interrupted_export_leaves_no_file() {
-    let scene = Scene::null();
-    scene.record("clwork storm 2000000");
-    for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGTERM] {
-        let mut running = long_export(&scene).start();
-        wait_until("the temporary file", || scene.files().len() == 2);
-        unix::signal(running.id(), signal);
-        running.wait().expect_status(128 + signal);
-        assert_eq!(scene.files(), [TRACE]);
-    }
-}
-
-#[test]
-fn an_ignored_signal_does_not_stop_an_export() {
-    let scene = Scene::null();
-    scene.record("clwork storm 300000");
-    let ignored = [libc::SIGINT, libc::SIGHUP];
-    let job = long_export(&scene).set(|export| ignored.into_iter().fold(export, unix::ignore));
-    let mut running = job.start();
-    wait_until("the temporary file", || scene.files().len() == 2);
-    ignored.into_iter().for_each(|signal| unix::signal(running.id(), signal));
-    running.wait().expect_status(0);
-    assert_eq!(scene.files(), ["out", TRACE]);
 }

@@ -5,6 +5,17 @@ use kernelscope_trace::attributes::Value;
 use std::borrow::Cow;
 use std::io;
 
+/// What a column holds, for the formats that declare it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Sort {
+    Integer,
+    Float,
+    Bool,
+    Text,
+    /// Of integers.
+    List,
+}
+
 /// One field of one event.
 pub(super) enum Cell<'a> {
     /// Not measured, or not of this kind of event.
@@ -45,12 +56,12 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
     }
 }
 
-/// Makes a list of names, and a function that visits the cells in the same order. It is straight
-/// code and no loop over pointers, since it runs tens of millions of times.
+/// Makes a list of names and sorts, and a function that visits the cells in the same order. It is
+/// straight code and no loop over pointers, since it runs tens of millions of times.
 macro_rules! columns {
-    ($(#[$doc:meta])* $names:ident, $visit:ident($it:ident: $from:ty) { $($name:ident: $cell:expr,)* }) => {
+    ($(#[$doc:meta])* $names:ident, $visit:ident($it:ident: $from:ty) { $($name:ident: $sort:ident = $cell:expr,)* }) => {
         $(#[$doc])*
-        pub(super) const $names: &[&str] = &[$(stringify!($name)),*];
+        pub(super) const $names: &[(&str, Sort)] = &[$((stringify!($name), Sort::$sort)),*];
 
         #[inline]
         pub(super) fn $visit(
@@ -66,57 +77,57 @@ macro_rules! columns {
 columns! {
     /// What an event is. Like its context, this must follow from its [`Entry::shape`].
     IDENTITY, visit_identity(it: &Entry<'_>) {
-        kind: it.kind.name(),
-        name: it.name.text.as_str(),
-        outcome: it.outcome_name(),
+        kind: Text = it.kind.name(),
+        name: Text = it.name.text.as_str(),
+        outcome: Text = it.outcome_name(),
     }
 }
 
 columns! {
     /// What differs each time.
     TIMES, visit_times(it: &Entry<'_>) {
-        queued_ns: it.times.and_then(|times| times.queued_ns),
-        submitted_ns: it.times.and_then(|times| times.submitted_ns),
-        start_ns: it.times.map(|times| times.start_ns),
-        end_ns: it.times.map(|times| times.end_ns),
-        duration_ns: it.duration_ns(),
-        latency_ns: it.times.and_then(|times| times.latency_ns()),
-        call_begin_ns: it.call.map(|call| call.begin_ns),
-        call_end_ns: it.call.and_then(|call| call.end_ns),
-        gb_per_s: it.gb_per_s(),
+        queued_ns: Integer = it.times.and_then(|times| times.queued_ns),
+        submitted_ns: Integer = it.times.and_then(|times| times.submitted_ns),
+        start_ns: Integer = it.times.map(|times| times.start_ns),
+        end_ns: Integer = it.times.map(|times| times.end_ns),
+        duration_ns: Integer = it.duration_ns(),
+        latency_ns: Integer = it.times.and_then(|times| times.latency_ns()),
+        call_begin_ns: Integer = it.call.map(|call| call.begin_ns),
+        call_end_ns: Integer = it.call.and_then(|call| call.end_ns),
+        gb_per_s: Float = it.gb_per_s(),
     }
 }
 
 columns! {
     /// What it worked on, and where.
     CONTEXT, visit_context(it: &Entry<'_>) {
-        bytes: it.bytes(),
-        metadata: Cell::Metadata,
-        on_device: it.on_device(),
-        device: it.device,
-        host: it.source.host.as_deref(),
-        rank: it.source.rank,
-        process: it.pid,
-        thread: it.thread(),
-        queue: it.event.queue().map(|queue| queue.get()),
-        call: it.call.map(|call| call.name),
-        program_hash: it.program_hash().map(|hash| format!("{hash:016x}")),
-        build_options: it.build_options(),
-        global_size: it.work_size().map(|size| size.global().to_vec()),
-        local_size: it.work_size().and_then(|size| size.local()),
-        weight: it.weight(),
-        count: it.event.count(),
-        error_code: it.error_code(),
+        bytes: Integer = it.bytes(),
+        metadata: Text = Cell::Metadata,
+        on_device: Bool = it.on_device(),
+        device: Text = it.device,
+        host: Text = it.source.host.as_deref(),
+        rank: Integer = it.source.rank,
+        process: Integer = it.pid,
+        thread: Integer = it.thread(),
+        queue: Integer = it.event.queue().map(|queue| queue.get()),
+        call: Text = it.call.map(|call| call.name),
+        program_hash: Text = it.program_hash().map(|hash| format!("{hash:016x}")),
+        build_options: Text = it.build_options(),
+        global_size: List = it.work_size().map(|size| size.global().to_vec()),
+        local_size: List = it.work_size().and_then(|size| size.local()),
+        weight: Integer = it.weight(),
+        count: Integer = it.event.count(),
+        error_code: Integer = it.error_code(),
     }
 }
 
 columns! {
     /// What a memory operation has besides.
     MEMORY, visit_memory(it: Access) {
-        segment: it.segment.map(|segment| segment.name()),
-        queue_depth: it.queue_depth,
-        access_pattern: it.pattern.map(|pattern| pattern.name()),
-        coalescing_efficiency: it.coalescing_efficiency,
-        cache_hit_rate: it.cache_hit_rate,
+        segment: Text = it.segment.map(|segment| segment.name()),
+        queue_depth: Integer = it.queue_depth,
+        access_pattern: Text = it.pattern.map(|pattern| pattern.name()),
+        coalescing_efficiency: Float = it.coalescing_efficiency,
+        cache_hit_rate: Float = it.cache_hit_rate,
     }
 }

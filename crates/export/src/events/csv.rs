@@ -69,7 +69,9 @@ impl Dialect for Csv {
 /// Writes a header, and then the events.
 pub fn write_csv(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     // Quoted, since readers guess the dialect from the first rows, where nothing else may be.
-    let header = format!("\"{}\"\r\n", [IDENTITY, TIMES, CONTEXT, MEMORY].concat().join("\",\""));
+    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY].concat();
+    let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
+    let header = format!("\"{}\"\r\n", names.join("\",\""));
     out.write_all(header.as_bytes())?;
     rows::write::<Csv>(out, input)
 }

@@ -94,7 +94,7 @@ impl Dialect for Object {
 }
 
 /// A wall-clock time as text, since a double cannot hold it in nanoseconds.
-fn date(unix_ns: Option<u64>) -> Option<String> {
+pub(super) fn date(unix_ns: Option<u64>) -> Option<String> {
     let time = UNIX_EPOCH.checked_add(Duration::from_nanos(unix_ns?))?;
     let mut text = String::new();
     write!(text, "{}", humantime::format_rfc3339_nanos(time)).ok()?;

@@ -3,10 +3,19 @@
 mod columns;
 mod csv;
 mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "perfetto")]
+mod perfetto;
+mod relay;
 mod rows;
 
 pub use csv::write_csv;
 pub use json::{FORMAT_VERSION, write_json};
+#[cfg(feature = "parquet")]
+pub use parquet::write_parquet;
+#[cfg(feature = "perfetto")]
+pub use perfetto::write_perfetto;
 
 use kernelscope_analysis::timeline::Timeline;
 use kernelscope_trace::Trace;

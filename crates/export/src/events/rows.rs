@@ -1,14 +1,12 @@
-//! Turns a timeline into rows of text, on a second thread, while the caller's thread writes them.
+//! Turns a timeline into rows of text.
 
 use super::columns::{Cell, visit_context, visit_identity, visit_times};
+use super::relay::{self, BLOCK_BYTES, Deliver};
 use super::{Input, Stopped};
 use kernelscope_analysis::timeline::{Entry, Shape};
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
-use std::sync::atomic::Ordering;
-use std::sync::mpsc;
 
-const BLOCK_BYTES: usize = 1 << 17;
 /// The most text that is remembered of the shapes seen.
 const REMEMBERED_BYTES: usize = 1 << 20;
 
@@ -54,10 +52,9 @@ impl Remembered {
     }
 }
 
-/// Gives `deliver` block after block, and expects each to be left empty.
 fn spell<D: Dialect>(
     Input { traces, timeline, .. }: &mut Input<'_>,
-    mut deliver: impl FnMut(&mut Vec<u8>) -> Result<(), Stopped>,
+    deliver: Deliver<'_, Vec<u8>>,
 ) -> Result<(), Stopped> {
     let (mut remembered, mut block, mut opening) =
         (Remembered::default(), Vec::new(), D::OPENINGS[0]);
@@ -75,32 +72,6 @@ fn spell<D: Dialect>(
     deliver(&mut block)
 }
 
-pub(super) fn write<D: Dialect>(out: &mut dyn Write, mut input: Input<'_>) -> Result<(), Stopped> {
-    let cancel = input.cancel;
-    let mut emit = |block: &mut Vec<u8>| {
-        if cancel.load(Ordering::Relaxed) {
-            return Err(Stopped::Cancelled);
-        }
-        out.write_all(block)?;
-        block.clear();
-        Ok(())
-    };
-    let threaded = std::thread::scope(|scope| {
-        let (give, take) = mpsc::sync_channel(4);
-        let (give_back, take_back) = mpsc::channel();
-        let deliver = move |block: &mut Vec<u8>| {
-            let full = std::mem::replace(block, take_back.try_recv().unwrap_or_default());
-            // Only a writer that has stopped refuses it, and that has its own reason to give.
-            give.send(full).map_err(|_| Stopped::Cancelled)
-        };
-        let speller = std::thread::Builder::new()
-            .spawn_scoped(scope, || spell::<D>(&mut input, deliver))
-            .ok()?;
-        let written = take
-            .into_iter()
-            .try_for_each(|mut block| emit(&mut block).map(|()| drop(give_back.send(block))));
-        Some(written.and(speller.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-    });
-    // A limit on processes or on memory can refuse the thread.
-    threaded.unwrap_or_else(|| spell::<D>(&mut input, emit))
+pub(super) fn write<D: Dialect>(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
+    relay::bytes(out, input, spell::<D>)
 }

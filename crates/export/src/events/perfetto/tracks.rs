@@ -1,0 +1,179 @@
+//! The tree of tracks: each process, with its threads, and its devices with their queues and memory.
+
+use super::lanes::{Lanes, Nest};
+use super::packets::{Packets, Span};
+use super::proto::{self, CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use kernelscope_analysis::Outcome;
+use kernelscope_analysis::timeline::{Entry, Level, Origin};
+use kernelscope_trace::{DeviceId, ProcessId, QueueId};
+use rustc_hash::FxHashMap;
+
+/// Linux gives no process or thread an id as high as this.
+const FIRST_SPARE_ID: i32 = 1 << 22;
+
+type Key = (usize, Option<ProcessId>);
+
+/// Whether an event is drawn on its queue, and not on its thread.
+#[inline]
+pub(super) fn is_on_queue(entry: &Entry<'_>) -> bool {
+    entry.on_device() && entry.outcome != Outcome::Refused
+}
+
+/// Perfetto takes equal ids for one process or thread, but hosts, containers and an `exec` repeat them.
+#[derive(Default)]
+struct Ids {
+    owners: FxHashMap<i32, Key>,
+    spares: FxHashMap<(Key, Option<u32>), i32>,
+}
+
+impl Ids {
+    /// The system's id, or a spare one if another process has that.
+    fn get(&mut self, key: Key, real: Option<u32>) -> i32 {
+        let usable = real.and_then(|id| i32::try_from(id).ok());
+        match usable.filter(|id| (1..FIRST_SPARE_ID).contains(id)) {
+            Some(id) if *self.owners.entry(id).or_insert(key) == key => id,
+            _ => {
+                let next = FIRST_SPARE_ID.saturating_add_unsigned(self.spares.len() as u32);
+                *self.spares.entry((key, real)).or_insert(next)
+            }
+        }
+    }
+}
+
+/// The tracks that group others.
+#[derive(Default)]
+struct Parents {
+    /// Whether processes are from several hosts, so that their names must say which.
+    names_hosts: bool,
+    ids: Ids,
+    /// The track and the pid of each.
+    processes: FxHashMap<Key, (u64, i32)>,
+    devices: FxHashMap<(Key, Option<String>), u64>,
+}
+
+impl Parents {
+    fn process(&mut self, out: &mut Packets, origin: Origin<'_>) -> (u64, i32) {
+        let Origin { key, process, source } = origin;
+        *self.processes.entry(key).or_insert_with(|| {
+            let real = process.map(|it| it.pid);
+            let pid = self.ids.get(key, real);
+            let parts = [
+                Some(process.map_or("unknown process", |it| &it.name).to_owned()),
+                source.rank.map(|rank| format!("rank {rank}")),
+                source.host.clone().filter(|_| self.names_hosts),
+                real.filter(|&real| real != pid as u32).map(|real| format!("pid {real}")),
+            ];
+            let process_name = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let process = Some(ProcessDescriptor { pid, process_name });
+            (out.track(TrackDescriptor { process, ..Default::default() }), pid)
+        })
+    }
+
+    fn device(&mut self, out: &mut Packets, origin: Origin<'_>, name: Option<&str>) -> u64 {
+        let parent = Some(self.process(out, origin).0);
+        *self.devices.entry((origin.key, name.map(Into::into))).or_insert_with(|| {
+            out.track(TrackDescriptor::named(name.unwrap_or("device not known"), parent, 0))
+        })
+    }
+}
+
+pub(super) struct Thread {
+    pub(super) track: u64,
+    name: String,
+    nest: Nest,
+    beside: Lanes,
+}
+
+impl Thread {
+    /// The track for something that the thread spent its time in.
+    #[inline]
+    pub(super) fn place(&mut self, out: &mut Packets, span: Span) -> u64 {
+        if self.nest.admit(span) { self.track } else { self.place_beside(out, span) }
+    }
+
+    /// The track for something that went on while the thread did other things.
+    pub(super) fn place_beside(&mut self, out: &mut Packets, span: Span) -> u64 {
+        let name = || format!("{}, overlapping", self.name);
+        self.beside.place(span, || out.track(TrackDescriptor::named(name(), Some(self.track), 0)))
+    }
+}
+
+pub(super) struct Queue {
+    device: u64,
+    number: Option<QueueId>,
+    lanes: Lanes,
+    untimed: Option<u64>,
+}
+
+impl Queue {
+    fn describe(device: u64, number: Option<QueueId>, is_timed: bool) -> TrackDescriptor {
+        let name = number.map_or("commands".into(), |it| format!("queue {}", it.get()));
+        let rank = number.map_or(0, |it| it.get().min(1 << 29) as i32 * 2);
+        match is_timed {
+            true => TrackDescriptor::named(name, Some(device), rank),
+            false => TrackDescriptor::named(name + ", not timed", Some(device), rank + 1),
+        }
+    }
+
+    /// The track for a command that ran.
+    #[inline]
+    pub(super) fn place(&mut self, out: &mut Packets, span: Span) -> u64 {
+        self.lanes.place(span, || out.track(Self::describe(self.device, self.number, true)))
+    }
+
+    /// The track for commands of which it is not known when they ran, or whether.
+    pub(super) fn untimed(&mut self, out: &mut Packets) -> u64 {
+        let (device, number) = (self.device, self.number);
+        *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, number, false)))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tracks {
+    parents: Parents,
+    threads: FxHashMap<(Key, Option<u32>), Thread>,
+    queues: FxHashMap<(Key, Option<DeviceId>, Option<QueueId>), Queue>,
+    /// By the track of their device.
+    memories: FxHashMap<u64, u64>,
+}
+
+impl Tracks {
+    pub(super) fn new(names_hosts: bool) -> Self {
+        Self { parents: Parents { names_hosts, ..Parents::default() }, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn thread(&mut self, out: &mut Packets, entry: &Entry<'_>) -> &mut Thread {
+        let (origin, real) = (entry.origin(), entry.thread());
+        self.threads.entry((origin.key, real)).or_insert_with(|| {
+            let (_, pid) = self.parents.process(out, origin);
+            let tid = self.parents.ids.get(origin.key, real);
+            let name = real.map_or("unknown thread".into(), |id| format!("thread {id}"));
+            // The viewer puts the id after the name.
+            let thread_name = if real == Some(tid as u32) { "thread".into() } else { name.clone() };
+            let thread = Some(ThreadDescriptor { pid, tid, thread_name });
+            let track = out.track(TrackDescriptor { thread, ..Default::default() });
+            Thread { track, name, nest: Nest::default(), beside: Lanes::default() }
+        })
+    }
+
+    #[inline]
+    pub(super) fn queue(&mut self, out: &mut Packets, entry: &Entry<'_>) -> &mut Queue {
+        let (origin, number) = (entry.origin(), entry.event.queue());
+        self.queues.entry((origin.key, entry.event.device(), number)).or_insert_with(|| {
+            let device = self.parents.device(out, origin, entry.device);
+            Queue { device, number, lanes: Lanes::default(), untimed: None }
+        })
+    }
+
+    pub(super) fn memory(&mut self, out: &mut Packets, level: &Level<'_>) -> u64 {
+        let device = self.parents.device(out, level.origin, level.device);
+        *self.memories.entry(device).or_insert_with(|| {
+            let unit = Some(proto::UNIT_SIZE_BYTES);
+            out.track(TrackDescriptor {
+                counter: Some(CounterDescriptor { unit, unit_name: None }),
+                ..TrackDescriptor::named("memory in use", Some(device), i32::MAX)
+            })
+        })
+    }
+}
