@@ -3,6 +3,37 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+/// How often what has been written is sent on to the disk.
+const SYNC_EVERY: Duration = Duration::from_millis(200);
+
+/// Runs `write`, and returns once the disk has all of `file`.
+///
+/// Left alone, the system would keep gigabytes in memory, and the disk's work would begin only at the end.
+fn durably<E: From<io::Error>>(
+    file: &File,
+    write: impl FnOnce() -> Result<(), E>,
+) -> Result<(), E> {
+    std::thread::scope(|scope| {
+        let (stop, stopped) = mpsc::channel::<()>();
+        let keep_up = move || {
+            while stopped.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) {
+                file.sync_data()?;
+            }
+            io::Result::Ok(())
+        };
+        let syncer = std::thread::Builder::new().spawn_scoped(scope, keep_up);
+        write()?;
+        drop(stop);
+        // The system tells of a failure once, so the last sync would not repeat the thread's.
+        if let Ok(syncer) = syncer {
+            syncer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(file.sync_data()?)
+    })
+}
 
 /// Runs `write` on a temporary file, which takes the place of `path` only if all goes well.
 ///
@@ -37,8 +68,7 @@ pub fn write_whole<E: From<io::Error>>(
     if let Some(existing) = existing {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
-    write_to(temporary.as_file())?;
-    temporary.as_file().sync_data()?;
+    durably(temporary.as_file(), || write_to(temporary.as_file()))?;
     temporary.persist(target).map_err(|error| error.error)?;
     Ok(())
 }

@@ -146,7 +146,7 @@ fn what_has_no_duration_is_marked_and_given_none() {
 
     for (fault, name) in [("failed", "tick (failed)"), ("backwards", "tick (invalid)")] {
         let faulty = loads(&Scene::null().with("NULLCL_FAULT", fault), "clwork storm 100");
-        assert_eq!(faulty.fields(name, &["dur"]), json!([[0]; 10]));
+        assert_eq!(faulty.fields(name, &["dur"]), json!(vec![[0]; 10]));
     }
 }
 
@@ -166,7 +166,7 @@ fn sampled_and_counted_launches_are_all_accounted_for() {
 fn ranges_hold_their_calls_and_a_window_keeps_the_memory_from_before() {
     let scene = Scene::null();
     let whole = loads(&scene, "ranges frames");
-    assert_eq!(whole.fields("inner", &["depth"]), json!([[1]; 5]));
+    assert_eq!(whole.fields("inner", &["depth"]), json!(vec![[1]; 5]));
     assert!(whole.named("tock").iter().all(|it| whole.launcher(it)["depth"] == 2));
     assert_eq!(whole.named("clEnqueueNativeKernel (refused)").len(), 1);
     let peak = |window: &[&str]| scene.report_on(window).json["peak_memory_bytes"].as_f64();

@@ -10,10 +10,10 @@ mod perfetto;
 mod relay;
 mod rows;
 
+#[cfg(feature = "parquet")]
+pub use self::parquet::write_parquet;
 pub use csv::write_csv;
 pub use json::{FORMAT_VERSION, write_json};
-#[cfg(feature = "parquet")]
-pub use parquet::write_parquet;
 #[cfg(feature = "perfetto")]
 pub use perfetto::write_perfetto;
 

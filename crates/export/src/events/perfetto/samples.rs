@@ -151,7 +151,11 @@ impl Samples {
                     columns.iter().flat_map(|it| plots(it)).map(|it| it.0).collect();
                 let mut label = texts.label(out, super::OWN_CATEGORY, name);
                 let counters = names.join(", ");
-                label.debug_annotations.push(texts.argument(out, "counters", &(*counters).into()));
+                label.debug_annotations.push(texts.argument(
+                    out,
+                    "counters",
+                    &counters.as_str().into(),
+                ));
                 covered.sort_unstable();
                 let (label, mut start_ns) = (label.encode_to_vec(), span_ns.0);
                 for (from_ns, to_ns) in covered.into_iter().chain([(span_ns.1, span_ns.1)]) {
