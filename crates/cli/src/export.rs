@@ -16,6 +16,7 @@ use kernelscope_export::file::write_whole;
 use progress::Progress;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -98,6 +99,8 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         if to_stdout { write(&mut io::stdout().lock()) } else { write_whole(path, write) };
     drop(progress);
     match written {
+        // The signal came too late to stop the export, but a shell's loop must still learn of it.
+        Ok(()) if interruption.flag().load(Ordering::Relaxed) => interruption.obey()?,
         Ok(()) => {
             for warning in &summary.report().warnings {
                 output::complain(&format!("warning: {}", warning.message));

@@ -71,13 +71,15 @@ fn draw(
     })?;
     let sorts: [(_, fn(&Trace) -> SampleReader); 2] =
         [("counters", Trace::counters), ("sensors", Trace::readings)];
+    let is_in_pieces = report.window.as_ref().is_some_and(|it| it.range.is_some());
+    let gap = if is_in_pieces { "not sampled, or outside the range" } else { "not sampled" };
     for (name, sort) in sorts {
         let mut samples = Samples::new(name);
         timeline.for_each_point(traces, sort, |point| {
             samples.add(out, &point);
             out.offer(deliver)
         })?;
-        samples.mark_gaps(out, &mut labels.texts, timeline.span_ns());
+        samples.mark_gaps(out, &mut labels.texts, gap, timeline.span_ns());
     }
     deliver(&mut out.bytes)
 }

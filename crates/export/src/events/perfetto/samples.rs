@@ -142,10 +142,15 @@ impl Samples {
     }
 
     /// Marks the times of `span_ns` that no sample covers, since Perfetto draws a value on to the next.
-    pub(super) fn mark_gaps(self, out: &mut Packets, texts: &mut Texts, span_ns: (i64, i64)) {
+    pub(super) fn mark_gaps(
+        self,
+        out: &mut Packets,
+        texts: &mut Texts,
+        name: &str,
+        span_ns: (i64, i64),
+    ) {
         for device in self.devices.into_values() {
             for (columns, mut covered) in device.passes {
-                let name = "not sampled";
                 let track = out.track(TrackDescriptor::named(name, Some(device.track), 0));
                 let names: Vec<_> =
                     columns.iter().flat_map(|it| plots(it)).map(|it| it.0).collect();
