@@ -98,7 +98,8 @@ pub struct Entry<'a> {
 /// Entries of one shape differ in nothing but their times and their [`Access`].
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Shape {
-    batch: (usize, usize),
+    /// Where its ids have their meaning: a trace, and a process in it or else a batch.
+    scope: (usize, Result<ProcessId, usize>),
     words: [u64; 6],
     size: Option<WorkSize>,
     outcome: Discriminant<Outcome>,
@@ -111,7 +112,7 @@ impl<'a> Entry<'a> {
         let (event, at) = (self.event, |index: usize| self.event.0[index]);
         let (count, bytes) = (event.count(), event.detail().bytes().unwrap_or(0));
         self.attributes.is_empty().then(|| Shape {
-            batch: self.batch,
+            scope: (self.batch.0, self.process.0.ok_or(self.batch.1)),
             words: [
                 at(word::HEAD),
                 at(word::NAME),

@@ -23,13 +23,20 @@ pub struct Level<'a> {
 type Holder = (Owner, Option<usize>);
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+enum Effect {
+    Allocate(u64),
+    Release(u64),
+    /// All that the process still held goes with it.
+    ProcessEnds,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 struct Change {
     ns: i64,
     /// Keeps changes of one moment in the order in which they were recorded.
     serial: u64,
     holder: Holder,
-    is_release: bool,
-    bytes: u64,
+    effect: Effect,
 }
 
 /// Changes in the order of their times. Only those of batches that overlap are held.
@@ -59,9 +66,9 @@ impl Changes<'_> {
         let owner = (number, batch.process);
         self.processes.entry(owner).or_insert_with(|| batch.dictionary.process());
         for event in batch.events() {
-            let (host_ns, is_release) = match event.kind() {
-                Some(Kind::Allocate) => (event.host_last_ns(), false),
-                Some(Kind::Free) => (event.host_begin_ns(), true),
+            let (host_ns, effect): (_, fn(u64) -> Effect) = match event.kind() {
+                Some(Kind::Allocate) => (event.host_last_ns(), Effect::Allocate),
+                Some(Kind::Free) => (event.host_begin_ns(), Effect::Release),
                 _ => continue,
             };
             let counts = !event.flags().has(Flags::COUNT_ONLY)
@@ -70,13 +77,8 @@ impl Changes<'_> {
             let device = event.device().and_then(|id| source.devices.get(&(batch.process, id)));
             let (ns, holder) = (source.place(host_ns), (owner, device.copied()));
             self.serial += 1;
-            self.waiting.push(Reverse(Change {
-                ns,
-                serial: self.serial,
-                holder,
-                is_release,
-                bytes,
-            }));
+            let (serial, effect) = (self.serial, effect(bytes));
+            self.waiting.push(Reverse(Change { ns, serial, holder, effect }));
         }
     }
 
@@ -88,17 +90,39 @@ impl Changes<'_> {
     }
 }
 
-/// Applies a change, and gives the holder that it fell to.
-fn apply(held: &mut BTreeMap<Holder, u64>, change: Change) -> Holder {
-    let Change { mut holder, is_release, bytes, .. } = change;
-    // A queue frees on its own device what a context with several allocated on none.
-    if is_release && held.get(&holder) < Some(&bytes) {
-        holder.1 = None;
+/// Each process's end, which is taken to be its last event's.
+fn endings(timeline: &Timeline, traces: &[Trace]) -> BinaryHeap<Reverse<Change>> {
+    let mut ends = FxHashMap::<Owner, i64>::default();
+    for (number, (trace, source)) in traces.iter().zip(&timeline.sources).enumerate() {
+        for extent in trace.extents() {
+            let end = ends.entry((number, extent.process)).or_insert(i64::MIN);
+            *end = source.place(extent.last_ns).max(*end);
+        }
     }
-    let level = held.entry(holder).or_default();
-    // The child of a fork can release what its parent allocated.
-    *level = if is_release { level.saturating_sub(bytes) } else { level.saturating_add(bytes) };
-    holder
+    let (serial, effect) = (u64::MAX, Effect::ProcessEnds);
+    let ending = |(owner, ns)| Reverse(Change { ns, serial, holder: (owner, None), effect });
+    ends.into_iter().map(ending).collect()
+}
+
+/// Applies a change, and leaves in `changed` each holder that it fell to, with its new level.
+fn apply(held: &mut BTreeMap<Holder, u64>, change: Change, changed: &mut Vec<(Holder, u64)>) {
+    let Change { holder, effect, .. } = change;
+    let level = |holder| held.get(&holder).copied().unwrap_or(0);
+    changed.clear();
+    match effect {
+        Effect::Allocate(bytes) => changed.push((holder, level(holder).saturating_add(bytes))),
+        Effect::Release(bytes) => {
+            // A queue frees on its own device what a context with several allocated on none, and
+            // the child of a fork can release what its parent allocated.
+            let holder = if level(holder) >= bytes { holder } else { (holder.0, None) };
+            changed.extend(held.get(&holder).map(|level| (holder, level.saturating_sub(bytes))));
+        }
+        Effect::ProcessEnds => {
+            let own = held.range(holder..=(holder.0, Some(usize::MAX)));
+            changed.extend(own.map(|(&holder, _)| (holder, 0)));
+        }
+    }
+    held.extend(changed.iter().copied());
 }
 
 impl Timeline {
@@ -108,25 +132,25 @@ impl Timeline {
         traces: &mut [Trace],
         mut visit: impl FnMut(Level<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (waiting, serial, processes, batch) = Default::default();
+        let (waiting, (serial, processes, batch)) = (endings(self, traces), Default::default());
         let mut changes =
             Changes { timeline: self, unread: &self.allocating, waiting, serial, processes, batch };
         let (from_ns, to_ns) =
             if self.window.is_some() { self.span_ns() } else { (i64::MIN, i64::MAX) };
-        let (mut held, mut next) = (BTreeMap::new(), changes.next(traces)?);
+        let (mut held, mut changed, mut next) =
+            (BTreeMap::new(), Vec::new(), changes.next(traces)?);
         while let Some(change) = next.filter(|it| it.ns < from_ns) {
-            apply(&mut held, change);
+            apply(&mut held, change, &mut changed);
             next = changes.next(traces)?;
         }
-        for (&holder @ ((number, process), _), &bytes) in held.iter().filter(|it| *it.1 != 0) {
-            let mut own = traces[number].extents().filter(|it| it.process == process);
-            if own.any(|it| self.sources[number].place(it.last_ns) >= from_ns) {
-                visit(changes.level(holder, from_ns, bytes))?;
-            }
+        for (&holder, &bytes) in held.iter().filter(|it| *it.1 != 0) {
+            visit(changes.level(holder, from_ns, bytes))?;
         }
         while let Some(change) = next.filter(|it| it.ns <= to_ns) {
-            let holder = apply(&mut held, change);
-            visit(changes.level(holder, change.ns, held[&holder]))?;
+            apply(&mut held, change, &mut changed);
+            for &(holder, bytes) in &changed {
+                visit(changes.level(holder, change.ns, bytes))?;
+            }
             next = changes.next(traces)?;
         }
         Ok(())

@@ -184,6 +184,7 @@ fn ranges_hold_their_calls_and_a_window_keeps_the_memory_from_before() {
     assert_eq!(whole.named("clEnqueueNativeKernel (refused)").len(), 1);
     let peak = |window: &[&str]| scene.report_on(window).json["peak_memory_bytes"].as_f64();
     assert_eq!(whole.peak("memory in use"), peak(&[TRACE]));
+    assert_eq!(whole.counter("memory in use").last().unwrap().1, 0.0);
 
     for window in [&[TRACE, "--range", "inner"][..], &[TRACE, "--from", "tock#1", "--to", "tock#2"]]
     {
@@ -235,7 +236,7 @@ fn merged_ranks_are_named() {
     record_rank(&scene, 0, "clwork storm 10");
     record_rank(&scene, 1, "clwork storm 20");
     let loaded = load(&scene, &["rank1", "rank0"]);
-    let expected = [vec![["clwork, rank 0"]; 10], vec![["clwork, rank 1"]; 20]].concat();
+    let expected = [vec![["clwork (rank 0)"]; 10], vec![["clwork (rank 1)"]; 20]].concat();
     assert_eq!(loaded.fields("tick", &["process"]), json!(expected));
 }
 
@@ -246,10 +247,10 @@ fn equal_pids_on_two_hosts_stay_two_processes() {
     made.save(&scene, "east", 0);
     made.save(&scene, "west", 1);
     let loaded = load(&scene, &["east", "west"]);
-    let west = format!("made, rank 1, west, pid {PID}");
+    let west = format!("made (rank 1, west, pid {PID})");
     assert_eq!(
         loaded.fields("work", &["ts", "process", "device"]),
-        json!([[30, "made, rank 0, east", "Card on east"], [1_000_000_030, west, "Card on west"]])
+        json!([[30, "made (rank 0, east)", "Card on east"], [1_000_000_030, west, "Card on west"]])
     );
     assert_eq!(loaded.fields("launch", &["tid"]), json!([[PID], [1 << 22]]));
 }
@@ -352,6 +353,10 @@ fn an_h100s_tracks_agree_with_its_report() {
     let clocks = readings.map(|it| (number(it, "time_ns"), number(it, "clock_mhz") as f64));
     assert_eq!(loaded.counter("clock"), clocks.collect::<Vec<_>>());
     assert!(loaded.peak("power") > Some(100.0));
+    // Five of its samples have them active for longer than the sample lasts.
+    assert!((99.0..102.0).contains(&loaded.peak("multiprocessors active").unwrap()));
+    let gaps = loaded.named("not sampled").into_iter().filter(|it| number(it, "ts") > 0);
+    assert_eq!(gaps.count(), 5);
 
     let (read, mut compared) = (loaded.counter("DRAM read"), 0);
     for row in

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 
 /// The most text that is remembered of the shapes seen.
-const REMEMBERED_BYTES: usize = 1 << 20;
+const REMEMBERED_BYTES: usize = 16 << 20;
 
 /// How one format spells a row.
 pub(super) trait Dialect {

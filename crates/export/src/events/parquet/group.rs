@@ -1,7 +1,9 @@
 //! Gathers one row group in memory. What follows from an event's shape is kept once for all of that shape.
 
 use super::schema::{Per, columns};
-use crate::events::columns::{Cell, visit_context, visit_identity, visit_memory, visit_times};
+use crate::events::columns::{
+    CONTEXT, Cell, IDENTITY, TIMES, visit_context, visit_identity, visit_memory, visit_times,
+};
 use crate::events::json::put_metadata;
 use kernelscope_analysis::timeline::{Entry, Shape};
 use kernelscope_trace::attributes::Value;
@@ -110,22 +112,23 @@ impl Group {
             Some(&position) => position,
             None => {
                 let position = self.shared[0].len() as u32;
-                let mut push = filler(&mut self.shared, &mut self.pool, entry);
-                visit_identity(entry, &mut push)?;
-                visit_context(entry, &mut push)?;
-                push("", origin_unix_ns.into())?;
+                let (identity, rest) = self.shared.split_at_mut(IDENTITY.len());
+                let (context, origin) = rest.split_at_mut(CONTEXT.len());
+                visit_identity(entry, filler(identity, &mut self.pool, entry))?;
+                visit_context(entry, filler(context, &mut self.pool, entry))?;
+                origin[0].push(self.pool.keep(entry, origin_unix_ns.into())?);
                 self.positions.extend(shape.map(|shape| (shape, position)));
                 position
             }
         };
         self.shapes.push(position);
-        let mut push = filler(&mut self.own, &mut self.pool, entry);
-        visit_times(entry, &mut push)?;
-        visit_memory(entry.access.unwrap_or_default(), &mut push)
+        let (times, memory) = self.own.split_at_mut(TIMES.len());
+        visit_times(entry, filler(times, &mut self.pool, entry))?;
+        visit_memory(entry.access.unwrap_or_default(), filler(memory, &mut self.pool, entry))
     }
 }
 
-/// A visitor that adds each cell to the next of `columns`.
+/// A visitor that adds each cell to the next of `columns`. Behind a reference it would not be inlined.
 #[inline(always)]
 fn filler(
     columns: &mut [Vec<Kept>],

@@ -17,7 +17,7 @@ const CALL: &str = "call";
 /// The columns that a slice's track already tells.
 const TOLD_BY_TRACK: [&str; 4] = ["on_device", "host", "rank", "process"];
 /// The most that is remembered of the shapes seen.
-const REMEMBERED_BYTES: usize = 1 << 18;
+const REMEMBERED_BYTES: usize = 2 << 20;
 
 /// The encoded labels of the latest event, and what it takes to make the next ones quickly.
 pub(super) struct Labels {

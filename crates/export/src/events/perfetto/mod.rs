@@ -28,6 +28,9 @@ use tracks::Tracks;
 /// The category of what is said about the measurement, and is no event of the program's.
 const OWN_CATEGORY: &str = "kernelscope";
 
+type Sort = fn(&Trace) -> SampleReader;
+const SORTS: [(&str, Sort); 2] = [("counters", Trace::counters), ("sensors", Trace::readings)];
+
 /// Marks the start, from which the viewer then counts, and puts the report's warnings there.
 fn annotate(out: &mut Packets, texts: &mut Texts, report: &Report, timeline: &Timeline) {
     let track = out.track(TrackDescriptor::named(OWN_CATEGORY, None, 0));
@@ -69,11 +72,9 @@ fn draw(
         out.counter(track, level.from_ns, level.bytes as f64);
         out.offer(deliver)
     })?;
-    let sorts: [(_, fn(&Trace) -> SampleReader); 2] =
-        [("counters", Trace::counters), ("sensors", Trace::readings)];
     let is_in_pieces = report.window.as_ref().is_some_and(|it| it.range.is_some());
     let gap = if is_in_pieces { "not sampled, or outside the range" } else { "not sampled" };
-    for (name, sort) in sorts {
+    for (name, sort) in SORTS {
         let mut samples = Samples::new(name);
         timeline.for_each_point(traces, sort, |point| {
             samples.add(out, &point);

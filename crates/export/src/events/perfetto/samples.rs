@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 
 /// Samples that are this close follow one another: each of their times is rounded by itself.
 const ADJACENT_NS: i64 = 10_000;
+/// A unit cannot be busy for longer than its sample lasts, but for rounding.
+const MOST_SHARE: f64 = 1.02;
 const BYTES: &str = "bytes";
 
 /// How a track's value follows from a column's.
@@ -19,6 +21,8 @@ enum Scale {
     Level(f64),
     /// Times this, over the nanoseconds of the sample.
     Rate(f64),
+    /// As a percentage of the sample's length.
+    Share,
     /// One bit of it.
     Bit(usize),
 }
@@ -27,7 +31,7 @@ enum Scale {
 type Plot = (String, &'static str, Scale);
 
 fn counter_plot(counter: Counter) -> Plot {
-    let share = |name: &str| (name.into(), "%", Scale::Rate(100.0));
+    let share = |name: &str| (name.into(), "%", Scale::Share);
     let rate = |name: &str, unit, factor| (name.into(), unit, Scale::Rate(factor));
     match counter {
         Counter::ActiveNs => share("multiprocessors active"),
@@ -109,6 +113,7 @@ impl Samples {
             Device { track: out.track(TrackDescriptor::named(name, None, 0)), columns, passes }
         });
         let length_ns = point.to_ns.saturating_sub(point.from_ns);
+        let (mut values, mut is_sound) = (Vec::new(), true);
         for (column, &stored) in point.names.iter().zip(point.values) {
             let (parent, rank) = (Some(device.track), device.columns.len() as i32 + 1);
             let declare = |(name, unit, scale): Plot| {
@@ -123,13 +128,22 @@ impl Samples {
             for &(track, scale) in slot(&mut device.columns, column.as_str(), make).iter() {
                 let value = match scale {
                     Scale::Level(factor) => stored as f64 * factor,
-                    Scale::Rate(_) if length_ns <= 0 => continue,
+                    Scale::Rate(_) | Scale::Share if length_ns <= 0 => continue,
+                    Scale::Share => {
+                        is_sound &= stored as f64 <= MOST_SHARE * length_ns as f64;
+                        100.0 * stored as f64 / length_ns as f64
+                    }
                     Scale::Rate(factor) => stored as f64 * factor / length_ns as f64,
                     Scale::Bit(bit) => (stored >> bit & 1) as f64,
                 };
-                out.counter(track, point.from_ns, value);
+                values.push((track, value));
             }
         }
+        // An H100 gives such a sample now and then. It is left out whole, and so marked as a gap.
+        if !is_sound {
+            return;
+        }
+        values.into_iter().for_each(|(track, value)| out.counter(track, point.from_ns, value));
         if length_ns > 0 {
             let covered = slot(&mut device.passes, point.names, Vec::new);
             match covered.last_mut() {

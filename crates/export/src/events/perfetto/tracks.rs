@@ -58,12 +58,14 @@ impl Parents {
             let real = process.map(|it| it.pid);
             let pid = self.ids.get(key, real);
             let parts = [
-                Some(process.map_or("unknown process", |it| &it.name).to_owned()),
                 source.rank.map(|rank| format!("rank {rank}")),
                 source.host.clone().filter(|_| self.names_hosts),
                 real.filter(|&real| real != pid as u32).map(|real| format!("pid {real}")),
             ];
-            let process_name = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let name = process.map_or("unknown process", |it| &it.name);
+            let parts = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let process_name =
+                if parts.is_empty() { name.into() } else { format!("{name} ({parts})") };
             let process = Some(ProcessDescriptor { pid, process_name });
             (out.track(TrackDescriptor { process, ..Default::default() }), pid)
         })
