@@ -8,6 +8,9 @@ use kernelscope_trace::{Batch, Event, Kind, Name, NameId, Process, ProcessId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+/// The most names that are kept from one batch to the next.
+const MOST_NAMES: usize = 1 << 14;
+
 #[derive(Clone, Debug)]
 struct Item {
     event: Event,
@@ -32,11 +35,15 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) fn load(&mut self, batch: &Batch, source: &mut Source, origin: (usize, usize)) {
+        // An id keeps its meaning within a process, so the last batch's names serve this one too.
+        let is_same_process = (self.origin.0, self.process.0) == (origin.0, batch.process);
+        if !is_same_process || batch.process.is_none() || self.names.len() > MOST_NAMES {
+            self.names.clear();
+        }
         (self.process, self.origin) = ((batch.process, batch.dictionary.process()), origin);
         self.pid = self.process.1.as_ref().map(|it| it.pid);
         self.items.clear();
         self.attributes.clear();
-        self.names.clear();
         let mut anchors = None;
         for (index, record) in batch.records().enumerate() {
             let event = *record.event;
