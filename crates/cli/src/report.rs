@@ -2,11 +2,14 @@
 
 use crate::arguments;
 use crate::output;
+use kernelscope_analysis::picture::Picture;
 use kernelscope_analysis::window::{Request, Window};
 use kernelscope_analysis::{By, summarize_part};
 use kernelscope_export::table::{self, Length};
+use kernelscope_export::{html, json};
 use kernelscope_trace::Trace;
 use std::collections::HashMap;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
@@ -14,11 +17,14 @@ pub(crate) enum Format {
     #[default]
     Table,
     Json,
+    Html,
 }
 
 pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     if let Some(path) = &arguments.output {
         output::protect(&arguments.traces, path)?;
+    } else if arguments.format == Format::Html && io::stdout().is_terminal() {
+        anyhow::bail!("a terminal cannot show HTML; add -o report.html, and open that in a browser");
     }
     let by = match arguments.by {
         arguments::By::Name => By::Name,
@@ -29,13 +35,18 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let mut traces = open_all(&arguments.traces)?;
     let window = find_window(&mut traces, &arguments.window)?;
     let report = summarize_part(&mut traces, window.as_ref(), by)?;
-    output::deliver(arguments.output.as_deref(), |out| match arguments.format {
-        Format::Table => {
+    let path = arguments.output.as_deref();
+    match arguments.format {
+        Format::Table => output::deliver(path, |out| {
             table::write(out, &report, Length::Full)?;
             if arguments.memory { table::write_memory(out, &report) } else { Ok(()) }
+        }),
+        Format::Json => output::deliver(path, |out| json::write(out, &report)),
+        Format::Html => {
+            let picture = Picture::new(&mut traces, &report, window.as_ref(), by)?;
+            output::deliver(path, |out| html::write(out, &report, picture, by))
         }
-        Format::Json => kernelscope_export::json::write(out, &report),
-    })
+    }
 }
 
 /// The window that the options ask for, if they ask for one.

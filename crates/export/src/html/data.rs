@@ -1,0 +1,163 @@
+//! All that the page shows, as JSON of bounded size. `page/types.d.ts` describes it from the other side.
+
+use super::values::{embedded, tidy};
+use super::{lanes, operations};
+use crate::text::shell_word;
+use kernelscope_analysis::By;
+use kernelscope_analysis::picture::{Bandwidth, Lane, Picture, Sort, Track};
+use kernelscope_analysis::report::Report;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Of the room that the other parts leave, the rows may take this many tenths.
+const ROWS_TENTHS: usize = 7;
+/// More marks than fit in this make the page slower to open, and show little more.
+const MOST_MARK_BYTES: usize = 5_000_000;
+/// The report's lists that can be of any length, and how much of each is kept.
+const LISTS: [(&str, usize); 3] = [("errors", 48), ("warnings", 64), ("recordings", 1024)];
+const TEXT_COLUMNS: usize = 2048;
+const OTHER_NAME_COLUMNS: usize = 160;
+/// A command with more paths than this is of no use to copy.
+const MOST_PATHS: usize = 8;
+
+pub(super) fn json(
+    report: &Report,
+    mut picture: Picture,
+    by: By,
+    room: usize,
+) -> serde_json::Result<String> {
+    let rest = embedded(&all_but_rows_and_marks(report, &picture, by)?);
+    let room = room.saturating_sub(rest.len());
+    let packed = operations::pack(&report.operations, &picture.profiles, room / 10 * ROWS_TENTHS)?;
+    let operations::Packed { forms, rows, positions } = packed;
+    let listed = positions.iter().flatten().count() as u32;
+    let subject = |at: u32| match positions.get(at as usize) {
+        Some(&position) => position,
+        None => Some(at - positions.len() as u32 + listed),
+    };
+    let room = room.saturating_sub(forms.len() + rows.len()).min(MOST_MARK_BYTES);
+    let marks = lanes::pack(&mut picture.lanes, subject, room);
+    let grain = json!(picture.lanes.grain_ns());
+    Ok(format!(
+        r#"{{"page":{rest},"forms":{forms},"rows":{rows},"grain_ns":{grain},"marks":{marks}}}"#
+    ))
+}
+
+fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_json::Result<Value> {
+    let mut summary = serde_json::to_value(Report { operations: Vec::new(), ..report.clone() })?;
+    let mut omitted = BTreeMap::new();
+    for (key, most) in LISTS {
+        if let Some(list) = summary[key].as_array_mut() {
+            omitted.insert(key, list.len().saturating_sub(most));
+            list.truncate(most);
+        }
+    }
+    let others = picture.subjects.others.iter();
+    let mut others: Value = others.map(|it| json!({"kind": it.0.name(), "name": it.1})).collect();
+    tidy(&mut others, OTHER_NAME_COLUMNS);
+    let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
+    let limits: BTreeSet<_> = limits.map(|it| (json!(it).to_string(), it.words())).collect();
+    let limits = limits.iter().map(|(key, words)| (key.trim_matches('"'), words));
+    let lanes = picture.lanes.list().iter().map(|it| lane(it, picture));
+    let mut page = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "command": command(report, by),
+        "report": summary,
+        "omitted": omitted,
+        "operation_count": report.operations.len(),
+        "totals": totals(report),
+        "limits": limits.collect::<BTreeMap<_, _>>(),
+        "span_ns": picture.span_ns,
+        "reach_ns": picture.reach_ns,
+        "gaps_ns": picture.gaps_ns,
+        "lanes": lanes.collect::<Value>(),
+        "states": lanes::STATES.map(|it| it.1),
+        "calls": picture.subjects.calls,
+        "others": others,
+        "bandwidths": picture.bandwidths.iter().map(bandwidth).collect::<Value>(),
+        "held": picture.held,
+        "held_until_ns": picture.held_until_ns,
+        "tracks": picture.tracks.iter().map(track).collect::<Value>(),
+    });
+    tidy(&mut page, TEXT_COLUMNS);
+    Ok(page)
+}
+
+/// The command that makes this page, without its window and its output.
+fn command(report: &Report, by: By) -> String {
+    let paths = match report.recordings.len() {
+        ..=MOST_PATHS => report.recordings.iter().map(|it| shell_word(&it.path)).collect(),
+        _ => vec!["TRACE...".to_owned()],
+    };
+    let split = match by {
+        By::Name => "",
+        By::Variant => " --by variant",
+        By::Queue => " --by queue",
+        By::Process => " --by process",
+    };
+    format!("kernelscope report {} --format html{split}", paths.join(" "))
+}
+
+/// The count and the time of each kind on the device and on the host, also of rows that are left out.
+fn totals(report: &Report) -> Value {
+    let mut all = BTreeMap::<_, (u64, Option<u64>, bool)>::new();
+    for row in &report.operations {
+        let sums = all.entry((row.kind, row.on_device)).or_default();
+        let total_ns = sums.1.into_iter().chain(row.total_ns).reduce(u64::saturating_add);
+        *sums = (sums.0.saturating_add(row.count), total_ns, sums.2 || row.estimated);
+    }
+    let totals = all.into_iter().map(|((kind, on_device), (count, total_ns, estimated))| {
+        json!({
+            "kind": kind.name(),
+            "on_device": on_device,
+            "count": count,
+            "total_ns": total_ns,
+            "estimated": estimated,
+        })
+    });
+    totals.collect()
+}
+
+fn lane(lane: &Lane, picture: &Picture) -> Value {
+    json!({
+        "sort": match lane.sort {
+            Sort::Ranges => "ranges",
+            Sort::Calls => "calls",
+            Sort::Queue => "queue",
+            Sort::Counted => "counted",
+        },
+        "process": lane.process.map(|at| &picture.processes[at].identity),
+        "number": lane.number,
+        "device": lane.device,
+        "shared": lane.is_shared,
+    })
+}
+
+fn bandwidth(it: &Bandwidth) -> Value {
+    json!({
+        "kind": it.kind.name(),
+        "timed": it.timed,
+        "mean_bytes": it.mean_bytes(),
+        "sizes_bytes": it.sizes_bytes,
+        "gb_per_s": it.gb_per_s(),
+        "extremes_gb_per_s": it.extremes_gb_per_s,
+        "estimated": it.estimated,
+    })
+}
+
+/// A value is `[its start after the last one's end, its length, itself]`.
+fn track(track: &Track) -> Value {
+    let mut last_ns = 0;
+    let values = track.values.iter().map(|&(from_ns, to_ns, value)| {
+        let after_ns = from_ns.wrapping_sub(std::mem::replace(&mut last_ns, to_ns));
+        json!([after_ns, to_ns.abs_diff(from_ns), (value * 1e3).round() / 1e3])
+    });
+    json!({
+        "device": track.device,
+        "title": track.title,
+        "unit": track.unit,
+        "reading": track.is_reading,
+        "averaged": track.is_averaged,
+        "values": values.collect::<Value>(),
+    })
+}

@@ -1,0 +1,59 @@
+// Reads the page's data, and unpacks the report's rows.
+
+import { colourOf } from "./theme.js";
+
+/** @import { Data, Operation, Subject } from "./types" */
+
+/** @type {Data} */
+export const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+export const { page } = data;
+export const { report } = page;
+
+/** Those with the most time come first. */
+export const operations = data.rows.map(([form, ...values]) => {
+  const [fixed, keys] = data.forms[form];
+  /** @type {Record<string, unknown>} */
+  const row = Object.assign({}, fixed);
+  keys.forEach((key, at) => (row[key] = values[at]));
+  return /** @type {Operation} */ (/** @type {unknown} */ (row));
+});
+
+/** What marks refer to by position. @type {Subject[]} */
+export const subjects = [...operations, ...page.others];
+
+// The largest kernels choose first, so that they differ from one another.
+operations.filter((it) => it.kind === "kernel").forEach(colourOf);
+export const subjectColours = subjects.map(colourOf);
+
+/** @typedef {"device" | "host" | "ranges"} Group */
+
+/** @param {{kind: string, on_device: boolean}} row @returns {Group} */
+export function groupOf(row) {
+  return row.kind === "range" ? "ranges" : row.on_device ? "device" : "host";
+}
+
+/** @type {Record<Group, {ns: number, estimated: boolean}>} */
+export const groupTotals = {
+  device: { ns: 0, estimated: false },
+  host: { ns: 0, estimated: false },
+  ranges: { ns: 0, estimated: false },
+};
+for (const total of page.totals) {
+  groupTotals[groupOf(total)].ns += total.total_ns ?? 0;
+  groupTotals[groupOf(total)].estimated ||= total.estimated;
+}
+
+/** A row's share of all commands, of all calls, or of all ranges. @param {Operation} row */
+export function shareOf(row) {
+  const whole = groupTotals[groupOf(row)].ns;
+  return row.total_ns === undefined || whole === 0 ? undefined : row.total_ns / whole;
+}
+
+/** A row's successive events, in slices. @param {Operation} row */
+export function slicesOf(row) {
+  let start = 0;
+  return (row.profile?.[2] ?? []).map(([after, mean, min = mean, max = mean]) => ({ start: (start += after), mean, min, max }));
+}
+
+/** The time until which the memory that the program held is known. */
+export const heldUntil = page.held_until_ns ?? page.span_ns[1];

@@ -1,0 +1,91 @@
+// Builds elements. A string is always a text node, so a program's names can never be markup.
+
+/** @typedef {Node | string | false | undefined | null} Child */
+/** @typedef {Record<string, string | undefined>} Attributes */
+
+/**
+ * @template {Element} E
+ * @param {E} element @param {Attributes} attributes @param {(Child | Child[])[]} children
+ */
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined) element.setAttribute(name, value);
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Attributes} attributes @param {(Child | Child[])[]} children
+ */
+export function el(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+export function svg(tag, attributes, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @param {Element} element @param {(Child | Child[])[]} children */
+export function refill(element, ...children) {
+  element.replaceChildren();
+  filled(element, {}, children);
+}
+
+/** @param {Child | Child[]} label @param {() => void} act @param {Attributes} attributes */
+export function button(label, act, attributes = {}) {
+  const element = el("button", { type: "button", ...attributes }, label);
+  element.addEventListener("click", act);
+  return element;
+}
+
+/** @param {string} id @param {string} title @param {(Child | Child[])[]} children */
+export function section(id, title, ...children) {
+  return el("section", { id, "aria-labelledby": `${id}-title` }, el("h2", { id: `${id}-title` }, title), ...children);
+}
+
+/** @param {string} title @param {(Child | Child[])[]} children */
+export function card(title, ...children) {
+  return el("div", { class: "card" }, el("h3", {}, title), ...children);
+}
+
+/** @param {(Child | Child[])[]} children */
+export function note(...children) {
+  return el("p", { class: "note" }, ...children);
+}
+
+/** @param {string} colour The name of one of the theme's. */
+export function swatch(colour) {
+  const element = el("span", { class: "swatch" });
+  element.style.background = `var(--${colour})`;
+  return element;
+}
+
+/** A bar that is `share` full. @param {number} share @param {string} colour */
+export function meter(share, colour) {
+  const bar = el("span");
+  Object.assign(bar.style, { width: `${100 * Math.min(1, share)}%`, background: `var(--${colour})` });
+  return el("span", { class: "meter" }, bar);
+}
+
+/** Terms and their values, less those that have none. @param {[string, Child][]} pairs */
+export function facts(pairs) {
+  const known = pairs.filter(([, value]) => value);
+  return el("dl", { class: "facts" }, known.map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value))));
+}
+
+/** A table whose first `textColumns` are text and the rest figures. @param {string[]} headings @param {(Child | Child[])[][]} rows */
+export function table(headings, rows, textColumns = 1) {
+  const align = (/** @type {number} */ column) => (column < textColumns ? "text" : undefined);
+  const head = el("tr", {}, headings.map((it, at) => el("th", { scope: "col", class: align(at) }, it)));
+  const body = rows.map((cells) => el("tr", {}, cells.map((it, at) => el("td", { class: align(at) }, it))));
+  return el("div", { class: "wide" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
+}
+
+/** The first `most` of some elements, and the rest folded away. @param {Element[]} items @param {number} most */
+export function firstOf(items, most) {
+  const rest = items.slice(most);
+  return [...items.slice(0, most), rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), rest)];
+}

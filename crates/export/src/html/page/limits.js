@@ -1,0 +1,121 @@
+// With hardware counters, each kernel against the limits of its device.
+
+import { CHART_FONT, axis, chart } from "./charts.js";
+import { operations, page } from "./data.js";
+import { button, card, el, meter, note, section, swatch, table } from "./dom.js";
+import { titleOf } from "./names.js";
+import { colourOf, ink } from "./theme.js";
+import { ABSENT, counted, figure, percent, rate } from "./units.js";
+
+/** @import Chart from "uplot" */
+/** @import { Counters, Operation } from "./types" */
+
+/** A unit that is this near its peak is the limit, as in the report's `bound_by`. */
+const SATURATED = 0.6;
+const MOST_KERNELS = 100;
+const LIMIT_ROWS = 12;
+
+/** @typedef {{row: Operation, memory: number, compute: number, estimated: boolean}} Placed */
+
+/** @param {Chart} plot @param {Placed[]} kernels With the most time first. */
+function paintKernels(plot, kernels) {
+  const [pen, unit] = [plot.ctx, devicePixelRatio];
+  const at = (/** @type {number} */ memory, /** @type {number} */ compute) => [plot.valToPos(memory, "x", true), plot.valToPos(compute, "y", true)];
+  const [[left, bottom], [knee, shoulder], [right, top]] = [0, SATURATED, 1].map((it) => at(it, it));
+  pen.save();
+  pen.fillStyle = `${ink("muted")}14`;
+  pen.fillRect(left, shoulder, knee - left, bottom - shoulder);
+  pen.strokeStyle = ink("line");
+  pen.lineWidth = unit;
+  pen.stroke(new Path2D(`M${left} ${shoulder}H${knee}V${bottom}M${knee} ${shoulder}L${right} ${top}`));
+  [pen.font, pen.textBaseline, pen.textAlign, pen.fillStyle] = [CHART_FONT.replace("11", `${11 * unit}`), "middle", "center", ink("muted")];
+  pen.fillText("bound by latency", (left + knee) / 2, shoulder + 14 * unit);
+  pen.fillText("bound by compute", (left + knee) / 2, shoulder - 14 * unit);
+  pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
+
+  /** @type {number[][]} */
+  const labelled = [];
+  const longest = kernels[0].row.total_ns || 1;
+  for (const { row, memory, compute, estimated } of kernels) {
+    const [[x, y], radius] = [at(memory, compute), unit * (4 + 6 * Math.sqrt((row.total_ns ?? 0) / longest))];
+    [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [ink(colourOf(row)), ink(colourOf(row)) + (estimated ? "20" : "b0"), 1.5 * unit];
+    pen.beginPath();
+    pen.arc(x, y, radius, 0, 2 * Math.PI);
+    pen.fill();
+    pen.stroke();
+    if (labelled.length >= 8 || labelled.some((it) => Math.abs(it[0] - x) < 140 * unit && Math.abs(it[1] - y) < 13 * unit)) continue;
+    labelled.push([x, y]);
+    const side = memory > 0.5 ? -1 : 1;
+    [pen.fillStyle, pen.textAlign] = [ink("text"), side < 0 ? "right" : "left"];
+    pen.fillText(titleOf(row, 22), x + side * (radius + 4 * unit), Math.min(y, bottom - 7 * unit));
+  }
+  pen.restore();
+}
+
+/** @param {Placed[]} kernels */
+function limitsChart(kernels) {
+  const across = [...kernels].sort((a, b) => a.memory - b.memory);
+  const shares = (/** @type {string} */ label, /** @type {number} */ size) => axis(percent, { label, size, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
+  return chart({
+    label: "Each kernel's share of the peak of memory and of compute",
+    caption: "A larger dot took more time; a hollow one is an estimate.",
+    height: 340,
+    columns: [across.map((it) => it.memory), across.map((it) => it.compute)],
+    describe: (at) => {
+      const { row, memory, compute, estimated } = across[at];
+      return `${titleOf(row, 40)}: memory ${figure(memory, percent, estimated)}, compute ${figure(compute, percent, estimated)}`;
+    },
+    options: {
+      scales: { x: { time: false, range: [0, 1] }, y: { range: [0, 1] } },
+      axes: [shares("Memory, share of peak", 28), shares("Compute, share of peak", 46)],
+      series: [{}, { paths: () => null, points: { show: false } }],
+      hooks: { draw: [(plot) => paintKernels(plot, kernels)] },
+    },
+  });
+}
+
+/** @param {Operation} row @param {Counters} it @param {(row: Operation) => void} open */
+function limitCells(row, it, open) {
+  const share = (/** @type {number | undefined} */ value, estimated = it.estimated) => figure(value, percent, estimated);
+  const bar = (/** @type {number | undefined} */ value, /** @type {string} */ colour) => [value !== undefined && meter(value, colour), el("span", { class: "share" }, share(value))];
+  const why = it.limited_by.map((limit) => page.limits[limit]).join("; ");
+  return [
+    [button([swatch(colourOf(row)), titleOf(row, 32)], () => open(row), { class: "link", title: row.name }), why && el("small", { class: "why" }, why)],
+    it.bound_by ? `${it.estimated ? "~" : ""}${it.bound_by}` : ABSENT,
+    bar(it.compute_share_of_peak, "series-0"),
+    bar(it.memory_share_of_peak, "upload"),
+    figure(it.dram_gb_per_s, rate, it.estimated),
+    share(it.cache_hit_rate),
+    share(it.coalescing_efficiency, it.estimated || it.coalescing_estimated),
+    share(it.occupancy),
+  ];
+}
+
+/** @param {(row: Operation) => void} open Shows a row's details. */
+export function limitsSection(open) {
+  const all = operations.flatMap((row) => (row.counters ? [{ row, counters: row.counters }] : []));
+  if (all.length === 0) return undefined;
+  const listed = all.slice(0, MOST_KERNELS);
+  const placed = listed.flatMap(({ row, counters: { memory_share_of_peak: memory, compute_share_of_peak: compute, estimated } }) =>
+    memory === undefined || compute === undefined ? [] : [{ row, memory, compute, estimated }],
+  );
+  const headings = ["Kernel", "Bound by", "Compute", "Memory", "DRAM", "L2 hits", "Coalescing", "Occupancy"];
+  const cells = listed.map(({ row, counters }) => limitCells(row, counters, open));
+  const rest = cells.slice(LIMIT_ROWS);
+  return section(
+    "limits",
+    "Limits",
+    el(
+      "div",
+      { class: placed.length > 0 ? "pair uneven" : undefined },
+      placed.length > 0 && card("Kernels against the device's peaks", limitsChart(placed)),
+      card(
+        "Hardware counters",
+        table(headings, cells.slice(0, LIMIT_ROWS), 2),
+        rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), table(headings, rest, 2)),
+        note(`Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`),
+        all.length > listed.length && note(`--format json has the counters of ${counted(all.length - listed.length, "more kernel")}.`),
+      ),
+    ),
+  );
+}

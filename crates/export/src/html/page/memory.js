@@ -1,0 +1,40 @@
+// The memory that the program held over the run, and what it allocated and leaked.
+
+import { FROM_ZERO, axis, chart, inked, runAxis } from "./charts.js";
+import { heldUntil, page, report } from "./data.js";
+import { card, el, section, table } from "./dom.js";
+import { bytes, count, figure, moment } from "./units.js";
+
+/** @import { Allocated } from "./types" */
+
+function heldChart() {
+  const [[from, to], [lastChange, lastBytes]] = [page.span_ns, page.held[page.held.length - 1]];
+  const points = [...page.held, [Math.max(lastChange, heldUntil), lastBytes]];
+  const peak = points.reduce((most, it) => Math.max(most, it[1]), 0);
+  const cut = page.held_until_ns === undefined ? "" : " Later allocations were only counted.";
+  return chart({
+    label: "Memory held over the run",
+    caption: `The highest point is ${bytes(peak)}. Of changes too close to tell apart, the highest and the last are drawn.${cut}`,
+    height: 220,
+    columns: [points.map((it) => it[0]), points.map((it) => it[1])],
+    describe: (at) => `From ${moment(points[at][0], (to - from) / 1e4)}: ${bytes(points[at][1])}`,
+    options: {
+      scales: { x: { time: false, range: [from, to] }, y: FROM_ZERO },
+      axes: [runAxis(), axis(bytes, { size: 76 })],
+      series: [{}, { stroke: inked("memory"), fill: inked("memory", "40"), width: 1.5, points: { show: false }, paths: uPlot.paths.stepped?.({ align: 1 }) }],
+    },
+  });
+}
+
+/** @param {string} name @param {Allocated} it */
+function allocatedCells(name, it) {
+  return [name, count(it.count), figure(it.bytes, bytes), figure(it.peak_bytes, bytes), figure(it.leaked_count, count), figure(it.leaked_bytes, bytes)];
+}
+
+export function memorySection() {
+  const all = report.memory?.allocations;
+  if (!all) return undefined;
+  const rows = [...all.by_segment.map((it) => allocatedCells(it.segment ?? "not known", it)), allocatedCells("all", all)];
+  const segments = card("Allocations", table(["Segment", "Count", "Bytes", "Peak", "Never released", "Their bytes"], rows));
+  return section("memory", "Memory", page.held.length > 0 ? el("div", { class: "pair" }, card("Memory in use", heldChart()), segments) : segments);
+}

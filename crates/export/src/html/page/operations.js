@@ -1,0 +1,188 @@
+// The table of operations, which can be sorted and searched, and whose rows open.
+
+import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
+import { button, el, meter, note, refill, section, swatch } from "./dom.js";
+import { elided, shortName } from "./names.js";
+import { operationDetails } from "./operation.js";
+import { distributionSpark, trendSpark } from "./sparks.js";
+import { colourOf } from "./theme.js";
+import { count, counted, duration, figure, percent, words } from "./units.js";
+
+/** @import { Group } from "./data.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Operation } from "./types" */
+
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {string} [key] The report's name for it.
+ * @property {(row: Operation) => number | string | undefined} [value] What it is sorted by.
+ * @property {(row: Operation) => Child | Child[]} [cell]
+ */
+
+const ROWS_AT_ONCE = 25;
+/** @type {[Group, string][]} */
+const GROUP_TITLES = [["device", "On the device"], ["host", "On the host"], ["ranges", "Ranges"]];
+
+/** @param {string} title @param {"total_ns" | "mean_ns" | "p50_ns" | "p95_ns" | "max_ns"} key @returns {Column} */
+function timeColumn(title, key) {
+  return { title, key, value: (row) => row[key], cell: (row) => figure(row[key], duration, row.estimated) };
+}
+
+/** @param {Operation} row */
+function shareCell(row) {
+  const share = shareOf(row);
+  return [share !== undefined && meter(share, colourOf(row)), el("span", { class: "share" }, figure(share, percent, groupTotals[groupOf(row)].estimated))];
+}
+
+/** @type {Column} */
+const NAME_COLUMN = { title: "Name", key: "name", value: (row) => row.name };
+const TOTAL_COLUMN = timeColumn("Total", "total_ns");
+/** @type {Column[]} */
+const COLUMNS = [
+  NAME_COLUMN,
+  { title: "Count", key: "count", value: (row) => row.count, cell: (row) => count(row.count) },
+  TOTAL_COLUMN,
+  { title: "Share", value: shareOf, cell: shareCell },
+  timeColumn("Mean", "mean_ns"),
+  timeColumn("Median", "p50_ns"),
+  timeColumn("p95", "p95_ns"),
+  timeColumn("Longest", "max_ns"),
+  { title: "Distribution", cell: distributionSpark },
+  { title: "Trend", cell: trendSpark },
+];
+
+/** What was not measured comes last in either direction. @param {Column} column @param {number} direction */
+function comparing({ value = () => 0 }, direction) {
+  return (/** @type {Operation} */ one, /** @type {Operation} */ other) => {
+    const [a, b] = [value(one), value(other)];
+    if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
+    return direction * (Number(a > b) - Number(a < b));
+  };
+}
+
+/** @param {Operation} row */
+function nameCell(row) {
+  const lost = /** @type {const} */ (["failed", "unfinished", "invalid"]).filter((key) => row[key] > 0);
+  const asides = [row.label, row.kind !== "range" && words(row.kind), report.devices.length > 1 && row.device, row.mixes_variants && "several variants"];
+  return [
+    swatch(colourOf(row)),
+    el("span", { class: "name" }, shortName(row.name, 56)),
+    el("small", {}, asides.flatMap((it) => (it ? elided(it, 60) : [])).join(" · ")),
+    ...lost.map((key) => el("small", { class: "lost" }, `${count(row[key])} ${key}`)),
+  ];
+}
+
+/** @param {Operation} row @param {Set<Operation>} opened @param {(row: Operation) => void} showOnTimeline */
+function operationRows(row, opened, showOnTimeline) {
+  const details = el("tr", { class: "details" });
+  const render = () => {
+    details.hidden = !opened.has(row);
+    toggle.setAttribute("aria-expanded", `${opened.has(row)}`);
+    refill(details, opened.has(row) && el("td", { colspan: `${COLUMNS.length}` }, operationDetails(row, showOnTimeline)));
+  };
+  const toggle = el("button", { type: "button", class: "link", title: row.name }, nameCell(row));
+  const cells = COLUMNS.map(({ key, cell }) => el("td", { "data-key": key, class: cell ? undefined : "text" }, cell ? cell(row) : toggle));
+  const line = el("tr", { class: "row" }, cells);
+  line.addEventListener("click", () => {
+    if (!opened.delete(row)) opened.add(row);
+    render();
+  });
+  render();
+  return [line, details];
+}
+
+function tableNotes() {
+  const unlisted = page.operation_count - operations.length;
+  return [
+    operations.some((it) => it.estimated) && note("~ is from a sample, which can miss rare, long launches of a kernel that is usually short."),
+    !report.percentiles_exact && note("With this many events, percentiles are within 0.5% and not exact."),
+    unlisted > 0 && note(`To keep this file small, it leaves out ${counted(unlisted, "row")} with the least time. Shares count them, and --format json has them.`),
+  ];
+}
+
+/** @param {(row: Operation) => void} showOnTimeline */
+export function operationsSection(showOnTimeline) {
+  const groups = GROUP_TITLES.filter(([it]) => operations.some((row) => groupOf(row) === it));
+  let [group, sorted, direction, shown] = [groups[0]?.[0], TOTAL_COLUMN, -1, ROWS_AT_ONCE];
+  /** @type {Set<Operation>} */
+  const opened = new Set();
+  /** @param {() => void} change */
+  const changing = (change) => () => {
+    shown = ROWS_AT_ONCE;
+    change();
+    render();
+  };
+
+  const search = el("input", { type: "search", id: "search", placeholder: "Search  ( / )", "aria-label": "Search the operations" });
+  const tabs = groups.map(([it]) => button("", changing(() => (group = it)), { "data-group": it }));
+  const headings = COLUMNS.map((column) => {
+    const sort = changing(() => ([sorted, direction] = [column, column === sorted ? -direction : column === NAME_COLUMN ? 1 : -1]));
+    return el("th", { scope: "col", class: column.cell ? undefined : "text" }, column.value ? button(column.title, sort, { class: "link" }) : column.title);
+  });
+  const [body, status] = [el("tbody"), el("span", { class: "note", role: "status" })];
+  const more = button("Show more", () => {
+    const next = shown;
+    shown += 4 * ROWS_AT_ONCE;
+    render();
+    body.querySelectorAll("button[aria-expanded]").forEach((it, at) => at === next && it instanceof HTMLElement && it.focus());
+  });
+
+  const matching = () => {
+    const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    if (terms.length === 0) return operations;
+    return operations.filter((row) => {
+      const text = [row.name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""].join(" ").toLowerCase();
+      return terms.every((term) => text.includes(term));
+    });
+  };
+  const render = () => {
+    const found = matching();
+    const within = (/** @type {Group} */ it) => found.filter((row) => groupOf(row) === it);
+    groups.forEach(([it, title], at) => {
+      refill(tabs[at], title, el("small", {}, count(within(it).length)));
+      tabs[at].setAttribute("aria-pressed", `${it === group}`);
+    });
+    COLUMNS.forEach((it, at) => it.value && headings[at].setAttribute("aria-sort", it !== sorted ? "none" : direction > 0 ? "ascending" : "descending"));
+    const rows = within(group).sort(comparing(sorted, direction));
+    refill(body, rows.slice(0, shown).flatMap((row) => operationRows(row, opened, showOnTimeline)));
+    more.hidden = rows.length <= shown;
+    status.textContent = rows.length > shown ? `${count(shown)} of ${counted(rows.length, "row")}` : counted(rows.length, "row");
+  };
+
+  const onSearch = changing(() => {
+    const found = matching();
+    if (found.length > 0 && !found.some((row) => groupOf(row) === group)) group = groupOf(found[0]);
+  });
+  search.addEventListener("input", onSearch);
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    search.focus();
+  });
+  render();
+
+  const content = el(
+    "div",
+    { class: "card flush" },
+    el("div", { class: "tools" }, el("div", { class: "tabs", role: "group", "aria-label": "Which operations" }, tabs), search),
+    el("div", { class: "wide" }, el("table", { class: "operations" }, el("thead", {}, el("tr", {}, headings)), body)),
+    el("div", { class: "tools" }, status, more),
+  );
+  return {
+    element: groups.length > 0 && section("operations", "Operations", content, tableNotes()),
+    /** Opens a row, and goes to it. @param {Operation} row */
+    open(row) {
+      const rank = operations.filter((it) => groupOf(it) === groupOf(row)).indexOf(row);
+      [group, sorted, direction, shown] = [groupOf(row), TOTAL_COLUMN, -1, ROWS_AT_ONCE];
+      search.value = rank < ROWS_AT_ONCE ? "" : row.name;
+      shown = Math.max(shown, matching().filter((it) => groupOf(it) === group).indexOf(row) + 1);
+      opened.clear();
+      opened.add(row);
+      render();
+      const toggle = body.querySelector("[aria-expanded=true]");
+      toggle?.scrollIntoView({ block: "center" });
+      if (toggle instanceof HTMLElement) toggle.focus();
+    },
+  };
+}

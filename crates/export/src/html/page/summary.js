@@ -1,0 +1,125 @@
+// The answer: the main figures, where the wall time went, what went wrong, and what to do about it.
+
+import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
+import { diagnosisAlerts } from "./diagnosis.js";
+import { button, card, el, firstOf, meter, note, section, swatch } from "./dom.js";
+import { elided, titleOf } from "./names.js";
+import { colourOf } from "./theme.js";
+import { bytes, capitalised, count, counted, duration, figure, percent, words } from "./units.js";
+
+/** @import { Operation, WallTime } from "./types" */
+
+/** A part's key, name and colour, and any part of it that is worth naming. @type {[keyof WallTime, string, string, [keyof WallTime, string]?][]} */
+const WALL_PARTS = [
+  ["kernel_wait_ns", "Waiting on kernels", "series-0"],
+  ["transfer_wait_ns", "Waiting on transfers", "upload"],
+  ["unknown_wait_ns", "Waiting on commands that have no times", "copy"],
+  ["compilation_ns", "Compilation", "compile", ["deferred_compilation_ns", "in first launches (inferred)"]],
+  ["driver_ns", "In the driver", "driver"],
+  ["host_ns", "Host work", "wait", ["before_first_call_ns", "before the first call"]],
+];
+
+/** @param {string} label @param {string} value @param {string} detail */
+function tile(label, value, detail) {
+  return el("div", { class: "tile" }, el("dt", { title: label }, label), el("dd", {}, value), el("dd", { class: "note", title: detail }, detail));
+}
+
+function tiles() {
+  const { wall_ns: wall, window: part, peak_memory_bytes: peak, overhead } = report;
+  const ofWall = (/** @type {number} */ ns) => (wall ? `${percent(ns / wall)} of wall time` : "");
+  const kernels = page.totals.find((it) => it.kind === "kernel");
+  const transfers = report.memory?.transfers ?? [];
+  const sum = (/** @type {"bytes" | "count"} */ key) => transfers.reduce((all, it) => all + (it[key] ?? NaN), 0);
+  const busy = report.devices.slice(0, 2).map(({ name, busy_ns: ns, busy_estimated: estimated }) => {
+    const label = report.devices.length > 1 ? `Busy: ${elided(name, 24)}` : "Device busy";
+    return ns !== undefined && tile(label, figure(ns, duration, estimated), `${estimated ? "~" : ""}${ofWall(ns)}`);
+  });
+  return el(
+    "dl",
+    { class: "tiles" },
+    wall !== undefined && tile("Wall time", duration(wall), part ? `of a run of ${duration(part.run_ns)}` : "the whole run"),
+    busy,
+    kernels && tile("Kernel launches", count(kernels.count), kernels.total_ns === undefined ? "none timed" : `${figure(kernels.total_ns, duration, kernels.estimated)} in all`),
+    transfers.length > 0 && !Number.isNaN(sum("bytes")) && tile("Transferred", bytes(sum("bytes")), `in ${counted(sum("count"), "transfer")}`),
+    peak !== undefined && tile("Peak memory", bytes(peak), "held by the program"),
+    overhead && tile("Profiler's cost", figure(overhead.high_ns, duration, true), `estimated; at least ${duration(overhead.low_ns)}`),
+  );
+}
+
+function wallTimeCard() {
+  const [title, { wall_time: time, wall_ns: wall }] = ["Where the wall time went", report];
+  if (!time || !wall) {
+    return card(title, note("This needs every call. A library session sees none, and a budget, a size limit or damage leaves some out."));
+  }
+  const parts = WALL_PARTS.filter(([key]) => time[key] > 0).sort((a, b) => time[b[0]] - time[a[0]]);
+  const bar = parts.map(([key, name, colour]) => {
+    const piece = el("span", { title: `${name}: ${duration(time[key])}` });
+    Object.assign(piece.style, { flexGrow: 100 * (time[key] / wall), background: `var(--${colour})` });
+    return piece;
+  });
+  const lines = parts.map(([key, name, colour, within]) => {
+    const aside = within && time[within[0]] >= 0.05 * wall && el("small", {}, `${duration(time[within[0]])} ${within[1]}`);
+    const cells = [el("span", { class: "what" }, swatch(colour), name, aside), el("span", {}, duration(time[key])), el("b", {}, percent(time[key] / wall))];
+    return el("li", { "data-key": key }, cells);
+  });
+  return card(title, el("div", { class: "stack" }, bar), el("ul", { class: "ranking", id: "wall-time" }, lines));
+}
+
+/** @param {(row: Operation) => void} open */
+function largestCard(open) {
+  const largest = operations.filter((it) => groupOf(it) === "device" && it.total_ns !== undefined).slice(0, 6);
+  const lines = largest.map((row) =>
+    el(
+      "li",
+      {},
+      button([swatch(colourOf(row)), titleOf(row, 44)], () => open(row), { class: "what link", title: row.name }),
+      meter(shareOf(row) ?? 0, colourOf(row)),
+      el("span", {}, figure(row.total_ns, duration, row.estimated)),
+      el("b", {}, figure(shareOf(row), percent, groupTotals.device.estimated)),
+    ),
+  );
+  return card("Where the device time went", lines.length > 0 ? el("ul", { class: "ranking" }, lines) : note("No command was timed."));
+}
+
+function findingsCard() {
+  const items = report.findings.map(({ id, message, remedy, saving_at_most_ns: ns }) => {
+    const share = ns !== undefined && report.wall_ns ? ` (${percent(ns / report.wall_ns)})` : "";
+    return el(
+      "article",
+      { class: "finding" },
+      el("h4", {}, capitalised(words(id)), ns !== undefined && el("small", {}, `saves up to ${duration(ns)}${share}`)),
+      el("p", {}, message),
+      el("p", { class: "remedy" }, el("b", {}, "Fix "), remedy),
+    );
+  });
+  return items.length > 0 && card("Findings", firstOf(items, 3));
+}
+
+function troubleAlerts() {
+  const refusals = report.errors.map(({ call, code, count: times, detail }) =>
+    el(
+      "div",
+      { class: "alert bad refusal" },
+      el("h3", {}, "Refused", el("small", {}, `${call} gave ${code}${times > 1 ? `, ${count(times)} times` : ""}`)),
+      detail && el("pre", { tabindex: "0" }, detail),
+    ),
+  );
+  const warnings = report.warnings.map(({ id, message }) =>
+    el("div", { class: "alert warning" }, el("h3", {}, "Warning", el("small", {}, words(id))), el("p", {}, message)),
+  );
+  const unlisted = (/** @type {number} */ more, /** @type {string} */ noun) =>
+    more > 0 && note(`${counted(more, noun)} not listed here; --format json has them all.`);
+  return [
+    ...diagnosisAlerts(),
+    ...firstOf(refusals, 2),
+    unlisted(page.omitted.errors, "more refused call"),
+    ...firstOf(warnings, 4),
+    unlisted(page.omitted.warnings, "more warning"),
+  ];
+}
+
+/** @param {(row: Operation) => void} open Shows a row's details. */
+export function summarySection(open) {
+  const time = el("div", { class: "pair" }, wallTimeCard(), largestCard(open));
+  return section("summary", "Summary", tiles(), troubleAlerts(), time, findingsCard());
+}

@@ -1,0 +1,66 @@
+// The light and the dark theme, and the colour of each thing.
+
+import { button } from "./dom.js";
+
+/** @import { Subject } from "./types" */
+
+/** The number of `--series-N` in theme.css. */
+const SERIES = 8;
+/** @type {Record<string, string>} */
+const KIND_COLOURS = {
+  host_to_device: "upload",
+  device_to_host: "download",
+  device_to_device: "copy",
+  host_to_host: "driver",
+  fill: "copy",
+  map: "download",
+  unmap: "upload",
+  migrate: "copy",
+  compile: "compile",
+  wait: "wait",
+  allocate: "memory",
+  free: "memory",
+};
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const themeEvents = new EventTarget();
+/** @type {Map<string, string>} */
+const resolvedColours = new Map();
+/** @type {Map<string, number>} */
+const seriesOfName = new Map();
+
+/** Kernels and ranges take the series in the order in which they are first asked for. @param {Subject} subject */
+export function colourOf({ kind, name, label }) {
+  if (kind !== "kernel" && kind !== "range") return KIND_COLOURS[kind] ?? "driver";
+  const key = `${kind} ${name} ${label}`;
+  const series = seriesOfName.get(key) ?? seriesOfName.size % SERIES;
+  seriesOfName.set(key, series);
+  return `series-${series}`;
+}
+
+/** A colour's present value, for a canvas. @param {string} name */
+export function ink(name) {
+  const value = resolvedColours.get(name) ?? getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  resolvedColours.set(name, value);
+  return value;
+}
+
+/** @param {() => void} redraw */
+export function onThemeChange(redraw) {
+  themeEvents.addEventListener("change", redraw);
+}
+
+/** Follows the system's theme, and gives the button that overrides it. */
+export function themeButton() {
+  const root = document.documentElement.dataset;
+  const toggle = button("", () => apply(root.theme !== "dark"), { id: "theme" });
+  const apply = (/** @type {boolean} */ dark) => {
+    root.theme = dark ? "dark" : "light";
+    toggle.textContent = dark ? "Light theme" : "Dark theme";
+    resolvedColours.clear();
+    themeEvents.dispatchEvent(new Event("change"));
+  };
+  prefersDark.addEventListener("change", () => apply(prefersDark.matches));
+  apply(prefersDark.matches);
+  return toggle;
+}

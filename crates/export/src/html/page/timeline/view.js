@@ -1,0 +1,113 @@
+// What part of the timeline is in sight, and what is chosen in it.
+
+import { page } from "../data.js";
+
+/** @import { Span } from "../types" */
+/** @import { Mark, Sample, Strip } from "./model.js" */
+
+/** @typedef {{strip: Strip, mark?: Mark, sample?: Sample}} Choice */
+
+/** The heights of the overview and of the ruler below it, which stay while the strips scroll. */
+export const OVERVIEW_HEIGHT = 26;
+export const HEADER_HEIGHT = OVERVIEW_HEIGHT + 24;
+const NARROWEST_NS = 20;
+
+export class View {
+  /** @type {Span} */
+  bounds = [page.reach_ns[0], Math.max(page.reach_ns[1], page.reach_ns[0] + NARROWEST_NS)];
+  from = 0;
+  to = 0;
+  width = 0;
+  height = 0;
+  scroll = 0;
+  /** @type {Choice | undefined} */
+  chosen;
+  /** @type {Choice | undefined} */
+  hovered;
+  /** The stretch that is being dragged out. @type {Span | undefined} */
+  brush;
+  /** The subject that stands out from the rest. @type {number | undefined} */
+  highlighted;
+
+  /** @param {() => void} changed @param {(strip: Strip) => void} reveal Scrolls to a strip. */
+  constructor(changed, reveal) {
+    this.changed = changed;
+    this.reveal = reveal;
+    this.#place(...page.span_ns);
+  }
+
+  /** The width of the labels. */
+  get gutter() {
+    return this.width < 640 ? 104 : 168;
+  }
+
+  get plotWidth() {
+    return Math.max(1, this.width - this.gutter);
+  }
+
+  get length() {
+    return this.to - this.from;
+  }
+
+  /** @param {number} ns */
+  x(ns) {
+    return this.gutter + ((ns - this.from) / this.length) * this.plotWidth;
+  }
+
+  /** @param {number} x */
+  timeAt(x) {
+    return this.from + ((x - this.gutter) / this.plotWidth) * this.length;
+  }
+
+  /** @param {Strip} strip */
+  y(strip) {
+    return HEADER_HEIGHT + strip.top - this.scroll;
+  }
+
+  /** @param {number} from @param {number} to */
+  #place(from, to) {
+    const [first, last] = this.bounds;
+    const length = Math.min(last - first, Math.max(NARROWEST_NS, to - from));
+    this.from = Math.max(first, Math.min(last - length, (from + to - length) / 2));
+    this.to = this.from + length;
+  }
+
+  /** @param {number} from @param {number} to */
+  show(from, to) {
+    this.#place(from, to);
+    this.changed();
+  }
+
+  /** @param {number} factor Above 1 to zoom out. @param {number} about The time that stays where it is. */
+  zoom(factor, about = this.focus) {
+    const limited = Math.max(factor, NARROWEST_NS / this.length);
+    this.show(about - (about - this.from) * limited, about + (this.to - about) * limited);
+  }
+
+  /** @param {number} ns */
+  pan(ns) {
+    this.show(this.from + ns, this.to + ns);
+  }
+
+  /** The middle of what is chosen, as far as that is in sight, or else of the view. */
+  get focus() {
+    const it = this.chosen?.mark ?? this.chosen?.sample;
+    const [from, to] = it && it.end >= this.from && it.start <= this.to ? [it.start, it.end] : [this.from, this.to];
+    return (Math.max(from, this.from) + Math.min(to, this.to)) / 2;
+  }
+
+  /** Chooses something, and brings it into sight. @param {Choice | undefined} choice */
+  choose(choice) {
+    this.chosen = choice;
+    const it = choice?.mark ?? choice?.sample;
+    if (choice) this.reveal(choice.strip);
+    if (it && (it.end < this.from || it.start > this.to)) this.pan(it.start - (this.from + this.to) / 2);
+    this.changed();
+  }
+
+  /** Zooms to what is chosen, with some of what surrounds it. */
+  fit() {
+    const it = this.chosen?.mark ?? this.chosen?.sample;
+    if (it) this.show(2 * it.start - it.end, 2 * it.end - it.start);
+  }
+}

@@ -1,0 +1,230 @@
+// The data that `../data.rs` writes. What was not measured has no key. docs/report.md explains the report's.
+
+import type Chart from "uplot";
+
+declare global {
+  const uPlot: typeof Chart;
+}
+
+export type Span = [from: number, to: number];
+
+export interface Process {
+  pid: number;
+  name: string;
+  recording: number;
+}
+
+export interface Counters {
+  dram_gb_per_s?: number;
+  dram_share_of_peak?: number;
+  cache_hit_rate?: number;
+  coalescing_efficiency?: number;
+  coalescing_estimated: boolean;
+  occupancy?: number;
+  compute_share_of_peak?: number;
+  memory_share_of_peak?: number;
+  bound_by?: string;
+  estimated: boolean;
+  limited_by: string[];
+}
+
+/** What a mark is of. */
+export interface Subject {
+  kind: string;
+  name: string;
+  label?: string;
+}
+
+export interface Operation extends Subject {
+  device?: string;
+  variant?: { program_hash?: string; build_options?: string; global_size?: number[]; local_size?: number[] };
+  mixes_variants: boolean;
+  on_device: boolean;
+  count: number;
+  timed: number;
+  untimed: number;
+  failed: number;
+  unfinished: number;
+  invalid: number;
+  estimated: boolean;
+  total_ns?: number;
+  total_low_ns?: number;
+  total_high_ns?: number;
+  min_ns?: number;
+  mean_ns?: number;
+  max_ns?: number;
+  stddev_ns?: number;
+  p50_ns?: number;
+  p95_ns?: number;
+  p99_ns?: number;
+  bytes?: number;
+  gb_per_s?: number;
+  call_mean_ns?: number;
+  latency_mean_ns?: number;
+  first_launches?: { count: number; call_ns?: number; latency_ns?: number; total_ns?: number };
+  counters?: Counters;
+  profile?: [bins: number[], longestAt: number, slices: number[][]];
+}
+
+export interface Step {
+  via?: "wait_list" | "queue" | "barrier";
+  kind: string;
+  name: string;
+  thread: number;
+  queue?: number;
+  state: string;
+  age_ns: number;
+  checked_ago_ns?: number;
+}
+
+export interface Chain {
+  steps: Step[];
+  steps_omitted: number;
+}
+
+export interface Diagnosis {
+  path: string;
+  pid?: number;
+  live: boolean;
+  cause: string;
+  message: string;
+  open_calls: { thread: number; call: string; kernel?: string; queue?: number; open_ns: number; waits_for: Chain }[];
+  open_calls_omitted: number;
+  unfinished_commands: number;
+  oldest_command?: Chain;
+}
+
+export interface Device {
+  name: string;
+  api: string;
+  vendor?: string;
+  driver?: string;
+  busy_ns?: number;
+  busy_estimated: boolean;
+  peak_memory_bytes?: number;
+  clock_error_ns?: number;
+  sensors?: {
+    power_mean_w?: number;
+    power_max_w?: number;
+    energy_j?: number;
+    clock_mean_mhz?: number;
+    temperature_max_c?: number;
+    throttled_ns?: number;
+  };
+}
+
+export interface Recording {
+  path: string;
+  program?: string;
+  host?: string;
+  rank?: number;
+  exit_code?: number;
+  signal?: number;
+  processes: number;
+}
+
+export interface Transfers {
+  kind: string;
+  size_from_bytes?: number;
+  size_below_bytes?: number;
+  count: number;
+  timed: number;
+  bytes?: number;
+  total_ns?: number;
+  gb_per_s?: number;
+  estimated: boolean;
+}
+
+export interface Allocated {
+  segment?: string;
+  count: number;
+  bytes?: number;
+  peak_bytes?: number;
+  leaked_count?: number;
+  leaked_bytes?: number;
+}
+
+export interface WallTime {
+  host_ns: number;
+  driver_ns: number;
+  kernel_wait_ns: number;
+  transfer_wait_ns: number;
+  unknown_wait_ns: number;
+  compilation_ns: number;
+  before_first_call_ns: number;
+  deferred_compilation_ns: number;
+}
+
+export interface Report {
+  complete: boolean;
+  window?: { from?: string; to?: string; range?: string; occurrences?: number; from_ns: number; to_ns: number; run_ns: number };
+  wall_ns?: number;
+  wall_time?: WallTime;
+  peak_memory_bytes?: number;
+  percentiles_exact: boolean;
+  overhead?: { low_ns: number; high_ns: number };
+  recordings: Recording[];
+  devices: Device[];
+  memory?: { transfers: Transfers[]; allocations?: Allocated & { by_segment: Allocated[] } };
+  errors: { call: string; code: string; count: number; detail: string }[];
+  warnings: { id: string; message: string }[];
+  findings: { id: string; message: string; remedy: string; saving_at_most_ns?: number }[];
+  diagnoses: Diagnosis[];
+  diagnoses_omitted: number;
+}
+
+export interface Lane {
+  sort: "ranges" | "calls" | "queue" | "counted";
+  process?: Process;
+  number?: number;
+  device?: string;
+  shared: boolean;
+}
+
+export interface Bandwidth {
+  kind: string;
+  timed: number;
+  mean_bytes: number;
+  sizes_bytes: Span;
+  gb_per_s: number;
+  extremes_gb_per_s: Span;
+  estimated: boolean;
+}
+
+export interface Track {
+  device: string;
+  title: string;
+  unit: string;
+  reading: boolean;
+  averaged: boolean;
+  values: number[][];
+}
+
+export interface Page {
+  version: string;
+  command: string;
+  report: Report;
+  omitted: { errors: number; warnings: number; recordings: number };
+  operation_count: number;
+  totals: { kind: string; on_device: boolean; count: number; total_ns?: number; estimated: boolean }[];
+  limits: Record<string, string>;
+  span_ns: Span;
+  reach_ns: Span;
+  gaps_ns: Span[];
+  lanes: Lane[];
+  states: string[];
+  calls: string[];
+  others: Subject[];
+  bandwidths: Bandwidth[];
+  held: [ns: number, bytes: number][];
+  held_until_ns?: number;
+  tracks: Track[];
+}
+
+export interface Data {
+  page: Page;
+  forms: [fixed: object, keys: string[]][];
+  rows: [form: number, ...values: unknown[]][];
+  grain_ns: number | null;
+  marks: number[][][];
+}
