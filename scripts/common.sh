@@ -41,6 +41,20 @@ install_python_packages() {
     cp scripts/requirements.txt "$venv/requirements.txt"
 }
 
+# A Node.js that is there already is kept, since Debian's packages conflict with those of others.
+install_node_packages() {
+    command -v node >/dev/null || install_packages nodejs
+    cmp -s package-lock.json node_modules/installed-lock.json && return
+    command -v npm >/dev/null || install_packages npm
+    npm ci --silent --ignore-scripts --no-audit --no-fund
+    cp package-lock.json node_modules/installed-lock.json
+}
+
+install_chromium() {
+    [[ -n ${KERNELSCOPE_TEST_CHROMIUM:-} ]] || command -v chromium chromium-browser google-chrome >/dev/null ||
+        install_packages chromium fonts-dejavu-core
+}
+
 # install_from_conda_forge NAME=VERSION...: puts these on the path, without their dependencies.
 install_from_conda_forge() {
     local prefix=$target/conda/${1/=/-}

@@ -24,7 +24,9 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     if let Some(path) = &arguments.output {
         output::protect(&arguments.traces, path)?;
     } else if arguments.format == Format::Html && io::stdout().is_terminal() {
-        anyhow::bail!("a terminal cannot show HTML; add -o report.html, and open that in a browser");
+        anyhow::bail!(
+            "a terminal cannot show HTML; add -o report.html, and open that in a browser"
+        );
     }
     let by = match arguments.by {
         arguments::By::Name => By::Name,

@@ -35,15 +35,30 @@ pub(super) struct Held<'a> {
     on_entry: Option<Point>,
     /// The highest and the last point of each cell that has any.
     cells: Vec<[Point; 2]>,
+    /// From when allocations or releases were only counted.
     until_ns: Option<i64>,
+    last_ns: Option<i64>,
 }
 
 impl<'a> Held<'a> {
     pub(super) fn new(scope: &'a Scope<'a>, processes: &[Process]) -> Self {
-        let ends = processes.iter().enumerate();
+        // Nothing says when a process ended. It is taken to at its last event, so that what it never
+        // released does not add to later ones' memory. For the last of all, the track just stops.
+        let last_ns = processes.iter().map(|it| it.last_ns).max();
+        let ends = processes.iter().enumerate().filter(|it| Some(it.1.last_ns) != last_ns);
         let waiting = ends.map(|(at, it)| Reverse((it.last_ns, Change::ProcessEnds, Some(at))));
         let (calls, by_process, total, on_entry, cells, until_ns) = Default::default();
-        Self { scope, waiting: waiting.collect(), calls, by_process, total, on_entry, cells, until_ns }
+        Self {
+            scope,
+            waiting: waiting.collect(),
+            calls,
+            by_process,
+            total,
+            on_entry,
+            cells,
+            until_ns,
+            last_ns,
+        }
     }
 
     #[inline]
@@ -107,15 +122,15 @@ impl<'a> Held<'a> {
         }
     }
 
-    /// The points, and the time from which allocations or releases were only counted.
+    /// The points, and the time from which the level is not known.
     pub(super) fn finish(mut self) -> (Vec<Point>, Option<i64>) {
-        let end_ns = self.until_ns.unwrap_or(i64::MAX);
-        self.apply_before(end_ns);
-        if let Some(point) = self.on_entry.filter(|it| it.0 < end_ns) {
+        self.apply_before(self.until_ns.unwrap_or(i64::MAX));
+        let until_ns = self.until_ns.or(self.last_ns);
+        if let Some(point) = self.on_entry.filter(|it| until_ns.is_none_or(|ns| it.0 <= ns)) {
             self.keep(point);
         }
         let mut points = self.cells.into_flattened();
         points.dedup();
-        (points, self.until_ns)
+        (points, until_ns)
     }
 }

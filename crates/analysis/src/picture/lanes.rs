@@ -99,7 +99,8 @@ impl Lanes {
         if let Some(&position) = self.positions.get(&key) {
             return position;
         }
-        let (next, (lanes, shared)) = (self.list.len() as u32, self.sorts.entry(key.sort).or_default());
+        let (next, (lanes, shared)) =
+            (self.list.len() as u32, self.sorts.entry(key.sort).or_default());
         let is_shared = *lanes == MOST_LANES;
         let Key { sort, process, number, device } = match *shared {
             Some(position) => return position,

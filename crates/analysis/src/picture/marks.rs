@@ -113,7 +113,8 @@ impl Mark {
         let ([_, _, longest_ns, _], _) = self.sums();
         let is_open = matches!(self.body, Body::Event { state: State::Open, .. });
         // At the last level everything merges, so that a lane's marks are bounded whatever they are.
-        (longest_ns >> level == 0 && !is_open || level == LAST_LEVEL).then(|| self.start_ns >> level)
+        (longest_ns >> level == 0 && !is_open || level == LAST_LEVEL)
+            .then(|| self.start_ns >> level)
     }
 
     #[inline]

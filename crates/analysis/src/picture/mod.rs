@@ -56,7 +56,7 @@ pub struct Picture {
     pub bandwidths: Vec<Bandwidth>,
     /// Times, each with the bytes that the program held from then on.
     pub held: Vec<(i64, u64)>,
-    /// When the bytes held stop being known, if that is before the end.
+    /// When the bytes held stop being known: at the last event, or where allocations are only counted.
     pub held_until_ns: Option<i64>,
     /// Counters and sensors.
     pub tracks: Vec<Track>,
@@ -101,7 +101,8 @@ impl Picture {
             }
             held.observe(&entry, origin);
             let (call_ns, is_inside) = (on_host(&entry, origin), scope.has_call(begin_ns));
-            let run_ns = entry.times.filter(|_| entry.on_device()).map(|it| (it.start_ns, it.end_ns));
+            let run_ns =
+                entry.times.filter(|_| entry.on_device()).map(|it| (it.start_ns, it.end_ns));
             let [call_ns, run_ns] =
                 [call_ns, run_ns].map(|span| span.filter(|&it| is_inside || scope.overlaps(it)));
             if !is_inside && call_ns.or(run_ns).is_none() {

@@ -78,7 +78,13 @@ impl Profile {
         }
         let begun = self.slices.len() as u64;
         if begun < self.most_slices && self.seen * self.most_slices >= begun * self.timed {
-            self.slices.push(Slice { start_ns, min_ns: ns, max_ns: ns, weight: 0.0, total_ns: 0.0 });
+            self.slices.push(Slice {
+                start_ns,
+                min_ns: ns,
+                max_ns: ns,
+                weight: 0.0,
+                total_ns: 0.0,
+            });
         }
         self.seen += 1;
         let Some(slice) = self.slices.last_mut() else { return };

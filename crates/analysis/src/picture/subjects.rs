@@ -114,7 +114,11 @@ impl Subjects {
     }
 }
 
-fn intern<T>(all: &mut Vec<T>, is_it: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> Option<u32> {
+fn intern<T>(
+    all: &mut Vec<T>,
+    is_it: impl Fn(&T) -> bool,
+    make: impl FnOnce() -> T,
+) -> Option<u32> {
     let position = all.iter().position(is_it).unwrap_or(all.len());
     if position == all.len() && position < MOST_NAMES {
         all.push(make());

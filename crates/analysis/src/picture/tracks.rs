@@ -92,7 +92,8 @@ pub(super) fn read(
             tracks.extend(of_device.into_iter().map(|(at, cells)| {
                 let (_, title, unit, factor) = columns[at];
                 let sampled = cells.values().filter(|it| it.weight > 0.0);
-                let values = sampled.map(|it| (it.span_ns.0, it.span_ns.1, factor * it.sum / it.weight));
+                let values =
+                    sampled.map(|it| (it.span_ns.0, it.span_ns.1, factor * it.sum / it.weight));
                 let is_averaged = cells.values().any(|it| it.samples > 1);
                 let (device, values) = (device.clone(), values.collect());
                 Track { device, title, unit, is_reading, is_averaged, values }
@@ -102,7 +103,13 @@ pub(super) fn read(
     Ok(tracks)
 }
 
-fn add(cells: &mut BTreeMap<i64, Cell>, point: &Point<'_>, cell_ns: i64, value: u64, is_reading: bool) {
+fn add(
+    cells: &mut BTreeMap<i64, Cell>,
+    point: &Point<'_>,
+    cell_ns: i64,
+    value: u64,
+    is_reading: bool,
+) {
     let span_ns = (point.from_ns, point.to_ns);
     let length_ns = span_ns.1.abs_diff(span_ns.0);
     // A long sample is one of an idle device. By its middle it keeps clear of the busy ones before it.

@@ -1,1 +1,171 @@
-//! The HTML report.
+//! `report --format html` in a real browser. The checks are in `tests/browser/`, and each page's figures
+//! are held against the JSON report.
+
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+
+use kernelscope_trace::{
+    Device, DeviceId, DeviceTimes, Dictionary, Ending, Event, Flags, Kind, Name, NameId, ProcessId,
+    QueueId, Record, Recording, State, Status, Writer,
+};
+
+use crate::stored::stored;
+use crate::support::unix::{self, Terminal};
+use crate::support::{Scene, TRACE, argv, wait_until, workload};
+
+const RUNNER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.mjs");
+
+/// Makes `NAME.html` and `NAME.json` with the same traces and options.
+fn make(scene: &Scene, name: &str, arguments: &[&str]) {
+    for format in ["html", "json"] {
+        let output = ["report", "--format", format, "-o", &format!("{name}.{format}")];
+        scene.kernelscope(&[&output, arguments].concat()).run().expect_status(0);
+    }
+    let size = fs::metadata(scene.path(&format!("{name}.html"))).unwrap().len();
+    assert!(size < 10_000_000, "{name}.html has {size} bytes");
+}
+
+/// Each of `pages` is `NAME[:CHECK,...]`.
+fn browse(scene: &Scene, pages: &[&str]) {
+    let run = scene.bare(&argv(&[&["node", RUNNER], pages].concat())).run().expect_status(0);
+    assert_eq!(run.stdout.lines().count(), pages.len());
+}
+
+fn record_as(scene: &Scene, trace: &str, line: &str) {
+    scene.profiled_with(&["-o", trace], &workload(line)).run().expect_status(0);
+}
+
+#[test]
+fn a_real_run_can_be_explored_by_keyboard_and_mouse() {
+    let scene = Scene::pocl();
+    scene.record("clwork pipeline 6");
+    make(&scene, "pipeline", &[TRACE]);
+    record_as(&scene, "tutorial.kscope", "tutorial 0");
+    make(&scene, "tutorial", &["tutorial.kscope"]);
+    record_as(&scene, "memory.kscope", "memory images-and-svm");
+    make(&scene, "memory", &["memory.kscope"]);
+    browse(&scene, &["pipeline:keyboard,mouse,themes,phone", "tutorial:everyRow", "memory"]);
+}
+
+#[test]
+fn counters_estimates_and_losses_are_shown_as_the_report_has_them() {
+    let scene = Scene::null();
+    for name in ["counters", "sampled", "killed", "pipeline"] {
+        make(&scene, name, &[&stored(&format!("v1-{name}.kscope"))]);
+    }
+    scene.profiled(&argv(&["true"])).run().expect_status(0);
+    make(&scene, "empty", &[TRACE]);
+    browse(&scene, &["counters:counters,phone", "sampled:everyRow", "killed", "pipeline", "empty"]);
+}
+
+#[test]
+fn windows_and_splits_hold() {
+    let scene = Scene::null();
+    for name in ["frames", "threads", "variants", "sizes", "fork"] {
+        record_as(&scene, name, &format!("ranges {name}"));
+    }
+    make(&scene, "range", &["frames", "--range", "frame"]);
+    make(&scene, "launches", &["frames", "--from", "tick#12", "--to", "tock#7"]);
+    make(&scene, "queue", &["threads", "--by", "queue"]);
+    make(&scene, "variant", &["variants", "--by", "variant"]);
+    make(&scene, "rest", &["sizes", "--by", "variant"]);
+    make(&scene, "process", &["fork", "frames", "--by", "process"]);
+    let splits = ["queue:labels", "variant:labels", "rest", "process:labels"];
+    browse(&scene, &[&["range:windowed", "launches:windowed"], &splits[..]].concat());
+}
+
+#[test]
+fn a_hang_is_explained() {
+    let scene = Scene::pocl();
+    let mut running = scene.profiled(&workload("hangs chain")).start();
+    running.await_lines(1);
+    wait_until("the hang shows", || {
+        scene.report().json["diagnoses"][0]["open_calls"][0]["call"] == "clEnqueueReadBuffer"
+    });
+    unix::signal(running.stdout().trim().parse().unwrap(), libc::SIGKILL);
+    running.wait().expect_status(128 + libc::SIGKILL);
+    make(&scene, "hang", &[TRACE]);
+    browse(&scene, &["hang:hang"]);
+}
+
+#[test]
+fn names_stay_text() {
+    let names = [
+        "</script><img src=x onerror=alert(1)>",
+        "<!--<script>",
+        "\"><iframe>&amp;",
+        "__proto__",
+        "reversed\u{202e}txet",
+        "line\nbreak",
+        "核函数🚀",
+        "void at::native::elementwise_kernel<4, at::native::AddFunctor<float>, \
+         at::detail::Array<at::Of<char*>, 3, a_parameter_with_a_long_name>>(int, float (*)(int))",
+    ];
+    let (scene, trace) = (Scene::null(), "<img src=y>.kscope");
+    let program = scene.path("<img src=x>");
+    symlink(&workload("names")[0], &program).unwrap();
+    let command = [vec![program.into()], argv(&names)].concat();
+    scene.profiled_with(&["-o", trace], &command).run().expect_status(0);
+    make(&scene, "names", &[trace]);
+    browse(&scene, &["names:everyRow,hostile"]);
+}
+
+#[test]
+fn a_storm_is_merged_and_the_suggested_window_has_the_detail() {
+    let scene = Scene::null();
+    scene.record("clwork storm 500000");
+    make(&scene, "storm", &[TRACE]);
+    browse(&scene, &["storm:merged"]);
+    let command = fs::read_to_string(scene.path("storm.command")).unwrap();
+    let words: Vec<_> = command.split(' ').collect();
+    let ["kernelscope", "report", TRACE, "--format", "html", window @ .., "-o", _] = &words[..]
+    else {
+        panic!("{command}")
+    };
+    make(&scene, "detail", &[&[TRACE], window].concat());
+    browse(&scene, &["detail:unmerged"]);
+}
+
+#[test]
+fn ten_thousand_long_names_on_hundreds_of_threads_fit() {
+    const NAMES: u32 = 10_000;
+    let mut dictionary = Dictionary::default();
+    for id in 1..=NAMES {
+        let text = format!("void lib::kernel_{id}<{}int>(float*)", "lib::Of<char>, ".repeat(60));
+        dictionary.define_name(NameId::new(id).unwrap(), &Name { text, ..Name::default() });
+    }
+    let (device, call) = (DeviceId::new(1), NameId::new(NAMES + 1));
+    dictionary.define_name(call.unwrap(), &Name { text: "launch".into(), ..Name::default() });
+    dictionary.define_device(device.unwrap(), &Device { name: "gpu".into(), ..Device::default() });
+    let launch = |number: u32| {
+        let (at, thread) = (1000 + u64::from(number) * 1000, 1 + number % 600);
+        let times = [at, at, at + 500, at + 600 + u64::from(number % 9973)].map(Some);
+        let [queued, submitted, start, end] = times;
+        Event::new(Kind::Kernel, Flags::COMMAND, call, at)
+            .with_name(NameId::new(1 + number / 20))
+            .with_device(device)
+            .with_thread(thread)
+            .with_queue(QueueId::new(thread))
+            .with_host_end(at + 300)
+            .with_status(Status::new(State::Done))
+            .with_times(&DeviceTimes { queued, submitted, start, end })
+    };
+    let events: Vec<_> = (0..20 * NAMES).map(launch).collect();
+    let scene = Scene::null();
+    let file = File::create(scene.path(TRACE)).unwrap();
+    let mut writer = Writer::new(file, &Recording::default()).unwrap();
+    writer.write(ProcessId::new(1), &dictionary, events.iter().map(Record::plain)).unwrap();
+    writer.finish(&Ending { end_ns: Some(201_000_000), ..Ending::default() }).unwrap();
+    make(&scene, "crowd", &[TRACE]);
+    browse(&scene, &["crowd:crowded,merged"]);
+}
+
+#[test]
+fn a_terminal_gets_a_hint_and_a_pipe_gets_the_page() {
+    let (scene, trace, terminal) = (Scene::null(), stored("v1-pipeline.kscope"), Terminal::open());
+    let job = || scene.kernelscope(&["report", "--format", "html", &trace]);
+    job().set(|it| it.stdout(terminal.stream())).run().expect_complaint(2, "-o report.html");
+    make(&scene, "file", &[&trace]);
+    let file = fs::read_to_string(scene.path("file.html")).unwrap();
+    assert!(job().run().expect_status(0).stdout == file, "the same trace gave another page");
+}

@@ -55,7 +55,8 @@ fn write_list<T>(
 
 fn write_mark(json: &mut String, mark: &Mark, since_ns: i64, subject: Option<u32>) -> Result {
     let position = |it: Option<u32>| it.map_or(-1, i64::from);
-    let (after_ns, ns) = (mark.start_ns.wrapping_sub(since_ns), mark.end_ns.abs_diff(mark.start_ns));
+    let (after_ns, ns) =
+        (mark.start_ns.wrapping_sub(since_ns), mark.end_ns.abs_diff(mark.start_ns));
     write!(json, "[{after_ns},{ns},{}", position(subject))?;
     match mark.body {
         Body::Event { state, call, peer, bytes } => {

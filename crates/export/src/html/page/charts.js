@@ -8,6 +8,9 @@ import { moment } from "./units.js";
 
 export const CHART_FONT = '11px Inter, system-ui, -apple-system, "Segoe UI", sans-serif';
 
+/** The steps between ticks: 1, 2, 5, 10 and so on, which labels can show exactly. */
+const WHOLE_STEPS = Array.from({ length: 57 }, (_, at) => [1, 2, 5][at % 3] * 10 ** Math.floor(at / 3));
+
 /** @type {Set<Chart>} */
 const liveCharts = new Set();
 onThemeChange(() => liveCharts.forEach((it) => it.redraw(true, true)));
@@ -26,6 +29,7 @@ export function axis(format, more = {}) {
     stroke: inked("muted"),
     grid: { stroke: inked("grid"), width: 1 },
     ticks: { show: false },
+    incrs: WHOLE_STEPS,
     values: (_, splits, _axis, _space, step) => splits.map((it) => (it === null ? "" : format(it, step, splits[splits.length - 1]))),
     ...more,
   };
@@ -48,7 +52,7 @@ export function runAxis() {
 }
 
 /** A scale from zero to a little above the data. @type {Chart.Scale} */
-export const FROM_ZERO = { range: (_, _min, max) => [0, max > 0 ? 1.08 * max : 1] };
+export const FROM_ZERO = { range: (_, _min, max) => [0, Math.max(1, 1.08 * max)] };
 
 /** A series of dots. @param {string} colour @param {number} size @returns {Chart.Series} */
 export function dots(colour, size) {
@@ -87,11 +91,11 @@ export function chart({ label, height, columns, options, describe, caption }) {
       /** @type {Chart.Options} */
       const whole = {
         ...size,
-        padding: [10, 24, 0, 0],
+        padding: [10, 34, 0, 0],
         legend: { show: false },
         ...options,
         cursor: { y: false, drag: { x: false, y: false }, points: { show: false }, ...options.cursor },
-        hooks: { setCursor: [(it) => read(it.cursor.idx ?? -1)], ...options.hooks },
+        hooks: { setCursor: [(it) => read(it.cursor.idx === null ? -1 : (it.cursor.idxs?.[0] ?? -1))], ...options.hooks },
       };
       liveCharts.add((drawn = new uPlot(whole, columns, box)));
     }

@@ -12,7 +12,6 @@ export const { report } = page;
 /** Those with the most time come first. */
 export const operations = data.rows.map(([form, ...values]) => {
   const [fixed, keys] = data.forms[form];
-  /** @type {Record<string, unknown>} */
   const row = Object.assign({}, fixed);
   keys.forEach((key, at) => (row[key] = values[at]));
   return /** @type {Operation} */ (/** @type {unknown} */ (row));
@@ -56,4 +55,4 @@ export function slicesOf(row) {
 }
 
 /** The time until which the memory that the program held is known. */
-export const heldUntil = page.held_until_ns ?? page.span_ns[1];
+export const heldUntil = Math.min(page.held_until_ns ?? Infinity, page.span_ns[1]);

@@ -13,7 +13,7 @@ import { ABSENT, counted, figure, percent, rate } from "./units.js";
 /** A unit that is this near its peak is the limit, as in the report's `bound_by`. */
 const SATURATED = 0.6;
 const MOST_KERNELS = 100;
-const LIMIT_ROWS = 12;
+const LIMIT_ROWS = 16;
 
 /** @typedef {{row: Operation, memory: number, compute: number, estimated: boolean}} Placed */
 
@@ -33,39 +33,55 @@ function paintKernels(plot, kernels) {
   pen.fillText("bound by compute", (left + knee) / 2, shoulder - 14 * unit);
   pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
 
-  /** @type {number[][]} */
-  const labelled = [];
   const longest = kernels[0].row.total_ns || 1;
-  for (const { row, memory, compute, estimated } of kernels) {
-    const [[x, y], radius] = [at(memory, compute), unit * (4 + 6 * Math.sqrt((row.total_ns ?? 0) / longest))];
+  /** What a label must keep clear of: a middle, and half a width and height. */
+  const taken = kernels.map(({ row, memory, compute, estimated }) => {
+    const [[x, y], radius] = [at(memory, compute), unit * (3.5 + 4 * Math.sqrt((row.total_ns ?? 0) / longest))];
     [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [ink(colourOf(row)), ink(colourOf(row)) + (estimated ? "20" : "b0"), 1.5 * unit];
     pen.beginPath();
     pen.arc(x, y, radius, 0, 2 * Math.PI);
     pen.fill();
     pen.stroke();
-    if (labelled.length >= 8 || labelled.some((it) => Math.abs(it[0] - x) < 140 * unit && Math.abs(it[1] - y) < 13 * unit)) continue;
-    labelled.push([x, y]);
-    const side = memory > 0.5 ? -1 : 1;
-    [pen.fillStyle, pen.textAlign] = [ink("text"), side < 0 ? "right" : "left"];
-    pen.fillText(titleOf(row, 22), x + side * (radius + 4 * unit), Math.min(y, bottom - 7 * unit));
-  }
+    return [x, y, radius, radius];
+  });
+  pen.fillStyle = ink("text");
+  kernels.slice(0, LIMIT_ROWS).forEach(({ row }, index) => {
+    const [label, [x, y, radius]] = [titleOf(row, 22), taken[index]];
+    const [across, down, height] = [pen.measureText(label).width / 2, 6 * unit, Math.min(y, bottom - 7 * unit)];
+    const isFree = (/** @type {number} */ middle) =>
+      middle - across > left &&
+      middle + across < right + 30 * unit &&
+      taken.every((it) => Math.abs(it[0] - middle) > it[2] + across || Math.abs(it[1] - height) > it[3] + down);
+    const middle = [1, -1].map((side) => x + side * (radius + 4 * unit + across)).find(isFree);
+    if (middle === undefined) return;
+    taken.push([middle, height, across, down]);
+    pen.fillText(label, middle, height);
+  });
   pen.restore();
+}
+
+/** Many kernels share a column, so the pointer's height counts too. @param {Chart} plot @param {Placed[]} kernels */
+function nearestKernel(plot, kernels) {
+  const { left = 0, top = 0 } = plot.cursor;
+  const away = kernels.map((it) => Math.hypot(plot.valToPos(it.memory, "x") - left, plot.valToPos(it.compute, "y") - top));
+  return away.indexOf(Math.min(...away));
 }
 
 /** @param {Placed[]} kernels */
 function limitsChart(kernels) {
   const across = [...kernels].sort((a, b) => a.memory - b.memory);
-  const shares = (/** @type {string} */ label, /** @type {number} */ size) => axis(percent, { label, size, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
+  const shares = (/** @type {string} */ label, /** @type {number} */ size) => axis(percent, { label, size, incrs: [0.2], space: 10, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
   return chart({
     label: "Each kernel's share of the peak of memory and of compute",
     caption: "A larger dot took more time; a hollow one is an estimate.",
-    height: 340,
+    height: Math.max(320, 31 * Math.min(LIMIT_ROWS, kernels.length) - 40),
     columns: [across.map((it) => it.memory), across.map((it) => it.compute)],
     describe: (at) => {
       const { row, memory, compute, estimated } = across[at];
       return `${titleOf(row, 40)}: memory ${figure(memory, percent, estimated)}, compute ${figure(compute, percent, estimated)}`;
     },
     options: {
+      cursor: { x: false, dataIdx: (plot) => nearestKernel(plot, across) },
       scales: { x: { time: false, range: [0, 1] }, y: { range: [0, 1] } },
       axes: [shares("Memory, share of peak", 28), shares("Compute, share of peak", 46)],
       series: [{}, { paths: () => null, points: { show: false } }],

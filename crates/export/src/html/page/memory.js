@@ -9,12 +9,11 @@ import { bytes, count, figure, moment } from "./units.js";
 
 function heldChart() {
   const [[from, to], [lastChange, lastBytes]] = [page.span_ns, page.held[page.held.length - 1]];
-  const points = [...page.held, [Math.max(lastChange, heldUntil), lastBytes]];
+  const points = [...(page.held[0][0] > from ? [[from, 0]] : []), ...page.held, [Math.max(lastChange, heldUntil), lastBytes]];
   const peak = points.reduce((most, it) => Math.max(most, it[1]), 0);
-  const cut = page.held_until_ns === undefined ? "" : " Later allocations were only counted.";
   return chart({
     label: "Memory held over the run",
-    caption: `The highest point is ${bytes(peak)}. Of changes too close to tell apart, the highest and the last are drawn.${cut}`,
+    caption: `The peak is ${bytes(peak)}. Of changes too close to tell apart, the highest and the last are drawn.`,
     height: 220,
     columns: [points.map((it) => it[0]), points.map((it) => it[1])],
     describe: (at) => `From ${moment(points[at][0], (to - from) / 1e4)}: ${bytes(points[at][1])}`,

@@ -19,6 +19,9 @@ function distributionChart(row, bins) {
   const edge = (/** @type {number} */ at) => Math.expm1(low + ((high - low) * at) / bins.length);
   const at = (/** @type {number} */ position) => finely(edge(position), edge(position + 1) - edge(position) || Infinity);
   const splits = () => (bins.length < 4 ? [...bins.keys()].map((it) => it + 0.5) : [0, 1, 2, 3, 4].map((it) => (it * bins.length) / 4));
+  const fill = inked(colourOf(row));
+  // A single outlier among millions must still show, so a bar that is too low to see gets a dot.
+  const faint = [...bins.keys()].filter((it) => bins[it] > 0 && bins[it] < Math.max(...bins) / 50);
   return chart({
     label: "The distribution of durations",
     caption: `Distribution of durations, on a logarithmic scale${row.estimated ? "; counts are estimated from a sample" : ""}`,
@@ -27,9 +30,8 @@ function distributionChart(row, bins) {
     describe: (bin) => `${figure(bins[bin], count, row.estimated)} from ${at(bin)} to ${at(bin + 1)}`,
     options: {
       scales: { x: { time: false, range: [0, bins.length] }, y: FROM_ZERO },
-      axes: [axis(at, { splits, size: 28 }), axis(count, { size: 72, incrs: Array.from({ length: 45 }, (_, it) => [1, 2, 5][it % 3] * 10 ** Math.floor(it / 3)) })],
-      // A single outlier among millions must still show.
-      series: [{}, { fill: inked(colourOf(row)), width: 0, points: { show: true, size: 3, width: 0, fill: inked(colourOf(row)), filter: () => [...bins.keys()].filter((it) => bins[it] > 0 && bins[it] < Math.max(...bins) / 50) }, paths: uPlot.paths.bars?.({ size: [0.88, 48] }) }],
+      axes: [axis(at, { splits, size: 28 }), axis(count, { size: 72 })],
+      series: [{}, { fill, width: 0, paths: uPlot.paths.bars?.({ size: [0.88, 48] }), points: { show: true, size: 4, width: 0, fill, filter: () => faint } }],
     },
   });
 }
@@ -43,10 +45,12 @@ function trendChart(row) {
   const [least, most] = [Math.min(...column("min")), Math.max(...column("max"))];
   const isWide = least > 0 && most > 30 * least;
   const bound = { stroke: inked(colour, "00"), points: { show: false } };
+  const perSlice = [...new Set([Math.floor, Math.ceil].map((round) => count(round(row.timed / slices.length))))].join(" or ");
+  const margin = Math.max(5, (last - first) / 40);
   const each = row.estimated ? "Each timed event over the run" : "Each event over the run";
   return chart({
     label: "The duration over the run",
-    caption: isEach ? each : `Over the run: the mean and the range of every ${count(Math.round(row.timed / slices.length))} or so${row.estimated ? " that were timed" : ""}`,
+    caption: isEach ? each : `Over the run: the mean and the range of every ${perSlice}${row.estimated ? " that were timed" : ""}`,
     height: 190,
     columns: [column("start"), column("mean"), column("max"), column("min")],
     describe: (at) => {
@@ -55,7 +59,7 @@ function trendChart(row) {
       return isEach ? `At ${when}: ${duration(mean)}` : `From ${when}: mean ${figure(mean, duration, row.estimated)}, from ${duration(min)} to ${duration(max)}`;
     },
     options: {
-      scales: { x: { time: false }, y: isWide ? { distr: 3 } : FROM_ZERO },
+      scales: { x: { time: false, range: [first - margin, last + margin] }, y: isWide ? { distr: 3 } : FROM_ZERO },
       axes: [runAxis(), isWide ? logAxis(duration, 10, { size: 72 }) : axis(duration, { size: 72 })],
       series: [{}, isEach ? dots(colour, 5) : { stroke: inked(colour), width: 1.5, points: { show: false } }, bound, bound],
       bands: [{ series: [2, 3], fill: inked(colour, "30") }],
@@ -86,8 +90,8 @@ function operationFacts(row) {
     ["Mean call", known(row.call_mean_ns, duration, estimated)],
     ["Mean latency", known(row.latency_mean_ns, duration, estimated)],
     ["First launches", first && count(first.count)],
-    ["Their calls", known(first?.call_ns)],
-    ["Their latency", known(first?.latency_ns)],
+    ["First launches, calls", known(first?.call_ns)],
+    ["First launches, latency", known(first?.latency_ns)],
     ["Program", variant?.program_hash],
     ["Build options", variant?.build_options],
     ["Global size", variant?.global_size?.join(" × ")],

@@ -24,6 +24,12 @@ function tile(label, value, detail) {
   return el("div", { class: "tile" }, el("dt", { title: label }, label), el("dd", {}, value), el("dd", { class: "note", title: detail }, detail));
 }
 
+/** @param {{low_ns: number, high_ns: number}} cost */
+function costTile({ low_ns: low, high_ns: high }) {
+  const detail = high < 1.25 * low ? "estimated, over all threads" : `at most; at least ~${duration(low)}`;
+  return tile("Profiler's cost", figure(high, duration, true), detail);
+}
+
 function tiles() {
   const { wall_ns: wall, window: part, peak_memory_bytes: peak, overhead } = report;
   const ofWall = (/** @type {number} */ ns) => (wall ? `${percent(ns / wall)} of wall time` : "");
@@ -39,10 +45,10 @@ function tiles() {
     { class: "tiles" },
     wall !== undefined && tile("Wall time", duration(wall), part ? `of a run of ${duration(part.run_ns)}` : "the whole run"),
     busy,
-    kernels && tile("Kernel launches", count(kernels.count), kernels.total_ns === undefined ? "none timed" : `${figure(kernels.total_ns, duration, kernels.estimated)} in all`),
+    kernels && tile("Kernel launches", count(kernels.count), kernels.total_ns === undefined ? "none timed" : `${figure(kernels.total_ns, duration, kernels.estimated)} on the device`),
     transfers.length > 0 && !Number.isNaN(sum("bytes")) && tile("Transferred", bytes(sum("bytes")), `in ${counted(sum("count"), "transfer")}`),
     peak !== undefined && tile("Peak memory", bytes(peak), "held by the program"),
-    overhead && tile("Profiler's cost", figure(overhead.high_ns, duration, true), `estimated; at least ${duration(overhead.low_ns)}`),
+    overhead && costTile(overhead),
   );
 }
 

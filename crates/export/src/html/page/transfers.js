@@ -4,7 +4,7 @@ import { axis, chart, inked, logAxis } from "./charts.js";
 import { page, report } from "./data.js";
 import { card, el, section, swatch, table } from "./dom.js";
 import { colourOf, ink } from "./theme.js";
-import { binaryBytes, bytes, count, duration, figure, rate, words } from "./units.js";
+import { binaryBytes, bytes, count, duration, figure, rate, roundStep, words } from "./units.js";
 
 /** @import Chart from "uplot" */
 /** @import { Bandwidth, Transfers } from "./types" */
@@ -39,7 +39,7 @@ function bandwidthChart() {
   const kinds = [...new Set(all.map((it) => it.kind))];
   const sizes = [...new Set(all.map((it) => it.mean_bytes))].sort((a, b) => a - b);
   const [smallest, largest] = [sizes[0] / 4, sizes[sizes.length - 1] * 4];
-  const fastest = Math.max(...all.map((it) => Math.min(it.extremes_gb_per_s[1], 2 * it.gb_per_s)));
+  const fastest = Math.max(...all.map((it) => it.extremes_gb_per_s[1]));
   const isEstimated = all.some((it) => it.estimated);
   const drawing = chart({
     label: "Bandwidth against size",
@@ -49,7 +49,7 @@ function bandwidthChart() {
     describe: (at) => all.filter((it) => it.mean_bytes === sizes[at]).map(bandwidthWords).join("; "),
     options: {
       scales: { x: { time: false, distr: 3, log: 2, range: () => [smallest, largest] }, y: { range: [0, 1.08 * fastest] } },
-      axes: [logAxis(binaryBytes, largest / smallest > 2 ** 14 ? 16 : largest / smallest > 64 ? 4 : 2, { size: 28 }), axis((it) => `${+it.toPrecision(6)} GB/s`, { size: 76 })],
+      axes: [logAxis(binaryBytes, largest / smallest > 2 ** 14 ? 16 : largest / smallest > 64 ? 4 : 2, { size: 28 }), axis((it) => `${+it.toPrecision(6)} GB/s`, { size: 76, incrs: [roundStep(fastest / 5)], space: 10 })],
       series: [{}, ...kinds.map(directionColour).map((it) => ({ stroke: inked(it), width: 1.5, spanGaps: true, points: { show: true, size: 8, fill: inked(it) } }))],
       hooks: { drawAxes: [paintWhiskers] },
     },

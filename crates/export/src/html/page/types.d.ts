@@ -1,11 +1,5 @@
 // The data that `../data.rs` writes. What was not measured has no key. docs/report.md explains the report's.
 
-import type Chart from "uplot";
-
-declare global {
-  const uPlot: typeof Chart;
-}
-
 export type Span = [from: number, to: number];
 
 export interface Process {
@@ -223,7 +217,7 @@ export interface Page {
 
 export interface Data {
   page: Page;
-  forms: [fixed: object, keys: string[]][];
+  forms: [fixed: Record<string, unknown>, keys: string[]][];
   rows: [form: number, ...values: unknown[]][];
   grain_ns: number | null;
   marks: number[][][];

@@ -3,7 +3,7 @@
 import { data, heldUntil, page, report, subjects } from "../data.js";
 import { bytes, rate, significant } from "../units.js";
 
-/** @import { Lane, Track } from "../types" */
+/** @import { Lane, Span, Track } from "../types" */
 
 /**
  * An event, or a block of several.
@@ -42,7 +42,9 @@ import { bytes, rate, significant } from "../units.js";
 
 const STRIP_HEIGHT = { heading: 24, marks: 24, curve: 38 };
 /** What overlaps deeper than this is drawn over the last strip. */
-const MOST_DEPTH = 12;
+const MOST_DEPTH = { ranges: 16, calls: 8, queue: 12, counted: 5 };
+/** A longer overlap of two commands is drawn as one, however unsure their clock is. */
+const MOST_SLACK_NS = 5000;
 
 /** @param {Mark} mark */
 export function blockOf({ packed }) {
@@ -96,7 +98,8 @@ export function nearest(items, ns) {
 function stacked(all, lane) {
   const { sort, device } = page.lanes[lane];
   // Aligning a device's clock can make commands seem to overlap by its error.
-  const slack = sort === "queue" ? (report.devices.find((it) => it.name === device)?.clock_error_ns ?? 0) : 0;
+  const error = report.devices.find((it) => it.name === device)?.clock_error_ns ?? 0;
+  const slack = sort === "queue" ? Math.min(error, MOST_SLACK_NS) : 0;
   /** @type {Mark[][]} */
   const depths = [];
   let start = 0;
@@ -106,7 +109,7 @@ function stacked(all, lane) {
     let [depth, reach] = [0, end];
     for (; depth < depths.length; depth++) {
       const last = depths[depth][depths[depth].length - 1].reach;
-      if (last > start + slack && depth < MOST_DEPTH - 1) continue;
+      if (last > start + slack && depth < MOST_DEPTH[sort] - 1) continue;
       reach = Math.max(last, end);
       break;
     }
@@ -156,7 +159,8 @@ function curveOf({ title, unit, values, reading, averaged }) {
   return {
     samples,
     reading,
-    ceiling: unit === "%" && highest > 0 ? 100 : highest,
+    // A unit that was next to idle throughout gets no track.
+    ceiling: unit !== "%" ? highest : highest >= 0.1 ? 100 : 0,
     colour: reading ? "compile" : /^(DRAM|L\d)/.test(title) ? "upload" : "series-0",
     format: { B: bytes, "GB/s": rate }[unit] ?? plain,
     remark: `Of the whole device.${averaged ? " Neighbouring samples are averaged." : ""}`,
@@ -216,6 +220,13 @@ function layOut() {
 export const strips = layOut();
 export const stripsHeight = strips.reduce((sum, it) => sum + it.height, 0);
 const stripOfMarks = new Map(strips.map((it) => [it.marks, it]));
+
+/** From the start of the first command to the end of the last, if any was timed. @returns {Span | undefined} */
+export function deviceSpan() {
+  const all = strips.flatMap(({ lane, marks }) => (lane?.sort === "queue" && marks ? [marks] : []));
+  if (all.length === 0) return undefined;
+  return [Math.min(...all.map((it) => it[0].start)), Math.max(...all.map((it) => it[it.length - 1].reach))];
+}
 
 /** @param {Mark} mark */
 export function stripOf(mark) {

@@ -41,6 +41,7 @@ export function paintMarks(pen, view, strip, marks) {
   const claims = new Float32Array(covered.length);
   /** @type {Mark[]} */
   const foremost = [];
+  let labelledUntil = 0;
 
   eachWithin(marks, view.from, view.to, (mark) => {
     const [left, right] = [Math.max(view.gutter, view.x(mark.start)), Math.min(view.width, view.x(mark.end))];
@@ -67,7 +68,9 @@ export function paintMarks(pen, view, strip, marks) {
     }
     const letters = Math.floor((width - 8) / LETTER_WIDTH);
     const label = letters >= 4 ? markLabel(mark, strip, letters) : "";
-    if (label && label.length <= letters) {
+    // A few letters from each end of a name say nothing.
+    if (label && label.length <= letters && left >= labelledUntil && (letters >= 10 || !label.includes("…"))) {
+      labelledUntil = left + LETTER_WIDTH * label.length;
       pen.globalAlpha = Math.max(0.5, strength(mark));
       pen.fillStyle = ink(block || strength(mark) < 1 ? "text" : "on-mark");
       pen.fillText(label, left + 4, top + height / 2 + 0.5, width - 6);

@@ -7,7 +7,7 @@ import { onThemeChange } from "../theme.js";
 import { describeChoice } from "./describe.js";
 import { mergeNotice } from "./detail.js";
 import { TIMELINE_KEYS, followLink, listenToKeys } from "./keys.js";
-import { eachWithin, peerOf, stripOf, strips, stripsHeight } from "./model.js";
+import { deviceSpan, eachWithin, peerOf, stripOf, strips, stripsHeight } from "./model.js";
 import { paintTimeline } from "./paint.js";
 import { listenToPointer } from "./pointer.js";
 import { HEADER_HEIGHT, View } from "./view.js";
@@ -41,7 +41,7 @@ function choicePanel(view, scroller, open) {
   const actions = [
     button("Zoom to it", () => view.fit()),
     peer && button(stripOf(peer.mark).lane?.sort === "queue" ? "Go to its command" : "Go to its call", follow),
-    row && button("All of its kind", () => open(row)),
+    row && button("Open its row", () => open(row)),
   ];
   return [el("div", {}, describeChoice(view.chosen, 160)), el("div", { class: "tools" }, actions)];
 }
@@ -94,12 +94,14 @@ export function timelineSection(open) {
   listenToPointer(canvas, tooltip, view);
 
   const help = TIMELINE_KEYS.map(([keys, what]) => el("span", {}, keys.split(" ").map((key) => el("kbd", {}, key)), ` ${what} `));
+  const work = deviceSpan();
   const tools = el(
     "div",
     { class: "tools" },
     button("Zoom in", () => view.zoom(0.5)),
     button("Zoom out", () => view.zoom(2)),
     button("Show all", () => view.show(...page.span_ns)),
+    work && button("Show device work", () => view.show(1.02 * work[0] - 0.02 * work[1], 1.02 * work[1] - 0.02 * work[0])),
     unhighlight,
     el("p", { class: "note keys", id: "timeline-keys" }, help),
   );

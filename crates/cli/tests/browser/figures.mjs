@@ -1,0 +1,84 @@
+// Holds what every page shows against the JSON report.
+
+import assert from "node:assert/strict";
+import { cells, expectFigure, listed, packedRows, sum, texts } from "./reading.mjs";
+
+async function summary(page, report) {
+  const tiles = Object.fromEntries(await cells(page, ".tile"));
+  expectFigure(tiles["Wall time"], report.wall_ns);
+  expectFigure(tiles["Peak memory"] ?? "–", report.peak_memory_bytes);
+  const kernels = report.operations.filter((it) => it.kind === "kernel");
+  expectFigure(tiles["Kernel launches"] ?? "–", kernels.length > 0 ? sum(kernels, (it) => it.count) : null);
+  if (report.devices.length === 1) expectFigure(tiles["Device busy"] ?? "–", report.devices[0].busy_ns, report.devices[0].busy_estimated);
+
+  const parts = await page.locator("#wall-time li").evaluateAll((all) => all.map((it) => [it.dataset.key, it.children[1].textContent]));
+  parts.forEach(([key, text]) => expectFigure(text, report.wall_time[key]));
+  assert.equal(sum(parts, ([key]) => report.wall_time[key]), report.wall_time ? report.wall_ns : 0);
+
+  assert.deepEqual(await texts(page, ".finding h4 + p"), report.findings.map((it) => it.message));
+  assert.deepEqual(await texts(page, ".warning p"), report.warnings.map((it) => it.message));
+  assert.deepEqual(await texts(page, ".diagnosis h3 + p"), report.diagnoses.map((it) => it.message));
+  const refusals = await texts(page, ".refusal small");
+  assert.deepEqual(refusals.map((it) => it.split(",")[0]), report.errors.map((it) => `${it.call} gave ${it.code}`));
+}
+
+async function table(page, report) {
+  const groupOf = (it) => (it.kind === "range" ? "ranges" : it.on_device ? "device" : "host");
+  for (const group of ["host", "ranges", "device"]) {
+    const rows = report.operations.filter((it) => groupOf(it) === group).slice(0, 25);
+    const tab = page.locator(`[data-group=${group}]`);
+    assert.equal(await tab.count(), Math.min(1, rows.length));
+    if (rows.length === 0) continue;
+    await tab.click();
+    const shown = await listed(page);
+    assert.equal(shown.length, rows.length);
+    rows.forEach((row, at) => {
+      if (/^[ -~]*$/.test(row.name)) assert.equal(shown[at].name, row.name);
+      expectFigure(shown[at].count, row.count);
+      for (const key of ["total_ns", "mean_ns", "p50_ns", "p95_ns", "max_ns"]) expectFigure(shown[at][key], row[key], row.estimated);
+    });
+  }
+}
+
+async function memory(page, report, data) {
+  const [shown, rows] = [await cells(page, "#transfers tbody tr"), report.memory?.transfers ?? []];
+  assert.equal(shown.length, rows.length);
+  rows.forEach((row, at) => {
+    ["count", "timed", "bytes", "total_ns"].forEach((key, column) => expectFigure(shown[at][2 + column], row[key]));
+    expectFigure(shown[at][6], row.gb_per_s, row.estimated);
+  });
+  for (const dot of data.page.bandwidths) {
+    const row = rows.find((it) => it.kind === dot.kind && dot.mean_bytes >= it.size_from_bytes && dot.mean_bytes < (it.size_below_bytes ?? Infinity));
+    if (row.timed === dot.timed) assert.ok(Math.abs(dot.gb_per_s / row.gb_per_s - 1) < 1e-5, JSON.stringify([dot, row]));
+  }
+  assert.equal(Math.max(0, ...data.page.held.map((it) => it[1])), report.peak_memory_bytes ?? 0);
+}
+
+/** The charts and the timeline come from a reading of their own, which must have met the report's events. */
+function drawings(report, data) {
+  for (const row of packedRows(data).filter((it) => it.timed > 0)) {
+    const [bins, , slices] = row.profile ?? assert.fail(`${row.name} has no profile`);
+    if (!row.estimated) assert.equal(sum(bins), row.timed);
+    assert.equal(Math.max(...slices.map((it) => it.at(-1))), row.max_ns);
+    assert.equal(Math.min(...slices.map((it) => it[2] ?? it[1])), row.min_ns);
+  }
+  // A window's timeline also has what began before it.
+  if (report.window) return;
+  const marks = (...sorts) => data.marks.filter((_, at) => sorts.includes(data.page.lanes[at].sort)).flat();
+  const events = (mark) => (mark[3] < 0 ? -mark[3] : 1);
+  const commands = report.operations.filter((it) => it.on_device);
+  assert.equal(sum(marks("queue"), events), sum(commands, (it) => it.timed));
+  assert.equal(sum(marks("calls", "ranges", "counted"), events), sum([...report.operations, ...report.errors], (it) => it.count));
+  if (commands.some((it) => it.estimated)) return;
+  assert.equal(sum(marks("queue"), (it) => (it[3] < 0 ? it[4] : it[1])), sum(commands, (it) => it.total_ns));
+}
+
+export async function figures({ page, report, data }) {
+  await summary(page, report);
+  await table(page, report);
+  await memory(page, report, data);
+  drawings(report, data);
+  assert.equal(await page.locator("#limits").count(), Number(report.operations.some((it) => it.counters)));
+  assert.equal(await page.locator("#merged").count(), Number(data.grain_ns !== null));
+  assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);
+}
