@@ -9,17 +9,35 @@ async function summary(page, report) {
   expectFigure(tiles["Peak memory"] ?? "–", report.peak_memory_bytes);
   const kernels = report.operations.filter((it) => it.kind === "kernel");
   expectFigure(tiles["Kernel launches"] ?? "–", kernels.length > 0 ? sum(kernels, (it) => it.count) : null);
-  if (report.devices.length === 1) expectFigure(tiles["Device busy"] ?? "–", report.devices[0].busy_ns, report.devices[0].busy_estimated);
+  if (report.devices.length === 1)
+    expectFigure(tiles["Device busy"] ?? "–", report.devices[0].busy_ns, report.devices[0].busy_estimated);
 
-  const parts = await page.locator("#wall-time li").evaluateAll((all) => all.map((it) => [it.dataset.key, it.children[1].textContent]));
+  const parts = await page
+    .locator("#wall-time li")
+    .evaluateAll((all) => all.map((it) => [it.dataset.key, it.children[1].textContent]));
   parts.forEach(([key, text]) => expectFigure(text, report.wall_time[key]));
-  assert.equal(sum(parts, ([key]) => report.wall_time[key]), report.wall_time ? report.wall_ns : 0);
+  assert.equal(
+    sum(parts, ([key]) => report.wall_time[key]),
+    report.wall_time ? report.wall_ns : 0,
+  );
 
-  assert.deepEqual(await texts(page, ".finding h4 + p"), report.findings.map((it) => it.message));
-  assert.deepEqual(await texts(page, ".warning p"), report.warnings.map((it) => it.message));
-  assert.deepEqual(await texts(page, ".diagnosis h3 + p"), report.diagnoses.map((it) => it.message));
+  assert.deepEqual(
+    await texts(page, ".finding h4 + p"),
+    report.findings.map((it) => it.message),
+  );
+  assert.deepEqual(
+    await texts(page, ".warning p"),
+    report.warnings.map((it) => it.message),
+  );
+  assert.deepEqual(
+    await texts(page, ".diagnosis h3 + p"),
+    report.diagnoses.map((it) => it.message),
+  );
   const refusals = await texts(page, ".refusal small");
-  assert.deepEqual(refusals.map((it) => it.split(",")[0]), report.errors.map((it) => `${it.call} gave ${it.code}`));
+  assert.deepEqual(
+    refusals.map((it) => it.split(",")[0]),
+    report.errors.map((it) => `${it.call} gave ${it.code}`),
+  );
 }
 
 async function table(page, report) {
@@ -35,7 +53,8 @@ async function table(page, report) {
     rows.forEach((row, at) => {
       if (/^[ -~]*$/.test(row.name)) assert.equal(shown[at].name, row.name);
       expectFigure(shown[at].count, row.count);
-      for (const key of ["total_ns", "mean_ns", "p50_ns", "p95_ns", "max_ns"]) expectFigure(shown[at][key], row[key], row.estimated);
+      for (const key of ["total_ns", "mean_ns", "p50_ns", "p95_ns", "max_ns"])
+        expectFigure(shown[at][key], row[key], row.estimated);
     });
   }
 }
@@ -48,8 +67,14 @@ async function memory(page, report, data) {
     expectFigure(shown[at][6], row.gb_per_s, row.estimated);
   });
   for (const dot of data.page.bandwidths) {
-    const row = rows.find((it) => it.kind === dot.kind && dot.mean_bytes >= it.size_from_bytes && dot.mean_bytes < (it.size_below_bytes ?? Infinity));
-    if (row.timed === dot.timed) assert.ok(Math.abs(dot.gb_per_s / row.gb_per_s - 1) < 1e-5, JSON.stringify([dot, row]));
+    const row = rows.find(
+      (it) =>
+        it.kind === dot.kind &&
+        dot.mean_bytes >= it.size_from_bytes &&
+        dot.mean_bytes < (it.size_below_bytes ?? Infinity),
+    );
+    if (row.timed === dot.timed)
+      assert.ok(Math.abs(dot.gb_per_s / row.gb_per_s - 1) < 1e-5, JSON.stringify([dot, row]));
   }
   assert.equal(Math.max(0, ...data.page.held.map((it) => it[1])), report.peak_memory_bytes ?? 0);
 }
@@ -67,10 +92,19 @@ function drawings(report, data) {
   const marks = (...sorts) => data.marks.filter((_, at) => sorts.includes(data.page.lanes[at].sort)).flat();
   const events = (mark) => (mark[3] < 0 ? -mark[3] : 1);
   const commands = report.operations.filter((it) => it.on_device);
-  assert.equal(sum(marks("queue"), events), sum(commands, (it) => it.timed));
-  assert.equal(sum(marks("calls", "ranges", "counted"), events), sum([...report.operations, ...report.errors], (it) => it.count));
+  assert.equal(
+    sum(marks("queue"), events),
+    sum(commands, (it) => it.timed),
+  );
+  assert.equal(
+    sum(marks("calls", "ranges", "counted"), events),
+    sum([...report.operations, ...report.errors], (it) => it.count),
+  );
   if (commands.some((it) => it.estimated)) return;
-  assert.equal(sum(marks("queue"), (it) => (it[3] < 0 ? it[4] : it[1])), sum(commands, (it) => it.total_ns));
+  assert.equal(
+    sum(marks("queue"), (it) => (it[3] < 0 ? it[4] : it[1])),
+    sum(commands, (it) => it.total_ns),
+  );
 }
 
 export async function figures({ page, report, data }) {

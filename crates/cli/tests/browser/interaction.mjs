@@ -9,7 +9,8 @@ function near(value, wanted) {
 
 /** Presses Tab until the focus is on such an element. */
 async function tabTo(page, selector, text = "") {
-  const isThere = ([wanted, start]) => document.activeElement.matches(wanted) && document.activeElement.textContent.startsWith(start);
+  const isThere = ([wanted, start]) =>
+    document.activeElement.matches(wanted) && document.activeElement.textContent.startsWith(start);
   for (let presses = 0; !(await page.evaluate(isThere, [selector, text])); presses++) {
     assert.ok(presses < 150, `Tab never reaches ${selector}`);
     await page.keyboard.press("Tab");
@@ -27,7 +28,10 @@ export async function keyboard({ page, report }) {
   assert.deepEqual(await names(), [...before].sort().reverse());
 
   await press(page, "/", ..."FINISH");
-  assert.deepEqual(await names(), report.operations.filter((it) => /finish/i.test(it.name)).map((it) => it.name));
+  assert.deepEqual(
+    await names(),
+    report.operations.filter((it) => /finish/i.test(it.name)).map((it) => it.name),
+  );
   await press(page, "Control+a", ..."scale");
   assert.deepEqual(await names(), ["scale"]);
   await tabTo(page, "tr.row button");
@@ -46,7 +50,10 @@ export async function keyboard({ page, report }) {
   expectFigure(longest.Duration, scale.max_ns);
   await press(page, "l");
   const call = await chosen(page);
-  assert.deepEqual([call.Call, call.On, call["Call to start"]], ["clEnqueueNDRangeKernel", longest["Called from"], longest["Call to start"]]);
+  assert.deepEqual(
+    [call.Call, call.On, call["Call to start"]],
+    ["clEnqueueNDRangeKernel", longest["Called from"], longest["Call to start"]],
+  );
   await press(page, "l");
   assert.deepEqual(await chosen(page), longest);
   await press(page, "ArrowRight");
@@ -90,7 +97,10 @@ export async function mouse({ page, report }) {
   await page.keyboard.down("Control");
   await page.mouse.wheel(0, -100);
   await page.keyboard.up("Control");
-  await page.waitForFunction((span) => document.querySelector(".scroller").dataset.span !== span, `${brushed.from} ${brushed.to}`);
+  await page.waitForFunction(
+    (span) => document.querySelector(".scroller").dataset.span !== span,
+    `${brushed.from} ${brushed.to}`,
+  );
   assert.ok((await inView(page)).length < 0.9 * brushed.length);
 }
 

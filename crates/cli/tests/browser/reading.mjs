@@ -7,7 +7,8 @@ const UNITS = { "": 1, ns: 1, µs: 1e3, ms: 1e6, s: 1e9, B: 1, kB: 1e3, MB: 1e6,
 /** Expects `text` to be `value` to its last digit, marked if it is an estimate, and a dash if it is absent. */
 export function expectFigure(text, value, estimated = false) {
   if (value === null) return assert.equal(text, "–");
-  const [, mark, below, digits, decimals = "", unit] = /^(~?)(<?)([\d,]+(?:\.(\d+))?) ?(\S*)$/.exec(text) ?? assert.fail(`no figure: ${text}`);
+  const [, mark, below, digits, decimals = "", unit] =
+    /^(~?)(<?)([\d,]+(?:\.(\d+))?) ?(\S*)$/.exec(text) ?? assert.fail(`no figure: ${text}`);
   const [shown, step] = [Number(digits.replaceAll(",", "")) * UNITS[unit], UNITS[unit] / 10 ** decimals.length];
   assert.ok(below ? value > 0 && value < shown : Math.abs(shown - value) <= 0.501 * step, `${text} is not ${value}`);
   assert.equal(mark === "~", estimated, `whether ${text} is an estimate`);
@@ -52,7 +53,10 @@ export async function inView(page) {
 /** What the panel below the timeline says. */
 export async function chosen(page) {
   await drawn(page);
-  return { title: (await texts(page, "#chosen h4"))[0], ...Object.fromEntries(await cells(page, "#chosen .facts div")) };
+  return {
+    title: (await texts(page, "#chosen h4"))[0],
+    ...Object.fromEntries(await cells(page, "#chosen .facts div")),
+  };
 }
 
 export function sum(items, of = (it) => it) {
@@ -61,5 +65,8 @@ export function sum(items, of = (it) => it) {
 
 /** The rows in the page's data. */
 export function packedRows({ rows, forms }) {
-  return rows.map(([form, ...values]) => ({ ...forms[form][0], ...Object.fromEntries(forms[form][1].map((key, at) => [key, values[at]])) }));
+  return rows.map(([form, ...values]) => ({
+    ...forms[form][0],
+    ...Object.fromEntries(forms[form][1].map((key, at) => [key, values[at]])),
+  }));
 }

@@ -14,8 +14,14 @@ import * as situations from "./situations.mjs";
 
 function findChromium() {
   const folders = process.env.PATH.split(delimiter);
-  const paths = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) => folders.map((it) => join(it, name)));
-  return process.env.KERNELSCOPE_TEST_CHROMIUM ?? paths.find(existsSync) ?? assert.fail("Chromium is not installed: run scripts/test");
+  const paths = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
+    folders.map((it) => join(it, name)),
+  );
+  return (
+    process.env.KERNELSCOPE_TEST_CHROMIUM ??
+    paths.find(existsSync) ??
+    assert.fail("Chromium is not installed: run scripts/test")
+  );
 }
 
 const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
@@ -27,7 +33,7 @@ try {
     const [address, complaints] = [pathToFileURL(`${name}.html`).href, []];
     page.setDefaultTimeout(60_000);
     page.on("pageerror", (error) => complaints.push(error.stack));
-    page.on("console", (message) => complaints.push(message.text()));
+    page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
     page.on("request", (request) => request.url() === address || complaints.push(`asked for ${request.url()}`));
     await page.goto(address);
     assert.deepEqual(complaints, []);

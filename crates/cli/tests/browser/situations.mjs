@@ -19,19 +19,29 @@ export async function everyRow({ page }) {
 
 export async function hostile({ page, complaints }) {
   const names = (await listed(page)).map((it) => it.name);
-  for (const name of ["</script><img src=x onerror=alert(1)>", "<!--<script>", String.raw`reversed\u{202e}txet`, String.raw`line\nbreak`, "核函数🚀"]) {
+  for (const name of [
+    "</script><img src=x onerror=alert(1)>",
+    "<!--<script>",
+    String.raw`reversed\u{202e}txet`,
+    String.raw`line\nbreak`,
+    "核函数🚀",
+  ]) {
     assert.ok(names.includes(name), `${name} is not among ${names}`);
   }
   assert.equal(await page.locator("img, iframe").count(), 0);
   assert.equal(await page.locator("script").count(), 3);
   assert.match(await page.title(), /^<img src=x> · /);
   const shown = await texts(page, "tr.row .name");
-  assert.ok(shown.includes("elementwise_kernel<4, AddFunctor<float>, Array<…>>"), `${shown}`);
+  assert.ok(shown.includes("elementwise_kernel<4, AddFunctor<…>, Array<…>>"), `${shown}`);
   assert.deepEqual(complaints, []);
 
   // Were a name ever taken for markup, the policy would still stop it.
   const refused = await page.evaluate(async () => {
-    const attempts = [() => (document.body.innerHTML = "<b>"), () => (document.createElement("script").text = "1"), () => fetch("data:,")];
+    const attempts = [
+      () => (document.body.innerHTML = "<b>"),
+      () => (document.createElement("script").text = "1"),
+      () => fetch("data:,"),
+    ];
     return (await Promise.allSettled(attempts.map(async (it) => it()))).map((it) => it.status);
   });
   assert.deepEqual(refused, ["rejected", "rejected", "rejected"]);
@@ -42,15 +52,27 @@ export async function hostile({ page, complaints }) {
 export async function counters({ page, report, data }) {
   const [shown, kernels] = [await cells(page, "#limits tbody tr"), report.operations.filter((it) => it.counters)];
   assert.ok(kernels.length > 1 && shown.length === kernels.length);
-  const keys = ["compute_share_of_peak", "memory_share_of_peak", "dram_gb_per_s", "cache_hit_rate", "coalescing_efficiency", "occupancy"];
+  const keys = [
+    "compute_share_of_peak",
+    "memory_share_of_peak",
+    "dram_gb_per_s",
+    "cache_hit_rate",
+    "coalescing_efficiency",
+    "occupancy",
+  ];
   kernels.forEach(({ counters: it }, at) => {
     assert.equal(shown[at][1].replace("~", ""), it.bound_by ?? "–");
-    keys.forEach((key, column) => expectFigure(shown[at][2 + column], it[key], it.estimated || key === "coalescing_efficiency"));
+    keys.forEach((key, column) =>
+      expectFigure(shown[at][2 + column], it[key], it.estimated || key === "coalescing_efficiency"),
+    );
   });
 
   // The track is of the whole device, and so has the kernels' traffic and a little more.
   const track = (title) => data.page.tracks.find((it) => it.title === title).values;
-  const [drawnBytes, ownBytes] = [sum(track("DRAM read"), (it) => it[1] * it[2]), sum(kernels, (it) => it.counters.dram_read_bytes)];
+  const [drawnBytes, ownBytes] = [
+    sum(track("DRAM read"), (it) => it[1] * it[2]),
+    sum(kernels, (it) => it.counters.dram_read_bytes),
+  ];
   assert.ok(drawnBytes > 0.9 * ownBytes && drawnBytes < 1.2 * ownBytes, `${drawnBytes} against ${ownBytes}`);
   const clocks = track("Clock").map((it) => it[2]);
   assert.ok(Math.abs(sum(clocks) / clocks.length / report.devices[0].sensors.clock_mean_mhz - 1) < 0.02, `${clocks}`);
@@ -79,11 +101,14 @@ export async function windowed({ page, report, data }) {
   assert.match((await texts(page, ".chips .accent"))[0], /^Window: /);
   assert.equal(to - from - sum(data.page.gaps_ns, (it) => it[1] - it[0]), report.wall_ns);
   const commands = data.marks.filter((_, at) => data.page.lanes[at].sort === "queue").flat();
-  assert.equal(commands.length, sum(report.operations, (it) => (it.on_device ? it.timed : 0)));
+  assert.equal(
+    commands.length,
+    sum(report.operations, (it) => (it.on_device ? it.timed : 0)),
+  );
 }
 
 export async function labels({ page, report }) {
-  const wanted = report.operations.filter((it) => it.on_device).map((it) => it.label);
+  const wanted = report.operations.filter((it) => it.on_device).map((it) => it.label ?? it.kind.replaceAll("_", " "));
   assert.ok(new Set(wanted).size > 1);
   const shown = await texts(page, "tr.row small:first-of-type");
   shown.forEach((text, at) => assert.ok(text.startsWith(wanted[at].slice(0, 30)), `${text} is not ${wanted[at]}`));

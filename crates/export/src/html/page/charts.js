@@ -30,7 +30,8 @@ export function axis(format, more = {}) {
     grid: { stroke: inked("grid"), width: 1 },
     ticks: { show: false },
     incrs: WHOLE_STEPS,
-    values: (_, splits, _axis, _space, step) => splits.map((it) => (it === null ? "" : format(it, step, splits[splits.length - 1]))),
+    values: (_, splits, _axis, _space, step) =>
+      splits.map((it) => (it === null ? "" : format(it, step, splits[splits.length - 1]))),
     ...more,
   };
 }
@@ -71,7 +72,12 @@ export function dots(colour, size) {
 
 /** @param {Plot} plot */
 export function chart({ label, height, columns, options, describe, caption }) {
-  const box = el("div", { class: "chart", tabindex: "0", role: "img", "aria-label": `${label}. The arrow keys read out its values.` });
+  const box = el("div", {
+    class: "chart",
+    tabindex: "0",
+    role: "img",
+    "aria-label": `${label}. The arrow keys read out its values.`,
+  });
   const readout = el("figcaption", { "aria-live": "polite" }, caption);
   box.style.height = `${height}px`;
   /** @type {Chart | undefined} */
@@ -95,7 +101,10 @@ export function chart({ label, height, columns, options, describe, caption }) {
         legend: { show: false },
         ...options,
         cursor: { y: false, drag: { x: false, y: false }, points: { show: false }, ...options.cursor },
-        hooks: { setCursor: [(it) => read(it.cursor.idx === null ? -1 : (it.cursor.idxs?.[0] ?? -1))], ...options.hooks },
+        hooks: {
+          setCursor: [(it) => read(it.cursor.idx === null ? -1 : (it.cursor.idxs?.[0] ?? -1))],
+          ...options.hooks,
+        },
       };
       liveCharts.add((drawn = new uPlot(whole, columns, box)));
     }

@@ -51,7 +51,12 @@ export function shareOf(row) {
 /** A row's successive events, in slices. @param {Operation} row */
 export function slicesOf(row) {
   let start = 0;
-  return (row.profile?.[2] ?? []).map(([after, mean, min = mean, max = mean]) => ({ start: (start += after), mean, min, max }));
+  return (row.profile?.[2] ?? []).map(([after, mean, min = mean, max = mean]) => ({
+    start: (start += after),
+    mean,
+    min,
+    max,
+  }));
 }
 
 /** The time until which the memory that the program held is known. */

@@ -23,8 +23,9 @@ function stepWords(step, past) {
   }
   const checked = step.checked_ago_ns;
   const state =
-    { in_call: `still in its call on thread ${step.thread}`, not_followed: "which has no state of its own" }[step.state] ??
-    (checked === undefined ? "not checked since its enqueue" : `${step.state} when checked ${past(checked)}`);
+    { in_call: `still in its call on thread ${step.thread}`, not_followed: "which has no state of its own" }[
+      step.state
+    ] ?? (checked === undefined ? "not checked since its enqueue" : `${step.state} when checked ${past(checked)}`);
   return `${link}${step.kind === "kernel" ? "kernel " : ""}${shortName(step.name, 60)}${onQueue(step.queue)}, ${state}`;
 }
 
@@ -32,7 +33,16 @@ function stepWords(step, past) {
 function chainList(heading, chain, past) {
   const lines = chain.steps.map((step) => stepWords(step, past));
   if (chain.steps_omitted > 0) lines.splice(-1, 0, `… ${counted(chain.steps_omitted, "more command")}`);
-  return el("div", { class: "chain" }, el("p", {}, heading), el("ol", {}, lines.map((line) => el("li", {}, line))));
+  return el(
+    "div",
+    { class: "chain" },
+    el("p", {}, heading),
+    el(
+      "ol",
+      {},
+      lines.map((line) => el("li", {}, line)),
+    ),
+  );
 }
 
 /** @param {Diagnosis} it */
@@ -55,11 +65,15 @@ function diagnosisAlert(it) {
     el("p", {}, it.message),
     firstOf(calls, 2),
     it.open_calls_omitted > 0 && note(`${counted(it.open_calls_omitted, "more open call")} not listed.`),
-    it.oldest_command && chainList(`The oldest of ${count(it.unfinished_commands)} unfinished:`, it.oldest_command, past),
+    it.oldest_command &&
+      chainList(`The oldest of ${count(it.unfinished_commands)} unfinished:`, it.oldest_command, past),
   );
 }
 
 export function diagnosisAlerts() {
   const more = report.diagnoses_omitted;
-  return [...firstOf(report.diagnoses.map(diagnosisAlert), 2), more > 0 && note(`${counted(more, "more process")} not listed.`)];
+  return [
+    ...firstOf(report.diagnoses.map(diagnosisAlert), 2),
+    more > 0 && note(`${counted(more, "more process")} not listed.`),
+  ];
 }

@@ -73,19 +73,36 @@ export function meter(share, colour) {
 /** Terms and their values, less those that have none. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
-  return el("dl", { class: "facts" }, known.map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value))));
+  return el(
+    "dl",
+    { class: "facts" },
+    known.map(([term, value]) => el("div", {}, el("dt", {}, term), el("dd", {}, value))),
+  );
 }
 
 /** A table whose first `textColumns` are text and the rest figures. @param {string[]} headings @param {(Child | Child[])[][]} rows */
 export function table(headings, rows, textColumns = 1) {
   const align = (/** @type {number} */ column) => (column < textColumns ? "text" : undefined);
-  const head = el("tr", {}, headings.map((it, at) => el("th", { scope: "col", class: align(at) }, it)));
-  const body = rows.map((cells) => el("tr", {}, cells.map((it, at) => el("td", { class: align(at) }, it))));
+  const head = el(
+    "tr",
+    {},
+    headings.map((it, at) => el("th", { scope: "col", class: align(at) }, it)),
+  );
+  const body = rows.map((cells) =>
+    el(
+      "tr",
+      {},
+      cells.map((it, at) => el("td", { class: align(at) }, it)),
+    ),
+  );
   return el("div", { class: "wide" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
 }
 
 /** The first `most` of some elements, and the rest folded away. @param {Element[]} items @param {number} most */
 export function firstOf(items, most) {
   const rest = items.slice(most);
-  return [...items.slice(0, most), rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), rest)];
+  return [
+    ...items.slice(0, most),
+    rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), rest),
+  ];
 }

@@ -20,7 +20,10 @@ const LIMIT_ROWS = 16;
 /** @param {Chart} plot @param {Placed[]} kernels With the most time first. */
 function paintKernels(plot, kernels) {
   const [pen, unit] = [plot.ctx, devicePixelRatio];
-  const at = (/** @type {number} */ memory, /** @type {number} */ compute) => [plot.valToPos(memory, "x", true), plot.valToPos(compute, "y", true)];
+  const at = (/** @type {number} */ memory, /** @type {number} */ compute) => [
+    plot.valToPos(memory, "x", true),
+    plot.valToPos(compute, "y", true),
+  ];
   const [[left, bottom], [knee, shoulder], [right, top]] = [0, SATURATED, 1].map((it) => at(it, it));
   pen.save();
   pen.fillStyle = `${ink("muted")}14`;
@@ -28,7 +31,12 @@ function paintKernels(plot, kernels) {
   pen.strokeStyle = ink("line");
   pen.lineWidth = unit;
   pen.stroke(new Path2D(`M${left} ${shoulder}H${knee}V${bottom}M${knee} ${shoulder}L${right} ${top}`));
-  [pen.font, pen.textBaseline, pen.textAlign, pen.fillStyle] = [CHART_FONT.replace("11", `${11 * unit}`), "middle", "center", ink("muted")];
+  [pen.font, pen.textBaseline, pen.textAlign, pen.fillStyle] = [
+    CHART_FONT.replace("11", `${11 * unit}`),
+    "middle",
+    "center",
+    ink("muted"),
+  ];
   pen.fillText("bound by latency", (left + knee) / 2, shoulder + 14 * unit);
   pen.fillText("bound by compute", (left + knee) / 2, shoulder - 14 * unit);
   pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
@@ -37,7 +45,11 @@ function paintKernels(plot, kernels) {
   /** What a label must keep clear of: a middle, and half a width and height. */
   const taken = kernels.map(({ row, memory, compute, estimated }) => {
     const [[x, y], radius] = [at(memory, compute), unit * (3.5 + 4 * Math.sqrt((row.total_ns ?? 0) / longest))];
-    [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [ink(colourOf(row)), ink(colourOf(row)) + (estimated ? "20" : "b0"), 1.5 * unit];
+    [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [
+      ink(colourOf(row)),
+      ink(colourOf(row)) + (estimated ? "20" : "b0"),
+      1.5 * unit,
+    ];
     pen.beginPath();
     pen.arc(x, y, radius, 0, 2 * Math.PI);
     pen.fill();
@@ -63,14 +75,17 @@ function paintKernels(plot, kernels) {
 /** Many kernels share a column, so the pointer's height counts too. @param {Chart} plot @param {Placed[]} kernels */
 function nearestKernel(plot, kernels) {
   const { left = 0, top = 0 } = plot.cursor;
-  const away = kernels.map((it) => Math.hypot(plot.valToPos(it.memory, "x") - left, plot.valToPos(it.compute, "y") - top));
+  const away = kernels.map((it) =>
+    Math.hypot(plot.valToPos(it.memory, "x") - left, plot.valToPos(it.compute, "y") - top),
+  );
   return away.indexOf(Math.min(...away));
 }
 
 /** @param {Placed[]} kernels */
 function limitsChart(kernels) {
   const across = [...kernels].sort((a, b) => a.memory - b.memory);
-  const shares = (/** @type {string} */ label, /** @type {number} */ size) => axis(percent, { label, size, incrs: [0.2], space: 10, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
+  const shares = (/** @type {string} */ label, /** @type {number} */ size) =>
+    axis(percent, { label, size, incrs: [0.2], space: 10, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
   return chart({
     label: "Each kernel's share of the peak of memory and of compute",
     caption: "A larger dot took more time; a hollow one is an estimate.",
@@ -92,11 +107,18 @@ function limitsChart(kernels) {
 
 /** @param {Operation} row @param {Counters} it @param {(row: Operation) => void} open */
 function limitCells(row, it, open) {
-  const share = (/** @type {number | undefined} */ value, estimated = it.estimated) => figure(value, percent, estimated);
-  const bar = (/** @type {number | undefined} */ value, /** @type {string} */ colour) => [value !== undefined && meter(value, colour), el("span", { class: "share" }, share(value))];
+  const share = (/** @type {number | undefined} */ value, estimated = it.estimated) =>
+    figure(value, percent, estimated);
+  const bar = (/** @type {number | undefined} */ value, /** @type {string} */ colour) => [
+    value !== undefined && meter(value, colour),
+    el("span", { class: "share" }, share(value)),
+  ];
   const why = it.limited_by.map((limit) => page.limits[limit]).join("; ");
   return [
-    [button([swatch(colourOf(row)), titleOf(row, 32)], () => open(row), { class: "link", title: row.name }), why && el("small", { class: "why" }, why)],
+    [
+      button([swatch(colourOf(row)), titleOf(row, 32)], () => open(row), { class: "link", title: row.name }),
+      why && el("small", { class: "why" }, why),
+    ],
     it.bound_by ? `${it.estimated ? "~" : ""}${it.bound_by}` : ABSENT,
     bar(it.compute_share_of_peak, "series-0"),
     bar(it.memory_share_of_peak, "upload"),
@@ -112,8 +134,9 @@ export function limitsSection(open) {
   const all = operations.flatMap((row) => (row.counters ? [{ row, counters: row.counters }] : []));
   if (all.length === 0) return undefined;
   const listed = all.slice(0, MOST_KERNELS);
-  const placed = listed.flatMap(({ row, counters: { memory_share_of_peak: memory, compute_share_of_peak: compute, estimated } }) =>
-    memory === undefined || compute === undefined ? [] : [{ row, memory, compute, estimated }],
+  const placed = listed.flatMap(
+    ({ row, counters: { memory_share_of_peak: memory, compute_share_of_peak: compute, estimated } }) =>
+      memory === undefined || compute === undefined ? [] : [{ row, memory, compute, estimated }],
   );
   const headings = ["Kernel", "Bound by", "Compute", "Memory", "DRAM", "L2 hits", "Coalescing", "Occupancy"];
   const cells = listed.map(({ row, counters }) => limitCells(row, counters, open));
@@ -129,8 +152,11 @@ export function limitsSection(open) {
         "Hardware counters",
         table(headings, cells.slice(0, LIMIT_ROWS), 2),
         rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), table(headings, rest, 2)),
-        note(`Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`),
-        all.length > listed.length && note(`--format json has the counters of ${counted(all.length - listed.length, "more kernel")}.`),
+        note(
+          `Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`,
+        ),
+        all.length > listed.length &&
+          note(`--format json has the counters of ${counted(all.length - listed.length, "more kernel")}.`),
       ),
     ),
   );

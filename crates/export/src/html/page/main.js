@@ -14,7 +14,15 @@ function assemble() {
   const theme = themeButton();
   const rows = operationsSection((row) => timeline.show(row));
   const timeline = timelineSection(rows.open);
-  const all = [summarySection(rows.open), timeline.element, rows.element, limitsSection(rows.open), transfersSection(), memorySection(), runSection()];
+  const all = [
+    summarySection(rows.open),
+    timeline.element,
+    rows.element,
+    limitsSection(rows.open),
+    transfersSection(),
+    memorySection(),
+    runSection(),
+  ];
   const sections = all.flatMap((it) => it || []);
   const links = sections.map((it) => el("a", { href: `#${it.id}` }, it.querySelector("h2")?.textContent));
   document.title = `${programName} · kernelscope`;

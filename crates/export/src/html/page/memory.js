@@ -9,7 +9,11 @@ import { bytes, count, figure, moment } from "./units.js";
 
 function heldChart() {
   const [[from, to], [lastChange, lastBytes]] = [page.span_ns, page.held[page.held.length - 1]];
-  const points = [...(page.held[0][0] > from ? [[from, 0]] : []), ...page.held, [Math.max(lastChange, heldUntil), lastBytes]];
+  const points = [
+    ...(page.held[0][0] > from ? [[from, 0]] : []),
+    ...page.held,
+    [Math.max(lastChange, heldUntil), lastBytes],
+  ];
   const peak = points.reduce((most, it) => Math.max(most, it[1]), 0);
   return chart({
     label: "Memory held over the run",
@@ -20,20 +24,46 @@ function heldChart() {
     options: {
       scales: { x: { time: false, range: [from, to] }, y: FROM_ZERO },
       axes: [runAxis(), axis(bytes, { size: 76 })],
-      series: [{}, { stroke: inked("memory"), fill: inked("memory", "40"), width: 1.5, points: { show: false }, paths: uPlot.paths.stepped?.({ align: 1 }) }],
+      series: [
+        {},
+        {
+          stroke: inked("memory"),
+          fill: inked("memory", "40"),
+          width: 1.5,
+          points: { show: false },
+          paths: uPlot.paths.stepped?.({ align: 1 }),
+        },
+      ],
     },
   });
 }
 
 /** @param {string} name @param {Allocated} it */
 function allocatedCells(name, it) {
-  return [name, count(it.count), figure(it.bytes, bytes), figure(it.peak_bytes, bytes), figure(it.leaked_count, count), figure(it.leaked_bytes, bytes)];
+  return [
+    name,
+    count(it.count),
+    figure(it.bytes, bytes),
+    figure(it.peak_bytes, bytes),
+    figure(it.leaked_count, count),
+    figure(it.leaked_bytes, bytes),
+  ];
 }
 
 export function memorySection() {
   const all = report.memory?.allocations;
   if (!all) return undefined;
-  const rows = [...all.by_segment.map((it) => allocatedCells(it.segment ?? "not known", it)), allocatedCells("all", all)];
-  const segments = card("Allocations", table(["Segment", "Count", "Bytes", "Peak", "Never released", "Their bytes"], rows));
-  return section("memory", "Memory", page.held.length > 0 ? el("div", { class: "pair" }, card("Memory in use", heldChart()), segments) : segments);
+  const rows = [
+    ...all.by_segment.map((it) => allocatedCells(it.segment ?? "not known", it)),
+    allocatedCells("all", all),
+  ];
+  const segments = card(
+    "Allocations",
+    table(["Segment", "Count", "Bytes", "Peak", "Never released", "Their bytes"], rows),
+  );
+  return section(
+    "memory",
+    "Memory",
+    page.held.length > 0 ? el("div", { class: "pair" }, card("Memory in use", heldChart()), segments) : segments,
+  );
 }

@@ -17,8 +17,10 @@ function finely(ns, step) {
 function distributionChart(row, bins) {
   const [low, high] = [row.min_ns, row.max_ns].map((ns) => Math.log1p(ns ?? 0));
   const edge = (/** @type {number} */ at) => Math.expm1(low + ((high - low) * at) / bins.length);
-  const at = (/** @type {number} */ position) => finely(edge(position), edge(position + 1) - edge(position) || Infinity);
-  const splits = () => (bins.length < 4 ? [...bins.keys()].map((it) => it + 0.5) : [0, 1, 2, 3, 4].map((it) => (it * bins.length) / 4));
+  const at = (/** @type {number} */ position) =>
+    finely(edge(position), edge(position + 1) - edge(position) || Infinity);
+  const splits = () =>
+    bins.length < 4 ? [...bins.keys()].map((it) => it + 0.5) : [0, 1, 2, 3, 4].map((it) => (it * bins.length) / 4);
   const fill = inked(colourOf(row));
   // A single outlier among millions must still show, so a bar that is too low to see gets a dot.
   const faint = [...bins.keys()].filter((it) => bins[it] > 0 && bins[it] < Math.max(...bins) / 50);
@@ -31,7 +33,15 @@ function distributionChart(row, bins) {
     options: {
       scales: { x: { time: false, range: [0, bins.length] }, y: FROM_ZERO },
       axes: [axis(at, { splits, size: 28 }), axis(count, { size: 72 })],
-      series: [{}, { fill, width: 0, paths: uPlot.paths.bars?.({ size: [0.88, 48] }), points: { show: true, size: 4, width: 0, fill, filter: () => faint } }],
+      series: [
+        {},
+        {
+          fill,
+          width: 0,
+          paths: uPlot.paths.bars?.({ size: [0.88, 48] }),
+          points: { show: true, size: 4, width: 0, fill, filter: () => faint },
+        },
+      ],
     },
   });
 }
@@ -45,23 +55,34 @@ function trendChart(row) {
   const [least, most] = [Math.min(...column("min")), Math.max(...column("max"))];
   const isWide = least > 0 && most > 30 * least;
   const bound = { stroke: inked(colour, "00"), points: { show: false } };
-  const perSlice = [...new Set([Math.floor, Math.ceil].map((round) => count(round(row.timed / slices.length))))].join(" or ");
+  const perSlice = [...new Set([Math.floor, Math.ceil].map((round) => count(round(row.timed / slices.length))))].join(
+    " or ",
+  );
   const margin = Math.max(5, (last - first) / 40);
   const each = row.estimated ? "Each timed event over the run" : "Each event over the run";
   return chart({
     label: "The duration over the run",
-    caption: isEach ? each : `Over the run: the mean and the range of every ${perSlice}${row.estimated ? " that were timed" : ""}`,
+    caption: isEach
+      ? each
+      : `Over the run: the mean and the range of every ${perSlice}${row.estimated ? " that were timed" : ""}`,
     height: 190,
     columns: [column("start"), column("mean"), column("max"), column("min")],
     describe: (at) => {
       const { start, mean, min, max } = slices[at];
       const when = moment(start, (last - first) / 1000);
-      return isEach ? `At ${when}: ${duration(mean)}` : `From ${when}: mean ${figure(mean, duration, row.estimated)}, from ${duration(min)} to ${duration(max)}`;
+      return isEach
+        ? `At ${when}: ${duration(mean)}`
+        : `From ${when}: mean ${figure(mean, duration, row.estimated)}, from ${duration(min)} to ${duration(max)}`;
     },
     options: {
       scales: { x: { time: false, range: [first - margin, last + margin] }, y: isWide ? { distr: 3 } : FROM_ZERO },
       axes: [runAxis(), isWide ? logAxis(duration, 10, { size: 72 }) : axis(duration, { size: 72 })],
-      series: [{}, isEach ? dots(colour, 5) : { stroke: inked(colour), width: 1.5, points: { show: false } }, bound, bound],
+      series: [
+        {},
+        isEach ? dots(colour, 5) : { stroke: inked(colour), width: 1.5, points: { show: false } },
+        bound,
+        bound,
+      ],
       bands: [{ series: [2, 3], fill: inked(colour, "30") }],
     },
   });
@@ -70,7 +91,8 @@ function trendChart(row) {
 /** @param {Operation} row */
 function operationFacts(row) {
   /** @param {number | undefined} value @param {(value: number) => string} format */
-  const known = (value, format = duration, estimated = false) => value !== undefined && figure(value, format, estimated);
+  const known = (value, format = duration, estimated = false) =>
+    value !== undefined && figure(value, format, estimated);
   const some = (/** @type {number} */ number) => number > 0 && count(number);
   const { variant, first_launches: first, estimated, total_low_ns: low, total_high_ns: high } = row;
   return facts([
@@ -105,10 +127,19 @@ export function operationDetails(row, showOnTimeline) {
   return el(
     "div",
     { class: "operation" },
-    el("div", { class: "tools" }, el("code", { class: "full-name" }, row.name), button("Show on the timeline", () => showOnTimeline(row))),
+    el(
+      "div",
+      { class: "tools" },
+      el("code", { class: "full-name" }, row.name),
+      button("Show on the timeline", () => showOnTimeline(row)),
+    ),
     operationFacts(row),
     row.mixes_variants && note("This name covers several programs, build options or sizes. --by variant parts them."),
     profile && row.timed > 1 && el("div", { class: "pair" }, distributionChart(row, profile[0]), trendChart(row)),
-    !profile && row.timed > 1 && note("This row's events could not be told from another's, or it is among the least of very many, so it has no charts."),
+    !profile &&
+      row.timed > 1 &&
+      note(
+        "This row's events could not be told from another's, or it is among the least of very many, so it has no charts.",
+      ),
   );
 }

@@ -22,7 +22,11 @@ import { count, counted, duration, figure, percent, words } from "./units.js";
 
 const ROWS_AT_ONCE = 25;
 /** @type {[Group, string][]} */
-const GROUP_TITLES = [["device", "On the device"], ["host", "On the host"], ["ranges", "Ranges"]];
+const GROUP_TITLES = [
+  ["device", "On the device"],
+  ["host", "On the host"],
+  ["ranges", "Ranges"],
+];
 
 /** @param {string} title @param {"total_ns" | "mean_ns" | "p50_ns" | "p95_ns" | "max_ns"} key @returns {Column} */
 function timeColumn(title, key) {
@@ -32,7 +36,10 @@ function timeColumn(title, key) {
 /** @param {Operation} row */
 function shareCell(row) {
   const share = shareOf(row);
-  return [share !== undefined && meter(share, colourOf(row)), el("span", { class: "share" }, figure(share, percent, groupTotals[groupOf(row)].estimated))];
+  return [
+    share !== undefined && meter(share, colourOf(row)),
+    el("span", { class: "share" }, figure(share, percent, groupTotals[groupOf(row)].estimated)),
+  ];
 }
 
 /** @type {Column} */
@@ -64,7 +71,12 @@ function comparing({ value = () => 0 }, direction) {
 /** @param {Operation} row */
 function nameCell(row) {
   const lost = /** @type {const} */ (["failed", "unfinished", "invalid"]).filter((key) => row[key] > 0);
-  const asides = [row.label, row.kind !== "range" && words(row.kind), report.devices.length > 1 && row.device, row.mixes_variants && "several variants"];
+  const asides = [
+    row.label,
+    row.kind !== "range" && words(row.kind),
+    report.devices.length > 1 && row.device,
+    row.mixes_variants && "several variants",
+  ];
   return [
     swatch(colourOf(row)),
     el("span", { class: "name" }, shortName(row.name, 56)),
@@ -79,10 +91,15 @@ function operationRows(row, opened, showOnTimeline) {
   const render = () => {
     details.hidden = !opened.has(row);
     toggle.setAttribute("aria-expanded", `${opened.has(row)}`);
-    refill(details, opened.has(row) && el("td", { colspan: `${COLUMNS.length}` }, operationDetails(row, showOnTimeline)));
+    refill(
+      details,
+      opened.has(row) && el("td", { colspan: `${COLUMNS.length}` }, operationDetails(row, showOnTimeline)),
+    );
   };
   const toggle = el("button", { type: "button", class: "link", title: row.name }, nameCell(row));
-  const cells = COLUMNS.map(({ key, cell }) => el("td", { "data-key": key, class: cell ? undefined : "text" }, cell ? cell(row) : toggle));
+  const cells = COLUMNS.map(({ key, cell }) =>
+    el("td", { "data-key": key, class: cell ? undefined : "text" }, cell ? cell(row) : toggle),
+  );
   const line = el("tr", { class: "row" }, cells);
   line.addEventListener("click", () => {
     if (!opened.delete(row)) opened.add(row);
@@ -95,9 +112,13 @@ function operationRows(row, opened, showOnTimeline) {
 function tableNotes() {
   const unlisted = page.operation_count - operations.length;
   return [
-    operations.some((it) => it.estimated) && note("~ is from a sample, which can miss rare, long launches of a kernel that is usually short."),
+    operations.some((it) => it.estimated) &&
+      note("~ is from a sample, which can miss rare, long launches of a kernel that is usually short."),
     !report.percentiles_exact && note("With this many events, percentiles are within 0.5% and not exact."),
-    unlisted > 0 && note(`To keep this file small, it leaves out ${counted(unlisted, "row")} with the least time. Shares count them, and --format json has them.`),
+    unlisted > 0 &&
+      note(
+        `To keep this file small, it leaves out ${counted(unlisted, "row")} with the least time. Shares count them, and --format json has them.`,
+      ),
   ];
 }
 
@@ -114,25 +135,46 @@ export function operationsSection(showOnTimeline) {
     render();
   };
 
-  const search = el("input", { type: "search", id: "search", placeholder: "Search  ( / )", "aria-label": "Search the operations" });
-  const tabs = groups.map(([it]) => button("", changing(() => (group = it)), { "data-group": it }));
+  const search = el("input", {
+    type: "search",
+    id: "search",
+    placeholder: "Search  ( / )",
+    "aria-label": "Search the operations",
+  });
+  const tabs = groups.map(([it]) =>
+    button(
+      "",
+      changing(() => (group = it)),
+      { "data-group": it },
+    ),
+  );
   const headings = COLUMNS.map((column) => {
-    const sort = changing(() => ([sorted, direction] = [column, column === sorted ? -direction : column === NAME_COLUMN ? 1 : -1]));
-    return el("th", { scope: "col", class: column.cell ? undefined : "text" }, column.value ? button(column.title, sort, { class: "link" }) : column.title);
+    const sort = changing(
+      () => ([sorted, direction] = [column, column === sorted ? -direction : column === NAME_COLUMN ? 1 : -1]),
+    );
+    return el(
+      "th",
+      { scope: "col", class: column.cell ? undefined : "text" },
+      column.value ? button(column.title, sort, { class: "link" }) : column.title,
+    );
   });
   const [body, status] = [el("tbody"), el("span", { class: "note", role: "status" })];
   const more = button("Show more", () => {
     const next = shown;
     shown += 4 * ROWS_AT_ONCE;
     render();
-    body.querySelectorAll("button[aria-expanded]").forEach((it, at) => at === next && it instanceof HTMLElement && it.focus());
+    body
+      .querySelectorAll("button[aria-expanded]")
+      .forEach((it, at) => at === next && it instanceof HTMLElement && it.focus());
   });
 
   const matching = () => {
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (terms.length === 0) return operations;
     return operations.filter((row) => {
-      const text = [row.name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""].join(" ").toLowerCase();
+      const text = [row.name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""]
+        .join(" ")
+        .toLowerCase();
       return terms.every((term) => text.includes(term));
     });
   };
@@ -143,11 +185,19 @@ export function operationsSection(showOnTimeline) {
       refill(tabs[at], title, el("small", {}, count(within(it).length)));
       tabs[at].setAttribute("aria-pressed", `${it === group}`);
     });
-    COLUMNS.forEach((it, at) => it.value && headings[at].setAttribute("aria-sort", it !== sorted ? "none" : direction > 0 ? "ascending" : "descending"));
+    COLUMNS.forEach(
+      (it, at) =>
+        it.value &&
+        headings[at].setAttribute("aria-sort", it !== sorted ? "none" : direction > 0 ? "ascending" : "descending"),
+    );
     const rows = within(group).sort(comparing(sorted, direction));
-    refill(body, rows.slice(0, shown).flatMap((row) => operationRows(row, opened, showOnTimeline)));
+    refill(
+      body,
+      rows.slice(0, shown).flatMap((row) => operationRows(row, opened, showOnTimeline)),
+    );
     more.hidden = rows.length <= shown;
-    status.textContent = rows.length > shown ? `${count(shown)} of ${counted(rows.length, "row")}` : counted(rows.length, "row");
+    status.textContent =
+      rows.length > shown ? `${count(shown)} of ${counted(rows.length, "row")}` : counted(rows.length, "row");
   };
 
   const onSearch = changing(() => {
@@ -165,7 +215,12 @@ export function operationsSection(showOnTimeline) {
   const content = el(
     "div",
     { class: "card flush" },
-    el("div", { class: "tools" }, el("div", { class: "tabs", role: "group", "aria-label": "Which operations" }, tabs), search),
+    el(
+      "div",
+      { class: "tools" },
+      el("div", { class: "tabs", role: "group", "aria-label": "Which operations" }, tabs),
+      search,
+    ),
     el("div", { class: "wide" }, el("table", { class: "operations" }, el("thead", {}, el("tr", {}, headings)), body)),
     el("div", { class: "tools" }, status, more),
   );
@@ -176,7 +231,12 @@ export function operationsSection(showOnTimeline) {
       const rank = operations.filter((it) => groupOf(it) === groupOf(row)).indexOf(row);
       [group, sorted, direction, shown] = [groupOf(row), TOTAL_COLUMN, -1, ROWS_AT_ONCE];
       search.value = rank < ROWS_AT_ONCE ? "" : row.name;
-      shown = Math.max(shown, matching().filter((it) => groupOf(it) === group).indexOf(row) + 1);
+      shown = Math.max(
+        shown,
+        matching()
+          .filter((it) => groupOf(it) === group)
+          .indexOf(row) + 1,
+      );
       opened.clear();
       opened.add(row);
       render();

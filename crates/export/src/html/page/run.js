@@ -7,7 +7,8 @@ import { ABSENT, bytes, count, counted, duration, figure, significant } from "./
 
 /** @import { Device, Recording } from "./types" */
 
-export const programName = elided([...new Set(report.recordings.flatMap((it) => it.program ?? []))].join(", "), 80) || "Unknown program";
+export const programName =
+  elided([...new Set(report.recordings.flatMap((it) => it.program ?? []))].join(", "), 80) || "Unknown program";
 
 /** @param {Recording} it */
 function endingOf({ exit_code: code, signal }) {
@@ -17,7 +18,8 @@ function endingOf({ exit_code: code, signal }) {
 function windowWords() {
   const part = report.window;
   if (!part) return undefined;
-  const edge = (/** @type {string | undefined} */ asked, /** @type {number} */ ns) => (asked?.includes("#") ? `${elided(asked, 40)} (${duration(ns)})` : duration(ns));
+  const edge = (/** @type {string | undefined} */ asked, /** @type {number} */ ns) =>
+    asked?.includes("#") ? `${elided(asked, 40)} (${duration(ns)})` : duration(ns);
   const [from, to] = [edge(part.from, part.from_ns), edge(part.to, part.to_ns)];
   if (part.range === undefined) return `Window: from ${from} to ${to}`;
   return `Window: range ${elided(part.range, 40)}, ${counted(part.occurrences ?? 0, "time")} between ${from} and ${to}`;
@@ -28,8 +30,12 @@ export function pageHeading() {
   const traces = recordings.length + page.omitted.recordings;
   const chip = (/** @type {string | undefined | false} */ text, tone = "") => text && el("li", { class: tone }, text);
   const chips = [
-    ...(devices.length > 2 ? [chip(counted(devices.length, "device"))] : devices.map((it) => chip(elided(it.name, 64)))),
-    traces === 1 ? chip(endingOf(recordings[0]), recordings[0].exit_code === 0 ? "" : "bad") : chip(counted(traces, "trace")),
+    ...(devices.length > 2
+      ? [chip(counted(devices.length, "device"))]
+      : devices.map((it) => chip(elided(it.name, 64)))),
+    traces === 1
+      ? chip(endingOf(recordings[0]), recordings[0].exit_code === 0 ? "" : "bad")
+      : chip(counted(traces, "trace")),
     chip(!report.complete && "incomplete recording", "bad"),
     chip(windowWords(), "accent"),
   ];
@@ -59,13 +65,23 @@ function deviceCard(it) {
 }
 
 export function runSection() {
-  const rows = report.recordings.map((it) => [it.path, it.program ?? ABSENT, it.host ?? ABSENT, endingOf(it) ?? ABSENT, figure(it.rank, String), count(it.processes)]);
+  const rows = report.recordings.map((it) => [
+    it.path,
+    it.program ?? ABSENT,
+    it.host ?? ABSENT,
+    endingOf(it) ?? ABSENT,
+    figure(it.rank, String),
+    count(it.processes),
+  ]);
   const traces = table(["Trace", "Program", "Host", "Ending", "Rank", "Processes"], rows, 4);
   return section(
     "run",
     "Run",
     firstOf(report.devices.map(deviceCard), 4),
-    card("Recordings", rows.length > 8 ? el("details", {}, el("summary", {}, counted(rows.length, "trace")), traces) : traces),
+    card(
+      "Recordings",
+      rows.length > 8 ? el("details", {}, el("summary", {}, counted(rows.length, "trace")), traces) : traces,
+    ),
     page.omitted.recordings > 0 && note(`${counted(page.omitted.recordings, "more trace")} not listed.`),
     note(`Made by kernelscope ${page.version}. ${ABSENT} was not measured, and ~ is an estimate. GB is 10⁹ bytes.`),
   );

@@ -12,7 +12,11 @@ const SPARK = { width: 96, height: 22 };
 /** @param {Operation} row @param {string} label @param {Element[]} shapes */
 function spark(row, label, ...shapes) {
   const size = { width: `${SPARK.width}`, height: `${SPARK.height}` };
-  return svg("svg", { ...size, class: "spark", role: "img", "aria-label": label, color: `var(--${colourOf(row)})` }, ...shapes);
+  return svg(
+    "svg",
+    { ...size, class: "spark", role: "img", "aria-label": label, color: `var(--${colourOf(row)})` },
+    ...shapes,
+  );
 }
 
 /** @param {Operation} row */
@@ -27,7 +31,12 @@ export function distributionSpark(row) {
     return `M${(at + 0.5) * step - width / 2} ${SPARK.height}h${width}v${-height}h${-width}z`;
   });
   const base = svg("path", { d: `M0 ${SPARK.height - 0.5}H${SPARK.width}`, class: "base" });
-  return spark(row, `From ${duration(min)} to ${duration(max)}`, base, svg("path", { d: bars.join(""), class: "bars" }));
+  return spark(
+    row,
+    `From ${duration(min)} to ${duration(max)}`,
+    base,
+    svg("path", { d: bars.join(""), class: "bars" }),
+  );
 }
 
 /** @param {Operation} row */
@@ -35,7 +44,9 @@ export function trendSpark(row) {
   const means = slicesOf(row).map((it) => it.mean);
   if (means.length < 2) return undefined;
   const most = Math.max(1, ...means);
-  const points = means.map((ns, at) => `${(at * SPARK.width) / (means.length - 1)} ${SPARK.height - 1 - ((SPARK.height - 3) * ns) / most}`);
+  const points = means.map(
+    (ns, at) => `${(at * SPARK.width) / (means.length - 1)} ${SPARK.height - 1 - ((SPARK.height - 3) * ns) / most}`,
+  );
   const label = `${duration(means[0])} at first and ${duration(means[means.length - 1])} at last`;
   const area = svg("path", { d: `M0 ${SPARK.height}L${points.join("L")}V${SPARK.height}z`, class: "area" });
   return spark(row, label, area, svg("path", { d: `M${points.join("L")}`, class: "line" }));

@@ -21,7 +21,13 @@ const WALL_PARTS = [
 
 /** @param {string} label @param {string} value @param {string} detail */
 function tile(label, value, detail) {
-  return el("div", { class: "tile" }, el("dt", { title: label }, label), el("dd", {}, value), el("dd", { class: "note", title: detail }, detail));
+  return el(
+    "div",
+    { class: "tile" },
+    el("dt", { title: label }, label),
+    el("dd", {}, value),
+    el("dd", { class: "note", title: detail }, detail),
+  );
 }
 
 /** @param {{low_ns: number, high_ns: number}} cost */
@@ -43,10 +49,20 @@ function tiles() {
   return el(
     "dl",
     { class: "tiles" },
-    wall !== undefined && tile("Wall time", duration(wall), part ? `of a run of ${duration(part.run_ns)}` : "the whole run"),
+    wall !== undefined &&
+      tile("Wall time", duration(wall), part ? `of a run of ${duration(part.run_ns)}` : "the whole run"),
     busy,
-    kernels && tile("Kernel launches", count(kernels.count), kernels.total_ns === undefined ? "none timed" : `${figure(kernels.total_ns, duration, kernels.estimated)} on the device`),
-    transfers.length > 0 && !Number.isNaN(sum("bytes")) && tile("Transferred", bytes(sum("bytes")), `in ${counted(sum("count"), "transfer")}`),
+    kernels &&
+      tile(
+        "Kernel launches",
+        count(kernels.count),
+        kernels.total_ns === undefined
+          ? "none timed"
+          : `${figure(kernels.total_ns, duration, kernels.estimated)} on the device`,
+      ),
+    transfers.length > 0 &&
+      !Number.isNaN(sum("bytes")) &&
+      tile("Transferred", bytes(sum("bytes")), `in ${counted(sum("count"), "transfer")}`),
     peak !== undefined && tile("Peak memory", bytes(peak), "held by the program"),
     overhead && costTile(overhead),
   );
@@ -55,7 +71,10 @@ function tiles() {
 function wallTimeCard() {
   const [title, { wall_time: time, wall_ns: wall }] = ["Where the wall time went", report];
   if (!time || !wall) {
-    return card(title, note("This needs every call. A library session sees none, and a budget, a size limit or damage leaves some out."));
+    return card(
+      title,
+      note("This needs every call. A library session sees none, and a budget, a size limit or damage leaves some out."),
+    );
   }
   const parts = WALL_PARTS.filter(([key]) => time[key] > 0).sort((a, b) => time[b[0]] - time[a[0]]);
   const bar = parts.map(([key, name, colour]) => {
@@ -64,8 +83,13 @@ function wallTimeCard() {
     return piece;
   });
   const lines = parts.map(([key, name, colour, within]) => {
-    const aside = within && time[within[0]] >= 0.05 * wall && el("small", {}, `${duration(time[within[0]])} ${within[1]}`);
-    const cells = [el("span", { class: "what" }, swatch(colour), name, aside), el("span", {}, duration(time[key])), el("b", {}, percent(time[key] / wall))];
+    const aside =
+      within && time[within[0]] >= 0.05 * wall && el("small", {}, `${duration(time[within[0]])} ${within[1]}`);
+    const cells = [
+      el("span", { class: "what" }, swatch(colour), name, aside),
+      el("span", {}, duration(time[key])),
+      el("b", {}, percent(time[key] / wall)),
+    ];
     return el("li", { "data-key": key }, cells);
   });
   return card(title, el("div", { class: "stack" }, bar), el("ul", { class: "ranking", id: "wall-time" }, lines));
@@ -84,7 +108,10 @@ function largestCard(open) {
       el("b", {}, figure(shareOf(row), percent, groupTotals.device.estimated)),
     ),
   );
-  return card("Where the device time went", lines.length > 0 ? el("ul", { class: "ranking" }, lines) : note("No command was timed."));
+  return card(
+    "Where the device time went",
+    lines.length > 0 ? el("ul", { class: "ranking" }, lines) : note("No command was timed."),
+  );
 }
 
 function findingsCard() {

@@ -40,7 +40,8 @@ export function colourOf({ kind, name, label }) {
 
 /** A colour's present value, for a canvas. @param {string} name */
 export function ink(name) {
-  const value = resolvedColours.get(name) ?? getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const value =
+    resolvedColours.get(name) ?? getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   resolvedColours.set(name, value);
   return value;
 }

@@ -45,12 +45,37 @@ function bandwidthChart() {
     label: "Bandwidth against size",
     caption: `A dot is bytes over time for transfers of about one size${isEstimated ? ", estimated from a sample" : ""}; its line runs from the slowest to the fastest.`,
     height: 250,
-    columns: [sizes, ...kinds.map((kind) => sizes.map((size) => all.find((it) => it.kind === kind && it.mean_bytes === size)?.gb_per_s ?? null))],
-    describe: (at) => all.filter((it) => it.mean_bytes === sizes[at]).map(bandwidthWords).join("; "),
+    columns: [
+      sizes,
+      ...kinds.map((kind) =>
+        sizes.map((size) => all.find((it) => it.kind === kind && it.mean_bytes === size)?.gb_per_s ?? null),
+      ),
+    ],
+    describe: (at) =>
+      all
+        .filter((it) => it.mean_bytes === sizes[at])
+        .map(bandwidthWords)
+        .join("; "),
     options: {
-      scales: { x: { time: false, distr: 3, log: 2, range: () => [smallest, largest] }, y: { range: [0, 1.08 * fastest] } },
-      axes: [logAxis(binaryBytes, largest / smallest > 2 ** 14 ? 16 : largest / smallest > 64 ? 4 : 2, { size: 28 }), axis((it) => `${+it.toPrecision(6)} GB/s`, { size: 76, incrs: [roundStep(fastest / 5)], space: 10 })],
-      series: [{}, ...kinds.map(directionColour).map((it) => ({ stroke: inked(it), width: 1.5, spanGaps: true, points: { show: true, size: 8, fill: inked(it) } }))],
+      scales: {
+        x: { time: false, distr: 3, log: 2, range: () => [smallest, largest] },
+        y: { range: [0, 1.08 * fastest] },
+      },
+      axes: [
+        logAxis(binaryBytes, largest / smallest > 2 ** 14 ? 16 : largest / smallest > 64 ? 4 : 2, { size: 28 }),
+        axis((it) => `${+it.toPrecision(6)} GB/s`, { size: 76, incrs: [roundStep(fastest / 5)], space: 10 }),
+      ],
+      series: [
+        {},
+        ...kinds
+          .map(directionColour)
+          .map((it) => ({
+            stroke: inked(it),
+            width: 1.5,
+            spanGaps: true,
+            points: { show: true, size: 8, fill: inked(it) },
+          })),
+      ],
       hooks: { drawAxes: [paintWhiskers] },
     },
   });
@@ -75,6 +100,13 @@ export function transfersSection() {
     figure(it.gb_per_s, rate, it.estimated),
   ]);
   if (rows.length === 0) return undefined;
-  const classes = card("By size", table(["Direction", "Size", "Count", "Timed", "Bytes", "Time", "Bandwidth"], rows, 2));
-  return section("transfers", "Transfers", page.bandwidths.length > 0 ? el("div", { class: "pair" }, bandwidthChart(), classes) : classes);
+  const classes = card(
+    "By size",
+    table(["Direction", "Size", "Count", "Timed", "Bytes", "Time", "Bandwidth"], rows, 2),
+  );
+  return section(
+    "transfers",
+    "Transfers",
+    page.bandwidths.length > 0 ? el("div", { class: "pair" }, bandwidthChart(), classes) : classes,
+  );
 }

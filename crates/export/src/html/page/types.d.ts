@@ -151,7 +151,15 @@ export interface WallTime {
 
 export interface Report {
   complete: boolean;
-  window?: { from?: string; to?: string; range?: string; occurrences?: number; from_ns: number; to_ns: number; run_ns: number };
+  window?: {
+    from?: string;
+    to?: string;
+    range?: string;
+    occurrences?: number;
+    from_ns: number;
+    to_ns: number;
+    run_ns: number;
+  };
   wall_ns?: number;
   wall_time?: WallTime;
   peak_memory_bytes?: number;

@@ -21,7 +21,11 @@ function eachTimed(from, to, visit) {
 function stretchThatFits(view, start) {
   const eventsUntil = (/** @type {number} */ end) => {
     let events = 0;
-    eachTimed(start, end, (it) => (events += eventsIn(it) * Math.min(1, (end - it.start + 1) / (it.end - it.start + 1))));
+    eachTimed(
+      start,
+      end,
+      (it) => (events += eventsIn(it) * Math.min(1, (end - it.start + 1) / (it.end - it.start + 1))),
+    );
     return events;
   };
   let length = Math.max(1, Math.min(view.to, page.span_ns[1]) - start);
@@ -61,7 +65,10 @@ export function mergeNotice() {
       return;
     }
     const stretch = stretchThatFits(view, Math.max(0, view.from, first));
-    const part = stretch[1] < Math.min(view.to, page.span_ns[1]) ? `the first ${duration(stretch[1] - stretch[0])} of them` : "them";
+    const part =
+      stretch[1] < Math.min(view.to, page.span_ns[1])
+        ? `the first ${duration(stretch[1] - stretch[0])} of them`
+        : "them";
     text.textContent = `${rule} The blocks in view hold ${count(merged)} calls and commands. To see ${part} one by one:`;
     command.textContent = commandFor(stretch);
   };

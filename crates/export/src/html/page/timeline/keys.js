@@ -48,7 +48,17 @@ function clearChoice(view) {
 
 /** What the help shows, what it says, and the keys with their actions. @type {[string, string, Record<string, (view: View) => void>][]} */
 export const TIMELINE_KEYS = [
-  ["W S", "zoom", { w: (it) => it.zoom(0.5), "+": (it) => it.zoom(0.5), "=": (it) => it.zoom(0.5), s: (it) => it.zoom(2), "-": (it) => it.zoom(2) }],
+  [
+    "W S",
+    "zoom",
+    {
+      w: (it) => it.zoom(0.5),
+      "+": (it) => it.zoom(0.5),
+      "=": (it) => it.zoom(0.5),
+      s: (it) => it.zoom(2),
+      "-": (it) => it.zoom(2),
+    },
+  ],
   ["A D", "pan", { a: (it) => it.pan(-it.length / 5), d: (it) => it.pan(it.length / 5) }],
   ["← →", "event", { arrowleft: (it) => stepAlong(it, -1), arrowright: (it) => stepAlong(it, 1) }],
   ["↑ ↓", "lane", { arrowup: (it) => stepAcross(it, -1), arrowdown: (it) => stepAcross(it, 1) }],

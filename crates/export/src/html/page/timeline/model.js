@@ -60,7 +60,11 @@ export function eventsIn({ packed }) {
 /** @param {Mark} mark */
 export function eventOf({ packed }) {
   if (packed[3] < 0) return undefined;
-  return { state: page.states[packed[3]], call: packed[4] < 0 ? undefined : page.calls[packed[4]], bytes: packed.at(7) };
+  return {
+    state: page.states[packed[3]],
+    call: packed[4] < 0 ? undefined : page.calls[packed[4]],
+    bytes: packed.at(7),
+  };
 }
 
 /** The position of the first item that may reach `ns`. @param {{reach: number}[]} items @param {number} ns */
@@ -141,7 +145,8 @@ export function subjectOf(mark) {
 
 /** @param {Lane} lane */
 export function laneLabel({ sort, number, shared }) {
-  if (shared) return { calls: "Other threads", ranges: "Other ranges", queue: "Other queues", counted: "Others, counted" }[sort];
+  if (shared)
+    return { calls: "Other threads", ranges: "Other ranges", queue: "Other queues", counted: "Others, counted" }[sort];
   const name = `${sort === "calls" || sort === "ranges" ? "Thread" : "Queue"}${number === undefined ? "" : ` ${number}`}`;
   if (sort === "counted") return number === undefined ? "Only counted" : `${name}, only counted`;
   return sort === "ranges" ? `${name} ranges` : name;
@@ -155,7 +160,8 @@ function curveOf({ title, unit, values, reading, averaged }) {
     [end, highest] = [start + length, Math.max(highest, value)];
     return { start, end, reach: end, value };
   });
-  const plain = (/** @type {number} */ value) => `${Number.isInteger(value) ? value : significant(value)}${unit === "%" ? "" : " "}${unit}`;
+  const plain = (/** @type {number} */ value) =>
+    `${Number.isInteger(value) ? value : significant(value)}${unit === "%" ? "" : " "}${unit}`;
   return {
     samples,
     reading,
@@ -174,7 +180,14 @@ function heldCurve() {
     return { start, end, reach: end, value };
   });
   const ceiling = samples.reduce((most, it) => Math.max(most, it.value), 0);
-  return { samples, ceiling, colour: "memory", reading: false, format: bytes, remark: "By the sizes that the program asked for." };
+  return {
+    samples,
+    ceiling,
+    colour: "memory",
+    reading: false,
+    format: bytes,
+    remark: "By the sizes that the program asked for.",
+  };
 }
 
 /** The heading that a lane goes under. @param {Lane} lane */
@@ -188,7 +201,13 @@ function headingOf({ sort, process, device }) {
 function layOut() {
   const sorts = ["ranges", "calls", "queue", "counted"];
   const isHost = (/** @type {Lane} */ it) => it.sort !== "queue" && it.device === undefined;
-  const keys = page.lanes.map((it) => [Number(it.shared), it.process?.recording ?? 0, it.process?.pid ?? 0, it.number ?? 2 ** 32, sorts.indexOf(it.sort)]);
+  const keys = page.lanes.map((it) => [
+    Number(it.shared),
+    it.process?.recording ?? 0,
+    it.process?.pid ?? 0,
+    it.number ?? 2 ** 32,
+    sorts.indexOf(it.sort),
+  ]);
   const order = [...page.lanes.keys()].sort((a, b) => keys[a].map((it, at) => it - keys[b][at]).find(Boolean) ?? 0);
   const hostLanes = order.filter((at) => isHost(page.lanes[at]));
   const deviceLanes = order.filter((at) => !isHost(page.lanes[at]));
@@ -205,7 +224,9 @@ function layOut() {
   for (const at of hostLanes.length > 8 ? [...deviceLanes, ...hostLanes] : [...hostLanes, ...deviceLanes]) {
     const lane = page.lanes[at];
     const label = laneLabel(lane) + (manyProcesses && lane.process && !isHost(lane) ? ` of ${lane.process.pid}` : "");
-    laneMarks[at].forEach((marks, depth) => add(headingOf(lane), { label, height: STRIP_HEIGHT.marks, ruled: depth === 0, lane, marks }));
+    laneMarks[at].forEach((marks, depth) =>
+      add(headingOf(lane), { label, height: STRIP_HEIGHT.marks, ruled: depth === 0, lane, marks }),
+    );
   }
   const addCurve = (/** @type {string} */ heading, /** @type {string} */ label, /** @type {Curve} */ curve) => {
     if (curve.ceiling > 0) add(heading, { label, height: STRIP_HEIGHT.curve, ruled: true, curve });
@@ -214,7 +235,9 @@ function layOut() {
   page.tracks.forEach((track) => addCurve(track.device, track.title, curveOf(track)));
 
   let bottom = 0;
-  return [...groups.values()].flat().map((it) => /** @type {Strip} */ ({ ...it, top: (bottom += it.height) - it.height }));
+  return [...groups.values()]
+    .flat()
+    .map((it) => /** @type {Strip} */ ({ ...it, top: (bottom += it.height) - it.height }));
 }
 
 export const strips = layOut();

@@ -35,7 +35,8 @@ export function paintMarks(pen, view, strip, marks) {
   const [top, height] = [view.y(strip) + MARK_INSET, strip.height - 2 * MARK_INSET];
   const scale = view.plotWidth / view.length;
   const isCounted = strip.lane?.sort === "counted";
-  const strength = (/** @type {Mark} */ it) => (view.highlighted === undefined || it.subject === view.highlighted ? 1 : 0.15);
+  const strength = (/** @type {Mark} */ it) =>
+    view.highlighted === undefined || it.subject === view.highlighted ? 1 : 0.15;
   // Each column of pixels gets the time that thin marks spend in it, and the colour of the foremost.
   const covered = new Float32Array(Math.ceil(view.width) + 1);
   const claims = new Float32Array(covered.length);
@@ -92,7 +93,8 @@ export function paintMarks(pen, view, strip, marks) {
 export function outlineMark(pen, view, mark) {
   const strip = stripOf(mark);
   const [left, right] = [Math.max(-9, view.x(mark.start)), Math.min(view.width + 9, view.x(mark.end))];
-  if (right >= left) pen.strokeRect(left - 1, view.y(strip) + MARK_INSET - 1, right - left + 2, strip.height - 2 * MARK_INSET + 2);
+  if (right >= left)
+    pen.strokeRect(left - 1, view.y(strip) + MARK_INSET - 1, right - left + 2, strip.height - 2 * MARK_INSET + 2);
 }
 
 /** Draws an arrow from a call to its command, given either. @param {CanvasRenderingContext2D} pen @param {View} view @param {Mark} mark */

@@ -23,12 +23,14 @@ let activity;
 /** For each cell of the whole timeline, the time that commands ran in it, over its length. @param {View} view */
 function activityOf({ bounds: [first, last] }) {
   const cells = new Float64Array(OVERVIEW_CELLS);
-  const cellAt = (/** @type {number} */ ns) => Math.max(0, Math.min(OVERVIEW_CELLS, ((ns - first) / (last - first)) * OVERVIEW_CELLS));
+  const cellAt = (/** @type {number} */ ns) =>
+    Math.max(0, Math.min(OVERVIEW_CELLS, ((ns - first) / (last - first)) * OVERVIEW_CELLS));
   for (const strip of strips.filter((it) => it.lane?.sort === "queue")) {
     for (const mark of strip.marks ?? []) {
       const [from, to] = [cellAt(mark.start), cellAt(mark.end)];
       const share = (blockOf(mark)?.total ?? mark.end - mark.start) / Math.max(1, mark.end - mark.start);
-      for (let cell = Math.floor(from); cell < to; cell++) cells[cell] += share * (Math.min(to, cell + 1) - Math.max(from, cell));
+      for (let cell = Math.floor(from); cell < to; cell++)
+        cells[cell] += share * (Math.min(to, cell + 1) - Math.max(from, cell));
     }
   }
   return cells;
@@ -48,7 +50,9 @@ function paintOverview(pen, view) {
   });
   pen.fill();
   if (view.length >= last - first) return;
-  const [left, right] = [view.from, view.to].map((ns) => view.gutter + ((ns - first) / (last - first)) * view.plotWidth);
+  const [left, right] = [view.from, view.to].map(
+    (ns) => view.gutter + ((ns - first) / (last - first)) * view.plotWidth,
+  );
   [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = [`${ink("accent")}30`, ink("accent"), 1];
   pen.fillRect(left, 1, right - left, OVERVIEW_HEIGHT - 2);
   pen.strokeRect(left, 1.5, Math.max(1, right - left - 0.5), OVERVIEW_HEIGHT - 3);
@@ -93,7 +97,7 @@ function paintLabel(pen, view, strip) {
   } else if (strip.ruled) {
     pen.fillStyle = ink("grid");
     pen.fillRect(0, y, view.width, 1);
-    pen.fillStyle = ink(view.chosen?.strip.label === strip.label && view.chosen.strip.lane === strip.lane ? "accent" : "text");
+    pen.fillStyle = ink((view.chosen?.strip.lane ?? view.chosen?.strip) === (strip.lane ?? strip) ? "accent" : "text");
     pen.fillText(strip.label, 20, y + 13, view.gutter - 26);
     pen.fillStyle = ink("muted");
     if (strip.curve) pen.fillText(`0 to ${strip.curve.format(strip.curve.ceiling)}`, 20, y + 27, view.gutter - 26);
@@ -115,7 +119,8 @@ function paintLinksAndChoices(pen, view, inSight) {
   /** @type {Mark[]} */
   const commands = [];
   for (const { lane, marks = [] } of inSight) {
-    if (lane?.sort === "queue") eachWithin(marks, view.from, view.to, (it) => commands.length > MOST_LINKS || commands.push(it));
+    if (lane?.sort === "queue")
+      eachWithin(marks, view.from, view.to, (it) => commands.length > MOST_LINKS || commands.push(it));
   }
   pen.lineWidth = 1;
   pen.strokeStyle = pen.fillStyle = `${ink("muted")}70`;
@@ -131,7 +136,8 @@ function paintLinksAndChoices(pen, view, inSight) {
     } else if (choice?.sample && choice.strip.curve) {
       const { start, end, value } = choice.sample;
       const [left, right] = [Math.max(0, view.x(start)), Math.min(view.width, view.x(end))];
-      if (right >= left) pen.fillRect(left - 2, heightOf(view, choice.strip, choice.strip.curve, value) - 1.5, right - left + 4, 3);
+      if (right >= left)
+        pen.fillRect(left - 2, heightOf(view, choice.strip, choice.strip.curve, value) - 1.5, right - left + 4, 3);
     }
   }
 }
@@ -147,7 +153,8 @@ export function paintTimeline(canvas, view) {
   const ticks = ticksOf(view);
 
   pen.fillStyle = ink("grid");
-  for (const x of [view.gutter - 1, ...ticks.times.map((ns) => Math.round(view.x(ns)))]) pen.fillRect(x, 0, 1, view.height);
+  for (const x of [view.gutter - 1, ...ticks.times.map((ns) => Math.round(view.x(ns)))])
+    pen.fillRect(x, 0, 1, view.height);
   inSight.forEach((strip) => paintLabel(pen, view, strip));
   pen.save();
   pen.beginPath();

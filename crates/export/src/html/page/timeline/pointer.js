@@ -34,7 +34,8 @@ function placeTooltip(tooltip, view, { clientX: x, clientY: y }) {
 export function listenToPointer(canvas, tooltip, view) {
   /** @type {{mode: "overview" | "brush" | "pan", x: number, ns: number, moved: boolean} | undefined} */
   let drag;
-  const timeOf = (/** @type {MouseEvent} */ event) => view.timeAt(Math.max(view.gutter, Math.min(view.width, event.offsetX)));
+  const timeOf = (/** @type {MouseEvent} */ event) =>
+    view.timeAt(Math.max(view.gutter, Math.min(view.width, event.offsetX)));
   const centreOn = (/** @type {MouseEvent} */ event) => {
     const [[first, last], share] = [view.bounds, (event.offsetX - view.gutter) / view.plotWidth];
     view.pan(first + share * (last - first) - (view.from + view.to) / 2);
@@ -49,7 +50,8 @@ export function listenToPointer(canvas, tooltip, view) {
 
   canvas.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || event.offsetX < view.gutter) return;
-    const mode = event.offsetY < OVERVIEW_HEIGHT ? "overview" : event.offsetY < HEADER_HEIGHT || event.shiftKey ? "brush" : "pan";
+    const mode =
+      event.offsetY < OVERVIEW_HEIGHT ? "overview" : event.offsetY < HEADER_HEIGHT || event.shiftKey ? "brush" : "pan";
     drag = { mode, x: event.offsetX, ns: timeOf(event), moved: false };
     canvas.setPointerCapture(event.pointerId);
     if (mode === "overview") centreOn(event);
@@ -79,7 +81,8 @@ export function listenToPointer(canvas, tooltip, view) {
     hover(event, false);
     // A pinch comes as a wheel with Control. A plain wheel is left to scroll.
     if (event.ctrlKey || event.metaKey) view.zoom(Math.exp(Math.max(-50, Math.min(50, down)) / 100), timeOf(event));
-    else if (event.shiftKey || Math.abs(across) > Math.abs(down)) view.pan(((across || down) / view.plotWidth) * view.length);
+    else if (event.shiftKey || Math.abs(across) > Math.abs(down))
+      view.pan(((across || down) / view.plotWidth) * view.length);
     else return;
     event.preventDefault();
   };

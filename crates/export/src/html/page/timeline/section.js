@@ -30,7 +30,12 @@ function longestOf(row, subject) {
 
 /** @param {View} view @param {HTMLElement} scroller @param {(row: Operation) => void} open */
 function choicePanel(view, scroller, open) {
-  if (!view.chosen) return [note("Click an event for its details. Drag to pan, Ctrl+wheel to zoom, or drag along the ruler to zoom to a stretch.")];
+  if (!view.chosen)
+    return [
+      note(
+        "Click an event for its details. Drag to pan, Ctrl+wheel to zoom, or drag along the ruler to zoom to a stretch.",
+      ),
+    ];
   const { mark } = view.chosen;
   const [row, peer] = [mark && operations[mark.subject], mark && peerOf(mark)];
   const follow = () => {
@@ -51,7 +56,13 @@ export function timelineSection(open) {
   const [canvas, spacer, notice] = [el("canvas"), el("div"), mergeNotice()];
   const scroller = el(
     "div",
-    { class: "scroller", tabindex: "0", role: "application", "aria-label": "Timeline", "aria-describedby": "timeline-keys" },
+    {
+      class: "scroller",
+      tabindex: "0",
+      role: "application",
+      "aria-label": "Timeline",
+      "aria-describedby": "timeline-keys",
+    },
     el("div", { class: "sticky" }, canvas),
     spacer,
   );
@@ -83,7 +94,10 @@ export function timelineSection(open) {
   const view = new View(
     () => (frame ||= requestAnimationFrame(draw)),
     ({ top, height }) => {
-      scroller.scrollTop = Math.min(top, Math.max(scroller.scrollTop, top + height + HEADER_HEIGHT - scroller.clientHeight));
+      scroller.scrollTop = Math.min(
+        top,
+        Math.max(scroller.scrollTop, top + height + HEADER_HEIGHT - scroller.clientHeight),
+      );
     },
   );
   notice?.update(view);
@@ -93,7 +107,14 @@ export function timelineSection(open) {
   listenToKeys(scroller, view);
   listenToPointer(canvas, tooltip, view);
 
-  const help = TIMELINE_KEYS.map(([keys, what]) => el("span", {}, keys.split(" ").map((key) => el("kbd", {}, key)), ` ${what} `));
+  const help = TIMELINE_KEYS.map(([keys, what]) =>
+    el(
+      "span",
+      {},
+      keys.split(" ").map((key) => el("kbd", {}, key)),
+      ` ${what} `,
+    ),
+  );
   const work = deviceSpan();
   const tools = el(
     "div",
@@ -101,12 +122,20 @@ export function timelineSection(open) {
     button("Zoom in", () => view.zoom(0.5)),
     button("Zoom out", () => view.zoom(2)),
     button("Show all", () => view.show(...page.span_ns)),
-    work && button("Show device work", () => view.show(1.02 * work[0] - 0.02 * work[1], 1.02 * work[1] - 0.02 * work[0])),
+    work &&
+      button("Show device work", () => view.show(1.02 * work[0] - 0.02 * work[1], 1.02 * work[1] - 0.02 * work[0])),
     unhighlight,
     el("p", { class: "note keys", id: "timeline-keys" }, help),
   );
   return {
-    element: strips.length > 0 && section("timeline", "Timeline", el("div", { class: "card flush" }, tools, scroller, panel, notice?.element), tooltip),
+    element:
+      strips.length > 0 &&
+      section(
+        "timeline",
+        "Timeline",
+        el("div", { class: "card flush" }, tools, scroller, panel, notice?.element),
+        tooltip,
+      ),
     /** Makes a row's events stand out, and chooses the longest. @param {Operation} row */
     show(row) {
       view.highlighted = operations.indexOf(row);
