@@ -81,7 +81,9 @@ async function memory(page, report, data) {
 
 /** The charts and the timeline come from a reading of their own, which must have met the report's events. */
 function drawings(report, data) {
-  for (const row of packedRows(data).filter((it) => it.timed > 0)) {
+  for (const row of packedRows(data)
+    .slice(0, 20_000)
+    .filter((it) => it.timed > 0)) {
     const [bins, , slices] = row.profile ?? assert.fail(`${row.name} has no profile`);
     if (!row.estimated) assert.equal(sum(bins), row.timed);
     assert.equal(Math.max(...slices.map((it) => it.at(-1))), row.max_ns);

@@ -135,3 +135,13 @@ export async function crowded({ page, report, data }) {
   assert.equal(others.length, 0);
   expectFigure(row.total_ns, report.operations.find((it) => it.name.includes("kernel_4321<")).total_ns);
 }
+
+export async function overfull({ page, report, data }) {
+  const rows = packedRows(data);
+  const missing = report.operations.length - rows.length;
+  assert.ok(missing > 0 && rows.length > 10_000, `${rows.length} rows`);
+  assert.ok(
+    (await page.locator("#operations").innerText()).includes(`leaves out ${missing.toLocaleString("en-US")} rows`),
+  );
+  assert.equal(rows.at(-1).total_ns, report.operations[rows.length - 1].total_ns);
+}

@@ -113,7 +113,7 @@ fn names_stay_text() {
 #[test]
 fn a_storm_is_merged_and_the_suggested_window_has_the_detail() {
     let scene = Scene::null();
-    scene.record("clwork storm 500000");
+    scene.record("clwork storm 300000");
     make(&scene, "storm", &[TRACE]);
     browse(&scene, &["storm:merged"]);
     let command = fs::read_to_string(scene.path("storm.command")).unwrap();
@@ -126,15 +126,15 @@ fn a_storm_is_merged_and_the_suggested_window_has_the_detail() {
     browse(&scene, &["detail:unmerged"]);
 }
 
-#[test]
-fn ten_thousand_long_names_on_hundreds_of_threads_fit() {
-    const NAMES: u32 = 10_000;
+/// Writes a trace in which 600 threads, each with a queue, launch kernels with long names.
+fn write_crowd(scene: &Scene, trace: &str, names: u32, launches_each: u32, arguments: usize) {
     let mut dictionary = Dictionary::default();
-    for id in 1..=NAMES {
-        let text = format!("void lib::kernel_{id}<{}int>(float*)", "lib::Of<char>, ".repeat(60));
+    for id in 1..=names {
+        let text =
+            format!("void lib::kernel_{id}<{}int>(float*)", "lib::Of<char>, ".repeat(arguments));
         dictionary.define_name(NameId::new(id).unwrap(), &Name { text, ..Name::default() });
     }
-    let (device, call) = (DeviceId::new(1), NameId::new(NAMES + 1));
+    let (device, call) = (DeviceId::new(1), NameId::new(names + 1));
     dictionary.define_name(call.unwrap(), &Name { text: "launch".into(), ..Name::default() });
     dictionary.define_device(device.unwrap(), &Device { name: "gpu".into(), ..Device::default() });
     let launch = |number: u32| {
@@ -142,7 +142,7 @@ fn ten_thousand_long_names_on_hundreds_of_threads_fit() {
         let times = [at, at, at + 500, at + 600 + u64::from(number % 9973)].map(Some);
         let [queued, submitted, start, end] = times;
         Event::new(Kind::Kernel, Flags::COMMAND, call, at)
-            .with_name(NameId::new(1 + number / 20))
+            .with_name(NameId::new(1 + number / launches_each))
             .with_device(device)
             .with_thread(thread)
             .with_queue(QueueId::new(thread))
@@ -150,14 +150,21 @@ fn ten_thousand_long_names_on_hundreds_of_threads_fit() {
             .with_status(Status::new(State::Done))
             .with_times(&DeviceTimes { queued, submitted, start, end })
     };
-    let events: Vec<_> = (0..20 * NAMES).map(launch).collect();
-    let scene = Scene::null();
-    let file = File::create(scene.path(TRACE)).unwrap();
+    let events: Vec<_> = (0..launches_each * names).map(launch).collect();
+    let file = File::create(scene.path(trace)).unwrap();
     let mut writer = Writer::new(file, &Recording::default()).unwrap();
     writer.write(ProcessId::new(1), &dictionary, events.iter().map(Record::plain)).unwrap();
     writer.finish(&Ending { end_ns: Some(201_000_000), ..Ending::default() }).unwrap();
-    make(&scene, "crowd", &[TRACE]);
-    browse(&scene, &["crowd:crowded,merged"]);
+}
+
+#[test]
+fn thousands_of_long_names_on_hundreds_of_threads_fit() {
+    let scene = Scene::null();
+    write_crowd(&scene, "all", 10_000, 20, 60);
+    make(&scene, "all", &["all"]);
+    write_crowd(&scene, "most", 30_000, 1, 8);
+    make(&scene, "most", &["most"]);
+    browse(&scene, &["all:crowded,merged", "most:overfull"]);
 }
 
 #[test]

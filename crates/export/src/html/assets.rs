@@ -28,6 +28,7 @@ const MODULES: &[&str] = &modules![
     "summary",
     "timeline/model",
     "timeline/view",
+    "timeline/paint-labels",
     "timeline/paint-lanes",
     "timeline/paint-tracks",
     "timeline/paint",

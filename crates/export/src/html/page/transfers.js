@@ -67,14 +67,12 @@ function bandwidthChart() {
       ],
       series: [
         {},
-        ...kinds
-          .map(directionColour)
-          .map((it) => ({
-            stroke: inked(it),
-            width: 1.5,
-            spanGaps: true,
-            points: { show: true, size: 8, fill: inked(it) },
-          })),
+        ...kinds.map(directionColour).map((it) => ({
+          stroke: inked(it),
+          width: 1.5,
+          spanGaps: true,
+          points: { show: true, size: 8, fill: inked(it) },
+        })),
       ],
       hooks: { drawAxes: [paintWhiskers] },
     },

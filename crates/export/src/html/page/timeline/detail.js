@@ -28,7 +28,7 @@ function stretchThatFits(view, start) {
     );
     return events;
   };
-  let length = Math.max(1, Math.min(view.to, page.span_ns[1]) - start);
+  let length = Math.max(1, view.to - start);
   for (let events; (events = eventsUntil(start + length)) > MARKS_THAT_FIT && length > 1; ) {
     length *= Math.min(0.8, MARKS_THAT_FIT / events);
   }
@@ -65,10 +65,7 @@ export function mergeNotice() {
       return;
     }
     const stretch = stretchThatFits(view, Math.max(0, view.from, first));
-    const part =
-      stretch[1] < Math.min(view.to, page.span_ns[1])
-        ? `the first ${duration(stretch[1] - stretch[0])} of them`
-        : "them";
+    const part = stretch[1] < view.to ? `the first ${duration(stretch[1] - stretch[0])} of them` : "them";
     text.textContent = `${rule} The blocks in view hold ${count(merged)} calls and commands. To see ${part} one by one:`;
     command.textContent = commandFor(stretch);
   };

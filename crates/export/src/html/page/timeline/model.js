@@ -57,6 +57,11 @@ export function eventsIn({ packed }) {
   return packed[3] < 0 ? -packed[3] : 1;
 }
 
+/** The share of a mark's length in which its events ran. @param {Mark} mark */
+export function densityOf({ packed }) {
+  return packed[3] < 0 ? Math.min(1, packed[4] / Math.max(1, packed[1])) : 1;
+}
+
 /** @param {Mark} mark */
 export function eventOf({ packed }) {
   if (packed[3] < 0) return undefined;
@@ -166,7 +171,7 @@ function curveOf({ title, unit, values, reading, averaged }) {
     samples,
     reading,
     // A unit that was next to idle throughout gets no track.
-    ceiling: unit !== "%" ? highest : highest >= 0.1 ? 100 : 0,
+    ceiling: unit !== "%" ? highest : highest >= 1 ? 100 : 0,
     colour: reading ? "compile" : /^(DRAM|L\d)/.test(title) ? "upload" : "series-0",
     format: { B: bytes, "GB/s": rate }[unit] ?? plain,
     remark: `Of the whole device.${averaged ? " Neighbouring samples are averaged." : ""}`,

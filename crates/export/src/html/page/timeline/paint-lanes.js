@@ -1,10 +1,8 @@
 // Draws the marks of a lane's strip, and the links from calls to their commands.
 
 import { subjectColours } from "../data.js";
-import { shortName } from "../names.js";
 import { ink } from "../theme.js";
-import { count } from "../units.js";
-import { blockOf, eachWithin, eventOf, peerOf, stripOf, subjectOf } from "./model.js";
+import { blockOf, densityOf, eachWithin, eventOf, peerOf, stripOf } from "./model.js";
 
 /** @import { Mark, Strip } from "./model.js" */
 /** @import { View } from "./view.js" */
@@ -12,22 +10,12 @@ import { blockOf, eachWithin, eventOf, peerOf, stripOf, subjectOf } from "./mode
 const MARK_INSET = 3;
 /** A mark that is narrower than this many pixels only shades its column. */
 const THINNEST = 2;
-const LETTER_WIDTH = 6.3;
 const FAULTS = ["failed", "invalid", "refused", "open"];
 
 /** @param {Mark} mark */
 function markColour(mark) {
   const isFault = FAULTS.includes(eventOf(mark)?.state ?? "") || Boolean(blockOf(mark)?.faults);
   return isFault ? "bad" : (subjectColours[mark.subject] ?? "driver");
-}
-
-/** @param {Mark} mark @param {Strip} strip @param {number} letters */
-function markLabel(mark, strip, letters) {
-  const [block, subject, call] = [blockOf(mark), subjectOf(mark), eventOf(mark)?.call];
-  const name = subject ? shortName(subject.name, letters) : "";
-  if (block) return block.mixed || !subject ? `${count(block.count)} events` : `${count(block.count)} × ${name}`;
-  const both = `${call} ${name}`;
-  return strip.lane?.sort === "calls" && call && call !== subject?.name && both.length <= letters ? both : name;
 }
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Strip} strip @param {Mark[]} marks */
@@ -42,12 +30,11 @@ export function paintMarks(pen, view, strip, marks) {
   const claims = new Float32Array(covered.length);
   /** @type {Mark[]} */
   const foremost = [];
-  let labelledUntil = 0;
 
   eachWithin(marks, view.from, view.to, (mark) => {
     const [left, right] = [Math.max(view.gutter, view.x(mark.start)), Math.min(view.width, view.x(mark.end))];
     const block = blockOf(mark);
-    const share = block ? Math.min(1, block.total / Math.max(1, mark.end - mark.start)) : 1;
+    const share = densityOf(mark);
     if ((mark.end - mark.start) * scale < THINNEST) {
       for (let column = Math.floor(left); column <= right; column++) {
         const part = share * (Math.min(right, column + 1) - Math.max(left, column));
@@ -66,15 +53,6 @@ export function paintMarks(pen, view, strip, marks) {
     if (block && !isCounted) {
       pen.globalAlpha = strength(mark) * 0.6;
       pen.fillRect(left, top + height * (1 - share), width, height * share);
-    }
-    const letters = Math.floor((width - 8) / LETTER_WIDTH);
-    const label = letters >= 4 ? markLabel(mark, strip, letters) : "";
-    // A few letters from each end of a name say nothing.
-    if (label && label.length <= letters && left >= labelledUntil && (letters >= 10 || !label.includes("…"))) {
-      labelledUntil = left + LETTER_WIDTH * label.length;
-      pen.globalAlpha = Math.max(0.5, strength(mark));
-      pen.fillStyle = ink(block || strength(mark) < 1 ? "text" : "on-mark");
-      pen.fillText(label, left + 4, top + height / 2 + 0.5, width - 6);
     }
   });
 

@@ -5,7 +5,8 @@ import { page } from "../data.js";
 import { elided } from "../names.js";
 import { ink } from "../theme.js";
 import { duration, moment, roundStep } from "../units.js";
-import { blockOf, eachWithin, strips } from "./model.js";
+import { densityOf, eachWithin, strips } from "./model.js";
+import { paintMarkLabels } from "./paint-labels.js";
 import { outlineMark, paintLink, paintMarks } from "./paint-lanes.js";
 import { heightOf, paintCurve } from "./paint-tracks.js";
 import { HEADER_HEIGHT, OVERVIEW_HEIGHT } from "./view.js";
@@ -28,7 +29,7 @@ function activityOf({ bounds: [first, last] }) {
   for (const strip of strips.filter((it) => it.lane?.sort === "queue")) {
     for (const mark of strip.marks ?? []) {
       const [from, to] = [cellAt(mark.start), cellAt(mark.end)];
-      const share = (blockOf(mark)?.total ?? mark.end - mark.start) / Math.max(1, mark.end - mark.start);
+      const share = densityOf(mark);
       for (let cell = Math.floor(from); cell < to; cell++)
         cells[cell] += share * (Math.min(to, cell + 1) - Math.max(from, cell));
     }
@@ -162,6 +163,7 @@ export function paintTimeline(canvas, view) {
   pen.clip();
   for (const strip of inSight) {
     if (strip.marks) paintMarks(pen, view, strip, strip.marks);
+    if (strip.marks) paintMarkLabels(pen, view, strip, strip.marks);
     if (strip.curve) paintCurve(pen, view, strip, strip.curve);
   }
   shadeOutside(pen, view);
