@@ -78,8 +78,13 @@ fn storm(contender: &str, options: &Options, folder: &Path) -> Command {
     let mut command = match (contender, &options.nsys) {
         ("kernelscope", _) => kernelscope(folder),
         ("Nsight Systems", Some(nsys)) => {
-            let mut command = Command::new(nsys);
-            command.args(["profile", "-t", "cuda", "-o"]).arg(folder.join("trace"));
+            // The copy inside Nsight Compute can hang.
+            let mut command = Command::new("timeout");
+            command
+                .args(["--kill-after=2", "60"])
+                .arg(nsys)
+                .args(["profile", "-t", "cuda", "-o"])
+                .arg(folder.join("trace"));
             command
         }
         _ => Command::new("env"),

@@ -103,8 +103,12 @@ impl Context<'_> {
 
 pub(super) fn name(operation: &Operation) -> String {
     let name = operation.shown_name();
-    match name.char_indices().nth(NAME_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &name[..end]),
-        None => name.into(),
+    let cut = |text: &str| match text.char_indices().nth(NAME_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    };
+    match &operation.label {
+        Some(label) => format!("{} ({})", cut(name), cut(label)),
+        None => cut(name),
     }
 }

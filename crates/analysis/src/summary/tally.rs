@@ -245,6 +245,11 @@ impl Tally {
         let begin = event.host_begin_ns().wrapping_add(source.to_wall_clock);
         if outcome != Outcome::Refused && begin < narrowing.window.time.end() {
             self.take_effect((record, kind), outcome, (process, device), source, None);
+        } else if let Some((attribution, device)) = self.attribution.as_mut().zip(device) {
+            // It can share the window's last sample, whose activity would otherwise seem a stranger's.
+            let (to_wall_clock, end_ns) = (source.to_wall_clock, source.span_ns.1);
+            let origin = Origin { process, device: Some(device), to_wall_clock, end_ns };
+            attribution.observe(device, &Fact::new(record, kind, outcome, origin, None));
         }
     }
 

@@ -78,7 +78,7 @@ pub(super) fn learn(kernel: Kernel, queue: &Queue) -> Result<KnownKernel> {
     let program_hash =
         build.and_then(|it| it.source.as_ref()).map(|it| xxhash_rust::xxh64::xxh64(it, 0));
     let options = build.and_then(|it| it.options.clone()).filter(|it| !it.is_empty());
-    let name = Name { text, program_hash, options };
+    let name = Name { text, program_hash, options, ..Name::default() };
     Ok(KnownKernel { name, required_local_size, _hold: Box::new(kernel) })
 }
 

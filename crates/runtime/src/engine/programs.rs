@@ -63,7 +63,7 @@ impl Shared {
         self.recovering("compile", |opening| {
             let compiled = self.timed_compile(&*opening.device, &source)?;
             let (bytes, program_hash) = compiled.source.unzip();
-            let variant = Name { text: String::new(), program_hash, options: compiled.options };
+            let variant = Name { program_hash, options: compiled.options, ..Name::default() };
             Ok(self.track(
                 &mut *self.lock_for(opening)?,
                 (ResourceKind::Library, None, bytes),
