@@ -37,9 +37,14 @@ def train(profiled=False):
         return {}
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         steps("step")
-    on_device = [it for it in profile.key_averages() if it.device_type == torch.autograd.DeviceType.CUDA]
+    on_device = [
+        it for it in profile.key_averages() if it.device_type == torch.autograd.DeviceType.CUDA
+    ]
     kernels = [it for it in on_device if not it.key.startswith(("Memcpy", "Memset"))]
-    return {it.key: {"count": it.count, "total_ns": round(it.device_time_total * 1000)} for it in kernels}
+    return {
+        it.key: {"count": it.count, "total_ns": round(it.device_time_total * 1000)}
+        for it in kernels
+    }
 
 
 def proton():
@@ -99,7 +104,9 @@ def add(times):
 
 def workers():
     """Two processes of its own, and one that is forked after CUDA has started, as a data loader's are."""
-    spawned = [multiprocessing.get_context("spawn").Process(target=add, args=(100,)) for _ in range(2)]
+    spawned = [
+        multiprocessing.get_context("spawn").Process(target=add, args=(100,)) for _ in range(2)
+    ]
     for process in spawned:
         process.start()
     add(100)

@@ -118,8 +118,10 @@ impl Fact {
             (Some(queued), _) => times.start.map(|start| start - queued).filter(|&ns| {
                 ns <= (event.host_last_ns() - begin).saturating_add(TOLERANCE_NS as u64)
             }),
-            // CUPTI has the call on the same clock.
-            (None, Some(timing)) if event.seen_ns().is_none() && event.call().is_some() => {
+            // CUPTI gives no queued time, but has the call on the same clock.
+            (None, Some(timing))
+                if times.queued.or(event.seen_ns()).is_none() && event.call().is_some() =>
+            {
                 Some(timing.start_ns.saturating_sub(begin))
             }
             _ => None,

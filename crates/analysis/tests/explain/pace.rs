@@ -75,10 +75,14 @@ fn what_was_not_measured_is_absent() {
 
     // No queued time, a zero, one from long before the call, and one after the start.
     for queued in [None, Some(0), Some(1), Some(2 * START)] {
-        let row = both(&|it| it.with_times(&DeviceTimes { queued, ..it.times() }));
+        let seen = |it: Event| it.with_seen(it.host_begin_ns() + 100);
+        let row = both(&|it| seen(it.with_times(&DeviceTimes { queued, ..it.times() })));
         assert_eq!(call_and_latency(&row), [(Some(10.0), Some(10)), ABSENT], "{queued:?}");
         assert_eq!(firsts(&row), Some((1, [Some(10), None, Some(7)])));
     }
+
+    let cuda = both(&|it| it.with_times(&DeviceTimes { queued: None, ..it.times() }));
+    assert_eq!(call_and_latency(&cuda), [(Some(10.0), Some(10)), (Some(20.0), Some(20))]);
 
     let failed = both(&|it| it.with_status(Status::new(State::Failed)));
     assert_eq!(call_and_latency(&failed)[1], ABSENT);
