@@ -38,6 +38,12 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let window = find_window(&mut traces, &arguments.window)?;
     let report = summarize_part(&mut traces, window.as_ref(), by)?;
     let path = arguments.output.as_deref();
+    let suffix = path.and_then(|it| it.extension()?.to_str());
+    if let (Format::Table, Some(suffix @ ("html" | "json"))) = (arguments.format, suffix) {
+        output::complain(&format!(
+            "writing the table as plain text; add --format {suffix} for what the file's name says"
+        ));
+    }
     match arguments.format {
         Format::Table => output::deliver(path, |out| {
             table::write(out, &report, Length::Full)?;

@@ -68,7 +68,6 @@ pub struct Operation {
     pub kind: Kind,
     pub name: String,
     /// What tables show for a C++ kernel.
-    #[serde(skip)]
     pub short_name: Option<String>,
     /// The model, unless the runs differ in theirs.
     pub device: Option<String>,

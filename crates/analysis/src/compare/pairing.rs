@@ -1,6 +1,7 @@
 //! Decides which operations of the two sides share a row.
 
 use super::samples::{Key, Keys};
+use crate::report::Launch;
 use crate::summary::labels;
 use std::collections::BTreeMap;
 
@@ -68,8 +69,11 @@ impl Pairing {
         let rows = self.rows.iter().map(|Row { key, .. }| labels::Row {
             name: &key.name,
             variant: key.variant.as_ref(),
-            // Registers and shared memory change with an edit, so they tell no rows apart here.
-            launch: None,
+            launch: key.grid_and_block.map(|(grid, block)| Launch {
+                grid: Some(grid),
+                block: Some(block),
+                ..Launch::default()
+            }),
             remainder: key.remainder,
         });
         let labels = labels::of_variants(&Vec::from_iter(rows));

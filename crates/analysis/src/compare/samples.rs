@@ -13,6 +13,8 @@ pub(super) struct Key {
     pub(super) on_device: bool,
     pub(super) model: Option<String>,
     pub(super) variant: Option<Variant>,
+    /// A CUDA variant's. Its registers and shared memory change with an edit, so they are no part of it.
+    pub(super) grid_and_block: Option<([u64; 3], [u64; 3])>,
     pub(super) remainder: bool,
 }
 
@@ -62,7 +64,9 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn of(report: &Report, side: Side, keys: &mut Keys) -> Self {
         let sample = |row: &Operation| {
+            let launch = row.launch.filter(|_| row.variant.is_some() && !row.remainder);
             let key = Key {
+                grid_and_block: launch.and_then(|it| it.grid.zip(it.block)),
                 kind: row.kind,
                 name: row.name.clone(),
                 on_device: row.on_device,

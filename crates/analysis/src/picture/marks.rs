@@ -40,7 +40,7 @@ pub enum Body {
         state: State,
         /// Its API call's position among the subjects' calls.
         call: Option<u32>,
-        /// For a command, the lane and the start of its call; for that call, those of the command.
+        /// For a command, the lane and the start of its call; for that call, those of its first command.
         peer: Option<(u32, i64)>,
         /// The bytes worked on.
         bytes: Option<u64>,

@@ -5,6 +5,7 @@
 mod bandwidths;
 mod held;
 mod lanes;
+mod launch;
 mod marks;
 mod processes;
 mod profile;
@@ -17,7 +18,7 @@ pub use lanes::{Lane, Lanes, Sort};
 pub use marks::{Body, Mark, State};
 pub use processes::Process;
 pub use profile::{Profile, Slice, ranked};
-pub use subjects::Subjects;
+pub use subjects::{Other, Subjects};
 pub use tracks::Track;
 
 use crate::report::Report;
@@ -27,6 +28,7 @@ use crate::{By, Outcome};
 use bandwidths::Bandwidths;
 use held::Held;
 use kernelscope_trace::{Error, Flags, Kind, Trace};
+use launch::Launch;
 use processes::{Origin, Processes};
 use profile::Profiles;
 use rustc_hash::FxHashMap;
@@ -81,14 +83,14 @@ impl Picture {
         by: By,
     ) -> Result<Self, Error> {
         let processes = Processes::find(traces)?;
-        let scope = Scope::new(window, processes.end_ns());
+        let scope = Scope::new(window, processes.end_ns);
         // What came before the window can still run, or hold memory, within it.
         let mut timeline = Timeline::new(traces)?;
         let tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
         let (mut lanes, mut subjects) = (Lanes::default(), Subjects::new(&report.operations, by));
         let (mut profiles, mut bandwidths) =
             (Profiles::new(&report.operations), Bandwidths::default());
-        let mut held = Held::new(&scope, &processes.list);
+        let (mut held, mut launch) = (Held::new(&scope, &processes.list), Launch::default());
         let (mut places, mut reach_ns) = (FxHashMap::<Shape, Place>::default(), scope.span_ns);
 
         while let Some(entry) = timeline.next(traces)? {
@@ -129,11 +131,21 @@ impl Picture {
                 places.extend(shape.map(|shape| (shape, place)));
             }
 
+            if !entry.on_device() {
+                launch.settle(&mut lanes);
+            }
             let ends = [place.host_lane.zip(call_ns), place.queue_lane.zip(run_ns)];
-            for (own, other) in [(ends[0], ends[1]), (ends[1], ends[0])] {
+            let is_launch = entry.on_device() && !is_count(&entry);
+            for (own, other, is_launch) in
+                [(ends[0], ends[1], is_launch), (ends[1], ends[0], false)]
+            {
                 let Some((lane, span_ns)) = own else { continue };
                 let peer = other.map(|(lane, (start_ns, _))| (lane, start_ns));
-                lanes.add(lane, Mark::of(&entry, span_ns, (place.subject, place.call), peer));
+                let mark = Mark::of(&entry, span_ns, (place.subject, place.call), peer);
+                match is_launch {
+                    true => launch.add((&mut lanes, &mut subjects), &entry, lane, mark),
+                    false => lanes.add(lane, mark),
+                }
                 if is_inside {
                     reach_ns = (reach_ns.0.min(span_ns.0), reach_ns.1.max(span_ns.1));
                 }
@@ -144,6 +156,7 @@ impl Picture {
             }
         }
 
+        launch.settle(&mut lanes);
         lanes.finish();
         let (held, held_until_ns) = held.finish();
         Ok(Self {

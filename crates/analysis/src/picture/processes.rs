@@ -3,7 +3,7 @@
 use crate::report;
 use crate::summary::stream::span_ns;
 use crate::timeline::Entry;
-use kernelscope_trace::{Batch, Error, Trace};
+use kernelscope_trace::{Batch, Error, ProcessId, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -12,9 +12,7 @@ use std::collections::BTreeMap;
 pub struct Process {
     /// As the report names it.
     pub identity: report::Process,
-    /// The time of its first event.
-    first_ns: i64,
-    /// The time of its last.
+    /// The time of its last event.
     pub(super) last_ns: i64,
 }
 
@@ -33,20 +31,15 @@ impl Origin {
     }
 }
 
-#[derive(Debug)]
-struct Recorded {
-    host: Option<String>,
-    end_ns: i64,
-    origin: Origin,
-    /// An `exec` gives a pid several processes. They are in order of time.
-    by_pid: FxHashMap<u32, Vec<usize>>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Processes {
     pub(super) list: Vec<Process>,
-    /// By the start and the rank, which with the host and the end tell an entry's source from others.
-    traces: FxHashMap<(i64, Option<u64>), Vec<Recorded>>,
+    /// When the last recording ended.
+    pub(super) end_ns: i64,
+    /// For each trace, what to add to its host times.
+    shifts: Vec<u64>,
+    /// Positions in the list, by the key of an entry's origin.
+    positions: FxHashMap<(usize, Option<ProcessId>), usize>,
 }
 
 impl Processes {
@@ -54,8 +47,8 @@ impl Processes {
         let earliest = traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns)).min();
         let (mut found, mut batch) = (Self::default(), Batch::default());
         for (recording, trace) in traces.iter_mut().enumerate() {
-            let (about, (start, end)) = (trace.recording().cloned(), span_ns(trace));
-            let late_ns = about.as_ref().zip(earliest).map_or(0, |it| it.0.start_unix_ns - it.1);
+            let (start, end) = span_ns(trace);
+            let late_ns = trace.recording().zip(earliest).map_or(0, |it| it.0.start_unix_ns - it.1);
             let origin = Origin { shift: late_ns.wrapping_sub(start), process: None };
             let mut spans = BTreeMap::new();
             for (index, it) in trace.extents().enumerate() {
@@ -64,42 +57,23 @@ impl Processes {
             }
             let mut spans: Vec<_> = spans.into_values().collect();
             spans.sort_unstable();
-            let mut by_pid = FxHashMap::<u32, Vec<usize>>::default();
-            for (first, last, index) in spans {
+            for (_, last, index) in spans {
                 trace.peek(index, &mut batch)?;
                 let Some(it) = batch.dictionary.process() else { continue };
-                by_pid.entry(it.pid).or_default().push(found.list.len());
+                found.positions.insert((recording, batch.process), found.list.len());
                 found.list.push(Process {
                     identity: report::Process { pid: it.pid, name: it.name, recording },
-                    first_ns: origin.place(first),
                     last_ns: origin.place(last),
                 });
             }
-            let key = (origin.place(start), about.as_ref().and_then(|it| it.rank));
-            let (host, end_ns) = (about.map(|it| it.host), origin.place(end));
-            found.traces.entry(key).or_default().push(Recorded { host, end_ns, origin, by_pid });
+            found.shifts.push(origin.shift);
+            found.end_ns = found.end_ns.max(origin.place(end));
         }
         Ok(found)
     }
 
-    /// When the last recording ended.
-    pub(super) fn end_ns(&self) -> i64 {
-        self.traces.values().flatten().map(|it| it.end_ns).fold(0, i64::max)
-    }
-
     pub(super) fn origin_of(&self, entry: &Entry<'_>) -> Origin {
-        let source = entry.source;
-        let mut alike = self.traces.get(&(source.start_ns, source.rank)).into_iter().flatten();
-        let Some(trace) = alike.find(|it| it.host == source.host && it.end_ns == source.end_ns)
-        else {
-            return Origin::default();
-        };
-        let begin_ns = trace.origin.place(entry.event.host_begin_ns());
-        let process = entry.pid.and_then(|pid| {
-            let all = trace.by_pid.get(&pid)?;
-            let begun = all.partition_point(|&at| self.list[at].first_ns <= begin_ns);
-            all.get(begun.saturating_sub(1)).copied()
-        });
-        Origin { process, ..trace.origin }
+        let key = entry.origin().key;
+        Origin { shift: self.shifts[key.0], process: self.positions.get(&key).copied() }
     }
 }

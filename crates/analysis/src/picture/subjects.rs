@@ -3,7 +3,7 @@
 use super::{Process, is_count};
 use crate::report::{self, Operation};
 use crate::timeline::Entry;
-use crate::{By, Outcome};
+use crate::{By, Outcome, names};
 use kernelscope_trace::{Flags, Kind};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +15,8 @@ const MOST_NAMES: usize = 1024;
 struct Part {
     /// A program's hash and its build options.
     build: Option<(Option<String>, Option<String>)>,
+    /// A CUDA kernel's registers and shared memory.
+    resources: Option<(u64, Option<u64>)>,
     /// The global and the local size.
     sizes: (Option<Vec<u64>>, Option<Vec<u64>>),
     queue: Option<u32>,
@@ -29,14 +31,25 @@ struct Family {
     rows: FxHashMap<Part, u32>,
 }
 
+/// What has marks and no row: a refused call, a graph's launch, or work that began before the window.
+#[derive(Debug)]
+pub struct Other {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its whole name.
+    pub name: String,
+    /// What is shown for a C++ kernel.
+    pub short_name: Option<String>,
+}
+
 /// What marks are of: first the report's operations, and then the [others](Self::others).
 #[derive(Debug)]
 pub struct Subjects {
     by: By,
     rows: u32,
     families: FxHashMap<String, Vec<Family>>,
-    /// The kinds and names of refused calls, and of work that began before the window.
-    pub others: Vec<(Kind, String)>,
+    /// Those that have no row.
+    pub others: Vec<Other>,
     /// The names of API calls.
     pub calls: Vec<String>,
 }
@@ -53,7 +66,9 @@ impl Subjects {
                 named.len() - 1
             });
             let variant = row.variant.clone();
+            let launch = row.launch.filter(|_| variant.is_some());
             let part = Part {
+                resources: launch.and_then(|it| Some((it.registers?, it.shared_memory_bytes))),
                 build: variant.clone().map(|it| (it.program_hash, it.build_options)),
                 sizes: variant.map(|it| (it.global_size, it.local_size)).unwrap_or_default(),
                 queue: row.queue,
@@ -67,11 +82,24 @@ impl Subjects {
     }
 
     pub(super) fn of(&mut self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
-        self.row(entry, process).or_else(|| {
-            let (kind, name) = (entry.kind, &entry.name.text);
-            let is_it = |it: &(Kind, String)| it.0 == kind && it.1 == *name;
-            Some(self.rows + intern(&mut self.others, is_it, || (kind, name.clone()))?)
-        })
+        let short_name = || names::short(entry.name);
+        self.row(entry, process).or_else(|| self.other(entry.kind, &entry.name.text, short_name))
+    }
+
+    /// The subject of a call that made several commands, and so is of none of them.
+    pub(super) fn of_call(&mut self, name: &str) -> Option<u32> {
+        self.other(Kind::Other, name, || None)
+    }
+
+    fn other(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        short_name: impl FnOnce() -> Option<String>,
+    ) -> Option<u32> {
+        let is_it = |it: &Other| it.kind == kind && it.name == name;
+        let make = || Other { kind, name: name.into(), short_name: short_name() };
+        Some(self.rows + intern(&mut self.others, is_it, make)?)
     }
 
     pub(super) fn call(&mut self, name: &str) -> Option<u32> {
@@ -84,7 +112,10 @@ impl Subjects {
         let rows = &named.iter().find(is_it).filter(|_| entry.outcome != Outcome::Refused)?.rows;
         let wanted = self.part(entry, process);
         // Past the report's limits, a variant loses its sizes, and a queue its number.
-        let rest = || Part { build: wanted.build.clone(), remainder: true, ..Part::default() };
+        let rest = || {
+            let (build, resources) = (wanted.build.clone(), wanted.resources);
+            Part { build, resources, remainder: true, ..Part::default() }
+        };
         rows.get(&wanted).or_else(|| rows.get(&rest())).copied()
     }
 
@@ -101,6 +132,7 @@ impl Subjects {
                 let hash = name.program_hash.map(|hash| format!("{hash:016x}"));
                 Part {
                     build: Some((hash, name.options.clone().filter(|it| !it.is_empty()))),
+                    resources: name.registers.map(|it| (it, name.shared_bytes)),
                     sizes: (size.map(|it| it.global().into()), size.and_then(|it| it.local())),
                     ..whole
                 }

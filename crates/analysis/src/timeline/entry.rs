@@ -33,12 +33,6 @@ impl Times {
             end_ns: start_ns.saturating_add_unsigned(timing.duration_ns),
         })
     }
-
-    /// From being queued to starting.
-    #[inline]
-    pub fn latency_ns(&self) -> Option<u64> {
-        self.queued_ns.map(|queued| self.start_ns.abs_diff(queued))
-    }
 }
 
 /// From an earlier `time` of a command to its start, if the driver's figure for it can be trusted.
@@ -159,6 +153,16 @@ impl<'a> Entry<'a> {
     /// The duration, if it can be trusted.
     pub fn duration_ns(&self) -> Option<u64> {
         if let Outcome::Timed(timing) = self.outcome { Some(timing.duration_ns) } else { None }
+    }
+
+    /// From a command's queueing to its start. For CUDA, from the start of its call.
+    #[inline]
+    pub fn latency_ns(&self) -> Option<u64> {
+        let times = self.times?;
+        // CUPTI gives no queued time. It has the call on the command's clock, and so never sees an end.
+        let is_on_one_clock = || self.on_device() && self.event.seen_ns().is_none();
+        let called_ns = || self.call.filter(|_| is_on_one_clock()).map(|call| call.begin_ns);
+        Some(times.start_ns.abs_diff(times.queued_ns.or_else(called_ns)?))
     }
 
     /// The bytes worked on.

@@ -1,7 +1,7 @@
 // Holds what every page shows against the JSON report.
 
 import assert from "node:assert/strict";
-import { cells, expectFigure, listed, packedRows, sum, texts } from "./reading.mjs";
+import { callsOfCommands, cells, expectFigure, listed, packedRows, sum, texts } from "./reading.mjs";
 
 async function summary(page, report) {
   const tiles = Object.fromEntries(await cells(page, ".tile"));
@@ -98,8 +98,10 @@ function drawings(report, data) {
     sum(marks("queue"), events),
     sum(commands, (it) => it.timed),
   );
+  // The nodes of a graph share their call.
+  const calls = callsOfCommands(data);
   assert.equal(
-    sum(marks("calls", "ranges", "counted"), events),
+    sum(marks("calls", "ranges", "counted"), events) + calls.length - new Set(calls).size,
     sum([...report.operations, ...report.errors], (it) => it.count),
   );
   if (commands.some((it) => it.estimated)) return;

@@ -70,3 +70,14 @@ export function packedRows({ rows, forms }) {
     ...Object.fromEntries(forms[form][1].map((key, at) => [key, values[at]])),
   }));
 }
+
+/** The lane and the start of each drawn command's call. */
+export function callsOfCommands({ marks, page }) {
+  return marks.flatMap((all, lane) => {
+    let start = 0;
+    return all.flatMap(([after, , , state, , peer = -1, apart]) => {
+      start += after;
+      return page.lanes[lane].sort === "queue" && state >= 0 && peer >= 0 ? [`${peer} ${start + apart}`] : [];
+    });
+  });
+}

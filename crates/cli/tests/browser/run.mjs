@@ -8,6 +8,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
+import * as cuda from "./cuda.mjs";
 import { figures } from "./figures.mjs";
 import * as interaction from "./interaction.mjs";
 import * as situations from "./situations.mjs";
@@ -40,7 +41,10 @@ try {
 
     const report = JSON.parse(readFileSync(`${name}.json`, "utf8"));
     const data = JSON.parse(await page.locator("#data").textContent());
-    for (const check of [figures, ...(checks?.split(",").map((it) => interaction[it] ?? situations[it]) ?? [])]) {
+    for (const check of [
+      figures,
+      ...(checks?.split(",").map((it) => interaction[it] ?? situations[it] ?? cuda[it]) ?? []),
+    ]) {
       await check({ page, report, data, name, complaints });
       assert.deepEqual(complaints, []);
     }

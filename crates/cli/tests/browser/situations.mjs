@@ -74,6 +74,7 @@ export async function counters({ page, report, data }) {
     sum(kernels, (it) => it.counters.dram_read_bytes),
   ];
   assert.ok(drawnBytes > 0.9 * ownBytes && drawnBytes < 1.2 * ownBytes, `${drawnBytes} against ${ownBytes}`);
+  assert.equal(Math.max(...track("Power").map((it) => it[2])), report.devices[0].sensors.power_max_w);
   const clocks = track("Clock").map((it) => it[2]);
   assert.ok(Math.abs(sum(clocks) / clocks.length / report.devices[0].sensors.clock_mean_mhz - 1) < 0.02, `${clocks}`);
   await page.locator(".scroller").focus();
@@ -144,4 +145,12 @@ export async function overfull({ page, report, data }) {
     (await page.locator("#operations").innerText()).includes(`leaves out ${missing.toLocaleString("en-US")} rows`),
   );
   assert.equal(rows.at(-1).total_ns, report.operations[rows.length - 1].total_ns);
+}
+
+export async function rangesOnDevice({ page, report }) {
+  const ranges = report.operations.filter((it) => it.kind === "range");
+  assert.ok(ranges.some((it) => it.device_ns > 0));
+  await page.locator("[data-group=ranges]").click();
+  const asides = await texts(page, "tr.row small:first-of-type");
+  ranges.forEach((row, at) => expectFigure(asides[at].replace(" on the device", "") || "–", row.device_ns));
 }

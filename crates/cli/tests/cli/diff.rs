@@ -74,7 +74,7 @@ fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
         assert!((percent.as_f64().unwrap() - 10.0).abs() < 1e-9, "{bound} is {percent}");
     }
     let expected = json!({
-        "kind": "kernel", "name": "tick", "device": "null", "label": null, "variant": null,
+        "kind": "kernel", "name": "tick", "short_name": null, "device": "null", "label": null, "variant": null,
         "on_device": true, "program_changed": null, "count_changed": false,
         "base": figures(30_000.0), "new": figures(33_000.0),
         "change_percent": 10.0, "adjusted_p_value": 0.0, "verdict": "regression",
@@ -244,6 +244,8 @@ fn names_stay_text() {
         assert!(!output.contains(['\x1b', '\u{202e}']) && !output.contains("\nforged"), "{output}");
     }
     assert!(table.lines().all(|line| line.chars().count() <= 100), "{table}");
+    let joined: String = table.split_whitespace().collect();
+    assert!(joined.contains(&long), "a regression's name is cut in {table}");
     assert!(markdown.contains("\n| `</td><img src=x onerror=a()>` | "), "{markdown}");
     assert!(markdown.contains("\n| a\\|b\\`c | "), "{markdown}");
 }

@@ -37,7 +37,7 @@ fn agree(events: &[Value], report: &Report) {
 }
 
 /// Holds the command's exports of the scene's trace against the report, and the library's against them.
-fn check(scene: &Scene) -> Vec<Value> {
+pub(crate) fn check(scene: &Scene) -> Vec<Value> {
     let (json, profile) =
         (export(scene, &[TRACE], "json"), Profile::open(scene.path(TRACE)).unwrap());
     let found = events(&json);

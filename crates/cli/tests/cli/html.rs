@@ -16,7 +16,7 @@ use crate::support::{Scene, TRACE, argv, wait_until, workload};
 const RUNNER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.mjs");
 
 /// Makes `NAME.html` and `NAME.json` with the same traces and options.
-fn make(scene: &Scene, name: &str, arguments: &[&str]) {
+pub(crate) fn make(scene: &Scene, name: &str, arguments: &[&str]) {
     for format in ["html", "json"] {
         let output = ["report", "--format", format, "-o", &format!("{name}.{format}")];
         scene.kernelscope(&[&output, arguments].concat()).run().expect_status(0);
@@ -26,7 +26,7 @@ fn make(scene: &Scene, name: &str, arguments: &[&str]) {
 }
 
 /// Each of `pages` is `NAME[:CHECK,...]`.
-fn browse(scene: &Scene, pages: &[&str]) {
+pub(crate) fn browse(scene: &Scene, pages: &[&str]) {
     let run = scene.bare(&argv(&[&["node", RUNNER], pages].concat())).run().expect_status(0);
     assert_eq!(run.stdout.lines().count(), pages.len());
 }
@@ -72,6 +72,14 @@ fn windows_and_splits_hold() {
     make(&scene, "process", &["fork", "frames", "--by", "process"]);
     let splits = ["queue:labels", "variant:labels", "rest", "process:labels"];
     browse(&scene, &[&["range:windowed", "launches:windowed"], &splits[..]].concat());
+}
+
+#[test]
+fn a_range_has_its_time_on_the_device() {
+    let scene = Scene::null();
+    scene.record("ranges frames");
+    make(&scene, "frames", &[TRACE]);
+    browse(&scene, &["frames:rangesOnDevice"]);
 }
 
 #[test]
@@ -172,6 +180,8 @@ fn a_terminal_gets_a_hint_and_a_pipe_gets_the_page() {
     let (scene, trace, terminal) = (Scene::null(), stored("v1-pipeline.kscope"), Terminal::open());
     let job = || scene.kernelscope(&["report", "--format", "html", &trace]);
     job().set(|it| it.stdout(terminal.stream())).run().expect_complaint(2, "-o report.html");
+    let plain = scene.kernelscope(&["report", "-o", "plain.html", &trace]).run().expect_status(0);
+    assert!(plain.stderr.contains("add --format html"), "{plain:?}");
     make(&scene, "file", &[&trace]);
     let file = fs::read_to_string(scene.path("file.html")).unwrap();
     assert!(job().run().expect_status(0).stdout == file, "the same trace gave another page");

@@ -16,7 +16,7 @@ fn query<const N: usize>(scene: &Scene, queries: [&str; N]) -> [Vec<Value>; N] {
 }
 
 /// Expects the export of `arguments` to have the CSV's rows, in its order, and the report's sums.
-fn check(scene: &Scene, arguments: &[&str]) {
+pub(crate) fn check(scene: &Scene, arguments: &[&str]) {
     export_to(scene, "out.parquet", "parquet", arguments);
     export_to(scene, "out.csv", "csv", arguments);
     let [_, _, differences, sums, notes] = query(

@@ -26,6 +26,7 @@ const SLICES: &str = "
     ), flows as materialized (select slice_in, slice_out from flow)
     select s.id, category as kind, s.name, ts, dur, depth, t.name as track,
         extract_arg(arg_set_id, 'debug.outcome') as outcome,
+        extract_arg(arg_set_id, 'debug.name') as whole_name,
         extract_arg(arg_set_id, 'debug.count') as count,
         extract_arg(arg_set_id, 'debug.bytes') as bytes,
         coalesce(extract_arg(arg_set_id, 'debug.device'), parent) as device,
@@ -39,15 +40,15 @@ const COUNTERS: &str = "
     select t.name, t.unit, c.ts, c.value from counter c join counter_track t on t.id = c.track_id
     order by t.name, c.ts, c.id";
 
-struct Loaded {
+pub(crate) struct Loaded {
     slices: Vec<Value>,
     counters: Vec<Value>,
     /// The rows of the test's own query.
-    extra: Vec<Value>,
+    pub(crate) extra: Vec<Value>,
 }
 
 impl Loaded {
-    fn named(&self, name: &str) -> Vec<&Value> {
+    pub(crate) fn named(&self, name: &str) -> Vec<&Value> {
         self.slices.iter().filter(|it| it["name"] == name).collect()
     }
 
@@ -85,11 +86,14 @@ fn as_event(slice: &Value) -> Option<Value> {
             (event["outcome"], event["duration_ns"]) = ("timed".into(), number(slice, "dur").into())
         }
     }
+    if let Some(whole) = slice["whole_name"].as_str() {
+        event["name"] = whole.into();
+    }
     Some(event)
 }
 
 /// Loads the export of `arguments`, and holds it against their report.
-fn load_with(scene: &Scene, arguments: &[&str], query: &str) -> Loaded {
+pub(crate) fn load_with(scene: &Scene, arguments: &[&str], query: &str) -> Loaded {
     export_to(scene, "out", "perfetto", arguments);
     let (script, host) = (include_str!("perfetto/query.py"), include_str!("perfetto/engine.cjs"));
     let tables = ask(scene, script, &[host, "out", PROBLEMS, SLICES, COUNTERS, query]);

@@ -6,6 +6,7 @@ use crate::table::{BOLD, COLUMNS, labelled};
 use crate::text::{printable, shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::compare::{Comparison, Verdict};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -57,6 +58,8 @@ fn full_name(row: &Row) -> String {
 struct Layout {
     name: usize,
     cells: [usize; HEADINGS.len()],
+    /// The cut names that could each stand for several.
+    ambiguous: FxHashSet<String>,
 }
 
 impl Layout {
@@ -70,7 +73,12 @@ impl Layout {
         let names = rows().map(|row| full_name(row).width());
         let wanted = names.chain(sections.iter().map(|it| it.title.len())).fold(0, usize::max);
         let room = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
-        Self { name: wanted.min(room), cells }
+        let (name, mut wholes) = (wanted.min(room), FxHashMap::default());
+        let ambiguous = rows().filter_map(|row| {
+            let cut = shortened(&row.name, name);
+            (*wholes.entry(cut.clone()).or_insert(&row.name) != &row.name).then_some(cut)
+        });
+        Self { name, cells, ambiguous: ambiguous.collect() }
     }
 
     fn line(&self, name: &str, cells: [&str; HEADINGS.len()]) -> String {
@@ -89,7 +97,12 @@ impl Layout {
         let (line, style) =
             (format!("{line}{:GAP$}{}", "", row.verdict_word()), style(row.verdict));
         writeln!(out, "{style}{}{style:#}", line.trim_end())?;
-        let notes = Vec::from_iter(beneath.into_iter().chain(&row.remarks).map(String::as_str));
+        // A reader must be able to tell which kernel a row is, and above all a regression.
+        let (cut, uncut) = (shortened(&row.name, self.name), printable(&row.name));
+        let is_wanted = row.verdict == Some(Verdict::Regression) || self.ambiguous.contains(&cut);
+        let uncut = Some(&uncut).filter(|&it| is_wanted && *it != cut);
+        let notes = uncut.into_iter().chain(beneath).chain(&row.remarks);
+        let notes = Vec::from_iter(notes.map(String::as_str));
         for (index, line) in wrapped(&notes.join("; "), COLUMNS - 4).iter().enumerate() {
             writeln!(out, "  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })?;
         }

@@ -53,7 +53,9 @@ fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_j
         }
     }
     let others = picture.subjects.others.iter();
-    let mut others: Value = others.map(|it| json!({"kind": it.0.name(), "name": it.1})).collect();
+    let mut others: Value = others
+        .map(|it| json!({"kind": it.kind.name(), "name": it.name, "short_name": it.short_name}))
+        .collect();
     tidy(&mut others, OTHER_NAME_COLUMNS);
     let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
     let limits: BTreeSet<_> = limits.map(|it| (json!(it).to_string(), it.words())).collect();

@@ -1,12 +1,13 @@
 //! Reads a JSON export back. Its statistics are computed afresh, so they always match its events.
 
-use super::Profile;
+use super::{Profile, Provenance};
 use crate::session::{Catalog, ORIGIN_NS, Subject, encode, host_time};
 use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
 };
 use kernelscope_export::events::FORMAT_VERSION;
-use kernelscope_trace::{Batch, Device, Ending, Recording};
+use kernelscope_trace::{Batch, Device, Ending, Name, NameId, Recording};
+use rustc_hash::FxHashMap;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
@@ -92,6 +93,8 @@ struct Row {
     build_options: Option<String>,
     global_size: Option<Vec<u64>>,
     local_size: Option<Vec<u64>>,
+    registers: Option<u64>,
+    shared_memory_bytes: Option<u64>,
     weight: u32,
     count: u64,
     error_code: Option<i32>,
@@ -166,6 +169,8 @@ impl Row {
 #[derive(Default)]
 struct Encoded {
     catalog: Catalog,
+    /// The names of CUDA kernels. Their ids count down from the top, and the catalog's up from 1.
+    kernels: FxHashMap<Name, NameId>,
     processes: BTreeMap<Option<u32>, Batch>,
     /// Where the last event that had a time was put. One without follows it, and so keeps its place.
     last_ns: Option<u64>,
@@ -177,8 +182,17 @@ const UNPLACED: u64 = 0;
 
 impl Encoded {
     fn add(&mut self, row: Row) -> Result<(), Flaw> {
+        let (registers, shared_bytes) = (row.registers, row.shared_memory_bytes);
         let subject = Subject::new(row.into_event()?);
-        let draft = encode(&subject, self.last_ns.unwrap_or(UNPLACED), &mut self.catalog)?;
+        let mut draft = encode(&subject, self.last_ns.unwrap_or(UNPLACED), &mut self.catalog)?;
+        if registers.or(shared_bytes).is_some() {
+            let (event, next) = (&subject.event, u32::MAX - self.kernels.len() as u32);
+            let (text, options) = (event.name.clone(), event.build_options.clone());
+            let name =
+                Name { text, program_hash: event.program_hash, options, registers, shared_bytes };
+            let next = NameId::new(next).ok_or("it has too many names")?;
+            draft.event = draft.event.with_name(Some(*self.kernels.entry(name).or_insert(next)));
+        }
         self.last_ns = Some(draft.event.host_begin_ns()).filter(|&ns| ns != UNPLACED);
         self.earliest_ns = self.earliest_ns.or(self.last_ns);
         self.processes.entry(subject.event.process).or_default().push(draft.record());
@@ -231,7 +245,7 @@ impl Document {
             failure: (!self.complete).then(|| "this was read from an incomplete export".into()),
             ..Ending::default()
         };
-        let Encoded { mut catalog, processes, earliest_ns, .. } = self.events;
+        let Encoded { mut catalog, kernels, processes, earliest_ns, .. } = self.events;
         catalog.described.extend(self.statistics.devices.into_iter().map(|it| Device {
             name: it.name,
             api: it.api.unwrap_or_default(),
@@ -255,7 +269,7 @@ impl Document {
             &ending,
             catalog,
             (processes.collect(), &[]),
-            Some((input, warnings)),
+            Some(Provenance { input, warnings, kernels }),
         )?)
     }
 }

@@ -14,8 +14,9 @@ use crate::{Error, MemoryOperation, ProfiledEvent, Result, SessionId};
 use kernelscope_analysis::timeline::{Overview, Timeline};
 use kernelscope_export::table::{self, Length};
 use kernelscope_trace::{
-    Ending, Event, Measurement, Process, ProcessId, Record, Recording, Trace, Writer,
+    Ending, Event, Measurement, Name, NameId, Process, ProcessId, Record, Recording, Trace, Writer,
 };
+use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -34,8 +35,14 @@ pub struct Warning {
 /// A process's id, and its events with their attributes.
 type Recorded<'a> = (Option<u32>, Vec<(Event, &'a [u8])>);
 
-/// What a JSON export adds to its events: its file, and warnings that they may no longer give cause for.
-type Provenance = (Option<PathBuf>, Vec<(String, String)>);
+/// What a JSON export adds to its events.
+pub(crate) struct Provenance {
+    input: Option<PathBuf>,
+    /// The events may no longer give cause for these.
+    warnings: Vec<(String, String)>,
+    /// The names of CUDA kernels, with their registers and shared memory.
+    kernels: FxHashMap<Name, NameId>,
+}
 
 #[derive(Debug)]
 struct Contents {
@@ -109,6 +116,9 @@ impl Profile {
     ) -> Result<Self> {
         let write = || {
             let mut dictionary = catalog.into_dictionary();
+            for (name, &id) in provenance.iter().flat_map(|it| &it.kernels) {
+                dictionary.define_name(id, name);
+            }
             let mut writer = Writer::new(Vec::new(), recording)?;
             // An unknown process comes first, while the dictionary defines none.
             for (number, (pid, mut records)) in (1..).zip(processes) {
@@ -128,7 +138,7 @@ impl Profile {
             Trace::from_bytes(writer.finish(ending)?).map_err(io::Error::other)
         };
         let trace = write().map_err(|reason| Error::Write { path: None, reason })?;
-        let (input, warnings) = provenance.unzip();
+        let (input, warnings) = provenance.map(|it| (it.input, it.warnings)).unzip();
         Self::new(trace, input.flatten(), warnings)
     }
 

@@ -5,6 +5,7 @@ mod finding_cupti;
 mod frameworks;
 mod gpu;
 mod machine;
+mod outputs;
 mod records;
 mod rivals;
 mod tour;

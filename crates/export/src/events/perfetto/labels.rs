@@ -6,6 +6,7 @@ use super::texts::Texts;
 use super::tracks::is_on_queue;
 use crate::events::columns::{Cell, visit_context, visit_memory, visit_times};
 use kernelscope_analysis::Outcome;
+use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Entry, Shape};
 use kernelscope_trace::Flags;
 use kernelscope_trace::attributes::Value;
@@ -18,6 +19,14 @@ const CALL: &str = "call";
 const TOLD_BY_TRACK: [&str; 4] = ["on_device", "host", "rank", "process"];
 /// The most that is remembered of the shapes seen.
 const REMEMBERED_BYTES: usize = 2 << 20;
+
+/// The report's short names of C++ kernels, by their whole ones.
+pub(super) type ShortNames<'a> = FxHashMap<&'a str, &'a str>;
+
+pub(super) fn short_names(report: &Report) -> ShortNames<'_> {
+    let rows = report.operations.iter();
+    rows.filter_map(|it| Some((it.name.as_str(), it.short_name.as_deref()?))).collect()
+}
 
 /// The encoded labels of the latest event, and what it takes to make the next ones quickly.
 pub(super) struct Labels {
@@ -44,11 +53,16 @@ impl Labels {
 
     /// Makes the labels of `entry`.
     #[inline]
-    pub(super) fn describe(&mut self, out: &mut Packets, entry: &Entry<'_>) -> io::Result<()> {
+    pub(super) fn describe(
+        &mut self,
+        out: &mut Packets,
+        entry: &Entry<'_>,
+        short_names: &ShortNames<'_>,
+    ) -> io::Result<()> {
         let shape = entry.shape();
         let [start, middle, end] = match shape.and_then(|shape| self.places.get(&shape)) {
             Some(&place) => place,
-            None => self.remember(out, entry, shape)?,
+            None => self.remember(out, entry, shape, short_names)?,
         };
         self.call = middle..end;
         self.own.clear();
@@ -79,13 +93,14 @@ impl Labels {
         out: &mut Packets,
         entry: &Entry<'_>,
         shape: Option<Shape>,
+        short_names: &ShortNames<'_>,
     ) -> io::Result<[usize; 3]> {
         if self.remembered.len() > REMEMBERED_BYTES {
             self.places.clear();
             self.remembered.clear();
         }
         let start = self.remembered.len();
-        append(&mut self.remembered, &steady_label(&mut self.texts, out, entry)?);
+        append(&mut self.remembered, &steady_label(&mut self.texts, out, entry, short_names)?);
         let middle = self.remembered.len();
         if let Some(call) = entry.call {
             append(&mut self.remembered, &self.texts.label(out, CALL, call.name));
@@ -97,18 +112,29 @@ impl Labels {
 }
 
 /// The part of an event's label that follows from its shape.
-fn steady_label(texts: &mut Texts, out: &mut Packets, entry: &Entry<'_>) -> io::Result<Label> {
-    let (kind, name, outcome) = (entry.kind.name(), &entry.name.text, entry.outcome_name());
+fn steady_label(
+    texts: &mut Texts,
+    out: &mut Packets,
+    entry: &Entry<'_>,
+    short_names: &ShortNames<'_>,
+) -> io::Result<Label> {
+    let (kind, whole, outcome) =
+        (entry.kind.name(), entry.name.text.as_str(), entry.outcome_name());
+    let short = entry.name.registers.and_then(|_| short_names.get(whole).copied());
+    let name = short.unwrap_or(whole);
     // Under the plain name, these would enter the viewer's statistics as durations.
     let mut label = match entry.outcome {
         Outcome::Timed(_) => texts.label(out, kind, name),
         Outcome::Refused => {
-            let call = entry.call.map_or(name.as_str(), |call| call.name);
+            let call = entry.call.map_or(name, |call| call.name);
             texts.label(out, CALL, &format!("{call} ({outcome})"))
         }
         _ => texts.label(out, kind, &format!("{name} ({outcome})")),
     };
     let arguments = &mut label.debug_annotations;
+    if short.is_some() {
+        arguments.push(texts.argument(out, "name", &whole.into()));
+    }
     if entry.times.is_none() {
         arguments.push(texts.argument(out, "outcome", &outcome.into()));
     }

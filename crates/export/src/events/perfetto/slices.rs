@@ -1,6 +1,6 @@
 //! Draws each event: calls and ranges on their threads, commands on their queues, and flows between them.
 
-use super::labels::Labels;
+use super::labels::{Labels, ShortNames};
 use super::packets::{Packets, Span};
 use super::proto::{Flow, append};
 use super::tracks::{Tracks, is_on_queue};
@@ -19,10 +19,11 @@ struct Launch {
     span: Span,
 }
 
-pub(super) struct Slices {
+pub(super) struct Slices<'a> {
     pub(super) out: Packets,
     pub(super) tracks: Tracks,
     pub(super) labels: Labels,
+    short_names: ShortNames<'a>,
     /// The latest call that made commands, with its track, and its label so far.
     launch: Option<(Launch, u64)>,
     launch_label: Vec<u8>,
@@ -31,11 +32,20 @@ pub(super) struct Slices {
     flows: u64,
 }
 
-impl Slices {
-    pub(super) fn new(zero_ns: i64, tracks: Tracks) -> Self {
+impl<'a> Slices<'a> {
+    pub(super) fn new(zero_ns: i64, tracks: Tracks, short_names: ShortNames<'a>) -> Self {
         let [mut out, held] = [zero_ns; 2].map(Packets::new);
         let labels = Labels::new(&mut out);
-        Self { out, tracks, labels, launch: None, launch_label: Vec::new(), held, flows: 0 }
+        Self {
+            out,
+            tracks,
+            labels,
+            short_names,
+            launch: None,
+            launch_label: Vec::new(),
+            held,
+            flows: 0,
+        }
     }
 
     /// Writes what is held back.
@@ -72,7 +82,7 @@ impl Slices {
         if launch.is_none() || launch != self.launch.map(|it| it.0) {
             self.settle();
         }
-        self.labels.describe(&mut self.out, entry)?;
+        self.labels.describe(&mut self.out, entry, &self.short_names)?;
         if let Some(launch) = launch {
             self.link(entry, launch);
         }

@@ -2,6 +2,9 @@
 
 /** @import { Subject } from "./types" */
 
+/** The letters that are kept of a function's name. */
+const LEAST_KEPT = 6;
+
 /** Cuts out the middle of a text that is longer than `most`. @param {string} text @param {number} most */
 export function elided(text, most) {
   if (text.length <= most) return text;
@@ -44,7 +47,19 @@ export function shortName(name, most) {
   return forms.find((it) => it.length <= most) ?? elided(folded(local, 1), most);
 }
 
+/**
+ * A subject's name as the report's table has it. A framework has one template for many jobs, so a function's
+ * name gives way before its arguments do.
+ * @param {Subject} subject @param {number} most
+ */
+export function nameOf({ name, short_name: short }, most) {
+  if (short === undefined) return shortName(name, most);
+  const [open, excess] = [short.indexOf("<"), short.length - most];
+  if (excess <= 0 || open <= LEAST_KEPT + 1) return elided(short, most);
+  return elided(`${short.slice(0, Math.max(LEAST_KEPT, open - excess - 1))}…${short.slice(open)}`, most);
+}
+
 /** A subject's name, and what tells it from others of that name. @param {Subject} subject @param {number} most */
 export function titleOf(subject, most) {
-  return shortName(subject.name, most) + (subject.label ? ` (${elided(subject.label, most)})` : "");
+  return nameOf(subject, most) + (subject.label ? ` (${elided(subject.label, most)})` : "");
 }

@@ -94,7 +94,7 @@ function operationFacts(row) {
   const known = (value, format = duration, estimated = false) =>
     value !== undefined && figure(value, format, estimated);
   const some = (/** @type {number} */ number) => number > 0 && count(number);
-  const { variant, first_launches: first, estimated, total_low_ns: low, total_high_ns: high } = row;
+  const { variant, launch, first_launches: first, estimated, total_low_ns: low, total_high_ns: high } = row;
   return facts([
     ["Kind", words(row.kind)],
     ["Device", row.device],
@@ -104,6 +104,7 @@ function operationFacts(row) {
     ["Unfinished", some(row.unfinished)],
     ["Invalid times", some(row.invalid)],
     ["95% interval of the total", low !== undefined && high !== undefined && `${duration(low)} to ${duration(high)}`],
+    ["On the device", known(row.device_ns)],
     ["Shortest", known(row.min_ns, duration, estimated)],
     ["p99", known(row.p99_ns, duration, estimated)],
     ["Standard deviation", known(row.stddev_ns, duration, estimated)],
@@ -116,14 +117,21 @@ function operationFacts(row) {
     ["First launches, latency", known(first?.latency_ns)],
     ["Program", variant?.program_hash],
     ["Build options", variant?.build_options],
-    ["Global size", variant?.global_size?.join(" × ")],
-    ["Local size", variant?.local_size?.join(" × ")],
+    ["Global size", !launch && variant?.global_size?.join(" × ")],
+    ["Local size", !launch && variant?.local_size?.join(" × ")],
+    ["Grid", launch?.grid?.join(" × ")],
+    ["Block", launch?.block?.join(" × ")],
+    ["Registers", known(launch?.registers, count)],
+    ["Shared memory", known(launch?.shared_memory_bytes, (it) => `${count(it)} B`)],
   ]);
 }
 
 /** @param {Operation} row @param {(row: Operation) => void} showOnTimeline */
 export function operationDetails(row, showOnTimeline) {
   const { profile } = row;
+  const differences = row.launch
+    ? "grids, blocks, or amounts of registers or shared memory"
+    : "programs, build options or sizes";
   return el(
     "div",
     { class: "operation" },
@@ -134,7 +142,7 @@ export function operationDetails(row, showOnTimeline) {
       button("Show on the timeline", () => showOnTimeline(row)),
     ),
     operationFacts(row),
-    row.mixes_variants && note("This name covers several programs, build options or sizes. --by variant parts them."),
+    row.mixes_variants && note(`This name covers several ${differences}. --by variant parts them.`),
     profile && row.timed > 1 && el("div", { class: "pair" }, distributionChart(row, profile[0]), trendChart(row)),
     !profile &&
       row.timed > 1 &&

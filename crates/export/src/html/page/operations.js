@@ -2,7 +2,7 @@
 
 import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
 import { button, el, meter, note, refill, section, swatch } from "./dom.js";
-import { elided, shortName } from "./names.js";
+import { elided, nameOf } from "./names.js";
 import { operationDetails } from "./operation.js";
 import { distributionSpark, trendSpark } from "./sparks.js";
 import { colourOf } from "./theme.js";
@@ -21,6 +21,8 @@ import { count, counted, duration, figure, percent, words } from "./units.js";
  */
 
 const ROWS_AT_ONCE = 25;
+/** The letters of a name, and of one that would then look like another's. */
+const [NAME_LETTERS, AMBIGUOUS_LETTERS] = [56, 160];
 /** @type {[Group, string][]} */
 const GROUP_TITLES = [
   ["device", "On the device"],
@@ -43,7 +45,7 @@ function shareCell(row) {
 }
 
 /** @type {Column} */
-const NAME_COLUMN = { title: "Name", key: "name", value: (row) => row.name };
+const NAME_COLUMN = { title: "Name", key: "name", value: (row) => row.short_name ?? row.name };
 const TOTAL_COLUMN = timeColumn("Total", "total_ns");
 /** @type {Column[]} */
 const COLUMNS = [
@@ -68,25 +70,38 @@ function comparing({ value = () => 0 }, direction) {
   };
 }
 
-/** @param {Operation} row */
-function nameCell(row) {
+/** Gives the name to show for each of `rows`. @param {Operation[]} rows */
+function shownNames(rows) {
+  const cut = rows.map((row) => nameOf(row, NAME_LETTERS));
+  /** @type {Map<string, Set<string>>} */
+  const wholes = new Map();
+  rows.forEach((row, at) => wholes.set(cut[at], (wholes.get(cut[at]) ?? new Set()).add(row.name)));
+  return rows.map((row, at) => (wholes.get(cut[at])?.size === 1 ? cut[at] : nameOf(row, AMBIGUOUS_LETTERS)));
+}
+
+/** @param {Operation} row @param {string} name */
+function nameCell(row, name) {
   const lost = /** @type {const} */ (["failed", "unfinished", "invalid"]).filter((key) => row[key] > 0);
   const asides = [
     row.label,
     row.kind !== "range" && words(row.kind),
+    row.device_ns !== undefined && `${duration(row.device_ns)} on the device`,
     report.devices.length > 1 && row.device,
     row.mixes_variants && "several variants",
   ];
   return [
     swatch(colourOf(row)),
-    el("span", { class: "name" }, shortName(row.name, 56)),
+    el("span", { class: "name" }, name),
     el("small", {}, asides.flatMap((it) => (it ? elided(it, 60) : [])).join(" · ")),
     ...lost.map((key) => el("small", { class: "lost" }, `${count(row[key])} ${key}`)),
   ];
 }
 
-/** @param {Operation} row @param {Set<Operation>} opened @param {(row: Operation) => void} showOnTimeline */
-function operationRows(row, opened, showOnTimeline) {
+/**
+ * @param {Operation} row @param {string} name @param {Set<Operation>} opened
+ * @param {(row: Operation) => void} showOnTimeline
+ */
+function operationRows(row, name, opened, showOnTimeline) {
   const details = el("tr", { class: "details" });
   const render = () => {
     details.hidden = !opened.has(row);
@@ -96,7 +111,7 @@ function operationRows(row, opened, showOnTimeline) {
       opened.has(row) && el("td", { colspan: `${COLUMNS.length}` }, operationDetails(row, showOnTimeline)),
     );
   };
-  const toggle = el("button", { type: "button", class: "link", title: row.name }, nameCell(row));
+  const toggle = el("button", { type: "button", class: "link", title: row.name }, nameCell(row, name));
   const cells = COLUMNS.map(({ key, cell }) =>
     el("td", { "data-key": key, class: cell ? undefined : "text" }, cell ? cell(row) : toggle),
   );
@@ -172,7 +187,7 @@ export function operationsSection(showOnTimeline) {
     const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     if (terms.length === 0) return operations;
     return operations.filter((row) => {
-      const text = [row.name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""]
+      const text = [row.name, row.short_name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""]
         .join(" ")
         .toLowerCase();
       return terms.every((term) => text.includes(term));
@@ -191,9 +206,10 @@ export function operationsSection(showOnTimeline) {
         headings[at].setAttribute("aria-sort", it !== sorted ? "none" : direction > 0 ? "ascending" : "descending"),
     );
     const rows = within(group).sort(comparing(sorted, direction));
+    const names = shownNames(rows.slice(0, shown));
     refill(
       body,
-      rows.slice(0, shown).flatMap((row) => operationRows(row, opened, showOnTimeline)),
+      names.flatMap((name, at) => operationRows(rows[at], name, opened, showOnTimeline)),
     );
     more.hidden = rows.length <= shown;
     status.textContent =

@@ -32,7 +32,8 @@ function tile(label, value, detail) {
 
 /** @param {{low_ns: number, high_ns: number}} cost */
 function costTile({ low_ns: low, high_ns: high }) {
-  const detail = high < 1.25 * low ? "estimated, over all threads" : `at most; at least ~${duration(low)}`;
+  const bounds = low > 0 ? `at most; at least ~${duration(low)}` : "at most";
+  const detail = high < 1.25 * low ? "estimated, over all threads" : bounds;
   return tile("Profiler's cost", figure(high, duration, true), detail);
 }
 

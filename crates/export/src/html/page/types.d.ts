@@ -26,12 +26,14 @@ export interface Counters {
 export interface Subject {
   kind: string;
   name: string;
+  short_name?: string;
   label?: string;
 }
 
 export interface Operation extends Subject {
   device?: string;
   variant?: { program_hash?: string; build_options?: string; global_size?: number[]; local_size?: number[] };
+  launch?: { grid?: number[]; block?: number[]; registers?: number; shared_memory_bytes?: number };
   mixes_variants: boolean;
   on_device: boolean;
   count: number;
@@ -53,6 +55,7 @@ export interface Operation extends Subject {
   p99_ns?: number;
   bytes?: number;
   gb_per_s?: number;
+  device_ns?: number;
   call_mean_ns?: number;
   latency_mean_ns?: number;
   first_launches?: { count: number; call_ns?: number; latency_ns?: number; total_ns?: number };

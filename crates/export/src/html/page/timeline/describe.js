@@ -4,7 +4,7 @@ import { el, facts, note, swatch } from "../dom.js";
 import { titleOf } from "../names.js";
 import { colourOf } from "../theme.js";
 import { bytes, count, counted, duration, moment, rate, words } from "../units.js";
-import { blockOf, eventOf, peerOf, stripOf, subjectOf } from "./model.js";
+import { blockOf, commandsOf, eventOf, peerOf, stripOf, subjectOf } from "./model.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Mark, Strip } from "./model.js" */
@@ -29,7 +29,8 @@ function startOf({ start, end }) {
 function describeMark(mark, strip, letters) {
   const [subject, block, event, peer] = [subjectOf(mark), blockOf(mark), eventOf(mark), peerOf(mark)];
   const [name, ns] = [subject ? titleOf(subject, letters) : "(not listed)", mark.end - mark.start];
-  const heading = (/** @type {string} */ text) => el("h4", {}, subject && swatch(colourOf(subject)), text);
+  const heading = (/** @type {string} */ text) =>
+    el("h4", { title: subject?.name }, subject && swatch(colourOf(subject)), text);
   if (block) {
     const isCounted = strip.lane?.sort === "counted";
     return [
@@ -48,17 +49,19 @@ function describeMark(mark, strip, letters) {
   const isCommand = strip.lane?.sort === "queue";
   const hasRate = isCommand && ns > 0 && /_to_|fill/.test(subject?.kind ?? "");
   const isCall = !isCommand && subject?.kind !== "range";
+  const nodes = commandsOf(mark).length;
   return [
     heading(name),
     facts([
-      ["Kind", subject && words(subject.kind)],
+      ["Kind", nodes <= 1 && subject && words(subject.kind)],
       ["On", strip.label],
       ["Start", startOf(mark)],
       [event?.state === "open" ? "Open for" : isCall ? "Call took" : "Duration", duration(ns)],
       ["Call", isCall && event?.call !== subject?.name && event?.call],
       ["Size", event?.bytes !== undefined && bytes(event.bytes)],
       ["Bandwidth", hasRate && event?.bytes !== undefined && rate(event.bytes / ns)],
-      [isCommand ? "Called from" : "Ran on", peer && stripOf(peer.mark).label],
+      ["Commands drawn", nodes > 1 && count(nodes)],
+      [isCommand ? "Called from" : nodes > 1 ? "The first ran on" : "Ran on", peer && stripOf(peer.mark).label],
       ["Call to start", peer && duration(Math.abs(peer.ns - mark.start))],
     ]),
     event && event.state !== "timed" && note(STATE_WORDS[event.state]),

@@ -130,7 +130,28 @@ function stacked(all, lane) {
 /** For each lane, the marks of each of its strips. */
 export const laneMarks = data.marks.map(stacked);
 
-/** The command that a call enqueued, or the call of a command. @param {Mark} mark */
+/** @type {Map<number, Map<number, Mark[]>> | undefined} */
+let commandsByCall;
+
+/** The commands that a call enqueued, but for any that are merged. A graph's launch has many. @param {Mark} mark */
+export function commandsOf(mark) {
+  if (page.lanes[mark.lane].sort !== "calls" || blockOf(mark)) return [];
+  if (!commandsByCall) {
+    commandsByCall = new Map();
+    for (const command of laneMarks.filter((_, at) => page.lanes[at].sort === "queue").flat(2)) {
+      const [, , , state, , lane = -1, apart] = command.packed;
+      if (state < 0 || lane < 0) continue;
+      const calls = commandsByCall.get(lane) ?? new Map();
+      const commands = calls.get(command.start + apart) ?? [];
+      commands.push(command);
+      commandsByCall.set(lane, calls.set(command.start + apart, commands));
+    }
+  }
+  const found = commandsByCall.get(mark.lane)?.get(mark.start) ?? [];
+  return found.filter((it) => it.packed[4] === mark.packed[4]);
+}
+
+/** The first command that a call enqueued, or the call of a command. @param {Mark} mark */
 export function peerOf(mark) {
   const [, , , state, , lane = -1, apart] = mark.packed;
   if (state < 0 || lane < 0) return undefined;
@@ -139,7 +160,10 @@ export function peerOf(mark) {
   const there = [];
   laneMarks[lane].forEach((marks) => eachWithin(marks, ns, ns, (it) => there.push(it)));
   const isPeer = (/** @type {Mark} */ it) => it.start === ns && it.packed[5] === mark.lane && it.packed[6] === -apart;
-  const found = there.find((it) => !blockOf(it) && isPeer(it)) ?? there.find(blockOf);
+  // A graph's launch names only its first node.
+  const isItsCall = (/** @type {Mark} */ it) => it.start === ns && it.packed[4] === mark.packed[4];
+  const events = there.filter((it) => !blockOf(it));
+  const found = events.find(isPeer) ?? events.find(isItsCall) ?? there.find(blockOf);
   return found && { mark: found, ns };
 }
 

@@ -1,6 +1,6 @@
 // Writes names on a strip's marks. Neighbours of one name that are each too narrow for it share a label.
 
-import { shortName } from "../names.js";
+import { nameOf } from "../names.js";
 import { ink } from "../theme.js";
 import { count } from "../units.js";
 import { blockOf, densityOf, eachWithin, eventOf, eventsIn, subjectOf } from "./model.js";
@@ -30,7 +30,7 @@ function labelsOf({ first, events, mixed }, strip, letters) {
   const [subject, call, times] = [subjectOf(first), eventOf(first)?.call, `${count(events)} ×`];
   if (mixed || !subject) return events > 1 ? [`${count(events)} events`] : [];
   // A few letters from each end of a name say nothing.
-  const name = shortName(subject.name, Math.max(10, letters));
+  const name = nameOf(subject, Math.max(10, letters));
   if (events > 1) return [`${times} ${name}`, name];
   return strip.lane?.sort === "calls" && call && call !== subject.name ? [`${call} ${name}`, name] : [name];
 }

@@ -5,7 +5,7 @@ import { page } from "../data.js";
 import { elided } from "../names.js";
 import { ink } from "../theme.js";
 import { duration, moment, roundStep } from "../units.js";
-import { densityOf, eachWithin, strips } from "./model.js";
+import { commandsOf, densityOf, eachWithin, strips } from "./model.js";
 import { paintMarkLabels } from "./paint-labels.js";
 import { outlineMark, paintLink, paintMarks } from "./paint-lanes.js";
 import { heightOf, paintCurve } from "./paint-tracks.js";
@@ -133,7 +133,8 @@ function paintLinksAndChoices(pen, view, inSight) {
     pen.lineWidth = choice === view.chosen ? 1.75 : 1;
     if (choice?.mark) {
       outlineMark(pen, view, choice.mark);
-      paintLink(pen, view, choice.mark);
+      const nodes = commandsOf(choice.mark).slice(0, MOST_LINKS);
+      (nodes.length > 1 ? nodes : [choice.mark]).forEach((it) => paintLink(pen, view, it));
     } else if (choice?.sample && choice.strip.curve) {
       const { start, end, value } = choice.sample;
       const [left, right] = [Math.max(0, view.x(start)), Math.min(view.width, view.x(end))];
