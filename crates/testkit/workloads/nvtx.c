@@ -1,4 +1,5 @@
 // Marks ranges in each of NVTX's ways, around launches of which each range has a number of its own.
+// With an argument, it first nests that many ranges in the outermost.
 #include "truth.h"
 #include <nvtx3/nvToolsExt.h>
 
@@ -11,10 +12,16 @@ static void *end_elsewhere(void *id) { return run(32), nvtxRangeEnd(*(nvtxRangeI
 
 static void *in_own_range(void *) { return nvtxRangePushA("other thread"), run(64), nvtxRangePop(), NULL; }
 
-int main(void) {
+static void nest(long depth) {
+    for (long at = 0; at < depth; at++) nvtxRangePushA("nested");
+    for (long at = 0; at < depth; at++) nvtxRangePop();
+}
+
+int main(int argc, char **argv) {
     saw("depth", nvtxRangePushA("outer"));
     open_device(TINY_KERNELS);
     queue = new_queue(0), tick = tiny_kernel("tick");
+    if (argc > 1) nest(atol(argv[1]));
     run(1);
     nvtxRangePushW(L"wide é");
     run(2);

@@ -21,12 +21,19 @@ const MOST_DEFINITIONS: u32 = 1 << 16;
 /// The ticket of a range that was only counted.
 const TOO_DEEP: u64 = 0;
 
+/// One of NVTX's ranges, or a run of those that were only counted, so that any depth fits.
+struct Pushed {
+    domain: usize,
+    ticket: u64,
+    count: u64,
+}
+
 struct Ranges {
     /// Each with its ticket, the innermost last. One for which there was no room has no record.
     open: Vec<(u64, Option<Open>)>,
     too_deep: u64,
-    /// NVTX's stacks, one for each domain: the domain and the ticket of each range.
-    pushed: Vec<(usize, u64)>,
+    /// NVTX's stacks, one for each domain.
+    pushed: Vec<Pushed>,
     last_ticket: u64,
     names: FxHashMap<Box<[u8]>, Option<NameId>>,
 }
@@ -127,17 +134,24 @@ pub(super) fn name(bytes: &[u8]) -> Option<NameId> {
 pub(super) fn push(domain: usize, name: &[u8]) {
     with_ranges(|ranges| {
         let ticket = ranges.begin(name).unwrap_or(TOO_DEEP);
-        // A program that never pops must not grow.
-        if ranges.pushed.len() < MOST_NAMES {
-            ranges.pushed.push((domain, ticket));
+        let innermost = ranges.pushed.iter_mut().rfind(|it| it.domain == domain);
+        if let Some(run) = innermost.filter(|it| it.ticket == TOO_DEEP && ticket == TOO_DEEP) {
+            run.count += 1;
+        } else if ranges.pushed.len() < MOST_NAMES {
+            // A program that never pops must not grow.
+            ranges.pushed.push(Pushed { domain, ticket, count: 1 });
         }
     });
 }
 
 pub(super) fn pop(domain: usize) {
     with_ranges(|ranges| {
-        let innermost = ranges.pushed.iter().rposition(|it| it.0 == domain)?;
-        let (_, ticket) = ranges.pushed.remove(innermost);
+        let innermost = ranges.pushed.iter().rposition(|it| it.domain == domain)?;
+        let Pushed { ticket, count, .. } = ranges.pushed[innermost];
+        match count {
+            1 => _ = ranges.pushed.remove(innermost),
+            _ => ranges.pushed[innermost].count -= 1,
+        }
         ranges.end(ticket);
         Some(())
     });

@@ -36,6 +36,15 @@ fn each_range_has_the_commands_that_were_queued_in_it() {
 }
 
 #[test]
+fn a_range_outlasts_any_number_that_are_nested_in_it() {
+    let scene = Scene::null().with("NULLCL_KERNEL_NS", KERNEL_NS.to_string());
+    scene.profiled(&[nvtx_program("nvtx").into(), "3000".into()]).run().expect_status(0);
+    let report = scene.report();
+    assert_eq!(number(report.row("range", "nested"), "count"), 3000, "{report}");
+    assert_eq!(number(report.row("range", "outer"), "device_ns"), 63 * KERNEL_NS, "{report}");
+}
+
+#[test]
 fn another_tool_keeps_its_place() {
     let scene = Scene::null().with("NVTX_INJECTION64_PATH", "/another/tool.so");
     let outcome = scene.profiled(&[nvtx_program("nvtx").into()]).run().expect_status(0);
