@@ -6,6 +6,7 @@ use cl3::device::*;
 use cl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, error_text};
 use cl3::platform::{CL_PLATFORM_NAME, get_platform_data, get_platform_ids};
 use cl3::types::{cl_device_id, cl_device_info};
+use std::sync::{Mutex, PoisonError};
 
 /// Why there are no OpenCL devices to list.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
@@ -58,6 +59,10 @@ pub fn preferred_device() -> Result<cl_device_id, Unavailable> {
 }
 
 fn all() -> Result<Vec<(cl_device_id, Device)>, Unavailable> {
+    // A driver starts at its first listing. Meanwhile PoCL gives other threads no device, or one
+    // that is half made and crashes when it is described.
+    static LISTING: Mutex<()> = Mutex::new(());
+    let _alone = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
     if !cl3::is_opencl_runtime_available() {
         return Err(Unavailable::NoLoader);
     }

@@ -67,6 +67,27 @@ suite!(metal_apple_silicon, on_apple_stand_in);
 #[cfg(all(feature = "metal", metal_stand_in))]
 suite!(metal_discrete, on_discrete_stand_in);
 
+/// A driver's state is the process's, and the suite gives each case on PoCL a process of its own.
+#[cfg(target_os = "linux")]
+#[test]
+fn runtimes_on_several_threads_share_a_driver() {
+    let cases: [fn(&Rig); 6] = [
+        dispatches::a_compile_error_has_the_compilers_text,
+        dispatches::each_launch_of_a_kernel_has_its_own_arguments,
+        ordering::a_buffer_orders_its_work_on_any_streams,
+        ordering::a_dropped_buffer_outlives_its_work,
+        ordering::a_graph_computes_and_can_be_awaited,
+        recovery::a_lost_device_computes_again,
+    ];
+    isolated(Driver::Pocl, &[], || {
+        std::thread::scope(|scope| {
+            for case in cases {
+                scope.spawn(move || case(&Rig::faulty(Backend::opencl())));
+            }
+        });
+    });
+}
+
 fn on_cpu(open: fn(Backend) -> Rig, case: fn(&Rig)) {
     case(&open(Backend::cpu()));
 }
