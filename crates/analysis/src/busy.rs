@@ -24,10 +24,30 @@ impl Busy {
         }
     }
 
-    fn count_until(&mut self, time: u64) {
+    /// For intervals of which nothing can be promised: keeps about the `latest` to start. Of one that
+    /// then comes and is older, only what lies after the rest is counted.
+    #[inline]
+    pub(crate) fn keep_open(&mut self, latest: usize) {
+        if self.waiting.len() > 2 * latest {
+            self.sort();
+            self.count_until(self.waiting[self.waiting.len() - latest].0);
+        }
+    }
+
+    /// The length of the union of the intervals that have come.
+    pub(crate) fn so_far(&mut self) -> u64 {
+        self.sort();
+        self.clone().total()
+    }
+
+    fn sort(&mut self) {
         if !self.waiting.is_sorted_by_key(|&(start, _)| start) {
             self.waiting.sort_by_key(|&(start, _)| start);
         }
+    }
+
+    fn count_until(&mut self, time: u64) {
+        self.sort();
         let ready = self.waiting.partition_point(|&(start, _)| start <= time);
         for (start, end) in self.waiting.drain(..ready) {
             self.total += end.saturating_sub(start.max(self.covered_until));

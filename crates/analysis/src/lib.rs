@@ -13,6 +13,7 @@ mod distribution;
 mod estimate;
 mod explain;
 mod findings;
+pub mod live;
 mod memory;
 mod moments;
 pub mod names;

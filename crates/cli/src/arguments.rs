@@ -25,6 +25,8 @@ pub(crate) enum Command {
     Export(Export),
     /// Compare two sets of runs, and find the regressions
     Diff(Diff),
+    /// Watch a recording that is in progress
+    Top(Top),
     /// List the devices, and what can be measured on each
     Devices(Devices),
     #[cfg(target_os = "linux")]
@@ -42,6 +44,10 @@ pub(crate) struct Run {
     #[arg(short, long, value_name = "TRACE")]
     pub(crate) output: Option<OsString>,
 
+    /// Keep no trace: only live metrics, and totals at the end
+    #[arg(long, conflicts_with_all = ["output", "max_size", "counters"])]
+    pub(crate) no_trace: bool,
+
     /// Keep the trace within this size, such as 500MB or 2GiB; past it, commands are only counted
     #[arg(long, value_name = "SIZE", value_parser = crate::quantities::size_bytes)]
     pub(crate) max_size: Option<u64>,
@@ -57,6 +63,15 @@ pub(crate) struct Run {
     /// The time between samples of the counters, from 50us to 10ms [default: 250us]
     #[arg(long, value_name = "TIME", requires = "counters", value_parser = crate::quantities::interval)]
     pub(crate) counter_interval: Option<Duration>,
+
+    /// Serve live metrics at /metrics, on a port of the loopback interface or at HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) prometheus: Option<String>,
+
+    /// Send live metrics to an OpenTelemetry collector, such as http://localhost:4318; the standard
+    /// OTEL_* variables hold, and can give the URL
+    #[arg(long, value_name = "URL")]
+    pub(crate) otlp: Option<Option<String>>,
 
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
@@ -173,6 +188,13 @@ pub(crate) struct Diff {
 
     #[command(flatten)]
     pub(crate) window: Window,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Top {
+    /// The trace that `kernelscope run` is writing
+    #[arg(value_name = "TRACE")]
+    pub(crate) trace: PathBuf,
 }
 
 #[derive(Debug, Args)]

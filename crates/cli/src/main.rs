@@ -10,6 +10,8 @@ mod quantities;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;
+#[cfg(target_os = "linux")]
+mod top;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
@@ -43,9 +45,11 @@ fn execute(command: Command) -> anyhow::Result<u8> {
     match command {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => run::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Top(arguments) => top::top(&arguments).map(|()| 0),
         #[cfg(not(target_os = "linux"))]
-        Command::Run(_) => {
-            anyhow::bail!("`run` works on Linux only; the commands that read traces work here")
+        Command::Run(_) | Command::Top(_) => {
+            anyhow::bail!("`run` and `top` work on Linux only; the other commands work here")
         }
         #[cfg(target_os = "linux")]
         Command::Witness => Ok(run::witness::serve()),

@@ -9,4 +9,5 @@ pub mod file;
 pub mod html;
 pub mod json;
 pub mod table;
+pub mod telemetry;
 pub mod text;

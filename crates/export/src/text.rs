@@ -42,7 +42,7 @@ fn leading(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> 
 }
 
 /// `text` made printable, and shortened in the middle if it is wider than `columns`.
-pub(crate) fn shortened(text: &str, columns: usize) -> String {
+pub fn shortened(text: &str, columns: usize) -> String {
     let text = printable(text);
     if text.width().max(text.chars().count()) <= columns {
         return text;

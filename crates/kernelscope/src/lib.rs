@@ -38,6 +38,7 @@
 //! | write or read files | [`Profile::export`], [`Profile::open`], [`Profile::open_json`] |
 //! | manage many sessions | [`Profiler`] |
 //! | summarise a service's operations in constant memory | [`OperationMetrics`], [`MetricsRegistry`] |
+//! | publish live metrics to Prometheus or by OTLP | [`Telemetry`] |
 //! | run kernels, with recovery and a log | the `runtime` module |
 //!
 //! A value that was not measured is `None`, never zero. No call panics on its input.
@@ -46,8 +47,8 @@
 //!
 //! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver. `metal`
 //! does the same for Metal, on macOS alone. `runtime` adds the `runtime` module. Those are on by default.
-//! `counters` lets `opencl::sample_counters` and `opencl::hardware_counters` sample an NVIDIA GPU. None
-//! compiles any C.
+//! `counters` lets `opencl::sample_counters` and `opencl::hardware_counters` sample an NVIDIA GPU.
+//! `prometheus` and `otlp` give [`Telemetry`] its ways out. Only `otlp` compiles any C, for TLS.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "runtime")]
@@ -65,5 +66,5 @@ pub use kernelscope_profiler::{
     KernelCounters, Kind, MemoryAccess, MemoryOperation, Metadata, MetricsRegistry,
     MetricsSnapshot, Operation, OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler,
     ProfilerStatistics, Profiling, Range, Result, Scope, Segment, Session, SessionId, Statistics,
-    Summary, Value, Warning,
+    Summary, Telemetry, Value, Warning,
 };

@@ -30,7 +30,7 @@
 //! | run it | [`Stream`], [`StreamGroup`], [`Ticket`] |
 //! | time it | [`Stream::measure`], [`Stream::benchmark`], [`TimingPair`], [`Runtime::take_profile`] |
 //! | survive a failing device | [`Work::repeatable`], [`Source::cpu`], [`Storage::Mirrored`], [`Options`] |
-//! | watch over it | [`Runtime::check_health`], [`Runtime::diagnostics`], and `tracing` events |
+//! | watch over it | [`Runtime::check_health`], [`Runtime::diagnostics`], [`Options::telemetry`], and `tracing` events |
 //! | test all that | [`Faults`], [`ManualClock`] |
 //!
 //! The log's target is `kernelscope::runtime`. Events are emitted under the runtime's lock, so a

@@ -119,6 +119,9 @@ pub enum Error {
     /// An export was cancelled. A file that was there is as it was.
     #[error("the export was cancelled")]
     Cancelled,
+    /// Live metrics cannot be served or sent.
+    #[error("{0}")]
+    Telemetry(io::Error),
 }
 
 fn place(path: &Option<PathBuf>, otherwise: &str) -> String {

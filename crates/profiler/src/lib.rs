@@ -26,6 +26,7 @@ mod profiler;
 mod range;
 mod session;
 mod striped;
+mod telemetry;
 
 pub use counters::{Bound, KernelCounters};
 pub use error::{Error, Result};
@@ -43,3 +44,4 @@ pub use range::Range;
 #[doc(hidden)]
 pub use session::feed;
 pub use session::{DeviceWork, Profiling, Scope, Session, SessionId};
+pub use telemetry::Telemetry;

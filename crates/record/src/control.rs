@@ -26,6 +26,8 @@ pub enum Field {
     WaitStatus = 4,
     /// The budget for the slowdown in parts per million, or zero to time every command.
     OverheadPpm = 5,
+    /// How often `top` has asked for the totals. When it changes, the launcher writes them.
+    TotalsAsked = 6,
     /// Processes that have started to record.
     Processes = 8,
     /// Region numbers handed out.

@@ -55,6 +55,16 @@ impl Spool {
         self.0.join("counts.new")
     }
 
+    /// The path of the running totals, which the launcher writes when it is asked.
+    pub fn totals(&self) -> PathBuf {
+        self.0.join("totals")
+    }
+
+    /// Where those are written, before they replace the last ones.
+    pub fn next_totals(&self) -> PathBuf {
+        self.0.join("totals.new")
+    }
+
     /// The path of a region.
     pub fn region(&self, number: u64) -> PathBuf {
         self.0.join(format!("region-{number}"))
@@ -78,7 +88,8 @@ impl Spool {
             return Self(self.0.canonicalize()?).remove();
         }
         let regions = self.regions()?.into_iter().map(|number| self.region(number));
-        for path in regions.chain([self.counts(), self.next_counts(), self.control()]) {
+        let others = [self.counts(), self.next_counts(), self.totals(), self.next_totals()];
+        for path in regions.chain(others).chain([self.control()]) {
             match std::fs::remove_file(path) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}

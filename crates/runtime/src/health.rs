@@ -1,12 +1,13 @@
 //! Checks whether the device works and the runtime is well used.
 
-use crate::engine::Survey;
+use crate::engine::{Shared, Survey};
 use crate::error::require;
 use crate::{
     BreakerState, DeviceInfo, Error, Pipeline, Resource, Result, Runtime, Source, Statistics,
     Stream, lock,
 };
 use serde::Serialize;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 /// How well a runtime is, from best to worst.
@@ -112,6 +113,64 @@ fn some_of(all: &[String]) -> String {
         + &if more == 0 { String::new() } else { format!(" and {more} more") }
 }
 
+fn worst(issues: &[HealthIssue]) -> Health {
+    issues.first().map_or(Health::Healthy, |worst| worst.severity)
+}
+
+impl Shared {
+    /// What is wrong, worst first.
+    fn issues(&self, probe_failure: Option<String>, is_paused: bool) -> Vec<HealthIssue> {
+        let options = &self.options;
+        let Survey { offline, breaker, stuck, unused, recent_percent, events } = self.survey();
+
+        let mut issues = Vec::new();
+        let mut note = |id, severity, message| issues.push(HealthIssue { id, severity, message });
+        if let Some(why) = offline {
+            note("offline", Health::Offline, format!("the device cannot be reopened: {why}"));
+        }
+        if breaker != BreakerState::Closed {
+            note("breaker_open", Health::Critical, "the device has failed repeatedly".into());
+        }
+        if let Some(why) = probe_failure {
+            note("probe_failed", Health::Critical, format!("the probe kernel failed: {why}"));
+        }
+        if !stuck.is_empty() {
+            let message =
+                format!("unfinished after {:?}: {}", options.stuck_after, some_of(&stuck));
+            note("stuck_operations", Health::Degraded, message);
+        }
+        if let Some(percent) = recent_percent.filter(|&it| it < options.healthy_percent) {
+            note(
+                "low_success_rate",
+                Health::Degraded,
+                format!("{percent:.1}% of recent operations succeeded"),
+            );
+        }
+        if !unused.is_empty() {
+            let message = format!("unused for {:?}: {}", options.unused_after, some_of(&unused));
+            note("unused_resources", Health::Warning, message);
+        }
+        if events > options.event_warning {
+            let message = format!("{events} of {} events are alive", options.max_events);
+            note("high_event_usage", Health::Warning, message);
+        }
+        if is_paused {
+            note(
+                "paused",
+                Health::Warning,
+                "the runtime is paused, so the device was not probed".into(),
+            );
+        }
+        issues
+    }
+
+    /// The health that a check would find, if its probe went as the last one did.
+    pub(crate) fn health_without_probing(&self) -> Health {
+        let failure = self.probe_failed.load(Ordering::Relaxed).then(String::new);
+        worst(&self.issues(failure, self.is_paused()))
+    }
+}
+
 impl Runtime {
     /// Runs a kernel whose result no earlier run can have left in memory, and checks it.
     fn probe(&self) -> Result<Duration> {
@@ -156,57 +215,16 @@ impl Runtime {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn check_health(&self) -> HealthReport {
-        let (options, is_paused) = (&self.shared.options, self.is_paused());
-        let probed = if is_paused { Err(Error::Paused) } else { self.probe() };
-        let Survey { offline, breaker, stuck, unused, recent_percent, events } =
-            self.shared.survey();
-
-        let mut issues = Vec::new();
-        let mut note = |id, severity, message| issues.push(HealthIssue { id, severity, message });
-        if let Some(why) = offline {
-            note("offline", Health::Offline, format!("the device cannot be reopened: {why}"));
-        }
-        if breaker != BreakerState::Closed {
-            note("breaker_open", Health::Critical, "the device has failed repeatedly".into());
-        }
-        match &probed {
-            Ok(_) | Err(Error::BreakerOpen(_) | Error::Paused) => {}
-            Err(why) => {
-                note("probe_failed", Health::Critical, format!("the probe kernel failed: {why}"))
-            }
-        }
-        if !stuck.is_empty() {
-            let message =
-                format!("unfinished after {:?}: {}", options.stuck_after, some_of(&stuck));
-            note("stuck_operations", Health::Degraded, message);
-        }
-        if let Some(percent) = recent_percent.filter(|&it| it < options.healthy_percent) {
-            note(
-                "low_success_rate",
-                Health::Degraded,
-                format!("{percent:.1}% of recent operations succeeded"),
-            );
-        }
-        if !unused.is_empty() {
-            let message = format!("unused for {:?}: {}", options.unused_after, some_of(&unused));
-            note("unused_resources", Health::Warning, message);
-        }
-        if events > options.event_warning {
-            let message = format!("{events} of {} events are alive", options.max_events);
-            note("high_event_usage", Health::Warning, message);
-        }
-        if matches!(probed, Err(Error::Paused)) {
-            note(
-                "paused",
-                Health::Warning,
-                "the runtime is paused, so the device was not probed".into(),
-            );
-        }
+        let probed = if self.is_paused() { Err(Error::Paused) } else { self.probe() };
+        let failure = probed.as_ref().err();
+        let failure = failure.filter(|it| !matches!(it, Error::BreakerOpen(_) | Error::Paused));
+        self.shared.probe_failed.store(failure.is_some(), Ordering::Relaxed);
+        let issues =
+            self.shared.issues(failure.map(Error::to_string), matches!(probed, Err(Error::Paused)));
         if !issues.is_empty() {
             self.shared.log.health_check_failed(issues.len());
         }
-        let health = issues.first().map_or(Health::Healthy, |worst| worst.severity);
-        HealthReport { health, issues, probe_ms: probed.ok().map(crate::log::ms) }
+        HealthReport { health: worst(&issues), issues, probe_ms: probed.ok().map(crate::log::ms) }
     }
 
     /// Checks health, and gathers everything else that describes the runtime.

@@ -2,6 +2,7 @@
 
 use crate::error::require;
 use crate::{Clock, Result};
+use kernelscope_profiler::Telemetry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ options! {
     name: String = "runtime".into();
     /// A clock in place of the system's.
     clock: Option<Arc<dyn Clock>> = None;
+    /// What publishes its commands, its state and its health as live metrics, under `name`.
+    telemetry: Option<Telemetry> = None;
     /// The commands that a session keeps whole, at 32 to 128 bytes each. Later ones are only counted, until
     /// [`take_profile`](crate::Runtime::take_profile) begins another session.
     session_events: usize = 250_000;

@@ -9,7 +9,7 @@ use crate::{
     Resource, Result, Source, Statistics, Storage, Stream, StreamGroup, Texel, Texture, TimingPair,
     lock,
 };
-use kernelscope_profiler::{MetricsRegistry, Profile, Session};
+use kernelscope_profiler::{MetricsRegistry, Profile, Session, Telemetry};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
@@ -24,6 +24,8 @@ pub struct Runtime {
     groups: Mutex<FxHashMap<String, Weak<[Stream]>>>,
     /// Absent once it is closed.
     supervisor: Option<JoinHandle<()>>,
+    /// Kept here, and not in what its threads share, as dropping the last one waits for those threads.
+    _telemetry: Option<Telemetry>,
 }
 
 /// What was left when a runtime closed.
@@ -53,14 +55,16 @@ impl Runtime {
     ///
     /// # Errors
     /// As [`new`](Self::new), or an option is out of range.
-    pub fn open(backend: Backend, options: Options) -> Result<Self> {
+    pub fn open(backend: Backend, mut options: Options) -> Result<Self> {
         options.check()?;
-        let (shared, supervisor) = Shared::open(backend, options)?;
+        let telemetry = options.telemetry.take();
+        let (shared, supervisor) = Shared::open(backend, options, telemetry.as_ref())?;
         Ok(Self {
             shared,
             probe: Mutex::default(),
             groups: Mutex::default(),
             supervisor: Some(supervisor),
+            _telemetry: telemetry,
         })
     }
 

@@ -22,6 +22,7 @@ mod isolation;
 mod loader;
 #[cfg(metal_stand_in)]
 pub mod metal;
+mod metrics;
 mod sources;
 mod stand_in;
 
@@ -30,4 +31,5 @@ pub use driver::Driver;
 pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
+pub use metrics::metric;
 pub use stand_in::{StandIn, collector, replay};

@@ -31,6 +31,11 @@ impl Batch {
         &self.events
     }
 
+    /// Those, for keeps.
+    pub fn into_events(self) -> Vec<Event> {
+        self.events
+    }
+
     /// The events, with their wait lists and attributes.
     #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {

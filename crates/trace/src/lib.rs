@@ -17,7 +17,7 @@ mod write;
 
 pub use batch::Batch;
 #[cfg(target_os = "linux")]
-pub use collect::Collector;
+pub use collect::{Collector, Observer};
 pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};

@@ -9,7 +9,7 @@ mod fit;
 pub use anchor::Anchor;
 pub use fit::Fit;
 
-use kernelscope_trace::{Batch, DeviceId, Event};
+use kernelscope_trace::{DeviceId, Event};
 use rustc_hash::FxHashMap;
 
 /// How far outside its bounds a time may lie before it is impossible. Drivers that relate the two
@@ -21,9 +21,9 @@ const MAX_WANDER: u64 = 1000;
 const GROUPS_PER_BATCH: usize = 64;
 
 /// The best evidence in a batch about each device's clock.
-pub fn anchors(batch: &Batch) -> FxHashMap<DeviceId, Vec<Anchor>> {
+pub fn anchors(batch: &[Event]) -> FxHashMap<DeviceId, Vec<Anchor>> {
     let mut all = FxHashMap::<DeviceId, Vec<Anchor>>::default();
-    for event in batch.events() {
+    for event in batch {
         if let Some((device, anchor)) = event.device().zip(Anchor::of(event)) {
             all.entry(device).or_default().push(anchor);
         }

@@ -20,7 +20,7 @@ pub(crate) fn calibrate(trace: &mut Trace) -> Result<Clocks, Error> {
         let count = each.min(indices.len());
         for step in 0..count {
             trace.peek(indices[step * (indices.len() - 1) / (count - 1).max(1)], &mut batch)?;
-            for (device, found) in clock::anchors(&batch) {
+            for (device, found) in clock::anchors(batch.events()) {
                 anchors.entry((process, device)).or_default().extend(found);
             }
         }

@@ -170,7 +170,8 @@ impl Tally {
         if link.clock.is_none()
             && std::mem::replace(&mut link.sought_in, self.batches) != self.batches
         {
-            link.clock = clock::anchors(batch).remove(&device).and_then(Fit::new).map(Clock::new);
+            link.clock =
+                clock::anchors(batch.events()).remove(&device).and_then(Fit::new).map(Clock::new);
         }
         link
     }

@@ -52,7 +52,7 @@ impl Run {
             // The calibration reads only some batches, and can miss a device that is seldom used.
             if let Some(link) = link.filter(|link| !source.clocks.contains_key(link))
                 && let Some(found) =
-                    anchors.get_or_insert_with(|| clock::anchors(batch)).remove(&link.1)
+                    anchors.get_or_insert_with(|| clock::anchors(batch.events())).remove(&link.1)
             {
                 source.clocks.extend(Fit::new(found).map(|fit| (link, Clock::new(fit))));
             }

@@ -3,7 +3,10 @@
 mod agent;
 pub(crate) mod counters;
 mod destination;
+mod live;
 mod naming;
+mod outlets;
+mod scratch;
 mod stuck;
 mod summary;
 mod supervise;
@@ -18,6 +21,9 @@ use counters::Counters;
 use destination::Destination;
 use kernelscope_record::clock::now_ns;
 use kernelscope_trace::{Collector, Exit, Recording};
+use live::Live;
+use outlets::Outlets;
+use scratch::Scratch;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
@@ -38,23 +44,13 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let interval = arguments.counter_interval.unwrap_or(kernelscope_counters::DEFAULT_INTERVAL);
     let counters = arguments.counters.then(|| Counters::start(interval));
     let recording = begin(&name, arguments);
-    let claimed = match &arguments.output {
-        Some(pattern) => Destination::replacing(naming::expand(pattern)?),
-        None => Destination::first_free(naming::defaults(&name)),
+    let outlets = Outlets::claim(arguments, &recording)?;
+    let (mut scratch, destination, mut collector) = match arguments.no_trace {
+        true => Scratch::open(&recording).map(|it| (Some(it.0), None, it.1))?,
+        false => claim(arguments, &recording).map(|it| (None, Some(it.0), it.1))?,
     };
-    let (destination, mut collector) = match claimed.and_then(|it| open(it, &recording)) {
-        // A full disk must not keep the program from running.
-        Err(error) if is_for_want_of_room(&error) => {
-            let elsewhere = naming::defaults(&name).map(|name| std::env::temp_dir().join(name));
-            let Ok(opened) = Destination::first_free(elsewhere).and_then(|it| open(it, &recording))
-            else {
-                return Err(error);
-            };
-            complain(&format!("{error:#}; recording to {} instead", opened.0.path().display()));
-            opened
-        }
-        opened => opened?,
-    };
+    let mut live = Live::begin(&mut collector, &recording, outlets)?;
+    live.open_outlets()?;
     if let Some(Err(_)) = counters {
         counters::give_up(&mut collector, "crashed or hung as it started");
     }
@@ -74,19 +70,30 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
             });
         }
     };
-    let path = destination.keep();
+    let path = destination.map(Destination::keep);
+    scratch.iter_mut().for_each(Scratch::keep);
 
     // From here on the status is the program's, whatever becomes of the recording.
-    let mut supervisor = Supervisor::new(collector, signals, counters.and_then(Result::ok));
-    let exit = supervisor.follow(child, witness, &path);
-    if let Err(error) = supervisor.finish() {
-        complain(&format!(
-            "cannot finish {}: {error}; the rest is in the .regions folder beside it",
-            path.display()
-        ));
-    }
-    if let Ok(Err(error)) = std::panic::catch_unwind(|| summary::conclude(&path)) {
-        complain(&error.to_string());
+    let totals = live.totals();
+    let mut supervisor = Supervisor::new(collector, signals, counters.and_then(Result::ok), live);
+    let exit = supervisor.follow(child, witness, path.as_deref());
+    let wall_ns = now_ns() - recording.start_ns;
+    let finished = supervisor.finish();
+    if let Some(path) = path {
+        if let Err(error) = finished {
+            complain(&format!(
+                "cannot finish {}: {error}; the rest is in the .regions folder beside it",
+                path.display()
+            ));
+        }
+        if let Ok(Err(error)) = std::panic::catch_unwind(|| summary::conclude(&path)) {
+            complain(&error.to_string());
+        }
+    } else {
+        if let Err(error) = finished {
+            complain(&format!("cannot finish the recording: {error}"));
+        }
+        summary::conclude_without_trace(&name, wall_ns, exit, &totals.snapshot());
     }
     if exit == Exit::Signal(libc::SIGINT as u8) {
         system::end_by_interrupt_under_a_shell();
@@ -95,6 +102,28 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
         Exit::Code(code) => code,
         Exit::Signal(signal) => 128 + signal,
     })
+}
+
+/// Claims the trace's path, and begins the trace there.
+fn claim(arguments: &Run, recording: &Recording) -> anyhow::Result<(Destination, Collector)> {
+    let defaults = || naming::defaults(&recording.name);
+    let claimed = match &arguments.output {
+        Some(pattern) => Destination::replacing(naming::expand(pattern)?),
+        None => Destination::first_free(defaults()),
+    };
+    match claimed.and_then(|it| open(it, recording)) {
+        // A full disk must not keep the program from running.
+        Err(error) if is_for_want_of_room(&error) => {
+            let elsewhere = defaults().map(|name| std::env::temp_dir().join(name));
+            let Ok(opened) = Destination::first_free(elsewhere).and_then(|it| open(it, recording))
+            else {
+                return Err(error);
+            };
+            complain(&format!("{error:#}; recording to {} instead", opened.0.path().display()));
+            Ok(opened)
+        }
+        opened => opened,
+    }
 }
 
 fn open(

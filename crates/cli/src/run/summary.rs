@@ -1,9 +1,12 @@
 //! The summary that `run` prints on standard error.
 
+use kernelscope_analysis::live::Snapshot;
 use kernelscope_analysis::report::Report;
+use kernelscope_analysis::units::duration;
+use kernelscope_export::table::live::{self, View};
 use kernelscope_export::table::{self, BOLD, Length};
 use kernelscope_export::text::{printable, shell_word};
-use kernelscope_trace::{Error, Trace};
+use kernelscope_trace::{Error, Exit, Trace};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -37,4 +40,16 @@ pub(super) fn conclude(path: &Path) -> Result<(), Error> {
     };
     print(&report, path, |out| writeln!(out, "{BOLD}Next{BOLD:#}     kernelscope {next}"));
     Ok(())
+}
+
+/// Prints the totals of a program that has ended, and was not traced.
+pub(super) fn conclude_without_trace(program: &str, wall_ns: u64, exit: Exit, totals: &Snapshot) {
+    let ending = match exit {
+        Exit::Code(code) => format!("exit status {code}"),
+        Exit::Signal(signal) => format!("killed by signal {signal}"),
+    };
+    let title = format!("{program}, wall time {}, {ending}", duration(wall_ns as f64));
+    let view = View { now: totals, earlier: None, span_ns: wall_ns };
+    let mut out = io::BufWriter::new(anstream::stderr().lock());
+    drop(writeln!(out).and_then(|()| live::write(&mut out, &title, view)));
 }

@@ -1,6 +1,7 @@
 //! The launcher's loop: collects records, passes signals on, and waits for the program.
 
 use super::counters::Counters;
+use super::live::Live;
 use super::system::{self, Reaped, Signals};
 use super::witness::Witness;
 use super::{stuck, survivors};
@@ -25,16 +26,23 @@ pub(super) struct Supervisor {
     collector: Collector,
     signals: Signals,
     counters: Option<Counters>,
+    live: Live,
     nap: Duration,
     next_checkpoint: Instant,
 }
 
 impl Supervisor {
-    pub(super) fn new(collector: Collector, signals: Signals, counters: Option<Counters>) -> Self {
+    pub(super) fn new(
+        collector: Collector,
+        signals: Signals,
+        counters: Option<Counters>,
+        live: Live,
+    ) -> Self {
         Self {
             collector,
             signals,
             counters,
+            live,
             nap: SHORTEST_NAP,
             next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
         }
@@ -51,6 +59,7 @@ impl Supervisor {
         if let Some(counters) = &mut self.counters {
             counters.exchange(&mut self.collector);
         }
+        self.live.serve(&mut self.collector);
         if Instant::now() >= self.next_checkpoint {
             drop(self.collector.checkpoint(survivors::has_ended));
             self.next_checkpoint = Instant::now() + CHECKPOINT_EVERY;
@@ -63,7 +72,7 @@ impl Supervisor {
         &mut self,
         program: u32,
         mut witness: Option<Witness>,
-        trace: &Path,
+        trace: Option<&Path>,
     ) -> Exit {
         let mut explain_at = None;
         loop {
@@ -89,7 +98,7 @@ impl Supervisor {
                     }
                 }
                 None if explain_at.take_if(|at| Instant::now() >= *at).is_some() => {
-                    stuck::explain(trace, program);
+                    trace.inspect(|trace| stuck::explain(trace, program));
                 }
                 None => {}
             }
@@ -119,11 +128,18 @@ impl Supervisor {
         let deadline = Instant::now() + GRACE;
         while self.has_survivors() {
             if Instant::now() >= deadline {
-                return system::in_background(|| self.outlast());
+                self.live.close_outlets();
+                return system::in_background(|| {
+                    drop(self.live.open_outlets());
+                    self.outlast();
+                    self.live.close_outlets();
+                });
             }
             self.step();
         }
-        self.collector.finish()
+        let finished = self.collector.finish();
+        self.live.close_outlets();
+        finished
     }
 
     fn outlast(&mut self) {

@@ -40,6 +40,7 @@ mod size_limit;
 mod splits;
 mod stored;
 mod summary;
+mod telemetry;
 mod timestamps;
 mod traces;
 mod windows;

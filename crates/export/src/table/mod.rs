@@ -3,6 +3,7 @@
 mod counters;
 mod diagnosis;
 mod explanation;
+pub mod live;
 mod memory;
 mod operations;
 mod window;

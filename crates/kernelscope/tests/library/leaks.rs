@@ -4,7 +4,7 @@ use crate::gpu::{on_pocl, open};
 use kernelscope::{Error, Profiler};
 use std::time::Duration;
 
-fn resident_kb() -> u64 {
+pub(crate) fn resident_kb() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find(|line| line.starts_with("VmRSS:")).unwrap();
     line.split_whitespace().nth(1).unwrap().parse().unwrap()

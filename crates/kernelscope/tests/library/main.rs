@@ -13,3 +13,5 @@ mod metrics;
 mod sessions;
 mod statistics;
 mod support;
+#[cfg(not(metal_stand_in))]
+mod telemetry;

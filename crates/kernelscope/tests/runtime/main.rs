@@ -27,3 +27,4 @@ mod profiles;
 mod retries;
 mod streams;
 mod support;
+mod telemetry;

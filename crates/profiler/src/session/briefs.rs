@@ -40,6 +40,15 @@ impl Briefs {
         true
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// A copy of all but the first `count`, without their threads.
+    pub(super) fn after(&self, count: usize) -> Self {
+        Self { list: self.list[count..].to_vec(), threads: Vec::new() }
+    }
+
     pub(super) fn events(&self) -> impl Iterator<Item = Event> {
         let (mut changes, mut thread) = (self.threads.iter().peekable(), 0);
         self.list.iter().enumerate().map(move |(index, &Brief { end_ns, duration_ns, label })| {

@@ -25,6 +25,11 @@ impl<K: Clone + Eq + Hash> Numbers<K> {
             next
         })
     }
+
+    fn after(&self, count: usize) -> impl Iterator<Item = (&K, u32)> {
+        let all = (self.0.len() > count).then_some(&self.0).into_iter().flatten();
+        all.map(|(key, &number)| (key, number)).filter(move |it| it.1 as usize > count)
+    }
 }
 
 /// Refuses a name that the trace format has no room for.
@@ -69,18 +74,28 @@ impl Catalog {
     /// What all the ids stand for.
     pub(crate) fn into_dictionary(self) -> Dictionary {
         let mut dictionary = Dictionary::default();
-        for (name, &number) in &self.names.0 {
+        self.define_after([0; 2], &mut dictionary);
+        dictionary
+    }
+
+    /// Defines the names and the devices that came after so many, and gives how many there are now.
+    pub(super) fn define_after(
+        &self,
+        known: [usize; 2],
+        dictionary: &mut Dictionary,
+    ) -> [usize; 2] {
+        for (name, number) in self.names.after(known[0]) {
             NameId::new(number).inspect(|&id| dictionary.define_name(id, name));
         }
         // An event that names a device which the session has met itself means that one.
-        let met: Vec<&Device> = self.devices.0.keys().filter(|it| !it.api.is_empty()).collect();
-        for (device, &number) in &self.devices.0 {
-            let known = met.iter().copied().chain(&self.described);
+        let met = self.devices.0.keys().filter(|it| !it.api.is_empty());
+        for (device, number) in self.devices.after(known[1]) {
+            let known = met.clone().chain(&self.described);
             let mut namesakes = known.filter(|it| device.api.is_empty() && it.name == device.name);
             let device = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
             let id = number.try_into().ok().and_then(DeviceId::new);
             id.inspect(|&id| dictionary.define_device(id, device));
         }
-        dictionary
+        [self.names.0.len(), self.devices.0.len()]
     }
 }

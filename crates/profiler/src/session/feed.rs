@@ -2,11 +2,15 @@
 //!
 //! This is no part of the stable interface. A session that has ended takes nothing, and says nothing.
 
-use super::{Draft, Session};
-use crate::Result;
+use super::Session;
+use crate::striped::lock;
+use crate::{Result, Telemetry};
 use kernelscope_trace::attributes::{key, put};
 use kernelscope_trace::{Device, Event, Flags, Kind, Name, Record, State, Status};
+use std::sync::Arc;
 use std::time::Instant;
+
+pub use kernelscope_export::telemetry::RuntimeFigures;
 
 /// An event of this kind, name and device, to be given the rest.
 pub fn template(
@@ -37,26 +41,51 @@ pub fn thread_number() -> u32 {
 #[inline]
 pub fn add(session: &Session, event: &Event) {
     _ = session.state().with_lane(|lane| {
+        lane.feed(Record::plain(event));
+        Ok(())
+    });
+}
+
+/// As [`add`], but for the live metrics, which the events of that never reach.
+#[inline]
+pub fn publish(session: &Session, event: &Event) {
+    _ = session.state().with_lane(|lane| {
         lane.add(Record::plain(event));
         Ok(())
     });
 }
 
-/// Adds `count` refusals of `call`, with the name of the driver's code and a compiler's messages.
+/// Has `session` watched by whatever publishes `other`.
+pub fn publish_beside(session: &Session, other: &Session) -> Result<()> {
+    let hub = lock(&other.state().publisher).as_ref().map(|it| it.hub.clone());
+    hub.map_or(Ok(()), |hub| session.publish_to(&hub, true))
+}
+
+/// Publishes a runtime's state.
+pub fn publish_runtime(
+    telemetry: &Telemetry,
+    name: &str,
+    gauges: impl Fn() -> Option<RuntimeFigures> + Send + Sync + 'static,
+) {
+    telemetry.hub.add_runtime(name, Arc::new(gauges));
+}
+
+/// The event of `count` refusals of `call`.
+pub fn refusals(session: &Session, call: &str, count: u64) -> Option<Event> {
+    let (state, name) = (session.state(), Name { text: call.into(), ..Name::default() });
+    let (call, now) = (Some(state.with_catalog(|it| it.name(name)).ok()?), state.now());
+    let event = Event::new(Kind::Other, Flags::NONE, call, now).with_name(call).with_host_end(now);
+    Some(event.with_status(Status::new(State::Refused)).with_count(count))
+}
+
+/// Adds those, with the name of the driver's code and a compiler's messages.
 pub fn add_refusals(session: &Session, call: &str, (code, log): (&str, &str), count: u64) {
-    let state = session.state();
-    let Ok(call) = state.with_catalog(|it| it.name(Name { text: call.into(), ..Name::default() }))
-    else {
-        return;
-    };
-    let (now, mut attributes) = (state.now(), Vec::new());
+    let Some(event) = &refusals(session, call, count) else { return };
+    let mut attributes = Vec::new();
     put(&mut attributes, key::CODE, code);
     put(&mut attributes, key::LOG, log);
-    let event = Event::new(Kind::Other, Flags::NONE, Some(call), now)
-        .with_name(Some(call))
-        .with_host_end(now);
-    _ = state.add(&Draft {
-        event: event.with_status(Status::new(State::Refused)).with_count(count),
-        attributes,
+    _ = session.state().with_lane(|lane| {
+        lane.feed(Record { event, waits: &[], attributes: &attributes });
+        Ok(())
     });
 }

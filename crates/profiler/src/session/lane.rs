@@ -3,6 +3,7 @@
 use super::State;
 use super::briefs::{self, Briefs};
 use super::pending::Pending;
+use super::publisher::News;
 use crate::Result;
 use crate::error::require_name;
 use crate::striped::thread_number;
@@ -20,6 +21,10 @@ pub(super) struct Lane {
     /// Saves going to the catalog, which all threads share.
     names: FxHashMap<Box<str>, NameId>,
     full: Batch,
+    /// A runtime's events, which reach the live metrics by a way of their own.
+    fed: Batch,
+    /// How many of the briefs and of the full events are in those metrics.
+    published: (usize, usize),
     pending: Vec<Pending>,
     /// The weight of those, now and after the last sweep. Parts hold scarce samples, so they count.
     weight: usize,
@@ -59,6 +64,29 @@ impl Lane {
         self.full.push(record);
     }
 
+    #[inline]
+    pub(super) fn feed(&mut self, record: Record<'_>) {
+        self.fed.push(record);
+    }
+
+    /// The events since it was last asked. Unless it `keeps` them, it forgets them.
+    pub(super) fn news(&mut self, keeps: bool) -> News {
+        if !keeps {
+            let full = std::mem::take(&mut self.full).into_events();
+            return News { briefs: std::mem::take(&mut self.briefs), full };
+        }
+        let now = (self.briefs.len(), self.full.events().len());
+        let (briefs, full) = std::mem::replace(&mut self.published, now);
+        News { briefs: self.briefs.after(briefs), full: self.full.events()[full..].to_vec() }
+    }
+
+    /// Those, and the commands that will now never be seen to end.
+    pub(super) fn last_news(&mut self, keeps: bool) -> News {
+        let mut news = self.news(keeps);
+        news.full.extend(self.pending.iter().flat_map(Pending::records).map(|it| *it.event));
+        news
+    }
+
     pub(super) fn track(&mut self, pending: Pending, state: &State) {
         self.weight += pending.weight();
         self.pending.push(pending);
@@ -95,7 +123,11 @@ impl Lane {
     /// Every event with its attributes, those still pending among them.
     pub(super) fn records(&self) -> impl Iterator<Item = (Event, &[u8])> {
         let briefs = self.briefs.events().map(|event| (event, &[][..]));
-        let others = self.full.records().chain(self.pending.iter().flat_map(Pending::records));
+        let others = self
+            .full
+            .records()
+            .chain(self.fed.records())
+            .chain(self.pending.iter().flat_map(Pending::records));
         briefs.chain(others.map(|Record { event, attributes, .. }| (*event, attributes)))
     }
 }

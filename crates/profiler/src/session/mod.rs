@@ -8,6 +8,7 @@ pub mod feed;
 mod future;
 mod lane;
 mod pending;
+mod publisher;
 mod scope;
 mod state;
 mod work;
@@ -21,6 +22,7 @@ pub use work::DeviceWork;
 #[allow(unused_imports, reason = "each GPU API uses some, and a build may have none")]
 pub(crate) use work::{Describe, Failure, Kernels, KnownKernel, Part, Running, Sequel};
 
+use crate::telemetry::Hub;
 use crate::{Kind, MemoryOperation, Operation, Outcome, Profile, ProfiledEvent, Result};
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -42,6 +44,7 @@ struct Hold(Arc<State>);
 impl Drop for Hold {
     fn drop(&mut self) {
         self.0.retire();
+        self.0.abandon();
     }
 }
 
@@ -89,6 +92,11 @@ impl Session {
     #[inline]
     pub(crate) fn state(&self) -> &State {
         &self.0.0
+    }
+
+    /// Has its events published, and with `keeps`, kept as well.
+    pub(crate) fn publish_to(&self, hub: &Arc<Hub>, keeps: bool) -> Result<()> {
+        self.state().begin_publishing(hub, keeps).map(|()| hub.add_session(&self.0.0))
     }
 
     /// Its id.

@@ -2,17 +2,19 @@
 
 use super::lane::Lane;
 use super::pending::Pending;
+use super::publisher::Publisher;
 use super::work::{Ending, Kernels, pause_after};
 use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, align, encode};
 use crate::counters::Sampling;
-use crate::error::require_name;
+use crate::error::{require, require_name};
 use crate::profiler::Roster;
 use crate::striped::{Striped, lock, thread_number};
+use crate::telemetry::Hub;
 use crate::{Error, Outcome, Profile, ProfiledEvent, Result};
 use kernelscope_trace::{Device, Recording};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 #[derive(Debug)]
@@ -26,6 +28,8 @@ pub(crate) struct State {
     catalog: Mutex<Option<Catalog>>,
     kernels: Kernels,
     sampling: Mutex<Sampling>,
+    /// Locked before any lane, and for as long as events are on their way to the metrics.
+    pub(super) publisher: Mutex<Option<Publisher>>,
     profile: Mutex<Option<Profile>>,
     roster: Weak<Mutex<Roster>>,
 }
@@ -46,7 +50,7 @@ impl State {
             start_unix_ns: since_epoch.as_nanos() as u64,
             ..Recording::default()
         };
-        let (ended, lanes, sampling, profile) = Default::default();
+        let (ended, lanes, sampling, publisher, profile) = Default::default();
         let (catalog, kernels) = (Mutex::new(Some(Catalog::default())), Kernels::new());
         Ok(Self {
             recording,
@@ -57,6 +61,7 @@ impl State {
             catalog,
             kernels,
             sampling,
+            publisher,
             profile,
             roster,
         })
@@ -84,7 +89,7 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn require_open(&self) -> Result<()> {
+    pub(crate) fn require_open(&self) -> Result<()> {
         if self.ended.load(Ordering::Relaxed) { Err(Error::Ended) } else { Ok(()) }
     }
 
@@ -177,6 +182,49 @@ impl State {
         sampling.start(device, move || ORIGIN_NS + start.elapsed().as_nanos() as u64)
     }
 
+    pub(super) fn begin_publishing(&self, hub: &Arc<Hub>, keeps: bool) -> Result<()> {
+        let mut publisher = lock(&self.publisher);
+        self.require_open()?;
+        require(publisher.is_none(), "the session is published already; watch it only once")?;
+        *publisher = Some(Publisher::new(hub.clone(), keeps));
+        Ok(())
+    }
+
+    /// Takes what is new to the live metrics, the commands that have ended included.
+    pub(crate) fn publish(&self) {
+        let Some(publisher) = &mut *lock(&self.publisher) else { return };
+        for mut lane in self.lanes.each() {
+            lane.sweep(self);
+            let news = lane.news(publisher.keeps);
+            drop(lane);
+            publisher.publish(self, news);
+        }
+    }
+
+    /// Publishes all that is left in `lanes`, and empties them unless the session keeps its events.
+    fn stop_publishing(&self, mut lanes: Vec<Lane>) -> Vec<Lane> {
+        if let Some(mut publisher) = lock(&self.publisher).take() {
+            lanes.iter_mut().for_each(|it| publisher.publish(self, it.last_news(publisher.keeps)));
+            lanes.retain(|_| publisher.keeps);
+            publisher.retire(self);
+        }
+        lanes
+    }
+
+    fn take_lanes(&self) -> Vec<Lane> {
+        self.lanes.each().map(|mut lane| lane.take()).collect()
+    }
+
+    /// Lets the metrics have the last events of a session that is dropped without an end.
+    pub(super) fn abandon(&self) {
+        if lock(&self.publisher).is_some() {
+            // A profiler that is closing can be ending it on another thread.
+            let _no_end = lock(&self.profile);
+            self.publish();
+            self.stop_publishing(self.take_lanes());
+        }
+    }
+
     /// Tells the profiler, if there is one, that this session records no more.
     pub(super) fn retire(&self) {
         if let Some(roster) = self.roster.upgrade() {
@@ -190,7 +238,7 @@ impl State {
             return Ok(profile.clone());
         }
         self.ended.store(true, Ordering::Relaxed);
-        let mut lanes: Vec<Lane> = self.lanes.each().map(|mut lane| lane.take()).collect();
+        let mut lanes = self.take_lanes();
         self.retire();
         self.kernels.close();
 
@@ -203,6 +251,7 @@ impl State {
         }
         let end_ns = Some(self.now());
         let measured = lock(&self.sampling).finish();
+        let lanes = self.stop_publishing(lanes);
 
         let mut records: Vec<_> = lanes.iter().flat_map(Lane::records).collect();
         align::place(

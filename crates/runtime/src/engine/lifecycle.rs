@@ -7,7 +7,7 @@ use super::recorder::Recorder;
 use super::{Bell, Core, Shared};
 use crate::log::Log;
 use crate::{Backend, DriverError, Error, ErrorClass, Options, Resource, Result, Statistics};
-use kernelscope_profiler::MetricsRegistry;
+use kernelscope_profiler::{MetricsRegistry, Telemetry};
 use quanta::Instant;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,13 +19,14 @@ impl Shared {
     pub(crate) fn open(
         Backend(driver): Backend,
         options: Options,
+        telemetry: Option<&Telemetry>,
     ) -> Result<(Arc<Self>, JoinHandle<()>)> {
         static RUNTIMES: AtomicU64 = AtomicU64::new(1);
         let (bell, metrics) = (Arc::<Bell>::default(), Arc::<MetricsRegistry>::default());
         let (device, log) = (driver.open(&bell)?, Log { backend: driver.name() });
         let info = device.info().clone();
         let events = Events::new(&*device, options.event_pool_min)?;
-        let recorder = Recorder::new(&options, &info, metrics.clone())?;
+        let recorder = Recorder::new(&options, &info, metrics.clone(), telemetry)?;
         // Without one, a subscriber that is installed for the whole process later must still be heard.
         let subscriber =
             tracing::dispatcher::get_default(|it| (!it.is::<NoSubscriber>()).then(|| it.clone()));
@@ -70,6 +71,8 @@ impl Shared {
                 options,
                 log,
                 metrics,
+                probe_failed: false.into(),
+                last_figures: Arc::default(),
                 counter: quanta::Clock::new(),
                 driver,
                 bell,
@@ -81,6 +84,7 @@ impl Shared {
             }
         });
         let supervisor = shared.spawn("kernelscope", |shared| shared.supervise())?;
+        telemetry.inspect(|telemetry| shared.publish_state(telemetry));
 
         let (info, options) = (&shared.info, &shared.options);
         let (architecture, pool) = (info.architecture.name(), options.event_pool_min);
@@ -131,6 +135,8 @@ impl Shared {
         core.loss = None;
         core.step(self);
         let (leaks, it) = (core.resources(), core.statistics());
+        core.recorder.stop_publishing();
+        self.publish_end(&it);
         self.log.command_stream_disposed(core.streams.created, core.streams.commands);
         self.log.event_manager_disposed(core.events.given_out);
         self.log.event_pool_disposed(it.events_created, it.events_reused, it.event_reuse_ratio);

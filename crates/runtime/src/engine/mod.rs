@@ -27,6 +27,7 @@ mod lifecycle;
 mod loss;
 mod memory;
 mod op;
+mod outlet;
 mod poll;
 mod programs;
 mod progress;
@@ -48,12 +49,13 @@ use crate::error::require;
 use crate::log::Log;
 use crate::{Options, ResourceKind, Result, lock};
 use kernelscope_profiler::MetricsRegistry;
+use kernelscope_profiler::feed::RuntimeFigures;
 use quanta::Instant;
 use slab::Slab;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -65,6 +67,10 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) log: Log,
     pub(crate) metrics: Arc<MetricsRegistry>,
+    /// Whether the last health check's probe failed.
+    pub(crate) probe_failed: AtomicBool,
+    /// What the live metrics show once it has closed.
+    last_figures: Arc<OnceLock<RuntimeFigures>>,
     /// What `Instant::now` reads, without its search for that.
     pub(crate) counter: quanta::Clock,
     driver: Arc<dyn Driver>,

@@ -2,10 +2,11 @@
 
 use super::Shared;
 use super::launches::Launches;
+use super::outlet::Outlet;
 use crate::backend::{Layout, Shape};
 use crate::work::{Dispatch, Job, MemoryRef, Step};
 use crate::{DeviceInfo, DriverError, Error, Options, Result, Storage};
-use kernelscope_profiler::{MetricsRegistry, OperationMetrics, Session, feed};
+use kernelscope_profiler::{MetricsRegistry, OperationMetrics, Session, Telemetry, feed};
 use kernelscope_trace::{
     BufferId, Detail, Device, DeviceTimes, Event, Flags, Kind, Name, Place, QueueId, Segment,
     State, Status, WorkSize,
@@ -37,16 +38,27 @@ struct Label {
     metrics: Option<Arc<OperationMetrics>>,
     /// Its event in this session: on the device, and in the fallback.
     templates: [Option<Event>; 2],
+    /// The same for the live metrics.
+    live_templates: [Option<Event>; 2],
+}
+
+impl Label {
+    fn new(kind: Kind, name: Name) -> Self {
+        Self { kind, name, metrics: None, templates: [None; 2], live_templates: [None; 2] }
+    }
 }
 
 pub(super) struct Recorder {
     session: Session,
+    outlet: Option<Outlet>,
     metrics: Arc<MetricsRegistry>,
     /// The device, and the fallback.
     devices: [Device; 2],
     labels: Vec<Label>,
     kernels: FxHashMap<Name, usize>,
     launches: Launches,
+    seen: Instant,
+    /// That moment on the session's clock.
     seen_ns: u64,
     /// The events that the session still keeps whole.
     room: usize,
@@ -94,23 +106,26 @@ impl Recorder {
         options: &Options,
         info: &DeviceInfo,
         metrics: Arc<MetricsRegistry>,
+        telemetry: Option<&Telemetry>,
     ) -> Result<Self> {
         let DeviceInfo { name, backend, vendor, driver, identity, .. } = info.clone();
         let fallback =
             Device { name: "CPU fallback".into(), api: "cpu".into(), ..Device::default() };
-        let label = |(kind, text): (Kind, &str)| Label {
-            kind,
-            name: Name { text: text.into(), ..Name::default() },
-            metrics: None,
-            templates: [None; 2],
+        let label = |(kind, text): (Kind, &str)| {
+            Label::new(kind, Name { text: text.into(), ..Name::default() })
         };
+        let outlet = telemetry.map(|it| Outlet::open(it, &options.name)).transpose()?;
+        let session = Session::begin(&options.name).map_err(Error::profiler)?;
+        outlet.iter().try_for_each(|outlet| outlet.watch(&session))?;
         Ok(Self {
-            session: Session::begin(&options.name).map_err(Error::profiler)?,
+            session,
+            outlet,
             metrics,
             devices: [Device { name, api: backend.into(), vendor, driver, identity }, fallback],
             labels: FIXED.map(label).into(),
             kernels: FxHashMap::default(),
             launches: Launches::default(),
+            seen: Instant::now(),
             seen_ns: 0,
             room: options.session_events,
             counts: FxHashMap::default(),
@@ -120,12 +135,7 @@ impl Recorder {
 
     pub(super) fn kernel_label(&mut self, name: Name) -> usize {
         *self.kernels.entry(name).or_insert_with_key(|name| {
-            self.labels.push(Label {
-                kind: Kind::Kernel,
-                name: name.clone(),
-                metrics: None,
-                templates: [None; 2],
-            });
+            self.labels.push(Label::new(Kind::Kernel, name.clone()));
             self.labels.len() - 1
         })
     }
@@ -135,13 +145,29 @@ impl Recorder {
     fn template(&mut self, label: usize, device: usize) -> Option<Event> {
         let Label { kind, name, templates, .. } = &mut self.labels[label];
         if templates[device].is_none() {
-            let flags =
-                Flags::NONE.with(Flags::COMMAND, ![ALLOCATE, FREE, COMPILE].contains(&label));
-            templates[device] =
-                feed::template(&self.session, (*kind, flags), name.clone(), &self.devices[device])
-                    .ok();
+            templates[device] = template(&self.session, (*kind, name), &self.devices[device]);
         }
         templates[device]
+    }
+
+    /// Gives the live metrics an event, which `complete` gives all but its name, device and detail.
+    fn publish(
+        &mut self,
+        (label, device): (usize, usize),
+        detail: Detail,
+        complete: impl Fn(Event, &Session) -> Event,
+    ) {
+        let Some(Outlet(session)) = &self.outlet else { return };
+        let Label { kind, name, live_templates, .. } = &mut self.labels[label];
+        let known = &mut live_templates[device];
+        *known = known.or_else(|| template(session, (*kind, name), &self.devices[device]));
+        known
+            .inspect(|event| feed::publish(session, &complete(event.with_detail(detail), session)));
+    }
+
+    /// Ends its part in the live metrics.
+    pub(super) fn stop_publishing(&mut self) {
+        self.outlet = None;
     }
 
     /// Adds an event, which `complete` gives all but its name, device and detail.
@@ -150,8 +176,9 @@ impl Recorder {
         &mut self,
         (label, device, has_failed): (usize, usize, bool),
         detail: Detail,
-        complete: impl FnOnce(Event, &Session) -> Event,
+        complete: impl Fn(Event, &Session) -> Event,
     ) {
+        self.publish((label, device), detail, &complete);
         if self.room == 0 {
             let (count, bytes) = self.counts.entry((label, device, has_failed)).or_default();
             (*count, *bytes) = (*count + 1, bytes.saturating_add(detail.bytes().unwrap_or(0)));
@@ -163,7 +190,8 @@ impl Recorder {
 
     /// Notes the time by which the commands that are recorded next had ended.
     pub(super) fn look(&mut self) {
-        self.seen_ns = feed::host_time(&self.session, Instant::now());
+        self.seen = Instant::now();
+        self.seen_ns = feed::host_time(&self.session, self.seen);
     }
 
     fn on_device(
@@ -173,9 +201,9 @@ impl Recorder {
         status: Status,
         times: Option<&DeviceTimes>,
     ) {
-        let (has_failed, seen_ns) = (status.state() == Some(State::Failed), self.seen_ns);
-        self.add((label_of(step), 0, has_failed), detail_of(step), |event, _| {
-            sighted(placed(event, from).with_status(status), times, seen_ns)
+        let (has_failed, seen) = (status.state() == Some(State::Failed), self.seen);
+        self.add((label_of(step), 0, has_failed), detail_of(step), |event, session| {
+            sighted(placed(event, from).with_status(status), times, feed::host_time(session, seen))
         });
     }
 
@@ -188,7 +216,15 @@ impl Recorder {
             let event = placed(self.template(shape.0, 0)?, from).with_detail(detail);
             self.launches.define(shape, event.with_status(Status::new(State::Done)))
         });
-        self.launches.push(event?, times, self.seen_ns).map(|()| self.room = room)
+        self.launches.push(event?, times, self.seen_ns)?;
+        self.room = room;
+        if self.outlet.is_some() {
+            let (done, seen) = (Status::new(State::Done), self.seen);
+            self.publish((shape.0, 0), Detail::None, |event, session| {
+                sighted(event.with_status(done), Some(times), feed::host_time(session, seen))
+            });
+        }
+        Some(())
     }
 
     /// A command that has ended, from a stream and a thread.
@@ -265,6 +301,9 @@ impl Recorder {
 
     #[cold]
     pub(super) fn refusal(&mut self, error: &DriverError) {
+        if let Some(Outlet(session)) = &self.outlet {
+            feed::refusals(session, error.call(), 1).inspect(|it| feed::publish(session, it));
+        }
         let key = (error.call().to_owned(), error.text().chars().take(16 << 10).collect());
         if self.refusals.len() < MOST_REFUSALS || self.refusals.contains_key(&key) {
             *self.refusals.entry(key).or_default() += 1;
@@ -304,6 +343,13 @@ impl Recorder {
     }
 }
 
+#[cold]
+fn template(session: &Session, (kind, name): (Kind, &Name), device: &Device) -> Option<Event> {
+    let is_call = matches!(kind, Kind::Allocate | Kind::Free | Kind::Compile);
+    let flags = Flags::NONE.with(Flags::COMMAND, !is_call);
+    feed::template(session, (kind, flags), name.clone(), device).ok()
+}
+
 /// `event`, from a stream and a thread.
 fn placed(event: Event, (stream, thread): (u64, u32)) -> Event {
     event.with_queue(QueueId::new(stream as u32)).with_thread(thread)
@@ -335,6 +381,7 @@ impl Shared {
         let mut core = self.lock();
         core.step(self);
         let recorder = &mut core.recorder;
+        recorder.outlet.iter().try_for_each(|outlet| outlet.watch(&next))?;
         recorder.add_counts();
         recorder.labels.iter_mut().for_each(|label| label.templates = [None; 2]);
         recorder.room = self.options.session_events;

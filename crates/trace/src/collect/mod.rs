@@ -1,13 +1,16 @@
 //! The launcher's side of a recording: moves records from the regions into the trace.
 
 mod counts;
+mod observe;
 mod output;
 mod source;
+
+pub use observe::Observer;
 
 use crate::catalog::Catalog;
 use crate::format::chunk::{HEADER_BYTES, Header};
 use crate::write::{closing, opening};
-use crate::{Batch, Device, Ending, Process, Recording};
+use crate::{Device, Ending, Process, Recording};
 use kernelscope_record::ProcessId;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{self, RegionReader, Upto};
@@ -45,8 +48,32 @@ impl Collector {
             Output::new(file, spool.clone(), opening(recording), recording.max_size_bytes);
         output.flush()?;
         let catalog = Catalog::new(spool, control);
-        let shared = Shared { catalog, output, scratch: Batch::default() };
+        let (scratch, observer, news) = Default::default();
+        let shared = Shared { catalog, output, scratch, stores: true, observer, news };
         Ok(Self { shared, sources: BTreeMap::new(), closed: false })
+    }
+
+    /// As [`begin`](Self::begin), for a recording that only its [observer](Self::show_to) sees.
+    pub fn without_trace(spool: Spool, recording: &Recording) -> io::Result<Self> {
+        let mut this =
+            Self::begin(File::options().write(true).open("/dev/null")?, spool, recording)?;
+        this.shared.stores = false;
+        Ok(this)
+    }
+
+    /// Has `observer` see every event from now on, whether or not the trace has room for it.
+    pub fn show_to(&mut self, observer: impl Observer + 'static) {
+        self.shared.observer = Some(Box::new(observer));
+    }
+
+    /// Shows the observer all that has ended behind records which are still open.
+    pub fn look_ahead(&mut self) -> io::Result<()> {
+        let evict = self.must_evict();
+        self.sources.values_mut().try_for_each(|it| it.look_ahead(evict, &mut self.shared))
+    }
+
+    fn must_evict(&self) -> bool {
+        self.sources.values().map(Source::mapped).sum::<usize>() > RESIDENT_REGIONS
     }
 
     /// The spool.
@@ -58,7 +85,7 @@ impl Collector {
     pub fn collect(&mut self) -> io::Result<u64> {
         self.shared.output.flush_if_due()?;
         self.map_found(None)?;
-        let evict = self.sources.values().map(Source::mapped).sum::<usize>() > RESIDENT_REGIONS;
+        let evict = self.must_evict();
         let mut sources = self.sources.values_mut();
         sources.try_fold(0, |sum, it| Ok(sum + it.read(Upto::FirstOpen, evict, &mut self.shared)?))
     }
@@ -130,6 +157,7 @@ impl Collector {
         if let Some(source) = self.sources.remove(&process) {
             source.delete(&mut self.shared);
         }
+        self.shared.observer.iter_mut().for_each(|observer| observer.retire(process));
         self.shared.catalog.delete_definitions(process);
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! One process's regions, on their way into chunks.
 
+use super::observe::{Observer, Shown};
 use super::output::Output;
 use crate::catalog::Catalog;
 use crate::format::{Encoder, Progress};
-use crate::{Batch, Dictionary};
+use crate::{Batch, Dictionary, Event};
 use kernelscope_record::region::{Cursor, RegionReader, Upto};
 use kernelscope_record::{ProcessId, State};
 use std::io;
@@ -15,6 +16,7 @@ struct Region {
     cursor: Cursor,
     /// Whether some of what has been read is not yet in a finished chunk.
     in_encoder: bool,
+    shown: Shown,
 }
 
 #[derive(Debug)]
@@ -32,9 +34,22 @@ pub(super) struct Shared {
     pub(super) catalog: Catalog,
     pub(super) output: Output,
     pub(super) scratch: Batch,
+    /// Whether there is a trace to encode the records for.
+    pub(super) stores: bool,
+    pub(super) observer: Option<Box<dyn Observer>>,
+    pub(super) news: Vec<Event>,
 }
 
 impl Shared {
+    /// Shows the observer what is new in the scratch batch, which ends at `cursor` in `region`.
+    fn show(&mut self, process: ProcessId, region: &mut Region, cursor: Cursor, is_last: bool) {
+        let Some(observer) = &mut self.observer else { return };
+        let events = self.scratch.events();
+        let start = (cursor.lease, cursor.records - events.len() as u64);
+        let news = region.shown.sift(start, events, is_last, &mut self.news);
+        observer.observe(process, news, self.catalog.dictionary(process));
+    }
+
     fn delete(&mut self, region: u64) {
         self.catalog.delete(region);
         self.output.forget(region);
@@ -48,7 +63,8 @@ impl Source {
     }
 
     pub(super) fn add(&mut self, number: u64, reader: RegionReader) {
-        self.regions.push(Region { number, reader, cursor: Cursor::default(), in_encoder: false });
+        let (cursor, in_encoder, shown) = Default::default();
+        self.regions.push(Region { number, reader, cursor, in_encoder, shown });
     }
 
     /// Encodes what is new, and gives the number of records. `evict` bounds resident memory.
@@ -71,11 +87,11 @@ impl Source {
             }
             shared.catalog.discover()?;
             region.cursor = cursor;
-            let (lease, records) = (cursor.lease, cursor.records - count);
-            self.encode(
-                Progress { region: self.regions[index - 1].number, lease, records },
-                shared,
-            );
+            shared.show(self.process, region, cursor, true);
+            if shared.stores {
+                let (region, records) = (region.number, cursor.records - count);
+                self.encode(Progress { region, lease: cursor.lease, records }, shared);
+            }
             total += count;
             // Giving regions back at once keeps the program from making more.
             let before = self.regions.len();
@@ -87,9 +103,24 @@ impl Source {
         Ok(total)
     }
 
+    /// Shows the observer the records that [`read`](Self::read) has stopped before.
+    pub(super) fn look_ahead(&mut self, evict: bool, shared: &mut Shared) -> io::Result<()> {
+        for region in self.regions.iter_mut().filter(|it| it.reader.has_unread(&it.cursor)) {
+            let mut cursor = region.cursor;
+            shared.scratch.clear_records();
+            region.reader.read(&mut cursor, Upto::End, |record| shared.scratch.push(record));
+            if evict {
+                region.reader.evict();
+            }
+            shared.catalog.discover()?;
+            shared.show(self.process, region, cursor, false);
+        }
+        Ok(())
+    }
+
     /// Encodes the scratch batch, which follows `at` in its region.
     fn encode(&mut self, mut at: Progress, shared: &mut Shared) {
-        let Shared { catalog, output, scratch } = shared;
+        let Shared { catalog, output, scratch, .. } = shared;
         let dictionary = catalog.dictionary(self.process);
         for record in scratch.records() {
             if self.encoder.is_full() {

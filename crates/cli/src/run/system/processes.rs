@@ -54,9 +54,10 @@ pub(crate) fn shares_group(pid: u32) -> bool {
     unsafe { libc::getpgid(pid as libc::pid_t) == libc::getpgrp() }
 }
 
-/// Does `work` in a copy of this process that holds nobody up. The process must have one thread.
+/// Does `work` in a copy of this process that holds nobody up. No other thread may be at work.
 pub(crate) fn in_background(work: impl FnOnce()) -> io::Result<()> {
-    // SAFETY: with one thread, the copy can do all that this process can. It never returns.
+    // SAFETY: any other thread only waits for a collector that does not answer, and holds no lock that
+    // the copy takes. The copy never returns.
     unsafe {
         match libc::fork() {
             0 => {

@@ -113,3 +113,11 @@ fn diff_tells_apart_names_that_are_cut_alike() {
     let wanted = ["reduce_kernel<sum_functor>", "flash_bprop", "flash_fprop"];
     assert!(wanted.iter().all(|it| table.contains(it)), "{table}");
 }
+
+#[test]
+fn live_metrics_are_the_reports() {
+    for saved in ["tour-13", "transformer"] {
+        let program = super::machine::program(false, "init work");
+        crate::telemetry::expect_served_like_the_report(&Machine::new(saved).scene, &program);
+    }
+}

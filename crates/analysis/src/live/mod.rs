@@ -1,0 +1,125 @@
+//! Running totals of a recording in progress, in memory that grows with neither its events nor its names.
+
+mod clocks;
+mod snapshot;
+mod totals;
+
+pub use snapshot::{BOUNDS_NS, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
+
+use crate::{Outcome, judge};
+use clocks::Follower;
+use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind, NameId, State};
+use rustc_hash::FxHashMap;
+use totals::Totals;
+
+/// A device as one source knows it.
+#[derive(Debug)]
+struct Link {
+    position: Option<usize>,
+    clock: Follower,
+}
+
+/// A process or a session, whose ids are its own.
+#[derive(Debug, Default)]
+struct Source {
+    /// The position of each kind, device and name, packed.
+    series: FxHashMap<u64, usize>,
+    last: (u64, usize),
+    links: FxHashMap<DeviceId, Link>,
+    /// Bytes allocated less bytes freed. A release can come here before its allocation.
+    held: FxHashMap<Option<usize>, i128>,
+}
+
+/// Where some events are from.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// What tells their process or session from the others.
+    pub source: u64,
+    /// What their ids stand for.
+    pub dictionary: &'a Dictionary,
+    /// What to add to their host times to put them on the clock that all sources share.
+    pub to_common_ns: u64,
+}
+
+/// Judges events as a report does, and adds them up as they come.
+#[derive(Debug, Default)]
+pub struct Meter {
+    totals: Totals,
+    sources: FxHashMap<u64, Source>,
+}
+
+impl Meter {
+    /// Takes in events that have ended, or never will.
+    pub fn add(&mut self, origin: Origin<'_>, events: &[Event]) {
+        let Source { series, last, links, held } = self.sources.entry(origin.source).or_default();
+        let (totals, mut rest) = (&mut self.totals, events);
+        // Commands come in runs on one device, and what a run needs is looked up once.
+        for run in events.chunk_by(|a, b| a.device() == b.device()) {
+            let link = run[0].device().map(|id| {
+                let link = links.entry(id).or_insert_with(|| Link {
+                    position: origin.dictionary.device(id).map(|it| totals.device(it)),
+                    clock: Follower::default(),
+                });
+                link.clock.follow(id, rest);
+                link
+            });
+            let (device, mut clock) = link.map_or((None, None), |it| (it.position, it.clock.get()));
+            for (index, event) in run.iter().enumerate() {
+                let is_withdrawn = event.status().state() == Some(State::Withdrawn);
+                let Some(kind) = event.kind().filter(|_| !is_withdrawn) else { continue };
+                let outcome = judge(&rest[index..], clock.as_deref_mut());
+                let packed = kind as u64
+                    | DeviceId::stored(event.device()) << 8
+                    | NameId::stored(event.name()) << 24;
+                if last.0 != packed {
+                    let name = || event.name().and_then(|id| origin.dictionary.name(id));
+                    let find = || totals.series(kind, name(), device);
+                    *last = (packed, *series.entry(packed).or_insert_with(find));
+                }
+                let bytes = if kind == Kind::Kernel { None } else { event.detail().bytes() };
+                totals.add(last.1, event, outcome, bytes);
+                match (outcome, kind, bytes) {
+                    (Outcome::Refused, ..) => {}
+                    (_, Kind::Allocate | Kind::Free, Some(bytes))
+                        if !event.flags().has(Flags::COUNT_ONLY) =>
+                    {
+                        let sign = if kind == Kind::Allocate { 1 } else { -1 };
+                        *held.entry(device).or_default() += sign * i128::from(bytes);
+                        totals.note_memory(device);
+                    }
+                    _ => {}
+                }
+                // A marker or barrier can last as long as it waits, while the device does nothing.
+                if let (Outcome::Timed(timing), Some(device)) = (outcome, device)
+                    && timing.on_device
+                    && kind != Kind::Queue
+                {
+                    let start_ns = timing.start_ns.wrapping_add(origin.to_common_ns);
+                    totals.occupy(device, start_ns, timing.duration_ns, event.status().weight());
+                }
+            }
+            rest = &rest[run.len()..];
+        }
+    }
+
+    /// Forgets a source that has ended. The memory that it still held goes with it.
+    pub fn end(&mut self, source: u64) {
+        self.sources.remove(&source);
+    }
+
+    /// The totals so far.
+    pub fn snapshot(&mut self) -> Snapshot {
+        let mut held = FxHashMap::<_, u64>::default();
+        for source in self.sources.values() {
+            // A queue frees on its own device what a context with several allocated on none.
+            let moved: i128 =
+                source.held.iter().filter_map(|(on, &bytes)| on.map(|_| bytes.min(0))).sum();
+            for (&device, &bytes) in &source.held {
+                let bytes = if device.is_none() { bytes + moved } else { bytes };
+                let sum = held.entry(device).or_default();
+                *sum = sum.saturating_add(bytes.clamp(0, u64::MAX.into()) as u64);
+            }
+        }
+        self.totals.snapshot(|device| held.get(&device).copied().unwrap_or(0))
+    }
+}

@@ -1,0 +1,123 @@
+//! The series and the devices of a meter, and the limits on their number.
+
+use super::{BOUNDS_NS, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
+use crate::{Busy, Outcome, names};
+use kernelscope_trace::{Device, Event, Flags, Kind, Name};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Past this many, further names of each kind and device are counted under one.
+const MOST_SERIES: usize = 256;
+/// So are further devices.
+const MOST_DEVICES: usize = 64;
+/// A longer name is shortened, since each line of a scrape repeats it.
+const LONGEST_NAME: usize = 120;
+/// The latest commands of a device among which one that comes late still finds its place.
+const OPEN_INTERVALS: usize = 1 << 16;
+
+#[derive(Debug)]
+struct Used {
+    label: DeviceLabel,
+    busy: Option<Busy>,
+    /// The time of the commands that the drawn ones stand for.
+    skipped_ns: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Totals {
+    series: Vec<Series>,
+    positions: FxHashMap<(Kind, String, Option<usize>), usize>,
+    devices: Vec<Used>,
+    with_memory: FxHashSet<Option<usize>>,
+}
+
+/// `whole` if it is short. Otherwise the start of `short`, with a checksum that is the same in every run.
+fn label(whole: &str, short: Option<String>) -> String {
+    if whole.chars().nth(LONGEST_NAME).is_none() {
+        return whole.into();
+    }
+    let start: String = short.as_deref().unwrap_or(whole).chars().take(LONGEST_NAME - 10).collect();
+    format!("{start} #{:08x}", crc32fast::hash(whole.as_bytes()))
+}
+
+impl Totals {
+    pub(super) fn device(&mut self, device: Device) -> usize {
+        let find = |all: &[Used], label: &DeviceLabel| all.iter().position(|it| it.label == *label);
+        let identity = device.identity.filter(|it| !it.is_empty());
+        let mut label = DeviceLabel { name: label(&device.name, None), identity };
+        if self.devices.len() >= MOST_DEVICES && find(&self.devices, &label).is_none() {
+            label = DeviceLabel { name: OTHER.into(), identity: None };
+        }
+        find(&self.devices, &label).unwrap_or_else(|| {
+            self.devices.push(Used { label, busy: None, skipped_ns: 0 });
+            self.devices.len() - 1
+        })
+    }
+
+    #[cold]
+    pub(super) fn series(&mut self, kind: Kind, name: Option<Name>, on: Option<usize>) -> usize {
+        let name = name.map_or("(name lost)".into(), |it| label(&it.text, names::short(&it)));
+        let mut key = (kind, name, on);
+        if self.series.len() >= MOST_SERIES && !self.positions.contains_key(&key) {
+            key.1 = OTHER.into();
+        }
+        *self.positions.entry(key).or_insert_with_key(|(_, name, _)| {
+            let (kind, name) = (kind.name().into(), name.clone());
+            self.series.push(Series { kind, name, device: on, ..Series::default() });
+            self.series.len() - 1
+        })
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, at: usize, event: &Event, outcome: Outcome, bytes: Option<u64>) {
+        let series = &mut self.series[at];
+        series.on_device |= event.flags().has(Flags::COMMAND);
+        if let Some(bytes) = bytes.filter(|_| outcome != Outcome::Refused) {
+            series.bytes = Some(series.bytes.unwrap_or(0).saturating_add(bytes));
+        }
+        let tally = match outcome {
+            Outcome::Timed(timing) => {
+                let (ns, weight) = (timing.duration_ns, event.status().weight());
+                let bucket = &mut series.buckets[BOUNDS_NS.partition_point(|&bound| bound < ns)];
+                bucket.count += u64::from(weight);
+                bucket.total_ns += u128::from(ns) * u128::from(weight);
+                series.max_ns = series.max_ns.max(Some(ns));
+                &mut series.timed
+            }
+            Outcome::Untimed => &mut series.untimed,
+            Outcome::Failed => &mut series.failed,
+            Outcome::Unfinished => &mut series.unfinished,
+            Outcome::Invalid => &mut series.invalid,
+            Outcome::Refused => &mut series.refused,
+        };
+        *tally = tally.saturating_add(event.count());
+    }
+
+    #[inline]
+    pub(super) fn occupy(&mut self, device: usize, start_ns: u64, duration_ns: u64, weight: u32) {
+        let Used { busy, skipped_ns, .. } = &mut self.devices[device];
+        let busy = busy.get_or_insert_default();
+        busy.add(start_ns, start_ns.saturating_add(duration_ns));
+        busy.keep_open(OPEN_INTERVALS);
+        // Whether the skipped commands overlapped others is not known.
+        *skipped_ns = skipped_ns.saturating_add(duration_ns.saturating_mul((weight - 1).into()));
+    }
+
+    pub(super) fn note_memory(&mut self, device: Option<usize>) {
+        self.with_memory.insert(device);
+    }
+
+    pub(super) fn snapshot(&mut self, held: impl Fn(Option<usize>) -> u64) -> Snapshot {
+        let memory = |device| self.with_memory.contains(&device).then(|| held(device));
+        let devices = self.devices.iter_mut().enumerate().map(|(at, it)| DeviceTotals {
+            label: it.label.clone(),
+            busy_ns: it.busy.as_mut().map(|busy| busy.so_far().saturating_add(it.skipped_ns)),
+            memory_bytes: memory(Some(at)),
+        });
+        Snapshot {
+            series: self.series.clone(),
+            devices: devices.collect(),
+            shared_memory_bytes: memory(None),
+            ..Snapshot::default()
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The running totals of a recording, which `top`, the outlets and a run without a trace show.
+
+use super::outlets::Outlets;
+use crate::top::exchange::{self, Answer};
+use kernelscope_analysis::live::{Meter, Origin, Snapshot};
+use kernelscope_export::telemetry::{Figures, Source};
+use kernelscope_record::clock::now_ns;
+use kernelscope_record::control::{Control, Field};
+use kernelscope_record::spool::Access;
+use kernelscope_trace::{Collector, Dictionary, Event, Observer, ProcessId, Recording};
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How far behind the outlets may be, when records that are still open hold others back.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// Looking ahead takes at most one part in this many of the launcher's time.
+const LOOK_SHARE: u32 = 20;
+
+#[derive(Debug)]
+struct Shared {
+    meter: Mutex<Meter>,
+    control: Control,
+    is_sampled: bool,
+}
+
+/// The totals, for any thread.
+#[derive(Clone, Debug)]
+pub(super) struct Totals(Arc<Shared>);
+
+impl Totals {
+    fn meter(&self) -> MutexGuard<'_, Meter> {
+        self.0.meter.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        let Shared { control, is_sampled, .. } = &*self.0;
+        let totals = Snapshot { estimated: *is_sampled, ..self.meter().snapshot() };
+        totals.with_losses(control.get(Field::Dropped), control.failure())
+    }
+
+    fn source(&self) -> Source {
+        let this = self.clone();
+        Arc::new(move || Figures { totals: this.snapshot(), runtimes: Vec::new() })
+    }
+}
+
+impl Observer for Totals {
+    fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
+        let origin = Origin { source: process.get().into(), dictionary, to_common_ns: 0 };
+        self.meter().add(origin, events);
+    }
+
+    fn retire(&mut self, process: ProcessId) {
+        self.meter().end(process.get().into());
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Live {
+    totals: Totals,
+    outlets: Outlets,
+    program: String,
+    start_ns: u64,
+    answered: u64,
+    looked: Instant,
+    look_took: Duration,
+}
+
+impl Live {
+    pub(super) fn begin(
+        collector: &mut Collector,
+        recording: &Recording,
+        outlets: Outlets,
+    ) -> io::Result<Self> {
+        let totals = Totals(Arc::new(Shared {
+            meter: Mutex::default(),
+            control: Control::open(collector.spool(), Access::Read)?,
+            is_sampled: recording.max_overhead_ppm.is_some(),
+        }));
+        collector.show_to(totals.clone());
+        Ok(Self {
+            totals,
+            outlets,
+            program: recording.name.clone(),
+            start_ns: recording.start_ns,
+            answered: 0,
+            looked: Instant::now(),
+            look_took: Duration::ZERO,
+        })
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        self.totals.clone()
+    }
+
+    pub(super) fn open_outlets(&mut self) -> io::Result<()> {
+        self.outlets.open(&self.totals.source())
+    }
+
+    /// Sends the last figures, and ends the outlets' threads.
+    pub(super) fn close_outlets(&mut self) {
+        self.outlets.close();
+    }
+
+    /// Brings the totals up to date if anybody is watching, and answers `top`.
+    pub(super) fn serve(&mut self, collector: &mut Collector) {
+        let question = exchange::question(&self.totals.0.control);
+        let pause = match question != self.answered {
+            true => Duration::ZERO,
+            false if self.outlets.is_any_wanted() => LOOK_EVERY,
+            false => return,
+        };
+        if self.looked.elapsed() >= pause.max(LOOK_SHARE * self.look_took) {
+            self.looked = Instant::now();
+            drop(collector.look_ahead());
+            self.look_took = self.looked.elapsed();
+        }
+        if std::mem::replace(&mut self.answered, question) != question {
+            let (program, elapsed_ns) = (self.program.clone(), now_ns() - self.start_ns);
+            let answer = Answer { question, program, elapsed_ns, totals: self.totals.snapshot() };
+            // On a full disk, `top` says that it has had no answer.
+            drop(answer.give(collector.spool()));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Where a run's live metrics go: to whoever scrapes them, and to a collector.
+
+use crate::arguments::Run;
+use crate::output::complain;
+use kernelscope_export::telemetry::{Source, otlp, prometheus};
+use kernelscope_trace::Recording;
+use std::io;
+use std::net::TcpListener;
+
+/// They can be closed and opened again, as a launcher must have one thread to go on in the background.
+#[derive(Debug)]
+pub(super) struct Outlets {
+    listener: Option<TcpListener>,
+    server: Option<prometheus::Server>,
+    collector: Option<otlp::Settings>,
+    sender: Option<otlp::Sender>,
+}
+
+impl Outlets {
+    /// Takes the port, and starts no thread yet.
+    pub(super) fn claim(arguments: &Run, recording: &Recording) -> io::Result<Self> {
+        let address = arguments.prometheus.as_deref();
+        let listener = address.map(prometheus::listen).transpose()?;
+        if let Some((address, listener)) = address.zip(listener.as_ref())
+            && address.rsplit(':').next() == Some("0")
+        {
+            complain(&format!("serving metrics at http://{}/metrics", listener.local_addr()?));
+        }
+        let collector = arguments.otlp.clone().map(|url| otlp::Settings {
+            url,
+            service: recording.name.clone(),
+            host: recording.host.clone(),
+            rank: recording.rank,
+        });
+        Ok(Self { listener, server: None, collector, sender: None })
+    }
+
+    pub(super) fn is_any_wanted(&self) -> bool {
+        self.listener.is_some() || self.collector.is_some()
+    }
+
+    pub(super) fn open(&mut self, source: &Source) -> io::Result<()> {
+        if let Some(listener) = &self.listener {
+            self.server = Some(prometheus::Server::start(listener.try_clone()?, source.clone())?);
+        }
+        if let Some(settings) = &self.collector {
+            let warn = |why: &str| complain(&format!("OTLP: {why}; it will be tried again"));
+            self.sender = Some(otlp::Sender::start(settings, source.clone(), warn)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self) {
+        if let Some(Err(error)) = self.sender.take().map(|mut sender| sender.finish()) {
+            complain(&error.to_string());
+        }
+        self.server = None;
+    }
+}

@@ -1,0 +1,40 @@
+//! How `top` gets a launcher's totals: it raises a number in the control page, and the launcher
+//! answers with a file in the spool. So an unwatched run writes nothing, and no run is too long to watch.
+
+use kernelscope_analysis::live::Snapshot;
+use kernelscope_record::control::{Control, Field};
+use kernelscope_record::spool::Spool;
+use serde::{Deserialize, Serialize};
+use std::{fs, io};
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Answer {
+    /// The latest question that it answers.
+    pub(crate) question: u64,
+    pub(crate) program: String,
+    /// The time since the recording began.
+    pub(crate) elapsed_ns: u64,
+    pub(crate) totals: Snapshot,
+}
+
+/// Asks, and gives the question's number.
+pub(super) fn ask(control: &Control) -> u64 {
+    control.add(Field::TotalsAsked, 1)
+}
+
+/// The number of the latest question, which is zero before the first.
+pub(crate) fn question(control: &Control) -> u64 {
+    control.get(Field::TotalsAsked)
+}
+
+impl Answer {
+    pub(crate) fn give(&self, spool: &Spool) -> io::Result<()> {
+        fs::write(spool.next_totals(), serde_json::to_vec(self)?)?;
+        fs::rename(spool.next_totals(), spool.totals())
+    }
+
+    /// The latest answer, if there is one.
+    pub(super) fn take(spool: &Spool) -> serde_json::Result<Option<Self>> {
+        fs::read(spool.totals()).ok().map(|bytes| serde_json::from_slice(&bytes)).transpose()
+    }
+}

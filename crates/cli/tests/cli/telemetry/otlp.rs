@@ -1,0 +1,177 @@
+//! `--otlp`, as OpenTelemetry's Python classes decode it.
+
+use std::net::TcpListener;
+
+use kernelscope_testkit::python;
+use serde_json::Value;
+
+use super::Served;
+use super::samples::{Samples, count_in};
+use crate::support::{Outcome, Running, Scene, TRACE, argv, wait_until, workload};
+
+struct Collector {
+    running: Running,
+    host: String,
+}
+
+impl Collector {
+    fn start(scene: &Scene, tls: &[&str]) -> Self {
+        let script = argv(&[&["-c", include_str!("collector.py")], tls].concat());
+        let running = scene.bare(&[vec![python().into()], script].concat());
+        // The system's folder of libraries can have another Python's.
+        let running = running.set(|command| command.env_remove("LD_LIBRARY_PATH")).start();
+        running.await_lines(1);
+        Self { host: format!("127.0.0.1:{}", running.stdout().trim()), running }
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}", self.host)
+    }
+
+    fn exports(&self) -> Vec<Value> {
+        let printed = self.running.stdout();
+        let whole = printed.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.skip(1).map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    fn last(&self) -> Value {
+        self.exports().pop().unwrap_or_else(|| panic!("no export: {}", self.running.stderr()))
+    }
+}
+
+fn samples(export: &Value) -> Samples {
+    Samples::from_json(&export["samples"])
+}
+
+/// One in which no proxy stands between a run and its collector.
+fn direct(scene: &Scene) -> Scene {
+    scene.with("NO_PROXY", "*").with("no_proxy", "*")
+}
+
+fn send(scene: &Scene, url: &[&str]) -> Outcome {
+    scene
+        .profiled_with(&[&["-o", TRACE, "--otlp"], url].concat(), &workload("clwork storm 10"))
+        .run()
+}
+
+cases! {
+    a_run on pocl, gpu => ends_with_the_reports_totals();
+}
+
+fn ends_with_the_reports_totals(scene: &Scene) {
+    let scene = direct(scene).with("PMI_RANK", "3");
+    let collector = Collector::start(&scene, &[]);
+    let options = ["-o", TRACE, "--otlp", &collector.url()];
+    scene.profiled_with(&options, &workload("enqueues buffers")).run().expect_status(0);
+    let export = collector.last();
+    samples(&export).expect_like(&scene.report());
+    let (resource, units) = (&export["resource"], &export["units"]);
+    assert_eq!([&export["path"], &resource["kernelscope.rank"]], ["/v1/metrics", "3"]);
+    assert!(resource["service.name"].as_str().unwrap().starts_with("enqueues"), "{resource}");
+    assert_eq!(units["kernelscope_operation_duration_seconds"], "s");
+    assert_eq!(units["kernelscope_operation_bytes_total"], "By");
+}
+
+#[test]
+fn every_point_and_bucket_is_the_one_that_prometheus_gets() {
+    let scene = direct(&Scene::pocl()).with("OTEL_METRIC_EXPORT_INTERVAL", "50");
+    let collector = Collector::start(&scene, &[]);
+    let (served, report) =
+        Served::after(&scene, &["--otlp", &collector.url()], &workload("clwork threads 3000"));
+    let scraped = served.scrape_when(|it| {
+        it.count() >= count_in(&report) && it.sum("device_memory_bytes", &[]) == Some(0.0)
+    });
+    let so_far = collector.exports().len();
+    wait_until("two more have come", || collector.exports().len() >= so_far + 2);
+    let in_order = |Samples(mut all): Samples| {
+        for sample in &mut all {
+            sample.value = (sample.value * 1e9).round();
+            let bound = sample.labels.get_mut("le");
+            bound.into_iter().for_each(|it| *it = it.parse::<f64>().unwrap().to_string());
+        }
+        all.sort_by(|a, b| a.labels.cmp(&b.labels));
+        all
+    };
+    assert_eq!(in_order(samples(&collector.last())), in_order(scraped));
+}
+
+#[test]
+fn the_standard_variables_hold() {
+    let scene = direct(&Scene::null());
+    let collector = Collector::start(&scene, &[]);
+    let scene = scene
+        .with("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url() + "/base")
+        .with("OTEL_EXPORTER_OTLP_HEADERS", "api-key=a%20b")
+        .with("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+        .with("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+        .with("OTEL_METRIC_EXPORT_INTERVAL", "20")
+        .with("OTEL_SERVICE_NAME", "render")
+        .with("OTEL_RESOURCE_ATTRIBUTES", "host.name=node7,team=gpu");
+    let mut running = scene.profiled_with(&["--no-trace", "--otlp"], &workload("stepper")).start();
+    let kernels = || collector.exports().iter().map(|it| samples(it).kernels()).sum::<u64>();
+    running.step(10);
+    wait_until("the first have come", || kernels() >= 10);
+    running.step(5);
+    running.finish().expect_status(0);
+    let export = collector.last();
+    assert_eq!((kernels(), &export["delta"]), (15, &true.into()));
+    assert_eq!(export["path"], "/base/v1/metrics");
+    assert_eq!(["api-key", "content-encoding"].map(|it| &export["headers"][it]), ["a b", "gzip"]);
+    let given = ["service.name", "host.name", "team"].map(|it| &export["resource"][it]);
+    assert_eq!(given, ["render", "node7", "gpu"]);
+
+    let so_far = collector.exports().len();
+    send(&scene.with("OTEL_SDK_DISABLED", "true"), &[]).expect_status(0);
+    assert_eq!(collector.exports().len(), so_far);
+}
+
+#[test]
+fn tls_trusts_what_it_is_told_to_and_shows_its_own_certificate() {
+    let folder = direct(&Scene::null());
+    let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
+                   -keyout key.pem -out own.pem";
+    folder.bare(&argv(&request.split(' ').collect::<Vec<_>>())).run().expect_status(0);
+    let collector = Collector::start(&folder, &["own.pem", "key.pem"]);
+    let url = format!("https://{}", collector.host);
+    let scene = folder
+        .with("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", folder.path("own.pem"))
+        .with("OTEL_EXPORTER_OTLP_CLIENT_KEY", folder.path("key.pem"));
+    let said = send(&scene, &[&url]).expect_status(0).stderr;
+    assert!(said.contains("certificate") && collector.exports().is_empty(), "{said}");
+    for variable in ["OTEL_EXPORTER_OTLP_CERTIFICATE", "SSL_CERT_FILE"] {
+        let said = send(&scene.with(variable, folder.path("own.pem")), &[&url]).stderr;
+        assert!(!said.contains("OTLP") && samples(&collector.last()).kernels() == 10, "{said}");
+    }
+}
+
+#[test]
+fn a_collector_that_is_silent_or_refuses_costs_a_warning() {
+    let scene = direct(&Scene::null()).with("OTEL_METRIC_EXPORT_INTERVAL", "20");
+    let (collector, silent) =
+        (Collector::start(&scene, &[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (silent_url, refusing_url) =
+        (format!("http://{}", silent.local_addr().unwrap()), collector.url() + "/refuse");
+    for (url, why) in [(silent_url, "did not answer"), (refusing_url, "401 Unauthorized")] {
+        let options = ["-o", TRACE, "--otlp", &url];
+        let mut running = scene.profiled_with(&options, &workload("stepper")).start();
+        (0..3).for_each(|_| running.step(300_000));
+        let said = running.finish().expect_status(0).stderr;
+        assert!(said.contains(why) && said.matches("OTLP").count() <= 2, "{said}");
+        scene.report().expect_timed("tick", 900_000);
+    }
+}
+
+#[test]
+fn wrong_settings_are_refused_before_anything_runs() {
+    let scene = direct(&Scene::null());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    send(&scene, &["localhost:4318"]).expect_complaint(125, "such as http://");
+    for (name, value) in
+        [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_EXPORTER_OTLP_CERTIFICATE", "none")]
+    {
+        send(&scene.with(name, value), &[&url]).expect_complaint(125, name);
+    }
+    assert_eq!(scene.files(), [""; 0]);
+}

@@ -1,0 +1,208 @@
+//! Running totals as lines of text, for a screen that is redrawn and for a run that kept no trace.
+
+use super::{BOLD, COLUMNS, YELLOW, labelled};
+use crate::text::{shortened, wrapped};
+use kernelscope_analysis::gb_per_s;
+use kernelscope_analysis::live::{Bucket, Series, Snapshot};
+use kernelscope_analysis::units::{bytes, count, counted, duration, percent, significant};
+use kernelscope_trace::Kind;
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use unicode_width::UnicodeWidthStr;
+
+const ABSENT: &str = "-";
+const NARROWEST_NAME: usize = 16;
+const BAR: usize = 20;
+/// The rows of commands and of calls in a summary.
+const MOST_ROWS: [usize; 2] = [15, 5];
+
+/// What puts the rows in order.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[allow(missing_docs, reason = "each is the column or the figure of that name")]
+pub enum Order {
+    RecentTime,
+    TotalTime,
+    Count,
+    Name,
+}
+
+/// Totals, and what they are compared with for the recent figures.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a> {
+    /// The totals.
+    pub now: &'a Snapshot,
+    /// Those of `span_ns` before, or none to cover the whole run.
+    pub earlier: Option<&'a Snapshot>,
+    /// The time that the recent figures cover.
+    pub span_ns: u64,
+}
+
+/// A series, with what it has gained recently.
+struct Row<'a> {
+    series: &'a Series,
+    count: u64,
+    bytes: u64,
+    durations: Bucket,
+}
+
+impl<'a> View<'a> {
+    fn rows(&self, on_device: bool, order: Order) -> Vec<Row<'a>> {
+        let nothing = Series::default();
+        let row = |(at, series): (usize, &'a Series)| {
+            let before = self.earlier.and_then(|it| it.series.get(at)).unwrap_or(&nothing);
+            Row {
+                series,
+                count: series.count().saturating_sub(before.count()),
+                bytes: series.bytes.unwrap_or(0).saturating_sub(before.bytes.unwrap_or(0)),
+                durations: series.durations().since(before.durations()),
+            }
+        };
+        let all = self.now.series.iter().enumerate().filter(|it| it.1.on_device == on_device);
+        let mut rows: Vec<_> = all.map(row).collect();
+        rows.sort_by_cached_key(|Row { series, durations, .. }| {
+            let weight = match order {
+                Order::RecentTime => (durations.total_ns, series.durations().total_ns),
+                Order::TotalTime => (series.durations().total_ns, 0),
+                Order::Count => (series.count().into(), 0),
+                Order::Name => (0, 0),
+            };
+            (Reverse(weight), &series.name)
+        });
+        rows
+    }
+
+    fn about(&self) -> &'static str {
+        if self.now.estimated { "~" } else { "" }
+    }
+
+    /// The cells of a row under their headings, the ones that a narrow screen can spare last.
+    fn cells(&self, row: &Row<'_>) -> [(&'static str, String); 8] {
+        let (Row { series, durations, .. }, span_ns) = (row, self.span_ns.max(1) as f64);
+        let about = if series.on_device { self.about() } else { "" };
+        let time =
+            |ns: Option<f64>| ns.map_or(ABSENT.into(), |it| about.to_owned() + &duration(it));
+        let busy = format!("{about}{}", percent(durations.total_ns as f64 / span_ns));
+        let per_s = match row.count as f64 * 1e9 / span_ns {
+            rate if rate >= 99.5 || row.count == 0 => count(rate.round() as u64),
+            rate => significant(rate),
+        };
+        // The bytes are of all its commands, and so need the time of all.
+        let kind = Kind::ALL.iter().find(|it| it.name() == series.kind);
+        let kind = kind.filter(|_| series.timed == series.count() && series.bytes.is_some());
+        let speed = kind.and_then(|&it| gb_per_s(it, row.bytes, durations.total_ns as u64));
+        let total = (series.timed != 0).then(|| series.durations().total_ns as f64);
+        let errors = series.failed + series.refused;
+        [
+            ("per s", per_s),
+            ("busy", if series.timed == 0 { ABSENT.into() } else { busy }),
+            ("mean", time(durations.mean_ns())),
+            ("count", count(series.count())),
+            ("total", time(total)),
+            ("errors", if errors == 0 { String::new() } else { count(errors) }),
+            ("max", time(series.max_ns.map(|ns| ns as f64))),
+            ("GB/s", speed.map(significant).unwrap_or_default()),
+        ]
+    }
+
+    fn name(&self, series: &Series) -> String {
+        match series.device.filter(|_| self.now.devices.len() > 1) {
+            Some(device) => format!("#{device} {}", series.name),
+            None => series.name.clone(),
+        }
+    }
+
+    /// A heading and a line for each of at most `most` operations, on the device or on the host.
+    pub fn table(&self, on_device: bool, order: Order, most: usize, columns: usize) -> Vec<String> {
+        let mut rows = self.rows(on_device, order);
+        let hidden = rows.split_off(most.min(rows.len())).len();
+        let cells: Vec<_> = rows.iter().map(|row| self.cells(row)).collect();
+        let Some(headings) = cells.first().map(|it| it.each_ref().map(|cell| cell.0)) else {
+            return Vec::new();
+        };
+        let mut left = columns.saturating_sub(NARROWEST_NAME);
+        let widths: [usize; 8] = std::array::from_fn(|at| {
+            let widest = cells.iter().map(|row| row[at].1.width()).max().unwrap_or(0);
+            // A least width keeps the columns from jumping as the figures change.
+            let width = if widest == 0 { 0 } else { widest.max(7) + 2 };
+            left.checked_sub(width).map_or(0, |rest| std::mem::replace(&mut left, rest) - rest)
+        });
+        let name_width = columns.saturating_sub(widths.iter().sum());
+        let line = |name: &str, cells: [&str; 8]| {
+            let name = shortened(name, name_width);
+            let mut line = format!("{name}{}", " ".repeat(name_width.saturating_sub(name.width())));
+            for (cell, width) in cells.into_iter().zip(widths).filter(|it| it.1 != 0) {
+                line += &format!("{cell:>width$}");
+            }
+            line.trim_end().to_owned()
+        };
+        let title = if on_device { "On the device" } else { "On the host" };
+        let mut lines = vec![String::new(), format!("{BOLD}{}{BOLD:#}", line(title, headings))];
+        lines.extend(rows.iter().zip(&cells).map(|(row, cells)| {
+            line(&self.name(row.series), cells.each_ref().map(|it| it.1.as_str()))
+        }));
+        lines.extend(
+            (hidden != 0).then(|| format!("… {}", counted(hidden as u64, "more operation"))),
+        );
+        lines
+    }
+
+    /// Two lines for each device.
+    pub fn devices(&self, columns: usize) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (at, device) in self.now.devices.iter().enumerate() {
+            let number = if self.now.devices.len() > 1 { format!("#{at} ") } else { String::new() };
+            let before = self.earlier.and_then(|it| it.devices.get(at)?.busy_ns).unwrap_or(0);
+            let busy = device.busy_ns.map(|ns| {
+                // A command counts when it ends, so a long one can be more than the span.
+                let share =
+                    (ns.saturating_sub(before) as f64 / self.span_ns.max(1) as f64).min(1.0);
+                let filled = (share * BAR as f64).round() as usize;
+                let bar = "█".repeat(filled) + &"░".repeat(BAR - filled);
+                format!("{bar} {}{} busy", self.about(), percent(share))
+            });
+            let memory = device.memory_bytes.filter(|&it| it != 0 || self.earlier.is_some());
+            let memory = memory.map(|it| format!("{} in use", bytes(it)));
+            let figures = Vec::from_iter(busy.into_iter().chain(memory)).join(", ");
+            let fit = |text: &str| shortened(text, columns.saturating_sub(9));
+            lines.push(format!("{BOLD}Device{BOLD:#}   {}", fit(&(number + &device.label.name))));
+            lines.extend((!figures.is_empty()).then(|| format!("{:9}{}", "", fit(&figures))));
+        }
+        lines
+    }
+
+    /// What the figures leave out.
+    pub fn warnings(&self) -> Vec<String> {
+        let Snapshot { series, dropped, failure, .. } = self.now;
+        let sum = |of: fn(&Series) -> u64| series.iter().map(of).fold(0, u64::saturating_add);
+        let losses = [
+            (*dropped, "event", "dropped for want of room"),
+            (sum(|it| it.invalid), "command", "with impossible timestamps, and so with no time"),
+            (sum(|it| it.unfinished), "operation", "unfinished when the process ended"),
+        ];
+        let losses = losses.into_iter().filter(|it| it.0 != 0);
+        let losses = losses.map(|(number, noun, how)| format!("{} {how}.", counted(number, noun)));
+        failure.iter().map(|why| format!("Recording stopped early: {why}.")).chain(losses).collect()
+    }
+}
+
+/// A warning as lines of at most `columns`.
+pub fn warning(text: &str, columns: usize) -> Vec<String> {
+    wrapped(text, columns).iter().map(|line| format!("{YELLOW}{line}{YELLOW:#}")).collect()
+}
+
+/// Writes the summary of a run that has ended, after a line that says `program`.
+pub fn write(out: &mut dyn Write, program: &str, view: View<'_>) -> io::Result<()> {
+    labelled(out, BOLD, "Program", program)?;
+    let tables = [true, false].into_iter().zip(MOST_ROWS);
+    let tables = tables.flat_map(|(on, most)| view.table(on, Order::TotalTime, most, COLUMNS));
+    view.devices(COLUMNS).into_iter().chain(tables).try_for_each(|it| writeln!(out, "{it}"))?;
+    let mut warnings = view.warnings();
+    if view.now.series.is_empty() {
+        warnings
+            .push("No GPU work was seen; `kernelscope devices` shows what can be recorded.".into());
+    }
+    if !warnings.is_empty() {
+        writeln!(out)?;
+    }
+    warnings.iter().try_for_each(|warning| labelled(out, YELLOW.bold(), "Warning", warning))
+}

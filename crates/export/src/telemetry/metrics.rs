@@ -1,0 +1,194 @@
+//! The metrics, with their names and labels. Those are a stable interface.
+#![cfg_attr(not(all(feature = "otlp", feature = "prometheus")), allow(dead_code))]
+
+use kernelscope_analysis::live::{Bucket, Series, Snapshot};
+
+/// All that is published at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    /// The operations and the devices.
+    pub totals: Snapshot,
+    /// The runtimes, each with a name of its own.
+    pub runtimes: Vec<RuntimeFigures>,
+}
+
+/// What a runtime says of itself.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "each has its help in the list of metrics")]
+pub struct RuntimeFigures {
+    pub name: String,
+    /// Each state, with whether it holds. One that has closed has none.
+    pub breaker: Vec<(&'static str, bool)>,
+    pub health: Vec<(&'static str, bool)>,
+    pub successes: u64,
+    pub failures: u64,
+    pub active_operations: u64,
+    pub retries: u64,
+    pub device_recoveries: u64,
+    pub fallbacks: u64,
+}
+
+pub(super) type Labels = Vec<(&'static str, String)>;
+type Points<T> = fn(&Figures) -> Vec<(Labels, T)>;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Sort {
+    Counter(Points<f64>),
+    Gauge(Points<f64>),
+    Histogram(Points<Vec<Bucket>>),
+}
+
+#[derive(Debug)]
+pub(super) struct Metric {
+    pub(super) name: &'static str,
+    pub(super) help: &'static str,
+    pub(super) sort: Sort,
+}
+
+pub(super) const METRICS: &[Metric] = &[
+    Metric {
+        name: "kernelscope_operation_duration_seconds",
+        help: "How long operations took: commands by the device's clock, and calls by the host's.",
+        sort: Sort::Histogram(|figures| {
+            let points = of_series(figures, |it| (it.timed != 0).then(|| it.buckets.to_vec()));
+            marked_if_estimated(figures, points)
+        }),
+    },
+    Metric {
+        name: "kernelscope_operations_total",
+        help: "Commands and calls that the driver accepted, by what became of them.",
+        sort: Sort::Counter(|figures| {
+            let all = of_series(figures, |it| (it.count() != 0).then(|| it.outcomes()));
+            split(all, "outcome", |count| count as f64)
+        }),
+    },
+    Metric {
+        name: "kernelscope_operation_bytes_total",
+        help: "Bytes that operations moved, filled, mapped, allocated or freed.",
+        sort: Sort::Counter(|figures| of_series(figures, |it| Some(it.bytes? as f64))),
+    },
+    Metric {
+        name: "kernelscope_refused_calls_total",
+        help: "Calls that the driver refused.",
+        sort: Sort::Counter(|figures| {
+            of_series(figures, |it| (it.refused != 0).then_some(it.refused as f64))
+        }),
+    },
+    Metric {
+        name: "kernelscope_device_busy_seconds_total",
+        help: "Time during which the device ran a command. Its rate is the device's utilisation.",
+        sort: Sort::Counter(|figures| {
+            let devices = figures.totals.devices.iter().enumerate();
+            let points = devices.filter_map(|(at, it)| {
+                Some((device_labels(figures, Some(at)), it.busy_ns? as f64 / 1e9))
+            });
+            marked_if_estimated(figures, points.collect())
+        }),
+    },
+    Metric {
+        name: "kernelscope_device_memory_bytes",
+        help: "Device memory that is allocated and not yet freed.",
+        sort: Sort::Gauge(|figures| {
+            let Snapshot { devices, shared_memory_bytes, .. } = &figures.totals;
+            let each = devices.iter().enumerate().map(|(at, it)| (Some(at), it.memory_bytes));
+            each.chain([(None, *shared_memory_bytes)])
+                .filter_map(|(at, bytes)| Some((device_labels(figures, at), bytes? as f64)))
+                .collect()
+        }),
+    },
+    Metric {
+        name: "kernelscope_dropped_events_total",
+        help: "Events that were lost for want of room, and are in no other metric.",
+        sort: Sort::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
+    },
+    Metric {
+        name: "kernelscope_recording_failed",
+        help: "1 once a failure has turned recording off in any process.",
+        sort: Sort::Gauge(|figures| vec![(Vec::new(), figures.totals.failure.is_some().into())]),
+    },
+    Metric {
+        name: "kernelscope_runtime_breaker_state",
+        help: "1 for the state that the circuit breaker is in.",
+        sort: Sort::Gauge(|all| {
+            split(of_runtimes(all, |it| it.breaker.clone()), "state", f64::from)
+        }),
+    },
+    Metric {
+        name: "kernelscope_runtime_health",
+        help: "1 for the runtime's health.",
+        sort: Sort::Gauge(|all| {
+            split(of_runtimes(all, |it| it.health.clone()), "state", f64::from)
+        }),
+    },
+    Metric {
+        name: "kernelscope_runtime_results_total",
+        help: "Submitted operations that have their result, after any recovery.",
+        sort: Sort::Counter(|all| {
+            let results =
+                |it: &RuntimeFigures| [("success", it.successes), ("failure", it.failures)];
+            split(of_runtimes(all, results), "result", |count| count as f64)
+        }),
+    },
+    Metric {
+        name: "kernelscope_runtime_active_operations",
+        help: "Submitted operations that have no result yet.",
+        sort: Sort::Gauge(|all| of_runtimes(all, |it| it.active_operations as f64)),
+    },
+    Metric {
+        name: "kernelscope_runtime_retries_total",
+        help: "Retries after transient errors and after freeing memory.",
+        sort: Sort::Counter(|all| of_runtimes(all, |it| it.retries as f64)),
+    },
+    Metric {
+        name: "kernelscope_runtime_device_recoveries_total",
+        help: "Times that a lost device was reopened.",
+        sort: Sort::Counter(|all| of_runtimes(all, |it| it.device_recoveries as f64)),
+    },
+    Metric {
+        name: "kernelscope_runtime_fallbacks_total",
+        help: "Operations that were given to the CPU fallback.",
+        sort: Sort::Counter(|all| of_runtimes(all, |it| it.fallbacks as f64)),
+    },
+];
+
+fn device_labels(figures: &Figures, position: Option<usize>) -> Labels {
+    let Some(device) = position.and_then(|at| figures.totals.devices.get(at)) else {
+        return Vec::new();
+    };
+    let identity = device.label.identity.clone().map(|it| ("device_id", it));
+    [("device", device.label.name.clone())].into_iter().chain(identity).collect()
+}
+
+fn of_series<T>(figures: &Figures, value: impl Fn(&Series) -> Option<T>) -> Vec<(Labels, T)> {
+    let point = |series: &Series| {
+        let mut labels = vec![("kind", series.kind.clone()), ("name", series.name.clone())];
+        labels.extend(device_labels(figures, series.device));
+        Some((labels, value(series)?))
+    };
+    figures.totals.series.iter().filter_map(point).collect()
+}
+
+fn of_runtimes<T>(figures: &Figures, value: impl Fn(&RuntimeFigures) -> T) -> Vec<(Labels, T)> {
+    figures.runtimes.iter().map(|it| (vec![("runtime", it.name.clone())], value(it))).collect()
+}
+
+/// A point for each part of each of `points`, told apart by one more label.
+fn split<T>(
+    points: Vec<(Labels, impl IntoIterator<Item = (&'static str, T)>)>,
+    label: &'static str,
+    number: fn(T) -> f64,
+) -> Vec<(Labels, f64)> {
+    let mut all = Vec::new();
+    for (labels, parts) in points {
+        let with = |part: &str| [&labels[..], &[(label, part.into())]].concat();
+        all.extend(parts.into_iter().map(|(part, value)| (with(part), number(value))));
+    }
+    all
+}
+
+fn marked_if_estimated<T>(figures: &Figures, mut points: Vec<(Labels, T)>) -> Vec<(Labels, T)> {
+    if figures.totals.estimated {
+        points.iter_mut().for_each(|(labels, _)| labels.push(("estimated", "true".into())));
+    }
+    points
+}

@@ -1,0 +1,64 @@
+//! Takes a session's new events to the live metrics.
+
+use super::briefs::Briefs;
+use super::{State, align};
+use crate::striped::lock;
+use crate::telemetry::Hub;
+use kernelscope_analysis::live::Origin;
+use kernelscope_trace::{Dictionary, Event};
+use std::sync::Arc;
+
+/// The events that are unpacked, and added under the meter's lock, at a time.
+const STRIDE: usize = 4096;
+
+/// What a lane has gained since it was last asked.
+#[derive(Debug, Default)]
+pub(super) struct News {
+    pub(super) briefs: Briefs,
+    pub(super) full: Vec<Event>,
+}
+
+#[derive(Debug)]
+pub(super) struct Publisher {
+    pub(super) hub: Arc<Hub>,
+    /// Whether the session keeps its events for a profile.
+    pub(super) keeps: bool,
+    dictionary: Dictionary,
+    /// The names and the devices in that.
+    defined: [usize; 2],
+}
+
+impl Publisher {
+    pub(super) fn new(hub: Arc<Hub>, keeps: bool) -> Self {
+        Self { hub, keeps, dictionary: Dictionary::default(), defined: [0; 2] }
+    }
+
+    pub(super) fn publish(&mut self, state: &State, News { briefs, mut full }: News) {
+        let mut briefs = briefs.events().peekable();
+        if full.is_empty() && briefs.peek().is_none() {
+            return;
+        }
+        // The catalog goes only after the last of these.
+        _ = state.with_catalog(|catalog| {
+            self.defined = catalog.define_after(self.defined, &mut self.dictionary);
+            Ok(())
+        });
+        let recording = &state.recording;
+        let origin = Origin {
+            source: recording.id,
+            dictionary: &self.dictionary,
+            to_common_ns: recording.start_unix_ns.wrapping_sub(recording.start_ns),
+        };
+        align::place(full.iter_mut().filter(|it| it.seen_ns().is_some()).collect());
+        full.chunks(STRIDE).for_each(|events| lock(&self.hub.meter).add(origin, events));
+        while briefs.peek().is_some() {
+            full.clear();
+            full.extend(briefs.by_ref().take(STRIDE));
+            lock(&self.hub.meter).add(origin, &full);
+        }
+    }
+
+    pub(super) fn retire(self, state: &State) {
+        lock(&self.hub.meter).end(state.recording.id);
+    }
+}

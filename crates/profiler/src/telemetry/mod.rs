@@ -1,0 +1,138 @@
+//! Live metrics of sessions and runtimes.
+
+mod hub;
+
+pub(crate) use hub::Hub;
+
+use crate::{Error, Result, Session};
+use std::fmt;
+use std::sync::Arc;
+#[cfg(any(feature = "otlp", feature = "prometheus"))]
+use {crate::striped::lock, kernelscope_export::telemetry as outlet, std::sync::Mutex};
+
+/// The servers and senders, which live as long as the caller's handles do.
+#[derive(Default)]
+struct Outlets {
+    #[cfg(feature = "otlp")]
+    senders: Mutex<Vec<outlet::otlp::Sender>>,
+    #[cfg(feature = "prometheus")]
+    servers: Mutex<Vec<outlet::prometheus::Server>>,
+}
+
+/// Publishes what sessions and runtimes record, as the metrics that `kernelscope run` has.
+///
+/// A thread of its own adds up new events ten times a second, so recording costs no more than without.
+/// A clone is the same one, and dropping the last [closes](Self::close) it. The features `prometheus` and
+/// `otlp` each add a way out.
+///
+/// ```
+/// # #[cfg(feature = "prometheus")] {
+/// use kernelscope::{Kind, Operation, Telemetry};
+/// use std::time::Duration;
+///
+/// let telemetry = Telemetry::new()?;
+/// let address = telemetry.serve_prometheus("0")?; // "9464" in a service
+/// let session = telemetry.session("service")?;
+/// session.record(Operation::new(Kind::Other, "decode"), Duration::from_millis(3))?;
+/// let line = r#"kernelscope_operation_duration_seconds_sum{kind="other",name="decode"} 0.003"#;
+/// assert!(address.ip().is_loopback() && telemetry.prometheus_text().contains(line));
+/// # }
+/// # Ok::<(), kernelscope::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Telemetry {
+    pub(crate) hub: Arc<Hub>,
+    #[cfg_attr(not(any(feature = "otlp", feature = "prometheus")), allow(dead_code))]
+    outlets: Arc<Outlets>,
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry").finish_non_exhaustive()
+    }
+}
+
+impl Telemetry {
+    /// Metrics of nothing yet, which go nowhere yet.
+    ///
+    /// # Errors
+    /// [`Error::Telemetry`], if the system refuses a thread.
+    pub fn new() -> Result<Self> {
+        Ok(Self { hub: Hub::start().map_err(Error::Telemetry)?, outlets: Arc::default() })
+    }
+
+    /// Begins a session that keeps no event once it is in the metrics, and so can stay open for ever.
+    /// Its profile is empty.
+    ///
+    /// # Errors
+    /// [`Error::BlankName`].
+    pub fn session(&self, name: &str) -> Result<Session> {
+        let session = Session::begin(name)?;
+        session.publish_to(&self.hub, false).map(|()| session)
+    }
+
+    /// Publishes the events of an ordinary session too, those that it already has included.
+    ///
+    /// # Errors
+    /// [`Error::Ended`]; [`Error::InvalidArgument`] if it is published already.
+    pub fn watch(&self, session: &Session) -> Result<()> {
+        session.publish_to(&self.hub, true)
+    }
+
+    /// Serves `/metrics` at a port of the loopback interface, such as `9464`, or at a host and port, such
+    /// as `0.0.0.0:9464`. Gives the address, which tells what port `0` became.
+    ///
+    /// # Errors
+    /// [`Error::Telemetry`], if the address is none or is taken.
+    #[cfg(feature = "prometheus")]
+    pub fn serve_prometheus(&self, address: &str) -> Result<std::net::SocketAddr> {
+        let server = outlet::prometheus::listen(address)
+            .and_then(|listener| outlet::prometheus::Server::start(listener, self.hub.source()))
+            .map_err(Error::Telemetry)?;
+        let address = server.address();
+        lock(&self.outlets.servers).push(server);
+        Ok(address)
+    }
+
+    /// The metrics in Prometheus's text format, version 0.0.4, for a server of your own.
+    #[cfg(feature = "prometheus")]
+    pub fn prometheus_text(&self) -> String {
+        outlet::prometheus::text(&self.hub.figures())
+    }
+
+    /// Sends what happens from now on to an OpenTelemetry collector, such as `http://localhost:4318`.
+    /// The standard `OTEL_*` variables hold, and without a `url` they say where.
+    ///
+    /// A collector that is down holds nothing up, and is tried again.
+    ///
+    /// # Errors
+    /// [`Error::Telemetry`], if the URL or a variable is wrong.
+    #[cfg(feature = "otlp")]
+    pub fn send_otlp(&self, url: Option<&str>) -> Result<()> {
+        let program = std::env::current_exe().unwrap_or_default();
+        let settings = outlet::otlp::Settings {
+            url: url.map(String::from),
+            service: program.file_stem().unwrap_or("unknown".as_ref()).to_string_lossy().into(),
+            host: gethostname::gethostname().to_string_lossy().into(),
+            rank: None,
+        };
+        let sender = outlet::otlp::Sender::start(&settings, self.hub.source(), |_| {});
+        lock(&self.outlets.senders).push(sender.map_err(Error::Telemetry)?);
+        Ok(())
+    }
+
+    /// Stops serving and sending, for its clones too. Each collector gets the last figures, and two
+    /// seconds to take them.
+    ///
+    /// # Errors
+    /// [`Error::Telemetry`], with the reason why a collector did not.
+    pub fn close(self) -> Result<()> {
+        #[cfg(feature = "prometheus")]
+        lock(&self.outlets.servers).clear();
+        #[cfg(feature = "otlp")]
+        for mut sender in std::mem::take(&mut *lock(&self.outlets.senders)) {
+            sender.finish().map_err(Error::Telemetry)?;
+        }
+        Ok(())
+    }
+}

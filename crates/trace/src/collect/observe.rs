@@ -1,0 +1,136 @@
+//! Shows each record once to an observer, without waiting for the open ones before it.
+//!
+//! The trace takes a region's records in order, so one long range or one pending command holds back
+//! all that follow. An observer also gets those early, and is spared them when their turn comes.
+
+use crate::{Dictionary, Event, Flags, Kind, ProcessId, State, word};
+
+/// What follows a recording as it is collected.
+pub trait Observer: std::fmt::Debug {
+    /// Takes events that have ended or never will. A count that is still growing comes in parts.
+    fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
+
+    /// Hears that all of a process's events have come.
+    fn retire(&mut self, process: ProcessId);
+}
+
+/// A record that was open when it was passed, with what has been shown of its count and bytes.
+#[derive(Clone, Copy, Debug, Default)]
+struct Open {
+    index: u64,
+    count: u64,
+    bytes: u64,
+}
+
+/// What has been shown of one region's records.
+#[derive(Debug, Default)]
+pub(super) struct Shown {
+    lease: u64,
+    /// All before this have been, but for the open ones.
+    upto: u64,
+    open: Vec<Open>,
+}
+
+impl Shown {
+    /// Those of `events` that are news. They are the records of `lease` from `first` on, and with
+    /// `is_last`, they will not be read again.
+    pub(super) fn sift<'a>(
+        &mut self,
+        (lease, first): (u64, u64),
+        events: &'a [Event],
+        is_last: bool,
+        news: &'a mut Vec<Event>,
+    ) -> &'a [Event] {
+        if self.lease != lease {
+            *self = Self { lease, ..Self::default() };
+        }
+        if is_last && first >= self.upto {
+            return events;
+        }
+        news.clear();
+        let mut earlier = std::mem::take(&mut self.open).into_iter().peekable();
+        for (index, event) in (first..).zip(events) {
+            let mut shown = match earlier.next_if(|it| it.index == index) {
+                Some(shown) => shown,
+                None if index < self.upto => continue,
+                None => Open { index, ..Open::default() },
+            };
+            let has_ended = is_last || !event.status().state().is_some_and(State::is_open);
+            if event.flags().has(Flags::COUNT_ONLY) {
+                news.push(shown.rest_of(event));
+            } else if has_ended {
+                news.push(*event);
+            }
+            self.open.extend((!has_ended).then_some(shown));
+        }
+        self.open.extend(earlier);
+        self.upto = self.upto.max(first + events.len() as u64);
+        news
+    }
+}
+
+impl Open {
+    /// The part of a count that has not been shown, which now is.
+    fn rest_of(&mut self, event: &Event) -> Event {
+        let since = |shown: &mut u64, now: u64| now.saturating_sub(std::mem::replace(shown, now));
+        let mut rest = event.with_count(since(&mut self.count, event.count()));
+        // Every detail that has bytes has them in its first word.
+        if event.kind() != Some(Kind::Kernel) {
+            rest.0[word::DETAIL] = since(&mut self.bytes, event.0[word::DETAIL]);
+        }
+        rest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Status;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn each_record_is_shown_once_and_as_soon_as_it_can_be(
+            steps in prop::collection::vec((0..6, any::<prop::sample::Index>()), 1..80),
+        ) {
+            let is_open = |event: &Event| event.status().state().unwrap().is_open();
+            let (mut region, mut stored, mut shown) = (Vec::new(), 0, Shown::default());
+            let (mut seen, mut news) = (vec![0; steps.len()], Vec::new());
+            for (step, pick) in steps {
+                let fresh = Event::new(Kind::Kernel, Flags::COMMAND, None, region.len() as u64);
+                let at = pick.index(region.len().max(1));
+                let open = region.get_mut(at).filter(|event| is_open(event));
+                match (step, open) {
+                    (0, _) => region.push(fresh),
+                    (1, _) => region.push(fresh.with_count(1)),
+                    (2, Some(event)) => *event = event.with_status(Status::new(State::Done)),
+                    (3, Some(event)) if event.flags().has(Flags::COUNT_ONLY) => {
+                        *event = event.with_count(event.count() + 7);
+                    }
+                    _ => {
+                        let (unread, is_stored) = (&region[stored..], step == 4);
+                        let length = unread.iter().take_while(|it| !(is_stored && is_open(it))).count();
+                        for event in shown.sift((1, stored as u64), &unread[..length], is_stored, &mut news) {
+                            seen[event.host_begin_ns() as usize] += event.count();
+                        }
+                        stored += if is_stored { length } else { 0 };
+                        for (event, &seen) in region.iter().zip(&seen).filter(|_| !is_stored) {
+                            let is_due = event.flags().has(Flags::COUNT_ONLY) || !is_open(event);
+                            prop_assert_eq!(seen, if is_due { event.count() } else { 0 });
+                        }
+                    }
+                }
+            }
+            for event in shown.sift((1, stored as u64), &region[stored..], true, &mut news) {
+                seen[event.host_begin_ns() as usize] += event.count();
+            }
+            prop_assert_eq!(&seen[..region.len()], region.iter().map(Event::count).collect::<Vec<_>>());
+        }
+    }
+}
