@@ -27,6 +27,13 @@ pub(crate) enum Command {
     Diff(Diff),
     /// List the devices, and what can be measured on each
     Devices(Devices),
+    /// Print a script that has a shell complete kernelscope's commands and options
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, as roff
+    Man,
     #[cfg(target_os = "linux")]
     #[command(name = crate::run::witness::COMMAND, hide = true)]
     Witness,

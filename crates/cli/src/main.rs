@@ -5,6 +5,7 @@ mod devices;
 mod diff;
 mod export;
 mod interruption;
+mod manual;
 mod output;
 mod quantities;
 mod report;
@@ -58,5 +59,7 @@ fn execute(command: Command) -> anyhow::Result<u8> {
         Command::Export(arguments) => export::export(&arguments).map(|()| 0),
         Command::Diff(arguments) => diff::diff(&arguments),
         Command::Devices(arguments) => devices::list(&arguments).map(|()| 0),
+        Command::Completions { shell } => manual::completions::print(shell).map(|()| 0),
+        Command::Man => manual::page::print().map(|()| 0),
     }
 }

@@ -22,6 +22,7 @@ mod html;
 mod invisibility;
 mod launch;
 mod loaders;
+mod manual;
 mod memory_section;
 mod names;
 mod nvtx;
