@@ -36,6 +36,7 @@ mod refusals;
 mod reuse;
 mod samplers;
 mod sampling;
+mod scale;
 mod signals;
 mod size_limit;
 mod splits;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Report, Scene, number, text};
+use crate::support::{Report, Scene, TRACE, number, text};
 
 const KERNEL_NS: u64 = 20_000;
 const LAUNCHES: u64 = 5000;
@@ -68,6 +68,18 @@ fn an_offset_and_drifting_clock_is_fitted_without_a_warning() {
         number(device, "clock_error_ns") < number(&report.json, "wall_ns") / 20_000,
         "{device}"
     );
+    // The drift is at its worst at the two ends of the run.
+    for window in [["--to", "tick#1000"], ["--from", "tick#999001"]] {
+        let export = [&["export", TRACE, "--format", "json", "-o", "-"], &window[..]].concat();
+        let exported = scene.kernelscope(&export).run().expect_status(0).json();
+        let events = exported["events"].as_array().unwrap();
+        let kernels = Vec::from_iter(events.iter().filter(|it| it["name"] == "tick"));
+        assert_eq!(kernels.len(), 1000);
+        for kernel in kernels {
+            let span = number(kernel, "call_begin_ns")..number(&report.json, "wall_ns");
+            assert!(span.contains(&number(kernel, "start_ns")), "{kernel}");
+        }
+    }
 }
 
 #[test]
