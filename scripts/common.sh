@@ -24,7 +24,8 @@ install_packages() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
-    as_root apt-get update -qq
+    [[ -n ${has_package_lists:-} ]] || as_root apt-get update -qq
+    has_package_lists=1
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -67,3 +68,46 @@ install_from_conda_forge() {
     fi
     PATH=$prefix/bin:$PATH
 }
+
+# What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
+
+install_for_tests() {
+    install_opencl
+    install_packages clinfo clpeak fish g++ man-db mount util-linux zsh
+    install_python_packages
+    install_node_packages
+    install_chromium
+}
+
+install_for_metal() {
+    install_packages gcc gobjc jq libc6-dev libgnustep-base-dev
+}
+
+install_for_lint() {
+    install_opencl
+    install_packages cppcheck shellcheck
+    install_python_packages
+    install_node_packages
+    command -v actionlint >/dev/null || install_from_conda_forge actionlint=1.7.12
+}
+
+install_for_check_install() {
+    install_opencl
+    install_packages binutils git jq
+    install_python_packages
+}
+
+has_rust_target() { compgen -G "$(rustc --print target-libdir --target "$1")/libstd-*" >/dev/null; }
+
+install_rust_target() {
+    has_rust_target "$1" && return
+    command -v rustup >/dev/null && rustup target add "$1" && has_rust_target "$1" && return
+    command -v micromamba >/dev/null ||
+        fail "Rust's library for $1 is missing: make \`rustup target add $1\` work, or install micromamba"
+    # A library suits only the compiler that built it, so conda-forge's comes with its own.
+    local version=1.96.0
+    install_from_conda_forge "rust=$version" "rust-std-$(rustc --print host-tuple)=$version" "rust-std-$1=$version"
+}
+
+# The workspace's dev profile, which is also valid as a file for Cargo's --config.
+dev_profile() { awk '/^\[/ { is_dev = /^\[profile\.dev[].]/ } is_dev' Cargo.toml; }
