@@ -10,9 +10,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// The absolute path of a library to embed instead. It spares a lint the build.
+const PREBUILT: &str = "KERNELSCOPE_PREBUILT_AGENT";
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     if var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
+    }
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
+    if let Ok(library) = var(PREBUILT) {
+        println!("cargo::rustc-env=KERNELSCOPE_AGENT={library}");
         return Ok(());
     }
     let (agent, record) =
