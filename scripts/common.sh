@@ -109,5 +109,9 @@ install_rust_target() {
     install_from_conda_forge "rust=$version" "rust-std-$(rustc --print host-tuple)=$version" "rust-std-$1=$version"
 }
 
-# The workspace's dev profile, which is also valid as a file for Cargo's --config.
-dev_profile() { awk '/^\[/ { is_dev = /^\[profile\.dev[].]/ } is_dev' Cargo.toml; }
+# The workspace's dev profile as a file for Cargo's --config, less what the environment sets, which it would override.
+dev_profile() {
+    awk '/^\[/ { is_dev = /^\[profile\.dev[].]/ }
+        { variable = "CARGO_PROFILE_DEV_" toupper($1); gsub("-", "_", variable) }
+        is_dev && !(variable in ENVIRON)' Cargo.toml
+}
