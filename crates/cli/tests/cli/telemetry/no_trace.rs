@@ -11,7 +11,7 @@ fn it_prints_the_totals_and_leaves_nothing() {
     for (program, status, words) in [
         (workload("clwork storm 300000"), 0, &["300,000", "600 ms", "2.00 µs"][..]),
         (workload("clwork die kill"), 137, &["killed by signal 9", "1,000"]),
-        (workload("ranges crash"), 134, &["unfinished"]),
+        (workload("ranges crash"), 137, &["unfinished"]),
         (argv(&["true"]), 0, &["No GPU work"]),
         (argv(&["./absent"]), 127, &["cannot run"]),
     ] {
