@@ -19,6 +19,7 @@ pub mod names;
 mod outcome;
 pub mod picture;
 pub mod report;
+mod rotation;
 mod summary;
 pub mod timeline;
 mod traffic;

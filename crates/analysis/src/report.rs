@@ -19,6 +19,7 @@ pub struct Report {
     pub format_version: u32,
     pub complete: bool,
     pub dropped: u64,
+    pub discarded: Option<Discarded>,
     pub window: Option<Window>,
     pub wall_ns: Option<u64>,
     pub wall_time: Option<WallTime>,
@@ -41,6 +42,13 @@ impl Report {
     pub fn has_cuda(&self) -> bool {
         self.devices.iter().any(|device| device.api.split('+').any(|api| api == "cuda"))
     }
+}
+
+/// The start of a run, where it made way for the rest.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Discarded {
+    pub events: u64,
+    pub whole_from_ns: u64,
 }
 
 /// The part of the run that the report covers.

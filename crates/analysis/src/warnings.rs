@@ -1,6 +1,7 @@
 //! What a reader must know about the measurement before trusting the figures.
 
 use crate::report::{Note, Report};
+use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
 use kernelscope_trace::{Exit, Trace};
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +50,7 @@ const TRACE_RULES: &[(&str, TraceRule)] = &[
 ];
 
 const RUN_RULES: &[(&str, RunRule)] = &[
+    ("start_discarded", start_discarded),
     ("invalid_timestamps", invalid_timestamps),
     ("failed_commands", failed_commands),
     ("timestamp_order", timestamp_order),
@@ -81,7 +83,7 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
 
 fn killed(trace: &Trace) -> Option<String> {
     let signal = trace.ending().exit.and_then(Exit::signal)?;
-    let kept = if trace.ending().unflushed == 0 {
+    let kept = if trace.ending().unflushed == 0 && !is_rotated(trace) {
         " Every command that it saw finish is in the trace."
     } else {
         ""
@@ -171,6 +173,16 @@ fn over_budget(trace: &Trace) -> Option<String> {
             significant(100.0 * slowdown)
         )
     })
+}
+
+fn start_discarded(report: &Report, _: &Anomalies) -> Option<String> {
+    let discarded = report.discarded?;
+    Some(format!(
+        "The start of the run was discarded to keep within --max-size: {}. The trace is whole from {} \
+         on, and the figures cover nothing earlier. Peak memory, leaks and first launches are not known.",
+        counted(discarded.events, "event"),
+        duration(discarded.whole_from_ns as f64)
+    ))
 }
 
 fn size_limit(_: &Report, anomalies: &Anomalies) -> Option<String> {
@@ -307,6 +319,7 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
         let ending = trace.ending();
         !condition.cut_short
             && !condition.is_damaged()
+            && !is_rotated(trace)
             && ending.dropped == 0
             && ending.failure.is_none()
             && ending.unflushed == 0

@@ -42,9 +42,13 @@ pub(crate) struct Run {
     #[arg(short, long, value_name = "TRACE")]
     pub(crate) output: Option<OsString>,
 
-    /// Keep the trace within this size, such as 500MB or 2GiB; past it, commands are only counted
+    /// Keep the trace within this size, such as 500MB or 2GiB
     #[arg(long, value_name = "SIZE", value_parser = crate::quantities::size_bytes)]
     pub(crate) max_size: Option<u64>,
+
+    /// Which part of the run to keep at that size [default: first]
+    #[arg(long, value_enum, requires = "max_size")]
+    pub(crate) keep: Option<Keep>,
 
     /// Keep the slowdown within this many percent, by timing only some launches; counts stay exact
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::percent_as_ppm)]
@@ -68,6 +72,14 @@ pub(crate) enum Format {
     #[default]
     Table,
     Json,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
+pub(crate) enum Keep {
+    /// The start; later commands are only counted
+    First,
+    /// The most recent part; the oldest events make way
+    Last,
 }
 
 #[derive(Debug, Args)]

@@ -4,8 +4,10 @@ use crate::report::{find_window, open_all};
 use crate::{FAILED, arguments, output};
 use anyhow::Context;
 use kernelscope_analysis::compare::{Origin, Runs, Side, group_into_runs};
+use kernelscope_analysis::report::{Discarded, Report};
 use kernelscope_analysis::summarize_part;
-use kernelscope_analysis::units::counted;
+use kernelscope_analysis::units::{counted, duration};
+use kernelscope_analysis::window::Edge;
 use kernelscope_export::{diff, json};
 use kernelscope_trace::Trace;
 use std::collections::HashMap;
@@ -47,7 +49,9 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         let mut traces = open_all(&paths)?;
         let window = find_window(&mut traces, &arguments.window)
             .with_context(|| format!("cannot place the window in {}", paths[0].display()))?;
-        runs.add(side, &summarize_part(&mut traces, window.as_ref(), by)?);
+        let report = summarize_part(&mut traces, window.as_ref(), by)?;
+        ensure_kept(&report, &arguments.window, &paths[0])?;
+        runs.add(side, &report);
     }
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));
     output::deliver(arguments.output.as_deref(), |out| match arguments.format {
@@ -61,6 +65,19 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
     // The comparison may have gone to a file, and a job's log should say why it failed.
     output::complain(&diff::result(&comparison));
     Ok(if comparison.regressions.is_some() { REGRESSED } else { FAILED })
+}
+
+/// Runs are compared by their totals, and those of a rotated trace tell only how much of it fitted.
+fn ensure_kept(report: &Report, window: &arguments::Window, path: &Path) -> anyhow::Result<()> {
+    let Some(Discarded { whole_from_ns, .. }) = report.discarded else { return Ok(()) };
+    anyhow::ensure!(
+        matches!(window.from, Some(Edge::Time { ns }) if ns >= whole_from_ns),
+        "cannot compare {}: the start of its run was discarded (--keep last), and it is whole only \
+         from {} on; give --from a later time",
+        path.display(),
+        duration(whole_from_ns as f64)
+    );
+    Ok(())
 }
 
 /// What tells a recording from any other.

@@ -57,14 +57,14 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     }
 }
 
-/// The window that the options ask for, if they ask for one.
+/// The window that the options ask for, or else the part that `--keep last` has left.
 pub(crate) fn find_window(
     traces: &mut [Trace],
     arguments::Window { from, to, range }: &arguments::Window,
 ) -> anyhow::Result<Option<Window>> {
     let request = match (range, from, to) {
         (Some(name), ..) => Request::Range(name.clone()),
-        (None, None, None) => return Ok(None),
+        (None, None, None) => return Ok(Window::kept(traces)),
         _ => Request::Between(from.clone(), to.clone()),
     };
     Ok(Some(Window::find(traces, &request)?))

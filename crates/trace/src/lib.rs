@@ -28,6 +28,6 @@ pub use kernelscope_record::{
     QueueId, Record, Segment, State, Status, WorkSize, attributes, word,
 };
 pub use read::{Condition, Extent, SampleReader, Trace};
-pub use recording::{Cost, Ending, Exit, Recording};
+pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};
 pub use write::Writer;

@@ -22,6 +22,8 @@ pub struct Recording {
     pub max_overhead_ppm: Option<u64>,
     /// The limit on the trace's size.
     pub max_size_bytes: Option<u64>,
+    /// Whether the oldest events make way at that limit.
+    pub keeps_last: bool,
 }
 
 impl Recording {
@@ -38,6 +40,7 @@ impl Recording {
         put(&mut out, "start_unix_ns", self.start_unix_ns);
         put_some(&mut out, "max_overhead_ppm", self.max_overhead_ppm);
         put_some(&mut out, "max_size_bytes", self.max_size_bytes);
+        put_some(&mut out, "keep", self.keeps_last.then_some("last"));
         out
     }
 
@@ -51,6 +54,7 @@ impl Recording {
             start_unix_ns: unsigned(bytes, "start_unix_ns")?,
             max_overhead_ppm: unsigned(bytes, "max_overhead_ppm"),
             max_size_bytes: unsigned(bytes, "max_size_bytes"),
+            keeps_last: text(bytes, "keep").is_some_and(|it| it == "last"),
         })
     }
 }
@@ -95,6 +99,15 @@ pub struct Cost {
     pub optional_ns: u64,
 }
 
+/// The start of a recording, where it has made way for the rest.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Discarded {
+    /// The events that are no longer in the trace.
+    pub events: u64,
+    /// A host time before which all of those were over. Some events from before it remain.
+    pub whole_from_ns: u64,
+}
+
 /// What was known when a recording ended, or is known of one that has not.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Ending {
@@ -112,6 +125,8 @@ pub struct Ending {
     pub unflushed: u64,
     /// What recording cost.
     pub cost: Option<Cost>,
+    /// What a trace that keeps its last part has let go.
+    pub discarded: Option<Discarded>,
 }
 
 impl Ending {
@@ -129,6 +144,7 @@ impl Ending {
                 high_ns,
                 optional_ns: control.get(Field::CostOptionalNs),
             }),
+            discarded: None,
         }
     }
 
@@ -146,6 +162,8 @@ impl Ending {
         put_some(&mut out, "cost_low_ns", self.cost.map(|cost| cost.low_ns));
         put_some(&mut out, "cost_high_ns", self.cost.map(|cost| cost.high_ns));
         put_some(&mut out, "cost_optional_ns", self.cost.map(|cost| cost.optional_ns));
+        put_some(&mut out, "discarded", self.discarded.map(|it| it.events));
+        put_some(&mut out, "whole_from_ns", self.discarded.map(|it| it.whole_from_ns));
         out
     }
 
@@ -166,6 +184,9 @@ impl Ending {
                 }
                 _ => None,
             },
+            discarded: unsigned(bytes, "discarded")
+                .zip(unsigned(bytes, "whole_from_ns"))
+                .map(|(events, whole_from_ns)| Discarded { events, whole_from_ns }),
         };
         Some((ending, unsigned(bytes, "events")?))
     }

@@ -99,6 +99,10 @@ fn examine(trace: &Trace, mut processes: Processes) -> Vec<Diagnosis> {
         if matches!(fate, Fate::Crashed(_)) && !is_alone {
             diagnosis.message += " The signal was the first process's, which this one may not be.";
         }
+        if crate::rotation::is_rotated(trace) && diagnosis.cause != Cause::UserEvent {
+            diagnosis.message +=
+                " Queues and user events from the discarded start are not followed.";
+        }
         found.push(qualified(diagnosis, is_whole, remains.has_gaps));
     }
     // Where records are missing, silence shows nothing.

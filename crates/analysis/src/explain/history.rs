@@ -22,9 +22,15 @@ pub(super) struct History {
     fresh_bytes: u64,
     /// Once there is a user event, it may be what holds a command with a wait list.
     has_user_events: bool,
+    /// Whether the run's start was discarded, so that a launch which seems the first may not be.
+    lacks_start: bool,
 }
 
 impl History {
+    pub(super) fn new(lacks_start: bool) -> Self {
+        Self { lacks_start, ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn place(&mut self, fact: &mut Fact) {
         fact.setting.device_free_ns = self.device_free_ns;
@@ -70,6 +76,7 @@ impl History {
         let delay_ns = fact.ran_ns.map_or(0, |it| it.0.saturating_sub(fact.unhindered_ns()));
         (fact.setting.variant, fact.setting.novelty) = (variant, novelty);
         fact.setting.is_compiled_for = delay_ns >= COMPILING_NS.saturating_add(self.fresh_bytes)
-            && !(fact.has_wait_list && self.has_user_events);
+            && !(fact.has_wait_list && self.has_user_events)
+            && !self.lacks_start;
     }
 }

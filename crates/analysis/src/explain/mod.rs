@@ -38,8 +38,8 @@ pub(crate) struct Explainer {
 
 impl Explainer {
     /// Explains the time within `scope`, which is on the wall clock.
-    pub(crate) fn new(scope: Spans) -> Self {
-        Self { wall: Wall::new(scope), ..Self::default() }
+    pub(crate) fn new(scope: Spans, lacks_start: bool) -> Self {
+        Self { wall: Wall::new(scope), history: History::new(lacks_start), ..Self::default() }
     }
 
     #[inline(always)]

@@ -158,7 +158,9 @@ impl Picture {
 
         launch.settle(&mut lanes);
         lanes.finish();
-        let (held, held_until_ns) = held.finish();
+        // What was held when a discarded start ended is not known, and so no later level is.
+        let (held, held_until_ns) =
+            if report.discarded.is_some() { Default::default() } else { held.finish() };
         Ok(Self {
             span_ns: scope.span_ns,
             reach_ns,

@@ -21,11 +21,11 @@ use crate::memory::{Change, Memory};
 use crate::report::{self, FORMAT_VERSION, Report};
 use crate::traffic::Traffic;
 use crate::window::{Intervals, Window};
-use crate::{Busy, warnings};
+use crate::{Busy, rotation, warnings};
 use kernelscope_trace::{Error, Exit, Kind, Trace};
 use narrowing::Narrowing;
 use rows::Rows;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use tally::{Process, Source, Tally};
 
@@ -40,6 +40,8 @@ pub fn summarize_part(
     window: Option<&Window>,
     by: By,
 ) -> Result<Report, Error> {
+    let (kept, is_rotated) = (Window::kept(traces), traces.iter().any(rotation::is_rotated));
+    let window = window.or(kept.as_ref());
     let mut tally = Tally::default();
     (tally.rows, tally.narrowing) = (Rows::new(by), window.cloned().map(Narrowing::new));
     tally.memory = Memory::within(window.map(|it| it.time.clone()));
@@ -48,7 +50,7 @@ pub fn summarize_part(
     let wall_ns = scope.as_ref().map(Spans::total);
     let scope = scope.unwrap_or_default();
     (tally.explainer, tally.attribution) =
-        (Explainer::new(scope.clone()), Attribution::new(traces));
+        (Explainer::new(scope.clone(), is_rotated), Attribution::new(traces));
     let sources = traces.iter_mut().enumerate().map(|(at, trace)| prepare(at, trace, &mut tally));
     let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     let mut examiner = Examiner::new(traces);
@@ -66,12 +68,13 @@ pub fn summarize_part(
         format_version: FORMAT_VERSION,
         complete: traces.iter().all(is_complete),
         dropped: traces.iter().map(|trace| trace.ending().dropped).fold(0, u64::saturating_add),
+        discarded: rotation::describe(traces, tally.narrowing.as_ref().map_or(0, |it| it.lost)),
         window: window.map(|it| it.description.clone()),
         wall_ns,
         peak_memory_bytes: tally.memory.peak(),
         percentiles_exact: true,
         overhead: overhead(traces),
-        recordings: traces.iter().zip(&sources).map(describe).collect(),
+        recordings: traces.iter().map(describe).collect(),
         devices: devices(&mut tally, &labels, sensors),
         memory: std::mem::take(&mut tally.traffic).finish(traces, tally.memory.peak()),
         errors: tally.refusals.into_list(),
@@ -102,12 +105,16 @@ pub fn summarize_part(
     counted.for_each(|(operation, counters)| operation.counters = counters);
     if let Some(narrowing) = &tally.narrowing {
         narrowing.add_room(&mut room_ns);
-        report.overhead = report.overhead.map(|cost| narrowing.share_of(cost));
+        report.overhead =
+            report.overhead.map(|cost| narrowing.share_of(rotation::share_of(traces, cost)));
     }
     if traces.iter().any(|trace| trace.condition().is_damaged()) {
         tally.explainer.note_gap();
     }
     tally.explainer.finish(&mut report);
+    if is_rotated {
+        rotation::withhold(&mut report);
+    }
     report.operations.sort_by_cached_key(|it| {
         (!it.on_device, Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
     });
@@ -144,7 +151,8 @@ fn prepare(position: usize, trace: &mut Trace, tally: &mut Tally) -> Result<Sour
     let span_ns = stream::span_ns(trace);
     let seeks_stalls = trace.recording().is_some_and(|it| it.max_overhead_ppm.is_some())
         && trace.ending().dropped == 0
-        && !trace.condition().is_damaged();
+        && !trace.condition().is_damaged()
+        && !rotation::is_rotated(trace);
     let clocks = calibrate::calibrate(trace)?;
     Ok(Source { position, host, to_wall_clock, span_ns, seeks_stalls, clocks, processes })
 }
@@ -182,7 +190,9 @@ fn overhead(traces: &[Trace]) -> Option<report::Overhead> {
     })
 }
 
-fn describe((trace, source): (&Trace, &Source)) -> report::Recording {
+fn describe(trace: &Trace) -> report::Recording {
+    let kept = trace.extents().filter(|it| it.last_ns >= rotation::whole_from_ns(trace));
+    let processes: FxHashSet<_> = kept.map(|it| it.process).collect();
     let (recording, exit) = (trace.recording(), trace.ending().exit);
     report::Recording {
         path: trace.path().display().to_string(),
@@ -191,8 +201,7 @@ fn describe((trace, source): (&Trace, &Source)) -> report::Recording {
         rank: recording.and_then(|it| it.rank),
         exit_code: exit.and_then(Exit::code),
         signal: exit.and_then(Exit::signal),
-        processes: source.processes.keys().flatten().count().max(source.processes.len().min(1))
-            as u64,
+        processes: processes.iter().flatten().count().max(processes.len().min(1)) as u64,
     }
 }
 

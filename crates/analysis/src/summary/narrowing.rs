@@ -13,6 +13,8 @@ pub(super) struct Narrowing {
     pub(super) window: Window,
     /// The commands of the whole run, those before the window's end, and those in the window.
     commands: [u64; 3],
+    /// The events that began in a time of which others were discarded.
+    pub(super) lost: u64,
     /// Whether memory was released between two of the window's intervals.
     frees_between: bool,
     /// Skipped commands that were counted together across one of the window's edges.
@@ -26,6 +28,7 @@ impl Narrowing {
         Self {
             window,
             commands: [0; 3],
+            lost: 0,
             frees_between: false,
             across_edges: 0,
             sampled_outside: FxHashMap::default(),
@@ -38,6 +41,7 @@ impl Narrowing {
         let (begin, calls) =
             (event.host_begin_ns().wrapping_add(to_wall_clock), &self.window.calls);
         let (is_inside, is_reached) = (calls.contains(begin), begin < self.window.time.end());
+        self.lost += u64::from(!is_inside && self.window.lost.contains(begin));
         if event.flags().has(Flags::COMMAND) {
             for (total, counts) in self.commands.iter_mut().zip([true, is_reached, is_inside]) {
                 *total = total.saturating_add(if counts { event.count() } else { 0 });
@@ -88,12 +92,13 @@ impl Narrowing {
         if self.commands[0] != 0 {
             report.warnings.retain(|warning| warning.id != "no_gpu_work");
         }
+        let whole = if report.discarded.is_some() { "trace" } else { "run" };
         let mut warn = |id, message| report.warnings.push(Note { id, message });
         if self.commands[0] != 0 && self.commands[2] == 0 {
             let all = counted(self.commands[0], "command");
             warn(
                 "empty_window",
-                format!("No command was enqueued in the window; the run has {all}."),
+                format!("No command was enqueued in the window; the {whole} has {all}."),
             );
         }
         if self.window.unended != 0 {

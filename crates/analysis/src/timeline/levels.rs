@@ -1,6 +1,7 @@
 //! How much device memory each process holds over time, by the rules of the report's peak.
 
 use super::{Origin, Owner, Timeline};
+use crate::rotation::is_rotated;
 use kernelscope_trace::{Batch, Error, Flags, Kind, Process, State, Trace};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -127,11 +128,16 @@ fn apply(held: &mut BTreeMap<Holder, u64>, change: Change, changed: &mut Vec<(Ho
 
 impl Timeline {
     /// Gives `visit` each new level in the order of time. A window begins with what was held before it.
+    ///
+    /// There are none if a trace has discarded its start.
     pub fn for_each_level<E: From<Error>>(
         &self,
         traces: &mut [Trace],
         mut visit: impl FnMut(Level<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
+        if traces.iter().any(is_rotated) {
+            return Ok(());
+        }
         let (waiting, (serial, processes, batch)) = (endings(self, traces), Default::default());
         let mut changes =
             Changes { timeline: self, unread: &self.allocating, waiting, serial, processes, batch };

@@ -149,7 +149,8 @@ impl Timeline {
             window: None,
             events_read: None,
         };
-        Ok(Self { kernels: Kernels::new(traces, &start)?.into(), ..start })
+        let whole = start.clone().within(Window::kept(traces));
+        Ok(Self { kernels: Kernels::new(traces, &whole)?.into(), ..start })
     }
 
     /// This timeline with only the events of a window that was found in the same traces.

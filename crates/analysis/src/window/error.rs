@@ -18,6 +18,9 @@ pub enum Error {
     TooFewLaunches { kernel: String, number: u64, launches: u64 },
     LaunchOnlyCounted { kernel: String, number: u64, known: u64 },
     LaunchesLost,
+    LaunchesDiscarded,
+    RangeDiscarded { name: String, others: BTreeSet<String> },
+    Discarded { whole_from_ns: u64 },
     RangeOnlyCounted { name: String },
     OnlyCounted { from_ns: u64 },
     Reversed { from_ns: u64, to_ns: u64 },
@@ -66,6 +69,18 @@ impl fmt::Display for Error {
             Self::LaunchesLost => "launches cannot be numbered, because events were dropped or the \
                                    trace is damaged; give a time or a range"
                 .into(),
+            Self::LaunchesDiscarded => "launches cannot be numbered, because the start of the run \
+                                        was discarded (--keep last); give a time or a range"
+                .into(),
+            Self::RangeDiscarded { name, others } => format!(
+                "no range is named '{name}' in the part of the run that was kept (--keep last); {}",
+                offer(others, "it has none")
+            ),
+            Self::Discarded { whole_from_ns } => format!(
+                "the window is in the part of the run that was discarded (--keep last); the trace \
+                 is whole from {} on",
+                time(whole_from_ns)
+            ),
             Self::RangeOnlyCounted { name } => format!(
                 "some ranges named '{name}' may have been only counted, after the trace reached its \
                  size limit; give --from and --to, or record with a larger --max-size"

@@ -2,6 +2,7 @@
 
 use super::error::MOST_NAMES;
 use super::{Error, Intervals, extents, reach};
+use crate::rotation::{is_rotated, whole_from_ns};
 use crate::summary::calibrate::calibrate;
 use crate::summary::stream::{span_ns, to_wall_clock};
 use crate::summary::tally::name_of;
@@ -49,6 +50,9 @@ type Launch = (u64, usize, Option<ProcessId>, Event);
 pub(super) fn launch(traces: &mut [Trace], kernel: &str, number: u64) -> Result<(u64, u64), Error> {
     if traces.iter().any(|it| it.ending().dropped != 0 || it.condition().is_damaged()) {
         return Err(Error::LaunchesLost);
+    }
+    if traces.iter().any(is_rotated) {
+        return Err(Error::LaunchesDiscarded);
     }
     let mut unread = Vec::new();
     for (trace, it) in traces.iter().enumerate() {
@@ -123,7 +127,7 @@ pub(super) struct Ranges {
 pub(super) fn ranges(traces: &mut [Trace], name: &str) -> Result<Ranges, Error> {
     let (mut matcher, mut batch) = (Matcher::new(Kind::Range, name), Batch::default());
     let mut found = Ranges::default();
-    for trace in traces {
+    for trace in traces.iter_mut() {
         let (shift, end_ns) = (to_wall_clock(trace), span_ns(trace).1);
         for index in 0..trace.extents().count() {
             trace.peek(index, &mut batch)?;
@@ -132,10 +136,12 @@ pub(super) fn ranges(traces: &mut [Trace], name: &str) -> Result<Ranges, Error> 
                 if event.flags().has(Flags::COUNT_ONLY) {
                     return Err(Error::RangeOnlyCounted { name: name.into() });
                 }
-                let state = event.status().state();
+                let (state, (start, end)) = (event.status().state(), reach(event, shift, end_ns));
+                if end.wrapping_sub(shift) < whole_from_ns(trace) {
+                    continue;
+                }
                 found.occurrences += 1;
                 found.unended += u64::from(!matches!(state, Some(State::Done | State::Failed)));
-                let (start, end) = reach(event, shift, end_ns);
                 let is_open = state.is_some_and(State::is_open);
                 // What began at the recording's last moment is within a range that was open then.
                 let last = end_ns.wrapping_add(shift).saturating_add(1);
@@ -144,6 +150,9 @@ pub(super) fn ranges(traces: &mut [Trace], name: &str) -> Result<Ranges, Error> 
         }
     }
     match found.occurrences {
+        0 if traces.iter().any(is_rotated) => {
+            Err(Error::RangeDiscarded { name: name.into(), others: matcher.others })
+        }
         0 => Err(Error::NoRange { name: name.into(), others: matcher.others }),
         _ => Ok(found),
     }

@@ -6,9 +6,9 @@ mod find;
 pub use error::Error;
 
 use crate::explain::Spans;
-use crate::report;
 use crate::summary::{recorded, stream::to_wall_clock};
 use crate::units::duration;
+use crate::{report, rotation};
 use kernelscope_trace::{Event, Extent, Flags, Trace};
 use std::fmt;
 
@@ -84,6 +84,8 @@ pub struct Window {
     pub(crate) calls: Intervals,
     /// The time that the window covers. It outlasts `calls` while a last launch runs.
     pub(crate) time: Intervals,
+    /// The time of which events were discarded. It is in no window.
+    pub(crate) lost: Intervals,
     /// The start of the earliest recording.
     origin_unix_ns: u64,
     /// Occurrences of its range whose end was not recorded.
@@ -92,6 +94,21 @@ pub struct Window {
 }
 
 impl Window {
+    /// All that is whole of traces which have discarded their start, or `None` if none has.
+    pub fn kept(traces: &[Trace]) -> Option<Self> {
+        let whole_from_ns = rotation::describe(traces, 0)?.whole_from_ns;
+        let (whole, lost) = (recorded(traces)?, rotation::lost(traces));
+        let origin = traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns)).min()?;
+        let [calls, time] = [&Spans::new(vec![(0, u64::MAX)]), &whole]
+            .map(|spans| Intervals::of(spans.split(&lost).1));
+        let since_start = |ns: u64| ns.saturating_sub(origin);
+        let from_ns = time.0.first().map_or(whole_from_ns, |it| since_start(it.0));
+        let (to_ns, run_ns) = (since_start(time.end()).max(from_ns), whole.total());
+        let description = report::Window { from_ns, to_ns, run_ns, ..Default::default() };
+        let lost = Intervals::of(lost);
+        Some(Self { calls, time, lost, origin_unix_ns: origin, unended: 0, description })
+    }
+
     /// Finds the window. It neither needs nor moves the traces' own reading positions.
     pub fn find(traces: &mut [Trace], request: &Request) -> Result<Self, Error> {
         let whole = recorded(traces).ok_or(Error::NoStart)?;
@@ -127,7 +144,13 @@ impl Window {
                 (until(last_call), until(end), None, 0)
             }
         };
-        let (calls, time) = (Intervals::of(calls), Intervals::of(whole.split(&time).0));
+        let (time, lost) = (whole.split(&time).0, rotation::lost(traces));
+        let is_in_run = time.total() != 0;
+        let [calls, time] = [calls, time].map(|spans| Intervals::of(spans.split(&lost).1));
+        let lost = Intervals::of(lost);
+        if is_in_run && time.0.is_empty() {
+            return Err(Error::Discarded { whole_from_ns: since_start(lost.end()) });
+        }
         let Some(&(first, _)) = time.0.first() else {
             return Err(Error::Empty { end_ns: since_start(Intervals::of(whole).end()) });
         };
@@ -137,7 +160,7 @@ impl Window {
             return Err(Error::OnlyCounted { from_ns: since_start(start) });
         }
         (description.from_ns, description.to_ns) = (since_start(first), since_start(time.end()));
-        Ok(Self { calls, time, origin_unix_ns: origin, unended, description })
+        Ok(Self { calls, time, lost, origin_unix_ns: origin, unended, description })
     }
 
     /// A timeline's time, on the wall clock.

@@ -9,6 +9,7 @@ mod launches;
 mod memory;
 mod sampling;
 mod scale;
+mod soak;
 
 use bench::Bench;
 use clap::{Parser, ValueEnum};
@@ -28,6 +29,8 @@ enum Part {
     Exports,
     /// The accuracy of totals under --max-overhead
     Sampling,
+    /// Memory and disk over a long, steady run; only if it is named
+    Soak,
 }
 
 #[derive(Debug, Parser)]
@@ -43,6 +46,12 @@ struct Options {
     /// How often each contender runs
     #[arg(long, default_value_t = 11)]
     rounds: usize,
+    /// How long the soak runs
+    #[arg(long, default_value_t = 600)]
+    seconds: u64,
+    /// The options of `run` for the soak, in one word with spaces between them
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, default_value = soak::OPTIONS)]
+    run_options: String,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -61,6 +70,8 @@ fn main() {
             Part::Scale => scale::report(&bench),
             Part::Exports => exports::against_target(&bench),
             Part::Sampling => sampling::accuracy(&bench),
+            Part::Soak if options.parts.is_empty() => continue,
+            Part::Soak => soak::over_time(&bench, options.seconds, &options.run_options),
         }
         println!();
     }

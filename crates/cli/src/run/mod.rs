@@ -125,5 +125,6 @@ fn begin(name: &str, arguments: &Run) -> Recording {
         start_unix_ns: since_epoch.as_nanos() as u64,
         max_overhead_ppm: arguments.max_overhead,
         max_size_bytes: arguments.max_size,
+        keeps_last: arguments.keep == Some(crate::arguments::Keep::Last),
     }
 }

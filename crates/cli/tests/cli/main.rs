@@ -33,6 +33,7 @@ mod processes;
 mod ranges;
 mod refusals;
 mod reuse;
+mod rotation;
 mod samplers;
 mod sampling;
 mod signals;

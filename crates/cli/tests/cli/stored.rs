@@ -45,3 +45,11 @@ fn version_1_with_regions_left_by_a_kill() {
     assert!(report.warns("cut_short"), "{report}");
     report.expect_timed("tick", number(&truth, "tick"));
 }
+
+#[test]
+fn version_1_that_discarded_its_start() {
+    let (report, truth) = open("v1-rotated");
+    assert_eq!((report.warnings(), report.complete()), (vec!["start_discarded"], true));
+    assert!(number(&report.json["discarded"], "events") > 0);
+    assert_eq!(report.row("kernel", "scale")["total_ns"], truth["scale_ns"]);
+}

@@ -174,6 +174,9 @@ fn heading(overview: &Overview) -> io::Result<Vec<(&'static str, Json)>> {
         ("warnings", warnings.collect()),
         ("statistics", statistics),
     ];
+    if let Some(discarded) = &report.discarded {
+        heading.push(("discarded", serde_json::to_value(discarded)?));
+    }
     if let Some(window) = &report.window {
         heading.push(("window", serde_json::to_value(window)?));
     }

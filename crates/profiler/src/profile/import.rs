@@ -6,7 +6,7 @@ use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
 };
 use kernelscope_export::events::FORMAT_VERSION;
-use kernelscope_trace::{Batch, Device, Ending, Name, NameId, Recording};
+use kernelscope_trace::{Batch, Device, Discarded, Ending, Name, NameId, Recording};
 use rustc_hash::FxHashMap;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -27,6 +27,7 @@ struct Document {
     start_time: Option<String>,
     complete: bool,
     dropped: u64,
+    discarded: Option<Start>,
     recordings: Vec<Identity>,
     warnings: Vec<Note>,
     statistics: Devices,
@@ -49,6 +50,13 @@ struct Identity {
     host: Option<String>,
     rank: Option<u64>,
     end_ns: i64,
+}
+
+/// The start of a run, which its trace had discarded.
+#[derive(Deserialize)]
+struct Start {
+    events: u64,
+    whole_from_ns: i64,
 }
 
 #[derive(Deserialize)]
@@ -239,7 +247,11 @@ impl Document {
             start_unix_ns: since_epoch.as_nanos().try_into()?,
             ..Recording::default()
         };
+        let discarded = self.discarded.map(|Start { events, whole_from_ns }| {
+            host_time(whole_from_ns).map(|whole_from_ns| Discarded { events, whole_from_ns })
+        });
         let ending = Ending {
+            discarded: discarded.transpose()?,
             end_ns: Some(host_time(identity.end_ns)?),
             dropped: self.dropped,
             failure: (!self.complete).then(|| "this was read from an incomplete export".into()),

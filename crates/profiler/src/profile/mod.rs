@@ -12,6 +12,7 @@ use crate::session::Catalog;
 use crate::striped::lock;
 use crate::{Error, MemoryOperation, ProfiledEvent, Result, SessionId};
 use kernelscope_analysis::timeline::{Overview, Timeline};
+use kernelscope_analysis::window::Window;
 use kernelscope_export::table::{self, Length};
 use kernelscope_trace::{
     Ending, Event, Measurement, Name, NameId, Process, ProcessId, Record, Recording, Trace, Writer,
@@ -95,6 +96,7 @@ impl Profile {
     ) -> Result<Self> {
         let mut trace = [trace];
         let start = Timeline::new(&mut trace).map_err(Error::unreadable)?;
+        let start = start.within(Window::kept(&trace));
         let mut overview = Overview::new(&mut trace, &start).map_err(Error::unreadable)?;
         if let Some(warnings) = warnings {
             overview.warnings = warnings;

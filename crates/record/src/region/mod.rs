@@ -9,6 +9,7 @@
 //!       5   the last lease that the writer has sealed
 //!       6   one if the writer will not take the region up again
 //!       8   the last lease that is wholly in the trace; the launcher writes this one
+//!       9   how far records have been stored and then discarded, under `--keep last`; likewise
 //!      16.. records: an event, its wait list, and its attributes padded to a word
 //! ```
 //!
@@ -36,6 +37,9 @@ const COMMITTED: usize = 4;
 const SEALED: usize = 5;
 const RETIRED: usize = 6;
 const RELEASED: usize = 8;
+/// A lease, above a number of records in [`RECORD_BITS`].
+const DISCARDED: usize = 9;
+const RECORD_BITS: u32 = 16;
 const FIRST_RECORD: usize = 16;
 
 /// What a region holds.

@@ -136,6 +136,18 @@ impl RegionReader {
         spent
     }
 
+    /// Notes that the first `records` of `lease` have been stored, as the chunk that says so goes.
+    pub fn note_discarded(&self, lease: u64, records: u64) {
+        let word = lease << RECORD_BITS | records;
+        self.mapping.store(DISCARDED, word.max(self.mapping.load(DISCARDED)));
+    }
+
+    /// The furthest lease and records that [`note_discarded`](Self::note_discarded) was given.
+    pub fn discarded(&self) -> (u64, u64) {
+        let word = self.mapping.load(DISCARDED);
+        (word >> RECORD_BITS, word % (1 << RECORD_BITS))
+    }
+
     /// Takes the region out of this process's resident memory.
     #[cfg(target_os = "linux")]
     pub fn evict(&self) {

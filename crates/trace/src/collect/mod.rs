@@ -2,6 +2,7 @@
 
 mod counts;
 mod output;
+mod ring;
 mod source;
 
 use crate::catalog::Catalog;
@@ -43,6 +44,9 @@ impl Collector {
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
         let mut output =
             Output::new(file, spool.clone(), opening(recording), recording.max_size_bytes);
+        if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
+            output.keep_last(limit_bytes)?;
+        }
         output.flush()?;
         let catalog = Catalog::new(spool, control);
         let shared = Shared { catalog, output, scratch: Batch::default() };

@@ -2,6 +2,7 @@
 //! more of them than the size limit allows.
 
 use super::counts::Counts;
+use super::ring::Ring;
 use crate::format::chunk::{self, Header};
 use crate::{Batch, Measurement};
 use kernelscope_record::spool::Spool;
@@ -36,6 +37,8 @@ pub(super) struct Output {
     has_cut_samples: bool,
     /// What has come since the limit was reached. It waits in the spool until the end.
     counts: Option<Counts>,
+    /// Places the chunks, if the oldest are to make way.
+    ring: Option<Ring>,
     spool: Spool,
     scratch: Batch,
 }
@@ -60,9 +63,23 @@ impl Output {
             reasons_bytes: REASONS_BYTES,
             has_cut_samples: false,
             counts: None,
+            ring: None,
             spool,
             scratch: Batch::default(),
         }
+    }
+
+    /// Has the oldest chunks make way at the limit. Nothing may have been queued or flushed yet.
+    pub(super) fn keep_last(&mut self, limit_bytes: u64) -> io::Result<()> {
+        let opening = self.unwritten.pop_front().ok_or(io::ErrorKind::InvalidInput)?;
+        self.ring = Some(Ring::begin(&self.file, self.spool.clone(), &opening, limit_bytes)?);
+        self.room_bytes = u64::MAX;
+        Ok(())
+    }
+
+    /// The size at which a chunk of events should be finished.
+    pub(super) fn chunk_bytes(&self) -> usize {
+        self.ring.as_ref().map_or(usize::MAX, Ring::chunk_bytes)
     }
 
     /// Takes a chunk of events.
@@ -127,10 +144,18 @@ impl Output {
 
     pub(super) fn forget(&mut self, region: u64) {
         self.counts.iter_mut().for_each(|counts| counts.forget(region));
+        self.ring.iter_mut().for_each(|ring| ring.forget(region));
     }
 
     /// Stores all that is queued. After an error the rest stays queued for another try.
     pub(super) fn flush(&mut self) -> io::Result<()> {
+        if let Some(ring) = &mut self.ring {
+            while let Some(chunk) = self.unwritten.front() {
+                ring.store(&self.file, chunk)?;
+                self.unwritten.pop_front();
+            }
+            return ring.save(&self.file);
+        }
         while let Some(chunk) = self.unwritten.front() {
             if let Err(error) = self.file.write_all_at(chunk, self.written_bytes) {
                 // Should this fail too, readers pass over the torn chunk.

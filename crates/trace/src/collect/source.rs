@@ -91,6 +91,7 @@ impl Source {
     fn encode(&mut self, mut at: Progress, shared: &mut Shared) {
         let Shared { catalog, output, scratch } = shared;
         let dictionary = catalog.dictionary(self.process);
+        self.encoder.limit(output.chunk_bytes());
         for record in scratch.records() {
             if self.encoder.is_full() {
                 self.note(at);

@@ -21,7 +21,10 @@ pub(crate) const COUNTERS: u16 = 5;
 pub(crate) const READINGS: u16 = 6;
 /// Why counters or readings are missing.
 pub(crate) const MISSING: u16 = 7;
-pub(crate) const KINDS: [u16; 7] = [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING];
+/// Where the chunks are, in a trace that keeps its last part.
+pub(crate) const LAYOUT: u16 = 8;
+pub(crate) const KINDS: [u16; 8] =
+    [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING, LAYOUT];
 
 /// A reader that does not know the chunk's kind must refuse the trace, and not skip the chunk.
 const REQUIRED: u16 = 1;

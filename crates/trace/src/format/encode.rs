@@ -17,11 +17,13 @@ pub(super) const SHAPE_WORDS: usize = word::HOST_BEGIN;
 /// Chunks start small and double, so that damage costs a short trace only a part of itself.
 const FIRST_CHUNK_EVENTS: u32 = 256;
 const FULL_CHUNK_EVENTS: u32 = 8192;
+const FULL_CHUNK_BYTES: usize = MAX_BODY_BYTES / 4;
 
 #[derive(Debug)]
 pub(crate) struct Encoder {
     process: Option<ProcessId>,
     target_events: u32,
+    target_bytes: usize,
     chunk: Chunk,
 }
 
@@ -43,7 +45,14 @@ struct Chunk {
 
 impl Encoder {
     pub(crate) fn new(process: Option<ProcessId>) -> Self {
-        Self { process, target_events: FIRST_CHUNK_EVENTS, chunk: Chunk::default() }
+        let (target_events, target_bytes) = (FIRST_CHUNK_EVENTS, FULL_CHUNK_BYTES);
+        Self { process, target_events, target_bytes, chunk: Chunk::default() }
+    }
+
+    /// Has chunks count as full at about this size, before compression.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn limit(&mut self, bytes: usize) {
+        self.target_bytes = bytes.min(FULL_CHUNK_BYTES);
     }
 
     pub(crate) fn events(&self) -> u32 {
@@ -55,8 +64,9 @@ impl Encoder {
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
         let chunk = &self.chunk;
+        let sections = [&chunk.definitions, &chunk.shapes, &chunk.tails, &chunk.times];
         chunk.events >= self.target_events
-            || chunk.definitions.len() + chunk.tails.len() >= MAX_BODY_BYTES / 4
+            || sections.map(Vec::len).iter().sum::<usize>() >= self.target_bytes
             || chunk.waits >= MAX_WAITS / 2
     }
 

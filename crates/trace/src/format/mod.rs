@@ -4,6 +4,7 @@ mod bitpack;
 pub(crate) mod chunk;
 mod decode;
 mod encode;
+pub(crate) mod ring;
 mod samples;
 mod times;
 

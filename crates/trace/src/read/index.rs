@@ -2,9 +2,14 @@
 
 use crate::Problem;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
+use crate::format::ring::Layout;
 use crate::format::{FILE_HEADER_BYTES, check_file_header};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
+
+/// A layout can claim any size, and sums of damage must not overflow.
+const MOST_LACKING: u64 = 1 << 48;
 
 /// What a trace is read from.
 pub(super) trait Source: Read + Seek + Send {
@@ -54,10 +59,28 @@ pub(super) fn check_header(source: &mut dyn Source) -> Result<(), Problem> {
     check_file_header(&bytes)
 }
 
-pub(super) fn scan(source: &mut dyn Source) -> Result<Index, Problem> {
-    let length = source.seek(SeekFrom::End(0))?;
-    let (mut index, mut bytes) = (Index::default(), Vec::new());
-    let mut at = FILE_HEADER_BYTES as u64;
+pub(super) fn scan(source: &mut dyn Source, layout: Option<&Layout>) -> Result<Index, Problem> {
+    let (length, mut index) = (source.seek(SeekFrom::End(0))?, Index::default());
+    let Some(layout) = layout else {
+        scan_range(source, FILE_HEADER_BYTES as u64..length, &mut index)?;
+        return Ok(index);
+    };
+    for stretch in &layout.stretches {
+        let Range { start, end } = stretch.range();
+        scan_range(source, start..end.min(length), &mut index)?;
+        // A layout lists whole chunks only, so whatever else is there is damage.
+        let lacking = std::mem::take(&mut index.torn_bytes) + (end - length.clamp(start, end));
+        index.skipped_bytes += lacking.min(MOST_LACKING);
+    }
+    Ok(index)
+}
+
+fn scan_range(
+    source: &mut dyn Source,
+    Range { start: mut at, end: length }: Range<u64>,
+    index: &mut Index,
+) -> Result<(), Problem> {
+    let mut bytes = Vec::new();
     // If bytes are missing from a chunk, the next begins within what its header claims.
     let (mut search_from, mut whole_until) = (at, at);
     while whole_until < length {
@@ -79,7 +102,7 @@ pub(super) fn scan(source: &mut dyn Source) -> Result<Index, Problem> {
             break;
         }
     }
-    Ok(index)
+    Ok(())
 }
 
 /// The offset of the first intact chunk header from `at` on.
@@ -90,7 +113,7 @@ fn find_header(source: &mut dyn Source, mut at: u64, length: u64) -> io::Result<
         source.read_range(at, WINDOW + HEADER_BYTES, &mut bytes)?;
         let mut markers = memchr::memmem::find_iter(&bytes, &chunk::SYNC);
         if let Some(found) = markers.find(|&found| Header::parse(&bytes[found..]).is_some()) {
-            return Ok(Some(at + found as u64));
+            return Ok(Some(at + found as u64).filter(|&it| it < length));
         }
         at += WINDOW as u64;
     }

@@ -20,6 +20,8 @@ pub(super) struct Leftovers {
     /// Whole chunks, each with the place in its region where it begins. Encoded, a full spool
     /// takes a tenth of the memory.
     pub(super) chunks: Vec<(Progress, Vec<u8>)>,
+    /// How far each region had been stored in chunks that were since discarded.
+    pub(super) discarded: Vec<Progress>,
     /// The chunk of counts, if the trace has reached its size limit.
     pub(super) counts: Option<Vec<u8>>,
     pub(super) damaged_regions: u64,
@@ -33,6 +35,7 @@ impl Leftovers {
             recording: control.get(Field::Recording),
             ending: Ending::from_control(&control),
             chunks: Vec::new(),
+            discarded: Vec::new(),
             counts: None,
             damaged_regions: 0,
         };
@@ -91,6 +94,8 @@ impl Leftovers {
                 start.records = read;
             }
         }
+        let (lease, records) = region.discarded();
+        self.discarded.push(Progress { region: number, lease, records });
         Ok(())
     }
 }

@@ -2,18 +2,20 @@
 
 mod index;
 mod leftovers;
+mod progress;
+mod ring;
 mod samples;
 
 pub use samples::SampleReader;
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
-use crate::format::{Decoder, Progress, decode_missing, decode_samples, take_progress};
+use crate::format::{Decoder, decode_missing, decode_samples, take_progress};
 use crate::{Batch, Ending, Error, Problem, Recording};
 use index::{SharedSource, Source};
 use kernelscope_record::spool::Spool;
 use kernelscope_record::{ProcessId, State};
 use leftovers::Leftovers;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -117,11 +119,14 @@ impl Trace {
 
     fn load(
         path: &Path,
-        mut source: Box<dyn Source>,
+        source: Box<dyn Source>,
         leftovers: Option<Leftovers>,
         live: bool,
     ) -> Result<Self, Problem> {
-        let index = index::scan(source.as_mut())?;
+        let copied_at = live.then(SystemTime::now);
+        let (mut source, layout) = ring::hold(source, live)?;
+        let index = index::scan(source.as_mut(), layout.as_ref())?;
+        let discarded = layout.and_then(|it| it.discarded);
         let mut trace = Self {
             path: path.into(),
             source: SharedSource::new(source),
@@ -134,7 +139,7 @@ impl Trace {
             next: 0,
             bytes: Vec::new(),
             decoder: Decoder::default(),
-            copied_at: live.then(SystemTime::now),
+            copied_at,
         };
         let mut end = None;
         let (mut seen, mut starts) = (FxHashSet::default(), 0);
@@ -148,6 +153,8 @@ impl Trace {
                     trace.condition.damaged_bytes +=
                         HEADER_BYTES as u64 + u64::from(header.body_bytes);
                 }
+                // Without a sound layout, nothing tells what is left over from earlier rounds.
+                chunk::LAYOUT => trace.condition.damaged_bytes += u64::from(header.body_bytes),
                 chunk::EVENTS | chunk::COUNTS => trace.chunks.push((header, Body::InFile(offset))),
                 chunk::START => {
                     trace.recording = trace.read_small(&header, offset, Recording::decode)?
@@ -169,6 +176,7 @@ impl Trace {
             |it: &Leftovers| trace.recording.as_ref().is_none_or(|own| own.id == it.recording);
         match (end, leftovers.filter(ours)) {
             (Some((ending, events)), _) => {
+                let events = events.saturating_sub(discarded.map_or(0, |it| it.events));
                 trace.condition.lost_events = events.saturating_sub(trace.events());
                 trace.condition.damaged_bytes += index.torn_bytes;
                 trace.ending = ending;
@@ -184,6 +192,7 @@ impl Trace {
                 trace.condition.damaged_bytes += if live { 0 } else { index.torn_bytes };
             }
         }
+        trace.ending.discarded = discarded.or(trace.ending.discarded);
         trace.chunks.sort_by_key(|(header, _)| header.first_ns);
         Ok(trace)
     }
@@ -209,13 +218,13 @@ impl Trace {
 
     /// Adds the copied records that the file does not hold.
     fn merge(&mut self, leftovers: Leftovers) -> io::Result<()> {
-        let mut stored = FxHashMap::<u64, Progress>::default();
-        for index in 0..self.chunks.len() {
-            if let (header, Body::InFile(offset)) = self.chunks[index]
-                && self.read_body(&header, offset)?
-            {
-                take_progress(&mut self.bytes.as_slice(), |it| _ = stored.insert(it.region, it));
-            }
+        let in_file = self.chunks.iter().filter_map(|(header, body)| match *body {
+            Body::InFile(offset) => Some((*header, offset)),
+            Body::Copied(..) => None,
+        });
+        let mut stored = progress::stored(&self.source, in_file, &leftovers.chunks)?;
+        for it in leftovers.discarded {
+            stored.entry(it.region).and_modify(|stored| *stored = it.max(*stored)).or_insert(it);
         }
         // Counts in a file that has no end are the same as the spool's.
         self.chunks.retain(|(header, _)| header.kind != chunk::COUNTS);

@@ -3,6 +3,8 @@
 mod damage;
 #[cfg(target_os = "linux")]
 mod regions;
+#[cfg(target_os = "linux")]
+mod ring;
 mod round_trip;
 mod samples;
 mod support;

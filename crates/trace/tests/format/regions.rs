@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 
 #[derive(Clone, Debug)]
-enum Step {
+pub(crate) enum Step {
     /// One of two threads appends so many records, and leaves the first open or not.
     Append(usize, u64, bool),
     Close(State),
@@ -19,7 +19,7 @@ enum Step {
     Read,
 }
 
-fn step() -> impl Strategy<Value = Step> {
+pub(crate) fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         4 => (0..2usize, 1..3000u64, any::<bool>()).prop_map(|(thread, count, open)| Step::Append(thread, count, open)),
         2 => prop::sample::select(vec![State::Done, State::Withdrawn]).prop_map(Step::Close),
@@ -30,16 +30,47 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 /// Uses regions as the agent does, and knows what it wrote.
-struct Program {
+pub(crate) struct Program {
     spool: Spool,
     control: Control,
     threads: [Option<RegionWriter>; 2],
     sealed: Vec<RegionWriter>,
     open: Vec<(u64, Slot)>,
-    states: BTreeMap<u64, State>,
+    pub(crate) states: BTreeMap<u64, State>,
 }
 
 impl Program {
+    /// Begins a recording at `path`, and gives both of its sides.
+    pub(crate) fn begin(path: &std::path::Path, recording: &Recording) -> (Self, Collector) {
+        let spool = Spool::beside(path);
+        fs::create_dir(spool.folder()).unwrap();
+        let file = File::create(path).unwrap();
+        let collector = Collector::begin(file, spool.clone(), recording).unwrap();
+        let control = Control::open(&spool, Access::Write).unwrap();
+        let (threads, sealed, open, states) = Default::default();
+        (Self { spool, control, threads, sealed, open, states }, collector)
+    }
+
+    /// Takes any step but a reader's.
+    pub(crate) fn take(&mut self, step: &Step, collector: &mut Collector) {
+        match *step {
+            Step::Append(thread, count, open) => {
+                let first = open.then(|| self.append(thread, State::Queued));
+                self.open.extend(first);
+                (0..count).for_each(|_| _ = self.append(thread, State::Done));
+            }
+            Step::Close(state) => {
+                if let Some((id, slot)) = self.open.pop() {
+                    slot.close(Status::new(state));
+                    self.states.insert(id, state);
+                }
+            }
+            Step::Collect => _ = collector.collect().unwrap(),
+            Step::Checkpoint => collector.checkpoint(|_| false).unwrap(),
+            Step::Read => {}
+        }
+    }
+
     fn append(&mut self, thread: usize, state: State) -> (u64, Slot) {
         let id = self.states.len() as u64 + 1;
         let event = Event::new(Kind::Kernel, Flags::COMMAND, None, id).with_id(EventId::new(id));
@@ -107,26 +138,11 @@ proptest! {
     fn each_record_is_read_once(steps in prop::collection::vec(step(), 1..40)) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("t.kscope");
-        let spool = Spool::beside(&path);
-        fs::create_dir(spool.folder()).unwrap();
-        let mut collector = Collector::begin(File::create(&path).unwrap(), spool.clone(), &recording()).unwrap();
-        let control = Control::open(&spool, Access::Write).unwrap();
-        let (threads, sealed, open, states) = Default::default();
-        let mut program = Program { spool, control, threads, sealed, open, states };
+        let (mut program, mut collector) = Program::begin(&path, &recording());
         for step in steps {
             match step {
-                Step::Append(thread, count, open) => {
-                    let first = open.then(|| program.append(thread, State::Queued));
-                    program.open.extend(first);
-                    (0..count).for_each(|_| _ = program.append(thread, State::Done));
-                }
-                Step::Close(state) => if let Some((id, slot)) = program.open.pop() {
-                    slot.close(Status::new(state));
-                    program.states.insert(id, state);
-                },
-                Step::Collect => _ = collector.collect().unwrap(),
-                Step::Checkpoint => collector.checkpoint(|_| false).unwrap(),
                 Step::Read => prop_assert!(!program.expect_in(&path).is_damaged()),
+                _ => program.take(&step, &mut collector),
             }
         }
         prop_assert!(program.expect_in(&path).cut_short);

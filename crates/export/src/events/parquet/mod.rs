@@ -33,6 +33,7 @@ fn notes(report: &Report) -> KeyValue {
         "format_version": FORMAT_VERSION,
         "complete": report.complete,
         "dropped": report.dropped,
+        "discarded": report.discarded,
         "warnings": report.warnings,
         "window": report.window,
     });

@@ -1,0 +1,270 @@
+//! Writes a trace that keeps its last part, by giving the room of its oldest chunks to new ones.
+//!
+//! A stretch leaves the stored [`Layout`] before a byte of it is overwritten, and a chunk enters it
+//! only once it is whole. So the file is a sound trace at every moment.
+//!
+//! The stretch that goes is the one whose work ended first. That need not be the one written first:
+//! a launcher that is catching up stores a program's latest records before its backlog.
+
+use crate::format::chunk::{self, HEADER_BYTES, Header};
+use crate::format::ring::{Layout, MAX_STRETCHES, PLACES, Stretch};
+use crate::format::{Decoder, FILE_HEADER_BYTES, Progress, take_progress};
+use crate::{Batch, Discarded, Measurement};
+use kernelscope_record::clock::now_ns;
+use kernelscope_record::region::RegionReader;
+use kernelscope_record::spool::{Access, Spool};
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+/// The room is discarded in about this many parts.
+const PARTS: u64 = 32;
+/// Every chunk repeats its names, so smaller ones would hold little else.
+const LEAST_CHUNK_BYTES: u64 = 1500;
+/// Kept beside the start of the recording, for saying why samples are missing.
+const REASONS_BYTES: u64 = 1024;
+/// On a full disk, a trace with this many stretches makes do with the room that it has.
+const FEWEST_TO_ROTATE: usize = 4;
+
+/// What goes when some chunks do.
+#[derive(Debug, Default)]
+struct Contents {
+    events: u64,
+    /// A host time by which all of it was over.
+    over_ns: u64,
+    /// For the regions that still exist.
+    progress: FxHashMap<u64, Progress>,
+}
+
+#[derive(Debug)]
+pub(super) struct Ring {
+    /// The start of the recording and the reasons, which are never discarded.
+    opening: Stretch,
+    /// The others, of which the last is being filled.
+    stretches: Vec<(Stretch, Contents)>,
+    /// Where those may lie.
+    floor: u64,
+    limit_bytes: u64,
+    file_bytes: u64,
+    discarded: Option<Discarded>,
+    last_serial: u64,
+    /// Of the next layout.
+    sequence: u64,
+    is_saved: bool,
+    has_cut_samples: bool,
+    spool: Spool,
+    decoder: Decoder,
+    scratch: Batch,
+}
+
+impl Ring {
+    /// Begins the trace in an empty file. `opening` is what any other trace would begin with.
+    pub(super) fn begin(
+        file: &File,
+        spool: Spool,
+        opening: &[u8],
+        limit_bytes: u64,
+    ) -> io::Result<Self> {
+        let (file_header, start) = opening.split_at(FILE_HEADER_BYTES);
+        let opening = Stretch { serial: 1, offset: PLACES.end, bytes: start.len() as u64 };
+        let floor = opening.range().end + REASONS_BYTES;
+        let mut ring = Self {
+            opening,
+            stretches: Vec::new(),
+            floor,
+            limit_bytes,
+            file_bytes: floor,
+            discarded: None,
+            last_serial: opening.serial,
+            sequence: 0,
+            is_saved: true,
+            has_cut_samples: false,
+            spool,
+            decoder: Decoder::default(),
+            scratch: Batch::default(),
+        };
+        let mut bytes = file_header.to_vec();
+        for _ in 0..2 {
+            bytes.extend(ring.layout().encode().0);
+            ring.sequence += 1;
+        }
+        bytes.extend(start);
+        bytes.resize(floor as usize, 0);
+        file.write_all_at(&bytes, 0)?;
+        Ok(ring)
+    }
+
+    fn room_bytes(&self) -> u64 {
+        self.limit_bytes.saturating_sub(self.floor)
+    }
+
+    /// The size at which a chunk of events should be finished.
+    pub(super) fn chunk_bytes(&self) -> usize {
+        (self.room_bytes() / (2 * PARTS)).max(LEAST_CHUNK_BYTES).try_into().unwrap_or(usize::MAX)
+    }
+
+    /// Writes a chunk, which readers see after [`save`](Self::save). After an error it is not stored.
+    pub(super) fn store(&mut self, file: &File, chunk: &[u8]) -> io::Result<()> {
+        let header = Header::parse(chunk).ok_or(io::ErrorKind::InvalidData)?;
+        let fits = chunk.len() as u64 <= self.room_bytes() / 2;
+        match header.kind {
+            chunk::MISSING => return self.store_reason(file, chunk),
+            chunk::COUNTERS | chunk::READINGS if !fits => return self.cut_samples(file),
+            _ if !fits => {
+                let mut contents = Contents::default();
+                contents.add(&header, chunk, self.over_ns(&header, chunk));
+                self.discard(contents);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let offset = match self.write_below(self.limit_bytes, file, chunk) {
+            Err(_) if self.can_do_without_growing(chunk) => {
+                self.write_below(self.file_bytes, file, chunk)
+            }
+            written => written,
+        }?;
+        if self.filling_at() != Some(offset) {
+            self.last_serial += 1;
+            let stretch = Stretch { serial: self.last_serial, offset, bytes: 0 };
+            self.stretches.push((stretch, Contents::default()));
+        }
+        let over_ns = self.over_ns(&header, chunk);
+        if let Some((stretch, contents)) = self.stretches.last_mut() {
+            stretch.bytes += chunk.len() as u64;
+            contents.add(&header, chunk, over_ns);
+        }
+        self.is_saved = false;
+        Ok(())
+    }
+
+    fn can_do_without_growing(&self, chunk: &[u8]) -> bool {
+        self.stretches.len() >= FEWEST_TO_ROTATE
+            && 2 * chunk.len() as u64 <= self.file_bytes - self.floor
+    }
+
+    /// CUDA's commands can run on after the last host time of their chunk. Their times are aligned.
+    fn over_ns(&mut self, header: &Header, chunk: &[u8]) -> u64 {
+        self.scratch.clear();
+        if header.kind == chunk::EVENTS {
+            self.decoder.decode(header, &chunk[HEADER_BYTES..], &mut self.scratch);
+        }
+        let aligned = self.scratch.events().iter().filter(|event| event.seen_ns().is_none());
+        let end_ns = aligned.filter_map(|event| event.times().end).max();
+        end_ns.map_or(0, |ns| ns.min(now_ns())).max(header.last_ns)
+    }
+
+    fn store_reason(&mut self, file: &File, chunk: &[u8]) -> io::Result<()> {
+        let offset = self.opening.range().end;
+        if offset + chunk.len() as u64 <= self.floor {
+            file.write_all_at(chunk, offset)?;
+            self.opening.bytes += chunk.len() as u64;
+            self.is_saved = false;
+        }
+        Ok(())
+    }
+
+    fn cut_samples(&mut self, file: &File) -> io::Result<()> {
+        if !self.has_cut_samples {
+            let why = "Some hardware counters or sensors were too large for the trace; raise \
+                       --max-size, or use a longer --counter-interval.";
+            self.store_reason(file, &Measurement::Missing(why.into()).chunk())?;
+            self.has_cut_samples = true;
+        }
+        Ok(())
+    }
+
+    /// Makes room for a chunk before the offset `ceiling`, writes it there, and tells where.
+    fn write_below(&mut self, ceiling: u64, file: &File, chunk: &[u8]) -> io::Result<u64> {
+        let bytes = chunk.len() as u64;
+        let offset = loop {
+            if let Some(offset) = self.find_room(ceiling, bytes) {
+                break offset;
+            }
+            // The one being filled goes last. It may hold calls that have hung since long ago.
+            let earlier = 0..self.stretches.len().saturating_sub(1);
+            let oldest = earlier.min_by_key(|&at| self.stretches[at].1.over_ns).unwrap_or(0);
+            let (_, contents) = self.stretches.remove(oldest);
+            self.discard(contents);
+        };
+        self.save(file)?;
+        if let Err(error) = file.write_all_at(chunk, offset) {
+            drop(file.set_len(self.file_bytes));
+            return Err(error);
+        }
+        self.file_bytes = self.file_bytes.max(offset + bytes);
+        Ok(offset)
+    }
+
+    /// The end of the last stretch, unless that is full.
+    fn filling_at(&self) -> Option<u64> {
+        let (last, _) = self.stretches.last()?;
+        (last.bytes < self.room_bytes() / PARTS).then_some(last.range().end)
+    }
+
+    /// A free place: after the last stretch, or else the first in the file.
+    fn find_room(&self, ceiling: u64, bytes: u64) -> Option<u64> {
+        let taken = || self.stretches.iter().map(|(stretch, _)| stretch.range());
+        let is_free = |&from: &u64| {
+            from + bytes <= ceiling && taken().all(|it| it.end <= from || from + bytes <= it.start)
+        };
+        // The opening is a stretch too.
+        if self.stretches.len() + 1 == MAX_STRETCHES {
+            return self.filling_at().filter(is_free);
+        }
+        let ends = || taken().map(|it| it.end);
+        let first = || ends().chain([self.floor]).filter(is_free).min();
+        ends().next_back().filter(is_free).or_else(first)
+    }
+
+    fn discard(&mut self, contents: Contents) {
+        let discarded = self.discarded.get_or_insert_default();
+        discarded.events += contents.events;
+        discarded.whole_from_ns = discarded.whole_from_ns.max(contents.over_ns.saturating_add(1));
+        self.is_saved = false;
+        // A quiet thread's records stay in its region, where a reader would take them for new.
+        for Progress { region, lease, records } in contents.progress.into_values() {
+            if let Ok(region) = RegionReader::open(&self.spool, region, Access::Write) {
+                region.note_discarded(lease, records);
+            }
+        }
+    }
+
+    fn layout(&self) -> Layout {
+        let stretches = self.stretches.iter().map(|(stretch, _)| *stretch);
+        Layout {
+            sequence: self.sequence,
+            limit_bytes: self.limit_bytes,
+            discarded: self.discarded,
+            stretches: [self.opening].into_iter().chain(stretches).collect(),
+        }
+    }
+
+    /// Tells readers what the file now holds.
+    pub(super) fn save(&mut self, file: &File) -> io::Result<()> {
+        if !self.is_saved {
+            let (chunk, offset) = self.layout().encode();
+            file.write_all_at(&chunk, offset)?;
+            (self.sequence, self.is_saved) = (self.sequence + 1, true);
+        }
+        Ok(())
+    }
+
+    /// Forgets how far a region was read, once it is gone.
+    pub(super) fn forget(&mut self, region: u64) {
+        self.stretches.iter_mut().for_each(|(_, it)| _ = it.progress.remove(&region));
+    }
+}
+
+impl Contents {
+    fn add(&mut self, header: &Header, chunk: &[u8], over_ns: u64) {
+        self.events += u64::from(header.events);
+        self.over_ns = self.over_ns.max(over_ns);
+        if header.kind == chunk::EVENTS {
+            take_progress(&mut &chunk[HEADER_BYTES..], |it| {
+                _ = self.progress.insert(it.region, it)
+            });
+        }
+    }
+}
