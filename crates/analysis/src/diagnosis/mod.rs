@@ -6,6 +6,7 @@ mod remains;
 mod verdict;
 
 use crate::report::Report;
+use crate::rotation::is_rotated;
 use crate::summary::stream;
 use graph::Graph;
 use kernelscope_trace::{Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
@@ -99,7 +100,7 @@ fn examine(trace: &Trace, mut processes: Processes) -> Vec<Diagnosis> {
         if matches!(fate, Fate::Crashed(_)) && !is_alone {
             diagnosis.message += " The signal was the first process's, which this one may not be.";
         }
-        if crate::rotation::is_rotated(trace) && diagnosis.cause != Cause::UserEvent {
+        if is_rotated(trace) && remains.unfinished_commands != 0 {
             diagnosis.message +=
                 " Queues and user events from the discarded start are not followed.";
         }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 
+use kernelscope::{Format, Profile};
 use serde_json::Value;
 
 use crate::stored::stored;
@@ -23,7 +24,12 @@ fn trace_bytes(scene: &Scene) -> u64 {
 }
 
 fn kept_events(report: &Report) -> u64 {
-    report.list("operations").iter().map(|row| number(row, "count")).sum()
+    report
+        .list("operations")
+        .iter()
+        .chain(report.list("errors"))
+        .map(|row| number(row, "count"))
+        .sum()
 }
 
 /// The events that a report covers, and those that it says were discarded.
@@ -107,6 +113,27 @@ fn a_kill_doubles_nothing_of_a_quiet_process() {
     assert_eq!(report.warnings(), ["cut_short", "regions_remain", "start_discarded"]);
     assert_eq!(all_events(&report), expected, "{report}");
     assert_eq!(report.list("recordings")[0]["processes"], 1);
+}
+
+#[test]
+fn a_call_that_has_hung_since_before_the_kept_part_is_diagnosed() {
+    let scene = Scene::null();
+    let script = "NULLCL_BUILD_NS=600000000000 \"$0\" endless-build & exec \"$1\"";
+    let words = [shell(script, "hangs"), workload("stepper")].concat();
+    let mut running = rotating(&scene, 50_000, &words).start();
+    let is_building = |report: &Report| {
+        let mut diagnoses = report.list("diagnoses").iter();
+        diagnoses.any(|it| it["cause"] == "building")
+    };
+    running.await_lines(1);
+    wait_until("the build has begun", || is_building(&scene.report()));
+    running.step(50_000);
+    wait_until("the trace has rotated", || scene.report().warns("start_discarded"));
+    unix::signal(-running.id(), libc::SIGKILL);
+    running.wait();
+    let report = scene.report();
+    assert!(is_building(&report), "{}", report.json["diagnoses"]);
+    assert_eq!(report.json["wall_time"]["compilation_ns"], report.json["wall_ns"]);
 }
 
 #[test]
@@ -201,9 +228,25 @@ fn windows_and_comparisons_keep_to_what_is_whole() {
             .run()
             .expect_complaint(2, why);
     }
-    rotating(&scene, 1_000_000, &workload("clwork storm 10")).run().expect_status(0);
-    let diff = ["diff", "--base", &trace, "--new", TRACE];
+    let diff = ["diff", "--base", &trace, "--new", &stored("v1-pipeline.kscope")];
     scene.kernelscope(&diff).run().expect_complaint(2, "--keep last");
+    scene.kernelscope(&[&diff[..], &["--from", "20ms"]].concat()).run().expect_status(0);
+}
+
+#[test]
+fn the_library_passes_on_what_was_discarded() {
+    let (scene, trace) = (Scene::null(), stored(ROTATED));
+    let (report, profile) = (scene.report_on(&[&trace]), Profile::open(&trace).unwrap());
+    assert_eq!(profile.events().count() as u64, kept_events(&report));
+    profile.export(scene.path("events.json"), Format::Json).unwrap();
+    for profile in [profile, Profile::open_json(scene.path("events.json")).unwrap()] {
+        profile.export(scene.path(TRACE), Format::Trace).unwrap();
+        let copy = scene.report();
+        assert_eq!(copy.warnings(), ["start_discarded"]);
+        for key in ["discarded", "wall_ns"] {
+            assert_eq!(copy.json[key], report.json[key]);
+        }
+    }
 }
 
 #[test]
