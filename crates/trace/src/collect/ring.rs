@@ -99,9 +99,9 @@ impl Ring {
         self.limit_bytes.saturating_sub(self.floor)
     }
 
-    /// The size at which a chunk of events should be finished.
+    /// The size at which a chunk of events should be finished. Gaps below that size stay unused.
     pub(super) fn chunk_bytes(&self) -> usize {
-        (self.room_bytes() / (2 * PARTS)).max(LEAST_CHUNK_BYTES).try_into().unwrap_or(usize::MAX)
+        (self.room_bytes() / (4 * PARTS)).max(LEAST_CHUNK_BYTES).try_into().unwrap_or(usize::MAX)
     }
 
     /// Writes a chunk, which readers see after [`save`](Self::save). After an error it is not stored.

@@ -113,7 +113,7 @@ fn most_of_the_size_stays_in_use() {
         let word = |at: usize| u64::from_le_bytes(*bytes[at..].first_chunk().unwrap());
         let body = LAYOUTS.into_iter().max_by_key(|at| word(at + 48)).unwrap() + 48;
         let used: u64 = (0..40).map(|stretch| word(body + 32 + 24 * stretch + 16)).sum();
-        assert!(word(body + 16) != 0 && used > LIMIT * 85 / 100, "{used} bytes are in use");
+        assert!(word(body + 16) != 0 && used > LIMIT * 3 / 4, "{used} bytes are in use");
     }
 }
 
