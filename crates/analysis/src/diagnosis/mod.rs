@@ -6,6 +6,7 @@ mod remains;
 mod verdict;
 
 use crate::report::Report;
+use crate::rotation::is_rotated;
 use crate::summary::stream;
 use graph::Graph;
 use kernelscope_trace::{Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
@@ -98,6 +99,10 @@ fn examine(trace: &Trace, mut processes: Processes) -> Vec<Diagnosis> {
         let mut diagnosis = diagnose(trace, &Graph::new(remains, until_ns), fate);
         if matches!(fate, Fate::Crashed(_)) && !is_alone {
             diagnosis.message += " The signal was the first process's, which this one may not be.";
+        }
+        if is_rotated(trace) && remains.unfinished_commands != 0 {
+            diagnosis.message +=
+                " Queues and user events from the discarded start are not followed.";
         }
         found.push(qualified(diagnosis, is_whole, remains.has_gaps));
     }

@@ -34,6 +34,7 @@ mod processes;
 mod ranges;
 mod refusals;
 mod reuse;
+mod rotation;
 mod samplers;
 mod sampling;
 mod scale;
