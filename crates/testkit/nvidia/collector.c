@@ -18,7 +18,7 @@ static const char *const WANTED[] = {
     "Launch", "Memcpy", "Memset", "Synchronize", "Malloc", "Alloc", "MemCreate", "HostRegister", "Free", "MemRelease",
     "HostUnregister", "WaitEvent", "EventRecord", "StreamCreate", "ModuleLoad", "LibraryLoad", "LinkComplete",
     "Instantiate", "CtxCreate", "CtxRetain", "Prefetch", NULL};
-static const char *const UNWANTED[] = {"Node", "Get", "Occupancy", "Attribute", NULL};
+static const char *const UNWANTED[] = {"Node", "Get", "Occupancy", "Attribute", "RetainAllocation", "AddressFree", NULL};
 
 static void *cupti;
 static FILE *file;

@@ -24,8 +24,10 @@ pub(super) enum Role {
 }
 
 /// The first of these words that a name has decides.
-const ROLES: [(&[&str], Option<Role>); 9] = [
+const ROLES: [(&[&str], Option<Role>); 10] = [
     (&["Node", "Get", "Occupancy", "Attribute"], None),
+    // These neither take nor release memory.
+    (&["RetainAllocation", "AddressFree"], None),
     (&["GraphLaunch"], Some(Role::Graph)),
     (&["Launch", "Memcpy", "Memset"], Some(Role::Command)),
     (&["Synchronize"], Some(Role::Host(Kind::Wait))),
@@ -58,6 +60,8 @@ mod tests {
             ("cudaFreeAsync_v11020", Some(("cudaFreeAsync", Role::Host(Kind::Free)))),
             ("cudaGraphAddMemcpyNode_v10000", None),
             ("cuMemGetAllocationGranularity", None),
+            ("cuMemRetainAllocationHandle", None),
+            ("cuMemAddressFree", None),
             ("cudaGetLastError_v3020", None),
             ("__cudaPushCallConfiguration_v9020", None),
         ] {

@@ -3,7 +3,7 @@
 //! What a call causes comes just before it in its thread's buffer. But a buffer can end between the
 //! two, and buffers need not come back in order, so either may have to wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 /// How long an effect waits. One whose call is of a sort that is not recorded would wait for ever.
 const PATIENCE_NS: u64 = 1_000_000_000;
@@ -18,18 +18,25 @@ pub(super) struct Join<C, E> {
     /// By correlation, each with when it came.
     effects: BTreeMap<u32, (u64, Vec<E>)>,
     waiting_effects: usize,
-    /// Each with whether it has had an effect.
+    /// Each with whether the sink has had it.
     calls: BTreeMap<u32, (C, bool)>,
+    /// Their correlations, oldest first. The least is not the oldest once the 32 bits have wrapped.
+    arrivals: VecDeque<u32>,
 }
 
 impl<C, E> Join<C, E> {
     pub(super) const fn new() -> Self {
-        Self { effects: BTreeMap::new(), waiting_effects: 0, calls: BTreeMap::new() }
+        Self {
+            effects: BTreeMap::new(),
+            waiting_effects: 0,
+            calls: BTreeMap::new(),
+            arrivals: VecDeque::new(),
+        }
     }
 
     pub(super) fn add_effect(&mut self, key: u32, effect: E, now_ns: u64, sink: Sink<'_, C, E>) {
-        if let Some((call, has_effect)) = self.calls.get_mut(&key) {
-            *has_effect = true;
+        if let Some((call, is_given)) = self.calls.get_mut(&key) {
+            *is_given = true;
             return sink(Some(call), Some(&effect));
         }
         self.effects.entry(key).or_insert((now_ns, Vec::new())).1.push(effect);
@@ -54,8 +61,9 @@ impl<C, E> Join<C, E> {
             true => self.calls.insert(key, (call, !effects.is_empty())),
             false => Some((call, !effects.is_empty())),
         };
+        self.arrivals.extend(left.is_none().then_some(key));
         let is_full = self.calls.len() > MOST_CALLS;
-        let oldest = is_full.then(|| self.calls.pop_first()).flatten().map(|it| it.1);
+        let oldest = is_full.then(|| self.calls.remove(&self.arrivals.pop_front()?)).flatten();
         left.into_iter().chain(oldest).filter(|it| !it.1).for_each(|it| sink(Some(&it.0), None));
     }
 
@@ -71,9 +79,12 @@ impl<C, E> Join<C, E> {
         });
     }
 
+    /// Gives up on the effects of the calls that have had none. One that comes after all still gets its call.
     pub(super) fn release_calls(&mut self, sink: Sink<'_, C, E>) {
-        let calls = std::mem::take(&mut self.calls).into_values();
-        calls.filter(|it| !it.1).for_each(|it| sink(Some(&it.0), None));
+        for (call, is_given) in self.calls.values_mut().filter(|it| !it.1) {
+            *is_given = true;
+            sink(Some(call), None);
+        }
     }
 }
 
@@ -101,5 +112,19 @@ mod tests {
         // An effect that is waiting at the overflow goes without its call, and so does that call.
         assert!((199_999..=200_000).contains(&seen[0]), "{seen:?}");
         assert_eq!((seen[0] + seen[1], seen[2]), (300_000, 100_000));
+    }
+
+    #[test]
+    fn the_newest_call_still_waits_once_correlations_have_wrapped() {
+        let (mut join, mut joined) = (Join::new(), 0);
+        let sink = &mut |call: Option<&u32>, effect: Option<&u32>| {
+            assert_eq!(call, effect);
+            joined += 1;
+        };
+        for key in (u32::MAX - 2 * MOST_CALLS as u32..=u32::MAX).chain(1..100) {
+            join.add_call(key, key, |_| true, sink);
+            join.add_effect(key, key, 0, sink);
+        }
+        assert_eq!((joined, join.calls.len()), (2 * MOST_CALLS + 100, MOST_CALLS));
     }
 }

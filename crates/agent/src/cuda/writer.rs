@@ -2,6 +2,7 @@
 
 use super::activity::{Activity, Block, Work};
 use super::api::Cupti;
+use super::buffers;
 use super::calls::{Domain, Role};
 use super::errors;
 use super::join::Join;
@@ -32,6 +33,8 @@ struct Call {
     role: Role,
     thread: u32,
     span: [u64; 2],
+    /// CUPTI gives zeros for a call that it could not time. Its span is then the moment that it came back.
+    is_timed: bool,
 }
 
 /// An event that lacks its call. Until then, its host times are its own.
@@ -79,8 +82,10 @@ pub(super) fn take<'a>(cupti: &Cupti, activities: impl Iterator<Item = Activity<
                 let Some((name, role)) = writer.output.names.call(cupti, domain, id) else {
                     continue;
                 };
-                let [begin, end] = span.map(|ns| ns.wrapping_add(writer.shift).min(now_ns));
-                let call = Call { name, role, thread, span: [begin, end.max(begin)] };
+                let is_timed = !span.contains(&0);
+                let aligned = span.map(|ns| ns.wrapping_add(writer.shift).min(now_ns));
+                let [begin, end] = if is_timed { aligned } else { [now_ns; 2] };
+                let call = Call { name, role, thread, span: [begin, end.max(begin)], is_timed };
                 cost_ns += end.saturating_sub(begin).min(MOST_COST_NS);
                 writer.add_call(correlation, call, (domain, code), is_first_call);
                 is_first_call = false;
@@ -109,7 +114,8 @@ pub(super) fn give_up_waiting(is_last: bool) {
     let Writer { join, output, .. } = &mut *lock(&WRITER);
     let now_ns = if is_last { u64::MAX } else { now_ns() };
     join.release_effects(now_ns, &mut |call, effect| output.add(call, effect));
-    if is_last {
+    // A call's effects are in a buffer by the time that it returns, so with none out no more can come.
+    if is_last || buffers::are_all_back() {
         join.release_calls(&mut |call, effect| output.add(call, effect));
     }
     output.release_held(now_ns);
@@ -120,6 +126,7 @@ pub(super) fn take_timeless_as(state: State) {
     lock(&WRITER).timeless = state;
 }
 
+/// It has no duration but its call's.
 fn allocation(kind: Kind, Block { address, bytes, segment }: Block, at_ns: u64) -> Event {
     // Allocations are aligned to 256 bytes. The address serves as the id, since a release on one
     // thread can come back before the allocation on another.
@@ -127,7 +134,7 @@ fn allocation(kind: Kind, Block { address, bytes, segment }: Block, at_ns: u64) 
     Event::new(kind, Flags::NONE, None, at_ns)
         .with_host_end(at_ns)
         .with_detail(Detail::Memory { bytes, buffer, segment: Some(segment), flags: 0 })
-        .with_status(Status::new(State::Done))
+        .with_status(Status::new(State::Untimed))
 }
 
 fn copy_name(kind: Kind, is_peer: bool, host: Option<Segment>) -> &'static str {
@@ -208,12 +215,12 @@ impl Writer {
 }
 
 /// The event of a call that caused nothing that has a record.
-fn plain(&Call { name, role, thread, span: [begin, end] }: &Call) -> Event {
+fn plain(&Call { name, role, thread, span: [begin, end], is_timed }: &Call) -> Event {
     let kind = if let Role::Host(kind) = role { kind } else { Kind::Other };
     Event::new(kind, Flags::NONE.with(Flags::BLOCKING, kind == Kind::Wait), Some(name), begin)
         .with_host_end(end)
         .with_thread(thread)
-        .with_status(Status::new(State::Done))
+        .with_status(Status::new(if is_timed { State::Done } else { State::Untimed }))
 }
 
 fn write(record: Record<'_>) {
@@ -228,11 +235,18 @@ impl Output {
         let Some(&Effect { mut event, device }) = effect else {
             return call.into_iter().for_each(|call| write(Record::plain(&plain(call))));
         };
-        if let Some(&Call { name, role, thread, span: [begin, end] }) = call {
+        if let Some(&Call { name, role, thread, span: [begin, end], is_timed }) = call {
             let is_graphable = role == Role::Command && event.kind() == Some(Kind::Kernel);
             event = event.with_flags(event.flags().with(Flags::GRAPHABLE, is_graphable));
-            event = event.with_call(Some(name)).with_thread(thread);
-            event = event.with_host_begin(begin).with_host_end(end);
+            event = event.with_thread(thread);
+            if is_timed {
+                event = event.with_call(Some(name)).with_host_begin(begin).with_host_end(end);
+                if !event.flags().has(Flags::COMMAND) {
+                    event = event.with_status(Status::new(State::Done));
+                }
+            } else if event.name().is_none() {
+                event = event.with_name(Some(name));
+            }
         } else if event.name().is_none() {
             event = event.with_name(self.names.fixed("by the driver"));
         }

@@ -31,7 +31,10 @@ fn a_kill_keeps_what_was_flushed_and_claims_no_more() {
     let mut running = machine.scene.profiled(&words).start();
     running.await_lines(1);
     wait_until("the work has been flushed", || {
-        kernels(&machine.scene.report_on(&[TRACE]), "timed") == tour::KERNELS
+        let report = machine.scene.report_on(&[TRACE]);
+        // The launches that were captured have no commands to wait for.
+        let captured = report.rows("other", "cudaLaunchKernel");
+        kernels(&report, "timed") == tour::KERNELS && captured.iter().any(|it| it["count"] == 3)
     });
     unix::signal(running.stdout().trim().parse().unwrap(), libc::SIGKILL);
     let said = running.wait().expect_status(137).stderr;

@@ -15,8 +15,27 @@ pub(super) struct Machine {
 }
 
 /// A file of `collector.c`'s. Those of `transformer` lack most records of modules' variables.
-pub(super) fn capture(name: &str) -> PathBuf {
+fn capture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/captured/{name}.cupti"))
+}
+
+/// A record of CUPTI's, and the name that it points to or of its call.
+pub(super) type Saved = (Vec<u8>, String);
+
+/// The version in such a file, and its records without the ends of buffers.
+pub(super) fn saved(name: &str) -> ([u8; 4], Vec<Saved>) {
+    let (file, mut records) = (fs::read(capture(name)).unwrap(), Vec::new());
+    let (version, mut rest) = file.split_first_chunk().unwrap();
+    let mut block = || {
+        let (length, after) = rest.split_first_chunk()?;
+        rest = after;
+        rest.split_off(..u32::from_le_bytes(*length) as usize)
+    };
+    while let Some(record) = block() {
+        let name = record.first().and_then(|_| block());
+        records.extend(name.map(|name| (record.into(), String::from_utf8_lossy(name).into())));
+    }
+    (*version, records)
 }
 
 pub(super) fn program(is_linked: bool, steps: &str) -> Vec<OsString> {
@@ -40,6 +59,18 @@ impl Machine {
         let this = Self::bare(saved);
         this.install(StandIn::Activity, "loaded/libcupti.so.13");
         this
+    }
+
+    /// One whose CUPTI gives the saved records as `edit` leaves them.
+    pub(super) fn edited(name: &str, edit: impl FnOnce(&mut Vec<Saved>)) -> Self {
+        let (this, (version, mut records)) = (Self::new(name), saved(name));
+        edit(&mut records);
+        let (path, mut file) = (this.path("edited.cupti"), version.to_vec());
+        for block in records.iter().flat_map(|(record, name)| [record, name.as_bytes()]) {
+            file.extend((block.len() as u32).to_le_bytes().iter().chain(block));
+        }
+        fs::write(&path, file).unwrap();
+        this.with("STANDIN_CAPTURE", path)
     }
 
     pub(super) fn with(self, name: &'static str, value: impl AsRef<OsStr>) -> Self {

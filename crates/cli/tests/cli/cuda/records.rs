@@ -6,7 +6,7 @@ use std::process::Command;
 use kernelscope_testkit::StandIn;
 use serde_json::Value;
 
-use super::machine::{Machine, capture, program};
+use super::machine::{Machine, program, saved};
 use super::tour;
 use crate::support::{TRACE, argv, number, text, workload};
 
@@ -45,6 +45,34 @@ fn each_command_has_its_call_wherever_buffers_end_and_however_they_come_back() {
 }
 
 #[test]
+fn a_call_that_cupti_could_not_time_gets_no_duration() {
+    let machine = Machine::edited("tour-13", |records| {
+        let calls = ["cudaEventSynchronize", "cudaMallocHost", "cudaMemsetAsync"];
+        let is_chosen = |name: &str| calls.iter().any(|call| name.starts_with(call));
+        records.iter_mut().filter(|it| is_chosen(&it.1)).for_each(|it| it.0[8..24].fill(0));
+    });
+    let report = machine.record("init work");
+    for (kind, name) in [("wait", "cudaEventSynchronize"), ("allocate", "cudaMallocHost")] {
+        let row = report.row(kind, name);
+        assert!(row["untimed"] == 1 && row["total_ns"].is_null(), "{row}");
+    }
+    let row = report.row("fill", "memset");
+    assert!(row["timed"] == 1 && row["call_max_ns"].is_null(), "{row}");
+}
+
+#[test]
+fn an_allocation_without_a_call_has_its_bytes_and_no_duration() {
+    let machine = Machine::edited("tour-13", |records| {
+        records.retain(|it| !it.1.starts_with("cudaMallocAsync"));
+    });
+    let report = machine.record("init work");
+    let row = report.row("allocate", "by the driver");
+    assert!(row["untimed"] == 1 && row["total_ns"].is_null() && row["bytes"] == 3 << 20, "{row}");
+    let whole = Machine::new("tour-13").record("init work");
+    assert_eq!(report.json["memory"]["allocations"], whole.json["memory"]["allocations"]);
+}
+
+#[test]
 fn variants_and_windows_go_by_cudas_terms() {
     let machine = Machine::new("tour-13");
     machine.record("init work");
@@ -59,20 +87,11 @@ fn variants_and_windows_go_by_cudas_terms() {
 
 /// Each kernel's symbol, with its launches and their total time.
 fn saved_kernels(name: &str) -> BTreeMap<String, [u64; 2]> {
-    let (file, mut kernels) = (std::fs::read(capture(name)).unwrap(), BTreeMap::new());
-    let mut rest = &file[4..];
-    let mut block = || {
-        let (length, after) = rest.split_first_chunk()?;
-        rest = after;
-        rest.split_off(..u32::from_le_bytes(*length) as usize)
-    };
-    while let Some(record) = block() {
-        let Some(name) = record.first().and_then(|_| block()) else { continue };
-        if record[0] == 10 {
-            let time = |at: usize| u64::from_le_bytes(record[at..at + 8].try_into().unwrap());
-            let [count, ns] = kernels.entry(String::from_utf8_lossy(name).into()).or_insert([0; 2]);
-            (*count, *ns) = (*count + 1, *ns + time(24) - time(16));
-        }
+    let mut kernels = BTreeMap::new();
+    for (record, name) in saved(name).1.into_iter().filter(|it| it.0[0] == 10) {
+        let time = |at: usize| u64::from_le_bytes(record[at..at + 8].try_into().unwrap());
+        let [count, ns] = kernels.entry(name).or_insert([0; 2]);
+        (*count, *ns) = (*count + 1, *ns + time(24) - time(16));
     }
     kernels
 }
