@@ -14,6 +14,10 @@ use std::sync::Mutex;
 const NO_DEPTH: c_int = -2;
 /// Ranges that may be open at once between a start and an end. Past this the oldest is let go.
 const MOST_STARTED: usize = 1 << 16;
+/// A program can register a string for each request, and none is ever given back. Past this many, new ones are all one.
+const MOST_TEXTS: usize = 1 << 16;
+/// No more of a range's name is kept.
+const MOST_TEXT_BYTES: usize = 1024;
 
 /// A domain or a registered string. Its handle is its address.
 type Text = &'static Vec<u8>;
@@ -168,7 +172,11 @@ extern "C" fn end(id: u64) {
 unsafe extern "C" fn keep<M: Message>(message: *const M) -> Option<Text> {
     contain(|| {
         // SAFETY: as above.
-        let (text, texts) = (unsafe { M::read(message) }, &mut lock(&SHARED).texts);
+        let (whole, texts) = (unsafe { M::read(message) }, &mut lock(&SHARED).texts);
+        let mut text = whole[..whole.len().min(MOST_TEXT_BYTES)].to_vec();
+        if texts.len() >= MOST_TEXTS && !texts.contains(&text) {
+            text = b"(other names)".into();
+        }
         let kept = texts.get(&text).copied().unwrap_or_else(|| Box::leak(Box::new(text)));
         texts.insert(kept);
         kept
@@ -217,4 +225,25 @@ unsafe extern "C" fn enter(export_table: unsafe extern "C" fn(u32) -> *const Cal
         Some(())
     };
     contain(install).flatten().is_some().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_with_serial_numbers_are_not_all_kept() {
+        let register = |number: usize| {
+            let text = format!("request {number}{}\0", " ".repeat(2000 * usize::from(number == 1)));
+            // SAFETY: it is a C string.
+            unsafe { keep(text.as_ptr().cast::<Narrow>()) }.unwrap()
+        };
+        let handles: Vec<_> = (0..70_000).map(register).collect();
+        assert_eq!(
+            (handles[1].len(), lock(&SHARED).texts.len()),
+            (MOST_TEXT_BYTES, MOST_TEXTS + 1)
+        );
+        assert_eq!(handles[69_999], b"(other names)");
+        assert!(std::ptr::eq(register(7), handles[7]) && handles[7] == b"request 7");
+    }
 }
