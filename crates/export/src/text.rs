@@ -55,8 +55,22 @@ pub(crate) fn shortened(text: &str, columns: usize) -> String {
         .collect()
 }
 
+/// As [`shortened`], for an operation's name. A framework has one template for many jobs, so in a C++
+/// kernel's short name the function gives way before its arguments do.
+pub(crate) fn cut(name: &str, is_short_name: bool, columns: usize) -> String {
+    const LEAST_KEPT: usize = 6;
+    let excess = name.width().saturating_sub(columns);
+    match name.split_once('<').filter(|_| excess != 0 && is_short_name) {
+        Some((function, rest)) if function.is_ascii() && function.len() > LEAST_KEPT + 1 => {
+            let kept = function.len().saturating_sub(excess + 1).max(LEAST_KEPT);
+            shortened(&format!("{}…<{rest}", &function[..kept]), columns)
+        }
+        _ => shortened(name, columns),
+    }
+}
+
 /// `text` made printable, in lines of at most `columns`, broken at spaces where it can be.
-pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
+pub(crate) fn wrapped(text: &str, columns: usize) -> Vec<String> {
     let text = printable(text);
     let (mut rest, mut lines) = (text.as_str(), Vec::new());
     while !rest.is_empty() {

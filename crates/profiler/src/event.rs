@@ -1,7 +1,7 @@
 //! One profiled event, as a caller sees or builds it.
 
 use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
-use kernelscope_analysis::timeline::Entry;
+use kernelscope_analysis::timeline::{Entry, starts_latency};
 use kernelscope_analysis::units;
 use kernelscope_export::text::printable;
 use std::borrow::Cow;
@@ -196,9 +196,10 @@ impl ProfiledEvent {
         self.duration().map(milliseconds)
     }
 
-    /// From being queued to its start.
+    /// From being queued to its start. CUDA gives no queued time, so there it is from its call.
     pub fn latency(&self) -> Option<Duration> {
-        between(self.queued_ns, self.start_ns)
+        let call = self.call.as_ref().filter(|call| self.on_device && starts_latency(&call.name));
+        between(self.queued_ns.or(call.map(|call| call.begin_ns)), self.start_ns)
     }
 
     /// The [latency](Self::latency) in milliseconds.

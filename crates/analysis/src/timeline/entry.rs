@@ -56,6 +56,13 @@ pub struct Call<'a> {
     pub end_ns: Option<i64>,
 }
 
+/// Whether the commands of this call have their latency from it. CUPTI gives no queued time, but has
+/// the call on the command's clock.
+#[inline]
+pub fn starts_latency(call: &str) -> bool {
+    call.starts_with("cu")
+}
+
 /// The process that something happened in.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin<'a> {
@@ -159,9 +166,8 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn latency_ns(&self) -> Option<u64> {
         let times = self.times?;
-        // CUPTI gives no queued time. It has the call on the command's clock, and so never sees an end.
-        let is_on_one_clock = || self.on_device() && self.event.seen_ns().is_none();
-        let called_ns = || self.call.filter(|_| is_on_one_clock()).map(|call| call.begin_ns);
+        let call = || self.call.filter(|call| self.on_device() && starts_latency(call.name));
+        let called_ns = || call().map(|call| call.begin_ns);
         Some(times.start_ns.abs_diff(times.queued_ns.or_else(called_ns)?))
     }
 

@@ -14,7 +14,7 @@ mod tracks;
 
 pub use access::{Access, Pattern};
 pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
-pub use entry::{Call, Entry, Origin, Shape, Times};
+pub use entry::{Call, Entry, Origin, Shape, Times, starts_latency};
 pub use levels::Level;
 pub use overview::{DeviceUse, Overview, Totals};
 pub use tracks::Point;

@@ -16,6 +16,7 @@ pub(super) struct Section {
 
 pub(super) struct Row {
     pub(super) name: String,
+    pub(super) is_short_name: bool,
     /// What tells it from others of its name.
     pub(super) label: Option<String>,
     pub(super) cells: [String; HEADINGS.len()],
@@ -84,6 +85,7 @@ fn row(name: &str, change: &Change) -> Row {
     ];
     Row {
         name: name.into(),
+        is_short_name: false,
         label: None,
         cells: cells.map(|cell| cell.unwrap_or(ABSENT.into())),
         verdict: change.verdict,
@@ -105,7 +107,9 @@ fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool
         remarks.extend((untimed_runs != 0).then(|| format!("untimed {}", of(untimed_runs))));
     }
     let label = Some(label).filter(|label| !label.is_empty());
-    Row { label, remarks, ..row(operation.short_name.as_ref().unwrap_or(&operation.name), change) }
+    let short_name = operation.short_name.as_ref();
+    let row = row(short_name.unwrap_or(&operation.name), change);
+    Row { is_short_name: short_name.is_some(), label, remarks, ..row }
 }
 
 /// How the count changed, and the time of each, which the totals no longer show.

@@ -3,7 +3,7 @@
 use super::rows::{self, HEADINGS, Row};
 use super::summary;
 use crate::table::{BOLD, COLUMNS, labelled};
-use crate::text::{printable, shortened, wrapped};
+use crate::text::{cut, printable, shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::compare::{Comparison, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -75,7 +75,7 @@ impl Layout {
         let room = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
         let (name, mut wholes) = (wanted.min(room), FxHashMap::default());
         let ambiguous = rows().filter_map(|row| {
-            let cut = shortened(&row.name, name);
+            let cut = cut(&row.name, row.is_short_name, name);
             (*wholes.entry(cut.clone()).or_insert(&row.name) != &row.name).then_some(cut)
         });
         Self { name, cells, ambiguous: ambiguous.collect() }
@@ -93,12 +93,13 @@ impl Layout {
         // Variants differ only in their labels, so one that does not fit goes beneath, whole.
         let beneath = row.label.as_ref().filter(|_| shortened(&whole, self.name) != whole);
         let name = if beneath.is_some() { &row.name } else { &whole };
-        let line = self.line(name, row.cells.each_ref().map(String::as_str));
+        let fitted = |name| cut(name, row.is_short_name, self.name);
+        let line = self.line(&fitted(name), row.cells.each_ref().map(String::as_str));
         let (line, style) =
             (format!("{line}{:GAP$}{}", "", row.verdict_word()), style(row.verdict));
         writeln!(out, "{style}{}{style:#}", line.trim_end())?;
         // A reader must be able to tell which kernel a row is, and above all a regression.
-        let (cut, uncut) = (shortened(&row.name, self.name), printable(&row.name));
+        let (cut, uncut) = (fitted(&row.name), printable(&row.name));
         let is_wanted = row.verdict == Some(Verdict::Regression) || self.ambiguous.contains(&cut);
         let uncut = Some(&uncut).filter(|&it| is_wanted && *it != cut);
         let notes = uncut.into_iter().chain(beneath).chain(&row.remarks);

@@ -1,7 +1,7 @@
 //! One table of operations.
 
 use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
-use crate::text::{printable, shortened, wrapped};
+use crate::text::{cut, printable, shortened, wrapped};
 use kernelscope_analysis::report::Operation;
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::Kind;
@@ -49,27 +49,15 @@ fn mark(row: &Operation) -> &'static str {
 /// A row's name within `columns`, and the lines that go beneath the row if its label does not fit.
 pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
     let whole = full_name(row);
+    let cut = |name: &str| cut(name, row.short_name.is_some(), columns);
     match &row.label {
         Some(label) if whole.width().max(whole.chars().count()) > columns => {
             let lines = wrapped(label, COLUMNS - 4).into_iter().enumerate().map(|(index, line)| {
                 format!("\n  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })
             });
-            (cut(row, &format!("{}{}", row.shown_name(), mark(row)), columns), lines.collect())
+            (cut(&format!("{}{}", row.shown_name(), mark(row))), lines.collect())
         }
-        _ => (cut(row, &whole, columns), String::new()),
-    }
-}
-
-/// A framework has one template for many jobs, so its name gives way before its arguments do.
-fn cut(row: &Operation, name: &str, columns: usize) -> String {
-    const LEAST_KEPT: usize = 6;
-    let excess = name.width().saturating_sub(columns);
-    match name.split_once('<').filter(|_| excess != 0 && row.short_name.is_some()) {
-        Some((function, rest)) if function.is_ascii() && function.len() > LEAST_KEPT + 1 => {
-            let kept = function.len().saturating_sub(excess + 1).max(LEAST_KEPT);
-            shortened(&format!("{}…<{rest}", &function[..kept]), columns)
-        }
-        _ => shortened(name, columns),
+        _ => (cut(&whole), String::new()),
     }
 }
 

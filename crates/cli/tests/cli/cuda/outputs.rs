@@ -58,11 +58,30 @@ fn events_have_the_reports_latency_registers_and_shared_memory() {
     let row = report.row("kernel", REVERSE);
     assert_eq!(latencies(REVERSE).skip(1).max(), row["latency_max_ns"].as_u64());
     assert!(named("cudaMalloc").iter().all(|it| it["latency_ns"].is_null()));
+    let read = Profile::open(machine.scene.path(TRACE)).unwrap().events();
+    let read = read.map(|it| it.unwrap().latency().map(|latency| latency.as_nanos() as u64));
+    assert_eq!(
+        Vec::from_iter(read),
+        Vec::from_iter(events.iter().map(|it| it["latency_ns"].as_u64()))
+    );
 
     let resources = |it: &Value| json!([it["registers"], it["shared_memory_bytes"]]);
     assert!(named(REVERSE).into_iter().all(|it| resources(it) == resources(&row["launch"])));
     assert_eq!(resources(named("memset")[0]), json!([null, null]));
     parquet::check(&machine.scene, &[TRACE]);
+}
+
+#[test]
+fn another_apis_command_that_is_read_back_has_no_latency_from_its_call() {
+    let machine = recorded("tour-13");
+    let export = ["export", TRACE, "--format", "json", "-o", "-"];
+    let json = machine.scene.kernelscope(&export).run().expect_status(0).stdout;
+    let json = json.replace("cudaMemsetAsync", "clEnqueueFillBuffer");
+    let edited = Profile::read_json(json.as_bytes()).unwrap();
+    edited.export(machine.scene.path(TRACE), Format::Trace).unwrap();
+    let json = machine.scene.kernelscope(&export).run().expect_status(0).json();
+    let fill = json["events"].as_array().unwrap().iter().find(|it| it["kind"] == "fill").unwrap();
+    assert!(fill["outcome"] == "timed" && fill["latency_ns"].is_null(), "{fill}");
 }
 
 #[test]
@@ -110,6 +129,6 @@ fn diff_labels_variants_by_grid_and_block() {
 #[test]
 fn diff_tells_apart_names_that_are_cut_alike() {
     let table = diff("transformer", &[]);
-    let wanted = ["reduce_kernel<sum_functor>", "flash_bprop", "flash_fprop"];
+    let wanted = ["<sum_functor>", "…<bfloat16_copy_kernel_cuda>", "flash_bprop", "flash_fprop"];
     assert!(wanted.iter().all(|it| table.contains(it)), "{table}");
 }
