@@ -138,6 +138,8 @@ pub struct Recording {
 pub struct Device {
     /// The model, with what tells it from others of that model in the report.
     pub name: String,
+    /// Empty for a device that a library's caller has only named.
+    #[serde(serialize_with = "unless_empty")]
     pub api: String,
     pub vendor: Option<String>,
     pub driver: Option<String>,
@@ -208,6 +210,10 @@ impl Operation {
     pub fn shown_name(&self) -> &str {
         self.short_name.as_ref().unwrap_or(&self.name)
     }
+}
+
+fn unless_empty<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    Some(text).filter(|text| !text.is_empty()).serialize(serializer)
 }
 
 pub(crate) fn kind_name<S: Serializer>(kind: &Kind, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,21 +1,9 @@
 //! Hardware counters: the samplers that a session holds, and a kernel's figures.
 
-use crate::{AccessPattern, Error, Result};
+use crate::{AccessPattern, Bound, Error, Result};
 use kernelscope_analysis::report::Counters;
 use kernelscope_trace::{Device, Measurement};
 use std::sync::{Arc, Mutex};
-
-/// What limits a kernel's speed.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-#[non_exhaustive]
-pub enum Bound {
-    /// DRAM or a cache is near its peak.
-    Memory,
-    /// The arithmetic units are near theirs.
-    Compute,
-    /// Neither is, so its threads mostly wait.
-    Latency,
-}
 
 /// A kernel's hardware counters, over all its launches. Shares are from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,8 +37,6 @@ pub struct KernelCounters {
 
 impl KernelCounters {
     pub(crate) fn of(it: &Counters) -> Self {
-        let bounds =
-            [("memory", Bound::Memory), ("compute", Bound::Compute), ("latency", Bound::Latency)];
         Self {
             dram_read_bytes: it.dram_read_bytes,
             dram_write_bytes: it.dram_write_bytes,
@@ -61,7 +47,7 @@ impl KernelCounters {
             occupancy: it.occupancy,
             instructions: it.instructions,
             access_pattern: it.access_pattern.and_then(AccessPattern::named),
-            bound_by: bounds.iter().find(|bound| it.bound_by == Some(bound.0)).map(|bound| bound.1),
+            bound_by: it.bound_by.and_then(Bound::named),
             coverage: it.coverage.values().copied().reduce(f64::min),
             estimated: it.estimated,
         }

@@ -175,6 +175,22 @@ named! {
     }
 }
 
+named! {
+    /// What limits a kernel's speed.
+    ///
+    /// ```
+    /// assert_eq!(kernelscope::Bound::Memory.to_string(), "memory");
+    /// ```
+    Bound {
+        /// DRAM or a cache is near its peak.
+        Memory: "memory",
+        /// The arithmetic units are near theirs.
+        Compute: "compute",
+        /// Neither is, so its threads mostly wait.
+        Latency: "latency",
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

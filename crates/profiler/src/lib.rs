@@ -27,10 +27,10 @@ mod range;
 mod session;
 mod striped;
 
-pub use counters::{Bound, KernelCounters};
+pub use counters::KernelCounters;
 pub use error::{Error, Result};
 pub use event::{Call, ProfiledEvent};
-pub use kinds::{AccessPattern, Kind, Outcome, Segment};
+pub use kinds::{AccessPattern, Bound, Kind, Outcome, Segment};
 pub use memory::{MemoryAccess, MemoryOperation};
 pub use metadata::{Metadata, Value};
 pub use metrics::{MetricsRegistry, MetricsSnapshot, OperationMetrics};

@@ -32,7 +32,7 @@ impl Tally {
 /// blur.record(Duration::from_millis(6), false);
 ///
 /// let so_far = blur.snapshot();
-/// assert_eq!(so_far.success_rate_percent, Some(50.0));
+/// assert_eq!(so_far.success_percent, Some(50.0));
 /// assert_eq!((so_far.mean, so_far.variance_ms2), (Some(Duration::from_millis(4)), Some(4.0)));
 /// ```
 pub struct OperationMetrics {
@@ -86,7 +86,7 @@ impl OperationMetrics {
             name: self.name.clone(),
             executions,
             successes,
-            success_rate_percent: range.map(|_| 100.0 * (successes as f64 / executions as f64)),
+            success_percent: range.map(|_| 100.0 * (successes as f64 / executions as f64)),
             total: duration(times.total_ns()),
             mean: rounded.checked_div(executions.into()).map(duration),
             min: range.map(|(min, _)| Duration::from_nanos(min)),
@@ -113,7 +113,7 @@ pub struct MetricsSnapshot {
     /// How often it succeeded.
     pub successes: u64,
     /// From 0 to 100.
-    pub success_rate_percent: Option<f64>,
+    pub success_percent: Option<f64>,
     /// The time of all executions.
     pub total: Duration,
     /// The mean, to the nearest nanosecond.

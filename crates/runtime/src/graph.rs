@@ -184,7 +184,7 @@ pub struct NodeReport {
 }
 
 /// How a graph ended.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct GraphReport {
     /// Every node, in the order in which they were added.
@@ -193,14 +193,17 @@ pub struct GraphReport {
     pub levels: usize,
     /// The chain of dependencies with the most device time, from its first node to its last.
     pub critical_path: Vec<String>,
-    /// That time. A node that has none adds none.
-    pub critical_time: Duration,
+    /// That time, if any of its nodes has one. A node that has none adds none.
+    pub critical_time: Option<Duration>,
     run: Option<Arc<GraphRun>>,
 }
 
 impl GraphReport {
     fn of(finished: &Finished) -> Self {
-        let Payload::Graph(run) = &finished.payload else { return Self::default() };
+        let Payload::Graph(run) = &finished.payload else {
+            let (nodes, critical_path) = (Vec::new(), Vec::new());
+            return Self { nodes, levels: 0, critical_path, critical_time: None, run: None };
+        };
         let plan = &run.plan;
         let nodes = plan.names.iter().zip(&run.outcomes).map(|(name, outcome)| NodeReport {
             name: name.to_string(),
@@ -210,18 +213,19 @@ impl GraphReport {
         let nodes: Vec<_> = nodes.collect();
 
         // For each node: the time and the length of the longest chain to it, and that chain's node before.
-        let mut chains = vec![(Duration::ZERO, 0, None); nodes.len()];
+        let mut chains = vec![(None, 0, None); nodes.len()];
         for &node in &plan.order {
             let before = plan.after[node].iter().copied().max_by_key(|&it| chains[it]);
-            let (time, length, _) = before.map_or((Duration::ZERO, 0, None), |it| chains[it]);
+            let (time, length, _) = before.map_or((None, 0, None), |it| chains[it]);
             let own = nodes[node].outcome.as_ref().ok().and_then(|it| it.device_time);
-            chains[node] = (time + own.unwrap_or_default(), length + 1, before);
+            chains[node] =
+                (time.into_iter().chain(own).reduce(Duration::saturating_add), length + 1, before);
         }
         let last = (0..nodes.len()).max_by_key(|&it| chains[it]);
         let path = std::iter::successors(last, |&node| chains[node].2);
         let mut critical_path: Vec<_> = path.map(|node| nodes[node].name.clone()).collect();
         critical_path.reverse();
-        let critical_time = last.map_or(Duration::ZERO, |it| chains[it].0);
+        let critical_time = last.and_then(|it| chains[it].0);
         Self { nodes, levels: plan.levels, critical_path, critical_time, run: Some(run.clone()) }
     }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 /// The driver is told, where it takes such a hint. Otherwise the runtime holds work back while a
 /// more urgent stream has some on the device.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Priority {
     Low,
@@ -27,6 +28,7 @@ impl Priority {
 
 /// Whether a stream's operations may overlap.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+#[non_exhaustive]
 pub enum Order {
     /// One after another. One that is retried can end up after later ones that share no buffer with it.
     #[default]

@@ -122,7 +122,8 @@ fn work_from_before_a_session_is_no_part_of_its_busy_time() {
     let profile = session.end().unwrap();
     profile.export(scene.path(TRACE), Format::Trace).unwrap();
     assert_eq!(profile.statistics().devices[0].busy, Some(Duration::from_nanos(800)));
-    assert_eq!(scene.report().list("devices")[0]["busy_ns"], 800);
+    let device = scene.report().list("devices")[0].clone();
+    assert!(device["busy_ns"] == 800 && device["api"].is_null(), "{device}");
 }
 
 #[test]

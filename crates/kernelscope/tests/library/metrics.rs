@@ -9,7 +9,7 @@ use std::time::Duration;
 fn no_executions_give_no_figures() {
     let it = OperationMetrics::new("idle").snapshot();
     assert_eq!(
-        (it.executions, it.total, it.success_rate_percent, it.variance_ms2),
+        (it.executions, it.total, it.success_percent, it.variance_ms2),
         (0, Duration::ZERO, None, None)
     );
     assert_eq!(
@@ -26,10 +26,7 @@ fn threads_lose_no_execution() {
     };
     std::thread::scope(|scope| (0..24).for_each(|_| _ = scope.spawn(work)));
     let it = registry.report().remove(0);
-    assert_eq!(
-        (it.executions, it.successes, it.success_rate_percent),
-        (120_000, 90_000, Some(75.0))
-    );
+    assert_eq!((it.executions, it.successes, it.success_percent), (120_000, 90_000, Some(75.0)));
     assert_eq!(
         [it.min, it.mean, it.max],
         [1_000, 2_500_500, 5_000_000].map(|ns| Some(Duration::from_nanos(ns)))

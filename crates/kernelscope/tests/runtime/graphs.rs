@@ -3,7 +3,6 @@
 use crate::support::script::{HELD, Script};
 use crate::support::*;
 use kernelscope::runtime::*;
-use std::time::Duration;
 
 fn graph_of(script: &Script<'_>, nodes: &[(&str, &[&str])]) -> Graph {
     let mut graph = Graph::new();
@@ -109,17 +108,14 @@ fn the_critical_path_has_the_most_device_time_and_not_the_most_nodes() {
         (_, slow) => (vec!["slow", "end"], slow),
     };
     assert_eq!(report.critical_path, path);
-    assert_eq!((report.critical_time, report.levels), (before + time(3), 4));
+    assert_eq!((report.critical_time, report.levels), (Some(before + time(3)), 4));
 }
 
 #[test]
 fn an_empty_graph_succeeds_and_knows_no_other_graphs_node() {
     let rig = Rig::new();
     let report = done(&rig.stream.run(Graph::new()).unwrap()).value;
-    assert_eq!(
-        (report.succeeded(), report.levels, report.critical_time),
-        (true, 0, Duration::ZERO)
-    );
+    assert_eq!((report.succeeded(), report.levels, report.critical_time), (true, 0, None));
     assert_invalid(report.get(&Graph::new().add("a", &[], rig.blank().fill(0))), "another graph");
 }
 

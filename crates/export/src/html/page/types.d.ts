@@ -93,7 +93,7 @@ export interface Diagnosis {
 
 export interface Device {
   name: string;
-  api: string;
+  api?: string;
   vendor?: string;
   driver?: string;
   busy_ns?: number;
