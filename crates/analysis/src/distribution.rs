@@ -76,12 +76,12 @@ impl Distribution {
 
     /// How many durations are held one by one.
     #[inline]
-    pub fn kept(&self) -> usize {
+    pub(crate) fn kept(&self) -> usize {
         self.samples.len() + self.weighted.len()
     }
 
     /// Gives up exact percentiles for memory that does not grow.
-    pub fn compact(&mut self) {
+    pub(crate) fn compact(&mut self) {
         if self.histogram.is_none() {
             self.histogram = Histogram::new(HISTOGRAM_DIGITS).ok().map(Box::new);
             let samples = std::mem::take(&mut self.samples).into_iter().map(|ns| (ns, 1));

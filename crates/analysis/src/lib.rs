@@ -15,7 +15,7 @@ mod explain;
 mod findings;
 mod memory;
 mod moments;
-pub mod names;
+mod names;
 mod outcome;
 pub mod picture;
 pub mod report;

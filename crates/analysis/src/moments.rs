@@ -72,7 +72,7 @@ impl Moments {
     }
 
     /// The variance of what these durations are a sample of, in ns². One duration gives none.
-    pub fn sample_variance(&self) -> Option<f64> {
+    pub(crate) fn sample_variance(&self) -> Option<f64> {
         (self.weight > 1).then(|| self.squares_about_mean() / (self.weight - 1) as f64)
     }
 }

@@ -78,7 +78,7 @@ impl Parts {
 }
 
 /// The short name of a CUDA kernel that is written in C++.
-pub fn short(name: &Name) -> Option<String> {
+pub(crate) fn short(name: &Name) -> Option<String> {
     name.registers.and_then(|_| Parts::of(&name.text)).map(|parts| parts.with(&[parts.hint()]))
 }
 

@@ -22,7 +22,7 @@ use samples::{Keys, Run};
 use tally::Tallies;
 
 /// With fewer runs on a side, their spread is so uncertain that a pass would mean nothing.
-pub const FEWEST_RUNS: usize = 3;
+const FEWEST_RUNS: usize = 3;
 
 /// One of the two sets. Pairs of anything are in this order.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

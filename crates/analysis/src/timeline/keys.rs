@@ -1,5 +1,4 @@
 //! The attribute keys of a library session's events.
-#![allow(missing_docs, reason = "each names the field of `Access` that it stores")]
 
 /// What every key of a caller's metadata is stored behind, so that it can be no recorder's key.
 pub const USER: &str = "user.";
@@ -7,14 +6,14 @@ pub const USER: &str = "user.";
 pub const MEMORY: &str = "memory.";
 
 /// Marks an event whose memory figures all came from its caller, so that none is to be derived.
-pub const STATED: &str = "memory.stated";
+pub(super) const STATED: &str = "memory.stated";
 /// The bytes of an event whose kind has no word for them.
 pub const BYTES: &str = "memory.bytes";
-pub const SEGMENT: &str = "memory.segment";
-pub const QUEUE_DEPTH: &str = "memory.queue_depth";
-pub const PATTERN: &str = "memory.pattern";
-pub const COALESCING_EFFICIENCY: &str = "memory.coalescing_efficiency";
-pub const CACHE_HIT_RATE: &str = "memory.cache_hit_rate";
+pub(super) const SEGMENT: &str = "memory.segment";
+pub(super) const QUEUE_DEPTH: &str = "memory.queue_depth";
+pub(super) const PATTERN: &str = "memory.pattern";
+pub(super) const COALESCING_EFFICIENCY: &str = "memory.coalescing_efficiency";
+pub(super) const CACHE_HIT_RATE: &str = "memory.cache_hit_rate";
 
 /// A rectangular transfer's bytes to a row, rows and slices, as the agent stores them too.
 pub const REGION: &str = "region";
