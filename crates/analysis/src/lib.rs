@@ -16,7 +16,7 @@ mod findings;
 pub mod live;
 mod memory;
 mod moments;
-pub mod names;
+mod names;
 mod outcome;
 pub mod picture;
 pub mod report;

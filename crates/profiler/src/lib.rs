@@ -28,10 +28,10 @@ mod session;
 mod striped;
 mod telemetry;
 
-pub use counters::{Bound, KernelCounters};
+pub use counters::KernelCounters;
 pub use error::{Error, Result};
 pub use event::{Call, ProfiledEvent};
-pub use kinds::{AccessPattern, Kind, Outcome, Segment};
+pub use kinds::{AccessPattern, Bound, Kind, Outcome, Segment};
 pub use memory::{MemoryAccess, MemoryOperation};
 pub use metadata::{Metadata, Value};
 pub use metrics::{MetricsRegistry, MetricsSnapshot, OperationMetrics};
