@@ -16,6 +16,11 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+update_package_lists() {
+    [[ -n ${has_package_lists:-} ]] || as_root apt-get update -qq
+    has_package_lists=1
+}
+
 install_packages() {
     command -v dpkg-query >/dev/null || fail "this needs Debian or Ubuntu; elsewhere, install the likes of: $*"
     local package missing=()
@@ -24,8 +29,7 @@ install_packages() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
-    [[ -n ${has_package_lists:-} ]] || as_root apt-get update -qq
-    has_package_lists=1
+    update_package_lists
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -56,6 +60,21 @@ install_chromium() {
         install_packages chromium fonts-dejavu-core
 }
 
+# Installing the package would start a server, so its programs are only unpacked, and put on the path.
+install_prometheus() {
+    local folder=$target/prometheus package
+    PATH=$PATH:$folder/usr/bin
+    command -v prometheus >/dev/null && command -v promtool >/dev/null && return
+    update_package_lists
+    mkdir -p "$folder"
+    # Later releases have promtool in a package of its own.
+    for package in prometheus promtool; do
+        [[ ! -x $folder/usr/bin/$package ]] || continue
+        (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+        dpkg-deb --extract "$folder/$package"_*.deb "$folder"
+    done
+}
+
 # install_from_conda_forge NAME=VERSION...: puts these on the path, without their dependencies.
 install_from_conda_forge() {
     local prefix=$target/conda/${1/=/-}
@@ -73,7 +92,8 @@ install_from_conda_forge() {
 
 install_for_tests() {
     install_opencl
-    install_packages clinfo clpeak fish g++ man-db mount util-linux zsh
+    install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux zsh
+    install_prometheus
     install_python_packages
     install_node_packages
     install_chromium

@@ -1,6 +1,7 @@
 //! Time for each launch, and time to start. Contenders take turns, so that drift hits all alike.
 
 use crate::bench::{Bench, TRACE, figure, json, median, quantile, workload};
+use crate::monitor::Monitor;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
@@ -20,12 +21,20 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
         Some(command)
     };
     let budget = |percent| Some(bench.profiled(&["--max-overhead", percent], storm));
+    let monitor = Monitor::start();
+    let monitored = |options: &[&str]| {
+        let mut command = bench.profiled(&[options, &monitor.options()].concat(), storm);
+        Monitor::set_up(&mut command);
+        Some(command)
+    };
     let contenders = [
         ("bare", Some(bench.bare(storm))),
         ("self-timed", Some(bench.bare(&format!("clwork storm-self-timed {launches}")))),
         ("kernelscope", Some(bench.profiled(&[], storm))),
         ("kernelscope --max-overhead 5", budget("5")),
         ("kernelscope --max-overhead 2", budget("2")),
+        ("kernelscope, telemetry", monitored(&[])),
+        ("kernelscope, telemetry, 5", monitored(&["--max-overhead", "5"])),
         ("Intercept Layer, summary", peer(&["--device-timing"])),
         ("Intercept Layer, timeline", peer(&["--chrome-call-logging", "--chrome-device-timeline"])),
     ];
@@ -62,6 +71,7 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
             over(1)
         );
     }
+    monitor.account();
 }
 
 /// A fast recording is worth nothing unless it is whole.

@@ -7,6 +7,7 @@ mod control;
 mod exports;
 mod launches;
 mod memory;
+mod monitor;
 mod sampling;
 mod scale;
 mod soak;

@@ -1,6 +1,7 @@
 //! Resident memory and disk over a long, steady run. All of them should level off.
 
 use crate::bench::Bench;
+use crate::monitor::Monitor;
 use kernelscope_testkit::program;
 use std::fs;
 use std::io::Write;
@@ -47,7 +48,8 @@ pub(crate) fn over_time(bench: &Bench, seconds: u64, options: &str) {
     // A folder of its own, so that whatever trace the options make is all that is in it.
     let folder = bench.path("soak");
     fs::create_dir_all(&folder).unwrap();
-    let mut command = bench.kernelscope(&["run"]);
+    let (monitor, mut command) = (Monitor::start(), bench.kernelscope(&["run"]));
+    Monitor::set_up(command.args(monitor.options()));
     command.args(options.split_whitespace()).arg("--").arg(program(WORKLOAD)).current_dir(&folder);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::inherit());
     let mut child = command.spawn().unwrap();
@@ -60,7 +62,10 @@ pub(crate) fn over_time(bench: &Bench, seconds: u64, options: &str) {
         }
     };
 
-    println!("{} launches a second under `run {options}`, in MiB", LAUNCHES * STEPS_PER_SECOND);
+    println!(
+        "{} launches a second under `run {options}` and telemetry, in MiB",
+        LAUNCHES * STEPS_PER_SECOND
+    );
     println!("{:>16}{:>10}{:>10}{:>10}{:>10}", "second", "program", "launcher", "trace", "regions");
     let print = |label: &str, [program, launcher, trace, regions]: [f64; 4]| {
         println!("{label:>16}{program:10.1}{launcher:10.1}{trace:10.1}{regions:10.1}");
@@ -84,4 +89,5 @@ pub(crate) fn over_time(bench: &Bench, seconds: u64, options: &str) {
     print("most, 2nd half", most[1]);
     drop(input);
     assert!(child.wait().unwrap().success(), "{command:?}");
+    monitor.account();
 }

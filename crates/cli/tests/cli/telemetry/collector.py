@@ -26,7 +26,9 @@ def samples(metric: Metric) -> Iterator[dict]:
     for point in getattr(metric, sort).data_points:
         if sort == "histogram":
             assert not point.HasField("min") and not point.HasField("max")
-            bounds = zip([*point.explicit_bounds, "+Inf"], accumulate(point.bucket_counts), strict=True)
+            bounds = zip(
+                [*point.explicit_bounds, "+Inf"], accumulate(point.bucket_counts), strict=True
+            )
             parts = [("_bucket", {"le": str(bound)}, count) for bound, count in bounds]
             parts += [("_sum", {}, point.sum), ("_count", {}, point.count)]
         else:
@@ -48,7 +50,9 @@ class Handler(BaseHTTPRequestHandler):
             "headers": {name.lower(): value for name, value in self.headers.items()},
             "resource": plain(whole.resource.attributes),
             "units": {metric.name: metric.unit for metric in metrics},
-            "delta": any(it.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_DELTA for it in metrics),
+            "delta": any(
+                it.sum.aggregation_temporality == AGGREGATION_TEMPORALITY_DELTA for it in metrics
+            ),
             "samples": [sample for metric in metrics for sample in samples(metric)],
         }
         print(json.dumps(export), flush=True)
