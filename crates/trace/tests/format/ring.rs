@@ -106,14 +106,15 @@ fn record(program: &mut Program, collector: &mut Collector, thousands: u64) {
 fn most_of_the_size_stays_in_use() {
     const LIMIT: u64 = 100_000;
     let (_folder, path, mut program, mut collector) = begin(LIMIT);
-    record(&mut program, &mut collector, 30);
+    record(&mut program, &mut collector, 50);
     for _ in 0..60 {
         record(&mut program, &mut collector, 1);
         let bytes = fs::read(&path).unwrap();
         let word = |at: usize| u64::from_le_bytes(*bytes[at..].first_chunk().unwrap());
         let body = LAYOUTS.into_iter().max_by_key(|at| word(at + 48)).unwrap() + 48;
         let used: u64 = (0..40).map(|stretch| word(body + 32 + 24 * stretch + 16)).sum();
-        assert!(word(body + 16) != 0 && used > LIMIT * 3 / 4, "{used} bytes are in use");
+        assert_ne!(word(body + 16), 0, "nothing has been discarded");
+        assert!(used > LIMIT * 3 / 4, "{used} bytes are in use");
     }
 }
 

@@ -1,7 +1,7 @@
 //! `--counters` beside the other options of `run`.
 
-use super::machine::Machine;
-use crate::support::{Scene, TRACE, argv, text, workload};
+use super::machine::{Machine, expect_the_true_figures, sensors};
+use crate::support::{Scene, TRACE, argv, number, text, workload};
 
 #[test]
 fn the_size_limit_holds_and_does_not_hide_a_warning() {
@@ -29,6 +29,24 @@ fn samples_that_near_the_size_limit_end_say_so_and_leave_room_for_times() {
     let report = machine.scene.report();
     report.expect_timed("tick", 8);
     assert!(report.json["warnings"].to_string().contains("raise --max-size"), "{report}");
+}
+
+#[test]
+fn counters_and_sensors_cover_the_part_that_is_kept() {
+    let machine = Machine::new();
+    let script = "NULLCL_KERNEL_NS=1000 NULLCL_KERNEL_LOG= \"$0\" 10 5000 >/dev/null; exec \"$1\"";
+    let words = [argv(&["sh", "-c", script]), workload("catalogue"), workload("stepper")].concat();
+    let mut running = machine.job(&["--max-size", "50kB", "--keep", "last"], &words).start();
+    running.step(0);
+    std::thread::sleep(std::time::Duration::from_millis(10));
+    running.step(8);
+    running.finish().expect_status(0);
+    assert!(machine.scene.path(TRACE).metadata().unwrap().len() <= 50_000);
+    let report = machine.scene.report();
+    assert_eq!(report.warnings(), ["start_discarded"], "{report}");
+    report.expect_timed("tick", 8);
+    expect_the_true_figures(&report);
+    assert!(number(sensors(&report), "read_ns") <= number(&report.json, "wall_ns"));
 }
 
 #[test]
