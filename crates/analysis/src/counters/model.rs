@@ -66,7 +66,7 @@ pub struct Sensors {
     pub power_max_w: Option<f64>,
     pub energy_j: Option<f64>,
     pub clock_mean_mhz: Option<f64>,
-    pub clock_limit_mhz: Option<u64>,
+    pub max_clock_mhz: Option<u64>,
     pub memory_clock_mean_mhz: Option<f64>,
     pub temperature_max_c: Option<u64>,
     pub memory_used_max_bytes: Option<u64>,

@@ -35,7 +35,7 @@ struct Track {
     levels: [Level; Reading::ALL.len()],
     /// Of the readings that were taken within the scope. A later one may show what came after it.
     greatest: Values,
-    clock_limit_mhz: Option<u64>,
+    max_clock_mhz: Option<u64>,
     /// When the energy counter was last seen to move, and to what.
     last_energy: Option<(u64, u64)>,
     /// From that counter. The driver's own figure lags a burst of work by up to a second.
@@ -74,7 +74,7 @@ impl Track {
         for (level, value) in self.levels.iter_mut().zip(values) {
             level.add(value.map(|it| it as f64), ns);
         }
-        self.clock_limit_mhz = self.clock_limit_mhz.max(value(MaxClockMhz));
+        self.max_clock_mhz = self.max_clock_mhz.max(value(MaxClockMhz));
         if let Some(reasons @ 1..) = value(Throttling) {
             (self.reasons, self.throttled_ns) = (self.reasons | reasons, self.throttled_ns + ns);
             self.throttled_clock.add(value(ClockMhz).map(|it| it as f64), ns);
@@ -91,7 +91,7 @@ impl Track {
             power_max_w: greatest(PowerMw).map(|mw| mw as f64 / 1e3),
             energy_j: self.watts.mean().map(|_| self.watts.0 / 1e9),
             clock_mean_mhz: mean(ClockMhz),
-            clock_limit_mhz: self.clock_limit_mhz,
+            max_clock_mhz: self.max_clock_mhz,
             memory_clock_mean_mhz: mean(MemoryClockMhz),
             temperature_max_c: greatest(TemperatureC),
             memory_used_max_bytes: greatest(MemoryUsedBytes),

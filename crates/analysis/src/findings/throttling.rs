@@ -14,7 +14,7 @@ impl Rule for Throttling {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let slowed = context.report.devices.iter().filter_map(|device| {
             let sensors = device.sensors.as_ref().filter(|it| !it.throttled_by.is_empty())?;
-            let (clock, limit) = (sensors.throttled_clock_mean_mhz?, sensors.clock_limit_mhz?);
+            let (clock, limit) = (sensors.throttled_clock_mean_mhz?, sensors.max_clock_mhz?);
             let throttled_ns = sensors.throttled_ns?;
             let saving_ns = throttled_ns.min(device.busy_ns?) as f64 * (1.0 - clock / limit as f64);
             let evidence = format!(

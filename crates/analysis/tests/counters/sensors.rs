@@ -34,7 +34,7 @@ fn a_whole_run_and_two_ranks_that_both_read_it() {
         power_max_w: Some(300.0),
         energy_j: Some(400.0),
         clock_mean_mhz: Some(1500.0),
-        clock_limit_mhz: Some(2000),
+        max_clock_mhz: Some(2000),
         temperature_max_c: Some(85),
         throttled_ns: Some(1000 * MS),
         throttled_clock_mean_mhz: Some(1000.0),
@@ -77,7 +77,7 @@ fn a_reading_from_after_a_window_is_not_its_greatest() {
     let found = sensors(run.report_between(850 * MS, 1050 * MS));
     assert_eq!((found.temperature_max_c, found.power_max_w), (Some(50), Some(100.0)));
     let between = sensors(run.report_between(1010 * MS, 1050 * MS));
-    assert_eq!((between.temperature_max_c, between.clock_limit_mhz), (None, Some(2000)));
+    assert_eq!((between.temperature_max_c, between.max_clock_mhz), (None, Some(2000)));
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn counters_and_sensors_reach_the_report_and_the_export() {
     for (key, truth) in [
         ("power_max_w", json!(200.0)),
         ("clock_mean_mhz", json!(1500.0)),
-        ("clock_limit_mhz", json!(2000)),
+        ("max_clock_mhz", json!(2000)),
         ("memory_clock_mean_mhz", json!(2600.0)),
         ("temperature_max_c", json!(61)),
         ("memory_used_max_bytes", json!(3_000_000_000u64)),
