@@ -52,7 +52,7 @@ pub(crate) struct Run {
     pub(crate) output: Option<OsString>,
 
     /// Keep no trace: only live metrics, and totals at the end
-    #[arg(long, conflicts_with_all = ["output", "max_size", "counters"])]
+    #[arg(long, conflicts_with_all = ["output", "max_size", "keep", "counters"])]
     pub(crate) no_trace: bool,
 
     /// Keep the trace within this size, such as 500MB or 2GiB

@@ -1,5 +1,5 @@
 // For each number on its standard input, runs that many kernels and prints the truth, so that a test sets the pace.
-// With STEPPER_RANGE, all of it is in a range of that name.
+// With STEPPER_RANGE, all of it is in a range of that name. With STEPPER_EXEC, it starts anew after each.
 #include "truth.h"
 
 #include "kernelscope.h"
@@ -9,6 +9,9 @@ int main(void) {
     cl_command_queue queue = new_queue(0);
     cl_kernel kernel = tiny_kernel("tick");
     if (getenv("STEPPER_RANGE")) kernelscope_range_begin(getenv("STEPPER_RANGE"));
-    for (long left; scanf("%ld", &left) == 1; print_truth())
+    for (long left; scanf("%ld", &left) == 1;) {
         for (; left > 0; left -= 1000) run_tiny(queue, kernel, "tick", left < 1000 ? left : 1000);
+        print_truth();
+        if (getenv("STEPPER_EXEC")) execl("/proc/self/exe", "stepper", (char *)NULL);
+    }
 }

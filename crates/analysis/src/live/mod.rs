@@ -1,10 +1,12 @@
-//! Running totals of a recording in progress, in memory that grows with neither its events nor its names.
+//! Running totals of a recording in progress, in memory that does not grow with its events.
 
 mod clocks;
 mod snapshot;
 mod totals;
 
-pub use snapshot::{BOUNDS_NS, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
+pub use snapshot::{
+    BOUNDS_NS, Backlog, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot,
+};
 
 use crate::{Outcome, judge};
 use clocks::Follower;
@@ -22,6 +24,8 @@ struct Link {
 /// A process or a session, whose ids are its own.
 #[derive(Debug, Default)]
 struct Source {
+    /// A process's id and the namespace of that.
+    pid: Option<(u32, Option<u64>)>,
     /// The position of each kind, device and name, packed.
     series: FxHashMap<u64, usize>,
     last: (u64, usize),
@@ -51,7 +55,11 @@ pub struct Meter {
 impl Meter {
     /// Takes in events that have ended, or never will.
     pub fn add(&mut self, origin: Origin<'_>, events: &[Event]) {
-        let Source { series, last, links, held } = self.sources.entry(origin.source).or_default();
+        let Source { series, last, links, held, .. } =
+            self.sources.entry(origin.source).or_insert_with(|| {
+                let pid = origin.dictionary.process().map(|it| (it.pid, it.pid_namespace));
+                Source { pid, ..Source::default() }
+            });
         let (totals, mut rest) = (&mut self.totals, events);
         // Commands come in runs on one device, and what a run needs is looked up once.
         for run in events.chunk_by(|a, b| a.device() == b.device()) {
@@ -73,7 +81,8 @@ impl Meter {
                     | NameId::stored(event.name()) << 24;
                 if last.0 != packed {
                     let name = || event.name().and_then(|id| origin.dictionary.name(id));
-                    let find = || totals.series(kind, name(), device);
+                    let find =
+                        || totals.series((kind, event.flags().has(Flags::COMMAND)), name(), device);
                     *last = (packed, *series.entry(packed).or_insert_with(find));
                 }
                 let bytes = if kind == Kind::Kernel { None } else { event.detail().bytes() };
@@ -102,6 +111,31 @@ impl Meter {
         }
     }
 
+    /// Empties each device's [`Backlog`], for [`add_open`](Self::add_open) to fill.
+    pub fn forget_open(&mut self) {
+        self.totals.forget_open();
+    }
+
+    /// Notes those of `events` that are commands, and are still open at the host time `now_ns`.
+    pub fn add_open(&mut self, origin: Origin<'_>, events: &[Event], now_ns: u64) {
+        let is_open = |event: &&Event| {
+            event.status().state().is_some_and(State::is_open)
+                && event.flags().has(Flags::COMMAND)
+                && !event.flags().has(Flags::COUNT_ONLY)
+                && event.kind() != Some(Kind::Queue)
+        };
+        let mut last = None;
+        for (event, id) in events.iter().filter(is_open).filter_map(|it| Some((it, it.device()?))) {
+            if last.is_none_or(|(known, _)| known != id) {
+                last = origin.dictionary.device(id).map(|it| (id, self.totals.device(it)));
+            }
+            let name = || totals::label_of(event.name().and_then(|id| origin.dictionary.name(id)));
+            if let Some((_, device)) = last {
+                self.totals.note_open(device, now_ns.saturating_sub(event.host_begin_ns()), name);
+            }
+        }
+    }
+
     /// Forgets a source that has ended. The memory that it still held goes with it.
     pub fn end(&mut self, source: u64) {
         self.sources.remove(&source);
@@ -110,7 +144,14 @@ impl Meter {
     /// The totals so far.
     pub fn snapshot(&mut self) -> Snapshot {
         let mut held = FxHashMap::<_, u64>::default();
-        for source in self.sources.values() {
+        // After an `exec`, a later source has the same process id, and the memory has gone.
+        let mut latest = FxHashMap::default();
+        for (&id, pid) in self.sources.iter().filter_map(|(id, it)| Some((id, it.pid?))) {
+            latest.entry(pid).and_modify(|it| *it = id.max(*it)).or_insert(id);
+        }
+        let current =
+            self.sources.iter().filter(|(id, it)| it.pid.is_none_or(|pid| latest[&pid] == **id));
+        for (_, source) in current {
             // A queue frees on its own device what a context with several allocated on none.
             let moved: i128 =
                 source.held.iter().filter_map(|(on, &bytes)| on.map(|_| bytes.min(0))).sum();

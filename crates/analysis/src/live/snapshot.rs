@@ -1,4 +1,4 @@
-//! The totals at one moment. None but a device's memory ever falls.
+//! The totals at one moment. None but a device's memory and backlog ever falls.
 
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,19 @@ pub struct DeviceTotals {
     pub busy_ns: Option<u64>,
     /// What is allocated on it, unless nothing ever was.
     pub memory_bytes: Option<u64>,
+    /// What it had yet to finish at the last look, if anything.
+    pub backlog: Option<Backlog>,
+}
+
+/// A device's commands that have not been seen to end.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Backlog {
+    /// How many there are.
+    pub commands: u64,
+    /// The name of the one that was enqueued first.
+    pub oldest: String,
+    /// How long ago that was.
+    pub oldest_ns: u64,
 }
 
 /// All the totals. Series and devices keep their positions from one snapshot to the next.

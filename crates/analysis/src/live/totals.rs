@@ -1,12 +1,15 @@
 //! The series and the devices of a meter, and the limits on their number.
 
-use super::{BOUNDS_NS, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
+use super::{BOUNDS_NS, Backlog, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
 use crate::{Busy, Outcome, names};
 use kernelscope_trace::{Device, Event, Flags, Kind, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Past this many, further names of each kind and device are counted under one.
-const MOST_SERIES: usize = 256;
+/// The names of each sort on each device, and of all together. Further ones are counted under one.
+const MOST_COMMANDS: usize = 256;
+const MOST_CALLS: usize = 32;
+const MOST_RANGES: usize = 64;
+const MOST_SERIES: usize = 1200;
 /// So are further devices.
 const MOST_DEVICES: usize = 64;
 /// A longer name is shortened, since each line of a scrape repeats it.
@@ -20,12 +23,15 @@ struct Used {
     busy: Option<Busy>,
     /// The time of the commands that the drawn ones stand for.
     skipped_ns: u64,
+    backlog: Option<Backlog>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Totals {
     series: Vec<Series>,
     positions: FxHashMap<(Kind, String, Option<usize>), usize>,
+    /// How many series there are on each device, of ranges, of commands and of calls.
+    named: FxHashMap<Option<usize>, [usize; 3]>,
     devices: Vec<Used>,
     with_memory: FxHashSet<Option<usize>>,
 }
@@ -39,6 +45,10 @@ fn label(whole: &str, short: Option<String>) -> String {
     format!("{start} #{:08x}", crc32fast::hash(whole.as_bytes()))
 }
 
+pub(super) fn label_of(name: Option<Name>) -> String {
+    name.map_or("(name lost)".into(), |it| label(&it.text, names::short(&it)))
+}
+
 impl Totals {
     pub(super) fn device(&mut self, device: Device) -> usize {
         let find = |all: &[Used], label: &DeviceLabel| all.iter().position(|it| it.label == *label);
@@ -48,17 +58,29 @@ impl Totals {
             label = DeviceLabel { name: OTHER.into(), identity: None };
         }
         find(&self.devices, &label).unwrap_or_else(|| {
-            self.devices.push(Used { label, busy: None, skipped_ns: 0 });
+            self.devices.push(Used { label, busy: None, skipped_ns: 0, backlog: None });
             self.devices.len() - 1
         })
     }
 
     #[cold]
-    pub(super) fn series(&mut self, kind: Kind, name: Option<Name>, on: Option<usize>) -> usize {
-        let name = name.map_or("(name lost)".into(), |it| label(&it.text, names::short(&it)));
-        let mut key = (kind, name, on);
-        if self.series.len() >= MOST_SERIES && !self.positions.contains_key(&key) {
-            key.1 = OTHER.into();
+    pub(super) fn series(
+        &mut self,
+        (kind, is_command): (Kind, bool),
+        name: Option<Name>,
+        on: Option<usize>,
+    ) -> usize {
+        let mut key = (kind, label_of(name), on);
+        if !self.positions.contains_key(&key) {
+            let (sort, most) = match kind {
+                Kind::Range => (0, MOST_RANGES),
+                _ if is_command => (1, MOST_COMMANDS),
+                _ => (2, MOST_CALLS),
+            };
+            match &mut self.named.entry(on).or_default()[sort] {
+                named if *named < most && self.series.len() < MOST_SERIES => *named += 1,
+                _ => key.1 = OTHER.into(),
+            }
         }
         *self.positions.entry(key).or_insert_with_key(|(_, name, _)| {
             let (kind, name) = (kind.name().into(), name.clone());
@@ -102,6 +124,19 @@ impl Totals {
         *skipped_ns = skipped_ns.saturating_add(duration_ns.saturating_mul((weight - 1).into()));
     }
 
+    /// Counts a command that was enqueued `age_ns` ago, and has not been seen to end.
+    pub(super) fn note_open(&mut self, device: usize, age_ns: u64, name: impl FnOnce() -> String) {
+        let backlog = self.devices[device].backlog.get_or_insert_default();
+        if backlog.commands == 0 || age_ns > backlog.oldest_ns {
+            (backlog.oldest, backlog.oldest_ns) = (name(), age_ns);
+        }
+        backlog.commands += 1;
+    }
+
+    pub(super) fn forget_open(&mut self) {
+        self.devices.iter_mut().for_each(|device| device.backlog = None);
+    }
+
     pub(super) fn note_memory(&mut self, device: Option<usize>) {
         self.with_memory.insert(device);
     }
@@ -112,6 +147,7 @@ impl Totals {
             label: it.label.clone(),
             busy_ns: it.busy.as_mut().map(|busy| busy.so_far().saturating_add(it.skipped_ns)),
             memory_bytes: memory(Some(at)),
+            backlog: it.backlog.clone(),
         });
         Snapshot {
             series: self.series.clone(),

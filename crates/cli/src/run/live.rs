@@ -45,10 +45,17 @@ impl Totals {
     }
 }
 
+fn origin(process: ProcessId, dictionary: &Dictionary) -> Origin<'_> {
+    Origin { source: process.get().into(), dictionary, to_common_ns: 0 }
+}
+
 impl Observer for Totals {
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
-        let origin = Origin { source: process.get().into(), dictionary, to_common_ns: 0 };
-        self.meter().add(origin, events);
+        self.meter().add(origin(process, dictionary), events);
+    }
+
+    fn glimpse(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
+        self.meter().add_open(origin(process, dictionary), events, now_ns());
     }
 
     fn retire(&mut self, process: ProcessId) {
@@ -113,6 +120,7 @@ impl Live {
         };
         if self.looked.elapsed() >= pause.max(LOOK_SHARE * self.look_took) {
             self.looked = Instant::now();
+            self.totals.meter().forget_open();
             drop(collector.look_ahead());
             self.look_took = self.looked.elapsed();
         }

@@ -12,26 +12,26 @@ use std::net::TcpListener;
 pub(super) struct Outlets {
     listener: Option<TcpListener>,
     server: Option<prometheus::Server>,
-    collector: Option<otlp::Settings>,
+    collector: Option<otlp::Destination>,
     sender: Option<otlp::Sender>,
 }
 
 impl Outlets {
-    /// Takes the port, and starts no thread yet.
+    /// Takes the port and checks the settings, and starts no thread yet.
     pub(super) fn claim(arguments: &Run, recording: &Recording) -> io::Result<Self> {
         let address = arguments.prometheus.as_deref();
         let listener = address.map(prometheus::listen).transpose()?;
         if let Some((address, listener)) = address.zip(listener.as_ref())
-            && address.rsplit(':').next() == Some("0")
+            && address.rsplit(':').next().is_some_and(|port| port.parse() == Ok(0))
         {
             complain(&format!("serving metrics at http://{}/metrics", listener.local_addr()?));
         }
-        let collector = arguments.otlp.clone().map(|url| otlp::Settings {
-            url,
-            service: recording.name.clone(),
-            host: recording.host.clone(),
-            rank: recording.rank,
-        });
+        let Recording { name, host, rank, .. } = recording;
+        let identity = otlp::Identity { service: name, host, rank: *rank };
+        let collector = match &arguments.otlp {
+            Some(url) => otlp::Destination::new(url.as_deref(), identity)?,
+            None => None,
+        };
         Ok(Self { listener, server: None, collector, sender: None })
     }
 
@@ -43,9 +43,9 @@ impl Outlets {
         if let Some(listener) = &self.listener {
             self.server = Some(prometheus::Server::start(listener.try_clone()?, source.clone())?);
         }
-        if let Some(settings) = &self.collector {
+        if let Some(collector) = &self.collector {
             let warn = |why: &str| complain(&format!("OTLP: {why}; it will be tried again"));
-            self.sender = Some(otlp::Sender::start(settings, source.clone(), warn)?);
+            self.sender = Some(otlp::Sender::start(collector, source.clone(), warn)?);
         }
         Ok(())
     }

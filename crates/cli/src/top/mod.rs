@@ -2,13 +2,15 @@
 
 pub(crate) mod exchange;
 mod frame;
+mod input;
 mod screen;
 mod watch;
 
 use crate::arguments::Top;
 use crate::interruption::Interruption;
-use crossterm::event::{self, Event, KeyCode, KeyModifiers};
+use crossterm::event::{KeyCode, KeyModifiers};
 use frame::Frame;
+use input::Input;
 use screen::Screen;
 use std::io::{self, IsTerminal};
 use std::sync::atomic::Ordering;
@@ -42,18 +44,27 @@ pub(crate) fn top(Top { trace }: &Top) -> anyhow::Result<()> {
 
 /// Keeps the screen up to date until the recording ends, or the user has seen enough.
 fn show(watch: &mut Watch, interruption: &Interruption) -> anyhow::Result<()> {
-    let (mut screen, mut frame) = (Screen::take()?, Frame::default());
-    while watch.is_live() && !interruption.flag().load(Ordering::SeqCst) {
+    let (mut screen, mut frame, input) = (Screen::take()?, Frame::default(), Input::listen()?);
+    // A terminal that has gone is one no longer.
+    while watch.is_live()
+        && !interruption.flag().load(Ordering::SeqCst)
+        && io::stdout().is_terminal()
+    {
         watch.update()?;
         screen.draw(|columns, rows| frame.lines(watch, columns, rows))?;
-        if event::poll(TICK)?
-            && let Event::Key(key) = event::read()?
-        {
-            match key.code {
-                KeyCode::Char('q') | KeyCode::Esc => break,
-                KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => break,
-                code => frame.press(code),
-            }
+        let mut must_suspend = input.must_suspend();
+        match input.key(TICK)?.map(|key| (key.code, key.modifiers)) {
+            Some((KeyCode::Char('q') | KeyCode::Esc, _)) => break,
+            Some((KeyCode::Char('c'), KeyModifiers::CONTROL)) => break,
+            Some((KeyCode::Char('z'), KeyModifiers::CONTROL)) => must_suspend = true,
+            Some((code, _)) => frame.press(code),
+            None => {}
+        }
+        if must_suspend {
+            drop(screen);
+            signal_hook::low_level::emulate_default_handler(libc::SIGTSTP)?;
+            watch.begin_afresh();
+            screen = Screen::take()?;
         }
     }
     Ok(())

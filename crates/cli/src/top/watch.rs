@@ -105,6 +105,12 @@ impl Watch {
         Ok(())
     }
 
+    /// Forgets the answers, which a pause has made old.
+    pub(super) fn begin_afresh(&mut self) {
+        self.answers.clear();
+        (self.wanted, self.answered) = (exchange::ask(&self.control), Instant::now());
+    }
+
     /// How long ago the launcher last answered.
     pub(super) fn silence(&self) -> Duration {
         self.answered.elapsed()

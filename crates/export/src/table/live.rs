@@ -3,7 +3,7 @@
 use super::{BOLD, COLUMNS, YELLOW, labelled};
 use crate::text::{shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
-use kernelscope_analysis::live::{Bucket, Series, Snapshot};
+use kernelscope_analysis::live::{Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot};
 use kernelscope_analysis::units::{bytes, count, counted, duration, percent, significant};
 use kernelscope_trace::Kind;
 use std::cmp::Reverse;
@@ -13,6 +13,8 @@ use unicode_width::UnicodeWidthStr;
 const ABSENT: &str = "-";
 const NARROWEST_NAME: usize = 16;
 const BAR: usize = 20;
+/// A device that has had a command for this long, and has finished none, may or may not be busy.
+const LONG_NS: u64 = 1_000_000_000;
 /// The rows of commands and of calls in a summary.
 const MOST_ROWS: [usize; 2] = [15, 5];
 
@@ -71,6 +73,18 @@ impl<'a> View<'a> {
         rows
     }
 
+    /// The busy time that a device has gained recently, unless it has none at all.
+    fn busy_ns(&self, device: usize) -> Option<u64> {
+        let before = self.earlier.and_then(|it| it.devices.get(device)?.busy_ns).unwrap_or(0);
+        Some(self.now.devices.get(device)?.busy_ns?.saturating_sub(before))
+    }
+
+    /// What a device is held up by. A command counts only when it ends, so its use is then not known.
+    fn hold_up(&self, device: usize) -> Option<&'a Backlog> {
+        let backlog = self.now.devices.get(device)?.backlog.as_ref();
+        backlog.filter(|it| it.oldest_ns >= LONG_NS && self.busy_ns(device).unwrap_or(0) == 0)
+    }
+
     fn about(&self) -> &'static str {
         if self.now.estimated { "~" } else { "" }
     }
@@ -82,6 +96,9 @@ impl<'a> View<'a> {
         let time =
             |ns: Option<f64>| ns.map_or(ABSENT.into(), |it| about.to_owned() + &duration(it));
         let busy = format!("{about}{}", percent(durations.total_ns as f64 / span_ns));
+        let is_held_up =
+            series.on_device && series.device.is_some_and(|it| self.hold_up(it).is_some());
+        let knows_busy = series.timed != 0 && !is_held_up && durations.mean_ns() <= Some(span_ns);
         let per_s = match row.count as f64 * 1e9 / span_ns {
             rate if rate >= 99.5 || row.count == 0 => count(rate.round() as u64),
             rate => significant(rate),
@@ -94,7 +111,7 @@ impl<'a> View<'a> {
         let errors = series.failed + series.refused;
         [
             ("per s", per_s),
-            ("busy", if series.timed == 0 { ABSENT.into() } else { busy }),
+            ("busy", if knows_busy { busy } else { ABSENT.into() }),
             ("mean", time(durations.mean_ns())),
             ("count", count(series.count())),
             ("total", time(total)),
@@ -105,10 +122,10 @@ impl<'a> View<'a> {
     }
 
     fn name(&self, series: &Series) -> String {
-        match series.device.filter(|_| self.now.devices.len() > 1) {
-            Some(device) => format!("#{device} {}", series.name),
-            None => series.name.clone(),
-        }
+        let device = series.device.filter(|_| self.now.devices.len() > 1);
+        let kind = (series.name == OTHER).then(|| format!("({})", series.kind));
+        let parts = [device.map(|it| format!("#{it}")), Some(series.name.clone()), kind];
+        Vec::from_iter(parts.into_iter().flatten()).join(" ")
     }
 
     /// A heading and a line for each of at most `most` operations, on the device or on the host.
@@ -146,38 +163,69 @@ impl<'a> View<'a> {
         lines
     }
 
-    /// Two lines for each device.
+    /// How busy a device is, with a bar if there is room, and its memory in use.
+    fn state(&self, at: usize, has_bar: bool) -> String {
+        let busy = self.busy_ns(at).map(|ns| {
+            // A command counts when it ends, so a long one can be more than the span.
+            let share = (ns as f64 / self.span_ns.max(1) as f64).min(1.0);
+            let filled = (share * BAR as f64).round() as usize;
+            let bar = format!("{}{} ", "█".repeat(filled), "░".repeat(BAR - filled));
+            format!("{}{}{} busy", if has_bar { &bar } else { "" }, self.about(), percent(share))
+        });
+        let held_up = self.hold_up(at).map(|Backlog { commands, oldest, oldest_ns }| {
+            let more = if *commands > 1 {
+                format!(" and {} more", count(commands - 1))
+            } else {
+                String::new()
+            };
+            format!(
+                "no end seen in {}: {}{more}",
+                duration(*oldest_ns as f64),
+                shortened(oldest, 24)
+            )
+        });
+        let memory =
+            self.now.devices[at].memory_bytes.filter(|&it| it != 0 || self.earlier.is_some());
+        let memory = memory.map(|it| format!("{} in use", bytes(it)));
+        Vec::from_iter(held_up.or(busy).into_iter().chain(memory)).join(", ")
+    }
+
+    /// Two lines for a device, or one for each of several.
     pub fn devices(&self, columns: usize) -> Vec<String> {
-        let mut lines = Vec::new();
-        for (at, device) in self.now.devices.iter().enumerate() {
-            let number = if self.now.devices.len() > 1 { format!("#{at} ") } else { String::new() };
-            let before = self.earlier.and_then(|it| it.devices.get(at)?.busy_ns).unwrap_or(0);
-            let busy = device.busy_ns.map(|ns| {
-                // A command counts when it ends, so a long one can be more than the span.
-                let share =
-                    (ns.saturating_sub(before) as f64 / self.span_ns.max(1) as f64).min(1.0);
-                let filled = (share * BAR as f64).round() as usize;
-                let bar = "█".repeat(filled) + &"░".repeat(BAR - filled);
-                format!("{bar} {}{} busy", self.about(), percent(share))
-            });
-            let memory = device.memory_bytes.filter(|&it| it != 0 || self.earlier.is_some());
-            let memory = memory.map(|it| format!("{} in use", bytes(it)));
-            let figures = Vec::from_iter(busy.into_iter().chain(memory)).join(", ");
-            let fit = |text: &str| shortened(text, columns.saturating_sub(9));
-            lines.push(format!("{BOLD}Device{BOLD:#}   {}", fit(&(number + &device.label.name))));
-            lines.extend((!figures.is_empty()).then(|| format!("{:9}{}", "", fit(&figures))));
+        let room = columns.saturating_sub(9);
+        // Cut short, a figure could read as another. So the parts that do not fit go whole.
+        let state = |at: usize, room: usize| {
+            let mut state = self.state(at, room >= 2 * BAR + 8);
+            while state.width() > room {
+                state.truncate(state.rfind([',', ':']).unwrap_or(0));
+            }
+            state
+        };
+        let heading = |text: String| format!("{BOLD}Device{BOLD:#}   {text}");
+        if let [only] = &self.now.devices[..] {
+            let state = Some(state(0, room)).filter(|it| !it.is_empty());
+            let name = heading(shortened(&only.label.name, room));
+            return [name].into_iter().chain(state.map(|it| format!("{:9}{it}", ""))).collect();
         }
-        lines
+        let line = |(at, device): (usize, &DeviceTotals)| {
+            let name = shortened(&format!("#{at} {}", device.label.name), room / 3);
+            let gap = " ".repeat((room / 3).saturating_sub(name.width()) + 1);
+            heading(format!("{name}{gap}{}", state(at, (room - room / 3).saturating_sub(1))))
+        };
+        self.now.devices.iter().enumerate().map(line).collect()
     }
 
     /// What the figures leave out.
     pub fn warnings(&self) -> Vec<String> {
         let Snapshot { series, dropped, failure, .. } = self.now;
         let sum = |of: fn(&Series) -> u64| series.iter().map(of).fold(0, u64::saturating_add);
+        let unfinished = series.iter().filter(|it| it.unfinished != 0).take(5);
+        let unfinished = Vec::from_iter(unfinished.map(|it| shortened(&it.name, 40))).join(", ");
+        let unfinished = format!("unfinished when the process ended, among them {unfinished}");
         let losses = [
             (*dropped, "event", "dropped for want of room"),
             (sum(|it| it.invalid), "command", "with impossible timestamps, and so with no time"),
-            (sum(|it| it.unfinished), "operation", "unfinished when the process ended"),
+            (sum(|it| it.unfinished), "operation", &unfinished),
         ];
         let losses = losses.into_iter().filter(|it| it.0 != 0);
         let losses = losses.map(|(number, noun, how)| format!("{} {how}.", counted(number, noun)));

@@ -128,3 +128,20 @@ fn closing_sends_the_last_figures_or_says_why_not() {
         }
     });
 }
+
+#[test]
+fn ranges_and_calls_leave_the_kernels_their_names() {
+    let telemetry = Telemetry::new().unwrap();
+    let session = telemetry.session("service").unwrap();
+    for name in (0..300).map(|number| format!("request {number}")) {
+        drop(session.range(&name).unwrap());
+        session.record(Operation::new(Kind::Other, &name), Duration::ZERO).unwrap();
+    }
+    telemetry.prometheus_text();
+    let mut launch = kernelscope::ProfiledEvent::new(Kind::Kernel, "tick", 0, 1000);
+    launch.device = Some("GPU".into());
+    session.record_event(&launch).unwrap();
+    let page = telemetry.prometheus_text();
+    let count = |part| metric(&page, "operations_total", &[part]);
+    assert_eq!([r#"name="tick""#, r#"name="other""#].map(count), [1.0, 236.0 + 268.0].map(Some));
+}

@@ -22,7 +22,7 @@ fn every_command_counts_once_whatever_the_profile_keeps() {
         let (telemetry, rig) = published(|options| options.session_events = room);
         let (buffer, mut kernel_ns) = (rig.ramp(Storage::Private), 0);
         for _ in 0..2 {
-            (0..50).for_each(|_| drop(rig.run(rig.push_digit(&buffer, 0))));
+            (0..50).for_each(|_| _ = rig.run(rig.push_digit(&buffer, 0)));
             rig.session().record(Operation::new(Kind::Other, "own"), Duration::ZERO).unwrap();
             let profile = rig.take_profile().unwrap();
             let kernels = profile.statistics().kind(Kind::Kernel).unwrap();
@@ -92,8 +92,12 @@ fn two_runtimes_of_one_name_are_told_apart() {
         metric(&telemetry.prometheus_text(), "runtime_health", &[&format!("runtime={name:?}")])
     };
     let _second = open();
+    first.run(first.blank().fill(0));
     drop(first);
     assert_eq!(["runtime", "runtime #2"].map(healthy), [None, Some(1.0)]);
-    let _third = open();
+    let third = open();
+    third.run(third.blank().fill(0));
+    let results = metric(&telemetry.prometheus_text(), "runtime_results_total", &[r#""runtime""#]);
+    assert_eq!(results, Some(2.0));
     assert_eq!(["runtime", "runtime #2", "runtime #3"].map(healthy), [Some(1.0), Some(1.0), None]);
 }

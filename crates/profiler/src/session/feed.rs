@@ -67,7 +67,7 @@ pub fn publish_runtime(
     name: &str,
     gauges: impl Fn() -> Option<RuntimeFigures> + Send + Sync + 'static,
 ) {
-    telemetry.hub.add_runtime(name, Arc::new(gauges));
+    telemetry.hub.runtimes.add(name, Arc::new(gauges));
 }
 
 /// The event of `count` refusals of `call`.

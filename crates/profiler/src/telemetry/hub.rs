@@ -1,10 +1,11 @@
 //! Gathers the figures of the sessions and runtimes that are published together.
 #![cfg_attr(not(any(feature = "otlp", feature = "prometheus")), allow(dead_code))]
 
+use super::runtimes::Runtimes;
 use crate::session::State;
 use crate::striped::lock;
 use kernelscope_analysis::live::Meter;
-use kernelscope_export::telemetry::{Figures, RuntimeFigures, Source};
+use kernelscope_export::telemetry::{Figures, Source};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fmt, io};
@@ -12,14 +13,11 @@ use std::{fmt, io};
 /// How long a session holds events that it does not keep.
 const GATHER_EVERY: Duration = Duration::from_millis(100);
 
-/// Gives a runtime's figures.
-type Gauges = dyn Fn() -> Option<RuntimeFigures> + Send + Sync;
-
 #[derive(Default)]
 pub(crate) struct Hub {
     pub(crate) meter: Mutex<Meter>,
     sessions: Mutex<Vec<Weak<State>>>,
-    runtimes: Mutex<Vec<(String, Arc<Gauges>)>>,
+    pub(crate) runtimes: Runtimes,
 }
 
 impl fmt::Debug for Hub {
@@ -45,17 +43,6 @@ impl Hub {
         lock(&self.sessions).push(Arc::downgrade(state));
     }
 
-    /// Adds a runtime in place of those that have closed. While another has its name, it gets a number.
-    pub(crate) fn add_runtime(&self, name: &str, gauges: Arc<Gauges>) {
-        let mut closed = lock(&self.runtimes).clone();
-        closed.retain(|(_, gauges)| gauges().is_none_or(|it| it.health.is_empty()));
-        let mut runtimes = lock(&self.runtimes);
-        runtimes.retain(|it| !closed.iter().any(|gone| Arc::ptr_eq(&it.1, &gone.1)));
-        let mut names = [name.into()].into_iter().chain((2..).map(|it| format!("{name} #{it}")));
-        let free = names.find(|name| runtimes.iter().all(|it| it.0 != *name));
-        runtimes.extend(free.map(|name| (name, gauges)));
-    }
-
     fn gather(&self) {
         let open: Vec<_> = {
             let mut sessions = lock(&self.sessions);
@@ -66,11 +53,8 @@ impl Hub {
     }
 
     pub(super) fn figures(&self) -> Figures {
-        // A runtime that is asked takes in the commands that have ended, and can wake a task. So they
-        // come first, and with no lock held.
-        let all = lock(&self.runtimes).clone().into_iter();
-        let runtimes =
-            all.filter_map(|(name, it)| Some(RuntimeFigures { name, ..it()? })).collect();
+        // First, since a runtime that is asked takes in the commands that have ended.
+        let runtimes = self.runtimes.figures();
         self.gather();
         Figures { totals: lock(&self.meter).snapshot(), runtimes }
     }

@@ -1,6 +1,7 @@
 //! Live metrics of sessions and runtimes.
 
 mod hub;
+mod runtimes;
 
 pub(crate) use hub::Hub;
 
@@ -62,7 +63,7 @@ impl Telemetry {
     }
 
     /// Begins a session that keeps no event once it is in the metrics, and so can stay open for ever.
-    /// Its profile is empty.
+    /// Its profile is empty. It does keep each distinct name, so put no serial number in those.
     ///
     /// # Errors
     /// [`Error::BlankName`].
@@ -110,14 +111,13 @@ impl Telemetry {
     #[cfg(feature = "otlp")]
     pub fn send_otlp(&self, url: Option<&str>) -> Result<()> {
         let program = std::env::current_exe().unwrap_or_default();
-        let settings = outlet::otlp::Settings {
-            url: url.map(String::from),
-            service: program.file_stem().unwrap_or("unknown".as_ref()).to_string_lossy().into(),
-            host: gethostname::gethostname().to_string_lossy().into(),
-            rank: None,
-        };
-        let sender = outlet::otlp::Sender::start(&settings, self.hub.source(), |_| {});
-        lock(&self.outlets.senders).push(sender.map_err(Error::Telemetry)?);
+        let service = program.file_stem().unwrap_or("unknown".as_ref()).to_string_lossy();
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        let identity = outlet::otlp::Identity { service: &service, host: &host, rank: None };
+        if let Some(to) = outlet::otlp::Destination::new(url, identity).map_err(Error::Telemetry)? {
+            let sender = outlet::otlp::Sender::start(&to, self.hub.source(), |_| {});
+            lock(&self.outlets.senders).push(sender.map_err(Error::Telemetry)?);
+        }
         Ok(())
     }
 

@@ -10,6 +10,9 @@ pub trait Observer: std::fmt::Debug {
     /// Takes events that have ended or never will. A count that is still growing comes in parts.
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
 
+    /// Sees a stretch of records again, the open ones among them, each time that the collector looks ahead.
+    fn glimpse(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
+
     /// Hears that all of a process's events have come.
     fn retire(&mut self, process: ProcessId);
 }

@@ -47,7 +47,11 @@ impl Shared {
         let events = self.scratch.events();
         let start = (cursor.lease, cursor.records - events.len() as u64);
         let news = region.shown.sift(start, events, is_last, &mut self.news);
-        observer.observe(process, news, self.catalog.dictionary(process));
+        let dictionary = self.catalog.dictionary(process);
+        observer.observe(process, news, dictionary);
+        if !is_last {
+            observer.glimpse(process, events, dictionary);
+        }
     }
 
     fn delete(&mut self, region: u64) {

@@ -64,6 +64,17 @@ fn memory_is_in_use_until_its_process_ends() {
 }
 
 #[test]
+fn memory_goes_with_an_exec() {
+    let scene = Scene::null().with("STEPPER_EXEC", "1");
+    let mut served = Served::start(&scene, &[], &workload("stepper"));
+    (0..3).for_each(|_| served.running.step(1));
+    let allocations = |it: &Samples| it.sum("operations_total", &[("kind", "allocate")]);
+    let samples = served.scrape_when(|it| allocations(it) == Some(4.0));
+    let allocated = samples.sum("operation_bytes_total", &[("kind", "allocate")]).unwrap();
+    assert_eq!(samples.sum("device_memory_bytes", &[]), Some(allocated / 4.0));
+}
+
+#[test]
 fn work_behind_an_open_range_shows_at_once_and_counts_once() {
     let scene = Scene::null().with("STEPPER_RANGE", "all");
     let mut served = Served::start(&scene, &["-o", TRACE], &workload("stepper"));
@@ -111,7 +122,7 @@ fn ten_thousand_names_are_capped_and_still_add_up() {
     let samples = served.scrape_when(|it| it.count() >= count_in(&report));
     let counts = samples.of("operations_total", &[]);
     let names: BTreeSet<_> = counts.iter().map(|it| &it.labels["name"]).collect();
-    assert!((200..=257).contains(&names.len()) && samples.0.len() < 10_000, "{}", names.len());
+    assert!((257..=270).contains(&names.len()) && samples.0.len() < 10_000, "{}", names.len());
     assert_eq!((samples.kernels(), samples.count()), (30_000, count_in(&report)));
     let other = samples.sum("operations_total", &[("kind", "kernel"), ("name", "other")]);
     assert!(other > Some(29_000.0), "{other:?}");

@@ -11,7 +11,7 @@ fn it_prints_the_totals_and_leaves_nothing() {
     for (program, status, words) in [
         (workload("clwork storm 300000"), 0, &["300,000", "600 ms", "2.00 µs"][..]),
         (workload("clwork die kill"), 137, &["killed by signal 9", "1,000"]),
-        (workload("ranges crash"), 137, &["unfinished"]),
+        (workload("ranges crash"), 137, &["unfinished", "doomed"]),
         (argv(&["true"]), 0, &["No GPU work"]),
         (argv(&["./absent"]), 127, &["cannot run"]),
     ] {
@@ -26,7 +26,7 @@ fn it_prints_the_totals_and_leaves_nothing() {
 #[test]
 fn it_refuses_what_needs_a_trace() {
     let scene = Scene::null();
-    for option in ["-o=a.kscope", "--max-size=1MB", "--counters"] {
+    for option in ["-o=a.kscope", "--max-size=1MB", "--keep=last", "--counters"] {
         let job = scene.profiled_with(&["--no-trace", option], &argv(&["true"]));
         assert!(job.run().expect_status(125).stderr.contains("cannot be used with"), "{option}");
     }

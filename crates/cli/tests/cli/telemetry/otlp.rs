@@ -146,6 +146,23 @@ fn tls_trusts_what_it_is_told_to_and_shows_its_own_certificate() {
 }
 
 #[test]
+fn a_process_that_is_left_behind_goes_on_as_the_same_instance() {
+    let scene = direct(&Scene::null());
+    let collector = Collector::start(&scene, &[]);
+    let script = r#"mkfifo line; echo 5 | "$0"; "$0" <>line &"#;
+    let program = [argv(&["sh", "-c", script]), workload("stepper")].concat();
+    scene
+        .profiled_with(&["-o", TRACE, "--otlp", &collector.url()], &program)
+        .run()
+        .expect_status(0);
+    std::fs::write(scene.path("line"), "7 end\n").unwrap();
+    wait_until("both have come", || collector.exports().len() == 2);
+    let [first, second] = <[Value; 2]>::try_from(collector.exports()).unwrap();
+    assert_eq!([&first, &second].map(|it| samples(it).kernels()), [5, 7]);
+    assert_eq!(first["resource"], second["resource"]);
+}
+
+#[test]
 fn a_collector_that_is_silent_or_refuses_costs_a_warning() {
     let scene = direct(&Scene::null()).with("OTEL_METRIC_EXPORT_INTERVAL", "20");
     let (collector, silent) =
@@ -168,9 +185,11 @@ fn wrong_settings_are_refused_before_anything_runs() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     send(&scene, &["localhost:4318"]).expect_complaint(125, "such as http://");
-    for (name, value) in
-        [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), ("OTEL_EXPORTER_OTLP_CERTIFICATE", "none")]
-    {
+    for (name, value) in [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "0"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "none"),
+    ] {
         send(&scene.with(name, value), &[&url]).expect_complaint(125, name);
     }
     assert_eq!(scene.files(), [""; 0]);

@@ -115,3 +115,35 @@ fn it_says_when_the_launcher_is_killed_and_when_there_is_nothing_to_watch() {
     let screen = Tmux::top(&again).await_text("restored");
     assert!(screen.contains("not being recorded") && screen.contains("status 2"), "{screen}");
 }
+
+#[test]
+fn a_device_that_is_held_up_is_not_called_idle() {
+    let scene = Scene::pocl();
+    let running = scene.profiled(&workload("hangs user-event")).start();
+    running.await_lines(1);
+    let tmux = Tmux::top(&scene);
+    let screen = tmux.await_text("no end seen in");
+    assert!(!screen.contains("% busy") && row(&screen, "tick")[2] == "-", "{screen}");
+}
+
+#[test]
+fn it_can_be_suspended_and_ends_with_its_terminal() {
+    let scene = Scene::null();
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(5);
+    let tmux = Tmux(&scene);
+    tmux.ask(&["new-session", "-d", "bash --norc"]);
+    let top = format!("sh -c 'trap \"\" HUP; echo $$ >pid; exec {:?} top {TRACE}'", binary());
+    tmux.ask(&["send-keys", &top, "Enter"]);
+    tmux.await_text("On the device");
+    tmux.ask(&["send-keys", "C-z"]);
+    assert!(!tmux.await_text("Stopped").contains("On the device"));
+    tmux.ask(&["send-keys", "fg", "Enter"]);
+    tmux.await_text("On the device");
+    tmux.ask(&["send-keys", "s"]);
+    tmux.await_text("sort: total");
+
+    let pid = std::fs::read_to_string(scene.path("pid")).unwrap();
+    drop(tmux);
+    wait_until("it has ended", || std::fs::read_link(format!("/proc/{}/exe", pid.trim())).is_err());
+}

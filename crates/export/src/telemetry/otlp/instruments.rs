@@ -58,7 +58,7 @@ impl std::fmt::Debug for Instruments {
 fn count(counter: &Counter<f64>, [earlier, now]: [Vec<(Labels, f64)>; 2]) {
     let earlier = FxHashMap::from_iter(earlier);
     for (labels, value) in now {
-        // One that has fallen is of another runtime by the same name.
+        // One that has fallen is of a runtime whose name had been forgotten.
         let before = earlier.get(&labels).copied().filter(|&it| it <= value).unwrap_or(0.0);
         counter.add(value - before, &attributes(labels));
     }

@@ -1,0 +1,178 @@
+//! Where the metrics go, and as whom, from a URL and the `OTEL_*` variables that the SDK leaves to its user.
+
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_sdk::Resource;
+use std::io::{self, ErrorKind};
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::Duration;
+use ureq::config::Config;
+use ureq::http::Uri;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+
+const PATH: &str = "/v1/metrics";
+/// The default of `OTEL_EXPORTER_OTLP_TIMEOUT`.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Who is sending.
+#[derive(Clone, Copy, Debug)]
+pub struct Identity<'a> {
+    /// The program's name.
+    pub service: &'a str,
+    /// The machine's.
+    pub host: &'a str,
+    /// The MPI or Slurm rank.
+    pub rank: Option<u64>,
+}
+
+/// Settings that have been checked, with the files that they name read.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// Absent if the SDK is to find it in the environment.
+    pub(super) endpoint: Option<String>,
+    pub(super) resource: Resource,
+    pub(super) http: Config,
+}
+
+pub(super) fn invalid(message: impl std::fmt::Display) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, format!("cannot send metrics by OTLP: {message}"))
+}
+
+/// A variable's name and value.
+type Setting = (String, String);
+
+fn setting(name: String) -> Option<Setting> {
+    std::env::var(&name).ok().filter(|it| !it.is_empty()).map(|value| (name, value))
+}
+
+/// An exporter's variable: the one for metrics, or else the one for all signals.
+fn variable(suffix: &str) -> Option<Setting> {
+    ["METRICS_", ""].into_iter().find_map(|it| setting(format!("OTEL_EXPORTER_OTLP_{it}{suffix}")))
+}
+
+fn milliseconds((name, value): Setting) -> io::Result<Duration> {
+    let number = value.parse::<NonZeroU64>().map(|ms| Duration::from_millis(ms.get()));
+    number.map_err(|_| invalid(format!("{name} is {value}; give milliseconds, such as 10000")))
+}
+
+fn parse_url(url: &str) -> io::Result<Uri> {
+    let is_web = |it: &Uri| {
+        // A port that is no number would be taken for the default one.
+        let ends_in_host =
+            it.authority().zip(it.host()).is_some_and(|it| it.0.as_str().ends_with(it.1));
+        matches!(it.scheme_str(), Some("http" | "https")) && (it.port().is_some() || ends_in_host)
+    };
+    let uri = url.parse().ok().filter(is_web);
+    uri.ok_or_else(|| invalid(format!("{url} is not a URL such as http://localhost:4318")))
+}
+
+/// `url`, with the path for metrics unless it has that.
+fn endpoint(url: &str) -> String {
+    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    format!("{}{PATH}{query}", base.trim_end_matches('/').trim_end_matches(PATH))
+}
+
+/// What the environment says of this process, and for the rest, what tells it from others.
+fn resource(Identity { service, host, rank }: Identity<'_>) -> Resource {
+    let defaults = [
+        KeyValue::new("service.name", service.to_owned()),
+        KeyValue::new("service.instance.id", format!("{host}:{}", std::process::id())),
+        KeyValue::new("host.name", host.to_owned()),
+    ];
+    let rank = rank.and_then(|it| Some(KeyValue::new("kernelscope.rank", i64::try_from(it).ok()?)));
+    let given = Resource::builder().build();
+    let is_unset = |key: &Key| {
+        given.get(key).is_none_or(|value| value.as_str().starts_with("unknown_service"))
+    };
+    let defaults = defaults.into_iter().chain(rank).filter(|it| is_unset(&it.key));
+    Resource::builder().with_attributes(defaults).build()
+}
+
+/// What `read` finds in the file that a variable names, if it is set.
+fn from_file<T>(suffix: &str, read: fn(&[u8]) -> Option<T>) -> io::Result<Option<T>> {
+    let Some((name, path)) = variable(suffix) else { return Ok(None) };
+    let found = std::fs::read(&path).and_then(|bytes| {
+        read(&bytes).ok_or(io::Error::other("it does not hold that in PEM's format"))
+    });
+    found.map(Some).map_err(|error| invalid(format!("{name} is {path}: {error}")))
+}
+
+fn certificates(pem: &[u8]) -> Option<Vec<Certificate<'static>>> {
+    let found = ureq::tls::parse_pem(pem).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    Some(found.collect::<Vec<_>>()).filter(|all| !all.is_empty())
+}
+
+fn tls() -> io::Result<TlsConfig> {
+    let roots = from_file("CERTIFICATE", certificates)?.unwrap_or_else(|| {
+        let system = rustls_native_certs::load_native_certs().certs;
+        system.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
+    });
+    let chain = from_file("CLIENT_CERTIFICATE", certificates)?;
+    let own = match (chain, from_file("CLIENT_KEY", |pem| PrivateKey::from_pem(pem).ok())?) {
+        (Some(chain), Some(key)) => Some(ClientCert::new_with_certs(&chain, key)),
+        (None, None) => None,
+        _ => return Err(invalid("set OTEL_EXPORTER_OTLP_CLIENT_KEY and _CLIENT_CERTIFICATE both")),
+    };
+    let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).client_cert(own);
+    #[allow(deprecated, reason = "the provider with post-quantum keys takes minutes to compile")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(tls.unversioned_rustls_crypto_provider(provider).build())
+}
+
+impl Destination {
+    /// The collector at `url`, or else the environment's. There is none if that turns the SDK off.
+    pub fn new(url: Option<&str>, identity: Identity<'_>) -> io::Result<Option<Self>> {
+        if std::env::var("OTEL_SDK_DISABLED").is_ok_and(|it| it.eq_ignore_ascii_case("true")) {
+            return Ok(None);
+        }
+        if let Some((name, value)) =
+            variable("PROTOCOL").filter(|it| !it.1.eq_ignore_ascii_case("http/protobuf"))
+        {
+            return Err(invalid(format!(
+                "{name} is {value}; set OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=http/protobuf, which a \
+                 collector takes on port 4318"
+            )));
+        }
+        // The SDK would pass over a wrong one in silence, and export without a pause at zero.
+        setting("OTEL_METRIC_EXPORT_INTERVAL".into()).map(milliseconds).transpose()?;
+        let timeout = variable("TIMEOUT").map_or(Ok(TIMEOUT), milliseconds)?;
+        // Following a redirection would take the headers, which hold keys, to another host.
+        let mut http = Config::builder()
+            .timeout_global(Some(timeout))
+            .http_status_as_error(false)
+            .max_redirects(0);
+        let chosen = url.map(String::from).or_else(|| variable("ENDPOINT").map(|it| it.1));
+        let chosen = chosen.as_deref().map(parse_url).transpose()?;
+        if chosen.is_some_and(|it| it.scheme_str() == Some("https")) {
+            http = http.tls_config(tls()?);
+        }
+        Ok(Some(Self {
+            endpoint: url.map(endpoint),
+            resource: resource(identity),
+            http: http.build(),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{endpoint, parse_url};
+
+    #[test]
+    fn a_url_gets_the_path_for_metrics_once() {
+        for (url, right) in [
+            ("http://a:4318", "http://a:4318/v1/metrics"),
+            ("https://a/otlp/", "https://a/otlp/v1/metrics"),
+            ("http://u:p@a/otlp/v1/metrics/", "http://u:p@a/otlp/v1/metrics"),
+            ("http://[::1]?tenant=b", "http://[::1]/v1/metrics?tenant=b"),
+        ] {
+            assert_eq!(parse_url(url).map(|_| endpoint(url)).unwrap(), right);
+        }
+        for url in ["a:4318", "grpc://a", "", "http://a b", "https://a:", "http://a:70000/b"] {
+            assert!(parse_url(url).is_err(), "{url}");
+        }
+    }
+}
