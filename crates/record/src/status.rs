@@ -67,11 +67,13 @@ impl Status {
 
     /// This open status, for a command that is or is not [unflushed](Self::is_unflushed).
     #[inline]
+    #[cfg(target_os = "linux")]
     pub(crate) const fn with_unflushed(self, unflushed: bool) -> Self {
         Self(self.0 & !Self::UNFLUSHED | if unflushed { Self::UNFLUSHED } else { 0 })
     }
 
     /// This open status, as the driver gave it `after_ns` after the command's call began.
+    #[cfg(target_os = "linux")]
     pub(crate) fn with_check(self, state: State, after_ns: u64) -> Self {
         let units = (after_ns / Self::CHECK_UNIT_NS + 1).min(u64::MAX >> 33);
         Self(self.0 & (Self::UNFLUSHED | 0xffff_fff0) | state as u64 | units << 33)

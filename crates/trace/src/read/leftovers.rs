@@ -48,9 +48,20 @@ impl Leftovers {
             leftovers.damaged_regions += is_damage(copied);
         }
         leftovers.damaged_regions += catalog.unreadable;
-        // Like the trace, the counts are read after the regions.
-        leftovers.damaged_regions += is_damage(leftovers.copy_counts(&catalog.spool));
+        leftovers.add_counts(&catalog.spool);
         Some(leftovers)
+    }
+
+    /// Like the trace, the counts are read after the regions. They forget a region once it is stored and
+    /// deleted, so its copy must go too, and they are read again until none has gone meanwhile.
+    fn add_counts(&mut self, spool: &Spool) {
+        loop {
+            let (copied, before) = (self.copy_counts(spool), self.chunks.len());
+            self.chunks.retain(|(start, _)| spool.region(start.region).exists());
+            if self.chunks.len() == before {
+                return self.damaged_regions += is_damage(copied);
+            }
+        }
     }
 
     fn copy_counts(&mut self, spool: &Spool) -> io::Result<()> {
@@ -103,4 +114,27 @@ impl Leftovers {
 /// One for an error, except that of a file which has gone: its records are in the trace.
 fn is_damage(result: io::Result<()>) -> u64 {
     result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_of_a_region_that_was_stored_and_deleted_meanwhile_is_dropped() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::at(folder.path());
+        File::create(spool.region(2)).unwrap();
+        let copy = |region| (Progress { region, lease: 1, records: 0 }, Vec::new());
+        let mut leftovers = Leftovers {
+            recording: 1,
+            ending: Ending::default(),
+            chunks: [1, 2, 3].map(copy).into(),
+            discarded: Vec::new(),
+            counts: None,
+            damaged_regions: 0,
+        };
+        leftovers.add_counts(&spool);
+        assert_eq!((leftovers.chunks, leftovers.damaged_regions), (vec![copy(2)], 0));
+    }
 }
