@@ -99,7 +99,9 @@ impl Totals {
         let tally = match outcome {
             Outcome::Timed(timing) => {
                 let (ns, weight) = (timing.duration_ns, event.status().weight());
-                let bucket = &mut series.buckets[BOUNDS_NS.partition_point(|&bound| bound < ns)];
+                // An operation's durations are alike, so this is foreseen where a binary search is not.
+                let at = BOUNDS_NS.iter().position(|&bound| ns <= bound).unwrap_or(BOUNDS_NS.len());
+                let bucket = &mut series.buckets[at];
                 bucket.count += u64::from(weight);
                 bucket.total_ns += u128::from(ns) * u128::from(weight);
                 series.max_ns = series.max_ns.max(Some(ns));

@@ -23,18 +23,20 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
     let budget = |percent| Some(bench.profiled(&["--max-overhead", percent], storm));
     let monitor = Monitor::start();
     let monitored = |options: &[&str]| {
-        let mut command = bench.profiled(&[options, &monitor.options()].concat(), storm);
+        let mut command = bench.profiled(options, storm);
         Monitor::set_up(&mut command);
         Some(command)
     };
+    let [prometheus, otlp] = monitor.options();
     let contenders = [
         ("bare", Some(bench.bare(storm))),
         ("self-timed", Some(bench.bare(&format!("clwork storm-self-timed {launches}")))),
         ("kernelscope", Some(bench.profiled(&[], storm))),
         ("kernelscope --max-overhead 5", budget("5")),
         ("kernelscope --max-overhead 2", budget("2")),
-        ("kernelscope, telemetry", monitored(&[])),
-        ("kernelscope, telemetry, 5", monitored(&["--max-overhead", "5"])),
+        ("kernelscope --prometheus", monitored(&[prometheus])),
+        ("kernelscope --otlp", monitored(&[otlp])),
+        ("kernelscope, both, budget 5", monitored(&[prometheus, otlp, "--max-overhead=5"])),
         ("Intercept Layer, summary", peer(&["--device-timing"])),
         ("Intercept Layer, timeline", peer(&["--chrome-call-logging", "--chrome-device-timeline"])),
     ];

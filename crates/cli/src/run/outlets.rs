@@ -45,7 +45,9 @@ impl Outlets {
         }
         if let Some(collector) = &self.collector {
             let warn = |why: &str| complain(&format!("OTLP: {why}; it will be tried again"));
-            self.sender = Some(otlp::Sender::start(collector, source.clone(), warn)?);
+            // The SDK's thread works in bursts, which must not take the program's processor.
+            let start = || otlp::Sender::start(collector, source.clone(), warn);
+            self.sender = Some(super::system::at_low_priority(start)?);
         }
         Ok(())
     }

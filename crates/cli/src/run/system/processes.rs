@@ -54,6 +54,20 @@ pub(crate) fn shares_group(pid: u32) -> bool {
     unsafe { libc::getpgid(pid as libc::pid_t) == libc::getpgrp() }
 }
 
+/// Does `work` on a thread that gives way to the program, as do the threads that it starts.
+pub(crate) fn at_low_priority<T: Send>(
+    work: impl FnOnce() -> io::Result<T> + Send,
+) -> io::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+            // SAFETY: this takes only a number. On Linux it changes the calling thread alone.
+            unsafe { libc::nice(10) };
+            work()
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 /// Does `work` in a copy of this process that holds nobody up. No other thread may be at work.
 pub(crate) fn in_background(work: impl FnOnce()) -> io::Result<()> {
     // SAFETY: any other thread only waits for a collector that does not answer, and holds no lock that

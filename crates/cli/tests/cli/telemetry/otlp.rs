@@ -163,6 +163,18 @@ fn a_process_that_is_left_behind_goes_on_as_the_same_instance() {
 }
 
 #[test]
+fn the_sdk_gives_way_and_the_program_keeps_its_priority() {
+    let scene = direct(&Scene::null());
+    let collector = Collector::start(&scene, &[]);
+    let script = argv(&["sh", "-c", "nice; cut -d' ' -f19 /proc/$PPID/task/*/stat | sort -nu"]);
+    let said =
+        scene.profiled_with(&["--no-trace", "--otlp", &collector.url()], &script).run().stdout;
+    let own: i32 = scene.bare(&argv(&["nice"])).run().stdout.trim().parse().unwrap();
+    let found = Vec::from_iter(said.lines().map(|line| line.parse::<i32>().unwrap()));
+    assert_eq!((found[0], found[1], found.last()), (own, own, Some(&(own + 10).min(19))));
+}
+
+#[test]
 fn a_collector_that_is_silent_or_refuses_costs_a_warning() {
     let scene = direct(&Scene::null()).with("OTEL_METRIC_EXPORT_INTERVAL", "20");
     let (collector, silent) =
