@@ -161,6 +161,9 @@ pub(super) fn expect_near(object: &Value, key: &str, truth: f64, tolerance: f64)
 #[track_caller]
 pub(super) fn expect_the_true_figures(report: &Report) {
     let ns = number(report.row("kernel", "tick"), "total_ns") as f64;
+    // On a busy machine a few launches align the clock only to milliseconds, and the report says so.
+    let clock_error_ns = number(&report.list("devices")[0], "clock_error_ns");
+    let tolerance = 0.01 + (clock_error_ns as f64 / KERNEL_NS as f64).min(0.2);
     for (key, truth) in [
         ("dram_read_bytes", 960.0 * ns),
         ("dram_write_bytes", 240.0 * ns),
@@ -172,7 +175,7 @@ pub(super) fn expect_the_true_figures(report: &Report) {
         ("instructions", 50.0 * ns),
         ("compute_share_of_peak", 0.25),
     ] {
-        expect_near(counters(report), key, truth, 0.01);
+        expect_near(counters(report), key, truth, tolerance);
     }
     assert_eq!(counters(report)["bound_by"], "memory");
 }
