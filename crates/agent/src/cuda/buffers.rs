@@ -3,6 +3,7 @@
 //! CUPTI keeps a buffer until all its commands have ended, and a busy device always has one that has
 //! not. So only full buffers come back, and they are sized to fill in some tens of milliseconds.
 
+use super::room::{self, MOST_BYTES};
 use super::writer;
 use crate::guard::{contain, quietly};
 use crate::recorder;
@@ -14,10 +15,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// Room for about 30 launches.
 const LEAST_BYTES: usize = 8 << 10;
-/// A larger one would change the size from which the program's own `malloc` maps memory.
-const MOST_BYTES: usize = 120 << 10;
-const QUICK_NS: u64 = 10_000_000;
-const SLOW_NS: u64 = 40_000_000;
+const QUICK_NS: u64 = 20_000_000;
+const SLOW_NS: u64 = 50_000_000;
 /// With more than this lent, CUPTI is left to drop records, and they are counted.
 const MOST_LENT_BYTES: usize = 256 << 20;
 /// So much, with none given back for so long, is held up by a kernel that does not end.
@@ -52,12 +51,12 @@ pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, mos
     let bytes = next_bytes(NEXT_BYTES.load(Relaxed), since_ns);
     NEXT_BYTES.store(bytes, Relaxed);
     let has_room = LENT_BYTES.load(Relaxed) < MOST_LENT_BYTES;
-    // SAFETY: CUPTI's pointers are valid for the writes. `malloc` aligns as records need.
+    // SAFETY: CUPTI's pointers are valid for the writes.
     unsafe {
-        let memory = if has_room { quietly(|| libc::malloc(bytes)) } else { std::ptr::null_mut() };
+        let memory = if has_room { quietly(|| room::take(bytes)) } else { std::ptr::null_mut() };
         let bytes = if memory.is_null() { 0 } else { bytes };
         LENT_BYTES.fetch_add(bytes, Relaxed);
-        (*buffer, *size, *most) = (memory.cast(), bytes, 0);
+        (*buffer, *size, *most) = (memory, bytes, 0);
     }
 }
 
@@ -78,8 +77,8 @@ pub(super) unsafe extern "C" fn take_back(
             recorder::add(Field::Dropped, cupti.take_dropped());
         });
     });
-    // SAFETY: it came from `lend`.
-    unsafe { libc::free(buffer.cast()) };
+    // SAFETY: it came from `lend`, with this size.
+    quietly(|| unsafe { room::give_back(buffer, size) });
     LENT_BYTES.fetch_sub(size, Relaxed);
     LAST_BACK_NS.store(now_ns(), Relaxed);
 }
@@ -94,7 +93,7 @@ mod tests {
         for start in [LEAST_BYTES, MOST_BYTES] {
             for launch_ns in [2_000, 10_000, 100_000, 1_000_000, 3_000_000] {
                 let fill_ns = |bytes| bytes as u64 / LAUNCH_BYTES * launch_ns;
-                let bytes = (0..5).fold(start, |bytes, _| next_bytes(bytes, fill_ns(bytes)));
+                let bytes = (0..6).fold(start, |bytes, _| next_bytes(bytes, fill_ns(bytes)));
                 assert!(fill_ns(bytes) <= 100_000_000, "{bytes} at {launch_ns}");
                 assert!(fill_ns(bytes) >= QUICK_NS || bytes == MOST_BYTES);
             }

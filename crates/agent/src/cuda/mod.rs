@@ -14,6 +14,7 @@ mod join;
 mod names;
 mod objects;
 mod rivals;
+mod room;
 mod writer;
 
 use crate::guard::{contain, quietly};

@@ -1,0 +1,67 @@
+//! The memory of CUPTI's buffers, kept from changing how the program's own `malloc` behaves.
+
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The largest buffer. On an H100 each costs the program about 130 µs, whatever its size.
+pub(super) const MOST_BYTES: usize = 512 << 10;
+/// Freeing a larger block would raise the size from which `malloc` maps memory.
+const MOST_FROM_HEAP: usize = 120 << 10;
+
+/// Mappings of [`MOST_BYTES`] whose pages are there already.
+static SPARES: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
+
+/// Room for at most [`MOST_BYTES`], aligned as records need, or null.
+pub(super) fn take(bytes: usize) -> *mut u8 {
+    if bytes <= MOST_FROM_HEAP {
+        // SAFETY: this takes only a number.
+        return unsafe { libc::malloc(bytes) }.cast();
+    }
+    let mut spares = SPARES.iter().map(|it| it.swap(null_mut(), Acquire));
+    spares.find(|it| !it.is_null()).unwrap_or_else(|| {
+        let (access, sort) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the system picks an address that is free.
+        let mapped = unsafe { libc::mmap(null_mut(), MOST_BYTES, access, sort, -1, 0) };
+        if mapped == libc::MAP_FAILED { null_mut() } else { mapped.cast() }
+    })
+}
+
+/// # Safety
+/// `memory` must be what [`take`] gave for `bytes`, and no longer in use.
+pub(super) unsafe fn give_back(memory: *mut u8, bytes: usize) {
+    let keeps =
+        |it: &AtomicPtr<u8>| it.compare_exchange(null_mut(), memory, Release, Relaxed).is_ok();
+    // SAFETY: it goes back where it came from.
+    unsafe {
+        if bytes <= MOST_FROM_HEAP {
+            libc::free(memory.cast());
+        } else if !SPARES.iter().any(keeps) {
+            libc::munmap(memory.cast(), MOST_BYTES);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_that_is_out_together_is_apart_and_a_few_mappings_are_kept() {
+        let sizes = [8, MOST_FROM_HEAP, MOST_FROM_HEAP + 8, MOST_BYTES].repeat(4);
+        for _ in 0..3 {
+            let taken: Vec<_> = sizes.iter().map(|&bytes| (take(bytes), bytes)).collect();
+            assert!(SPARES.iter().all(|it| it.load(Relaxed).is_null()));
+            // SAFETY: each has this much room, until it is given back.
+            unsafe {
+                (0..).zip(&taken).for_each(|(mark, &(at, bytes))| at.write_bytes(mark, bytes));
+                for (mark, (at, bytes)) in (0..).zip(taken) {
+                    assert!(std::slice::from_raw_parts(at, bytes).iter().all(|&it| it == mark));
+                    give_back(at, bytes);
+                }
+            }
+            assert!(SPARES.iter().all(|it| !it.load(Relaxed).is_null()));
+        }
+    }
+}
