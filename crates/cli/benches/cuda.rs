@@ -5,18 +5,29 @@
 use clap::Parser;
 use kernelscope_testkit::{collector, cuda_program, script, toolkit};
 use serde_json::Value;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
 
 const FLOOR: &str = "CUPTI, discarding";
+/// Importing PyTorch takes longer than a storm, so this many runs do it together. Then they take turns.
+const TOGETHER: usize = 8;
+/// Runs the script that follows, once PyTorch is imported and a line has come.
+const GATE: &str =
+    "import runpy, sys, torch; input('ready\\n'); del sys.argv[0]; runpy.run_path(sys.argv[0])";
+const PATIENCE: Duration = Duration::from_secs(300);
+/// The `nsys` inside Nsight Compute can hang once the program has ended.
+const LINGER: Duration = Duration::from_secs(10);
 
 #[derive(Parser)]
 struct Options {
     #[arg(long, default_value_t = 200_000)]
     launches: u64,
-    #[arg(long, default_value_t = 7)]
+    #[arg(long, default_value_t = 15)]
     rounds: usize,
     /// The rounds in which the other profilers take part
     #[arg(long, default_value_t = 2)]
@@ -36,7 +47,7 @@ struct Options {
 struct Run {
     own: Value,
     bytes: u64,
-    /// From the program's last line to the profiler's end.
+    /// From the program's last line to the profiler's end. Not a number if it had to be killed.
     after_s: f64,
 }
 
@@ -51,39 +62,65 @@ fn kernelscope(folder: &Path) -> Command {
     command
 }
 
-fn measure(launches: u64, make: impl FnOnce(&Path) -> Command) -> Run {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = make(folder.path());
-    command.env("PYTHONUNBUFFERED", "1").stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.spawn().unwrap();
-    let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
-    let printed = lines.filter_map(|it| Some((serde_json::from_str(&it).ok()?, Instant::now())));
-    let printed: Vec<(Value, _)> = printed.collect();
-    child.wait().unwrap();
-    let (own, at) = printed.into_iter().next().unwrap_or_else(|| panic!("{command:?} failed"));
-    let after_s = at.elapsed().as_secs_f64();
-    if command.get_program() == binary() {
-        let mut report = Command::new(binary());
-        report.args(["report", "--format", "json"]).arg(folder.path().join("trace"));
-        let report: Value = serde_json::from_slice(&report.output().unwrap().stdout).unwrap();
-        let timed = report["operations"][0]["timed"].as_u64();
-        assert!(report["complete"] == true && timed >= Some(launches), "{report}");
+/// A contender that has been started.
+struct Started {
+    child: Child,
+    /// Its lines, each with when it came. A profiler's daemon can keep the pipe open for ever.
+    lines: Receiver<(String, Instant)>,
+    command: Command,
+    folder: TempDir,
+}
+
+impl Started {
+    fn new(make: impl FnOnce(&Path) -> Command) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = make(folder.path());
+        command.env("PYTHONUNBUFFERED", "1");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let printed = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || printed.for_each(|line| drop(sender.send((line, Instant::now())))));
+        Self { child, lines, command, folder }
     }
-    let files = folder.path().read_dir().unwrap().flatten();
-    let bytes = files.map(|it| it.metadata().unwrap().len()).sum::<u64>();
-    Run { bytes: bytes + own["trace_bytes"].as_u64().unwrap_or(0), own, after_s }
+
+    fn await_line<T>(&self, read: impl Fn(&str) -> Option<T>) -> (T, Instant) {
+        let mut lines = std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok());
+        let found = lines.find_map(|(line, at)| Some((read(&line)?, at)));
+        found.unwrap_or_else(|| panic!("{:?} failed", self.command))
+    }
+
+    /// Lets it through its gate, if it has one, and waits for its end.
+    fn measure(mut self, launches: u64) -> Run {
+        drop(self.child.stdin.take().map(|mut gate| writeln!(gate)));
+        let (own, at) = self.await_line(|line| serde_json::from_str::<Value>(line).ok());
+        while self.child.try_wait().unwrap().is_none() && at.elapsed() < LINGER {
+            thread::sleep(Duration::from_millis(1));
+        }
+        let after_s =
+            self.child.try_wait().unwrap().map_or(f64::NAN, |_| at.elapsed().as_secs_f64());
+        drop(self.child.kill());
+        self.child.wait().unwrap();
+        if self.command.get_program() == binary() {
+            let mut report = Command::new(binary());
+            report.args(["report", "--format", "json"]).arg(self.folder.path().join("trace"));
+            let report: Value = serde_json::from_slice(&report.output().unwrap().stdout).unwrap();
+            let timed = report["operations"][0]["timed"].as_u64();
+            assert!(report["complete"] == true && timed >= Some(launches), "{report}");
+        }
+        let files = self.folder.path().read_dir().unwrap().flatten();
+        let bytes = files.map(|it| it.metadata().unwrap().len()).sum::<u64>();
+        Run { bytes: bytes + own["trace_bytes"].as_u64().unwrap_or(0), own, after_s }
+    }
 }
 
 fn storm(contender: &str, options: &Options, folder: &Path) -> Command {
     let mut command = match (contender, &options.nsys) {
         ("kernelscope", _) => kernelscope(folder),
         ("Nsight Systems", Some(nsys)) => {
-            // The copy inside Nsight Compute can hang.
-            let mut command = Command::new("timeout");
+            let mut command = Command::new(nsys);
             command
-                .args(["--kill-after=2", "60"])
-                .arg(nsys)
-                .args(["profile", "-t", "cuda", "-o"])
+                .args(["profile", "--wait=primary", "-t", "cuda", "-o"])
                 .arg(folder.join("trace"));
             command
         }
@@ -97,7 +134,8 @@ fn storm(contender: &str, options: &Options, folder: &Path) -> Command {
     }
     let peer = [("Proton", "proton"), ("PyTorch profiler", "kineto")];
     let peer = peer.iter().find(|it| it.0 == contender).map_or("none", |it| it.1);
-    command.arg("python3").arg(script("torch_storm")).args([peer, &options.launches.to_string()]);
+    command.args(["python3", "-c", GATE]).arg(script("torch_storm"));
+    command.args([peer, &options.launches.to_string()]);
     command
 }
 
@@ -117,9 +155,19 @@ fn compare(options: &Options) {
     let ours = [FLOOR, "kernelscope"].map(|name| (name, options.rounds));
     let others = ["bare"].into_iter().chain(peers).map(|name| (name, options.peer_rounds));
     let mut all: Vec<_> = ours.into_iter().chain(others).map(|it| (it, Vec::new())).collect();
+    let mut turns = Vec::new();
     for round in 0..options.rounds {
-        for ((name, _), runs) in all.iter_mut().filter(|it| round < it.0.1) {
-            let run = measure(options.launches, |folder| storm(name, options, folder));
+        let first = turns.len();
+        turns.extend((0..all.len()).filter(|&at| round < all[at].0.1));
+        // Neither of the first two always follows the other.
+        turns.swap(first, first + round % 2);
+    }
+    for group in turns.chunks(TOGETHER) {
+        let start = |&at: &usize| Started::new(|folder| storm(all[at].0.0, options, folder));
+        let started: Vec<_> = group.iter().map(start).collect();
+        started.iter().for_each(|it| _ = it.await_line(|line| (line == "ready").then_some(())));
+        for (&at, started) in group.iter().zip(started) {
+            let (((name, _), runs), run) = (&mut all[at], started.measure(options.launches));
             eprintln!("{name}: {}, {} bytes, {:.2} s after", run.own, run.bytes, run.after_s);
             runs.push(run);
         }
@@ -143,12 +191,13 @@ fn scale(most: u64) {
     println!("{:12} {:>10} ns/launch  peak MiB  B/launch  s after", "", "launches");
     for (name, launches) in [("bare", most / 50), ("kernelscope", most / 50), ("kernelscope", most)]
     {
-        let run = measure(launches, |folder| {
+        let started = Started::new(|folder| {
             let mut command =
                 if name == "bare" { Command::new("env") } else { kernelscope(folder) };
             command.arg(cuda_program("cuwork")).args(["storm", &launches.to_string()]);
             command
         });
+        let run = started.measure(launches);
         let [ns, mib] = ["ns_per_launch", "peak_mib"].map(|key| figure(&run, key));
         let bytes = run.bytes as f64 / launches as f64;
         println!("{name:12} {launches:10} {ns:9.0} {mib:9.0} {bytes:9.1} {:8.2}", run.after_s);
