@@ -2,7 +2,7 @@
 
 /// Adds up the time that at least one interval covers.
 #[derive(Clone, Debug, Default)]
-pub struct Busy {
+pub(crate) struct Busy {
     waiting: Vec<(u64, u64)>,
     left_waiting: usize,
     covered_until: u64,
@@ -12,12 +12,12 @@ pub struct Busy {
 impl Busy {
     /// Adds an interval.
     #[inline]
-    pub fn add(&mut self, start: u64, end: u64) {
+    pub(crate) fn add(&mut self, start: u64, end: u64) {
         self.waiting.push((start, end));
     }
 
     /// Promises that no interval still to come starts before `time`.
-    pub fn advance(&mut self, time: u64) {
+    pub(crate) fn advance(&mut self, time: u64) {
         // Waiting for the list to double keeps a long backlog from being sorted again and again.
         if self.waiting.len() > 2 * self.left_waiting {
             self.count_until(time);
@@ -57,7 +57,7 @@ impl Busy {
     }
 
     /// The length of the union.
-    pub fn total(mut self) -> u64 {
+    pub(crate) fn total(mut self) -> u64 {
         self.count_until(u64::MAX);
         self.total
     }

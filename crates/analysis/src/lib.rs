@@ -21,6 +21,7 @@ mod outcome;
 pub mod picture;
 pub mod report;
 mod rotation;
+mod rules;
 mod summary;
 pub mod timeline;
 mod traffic;
@@ -29,7 +30,7 @@ mod warnings;
 pub mod window;
 
 pub use bandwidth::gb_per_s;
-pub use busy::Busy;
+use busy::Busy;
 pub use distribution::{Distribution, Statistics};
 pub use moments::Moments;
 pub use outcome::{Outcome, Timing, judge};

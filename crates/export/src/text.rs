@@ -30,6 +30,11 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
+/// `text` with spaces after it, to fill `columns`.
+pub(crate) fn padded(text: &str, columns: usize) -> String {
+    format!("{text}{}", " ".repeat(columns.saturating_sub(text.width())))
+}
+
 /// The leading characters that fit in `columns`.
 fn leading(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
     let mut used = 0;

@@ -68,6 +68,15 @@ pub enum Exit {
     Signal(u8),
 }
 
+impl std::fmt::Display for Exit {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exit status {code}"),
+            Self::Signal(signal) => write!(out, "killed by signal {signal}"),
+        }
+    }
+}
+
 impl Exit {
     /// Reads a status as `waitpid` gives it on Linux.
     pub fn from_wait_status(status: u64) -> Self {

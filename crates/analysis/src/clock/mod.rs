@@ -21,7 +21,7 @@ const MAX_WANDER: u64 = 1000;
 const GROUPS_PER_BATCH: usize = 64;
 
 /// The best evidence in a batch about each device's clock.
-pub fn anchors(batch: &[Event]) -> FxHashMap<DeviceId, Vec<Anchor>> {
+pub(crate) fn anchors(batch: &[Event]) -> FxHashMap<DeviceId, Vec<Anchor>> {
     let mut all = FxHashMap::<DeviceId, Vec<Anchor>>::default();
     for event in batch {
         if let Some((device, anchor)) = event.device().zip(Anchor::of(event)) {

@@ -3,6 +3,7 @@
 
 use super::FEWEST_RUNS;
 use crate::report::{Note, Variant, kind_name};
+use crate::rules::is_device_work;
 use crate::units::counted;
 use kernelscope_trace::Kind;
 use serde::Serialize;
@@ -92,11 +93,6 @@ impl Operation {
     pub fn is_judged(&self) -> bool {
         self.is_device_work() || self.kind == Kind::Range
     }
-}
-
-/// The time of a marker or a barrier is that of what it waits for, on some drivers.
-pub(super) fn is_device_work(kind: Kind, on_device: bool) -> bool {
-    on_device && kind != Kind::Queue
 }
 
 /// How the time in a run differs between the sides.

@@ -1,11 +1,12 @@
 //! Adds up each row over the runs of each side, and finds how it changed.
 
 use super::FEWEST_RUNS;
-use super::model::{Change, Figures, is_device_work};
+use super::model::{Change, Figures};
 use super::pairing::Pairing;
 use super::samples::{Run, Sample};
 use super::statistics::Welch;
 use crate::Moments;
+use crate::rules::is_device_work;
 use rustc_hash::FxHashMap;
 
 /// One row on one side.

@@ -1,5 +1,6 @@
 //! One row's share of the samples, and the formulas that make figures of it.
 
+use super::lane::GUARD_NS;
 use super::model::{Counters, Limit};
 use crate::timeline::Pattern;
 use kernelscope_trace::Counter::{self, *};
@@ -13,6 +14,8 @@ const ENOUGH: (f64, u64) = (0.05, 3);
 const NEGLIGIBLE: f64 = 0.02;
 /// A launch under this share of the interval is lost in what the idle device does meanwhile.
 const SHORT: f64 = 0.1;
+/// Launches that may be misplaced by this share of their time can have taken in idle time.
+const LOOSE: f64 = 0.005;
 /// A unit that is this near its peak is the limit. Nsight Compute draws the line there too.
 const SATURATED: f64 = 0.6;
 /// Access that is coalesced this well is sequential.
@@ -68,6 +71,8 @@ pub(super) struct Share {
     pub(super) device: Option<usize>,
     launches: f64,
     total_ns: f64,
+    /// The runs of launches that follow each other closely, and when the latest ended.
+    bursts: (f64, u64),
     interrupted_ns: f64,
     lost_ns: [f64; Limit::ALL.len()],
     /// For each counter: the row's time in its own samples, their sum, and their number.
@@ -75,10 +80,12 @@ pub(super) struct Share {
 }
 
 impl Share {
-    pub(super) fn launch(&mut self, device: usize, ns: u64) {
+    pub(super) fn launch(&mut self, device: usize, (from_ns, to_ns): (u64, u64)) {
         self.device = Some(device);
         self.launches += 1.0;
-        self.total_ns += ns as f64;
+        self.total_ns += (to_ns - from_ns) as f64;
+        let is_apart = from_ns.abs_diff(self.bursts.1) > GUARD_NS;
+        self.bursts = (self.bursts.0 + f64::from(is_apart), to_ns);
     }
 
     pub(super) fn interrupt(&mut self, launch_ns: u64) {
@@ -142,11 +149,13 @@ impl Share {
         ratio(Some(ideal).filter(|_| is_global), self.rate(L1ToL2Sectors))
     }
 
-    fn limits(&self, least_coverage: f64, interval_ns: u64) -> Vec<Limit> {
+    fn limits(&self, least_coverage: f64, interval_ns: u64, clock_error_ns: u64) -> Vec<Limit> {
         let mut lost_ns = self.lost_ns;
         lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
         let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
+        // Within a burst, what one launch loses the next gains.
+        let misplaced_ns = self.bursts.0 * clock_error_ns.saturating_sub(GUARD_NS) as f64;
         let applies = |&limit: &Limit| match limit {
             Limit::SharedDevice if self.is_interrupted() => true,
             _ if self.is_interrupted() => false,
@@ -154,12 +163,18 @@ impl Share {
             Limit::SharingUnknown => {
                 self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
             }
+            Limit::LooseClock => misplaced_ns > LOOSE * self.total_ns && least_coverage > 0.0,
             _ => least_coverage < WHOLE && lost_ns[limit as usize] > NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()
     }
 
-    pub(super) fn figures(&self, interval_ns: u64, counted: &Counted) -> Counters {
+    pub(super) fn figures(
+        &self,
+        interval_ns: u64,
+        counted: &Counted,
+        clock_error_ns: u64,
+    ) -> Counters {
         let mut coverage = BTreeMap::new();
         let mut note = |name, figure: Option<Figure>| {
             coverage.extend(figure.map(|it| (name, it.coverage)));
@@ -200,12 +215,13 @@ impl Share {
         };
         let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
         let least = coverage.values().copied().reduce(f64::min);
-        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns);
+        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, clock_error_ns);
         let estimated = least.is_some() && !limited_by.is_empty();
         let missed_a_pass =
             || Counter::ALL.into_iter().any(|it| !counted.lacks(it) && self.rate(it).is_none());
         let is_unexplained = if least.is_some() { missed_a_pass() } else { limited_by.is_empty() };
-        if is_unexplained && limited_by.iter().all(|&it| it == Limit::SharingUnknown) {
+        let is_only_doubt = |it: &Limit| matches!(it, Limit::SharingUnknown | Limit::LooseClock);
+        if is_unexplained && limited_by.iter().all(is_only_doubt) {
             limited_by.insert(0, Limit::NotSampled);
         }
         Counters { estimated, limited_by, coverage, ..figures }

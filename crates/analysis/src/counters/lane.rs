@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 /// How far a command's aligned times and a sample's may disagree. On an H100 they are within 5 µs.
-const GUARD_NS: u64 = 10_000;
+pub(super) const GUARD_NS: u64 = 10_000;
 /// The longest that a kernel's duration may take in while no multiprocessor has work yet, or any more.
 const LAUNCHING_NS: u64 = 50_000;
 /// The greatest share of a sample that a device can be active for, with room for rounding.

@@ -68,7 +68,7 @@ impl Attribution {
     pub(crate) fn add(&mut self, device: usize, row: Option<usize>, (from_ns, to_ns): (u64, u64)) {
         let to_ns = to_ns.max(from_ns);
         if let Some(row) = row {
-            grown(&mut self.shares, row).launch(device, to_ns - from_ns);
+            grown(&mut self.shares, row).launch(device, (from_ns, to_ns));
         }
         grown(&mut self.lanes, device).add(Work { from_ns, to_ns, row, is_interrupted: false });
     }
@@ -112,11 +112,17 @@ impl Attribution {
     }
 
     /// Each row's figures. A row has none unless it is a kernel's, on a device that was sampled.
-    pub(crate) fn finish(mut self, devices: &Devices) -> Result<Vec<Option<Counters>>, Error> {
+    ///
+    /// `clock_error_ns` tells how far from the truth a device's commands may have been placed.
+    pub(crate) fn finish(
+        mut self,
+        devices: &Devices,
+        clock_error_ns: impl Fn(usize) -> Option<u64>,
+    ) -> Result<Vec<Option<Counters>>, Error> {
         self.advance(u64::MAX, devices);
         let figures = |share: &Share| {
-            let lane = &self.lanes[share.device?];
-            Some(share.figures(lane.interval_ns?, &lane.counted))
+            let (lane, error_ns) = (&self.lanes[share.device?], clock_error_ns(share.device?));
+            Some(share.figures(lane.interval_ns?, &lane.counted, error_ns.unwrap_or(0)))
         };
         self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
     }

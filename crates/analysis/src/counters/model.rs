@@ -4,7 +4,7 @@
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Why some of a kernel's time has no sample of its own.
+/// Why some of a kernel's time has no sample that is certainly its own.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
@@ -13,15 +13,17 @@ pub enum Limit {
     SharedDevice,
     NotSampled,
     SharingUnknown,
+    LooseClock,
 }
 
 impl Limit {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self::ShortKernels,
         Self::Overlap,
         Self::SharedDevice,
         Self::NotSampled,
         Self::SharingUnknown,
+        Self::LooseClock,
     ];
 
     /// What it means, in a few words.
@@ -32,6 +34,7 @@ impl Limit {
             Self::SharedDevice => "another process or context used the GPU",
             Self::NotSampled => "part of its time was not sampled",
             Self::SharingUnknown => "this chip cannot show other processes' work",
+            Self::LooseClock => "its launches could not be placed exactly",
         }
     }
 }

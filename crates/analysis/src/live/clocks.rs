@@ -19,7 +19,7 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    /// Fits the clock anew if it is time. `events` are those that it is about to judge.
+    /// Fits the clock anew if it is time. `events` are the device's, which it is about to judge.
     #[inline]
     pub(super) fn follow(&mut self, device: DeviceId, events: &[Event]) {
         let Some(now_ns) = events.first().map(Event::host_begin_ns) else { return };
@@ -27,13 +27,12 @@ impl Follower {
         if is_settled && now_ns < self.looked_ns.saturating_add(REFIT_EVERY_NS) {
             return;
         }
-        // Each run begins with this device, so one that has no anchor is not searched for again.
-        let run = events.iter().take(LOOK).take_while(|it| it.device() == Some(device)).count();
-        if !events[..run].iter().any(|event| event.seen_ns().is_some()) {
+        let events = &events[..events.len().min(LOOK)];
+        if !events.iter().any(|event| event.seen_ns().is_some()) {
             return;
         }
         (self.looks, self.looked_ns) = (self.looks + 1, now_ns);
-        let Some(found) = clock::anchors(&events[..run]).remove(&device) else { return };
+        let Some(found) = clock::anchors(events).remove(&device) else { return };
         self.anchors.extend(found.iter().step_by(found.len().div_ceil(EACH_LOOK).max(1)));
         self.anchors.drain(..self.anchors.len().saturating_sub(KEPT));
         self.clock = Fit::new(self.anchors.clone()).map(Clock::new);

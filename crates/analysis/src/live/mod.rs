@@ -8,9 +8,10 @@ pub use snapshot::{
     BOUNDS_NS, Backlog, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot,
 };
 
+use crate::rules::{counted_bytes, is_device_work, subject_key};
 use crate::{Outcome, judge};
 use clocks::Follower;
-use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind, NameId, State};
+use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind, State};
 use rustc_hash::FxHashMap;
 use totals::Totals;
 
@@ -68,7 +69,7 @@ impl Meter {
                     position: origin.dictionary.device(id).map(|it| totals.device(it)),
                     clock: Follower::default(),
                 });
-                link.clock.follow(id, rest);
+                link.clock.follow(id, run);
                 link
             });
             let (device, mut clock) = link.map_or((None, None), |it| (it.position, it.clock.get()));
@@ -76,16 +77,14 @@ impl Meter {
                 let is_withdrawn = event.status().state() == Some(State::Withdrawn);
                 let Some(kind) = event.kind().filter(|_| !is_withdrawn) else { continue };
                 let outcome = judge(&rest[index..], clock.as_deref_mut());
-                let packed = kind as u64
-                    | DeviceId::stored(event.device()) << 8
-                    | NameId::stored(event.name()) << 24;
+                let packed = subject_key(event, kind);
                 if last.0 != packed {
                     let name = || event.name().and_then(|id| origin.dictionary.name(id));
                     let find =
                         || totals.series((kind, event.flags().has(Flags::COMMAND)), name(), device);
                     *last = (packed, *series.entry(packed).or_insert_with(find));
                 }
-                let bytes = if kind == Kind::Kernel { None } else { event.detail().bytes() };
+                let bytes = counted_bytes(event, kind);
                 totals.add(last.1, event, outcome, bytes);
                 match (outcome, kind, bytes) {
                     (Outcome::Refused, ..) => {}
@@ -98,10 +97,8 @@ impl Meter {
                     }
                     _ => {}
                 }
-                // A marker or barrier can last as long as it waits, while the device does nothing.
                 if let (Outcome::Timed(timing), Some(device)) = (outcome, device)
-                    && timing.on_device
-                    && kind != Kind::Queue
+                    && is_device_work(kind, timing.on_device)
                 {
                     let start_ns = timing.start_ns.wrapping_add(origin.to_common_ns);
                     totals.occupy(device, start_ns, timing.duration_ns, event.status().weight());
@@ -120,9 +117,10 @@ impl Meter {
     pub fn add_open(&mut self, origin: Origin<'_>, events: &[Event], now_ns: u64) {
         let is_open = |event: &&Event| {
             event.status().state().is_some_and(State::is_open)
-                && event.flags().has(Flags::COMMAND)
+                && event
+                    .kind()
+                    .is_some_and(|it| is_device_work(it, event.flags().has(Flags::COMMAND)))
                 && !event.flags().has(Flags::COUNT_ONLY)
-                && event.kind() != Some(Kind::Queue)
         };
         let mut last = None;
         for (event, id) in events.iter().filter(is_open).filter_map(|it| Some((it, it.device()?))) {

@@ -1,6 +1,7 @@
 //! The series and the devices of a meter, and the limits on their number.
 
 use super::{BOUNDS_NS, Backlog, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
+use crate::rules::LOST_NAME;
 use crate::{Busy, Outcome, names};
 use kernelscope_trace::{Device, Event, Flags, Kind, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -46,7 +47,7 @@ fn label(whole: &str, short: Option<String>) -> String {
 }
 
 pub(super) fn label_of(name: Option<Name>) -> String {
-    name.map_or("(name lost)".into(), |it| label(&it.text, names::short(&it)))
+    name.map_or(LOST_NAME.into(), |it| label(&it.text, names::short(&it)))
 }
 
 impl Totals {

@@ -61,7 +61,10 @@ pub fn summarize_part(
     })?;
     tally.advance(u64::MAX);
 
-    let counters = tally.attribution.take().map(|it| it.finish(&tally.devices)).transpose()?;
+    let (attribution, clocks) =
+        (tally.attribution.take(), clocks(&tally.processes, tally.devices.list.len()));
+    let counters = attribution.map(|it| it.finish(&tally.devices, |at| error_ns(&clocks[at])));
+    let counters = counters.transpose()?;
     let sensors = sensors::summarize(traces, &tally.devices, &Intervals::of(scope))?;
     let labels = tally.devices.labels();
     let mut report = Report {
@@ -205,18 +208,27 @@ fn describe(trace: &Trace) -> report::Recording {
     }
 }
 
+/// Each device's clock, as each process sees it.
+fn clocks(processes: &[tally::Process], devices: usize) -> Vec<Vec<&Clock>> {
+    let mut clocks = vec![Vec::new(); devices];
+    for link in processes.iter().flat_map(|process| process.links.values()) {
+        if let Some((position, clock)) = link.position.zip(link.clock.as_ref()) {
+            clocks[position].push(clock);
+        }
+    }
+    clocks
+}
+
+fn error_ns(clocks: &[&Clock]) -> Option<u64> {
+    clocks.iter().map(|clock| clock.error_ns()).max()
+}
+
 fn devices(
     tally: &mut Tally,
     labels: &[String],
     mut sensors: Vec<Option<report::Sensors>>,
 ) -> Vec<report::Device> {
-    let mut clocks: Vec<Vec<&Clock>> = vec![Vec::new(); labels.len()];
-    for link in tally.processes.iter().flat_map(|process| process.links.values()) {
-        if let Some((position, clock)) = link.position.zip(link.clock.as_ref()) {
-            clocks[position].push(clock);
-        }
-    }
-    let mut devices = Vec::new();
+    let (clocks, mut devices) = (clocks(&tally.processes, labels.len()), Vec::new());
     for (position, (used, clocks)) in tally.devices.list.drain(..).zip(clocks).enumerate() {
         let rates = clocks.iter().filter_map(|clock| clock.fit().rate);
         let rate = rates.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
@@ -229,7 +241,7 @@ fn devices(
             busy_estimated: false,
             peak_memory_bytes: tally.memory.peak_of(position),
             clock_drift_ppm: rate.map(|rate| (rate - 1.0) * 1e6),
-            clock_error_ns: clocks.iter().map(|clock| clock.error_ns()).max(),
+            clock_error_ns: error_ns(&clocks),
             sensors: sensors[position].take(),
         });
     }

@@ -5,9 +5,8 @@ use super::row::{Key, Row};
 use super::tally::name_of;
 use crate::names;
 use crate::report::{self, Operation};
-use kernelscope_trace::{
-    Batch, Detail, DeviceId, Event, Flags, Kind, Name, NameId, QueueId, WorkSize,
-};
+use crate::rules::subject_key;
+use kernelscope_trace::{Batch, Detail, Event, Flags, Kind, Name, QueueId, WorkSize};
 use rustc_hash::FxHashMap;
 
 /// A program can give each launch a size of its own. Past this many for one build of a kernel, the
@@ -107,9 +106,7 @@ impl Rows {
         (event, kind): (&Event, Kind),
         (process, device): (usize, Option<usize>),
     ) -> (usize, &mut Row) {
-        let packed = kind as u64
-            | DeviceId::stored(event.device()) << 8
-            | NameId::stored(event.name()) << 24;
+        let packed = subject_key(event, kind);
         if subjects.last.0 != packed {
             let subject = subjects.all.entry(packed);
             subjects.last =

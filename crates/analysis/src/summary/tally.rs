@@ -10,6 +10,7 @@ use crate::clock::{self, Clock, Fit, TOLERANCE_NS};
 use crate::counters::Attribution;
 use crate::explain::{Explainer, Fact, Origin};
 use crate::memory::{Change, Memory};
+use crate::rules::{LOST_NAME, counted_bytes, is_device_work};
 use crate::traffic::Traffic;
 use crate::warnings::Anomalies;
 use crate::{Outcome, judge, report};
@@ -71,9 +72,9 @@ pub(super) struct Tally {
     batches: u64,
 }
 
-/// The name that an id stands for, or a stand-in where a full disk kept it from being written.
+/// The name that an id stands for.
 pub(crate) fn name_of(batch: &Batch, id: Option<NameId>) -> Name {
-    let lost = || Name { text: "(name lost)".into(), ..Name::default() };
+    let lost = || Name { text: LOST_NAME.into(), ..Name::default() };
     id.and_then(|id| batch.dictionary.name(id)).unwrap_or_else(lost)
 }
 
@@ -217,7 +218,7 @@ impl Tally {
             }
             _ => {}
         }
-        let bytes = if kind == Kind::Kernel { None } else { event.detail().bytes() };
+        let bytes = counted_bytes(event, kind);
         let subjects = &mut self.processes[process].subjects;
         let (position, row) = self.rows.of(subjects, batch, (event, kind), (process, device));
         row.add(event, outcome, bytes);
@@ -264,10 +265,8 @@ impl Tally {
         &Source { to_wall_clock, span_ns, .. }: &Source,
         row: Option<usize>,
     ) {
-        // A marker or barrier can last as long as it waits, while the device does nothing.
         if let (Outcome::Timed(timing), Some(device)) = (outcome, device)
-            && timing.on_device
-            && kind != Kind::Queue
+            && is_device_work(kind, timing.on_device)
         {
             // A session can be handed commands that ran before it began.
             let [start, end] = [0, timing.duration_ns].map(|ns| {

@@ -5,6 +5,7 @@
 use super::{Access, Entry, Pattern, Timeline};
 use crate::Outcome;
 use crate::counters::Attribution;
+use crate::rules::is_device_work;
 use kernelscope_trace::{Error, Kind, Name, Segment, Trace, WorkSize};
 use rustc_hash::FxHashMap;
 
@@ -31,7 +32,7 @@ impl Kernels {
         let (mut rest, mut settled) = (timeline.clone(), 0);
         let wall = |ns: i64| origin.saturating_add_signed(ns);
         while let Some(entry) = rest.next(traces)? {
-            let is_work = entry.on_device() && entry.kind != Kind::Queue;
+            let is_work = is_device_work(entry.kind, entry.on_device());
             let Some(device) = entry.device_position.filter(|_| is_work) else { continue };
             let place = |host_ns| wall(entry.source.place(host_ns));
             let called = place(entry.event.host_begin_ns());
@@ -49,7 +50,8 @@ impl Kernels {
                 attribution.advance(settled, &timeline.devices);
             }
         }
-        let figures = attribution.finish(&timeline.devices)?.into_iter();
+        // The clock's error only decides whether figures are marked, and an access has no mark.
+        let figures = attribution.finish(&timeline.devices, |_| None)?.into_iter();
         let access = |it: crate::report::Counters| {
             (!it.coverage.is_empty()).then(|| Access {
                 segment: Some(Segment::Global),

@@ -2,6 +2,7 @@
 
 use super::{Source, Timeline};
 use crate::report::{Operation, Report};
+use crate::rules::is_device_work;
 use crate::summary::row::{Key, Row};
 use crate::{Busy, By, Outcome};
 use kernelscope_trace::{Error, Kind, Recording, Trace};
@@ -97,7 +98,7 @@ impl Overview {
             }
             // A marker or barrier can last as long as it waits, while the device does nothing.
             if let Some(times) =
-                entry.times.filter(|_| entry.on_device() && entry.kind != Kind::Queue)
+                entry.times.filter(|_| is_device_work(entry.kind, entry.on_device()))
             {
                 let place = |ns: i64| window.map_or(ns.max(0) as u64, |it| it.on_wall_clock(ns));
                 let [from, to] = [times.start_ns, times.end_ns]

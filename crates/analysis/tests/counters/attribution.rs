@@ -42,6 +42,26 @@ fn phases_of_launches_shorter_than_the_interval_are_measured() {
 }
 
 #[test]
+fn launches_that_a_loose_clock_may_have_misplaced_give_an_estimate() {
+    // Each call, and each wait for the end, lasts `slack` longer than it must.
+    let limits = |slack: u64, gap: u64| {
+        let run = Run::of(40, |run| {
+            run.kernel("a", 10 * MS, &reading(100.0)).idle(gap).with(|it| {
+                let seen = it.times().end.unwrap() + slack;
+                let [begin, end] = [it.host_begin_ns() - slack, it.host_begin_ns() + slack];
+                it.with_host_begin(begin).with_host_end(end).with_seen(seen)
+            });
+        });
+        let found = counters(&run.sampled().report(), "a").clone();
+        assert_eq!(found.estimated, !found.limited_by.is_empty());
+        found.limited_by
+    };
+    assert_eq!(limits(10 * US, 2 * MS), []);
+    assert_eq!(limits(500 * US, 2 * MS), [LooseClock]);
+    assert_eq!(limits(500 * US, US), []);
+}
+
+#[test]
 fn kernels_that_alternate_are_told_apart_only_if_they_are_long() {
     let alternating = |rounds, ns| {
         let round =

@@ -44,11 +44,7 @@ pub(super) fn conclude(path: &Path) -> Result<(), Error> {
 
 /// Prints the totals of a program that has ended, and was not traced.
 pub(super) fn conclude_without_trace(program: &str, wall_ns: u64, exit: Exit, totals: &Snapshot) {
-    let ending = match exit {
-        Exit::Code(code) => format!("exit status {code}"),
-        Exit::Signal(signal) => format!("killed by signal {signal}"),
-    };
-    let title = format!("{program}, wall time {}, {ending}", duration(wall_ns as f64));
+    let title = format!("{program}, wall time {}, {exit}", duration(wall_ns as f64));
     let view = View { now: totals, earlier: None, span_ns: wall_ns };
     let mut out = io::BufWriter::new(anstream::stderr().lock());
     drop(writeln!(out).and_then(|()| live::write(&mut out, &title, view)));

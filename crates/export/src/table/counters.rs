@@ -2,7 +2,7 @@
 
 use super::operations::fitted_name;
 use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
-use crate::text::wrapped;
+use crate::text::{padded, wrapped};
 use kernelscope_analysis::report::{Counters, Operation, Sensors};
 use kernelscope_analysis::units::{bytes, counted, duration, magnitude, percent, significant};
 use std::io::{self, Write};
@@ -78,7 +78,7 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
     let line = |name: &str, cells: [&str; 9]| {
         let cells =
             cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>0$}", width + spare));
-        format!("{name}{}{}", " ".repeat(width - name.width()), cells.collect::<String>())
+        padded(name, width) + &cells.collect::<String>()
     };
     writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
     for ((_, counters, cells), (name, beneath)) in rows.iter().zip(names) {
@@ -145,7 +145,14 @@ mod tests {
             instructions: Some(u64::MAX),
             bound_by: Some("compute"),
             estimated: true,
-            limited_by: vec![ShortKernels, Overlap, SharedDevice, NotSampled, SharingUnknown],
+            limited_by: vec![
+                ShortKernels,
+                Overlap,
+                SharedDevice,
+                NotSampled,
+                SharingUnknown,
+                LooseClock,
+            ],
             interval_ns: u64::MAX,
             coverage: [("dram_read_bytes", 0.5)].into(),
             ..Counters::default()

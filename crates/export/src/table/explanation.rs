@@ -1,7 +1,7 @@
 //! Where the wall time went, what launching cost, and the findings.
 
 use super::{BOLD, COLUMNS, DIM, Length, labelled};
-use crate::text::shortened;
+use crate::text::{padded, shortened};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Operation, Report};
 use kernelscope_analysis::units::{count, counted, duration};
@@ -74,9 +74,7 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
             .iter()
             .zip(HEADINGS)
             .map(|(cell, heading)| format!("{cell:>0$}", heading.len().max(8) + 2));
-        format!("{name}{}{}", " ".repeat(width - name.width()), cells.collect::<String>())
-            .trim_end()
-            .to_owned()
+        (padded(name, width) + &cells.collect::<String>()).trim_end().to_owned()
     };
     writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
     rows.iter().try_for_each(|((name, beneath), cells)| {

@@ -1,7 +1,7 @@
 //! Running totals as lines of text, for a screen that is redrawn and for a run that kept no trace.
 
 use super::{BOLD, COLUMNS, YELLOW, labelled};
-use crate::text::{shortened, wrapped};
+use crate::text::{padded, shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
 use kernelscope_analysis::live::{Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot};
 use kernelscope_analysis::units::{bytes, count, counted, duration, percent, significant};
@@ -145,8 +145,7 @@ impl<'a> View<'a> {
         });
         let name_width = columns.saturating_sub(widths.iter().sum());
         let line = |name: &str, cells: [&str; 8]| {
-            let name = shortened(name, name_width);
-            let mut line = format!("{name}{}", " ".repeat(name_width.saturating_sub(name.width())));
+            let mut line = padded(&shortened(name, name_width), name_width);
             for (cell, width) in cells.into_iter().zip(widths).filter(|it| it.1 != 0) {
                 line += &format!("{cell:>width$}");
             }

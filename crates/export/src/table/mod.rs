@@ -14,7 +14,7 @@ use crate::text::{shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Device, Operation, Recording, Report};
 use kernelscope_analysis::units::{bytes, count, counted, duration};
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Exit, Kind};
 use std::io::{self, Write};
 
 /// The width that every line fits.
@@ -144,11 +144,10 @@ fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let run_ns = report.window.as_ref().map(|it| it.run_ns).or(report.wall_ns);
     facts.extend(run_ns.map(|ns| format!("wall time {}", duration(ns as f64))));
     match report.recordings[..] {
-        [Recording { exit_code: Some(code), .. }] => facts.push(format!("exit status {code}")),
-        [Recording { signal: Some(signal), .. }] => {
-            facts.push(format!("killed by signal {signal}"))
+        [Recording { exit_code, signal, .. }] => {
+            let exit = exit_code.map(Exit::Code).or(signal.map(Exit::Signal));
+            facts.extend(exit.map(|it| it.to_string()));
         }
-        [_] => {}
         _ => facts.push(counted(report.recordings.len() as u64, "trace")),
     }
     let processes: u64 = report.recordings.iter().map(|recording| recording.processes).sum();

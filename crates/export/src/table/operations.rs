@@ -1,7 +1,7 @@
 //! One table of operations.
 
 use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
-use crate::text::{cut, printable, shortened, wrapped};
+use crate::text::{cut, padded, printable, shortened, wrapped};
 use kernelscope_analysis::report::Operation;
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::Kind;
@@ -141,8 +141,7 @@ pub(super) fn write(
     }
     let name_width = wanted.min(COLUMNS.saturating_sub(widths.iter().sum()));
     let line = |name: &str, cells: [&str; 9]| {
-        let name = shortened(name, name_width);
-        let mut line = format!("{name}{}", " ".repeat(name_width.saturating_sub(name.width())));
+        let mut line = padded(&shortened(name, name_width), name_width);
         for (cell, width) in cells.into_iter().zip(widths).filter(|&(_, width)| width != 0) {
             line += &format!("{cell:>width$}");
         }

@@ -1,7 +1,5 @@
 //! A sampler, a program or a launcher that ends badly.
 
-use serde_json::json;
-
 use super::machine::{Machine, counters, expect_near, expect_the_true_figures, expect_warning};
 use crate::support::{argv, unix};
 
@@ -27,7 +25,7 @@ fn a_sampler_that_crashes_or_fails_midway_leaves_an_estimate() {
         let (report, _) = machine.finish(running, 4);
         expect_warning(&report, cause, remedy);
         expect_the_true_figures(&report);
-        assert_eq!(counters(&report)["limited_by"], json!(["not_sampled"]));
+        assert_eq!(counters(&report)["limited_by"][0], "not_sampled");
         expect_near(&counters(&report)["coverage"], "dram_read_bytes", 0.5, 0.1);
     }
 }

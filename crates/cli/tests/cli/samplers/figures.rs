@@ -5,7 +5,9 @@ use std::fs;
 use kernelscope_trace::Trace;
 use serde_json::{Value, json};
 
-use super::machine::{Machine, counters, expect_near, expect_the_true_figures, sensors};
+use super::machine::{
+    Machine, counters, expect_near, expect_the_true_figures, has_loose_clock, sensors,
+};
 use crate::support::{TRACE, number, workload};
 
 #[test]
@@ -15,7 +17,7 @@ fn counters_and_sensors_reach_the_report_and_the_export() {
     assert!(report.warnings().is_empty(), "{report}");
     expect_the_true_figures(&report);
     assert_eq!(counters(&report)["interval_ns"], 4_000_000);
-    assert_eq!(counters(&report)["estimated"], false);
+    assert_eq!(counters(&report)["estimated"], has_loose_clock(&report));
     let read = sensors(&report);
     expect_near(read, "energy_j", 200e-9 * number(read, "read_ns") as f64, 0.2);
     expect_near(read, "power_mean_w", 200.0, 0.2);

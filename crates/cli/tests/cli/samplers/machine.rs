@@ -140,6 +140,11 @@ pub(super) fn counters(report: &Report) -> &Value {
     &report.row("kernel", "tick")["counters"]
 }
 
+/// On a busy machine, a few launches align the clock only to milliseconds.
+pub(super) fn has_loose_clock(report: &Report) -> bool {
+    counters(report)["limited_by"].as_array().unwrap().contains(&"loose_clock".into())
+}
+
 pub(super) fn sensors(report: &Report) -> &Value {
     &report.list("devices")[0]["sensors"]
 }
@@ -161,9 +166,9 @@ pub(super) fn expect_near(object: &Value, key: &str, truth: f64, tolerance: f64)
 #[track_caller]
 pub(super) fn expect_the_true_figures(report: &Report) {
     let ns = number(report.row("kernel", "tick"), "total_ns") as f64;
-    // On a busy machine a few launches align the clock only to milliseconds, and the report says so.
     let clock_error_ns = number(&report.list("devices")[0], "clock_error_ns");
-    let tolerance = 0.01 + (clock_error_ns as f64 / KERNEL_NS as f64).min(0.2);
+    let misplaced = (clock_error_ns as f64 / KERNEL_NS as f64).min(0.2);
+    let tolerance = if has_loose_clock(report) { 0.01 + misplaced } else { 0.01 };
     for (key, truth) in [
         ("dram_read_bytes", 960.0 * ns),
         ("dram_write_bytes", 240.0 * ns),
