@@ -14,7 +14,7 @@ const ENOUGH: (f64, u64) = (0.05, 3);
 const NEGLIGIBLE: f64 = 0.02;
 /// A launch under this share of the interval is lost in what the idle device does meanwhile.
 const SHORT: f64 = 0.1;
-/// Launches that may be misplaced by this share of their time can have taken in idle time.
+/// Launches that are misplaced by this share of their time can have taken in idle time.
 const LOOSE: f64 = 0.005;
 /// A unit that is this near its peak is the limit. Nsight Compute draws the line there too.
 const SATURATED: f64 = 0.6;
@@ -73,6 +73,8 @@ pub(super) struct Share {
     total_ns: f64,
     /// The runs of launches that follow each other closely, and when the latest ended.
     bursts: (f64, u64),
+    /// The device's activity beside its launches that no command accounts for.
+    stray_ns: f64,
     interrupted_ns: f64,
     lost_ns: [f64; Limit::ALL.len()],
     /// For each counter: the row's time in its own samples, their sum, and their number.
@@ -90,6 +92,10 @@ impl Share {
 
     pub(super) fn interrupt(&mut self, launch_ns: u64) {
         self.interrupted_ns += launch_ns as f64;
+    }
+
+    pub(super) fn stray(&mut self, ns: u64) {
+        self.stray_ns += ns as f64;
     }
 
     pub(super) fn lose(&mut self, ns: u64, limit: Limit) {
@@ -154,8 +160,10 @@ impl Share {
         lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
         let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
-        // Within a burst, what one launch loses the next gains.
-        let misplaced_ns = self.bursts.0 * clock_error_ns.saturating_sub(GUARD_NS) as f64;
+        // Within a burst, what one launch loses the next gains. The clock's error is a bound, and mostly
+        // a far one, so the samples must also show the work that is out of place.
+        let possible_ns = self.bursts.0 * clock_error_ns.saturating_sub(GUARD_NS) as f64;
+        let misplaced_ns = possible_ns.min(self.stray_ns);
         let applies = |&limit: &Limit| match limit {
             Limit::SharedDevice if self.is_interrupted() => true,
             _ if self.is_interrupted() => false,

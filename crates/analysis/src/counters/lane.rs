@@ -53,24 +53,29 @@ impl Lane {
         }
     }
 
+    /// The part of a sample's active time that no command accounts for.
+    fn stray_ns(&self, (from_ns, to_ns): (u64, u64), active_ns: u64) -> u64 {
+        let guarded = (from_ns.saturating_sub(GUARD_NS), to_ns.saturating_add(GUARD_NS));
+        let known = self.near.iter().map(|work| work.within(guarded));
+        active_ns.saturating_sub(known.fold(GUARD_NS, u64::saturating_add))
+    }
+
     /// The row that a busy sample belongs to, or why it is no single one's.
-    fn owner(&self, (from_ns, to_ns): (u64, u64), active_ns: u64) -> Result<Option<usize>, Limit> {
+    fn owner(&self, span: (u64, u64), active_ns: u64) -> Result<Option<usize>, Limit> {
         // In about one busy sample in 200, an H100 claims more active time than the sample is long.
-        if active_ns as f64 > MOST_ACTIVE * (to_ns - from_ns) as f64 {
+        if active_ns as f64 > MOST_ACTIVE * (span.1 - span.0) as f64 {
             return Err(Limit::NotSampled);
         }
-        let guarded = (from_ns.saturating_sub(GUARD_NS), to_ns.saturating_add(GUARD_NS));
-        let (mut known_ns, mut busy_until) = (GUARD_NS, 0);
+        let mut busy_until = 0;
         for work in &self.near {
             if work.within((0, busy_until)) > GUARD_NS {
                 return Err(Limit::Overlap);
             }
-            known_ns = known_ns.saturating_add(work.within(guarded));
             busy_until = work.to_ns.max(busy_until);
         }
         let row = self.near.first().and_then(|work| work.row);
         match self.near.iter().all(|work| work.row == row) {
-            _ if active_ns > known_ns => Err(Limit::SharedDevice),
+            _ if self.stray_ns(span, active_ns) != 0 => Err(Limit::SharedDevice),
             true => Ok(row),
             false => Err(Limit::ShortKernels),
         }
@@ -98,6 +103,10 @@ impl Lane {
             let is_idle = active_ns == 0 && !has_switched;
             let owner =
                 if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
+            let is_stray = !has_switched && owner == Err(Limit::SharedDevice);
+            if let Some(row) = self.near.first().and_then(|it| it.row).filter(|_| is_stray) {
+                shares[row].stray(self.stray_ns(span, active_ns));
+            }
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));

@@ -42,23 +42,23 @@ fn phases_of_launches_shorter_than_the_interval_are_measured() {
 }
 
 #[test]
-fn launches_that_a_loose_clock_may_have_misplaced_give_an_estimate() {
-    // Each call, and each wait for the end, lasts `slack` longer than it must.
-    let limits = |slack: u64, gap: u64| {
+fn launches_that_a_loose_clock_has_misplaced_give_an_estimate() {
+    // Each call begins `early` before it must, and each end is seen `late` after. The fit takes the middle.
+    let measure = |early: u64, late: u64, gap: u64| {
         let run = Run::of(40, |run| {
             run.kernel("a", 10 * MS, &reading(100.0)).idle(gap).with(|it| {
-                let seen = it.times().end.unwrap() + slack;
-                let [begin, end] = [it.host_begin_ns() - slack, it.host_begin_ns() + slack];
-                it.with_host_begin(begin).with_host_end(end).with_seen(seen)
+                let (begin, seen) = (it.host_begin_ns(), it.times().end.unwrap() + late);
+                it.with_host_begin(begin - early).with_host_end(begin + late).with_seen(seen)
             });
         });
-        let found = counters(&run.sampled().report(), "a").clone();
-        assert_eq!(found.estimated, !found.limited_by.is_empty());
-        found.limited_by
+        counters(&run.sampled().report(), "a").clone()
     };
-    assert_eq!(limits(10 * US, 2 * MS), []);
-    assert_eq!(limits(500 * US, 2 * MS), [LooseClock]);
-    assert_eq!(limits(500 * US, US), []);
+    let misplaced = measure(0, 1000 * US, 2 * MS + 37 * US);
+    assert!(misplaced.estimated && misplaced.limited_by.contains(&LooseClock), "{misplaced:?}");
+    for right in [measure(500 * US, 500 * US, 2 * MS + 37 * US), measure(0, 1000 * US, US)] {
+        assert!(!right.estimated && right.limited_by.is_empty(), "{right:?}");
+        expect_read(&right, 100.0, 400 * MS);
+    }
 }
 
 #[test]
