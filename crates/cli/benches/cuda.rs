@@ -46,8 +46,9 @@ struct Options {
 /// One run's figures.
 struct Run {
     own: Value,
-    bytes: u64,
-    /// From the program's last line to the profiler's end. Not a number if it had to be killed.
+    /// What it wrote. This and the next are not numbers if it had to be killed.
+    bytes: f64,
+    /// From the program's last line to the profiler's end.
     after_s: f64,
 }
 
@@ -94,7 +95,9 @@ impl Started {
     fn measure(mut self, launches: u64) -> Run {
         drop(self.child.stdin.take().map(|mut gate| writeln!(gate)));
         let (own, at) = self.await_line(|line| serde_json::from_str::<Value>(line).ok());
-        while self.child.try_wait().unwrap().is_none() && at.elapsed() < LINGER {
+        let is_nsys = Path::new(self.command.get_program()).ends_with("nsys");
+        let patience = if is_nsys { LINGER } else { PATIENCE };
+        while self.child.try_wait().unwrap().is_none() && at.elapsed() < patience {
             thread::sleep(Duration::from_millis(1));
         }
         let after_s =
@@ -110,7 +113,8 @@ impl Started {
         }
         let files = self.folder.path().read_dir().unwrap().flatten();
         let bytes = files.map(|it| it.metadata().unwrap().len()).sum::<u64>();
-        Run { bytes: bytes + own["trace_bytes"].as_u64().unwrap_or(0), own, after_s }
+        let bytes = (bytes + own["trace_bytes"].as_u64().unwrap_or(0)) as f64;
+        Run { bytes: if after_s.is_nan() { f64::NAN } else { bytes }, own, after_s }
     }
 }
 
@@ -180,7 +184,7 @@ fn compare(options: &Options) {
             median(runs.iter().map(ns)),
             median(runs.iter().zip(&all[0].1).map(|(run, floor)| ns(run) / ns(floor))),
             median(runs.iter().map(|run| figure(run, "peak_mib"))),
-            median(runs.iter().map(|run| run.bytes as f64 / options.launches as f64)),
+            median(runs.iter().map(|run| run.bytes / options.launches as f64)),
             median(runs.iter().map(|run| run.after_s)),
             runs.iter().map(ns).collect::<Vec<_>>(),
         );
@@ -199,7 +203,7 @@ fn scale(most: u64) {
         });
         let run = started.measure(launches);
         let [ns, mib] = ["ns_per_launch", "peak_mib"].map(|key| figure(&run, key));
-        let bytes = run.bytes as f64 / launches as f64;
+        let bytes = run.bytes / launches as f64;
         println!("{name:12} {launches:10} {ns:9.0} {mib:9.0} {bytes:9.1} {:8.2}", run.after_s);
     }
 }

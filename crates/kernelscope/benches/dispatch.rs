@@ -26,22 +26,23 @@ const THREADS: [usize; 3] = [64, 1, 1];
 const ROUNDS: usize = 11;
 /// Stretches that one process times, after one to warm up.
 const STRETCHES: usize = 5;
-/// Tells a process how many streams of the runtime to use, or 0 for plain `opencl3`.
-const CONTENDER: &str = "DISPATCH_STREAMS";
+/// Tells a process what to be, `opencl3` or `runtime`, and on how many queues.
+const CONTENDER: &str = "DISPATCH_CONTENDER";
 
-/// A function that runs one batch.
-fn plain() -> Result<impl FnMut() -> Result<()>> {
+/// A function that runs one batch. Launches go to the queues in turn, each with buffers of its own.
+fn plain(queues: usize) -> Result<impl FnMut() -> Result<()>> {
     let context = Context::from_device(&kernelscope::opencl::default_device()?)?;
-    let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
+    let queue = || CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
     let kernel =
         Kernel::create(&Program::create_and_build_from_source(&context, SOURCE, "")?, "tick")?;
     // SAFETY: there is no host pointer.
     let buffer = || unsafe {
         Buffer::<f32>::create(&context, CL_MEM_READ_WRITE, THREADS[0], ptr::null_mut())
     };
-    let (x, y, mut events) = (buffer()?, buffer()?, Vec::with_capacity(BATCH));
+    let lanes = (0..queues).map(|_| Ok((queue()?, buffer()?, buffer()?)));
+    let (lanes, mut events) = (lanes.collect::<Result<Vec<_>>>()?, Vec::with_capacity(BATCH));
     Ok(move || {
-        for _ in 0..BATCH {
+        for (queue, x, y) in lanes.iter().cycle().take(BATCH) {
             // SAFETY: the arguments are the kernel's, and it has a thread for each element.
             events.push(unsafe {
                 kernel.set_arg(0, &x.get())?;
@@ -57,7 +58,7 @@ fn plain() -> Result<impl FnMut() -> Result<()>> {
                 )?
             });
         }
-        queue.finish()?;
+        lanes.iter().try_for_each(|lane| lane.0.finish())?;
         for event in events.drain(..) {
             hint::black_box([
                 event.profiling_command_queued()?,
@@ -70,7 +71,7 @@ fn plain() -> Result<impl FnMut() -> Result<()>> {
     })
 }
 
-/// Launches go to the streams in turn, each with buffers of its own.
+/// The same as [`plain`].
 fn with_runtime(runtime: &Runtime, streams: usize) -> Result<impl FnMut() -> Result<()>> {
     // SAFETY: as in `plain`.
     let tick = unsafe { runtime.compile(Source::new().opencl(SOURCE))? }.pipeline("tick")?;
@@ -100,9 +101,9 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// One contender's nanoseconds for a dispatch.
-fn contend(streams: usize, batches: usize) -> Result<f64> {
-    let stretches: Result<Vec<f64>> = if streams == 0 {
-        let mut batch = plain()?;
+fn contend(who: &str, streams: usize, batches: usize) -> Result<f64> {
+    let stretches: Result<Vec<f64>> = if who == "opencl3" {
+        let mut batch = plain(streams)?;
         (0..=STRETCHES).map(|_| ns_each(batches, &mut batch)).collect()
     } else {
         let runtime = Runtime::new()?;
@@ -121,24 +122,24 @@ fn contend(streams: usize, batches: usize) -> Result<f64> {
 fn main() -> Result<()> {
     let on_gpu = env::args().any(|it| it == "--gpu");
     let batches = if on_gpu { 5 } else { 100 };
-    if let Ok(streams) = env::var(CONTENDER) {
-        println!("{}", contend(streams.parse()?, batches)?);
+    if let Some((who, streams)) = env::var(CONTENDER).unwrap_or_default().split_once(' ') {
+        println!("{}", contend(who, streams.parse()?, batches)?);
         return Ok(());
     }
-    let run = |streams: usize| -> Result<f64> {
+    let run = |who: &str, streams: usize| -> Result<f64> {
         let mut child = process::Command::new(env::current_exe()?);
-        child.args(env::args().skip(1)).env(CONTENDER, streams.to_string());
+        child.args(env::args().skip(1)).env(CONTENDER, format!("{who} {streams}"));
         if !on_gpu {
             Driver::Null.select(child.env("NULLCL_ARGUMENTS", "3"));
         }
         let output = child.stderr(process::Stdio::inherit()).output()?;
         Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     };
-    let rounds = (0..ROUNDS).map(|_| Ok([run(0)?, run(1)?, run(2)?]));
-    let rounds = rounds.collect::<Result<Vec<_>>>()?;
     println!("medians of {ROUNDS} rounds of {} dispatches", STRETCHES * batches * BATCH);
-    for (at, label) in [(1, "one stream"), (2, "two streams")] {
-        let figures = |it: &[f64; 3]| [it[0], it[at], it[at] - it[0], it[at] / it[0]];
+    for (streams, label) in [(1, "one stream"), (2, "two streams")] {
+        let rounds = (0..ROUNDS).map(|_| Ok([run("opencl3", streams)?, run("runtime", streams)?]));
+        let rounds = rounds.collect::<Result<Vec<_>>>()?;
+        let figures = |&[plain, ours]: &[f64; 2]| [plain, ours, ours - plain, ours / plain];
         let [plain, ours, more, ratio] = [0, 1, 2, 3]
             .map(|column| median(rounds.iter().map(|it| figures(it)[column]).collect()));
         println!(
