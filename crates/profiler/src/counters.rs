@@ -6,7 +6,7 @@ use kernelscope_trace::{Device, Measurement};
 use std::sync::{Arc, Mutex};
 
 /// A kernel's hardware counters, over all its launches. Shares are from 0 to 1.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KernelCounters {
     /// What it read from the device's memory.

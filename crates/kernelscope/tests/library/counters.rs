@@ -24,7 +24,7 @@ fn without_counters_the_calls_say_why_and_the_session_times_as_usual() {
         session.track(gpu.command(&gpu.launch(None))).unwrap();
         let profile = session.end().unwrap();
         let kernel = &profile.statistics().by_name[0];
-        assert_eq!((kernel.timed, kernel.counters), (1, None));
+        assert_eq!((kernel.timed, &kernel.counters), (1, &None));
         assert_eq!(profile.memory_operations().count(), 0);
         assert!(matches!(sample_counters(&session, &device), Err(Error::Ended)));
     });
@@ -36,7 +36,7 @@ fn a_trace_with_counters_gives_them_and_keeps_them_in_a_copy() {
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/stored/v1-counters.kscope");
     let (profile, folder) = (Profile::open(stored).unwrap(), tempfile::tempdir().unwrap());
     let kernel = profile.statistics().operation(Kind::Kernel, "stride4").unwrap();
-    let counters = kernel.counters.unwrap();
+    let counters = kernel.counters.as_ref().unwrap();
     // Of the 20 sectors that a warp moves, it needs 8.
     assert!((counters.coalescing_efficiency.unwrap() - 0.4).abs() < 0.01, "{counters:?}");
     assert_eq!(counters.bound_by, Some(Bound::Memory));
@@ -87,7 +87,7 @@ fn a_session_on_the_gpu_counts_the_bytes_that_its_kernel_moves() {
         (0..LAUNCHES).for_each(|_| session.track(Command::kernel(&kernel, &launch())).unwrap());
         let profile = session.end().unwrap();
         println!("{profile}");
-        let counters = profile.statistics().by_name[0].counters.unwrap();
+        let counters = profile.statistics().by_name[0].counters.as_ref().unwrap();
         for bytes in [counters.dram_read_bytes, counters.dram_write_bytes] {
             assert!((bytes.unwrap() as f64 / (4 * ITEMS * LAUNCHES) as f64 - 1.0).abs() < 0.03);
         }
