@@ -38,6 +38,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// The time that the devices' busy time is a share of. It is not known if timing stopped at a limit.
+    pub fn timed_span_ns(&self) -> Option<u64> {
+        self.wall_ns.filter(|_| self.warnings.iter().all(|it| it.id != "size_limit"))
+    }
+
     /// Whether any device was used through CUDA.
     pub fn has_cuda(&self) -> bool {
         self.devices.iter().any(|device| device.api.split('+').any(|api| api == "cuda"))

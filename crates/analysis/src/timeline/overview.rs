@@ -21,10 +21,10 @@ pub struct DeviceUse {
 }
 
 impl DeviceUse {
-    fn new(timed_ns: Option<u64>, skipped_ns: Option<u64>, wall_ns: Option<u64>) -> Self {
+    fn new(timed_ns: Option<u64>, skipped_ns: Option<u64>, report: &Report) -> Self {
         let with_skipped = |ns: u64| ns.saturating_add(skipped_ns.unwrap_or(0));
-        let busy_ns = timed_ns.map(|ns| with_skipped(ns).min(wall_ns.unwrap_or(u64::MAX)));
-        let share = busy_ns.zip(wall_ns.filter(|&wall| wall != 0));
+        let busy_ns = timed_ns.map(|ns| with_skipped(ns).min(report.wall_ns.unwrap_or(u64::MAX)));
+        let share = busy_ns.zip(report.timed_span_ns().filter(|&wall| wall != 0));
         let utilization_percent = share.map(|(busy, wall)| 100.0 * (busy as f64 / wall as f64));
         Self { busy_ns, utilization_percent, estimated: skipped_ns.is_some() }
     }
@@ -141,14 +141,14 @@ impl Overview {
             let skipped_ns = sampled.and_then(|it| Some(it.busy_ns?.saturating_sub(timed_ns?)));
             all_skipped_ns =
                 all_skipped_ns.into_iter().chain(skipped_ns).reduce(u64::saturating_add);
-            devices.insert(label.clone(), DeviceUse::new(timed_ns, skipped_ns, report.wall_ns));
+            devices.insert(label.clone(), DeviceUse::new(timed_ns, skipped_ns, &report));
         }
         let identities = traces.iter().map(|trace| trace.recording().cloned());
         Ok(Self {
             origin_unix_ns: start.origin_unix_ns,
             recordings: identities.zip(start.sources.iter().cloned()).collect(),
             event_count: by_kind.iter().map(|it| it.row.count).fold(0, u64::saturating_add),
-            any_device: DeviceUse::new(any_ns, all_skipped_ns, report.wall_ns),
+            any_device: DeviceUse::new(any_ns, all_skipped_ns, &report),
             devices,
             warnings: report.warnings.iter().map(|it| (it.id.into(), it.message.clone())).collect(),
             report,

@@ -24,6 +24,19 @@ fn counts_stay_right_past_the_limit() {
 }
 
 #[test]
+fn busy_time_is_given_as_no_share_of_the_run() {
+    let scene = Scene::null();
+    limited(&scene, 16_000, &workload("clwork storm 100000"));
+    let table = scene.kernelscope(&["report", TRACE, "-o", "-"]).run().expect_status(0).stdout;
+    let busy = table.lines().find(|line| line.trim_start().starts_with("busy "));
+    assert!(!busy.unwrap().contains('%'), "{table}");
+    let json = scene.kernelscope(&["export", TRACE, "--format", "json", "-o", "-"]).run().json();
+    let statistics = &json["statistics"];
+    assert!(number(statistics, "busy_ns") > 0 && statistics["utilization_percent"].is_null());
+    assert_eq!(scene.files(), [TRACE]);
+}
+
+#[test]
 fn bytes_and_refusals_of_later_processes_are_counted() {
     let script = argv(&[
         "sh",

@@ -44,7 +44,7 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     write_run(out, report)?;
     window::write(out, report)?;
     for device in &report.devices {
-        write_device(out, device, report.wall_ns, length)?;
+        write_device(out, device, report.timed_span_ns(), length)?;
     }
     explanation::write_wall_time(out, report, length)?;
     memory::write_totals(out, report)?;

@@ -43,9 +43,11 @@ function tiles() {
   const kernels = page.totals.find((it) => it.kind === "kernel");
   const transfers = report.memory?.transfers ?? [];
   const sum = (/** @type {"bytes" | "count"} */ key) => transfers.reduce((all, it) => all + (it[key] ?? NaN), 0);
+  const isCut = report.warnings.some(({ id }) => id === "size_limit");
   const busy = report.devices.slice(0, 2).map(({ name, busy_ns: ns, busy_estimated: estimated }) => {
     const label = report.devices.length > 1 ? `Busy: ${elided(name, 24)}` : "Device busy";
-    return ns !== undefined && tile(label, figure(ns, duration, estimated), `${estimated ? "~" : ""}${ofWall(ns)}`);
+    const share = isCut ? "before the size limit" : `${estimated ? "~" : ""}${ofWall(ns ?? 0)}`;
+    return ns !== undefined && tile(label, figure(ns, duration, estimated), share);
   });
   return el(
     "dl",
