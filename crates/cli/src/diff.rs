@@ -36,7 +36,8 @@ pub(crate) enum By {
 }
 
 pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
-    if let Some(path) = &arguments.output {
+    let path = output::file(arguments.output.as_deref());
+    if let Some(path) = path {
         output::protect(&[&arguments.base[..], &arguments.new[..]].concat(), path)?;
     }
     let by = match arguments.by {
@@ -54,7 +55,7 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         runs.add(side, &report);
     }
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));
-    output::deliver(arguments.output.as_deref(), |out| match arguments.format {
+    output::deliver(path, |out| match arguments.format {
         Format::Table => diff::write_table(out, &comparison),
         Format::Json => json::write(out, &comparison),
         Format::Markdown => diff::write_markdown(out, &comparison),

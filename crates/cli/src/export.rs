@@ -60,7 +60,7 @@ fn is_terminal(path: &Path) -> bool {
 
 pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     let (path, format) = (&arguments.output, arguments.format);
-    let to_stdout = path.as_os_str() == "-";
+    let to_stdout = output::file(Some(path)).is_none();
     let to_terminal = if to_stdout { io::stdout().is_terminal() } else { is_terminal(path) };
     anyhow::ensure!(
         !to_terminal || matches!(format, Format::Json | Format::Csv),

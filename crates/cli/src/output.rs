@@ -21,6 +21,11 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> any
     }
 }
 
+/// The file that `-o` names. There is none if it is `-`, which is standard output.
+pub(crate) fn file(option: Option<&Path>) -> Option<&Path> {
+    option.filter(|path| path.as_os_str() != "-")
+}
+
 /// Writes text to the file at `path`, without colour, or else to standard output.
 pub(crate) fn deliver(
     path: Option<&Path>,

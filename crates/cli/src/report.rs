@@ -21,7 +21,8 @@ pub(crate) enum Format {
 }
 
 pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
-    if let Some(path) = &arguments.output {
+    let path = output::file(arguments.output.as_deref());
+    if let Some(path) = path {
         output::protect(&arguments.traces, path)?;
     } else if arguments.format == Format::Html && io::stdout().is_terminal() {
         anyhow::bail!(
@@ -37,7 +38,6 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let mut traces = open_all(&arguments.traces)?;
     let window = find_window(&mut traces, &arguments.window)?;
     let report = summarize_part(&mut traces, window.as_ref(), by)?;
-    let path = arguments.output.as_deref();
     let suffix = path.and_then(|it| it.extension()?.to_str());
     if let (Format::Table, Some(suffix @ ("html" | "json"))) = (arguments.format, suffix) {
         output::complain(&format!(

@@ -6,7 +6,7 @@ mod opencl;
 use crate::arguments::{Devices, Format};
 use crate::output;
 use anstyle::Style;
-use kernelscope_analysis::report::Note;
+use kernelscope_analysis::report::{FORMAT_VERSION, Note};
 use kernelscope_analysis::units::{bytes, duration};
 use kernelscope_driver::opencl::{devices as opencl_devices, loader};
 use kernelscope_export::table::{BOLD, labelled};
@@ -15,6 +15,7 @@ use std::io::{self, Write};
 
 #[derive(Debug, Serialize)]
 struct List {
+    format_version: u32,
     devices: Vec<Device>,
     opencl_loader: Option<String>,
     warnings: Vec<Note>,
@@ -64,7 +65,7 @@ pub(crate) fn list(arguments: &Devices) -> anyhow::Result<()> {
         Err(why) => warnings.push(Note { id: "no_opencl_device", message: why.to_string() }),
     }
     let opencl_loader = loader.map(|loader| loader.path.display().to_string());
-    let list = List { devices, opencl_loader, warnings };
+    let list = List { format_version: FORMAT_VERSION, devices, opencl_loader, warnings };
     output::print(|out| match arguments.format {
         Format::Table => write_table(out, &list),
         Format::Json => kernelscope_export::json::write(out, &list),

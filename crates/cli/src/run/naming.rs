@@ -22,6 +22,7 @@ pub(super) fn rank() -> Option<u64> {
 
 /// Fills in the placeholders of `-o`.
 pub(super) fn expand(pattern: &OsStr) -> anyhow::Result<PathBuf> {
+    anyhow::ensure!(pattern != "-", "a trace cannot go to standard output; give -o a file");
     let (mut bytes, mut path) = (pattern.as_bytes().iter().copied(), Vec::new());
     while let Some(byte) = bytes.next() {
         if byte != b'%' {

@@ -21,6 +21,7 @@ fn names<'a>(entries: impl IntoIterator<Item = &'a Value>, key: &str) -> BTreeSe
 
 fn listed(scene: &Scene) -> Vec<Value> {
     let listing = scene.kernelscope(&["devices", "--format", "json"]).run().expect_status(0).json();
+    assert_eq!(listing["format_version"], 1);
     listing["devices"].as_array().unwrap().clone()
 }
 

@@ -64,6 +64,13 @@ fn a_path_may_hold_spaces_and_colons() {
 }
 
 #[test]
+fn a_trace_does_not_go_to_standard_output() {
+    let scene = Scene::null();
+    scene.profiled_with(&["-o", "-"], &argv(&["true"])).run().expect_complaint(125, "-o a file");
+    assert_eq!(scene.files(), [""; 0]);
+}
+
+#[test]
 fn host_and_process_id_fill_the_name() {
     let scene = Scene::null();
     let mut running = scene.profiled_with(&["-o", "%h-%p.kscope"], &argv(&["true"])).start();

@@ -214,7 +214,7 @@ impl<'a> View<'a> {
         self.now.devices.iter().enumerate().map(line).collect()
     }
 
-    /// What the figures leave out.
+    /// What went wrong, and what the figures leave out.
     pub fn warnings(&self) -> Vec<String> {
         let Snapshot { series, dropped, failure, .. } = self.now;
         let sum = |of: fn(&Series) -> u64| series.iter().map(of).fold(0, u64::saturating_add);
@@ -223,6 +223,12 @@ impl<'a> View<'a> {
         let unfinished = format!("unfinished when the process ended, among them {unfinished}");
         let losses = [
             (*dropped, "event", "dropped for want of room"),
+            (
+                sum(|it| it.refused),
+                "call",
+                "refused by the driver; a trace has the codes and arguments",
+            ),
+            (sum(|it| it.failed), "operation", "ended in an error"),
             (sum(|it| it.invalid), "command", "with impossible timestamps, and so with no time"),
             (sum(|it| it.unfinished), "operation", &unfinished),
         ];

@@ -24,6 +24,13 @@ fn it_prints_the_totals_and_leaves_nothing() {
 }
 
 #[test]
+fn it_warns_of_refused_calls() {
+    let scene = Scene::pocl();
+    let said = scene.profiled_with(&["--no-trace"], &workload("clwork observe")).run().stderr;
+    assert!(said.contains("refused by the driver"), "{said}");
+}
+
+#[test]
 fn it_refuses_what_needs_a_trace() {
     let scene = Scene::null();
     for option in ["-o=a.kscope", "--max-size=1MB", "--keep=last", "--counters"] {
