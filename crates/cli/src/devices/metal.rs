@@ -110,7 +110,7 @@ mod tests {
     /// The JSON, and the table with its spacing evened out.
     fn shown(found: Option<Vec<metal::Device>>) -> (Value, String) {
         let ((devices, warnings), mut table) = (list(found), Vec::new());
-        let list = List { devices, opencl_loader: None, warnings };
+        let list = List { format_version: 1, devices, opencl_loader: None, warnings };
         write_table(&mut table, &list).unwrap();
         let table = String::from_utf8(table).unwrap();
         (json!(list), table.split_whitespace().collect::<Vec<_>>().join(" "))
