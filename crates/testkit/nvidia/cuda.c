@@ -9,7 +9,8 @@ enum { FIRST_HANDLE = 40 };
 CUresult cuInit(unsigned flags) {
     MAY_FAIL();
     REQUIRE(flags == 0);
-    const char *profiler = getenv("CUDA_INJECTION64_PATH");
+    static int calls;
+    const char *profiler = calls++ ? NULL : getenv("CUDA_INJECTION64_PATH");
     if (profiler) REQUIRE(((int (*)(void))dlsym(dlopen(profiler, RTLD_NOW), "InitializeInjection"))() == 1);
     return gpus() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }

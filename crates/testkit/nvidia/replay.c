@@ -1,6 +1,7 @@
 // A CUDA program for the stand-ins: it takes each of its arguments as a step.
 //
 //   init       calls cuInit
+//   opencl     has the OpenCL driver call it
 //   work       does the saved work, as seen by the CUPTI that is loaded first, if any is
 //   load=PATH  loads a library
 //   client     starts a CUPTI client, through the linked library if there is one, or else the last that was loaded
@@ -48,6 +49,7 @@ static void work(void) {
 int main(int, char **step) {
     while (*++step) {
         if (!strcmp(*step, "init")) REQUIRE(!((__typeof__(cuInit) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0));
+        if (!strcmp(*step, "opencl")) ((void (*)(void))dlsym(dlopen("libnvidia-opencl.so.1", RTLD_NOW), "standin_start"))();
         if (!strcmp(*step, "work")) work();
         if (!strncmp(*step, "load=", 5)) REQUIRE(library = dlopen(*step + 5, RTLD_NOW));
         if (!strcmp(*step, "client")) {

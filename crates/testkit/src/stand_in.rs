@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use crate::compile::{cached, cc, run, toolkit};
 use crate::folders::nvidia;
 
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 9] = [
     ("activity.c", include_str!("../nvidia/activity.c")),
     ("collector.c", include_str!("../nvidia/collector.c")),
     ("cuda.c", include_str!("../nvidia/cuda.c")),
     ("cupti.c", include_str!("../nvidia/cupti.c")),
     ("nvml.c", include_str!("../nvidia/nvml.c")),
+    ("opencl.c", include_str!("../nvidia/opencl.c")),
     ("replay.c", include_str!("../nvidia/replay.c")),
     ("stand_in.h", include_str!("../nvidia/stand_in.h")),
     ("string", include_str!("../nvidia/string")),
@@ -31,6 +32,8 @@ pub enum StandIn {
     OldActivity,
     /// The sensors.
     Nvml,
+    /// The OpenCL driver, which starts CUDA's.
+    OpenCl,
 }
 
 impl StandIn {
@@ -46,6 +49,7 @@ impl StandIn {
             Self::Activity => ("libcupti.so.13", "activity.c"),
             Self::OldActivity => ("libcupti.so.12", "activity.c"),
             Self::Nvml => ("libnvidia-ml.so.1", "nvml.c"),
+            Self::OpenCl => ("libnvidia-opencl.so.1", "opencl.c"),
         }
     }
 

@@ -1,6 +1,6 @@
 // Runs the kernels of accesses.h, and prints each one's total time.
 //
-//   accesses ITEMS ROUNDS REPEATS [KERNEL...]
+//   accesses ITEMS ROUNDS|SECONDSs REPEATS [KERNEL...]
 //
 // In each round every kernel, or each that is named, is launched REPEATS times. All of a round is queued at once,
 // so that each launch starts as the one before it ends.
@@ -49,7 +49,8 @@ int main(int argc, char **argv) {
         job->kernel = new_kernel(job->name, x, y);
         if (is_named(job->name, argc - 4, argv + 4)) *end++ = *job;
     }
-    for (long round = atol(argv[2]); round > 0; round--) {
+    uint64_t most = atol(argv[2]), began = now_ns();
+    for (uint64_t round = 0; (strchr(argv[2], 's') ? (now_ns() - began) / 1000000000 : round) < most; round++) {
         for (struct job *job = all; job < end; job++)
             for (cl_event *event = job->events; event < job->events + repeats; event++)
                 CHECK(clEnqueueNDRangeKernel(queue, job->kernel, 1, NULL, &job->items, &job->group, 0, NULL, event));

@@ -1,8 +1,9 @@
 """CUDA work from PyTorch, Triton and JAX; prints one JSON line.
 
-usage: python3 frameworks.py train|train-profiled|proton|triton|jax|workers
+usage: python3 frameworks.py train|train-profiled|proton|triton|jax|workers|after-opencl
 """
 
+import ctypes
 import json
 import multiprocessing
 import sys
@@ -117,6 +118,14 @@ def workers():
     return {"statuses": [it.exitcode for it in [*spawned, forked]]}
 
 
+def after_opencl():
+    """NVIDIA's OpenCL driver has started before CUDA's is first used."""
+    platforms = ctypes.c_uint()
+    ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(platforms))
+    add(100)
+    return {"platforms": platforms.value}
+
+
 if __name__ == "__main__":
     scenarios = {
         "train": train,
@@ -125,5 +134,6 @@ if __name__ == "__main__":
         "triton": triton_kernel,
         "jax": jax_loop,
         "workers": workers,
+        "after-opencl": after_opencl,
     }
     print(json.dumps(scenarios[sys.argv[1]]()))

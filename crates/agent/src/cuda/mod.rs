@@ -7,6 +7,7 @@ mod activity;
 mod api;
 mod buffers;
 mod calls;
+mod entry;
 mod errors;
 mod find;
 mod flusher;
@@ -17,13 +18,10 @@ mod rivals;
 mod room;
 mod writer;
 
-use crate::guard::{contain, quietly};
 use crate::recorder;
 use api::Cupti;
 use kernelscope_record::control::Field;
-use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The CUPTI in use, and the process that started it.
 static STARTED: OnceLock<(Cupti, u32)> = OnceLock::new();
@@ -31,22 +29,6 @@ static STARTED: OnceLock<(Cupti, u32)> = OnceLock::new();
 /// `None` in the child of a fork, which can use neither CUDA nor its parent's CUPTI.
 fn cupti() -> Option<&'static Cupti> {
     STARTED.get().filter(|it| it.1 == std::process::id()).map(|it| &it.0)
-}
-
-/// The entry that the driver seeks in the library that `CUDA_INJECTION64_PATH` names.
-#[unsafe(export_name = "InitializeInjection")]
-extern "C" fn enter() -> c_int {
-    static ENTERED: AtomicBool = AtomicBool::new(false);
-    if !ENTERED.swap(true, Ordering::Relaxed) {
-        contain(|| {
-            quietly(|| {
-                if let Some(Err(why)) = recorder::attach().then(start) {
-                    recorder::report(&format!("its CUDA work is missing, because {why}."));
-                }
-            });
-        });
-    }
-    1
 }
 
 fn start() -> Result<(), String> {

@@ -14,6 +14,9 @@ const DT_SYMTAB: usize = 6;
 const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
 const RTLD_DL_SYMENT: c_int = 1;
 
+/// One that a hook stands in for. It takes at most five arguments, and all in integer registers.
+pub(super) type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
+
 /// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
 pub(super) struct Object<'a> {
     pub(super) path: &'a [u8],
@@ -42,9 +45,31 @@ pub(super) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }
 
+/// The path of a `sought` object, if one is among this thread's latest callers.
+pub(super) fn caller(sought: impl Fn(&Object<'_>) -> bool) -> Option<String> {
+    let mut is_loaded = false;
+    for_each(|object| is_loaded |= sought(object));
+    if !is_loaded {
+        return None;
+    }
+    let (mut callers, mut path) = ([std::ptr::null_mut(); 32], None);
+    // SAFETY: the list has the room that is stated.
+    unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
+    for_each(|object| {
+        if sought(object) && callers.iter().any(|it| object.holds(it.addr())) {
+            path = Some(String::from_utf8_lossy(object.path).into());
+        }
+    });
+    path
+}
+
 impl Object<'_> {
+    pub(super) fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
     pub(super) fn is_cupti(&self) -> bool {
-        self.path.rsplit(|&byte| byte == b'/').next().is_some_and(is_cupti)
+        is_cupti(self.file_name())
     }
 
     fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
@@ -133,4 +158,15 @@ pub(super) unsafe fn store((address, value): (usize, usize)) -> std::io::Result<
         unsafe { AtomicUsize::from_ptr(with_exposed_provenance_mut(address)) }
             .store(value, Ordering::Release);
     })
+}
+
+/// Calls the function that a hook stands in for.
+///
+/// # Safety
+/// It must have been stored before the hook was, and get its caller's own arguments.
+pub(super) unsafe fn forward(original: &AtomicUsize, [a, b, c, d, e]: [usize; 5]) -> c_int {
+    // SAFETY: as this function's.
+    unsafe {
+        std::mem::transmute::<usize, Function>(original.load(Ordering::Acquire))(a, b, c, d, e)
+    }
 }

@@ -44,6 +44,22 @@ fn one_that_the_program_has_loaded_is_the_one() {
 }
 
 #[test]
+fn none_is_loaded_for_opencl_until_the_program_uses_cuda() {
+    let with_opencl = |machine: Machine| {
+        machine.install(StandIn::OpenCl, "loaded/libnvidia-opencl.so.1");
+        machine
+    };
+    for machine in [Machine::new("tour-13"), Machine::bare("tour-13")].map(with_opencl) {
+        let report = machine.record("opencl opencl _exit");
+        assert!(report.complete() && machine.attached().is_empty(), "{report}");
+        assert_eq!(report.warnings(), ["no_gpu_work"]);
+    }
+    for steps in ["opencl init work", "init opencl work", "load=libcuda.so.1 opencl work"] {
+        tour::expect_all(&with_opencl(Machine::new("tour-13")).record(steps));
+    }
+}
+
+#[test]
 fn one_that_is_newer_than_the_driver_is_passed_over() {
     let report = Machine::new("tour-13").with("STANDIN_CUDA", "11080").record("init work");
     expect_missed(&report, &["was not found", "`pip install nvidia-cuda-cupti-cu12`"]);

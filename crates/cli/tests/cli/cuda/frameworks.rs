@@ -12,6 +12,7 @@ cases! {
     triton on gpu => a_triton_kernel_is_recorded();
     jax on gpu => jax_is_recorded();
     workers on gpu => processes_are_recorded();
+    after_opencl on gpu => cuda_is_recorded_after_opencl();
 }
 
 fn record(scene: &Scene, scenario: &str) -> (Value, Report) {
@@ -78,4 +79,10 @@ fn processes_are_recorded(scene: &Scene) {
     let (own, report) = record(scene, "workers");
     assert!(own["statuses"] == json!([0, 0, 0]) && report.warnings().is_empty(), "{report}");
     assert_eq!(launches_of(&report, "_add"), 300, "{report}");
+}
+
+fn cuda_is_recorded_after_opencl(scene: &Scene) {
+    let (own, report) = record(scene, "after-opencl");
+    assert!(number(&own, "platforms") > 0 && report.warnings().is_empty(), "{report}");
+    assert_eq!(launches_of(&report, "_add"), 100, "{report}");
 }
