@@ -1,6 +1,8 @@
-// Stands in for libnvidia-opencl.so.1, as far as starting the CUDA driver.
+// Stands in for libnvidia-opencl.so.1, as far as letting a profiler in.
 #include "stand_in.h"
-#include <cuda.h>
 #include <dlfcn.h>
 
-void standin_start(void) { REQUIRE(!((__typeof__(cuInit) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0)); }
+void standin_start(void) {
+    void *profiler = dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_NOW);
+    REQUIRE(((int (*)(void))dlsym(profiler, "InitializeInjection"))() == 1);
+}

@@ -1,7 +1,7 @@
 // A CUDA program for the stand-ins: it takes each of its arguments as a step.
 //
 //   init       calls cuInit
-//   opencl     has the OpenCL driver call it
+//   opencl     starts the OpenCL driver
 //   work       does the saved work, as seen by the CUPTI that is loaded first, if any is
 //   load=PATH  loads a library
 //   client     starts a CUPTI client, through the linked library if there is one, or else the last that was loaded

@@ -32,7 +32,7 @@ pub enum StandIn {
     OldActivity,
     /// The sensors.
     Nvml,
-    /// The OpenCL driver, which starts CUDA's.
+    /// The OpenCL driver, which lets a profiler of CUDA in too.
     OpenCl,
 }
 

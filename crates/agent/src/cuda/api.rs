@@ -2,10 +2,8 @@
 
 use super::activity::{self, Layout};
 use super::calls::{self, Domain, Role};
-use super::objects;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) type Lend = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 pub(super) type TakeBack = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
@@ -49,17 +47,6 @@ impl Library {
             libc::dlerror();
             (!address.is_null()).then(|| address.expose_provenance())
         }
-    }
-
-    /// What to [`store`](objects::store) so that `hook` is found by this name. `original` is given the function.
-    pub(super) fn redirection(
-        self,
-        (name, hook): (&CStr, objects::Function),
-        original: &AtomicUsize,
-    ) -> Option<(usize, usize)> {
-        let function = self.address(name)?;
-        original.store(function, Ordering::Release);
-        objects::export_of(function, hook as usize)
     }
 
     /// # Safety

@@ -14,9 +14,6 @@ const DT_SYMTAB: usize = 6;
 const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
 const RTLD_DL_SYMENT: c_int = 1;
 
-/// One that a hook stands in for. It takes at most five arguments, and all in integer registers.
-pub(super) type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
-
 /// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
 pub(super) struct Object<'a> {
     pub(super) path: &'a [u8],
@@ -52,7 +49,7 @@ pub(super) fn caller(sought: impl Fn(&Object<'_>) -> bool) -> Option<String> {
     if !is_loaded {
         return None;
     }
-    let (mut callers, mut path) = ([std::ptr::null_mut(); 32], None);
+    let (mut callers, mut path) = ([std::ptr::null_mut(); 12], None);
     // SAFETY: the list has the room that is stated.
     unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
     for_each(|object| {
@@ -158,15 +155,4 @@ pub(super) unsafe fn store((address, value): (usize, usize)) -> std::io::Result<
         unsafe { AtomicUsize::from_ptr(with_exposed_provenance_mut(address)) }
             .store(value, Ordering::Release);
     })
-}
-
-/// Calls the function that a hook stands in for.
-///
-/// # Safety
-/// It must have been stored before the hook was, and get its caller's own arguments.
-pub(super) unsafe fn forward(original: &AtomicUsize, [a, b, c, d, e]: [usize; 5]) -> c_int {
-    // SAFETY: as this function's.
-    unsafe {
-        std::mem::transmute::<usize, Function>(original.load(Ordering::Acquire))(a, b, c, d, e)
-    }
 }

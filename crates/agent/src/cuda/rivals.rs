@@ -5,13 +5,16 @@
 
 use super::api::{Cupti, Lend, Library, TakeBack};
 use super::flusher::{self, End};
-use super::objects::{self, Function, forward};
+use super::objects;
 use crate::guard::{contain, quietly};
 use crate::recorder;
 use kernelscope_record::cupti::CHOSEN;
 use std::ffi::{CStr, c_int};
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Each of these takes at most five arguments, and all in integer registers.
+type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
 
 macro_rules! openings {
     ($($index:literal $name:literal)*) => {
@@ -51,6 +54,13 @@ fn give_way(other: Option<String>) {
     }
 }
 
+unsafe fn forward(original: &AtomicUsize, [a, b, c, d, e]: [usize; 5]) -> c_int {
+    // SAFETY: it was stored before the hook was, and gets its caller's own arguments.
+    unsafe {
+        std::mem::transmute::<usize, Function>(original.load(Ordering::Acquire))(a, b, c, d, e)
+    }
+}
+
 unsafe extern "C" fn before_opening<const INDEX: usize>(
     a: usize,
     b: usize,
@@ -77,11 +87,15 @@ fn calling_cupti() -> Option<String> {
 
 /// Makes sure that the agent has given way before any client of the program's begins.
 pub(super) fn watch(cupti: &Cupti) {
+    let hook = |library: Library, (name, hook): (&CStr, Function), original: &AtomicUsize| {
+        let function = library.address(name)?;
+        original.store(function, Ordering::Release);
+        objects::export_of(function, hook as usize)
+    };
     let exports = OPENINGS.iter().zip(&ORIGINALS);
-    let mut words: Vec<_> =
-        exports.filter_map(|(&it, to)| cupti.library.redirection(it, to)).collect();
+    let mut words: Vec<_> = exports.filter_map(|(&it, to)| hook(cupti.library, it, to)).collect();
     let attaching = (c"cuGetExportTable", before_attaching as Function);
-    words.extend(Library::driver().and_then(|driver| driver.redirection(attaching, &ATTACHING)));
+    words.extend(Library::driver().and_then(|driver| hook(driver, attaching, &ATTACHING)));
     // What is linked to a CUPTI that was loaded before has the functions' addresses already.
     objects::for_each(|object| {
         object.imports_beside_cupti(|name, word| {

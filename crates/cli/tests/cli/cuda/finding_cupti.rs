@@ -50,11 +50,11 @@ fn none_is_loaded_for_opencl_until_the_program_uses_cuda() {
         machine
     };
     for machine in [Machine::new("tour-13"), Machine::bare("tour-13")].map(with_opencl) {
-        let report = machine.record("opencl opencl _exit");
+        let report = machine.record("load=libcuda.so.1 opencl _exit");
         assert!(report.complete() && machine.attached().is_empty(), "{report}");
         assert_eq!(report.warnings(), ["no_gpu_work"]);
     }
-    for steps in ["opencl init work", "init opencl work", "load=libcuda.so.1 opencl work"] {
+    for steps in ["opencl init work", "init opencl work"] {
         tour::expect_all(&with_opencl(Machine::new("tour-13")).record(steps));
     }
 }
