@@ -12,7 +12,7 @@ struct Contender {
     ns: Vec<f64>,
 }
 
-pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
+pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>, only: &str) {
     let launches = if bench.gpu { 100_000 } else { 2_000_000 };
     let storm = &format!("clwork storm {launches}");
     let peer = |options: &[&str]| {
@@ -36,12 +36,13 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
         ("kernelscope --max-overhead 2", budget("2")),
         ("kernelscope --prometheus", monitored(&[prometheus])),
         ("kernelscope --otlp", monitored(&[otlp])),
-        ("kernelscope, both, budget 5", monitored(&[prometheus, otlp, "--max-overhead=5"])),
+        ("kernelscope, --max-overhead 5, both", monitored(&[prometheus, otlp, "--max-overhead=5"])),
         ("Intercept Layer, summary", peer(&["--device-timing"])),
         ("Intercept Layer, timeline", peer(&["--chrome-call-logging", "--chrome-device-timeline"])),
     ];
     let present = contenders
         .into_iter()
+        .filter(|it| it.0 == "bare" || it.0.contains(only))
         .filter_map(|(name, it)| Some(Contender { name, command: it?, ns: Vec::new() }));
     let mut contenders: Vec<Contender> = present.collect();
     let mut notes = vec![String::new(); contenders.len()];
@@ -58,19 +59,22 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>) {
         bench.rounds
     );
     println!(
-        "{:30}{:>10}{:>16}{:>9}{:>14}",
+        "{:36}{:>10}{:>16}{:>9}{:>14}",
         "", "ns/launch", "quartiles", "× bare", "× self-timed"
     );
     for (Contender { name, ns, .. }, note) in contenders.iter().zip(notes) {
-        let over =
-            |base: usize| median(ns.iter().zip(&contenders[base].ns).map(|(ns, base)| ns / base));
+        let over = |base: &str| {
+            let base = contenders.iter().find(|it| it.name == base);
+            let ratio = base.map(|it| median(ns.iter().zip(&it.ns).map(|(ns, base)| ns / base)));
+            ratio.map(|it| format!("{it:.3}")).unwrap_or_default()
+        };
         let [low, middle, high] =
             [0.25, 0.5, 0.75].map(|fraction| quantile(ns.iter().copied(), fraction));
         println!(
-            "{name:30}{middle:10.0}{:>16}{:9.3}{:14.3}  {note}",
+            "{name:36}{middle:10.0}{:>16}{:>9}{:>14}  {note}",
             format!("{low:.0}-{high:.0}"),
-            over(0),
-            over(1)
+            over("bare"),
+            over("self-timed")
         );
     }
     monitor.account();

@@ -44,6 +44,9 @@ struct Options {
     /// The Intercept Layer's launcher, to compare with
     #[arg(long, value_name = "PATH")]
     cliloader: Option<PathBuf>,
+    /// Of the contenders for `launches`, keep only the bare program and those with this in their names
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
     /// How often each contender runs
     #[arg(long, default_value_t = 11)]
     rounds: usize,
@@ -65,7 +68,9 @@ fn main() {
     let bench = Bench::new(options.gpu, options.rounds);
     for part in if options.parts.is_empty() { all } else { &options.parts } {
         match part {
-            Part::Launches => launches::per_launch(&bench, options.cliloader.as_deref()),
+            Part::Launches => {
+                launches::per_launch(&bench, options.cliloader.as_deref(), &options.only)
+            }
             Part::Startup => launches::startup(&bench),
             Part::Memory => memory::while_recording(&bench),
             Part::Scale => scale::report(&bench),
