@@ -24,6 +24,7 @@ macro_rules! suite {
                 plain dispatches::every_texel_goes_through_a_kernel,
                 plain dispatches::offsets_constants_and_threadgroups_reach_the_kernel,
                 plain dispatches::each_launch_of_a_kernel_has_its_own_arguments,
+                plain dispatches::launches_at_many_offsets_can_be_under_way_together,
                 plain dispatches::an_encoder_runs_its_dispatches_in_order,
                 plain dispatches::a_compile_error_has_the_compilers_text,
                 faulty dispatches::an_encoder_refuses_before_the_driver_sees,

@@ -171,3 +171,27 @@ pub(super) fn each_launch_of_a_kernel_has_its_own_arguments(rig: &Rig) {
     }
     assert_eq!(buffers.each_ref().map(|it| rig.read(it)), expected);
 }
+
+pub(super) fn launches_at_many_offsets_can_be_under_way_together(rig: &Rig) {
+    const PLACES: usize = 8;
+    let device = rig.device();
+    let step = device.limits.offset_alignment.max(4 * GROUP) / 4;
+    // Enough that a real GPU falls behind.
+    let is_fast = device.backend == "opencl" && device.architecture == Architecture::Discrete;
+    let threads = if is_fast { 1 << 22 } else { PLACES * step };
+    let mut random = 1_usize;
+    for launches in [2, 3, 5, 12, 12, 12, 40, 300] {
+        let x = rig.buffer::<u32>(threads + PLACES * step).unwrap();
+        let mut expected = vec![0_u32; PLACES * step];
+        rig.submit(x.fill(0));
+        for digit in 1..=launches {
+            random = random * 75 % 65_537;
+            let (at, mut encoder) = (random % PLACES * step, rig.encoder());
+            encoder.pipeline(&rig.kernels.push_digit).unwrap().bind(0, x.in_out().at(at)).unwrap();
+            dispatch_over(encoder.constant::<u32>(1, digit).unwrap(), threads);
+            rig.submit(encoder.end());
+            expected[at..].iter_mut().for_each(|it| *it = it.wrapping_mul(10).wrapping_add(digit));
+        }
+        assert_eq!(rig.read(&x)[..expected.len()], expected, "{launches} launches");
+    }
+}
