@@ -1,6 +1,5 @@
 //! Sets a kernel's arguments, but for those that it already has.
 
-use super::fence::Kept;
 use super::objects::{Handle, Memory, memory, refused};
 use crate::backend::{Bound, Result};
 use cl3::kernel::set_kernel_arg;
@@ -40,24 +39,30 @@ pub(super) struct BoundKernel {
     known: Vec<Known>,
 }
 
-/// The rest of a buffer from `offset` on. OpenCL has no other way to pass one.
-fn rest_of(buffer: &Memory, offset: usize, kept: &mut Kept) -> Result<cl_mem> {
-    let region = cl_buffer_region { origin: offset, size: buffer.layout.bytes - offset };
-    // SAFETY: the buffer is live, and the region is what this type of sub-buffer takes.
-    let rest = unsafe {
-        create_sub_buffer(
-            buffer.handle.raw(),
-            0,
-            CL_BUFFER_CREATE_TYPE_REGION,
-            (&raw const region).cast(),
-        )
-    };
-    let rest = rest.map_err(refused("clCreateSubBuffer"))?;
-    match kept {
-        Kept::SubBuffers(all) => all.push(Handle::memory(rest)),
-        other => *other = Kept::SubBuffers(vec![Handle::memory(rest)]),
+/// The sub-buffers of one launch, to be dropped as soon as it is queued. OpenCL keeps them for its sake.
+///
+/// NVIDIA's driver crashes if a sub-buffer is released before a later one that overlaps it.
+#[derive(Default)]
+pub(super) struct SubBuffers(Vec<Handle>);
+
+impl SubBuffers {
+    /// The rest of a buffer from `offset` on. OpenCL has no other way to pass one.
+    fn rest_of(&mut self, buffer: &Memory, offset: usize) -> Result<cl_mem> {
+        let region = cl_buffer_region { origin: offset, size: buffer.layout.bytes - offset };
+        // SAFETY: the buffer is live, and the region is what this type of sub-buffer takes.
+        let rest = unsafe {
+            create_sub_buffer(
+                buffer.handle.raw(),
+                0,
+                CL_BUFFER_CREATE_TYPE_REGION,
+                (&raw const region).cast(),
+            )
+        };
+        let rest = rest.map_err(refused("clCreateSubBuffer"))?;
+        // The newest is released first.
+        self.0.insert(0, Handle::memory(rest));
+        Ok(rest)
     }
-    Ok(rest)
 }
 
 impl BoundKernel {
@@ -67,16 +72,20 @@ impl BoundKernel {
 
     /// The encoder gives exactly one argument for each parameter.
     #[inline]
-    pub(super) fn set_all(&mut self, arguments: &[Bound<'_>], kept: &mut Kept) -> Result<()> {
+    pub(super) fn set_all(
+        &mut self,
+        arguments: &[Bound<'_>],
+        parts: &mut SubBuffers,
+    ) -> Result<()> {
         for (index, argument) in arguments.iter().enumerate() {
             if !self.known[index].is(argument)? {
-                self.set(index, argument, kept)?;
+                self.set(index, argument, parts)?;
             }
         }
         Ok(())
     }
 
-    fn set(&mut self, index: usize, argument: &Bound<'_>, kept: &mut Kept) -> Result<()> {
+    fn set(&mut self, index: usize, argument: &Bound<'_>, parts: &mut SubBuffers) -> Result<()> {
         // A call that fails may have left anything there.
         let before = std::mem::replace(&mut self.known[index], Known::Nothing);
         let handle: cl_mem;
@@ -87,7 +96,7 @@ impl BoundKernel {
                 (handle, known) = match offset {
                     0 => (whole.handle.raw(), Known::Memory(whole.serial)),
                     // A sub-buffer lasts for one launch.
-                    _ => (rest_of(whole, offset, kept)?, Known::Nothing),
+                    _ => (parts.rest_of(whole, offset)?, Known::Nothing),
                 };
                 (size_of::<cl_mem>(), (&raw const handle).cast(), known)
             }
@@ -139,8 +148,9 @@ mod tests {
         // Every loader refuses a null kernel, and so does `cl3` where there is no loader.
         let mut kernel = BoundKernel::new(Handle::kernel(ptr::null_mut()), 1);
         kernel.known[0] = Known::Constant(vec![1]);
-        let results = [[1], [2], [2], [1]]
-            .map(|bytes| kernel.set_all(&[Bound::Constant(&bytes)], &mut Kept::Nothing).is_ok());
+        let results = [[1], [2], [2], [1]].map(|bytes| {
+            kernel.set_all(&[Bound::Constant(&bytes)], &mut SubBuffers::default()).is_ok()
+        });
         assert_eq!(results, [true, false, false, false]);
     }
 }

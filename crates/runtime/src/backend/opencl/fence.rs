@@ -11,13 +11,12 @@ use std::any::Any;
 use std::ptr;
 use std::sync::Arc;
 
-/// What must outlive a command, beyond what the driver keeps alive itself.
+/// The host memory that must outlive a command.
 pub(super) enum Kept {
     Nothing,
     Source(#[allow(dead_code, reason = "it is only held")] Arc<dyn HostBytes>),
     Heap(Aligned),
     Pinned(Pinned),
-    SubBuffers(Vec<Handle>),
 }
 
 pub(super) struct Enqueued {
@@ -124,9 +123,7 @@ impl Fence for Enqueued {
 impl Drop for Enqueued {
     fn drop(&mut self) {
         // Unless the driver says that the command is over, the device may yet touch this memory.
-        let is_host_memory =
-            self.kept.as_deref().is_some_and(|it| !matches!(it, Kept::SubBuffers(_)));
-        if is_host_memory && !self.ask_status().is_ok_and(|status| status <= CL_COMPLETE) {
+        if self.kept.is_some() && !self.ask_status().is_ok_and(|status| status <= CL_COMPLETE) {
             std::mem::forget(self.kept.take());
         }
     }

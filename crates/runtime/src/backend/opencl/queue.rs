@@ -1,5 +1,6 @@
 //! Enqueues commands.
 
+use super::arguments::SubBuffers;
 use super::fence::{Enqueued, Kept};
 use super::objects::{Handle, memory, refused};
 use super::programs::Kernel;
@@ -50,7 +51,8 @@ impl CommandQueue {
             match *command {
                 Command::Dispatch { pipeline, arguments, extent } => {
                     let mut kernel = own::<Kernel>(&**pipeline)?.0.lock();
-                    kernel.set_all(arguments, kept)?;
+                    let mut parts = SubBuffers::default();
+                    kernel.set_all(arguments, &mut parts)?;
                     let (global, local) = (extent.threads(), extent.threadgroup);
                     enqueue_nd_range_kernel(
                         queue,
