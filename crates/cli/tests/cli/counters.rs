@@ -45,8 +45,10 @@ fn patterns_are_told_apart(scene: &Scene) {
     let bare = scene.bare(&workload(&line)).run().expect_status(0).json();
     let (own, report) = record(scene, &line);
     assert_eq!(report.warnings(), [""; 0], "{report}");
+    // One word for each work-item cannot keep an H200's memory busy: `vectors` moves half as much again.
+    let is_h200 = text(&report.list("devices")[0], "name").contains("H200");
     for (kernel, pattern, bound) in [
-        ("sequential", "sequential", Some("memory")),
+        ("sequential", "sequential", Some(if is_h200 { "latency" } else { "memory" })),
         ("strided", "scattered", Some("memory")),
         ("scattered", "scattered", None),
         ("arithmetic", "sequential", Some("compute")),

@@ -41,7 +41,7 @@ pub(super) struct BoundKernel {
 
 /// The sub-buffers of one launch, to be dropped as soon as it is queued. OpenCL keeps them for its sake.
 ///
-/// NVIDIA's driver crashes if a sub-buffer is released before a later one that overlaps it.
+/// NVIDIA's driver crashes on the release of a sub-buffer while a later one that overlaps it is held.
 #[derive(Default)]
 pub(super) struct SubBuffers(Vec<Handle>);
 
