@@ -96,8 +96,8 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
         Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
         "{} ended without `exit`, and CUPTI still had the last of its CUDA work: about 100 ms, or up to \
-         2,000 launches if the device was never idle, and all that a thread did after launching a kernel \
-         that was still running.",
+         2,000 launches a thread if the device was never idle, and all that a thread did after launching a \
+         kernel that was still running.",
         counted(processes, "process")
     ))
 }

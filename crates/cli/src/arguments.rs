@@ -114,7 +114,7 @@ pub(crate) struct Report {
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: crate::report::Format,
 
-    /// Write to this file, and not to standard output
+    /// The file to write, or - for standard output, which is the default
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
 
@@ -197,7 +197,7 @@ pub(crate) struct Diff {
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: crate::diff::Format,
 
-    /// Write to this file, and not to standard output
+    /// The file to write, or - for standard output, which is the default
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
 

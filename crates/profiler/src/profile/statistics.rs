@@ -26,7 +26,8 @@ pub struct Statistics {
     pub wall_time: Option<Duration>,
     /// Every event but the calls that a driver refused.
     pub event_count: u64,
-    /// The share of the wall time in which any device was busy, from 0 to 100.
+    /// The share of the wall time in which any device was busy, from 0 to 100. It is `None` if a limit on
+    /// the trace's size or the session's events ended the timing early.
     pub utilization_percent: Option<f64>,
     /// Whether the utilisation includes an estimate for commands that sampling skipped.
     pub utilization_estimated: bool,
@@ -46,7 +47,7 @@ pub struct DeviceUse {
     pub name: String,
     /// The time within the session in which at least one of its commands ran.
     pub busy: Option<Duration>,
-    /// That share of the wall time, from 0 to 100.
+    /// That share of the wall time, from 0 to 100, unless a limit ended the timing early.
     pub utilization_percent: Option<f64>,
 }
 
