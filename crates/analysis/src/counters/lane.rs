@@ -35,6 +35,8 @@ pub(super) struct Lane {
     near: Vec<Work>,
     /// The end of the latest sample.
     sampled_until_ns: u64,
+    /// The row that the latest sample's activity was beside, or else the stray time that awaits one.
+    stray: (Option<usize>, u64),
     pub(super) interval_ns: Option<u64>,
     pub(super) counted: Counted,
 }
@@ -58,6 +60,20 @@ impl Lane {
         let guarded = (from_ns.saturating_sub(GUARD_NS), to_ns.saturating_add(GUARD_NS));
         let known = self.near.iter().map(|work| work.within(guarded));
         active_ns.saturating_sub(known.fold(GUARD_NS, u64::saturating_add))
+    }
+
+    /// Gives a run of samples with stray activity to the launch that it comes straight after, or before.
+    fn note_stray(&mut self, ns: Option<u64>, shares: &mut [Share]) {
+        let (before, waiting_ns) = std::mem::take(&mut self.stray);
+        let row = self.near.last().and_then(|it| it.row).or(before.filter(|_| ns.is_some()));
+        match (row, ns) {
+            (Some(row), _) => {
+                shares[row].stray(waiting_ns.saturating_add(ns.unwrap_or(0)));
+                self.stray = (Some(row), 0);
+            }
+            (None, Some(ns)) => self.stray = (None, waiting_ns.saturating_add(ns)),
+            (None, None) => {}
+        }
     }
 
     /// The row that a busy sample belongs to, or why it is no single one's.
@@ -104,9 +120,7 @@ impl Lane {
             let owner =
                 if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
             let is_stray = !has_switched && owner == Err(Limit::SharedDevice);
-            if let Some(row) = self.near.first().and_then(|it| it.row).filter(|_| is_stray) {
-                shares[row].stray(self.stray_ns(span, active_ns));
-            }
+            self.note_stray(is_stray.then(|| self.stray_ns(span, active_ns)), shares);
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));
