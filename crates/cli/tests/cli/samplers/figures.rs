@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kernelscope_analysis::units::bytes;
 use kernelscope_trace::Trace;
 use serde_json::{Value, json};
 
@@ -33,7 +34,9 @@ fn counters_and_sensors_reach_the_report_and_the_export() {
     ] {
         assert_eq!(read[key], truth, "{key}");
     }
-    for part in [&*watts, "384 GB", "96.0 GB", "memory", "held at 1500 of 2000 MHz by power"] {
+    let [read, written] =
+        ["dram_read_bytes", "dram_write_bytes"].map(|key| bytes(number(counters(&report), key)));
+    for part in [&*watts, &read, &written, "memory", "held at 1500 of 2000 MHz by power"] {
         assert!(outcome.stderr.contains(part), "no {part} in {}", outcome.stderr);
     }
     assert_eq!((machine.log("enable").len(), machine.log("disable").len()), (1, 1));
