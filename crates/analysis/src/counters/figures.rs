@@ -164,6 +164,11 @@ impl Share {
         // a far one, so the samples must also show the work that is out of place.
         let possible_ns = self.bursts.0 * clock_error_ns.saturating_sub(GUARD_NS) as f64;
         let misplaced_ns = possible_ns.min(self.stray_ns);
+        // Stray activity that no error of the clock explains is another's work.
+        if self.stray_ns >= possible_ns {
+            lost_ns[Limit::SharedDevice as usize] +=
+                std::mem::take(&mut lost_ns[Limit::LooseClock as usize]);
+        }
         let applies = |&limit: &Limit| match limit {
             Limit::SharedDevice if self.is_interrupted() => true,
             _ if self.is_interrupted() => false,
@@ -171,7 +176,7 @@ impl Share {
             Limit::SharingUnknown => {
                 self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
             }
-            Limit::LooseClock => misplaced_ns > LOOSE * self.total_ns && least_coverage > 0.0,
+            Limit::LooseClock if misplaced_ns > LOOSE * self.total_ns => least_coverage > 0.0,
             _ => least_coverage < WHOLE && lost_ns[limit as usize] > NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()

@@ -91,7 +91,7 @@ impl Lane {
         }
         let row = self.near.first().and_then(|work| work.row);
         match self.near.iter().all(|work| work.row == row) {
-            _ if self.stray_ns(span, active_ns) != 0 => Err(Limit::SharedDevice),
+            _ if self.stray_ns(span, active_ns) != 0 => Err(Limit::LooseClock),
             true => Ok(row),
             false => Err(Limit::ShortKernels),
         }
@@ -119,7 +119,7 @@ impl Lane {
             let is_idle = active_ns == 0 && !has_switched;
             let owner =
                 if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
-            let is_stray = !has_switched && owner == Err(Limit::SharedDevice);
+            let is_stray = owner == Err(Limit::LooseClock);
             self.note_stray(is_stray.then(|| self.stray_ns(span, active_ns)), shares);
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };

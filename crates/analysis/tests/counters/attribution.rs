@@ -56,10 +56,11 @@ fn launches_that_a_loose_clock_has_misplaced_give_an_estimate() {
     let misplaced = measure(0, 1000 * US, 2 * MS + 37 * US);
     assert!(misplaced.estimated && misplaced.limited_by.contains(&LooseClock), "{misplaced:?}");
     // In step with the samples, so that every launch is cut at the same place.
-    for slack in (100..1500).step_by(37).flat_map(|us| [(us * US, 0), (0, us * US)]) {
+    for slack in (100..4000).step_by(97).flat_map(|us| [(us * US, 0), (0, us * US)]) {
         let found = measure(slack.0, slack.1, 2 * MS);
         let error = found.dram_gb_per_s.unwrap() / 100.0 - 1.0;
         assert!(found.estimated || error.abs() < 0.01, "{slack:?}: {found:?}");
+        assert!(!found.limited_by.contains(&SharedDevice), "{slack:?}: {found:?}");
     }
     for right in [measure(500 * US, 500 * US, 2 * MS + 37 * US), measure(0, 1000 * US, US)] {
         assert!(!right.estimated && right.limited_by.is_empty(), "{right:?}");
