@@ -51,10 +51,12 @@ fn launches_that_a_loose_clock_has_misplaced_give_an_estimate() {
                 it.with_host_begin(begin - early).with_host_end(begin + late).with_seen(seen)
             });
         });
-        counters(&run.sampled().report(), "a").clone()
+        let found = counters(&run.sampled().report(), "a").clone();
+        assert_eq!(found.estimated, !found.limited_by.is_empty());
+        found
     };
-    let misplaced = measure(0, 1000 * US, 2 * MS + 37 * US);
-    assert!(misplaced.estimated && misplaced.limited_by.contains(&LooseClock), "{misplaced:?}");
+    assert_eq!(measure(10 * US, 10 * US, 2 * MS).limited_by, []);
+    assert_eq!(measure(0, 1000 * US, 2 * MS + 37 * US).limited_by, [LooseClock]);
     // In step with the samples, so that every launch is cut at the same place.
     for slack in (100..4000).step_by(97).flat_map(|us| [(us * US, 0), (0, us * US)]) {
         let found = measure(slack.0, slack.1, 2 * MS);

@@ -82,7 +82,8 @@ fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
     assert_eq!(tick, expected);
     assert!(comparison["regressions"] == 2 && warnings(&comparison).is_empty(), "{comparison}");
 
-    let table = diff(&scene, &sides, &["-o", "-"]).expect_status(0).stdout;
+    let table = diff(&scene, &sides, &[]).expect_status(0).stdout;
+    assert_eq!(diff(&scene, &sides, &["-o", "-"]).expect_status(0).stdout, table);
     expect_line(&table, "Base 3 runs of names on null (driver null)");
     expect_line(&table, "tick 30 30.0 µs 33.0 µs +10.0% +10.0% to +10.0% regression");
     diff(&scene, &sides, &["--fail-above", "10%"]).expect_status(0);

@@ -34,6 +34,8 @@ fn counters_and_sensors_reach_the_report_and_the_export() {
     ] {
         assert_eq!(read[key], truth, "{key}");
     }
+    // With the rates checked above, that is 384 GB and 96 GB.
+    assert_eq!(number(report.row("kernel", "tick"), "total_ns"), 400_000_000);
     let [read, written] =
         ["dram_read_bytes", "dram_write_bytes"].map(|key| bytes(number(counters(&report), key)));
     for part in [&*watts, &read, &written, "memory", "held at 1500 of 2000 MHz by power"] {
