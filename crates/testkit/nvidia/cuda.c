@@ -1,7 +1,6 @@
 // Stands in for libcuda.so.1, as far as listing the GPUs and letting a profiler in.
 #include "stand_in.h"
 #include <cuda.h>
-#include <dlfcn.h>
 
 // A handle is not its ordinal, so that a caller cannot confuse the two.
 enum { FIRST_HANDLE = 40 };
@@ -9,9 +8,7 @@ enum { FIRST_HANDLE = 40 };
 CUresult cuInit(unsigned flags) {
     MAY_FAIL();
     REQUIRE(flags == 0);
-    static int calls;
-    const char *profiler = calls++ ? NULL : getenv("CUDA_INJECTION64_PATH");
-    if (profiler) REQUIRE(((int (*)(void))dlsym(dlopen(profiler, RTLD_NOW), "InitializeInjection"))() == 1);
+    let_profiler_in();
     return gpus() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 

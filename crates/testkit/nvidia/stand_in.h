@@ -8,6 +8,7 @@
 //                     does what `crash` or `hang` says
 #pragma once
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,3 +53,8 @@ static inline int fault(const char *call, long use) {
 
 // A caller that breaks the library's rules ends here, which a test sees as a crash.
 #define REQUIRE(rule) ((rule) ? (void)0 : (note("broken", 0, #rule), abort()))
+
+static inline void let_profiler_in(void) {
+    const char *profiler = getenv("CUDA_INJECTION64_PATH");
+    if (profiler) REQUIRE(((int (*)(void))dlsym(dlopen(profiler, RTLD_NOW), "InitializeInjection"))() == 1);
+}

@@ -63,23 +63,21 @@ impl Lane {
     }
 
     /// Gives a run of samples with stray activity to the launch that it comes straight after, or before.
-    fn note_stray(&mut self, ns: Option<u64>, shares: &mut [Share]) {
+    fn note_stray(&mut self, ns: u64, shares: &mut [Share]) {
         let (before, waiting_ns) = std::mem::take(&mut self.stray);
-        let row = self.near.last().and_then(|it| it.row).or(before.filter(|_| ns.is_some()));
-        match (row, ns) {
-            (Some(row), _) => {
-                shares[row].stray(waiting_ns.saturating_add(ns.unwrap_or(0)));
-                self.stray = (Some(row), 0);
-            }
-            (None, Some(ns)) => self.stray = (None, waiting_ns.saturating_add(ns)),
-            (None, None) => {}
+        let all_ns = waiting_ns.saturating_add(ns);
+        if let Some(row) = self.near.last().and_then(|it| it.row).or(before.filter(|_| ns != 0)) {
+            shares[row].stray(all_ns);
+            self.stray = (Some(row), 0);
+        } else if ns != 0 {
+            self.stray = (None, all_ns);
         }
     }
 
     /// The row that a busy sample belongs to, or why it is no single one's.
-    fn owner(&self, span: (u64, u64), active_ns: u64) -> Result<Option<usize>, Limit> {
+    fn owner(&self, length_ns: u64, active_ns: u64, stray_ns: u64) -> Result<Option<usize>, Limit> {
         // In about one busy sample in 200, an H100 claims more active time than the sample is long.
-        if active_ns as f64 > MOST_ACTIVE * (span.1 - span.0) as f64 {
+        if active_ns as f64 > MOST_ACTIVE * length_ns as f64 {
             return Err(Limit::NotSampled);
         }
         let mut busy_until = 0;
@@ -91,7 +89,7 @@ impl Lane {
         }
         let row = self.near.first().and_then(|work| work.row);
         match self.near.iter().all(|work| work.row == row) {
-            _ if self.stray_ns(span, active_ns) != 0 => Err(Limit::LooseClock),
+            _ if stray_ns != 0 => Err(Limit::LooseClock),
             true => Ok(row),
             false => Err(Limit::ShortKernels),
         }
@@ -117,10 +115,12 @@ impl Lane {
             self.move_to(from_ns, to_ns);
             let has_switched = values[Counter::SwitchCycles as usize] > Some(0);
             let is_idle = active_ns == 0 && !has_switched;
-            let owner =
-                if has_switched { Err(Limit::SharedDevice) } else { self.owner(span, active_ns) };
-            let is_stray = owner == Err(Limit::LooseClock);
-            self.note_stray(is_stray.then(|| self.stray_ns(span, active_ns)), shares);
+            let stray_ns = self.stray_ns(span, active_ns);
+            let owner = match has_switched {
+                true => Err(Limit::SharedDevice),
+                false => self.owner(to_ns - from_ns, active_ns, stray_ns),
+            };
+            self.note_stray(if owner == Err(Limit::LooseClock) { stray_ns } else { 0 }, shares);
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));

@@ -31,8 +31,13 @@ pub(super) fn every_texel_goes_through_a_kernel(rig: &Rig) {
     flip(rig, 4, |n| [n, 255 - n, 0, 7 * n], |it| it.reverse());
 }
 
+/// A number of elements that is both an aligned offset and whole threadgroups.
+fn offset_step(rig: &Rig) -> usize {
+    rig.device().limits.offset_alignment.max(4 * GROUP) / 4
+}
+
 pub(super) fn offsets_constants_and_threadgroups_reach_the_kernel(rig: &Rig) {
-    let step = rig.device().limits.offset_alignment.max(4 * GROUP) / 4;
+    let step = offset_step(rig);
     let (x, y) = (rig.buffer::<u32>(3 * step).unwrap(), rig.buffer::<u32>(3 * step).unwrap());
     let numbers: Vec<_> = (0..3 * step as u32).collect();
     rig.submit(x.upload(&numbers));
@@ -154,7 +159,7 @@ pub(super) fn an_encoder_refuses_before_the_driver_sees(rig: &Rig) {
 
 /// A backend may leave out an argument that the kernel had at its last launch.
 pub(super) fn each_launch_of_a_kernel_has_its_own_arguments(rig: &Rig) {
-    let step = rig.device().limits.offset_alignment.max(4 * GROUP) / 4;
+    let step = offset_step(rig);
     let buffers = [(); 2].map(|()| rig.buffer::<u32>(3 * step).unwrap());
     let mut expected = [(); 2].map(|()| vec![0; 3 * step]);
     buffers.iter().for_each(|it| _ = rig.submit(it.fill(0)));
@@ -175,7 +180,7 @@ pub(super) fn each_launch_of_a_kernel_has_its_own_arguments(rig: &Rig) {
 pub(super) fn launches_at_many_offsets_can_be_under_way_together(rig: &Rig) {
     const PLACES: usize = 8;
     let device = rig.device();
-    let step = device.limits.offset_alignment.max(4 * GROUP) / 4;
+    let step = offset_step(rig);
     // Enough that a real GPU falls behind.
     let is_fast = device.backend == "opencl" && device.architecture == Architecture::Discrete;
     let threads = if is_fast { 1 << 22 } else { PLACES * step };
