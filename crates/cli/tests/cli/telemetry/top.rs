@@ -76,6 +76,22 @@ fn it_follows_a_recording_to_its_end() {
     assert_eq!(scene.files(), [TRACE, "tmux"]);
 }
 
+cases! {
+    real_kernels on pocl, gpu => ends_up_with_the_reports_total();
+}
+
+fn ends_up_with_the_reports_total(scene: &Scene) {
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(1500);
+    let tmux = Tmux::top(scene);
+    let screen = tmux.await_screen("all launches", |it| row(it, "tick").contains(&"1,500"));
+    running.finish().expect_status(0);
+    let (cells, report) = (row(&screen, "tick"), scene.kernelscope(&["report", TRACE]).run());
+    let [count, total] = [cells[4], cells[5]];
+    let reported = row(&report.stdout, "tick");
+    assert!(reported.contains(&count) && reported.contains(&total), "{screen}{}", report.stdout);
+}
+
 #[test]
 fn keys_sort_scroll_and_quit_and_names_stay_text() {
     let scene = Scene::null();
