@@ -33,17 +33,31 @@ pub(super) struct Counters {
     has_ended: bool,
 }
 
-pub(super) fn give_up(collector: &mut Collector, what: &str) {
-    let message = format!(
-        "Some or all hardware counters are missing, because the process that samples them {what}. Check \
-         that nvidia-smi works, and that CUPTI matches the driver."
-    );
+pub(super) fn warn(collector: &mut Collector, message: String) {
     collector.add_measurements(&mut Measurement::Missing(message).chunk());
 }
 
+fn lost(how: &str) -> String {
+    format!(
+        "Some or all hardware counters are missing, because the process that samples them {how}. Check \
+         that nvidia-smi works, and that CUPTI matches the driver."
+    )
+}
+
 impl Counters {
-    /// Starts the sampler, and waits until it is ready for the program's first kernel.
-    pub(super) fn start(interval: Duration) -> io::Result<Self> {
+    /// Starts the sampler, and waits until it is ready for the program's first kernel. The error is a warning.
+    pub(super) fn start(interval: Duration) -> Result<Self, String> {
+        let mut this = Self::spawn(interval).map_err(|error| {
+            format!(
+                "No hardware counters, because the process that samples them could not be started: \
+                 {error}. It needs /proc, and room under the limits on processes and open files."
+            )
+        })?;
+        let ready = this.line.read_exact(&mut [0]).and_then(|()| this.line.set_nonblocking(true));
+        ready.map(|()| this).map_err(|_| lost("crashed or hung as it started"))
+    }
+
+    fn spawn(interval: Duration) -> io::Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
         line.set_read_timeout(Some(PATIENCE))?;
         // In a group of its own, it outlasts Ctrl-C for as long as the program does.
@@ -56,9 +70,7 @@ impl Counters {
             .spawn()?
             .id();
         let (received, named, has_ended) = Default::default();
-        let mut this = Self { pid, line, received, named, has_ended };
-        this.line.read_exact(&mut [0])?;
-        this.line.set_nonblocking(true).map(|()| this)
+        Ok(Self { pid, line, received, named, has_ended })
     }
 
     /// Names the program's new devices to the sampler, and stores what it has sent.
@@ -86,7 +98,7 @@ impl Counters {
             self.exchange(collector);
         }
         if self.received != [MARK] {
-            give_up(collector, if self.has_ended { "crashed" } else { "hung" });
+            warn(collector, lost(if self.has_ended { "crashed" } else { "hung" }));
         }
     }
 }

@@ -51,8 +51,8 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     };
     let mut live = Live::begin(&mut collector, &recording, outlets)?;
     live.open_outlets()?;
-    if let Some(Err(_)) = counters {
-        counters::give_up(&mut collector, "crashed or hung as it started");
+    if let Some(Err(why)) = &counters {
+        counters::warn(&mut collector, why.clone());
     }
     let witness = witness::Witness::start();
     let mut command = Command::new(program);
