@@ -9,17 +9,20 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 const TITLE: &str = "Counters";
-const HEADINGS: [&str; 9] = [
+const HEADINGS: [&str; 10] = [
     "DRAM read",
     "written",
     "GB/s",
     "of peak",
     "L2 hits",
     "coalesced",
+    "access",
     "occupied",
     "instr.",
     "bound by",
 ];
+
+type Cells = [String; HEADINGS.len()];
 
 /// The lines of rows and remarks that the summary has room for.
 const BRIEF_LINES: usize = 8;
@@ -29,7 +32,7 @@ fn rate(gb_per_s: f64) -> String {
     if gb_per_s < 1e6 { significant(gb_per_s) } else { format!("{gb_per_s:.0e}") }
 }
 
-fn cells(it: &Counters) -> [String; 9] {
+fn cells(it: &Counters, is_tight: bool) -> Cells {
     let about = if it.estimated { "~" } else { "" };
     let marked = |text: Option<String>| text.map(|text| format!("{about}{text}"));
     [
@@ -39,9 +42,10 @@ fn cells(it: &Counters) -> [String; 9] {
         marked(it.dram_share_of_peak.map(percent)),
         marked(it.cache_hit_rate.map(percent)),
         it.coalescing_efficiency.map(|it| format!("~{}", percent(it))),
+        it.access_pattern.map(|it| if is_tight { format!("{it:.3}") } else { it.into() }),
         marked(it.occupancy.map(percent)),
         marked(it.instructions.map(magnitude)),
-        it.bound_by.map(String::from),
+        marked(it.bound_by.map(String::from)),
     ]
     .map(|cell| cell.unwrap_or("-".into()))
 }
@@ -65,17 +69,23 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
         lines += 1 + remark(row.1).len();
         length == Length::Full || lines <= BRIEF_LINES
     });
-    let rows: Vec<_> = rows.map(|(row, counters)| (row, counters, cells(counters))).collect();
-    let widths: [usize; 9] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row.2[column].width()).fold(HEADINGS[column].len(), usize::max) + 1
-    });
-    let room = COLUMNS.saturating_sub(widths.iter().sum());
+    let rows: Vec<_> = rows.collect();
+    let lay_out = |is_tight| {
+        let rows: Vec<_> = rows.iter().map(|&(row, it)| (row, it, cells(it, is_tight))).collect();
+        let widths: [usize; HEADINGS.len()] = std::array::from_fn(|at| {
+            rows.iter().map(|row| row.2[at].width()).fold(HEADINGS[at].len(), usize::max) + 1
+        });
+        (rows, widths, COLUMNS.saturating_sub(widths.iter().sum()))
+    };
+    // Names come before the whole words for the pattern.
+    let longest = rows.iter().map(|row| fitted_name(row.0, COLUMNS).0.width()).max();
+    let (rows, widths, room) = lay_out(longest > Some(lay_out(false).2));
     let names: Vec<_> = rows.iter().map(|row| fitted_name(row.0, room)).collect();
     let Some(width) = names.iter().map(|name| name.0.width().max(TITLE.len())).max() else {
         return Ok(());
     };
     let spare = usize::from(width + HEADINGS.len() <= room);
-    let line = |name: &str, cells: [&str; 9]| {
+    let line = |name: &str, cells: [&str; HEADINGS.len()]| {
         let cells =
             cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>0$}", width + spare));
         padded(name, width) + &cells.collect::<String>()
@@ -91,7 +101,11 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
         writeln!(out, "{DIM}… {}{DIM:#}", counted(more as u64, "more kernel"))?;
     }
     if rows.iter().any(|row| row.2.iter().any(|cell| cell.starts_with('~'))) {
-        let interval = duration(rows[0].1.interval_ns as f64);
+        let mut intervals: Vec<_> = rows.iter().map(|row| row.1.interval_ns).collect();
+        intervals.sort_unstable();
+        let mut ends = [0, rows.len() - 1].map(|at| duration(intervals[at] as f64)).to_vec();
+        ends.dedup();
+        let interval = ends.join(" to ");
         writeln!(
             out,
             "{DIM}Sampled every {interval}; ~ marks an estimate, as coalescing always is.{DIM:#}"
@@ -137,12 +151,23 @@ mod tests {
     }
 
     #[test]
+    fn the_pattern_gives_way_to_a_long_name() {
+        let counters = Counters { access_pattern: Some("scattered"), ..Counters::default() };
+        for (name, pattern) in [("gather", " scattered "), ("gather_rows_by_key", " sca ")] {
+            let row = Operation { name: name.into(), counters: Some(counters.clone()), ..row() };
+            let table = plain(&[&row], Length::Full);
+            assert!(table.contains(name) && table.contains(pattern), "{table}");
+        }
+    }
+
+    #[test]
     fn any_name_and_any_figures_fit_the_width_and_the_summary() {
         let counters = Counters {
             dram_read_bytes: Some(u64::MAX),
             dram_write_bytes: Some(u64::MAX),
             dram_gb_per_s: Some(1e25),
             instructions: Some(u64::MAX),
+            access_pattern: Some("sequential"),
             bound_by: Some("compute"),
             estimated: true,
             limited_by: vec![
