@@ -42,6 +42,10 @@ pub enum Unavailable {
     Unsupported(&'static str),
     #[error("{call} gave error {code}; use a CUPTI that matches the driver's CUDA version")]
     Failed { call: &'static str, code: i32 },
+    #[error("the system's clock was set, and CUPTI times its samples by that; run again")]
+    ClockSet,
+    #[error("CUPTI stopped answering; check that nvidia-smi works")]
+    Hung,
     #[error("a thread to sample them could not be started; raise the limit on processes")]
     NoThread,
 }

@@ -7,7 +7,7 @@ use kernelscope_trace::Measurement;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// The time between samples of the counters, unless the user picks another. An H100's sample takes
@@ -16,6 +16,9 @@ pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(250);
 /// What the user may pick.
 pub const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(50)..=Duration::from_millis(10);
+
+/// The longest that CUPTI may take to start, and to stop. A launcher gives up on its sampler sooner.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 /// Reads the clock that a recording's host times are on.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -36,45 +39,45 @@ fn repeat<E>(
     step(true)
 }
 
-/// Reads the sensors until the sender of `stop` is dropped. A call of NVML's can hang, so they are
-/// made on a thread that can be left behind.
-fn watch_sensors(
-    gpu: Gpu,
-    clock: Clock,
-    sink: impl Fn(Measurement) + Clone + Send + 'static,
-    stop: &Receiver<()>,
-) {
-    let ((end, ended), (done, is_done)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
-    let complain = sink.clone();
-    let read = move || {
-        let _done = done;
-        match Sensors::open(&gpu) {
-            Err(why) => sink(Measurement::Missing(why)),
-            Ok(mut sensors) => {
-                let Ok(()) = repeat(sensors::INTERVAL, &ended, |is_last| {
-                    sensors.advance(is_last, &clock, &sink);
-                    Ok::<_, std::convert::Infallible>(())
-                });
-            }
-        }
-    };
-    drop(thread::Builder::new().name("kscope-sensors".into()).spawn(read));
-    _ = stop.recv();
-    drop(end);
-    if is_done.recv_timeout(sensors::PATIENCE) == Err(RecvTimeoutError::Timeout) {
-        complain(Measurement::Missing(
-            "Some readings of power, clocks and temperature are missing, because NVML stopped \
-             answering. Check that nvidia-smi works."
-                .into(),
-        ));
+/// A thread that can be left behind, since a call of NVIDIA's libraries can hang.
+#[derive(Debug)]
+struct Worker {
+    stop: Option<Sender<()>>,
+    ended: Receiver<()>,
+}
+
+impl Worker {
+    /// `work` is to end when the sender of its argument is dropped.
+    fn spawn(name: &str, work: impl FnOnce(&Receiver<()>) + Send + 'static) -> Self {
+        let ((stop, stopped), (end, ended)) = (mpsc::channel(), mpsc::channel());
+        drop(thread::Builder::new().name(name.into()).spawn(move || {
+            work(&stopped);
+            drop(end);
+        }));
+        Self { stop: Some(stop), ended }
+    }
+
+    fn ends_within(&self, patience: Duration) -> bool {
+        self.ended.recv_timeout(patience) != Err(RecvTimeoutError::Timeout)
     }
 }
 
+fn stops_early(why: &Unavailable) -> Measurement {
+    Measurement::Missing(format!("The hardware counters stop early: {why}."))
+}
+
 /// Samples a GPU until it is dropped. Dropping it delivers the last samples, and frees the hardware.
-#[derive(Debug)]
 pub struct Sampler {
-    stops: Vec<Sender<()>>,
-    threads: Vec<JoinHandle<()>>,
+    // Each has a thread, since NVML can take longer to answer than the counters can wait.
+    sensors: Worker,
+    counters: Worker,
+    sink: Box<dyn Fn(Measurement) + Send>,
+}
+
+impl std::fmt::Debug for Sampler {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Sampler").finish_non_exhaustive()
+    }
 }
 
 impl Sampler {
@@ -87,43 +90,55 @@ impl Sampler {
         clock: &Clock,
         sink: impl Fn(Measurement) + Clone + Send + 'static,
     ) -> (Self, Result<(), Unavailable>) {
-        let mut this = Self { stops: Vec::new(), threads: Vec::new() };
         let shared = || (gpu.clone(), clock.clone(), sink.clone());
         let (tell, told) = mpsc::channel();
 
-        // Each has a thread, since NVML can take longer to answer than the counters can wait.
         let (gpu, clock, sink) = shared();
-        this.spawn(move |stop| watch_sensors(gpu, clock, sink, stop));
+        let sensors = Worker::spawn("kscope-sensors", move |stop| match Sensors::open(&gpu) {
+            Err(why) => sink(Measurement::Missing(why)),
+            Ok(mut sensors) => {
+                let Ok(()) = repeat(sensors::INTERVAL, stop, |is_last| {
+                    sensors.advance(is_last, &clock, &sink);
+                    Ok::<_, std::convert::Infallible>(())
+                });
+            }
+        });
         let (gpu, clock, sink) = shared();
-        this.spawn(move |stop| {
+        let counters = Worker::spawn("kscope-sampler", move |stop| {
             let started = Stream::start(&gpu, interval, &clock);
             _ = tell.send(started.as_ref().map(drop).map_err(Unavailable::clone));
             let Ok(mut stream) = started else { return };
             if let Err(why) =
-                repeat(stream.period(), stop, |is_last| stream.advance(is_last, &sink))
+                repeat(stream.period(), stop, |is_last| stream.advance(is_last, &clock, &sink))
             {
-                sink(Measurement::Missing(format!("The hardware counters stop early: {why}.")));
+                sink(stops_early(&why));
             }
         });
-        (this, told.recv().unwrap_or(Err(Unavailable::NoThread)))
+        let started = told.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
+            RecvTimeoutError::Timeout => Err(Unavailable::Hung),
+            RecvTimeoutError::Disconnected => Err(Unavailable::NoThread),
+        });
+        (Self { sensors, counters, sink: Box::new(shared().2) }, started)
     }
 
     /// Whether a GPU's counters can be sampled now. This takes them for a moment.
     pub fn check(gpu: &Gpu) -> Result<(), Unavailable> {
         Stream::start(gpu, DEFAULT_INTERVAL, &(Arc::new(|| 0_u64) as Clock)).map(drop)
     }
-
-    fn spawn(&mut self, work: impl FnOnce(&Receiver<()>) + Send + 'static) {
-        let (stop, stopped) = mpsc::channel();
-        let thread = thread::Builder::new().name("kscope-sampler".into());
-        self.threads.extend(thread.spawn(move || work(&stopped)));
-        self.stops.push(stop);
-    }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        self.stops.clear();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        (self.sensors.stop, self.counters.stop) = (None, None);
+        if !self.sensors.ends_within(sensors::PATIENCE) {
+            (self.sink)(Measurement::Missing(
+                "Some readings of power, clocks and temperature are missing, because NVML stopped \
+                 answering. Check that nvidia-smi works."
+                    .into(),
+            ));
+        }
+        if !self.counters.ends_within(PATIENCE) {
+            (self.sink)(stops_early(&Unavailable::Hung));
+        }
     }
 }

@@ -26,6 +26,7 @@ static const struct metric {
     {"lts__t_sectors", 0, 30},
     {"sm__pipe_fp64_cycles_active", 0, 25},
     {"sm__pipe_tensor_cycles_active_realtime", 0, 0},
+    {"sm__inst_executed_pipe_xu_realtime", 0, 5},
 };
 enum { KNOWN = sizeof METRICS / sizeof *METRICS, MAGIC = 0x5a17, MOST_GPUS = 8 };
 static const double GARBAGE = 1e15;
@@ -78,6 +79,7 @@ static uint64_t busy_ns(FILE *kernels, uint64_t from_ns, uint64_t to_ns) {
 
 static double evaluate(const char *name, const struct sample *sample) {
     if (sample->is_garbage) return GARBAGE;
+    if (setting("STANDIN_NEGATIVE", 0) && strstr(name, "tensor")) return -1;
     for (const struct metric *it = METRICS; it < METRICS + KNOWN; it++) {
         if (strncmp(name, it->name, strlen(it->name))) continue;
         const char *suffix = name + strlen(it->name);

@@ -3,9 +3,10 @@
 //   STANDIN_GPUS      how many GPUs there are (1). GPU n has the UUID that NULLCL_UUID=n+1 gives the null driver
 //   STANDIN_CUDA      the driver's CUDA version (13000)
 //   STANDIN_PER_PASS  how many metrics fit a pass (all)
+//   STANDIN_NEGATIVE  with 1, one metric is always negative
 //   STANDIN_LOG       a file that gets a line, with the process's id, when something is taken or given back
 //   STANDIN_FAULT     `WHAT NTH CALL...`: the NTH use of each CALL, or with 0 every use, gives the error WHAT, or
-//                     does what `crash` or `hang` says
+//                     does what `crash` or `hang` says. NTH can be a range, such as 2-3
 #pragma once
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -35,8 +36,9 @@ static inline void note(const char *what, long gpu, const char *detail) {
 static inline int fault(const char *call, long use) {
     const char *text = getenv("STANDIN_FAULT");
     char what[16];
-    long nth;
-    if (!text || sscanf(text, "%15s %ld", what, &nth) != 2 || !strstr(text, call) || (nth && nth != use)) return 0;
+    long nth, last = 0;
+    if (!text || sscanf(text, "%15s %ld-%ld", what, &nth, &last) < 2 || !strstr(text, call)) return 0;
+    if (nth && (use < nth || use > (last ? last : nth))) return 0;
     note("fault", 0, call);
     if (!strcmp(what, "crash")) raise(SIGKILL);
     while (!strcmp(what, "hang")) pause();

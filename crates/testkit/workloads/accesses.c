@@ -11,6 +11,7 @@
                                 "#define ITEM ((unsigned)get_global_id(0))\n"                                \
                                 "#define ITEMS ((unsigned)get_global_size(0))\n"                             \
                                 "#define LOCAL local\n"                                                      \
+                                "#define FAST_SINE native_sin\n"                                             \
                                 "#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)\n" #__VA_ARGS__;
 #include "accesses.h"
 

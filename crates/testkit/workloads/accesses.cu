@@ -7,6 +7,7 @@
 #define ITEM (blockIdx.x * blockDim.x + threadIdx.x)
 #define ITEMS (gridDim.x * blockDim.x)
 #define LOCAL __shared__
+#define FAST_SINE __sinf
 #define BARRIER __syncthreads()
 #define KERNELS(...) __VA_ARGS__
 #include "accesses.h"

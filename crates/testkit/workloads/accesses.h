@@ -3,22 +3,26 @@
 #pragma once
 
 // Each kernel, with the number of work-items that it runs on and their groups' size.
-#define EACH_KERNEL(X, items)     \
-    X(stride1, items, 256)        \
-    X(stride2, items, 256)        \
-    X(stride4, items, 256)        \
-    X(stride8, items, 256)        \
-    X(stride8_written, items / 2, 256) \
-    X(three_arrays, items, 256)   \
-    X(reuse, items, 256)          \
-    X(in_l2, items / 4, 256)      \
-    X(vectors, items, 256)        \
-    X(doubles, items, 256)        \
-    X(bytes, items, 256)          \
-    X(broadcast, items, 256)      \
-    X(tiles, items, 256)          \
-    X(floats_at_work, items / 4, 256)  \
-    X(doubles_at_work, items / 8, 256) \
+#define EACH_KERNEL(X, items)           \
+    X(stride1, items, 256)              \
+    X(stride2, items, 256)              \
+    X(stride4, items, 256)              \
+    X(stride8, items, 256)              \
+    X(stride8_written, items / 2, 256)  \
+    X(three_arrays, items, 256)         \
+    X(reuse, items, 256)                \
+    X(in_l2, items / 4, 256)            \
+    X(vectors, items, 256)              \
+    X(doubles, items, 256)              \
+    X(bytes, items, 256)                \
+    X(broadcast, items, 256)            \
+    X(tiles, items, 256)                \
+    X(floats_at_work, items / 4, 256)   \
+    X(doubles_at_work, items / 8, 256)  \
+    X(bits_at_work, items / 4, 256)     \
+    X(products_at_work, items / 4, 256) \
+    X(sines_at_work, items / 4, 256)    \
+    X(conflicts, items / 4, 256)        \
     X(few_items, 4096, 32)
 
 KERNELS(
@@ -59,6 +63,29 @@ KERNELS(
         double value = x[ITEM];
         for (int k = 0; k < 1024; k++) value = fma(value, 0.999, 0.001);
         y[ITEM] = value;
+    }
+    KERNEL(bits_at_work, unsigned) {
+        unsigned value = x[ITEM];
+        for (int k = 0; k < 512; k++) value ^= value >> 7 | ITEM;
+        y[ITEM] = value;
+    }
+    KERNEL(products_at_work, unsigned) {
+        unsigned value = x[ITEM];
+        for (int k = 0; k < 1024; k++) value = value * value + ITEM;
+        y[ITEM] = value;
+    }
+    KERNEL(sines_at_work, float) {
+        float value = x[ITEM];
+        for (int k = 0; k < 512; k++) value = FAST_SINE(value);
+        y[ITEM] = value;
+    }
+    KERNEL(conflicts, float) {
+        LOCAL float tile[1024];
+        float sum = 0;
+        for (unsigned k = 0; k < 4; k++) tile[ITEM % 256 + 256 * k] = x[ITEM];
+        BARRIER;
+        for (unsigned k = 0; k < 32; k++) sum += tile[ITEM % 32 * 32 + k];
+        y[ITEM] = sum;
     }
     KERNEL(few_items, float) {
         unsigned at = ITEM;

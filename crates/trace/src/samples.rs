@@ -42,6 +42,12 @@ columns! {
         Instructions = "instructions",
         /// The busy time of the units that issue them.
         IssueBusyNs = "issue_busy_ns",
+        /// The busy time of the units for logic, shifts, comparisons and sums of integers.
+        LogicBusyNs = "logic_busy_ns",
+        /// The busy time of the units that multiply integers, and floats too.
+        MultiplyBusyNs = "multiply_busy_ns",
+        /// The busy time of the units for sines, roots and conversions.
+        SpecialBusyNs = "special_busy_ns",
         /// The busy time of the double-precision units.
         Fp64BusyNs = "fp64_busy_ns",
         /// The busy time of the tensor units.
@@ -52,6 +58,8 @@ columns! {
         L1Words = "l1_words",
         /// The busy time of the banks that hold both.
         L1BusyNs = "l1_busy_ns",
+        /// The busy time of the path by which loads and stores reach L1.
+        L1RequestBusyNs = "l1_request_busy_ns",
         /// Instructions that read local memory, counted once for a warp.
         LocalReads = "local_reads",
         /// Sectors of 32 bytes that moved between L1 and L2.
@@ -95,6 +103,8 @@ pub struct Samples {
     pub interval_ns: u64,
     /// The names of the columns.
     pub columns: Vec<String>,
+    /// The names of the counters that take turns with these, whether or not their turn came.
+    pub other_columns: Vec<String>,
     /// Each row's host times, from and to, and then its columns.
     pub(crate) cells: Vec<u64>,
 }
@@ -114,7 +124,7 @@ impl Samples {
     /// A table with no rows.
     pub fn new(device: &str, interval_ns: u64, columns: &[&str]) -> Self {
         let columns = columns.iter().map(|&name| name.into()).collect();
-        Self { device: device.into(), interval_ns, columns, cells: Vec::new() }
+        Self { device: device.into(), interval_ns, columns, ..Self::default() }
     }
 
     pub(crate) fn width(&self) -> usize {

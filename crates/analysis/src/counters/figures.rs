@@ -4,6 +4,7 @@ use super::lane::GUARD_NS;
 use super::model::{Counters, Limit};
 use crate::timeline::Pattern;
 use kernelscope_trace::Counter::{self, *};
+use kernelscope_trace::Samples;
 use std::collections::BTreeMap;
 
 /// A figure is measured if its samples cover this much of the kernel's time,
@@ -16,6 +17,8 @@ const NEGLIGIBLE: f64 = 0.02;
 const SHORT: f64 = 0.1;
 /// Launches that are misplaced by this share of their time can have taken in idle time.
 const LOOSE: f64 = 0.005;
+/// Past this share, their samples are more likely a neighbour's than their own.
+const LOST: f64 = 0.5;
 /// A unit that is this near its peak is the limit. Nsight Compute draws the line there too.
 const SATURATED: f64 = 0.6;
 /// Access that is coalesced this well is sequential.
@@ -26,25 +29,36 @@ const SECTOR_BYTES: f64 = 32.0;
 const WORDS_PER_SECTOR: f64 = SECTOR_BYTES / 4.0;
 const WARP: f64 = 32.0;
 
+const ARITHMETIC: [Counter; 5] =
+    [LogicBusyNs, MultiplyBusyNs, SpecialBusyNs, Fp64BusyNs, TensorBusyNs];
+const CACHES: [Counter; 3] = [L2BusyNs, L1BusyNs, L1RequestBusyNs];
+
 type Values = [Option<u64>; Counter::ALL.len()];
 
-/// The counters that some chips lack.
-const OPTIONAL: [Counter; 4] = [SwitchCycles, DramBusyNs, Fp64BusyNs, TensorBusyNs];
-
-/// Which counters a device gave in any of its passes.
+/// What is known of all of one device's samples.
 #[derive(Debug, Default)]
-pub(super) struct Counted([bool; Counter::ALL.len()]);
+pub(super) struct Sampled {
+    /// Which counters any of its passes has.
+    counted: [bool; Counter::ALL.len()],
+    /// The longest interval.
+    pub(super) interval_ns: Option<u64>,
+    /// The runs of commands that follow each other closely.
+    pub(super) bursts: f64,
+    /// The activity beside launches that no command accounts for.
+    pub(super) stray_ns: f64,
+}
 
-impl Counted {
-    pub(super) fn add(&mut self, columns: &[Option<usize>]) {
-        self.0.iter_mut().zip(columns).for_each(|(it, column)| *it |= column.is_some());
+impl Sampled {
+    pub(super) fn add(&mut self, table: &Samples) {
+        self.interval_ns = self.interval_ns.max(Some(table.interval_ns));
+        for (is_counted, counter) in self.counted.iter_mut().zip(Counter::ALL) {
+            *is_counted |=
+                table.columns.iter().chain(&table.other_columns).any(|it| it == counter.name());
+        }
     }
 
-    /// Whether the chip seems unable to count this. While a counter that every chip has is missing
-    /// too, some pass has had no turn, and may hold it.
-    fn lacks(&self, counter: Counter) -> bool {
-        let is_seen_or_optional = |it: Counter| self.0[it as usize] || OPTIONAL.contains(&it);
-        !self.0[counter as usize] && Counter::ALL.into_iter().all(is_seen_or_optional)
+    fn has(&self, counter: Counter) -> bool {
+        self.counted[counter as usize]
     }
 }
 
@@ -71,6 +85,8 @@ pub(super) struct Share {
     pub(super) device: Option<usize>,
     launches: f64,
     total_ns: f64,
+    /// The longest interval at which it was sampled.
+    pub(super) interval_ns: Option<u64>,
     /// The runs of launches that follow each other closely, and when the latest ended.
     bursts: (f64, u64),
     /// The device's activity beside its launches that no command accounts for.
@@ -133,8 +149,8 @@ impl Share {
     }
 
     /// The busiest of some units. Any of `others` may be left out only if the device cannot count it.
-    fn busiest(&self, first: Counter, others: [Counter; 2], counted: &Counted) -> Option<Figure> {
-        let mut others = others.into_iter().filter(|&it| !counted.lacks(it));
+    fn busiest(&self, first: Counter, others: &[Counter], device: &Sampled) -> Option<Figure> {
+        let mut others = others.iter().copied().filter(|&it| device.has(it));
         let busiest =
             others.try_fold(self.rate(first)?, |a, b| Some(a.with(self.rate(b)?, f64::max)))?;
         Some(Figure { value: busiest.value.min(1.0), ..busiest })
@@ -155,17 +171,30 @@ impl Share {
         ratio(Some(ideal).filter(|_| is_global), self.rate(L1ToL2Sectors))
     }
 
-    fn limits(&self, least_coverage: f64, interval_ns: u64, clock_error_ns: u64) -> Vec<Limit> {
+    /// How much of its time may lie elsewhere than it was placed, and whether that explains its stray activity.
+    ///
+    /// Within a burst, what one launch loses the next gains. The clock's error is a bound, and mostly a
+    /// far one, so the samples must also show work that is out of place. Where rows take turns with no
+    /// gap, only the ends of the device's bursts can show it.
+    fn misplaced_ns(&self, device: &Sampled, clock_error_ns: Option<u64>) -> (f64, bool) {
+        let by_clock = |ns: u64| self.bursts.0 * ns.saturating_sub(GUARD_NS) as f64;
+        let possible_ns = clock_error_ns.map_or(self.total_ns, by_clock);
+        let shown_ns = self.stray_ns.max(self.bursts.0 * device.stray_ns / device.bursts.max(1.0));
+        (possible_ns.min(shown_ns), self.stray_ns < possible_ns)
+    }
+
+    fn limits(
+        &self,
+        least_coverage: f64,
+        interval_ns: u64,
+        (misplaced_ns, is_explained): (f64, bool),
+    ) -> Vec<Limit> {
         let mut lost_ns = self.lost_ns;
         lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
         let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
-        // Within a burst, what one launch loses the next gains. The clock's error is a bound, and mostly
-        // a far one, so the samples must also show the work that is out of place.
-        let possible_ns = self.bursts.0 * clock_error_ns.saturating_sub(GUARD_NS) as f64;
-        let misplaced_ns = possible_ns.min(self.stray_ns);
         // Stray activity that no error of the clock explains is another's work.
-        if self.stray_ns >= possible_ns {
+        if !is_explained {
             lost_ns[Limit::SharedDevice as usize] +=
                 std::mem::take(&mut lost_ns[Limit::LooseClock as usize]);
         }
@@ -182,12 +211,23 @@ impl Share {
         Limit::ALL.into_iter().filter(applies).collect()
     }
 
+    /// `None` if its device has no counters.
     pub(super) fn figures(
         &self,
-        interval_ns: u64,
-        counted: &Counted,
-        clock_error_ns: u64,
-    ) -> Counters {
+        device: &Sampled,
+        clock_error_ns: Option<u64>,
+    ) -> Option<Counters> {
+        let interval_ns = self.interval_ns.or(device.interval_ns)?;
+        let none = Counters {
+            cache: "l2",
+            coalescing_estimated: true,
+            interval_ns,
+            ..Counters::default()
+        };
+        let misplaced @ (misplaced_ns, is_explained) = self.misplaced_ns(device, clock_error_ns);
+        if is_explained && misplaced_ns > LOST * self.total_ns && !self.is_interrupted() {
+            return Some(Counters { limited_by: vec![Limit::LooseClock], ..none });
+        }
         let mut coverage = BTreeMap::new();
         let mut note = |name, figure: Option<Figure>| {
             coverage.extend(figure.map(|it| (name, it.coverage)));
@@ -195,8 +235,8 @@ impl Share {
         };
         let total = |rate: f64| (rate * self.total_ns).round() as u64;
         let (read, written) = (self.rate(DramReadBytes), self.rate(DramWriteBytes));
-        let compute = self.busiest(IssueBusyNs, [Fp64BusyNs, TensorBusyNs], counted);
-        let memory = self.busiest(DramBusyNs, [L2BusyNs, L1BusyNs], counted);
+        let compute = self.busiest(IssueBusyNs, &ARITHMETIC, device);
+        let memory = self.busiest(DramBusyNs, &CACHES, device);
         let bound = |lead: f64| match compute.zip(memory) {
             Some((a, b)) if a.value.max(b.value) < SATURATED => "latency",
             _ if lead > 0.0 => "compute",
@@ -214,29 +254,26 @@ impl Share {
             dram_share_of_peak: note("dram_share_of_peak", self.rate(DramBusyNs))
                 .map(|it| it.min(1.0)),
             cache_hit_rate: note("cache_hit_rate", self.hit_rate()),
-            cache: "l2",
             coalescing_efficiency: note("coalescing_efficiency", self.coalescing()),
-            coalescing_estimated: true,
             occupancy: note("occupancy", ratio(self.rate(OccupiedNs), self.rate(ActiveNs))),
             instructions: note("instructions", self.rate(Instructions)).map(total),
             compute_share_of_peak: note("compute_share_of_peak", compute),
             memory_share_of_peak: note("memory_share_of_peak", memory),
             access_pattern: note("access_pattern", self.coalescing()).map(|it| pattern(it).name()),
             bound_by: note("bound_by", lead).map(bound),
-            interval_ns,
-            ..Counters::default()
+            ..none
         };
         let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
         let least = coverage.values().copied().reduce(f64::min);
-        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, clock_error_ns);
+        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, misplaced);
         let estimated = least.is_some() && !limited_by.is_empty();
         let missed_a_pass =
-            || Counter::ALL.into_iter().any(|it| !counted.lacks(it) && self.rate(it).is_none());
+            || Counter::ALL.into_iter().any(|it| device.has(it) && self.rate(it).is_none());
         let is_unexplained = if least.is_some() { missed_a_pass() } else { limited_by.is_empty() };
         let is_only_doubt = |it: &Limit| matches!(it, Limit::SharingUnknown | Limit::LooseClock);
         if is_unexplained && limited_by.iter().all(is_only_doubt) {
             limited_by.insert(0, Limit::NotSampled);
         }
-        Counters { estimated, limited_by, coverage, ..figures }
+        Some(Counters { estimated, limited_by, coverage, ..figures })
     }
 }

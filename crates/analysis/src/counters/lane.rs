@@ -1,6 +1,6 @@
 //! One device's commands, and the decision whose each of its samples is.
 
-use super::figures::{Counted, Share};
+use super::figures::{Sampled, Share};
 use super::model::Limit;
 use kernelscope_trace::{Counter, Samples};
 use std::cmp::Reverse;
@@ -37,8 +37,9 @@ pub(super) struct Lane {
     sampled_until_ns: u64,
     /// The row that the latest sample's activity was beside, or else the stray time that awaits one.
     stray: (Option<usize>, u64),
-    pub(super) interval_ns: Option<u64>,
-    pub(super) counted: Counted,
+    /// The latest end of the commands that have come near.
+    busy_until_ns: u64,
+    pub(super) sampled: Sampled,
 }
 
 impl Lane {
@@ -51,7 +52,11 @@ impl Lane {
         let lasts = |work: &Work| work.to_ns.saturating_add(GUARD_NS) > from_ns;
         self.near.retain(lasts);
         while self.waiting.peek().is_some_and(|it| it.0.from_ns < to_ns.saturating_add(GUARD_NS)) {
-            self.near.extend(self.waiting.pop().map(|it| it.0).filter(lasts));
+            let Some(Reverse(work)) = self.waiting.pop() else { break };
+            let is_apart = work.from_ns.saturating_sub(self.busy_until_ns) > GUARD_NS;
+            self.sampled.bursts += f64::from(is_apart);
+            self.busy_until_ns = self.busy_until_ns.max(work.to_ns);
+            self.near.extend(Some(work).filter(lasts));
         }
     }
 
@@ -68,6 +73,7 @@ impl Lane {
         let all_ns = waiting_ns.saturating_add(ns);
         if let Some(row) = self.near.last().and_then(|it| it.row).or(before.filter(|_| ns != 0)) {
             shares[row].stray(all_ns);
+            self.sampled.stray_ns += all_ns as f64;
             self.stray = (Some(row), 0);
         } else if ns != 0 {
             self.stray = (None, all_ns);
@@ -98,8 +104,7 @@ impl Lane {
     /// Shares a table of samples among the rows.
     pub(super) fn share(&mut self, table: &Samples, to_wall_clock: u64, shares: &mut [Share]) {
         let columns = Counter::ALL.map(|counter| table.column(counter.name()));
-        self.interval_ns = self.interval_ns.max(Some(table.interval_ns));
-        self.counted.add(&columns);
+        self.sampled.add(table);
         for sample in table.rows() {
             let span @ (from_ns, to_ns) = (
                 sample.from_ns.wrapping_add(to_wall_clock),
@@ -120,10 +125,16 @@ impl Lane {
                 true => Err(Limit::SharedDevice),
                 false => self.owner(to_ns - from_ns, active_ns, stray_ns),
             };
-            self.note_stray(if owner == Err(Limit::LooseClock) { stray_ns } else { 0 }, shares);
+            match owner {
+                // What lies beyond a switch is another context's work.
+                Err(Limit::SharedDevice) => self.stray = (None, 0),
+                Err(Limit::LooseClock) => self.note_stray(stray_ns, shares),
+                _ => self.note_stray(0, shares),
+            }
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));
+                share.interval_ns = share.interval_ns.max(Some(table.interval_ns));
                 match owner {
                     _ if is_idle && ns > LAUNCHING_NS => {}
                     _ if is_idle => share.cover(ns, &values),

@@ -113,7 +113,7 @@ impl Attribution {
 
     /// Each row's figures. A row has none unless it is a kernel's, on a device that was sampled.
     ///
-    /// `clock_error_ns` tells how far from the truth a device's commands may have been placed.
+    /// `clock_error_ns` tells how far from the truth a device's commands may have been placed, if that is known.
     pub(crate) fn finish(
         mut self,
         devices: &Devices,
@@ -121,8 +121,7 @@ impl Attribution {
     ) -> Result<Vec<Option<Counters>>, Error> {
         self.advance(u64::MAX, devices);
         let figures = |share: &Share| {
-            let (lane, error_ns) = (&self.lanes[share.device?], clock_error_ns(share.device?));
-            Some(share.figures(lane.interval_ns?, &lane.counted, error_ns.unwrap_or(0)))
+            share.figures(&self.lanes[share.device?].sampled, clock_error_ns(share.device?))
         };
         self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
     }

@@ -117,17 +117,28 @@ struct Backlog {
 }
 
 impl Backlog {
-    fn enter(&mut self, entry: &Observed<'_>) -> Option<u64> {
-        let (event, raw) = (entry.event, entry.event.times());
-        let timing = if let Outcome::Timed(timing) = entry.outcome { Some(timing) } else { None };
-        let queued = timing.and_then(|it| wait_ns(event, it, raw.queued)).and(raw.queued);
-        let is_certain = self.uncertain_until.is_none_or(|until| until <= event.host_begin_ns());
-        // Without a queued time, what had ended by this command's start is as good as gone.
-        let horizon = queued.or(timing.and(raw.start));
-        while self.ends.peek().is_some_and(|end| Some(end.0) <= horizon) {
+    fn forget_until(&mut self, device_ns: Option<u64>) {
+        while self.ends.peek().is_some_and(|end| Some(end.0) <= device_ns) {
             self.ends.pop();
         }
-        let depth = self.ends.len() as u64 + self.never_ended;
+    }
+
+    /// How many were outstanding when a command was enqueued.
+    fn depth(&mut self, entry: &Observed<'_>) -> Option<u64> {
+        let (event, queued) = (entry.event, entry.event.times().queued);
+        let Outcome::Timed(timing) = entry.outcome else { return None };
+        wait_ns(event, timing, queued)?;
+        self.forget_until(queued);
+        let is_certain = self.uncertain_until.is_none_or(|until| until <= event.host_begin_ns());
+        is_certain.then_some(self.ends.len() as u64 + self.never_ended)
+    }
+
+    fn enter(&mut self, entry: &Observed<'_>) -> Option<u64> {
+        let (event, raw, depth) = (entry.event, entry.event.times(), self.depth(entry));
+        if matches!(entry.outcome, Outcome::Timed(it) if wait_ns(event, it, raw.queued).is_none()) {
+            // Without a queued time, what had ended by this command's start is as good as gone.
+            self.forget_until(raw.start);
+        }
         let mut doubt_until = |ns| self.uncertain_until = self.uncertain_until.max(Some(ns));
         match entry.outcome {
             Outcome::Timed(_) => self.ends.extend(raw.end.map(Reverse)),
@@ -139,7 +150,7 @@ impl Backlog {
             }
             _ => doubt_until(event.host_last_ns()),
         }
-        (queued.is_some() && is_certain).then_some(depth)
+        depth
     }
 }
 
@@ -184,6 +195,12 @@ impl History {
             }
             _ => stored,
         })
+    }
+
+    /// The memory commands that were outstanding on a kernel's queue when it was enqueued.
+    pub(super) fn depth_before(&mut self, owner: Owner, kernel: &Entry<'_>) -> Option<u64> {
+        let queues = &mut self.processes.entry(owner).or_default().queues;
+        queues.entry(kernel.event.queue()?).or_default().depth(&kernel.into())
     }
 
     /// Lets go of a process that has ended.

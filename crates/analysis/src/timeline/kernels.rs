@@ -50,8 +50,9 @@ impl Kernels {
                 attribution.advance(settled, &timeline.devices);
             }
         }
-        // The clock's error only decides whether figures are marked, and an access has no mark.
-        let figures = attribution.finish(&timeline.devices, |_| None)?.into_iter();
+        let clock_error_ns =
+            |device| rest.sources.iter().filter_map(|it| it.clock_error_ns(device)).max();
+        let figures = attribution.finish(&timeline.devices, clock_error_ns)?.into_iter();
         let access = |it: crate::report::Counters| {
             (!it.coverage.is_empty()).then(|| Access {
                 segment: Some(Segment::Global),

@@ -67,6 +67,11 @@ impl Source {
         })
     }
 
+    fn clock_error_ns(&self, device: usize) -> Option<u64> {
+        let clocks = self.clocks.iter().filter(|it| self.devices.get(it.0) == Some(&device));
+        clocks.map(|it| it.1.error_ns()).max()
+    }
+
     #[inline]
     fn place(&self, host_ns: u64) -> i64 {
         host_ns.wrapping_add(self.shift) as i64
@@ -218,10 +223,11 @@ impl Timeline {
         };
         let run = &self.runs[slot];
         let mut entry = run.entry(position, &self.sources[number], &self.labels);
-        entry.access = self
-            .history
-            .observe((number, run.process.0), &entry)
-            .or_else(|| self.kernels.access(&entry));
+        let owner = (number, run.process.0);
+        entry.access = self.history.observe(owner, &entry).or_else(|| {
+            let access = self.kernels.access(&entry)?;
+            Some(Access { queue_depth: self.history.depth_before(owner, &entry), ..access })
+        });
         Ok(Some(entry))
     }
 

@@ -6,7 +6,7 @@ use kernelscope_analysis::report::{Counters, Report};
 use kernelscope_analysis::timeline::{Pattern, Timeline};
 use kernelscope_analysis::{By, summarize, summarize_part};
 use kernelscope_trace::Counter::{self, *};
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Event, Kind, Measurement, QueueId};
 
 #[track_caller]
 fn expect_none(report: &Report, name: &str, why: Limit) {
@@ -67,6 +67,28 @@ fn launches_that_a_loose_clock_has_misplaced_give_an_estimate() {
     for right in [measure(500 * US, 500 * US, 2 * MS + 37 * US), measure(0, 1000 * US, US)] {
         assert!(!right.estimated && right.limited_by.is_empty(), "{right:?}");
         expect_read(&right, 100.0, 400 * MS);
+    }
+}
+
+#[test]
+fn kernels_that_take_turns_with_no_gap_never_pass_off_each_others_figures() {
+    // As a session places them: late, and with no bound on the clock's error.
+    for late in (0..25 * MS).step_by(730 * US as usize) {
+        let run = Run::of(1, |run| {
+            for (name, ns, rate) in [("a", 11 * MS, 960.0), ("b", 10 * MS, 10.0)].repeat(20) {
+                run.idle(late).launch(name, ns).back(late).foreign(ns, &reading(rate));
+            }
+            run.idle(late);
+        });
+        let report = run.sampled().report();
+        for (name, rate) in [("a", 960.0), ("b", 10.0)] {
+            let found = counters(&report, name);
+            match late {
+                0 => expect_near(found.dram_gb_per_s.filter(|_| !found.estimated), rate),
+                _ if late > 6 * MS => expect_none(&report, name, LooseClock),
+                _ => assert!(found.limited_by.contains(&LooseClock), "{late}: {found:?}"),
+            }
+        }
     }
 }
 
@@ -196,15 +218,34 @@ fn a_kernel_that_missed_a_units_turn_is_not_called_latency_bound() {
 }
 
 #[test]
-fn a_unit_is_passed_over_only_if_every_pass_has_run_without_it() {
-    let bound = |left_out: &[Counter]| {
-        let pass = |_| Counter::ALL.into_iter().filter(|it| !left_out.contains(it)).collect();
-        let report = steady().sampled_by(pass).report();
-        (counters(&report, "a").bound_by, counters(&report, "a").limited_by.clone())
+fn a_unit_is_passed_over_only_if_no_pass_has_it() {
+    for unit in [Fp64BusyNs, TensorBusyNs, LogicBusyNs, L2BusyNs] {
+        let bound = |is_in_a_later_pass| {
+            let (run, end) = (steady(), steady().now);
+            let pass =
+                |at| if at == end && is_in_a_later_pass { vec![unit] } else { all_but(unit) };
+            let report = run.sampled_by(pass).report();
+            (counters(&report, "a").bound_by, counters(&report, "a").limited_by.clone())
+        };
+        assert_eq!(
+            [bound(false), bound(true)],
+            [(Some("latency"), vec![]), (None, vec![NotSampled])]
+        );
+    }
+}
+
+#[test]
+fn a_row_has_the_interval_at_which_it_was_sampled() {
+    let round = |it: &mut Run| {
+        _ = it.kernel("a", 3 * MS, &reading(1.0)).idle(7 * MS).kernel("b", 3 * MS, &reading(1.0))
     };
-    assert_eq!(bound(&[Fp64BusyNs]), (Some("latency"), vec![]));
-    assert_eq!(bound(&[Fp64BusyNs, L1ToL2Sectors]), (None, vec![NotSampled]));
-    assert_eq!(bound(&[L2BusyNs]), (None, vec![NotSampled]));
+    let mut run = Run::of(1, round).sampled();
+    let Measurement::Counters(from_10_ms) = &mut run.measurements[2] else { panic!() };
+    from_10_ms.interval_ns *= 2;
+    assert_eq!(
+        ["a", "b"].map(|it| counters(&run.report(), it).interval_ns),
+        [INTERVAL, 2 * INTERVAL]
+    );
 }
 
 #[test]
@@ -259,6 +300,24 @@ fn each_launch_of_a_timeline_has_its_variants_memory_figures() {
     }
     let sequential = (Some(Pattern::Sequential), Some(1.0), Some(0.75));
     assert_eq!(found, [sequential, (Some(Pattern::Scattered), Some(0.25), Some(0.0))].repeat(4));
+}
+
+#[test]
+fn a_launch_has_the_depth_of_the_transfers_that_it_waits_behind() {
+    let run = Run::of(1, |run| {
+        let queue = |it: Event| it.with_queue(QueueId::new(1));
+        run.command(Kind::HostToDevice, MS).with(queue).idle(500 * US);
+        run.kernel("a", 5 * MS, &reading(1.0))
+            .with(queue)
+            .kernel("a", 5 * MS, &reading(1.0))
+            .with(queue);
+    });
+    let mut traces = [run.sampled().trace()];
+    let (mut timeline, mut depths) = (Timeline::new(&mut traces).unwrap(), Vec::new());
+    while let Some(entry) = timeline.next(&mut traces).unwrap() {
+        depths.push(entry.access.unwrap().queue_depth);
+    }
+    assert_eq!(depths, [0, 1, 0].map(Some));
 }
 
 #[test]

@@ -53,9 +53,11 @@ fn a_kernel_that_touches_no_memory_has_no_memory_ratios() {
 
 #[test]
 fn the_busiest_unit_is_the_bound_if_it_is_near_its_peak() {
-    let compute = [IssueBusyNs, Fp64BusyNs, TensorBusyNs].map(|it| (it, "compute"));
-    let memory = [DramBusyNs, L2BusyNs, L1BusyNs].map(|it| (it, "memory"));
-    for (unit, bound) in [compute, memory].concat() {
+    let compute =
+        [IssueBusyNs, LogicBusyNs, MultiplyBusyNs, SpecialBusyNs, Fp64BusyNs, TensorBusyNs]
+            .map(|it| (it, "compute"));
+    let memory = [DramBusyNs, L2BusyNs, L1BusyNs, L1RequestBusyNs].map(|it| (it, "memory"));
+    for (unit, bound) in compute.into_iter().chain(memory) {
         let with =
             |share| figures(&[(IssueBusyNs, 0.3), (DramBusyNs, 0.3), (unit, share)]).bound_by;
         assert_eq!((with(0.65), with(0.55)), (Some(bound), Some("latency")), "{unit:?}");

@@ -54,7 +54,7 @@ proptest! {
     #[test]
     fn extreme_samples_give_finite_figures(
         interval_ns in number(),
-        rows in prop::collection::vec((any::<bool>(), prop::array::uniform17(number())), 1..12),
+        rows in prop::collection::vec((any::<bool>(), prop::collection::vec(number(), 2 + Counter::ALL.len())), 1..12),
     ) {
         let mut run = Run::of(2, |it| _ = it.launch("a", 4 * MS).idle(4 * MS));
         let mut counters = Samples::new(GPU, interval_ns, &Counter::ALL.map(Counter::name));
@@ -65,7 +65,7 @@ proptest! {
                 row[..4].copy_from_slice(&[START + at * MS, START + (at + 1) * MS, 1, 0]);
             }
             counters.push(Sample { from_ns: row[0], to_ns: row[1], values: &row[2..] });
-            readings.push(Sample { from_ns: row[0], to_ns: row[1], values: &row[9..] });
+            readings.push(Sample { from_ns: row[0], to_ns: row[1], values: &row[row.len() - Reading::ALL.len()..] });
         }
         run.measurements = vec![Measurement::Counters(counters), Measurement::Readings(readings)];
         let report = run.report();

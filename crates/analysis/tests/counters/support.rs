@@ -112,10 +112,17 @@ impl Run {
 
     /// Samples in tables of 5 ms, each with the counters that `pass` gives for its start, if any.
     pub(crate) fn sampled_by(mut self, pass: impl Fn(u64) -> Vec<Counter>) -> Self {
-        for start in (0..self.now).step_by(5 * MS as usize) {
+        // A pass that is given only for the run's end is one whose turn never came.
+        let starts = (0..self.now).step_by(5 * MS as usize);
+        let planned: Vec<_> = starts.clone().chain([self.now]).flat_map(&pass).collect();
+        for start in starts {
             let counters = pass(start);
             let names: Vec<_> = counters.iter().map(|it| it.name()).collect();
             let mut table = Samples::new(GPU, INTERVAL, &names);
+            let others = Counter::ALL
+                .into_iter()
+                .filter(|it| planned.contains(it) && !counters.contains(it));
+            table.other_columns = others.map(|it| it.name().into()).collect();
             for from in (start..start + 5 * MS).step_by(INTERVAL as usize) {
                 let count = |&it: &Counter| self.count(it, from, from + INTERVAL);
                 let values: Vec<_> = counters.iter().map(count).collect();

@@ -85,6 +85,29 @@ fn parse_nsight(csv: &str) -> BTreeMap<&str, BTreeMap<&str, f64>> {
     all
 }
 
+/// Nsight Compute's shares of the peaks of compute and of memory.
+fn shares(metrics: &BTreeMap<&str, f64>) -> [f64; 2] {
+    ["sm__throughput", "gpu__compute_memory_throughput"]
+        .map(|it| metrics[&*format!("{it}.avg.pct_of_peak_sustained_elapsed")] / 100.0)
+}
+
+/// Nsight Compute takes the busiest of many more units, and of another compiler's code. So only the share
+/// that limits a kernel must agree, and the other can be lower.
+fn compare_shares(report: &Report, csv: &str) {
+    for (kernel, theirs) in parse_nsight(csv) {
+        let shares @ [compute, memory] = shares(&theirs);
+        for (unit, truth) in ["compute", "memory"].into_iter().zip(shares) {
+            let ours = figure(report, kernel, &format!("{unit}_share_of_peak"));
+            println!("{kernel}, {unit}: {ours:.2}, {truth:.2}");
+            // These are bound by L2's link to L1 and by bank conflicts, and neither is counted.
+            let is_seen = !["in_l2", "conflicts"].contains(&kernel);
+            let is_limit = truth >= compute.max(memory).max(0.6);
+            let lowest = if is_seen && is_limit { truth - 0.1 } else { 0.0 };
+            assert!((lowest..truth + 0.1).contains(&ours), "{kernel}, {unit}: {ours}, {truth}");
+        }
+    }
+}
+
 fn compare_with_nsight(report: &Report, csv: &str) {
     let kernels = parse_nsight(csv);
     assert_eq!(kernels.len(), report.of_kind("kernel").len());
@@ -106,26 +129,30 @@ fn compare_with_nsight(report: &Report, csv: &str) {
             theirs["sm__warps_active.avg.pct_of_peak_sustained_active"] / 100.0,
             0.1,
         );
-        // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM.
+        // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM. And
+        // `few_items` finds more in L2 when it follows itself than in Nsight Compute's one launch.
         if !["stride8_written", "few_items"].contains(&kernel) {
             check("cache_hit_rate", theirs["lts__t_sector_hit_rate.pct"] / 100.0, 0.05);
         }
         let sectors = "memory_l2_theoretical_sectors_global";
         match kernel {
-            "tiles" => assert!(row["counters"]["coalescing_efficiency"].is_null(), "{row}"),
+            "tiles" | "conflicts" => {
+                assert!(row["counters"]["coalescing_efficiency"].is_null(), "{row}")
+            }
             _ => check(
                 "coalescing_efficiency",
                 theirs[&*format!("{sectors}_ideal")] / theirs[sectors],
                 0.02,
             ),
         }
-        let [compute, memory] = ["sm__throughput", "gpu__compute_memory_throughput"]
-            .map(|it| theirs[&*format!("{it}.avg.pct_of_peak_sustained_elapsed")]);
+        let [compute, memory] = shares(&theirs);
         // The two compilers' code differs, so a close call can go either way.
         let bound = match compute.max(memory) {
-            ..50.0 => "latency",
-            70.0.. if compute > memory + 10.0 => "compute",
-            70.0.. if memory > compute + 10.0 => "memory",
+            // Bank conflicts do not fit the pass.
+            _ if kernel == "conflicts" => "latency",
+            ..0.5 => "latency",
+            0.7.. if compute > memory + 0.1 => "compute",
+            0.7.. if memory > compute + 0.1 => "memory",
             _ => continue,
         };
         assert_eq!(row["counters"]["bound_by"], bound, "{row}");
@@ -137,15 +164,31 @@ fn agrees_with_nsight_compute(scene: &Scene) {
     let ncu = argv(&["ncu", "--clock-control", "none", "--cache-control", "none", "--csv"]);
     let options = argv(&["--print-units", "base", "--metrics", METRICS]);
     let words = [ncu, options, vec![cuda_program("accesses").into(), ITEMS.into()]].concat();
-    compare_with_nsight(&report, &scene.bare(&words).run().expect_status(0).stdout);
+    let csv = scene.bare(&words).run().expect_status(0).stdout;
+    compare_with_nsight(&report, &csv);
+    compare_shares(&report, &csv);
 }
 
-/// `accesses 67108864 1 40` on an H100, and Nsight Compute's figures from the same card.
+/// A stored trace's report, and Nsight Compute's figures from the same card.
+fn stored_pair(name: &str) -> (Report, String) {
+    let report = Scene::null().report_on(&[&stored(&format!("{name}.kscope"))]);
+    assert!(report.complete() && report.warnings().is_empty(), "{report}");
+    (report, std::fs::read_to_string(stored(&format!("{name}.csv"))).unwrap())
+}
+
+/// Sixteen kernels of `accesses 67108864 1 40` on an H100, with only some units counted.
 #[test]
 fn stored_samples_agree_with_nsight_compute() {
-    let report = Scene::null().report_on(&[&stored("v1-counters.kscope")]);
-    assert!(report.complete() && report.warnings().is_empty(), "{report}");
-    compare_with_nsight(&report, &std::fs::read_to_string(stored("v1-counters.csv")).unwrap());
+    let (report, csv) = stored_pair("v1-counters");
+    compare_with_nsight(&report, &csv);
+}
+
+/// The kernels of `accesses 67108864 1 20` that each keep another unit busy, on an H200.
+#[test]
+fn stored_samples_find_the_busiest_unit_as_nsight_compute_does() {
+    let (report, csv) = stored_pair("v1-units");
+    compare_with_nsight(&report, &csv);
+    compare_shares(&report, &csv);
 }
 
 /// The GPU had no other user, but each of these windows has a sample that is active for longer than it lasts.

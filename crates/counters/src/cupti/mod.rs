@@ -5,6 +5,7 @@ mod find;
 mod hardware;
 mod host;
 mod plan;
+mod shift;
 mod stream;
 mod table;
 

@@ -20,7 +20,7 @@ const IN_EVERY_PASS: usize = 2;
 
 /// All that is wanted, with the most useful first. On an H100 it fits one pass.
 ///
-/// L1's hits would not, and nor would L2's, but for a metric that reads from -39% to 50% there.
+/// L1's hits and bank conflicts would not, and nor would L2's, but for a metric that reads from -39% to 50% there.
 pub(super) const WISHES: &[Wish] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
     (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
@@ -45,6 +45,23 @@ pub(super) const WISHES: &[Wish] = &[
         Unit::PercentOfPeak,
         &["sm__pipe_tensor_cycles_active_realtime", "sm__pipe_tensor_cycles_active"],
     ),
+    (
+        LogicBusyNs,
+        Unit::PercentOfPeak,
+        &["sm__inst_executed_pipe_alu_realtime", "sm__inst_executed_pipe_aluheavy_realtime"],
+    ),
+    // Where the multipliers come in two sorts, only the heavy ones take integers.
+    (
+        MultiplyBusyNs,
+        Unit::PercentOfPeak,
+        &[
+            "sm__inst_executed_pipe_fmaheavy_realtime",
+            "sm__pipe_fmaheavy_cycles_active_realtime",
+            "sm__inst_executed_pipe_fma_realtime",
+        ],
+    ),
+    (SpecialBusyNs, Unit::PercentOfPeak, &["sm__inst_executed_pipe_xu_realtime"]),
+    (L1RequestBusyNs, Unit::PercentOfPeak, &["sm__inst_executed_pipe_l1tex_realtime"]),
 ];
 
 #[derive(Clone, Debug)]
@@ -87,11 +104,12 @@ fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
     };
     let is_wanted = |it: &&String| names.iter().any(|&name| it.rsplit('.').next() == Some(name));
     let mut found: Vec<_> = offered.iter().filter(is_wanted).collect();
-    found.sort_by_key(|name| (!name.contains('.'), !name.ends_with(names[0])));
+    found.sort_by_key(|name| (!name.contains('.'), names.iter().position(|it| name.ends_with(it))));
     found.iter().map(|name| Column { counter, unit, metric: format!("{name}.{suffix}") }).collect()
 }
 
-/// Shares `wishes` among as few passes as it can. What the chip cannot count is left out.
+/// Shares `wishes` among as few passes as it can, and fills the later ones up with what else fits.
+/// What the chip cannot count is left out.
 pub(super) fn plan(chip: &Chip, wishes: &[Wish]) -> Result<Vec<Pass>, Unavailable> {
     let (offered, mut blank) = (chip.metrics()?, Pass::default());
     let (always, rest) = wishes.split_at(IN_EVERY_PASS);
@@ -100,10 +118,18 @@ pub(super) fn plan(chip: &Chip, wishes: &[Wish]) -> Result<Vec<Pass>, Unavailabl
         return Err(Unavailable::Unsupported("this chip"));
     }
     let mut passes = vec![blank.clone()];
-    for choices in rest.iter().map(|wish| choices(wish, &offered)) {
-        if !passes.iter_mut().any(|pass| pass.admit(chip, &choices)) {
+    let rest: Vec<_> = rest.iter().map(|wish| (wish.0, choices(wish, &offered))).collect();
+    for (_, choices) in &rest {
+        if !passes.iter_mut().any(|pass| pass.admit(chip, choices)) {
             let mut next = blank.clone();
-            passes.extend(next.admit(chip, &choices).then_some(next));
+            passes.extend(next.admit(chip, choices).then_some(next));
+        }
+    }
+    for pass in &mut passes[1..] {
+        for (counter, choices) in &rest {
+            if pass.position(*counter).is_none() {
+                pass.admit(chip, choices);
+            }
         }
     }
     Ok(passes)
@@ -123,11 +149,17 @@ mod tests {
                 plan(&Chip { cupti, name: name.into(), availability: None }, WISHES).unwrap();
             let has = |counter| passes.iter().any(|pass| pass.position(counter).is_some());
             let lacks: Vec<_> = Counter::ALL.into_iter().filter(|&it| !has(it)).collect();
-            println!("{name:?}: {} passes, without {lacks:?}", passes.len());
-            let may_lack = [SwitchCycles, DramBusyNs, Fp64BusyNs, TensorBusyNs];
+            let in_all = |it| passes.iter().all(|pass| pass.position(it).is_some());
+            let in_turn: Vec<_> = Counter::ALL.into_iter().filter(|&it| !in_all(it)).collect();
+            println!(
+                "{name:?}: {} passes, without {lacks:?}, or at times {in_turn:?}",
+                passes.len()
+            );
+            assert!(in_all(DramReadBytes) && in_all(DramWriteBytes));
+            let may_lack = [SwitchCycles, DramBusyNs, Fp64BusyNs, TensorBusyNs, L1RequestBusyNs];
             assert!(lacks.iter().all(|it| may_lack.contains(it)));
             assert!(passes.iter().all(|pass| pass.position(ActiveNs) == Some(0)));
-            assert!(name != c"GH100" || passes.len() == 1 && lacks.is_empty());
+            assert!(![c"GH100", c"GB100"].contains(&name) || passes.len() == 1 && lacks.is_empty());
         }
     }
 }

@@ -4,16 +4,24 @@ use super::find;
 use super::hardware::{Hardware, ROOM};
 use super::host::Chip;
 use super::plan::{Pass, WISHES, Wish, plan};
+use super::shift::Shift;
 use super::table::Table;
 use crate::{Clock, Gpu, INTERVALS, Unavailable};
 use kernelscope_trace::Measurement;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 /// How long a pass lasts, where there are several. Changing over leaves about 0.3 s unsampled.
 const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// To fall behind again within this many intervals shows that they are too short, and no passing stall.
+const SOON: u32 = 20 * ROOM;
+
+const BEHIND: &str = "Some hardware counters were lost, because samples came faster than they could be \
+    decoded; the interval was doubled if that went on. Use a longer one, or leave a processor free.";
+const UNSOUND: &str = "Some hardware counters were left out, because most of CUPTI's samples had impossible \
+    times or values. Use a CUPTI that matches the driver's CUDA version.";
 
 /// A GPU's place among those that this process samples. CUPTI gives a second sampler in one process
 /// an error that says nothing.
@@ -41,10 +49,11 @@ pub(crate) struct Stream {
     chip: Chip,
     passes: Vec<Pass>,
     interval: Duration,
-    /// What to add to CUPTI's times, which count from the Unix epoch.
-    shift: u64,
+    shift: Shift,
     turns: usize,
-    has_fallen_behind: bool,
+    /// When it last fell behind.
+    behind_at: Option<Instant>,
+    was_unsound: bool,
     current: Option<(Hardware, Table, Instant)>,
     /// Last, so that it outlasts the hardware.
     _claim: Claim,
@@ -64,22 +73,16 @@ impl Stream {
         let _claim = Claim::of(gpu)?;
         let chip = Chip::of(find::cupti(gpu.cuda_major)?, gpu.index)?;
         let passes = plan(&chip, wishes)?;
-        // The closest of a few readings, as the thread can be held up between the clocks.
-        let read = |_| {
-            let (before, unix) = (clock(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let after = clock();
-            (after - before, before.midpoint(after).wrapping_sub(unix.as_nanos() as u64))
-        };
-        let shift = (0..5).map(read).min().unwrap_or_default().1;
-        let (turns, has_fallen_behind, current) = Default::default();
+        let (turns, behind_at, was_unsound, current) = Default::default();
         let mut this = Self {
             gpu: gpu.clone(),
             chip,
             passes,
             interval,
-            shift,
+            shift: Shift::to(clock),
             turns,
-            has_fallen_behind,
+            behind_at,
+            was_unsound,
             current,
             _claim,
         };
@@ -93,8 +96,8 @@ impl Stream {
         self.turns += 1;
         let hardware =
             Hardware::start((&self.chip, self.gpu.index), &pass.metrics(), self.interval)?;
-        let table =
-            Table::new(&self.gpu.identity(), self.interval.as_nanos() as u64, pass, self.shift);
+        let (device, interval_ns) = (self.gpu.identity(), self.interval.as_nanos() as u64);
+        let table = Table::new(&device, interval_ns, pass, &self.passes, self.shift.ns);
         self.current = Some((hardware, table, Instant::now()));
         Ok(())
     }
@@ -108,6 +111,7 @@ impl Stream {
     pub(crate) fn advance(
         &mut self,
         is_last: bool,
+        clock: &Clock,
         sink: &dyn Fn(Measurement),
     ) -> Result<(), Unavailable> {
         let Some((hardware, table, began)) = &mut self.current else { return Ok(()) };
@@ -118,18 +122,21 @@ impl Stream {
             hardware.stop();
         }
         let samples = hardware.read()?;
+        if !self.shift.holds(clock) {
+            return Err(Unavailable::ClockSet);
+        }
         samples.iter().flatten().for_each(|sample| table.add(sample));
         table.take().map(Measurement::Counters).into_iter().for_each(sink);
         let is_behind = samples.as_ref().is_none_or(|it| it.len() >= ROOM as usize);
-        if is_behind && !std::mem::replace(&mut self.has_fallen_behind, true) {
-            sink(Measurement::Missing(
-                "Some hardware counters were lost, because samples came faster than they could be \
-                 decoded; the interval was doubled each time. Use a longer one, or leave a processor free."
-                    .into(),
-            ));
+        if table.is_unsound() && !std::mem::replace(&mut self.was_unsound, true) {
+            sink(Measurement::Missing(UNSOUND.into()));
         }
-        if is_behind {
-            self.interval = (2 * self.interval).min(*INTERVALS.end());
+        match is_behind.then(|| self.behind_at.replace(Instant::now())) {
+            Some(None) => sink(Measurement::Missing(BEHIND.into())),
+            Some(Some(last)) if last.elapsed() < self.interval * SOON => {
+                self.interval = (2 * self.interval).min(*INTERVALS.end());
+            }
+            _ => {}
         }
         if !is_last && (ends || is_behind) { self.next_turn() } else { Ok(()) }
     }
@@ -166,18 +173,22 @@ mod tests {
         let mut stream = Stream::of(&wishes, gpu, crate::DEFAULT_INTERVAL, &clock).unwrap();
         while stream.turns < 4 {
             std::thread::sleep(stream.period());
-            stream.advance(false, &|it| tables.lock().unwrap().push(it)).unwrap();
+            stream.advance(false, &clock, &|it| tables.lock().unwrap().push(it)).unwrap();
         }
         let mut turns = Vec::<(String, u64)>::new();
         for table in tables.into_inner().unwrap() {
             let Measurement::Counters(table) = table else { panic!("{table:?}") };
-            let name = table.columns.last().unwrap();
+            let name = &table.other_columns[0];
             turns.extend(turns.last().is_none_or(|it| it.0 != *name).then(|| (name.clone(), 0)));
             turns.last_mut().unwrap().1 +=
                 table.rows().map(|it| it.to_ns - it.from_ns).sum::<u64>();
         }
         println!("{turns:?} in {:?}", began.elapsed());
-        assert!(turns.iter().map(|it| &it.0).eq(["l1_words", "l1_to_l2_sectors", "l1_words"]));
+        assert!(turns.iter().map(|it| &it.0).eq([
+            "l1_to_l2_sectors",
+            "l1_words",
+            "l1_to_l2_sectors"
+        ]));
         assert!(turns.iter().all(|it| it.1 > 950_000_000));
     }
 }

@@ -4,6 +4,8 @@ use super::hardware::Raw;
 use super::plan::{Pass, Unit};
 use kernelscope_trace::{Counter, Sample, Samples};
 
+const ENOUGH_TO_JUDGE: u64 = 10;
+
 #[derive(Debug)]
 pub(super) struct Table {
     pass: Pass,
@@ -11,16 +13,34 @@ pub(super) struct Table {
     /// What to add to CUPTI's times.
     shift: u64,
     last_ns: u64,
-    is_first: bool,
+    /// How many samples it was given, and how many of those it kept.
+    counts: (u64, u64),
     /// The idle samples since the last busy one, as one: from, to and values.
     idle: Option<(u64, u64, Vec<u64>)>,
 }
 
 impl Table {
-    pub(super) fn new(device: &str, interval_ns: u64, pass: &Pass, shift: u64) -> Self {
+    /// A table for `pass`, which is one of `all`.
+    pub(super) fn new(
+        device: &str,
+        interval_ns: u64,
+        pass: &Pass,
+        all: &[Pass],
+        shift: u64,
+    ) -> Self {
         let names: Vec<_> = pass.0.iter().map(|column| column.counter.name()).collect();
-        let samples = Samples::new(device, interval_ns, &names);
-        Self { pass: pass.clone(), samples, shift, last_ns: 0, is_first: true, idle: None }
+        let mut samples = Samples::new(device, interval_ns, &names);
+        let is_other = |&it: &Counter| {
+            pass.position(it).is_none() && all.iter().any(|pass| pass.position(it).is_some())
+        };
+        let others = Counter::ALL.into_iter().filter(is_other);
+        samples.other_columns = others.map(|it| it.name().into()).collect();
+        Self { pass: pass.clone(), samples, shift, last_ns: 0, counts: (0, 0), idle: None }
+    }
+
+    /// Whether most of the samples so far were garbage.
+    pub(super) fn is_unsound(&self) -> bool {
+        self.counts.0 >= ENOUGH_TO_JUDGE && 2 * self.counts.1 < self.counts.0
     }
 
     fn values(&self, raw: &Raw) -> Option<Vec<u64>> {
@@ -36,7 +56,8 @@ impl Table {
 
     /// Adds a sample, unless it is garbage. The first one is, as it covers the setting up.
     pub(super) fn add(&mut self, raw: &Raw) {
-        if std::mem::take(&mut self.is_first) {
+        self.counts.0 += 1;
+        if self.counts.0 == 1 {
             return;
         }
         let lengths = 1..=4 * self.samples.interval_ns;
@@ -50,6 +71,7 @@ impl Table {
         let is_zero = |counter| self.pass.position(counter).is_none_or(|at| values[at] == 0);
         let is_idle = is_zero(Counter::ActiveNs) && is_zero(Counter::SwitchCycles);
         self.last_ns = raw.to_ns;
+        self.counts.1 += 1;
         match &mut self.idle {
             Some((_, until, sums)) if is_idle && *until == from_ns => {
                 sums.iter_mut().zip(values).for_each(|(sum, it)| *sum = sum.saturating_add(it));

@@ -40,6 +40,9 @@ fn encode(kind: u16, samples: &Samples) -> Vec<u8> {
     put(&mut about, "device", samples.device.as_str());
     put(&mut about, "interval_ns", samples.interval_ns);
     put(&mut about, "columns", samples.columns.join(",").as_str());
+    if !samples.other_columns.is_empty() {
+        put(&mut about, "other_columns", samples.other_columns.join(",").as_str());
+    }
     for (at, cell) in samples.cells.iter().enumerate() {
         let expected = prediction(&samples.cells, at, samples.width());
         varint::put(&mut cells, zigzag(cell.wrapping_sub(expected)));
@@ -61,6 +64,9 @@ pub(crate) fn decode_samples(mut body: &[u8]) -> Option<Samples> {
     }
     let mut samples =
         Samples::new(&text(about, "device")?, unsigned(about, "interval_ns")?, &columns);
+    let others = text(about, "other_columns").unwrap_or_default();
+    samples.other_columns =
+        others.split_terminator(',').take(MAX_COLUMNS).map(Into::into).collect();
     for at in 0..count {
         let expected = prediction(&samples.cells, at, samples.width());
         samples.cells.push(expected.wrapping_add(unzigzag(varint::take(&mut cells)?)));

@@ -35,7 +35,8 @@ proptest! {
 
     #[test]
     fn any_table_comes_back(columns in 0..20usize, cells in prop::collection::vec(number(), 0..200)) {
-        let (counters, readings) = (table(columns, cells.clone()), table(1, cells));
+        let (mut counters, readings) = (table(columns, cells.clone()), table(1, cells));
+        counters.other_columns = table(columns / 2, []).columns;
         let all = [Measurement::Counters(counters.clone()), Measurement::Readings(readings.clone())];
         let trace = Trace::from_bytes(trace_with(&all)).unwrap();
         prop_assert_eq!(trace.condition(), &Condition::default());

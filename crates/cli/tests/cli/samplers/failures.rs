@@ -40,16 +40,25 @@ fn a_sampler_that_hangs_at_the_end_is_killed() {
 }
 
 #[test]
-fn sampling_goes_on_after_an_overflow_at_twice_the_interval() {
-    let machine = Machine::failing("8", 2, DECODE);
-    let mut running = machine.start();
-    machine.await_log("start", 2);
-    running.step(4);
-    let (report, _) = machine.finish(running, 4);
-    expect_warning(&report, "were lost", "longer");
-    expect_the_true_figures(&report);
-    assert_eq!(counters(&report)["interval_ns"], 8_000_000);
-    assert_eq!((machine.log("enable").len(), machine.log("disable").len()), (2, 2));
+fn sampling_goes_on_after_an_overflow_and_at_twice_the_interval_after_another() {
+    for (uses, starts, interval_ns) in [("2", 2, 4_000_000), ("2-3", 3, 8_000_000)] {
+        let machine = Machine::new().with("STANDIN_FAULT", format!("8 {uses} {DECODE}"));
+        let mut running = machine.start();
+        machine.await_log("start", starts);
+        running.step(4);
+        let (report, _) = machine.finish(running, 4);
+        expect_warning(&report, "were lost", "longer");
+        expect_the_true_figures(&report);
+        assert_eq!(counters(&report)["interval_ns"], interval_ns);
+        assert_eq!((machine.log("enable").len(), machine.log("disable").len()), (starts, starts));
+    }
+}
+
+#[test]
+fn samples_that_are_garbage_are_not_left_out_in_silence() {
+    Machine::new()
+        .with("STANDIN_NEGATIVE", "1")
+        .expect_no_counters("impossible", "CUPTI that matches");
 }
 
 #[test]

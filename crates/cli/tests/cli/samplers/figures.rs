@@ -71,6 +71,16 @@ fn passes_take_turns() {
 }
 
 #[test]
+fn a_run_that_ends_before_a_units_pass_has_no_bound() {
+    // All but the last of the stand-in's metrics fit the first pass.
+    let machine = Machine::new().with("STANDIN_PER_PASS", "15");
+    let (report, _) = machine.run(2);
+    let has_rotated = machine.log("start").len() > 1;
+    assert!(has_rotated || counters(&report)["bound_by"].is_null(), "{report}");
+    assert_eq!(counters(&report)["limited_by"][0], "not_sampled", "{report}");
+}
+
+#[test]
 fn of_several_gpus_only_the_programs_is_sampled() {
     let machine = Machine::new().with("STANDIN_GPUS", "3").with("NULLCL_UUID", "2");
     let mut running = machine.start();
