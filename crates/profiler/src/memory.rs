@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct MemoryAccess {
-    /// The sort of memory, from the buffer's flags. For a copy, the destination's.
+    /// The sort of memory, from the buffer's flags. For a copy, the destination's; for a kernel, global.
     pub segment: Option<Segment>,
     /// The memory operations that were outstanding on its queue when it was enqueued.
     pub queue_depth: Option<u64>,

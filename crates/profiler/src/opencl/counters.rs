@@ -4,7 +4,7 @@ use super::objects::{described, refused};
 use crate::counters::Sampling;
 use crate::{Error, Result, Session};
 use kernelscope_driver::opencl::handles::Root;
-use kernelscope_trace::Measurement;
+use kernelscope_trace::{Counter, Measurement};
 use opencl3::device::Device;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +12,9 @@ use std::time::{Duration, Instant};
 
 /// How long [`hardware_counters`] samples for.
 const GLANCE: Duration = Duration::from_millis(100);
+/// The counters that it gives. The rest mean little outside a kernel's formulas.
+const GIVEN: [Counter; 4] =
+    [Counter::ActiveNs, Counter::DramReadBytes, Counter::DramWriteBytes, Counter::Instructions];
 
 fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Device>> {
     if device.id().is_null() {
@@ -46,8 +49,14 @@ pub fn sample_counters(session: &Session, device: &Device) -> Result<()> {
 
 /// What a whole device does in the next tenth of a second, and its sensors' readings, by name.
 ///
-/// The counters are totals over `sampled_ns`, such as `dram_read_bytes` and `instructions`. The readings
-/// are such as `power_mw` and `temperature_c`.
+/// | name | is |
+/// | --- | --- |
+/// | `sampled_ns` | The time that the next four are totals over |
+/// | `active_ns` | The time in which a multiprocessor had work, averaged over them |
+/// | `dram_read_bytes`, `dram_write_bytes` | The traffic of the device's memory |
+/// | `instructions` | Counted once for a warp |
+/// | `power_mw`, `energy_mj`, `clock_mhz`, `max_clock_mhz`, `memory_clock_mhz`, `temperature_c`, `memory_used_bytes` | The latest of each reading that the GPU has. Energy is since its driver was loaded |
+/// | `throttling` | What holds the clock down: 1 for power, 2 for temperature and 4 for hardware, added up |
 ///
 /// ```
 /// use kernelscope::opencl::{default_device, hardware_counters};
@@ -78,7 +87,8 @@ pub fn hardware_counters(device: &Device) -> Result<BTreeMap<String, f64>> {
         for row in table.rows() {
             let length = adds_up.then_some(("sampled_ns", row.to_ns - row.from_ns));
             let columns = table.columns.iter().map(String::as_str).zip(row.values.iter().copied());
-            for (name, value) in columns.chain(length) {
+            let is_given = |name| !adds_up || GIVEN.iter().any(|it| it.name() == name);
+            for (name, value) in columns.filter(|it| is_given(it.0)).chain(length) {
                 let total = values.entry(name.into()).or_default();
                 *total = value as f64 + if adds_up { *total } else { 0.0 };
             }
