@@ -11,13 +11,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// The time between samples of the counters, unless the user picks another. An H100's sample takes
-/// about 180 µs to decode.
-pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(250);
+/// up to 230 µs to decode, and a slower host must still keep up.
+pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(400);
 /// What the user may pick.
 pub const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(50)..=Duration::from_millis(10);
 
-/// The longest that CUPTI may take to start, and to stop. A launcher gives up on its sampler sooner.
+/// The longest that CUPTI may take to start, and to stop.
 const PATIENCE: Duration = Duration::from_secs(12);
 
 /// Reads the clock that a recording's host times are on.
@@ -70,7 +70,8 @@ fn stops_early(why: &Unavailable) -> Measurement {
 pub struct Sampler {
     // Each has a thread, since NVML can take longer to answer than the counters can wait.
     sensors: Worker,
-    counters: Worker,
+    /// `None` if it hung as it started.
+    counters: Option<Worker>,
     sink: Box<dyn Fn(Measurement) + Send>,
 }
 
@@ -118,6 +119,7 @@ impl Sampler {
             RecvTimeoutError::Timeout => Err(Unavailable::Hung),
             RecvTimeoutError::Disconnected => Err(Unavailable::NoThread),
         });
+        let counters = (started != Err(Unavailable::Hung)).then_some(counters);
         (Self { sensors, counters, sink: Box::new(shared().2) }, started)
     }
 
@@ -129,7 +131,7 @@ impl Sampler {
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        (self.sensors.stop, self.counters.stop) = (None, None);
+        self.counters.iter_mut().chain([&mut self.sensors]).for_each(|it| it.stop = None);
         if !self.sensors.ends_within(sensors::PATIENCE) {
             (self.sink)(Measurement::Missing(
                 "Some readings of power, clocks and temperature are missing, because NVML stopped \
@@ -137,7 +139,7 @@ impl Drop for Sampler {
                     .into(),
             ));
         }
-        if !self.counters.ends_within(PATIENCE) {
+        if self.counters.as_ref().is_some_and(|it| !it.ends_within(PATIENCE)) {
             (self.sink)(stops_early(&Unavailable::Hung));
         }
     }

@@ -42,10 +42,10 @@ pub(super) struct Sampled {
     counted: [bool; Counter::ALL.len()],
     /// The longest interval.
     pub(super) interval_ns: Option<u64>,
-    /// The runs of commands that follow each other closely.
-    pub(super) bursts: f64,
-    /// The activity beside launches that no command accounts for.
-    pub(super) stray_ns: f64,
+    /// The longest stretch of activity beside a launch that no command accounts for.
+    pub(super) stray_ns: u64,
+    /// The longest stretch of launches in which the device was idle.
+    pub(super) hollow_ns: u64,
 }
 
 impl Sampled {
@@ -60,6 +60,14 @@ impl Sampled {
     fn has(&self, counter: Counter) -> bool {
         self.counted[counter as usize]
     }
+}
+
+/// How well a row's launches are placed among the samples.
+struct Placement {
+    is_loose: bool,
+    is_lost: bool,
+    /// Whether the clock's error could account for all the stray activity beside them.
+    explains_strays: bool,
 }
 
 /// A number, with the share of the kernel's time that it comes from.
@@ -171,30 +179,34 @@ impl Share {
         ratio(Some(ideal).filter(|_| is_global), self.rate(L1ToL2Sectors))
     }
 
-    /// How much of its time may lie elsewhere than it was placed, and whether that explains its stray activity.
-    ///
     /// Within a burst, what one launch loses the next gains. The clock's error is a bound, and mostly a
     /// far one, so the samples must also show work that is out of place. Where rows take turns with no
-    /// gap, only the ends of the device's bursts can show it.
-    fn misplaced_ns(&self, device: &Sampled, clock_error_ns: Option<u64>) -> (f64, bool) {
+    /// gap they cannot, so the offset that shows anywhere on the device counts for all.
+    fn placement(
+        &self,
+        device: &Sampled,
+        interval_ns: u64,
+        clock_error_ns: Option<u64>,
+    ) -> Placement {
         let by_clock = |ns: u64| self.bursts.0 * ns.saturating_sub(GUARD_NS) as f64;
         let possible_ns = clock_error_ns.map_or(self.total_ns, by_clock);
-        let shown_ns = self.stray_ns.max(self.bursts.0 * device.stray_ns / device.bursts.max(1.0));
-        (possible_ns.min(shown_ns), self.stray_ns < possible_ns)
+        // Stray activity can also be unknown work. It alone shows an offset too small to leave a sample idle.
+        let offset_ns = device.hollow_ns.max(device.stray_ns.min(interval_ns));
+        let at_most = |ns: f64| ns.min(possible_ns) / self.total_ns;
+        Placement {
+            is_loose: at_most(self.stray_ns.max(self.bursts.0 * offset_ns as f64)) > LOOSE,
+            is_lost: at_most(self.bursts.0 * device.hollow_ns as f64) > LOST,
+            explains_strays: self.stray_ns < possible_ns,
+        }
     }
 
-    fn limits(
-        &self,
-        least_coverage: f64,
-        interval_ns: u64,
-        (misplaced_ns, is_explained): (f64, bool),
-    ) -> Vec<Limit> {
+    fn limits(&self, least_coverage: f64, interval_ns: u64, placement: &Placement) -> Vec<Limit> {
         let mut lost_ns = self.lost_ns;
         lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
         let is_short = self.total_ns / self.launches < SHORT * interval_ns as f64;
         // Stray activity that no error of the clock explains is another's work.
-        if !is_explained {
+        if !placement.explains_strays {
             lost_ns[Limit::SharedDevice as usize] +=
                 std::mem::take(&mut lost_ns[Limit::LooseClock as usize]);
         }
@@ -205,7 +217,7 @@ impl Share {
             Limit::SharingUnknown => {
                 self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
             }
-            Limit::LooseClock if misplaced_ns > LOOSE * self.total_ns => least_coverage > 0.0,
+            Limit::LooseClock if placement.is_loose => least_coverage > 0.0,
             _ => least_coverage < WHOLE && lost_ns[limit as usize] > NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()
@@ -224,8 +236,8 @@ impl Share {
             interval_ns,
             ..Counters::default()
         };
-        let misplaced @ (misplaced_ns, is_explained) = self.misplaced_ns(device, clock_error_ns);
-        if is_explained && misplaced_ns > LOST * self.total_ns && !self.is_interrupted() {
+        let placement = self.placement(device, interval_ns, clock_error_ns);
+        if placement.is_lost && !self.is_interrupted() {
             return Some(Counters { limited_by: vec![Limit::LooseClock], ..none });
         }
         let mut coverage = BTreeMap::new();
@@ -265,7 +277,7 @@ impl Share {
         };
         let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
         let least = coverage.values().copied().reduce(f64::min);
-        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, misplaced);
+        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, &placement);
         let estimated = least.is_some() && !limited_by.is_empty();
         let missed_a_pass =
             || Counter::ALL.into_iter().any(|it| device.has(it) && self.rate(it).is_none());

@@ -37,8 +37,9 @@ pub(super) struct Lane {
     sampled_until_ns: u64,
     /// The row that the latest sample's activity was beside, or else the stray time that awaits one.
     stray: (Option<usize>, u64),
-    /// The latest end of the commands that have come near.
-    busy_until_ns: u64,
+    /// The stray activity, and the launches' time in idle samples, in the latest run of samples that have any.
+    stray_run_ns: u64,
+    hollow_run_ns: u64,
     pub(super) sampled: Sampled,
 }
 
@@ -52,11 +53,7 @@ impl Lane {
         let lasts = |work: &Work| work.to_ns.saturating_add(GUARD_NS) > from_ns;
         self.near.retain(lasts);
         while self.waiting.peek().is_some_and(|it| it.0.from_ns < to_ns.saturating_add(GUARD_NS)) {
-            let Some(Reverse(work)) = self.waiting.pop() else { break };
-            let is_apart = work.from_ns.saturating_sub(self.busy_until_ns) > GUARD_NS;
-            self.sampled.bursts += f64::from(is_apart);
-            self.busy_until_ns = self.busy_until_ns.max(work.to_ns);
-            self.near.extend(Some(work).filter(lasts));
+            self.near.extend(self.waiting.pop().map(|it| it.0).filter(lasts));
         }
     }
 
@@ -71,13 +68,20 @@ impl Lane {
     fn note_stray(&mut self, ns: u64, shares: &mut [Share]) {
         let (before, waiting_ns) = std::mem::take(&mut self.stray);
         let all_ns = waiting_ns.saturating_add(ns);
+        let run_ns = self.stray_run_ns.saturating_add(ns);
+        self.stray_run_ns = if ns == 0 { 0 } else { run_ns };
         if let Some(row) = self.near.last().and_then(|it| it.row).or(before.filter(|_| ns != 0)) {
             shares[row].stray(all_ns);
-            self.sampled.stray_ns += all_ns as f64;
+            self.sampled.stray_ns = self.sampled.stray_ns.max(run_ns);
             self.stray = (Some(row), 0);
         } else if ns != 0 {
             self.stray = (None, all_ns);
         }
+    }
+
+    fn note_hollow(&mut self, ns: u64) {
+        self.hollow_run_ns = if ns == 0 { 0 } else { self.hollow_run_ns.saturating_add(ns) };
+        self.sampled.hollow_ns = self.sampled.hollow_ns.max(self.hollow_run_ns);
     }
 
     /// The row that a busy sample belongs to, or why it is no single one's.
@@ -127,16 +131,17 @@ impl Lane {
             };
             match owner {
                 // What lies beyond a switch is another context's work.
-                Err(Limit::SharedDevice) => self.stray = (None, 0),
+                Err(Limit::SharedDevice) => (self.stray, self.stray_run_ns) = Default::default(),
                 Err(Limit::LooseClock) => self.note_stray(stray_ns, shares),
                 _ => self.note_stray(0, shares),
             }
+            let mut hollow_ns = 0u64;
             for work in &mut self.near {
                 let Some(row) = work.row else { continue };
                 let (share, ns) = (&mut shares[row], work.within(span));
                 share.interval_ns = share.interval_ns.max(Some(table.interval_ns));
                 match owner {
-                    _ if is_idle && ns > LAUNCHING_NS => {}
+                    _ if is_idle && ns > LAUNCHING_NS => hollow_ns = hollow_ns.saturating_add(ns),
                     _ if is_idle => share.cover(ns, &values),
                     Ok(_) => share.cover(ns, &values),
                     Err(limit) => share.lose(ns, limit),
@@ -147,6 +152,7 @@ impl Lane {
                     share.interrupt(work.to_ns - work.from_ns);
                 }
             }
+            self.note_hollow(hollow_ns);
             if let (Ok(Some(row)), false) = (owner, is_idle) {
                 shares[row].count(&values);
             }

@@ -121,7 +121,10 @@ impl Attribution {
     ) -> Result<Vec<Option<Counters>>, Error> {
         self.advance(u64::MAX, devices);
         let figures = |share: &Share| {
-            share.figures(&self.lanes[share.device?].sampled, clock_error_ns(share.device?))
+            let device = share.device?;
+            // CUPTI times CUDA's commands and the samples alike.
+            let of_cuda = (devices.list[device].device.api == "cuda").then_some(0);
+            share.figures(&self.lanes[device].sampled, clock_error_ns(device).or(of_cuda))
         };
         self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
     }

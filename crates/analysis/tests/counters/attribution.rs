@@ -2,21 +2,11 @@
 
 use crate::support::*;
 use kernelscope_analysis::report::Limit::{self, *};
-use kernelscope_analysis::report::{Counters, Report};
+use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Pattern, Timeline};
 use kernelscope_analysis::{By, summarize, summarize_part};
 use kernelscope_trace::Counter::{self, *};
 use kernelscope_trace::{Event, Kind, Measurement, QueueId};
-
-#[track_caller]
-fn expect_none(report: &Report, name: &str, why: Limit) {
-    let found = counters(report, name);
-    let (cache, interval_ns, coalescing_estimated) = ("l2", INTERVAL, true);
-    let limited_by = vec![why];
-    let none =
-        Counters { cache, interval_ns, coalescing_estimated, limited_by, ..Default::default() };
-    assert_eq!(found, &none);
-}
 
 #[track_caller]
 fn expect_estimate(report: &Report, ns: u64, why: Limit, coverage: f64) {
@@ -38,57 +28,6 @@ fn phases_of_launches_shorter_than_the_interval_are_measured() {
         let found = counters(&report, name);
         expect_read(found, rate, 18 * MS);
         assert!(!found.estimated && found.limited_by.is_empty(), "{found:?}");
-    }
-}
-
-#[test]
-fn launches_that_a_loose_clock_has_misplaced_give_an_estimate() {
-    // Each call begins `early` before it must, and each end is seen `late` after. The fit takes the middle.
-    let measure = |early: u64, late: u64, gap: u64| {
-        let run = Run::of(40, |run| {
-            run.kernel("a", 10 * MS, &reading(100.0)).idle(gap).with(|it| {
-                let (begin, seen) = (it.host_begin_ns(), it.times().end.unwrap() + late);
-                it.with_host_begin(begin - early).with_host_end(begin + late).with_seen(seen)
-            });
-        });
-        let found = counters(&run.sampled().report(), "a").clone();
-        assert_eq!(found.estimated, !found.limited_by.is_empty());
-        found
-    };
-    assert_eq!(measure(10 * US, 10 * US, 2 * MS).limited_by, []);
-    assert_eq!(measure(0, 1000 * US, 2 * MS + 37 * US).limited_by, [LooseClock]);
-    // In step with the samples, so that every launch is cut at the same place.
-    for slack in (100..4000).step_by(97).flat_map(|us| [(us * US, 0), (0, us * US)]) {
-        let found = measure(slack.0, slack.1, 2 * MS);
-        let error = found.dram_gb_per_s.unwrap() / 100.0 - 1.0;
-        assert!(found.estimated || error.abs() < 0.01, "{slack:?}: {found:?}");
-        assert!(!found.limited_by.contains(&SharedDevice), "{slack:?}: {found:?}");
-    }
-    for right in [measure(500 * US, 500 * US, 2 * MS + 37 * US), measure(0, 1000 * US, US)] {
-        assert!(!right.estimated && right.limited_by.is_empty(), "{right:?}");
-        expect_read(&right, 100.0, 400 * MS);
-    }
-}
-
-#[test]
-fn kernels_that_take_turns_with_no_gap_never_pass_off_each_others_figures() {
-    // As a session places them: late, and with no bound on the clock's error.
-    for late in (0..25 * MS).step_by(730 * US as usize) {
-        let run = Run::of(1, |run| {
-            for (name, ns, rate) in [("a", 11 * MS, 960.0), ("b", 10 * MS, 10.0)].repeat(20) {
-                run.idle(late).launch(name, ns).back(late).foreign(ns, &reading(rate));
-            }
-            run.idle(late);
-        });
-        let report = run.sampled().report();
-        for (name, rate) in [("a", 960.0), ("b", 10.0)] {
-            let found = counters(&report, name);
-            match late {
-                0 => expect_near(found.dram_gb_per_s.filter(|_| !found.estimated), rate),
-                _ if late > 6 * MS => expect_none(&report, name, LooseClock),
-                _ => assert!(found.limited_by.contains(&LooseClock), "{late}: {found:?}"),
-            }
-        }
     }
 }
 

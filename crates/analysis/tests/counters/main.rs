@@ -3,6 +3,7 @@
 mod attribution;
 mod findings;
 mod formulas;
+mod placement;
 mod properties;
 mod sensors;
 mod support;

@@ -1,6 +1,6 @@
 //! A GPU that does each command's work at a steady rate, and the samples that it would give.
 
-use kernelscope_analysis::report::{Counters, Report};
+use kernelscope_analysis::report::{Counters, Limit, Report};
 use kernelscope_analysis::window::{Edge, Request, Window};
 use kernelscope_analysis::{By, summarize, summarize_part};
 use kernelscope_trace::Counter::*;
@@ -23,6 +23,7 @@ pub(crate) fn reading(bytes_per_ns: f64) -> Rates {
 
 #[derive(Clone, Default)]
 pub(crate) struct Run {
+    pub(crate) api: &'static str,
     pub(crate) now: u64,
     pub(crate) events: Vec<Event>,
     pub(crate) activity: Vec<(u64, u64, Rates)>,
@@ -156,7 +157,8 @@ impl Run {
             let name = Name { text: name.into(), ..Name::default() };
             dictionary.define_name(NameId::new(id).unwrap(), &name);
         }
-        let device = Device { name: "H".into(), identity: Some(GPU.into()), ..Device::default() };
+        let (api, identity) = (self.api.into(), Some(GPU.into()));
+        let device = Device { name: "H".into(), api, identity, ..Device::default() };
         dictionary.define_device(DeviceId::new(1).unwrap(), &device);
         let (host, start_unix_ns) = (host.into(), 1 << 60);
         let recording = Recording { host, start_ns: START, start_unix_ns, ..Recording::default() };
@@ -201,4 +203,14 @@ pub(crate) fn expect_near(found: Option<f64>, truth: f64) {
 pub(crate) fn expect_read(counters: &Counters, bytes_per_ns: f64, ns: u64) {
     expect_near(counters.dram_gb_per_s, bytes_per_ns);
     expect_near(counters.dram_read_bytes.map(|it| it as f64), bytes_per_ns * ns as f64);
+}
+
+#[track_caller]
+pub(crate) fn expect_none(report: &Report, name: &str, why: Limit) {
+    let found = counters(report, name);
+    let (cache, interval_ns, coalescing_estimated) = ("l2", INTERVAL, true);
+    let limited_by = vec![why];
+    let none =
+        Counters { cache, interval_ns, coalescing_estimated, limited_by, ..Default::default() };
+    assert_eq!(found, &none);
 }

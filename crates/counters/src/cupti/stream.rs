@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 /// How long a pass lasts, where there are several. Changing over leaves about 0.3 s unsampled.
 const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// To fall behind again within this many intervals shows that they are too short, and no passing stall.
-const SOON: u32 = 20 * ROOM;
+/// To fall behind again this soon shows that the interval is too short, and was no passing stall.
+const SOON: Duration = Duration::from_secs(10);
 
 const BEHIND: &str = "Some hardware counters were lost, because samples came faster than they could be \
     decoded; the interval was doubled if that went on. Use a longer one, or leave a processor free.";
@@ -133,7 +133,7 @@ impl Stream {
         }
         match is_behind.then(|| self.behind_at.replace(Instant::now())) {
             Some(None) => sink(Measurement::Missing(BEHIND.into())),
-            Some(Some(last)) if last.elapsed() < self.interval * SOON => {
+            Some(Some(last)) if last.elapsed() < SOON => {
                 self.interval = (2 * self.interval).min(*INTERVALS.end());
             }
             _ => {}

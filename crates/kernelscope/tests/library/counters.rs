@@ -64,6 +64,16 @@ fn a_session_ends_though_cupti_hangs() {
     });
 }
 
+#[test]
+fn a_start_that_hangs_is_an_error_and_leaves_no_warning() {
+    on_stand_ins("hang 1 cuptiPmSamplingEnable", |device| {
+        let session = Session::begin("held up").unwrap();
+        let said = sample_counters(&session, &device).unwrap_err().to_string();
+        let profile = session.end().unwrap().to_string();
+        assert!(said.contains("CUPTI stopped") && !profile.contains("CUPTI"), "{said}{profile}");
+    });
+}
+
 /// The profile of a trace recorded on an H100, and of its copy.
 #[test]
 fn a_trace_with_counters_gives_them_and_keeps_them_in_a_copy() {
