@@ -71,7 +71,7 @@ pub(crate) struct Run {
     #[arg(long, conflicts_with = "max_overhead")]
     pub(crate) counters: bool,
 
-    /// The time between samples of the counters, from 50us to 10ms [default: 400us]
+    /// The time between samples of the counters, from 50us to 10ms [default: 500us]
     #[arg(long, value_name = "TIME", requires = "counters", value_parser = crate::quantities::interval)]
     pub(crate) counter_interval: Option<Duration>,
 

@@ -10,9 +10,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// The time between samples of the counters, unless the user picks another. An H100's sample takes
-/// up to 230 µs to decode, and a slower host must still keep up.
-pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(400);
+/// The time between samples of the counters, unless the user picks another. At half of it, the hosts of
+/// some H200s could not decode them in time.
+pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(500);
 /// What the user may pick.
 pub const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(50)..=Duration::from_millis(10);

@@ -227,7 +227,7 @@ fn stored_readings_are_summed_up_and_exported() {
 /// Kernels that take turns every few milliseconds would be mixed up if the two clocks drifted apart.
 fn holds_for_a_long_run(scene: &Scene) {
     let (_, whole) =
-        record(scene, &format!("accesses {ITEMS} 120s 10 stride8 few_items three_arrays"));
+        record(scene, &format!("accesses {ITEMS} 120s 12 stride8 few_items three_arrays"));
     assert!(
         whole.warnings().is_empty() && number(&whole.json, "wall_ns") > 120e9 as u64,
         "{whole}"

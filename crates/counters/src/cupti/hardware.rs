@@ -3,27 +3,18 @@
 
 use super::api::{self, Cupti, Object};
 use super::host::{Chip, Host};
+use super::image::{Image, Raw};
 use crate::Unavailable;
+use std::thread;
 use std::time::Duration;
 
-/// The driver's buffer. At about 10 kB a sample, it holds over a second of the default interval.
+/// The driver's buffer. It holds about 0.15 s of an H200 at its busiest, and seconds of an idle one.
 const BUFFER_BYTES: usize = 64 << 20;
-/// Samples that one decoding has room for. CUPTI throws away what does not fit.
-pub(super) const ROOM: u32 = 512;
 
 const BY_CYCLES: u32 = 0;
 const BY_TIME: u32 = 1;
 /// The chips that count an interval in cycles alone, at about one a nanosecond.
 const CYCLES_ONLY: [&str; 2] = ["TU", "GA100"];
-const OUT_OF_MEMORY: i32 = 8;
-
-/// What the hardware counted between two times, which are nanoseconds since the Unix epoch.
-#[derive(Debug)]
-pub(super) struct Raw {
-    pub(super) from_ns: u64,
-    pub(super) to_ns: u64,
-    pub(super) values: Vec<f64>,
-}
 
 #[derive(Debug)]
 pub(super) struct Hardware {
@@ -32,9 +23,8 @@ pub(super) struct Hardware {
     host: Host,
     /// CUPTI reads this until the sampler is given back.
     config: Vec<u8>,
-    data: Vec<u8>,
-    /// `data` with no samples, for it alone. Copying this is several times as fast as having CUPTI clear it.
-    blank: Vec<u8>,
+    /// An empty one, and the one that was last decoded into.
+    images: Vec<Image>,
     is_running: bool,
 }
 
@@ -52,8 +42,8 @@ impl Hardware {
         // SAFETY: the sampler is live from the first call on, and each buffer has the size beside it.
         unsafe {
             let sampler = cupti.call(api::Enable { device, ..Default::default() })?.sampler;
-            let (data, blank) = Default::default();
-            let mut this = Self { cupti, sampler, host, config, data, blank, is_running: false };
+            let images = Vec::new();
+            let mut this = Self { cupti, sampler, host, config, images, is_running: false };
             cupti.call(api::SetConfig {
                 sampler,
                 bytes: this.config.len(),
@@ -63,43 +53,35 @@ impl Hardware {
                 trigger: if by_cycles { BY_CYCLES } else { BY_TIME },
                 ..Default::default()
             })?;
-            let (names, count) = (this.host.names.as_ptr(), this.host.names.len());
-            let asked =
-                api::DataSize { sampler, names, count, samples: ROOM, ..Default::default() };
-            let bytes = cupti.call(asked)?.bytes;
-            this.data = vec![0; bytes];
-            let data = this.data.as_mut_ptr();
-            cupti.call(api::ClearData { sampler, bytes, data, ..Default::default() })?;
-            this.blank = this.data.clone();
+            for _ in 0..2 {
+                this.images.push(Image::new(cupti, sampler, &this.host)?);
+            }
             cupti.call(api::Start { sampler, ..Default::default() })?;
             this.is_running = true;
             Ok(this)
         }
     }
 
-    /// The samples since the last call. `None` means that the buffer overflowed, which ends sampling.
-    pub(super) fn read(&mut self) -> Result<Option<Vec<Raw>>, Unavailable> {
-        let (cupti, sampler, bytes) = (self.cupti, self.sampler, self.data.len());
-        let data = self.data.as_mut_ptr();
-        // SAFETY: the sampler is live, and the data has `bytes`.
-        let count = unsafe {
-            match cupti.call(api::Decode { sampler, data, bytes, ..Default::default() }) {
-                Ok(api::Decode { overflow: 0, .. }) => {}
-                Ok(_) | Err(Unavailable::Failed { code: OUT_OF_MEMORY, .. }) => return Ok(None),
-                Err(error) => return Err(error),
-            }
-            cupti.call(api::DataInfo { data, bytes, ..Default::default() })?.completed
-        };
-        let read = |sample| {
-            let data = self.data.as_ptr();
-            let asked = api::SampleInfo { sampler, data, bytes, sample, ..Default::default() };
-            // SAFETY: as above.
-            let api::SampleInfo { from_ns, to_ns, .. } = unsafe { cupti.call(asked) }?;
-            Ok(Raw { from_ns, to_ns, values: self.host.evaluate(&self.data, sample)? })
-        };
-        let samples = (0..count).map(read).collect::<Result<_, _>>().map(Some);
-        self.data.copy_from_slice(&self.blank);
-        samples
+    /// Decodes what is new, and tells whether none of it was lost. After a loss, sampling must start afresh.
+    ///
+    /// The samples are those that the call before decoded. Decoding can take most of a processor, so
+    /// their values are worked out beside it.
+    pub(super) fn read(&mut self) -> Result<(Vec<Raw>, bool), Unavailable> {
+        let ((empty, last), host) = (self.images.split_at_mut(1), &mut self.host);
+        let (samples, is_whole) = thread::scope(|scope| {
+            let thread = thread::Builder::new().name("kscope-sampler".into());
+            let taking = thread.spawn_scoped(scope, move || last[0].take(host));
+            // SAFETY: the sampler is live, and the image was made for it.
+            let is_whole = unsafe { empty[0].decode(self.cupti, self.sampler) };
+            (taking.ok().and_then(|it| it.join().ok()), is_whole)
+        });
+        self.images.swap(0, 1);
+        Ok((samples.ok_or(Unavailable::NoThread)??, is_whole?))
+    }
+
+    /// The samples that the last [`read`](Self::read) decoded.
+    pub(super) fn rest(&mut self) -> Result<Vec<Raw>, Unavailable> {
+        self.images[1].take(&self.host)
     }
 
     /// Ends the sample that is under way, and takes no more.

@@ -55,6 +55,9 @@ pub(super) struct Host {
     _names: Vec<CString>,
 }
 
+// SAFETY: CUPTI's host object belongs to no thread, and the names point into what this owns.
+unsafe impl Send for Host {}
+
 impl Host {
     pub(super) fn new(chip: &Chip, metrics: &[&str]) -> Result<Self, Unavailable> {
         let names: Vec<_> = metrics.iter().filter_map(|&it| CString::new(it).ok()).collect();

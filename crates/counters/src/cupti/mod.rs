@@ -4,6 +4,7 @@ mod api;
 mod find;
 mod hardware;
 mod host;
+mod image;
 mod plan;
 mod shift;
 mod stream;

@@ -1,8 +1,9 @@
 //! Samples one GPU for any length of time: decodes as it goes, rotates passes, and outlives an overflow.
 
 use super::find;
-use super::hardware::{Hardware, ROOM};
+use super::hardware::Hardware;
 use super::host::Chip;
+use super::image::ROOM;
 use super::plan::{Pass, WISHES, Wish, plan};
 use super::shift::Shift;
 use super::table::Table;
@@ -17,9 +18,11 @@ const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// To fall behind again this soon shows that the interval is too short, and was no passing stall.
 const SOON: Duration = Duration::from_secs(10);
+/// Beyond this interval, a busy GPU's samples cost about as much in all, however few they are.
+const LONG_ENOUGH: Duration = Duration::from_millis(2);
 
 const BEHIND: &str = "Some hardware counters were lost, because samples came faster than they could be \
-    decoded; the interval was doubled if that went on. Use a longer one, or leave a processor free.";
+    decoded; the interval was lengthened if that went on. Use a longer one, or leave a processor free.";
 const UNSOUND: &str = "Some hardware counters were left out, because most of CUPTI's samples had impossible \
     times or values. Use a CUPTI that matches the driver's CUDA version.";
 
@@ -49,6 +52,8 @@ pub(crate) struct Stream {
     chip: Chip,
     passes: Vec<Pass>,
     interval: Duration,
+    /// As far as falling behind may lengthen it.
+    longest_interval: Duration,
     shift: Shift,
     turns: usize,
     /// When it last fell behind.
@@ -79,6 +84,7 @@ impl Stream {
             chip,
             passes,
             interval,
+            longest_interval: (2 * interval).clamp(LONG_ENOUGH, *INTERVALS.end()),
             shift: Shift::to(clock),
             turns,
             behind_at,
@@ -121,20 +127,23 @@ impl Stream {
             std::thread::sleep(2 * self.interval);
             hardware.stop();
         }
-        let samples = hardware.read()?;
+        let (mut samples, is_whole) = hardware.read()?;
+        let is_behind = !is_whole;
+        if ends || is_behind {
+            samples.extend(hardware.rest()?);
+        }
         if !self.shift.holds(clock) {
             return Err(Unavailable::ClockSet);
         }
-        samples.iter().flatten().for_each(|sample| table.add(sample));
+        samples.iter().for_each(|sample| table.add(sample));
         table.take().map(Measurement::Counters).into_iter().for_each(sink);
-        let is_behind = samples.as_ref().is_none_or(|it| it.len() >= ROOM as usize);
         if table.is_unsound() && !std::mem::replace(&mut self.was_unsound, true) {
             sink(Measurement::Missing(UNSOUND.into()));
         }
         match is_behind.then(|| self.behind_at.replace(Instant::now())) {
             Some(None) => sink(Measurement::Missing(BEHIND.into())),
             Some(Some(last)) if last.elapsed() < SOON => {
-                self.interval = (2 * self.interval).min(*INTERVALS.end());
+                self.interval = (2 * self.interval).min(self.longest_interval);
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! Turns the hardware's samples into a trace's: checked, on the host's clock, and with idle ones joined.
 
-use super::hardware::Raw;
+use super::image::Raw;
 use super::plan::{Pass, Unit};
 use kernelscope_trace::{Counter, Sample, Samples};
 

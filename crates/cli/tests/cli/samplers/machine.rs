@@ -92,7 +92,7 @@ impl Machine {
     pub(super) fn await_samples(&self) {
         let tables = || Trace::open(self.scene.path(TRACE)).unwrap().counters().count();
         let before = tables();
-        wait_until("samples are stored", || tables() >= before + 3);
+        wait_until("samples are stored", || tables() >= before + 4);
     }
 
     /// Ends a `stepper`, whose `kernels` must be reported as they are without counters.
