@@ -27,7 +27,7 @@ fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Device>> {
 /// Samples a device until `session` ends, so that its kernels get [`KernelCounters`](crate::KernelCounters).
 ///
 /// Hand the session every command that the device runs meanwhile: work that it does not know of can be
-/// taken for a neighbour's. Starting takes about half a second. Sampling takes most of a processor, and
+/// taken for a neighbour's. Starting takes about half a second. Sampling takes about a processor, and
 /// up to 1 MB of memory a second.
 ///
 /// ```
