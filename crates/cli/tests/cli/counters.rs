@@ -130,7 +130,7 @@ fn compare_with_nsight(report: &Report, csv: &str) {
             0.1,
         );
         // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM. And
-        // `few_items` finds more in L2 when it follows itself than in Nsight Compute's one launch.
+        // `few_items` has 98% against 81%, perhaps because it finds in L2 what its last launch left.
         if !["stride8_written", "few_items"].contains(&kernel) {
             check("cache_hit_rate", theirs["lts__t_sector_hit_rate.pct"] / 100.0, 0.05);
         }

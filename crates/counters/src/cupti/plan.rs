@@ -20,7 +20,8 @@ const IN_EVERY_PASS: usize = 2;
 
 /// All that is wanted, with the most useful first. On an H100 it fits one pass.
 ///
-/// L1's hits and bank conflicts would not, and nor would L2's, but for a metric that reads from -39% to 50% there.
+/// L1's hits and bank conflicts would not, and nor would L2's hits, but for a metric that reads from
+/// -39% to 50% there.
 pub(super) const WISHES: &[Wish] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
     (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
