@@ -219,6 +219,11 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Whether it is listed under the device, as all commands are but host-to-host copies.
+    pub fn is_device_command(&self) -> bool {
+        crate::rules::is_device_command(self.kind, self.on_device)
+    }
+
     /// The name for a table or a sentence.
     pub fn shown_name(&self) -> &str {
         self.short_name.as_ref().unwrap_or(&self.name)

@@ -12,6 +12,7 @@ mod event;
 mod ids;
 mod kind;
 mod mapping;
+pub mod range_name;
 pub mod region;
 pub mod spool;
 mod status;

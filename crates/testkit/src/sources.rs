@@ -36,6 +36,8 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "names.c",
     "nullcl.c",
     "nvtx.c",
+    "nvtx_ids.c",
+    "nvtx_payloads.c",
     "ordering.c",
     "ranges.c",
     "refusals.c",

@@ -25,7 +25,7 @@ pub use kernelscope_record::cupti;
 pub use kernelscope_record::region::Definition;
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, NameId, Place, ProcessId,
-    QueueId, Record, Segment, State, Status, WorkSize, attributes, word,
+    QueueId, Record, Segment, State, Status, WorkSize, attributes, range_name, word,
 };
 pub use read::{Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};

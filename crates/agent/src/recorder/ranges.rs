@@ -5,7 +5,7 @@
 
 use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
 use crate::guard::{contain, quietly};
-use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
+use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status, range_name};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
@@ -18,6 +18,9 @@ const MOST_NAME_BYTES: usize = 1024;
 const MOST_NAMES: usize = 1024;
 /// A library can put a serial number in each name. Past this many, new names are all one.
 const MOST_DEFINITIONS: u32 = 1 << 16;
+/// Past this many, new names lose their ids, so that ids do not use up the rest. A report drops them anyway.
+const MOST_WHOLE_NAMES: u32 = MOST_DEFINITIONS / 2;
+pub(super) const UNNAMED: &[u8] = b"(unnamed)";
 /// The ticket of a range that was only counted.
 const TOO_DEEP: u64 = 0;
 
@@ -53,11 +56,8 @@ fn with_ranges<T>(work: impl FnOnce(&mut Ranges) -> T) -> Option<T> {
 
 impl Ranges {
     fn name(&mut self, bytes: &[u8]) -> Option<NameId> {
-        let bytes = if bytes.is_empty() {
-            b"(unnamed)"
-        } else {
-            &bytes[..bytes.len().min(MOST_NAME_BYTES)]
-        };
+        let bytes =
+            if bytes.is_empty() { UNNAMED } else { &bytes[..bytes.len().min(MOST_NAME_BYTES)] };
         if let Some(&known) = self.names.get(bytes) {
             return known;
         }
@@ -66,7 +66,10 @@ impl Ranges {
         }
         quietly(|| {
             let intern = || {
-                intern_name_among(MOST_DEFINITIONS, named(&String::from_utf8_lossy(bytes)))
+                let name = String::from_utf8_lossy(bytes);
+                let without_ids = || named(&range_name::without_ids(&name));
+                intern_name_among(MOST_WHOLE_NAMES, named(&name))
+                    .or_else(|| intern_name_among(MOST_DEFINITIONS, without_ids()))
                     .or_else(|| intern_name(named("(other names)")))
             };
             // A mark can come before any loader has let the agent in.

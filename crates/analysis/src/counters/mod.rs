@@ -78,7 +78,7 @@ impl Attribution {
     pub(crate) fn observe(&mut self, device: usize, fact: &Fact) {
         let row = fact.row.filter(|_| fact.kind == Kind::Kernel).map(|row| row as usize);
         match (fact.ran_ns, fact.outstanding_until_ns) {
-            (Some(ran_ns), _) if fact.kind != Kind::Queue => self.add(device, row, ran_ns),
+            (Some(ran_ns), _) if fact.is_device_work() => self.add(device, row, ran_ns),
             (_, Some(until_ns)) => self.add(device, None, (fact.at_ns, until_ns)),
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 use crate::Outcome;
 use crate::clock::TOLERANCE_NS;
+use crate::rules::is_device_work;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{Detail, EventId, Flags, Kind, NameId, Record};
 use rustc_hash::{FxBuildHasher, FxHasher};
@@ -79,7 +80,7 @@ pub(crate) struct Fact {
     pub(crate) returned_ns: Option<u64>,
     /// A command's start and end, if it was timed.
     pub(crate) ran_ns: Option<(u64, u64)>,
-    /// For a command that was not, when it was known to be over, or else the recording's end.
+    /// For device work that was not, when it was known to be over, or else the recording's end.
     pub(crate) outstanding_until_ns: Option<u64>,
     /// From a command's queueing to its start, on its device's clock.
     pub(crate) latency_ns: Option<u64>,
@@ -105,7 +106,7 @@ impl Fact {
             _ => None,
         };
         let outstanding_until_ns = match outcome {
-            _ if timing.is_some() || !is_command || kind == Kind::Queue => None,
+            _ if timing.is_some() || !is_device_work(kind, is_command) => None,
             Outcome::Refused => None,
             Outcome::Unfinished => Some(origin.end_ns),
             _ => Some(event.host_last_ns()),
@@ -156,6 +157,11 @@ impl Fact {
                 driver_free_ns: 0,
             },
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_device_work(&self) -> bool {
+        is_device_work(self.kind, self.is_command)
     }
 
     /// How long its call took.

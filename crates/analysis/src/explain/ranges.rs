@@ -48,7 +48,7 @@ impl Ranges {
 
     fn add_within(&mut self, fact: &Fact) {
         self.open.retain(|it| it.end_ns > fact.at_ns);
-        let Some(ns) = fact.duration_ns().filter(|_| fact.kind != Kind::Queue) else { return };
+        let Some(ns) = fact.duration_ns().filter(|_| fact.is_device_work()) else { return };
         self.commands += 1;
         let around = || self.open.iter().filter(|it| it.process == fact.process);
         let has_own = around().any(|it| it.thread == fact.thread);

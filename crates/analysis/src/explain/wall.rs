@@ -42,10 +42,9 @@ impl Wall {
 
     #[inline]
     pub(super) fn add(&mut self, fact: &Fact) {
-        match (fact.ran_ns, fact.kind) {
+        match (fact.ran_ns.filter(|_| fact.is_device_work()), fact.kind) {
             (Some((start, end)), Kind::Kernel) => self.kernels.add(start, end),
-            // A marker or barrier can last as long as it waits, while the device does nothing.
-            (None, _) | (_, Kind::Queue) => {}
+            (None, _) => {}
             (Some((start, end)), _) => self.transfers.add(start, end),
         }
         if let Some(until) = fact.outstanding_until_ns {

@@ -63,7 +63,7 @@ impl Rule for LaunchBound {
             }
             self.busy_in_span = self.busy.0;
         }
-        if self.span_ns.is_some() && fact.kind != Kind::Queue {
+        if self.span_ns.is_some() && fact.is_device_work() {
             self.busy += ns.saturating_mul(weight);
         }
     }

@@ -25,6 +25,7 @@ impl Rule for PageableCopies {
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
         if fact.is_pageable
+            && fact.is_device_work()
             && let Some(size) = fact.bytes().filter(|&size| size > LARGE_BYTES)
             && let Some(((start, end), returned)) = fact.ran_ns.zip(fact.returned_ns)
         {

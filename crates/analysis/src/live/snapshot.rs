@@ -1,5 +1,7 @@
 //! The totals at one moment. None but a device's memory and backlog ever falls.
 
+use crate::rules::is_device_command;
+use kernelscope_trace::Kind;
 use serde::{Deserialize, Serialize};
 
 /// The name under which operations and devices past the limits are counted.
@@ -79,6 +81,12 @@ impl Series {
             ("unfinished", self.unfinished),
             ("invalid", self.invalid),
         ]
+    }
+
+    /// Whether it is listed under the device, as all commands are but host-to-host copies.
+    pub fn is_device_command(&self) -> bool {
+        let kind = Kind::ALL.iter().find(|kind| kind.name() == self.kind);
+        kind.map_or(self.on_device, |&kind| is_device_command(kind, self.on_device))
     }
 
     /// All that the driver accepted.

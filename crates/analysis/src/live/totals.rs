@@ -1,7 +1,7 @@
 //! The series and the devices of a meter, and the limits on their number.
 
 use super::{BOUNDS_NS, Backlog, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot};
-use crate::rules::LOST_NAME;
+use crate::rules::{LOST_NAME, row_name};
 use crate::{Busy, Outcome, names};
 use kernelscope_trace::{Device, Event, Flags, Kind, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -71,6 +71,7 @@ impl Totals {
         name: Option<Name>,
         on: Option<usize>,
     ) -> usize {
+        let name = name.map(|it| Name { text: row_name(kind, &it.text).into_owned(), ..it });
         let mut key = (kind, label_of(name), on);
         if !self.positions.contains_key(&key) {
             let (sort, most) = match kind {

@@ -3,7 +3,7 @@
 use super::{Process, is_count};
 use crate::report::{self, Operation};
 use crate::timeline::Entry;
-use crate::{By, Outcome, names};
+use crate::{By, Outcome, names, row_name};
 use kernelscope_trace::{Flags, Kind};
 use rustc_hash::FxHashMap;
 
@@ -83,7 +83,8 @@ impl Subjects {
 
     pub(super) fn of(&mut self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
         let short_name = || names::short(entry.name);
-        self.row(entry, process).or_else(|| self.other(entry.kind, &entry.name.text, short_name))
+        let name = || row_name(entry.kind, &entry.name.text);
+        self.row(entry, process).or_else(|| self.other(entry.kind, &name(), short_name))
     }
 
     /// The subject of a call that made several commands, and so is of none of them.
@@ -107,7 +108,7 @@ impl Subjects {
     }
 
     fn row(&self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
-        let named = self.families.get(&entry.name.text)?;
+        let named = self.families.get(&*row_name(entry.kind, &entry.name.text))?;
         let is_it = |it: &&Family| it.kind == entry.kind && it.device.as_deref() == entry.device;
         let rows = &named.iter().find(is_it).filter(|_| entry.outcome != Outcome::Refused)?.rows;
         let wanted = self.part(entry, process);

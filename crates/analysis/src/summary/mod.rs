@@ -19,10 +19,11 @@ use crate::diagnosis::Examiner;
 use crate::explain::{Explainer, Spans};
 use crate::memory::{Change, Memory};
 use crate::report::{self, FORMAT_VERSION, Report};
+use crate::rules::is_device_work;
 use crate::traffic::Traffic;
 use crate::window::{Intervals, Window};
 use crate::{Busy, rotation, warnings};
-use kernelscope_trace::{Error, Exit, Kind, Trace};
+use kernelscope_trace::{Error, Exit, Trace};
 use narrowing::Narrowing;
 use rows::Rows;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -91,8 +92,8 @@ pub fn summarize_part(
         }
         let device =
             report.devices.iter_mut().find(|it| Some(&it.name) == operation.device.as_ref());
-        if let Some(device) =
-            device.filter(|_| operation.estimated && operation.kind != Kind::Queue)
+        if let Some(device) = device
+            .filter(|_| operation.estimated && is_device_work(operation.kind, operation.on_device))
         {
             // Whether the skipped commands overlapped others is not known.
             let with_skipped = |busy: u64| busy.saturating_add(row.skipped_ns(operation));
@@ -119,7 +120,7 @@ pub fn summarize_part(
         rotation::withhold(&mut report);
     }
     report.operations.sort_by_cached_key(|it| {
-        (!it.on_device, Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
+        (!it.is_device_command(), Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
     });
     for (device, (label, room_ns)) in labels.into_iter().zip(room_ns).enumerate() {
         let unaccounted_ns = tally.stalls.unaccounted_ns(device, room_ns);

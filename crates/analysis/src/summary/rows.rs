@@ -5,7 +5,7 @@ use super::row::{Key, Row};
 use super::tally::name_of;
 use crate::names;
 use crate::report::{self, Operation};
-use crate::rules::subject_key;
+use crate::rules::{row_name, subject_key};
 use kernelscope_trace::{Batch, Detail, Event, Flags, Kind, Name, QueueId, WorkSize};
 use rustc_hash::FxHashMap;
 
@@ -143,7 +143,7 @@ impl Rows {
     ) -> Subject {
         let mut build = name_of(batch, event.name());
         build.options.take_if(|it| it.is_empty());
-        let name = std::mem::take(&mut build.text);
+        let name = row_name(kind, &std::mem::take(&mut build.text)).into_owned();
         let key = position_in(&mut self.keys, Key { kind, name, device });
         if self.by == By::Name && key == self.entries.len() {
             self.add(key, Part::Whole);

@@ -2,7 +2,7 @@
 
 use super::{Source, Timeline};
 use crate::report::{Operation, Report};
-use crate::rules::is_device_work;
+use crate::rules::{is_device_work, row_name};
 use crate::summary::row::{Key, Row};
 use crate::{Busy, By, Outcome};
 use kernelscope_trace::{Error, Kind, Recording, Trace};
@@ -87,16 +87,16 @@ impl Overview {
             if window.is_none_or(|it| it.calls.contains(it.on_wall_clock(begin))) {
                 samples += u64::from(entry.times.is_some());
                 let (whole, names) = kinds.entry(entry.kind).or_default();
-                let named = match names.get_mut(&entry.name.text) {
+                let name = row_name(entry.kind, &entry.name.text);
+                let named = match names.get_mut(&*name) {
                     Some(row) => row,
-                    None => names.entry(entry.name.text.clone()).or_default(),
+                    None => names.entry(name.into_owned()).or_default(),
                 };
                 for row in [whole, named] {
                     row.add(entry.event, entry.outcome, entry.event.detail().bytes());
                     row.bound_memory(samples);
                 }
             }
-            // A marker or barrier can last as long as it waits, while the device does nothing.
             if let Some(times) =
                 entry.times.filter(|_| is_device_work(entry.kind, entry.on_device()))
             {

@@ -6,7 +6,7 @@ use crate::rotation::{is_rotated, whole_from_ns};
 use crate::summary::calibrate::calibrate;
 use crate::summary::stream::{span_ns, to_wall_clock};
 use crate::summary::tally::name_of;
-use crate::{Outcome, judge, names};
+use crate::{Outcome, judge, names, row_name};
 use kernelscope_trace::{Batch, Event, Flags, Kind, NameId, ProcessId, State, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -32,8 +32,9 @@ impl<'a> Matcher<'a> {
                 && event.status().state() != Some(State::Refused)
                 && *self.known.entry(event.name()).or_insert_with(|| {
                     let name = name_of(batch, event.name());
-                    let matches = names::is_known_as(&name, self.name);
-                    let name = names::short(&name).unwrap_or(name.text);
+                    let row = row_name(self.kind, &name.text);
+                    let matches = row == self.name || names::is_known_as(&name, self.name);
+                    let name = names::short(&name).unwrap_or_else(|| row.into_owned());
                     if !matches && self.others.len() <= MOST_NAMES {
                         self.others.insert(name);
                     }

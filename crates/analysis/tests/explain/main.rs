@@ -2,6 +2,7 @@
 
 mod cuda;
 mod findings;
+mod host_copies;
 mod memory;
 mod pace;
 mod support;

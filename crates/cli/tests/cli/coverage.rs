@@ -1,11 +1,12 @@
 //! Every kind of enqueue, build and allocation is recorded under its kind, with its bytes.
 
-use crate::support::{Scene, check, matches_truth, number};
+use crate::support::{Scene, TRACE, check, matches_truth, number};
 
 cases! {
     buffer_commands on pocl, pocl_toolkit, gpu => matches_truth("enqueues buffers");
     image_commands on pocl, pocl_toolkit, gpu => matches_truth("enqueues images");
     svm_commands on pocl, pocl_toolkit, gpu => matches_truth("enqueues svm");
+    host_to_host_copy on pocl, gpu => is_not_on_the_device();
     kernels_and_tasks on pocl, pocl_toolkit, gpu => matches_truth("enqueues kernels");
     native_kernel on pocl, pocl_toolkit => matches_truth("enqueues native");
     markers_and_barriers on pocl, pocl_toolkit, gpu => check("enqueues markers");
@@ -27,6 +28,16 @@ fn extension_enqueues_are_counted(scene: &Scene) {
     let checked = check(scene, "command_buffer");
     assert_eq!(checked.truth.saw("result"), 5);
     assert!(checked.report.warns("extension_enqueues"), "{}", checked.report);
+}
+
+fn is_not_on_the_device(scene: &Scene) {
+    scene.record("enqueues svm");
+    let table = scene.kernelscope(&["report", TRACE]).run().expect_status(0).stdout;
+    let (device, host) = table.split_once("On the host").unwrap();
+    let has_copy = |part: &str| {
+        part.lines().any(|row| row.starts_with("clEnqueueSVMMemcpy") && row.contains("1.00 kB"))
+    };
+    assert_eq!([device, host].map(has_copy), [false, true], "{table}");
 }
 
 fn variants_of_one_name_share_a_row(scene: &Scene) {

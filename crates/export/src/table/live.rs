@@ -59,7 +59,8 @@ impl<'a> View<'a> {
                 durations: series.durations().since(before.durations()),
             }
         };
-        let all = self.now.series.iter().enumerate().filter(|it| it.1.on_device == on_device);
+        let all =
+            self.now.series.iter().enumerate().filter(|it| it.1.is_device_command() == on_device);
         let mut rows: Vec<_> = all.map(row).collect();
         rows.sort_by_cached_key(|Row { series, durations, .. }| {
             let weight = match order {

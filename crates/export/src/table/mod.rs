@@ -57,7 +57,7 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     if several {
         for place in places {
             let (commands, calls) = [true, false]
-                .map(|on| rows(&|it| it.on_device == on && it.device.as_ref() == place))
+                .map(|on| rows(&|it| it.is_device_command() == on && it.device.as_ref() == place))
                 .into();
             if !commands.is_empty() || !calls.is_empty() {
                 let name = shortened(place.map_or("No single device", String::as_str), COLUMNS - 4);
@@ -66,7 +66,8 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
             }
         }
     } else {
-        write_tables(out, report, &rows(&|it| it.on_device), &rows(&|it| !it.on_device), length)?;
+        let [commands, calls] = [true, false].map(|on| rows(&|it| it.is_device_command() == on));
+        write_tables(out, report, &commands, &calls, length)?;
     }
     let ranges: Vec<_> = report.operations.iter().filter(|it| it.kind == Kind::Range).collect();
     operations::write(out, "Ranges", &ranges, length, 3)?;

@@ -171,8 +171,10 @@ impl Statistics {
         self.by_kind.iter().find(|it| it.kind == kind)
     }
 
-    /// The summary of a kind and name, if there was any event of it.
+    /// The summary of a kind and name, if there was any event of it. Ranges that differ only in a
+    /// labelled id, such as `request id=7`, share one.
     pub fn operation(&self, kind: Kind, name: &str) -> Option<&Summary> {
+        let name = &*kernelscope_analysis::row_name(kind.stored(), name);
         self.by_name.iter().find(|it| it.kind == kind && it.name.as_deref() == Some(name))
     }
 }

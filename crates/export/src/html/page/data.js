@@ -28,7 +28,12 @@ export const subjectColours = subjects.map(colourOf);
 
 /** @param {{kind: string, on_device: boolean}} row @returns {Group} */
 export function groupOf(row) {
-  return row.kind === "range" ? "ranges" : row.on_device ? "device" : "host";
+  return row.kind === "range" ? "ranges" : row.on_device && !isHostCopy(row) ? "device" : "host";
+}
+
+/** A queue orders and times a copy within host memory, but the device takes no part in it. @param {{kind: string}} [row] */
+export function isHostCopy(row) {
+  return row?.kind === "host_to_host";
 }
 
 /** @type {Record<Group, {ns: number, estimated: boolean}>} */

@@ -1,7 +1,7 @@
 // Draws the timeline: its overview, its ruler, its labels, and the strips that are in sight.
 
 import { CHART_FONT } from "../charts.js";
-import { page } from "../data.js";
+import { isHostCopy, page, subjects } from "../data.js";
 import { elided } from "../names.js";
 import { ink } from "../theme.js";
 import { duration, moment, roundStep } from "../units.js";
@@ -28,6 +28,7 @@ function activityOf({ bounds: [first, last] }) {
     Math.max(0, Math.min(OVERVIEW_CELLS, ((ns - first) / (last - first)) * OVERVIEW_CELLS));
   for (const strip of strips.filter((it) => it.lane?.sort === "queue")) {
     for (const mark of strip.marks ?? []) {
+      if (isHostCopy(subjects[mark.subject])) continue;
       const [from, to] = [cellAt(mark.start), cellAt(mark.end)];
       const share = densityOf(mark);
       for (let cell = Math.floor(from); cell < to; cell++)

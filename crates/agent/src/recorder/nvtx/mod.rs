@@ -2,10 +2,13 @@
 //!
 //! This does without CUPTI, so a range is in the trace from its beginning, in any program.
 
+mod payload;
+mod schema;
+
 use super::{Recorder, attach, now_ns, ranges};
 use crate::fork::Held;
 use crate::guard::{contain, lock, quietly};
-use kernelscope_record::{Event, Flags, Kind, Record, State, Status};
+use kernelscope_record::{Event, Flags, Kind, Record, State, Status, range_name};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Mutex;
@@ -16,8 +19,12 @@ const NO_DEPTH: c_int = -2;
 const MOST_STARTED: usize = 1 << 16;
 /// A program can register a string for each request, and none is ever given back. Past this many, new ones are all one.
 const MOST_TEXTS: usize = 1 << 16;
+/// Past this many, new ones lose their ids, so that ids do not use up the rest.
+const MOST_WHOLE_TEXTS: usize = MOST_TEXTS / 2;
 /// No more of a range's name is kept.
 const MOST_TEXT_BYTES: usize = 1024;
+/// `NVTX_PAYLOAD_TYPE_EXT`.
+const EXTENDED_PAYLOADS: u32 = 0xDFBD_0009;
 
 /// A domain or a registered string. Its handle is its address.
 type Text = &'static Vec<u8>;
@@ -26,7 +33,11 @@ type Domain = Option<Text>;
 /// The start of `nvtxEventAttributes_t`.
 #[repr(C)]
 struct Attributes {
-    _rest: [u64; 4],
+    _rest: [u32; 4],
+    payload_type: u32,
+    /// With [`EXTENDED_PAYLOADS`], the number of them. The header calls it `reserved0`.
+    payload_count: i32,
+    payloads: *const schema::Payload,
     message_type: i32,
     message: *const c_void,
 }
@@ -42,10 +53,15 @@ struct Shared {
     /// The ranges that any thread may end.
     started: BTreeMap<u64, Event>,
     last_id: u64,
+    messages: schema::MessageEntries,
 }
 
-static SHARED: Mutex<Shared> =
-    Mutex::new(Shared { texts: BTreeSet::new(), started: BTreeMap::new(), last_id: 0 });
+static SHARED: Mutex<Shared> = Mutex::new(Shared {
+    texts: BTreeSet::new(),
+    started: BTreeMap::new(),
+    last_id: 0,
+    messages: BTreeMap::new(),
+});
 
 pub(super) fn lock_for_fork(held: &mut Held) {
     held.lock(&SHARED);
@@ -61,6 +77,14 @@ trait Message {
     /// # Safety
     /// The pointer must be null, or be what NVTX's headers say.
     unsafe fn read(pointer: *const Self) -> Vec<u8>;
+
+    /// The message in an attached payload, which takes the place of [`read`](Self::read)'s.
+    ///
+    /// # Safety
+    /// As for `read`.
+    unsafe fn read_payloads(_pointer: *const Self, _domain: Domain) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 struct Narrow;
@@ -96,12 +120,26 @@ impl Message for Attributes {
             }
         }
     }
+
+    unsafe fn read_payloads(attributes: *const Self, domain: Domain) -> Option<Vec<u8>> {
+        // SAFETY: as this function's. The type says what the payload is.
+        unsafe {
+            let attributes =
+                attributes.as_ref().filter(|it| it.payload_type == EXTENDED_PAYLOADS)?;
+            let count = attributes.payload_count.try_into().ok()?;
+            schema::message_among(domain, attributes.payloads, count)
+        }
+    }
 }
 
-unsafe fn name_in<M: Message>(domain: Domain, message: *const M) -> Vec<u8> {
+unsafe fn text_of<M: Message>(domain: Domain, message: *const M) -> Vec<u8> {
     // SAFETY: the program passes what NVTX's headers say.
-    let name = unsafe { M::read(message) };
+    unsafe { M::read_payloads(message, domain).unwrap_or_else(|| M::read(message)) }
+}
+
+fn name_in(domain: Domain, name: Vec<u8>) -> Vec<u8> {
     match domain {
+        Some(domain) if name.is_empty() => [domain, &b":"[..], ranges::UNNAMED].concat(),
         Some(domain) => [domain, &b":"[..], &name].concat(),
         None => name,
     }
@@ -111,9 +149,13 @@ fn key(domain: Domain) -> usize {
     domain.map_or(0, |it| std::ptr::from_ref(it).addr())
 }
 
+fn push_named(domain: Domain, text: impl FnOnce() -> Vec<u8>) {
+    contain(|| ranges::push(key(domain), &name_in(domain, text())));
+}
+
 unsafe extern "C" fn push_in<M: Message>(domain: Domain, message: *const M) -> c_int {
     // SAFETY: as above.
-    contain(|| ranges::push(key(domain), &unsafe { name_in(domain, message) }));
+    push_named(domain, || unsafe { text_of(domain, message) });
     NO_DEPTH
 }
 
@@ -132,10 +174,9 @@ extern "C" fn pop() -> c_int {
 }
 
 /// Such a range is written at its end, since an open record would keep its region from being reused.
-unsafe extern "C" fn start_in<M: Message>(domain: Domain, message: *const M) -> u64 {
+fn start_named(domain: Domain, text: impl FnOnce() -> Vec<u8>) -> u64 {
     let start = || {
-        // SAFETY: as above.
-        let name = ranges::name(&unsafe { name_in(domain, message) })?;
+        let name = ranges::name(&name_in(domain, text()))?;
         let event =
             Event::new(Kind::Range, Flags::NONE, None, Recorder::with(Recorder::close_counts));
         let shared = &mut *lock(&SHARED);
@@ -148,6 +189,11 @@ unsafe extern "C" fn start_in<M: Message>(domain: Domain, message: *const M) -> 
         Some(shared.last_id)
     };
     contain(start).flatten().unwrap_or(0)
+}
+
+unsafe extern "C" fn start_in<M: Message>(domain: Domain, message: *const M) -> u64 {
+    // SAFETY: as above.
+    start_named(domain, || unsafe { text_of(domain, message) })
 }
 
 unsafe extern "C" fn start<M: Message>(message: *const M) -> u64 {
@@ -174,6 +220,9 @@ unsafe extern "C" fn keep<M: Message>(message: *const M) -> Option<Text> {
         // SAFETY: as above.
         let (whole, texts) = (unsafe { M::read(message) }, &mut lock(&SHARED).texts);
         let mut text = whole[..whole.len().min(MOST_TEXT_BYTES)].to_vec();
+        if texts.len() >= MOST_WHOLE_TEXTS && !texts.contains(&text) {
+            text = range_name::without_ids(&String::from_utf8_lossy(&text)).into_owned().into();
+        }
         if texts.len() >= MOST_TEXTS && !texts.contains(&text) {
             text = b"(other names)".into();
         }
