@@ -67,6 +67,10 @@ pub(crate) struct Run {
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::percent_as_ppm)]
     pub(crate) max_overhead: Option<u64>,
 
+    /// Wait after each launch, so that a fault or a crash has one suspect; this changes the timing
+    #[arg(long, conflicts_with = "max_overhead")]
+    pub(crate) sync: bool,
+
     /// Sample an NVIDIA GPU's hardware counters, power and clocks, and give them for each kernel
     #[arg(long, conflicts_with = "max_overhead")]
     pub(crate) counters: bool,

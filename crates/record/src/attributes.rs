@@ -20,6 +20,7 @@ pub mod key {
     pub const VENDOR: &str = "vendor";
     pub const DRIVER: &str = "driver";
     pub const IDENTITY: &str = "identity";
+    pub const STREAMS: &str = "streams";
     // Processes
     pub const PID: &str = "pid";
     pub const PARENT_PID: &str = "parent_pid";
@@ -28,6 +29,8 @@ pub mod key {
     pub const CODE: &str = "code";
     pub const ARGUMENTS: &str = "arguments";
     pub const LOG: &str = "log";
+    pub const FAULT: &str = "fault";
+    pub const IN_KERNEL: &str = "in_kernel";
     // Commands
     pub const EXTENSION: &str = "extension";
 }
@@ -47,6 +50,12 @@ pub enum Value<'a> {
 impl From<u64> for Value<'_> {
     fn from(value: u64) -> Self {
         Self::Unsigned(value)
+    }
+}
+
+impl From<bool> for Value<'_> {
+    fn from(truth: bool) -> Self {
+        Self::Bool(truth)
     }
 }
 
@@ -126,6 +135,11 @@ pub fn text(bytes: &[u8], key: &str) -> Option<String> {
         Value::Text(text) => Some(text.into_owned()),
         _ => None,
     }
+}
+
+/// Whether `key` is there, and true.
+pub fn is_set(bytes: &[u8], key: &str) -> bool {
+    get(bytes, key) == Some(Value::Bool(true))
 }
 
 /// The unsigned number under `key`.

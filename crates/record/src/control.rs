@@ -28,6 +28,8 @@ pub enum Field {
     OverheadPpm = 5,
     /// How often `top` has asked for the totals. When it changes, the launcher writes them.
     TotalsAsked = 6,
+    /// One if the agent is to wait after each launch, and otherwise zero.
+    SyncEach = 7,
     /// Processes that have started to record.
     Processes = 8,
     /// Region numbers handed out.

@@ -1,6 +1,6 @@
 //! What a process's ids stand for.
 
-use kernelscope_record::attributes::{key, put, put_some, text, unsigned};
+use kernelscope_record::attributes::{is_set, key, put, put_some, text, unsigned};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{DeviceId, NameId};
 use rustc_hash::FxHashMap;
@@ -34,6 +34,9 @@ pub struct Device {
     pub driver: Option<String>,
     /// What tells it from others of its model in the machine: a UUID, or else a position.
     pub identity: Option<String>,
+    /// Whether its queues are streams: all are in order, none needs a flush, and any call may block
+    /// behind unfinished commands.
+    pub streams: bool,
 }
 
 /// A recorded process.
@@ -97,6 +100,7 @@ impl Dictionary {
             put_some(out, key::VENDOR, device.vendor.as_deref());
             put_some(out, key::DRIVER, device.driver.as_deref());
             put_some(out, key::IDENTITY, device.identity.as_deref());
+            put_some(out, key::STREAMS, device.streams.then_some(true));
         });
     }
 
@@ -131,6 +135,7 @@ impl Dictionary {
             vendor: text(bytes, key::VENDOR),
             driver: text(bytes, key::DRIVER),
             identity: text(bytes, key::IDENTITY),
+            streams: is_set(bytes, key::STREAMS),
         })
     }
 

@@ -1,6 +1,6 @@
 //! What a trace says about the recording as a whole: how it began and how it ended.
 
-use kernelscope_record::attributes::{put, put_some, text, unsigned};
+use kernelscope_record::attributes::{is_set, put, put_some, text, unsigned};
 use kernelscope_record::control::{Control, Field};
 
 /// What was known when a recording began.
@@ -24,6 +24,8 @@ pub struct Recording {
     pub max_size_bytes: Option<u64>,
     /// Whether the oldest events make way at that limit.
     pub keeps_last: bool,
+    /// Whether the agent waited after each launch.
+    pub syncs_each_launch: bool,
 }
 
 impl Recording {
@@ -41,6 +43,7 @@ impl Recording {
         put_some(&mut out, "max_overhead_ppm", self.max_overhead_ppm);
         put_some(&mut out, "max_size_bytes", self.max_size_bytes);
         put_some(&mut out, "keep", self.keeps_last.then_some("last"));
+        put_some(&mut out, "sync", self.syncs_each_launch.then_some(true));
         out
     }
 
@@ -55,6 +58,7 @@ impl Recording {
             max_overhead_ppm: unsigned(bytes, "max_overhead_ppm"),
             max_size_bytes: unsigned(bytes, "max_size_bytes"),
             keeps_last: text(bytes, "keep").is_some_and(|it| it == "last"),
+            syncs_each_launch: is_set(bytes, "sync"),
         })
     }
 }

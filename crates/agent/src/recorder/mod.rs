@@ -45,6 +45,7 @@ struct Shared {
 
 static LAUNCHER: OnceLock<Option<Launcher>> = OnceLock::new();
 static FAILED: AtomicBool = AtomicBool::new(false);
+static SYNCS_EACH_LAUNCH: AtomicBool = AtomicBool::new(false);
 static SHARED: Mutex<Shared> =
     Mutex::new(Shared { process: None, pool: Pool::new(), definitions: Definitions::new() });
 
@@ -57,6 +58,7 @@ pub(crate) fn attach() -> bool {
         crate::fork::watch();
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
+        SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
         Some(Launcher { spool, control })
     };
     LAUNCHER.get_or_init(connect).is_some()
@@ -64,6 +66,12 @@ pub(crate) fn attach() -> bool {
 
 fn launcher() -> Option<&'static Launcher> {
     LAUNCHER.get()?.as_ref()
+}
+
+/// Whether `run --sync` asks for a wait after each launch.
+#[inline]
+pub(crate) fn syncs_each_launch() -> bool {
+    SYNCS_EACH_LAUNCH.load(Ordering::Relaxed)
 }
 
 /// Turns recording off in this process, with a message for the user.

@@ -155,5 +155,6 @@ fn begin(name: &str, arguments: &Run) -> Recording {
         max_overhead_ppm: arguments.max_overhead,
         max_size_bytes: arguments.max_size,
         keeps_last: arguments.keep == Some(crate::arguments::Keep::Last),
+        syncs_each_launch: arguments.sync,
     }
 }

@@ -49,6 +49,7 @@ pub(super) fn described(root: Root) -> Arc<Device> {
             vendor: described.vendor,
             driver: described.driver,
             identity: root.identity(),
+            streams: false,
         });
         lock(&KNOWN).push((root, device.clone()));
         device

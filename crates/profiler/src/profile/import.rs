@@ -264,6 +264,7 @@ impl Document {
             vendor: it.vendor,
             driver: it.driver,
             identity: None,
+            streams: false,
         }));
         let first_ns = earliest_ns.unwrap_or(ORIGIN_NS);
         let processes = processes.iter().map(|(&pid, batch)| {

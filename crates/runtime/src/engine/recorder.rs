@@ -121,7 +121,10 @@ impl Recorder {
             session,
             outlet,
             metrics,
-            devices: [Device { name, api: backend.into(), vendor, driver, identity }, fallback],
+            devices: [
+                Device { name, api: backend.into(), vendor, driver, identity, streams: false },
+                fallback,
+            ],
             labels: FIXED.map(label).into(),
             kernels: FxHashMap::default(),
             launches: Launches::default(),

@@ -45,6 +45,7 @@ impl Collector {
         let control =
             Control::create(&spool, recording.id, (SPOOL_CAP_BYTES / region::BYTES) as u64)?;
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
+        control.set(Field::SyncEach, recording.syncs_each_launch.into());
         let mut output =
             Output::new(file, spool.clone(), opening(recording), recording.max_size_bytes);
         if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
