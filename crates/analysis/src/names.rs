@@ -79,7 +79,12 @@ impl Parts {
 
 /// The short name of a CUDA kernel that is written in C++.
 pub(crate) fn short(name: &Name) -> Option<String> {
-    name.registers.and_then(|_| Parts::of(&name.text)).map(|parts| parts.with(&[parts.hint()]))
+    name.registers.and_then(|_| short_signature(&name.text))
+}
+
+/// The short form of a C++ signature.
+pub(crate) fn short_signature(text: &str) -> Option<String> {
+    Parts::of(text).map(|parts| parts.with(&[parts.hint()]))
 }
 
 /// Whether a user can mean this by `wanted`: its whole name, its short one, or its function's.

@@ -4,7 +4,9 @@
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
 pub use crate::counters::model::{Counters, Limit, Sensors};
-pub use crate::diagnosis::model::{Cause, Chain, Diagnosis, OpenCall, Step, Via};
+pub use crate::diagnosis::model::{
+    Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via,
+};
 pub use crate::traffic::model::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
@@ -41,6 +43,11 @@ impl Report {
     /// The time that the devices' busy time is a share of. It is not known if timing stopped at a limit.
     pub fn timed_span_ns(&self) -> Option<u64> {
         self.wall_ns.filter(|_| self.warnings.iter().all(|it| it.id != "size_limit"))
+    }
+
+    /// Whether kernelscope waited after each launch, in any of the recordings.
+    pub fn has_sync(&self) -> bool {
+        self.recordings.iter().any(|it| it.sync)
     }
 
     /// Whether any device was used through CUDA.
@@ -145,6 +152,8 @@ pub struct Recording {
     pub exit_code: Option<u8>,
     pub signal: Option<u8>,
     pub processes: u64,
+    /// Whether kernelscope waited after each launch.
+    pub sync: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -58,6 +58,7 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("size_limit", size_limit),
     ("unaccounted_time", unaccounted_time),
     ("budget_ignored", budget_ignored),
+    ("sync", sync),
     ("untimed", untimed),
     ("extension_enqueues", extension_enqueues),
 ];
@@ -105,6 +106,14 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
 fn budget_ignored(report: &Report, _: &Anomalies) -> Option<String> {
     (report.overhead?.budget_percent.is_some() && report.has_cuda()).then(|| {
         "--max-overhead does not apply to CUDA, where CUPTI times every launch or none. All were timed."
+            .into()
+    })
+}
+
+fn sync(report: &Report, _: &Anomalies) -> Option<String> {
+    report.has_sync().then(|| {
+        "These times were measured with a wait after each launch (--sync), which slows the program and \
+         keeps commands from overlapping. Findings about waiting and overlap are left out."
             .into()
     })
 }

@@ -4,10 +4,11 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#define KERNELS                                                           \
-    TINY_KERNELS                                                          \
-    "kernel void spin(volatile global int *x) { while (x[0] == 0) {} }\n" \
-    "kernel void plod(volatile global int *x) { for (int i = 0; i < 2000000; i++) x[0]++; }\n"
+#define KERNELS                                                                                \
+    TINY_KERNELS                                                                               \
+    "kernel void spin(volatile global int *x) { while (x[0] == 0) {} }\n"                      \
+    "kernel void plod(volatile global int *x) { for (int i = 0; i < 2000000; i++) x[0]++; }\n" \
+    "kernel void wild(global int *x) { x[(get_global_id(0) + 1) << 44] = 1; }\n"
 
 static cl_command_queue queue;
 static cl_kernel tick, tock;
@@ -221,6 +222,57 @@ static void child_crashes(void) {
     printf("%d\n", child);
 }
 
+// On a CPU device, the third of four kernels raises SIGSEGV. The gate keeps all four pending until then.
+static void run_wild(int is_gated) {
+    begin();
+    static char bytes[TINY_BYTES];
+    cl_kernel wild = tiny_kernel("wild");
+    cl_event gate = is_gated ? new_user_event() : NULL;
+    launch_many(queue, tick, 2, gate, NULL);
+    if (!gate) CHECK(clEnqueueWriteBuffer(queue, new_buffer(TINY_BYTES), CL_FALSE, 0, sizeof bytes, bytes, 0, NULL, NULL));
+    launch(queue, wild, 1, NULL);
+    launch_many(queue, tick, 1, NULL, NULL);
+    if (gate) CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    clFinish(queue);
+}
+
+static void wild_kernel(void) { run_wild(0); }
+static void gated_wild_kernel(void) { run_wild(1); }
+
+static atomic_int callbacks;
+
+static void CL_CALLBACK launch_again(cl_event, cl_int, void *) {
+    launch_many(queue, tock, 1, NULL, NULL);
+    callbacks++;
+}
+
+// Correct, though a wait after each launch would never return.
+static void late_gates(void) {
+    begin();
+    cl_event gate = new_user_event(), held;
+    launch_many(queue, tick, 50, gate, &held);
+    cl_command_queue other = new_queue(0);
+    launch_many(other, tick, 50, held, NULL);
+    CHECK(clSetEventCallback(held, CL_COMPLETE, launch_again, NULL));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clFinish(other));
+    REQUIRE(await_count(&callbacks, 1));
+    CHECK(clFinish(queue));
+    launch_many(queue, tock, 7, NULL, NULL);
+}
+
+// Correct too: the kernel ends only once the host has set a flag.
+static void handshake(void) {
+    begin();
+    static _Alignas(4096) volatile int flag[1024];
+    cl_mem shared = MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, sizeof flag, (void *)flag);
+    launch(queue, new_kernel("spin", shared, NULL), 1, NULL);
+    launch_many(queue, tick, 50, NULL, NULL);
+    flag[0] = 1;
+    CHECK(clFinish(queue));
+    launch_many(queue, tock, 7, NULL, NULL);
+}
+
 static void flushes(void) {
     begin();
     for (int i = 0; i < 3; i++) CHECK(clFlush(queue));
@@ -265,6 +317,10 @@ int main(int, char **argv) {
         {"crash-in-call", crash_in_call},
         {"crash-in-build", crash_in_build},
         {"child-crashes", child_crashes},
+        {"wild-kernel", wild_kernel},
+        {"gated-wild-kernel", gated_wild_kernel},
+        {"late-gates", late_gates},
+        {"handshake", handshake},
         {"flushes", flushes},
         {"contexts", contexts},
         {"last-thread-exits", last_thread_exits},

@@ -83,7 +83,7 @@ impl Backlog {
     }
 
     #[inline]
-    fn held(&self) -> u64 {
+    pub(super) fn held(&self) -> u64 {
         let let_go = self.state().let_go.load(Acquire);
         self.state().added.load(Acquire).saturating_sub(let_go)
     }

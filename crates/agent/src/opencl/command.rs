@@ -6,9 +6,10 @@ use super::driver::invoke;
 use super::hooks::events;
 use super::queue::{Disguise, Queue};
 use super::settle::{self, Look, Stage};
+use super::sync;
 use super::watcher::Watched;
 use crate::guard::contain;
-use crate::recorder::{Choice, Open, Recorder, Timing};
+use crate::recorder::{self, Choice, Open, Recorder, Timing};
 use kernelscope_record::region::Slot;
 use kernelscope_record::{Detail, Event, EventId, Flags, Kind, NameId, Record, State, Status};
 use opencl_sys::*;
@@ -75,6 +76,7 @@ pub(super) struct Enqueued {
 struct Begun {
     queue: Option<&'static Queue>,
     id: Option<EventId>,
+    kind: Kind,
     blocking: bool,
     /// Whether the agent will hold an event until the command ends.
     follow: bool,
@@ -129,6 +131,12 @@ impl Call<'_> {
                 #[inline(always)]
                 || unsafe { self.accepted(begun, span, slot, reference) },
             );
+            if recorder::syncs_each_launch()
+                && let Some(queue) = begun.queue.filter(|_| !begun.blocking)
+            {
+                // SAFETY: the driver has just accepted the handle.
+                contain(|| unsafe { sync::wait(self, links.queue, queue, begun.kind) });
+            }
         } else {
             self.refuse_open(slot, code, fault);
             if code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
@@ -208,7 +216,8 @@ impl Call<'_> {
             *open = open_with_tail(self.recorder, *event, waits, queue, &command.attributes);
         }
         let follow = can_follow && !skipped && open.is_some();
-        Start::Recorded(Begun { queue, id, blocking: command.blocking, follow, choice, probe })
+        let Command { kind, blocking, .. } = command;
+        Start::Recorded(Begun { queue, id, kind, blocking, follow, choice, probe })
     }
 
     #[inline(always)]

@@ -15,6 +15,7 @@ mod hooks;
 mod queue;
 mod reaper;
 mod settle;
+mod sync;
 mod thread;
 mod watcher;
 

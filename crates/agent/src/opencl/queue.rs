@@ -37,6 +37,8 @@ pub(super) struct Queue {
     crossed_ns: AtomicU64,
     /// The program holds no reference to it.
     released: AtomicBool,
+    /// A wait of `--sync` gave up, and the commands that it waited for may not have ended.
+    pub(super) is_overdue: AtomicBool,
     pub(super) backlog: Backlog,
     pub(super) waiters: Waiters,
     next: Option<&'static Queue>,

@@ -23,7 +23,7 @@ struct Condition {
 const PROGRAMS: usize = 0;
 const DEVICES: usize = 1;
 const DRIVERS: usize = 2;
-const CONDITIONS: [Condition; 5] = [
+const CONDITIONS: [Condition; 6] = [
     Condition {
         id: "programs_differ",
         values: |report| distinct(report.recordings.iter().filter_map(|it| it.program.clone())),
@@ -65,6 +65,14 @@ const CONDITIONS: [Condition; 5] = [
         },
         subject: "ways of timing",
         consequence: "Timing a launch can change how long it takes, so record all runs alike.",
+    },
+    Condition {
+        id: "sync_differs",
+        values: |report| {
+            vec![if report.has_sync() { "with --sync" } else { "without --sync" }.into()]
+        },
+        subject: "ways of launching",
+        consequence: "A wait after each launch changes the times, so record all runs alike.",
     },
 ];
 

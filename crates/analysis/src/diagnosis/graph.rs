@@ -5,7 +5,7 @@
 
 use super::model::{Cause, Chain, Step, Via};
 use super::remains::{Item, Remains};
-use kernelscope_trace::{Flags, Kind, QueueId, State};
+use kernelscope_trace::{DeviceId, Flags, Kind, QueueId, State};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -13,6 +13,8 @@ use std::cmp::Reverse;
 const STILL_NS: u64 = 90_000_000;
 /// A state that was read longer ago than this, and before any open wait, may since have changed.
 const FRESH_NS: u64 = 1_000_000_000;
+/// A call that is not meant to block says something of a hang once it has lasted this long.
+const LONG_CALL_NS: u64 = 100_000_000;
 const MOST_STEPS: usize = 6;
 
 #[derive(Clone, Copy)]
@@ -36,14 +38,19 @@ pub(super) struct Graph<'a> {
     first_wait_ns: u64,
     /// One for each item, except a barrier without an event that has nothing to wait for.
     links: Vec<Option<Link>>,
+    /// The gates that have nothing to wait for, and so may be closed or passed.
+    gates: Vec<usize>,
 }
 
 impl<'a> Graph<'a> {
     pub(super) fn new(remains: &'a Remains, until_ns: u64) -> Self {
         let items = &remains.items;
-        let first_wait = items.iter().find(|it| is_open_wait(it));
-        let first_wait_ns = first_wait.map_or(u64::MAX, |it| it.begin_ns);
-        let mut graph = Self { remains, until_ns, first_wait_ns, links: Vec::new() };
+        let (links, gates) = Default::default();
+        let mut graph = Self { remains, until_ns, first_wait_ns: u64::MAX, links, gates };
+        let first_wait = items.iter().find(|it| graph.may_block(it));
+        graph.first_wait_ns = first_wait.map_or(u64::MAX, |it| it.begin_ns);
+        // For each device that has streams, the command to blame.
+        let mut devices = FxHashMap::<Option<DeviceId>, usize>::default();
         let mut by_id = FxHashMap::default();
         let mut queues = FxHashMap::<Option<QueueId>, Ahead>::default();
         for (index, item) in items.iter().enumerate() {
@@ -52,8 +59,9 @@ impl<'a> Graph<'a> {
             let blockers = listed.map(|&it| (it, Via::WaitList)).chain(graph.ordered(item, ahead));
             // What runs waits for nothing, and nor does a call that is not meant to block.
             let is_free =
-                item.is_in(State::Running) || item.is_in(State::InCall) && !is_open_wait(item);
+                item.is_in(State::Running) || item.is_in(State::InCall) && !graph.may_block(item);
             let next = blockers.filter(|_| !is_free).max_by_key(|it| graph.blame(it.0));
+            let next = next.or_else(|| graph.on_device(item, &devices));
             let link = match next {
                 Some((blocker, _)) => graph.links[blocker].map(|link| Link { next, ..link }),
                 None if item.is_in(State::Untimed) => None,
@@ -61,20 +69,75 @@ impl<'a> Graph<'a> {
             };
             graph.links.push(link);
             if link.is_none() {
+                graph.gates.extend(item.is_gate().then_some(index));
                 continue;
             }
-            by_id.extend(item.id.map(|id| (id.get(), index)));
+            let worst = |old: Option<usize>| {
+                old.filter(|&old| graph.blame(old) > graph.blame(index)).unwrap_or(index)
+            };
+            // The nodes of a graph share their launch's id.
+            if let Some(id) = item.id {
+                by_id.insert(id.get(), worst(by_id.get(&id.get()).copied()));
+            }
             if item.flags.has(Flags::COMMAND) && item.queue.is_some() {
-                let worst = |old: Option<usize>| {
-                    old.into_iter().chain([index]).max_by_key(|&it| graph.blame(it))
-                };
-                ahead.any = worst(ahead.any);
+                ahead.any = Some(worst(ahead.any));
                 if graph.is_barrier(item) {
-                    ahead.barrier = worst(ahead.barrier);
+                    ahead.barrier = Some(worst(ahead.barrier));
+                }
+                if item.on_streams {
+                    devices.insert(item.device, worst(devices.get(&item.device).copied()));
                 }
             }
         }
         graph
+    }
+
+    /// Whether an open call has lasted long enough to say something of a hang, or is a wait.
+    pub(super) fn is_telling(&self, item: &Item) -> bool {
+        is_open_wait(item) || item.is_in(State::InCall) && self.age_ns(item) >= LONG_CALL_NS
+    }
+
+    /// Whether an item is an open call that commands can hold up. With streams, that is any call.
+    fn may_block(&self, item: &Item) -> bool {
+        is_open_wait(item) || item.on_streams && self.is_telling(item)
+    }
+
+    /// What an open call waits for on its device, where its stream and its wait list hold nothing.
+    fn on_device(
+        &self,
+        item: &Item,
+        devices: &FxHashMap<Option<DeviceId>, usize>,
+    ) -> Option<(usize, Via)> {
+        if !item.on_streams || !self.may_block(item) {
+            return None;
+        }
+        let own = devices.iter().filter(|it| item.device.is_none() || *it.0 == item.device);
+        let worst = own.map(|it| *it.1).max_by_key(|&it| self.blame(it))?;
+        match item.kind {
+            Kind::Wait if is_device_wait(item) && item.device.is_some() => {
+                Some((worst, Via::Device))
+            }
+            Kind::Wait if !is_device_wait(item) => None,
+            // The guess needs a command that the driver said was unfinished.
+            _ => (self.root(worst).1 >= Cause::Progressing).then_some((worst, Via::SameDevice)),
+        }
+    }
+
+    /// The gates that may hold up an item which waits for nothing else.
+    pub(super) fn gates_before(&self, item: &'a Item) -> impl Iterator<Item = usize> {
+        self.gates.iter().copied().filter(move |&index| {
+            let gate = &self.remains.items[index];
+            gate.begin_ns <= item.begin_ns
+                && (gate.queue == item.queue
+                    || gate.id.is_some_and(|id| item.waits.contains(&id.get()))
+                    || is_device_wait(item) && gate.device == item.device)
+        })
+    }
+
+    /// The items that wait for nothing and have this cause, in the order of their calls.
+    pub(super) fn roots(&self, cause: Cause) -> impl Iterator<Item = usize> {
+        let links = self.links.iter().flatten();
+        links.filter(move |it| it.next.is_none() && it.cause == cause).map(|it| it.root)
     }
 
     /// What an item waits for by its place in its queue.
@@ -82,7 +145,7 @@ impl<'a> Graph<'a> {
         let is_command = item.flags.has(Flags::COMMAND);
         let in_order = self.remains.queue_of(item)?.in_order == Some(true);
         let waits_for_all = matches!(item.kind, Kind::Wait | Kind::Queue) && item.waits.is_empty();
-        match waits_for_all || is_command && in_order {
+        match item.on_streams || waits_for_all || is_command && in_order {
             true => Some((ahead.any?, Via::Queue)),
             false => Some((ahead.barrier.filter(|_| is_command)?, Via::Barrier)),
         }
@@ -114,7 +177,8 @@ impl<'a> Graph<'a> {
             // A driver may start a command without a flush, so only its word shows that it has not.
             _ if !has_lasted => Cause::Unseen,
             _ if self.still_ns(item) < Some(STILL_NS) => Cause::Progressing,
-            _ if item.is_in(State::Running) => Cause::Running,
+            // CUPTI cannot tell that a command has started, but nothing is left ahead of this one.
+            _ if item.is_in(State::Running) || item.on_streams => Cause::Running,
             _ if self.is_unflushed(item) => Cause::Unflushed,
             _ => Cause::NotStarted,
         }
@@ -123,6 +187,7 @@ impl<'a> Graph<'a> {
     /// Whether no flush of its queue, and no call that implies one, has followed a command.
     pub(super) fn is_unflushed(&self, item: &Item) -> bool {
         item.is_in(State::Queued)
+            && !item.on_streams
             && item.status.is_unflushed()
             && self.remains.queue_of(item).is_some_and(|it| it.flushed_ns < item.begin_ns)
     }
@@ -169,8 +234,10 @@ impl<'a> Graph<'a> {
             via,
             kind: item.kind.name(),
             name: self.remains.name(item.name).into(),
+            short_name: self.remains.short_name(item).map(Into::into),
             thread: item.thread,
             queue: item.queue.map(QueueId::get),
+            stream: item.on_streams,
             state: match item.status.state() {
                 Some(State::InCall) => "in_call",
                 Some(State::Queued) => "queued",
@@ -183,6 +250,10 @@ impl<'a> Graph<'a> {
             checked_ago_ns: item.checked_ns().map(|ns| self.until_ns.saturating_sub(ns)),
         }
     }
+}
+
+fn is_device_wait(item: &Item) -> bool {
+    item.kind == Kind::Wait && item.queue.is_none() && item.waits.is_empty()
 }
 
 pub(super) fn is_open_wait(item: &Item) -> bool {

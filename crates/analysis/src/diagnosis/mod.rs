@@ -1,23 +1,27 @@
-//! Says why a program hangs or crashed, from the calls and commands that it left unfinished.
+//! Says why a program hangs, crashed or faulted, from the calls and commands that it left unfinished.
 
+mod fault;
 mod graph;
 pub(crate) mod model;
 mod remains;
+mod suspects;
 mod verdict;
 
 use crate::report::Report;
 use crate::rotation::is_rotated;
 use crate::summary::stream;
+use fault::Fault;
 use graph::Graph;
 use kernelscope_trace::{Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
-use model::{Cause, Diagnosis, OpenCall};
-use remains::{ROOM_BYTES, Remains};
+use model::{Cause, Diagnosis, OpenCall, Queue};
+use remains::{Item, Model, ROOM_BYTES, Remains, ShortNames};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use verdict::Fate;
+use verdict::{Fate, Verdict};
 
 const MOST_DIAGNOSES: usize = 16;
 const MOST_CALLS: usize = 32;
+const MOST_QUEUES: usize = 32;
 
 type Processes = BTreeMap<Option<ProcessId>, Remains>;
 
@@ -25,29 +29,38 @@ type Processes = BTreeMap<Option<ProcessId>, Remains>;
 pub(crate) struct Examiner {
     /// One for each trace.
     traces: Vec<Option<Processes>>,
+    /// The positions of the other traces in which a fault was found.
+    with_faults: BTreeSet<usize>,
     room_bytes: usize,
 }
 
 impl Examiner {
     pub(crate) fn new(traces: &[Trace]) -> Self {
         let traces = traces.iter().map(|trace| is_suspect(trace).then(Processes::new));
-        Self { traces: traces.collect(), room_bytes: ROOM_BYTES }
+        Self { traces: traces.collect(), with_faults: BTreeSet::new(), room_bytes: ROOM_BYTES }
     }
 
     /// Takes in a batch of the trace at `index`.
     pub(crate) fn add(&mut self, index: usize, batch: &Batch) {
         if let Some(processes) = &mut self.traces[index] {
             processes.entry(batch.process).or_default().add(batch, &mut self.room_bytes);
+        } else if Fault::is_in(batch) {
+            self.with_faults.insert(index);
         }
     }
 
     /// Adds the diagnoses to a report that has its operations.
     pub(crate) fn finish(mut self, traces: &mut [Trace], report: &mut Report) -> Result<(), Error> {
         let has_unfinished = report.operations.iter().any(|it| it.unfinished != 0);
+        let operations = report.operations.iter();
+        let short_names: ShortNames<'_> = operations
+            .filter_map(|it| Some((it.name.as_str(), it.short_name.as_deref()?)))
+            .collect();
         let mut found = Vec::new();
         for (index, trace) in traces.iter_mut().enumerate() {
             // That a program which ended by itself left work behind shows only once it is read.
-            if has_unfinished && has_calls(trace) && self.traces[index].is_none() {
+            let is_due = has_unfinished || self.with_faults.contains(&index);
+            if is_due && has_calls(trace) && self.traces[index].is_none() {
                 self.traces[index] = Some(Processes::new());
                 let mut batch = Batch::default();
                 for position in 0..trace.extents().count() {
@@ -55,13 +68,9 @@ impl Examiner {
                     self.add(index, &batch);
                 }
             }
-            // CUPTI tells nothing of a call or a command until it has ended.
-            let is_founded = |it: &Diagnosis| {
-                trace.ending().unflushed == 0
-                    || !matches!(it.cause, Cause::CrashInProgram | Cause::NothingOutstanding)
-            };
-            let examined = self.traces[index].take().into_iter().flat_map(|it| examine(trace, it));
-            found.extend(examined.filter(is_founded));
+            if let Some(processes) = self.traces[index].take() {
+                found.extend(examine(trace, processes, &short_names));
+            }
         }
         found.sort_by_key(|it| Reverse(it.cause));
         report.diagnoses_omitted = found.len().saturating_sub(MOST_DIAGNOSES) as u64;
@@ -81,35 +90,107 @@ fn is_suspect(trace: &Trace) -> bool {
     has_calls(trace) && (condition.live || condition.cut_short || signal.is_some())
 }
 
-fn examine(trace: &Trace, mut processes: Processes) -> Vec<Diagnosis> {
+fn is_synced(trace: &Trace) -> bool {
+    trace.recording().is_some_and(|it| it.syncs_each_launch)
+}
+
+fn examine(
+    trace: &Trace,
+    mut processes: Processes,
+    short_names: &ShortNames<'_>,
+) -> Vec<Diagnosis> {
     let (condition, ending) = (trace.condition(), trace.ending());
     let is_whole = ending.dropped == 0 && ending.failure.is_none() && !condition.is_damaged();
     let signalled = ending.exit.and_then(Exit::signal).map_or(Fate::Ended, Fate::of_signal);
     let is_alone = processes.keys().flatten().count() <= 1;
     let running: BTreeSet<_> = trace.processes_in_regions().filter(|_| condition.live).collect();
     let has_gaps = processes.values().any(|it| it.has_gaps);
-    processes.retain(|_, remains| remains.is_outstanding());
+    let has_model = |model| processes.values().any(|it| it.has_model(model));
+    let has_queues = has_model(Model::Queues);
+    let shows_open_calls =
+        !has_model(Model::EndsOnly) && (ending.unflushed == 0 || has_model(Model::Streams));
     let checks = processes.values().flat_map(|it| &it.items).filter_map(|it| it.checked_ns());
     let until_ns = checks.fold(stream::span_ns(trace).1, u64::max);
+    processes.retain(|_, remains| remains.is_outstanding() || !remains.faults.is_empty());
 
     let mut found = Vec::new();
     for (process, remains) in &mut processes {
-        remains.close();
+        remains.close(short_names);
         let fate = if running.contains(process) { Fate::Live } else { signalled };
-        let mut diagnosis = diagnose(trace, &Graph::new(remains, until_ns), fate);
-        if matches!(fate, Fate::Crashed(_)) && !is_alone {
-            diagnosis.message += " The signal was the first process's, which this one may not be.";
-        }
-        if is_rotated(trace) && remains.unfinished_commands != 0 {
-            diagnosis.message +=
-                " Queues and user events from the discarded start are not followed.";
-        }
-        found.push(qualified(diagnosis, is_whole, remains.has_gaps));
+        let diagnoses = if !remains.faults.is_empty() {
+            diagnose_faults(trace, remains, until_ns, fate)
+        } else if fate == Fate::Live || !left_only_idle_threads(trace, remains) {
+            let mut diagnosis = diagnose(trace, &Graph::new(remains, until_ns), fate);
+            if matches!(fate, Fate::Crashed(_)) && !is_alone {
+                diagnosis.message +=
+                    " The signal was the first process's, which this one may not be.";
+            }
+            if is_rotated(trace) && remains.unfinished_commands != 0 && has_queues {
+                diagnosis.message +=
+                    " Queues and user events from the discarded start are not followed.";
+            }
+            vec![diagnosis]
+        } else {
+            continue;
+        };
+        found.extend(diagnoses.into_iter().map(|it| qualified(it, is_whole, remains.has_gaps)));
+    }
+    // Beside a fault, it is no news that other processes do not hang.
+    if found.iter().any(|it| it.cause == Cause::DeviceFault) {
+        found.retain(|it| !matches!(it.cause, Cause::Unseen | Cause::Progressing));
     }
     // Where records are missing, silence shows nothing.
-    if found.is_empty() && is_suspect(trace) && is_whole {
+    if found.is_empty() && is_suspect(trace) && is_whole && shows_open_calls {
         let fate = if condition.live && ending.exit.is_none() { Fate::Live } else { signalled };
-        found.push(qualified(blank(trace, fate, verdict::of_nothing(fate)), true, has_gaps));
+        let (cause, message) = verdict::of_nothing(fate, has_queues);
+        found.push(qualified(blank(trace, fate, cause, message), true, has_gaps));
+    }
+    found
+}
+
+/// Whether a process that has ended, as `_exit` ends one, only cut short some threads that had no work.
+fn left_only_idle_threads(trace: &Trace, remains: &Remains) -> bool {
+    let exit = trace.ending().exit;
+    // A call that is no wait may be where a child crashed. But frameworks poll streams from threads
+    // that they never join.
+    let is_idle = |item: &Item| {
+        item.kind == Kind::Wait || item.on_streams && exit.is_none_or(|it| it == Exit::Code(0))
+    };
+    !trace.condition().cut_short
+        && exit.and_then(Exit::signal).is_none()
+        && remains
+            .items
+            .iter()
+            .all(|it| !it.is_pending() && (!it.is_in(State::InCall) || is_idle(it)))
+}
+
+/// A diagnosis for each of a process's faults, and one for a hang that came after them.
+fn diagnose_faults(
+    trace: &Trace,
+    remains: &mut Remains,
+    until_ns: u64,
+    fate: Fate,
+) -> Vec<Diagnosis> {
+    let mut found = Vec::new();
+    for fault in std::mem::take(&mut remains.faults) {
+        let ended = remains.take(|item| fault.has_ended(item));
+        let suspects: Vec<_> = ended.iter().filter(|item| fault.suspects(item)).collect();
+        let message = fault.message(remains, &suspects, is_synced(trace));
+        let mut diagnosis = Diagnosis {
+            pid: remains.pid,
+            unfinished_commands: ended.iter().filter(|it| it.is_pending()).count() as u64,
+            ..blank(trace, fate, Cause::DeviceFault, message)
+        };
+        suspects::list(&mut diagnosis, remains, &suspects, until_ns);
+        found.push(diagnosis);
+    }
+    // Many programs abort on a fault, so a signal after one needs no diagnosis of its own.
+    let fate = if fate == Fate::Live { fate } else { Fate::Ended };
+    let rest = diagnose(trace, &Graph::new(remains, until_ns), fate);
+    if rest.cause.is_hold_up() {
+        found.push(rest);
+    } else if let Some(last) = found.last_mut() {
+        (last.open_calls, last.open_calls_omitted) = (rest.open_calls, rest.open_calls_omitted);
     }
     found
 }
@@ -131,7 +212,7 @@ fn qualified(mut diagnosis: Diagnosis, is_whole: bool, has_gaps: bool) -> Diagno
     diagnosis
 }
 
-fn blank(trace: &Trace, fate: Fate, (cause, message): (Cause, String)) -> Diagnosis {
+fn blank(trace: &Trace, fate: Fate, cause: Cause, message: String) -> Diagnosis {
     Diagnosis {
         path: trace.path().display().to_string(),
         pid: None,
@@ -142,6 +223,11 @@ fn blank(trace: &Trace, fate: Fate, (cause, message): (Cause, String)) -> Diagno
         open_calls_omitted: 0,
         unfinished_commands: 0,
         oldest_command: None,
+        queues: Vec::new(),
+        queues_omitted: 0,
+        suspects: Vec::new(),
+        suspects_omitted: 0,
+        suspect_names: Vec::new(),
     }
 }
 
@@ -159,18 +245,48 @@ fn diagnose(trace: &Trace, graph: &Graph<'_>, fate: Fate) -> Diagnosis {
             thread: item.thread,
             call: remains.name(item.call).into(),
             kernel: (item.kind == Kind::Kernel).then(|| remains.name(item.name).into()),
+            short_kernel: remains.short_name(item).map(Into::into),
             queue: item.queue.map(QueueId::get),
+            stream: item.on_streams,
             open_ns: graph.age_ns(item),
             waits_for: graph.chain(index, false),
         }
     };
     let oldest = items.iter().position(|it| it.is_pending() && it.kind != Kind::Compile);
-    Diagnosis {
+    let (queues, queues_omitted) = queues(graph);
+    let Verdict { cause, message, suspects } = verdict::of(graph, &calls, fate, is_synced(trace));
+    let mut diagnosis = Diagnosis {
         pid: remains.pid,
         open_calls: calls.iter().take(MOST_CALLS).map(describe).collect(),
         open_calls_omitted: calls.len().saturating_sub(MOST_CALLS) as u64,
         unfinished_commands: remains.unfinished_commands,
         oldest_command: oldest.map(|index| graph.chain(index, true)),
-        ..blank(trace, fate, verdict::of(graph, &calls, fate))
+        queues,
+        queues_omitted,
+        ..blank(trace, fate, cause, message)
+    };
+    suspects::list(&mut diagnosis, remains, &suspects, graph.until_ns);
+    diagnosis
+}
+
+/// The queues that have unfinished commands, and how many more there are.
+fn queues(graph: &Graph<'_>) -> (Vec<Queue>, u64) {
+    struct Found {
+        oldest: usize,
+        commands: u64,
     }
+    let mut found = BTreeMap::new();
+    for (index, item) in graph.remains.items.iter().enumerate() {
+        if let Some(queue) = item.queue.filter(|_| item.is_pending()) {
+            found.entry(queue.get()).or_insert(Found { oldest: index, commands: 0 }).commands += 1;
+        }
+    }
+    let mut found = Vec::from_iter(found);
+    found.sort_by_key(|(_, it)| Reverse(graph.blame(it.oldest)));
+    let listed = found.iter().take(MOST_QUEUES).map(|&(queue, Found { oldest, commands })| Queue {
+        queue,
+        unfinished_commands: commands,
+        oldest_command: graph.chain(oldest, true),
+    });
+    (listed.collect(), found.len().saturating_sub(MOST_QUEUES) as u64)
 }

@@ -17,6 +17,41 @@ pub struct Diagnosis {
     pub unfinished_commands: u64,
     /// The oldest unfinished command, and then what it waits for.
     pub oldest_command: Option<Chain>,
+    /// Those with unfinished commands, the most telling first.
+    pub queues: Vec<Queue>,
+    pub queues_omitted: u64,
+    /// The commands that could be the cause, in launch order.
+    pub suspects: Vec<Suspect>,
+    pub suspects_omitted: u64,
+    /// All the suspects, omitted ones too, by name.
+    pub suspect_names: Vec<SuspectName>,
+}
+
+/// A queue or a stream that has unfinished commands.
+#[derive(Clone, Debug, Serialize)]
+pub struct Queue {
+    pub queue: u32,
+    pub unfinished_commands: u64,
+    pub oldest_command: Chain,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Suspect {
+    pub name: String,
+    pub kind: &'static str,
+    pub queue: Option<u32>,
+    pub thread: u32,
+    pub age_ns: u64,
+    /// Always absent, since no recorder stores stacks.
+    pub site: Option<()>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SuspectName {
+    pub name: String,
+    pub short_name: Option<String>,
+    pub kind: &'static str,
+    pub count: u64,
 }
 
 /// Why work was unfinished, or where a crash came.
@@ -38,6 +73,19 @@ pub enum Cause {
     CrashInWait,
     CrashInCall,
     CrashInBuild,
+    DeviceFault,
+}
+
+impl Cause {
+    /// Whether it is a crash or a fault, which any unfinished command may have caused.
+    pub fn is_failure(self) -> bool {
+        self >= Self::CrashInProgram
+    }
+
+    /// Whether there is evidence that work stands still.
+    pub fn is_hold_up(self) -> bool {
+        self >= Self::NotStarted && !self.is_failure()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,7 +94,10 @@ pub struct OpenCall {
     pub call: String,
     /// The kernel that it launches.
     pub kernel: Option<String>,
+    pub short_kernel: Option<String>,
     pub queue: Option<u32>,
+    /// Whether the queue is a stream.
+    pub stream: bool,
     pub open_ns: u64,
     pub waits_for: Chain,
 }
@@ -65,8 +116,11 @@ pub struct Step {
     pub via: Option<Via>,
     pub kind: &'static str,
     pub name: String,
+    pub short_name: Option<String>,
     pub thread: u32,
     pub queue: Option<u32>,
+    /// Whether the queue is a stream.
+    pub stream: bool,
     pub state: &'static str,
     pub age_ns: u64,
     pub checked_ago_ns: Option<u64>,
@@ -79,4 +133,8 @@ pub enum Via {
     WaitList,
     Queue,
     Barrier,
+    /// A wait for a whole device.
+    Device,
+    /// A call that has lasted long, and that a driver may block behind any of its device's commands.
+    SameDevice,
 }

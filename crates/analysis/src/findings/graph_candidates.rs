@@ -28,6 +28,7 @@ pub(super) struct GraphCandidates {
 
 impl Rule for GraphCandidates {
     const ID: &str = "graph_candidates";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Capture the repeated launches in a CUDA graph, and replay it: cudaStreamBeginCapture, \
                           or in PyTorch torch.compile(mode=\"reduce-overhead\").";
 

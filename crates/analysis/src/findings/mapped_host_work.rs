@@ -33,6 +33,7 @@ pub(super) struct MappedHostWork {
 
 impl Rule for MappedHostWork {
     const ID: &str = "mapped_host_work";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str =
         "Do that work in a kernel, or use two buffers so that the device works on one meanwhile.";
 

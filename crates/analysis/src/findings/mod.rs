@@ -39,6 +39,8 @@ struct Verdict {
 trait Rule: Default {
     const ID: &str;
     const REMEDY: &str;
+    /// Whether it judges waits, idle time or overlap, which `run --sync` makes the profiler's doing.
+    const IS_ABOUT_WAITING: bool = false;
 
     /// Each event in the window, in the order of the calls.
     #[inline]
@@ -48,6 +50,9 @@ trait Rule: Default {
 }
 
 fn finding<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
+    if R::IS_ABOUT_WAITING && context.report.has_sync() {
+        return None;
+    }
     let (Verdict { evidence, saving_ns }, wall_ns) =
         (rule.conclude(context)?, context.report.wall_ns?);
     saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {

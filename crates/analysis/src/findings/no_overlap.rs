@@ -33,6 +33,7 @@ pub(super) struct NoOverlap {
 
 impl Rule for NoOverlap {
     const ID: &str = "no_overlap";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "On a GPU, if the pieces are independent, copy the next on a second queue, \
                           from pinned memory, while this one is computed.";
 

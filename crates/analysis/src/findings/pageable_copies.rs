@@ -19,6 +19,7 @@ pub(super) struct PageableCopies {
 
 impl Rule for PageableCopies {
     const ID: &str = "pageable_copies";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Copy through pinned memory that is kept and reused: cudaMallocHost, or in PyTorch \
                           pin_memory=True with non_blocking=True.";
 

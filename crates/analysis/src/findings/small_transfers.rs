@@ -22,6 +22,7 @@ pub(super) struct SmallTransfers {
 
 impl Rule for SmallTransfers {
     const ID: &str = "small_transfers";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str =
         "Gather them into a few large transfers, or pass small values as kernel arguments.";
 

@@ -36,6 +36,7 @@ pub(super) struct WaitPerLaunch {
 
 impl Rule for WaitPerLaunch {
     const ID: &str = "wait_per_launch";
+    const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str =
         "Wait only before the host needs a result: an in-order queue keeps kernels in order.";
 

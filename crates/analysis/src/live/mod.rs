@@ -1,17 +1,19 @@
 //! Running totals of a recording in progress, in memory that does not grow with its events.
 
 mod clocks;
+mod outstanding;
 mod snapshot;
 mod totals;
 
 pub use snapshot::{
-    BOUNDS_NS, Backlog, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot,
+    BOUNDS_NS, Backlog, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot, Unfinished,
 };
 
 use crate::rules::{counted_bytes, is_device_work, subject_key};
 use crate::{Outcome, judge};
 use clocks::Follower;
 use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind, State};
+use outstanding::Outstanding;
 use rustc_hash::FxHashMap;
 use totals::Totals;
 
@@ -50,6 +52,7 @@ pub struct Origin<'a> {
 #[derive(Debug, Default)]
 pub struct Meter {
     totals: Totals,
+    outstanding: Outstanding,
     sources: FxHashMap<u64, Source>,
 }
 
@@ -108,22 +111,25 @@ impl Meter {
         }
     }
 
-    /// Empties each device's [`Backlog`], for [`add_open`](Self::add_open) to fill.
+    /// Forgets all that was unfinished, for [`add_open`](Self::add_open) to find anew.
     pub fn forget_open(&mut self) {
         self.totals.forget_open();
+        self.outstanding = Outstanding::default();
     }
 
-    /// Notes those of `events` that are commands, and are still open at the host time `now_ns`.
+    /// Notes those of `events` that are still open at the host time `now_ns`.
     pub fn add_open(&mut self, origin: Origin<'_>, events: &[Event], now_ns: u64) {
         let is_open = |event: &&Event| {
             event.status().state().is_some_and(State::is_open)
-                && event
-                    .kind()
-                    .is_some_and(|it| is_device_work(it, event.flags().has(Flags::COMMAND)))
                 && !event.flags().has(Flags::COUNT_ONLY)
         };
+        let is_work = |event: &Event| {
+            event.kind().is_some_and(|it| is_device_work(it, event.flags().has(Flags::COMMAND)))
+        };
         let mut last = None;
-        for (event, id) in events.iter().filter(is_open).filter_map(|it| Some((it, it.device()?))) {
+        for event in events.iter().filter(is_open) {
+            self.outstanding.add(origin, event, now_ns, |device| self.totals.device(device));
+            let Some(id) = event.device().filter(|_| is_work(event)) else { continue };
             if last.is_none_or(|(known, _)| known != id) {
                 last = origin.dictionary.device(id).map(|it| (id, self.totals.device(it)));
             }
@@ -159,6 +165,10 @@ impl Meter {
                 *sum = sum.saturating_add(bytes.clamp(0, u64::MAX.into()) as u64);
             }
         }
-        self.totals.snapshot(|device| held.get(&device).copied().unwrap_or(0))
+        Snapshot {
+            open_calls: self.outstanding.calls(),
+            oldest_commands: self.outstanding.commands(),
+            ..self.totals.snapshot(|device| held.get(&device).copied().unwrap_or(0))
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The totals at one moment. None but a device's memory and backlog ever falls.
+//! The totals at one moment. None but a device's memory and what is unfinished ever falls.
 
 use crate::rules::is_device_command;
 use kernelscope_trace::Kind;
@@ -127,6 +127,25 @@ pub struct Backlog {
     pub oldest_ns: u64,
 }
 
+/// A thread's open call, or a queue's oldest unfinished command.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Unfinished {
+    /// Its process.
+    pub pid: Option<u32>,
+    /// The thread that made the call.
+    pub thread: u32,
+    /// The position of its device in the snapshot.
+    pub device: Option<usize>,
+    /// Its queue.
+    pub queue: Option<u32>,
+    /// Whether that queue is a stream.
+    pub stream: bool,
+    /// The call's name, or the command's short name.
+    pub name: String,
+    /// How long ago the call began.
+    pub age_ns: u64,
+}
+
 /// All the totals. Series and devices keep their positions from one snapshot to the next.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Snapshot {
@@ -134,6 +153,10 @@ pub struct Snapshot {
     pub series: Vec<Series>,
     /// The devices.
     pub devices: Vec<DeviceTotals>,
+    /// The calls that were open at the last look, oldest first.
+    pub open_calls: Vec<Unfinished>,
+    /// The oldest unfinished command of each queue at the last look, oldest first.
+    pub oldest_commands: Vec<Unfinished>,
     /// What contexts with several devices have allocated, unless they never did.
     pub shared_memory_bytes: Option<u64>,
     /// Whether a budget has only some launches timed, so that all times are estimates.

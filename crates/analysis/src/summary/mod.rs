@@ -206,6 +206,7 @@ fn describe(trace: &Trace) -> report::Recording {
         exit_code: exit.and_then(Exit::code),
         signal: exit.and_then(Exit::signal),
         processes: processes.iter().flatten().count().max(processes.len().min(1)) as u64,
+        sync: recording.is_some_and(|it| it.syncs_each_launch),
     }
 }
 

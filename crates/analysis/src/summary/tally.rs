@@ -15,7 +15,7 @@ use crate::traffic::Traffic;
 use crate::warnings::Anomalies;
 use crate::{Outcome, judge, report};
 use kernelscope_trace::attributes::{self, key};
-use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Name, NameId, ProcessId, Record};
+use kernelscope_trace::{Batch, DeviceId, Event, Flags, Kind, Name, NameId, ProcessId, Record};
 use rustc_hash::FxHashMap;
 
 /// One trace.
@@ -195,6 +195,7 @@ impl Tally {
         }
         match outcome {
             Outcome::Refused => {
+                self.spend_refused(event, process, source);
                 return self.refusals.add(
                     &name_of(batch, event.call()).text,
                     attributes,
@@ -245,7 +246,9 @@ impl Tally {
             narrowing.add_sampled_outside((event, kind), outcome, (process, device));
         }
         let begin = event.host_begin_ns().wrapping_add(source.to_wall_clock);
-        if outcome != Outcome::Refused && begin < narrowing.window.time.end() {
+        if outcome == Outcome::Refused {
+            self.spend_refused(event, process, source);
+        } else if begin < narrowing.window.time.end() {
             self.take_effect((record, kind), outcome, (process, device), source, None);
         } else if let Some((attribution, device)) = self.attribution.as_mut().zip(device) {
             // It can share the window's last sample, whose activity would otherwise seem a stranger's.
@@ -253,6 +256,22 @@ impl Tally {
             let origin = Origin { process, device: Some(device), to_wall_clock, end_ns };
             attribution.observe(device, &Fact::new(record, kind, outcome, origin, None));
         }
+    }
+
+    /// Counts a refused call as time in the driver. The call did nothing, whatever it asked for.
+    #[cold]
+    fn spend_refused(&mut self, refused: &Event, process: usize, source: &Source) {
+        if refused.call().is_none() || refused.flags().has(Flags::COUNT_ONLY) {
+            return;
+        }
+        let event = Event::new(Kind::Other, Flags::NONE, refused.call(), refused.host_begin_ns())
+            .with_thread(refused.thread())
+            .with_host_end(refused.host_last_ns())
+            .with_status(refused.status());
+        let &Source { to_wall_clock, span_ns: (_, end_ns), .. } = source;
+        let origin = Origin { process, device: None, to_wall_clock, end_ns };
+        let record = Record::plain(&event);
+        self.explainer.add(Fact::new(record, Kind::Other, Outcome::Refused, origin, None));
     }
 
     /// Adds an event to the busy time, the memory and the explanation.

@@ -86,6 +86,7 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
         exit_code: Some(0),
         signal: None,
         processes: 1,
+        sync: false,
     };
     let devices = names.into_iter().map(device).collect();
     Report { operations, devices, recordings: vec![recording], ..Report::default() }

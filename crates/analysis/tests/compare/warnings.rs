@@ -7,12 +7,13 @@ type Flaw = fn(&mut Report);
 
 #[test]
 fn each_flaw_in_one_run_has_its_warning() {
-    let flaws: [(&str, &str, Flaw); 5] = [
+    let flaws: [(&str, &str, Flaw); 6] = [
         ("drivers_differ", "Base: 1.0. New: 1.0, or 2.0.", |run| {
             run.devices[0].driver = Some("2.0".into())
         }),
         ("programs_differ", "app, or tool", |run| run.recordings[0].program = Some("tool".into())),
         ("sampling_differs", "Base: not sampled.", |run| run.operations[0].estimated = true),
+        ("sync_differs", "Base: without --sync.", |run| run.recordings[0].sync = true),
         ("program_failed", "status 3", |run| run.recordings[0].exit_code = Some(3)),
         ("dropped", "In 1 new run, app.kscope: No room.", |run| {
             run.warnings =

@@ -26,6 +26,16 @@ fn deferred_ns(report: &Report) -> u64 {
 }
 
 #[test]
+fn a_refused_call_is_time_in_the_driver() {
+    let refused = |kind, span| call(kind, span).with_status(Status::new(State::Refused));
+    let events = [refused(Kind::Allocate, (MS, 3 * MS)), refused(Kind::Wait, (4 * MS, 7 * MS))];
+    let report = report(&events, 10 * MS);
+    let time = report.wall_time.unwrap();
+    assert_eq!([time.driver_ns, time.host_ns, time.before_first_call_ns], [5 * MS, 5 * MS, MS]);
+    assert!(report.operations.is_empty() && report.peak_memory_bytes.is_none());
+}
+
+#[test]
 fn each_moment_goes_to_its_part() {
     let events = [
         call(Kind::Compile, (100, 400)),

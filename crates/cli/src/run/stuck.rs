@@ -2,7 +2,7 @@
 //!
 //! Python, for one, acts on the signal only once the driver's call has returned.
 
-use kernelscope_analysis::report::{Cause, Diagnosis};
+use kernelscope_analysis::report::Diagnosis;
 use kernelscope_export::table::{BOLD, labelled};
 use std::path::Path;
 use std::time::Duration;
@@ -13,10 +13,10 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// Whether a process has been held up since before the signal.
 fn is_stuck(diagnosis: &Diagnosis) -> bool {
     let is_old = |ns: u64| Duration::from_nanos(ns) >= PATIENCE;
-    let oldest = diagnosis.oldest_command.as_ref().and_then(|chain| chain.steps.first());
+    let mut oldest = diagnosis.queues.iter().filter_map(|it| it.oldest_command.steps.first());
     diagnosis.live
         && (diagnosis.open_calls.iter().any(|call| is_old(call.open_ns))
-            || diagnosis.cause >= Cause::NotStarted && oldest.is_some_and(|it| is_old(it.age_ns)))
+            || diagnosis.cause.is_hold_up() && oldest.any(|it| is_old(it.age_ns)))
 }
 
 /// Prints the summary so far if the program is stuck. One that carries on is left in peace.

@@ -63,6 +63,7 @@ impl Frame {
             shortened(&format!("{program}, recording for {elapsed}"), columns.saturating_sub(9));
         let mut lines = vec![format!("{BOLD}Program{BOLD:#}  {title}")];
         lines.extend(view.devices(columns));
+        lines.extend(view.outstanding(rows / 5, columns));
         let waiting = view.now.series.is_empty().then(|| "No GPU work has ended yet.".into());
         for text in silence.into_iter().chain(view.warnings()).chain(waiting) {
             lines.extend(warning(&text, columns));

@@ -96,6 +96,14 @@ export async function hang({ page, report, data }) {
   assert.equal(data.page.held.at(-1)[1], report.peak_memory_bytes, "a process that hangs still holds its memory");
 }
 
+export async function fault({ page, report }) {
+  const first = page.locator("#summary .alert, #summary .tiles").first();
+  assert.match(await first.locator("h3").textContent(), /^Fault/);
+  const names = report.diagnoses[0].suspect_names.map((it) => `${it.count} × ${it.short_name ?? it.name}`);
+  assert.deepEqual(await texts(page, ".suspects li"), names);
+  assert.doesNotMatch(await first.textContent(), /oldest/i);
+}
+
 export async function windowed({ page, report, data }) {
   const { from, to } = await inView(page);
   assert.deepEqual([from, to], [report.window.from_ns, report.window.to_ns]);

@@ -66,12 +66,12 @@ impl Hung {
 }
 
 /// Text without its line breaks and padding.
-fn words(text: &str) -> String {
+pub(crate) fn words(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
-fn only(report: &Report) -> Value {
+pub(crate) fn only(report: &Report) -> Value {
     assert_eq!(report.list("diagnoses").len(), 1, "{}", report.json["diagnoses"]);
     report.json["diagnoses"][0].clone()
 }
@@ -91,8 +91,12 @@ fn is_waiting(diagnosis: &Value) -> bool {
     diagnosis["open_calls"][0].is_object()
 }
 
+pub(crate) fn suspects(diagnosis: &Value) -> Vec<&str> {
+    diagnosis["suspects"].as_array().unwrap().iter().map(|it| text(it, "name")).collect()
+}
+
 /// The link, name and state of each step.
-fn steps(chain: &Value) -> Value {
+pub(crate) fn steps(chain: &Value) -> Value {
     let steps = chain["steps"].as_array().unwrap().iter();
     steps.map(|step| json!([step["via"], step["name"], step["state"]])).collect()
 }
@@ -142,6 +146,7 @@ fn names_the_kernel_and_not_those_before_it(scene: &Scene) {
         json!(["running", 4])
     );
     assert_eq!(steps(&diagnosis["oldest_command"]), json!([[null, "spin", "running"]]));
+    assert_eq!(suspects(&diagnosis), ["spin"]);
 }
 
 fn names_what_holds_the_device(scene: &Scene) {
@@ -152,7 +157,12 @@ fn names_what_holds_the_device(scene: &Scene) {
     await_diagnosis(&scene, |it| {
         text(it, "message").contains("spin on queue 1 was running meanwhile")
     });
-    hung.end(SIGKILL);
+    let summary = hung.end(SIGKILL);
+    assert_eq!(summary.matches("Oldest of 1 unfinished").count(), 2, "{summary}");
+    let diagnosis = only(&scene.report());
+    assert_eq!(suspects(&diagnosis), ["spin", "tock"]);
+    let oldest = [0, 1].map(|at| &diagnosis["queues"][at]["oldest_command"]["steps"][0]["name"]);
+    assert_eq!(oldest, ["spin", "tock"]);
 }
 
 fn follows_the_chain(scene: &Scene) {

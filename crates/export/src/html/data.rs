@@ -15,6 +15,7 @@ const ROWS_TENTHS: usize = 7;
 const MOST_MARK_BYTES: usize = 5_000_000;
 /// The report's lists that can be of any length, and how much of each is kept.
 const LISTS: [(&str, usize); 3] = [("errors", 48), ("warnings", 64), ("recordings", 1024)];
+const MOST_SUSPECT_NAMES: usize = 48;
 const TEXT_COLUMNS: usize = 2048;
 const OTHER_NAME_COLUMNS: usize = 160;
 /// A command with more paths than this is of no use to copy.
@@ -50,6 +51,15 @@ fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_j
         if let Some(list) = summary[key].as_array_mut() {
             omitted.insert(key, list.len().saturating_sub(most));
             list.truncate(most);
+        }
+    }
+    for diagnosis in summary["diagnoses"].as_array_mut().into_iter().flatten() {
+        // The page shows suspects by name only.
+        diagnosis["suspects"].take();
+        if let Some(names) = diagnosis["suspect_names"].as_array_mut() {
+            let more = names.len().saturating_sub(MOST_SUSPECT_NAMES);
+            names.truncate(MOST_SUSPECT_NAMES);
+            diagnosis["suspect_names_omitted"] = more.into();
         }
     }
     let others = picture.subjects.others.iter();

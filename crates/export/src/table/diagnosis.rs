@@ -1,32 +1,105 @@
-//! Why a program hangs or crashed: each thread's open call, and what it waits for.
+//! Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what it waits for.
 
 use super::{BOLD, Length, RED, YELLOW, labelled};
-use crate::text::shortened;
+use crate::text::cut;
 use anstyle::Style;
 use kernelscope_analysis::report::{Cause, Chain, Diagnosis, OpenCall, Report, Step, Via};
 use kernelscope_analysis::units::{count, counted, duration};
 use std::io::{self, Write};
 
 const NAME_COLUMNS: usize = 40;
+const SUSPECT_COLUMNS: usize = 76;
 
-pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
-    let (most, most_calls) =
-        if length == Length::Brief { (2, 3) } else { (usize::MAX, usize::MAX) };
-    for diagnosis in report.diagnoses.iter().take(most) {
+/// How many of each are shown.
+struct Limits {
+    diagnoses: usize,
+    calls: usize,
+    queues: usize,
+    suspects: usize,
+}
+
+impl Limits {
+    fn of(length: Length) -> Self {
+        let all = usize::MAX;
+        match length {
+            Length::Brief => Self { diagnoses: 2, calls: 3, queues: 4, suspects: 20 },
+            Length::Full => Self { diagnoses: all, calls: all, queues: all, suspects: all },
+        }
+    }
+}
+
+/// The diagnoses of faults, which are the first, and then the others.
+fn split(report: &Report) -> (&[Diagnosis], &[Diagnosis]) {
+    report.diagnoses.split_at(report.diagnoses.partition_point(|it| it.cause == Cause::DeviceFault))
+}
+
+/// Writes the faults, which open a summary.
+pub(super) fn write_faults(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+    let (faults, limits) = (split(report).0, Limits::of(length));
+    for diagnosis in faults.iter().take(limits.diagnoses) {
+        write_one(out, report, diagnosis, &limits)?;
         writeln!(out)?;
-        write_cause(out, report, diagnosis)?;
-        write_details(out, diagnosis, most_calls)?;
     }
-    match report.diagnoses.len().saturating_sub(most) as u64 + report.diagnoses_omitted {
+    if faults.len() > limits.diagnoses {
+        write_more(out, "Fault", (faults.len() - limits.diagnoses) as u64, "more fault")?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// Writes the other diagnoses.
+pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+    let (others, limits) = (split(report).1, Limits::of(length));
+    for diagnosis in others.iter().take(limits.diagnoses) {
+        writeln!(out)?;
+        write_one(out, report, diagnosis, &limits)?;
+    }
+    let more = others.len().saturating_sub(limits.diagnoses) as u64 + report.diagnoses_omitted;
+    write_more(out, "", more, "more process")
+}
+
+fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Result<()> {
+    match more {
         0 => Ok(()),
-        more => labelled(out, Style::new(), "", &format!("… {}", counted(more, "more process"))),
+        _ => labelled(out, BOLD, label, &format!("… {}", counted(more, noun))),
     }
+}
+
+fn write_one(
+    out: &mut dyn Write,
+    report: &Report,
+    diagnosis: &Diagnosis,
+    limits: &Limits,
+) -> io::Result<()> {
+    write_cause(out, report, diagnosis)?;
+    write_suspects(out, diagnosis, limits.suspects)?;
+    write_details(out, diagnosis, limits)
+}
+
+fn write_suspects(out: &mut dyn Write, diagnosis: &Diagnosis, most: usize) -> io::Result<()> {
+    // The message names the suspect of a hang.
+    if diagnosis.suspects.len() <= 1 && !diagnosis.cause.is_failure() {
+        return Ok(());
+    }
+    let names = &diagnosis.suspect_names;
+    for (index, suspect) in names.iter().take(most).enumerate() {
+        let label = match index {
+            0 if diagnosis.suspects.len() == 1 => "Suspect",
+            0 => "Suspects",
+            _ => "",
+        };
+        let short = suspect.short_name.as_ref();
+        let name = cut(short.unwrap_or(&suspect.name), short.is_some(), SUSPECT_COLUMNS);
+        labelled(out, BOLD, label, &format!("{} × {name}", count(suspect.count)))?;
+    }
+    write_more(out, "", names.len().saturating_sub(most) as u64, "more name")
 }
 
 fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> io::Result<()> {
     let (style, label) = match diagnosis.cause {
-        cause if cause >= Cause::CrashInProgram => (RED.bold(), "Crash"),
-        cause if cause >= Cause::NotStarted => (YELLOW.bold(), "Held up"),
+        Cause::DeviceFault => (RED.bold(), "Fault"),
+        cause if cause.is_failure() => (RED.bold(), "Crash"),
+        cause if cause.is_hold_up() => (YELLOW.bold(), "Held up"),
         _ if diagnosis.live => (BOLD, "Now"),
         _ => (BOLD, "At end"),
     };
@@ -37,13 +110,15 @@ fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> i
     labelled(out, style, label, &format!("{place}{}", diagnosis.message))
 }
 
-fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, most_calls: usize) -> io::Result<()> {
+fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) -> io::Result<()> {
     let past = |ns: u64| {
         format!("{} {}", duration(ns as f64), if diagnosis.live { "ago" } else { "before the end" })
     };
     let mut shown: Vec<Vec<String>> = Vec::new();
-    for call in diagnosis.open_calls.iter().take(most_calls) {
-        let lines = lines(&call.waits_for, &past);
+    for call in diagnosis.open_calls.iter().take(limits.calls) {
+        // After a crash, the oldest command is no more suspect than the others.
+        let is_shown = !diagnosis.cause.is_failure() || call.waits_for.cause == Cause::UserEvent;
+        let lines = if is_shown { lines(&call.waits_for, &past) } else { Vec::new() };
         let is_repeat = !lines.is_empty() && shown.last() == Some(&lines);
         let same = if is_repeat { ", waits for the same" } else { "" };
         labelled(
@@ -57,41 +132,48 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, most_calls: usize) 
             shown.push(lines);
         }
     }
-    let more = diagnosis.open_calls.len().saturating_sub(most_calls) as u64;
-    if let more @ 1.. = more + diagnosis.open_calls_omitted {
-        labelled(out, BOLD, "Thread", &format!("… {}", counted(more, "more open call")))?;
-    }
-    let Some(chain) = &diagnosis.oldest_command else { return Ok(()) };
-    let lines = lines(chain, &past);
-    let (Some(oldest), Some((first, rest))) = (chain.steps.first(), lines.split_first()) else {
+    let more = diagnosis.open_calls.len().saturating_sub(limits.calls) as u64;
+    write_more(out, "Thread", more + diagnosis.open_calls_omitted, "more open call")?;
+    if diagnosis.cause.is_failure() {
         return Ok(());
-    };
-    let total = count(diagnosis.unfinished_commands);
-    labelled(
-        out,
-        BOLD,
-        "Oldest",
-        &format!("of {total} unfinished, enqueued {}: {first}", past(oldest.age_ns)),
-    )?;
-    match shown.iter().any(|lines| lines.ends_with(rest)) {
-        true => Ok(()),
-        false => rest.iter().try_for_each(|line| labelled(out, Style::new(), "", line)),
     }
+    for queue in diagnosis.queues.iter().take(limits.queues) {
+        let chain = &queue.oldest_command;
+        let lines = lines(chain, &past);
+        let (Some(oldest), Some((first, rest))) = (chain.steps.first(), lines.split_first()) else {
+            continue;
+        };
+        let (total, enqueued) = (count(queue.unfinished_commands), past(oldest.age_ns));
+        labelled(
+            out,
+            BOLD,
+            "Oldest",
+            &format!("of {total} unfinished, enqueued {enqueued}: {first}"),
+        )?;
+        if !shown.iter().any(|lines| lines.ends_with(rest)) {
+            rest.iter().try_for_each(|line| labelled(out, Style::new(), "", line))?;
+            shown.push(lines);
+        }
+    }
+    let more = diagnosis.queues.len().saturating_sub(limits.queues) as u64;
+    let mut steps = diagnosis.queues.iter().flat_map(|it| &it.oldest_command.steps);
+    let noun = if steps.all(|it| it.stream) { "more stream" } else { "more queue" };
+    write_more(out, "Oldest", more + diagnosis.queues_omitted, noun)
 }
 
-fn on_queue(queue: Option<u32>) -> String {
-    queue.map(|queue| format!(" on queue {queue}")).unwrap_or_default()
+pub(super) fn on_queue(queue: Option<u32>, is_stream: bool) -> String {
+    let noun = if is_stream { "stream" } else { "queue" };
+    queue.map(|queue| format!(" on {noun} {queue}")).unwrap_or_default()
+}
+
+fn shown_name(name: &str, short_name: Option<&str>) -> String {
+    cut(short_name.unwrap_or(name), short_name.is_some(), NAME_COLUMNS)
 }
 
 fn called(call: &OpenCall) -> String {
-    let kernel = call.kernel.as_ref().map(|name| format!(" of {}", shortened(name, NAME_COLUMNS)));
-    format!(
-        "{} in {}{}{}",
-        call.thread,
-        call.call,
-        kernel.unwrap_or_default(),
-        on_queue(call.queue)
-    )
+    let kernel = call.kernel.as_ref().map(|name| shown_name(name, call.short_kernel.as_deref()));
+    let kernel = kernel.map(|name| format!(" of {name}")).unwrap_or_default();
+    format!("{} in {}{kernel}{}", call.thread, call.call, on_queue(call.queue, call.stream))
 }
 
 /// A line for each step.
@@ -107,9 +189,10 @@ fn lines(chain: &Chain, past: &dyn Fn(u64) -> String) -> Vec<String> {
 fn line(step: &Step, past: &dyn Fn(u64) -> String) -> String {
     let link = match step.via {
         None => "",
-        Some(Via::WaitList) => "→ waits for ",
+        Some(Via::WaitList | Via::Device) => "→ waits for ",
         Some(Via::Queue) => "→ is behind ",
         Some(Via::Barrier) => "→ is behind the barrier ",
+        Some(Via::SameDevice) => "→ is probably behind ",
     };
     let state = match (step.state, step.checked_ago_ns) {
         ("not_completed", _) => {
@@ -120,9 +203,11 @@ fn line(step: &Step, past: &dyn Fn(u64) -> String) -> String {
         }
         ("in_call", _) => format!("still in its call on thread {}", step.thread),
         ("not_followed", _) => "which has no state of its own".into(),
+        (_, Some(ns)) if step.stream => format!("unfinished when checked {}", past(ns)),
         (state, Some(ns)) => format!("{state} when checked {}", past(ns)),
         (_, None) => "not checked since its enqueue".into(),
     };
     let kind = if step.kind == "kernel" { "kernel " } else { "" };
-    format!("{link}{kind}{}{}, {state}", shortened(&step.name, NAME_COLUMNS), on_queue(step.queue))
+    let name = shown_name(&step.name, step.short_name.as_deref());
+    format!("{link}{kind}{name}{}, {state}", on_queue(step.queue, step.stream))
 }

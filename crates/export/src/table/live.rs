@@ -1,9 +1,12 @@
 //! Running totals as lines of text, for a screen that is redrawn and for a run that kept no trace.
 
+use super::diagnosis::on_queue;
 use super::{BOLD, COLUMNS, YELLOW, labelled};
 use crate::text::{padded, shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
-use kernelscope_analysis::live::{Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot};
+use kernelscope_analysis::live::{
+    Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot, Unfinished,
+};
 use kernelscope_analysis::units::{bytes, count, counted, duration, percent, significant};
 use kernelscope_trace::Kind;
 use std::cmp::Reverse;
@@ -213,6 +216,41 @@ impl<'a> View<'a> {
             heading(format!("{name}{gap}{}", state(at, (room - room / 3).saturating_sub(1))))
         };
         self.now.devices.iter().enumerate().map(line).collect()
+    }
+
+    /// For a program that is held up, each thread's open call and each queue's oldest unfinished
+    /// command, in at most `most` lines of each sort.
+    pub fn outstanding(&self, most: usize, columns: usize) -> Vec<String> {
+        let Snapshot { open_calls, oldest_commands, devices, .. } = self.now;
+        let is_held_up = open_calls.iter().any(|it| it.age_ns >= LONG_NS)
+            || (0..devices.len()).any(|at| self.hold_up(at).is_some());
+        if !is_held_up {
+            return Vec::new();
+        }
+        let mut pids = open_calls.iter().chain(oldest_commands).map(|it| it.pid);
+        let has_several = pids.next().is_some_and(|first| pids.any(|pid| pid != first));
+        let section = |label: &str, list: &[Unfinished], noun, words: fn(&Unfinished) -> String| {
+            let shown = if list.len() > most { most.saturating_sub(1) } else { most };
+            let texts = list.iter().take(shown).map(|it| match it.pid.filter(|_| has_several) {
+                Some(pid) => format!("{}, in process {pid}", words(it)),
+                None => words(it),
+            });
+            let more = (list.len() > most)
+                .then(|| format!("… {}", counted((list.len() - shown) as u64, noun)));
+            let line = |text: String| {
+                format!("{BOLD}{label}{BOLD:#}   {}", shortened(&text, columns.saturating_sub(9)))
+            };
+            texts.chain(more).take(most).map(line).collect::<Vec<_>>()
+        };
+        let mut lines = section("Thread", open_calls, "more open call", |it| {
+            let (queue, age) = (on_queue(it.queue, it.stream), duration(it.age_ns as f64));
+            format!("{} in {}{queue}, called {age} ago", it.thread, it.name)
+        });
+        lines.extend(section("Oldest", oldest_commands, "more command", |it| {
+            let (queue, age) = (on_queue(it.queue, it.stream), duration(it.age_ns as f64));
+            format!("{}{queue}, enqueued {age} ago", shortened(&it.name, 40))
+        }));
+        lines
     }
 
     /// What went wrong, and what the figures leave out.

@@ -41,6 +41,7 @@ pub enum Length {
 
 /// Writes the summary.
 pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+    diagnosis::write_faults(out, report, length)?;
     write_run(out, report)?;
     window::write(out, report)?;
     for device in &report.devices {
@@ -182,7 +183,8 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
     match cost.budget_percent {
-        // A budget does not go with counters, and does nothing for CUDA.
+        // A budget goes with neither --sync nor counters, and does nothing for CUDA.
+        _ if report.has_sync() => Ok(()),
         _ if report.has_cuda() || report.operations.iter().any(|row| row.counters.is_some()) => {
             Ok(())
         }

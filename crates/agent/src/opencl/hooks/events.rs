@@ -6,10 +6,12 @@ use crate::opencl::driver::{Driver, asking, query};
 use crate::opencl::queue::Queue;
 use crate::opencl::settle::{self, Look};
 use crate::opencl::thread::{Raised, Thread};
+use crate::recorder;
 use crate::registry::Registry;
 use kernelscope_record::{EventId, Kind, Record, State, Status};
 use opencl_sys::*;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The longest wait list that is recorded whole. With it a record still fits a region.
 const MAX_WAITS: usize = 8192;
@@ -24,6 +26,36 @@ enum Hold {
     Never,
 }
 
+/// How far a user event has come. Only `--sync` keeps track.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Gate {
+    Unused,
+    /// It is in a command's wait list, and is not complete.
+    Awaited,
+    Completed,
+}
+
+/// The user events that are [`Gate::Awaited`].
+static AWAITED: AtomicU64 = AtomicU64::new(0);
+
+/// Whether a command waits for a user event, so that any later command may do so too.
+pub(in crate::opencl) fn has_awaited_user_event() -> bool {
+    AWAITED.load(Ordering::SeqCst) != 0
+}
+
+#[cold]
+fn advance_gate(user_event: cl_event, to: Gate) {
+    EVENTS.with(user_event, |tracked| {
+        match (tracked.gate, to) {
+            (Gate::Unused, Gate::Awaited) => _ = AWAITED.fetch_add(1, Ordering::SeqCst),
+            (Gate::Awaited, Gate::Completed) => _ = AWAITED.fetch_sub(1, Ordering::SeqCst),
+            (Gate::Unused, Gate::Completed) => {}
+            _ => return,
+        }
+        tracked.gate = to;
+    });
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Tracked {
     id: Option<EventId>,
@@ -32,6 +64,7 @@ pub(super) struct Tracked {
     enqueued_ns: u64,
     hides_profiling: bool,
     hold: Hold,
+    gate: Gate,
 }
 
 pub(super) static EVENTS: Registry<Tracked> = Registry::new();
@@ -47,7 +80,10 @@ pub(in crate::opencl) fn track(
 ) {
     let hides_profiling = queue.is_some_and(Queue::hides_profiling);
     let hold = if held { Hold::Held } else { Hold::Never };
-    EVENTS.insert(handle, Tracked { id, queue, enqueued_ns, hides_profiling, hold });
+    EVENTS.insert(
+        handle,
+        Tracked { id, queue, enqueued_ns, hides_profiling, hold, gate: Gate::Unused },
+    );
 }
 
 /// Notes that the agent is about to release its own reference.
@@ -85,6 +121,12 @@ fn id_of(wait: cl_event, waiter: Option<&Queue>) -> u64 {
         && tracked.is_none_or(|it| it.queue.is_some_and(|queue| !std::ptr::eq(queue, waiter)))
     {
         waiter.note_wait_for_other();
+    }
+    if waiter.is_some()
+        && tracked.is_some_and(|it| it.queue.is_none())
+        && recorder::syncs_each_launch()
+    {
+        advance_gate(wait, Gate::Awaited);
     }
     EventId::stored(tracked.and_then(|tracked| tracked.id))
 }
@@ -218,6 +260,10 @@ hooks! { |call, real|
     /// The record names the user event in its wait list, and has the status that was set as its code.
     fn clSetUserEventStatus(event: cl_event, status: cl_int) -> cl_int => {
         let id = contain(|| id_of(event, None)).unwrap_or(0);
+        // Once the event is complete, another thread may release it.
+        if status <= CL_COMPLETE && recorder::syncs_each_launch() {
+            contain(|| advance_gate(event, Gate::Completed));
+        }
         let (code, span) = call.time(Kind::UserEvent, || real(event, status));
         if code == CL_SUCCESS {
             let event = &call.event(Kind::UserEvent, span).with_status(Status::new(State::Done).with_code(status));

@@ -140,6 +140,9 @@ fn a_device_that_is_held_up_is_not_called_idle() {
     let tmux = Tmux::top(&scene);
     let screen = tmux.await_text("no end seen in");
     assert!(!screen.contains("% busy") && row(&screen, "tick")[2] == "-", "{screen}");
+    let thread = format!("Thread   {} in clFinish on queue 1, called", running.stdout().trim());
+    assert!(screen.contains(&thread), "{screen}");
+    assert!(screen.contains("Oldest   tock on queue 1, enqueued"), "{screen}");
 }
 
 #[test]

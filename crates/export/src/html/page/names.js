@@ -50,7 +50,7 @@ export function shortName(name, most) {
 /**
  * A subject's name as the report's table has it. A framework has one template for many jobs, so a function's
  * name gives way before its arguments do.
- * @param {Subject} subject @param {number} most
+ * @param {{name: string, short_name?: string}} subject @param {number} most
  */
 export function nameOf({ name, short_name: short }, most) {
   if (short === undefined) return shortName(name, most);

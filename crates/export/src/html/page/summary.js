@@ -1,7 +1,7 @@
 // The answer: the main figures, where the wall time went, what went wrong, and what to do about it.
 
 import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
-import { diagnosisAlerts } from "./diagnosis.js";
+import { diagnosisAlerts, faultAlerts } from "./diagnosis.js";
 import { button, card, el, firstOf, meter, note, section, swatch } from "./dom.js";
 import { elided, titleOf } from "./names.js";
 import { colourOf } from "./theme.js";
@@ -157,5 +157,5 @@ function troubleAlerts() {
 /** @param {(row: Operation) => void} open Shows a row's details. */
 export function summarySection(open) {
   const time = el("div", { class: "pair" }, wallTimeCard(), largestCard(open));
-  return section("summary", "Summary", tiles(), troubleAlerts(), time, findingsCard());
+  return section("summary", "Summary", faultAlerts(), tiles(), troubleAlerts(), time, findingsCard());
 }

@@ -64,19 +64,33 @@ export interface Operation extends Subject {
 }
 
 export interface Step {
-  via?: "wait_list" | "queue" | "barrier";
+  via?: "wait_list" | "queue" | "barrier" | "device" | "same_device";
   kind: string;
   name: string;
+  short_name?: string;
   thread: number;
   queue?: number;
+  stream: boolean;
   state: string;
   age_ns: number;
   checked_ago_ns?: number;
 }
 
 export interface Chain {
+  cause: string;
   steps: Step[];
   steps_omitted: number;
+}
+
+export interface OpenCall {
+  thread: number;
+  call: string;
+  kernel?: string;
+  short_kernel?: string;
+  queue?: number;
+  stream: boolean;
+  open_ns: number;
+  waits_for: Chain;
 }
 
 export interface Diagnosis {
@@ -85,10 +99,12 @@ export interface Diagnosis {
   live: boolean;
   cause: string;
   message: string;
-  open_calls: { thread: number; call: string; kernel?: string; queue?: number; open_ns: number; waits_for: Chain }[];
+  open_calls: OpenCall[];
   open_calls_omitted: number;
-  unfinished_commands: number;
-  oldest_command?: Chain;
+  queues: { unfinished_commands: number; oldest_command: Chain }[];
+  queues_omitted: number;
+  suspect_names: { name: string; short_name?: string; count: number }[];
+  suspect_names_omitted: number;
 }
 
 export interface Device {

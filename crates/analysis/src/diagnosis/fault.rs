@@ -1,0 +1,63 @@
+//! A fatal error of a device, and the commands that could have caused it.
+
+use super::remains::{Item, Remains};
+use super::suspects;
+use crate::summary::tally::name_of;
+use kernelscope_trace::attributes::{self, key};
+use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record, State};
+
+/// The first call that returned such an error.
+#[derive(Debug)]
+pub(super) struct Fault {
+    /// A noun phrase, such as "a device-side assert".
+    what: String,
+    /// Whether only a kernel can raise it.
+    in_kernel: bool,
+    call: String,
+    thread: u32,
+    device: Option<DeviceId>,
+    /// When the call returned.
+    pub(super) reported_ns: u64,
+}
+
+impl Fault {
+    /// The fault that a refusal reports, if any.
+    pub(super) fn of(batch: &Batch, Record { event, attributes, .. }: Record<'_>) -> Option<Self> {
+        Some(Self {
+            what: attributes::text(attributes, key::FAULT)?,
+            in_kernel: attributes::is_set(attributes, key::IN_KERNEL),
+            call: name_of(batch, event.call()).text,
+            thread: event.thread(),
+            device: event.device(),
+            reported_ns: event.host_last_ns(),
+        })
+    }
+
+    pub(super) fn is_in(batch: &Batch) -> bool {
+        batch.events().iter().any(|it| it.status().state() == Some(State::Refused))
+            && batch.records().any(|it| attributes::get(it.attributes, key::FAULT).is_some())
+    }
+
+    /// Whether an item is a command that the fault cut short. Such a command stays open for ever.
+    pub(super) fn has_ended(&self, item: &Item) -> bool {
+        item.flags.has(Flags::COMMAND)
+            && item.begin_ns <= self.reported_ns
+            && self.device.zip(item.device).map_or(item.on_streams, |(own, its)| own == its)
+    }
+
+    /// Whether a command that the fault cut short could have caused it. A graph launch is `Other`.
+    pub(super) fn suspects(&self, item: &Item) -> bool {
+        item.is_unfinished_work()
+            && (!self.in_kernel || matches!(item.kind, Kind::Kernel | Kind::Other))
+    }
+
+    pub(super) fn message(&self, remains: &Remains, suspects: &[&Item], is_synced: bool) -> String {
+        let Self { what, call, thread, .. } = self;
+        let (who, noun) =
+            if self.in_kernel { ("A kernel", "launch") } else { ("The device", "command") };
+        let blame = suspects::sentence(remains, suspects, noun, is_synced).unwrap_or_else(|| {
+            format!("No recorded {noun} was unfinished, so the cause is not known.")
+        });
+        format!("{who} hit {what}. {call} reported the error to thread {thread}. {blame}")
+    }
+}

@@ -1,0 +1,89 @@
+//! The commands that could have caused a hang, a crash or a fault.
+
+use super::graph::Graph;
+use super::model::{Cause, Diagnosis, Suspect, SuspectName};
+use super::remains::{Item, Remains};
+use super::verdict::subject;
+use crate::units::counted;
+use kernelscope_trace::QueueId;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+/// Past this many, only the first suspect of each name is listed.
+const MOST_SUSPECTS: usize = 256;
+
+/// The suspects of a hang whose chain ends at `root`, in launch order.
+pub(super) fn of_hang<'a>(graph: &Graph<'a>, root: &'a Item, cause: Cause) -> Vec<&'a Item> {
+    let causes: &[Cause] = match cause {
+        Cause::Running => &[Cause::Running],
+        Cause::NotStarted => &[Cause::NotStarted, Cause::Running],
+        Cause::Unflushed => &[Cause::Unflushed],
+        _ => &[],
+    };
+    let items = &graph.remains.items;
+    let roots: Vec<_> = causes.iter().flat_map(|&cause| graph.roots(cause)).collect();
+    let is_stuck_call = cause == Cause::InDriver && graph.is_telling(root);
+    let gated = roots.iter().map(|&index| &items[index]).chain(is_stuck_call.then_some(root));
+    let gates = gated.flat_map(|item| graph.gates_before(item));
+    let all: BTreeSet<_> = roots.iter().copied().chain(gates).collect();
+    all.into_iter().map(|index| &items[index]).collect()
+}
+
+/// The suspects of a signal. A kernel on a CPU raises one itself, and some OpenCL drivers abort on a
+/// GPU's fault. A device with streams reports its faults as errors, so it has no part in a crash.
+pub(super) fn of_crash(remains: &Remains) -> Vec<&Item> {
+    remains.items.iter().filter(|it| it.is_unfinished_work() && !it.on_streams).collect()
+}
+
+/// Names the only suspect of a crash or a fault, or says how to find the culprit among several.
+pub(super) fn sentence(
+    remains: &Remains,
+    suspects: &[&Item],
+    noun: &str,
+    is_synced: bool,
+) -> Option<String> {
+    let advice = match is_synced {
+        true => "",
+        false => " Run again with `kernelscope run --sync` to narrow the suspects down to one.",
+    };
+    match suspects {
+        [] => None,
+        [only] => Some(format!("{} was the only unfinished {noun}.", subject(remains, only))),
+        _ => Some(format!(
+            "{} had not been seen to finish, and any of them could be the cause.{advice}",
+            counted(suspects.len() as u64, noun)
+        )),
+    }
+}
+
+/// Adds suspects to a diagnosis.
+pub(super) fn list(
+    diagnosis: &mut Diagnosis,
+    remains: &Remains,
+    suspects: &[&Item],
+    until_ns: u64,
+) {
+    let mut positions = FxHashMap::default();
+    for item in suspects {
+        let (name, kind) = (remains.name(item.name), item.kind.name());
+        let names = &mut diagnosis.suspect_names;
+        let position = *positions.entry((name, kind)).or_insert_with(|| {
+            let short_name = remains.short_name(item).map(Into::into);
+            names.push(SuspectName { name: name.into(), short_name, kind, count: 0 });
+            names.len() - 1
+        });
+        names[position].count += 1;
+        if names[position].count > 1 && diagnosis.suspects.len() >= MOST_SUSPECTS {
+            diagnosis.suspects_omitted += 1;
+            continue;
+        }
+        diagnosis.suspects.push(Suspect {
+            name: name.into(),
+            kind,
+            queue: item.queue.map(QueueId::get),
+            thread: item.thread,
+            age_ns: until_ns.saturating_sub(item.begin_ns),
+            site: None,
+        });
+    }
+}
