@@ -42,6 +42,8 @@ pub enum Field {
     DriversHooked = 12,
     /// Processes whose latest CUDA work is still with CUPTI.
     Unflushed = 13,
+    /// Processes that loaded GPU code which can launch kernels or graphs from the device.
+    DeviceLaunches = 14,
     /// Events for which there was no room.
     Dropped = 16,
     /// The least that recording has cost the program's threads, as the agent estimates it.

@@ -87,6 +87,10 @@ pub enum Segment {
     Image = 6,
     /// Memory local to a work-group.
     Local = 7,
+    /// Device memory that a pool holds, whether or not the pool has handed it out.
+    Pool = 8,
+    /// Memory that a pool has handed out to the program. It is a part of [`Self::Pool`].
+    FromPool = 9,
 }
 
 impl Segment {
@@ -100,13 +104,15 @@ impl Segment {
             Self::Shared => "shared",
             Self::Image => "image",
             Self::Local => "local",
+            Self::Pool => "pool",
+            Self::FromPool => "from_pool",
         }
     }
 
     /// The segment with this stored number, unless a later release added it.
     pub fn from_number(number: u64) -> Option<Self> {
         use Segment::*;
-        [Global, Constant, Pinned, Host, Shared, Image, Local]
+        [Global, Constant, Pinned, Host, Shared, Image, Local, Pool, FromPool]
             .into_iter()
             .find(|&segment| segment as u64 == number)
     }
@@ -210,7 +216,8 @@ impl Detail {
             | Kind::Wait
             | Kind::UserEvent
             | Kind::Other
-            | Kind::Range => Self::None,
+            | Kind::Range
+            | Kind::PageFault => Self::None,
         }
     }
 }

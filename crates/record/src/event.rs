@@ -24,6 +24,7 @@ pub mod word {
     pub const ORIGIN: usize = 2;
     pub const ID: usize = 3;
     pub const DETAIL: usize = 4;
+    pub const COPIES: usize = DETAIL + 2;
     pub const STATUS: usize = 8;
     pub const SEEN: usize = 9;
     pub const HOST_BEGIN: usize = 10;
@@ -148,6 +149,20 @@ impl Event {
         self
     }
 
+    /// This transfer standing for a batch of `copies` that were timed together, with their bytes
+    /// added up in its detail. Call it after [`with_detail`](Self::with_detail). The number takes
+    /// the word of the source's offset, so the transfer must have no source [`Place`](crate::Place).
+    #[inline]
+    pub fn with_copies(self, copies: u64) -> Self {
+        debug_assert!(self.has_copies_word());
+        self.with_word(word::COPIES, if copies > 1 { copies } else { 0 })
+    }
+
+    #[inline]
+    fn has_copies_word(&self) -> bool {
+        self.kind().is_some_and(Kind::is_transfer) && self.0[word::DETAIL + 1] as u32 == 0
+    }
+
     /// This event with a status.
     #[inline]
     pub fn with_status(self, status: Status) -> Self {
@@ -251,6 +266,12 @@ impl Event {
     #[inline]
     pub fn count(&self) -> u64 {
         if self.flags().has(Flags::COUNT_ONLY) { self.0[word::ID] } else { 1 }
+    }
+
+    /// How many copies this transfer stands for, if it is a batch of several that were timed together.
+    #[inline]
+    pub fn copies(&self) -> Option<u64> {
+        Some(self.0[word::COPIES]).filter(|&copies| copies > 1 && self.has_copies_word())
     }
 
     /// The detail that suits the kind.

@@ -47,3 +47,21 @@ ids! {
     /// A process image within one recording. A `fork` or an `exec` starts a new one.
     ProcessId(NonZeroU32, u32);
 }
+
+impl EventId {
+    /// Marks an id that holds a correlation id. Such an id is still exact as a JSON number.
+    const CORRELATED: u64 = 1 << 52;
+
+    /// The id of a call with the driver's correlation id `n`, and of all the call's commands.
+    #[inline]
+    pub const fn correlated(n: u64) -> Self {
+        Self::new(Self::CORRELATED | n & (Self::CORRELATED - 1)).expect("the mark is not zero")
+    }
+
+    /// The driver's correlation id, if this id was made from one.
+    #[inline]
+    pub const fn correlation(self) -> Option<u64> {
+        let n = self.get() ^ Self::CORRELATED;
+        if n < Self::CORRELATED { Some(n) } else { None }
+    }
+}

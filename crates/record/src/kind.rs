@@ -68,6 +68,8 @@ kinds! {
     Other = 16, "other";
     /// A stretch of a thread's time that the program has named. It is no call of an API.
     Range = 17, "range";
+    /// Serving a group of a GPU's page faults on managed memory, during the kernels that caused them.
+    PageFault = 18, "page_fault";
 }
 
 impl Kind {
