@@ -34,5 +34,5 @@ use busy::Busy;
 pub use distribution::{Distribution, Statistics};
 pub use moments::Moments;
 pub use outcome::{Outcome, Timing, judge};
-pub use rules::row_name;
+pub use rules::{DriverActivity, row_name};
 pub use summary::{By, summarize, summarize_part};

@@ -198,6 +198,9 @@ pub struct Operation {
     pub failed: u64,
     pub unfinished: u64,
     pub invalid: u64,
+    /// The batches of copies that were each timed as a whole, and the part of `timed` that is in them.
+    pub batches: u64,
+    pub batched: u64,
     pub estimated: bool,
     pub total_ns: Option<u64>,
     pub total_low_ns: Option<u64>,
@@ -219,6 +222,8 @@ pub struct Operation {
     pub gb_per_s: Option<f64>,
     /// For a range, the time of the commands that were queued in it.
     pub device_ns: Option<u64>,
+    /// For a kernel or a migration, the part of `total_ns` in which page faults were being served.
+    pub page_fault_ns: Option<u64>,
     pub call_mean_ns: Option<f64>,
     pub call_max_ns: Option<u64>,
     pub latency_mean_ns: Option<f64>,
@@ -231,6 +236,21 @@ impl Operation {
     /// Whether it is listed under the device, as all commands are but host-to-host copies.
     pub fn is_device_command(&self) -> bool {
         crate::rules::is_device_command(self.kind, self.on_device)
+    }
+
+    /// How many durations its statistics are of. A batch of copies has one.
+    pub fn durations(&self) -> u64 {
+        self.timed.saturating_sub(self.batched).saturating_add(self.batches)
+    }
+
+    /// Its time for sums and shares. Page faults, and the migrations that serve them, are left out,
+    /// because the kernels' time includes them.
+    pub fn exclusive_ns(&self) -> Option<u64> {
+        match (self.kind, self.page_fault_ns) {
+            (Kind::PageFault, _) => None,
+            (Kind::Migrate, Some(ns)) => self.total_ns?.checked_sub(ns).filter(|&rest| rest != 0),
+            _ => self.total_ns,
+        }
     }
 
     /// The name for a table or a sentence.

@@ -1,6 +1,6 @@
 //! What a report, an export and the live totals must all make of an event, so that they agree.
 
-use kernelscope_trace::{DeviceId, Event, Kind, NameId, range_name};
+use kernelscope_trace::{DeviceId, Event, Kind, NameId, Segment, range_name};
 use std::borrow::Cow;
 
 /// Stands for a name that a full disk kept from being written.
@@ -24,6 +24,56 @@ pub(crate) fn counted_bytes(event: &Event, kind: Kind) -> Option<u64> {
     if kind == Kind::Kernel { None } else { event.detail().bytes() }
 }
 
+/// The bytes by which an allocation or a release changes the device memory that its process holds.
+/// What a pool hands out is a part of what the pool holds, and so changes nothing.
+#[inline(always)]
+pub(crate) fn held_bytes(event: &Event) -> Option<u64> {
+    let detail = event.detail();
+    let changes = matches!(event.kind(), Some(Kind::Allocate | Kind::Free));
+    detail.bytes().filter(|_| changes && detail.segment() != Some(Segment::FromPool))
+}
+
+/// Whether the program asked for the memory, and so can leak it. A pool grows and shrinks by itself.
+#[inline(always)]
+pub(crate) fn is_requested(segment: Option<Segment>) -> bool {
+    segment != Some(Segment::Pool)
+}
+
+/// Work that the driver does by itself, with no call, thread or queue.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum DriverActivity {
+    /// Serving page faults on managed memory.
+    PageFaults,
+    /// Moving pages of managed memory.
+    Migrations,
+    /// Growing or shrinking a memory pool.
+    Pools,
+}
+
+impl DriverActivity {
+    /// The activity that an event is part of, if any.
+    #[inline]
+    pub fn of(event: &Event) -> Option<Self> {
+        if event.call().is_some() || event.queue().is_some() || event.thread() != 0 {
+            return None;
+        }
+        match event.kind()? {
+            Kind::PageFault => Some(Self::PageFaults),
+            Kind::Migrate => Some(Self::Migrations),
+            _ => (!is_requested(event.detail().segment())).then_some(Self::Pools),
+        }
+    }
+
+    /// The name of its track on a timeline.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::PageFaults => "page faults",
+            Self::Migrations => "migrations",
+            Self::Pools => "memory pools",
+        }
+    }
+}
+
 /// Whether it is listed under the device. A queue orders and times a copy within host memory, but
 /// the device takes no part in it.
 #[inline(always)]
@@ -32,8 +82,8 @@ pub(crate) fn is_device_command(kind: Kind, on_device: bool) -> bool {
 }
 
 /// Whether it keeps the device busy. A marker or a barrier can last as long as it waits, while the
-/// device does nothing.
+/// device does nothing. Page faults are served within the time of the kernels that caused them.
 #[inline(always)]
 pub(crate) fn is_device_work(kind: Kind, on_device: bool) -> bool {
-    is_device_command(kind, on_device) && kind != Kind::Queue
+    is_device_command(kind, on_device) && !matches!(kind, Kind::Queue | Kind::PageFault)
 }

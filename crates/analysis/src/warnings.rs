@@ -38,6 +38,7 @@ type RunRule = fn(&Report, &Anomalies) -> Option<String>;
 const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("killed", killed),
     ("cuda_unflushed", cuda_unflushed),
+    ("device_launches", device_launches),
     ("in_progress", in_progress),
     ("cut_short", cut_short),
     ("damaged", damaged),
@@ -96,9 +97,19 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
     let processes =
         Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
-        "{} ended without `exit`, and CUPTI still had the last of its CUDA work: about 100 ms, or up to \
-         2,000 launches a thread if the device was never idle, and all that a thread did after launching a \
-         kernel that was still running.",
+        "{} ended without `exit` while CUPTI still held the records of the last CUDA calls, so totals can be \
+         too low. The last launches have no times, and are counted as unfinished if their calls were recorded. \
+         The kernels inside a last graph launch, and the last allocations, may be missing.",
+        counted(processes, "process")
+    ))
+}
+
+fn device_launches(trace: &Trace) -> Option<String> {
+    let processes = Some(trace.ending().device_launches).filter(|&it| it != 0)?;
+    Some(format!(
+        "{} loaded GPU code that can launch kernels or graphs from the device (CUDA dynamic parallelism). \
+         Work launched by the device is not included in the counts and has no rows. A parent kernel's time \
+         lasts until its child kernels end.",
         counted(processes, "process")
     ))
 }
@@ -300,9 +311,9 @@ fn untimed(_: &Report, anomalies: &Anomalies) -> Option<String> {
     (anomalies.untimed != 0).then(|| {
         format!(
             "Counted {} without timing, so totals are too low. The driver would not profile the queue, the \
-             program was too far ahead of the device, a thread was cancelled in the call, a CUDA kernel ran on \
-             and held up the records behind it, or a Metal command \
-             buffer could not be timed encoder by encoder.",
+             program was too far ahead of the device, a thread was cancelled in the call, a Metal command \
+             buffer could not be timed encoder by encoder, or CUPTI gave no times (the command ran too long \
+             while many others finished, or the process ended or another profiler took over first).",
             counted(anomalies.untimed, "command")
         )
     })

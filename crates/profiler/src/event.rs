@@ -58,6 +58,8 @@ pub struct ProfiledEvent {
     pub queue: Option<u32>,
     /// The API call that made it, in a program recorded by `kernelscope run`.
     pub call: Option<Call>,
+    /// CUPTI's correlation id for that call, which all commands of the call share.
+    pub correlation: Option<u64>,
     /// The XXH64 of the program's source, which tells apart kernels of one name.
     pub program_hash: Option<u64>,
     /// The program's build options.
@@ -66,7 +68,7 @@ pub struct ProfiledEvent {
     /// skipped has 0.
     pub weight: u32,
     /// How many events this one counts. It is above 1 only where a recorder kept just their number,
-    /// so never for one that is timed.
+    /// or for a batch of transfers that were timed together. No other timed event counts several.
     pub count: u64,
     /// The driver's code for a failure or a refusal.
     pub error_code: Option<i32>,
@@ -137,6 +139,7 @@ impl ProfiledEvent {
             thread: None,
             queue: None,
             call: None,
+            correlation: None,
             program_hash: None,
             build_options: None,
             weight: 1,
@@ -170,6 +173,7 @@ impl ProfiledEvent {
                 begin_ns: it.begin_ns,
                 end_ns: it.end_ns,
             }),
+            correlation: entry.correlation(),
             program_hash: entry.program_hash(),
             build_options: entry.build_options().map(Cow::into_owned),
             weight: entry.weight(),

@@ -95,6 +95,8 @@ named! {
         Other: "other",
         /// A stretch of time that the program has named.
         Range: "range",
+        /// Serving a group of a GPU's page faults on managed memory. It lies within kernels' time.
+        PageFault: "page_fault",
     }
 }
 
@@ -154,6 +156,10 @@ named! {
         Image: "image",
         /// Memory local to a work-group.
         Local: "local",
+        /// Device memory that a pool holds. It counts towards peak memory, and is never a leak.
+        Pool: "pool",
+        /// Memory that a pool has handed out. It can leak, and does not count towards peak memory again.
+        FromPool: "from_pool",
     }
 }
 

@@ -149,6 +149,12 @@ impl Detail {
         }
     }
 
+    /// The segment of an allocation or a release.
+    #[inline]
+    pub fn segment(&self) -> Option<Segment> {
+        if let Self::Memory { segment, .. } = *self { segment } else { None }
+    }
+
     /// A launch's work-items, or else the bytes.
     #[inline]
     pub fn size(&self) -> u64 {

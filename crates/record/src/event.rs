@@ -262,10 +262,14 @@ impl Event {
         EventId::new(self.0[word::ID]).filter(|_| !self.flags().has(Flags::COUNT_ONLY))
     }
 
-    /// How many calls or commands this event records.
+    /// How many calls or commands this event records: one, unless it is a count or a batch of copies.
     #[inline]
     pub fn count(&self) -> u64 {
-        if self.flags().has(Flags::COUNT_ONLY) { self.0[word::ID] } else { 1 }
+        if self.flags().has(Flags::COUNT_ONLY) {
+            self.0[word::ID]
+        } else {
+            self.copies().unwrap_or(1)
+        }
     }
 
     /// How many copies this transfer stands for, if it is a batch of several that were timed together.

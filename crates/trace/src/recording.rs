@@ -136,6 +136,8 @@ pub struct Ending {
     pub drivers_hooked: Option<u64>,
     /// Processes whose latest CUDA work was still with CUPTI.
     pub unflushed: u64,
+    /// Processes that loaded GPU code which can launch work from the device.
+    pub device_launches: u64,
     /// What recording cost.
     pub cost: Option<Cost>,
     /// What a trace that keeps its last part has let go.
@@ -152,6 +154,7 @@ impl Ending {
             failure: control.failure(),
             drivers_hooked: Some(control.get(Field::DriversHooked)),
             unflushed: control.get(Field::Unflushed),
+            device_launches: control.get(Field::DeviceLaunches),
             cost: Some(control.get(Field::CostHighNs)).filter(|&ns| ns != 0).map(|high_ns| Cost {
                 low_ns: control.get(Field::CostLowNs).min(high_ns),
                 high_ns,
@@ -172,6 +175,7 @@ impl Ending {
         put_some(&mut out, "failure", self.failure.as_deref());
         put_some(&mut out, "drivers_hooked", self.drivers_hooked);
         put_some(&mut out, "unflushed", Some(self.unflushed).filter(|&it| it != 0));
+        put_some(&mut out, "device_launches", Some(self.device_launches).filter(|&it| it != 0));
         put_some(&mut out, "cost_low_ns", self.cost.map(|cost| cost.low_ns));
         put_some(&mut out, "cost_high_ns", self.cost.map(|cost| cost.high_ns));
         put_some(&mut out, "cost_optional_ns", self.cost.map(|cost| cost.optional_ns));
@@ -189,6 +193,7 @@ impl Ending {
             failure: text(bytes, "failure"),
             drivers_hooked: unsigned(bytes, "drivers_hooked"),
             unflushed: unsigned(bytes, "unflushed").unwrap_or(0),
+            device_launches: unsigned(bytes, "device_launches").unwrap_or(0),
             cost: match ["cost_low_ns", "cost_high_ns", "cost_optional_ns"]
                 .map(|key| unsigned(bytes, key))
             {

@@ -31,15 +31,25 @@ pub(super) struct Sample {
 
 impl Sample {
     fn of(row: &Operation) -> Self {
-        // These are untimed when they have nothing to do.
-        let idle = if matches!(row.kind, Kind::Queue | Kind::Migrate) { row.untimed } else { 0 };
+        // These are untimed when they have nothing to do, or when one call released several blocks.
+        let takes_no_time = matches!(row.kind, Kind::Queue | Kind::Migrate | Kind::Free);
+        let idle = if takes_no_time { row.untimed } else { 0 };
         let ran =
             [row.failed, row.unfinished, idle].into_iter().fold(row.count, u64::saturating_sub);
         // Left at the timed ones' sum, a side that lost more timestamps would look faster.
-        let scaled = row.mean_ns.filter(|_| ran > row.timed).map(|ns| (ns * ran as f64).round());
+        let mean_ns = match row.batches {
+            0 => row.mean_ns,
+            _ => row.total_ns.map(|ns| ns as f64 / row.timed as f64),
+        };
+        let scaled = mean_ns.filter(|_| ran > row.timed).map(|ns| (ns * ran as f64).round());
+        // The kernels' time includes the migrations that serve page faults.
+        let in_kernels_ns = row.page_fault_ns.filter(|_| row.kind == Kind::Migrate).unwrap_or(0);
         Self {
             count: row.count,
-            ns: scaled.map(|ns| ns as u64).or(row.total_ns),
+            ns: scaled
+                .map(|ns| ns as u64)
+                .or(row.total_ns)
+                .map(|ns| ns.saturating_sub(in_kernels_ns)),
             estimated: scaled.is_some() || row.estimated,
         }
     }

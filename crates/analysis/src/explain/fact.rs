@@ -4,7 +4,7 @@ use crate::Outcome;
 use crate::clock::TOLERANCE_NS;
 use crate::rules::is_device_work;
 use kernelscope_trace::attributes::{self, key};
-use kernelscope_trace::{Detail, EventId, Flags, Kind, NameId, Record};
+use kernelscope_trace::{Detail, EventId, Flags, Kind, NameId, Record, Segment};
 use rustc_hash::{FxBuildHasher, FxHasher};
 use std::hash::{BuildHasher, Hasher};
 
@@ -31,8 +31,16 @@ pub(crate) enum Subject {
     Source(u64),
     /// A map's id, for it and for its unmap.
     Mapping(EventId),
-    /// The size of a transfer, an allocation or a release.
+    /// The size of a transfer.
     Bytes(u64),
+    /// The total size of several copies that were timed together.
+    Batch(u64),
+    /// An allocation or a release. When one call releases several blocks, only the first is timed.
+    Memory {
+        bytes: u64,
+        segment: Option<Segment>,
+        is_timed: bool,
+    },
 }
 
 /// What came before an event. [`History`](super::history::History) fills it in.
@@ -66,6 +74,8 @@ pub(crate) struct Fact {
     /// Its operation's position. An event outside the report's window has none, and no rule sees it.
     pub(crate) row: Option<u32>,
     pub(crate) process: u32,
+    /// Its device's position.
+    pub(crate) device: Option<u16>,
     pub(crate) thread: u32,
     pub(crate) is_command: bool,
     /// Whether its call waits for the device.
@@ -131,6 +141,7 @@ impl Fact {
             kind,
             row: row.map(|row| row as u32),
             process: origin.process as u32,
+            device: origin.device.map(|it| it as u16),
             is_command,
             is_blocking: flags.has(Flags::BLOCKING),
             has_wait_list: !waits.is_empty(),
@@ -148,7 +159,7 @@ impl Fact {
             outstanding_until_ns: outstanding_until_ns.map(wall),
             latency_ns,
             weight: event.status().weight(),
-            subject: subject(record, kind, origin),
+            subject: subject(record, kind, outcome, origin),
             setting: Setting {
                 novelty: Novelty::Repeat,
                 is_compiled_for: false,
@@ -190,6 +201,17 @@ impl Fact {
 
     #[inline]
     pub(crate) fn bytes(&self) -> Option<u64> {
+        match self.subject {
+            Subject::Bytes(bytes) | Subject::Batch(bytes) | Subject::Memory { bytes, .. } => {
+                Some(bytes)
+            }
+            _ => None,
+        }
+    }
+
+    /// Its size, unless it is a batch, whose copies' sizes are not known.
+    #[inline]
+    pub(crate) fn transfer_bytes(&self) -> Option<u64> {
         if let Subject::Bytes(bytes) = self.subject { Some(bytes) } else { None }
     }
 }
@@ -203,7 +225,12 @@ fn hash(words: &[u64]) -> u64 {
 }
 
 #[inline(always)]
-fn subject(Record { event, attributes, .. }: Record<'_>, kind: Kind, origin: Origin) -> Subject {
+fn subject(
+    Record { event, attributes, .. }: Record<'_>,
+    kind: Kind,
+    outcome: Outcome,
+    origin: Origin,
+) -> Subject {
     let device = origin.device.map_or(0, |it| it as u64 + 1);
     let name = hash(&[origin.process as u64, device, NameId::stored(event.name())]);
     let subject = match (kind, event.detail()) {
@@ -216,6 +243,11 @@ fn subject(Record { event, attributes, .. }: Record<'_>, kind: Kind, origin: Ori
         (_, Detail::Unmap { map, .. }) => map.map(Subject::Mapping),
         // In a context of several devices, each build of a source may be for another.
         (Kind::Compile, _) if origin.device.is_some() => source(name, attributes),
+        (_, detail @ Detail::Memory { segment, .. }) => {
+            let is_timed = matches!(outcome, Outcome::Timed(_));
+            detail.bytes().map(|bytes| Subject::Memory { bytes, segment, is_timed })
+        }
+        (_, detail) if event.copies().is_some() => detail.bytes().map(Subject::Batch),
         (_, detail) => detail.bytes().map(Subject::Bytes),
     };
     subject.unwrap_or(Subject::Unknown)

@@ -20,8 +20,8 @@ pub(super) struct History {
     driver_free_ns: u64,
     /// Allocated since the last launch. A driver may take a nanosecond for each at its first use.
     fresh_bytes: u64,
-    /// Once there is a user event, it may be what holds a command with a wait list.
-    has_user_events: bool,
+    /// Once there is a user event or a command without times, it may be what holds a command with a wait list.
+    has_hidden_delays: bool,
     /// Whether the run's start was discarded, so that a launch which seems the first may not be.
     lacks_start: bool,
 }
@@ -45,12 +45,13 @@ impl History {
                 }
                 self.fresh_bytes = 0;
             }
-            (Subject::Bytes(bytes), Kind::Allocate) => {
+            (Subject::Memory { bytes, .. }, Kind::Allocate) => {
                 self.fresh_bytes = self.fresh_bytes.saturating_add(bytes);
             }
-            (_, Kind::UserEvent) => self.has_user_events = true,
+            (_, Kind::UserEvent) => self.has_hidden_delays = true,
             _ => {}
         }
+        self.has_hidden_delays |= fact.outstanding_until_ns.is_some();
         self.device_free_ns = self.device_free_ns.max(fact.ran_ns.map_or(0, |(_, end)| end));
         self.driver_free_ns = self.driver_free_ns.max(fact.returned_ns.unwrap_or(0));
     }
@@ -76,7 +77,7 @@ impl History {
         let delay_ns = fact.ran_ns.map_or(0, |it| it.0.saturating_sub(fact.unhindered_ns()));
         (fact.setting.variant, fact.setting.novelty) = (variant, novelty);
         fact.setting.is_compiled_for = delay_ns >= COMPILING_NS.saturating_add(self.fresh_bytes)
-            && !(fact.has_wait_list && self.has_user_events)
+            && !(fact.has_wait_list && self.has_hidden_delays)
             && !self.lacks_start;
     }
 }

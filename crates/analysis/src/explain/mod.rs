@@ -2,6 +2,7 @@
 //! operation cost to launch, and what the [rules](crate::findings) find.
 
 mod fact;
+mod faults;
 mod history;
 mod pace;
 mod ranges;
@@ -15,6 +16,7 @@ use crate::clock::TOLERANCE_NS;
 use crate::findings::{Context, Rules};
 use crate::report::{Operation, Report};
 use crate::warnings::MAX_DRIFT_PPM;
+use faults::Faults;
 use history::History;
 use kernelscope_trace::Kind;
 use pace::Pace;
@@ -33,6 +35,7 @@ pub(crate) struct Explainer {
     /// One for each row.
     paces: Vec<Pace>,
     ranges: Ranges,
+    faults: Faults,
     rules: Rules,
 }
 
@@ -68,6 +71,9 @@ impl Explainer {
                 self.ranges.open(fact);
                 continue;
             }
+            if self.faults.absorb(fact) {
+                continue;
+            }
             self.ranges.add(fact);
             self.history.place(fact);
             self.wall.add(fact);
@@ -84,6 +90,7 @@ impl Explainer {
         let settled =
             if time == u64::MAX { time } else { time.saturating_sub(2 * TOLERANCE_NS as u64) };
         self.wall.close(settled);
+        self.faults.close(settled);
     }
 
     /// Adds what it has found to `report`, whose operations are still in the order of their rows.
@@ -91,6 +98,7 @@ impl Explainer {
         self.advance(u64::MAX);
         let describe = |(operation, pace): (&mut Operation, &Pace)| pace.describe(operation);
         report.operations.iter_mut().zip(&self.paces).for_each(describe);
+        self.faults.describe(&mut report.operations);
         let has_gaps = self.has_gaps || report.dropped != 0;
         if !has_gaps {
             self.ranges.describe(&mut report.operations, report.complete);
@@ -99,6 +107,8 @@ impl Explainer {
         let clocks_hold = drifts.all(|ppm| ppm.abs() <= MAX_DRIFT_PPM);
         report.wall_time =
             self.wall.finish(clocks_hold).filter(|_| !has_gaps && report.wall_ns.is_some());
-        report.findings = self.rules.conclude(&Context { report, has_gaps, clocks_hold });
+        let page_fault_ns = self.faults.in_kernels_ns;
+        report.findings =
+            self.rules.conclude(&Context { report, has_gaps, clocks_hold, page_fault_ns });
     }
 }

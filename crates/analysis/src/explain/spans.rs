@@ -27,6 +27,13 @@ impl Spans {
         self.0.iter().map(|(start, end)| end - start).sum()
     }
 
+    /// How much of the time from `start` to `end` they cover.
+    pub(crate) fn total_within(&self, start: u64, end: u64) -> u64 {
+        let later = &self.0[self.0.partition_point(|it| it.1 <= start)..];
+        let overlapping = later.iter().take_while(|it| it.0 < end);
+        overlapping.map(|it| it.1.min(end).saturating_sub(it.0.max(start))).sum()
+    }
+
     /// The part that is in `other`, and the rest.
     pub(crate) fn split(&self, other: &Self) -> (Self, Self) {
         let (mut inside, mut outside, mut theirs) = (Vec::new(), Vec::new(), other.0.as_slice());
@@ -110,6 +117,8 @@ mod tests {
             let [a, b] = [a, b].map(|it| it.iter().map(|&(at, length)| (at, at + length)).collect::<Vec<_>>());
             let (inside, outside) = Spans::new(a.clone()).split(&Spans::new(b.clone()));
             let mut stream = Stream(a.clone());
+            let within = Spans::new(a.clone()).total_within(time / 2, time);
+            prop_assert_eq!(within, u64::from((bits(&a) & bits(&[(time / 2, time)])).count_ones()));
             let (earlier, later) = (stream.take_until(time), stream.take_until(u64::MAX));
             let (a, b, before) = (bits(&a), bits(&b), (1 << time) - 1);
             for (found, expected) in [(inside, a & b), (outside, a & !b), (earlier, a & before), (later, a & !before)] {

@@ -2,8 +2,9 @@
 
 use super::tallies::{Blame, Sum, slot, time};
 use super::{Context, Fact, Rule, Verdict};
+use crate::explain::Subject;
 use crate::units::{bytes, count};
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Kind, Segment};
 
 const LEAST_ALLOCATIONS: u64 = 20;
 
@@ -28,14 +29,19 @@ impl Rule for AllocationChurn {
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
-        let (Kind::Allocate | Kind::Free, Some(size), Some(returned)) =
-            (fact.kind, fact.bytes(), fact.returned_ns)
-        else {
+        let Subject::Memory { bytes: size, segment, is_timed } = fact.subject else { return };
+        // Using a pool is this rule's remedy.
+        if matches!(segment, Some(Segment::Pool | Segment::FromPool)) {
             return;
-        };
+        }
+        let released = slot(&mut self.processes, fact.process);
+        // One call is releasing several blocks, as a device reset does. No pool would outlive that.
+        if fact.kind == Kind::Free && !is_timed && !fact.is_command {
+            return *released = Released::default();
+        }
+        let Some(returned) = fact.returned_ns else { return };
         // While the device is busy, the call holds nothing up, or is itself a wait for the device.
         let ns = returned.saturating_sub(fact.unhindered_ns());
-        let released = slot(&mut self.processes, fact.process);
         if fact.kind == Kind::Free {
             released.bytes += size;
             released.calls += ns;

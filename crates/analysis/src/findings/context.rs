@@ -21,6 +21,8 @@ pub(crate) struct Context<'a> {
     pub(crate) has_gaps: bool,
     /// Whether every device's clock counts nanoseconds.
     pub(crate) clocks_hold: bool,
+    /// The time in which page faults were served during kernels, counted once where kernels overlap.
+    pub(crate) page_fault_ns: u64,
 }
 
 /// Whether the operation's total covers all of it that ran, by measurement or by estimate.

@@ -2,6 +2,8 @@
 
 use super::tallies::{Sum, slot};
 use super::{Context, Fact, Rule, Verdict};
+use crate::explain::Subject;
+use crate::rules::is_requested;
 use crate::units::{bytes, count};
 use kernelscope_trace::Kind;
 
@@ -45,7 +47,11 @@ impl Rule for MemoryLeak {
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
         let process = slot(&mut self.processes, fact.process);
-        match (fact.kind, fact.bytes()) {
+        let size = match fact.subject {
+            Subject::Memory { bytes, segment, .. } if is_requested(segment) => Some(bytes),
+            _ => None,
+        };
+        match (fact.kind, size) {
             (Kind::Kernel, _) => {
                 process.launches += fact.weight.into();
                 if process.first.is_none() {

@@ -12,7 +12,9 @@ mod mapped_host_work;
 mod memory_leak;
 mod no_overlap;
 mod outliers;
+mod page_faults;
 mod pageable_copies;
+mod pool_churn;
 mod poor_coalescing;
 mod repeated_compilation;
 mod slowing;
@@ -94,12 +96,14 @@ rules! {
     launch_bound::LaunchBound,
     small_transfers::SmallTransfers,
     pageable_copies::PageableCopies,
+    page_faults::PageFaults,
     transfer_bound::TransferBound,
     mapped_host_work::MappedHostWork,
     no_overlap::NoOverlap,
     repeated_compilation::RepeatedCompilation,
     deferred_compilation::DeferredCompilation,
     allocation_churn::AllocationChurn,
+    pool_churn::PoolChurn,
     memory_leak::MemoryLeak,
     outliers::Outliers,
     poor_coalescing::PoorCoalescing,

@@ -27,7 +27,7 @@ impl Rule for PageableCopies {
     fn observe(&mut self, fact: &Fact, row: u32) {
         if fact.is_pageable
             && fact.is_device_work()
-            && let Some(size) = fact.bytes().filter(|&size| size > LARGE_BYTES)
+            && let Some(size) = fact.transfer_bytes().filter(|&size| size > LARGE_BYTES)
             && let Some(((start, end), returned)) = fact.ran_ns.zip(fact.returned_ns)
         {
             self.copies += 1;

@@ -29,7 +29,8 @@ impl Rule for SmallTransfers {
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
         let is_transfer = fact.kind.is_transfer() && fact.is_device_work();
-        let Some(size) = fact.bytes().filter(|&it| it <= SMALL_BYTES && is_transfer) else {
+        let Some(size) = fact.transfer_bytes().filter(|&it| it <= SMALL_BYTES && is_transfer)
+        else {
             return;
         };
         let (Some((start, end)), Some(returned)) = (fact.ran_ns, fact.returned_ns) else { return };

@@ -32,9 +32,10 @@ impl Rule for TransferBound {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let rows =
             |kinds: &'static [Kind]| context.commands().filter(|it| kinds.contains(&it.kind));
-        let total = |kinds| rows(kinds).filter_map(|it| it.total_ns).reduce(u64::saturating_add);
+        let total =
+            |kinds| rows(kinds).filter_map(|it| it.exclusive_ns()).reduce(u64::saturating_add);
         let (moving_ns, computing_ns) = (total(TRANSFERS)?, total(&[Kernel])?);
-        let largest = rows(TRANSFERS).max_by_key(|row| row.total_ns)?;
+        let largest = rows(TRANSFERS).max_by_key(|row| row.exclusive_ns())?;
         let moved = largest
             .bytes
             .zip(largest.gb_per_s)
@@ -45,7 +46,7 @@ impl Rule for TransferBound {
             time(moving_ns),
             time(computing_ns),
             name(largest),
-            time(largest.total_ns?),
+            time(largest.exclusive_ns()?),
             moved.unwrap_or_default(),
         );
         (moving_ns > computing_ns.saturating_add(self.unmeasured.0) && context.has_totals())

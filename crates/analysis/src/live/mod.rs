@@ -9,7 +9,7 @@ pub use snapshot::{
     BOUNDS_NS, Backlog, Bucket, DeviceLabel, DeviceTotals, OTHER, Series, Snapshot, Unfinished,
 };
 
-use crate::rules::{counted_bytes, is_device_work, subject_key};
+use crate::rules::{counted_bytes, held_bytes, is_device_work, subject_key};
 use crate::{Outcome, judge};
 use clocks::Follower;
 use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind, State};
@@ -89,7 +89,7 @@ impl Meter {
                 }
                 let bytes = counted_bytes(event, kind);
                 totals.add(last.1, event, outcome, bytes);
-                match (outcome, kind, bytes) {
+                match (outcome, kind, held_bytes(event)) {
                     (Outcome::Refused, ..) => {}
                     (_, Kind::Allocate | Kind::Free, Some(bytes))
                         if !event.flags().has(Flags::COUNT_ONLY) =>

@@ -42,7 +42,8 @@ impl Bandwidths {
     #[inline]
     pub(super) fn add(&mut self, entry: &Entry<'_>, ns: u64) {
         let kind = entry.kind;
-        if !kind.is_transfer() {
+        // A batch does not say how large each of its copies was.
+        if !kind.is_transfer() || entry.event.copies().is_some() {
             return;
         }
         let Some((bytes @ 1.., rate)) = entry.bytes().zip(entry.gb_per_s()) else { return };

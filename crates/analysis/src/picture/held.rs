@@ -4,6 +4,7 @@ use super::processes::Origin;
 use super::scope::Scope;
 use super::{Process, is_count};
 use crate::Outcome;
+use crate::rules::held_bytes;
 use crate::timeline::Entry;
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
@@ -67,7 +68,7 @@ impl<'a> Held<'a> {
         if !changes || entry.outcome == Outcome::Refused || self.until_ns.is_some() {
             return;
         }
-        let Some(bytes) = entry.event.detail().bytes().map(i128::from) else { return };
+        let Some(bytes) = held_bytes(entry.event).map(i128::from) else { return };
         let begin_ns = origin.place(entry.event.host_begin_ns());
         self.apply_before(begin_ns);
         if is_count(entry) {

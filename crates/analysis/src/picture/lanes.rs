@@ -5,6 +5,7 @@
 //! as they must. So a long event, or a short one that stands alone, keeps its own times.
 
 use super::marks::{LAST_LEVEL, Mark};
+use crate::DriverActivity;
 use crate::timeline::Entry;
 use rustc_hash::FxHashMap;
 
@@ -32,6 +33,7 @@ struct Key {
     process: Option<usize>,
     number: Option<u32>,
     device: Option<String>,
+    activity: Option<DriverActivity>,
 }
 
 /// A thread or a queue.
@@ -45,6 +47,8 @@ pub struct Lane {
     pub number: Option<u32>,
     /// A queue's device, by its name in the report.
     pub device: Option<String>,
+    /// What the driver does on it, if it is no thread or queue.
+    pub activity: Option<DriverActivity>,
     /// Whether it stands for all of its sort that got no lane of their own.
     pub is_shared: bool,
     /// In order of their starts.
@@ -88,11 +92,13 @@ impl Lanes {
     }
 
     pub(super) fn find(&mut self, sort: Sort, process: Option<usize>, entry: &Entry<'_>) -> u32 {
+        let activity = DriverActivity::of(entry.event).filter(|_| sort != Sort::Counted);
         let (number, device) = match sort {
+            _ if activity.is_some() => (None, entry.device),
             Sort::Ranges | Sort::Calls => (entry.thread(), None),
             Sort::Queue | Sort::Counted => (entry.event.queue().map(|it| it.get()), entry.device),
         };
-        self.position(Key { sort, process, number, device: device.map(String::from) })
+        self.position(Key { sort, process, number, device: device.map(String::from), activity })
     }
 
     fn position(&mut self, key: Key) -> u32 {
@@ -102,11 +108,11 @@ impl Lanes {
         let (next, (lanes, shared)) =
             (self.list.len() as u32, self.sorts.entry(key.sort).or_default());
         let is_shared = *lanes == MOST_LANES;
-        let Key { sort, process, number, device } = match *shared {
+        let Key { sort, process, number, device, activity } = match *shared {
             Some(position) => return position,
             None if is_shared => {
                 *shared = Some(next);
-                Key { sort: key.sort, process: None, number: None, device: None }
+                Key { sort: key.sort, process: None, number: None, device: None, activity: None }
             }
             None => {
                 *lanes += 1;
@@ -115,7 +121,7 @@ impl Lanes {
             }
         };
         let (marks, growing) = Default::default();
-        self.list.push(Lane { sort, process, number, device, is_shared, marks, growing });
+        self.list.push(Lane { sort, process, number, device, activity, is_shared, marks, growing });
         next
     }
 
@@ -171,7 +177,13 @@ mod tests {
     }
 
     fn thread(lanes: &mut Lanes, number: u32) -> u32 {
-        lanes.position(Key { sort: Sort::Calls, process: None, number: Some(number), device: None })
+        lanes.position(Key {
+            sort: Sort::Calls,
+            process: None,
+            number: Some(number),
+            device: None,
+            activity: None,
+        })
     }
 
     fn count_and_total(lanes: &Lanes) -> (u64, u64) {

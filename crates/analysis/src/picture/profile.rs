@@ -62,9 +62,9 @@ impl Profile {
             lowest,
             bins_per_unit: if highest > lowest { bins as f64 / (highest - lowest) } else { 0.0 },
             longest_ns: max_ns,
-            most_slices: slices.min(row.timed),
+            most_slices: slices.min(row.durations()),
             seen: 0,
-            timed: row.timed,
+            timed: row.durations(),
         })
     }
 

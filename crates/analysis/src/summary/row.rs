@@ -26,6 +26,9 @@ pub(crate) struct Row {
     failed: u64,
     unfinished: u64,
     invalid: u64,
+    /// The timed batches of copies, and the copies in them.
+    batches: u64,
+    batched: u64,
     bytes: Option<u64>,
     /// The bytes and the time of the commands that have both.
     moved: (f64, f64),
@@ -52,6 +55,10 @@ impl Row {
                 self.timed_ns = self.timed_ns.saturating_add(ns);
                 if weight > 1 {
                     self.sampled.add(ns, weight);
+                }
+                if let Some(copies) = event.copies() {
+                    self.batches += 1;
+                    self.batched = self.batched.saturating_add(copies);
                 }
                 if let Some(bytes) = bytes {
                     self.moved.0 += f64::from(weight) * bytes as f64;
@@ -119,6 +126,7 @@ impl Row {
             short_name: None,
             launch: None,
             device_ns: None,
+            page_fault_ns: None,
             label: None,
             variant: None,
             queue: None,
@@ -134,6 +142,8 @@ impl Row {
             failed,
             unfinished,
             invalid,
+            batches: self.batches,
+            batched: self.batched,
             estimated: rest.is_some(),
             total_ns,
             total_low_ns: rest.map(|rest| with_timed(rest.low_ns)),

@@ -10,7 +10,7 @@ use crate::clock::{self, Clock, Fit, TOLERANCE_NS};
 use crate::counters::Attribution;
 use crate::explain::{Explainer, Fact, Origin};
 use crate::memory::{Change, Memory};
-use crate::rules::{LOST_NAME, counted_bytes, is_device_work};
+use crate::rules::{LOST_NAME, counted_bytes, held_bytes, is_device_work};
 use crate::traffic::Traffic;
 use crate::warnings::Anomalies;
 use crate::{Outcome, judge, report};
@@ -248,7 +248,8 @@ impl Tally {
         let begin = event.host_begin_ns().wrapping_add(source.to_wall_clock);
         if outcome == Outcome::Refused {
             self.spend_refused(event, process, source);
-        } else if begin < narrowing.window.time.end() {
+        } else if begin < narrowing.window.time.end() || kind == Kind::PageFault {
+            // A kernel that was launched in the window can fault after the window's end.
             self.take_effect((record, kind), outcome, (process, device), source, None);
         } else if let Some((attribution, device)) = self.attribution.as_mut().zip(device) {
             // It can share the window's last sample, whose activity would otherwise seem a stranger's.
@@ -300,7 +301,7 @@ impl Tally {
         }
         let is_count = event.flags().has(Flags::COUNT_ONLY);
         if matches!(kind, Kind::Allocate | Kind::Free)
-            && let Some(bytes) = event.detail().bytes().filter(|_| !is_count)
+            && let Some(bytes) = held_bytes(event).filter(|_| !is_count)
         {
             let (time, change) = match kind {
                 Kind::Allocate => (event.host_last_ns(), Change::Allocate { device, bytes }),

@@ -186,6 +186,12 @@ impl<'a> Entry<'a> {
         if let Detail::Launch(size) = self.event.detail() { Some(size) } else { None }
     }
 
+    /// The driver's id for its call, which all commands of that call share.
+    #[inline]
+    pub fn correlation(&self) -> Option<u64> {
+        self.event.id()?.correlation()
+    }
+
     /// The calling thread.
     pub fn thread(&self) -> Option<u32> {
         Some(self.event.thread()).filter(|&thread| thread != 0)

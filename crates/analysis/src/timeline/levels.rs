@@ -2,6 +2,7 @@
 
 use super::{Origin, Owner, Timeline};
 use crate::rotation::is_rotated;
+use crate::rules::held_bytes;
 use kernelscope_trace::{Batch, Error, Flags, Kind, Process, State, Trace};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -74,7 +75,7 @@ impl Changes<'_> {
             };
             let counts = !event.flags().has(Flags::COUNT_ONLY)
                 && event.status().state() != Some(State::Refused);
-            let Some(bytes) = event.detail().bytes().filter(|_| counts) else { continue };
+            let Some(bytes) = held_bytes(event).filter(|_| counts) else { continue };
             let device = event.device().and_then(|id| source.devices.get(&(batch.process, id)));
             let (ns, holder) = (source.place(host_ns), (owner, device.copied()));
             self.serial += 1;

@@ -133,6 +133,16 @@ impl Overview {
                 by_name[at].row.counters.clone_from(&counted.counters);
             }
         }
+        for faulted in &report.operations {
+            let Some(ns) = faulted.page_fault_ns else { continue };
+            let whole = by_kind.iter_mut().filter(|it| it.row.kind == faulted.kind);
+            let named = by_name
+                .iter_mut()
+                .filter(|it| (it.row.kind, &it.row.name) == (faulted.kind, &faulted.name));
+            for Totals { row, .. } in whole.chain(named) {
+                row.page_fault_ns = Some(row.page_fault_ns.unwrap_or(0).saturating_add(ns));
+            }
+        }
         let mut timed_ns = busy.into_iter().map(|busy| busy.map(Busy::total));
         let (any_ns, mut all_skipped_ns) = (timed_ns.next_back().flatten(), None);
         let mut devices = BTreeMap::new();

@@ -4,6 +4,7 @@ use super::leaks::{Held, Leaked};
 use super::model::{Allocated, Allocations, SegmentAllocations};
 use super::{Item, sum};
 use crate::memory::{Change, Memory};
+use crate::rules::is_requested;
 use crate::window::Window;
 use kernelscope_trace::{Detail, Flags, Kind, Segment};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -69,10 +70,12 @@ impl Ledger {
             return;
         }
         let id = if let Detail::Memory { buffer, .. } = event.detail() { buffer } else { None };
-        let held = self.held.entry(item.process).or_default().entry(number).or_default();
-        match is_allocation {
-            true => held.allocate(id, bytes, item.is_inside),
-            false => held.release(id, bytes),
+        if is_requested(segment) {
+            let held = self.held.entry(item.process).or_default().entry(number).or_default();
+            match is_allocation {
+                true => held.allocate(id, bytes, item.is_inside),
+                false => held.release(id, bytes),
+            }
         }
         let Some(bytes) = bytes.filter(|_| is_reached) else { return };
         let (call_ns, device) = (event.host_last_ns() - event.host_begin_ns(), Some(number));
@@ -129,7 +132,9 @@ impl Ledger {
                 by_segment.push(SegmentAllocations { segment, allocated });
             }
         }
-        let all = self.segments.values().copied().fold(Totals::NOTHING, Totals::and);
+        let requested =
+            self.segments.iter().filter(|it| is_requested(Segment::from_number(*it.0 as u64)));
+        let all = requested.map(|it| *it.1).fold(Totals::NOTHING, Totals::and);
         (!by_segment.is_empty()).then(|| Allocations { all: describe(all, peak_bytes), by_segment })
     }
 }

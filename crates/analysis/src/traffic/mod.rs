@@ -5,10 +5,10 @@ mod leaks;
 pub(crate) mod model;
 mod transfers;
 
-use crate::Outcome;
 use crate::summary::stream::to_wall_clock;
 use crate::timeline::{History, Observed, Owner, is_memory, is_memory_command};
 use crate::window::Window;
+use crate::{DriverActivity, Outcome};
 use allocations::Ledger;
 use kernelscope_trace::{Event, Flags, Kind, Record, State, Trace};
 use model::{Memory, QueueDepth};
@@ -164,7 +164,8 @@ impl Traffic {
         if !is_memory_command(kind) {
             return self.ledger.add(item, access.segment, item.at_ns < self.until_ns);
         }
-        if item.is_inside && (event.flags().has(Flags::COMMAND) || access.queue_depth.is_some()) {
+        let is_queued = event.flags().has(Flags::COMMAND) && DriverActivity::of(event).is_none();
+        if item.is_inside && (is_queued || access.queue_depth.is_some()) {
             self.depths.add(access.queue_depth, event.count());
         }
         if item.is_inside && kind.is_transfer() {

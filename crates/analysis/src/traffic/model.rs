@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
 use crate::report::kind_name;
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Kind, Segment};
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -53,6 +53,12 @@ pub struct Allocations {
     #[serde(flatten)]
     pub all: Allocated,
     pub by_segment: Vec<SegmentAllocations>,
+}
+
+impl Allocations {
+    pub fn of_segment(&self, segment: Segment) -> Option<Allocated> {
+        self.by_segment.iter().find(|it| it.segment == Some(segment.name())).map(|it| it.allocated)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 /// The size at which each class begins.
 const FROM_BYTES: [u64; 6] = [0, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 256 << 20];
-/// The class of transfers that were counted together, or whose size was not recorded.
+/// The class of transfers that were counted or timed together, or whose size was not recorded.
 const UNKNOWN: usize = FROM_BYTES.len();
 
 #[derive(Debug)]

@@ -63,3 +63,30 @@ fn a_time_long_before_its_call_is_invalid() {
     let row = &report(&events, 10 * MS).operations[0];
     assert_eq!((row.timed, row.invalid), (1, 1));
 }
+
+#[test]
+fn a_first_launch_behind_an_untimed_command_of_another_stream_is_not_compiled_for() {
+    let id = EventId::correlated(7);
+    let untimed = command(Kind::Kernel, (0, US), (0, 0)).with_name(SECOND).with_id(Some(id));
+    let untimed = untimed.with_status(Status::new(State::Untimed));
+    let late = command(Kind::Kernel, (2 * US, 3 * US), (50 * MS, 51 * MS));
+    let wait = call(Kind::Wait, (4 * US, 51 * MS));
+    let deferred_ns = |waits: &[u64]| {
+        let records = vec![
+            Record::plain(&untimed),
+            Record { waits, ..Record::plain(&late) },
+            Record::plain(&wait),
+        ];
+        report_of(records, &ending(51 * MS)).wall_time.unwrap().deferred_compilation_ns
+    };
+    assert_eq!([deferred_ns(&[]), deferred_ns(&[id.get()])], [50 * MS - 4 * US, 0]);
+}
+
+#[test]
+fn code_that_launches_from_the_device_is_a_warning_and_no_loss() {
+    let events = [command(Kind::Kernel, (0, US), (US, MS))];
+    let report = report_of(plain(&events), &Ending { device_launches: 2, ..ending(MS) });
+    let [warning] = &report.warnings[..] else { panic!("{:?}", report.warnings) };
+    assert!(report.complete && warning.id == "device_launches");
+    assert!(warning.message.starts_with("2 processes loaded"), "{}", warning.message);
+}

@@ -1,5 +1,6 @@
 //! Makes events with exact times, and a program that runs them on one in-order queue.
 
+use kernelscope_analysis::live::{Meter, Origin, Snapshot};
 use kernelscope_analysis::report::{Finding, Report};
 use kernelscope_trace::*;
 
@@ -54,6 +55,14 @@ pub(crate) fn without_call(mut event: Event) -> Event {
     let name = event.name();
     event.0[word::HEAD] &= u64::from(u32::MAX);
     event.with_name(name)
+}
+
+/// The live totals of one process's events.
+pub(crate) fn live(events: &[Event]) -> Snapshot {
+    let (mut dictionary, mut meter) = (Dictionary::default(), Meter::default());
+    dictionary.define_device(DeviceId::new(1).unwrap(), &Device::default());
+    meter.add(Origin { source: 1, dictionary: &dictionary, to_common_ns: 0 }, events);
+    meter.snapshot()
 }
 
 /// A trace that starts at `unix_ns`, with one process for each list.

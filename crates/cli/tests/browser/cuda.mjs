@@ -43,3 +43,27 @@ export async function graph({ page }) {
   await press(page, "l");
   assert.equal((await chosen(page)).title, "tick");
 }
+
+/** `touch` spends 90% of its time on page faults, and one batch has 16 copies. */
+export async function driverActivity({ page, data }) {
+  assert.match((await texts(page, "tr.row small"))[0], /90% in page faults/);
+  assert.deepEqual(await texts(page, "tr.row .share"), ["89%", "–", "–", "6%", "6%"]);
+  for (const [name, fact, value] of [
+    ["touch", "Serving page faults", "7.20 ms"],
+    ["memcpy HtoD", "Timed in batches", "16 in 1"],
+  ]) {
+    assert.equal((await openRow(page, name))[fact], value);
+    await page.locator("tr.row:has([aria-expanded=true])").dispatchEvent("click");
+  }
+  const segments = await cells(page, "#memory tbody tr");
+  assert.deepEqual(
+    segments.map((it) => [it[0], it[3]]),
+    [
+      ["held by pools", "33.6 MB"],
+      ["handed out by pools", "1.05 MB"],
+      ["all", "33.6 MB"],
+    ],
+  );
+  const activities = data.page.lanes.flatMap((it) => it.activity ?? []);
+  assert.deepEqual(activities.sort(), ["memory pools", "migrations", "page faults"]);
+}

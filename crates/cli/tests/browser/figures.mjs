@@ -3,6 +3,9 @@
 import assert from "node:assert/strict";
 import { callsOfCommands, cells, expectFigure, listed, packedRows, sum, texts } from "./reading.mjs";
 
+/** How many of a row's copies have no mark or duration of their own, because they share a batch's. */
+const sharing = (row) => (row.batched ?? 0) - (row.batches ?? 0);
+
 async function summary(page, report) {
   const tiles = Object.fromEntries(await cells(page, ".tile"));
   expectFigure(tiles["Wall time"], report.wall_ns);
@@ -85,7 +88,7 @@ function drawings(report, data) {
     .slice(0, 20_000)
     .filter((it) => it.timed > 0)) {
     const [bins, , slices] = row.profile ?? assert.fail(`${row.name} has no profile`);
-    if (!row.estimated) assert.equal(sum(bins), row.timed);
+    if (!row.estimated) assert.equal(sum(bins), row.timed - sharing(row));
     assert.equal(Math.max(...slices.map((it) => it.at(-1))), row.max_ns);
     assert.equal(Math.min(...slices.map((it) => it[2] ?? it[1])), row.min_ns);
   }
@@ -96,13 +99,16 @@ function drawings(report, data) {
   const commands = report.operations.filter((it) => it.on_device);
   assert.equal(
     sum(marks("queue"), events),
-    sum(commands, (it) => it.timed),
+    sum(commands, (it) => it.timed - sharing(it)),
   );
   // The nodes of a graph share their call.
   const calls = callsOfCommands(data);
+  const byDriver = data.marks
+    .filter((_, at) => data.page.lanes[at].sort === "queue" && data.page.lanes[at].activity)
+    .flat();
   assert.equal(
-    sum(marks("calls", "ranges", "counted"), events) + calls.length - new Set(calls).size,
-    sum([...report.operations, ...report.errors], (it) => it.count),
+    sum(marks("calls", "ranges", "counted"), events) + calls.length - new Set(calls).size + sum(byDriver, events),
+    sum([...report.operations, ...report.errors], (it) => it.count - sharing(it)),
   );
   if (commands.some((it) => it.estimated)) return;
   assert.equal(

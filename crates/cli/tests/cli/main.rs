@@ -12,6 +12,7 @@ mod damage;
 mod devices;
 mod diff;
 mod docs;
+mod driver_activity;
 mod events;
 mod exactness;
 mod export;

@@ -133,3 +133,10 @@ columns! {
         cache_hit_rate: Float = it.cache_hit_rate,
     }
 }
+
+columns! {
+    /// What ties an event to the driver's own records. It comes last, so that older columns keep their places.
+    IDS, visit_ids(it: &Entry<'_>) {
+        correlation: Integer = it.correlation(),
+    }
+}

@@ -1,6 +1,6 @@
 //! Events as RFC 4180 CSV, one to a row.
 
-use super::columns::{CONTEXT, Cell, IDENTITY, MEMORY, TIMES, visit_memory};
+use super::columns::{CONTEXT, Cell, IDENTITY, IDS, MEMORY, TIMES, visit_ids, visit_memory};
 use super::json::{put_metadata, put_value};
 use super::rows::{self, Dialect};
 use super::{Input, Stopped};
@@ -60,6 +60,7 @@ impl Dialect for Csv {
         visit_memory(entry.access.unwrap_or_default(), |key, cell| {
             Self::field(out, entry, key, cell)
         })?;
+        visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
         out.pop();
         out.extend_from_slice(b"\r\n");
         Ok(())
@@ -69,7 +70,7 @@ impl Dialect for Csv {
 /// Writes a header, and then the events.
 pub fn write_csv(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     // Quoted, since readers guess the dialect from the first rows, where nothing else may be.
-    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY].concat();
+    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY, IDS].concat();
     let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
     let header = format!("\"{}\"\r\n", names.join("\",\""));
     out.write_all(header.as_bytes())?;

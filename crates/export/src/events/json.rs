@@ -1,6 +1,6 @@
 //! A recording as one JSON object: its identity, its statistics, and its events, one to a line.
 
-use super::columns::{Cell, visit_memory};
+use super::columns::{Cell, visit_ids, visit_memory};
 use super::rows::{self, Dialect};
 use super::{Input, Stopped};
 use crate::json::write_escaped;
@@ -80,6 +80,7 @@ impl Dialect for Object {
 
     #[inline]
     fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()> {
+        visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
         match entry.access {
             Some(access) => {
                 out.extend_from_slice(br#""memory":{"#);

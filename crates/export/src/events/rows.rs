@@ -16,7 +16,7 @@ pub(super) trait Dialect {
     const OPENINGS: [&[u8]; 2];
     /// Appends a field, and a comma.
     fn field(out: &mut Vec<u8>, entry: &Entry<'_>, key: &str, cell: Cell<'_>) -> io::Result<()>;
-    /// Appends the memory fields, and ends the row.
+    /// Appends the memory fields and the ids, and ends the row.
     fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()>;
 }
 

@@ -111,11 +111,12 @@ fn command(report: &Report, by: By) -> String {
 }
 
 /// The count and the time of each kind on the device and on the host, also of rows that are left out.
+/// No time is in two of them.
 fn totals(report: &Report) -> Value {
     let mut all = BTreeMap::<_, (u64, Option<u64>, bool)>::new();
     for row in &report.operations {
         let sums = all.entry((row.kind, row.on_device)).or_default();
-        let total_ns = sums.1.into_iter().chain(row.total_ns).reduce(u64::saturating_add);
+        let total_ns = sums.1.into_iter().chain(row.exclusive_ns()).reduce(u64::saturating_add);
         *sums = (sums.0.saturating_add(row.count), total_ns, sums.2 || row.estimated);
     }
     let totals = all.into_iter().map(|((kind, on_device), (count, total_ns, estimated))| {
@@ -141,6 +142,7 @@ fn lane(lane: &Lane, picture: &Picture) -> Value {
         "process": lane.process.map(|at| &picture.processes[at].identity),
         "number": lane.number,
         "device": lane.device,
+        "activity": lane.activity.map(|it| it.name()),
         "shared": lane.is_shared,
     })
 }

@@ -3,6 +3,7 @@
 use super::{BOLD, DIM, labelled};
 use kernelscope_analysis::report::{Allocated, Allocations, Memory, QueueDepth, Report, Transfers};
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
+use kernelscope_trace::Segment;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -35,7 +36,22 @@ pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<(
             (None, size) => size.map(|size| format!("{} never released", bytes(size))),
         });
     }
+    facts.extend(allocations.as_ref().and_then(pool_peaks));
     labelled(out, BOLD, "Memory", &facts.join(", "))
+}
+
+fn pool_peaks(allocations: &Allocations) -> Option<String> {
+    let peak = |segment| allocations.of_segment(segment)?.peak_bytes.map(bytes);
+    let used = peak(Segment::FromPool).map(|size| format!(" and handed out up to {size}"));
+    Some(format!("pools held up to {}{}", peak(Segment::Pool)?, used.unwrap_or_default()))
+}
+
+fn segment_name(segment: Option<&str>) -> &str {
+    match segment {
+        Some(name) if name == Segment::Pool.name() => "held by pools",
+        Some(name) if name == Segment::FromPool.name() => "handed out by pools",
+        name => name.unwrap_or("not known"),
+    }
 }
 
 /// Writes the whole memory section.
@@ -122,10 +138,14 @@ fn write_allocations(out: &mut dyn Write, allocations: &Allocations) -> io::Resu
             or_absent(it.leaked_bytes, bytes),
         ]
     };
-    let rows = by_segment.iter().map(|it| cells(it.segment.unwrap_or("not known"), &it.allocated));
+    let rows = by_segment.iter().map(|it| cells(segment_name(it.segment), &it.allocated));
     let rows = rows.chain((by_segment.len() > 1).then(|| cells("all", all)));
     let headings = ["Allocations", "count", "bytes", "peak", "leaked", "leaked bytes"];
     write_table(out, headings, 1, rows.collect())?;
+    if allocations.of_segment(Segment::Pool).is_some() {
+        let note = "In \"all\", the peak counts what pools held; the other columns count what they handed out.";
+        writeln!(out, "{DIM}{note}{DIM:#}")?;
+    }
     if all.leaked_bytes.is_none() {
         let note = "Leaks are known only where each process ended by itself and every release was recorded.";
         writeln!(out, "{DIM}{note}{DIM:#}")?;

@@ -14,6 +14,8 @@ const HEADINGS: [&str; 9] =
 const OPTIONAL: usize = 7;
 const SHARE: usize = 2;
 const ABSENT: &str = "-";
+/// Page faults are remarked on from this share of a kernel's time.
+const NOTABLE_FAULT_SHARE: f64 = 0.05;
 
 fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
     let about = if row.estimated { "~" } else { "" };
@@ -21,7 +23,10 @@ fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
     let total = row.total_ns.map(|ns| ns as f64);
     let share = match row.kind {
         Kind::Range => row.device_ns.map(|ns| duration(ns as f64)),
-        _ => total.filter(|_| all_ns > 0.0).map(|ns| format!("{:.1}%", 100.0 * ns / all_ns)),
+        _ => row
+            .exclusive_ns()
+            .filter(|_| all_ns > 0.0)
+            .map(|ns| format!("{:.1}%", 100.0 * ns as f64 / all_ns)),
     };
     [
         count(row.count),
@@ -91,6 +96,37 @@ fn remarks(row: &Operation) -> String {
     shortened(&remarks.join(", "), COLUMNS - 4)
 }
 
+/// What page faults have to do with a row's time.
+fn fault_remark(row: &Operation) -> Option<String> {
+    if row.kind == Kind::PageFault {
+        return Some("no share, because the kernels' time includes page faults".into());
+    }
+    let (ns, total_ns) = (row.page_fault_ns? as f64, row.total_ns? as f64);
+    let (time, share) = (duration(ns), ns / total_ns);
+    match row.kind {
+        Kind::Kernel => (share >= NOTABLE_FAULT_SHARE).then(|| {
+            format!(
+                "page faults on managed memory were being served for {time} ({:.0}%) of this time",
+                100.0 * share
+            )
+        }),
+        _ => Some(format!(
+            "{time} of this served page faults and has no share, because the kernels' time includes it"
+        )),
+    }
+}
+
+fn batch_remark(row: &Operation) -> Option<String> {
+    (row.batches != 0).then(|| {
+        let batches = if row.batches == 1 { "batch" } else { "batches" };
+        format!(
+            "{} copies were timed in {} {batches}; mean, p50, p95 and max count a batch as one",
+            count(row.batched),
+            count(row.batches)
+        )
+    })
+}
+
 /// Writes `rows`, which are in order of total time, under `title`. Shares are of these rows.
 pub(super) fn write(
     out: &mut dyn Write,
@@ -103,7 +139,7 @@ pub(super) fn write(
         return Ok(());
     }
     let total = |rows: &[&Operation]| {
-        rows.iter().filter_map(|row| row.total_ns).map(|ns| ns as f64).sum::<f64>()
+        rows.iter().filter_map(|row| row.exclusive_ns()).map(|ns| ns as f64).sum::<f64>()
     };
     let (mut shown, mut hidden) = (Vec::new(), Vec::new());
     for (index, &row) in rows.iter().enumerate() {
@@ -154,11 +190,15 @@ pub(super) fn write(
         if row.timed != row.count {
             writeln!(out, "  {YELLOW}└ {}{YELLOW:#}", remarks(row))?;
         }
+        let style = if row.kind == Kind::Kernel { YELLOW } else { DIM };
+        for remark in fault_remark(row).into_iter().chain(batch_remark(row)) {
+            writeln!(out, "  {style}└ {}{style:#}", shortened(&remark, COLUMNS - 4))?;
+        }
     }
     if !hidden.is_empty() {
         let rest =
             counted(hidden.len() as u64, if adds_up { "more operation" } else { "more range" });
-        let timed = adds_up && hidden.iter().any(|row| row.total_ns.is_some());
+        let timed = adds_up && hidden.iter().any(|row| row.exclusive_ns().is_some());
         let time =
             if timed { format!(", {} in all", duration(total(&hidden))) } else { String::new() };
         writeln!(out, "{DIM}… {rest}{time}{DIM:#}")?;

@@ -71,8 +71,10 @@ pub struct Summary {
     pub unfinished: u64,
     /// Those with missing or impossible timestamps.
     pub invalid: u64,
-    /// The figures of those that were timed, if any were.
+    /// The figures of those that were timed, if any were. A batch of copies gives one duration.
     pub durations: Option<Durations>,
+    /// The part of a kernel's or a migration's time in which page faults were being served.
+    pub page_fault_ns: Option<u64>,
     /// The bytes worked on, for the kinds that move, map, allocate or release memory.
     pub bytes: Option<u64>,
     /// The bytes of the timed transfers over their time, in 10⁹ bytes a second.
@@ -135,6 +137,7 @@ impl Summary {
             kind: Kind::of(row.kind),
             name: is_named.then(|| row.name.clone()),
             count: row.count,
+            page_fault_ns: row.page_fault_ns,
             timed: row.timed,
             untimed: row.untimed,
             failed: row.failed,

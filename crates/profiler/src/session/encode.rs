@@ -7,8 +7,8 @@ use crate::{Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, 
 use kernelscope_analysis::timeline::keys;
 use kernelscope_trace::attributes::put;
 use kernelscope_trace::{
-    Detail, Device, DeviceTimes, Event, Flags, Name, Place, QueueId, Record, State, Status,
-    WorkSize,
+    Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record, State,
+    Status, WorkSize,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -125,17 +125,30 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
         }
         (None, None) => None,
     };
+    let id = from.correlation.map(EventId::correlated);
+    require(
+        id.and_then(EventId::correlation) == from.correlation,
+        "a correlation id must be below 2^52",
+    )?;
     let queue = subject.queue_address.and_then(|address| catalog.queue(address));
     let event = event
         .with_name(Some(name))
         .with_device(device)
         .with_queue(queue.or(from.queue.and_then(QueueId::new)))
         .with_thread(from.thread.unwrap_or(0))
+        .with_id(id)
         .with_detail(detail);
-    Ok(Draft {
-        event: if from.count == 1 { event } else { event.with_count(from.count) },
-        attributes,
-    })
+    let event = match from.count {
+        1 => event,
+        copies if is_batch(from) => event.with_copies(copies),
+        count => event.with_count(count),
+    };
+    Ok(Draft { event, attributes })
+}
+
+/// Whether an event with a count above 1 is one command that made that many copies.
+fn is_batch(event: &ProfiledEvent) -> bool {
+    event.kind.is_transfer() && (event.outcome == Outcome::Timed || event.correlation.is_some())
 }
 
 /// `event` with the outcome and the times of `from`.
@@ -144,8 +157,9 @@ fn timing(from: &ProfiledEvent, event: Event) -> Result<Event> {
     let weighable = (lightest..=Status::MAX_WEIGHT).contains(&from.weight) && from.count != 0;
     require(weighable, "an event's weight must be from 1 to 2^24, and its count at least 1")?;
     require(
-        from.count == 1 || from.outcome != Outcome::Timed,
-        "a timed event has one duration, so its count must be 1; record the others as untimed",
+        from.count == 1 || from.outcome != Outcome::Timed || is_batch(from),
+        "a timed event has one duration, so its count must be 1 unless it is a batch of transfers; \
+         record the others as untimed",
     )?;
     let time = |ns: Option<i64>| ns.map(host_time).transpose();
     let call_begin = time(from.call.as_ref().map(|call| call.begin_ns))?;
@@ -217,6 +231,7 @@ fn detail(subject: &Subject, catalog: &mut Catalog, attributes: &mut Vec<u8>) ->
         put(attributes, keys::PITCHES[usize::from(kind != Kind::DeviceToHost)], &pitches[..]);
     }
     if let Kind::Allocate | Kind::Free = kind {
+        let segment = segment.or(subject.event.memory.and_then(|it| it.segment));
         let (buffer, segment) = (place.map(|it| it.buffer), segment.map(Segment::stored));
         return Ok(Detail::Memory { bytes, buffer, segment, flags: 0 });
     }

@@ -6,7 +6,7 @@ use crate::{Batch, Dictionary, Name};
 use kernelscope_record::attributes::{self, key};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{
-    Detail, DeviceId, Event, Flags, Kind, NameId, Record, State, Status, word,
+    Detail, DeviceId, Event, Flags, Kind, NameId, Record, Segment, State, Status, word,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -20,7 +20,13 @@ const OTHER_NAMES: &str = "(other kernels)";
 struct Sort {
     /// The kind, call, name, device and state, with this fold's own ids.
     template: [u64; 3],
+    pool: Option<Segment>,
     attributes: Vec<u8>,
+}
+
+/// A count keeps a segment only if it is a pool's, so that readers do not add the pool to the program's allocations.
+fn pool_of(event: &Event) -> Option<Segment> {
+    event.detail().segment().filter(|it| matches!(it, Segment::Pool | Segment::FromPool))
 }
 
 #[derive(Debug)]
@@ -74,7 +80,12 @@ impl Counts {
             let event = record.event;
             let sort = match record.attributes.is_empty() {
                 true => *known
-                    .entry((event.0[word::HEAD], event.name(), event.status().state()))
+                    .entry((
+                        event.0[word::HEAD],
+                        event.name(),
+                        event.status().state(),
+                        pool_of(event),
+                    ))
                     .or_insert_with(|| self.sort_of(record, &batch.dictionary)),
                 false => self.sort_of(record, &batch.dictionary),
             }?;
@@ -113,12 +124,15 @@ impl Counts {
         });
         let device = event.device().and_then(|id| self.device(from.get(Definition::Device(id))?));
         let flags = Flags::NONE.with(Flags::COMMAND, event.flags().has(Flags::COMMAND));
+        let pool = pool_of(event);
         let template = Event::new(event.kind()?, flags, call, 0)
             .with_name(name)
             .with_device(device)
+            .with_detail(Detail::Memory { bytes: 0, buffer: None, segment: pool, flags: 0 })
             .with_status(Status::new(state));
         let sort = Sort {
             template: [word::HEAD, word::NAME, word::STATUS].map(|at| template.0[at]),
+            pool,
             attributes,
         };
         Some(*self.sorts.entry(sort).or_insert_with_key(|sort| {
@@ -164,16 +178,55 @@ impl Counts {
         for (template, attributes, count, bytes) in &self.totals {
             // Every detail that has bytes has them in its first word.
             let bytes = if template.kind() == Some(Kind::Kernel) { 0 } else { *bytes };
-            let event = template.with_count(*count).with_detail(Detail::Move {
-                bytes,
-                from: None,
-                to: None,
-            });
+            let mut event = template.with_count(*count);
+            event.0[word::DETAIL] = bytes;
             let event = &event.with_host_begin(first_ns).with_host_end(last_ns);
             encoder.push(Record { event, waits: &[], attributes }, &self.dictionary);
         }
         let progress: Vec<Progress> =
             self.progress.values().copied().filter(|_| !is_last).collect();
         encoder.finish_as(chunk::COUNTS, &progress, &self.dictionary)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_keep_pools_apart_and_have_every_copy_of_a_batch() {
+        let allocation = |segment| {
+            let detail =
+                Detail::Memory { bytes: 10, buffer: None, segment: Some(segment), flags: 0 };
+            Event::new(Kind::Allocate, Flags::NONE, None, 1).with_detail(detail)
+        };
+        let batch = Event::new(Kind::HostToDevice, Flags::COMMAND, None, 1)
+            .with_detail(Detail::Move { bytes: 64, from: None, to: None })
+            .with_copies(16);
+        let segments = [Segment::Pool, Segment::FromPool, Segment::Global, Segment::Pinned];
+        let (mut encoder, dictionary) = (Encoder::new(None), Dictionary::default());
+        for event in segments.map(allocation).into_iter().chain([batch; 2]) {
+            encoder.push(Record::plain(&event.with_status(Status::new(State::Done))), &dictionary);
+        }
+        let (mut counts, mut batch) = (Counts::new(1 << 20), Batch::default());
+        counts.add(&encoder.finish(&[], &dictionary), &mut batch).unwrap();
+
+        let chunk = counts.chunk(true);
+        batch.clear();
+        let header = Header::parse(&chunk).unwrap();
+        Decoder::default().decode(&header, &chunk[HEADER_BYTES..], &mut batch).unwrap();
+        let found = batch
+            .events()
+            .iter()
+            .map(|it| (it.detail().segment(), it.count(), it.detail().bytes()));
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            [
+                (Some(Segment::Pool), 1, Some(10)),
+                (Some(Segment::FromPool), 1, Some(10)),
+                (None, 2, Some(20)),
+                (None, 32, Some(128)),
+            ]
+        );
     }
 }

@@ -19,17 +19,17 @@ pub(crate) const END_NS: u64 = 10_000_000;
 #[derive(Default)]
 pub(crate) struct Made {
     names: Vec<String>,
-    events: Vec<Event>,
+    pub(crate) events: Vec<Event>,
     pub(crate) measurements: Vec<Measurement>,
 }
 
 impl Made {
-    fn name(&mut self, name: &str) -> Option<NameId> {
+    pub(crate) fn name(&mut self, name: &str) -> Option<NameId> {
         self.names.push(name.into());
         NameId::new(self.names.len() as u32)
     }
 
-    fn event(
+    pub(crate) fn event(
         &mut self,
         kind: Kind,
         flags: Flags,

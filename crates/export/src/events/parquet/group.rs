@@ -2,7 +2,8 @@
 
 use super::schema::{Per, columns};
 use crate::events::columns::{
-    CONTEXT, Cell, IDENTITY, TIMES, visit_context, visit_identity, visit_memory, visit_times,
+    CONTEXT, Cell, IDENTITY, MEMORY, TIMES, visit_context, visit_identity, visit_ids, visit_memory,
+    visit_times,
 };
 use crate::events::json::put_metadata;
 use kernelscope_analysis::timeline::{Entry, Shape};
@@ -122,7 +123,9 @@ impl Group {
             }
         };
         self.shapes.push(position);
-        let (times, memory) = self.own.split_at_mut(TIMES.len());
+        let (times, rest) = self.own.split_at_mut(TIMES.len());
+        let (memory, ids) = rest.split_at_mut(MEMORY.len());
+        visit_ids(entry, filler(ids, &mut self.pool, entry))?;
         visit_times(entry, filler(times, &mut self.pool, entry))?;
         visit_memory(entry.access.unwrap_or_default(), filler(memory, &mut self.pool, entry))
     }

@@ -3,7 +3,7 @@
 //! Spark has no unsigned 64-bit integer and no timestamp in nanoseconds, so every integer is a plain
 //! signed one of 64 bits.
 
-use crate::events::columns::{CONTEXT, IDENTITY, MEMORY, Sort, TIMES};
+use crate::events::columns::{CONTEXT, IDENTITY, IDS, MEMORY, Sort, TIMES};
 use parquet::basic::{Compression, Encoding};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -21,11 +21,12 @@ pub(super) enum Per {
     Shape,
 }
 
-const SECTIONS: [(&[(&str, Sort)], Per); 5] = [
+const SECTIONS: [(&[(&str, Sort)], Per); 6] = [
     (IDENTITY, Per::Shape),
     (TIMES, Per::Row),
     (CONTEXT, Per::Shape),
     (MEMORY, Per::Row),
+    (IDS, Per::Row),
     (ORIGIN, Per::Shape),
 ];
 
@@ -53,8 +54,8 @@ pub(super) fn properties() -> Arc<WriterProperties> {
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
-    // Times seldom repeat, but lie close to those of the row before.
-    for &(name, sort) in TIMES {
+    // Times and ids seldom repeat, but lie close to those of the row before.
+    for &(name, sort) in TIMES.iter().chain(IDS) {
         builder = builder.set_column_dictionary_enabled(name.into(), false);
         if sort == Sort::Integer {
             builder = builder.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);

@@ -4,7 +4,7 @@ use super::packets::Packets;
 use super::proto::{Label, append};
 use super::texts::Texts;
 use super::tracks::is_on_queue;
-use crate::events::columns::{Cell, visit_context, visit_memory, visit_times};
+use crate::events::columns::{Cell, visit_context, visit_ids, visit_memory, visit_times};
 use kernelscope_analysis::Outcome;
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Entry, Shape};
@@ -80,6 +80,7 @@ impl Labels {
             "latency_ns" | "gb_per_s" => add(key, cell),
             _ => Ok(()),
         })?;
+        visit_ids(entry, &mut add)?;
         entry.access.map(|access| visit_memory(access, &mut add)).transpose()?;
         if let Some(call) = entry.call.filter(|_| entry.event.flags().has(Flags::COUNT_ONLY)) {
             add("counted_over_ns", call.end_ns.map(|end| end.abs_diff(call.begin_ns)).into())?;

@@ -3,8 +3,8 @@
 use super::lanes::{Lanes, Nest};
 use super::packets::{Packets, Span};
 use super::proto::{self, CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
-use kernelscope_analysis::Outcome;
 use kernelscope_analysis::timeline::{Entry, Level, Origin};
+use kernelscope_analysis::{DriverActivity, Outcome};
 use kernelscope_trace::{DeviceId, ProcessId, QueueId};
 use rustc_hash::FxHashMap;
 
@@ -13,10 +13,11 @@ const FIRST_SPARE_ID: i32 = 1 << 22;
 
 type Key = (usize, Option<ProcessId>);
 
-/// Whether an event is drawn on its queue, and not on its thread.
+/// Whether an event is drawn under its device, on its queue or the driver's own track, and not on its thread.
 #[inline]
 pub(super) fn is_on_queue(entry: &Entry<'_>) -> bool {
-    entry.on_device() && entry.outcome != Outcome::Refused
+    (entry.on_device() || DriverActivity::of(entry.event).is_some())
+        && entry.outcome != Outcome::Refused
 }
 
 /// Perfetto takes equal ids for one process or thread, but hosts, containers and an `exec` repeat them.
@@ -100,18 +101,31 @@ impl Thread {
     }
 }
 
+/// What a track under a device holds.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+enum Content {
+    Commands(Option<QueueId>),
+    Driver(DriverActivity),
+}
+
 pub(super) struct Queue {
     device: u64,
-    number: Option<QueueId>,
+    content: Content,
     lanes: Lanes,
     untimed: Option<u64>,
 }
 
 impl Queue {
-    fn describe(device: u64, number: Option<QueueId>, is_timed: bool) -> TrackDescriptor {
-        let name = number.map_or("commands".into(), |it| format!("queue {}", it.get()));
-        let rank = number.map_or(0, |it| it.get().min(1 << 29) as i32 * 2);
-        match is_timed {
+    fn describe(device: u64, content: Content, is_timed: bool) -> TrackDescriptor {
+        let (name, rank) = match content {
+            Content::Commands(None) => ("commands".into(), 0),
+            Content::Commands(Some(it)) => {
+                (format!("queue {}", it.get()), it.get().min(1 << 29) as i32 * 2)
+            }
+            Content::Driver(it) => (String::from(it.name()), (1 << 30) + 2 + 2 * it as i32),
+        };
+        // A change in a pool's size is a moment, and lacks no time.
+        match is_timed || content == Content::Driver(DriverActivity::Pools) {
             true => TrackDescriptor::named(name, Some(device), rank),
             false => TrackDescriptor::named(name + ", not timed", Some(device), rank + 1),
         }
@@ -120,13 +134,13 @@ impl Queue {
     /// The track for a command that ran.
     #[inline]
     pub(super) fn place(&mut self, out: &mut Packets, span: Span) -> u64 {
-        self.lanes.place(span, || out.track(Self::describe(self.device, self.number, true)))
+        self.lanes.place(span, || out.track(Self::describe(self.device, self.content, true)))
     }
 
     /// The track for commands of which it is not known when they ran, or whether.
     pub(super) fn untimed(&mut self, out: &mut Packets) -> u64 {
-        let (device, number) = (self.device, self.number);
-        *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, number, false)))
+        let (device, content) = (self.device, self.content);
+        *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, content, false)))
     }
 }
 
@@ -134,7 +148,7 @@ impl Queue {
 pub(super) struct Tracks {
     parents: Parents,
     threads: FxHashMap<(Key, Option<u32>), Thread>,
-    queues: FxHashMap<(Key, Option<DeviceId>, Option<QueueId>), Queue>,
+    queues: FxHashMap<(Key, Option<DeviceId>, Content), Queue>,
     /// By the track of their device.
     memories: FxHashMap<u64, u64>,
 }
@@ -161,10 +175,11 @@ impl Tracks {
 
     #[inline]
     pub(super) fn queue(&mut self, out: &mut Packets, entry: &Entry<'_>) -> &mut Queue {
-        let (origin, number) = (entry.origin(), entry.event.queue());
-        self.queues.entry((origin.key, entry.event.device(), number)).or_insert_with(|| {
+        let (origin, activity) = (entry.origin(), DriverActivity::of(entry.event));
+        let content = activity.map_or(Content::Commands(entry.event.queue()), Content::Driver);
+        self.queues.entry((origin.key, entry.event.device(), content)).or_insert_with(|| {
             let device = self.parents.device(out, origin, entry.device);
-            Queue { device, number, lanes: Lanes::default(), untimed: None }
+            Queue { device, content, lanes: Lanes::default(), untimed: None }
         })
     }
 

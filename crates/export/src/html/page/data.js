@@ -47,10 +47,21 @@ for (const total of page.totals) {
   groupTotals[groupOf(total)].estimated ||= total.estimated;
 }
 
+/** A row's time, less page faults and their migrations, which the kernels' time includes. @param {Operation} row */
+export function exclusiveTimeOf({ kind, total_ns: total, page_fault_ns: faults }) {
+  if (kind === "page_fault" || total === undefined) return undefined;
+  return kind === "migrate" && faults !== undefined ? total - faults || undefined : total;
+}
+
+/** How many durations a row has. A batch of copies has one. @param {Operation} row */
+export function durationsOf(row) {
+  return row.timed - row.batched + row.batches;
+}
+
 /** A row's share of all commands, of all calls, or of all ranges. @param {Operation} row */
 export function shareOf(row) {
-  const whole = groupTotals[groupOf(row)].ns;
-  return row.total_ns === undefined || whole === 0 ? undefined : row.total_ns / whole;
+  const [own, whole] = [exclusiveTimeOf(row), groupTotals[groupOf(row)].ns];
+  return own === undefined || whole === 0 ? undefined : own / whole;
 }
 
 /** A row's successive events, in slices. @param {Operation} row */

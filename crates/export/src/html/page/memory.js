@@ -2,10 +2,13 @@
 
 import { FROM_ZERO, axis, chart, inked, runAxis } from "./charts.js";
 import { heldUntil, page, report } from "./data.js";
-import { card, el, section, table } from "./dom.js";
+import { card, el, note, section, table } from "./dom.js";
 import { bytes, count, figure, moment } from "./units.js";
 
 /** @import { Allocated } from "./types" */
+
+/** @type {Record<string, string>} */
+const SEGMENT_NAMES = { pool: "held by pools", from_pool: "handed out by pools" };
 
 function heldChart() {
   const [[from, to], [lastChange, lastBytes]] = [page.span_ns, page.held[page.held.length - 1]];
@@ -54,12 +57,14 @@ export function memorySection() {
   const all = report.memory?.allocations;
   if (!all) return undefined;
   const rows = [
-    ...all.by_segment.map((it) => allocatedCells(it.segment ?? "not known", it)),
+    ...all.by_segment.map((it) => allocatedCells(SEGMENT_NAMES[it.segment ?? ""] ?? it.segment ?? "not known", it)),
     allocatedCells("all", all),
   ];
   const segments = card(
     "Allocations",
     table(["Segment", "Count", "Bytes", "Peak", "Never released", "Their bytes"], rows),
+    all.by_segment.some((it) => it.segment === "pool") &&
+      note('In "all", the peak counts what pools held; the other columns count what they handed out.'),
   );
   return section(
     "memory",

@@ -1,7 +1,7 @@
 // All that is known of one row: its figures, its distribution, and its trend over the run.
 
 import { FROM_ZERO, axis, chart, dots, inked, logAxis, runAxis } from "./charts.js";
-import { slicesOf } from "./data.js";
+import { durationsOf, slicesOf } from "./data.js";
 import { button, el, facts, note } from "./dom.js";
 import { colourOf } from "./theme.js";
 import { bytes, count, duration, figure, moment, rate, words } from "./units.js";
@@ -49,15 +49,15 @@ function distributionChart(row, bins) {
 /** @param {Operation} row */
 function trendChart(row) {
   const slices = slicesOf(row).sort((a, b) => a.start - b.start);
-  const [colour, isEach] = [colourOf(row), slices.length === row.timed];
+  const [colour, isEach] = [colourOf(row), slices.length === durationsOf(row)];
   const column = (/** @type {keyof typeof slices[0]} */ key) => slices.map((it) => it[key]);
   const [first, last] = [slices[0].start, slices[slices.length - 1].start];
   const [least, most] = [Math.min(...column("min")), Math.max(...column("max"))];
   const isWide = least > 0 && most > 30 * least;
   const bound = { stroke: inked(colour, "00"), points: { show: false } };
-  const perSlice = [...new Set([Math.floor, Math.ceil].map((round) => count(round(row.timed / slices.length))))].join(
-    " or ",
-  );
+  const perSlice = [
+    ...new Set([Math.floor, Math.ceil].map((round) => count(round(durationsOf(row) / slices.length)))),
+  ].join(" or ");
   const margin = Math.max(5, (last - first) / 40);
   const each = row.estimated ? "Each timed event over the run" : "Each event over the run";
   return chart({
@@ -99,12 +99,14 @@ function operationFacts(row) {
     ["Kind", words(row.kind)],
     ["Device", row.device],
     ["Timed", count(row.timed)],
+    ["Timed in batches", row.batches > 0 && `${count(row.batched)} in ${count(row.batches)}`],
     ["Only counted", some(row.untimed)],
     ["Failed", some(row.failed)],
     ["Unfinished", some(row.unfinished)],
     ["Invalid times", some(row.invalid)],
     ["95% interval of the total", low !== undefined && high !== undefined && `${duration(low)} to ${duration(high)}`],
     ["On the device", known(row.device_ns)],
+    ["Serving page faults", known(row.page_fault_ns)],
     ["Shortest", known(row.min_ns, duration, estimated)],
     ["p99", known(row.p99_ns, duration, estimated)],
     ["Standard deviation", known(row.stddev_ns, duration, estimated)],
@@ -143,9 +145,11 @@ export function operationDetails(row, showOnTimeline) {
     ),
     operationFacts(row),
     row.mixes_variants && note(`This name covers several ${differences}. --by variant parts them.`),
-    profile && row.timed > 1 && el("div", { class: "pair" }, distributionChart(row, profile[0]), trendChart(row)),
+    profile &&
+      durationsOf(row) > 1 &&
+      el("div", { class: "pair" }, distributionChart(row, profile[0]), trendChart(row)),
     !profile &&
-      row.timed > 1 &&
+      durationsOf(row) > 1 &&
       note(
         "This row's events could not be told from another's, or it is among the least of very many, so it has no charts.",
       ),

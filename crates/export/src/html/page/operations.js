@@ -86,6 +86,7 @@ function nameCell(row, name) {
     row.label,
     row.kind !== "range" && words(row.kind),
     row.device_ns !== undefined && `${duration(row.device_ns)} on the device`,
+    row.page_fault_ns !== undefined && `${percent(row.page_fault_ns / (row.total_ns ?? 1))} in page faults`,
     report.devices.length > 1 && row.device,
     row.mixes_variants && "several variants",
   ];
@@ -129,6 +130,10 @@ function tableNotes() {
   return [
     operations.some((it) => it.estimated) &&
       note("~ is from a sample, which can miss rare, long launches of a kernel that is usually short."),
+    operations.some((it) => it.kind === "page_fault") &&
+      note("Page faults, and the migrations that serve them, have no share, because the kernels' time includes them."),
+    operations.some((it) => it.batches > 0) &&
+      note("Copies in a batch were timed together. A row's mean, percentiles and charts count a batch as one."),
     !report.percentiles_exact && note("With this many events, percentiles are within 0.5% and not exact."),
     unlisted > 0 &&
       note(

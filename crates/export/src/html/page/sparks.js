@@ -1,6 +1,6 @@
 // A row's distribution and its trend, small enough for a table's cell.
 
-import { slicesOf } from "./data.js";
+import { durationsOf, slicesOf } from "./data.js";
 import { svg } from "./dom.js";
 import { colourOf } from "./theme.js";
 import { duration } from "./units.js";
@@ -22,7 +22,7 @@ function spark(row, label, ...shapes) {
 /** @param {Operation} row */
 export function distributionSpark(row) {
   const { profile, min_ns: min = 0, max_ns: max = 0 } = row;
-  if (!profile || row.timed < 2) return undefined;
+  if (!profile || durationsOf(row) < 2) return undefined;
   const [bins] = profile;
   const [most, step] = [Math.max(...bins), SPARK.width / bins.length];
   const width = Math.min(step, 8);

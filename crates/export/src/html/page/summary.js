@@ -1,6 +1,6 @@
 // The answer: the main figures, where the wall time went, what went wrong, and what to do about it.
 
-import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
+import { exclusiveTimeOf, groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
 import { diagnosisAlerts, faultAlerts } from "./diagnosis.js";
 import { button, card, el, firstOf, meter, note, section, swatch } from "./dom.js";
 import { elided, titleOf } from "./names.js";
@@ -100,14 +100,14 @@ function wallTimeCard() {
 
 /** @param {(row: Operation) => void} open */
 function largestCard(open) {
-  const largest = operations.filter((it) => groupOf(it) === "device" && it.total_ns !== undefined).slice(0, 6);
+  const largest = operations.filter((it) => groupOf(it) === "device" && exclusiveTimeOf(it) !== undefined).slice(0, 6);
   const lines = largest.map((row) =>
     el(
       "li",
       {},
       button([swatch(colourOf(row)), titleOf(row, 44)], () => open(row), { class: "what link", title: row.name }),
       meter(shareOf(row) ?? 0, colourOf(row)),
-      el("span", {}, figure(row.total_ns, duration, row.estimated)),
+      el("span", {}, figure(exclusiveTimeOf(row), duration, row.estimated)),
       el("b", {}, figure(shareOf(row), percent, groupTotals.device.estimated)),
     ),
   );

@@ -16,6 +16,7 @@ const KIND_COLOURS = {
   map: "download",
   unmap: "upload",
   migrate: "copy",
+  page_fault: "wait",
   compile: "compile",
   wait: "wait",
   allocate: "memory",

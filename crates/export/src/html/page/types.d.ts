@@ -42,6 +42,8 @@ export interface Operation extends Subject {
   failed: number;
   unfinished: number;
   invalid: number;
+  batches: number;
+  batched: number;
   estimated: boolean;
   total_ns?: number;
   total_low_ns?: number;
@@ -56,6 +58,7 @@ export interface Operation extends Subject {
   bytes?: number;
   gb_per_s?: number;
   device_ns?: number;
+  page_fault_ns?: number;
   call_mean_ns?: number;
   latency_mean_ns?: number;
   first_launches?: { count: number; call_ns?: number; latency_ns?: number; total_ns?: number };
@@ -199,6 +202,7 @@ export interface Lane {
   process?: Process;
   number?: number;
   device?: string;
+  activity?: "page faults" | "migrations" | "memory pools";
   shared: boolean;
 }
 

@@ -1,7 +1,7 @@
 // Unpacks the timeline's lanes and tracks, and lays them out as strips from top to bottom.
 
 import { data, heldUntil, page, report, subjects } from "../data.js";
-import { bytes, rate, significant } from "../units.js";
+import { bytes, capitalised, rate, significant } from "../units.js";
 
 /** @import { Lane, Span, Track } from "../types" */
 
@@ -173,7 +173,8 @@ export function subjectOf(mark) {
 }
 
 /** @param {Lane} lane */
-export function laneLabel({ sort, number, shared }) {
+export function laneLabel({ sort, number, shared, activity }) {
+  if (activity) return capitalised(activity);
   if (shared)
     return { calls: "Other threads", ranges: "Other ranges", queue: "Other queues", counted: "Others, counted" }[sort];
   const name = `${sort === "calls" || sort === "ranges" ? "Thread" : "Queue"}${number === undefined ? "" : ` ${number}`}`;

@@ -26,7 +26,7 @@ function activityOf({ bounds: [first, last] }) {
   const cells = new Float64Array(OVERVIEW_CELLS);
   const cellAt = (/** @type {number} */ ns) =>
     Math.max(0, Math.min(OVERVIEW_CELLS, ((ns - first) / (last - first)) * OVERVIEW_CELLS));
-  for (const strip of strips.filter((it) => it.lane?.sort === "queue")) {
+  for (const strip of strips.filter((it) => it.lane?.sort === "queue" && it.lane.activity !== "page faults")) {
     for (const mark of strip.marks ?? []) {
       if (isHostCopy(subjects[mark.subject])) continue;
       const [from, to] = [cellAt(mark.start), cellAt(mark.end)];

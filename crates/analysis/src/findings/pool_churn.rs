@@ -1,0 +1,83 @@
+//! A memory pool that gives its memory back to the device and then grows again, over and over.
+
+use super::tallies::{Blame, Sum, slot, time};
+use super::{Context, Fact, Rule, Verdict};
+use crate::explain::Subject;
+use crate::units::{bytes, count};
+use kernelscope_trace::{Kind, Segment};
+
+const LEAST_REGROWTHS: u64 = 20;
+
+/// A call that allocated from a pool.
+#[derive(Clone, Copy)]
+struct Call {
+    row: u32,
+    /// The part of its time in which the device was idle, until a regrowth has been charged with it.
+    idle_ns: u64,
+    returned_ns: u64,
+}
+
+#[derive(Default)]
+struct Process {
+    /// What its pools have given back and not yet taken again.
+    released_bytes: Sum,
+    last: Option<Call>,
+    /// Whether a pool has regrown for a call that is still to come, as one with the same time can be.
+    has_regrown: bool,
+}
+
+#[derive(Default)]
+pub(super) struct PoolChurn {
+    processes: Vec<Process>,
+    regrowths: u64,
+    bytes: Sum,
+    calls: Blame,
+}
+
+impl Rule for PoolChurn {
+    const ID: &str = "pool_churn";
+    const REMEDY: &str = "Raise the pool's release threshold (cudaMemPoolAttrReleaseThreshold), so that it keeps \
+                          its memory across synchronisations, and do not trim the pool in the loop.";
+
+    #[inline]
+    fn observe(&mut self, fact: &Fact, row: u32) {
+        let Subject::Memory { bytes: size, segment: Some(segment), .. } = fact.subject else {
+            return;
+        };
+        let process = slot(&mut self.processes, fact.process);
+        match (segment, fact.kind, fact.returned_ns) {
+            (Segment::Pool, Kind::Free, _) => process.released_bytes += size,
+            (Segment::Pool, ..) if process.released_bytes.0 != 0 => {
+                let again = size.min(process.released_bytes.0);
+                process.released_bytes.0 -= again;
+                self.regrowths += 1;
+                self.bytes += again;
+                match process.last.as_mut().filter(|call| fact.at_ns <= call.returned_ns) {
+                    Some(call) => self.calls.add(call.row, std::mem::take(&mut call.idle_ns)),
+                    None => process.has_regrown = true,
+                }
+            }
+            (Segment::FromPool, Kind::Allocate, Some(returned_ns)) => {
+                let mut idle_ns = returned_ns.saturating_sub(fact.unhindered_ns());
+                if std::mem::take(&mut process.has_regrown) {
+                    self.calls.add(row, std::mem::take(&mut idle_ns));
+                }
+                process.last = Some(Call { row, idle_ns, returned_ns });
+            }
+            _ => {}
+        }
+    }
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let evidence = format!(
+            "A memory pool gave memory back to the device and then grew again {} times, by {} in all. \
+             The calls of {} that made it grow took {}.",
+            count(self.regrowths),
+            bytes(self.bytes.0),
+            self.calls.names(context)?,
+            time(self.calls.total()),
+        );
+        (self.regrowths >= LEAST_REGROWTHS && context.has_timeline())
+            .then_some(Verdict { evidence, saving_ns: Some(self.calls.total()) })
+    }
+}
