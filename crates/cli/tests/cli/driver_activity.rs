@@ -69,6 +69,7 @@ fn scene() -> Scene {
         by_driver(Kind::PageFault, "GPU page faults", [at, at + 900 * US], Detail::None);
     }
     made.save(&scene, TRACE, 0);
+    made.save(&scene, "again", 1);
     scene
 }
 
@@ -106,7 +107,10 @@ fn a_window_has_the_faults_of_its_kernels_whenever_they_ran() {
 
 #[test]
 fn a_diff_counts_no_time_twice() {
-    let diff = scene().kernelscope(&["diff", TRACE, TRACE, "--format", "json"]).run().json();
+    let diff = scene()
+        .kernelscope(&["diff", "--base", TRACE, "--new", "again", "--format", "json"])
+        .run()
+        .json();
     assert_eq!(diff["total"]["base"]["total_ns"].as_f64(), Some(9e6), "{diff}");
 }
 

@@ -109,8 +109,9 @@ fn check_row(row: &Value) {
     let [total, min, mean, p50, p95, p99, max] = STATISTICS.map(|key| row[key].as_f64().unwrap());
     assert!([min, p50, p95, p99, max, total].is_sorted(), "{row}");
     let estimated = row["estimated"] == true;
+    // A batch of copies has one duration.
+    let timed = (number(row, "timed") - number(row, "batched") + number(row, "batches")) as f64;
     // An estimate covers the skipped launches too, but not those past a size limit or that never ran.
-    let timed = number(row, "timed") as f64;
     let covered = timed + if estimated { number(row, "untimed") as f64 } else { 0.0 };
     assert!((total / covered - 0.1..=total / timed + 0.1).contains(&mean), "{row}");
     match [&row["total_low_ns"], &row["total_high_ns"]].map(Value::as_f64) {
