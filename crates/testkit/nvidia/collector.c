@@ -1,9 +1,8 @@
-// A library for CUDA_INJECTION64_PATH that has CUPTI collect the records that kernelscope does, and throws them
-// away: the floor for its cost. COLLECTOR_CUPTI is CUPTI's path.
+// A library for CUDA_INJECTION64_PATH that asks CUPTI for the callbacks and records that kernelscope does, and throws
+// them away: the floor for its cost. COLLECTOR_CUPTI is CUPTI's path.
 //
-// With COLLECTOR_FILE it saves them, for the stand-in to replay. The file has CUPTI's version in 32 bits. Then come
-// the records, each followed by the name that it points to or of its call. Both have a 32-bit length before them.
-// An empty record ends a buffer.
+// With COLLECTOR_FILE it saves them for the stand-in to replay, as the lines that `capture.h` describes. It ends a
+// program that has waited for a second. With COLLECTOR_MODULES it saves the code of each module too.
 #define _GNU_SOURCE
 #include <cupti.h>
 #include <dlfcn.h>
@@ -11,38 +10,108 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-enum { BUFFER_BYTES = 1 << 20, MOST_CALLS = 1024 };
-// The calls that the agent's `calls.rs` records have one of the first words, and none of the second.
-static const char *const WANTED[] = {
-    "Launch", "Memcpy", "Memset", "Synchronize", "Malloc", "Alloc", "MemCreate", "HostRegister", "Free", "MemRelease",
-    "HostUnregister", "WaitEvent", "EventRecord", "StreamCreate", "ModuleLoad", "LibraryLoad", "LinkComplete",
-    "Instantiate", "CtxCreate", "CtxRetain", "Prefetch", NULL};
-static const char *const UNWANTED[] = {"Node", "Get", "Occupancy", "Attribute", "RetainAllocation", "AddressFree", NULL};
+enum { BUFFER_BYTES = 1 << 20, MOST_CALLS = 1024, PARAMETER_BYTES = 88, POINTEE_BYTES = 56 };
+// Frameworks make many of these calls for each launch, and the agent subscribes to none.
+static const char *const UNWANTED[] = {"Get", "Attribute", "Occupancy", "CallConfiguration", "PeekAt", "IsCapturing",
+                                       "SetDevice", "Current", "Register", "CaptureMode", "TensorMap", NULL};
+static const char *const WANTED_ANYWAY[] = {"HostRegister", NULL};
+// The first and third parameters of these can point to what the agent reads.
+static const char *const INDIRECT[] = {"LaunchKernelEx", "MemCreate", "Handle", "StreamCreate", "alloc", "Alloc", NULL};
+static const char *const WAITS[] = {"Synchronize", "Memcpy", NULL};
 
 static void *cupti;
 static FILE *file;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint64_t waiting_since_ns;
 #define CUPTI(function) ((__typeof__(function) *)dlsym(cupti, #function))
 
-static const char *call_name(CUpti_CallbackDomain domain, uint32_t id) {
-    const char *name = NULL;
-    return CUPTI(cuptiGetCallbackName)(domain, id, &name) == CUPTI_SUCCESS ? name : NULL;
+static int has_any(const char *call, const char *const *words) {
+    return *words && (strstr(call, *words) || has_any(call, words + 1));
 }
 
-static const char *name_of(const CUpti_Activity *record) {
-    switch (record->kind) {
-    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return ((const CUpti_ActivityKernel9 *)record)->name;
-    case CUPTI_ACTIVITY_KIND_DEVICE: return ((const CUpti_ActivityDevice4 *)record)->name;
-    case CUPTI_ACTIVITY_KIND_DRIVER: return call_name(CUPTI_CB_DOMAIN_DRIVER_API, ((const CUpti_ActivityAPI *)record)->cbid);
-    case CUPTI_ACTIVITY_KIND_RUNTIME: return call_name(CUPTI_CB_DOMAIN_RUNTIME_API, ((const CUpti_ActivityAPI *)record)->cbid);
-    default: return NULL;
+static uint64_t now_ns(void) {
+    uint64_t ns = 0;
+    CUPTI(cuptiGetTimestamp)(&ns);
+    return ns;
+}
+
+struct line {
+    const char *type, *name, *symbol;
+    uint32_t domain, id, correlation, code, device;
+    const void *context;
+    struct iovec blocks[3];
+};
+
+static void save(struct line it) {
+    uint64_t ns = now_ns();
+    pthread_mutex_lock(&lock);
+    fprintf(file, "%s %lu %d %u %u %u %u %lx %u ", it.type, ns, gettid(), it.domain, it.id, it.correlation, it.code,
+            (uintptr_t)it.context, it.device);
+    for (struct iovec *block = it.blocks; block < it.blocks + 3; block++) {
+        for (size_t at = 0; at < block->iov_len; at++) fprintf(file, "%02x", ((uint8_t *)block->iov_base)[at]);
+        fputs(block->iov_len ? " " : "- ", file);
     }
+    fprintf(file, "%s %s\n", it.symbol && *it.symbol ? it.symbol : "-", it.name ? it.name : "-");
+    pthread_mutex_unlock(&lock);
 }
 
-static void save(const void *bytes, uint32_t length) {
-    fwrite(&length, sizeof length, 1, file);
-    if (bytes) fwrite(bytes, 1, length, file);
+// A copy of what may be no address at all.
+static struct iovec copy_of(const void *address, void *copy, size_t bytes) {
+    struct iovec to = {copy, bytes}, from = {(void *)address, bytes};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == (ssize_t)bytes ? to : (struct iovec){0};
+}
+
+static void save_stream(CUcontext context, CUstream stream) {
+    struct line line = {"stream", .context = context, .blocks = {{&stream, sizeof stream}}};
+    if (!CUPTI(cuptiGetStreamIdEx)(context, stream, 0, &line.id)) save(line);
+}
+
+static void save_call(CUpti_CallbackDomain domain, uint32_t id, const CUpti_CallbackData *call) {
+    static __thread CUcontext known;
+    const void *parameters[PARAMETER_BYTES / 8] = {0}, *pointees[2][POINTEE_BYTES / 8];
+    int is_exit = call->callbackSite == CUPTI_API_EXIT;
+    struct line line = {is_exit ? "exit" : "enter", call->functionName, NULL, domain, id, call->correlationId, .context = call->context};
+    line.blocks[0] = copy_of(call->functionParams, parameters, sizeof parameters);
+    for (int nth = 0; nth < 2 && has_any(line.name, INDIRECT); nth++)
+        line.blocks[1 + nth] = copy_of(parameters[2 * nth], pointees[nth], POINTEE_BYTES);
+    if (is_exit && call->functionReturnValue) line.code = *(uint32_t *)call->functionReturnValue;
+    if (strstr(line.name, "Launch") && strstr(line.name, "Kernel")) line.symbol = call->symbolName;
+    if (call->context) CUPTI(cuptiGetDeviceId)(call->context, &line.device);
+    if (call->context && known != call->context && (line.symbol || has_any(line.name, WAITS)))
+        save_stream(known = call->context, NULL), save_stream(known, CU_STREAM_LEGACY);
+    for (int at = 0; line.symbol && at < PARAMETER_BYTES / 8; at++)
+        if (parameters[at] == CU_STREAM_PER_THREAD) save_stream(call->context, CU_STREAM_PER_THREAD);
+    if (has_any(line.name, WAITS)) waiting_since_ns = is_exit ? 0 : now_ns();
+    save(line);
+    // A fault takes the times of all that has not been flushed.
+    if (is_exit && strstr(line.name, "Synchronize")) CUPTI(cuptiActivityFlushAll)(0);
+}
+
+static void save_resource(uint32_t id, const CUpti_ResourceData *resource) {
+    struct line line = {"resource", .domain = CUPTI_CB_DOMAIN_RESOURCE, .id = id, .context = resource->context};
+    const CUpti_ModuleResourceData *module = resource->resourceDescriptor;
+    if (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) return;
+    if (id == CUPTI_CBID_RESOURCE_STREAM_CREATED) save_stream(resource->context, resource->resourceHandle.stream);
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED || id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+        CUPTI(cuptiGetDeviceId)(resource->context, &line.device);
+    line.blocks[0] = (struct iovec){(void *)&resource->resourceHandle, sizeof resource->resourceHandle};
+    if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED && getenv("COLLECTOR_MODULES"))
+        line.blocks[2] = (struct iovec){(void *)module->pCubin, module->cubinSize};
+    if (id >= CUPTI_CBID_RESOURCE_GRAPH_CREATED && id <= CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
+        line.blocks[1] = (struct iovec){resource->resourceDescriptor, sizeof(CUpti_GraphData)};
+    save(line);
+}
+
+static void called(void *, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
+    const CUpti_StateData *state = data;
+    if (!file || !data) return;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE) save_resource(id, data);
+    else if (domain == CUPTI_CB_DOMAIN_STATE)
+        save((struct line){"state", state->notification.message, .domain = domain, .id = id, .code = state->notification.result});
+    else save_call(domain, id, data);
 }
 
 static void requested(uint8_t **buffer, size_t *size, size_t *most) {
@@ -50,43 +119,51 @@ static void requested(uint8_t **buffer, size_t *size, size_t *most) {
 }
 
 static void completed(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used) {
-    pthread_mutex_lock(&lock);
     CUpti_Activity *next = NULL;
     for (int more = file && !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &next); more;) {
-        const CUpti_Activity *record = next;
-        const char *name = name_of(record);
+        CUpti_Activity *record = next;
         more = !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &next);
-        save(record, (more ? (uint8_t *)next : buffer + used) - (const uint8_t *)record);
-        save(name, name ? strlen(name) : 0);
+        struct line line = {"record", .id = record->kind, .blocks = {{record, (more ? (uint8_t *)next : buffer + used) - (uint8_t *)record}}};
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) line.name = ((CUpti_ActivityKernel9 *)record)->name;
+        if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) line.name = ((CUpti_ActivityDevice4 *)record)->name;
+        save(line);
     }
-    if (file) save(NULL, 0), fflush(file);
-    pthread_mutex_unlock(&lock);
     free(buffer);
 }
 
-static int has_any(const char *call, const char *const *words) {
-    return *words && (strstr(call, *words) || has_any(call, words + 1));
+static void flush(void) {
+    CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (file) fflush(file);
 }
 
-static int is_wanted(const char *call) { return call && has_any(call, WANTED) && !has_any(call, UNWANTED); }
-
-static void flush(void) { CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED); }
+static void *end_a_hang(void *) {
+    for (uint64_t since_ns; !(since_ns = waiting_since_ns) || now_ns() - since_ns < 1000000000;) usleep(100000);
+    flush();
+    _exit(0);
+}
 
 int InitializeInjection(void) {
-    const char *path = getenv("COLLECTOR_FILE");
+    const char *path = getenv("COLLECTOR_FILE"), *name;
+    CUpti_SubscriberHandle subscriber;
+    pthread_t watcher;
     uint32_t version;
     if (!(cupti = dlopen(getenv("COLLECTOR_CUPTI"), RTLD_NOW)) || CUPTI(cuptiGetVersion)(&version)) abort();
-    if (path && (file = fopen(path, "w"))) fwrite(&version, sizeof version, 1, file);
-    int failed = CUPTI(cuptiSetThreadIdType)(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+    int failed = CUPTI(cuptiSubscribe)(&subscriber, called, NULL);
+    if (path && (file = fopen(path, "w"))) {
+        save((struct line){"version", .id = version});
+        failed |= pthread_create(&watcher, NULL, end_a_hang, NULL);
+        failed |= CUPTI(cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE);
+        failed |= CUPTI(cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_STATE);
+    }
+    for (CUpti_CallbackDomain domain = CUPTI_CB_DOMAIN_DRIVER_API; domain <= CUPTI_CB_DOMAIN_RUNTIME_API; domain++)
+        for (uint32_t id = 1; id < MOST_CALLS; id++)
+            if (!CUPTI(cuptiGetCallbackName)(domain, id, &name) && name && (!has_any(name, UNWANTED) || has_any(name, WANTED_ANYWAY)))
+                CUPTI(cuptiEnableCallback)(1, subscriber, domain, id);
     failed |= CUPTI(cuptiActivityRegisterCallbacks)(requested, completed);
     const CUpti_ActivityKind kinds[] = {
-        CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET,           CUPTI_ACTIVITY_KIND_MEMORY2};
+        CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,     CUPTI_ACTIVITY_KIND_MEMCPY2,
+        CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,           CUPTI_ACTIVITY_KIND_MEMORY_POOL};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) failed |= CUPTI(cuptiActivityEnable)(kinds[i]);
-    for (uint32_t id = 1; id < MOST_CALLS; id++) {
-        if (is_wanted(call_name(CUPTI_CB_DOMAIN_RUNTIME_API, id))) failed |= CUPTI(cuptiActivityEnableRuntimeApi)(id, 1);
-        if (is_wanted(call_name(CUPTI_CB_DOMAIN_DRIVER_API, id))) failed |= CUPTI(cuptiActivityEnableDriverApi)(id, 1);
-    }
     if (failed) abort();
     atexit(flush);
     return 1;

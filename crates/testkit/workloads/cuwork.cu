@@ -1,65 +1,16 @@
 // CUDA scenarios with known behaviour.
 //
 //   cuwork SCENARIO [COUNT]
-#include <cuda.h>
-#include <nvtx3/nvToolsExt.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <chrono>
-#include <csignal>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <thread>
-#include <vector>
-
-#define CHECK(call) ((call) ? (fprintf(stderr, "cuwork: line %d: %s failed\n", __LINE__, #call), exit(2)) : (void)0)
-
-extern "C" __global__ void tick(float *x) { x[threadIdx.x] += 1; }
-extern "C" __global__ void tock(float *x) { x[threadIdx.x] -= 1; }
-extern "C" __global__ void tack(float *x) { x[threadIdx.x] *= 2; }
-
-extern "C" __global__ void spin(unsigned long long ns) {
-    unsigned long long from, now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(from));
-    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    while (now - from < ns);
-}
-
-extern "C" __global__ void stray(float *x) { x[1L << 40] = 0; }
-
-namespace shapes {
-template <class T, int N> __global__ void reverse(T *x) {
-    __shared__ T tile[N];
-    tile[threadIdx.x] = x[threadIdx.x];
-    __syncthreads();
-    x[threadIdx.x] = tile[N - 1 - threadIdx.x];
-}
-}
-
-constexpr size_t MIB = 1 << 20;
-static float *x;
-static long count;
-
-static double now_ns() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
-
-static cudaStream_t new_stream() {
-    cudaStream_t stream;
-    CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    return stream;
-}
+#include "cuwork.cuh"
+#include "cuwork_endings.cuh"
+#include "cuwork_memory.cuh"
 
 // A graph of three kernels, replayed `count` times.
 static void graph() {
     cudaStream_t stream = new_stream();
-    cudaGraph_t nodes;
-    cudaGraphExec_t ready;
-    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    for (auto kernel : {tick, tock, tack}) kernel<<<1, 64, 0, stream>>>(x);
-    CHECK(cudaStreamEndCapture(stream, &nodes));
-    CHECK(cudaGraphInstantiate(&ready, nodes, 0));
+    cudaGraphExec_t ready = capture(stream, [=] {
+        for (auto kernel : {tick, tock, tack}) kernel<<<1, 64, 0, stream>>>(x);
+    });
     for (long i = 0; i < count; i++) CHECK(cudaGraphLaunch(ready, stream));
     CHECK(cudaStreamSynchronize(stream));
 }
@@ -112,19 +63,23 @@ static void tour() {
     CHECK(cudaFreeHost(pinned));
 }
 
-static void print_pace(double began) {
-    rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("{\"ns_per_launch\":%.0f,\"peak_mib\":%ld}\n", (now_ns() - began) / count, usage.ru_maxrss / 1024);
-    fflush(stdout);
-}
-
 static void storm() {
     for (int i = 0; i < 1000; i++) tock<<<1, 64>>>(x);
     CHECK(cudaDeviceSynchronize());
     double began = now_ns();
     for (long i = 0; i < count; i++) tick<<<1, 64>>>(x);
     CHECK(cudaDeviceSynchronize());
+    print_pace(began);
+}
+
+// Waits for each launch, as a loop over `Tensor.item` does.
+static void lockstep() {
+    tick<<<1, 64>>>(x);
+    double began = now_ns();
+    for (long i = 0; i < count; i++) {
+        tick<<<1, 64>>>(x);
+        CHECK(cudaStreamSynchronize(0));
+    }
     print_pace(began);
 }
 
@@ -165,78 +120,19 @@ static void pinned() {
     copies(host);
 }
 
-// Waits for a kernel every millisecond, and gives how many it saw end.
-static long wait_for_kernels(double ms) {
-    long seen = 0;
-    for (double began = now_ns(); now_ns() - began < ms * 1e6; seen++) {
-        spin<<<1, 1>>>(1'000'000);
-        CHECK(cudaStreamSynchronize(0));
-    }
-    return seen;
-}
-
-static void die(long seen) {
-    printf("{\"seen\":%ld}\n", seen);
-    fflush(stdout);
-    raise(SIGKILL);
-}
-
-static void killed() { die(wait_for_kernels(count)); }
-
-// The same, while a kernel that will not end in time runs on another stream for the last half.
-static void behind() {
-    long seen = wait_for_kernels(count / 2);
-    spin<<<1, 2, 0, new_stream()>>>(count * 2'000'000);
-    die(seen + wait_for_kernels(count / 2));
-}
-
-// Launches `count` kernels while an earlier one runs for longer than they take.
-static void persistent() {
-    tick<<<1, 64>>>(x);
-    spin<<<1, 1, 0, new_stream()>>>(count * 9'000);
-    double began = now_ns();
-    for (long i = 1; i < count; i++) tick<<<1, 64>>>(x);
-    CHECK(cudaStreamSynchronize(0));
-    print_pace(began);
-}
-
-// Exits while a long kernel runs, with three more behind it.
-static void unfinished() {
-    for (int i = 0; i < 10; i++) tick<<<1, 64>>>(x);
-    tock<<<1, 64>>>(x);
-    spin<<<1, 1>>>(0);
-    CHECK(cudaDeviceSynchronize());
-    spin<<<1, 1>>>(1'500'000'000);
-    for (int i = 0; i < 3; i++) tock<<<1, 64>>>(x);
-}
-
-static void faulty() {
-    for (int i = 0; i < 10; i++) tick<<<1, 64>>>(x);
-    stray<<<1, 1>>>(x);
-    printf("{\"status\":%d}\n", cudaDeviceSynchronize());
-}
-
-// A child that ends by `exit` must neither hang nor record its parent's work again.
-static void forks() {
-    for (int i = 0; i < 10; i++) tick<<<1, 64>>>(x);
-    CHECK(cudaDeviceSynchronize());
-    int status = 0;
-    if (!fork()) exit(0);
-    wait(&status);
-    for (int i = 0; i < 10; i++) tick<<<1, 64>>>(x);
-    CHECK(cudaDeviceSynchronize());
-    printf("{\"status\":%d}\n", status);
-}
-
 int main(int argc, char **argv) {
 #define SCENARIO(name) {#name, name}
     const struct {
         const char *name;
         void (*run)();
-    } scenarios[] = {SCENARIO(tour),    SCENARIO(graph),      SCENARIO(storm),  SCENARIO(paced),
-                     SCENARIO(threads), SCENARIO(pageable),   SCENARIO(pinned), SCENARIO(killed),
-                     SCENARIO(behind),  SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(forks),
-                     SCENARIO(persistent)};
+    } scenarios[] = {
+        SCENARIO(tour), SCENARIO(graph), SCENARIO(storm), SCENARIO(lockstep), SCENARIO(paced),
+        SCENARIO(threads), SCENARIO(pageable), SCENARIO(pinned), SCENARIO(killed), SCENARIO(behind),
+        SCENARIO(never_idle), SCENARIO(persistent), SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(asserts),
+        SCENARIO(hangs), SCENARIO(graph_hangs), SCENARIO(forks), SCENARIO(quits), SCENARIO(execs),
+        SCENARIO(terminated), SCENARIO(resets), SCENARIO(batches), SCENARIO(pool), SCENARIO(graph_memory),
+        SCENARIO(mapped), SCENARIO(managed), SCENARIO(replays),
+    };
     count = argc > 2 ? atol(argv[2]) : 1;
     for (auto &scenario : scenarios) {
         if (argc < 2 || strcmp(argv[1], scenario.name)) continue;
