@@ -103,10 +103,15 @@ install_for_metal() {
     install_packages gcc gobjc jq libc6-dev libgnustep-base-dev
 }
 
+install_for_generate_cupti() {
+    install_packages bindgen gcc libc6-dev
+    install_python_packages
+}
+
 install_for_lint() {
     install_opencl
+    install_for_generate_cupti
     install_packages cppcheck shellcheck
-    install_python_packages
     install_node_packages
     command -v actionlint >/dev/null || install_from_conda_forge actionlint=1.7.12
 }

@@ -46,6 +46,7 @@ extern "C" fn start_child() {
     unlock();
     contain(|| {
         crate::recorder::start_child();
+        crate::cuda::start_child();
         // SAFETY: the child of a fork has one thread.
         unsafe { crate::opencl::start_child() };
     });

@@ -9,7 +9,7 @@ pub(crate) fn spawn(work: fn()) -> bool {
 }
 
 /// A thread that is started in here inherits a full mask, and so takes none of the program's signals.
-fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before they are read, and the mask is put back.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

@@ -1,212 +1,310 @@
 //! Reads CUPTI's activity records.
 
-use super::calls::Domain;
+use super::api::Cupti;
+use super::arguments::work_size;
+use super::generated::*;
 use kernelscope_record::{Kind, Segment, WorkSize};
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 
-const COPY: u32 = 1;
-const SET: u32 = 2;
-const DRIVER_CALL: u32 = 4;
-const RUNTIME_CALL: u32 = 5;
-const DEVICE: u32 = 8;
-/// The kind that leaves kernels free to run at the same time.
-const KERNEL: u32 = 10;
-const PEER_COPY: u32 = 22;
-const MEMORY: u32 = 49;
+/// The kinds that are always on, each with the size of the type that reads it.
+const KINDS: [(CUpti_ActivityKind, usize); 6] = [
+    // This kind leaves kernels free to run at the same time.
+    (CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, size_of::<CUpti_ActivityKernel9>()),
+    (CUPTI_ACTIVITY_KIND_MEMCPY, size_of::<CUpti_ActivityMemcpy5>()),
+    (CUPTI_ACTIVITY_KIND_MEMCPY2, size_of::<CUpti_ActivityMemcpyPtoP4>()),
+    (CUPTI_ACTIVITY_KIND_MEMSET, size_of::<CUpti_ActivityMemset4>()),
+    (CUPTI_ACTIVITY_KIND_MEMORY2, size_of::<CUpti_ActivityMemory3>()),
+    (CUPTI_ACTIVITY_KIND_MEMORY_POOL, size_of::<CUpti_ActivityMemoryPool2>()),
+];
+/// No version of CUPTI has this many kinds.
+const MOST_KINDS: usize = 128;
+/// `CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC`.
+const IS_ASYNC: u8 = 1;
 
-pub(super) const KINDS: [u32; 6] = [DEVICE, KERNEL, COPY, PEER_COPY, SET, MEMORY];
-pub(super) const CALL_KINDS: [u32; 2] = [RUNTIME_CALL, DRIVER_CALL];
-
-/// Where the fields that all commands have lie in one kind of record. The end follows the start.
-struct CommandLayout {
-    start: usize,
-    device: usize,
-    stream: usize,
-    correlation: usize,
+pub(super) fn kinds() -> impl Iterator<Item = CUpti_ActivityKind> {
+    KINDS.into_iter().map(|it| it.0)
 }
-
-/// The offsets of fields, in bytes. Those that no version has moved are in [`Layout::read`].
-pub(super) struct Layout {
-    kernel: CommandLayout,
-    copy: CommandLayout,
-    peer_copy: CommandLayout,
-    set: CommandLayout,
-}
-
-/// CUPTI 12.0 to 13.5 differ only at the ends of their records: `Kernel9` to `Kernel13`, `Memcpy5`
-/// to `Memcpy7`, `MemcpyPtoP4` and `5`, `Memset4` and `5`, `Memory3` and `4`, `Device4` to `Device6`.
-const SINCE_12: Layout = Layout {
-    kernel: CommandLayout { start: 16, device: 40, stream: 48, correlation: 92 },
-    copy: CommandLayout { start: 16, device: 32, stream: 40, correlation: 44 },
-    peer_copy: CommandLayout { start: 16, device: 32, stream: 40, correlation: 60 },
-    set: CommandLayout { start: 16, device: 32, stream: 40, correlation: 44 },
-};
 
 /// What a device did for a command.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Work<'a> {
-    Kernel {
-        symbol: &'a [u8],
-        size: WorkSize,
-        registers: u16,
-        shared_bytes: u64,
-    },
-    /// A copy, with the sort of the host's memory if it has a side there.
-    Copy {
-        kind: Kind,
-        bytes: u64,
-        is_peer: bool,
-        host: Option<Segment>,
-        is_blocking: bool,
-    },
-    Set {
-        bytes: u64,
-    },
+    Kernel { symbol: &'a [u8], size: WorkSize, registers: u16, shared_bytes: u64 },
+    /// One copy, or a batch. `host` is the sort of the host's memory, if the copy has a side there.
+    Copy { kind: Kind, bytes: u64, copies: u64, is_peer: bool, host: Option<Segment>, is_blocking: bool },
+    Fill { bytes: u64 },
 }
 
-/// One record. Times are on CUPTI's clock, and a correlation ties a call to what it caused.
+/// A kernel, a copy or a memset. Both times are zero if CUPTI has none.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Activity<'a> {
-    Device { number: u32, name: &'a [u8], uuid: u128 },
-    Call { correlation: u32, domain: Domain, id: u32, span: [u64; 2], thread: u32, code: i32 },
-    Command { correlation: u32, device: u32, stream: u32, span: [u64; 2], work: Work<'a> },
-    Memory { correlation: u32, device: u32, kind: Kind, at_ns: u64, block: Block },
+pub(super) struct Command<'a> {
+    pub(super) correlation: u32,
+    pub(super) device: u32,
+    pub(super) stream: u32,
+    pub(super) span: [u64; 2],
+    pub(super) work: Work<'a>,
 }
 
+/// An allocation or a release.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Block {
+pub(super) struct Allocation {
+    pub(super) kind: Kind,
+    pub(super) correlation: u32,
+    pub(super) device: u32,
+    pub(super) context: u32,
+    pub(super) at_ns: u64,
+    /// Zero for the memory that the driver holds for graphs.
     pub(super) address: u64,
     pub(super) bytes: u64,
     pub(super) segment: Segment,
+    pub(super) pool: Option<PoolSize>,
+}
+
+/// What a memory pool holds. One that another process made holds nothing of this process's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PoolSize {
+    pub(super) address: u64,
+    pub(super) bytes: u64,
+}
+
+/// A migration of managed memory, or with no bytes a group of page faults.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Paging {
+    pub(super) name: &'static str,
+    pub(super) device: u32,
+    pub(super) span: [u64; 2],
+    pub(super) bytes: Option<u64>,
+}
+
+/// One record. Times are on CUPTI's clock, and a correlation ties the record to its call.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Activity<'a> {
+    Command(Command<'a>),
+    Allocation(Allocation),
+    PoolShrank { at_ns: u64, pool: PoolSize },
+    /// A module has a `__managed__` variable.
+    ManagedVariable,
+    Paging(Paging),
 }
 
 /// `None` for a module's own variables, which the program neither allocates nor frees.
-fn segment(memory_kind: u32) -> Option<Segment> {
+fn segment(memory_kind: CUpti_ActivityMemoryKind) -> Option<Segment> {
     Some(match memory_kind {
-        1 => Segment::Host,
-        2 => Segment::Pinned,
-        3 => Segment::Global,
-        4 => Segment::Image,
-        5 => Segment::Shared,
+        CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE => Segment::Host,
+        CUPTI_ACTIVITY_MEMORY_KIND_PINNED => Segment::Pinned,
+        CUPTI_ACTIVITY_MEMORY_KIND_DEVICE => Segment::Global,
+        CUPTI_ACTIVITY_MEMORY_KIND_ARRAY => Segment::Image,
+        CUPTI_ACTIVITY_MEMORY_KIND_MANAGED => Segment::Shared,
         _ => return None,
     })
 }
 
-struct Fields<'a>(&'a [u8]);
+/// The sizes of this CUPTI's records, as far as they have been needed.
+pub(super) struct Sizes([Option<usize>; MOST_KINDS]);
 
-impl<'a> Fields<'a> {
-    fn bytes<const N: usize>(&self, at: usize) -> Option<[u8; N]> {
-        self.0.get(at..)?.first_chunk().copied()
+impl Sizes {
+    pub(super) const fn new() -> Self {
+        Self([None; MOST_KINDS])
     }
 
-    fn u32(&self, at: usize) -> Option<u32> {
-        self.bytes(at).map(u32::from_ne_bytes)
-    }
-
-    fn u64(&self, at: usize) -> Option<u64> {
-        self.bytes(at).map(u64::from_ne_bytes)
-    }
-
-    fn span(&self, at: usize) -> Option<[u64; 2]> {
-        Some([self.u64(at)?, self.u64(at + 8)?])
-    }
-
-    /// # Safety
-    /// The field must be null, or point to a C string.
-    unsafe fn text(&self, at: usize) -> Option<&'a [u8]> {
-        let text = std::ptr::with_exposed_provenance::<c_char>(self.u64(at)? as usize);
-        // SAFETY: as this function's.
-        Some(if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() })
-    }
-
-    fn command(&self, at: &CommandLayout, work: Work<'a>) -> Option<Activity<'a>> {
-        Some(Activity::Command {
-            correlation: self.u32(at.correlation)?,
-            device: self.u32(at.device)?,
-            stream: self.u32(at.stream)?,
-            span: self.span(at.start)?,
-            work,
-        })
-    }
-
-    fn launch_size(&self) -> Option<WorkSize> {
-        let along = |at: usize| Some([self.u32(at)?, self.u32(at + 4)?, self.u32(at + 8)?]);
-        let [grid, block] = [along(52)?, along(64)?].map(|sizes| sizes.map(|it| it as usize));
-        let threads: [usize; 3] = std::array::from_fn(|axis| grid[axis] * block[axis]);
-        let dimensions = threads.iter().rposition(|&it| it > 1).map_or(1, |axis| axis + 1);
-        Some(WorkSize::new(&threads[..dimensions], Some(&block[..dimensions])))
-    }
-
-    fn copy(&self) -> Option<Work<'a>> {
-        let [direction, from, to, flags] = self.bytes(4)?;
-        let (kind, host) = match direction {
-            1 | 3 => (Kind::HostToDevice, segment(from.into())),
-            2 | 4 => (Kind::DeviceToHost, segment(to.into())),
-            9 => (Kind::HostToHost, None),
-            5..=8 | 10 => (Kind::DeviceToDevice, None),
-            _ => (Kind::Other, None),
-        };
-        // A copy within the device does not wait, even when its call is not an asynchronous one.
-        let is_blocking = flags & 1 == 0 && kind != Kind::DeviceToDevice;
-        Some(Work::Copy { kind, bytes: self.u64(8)?, is_peer: direction == 10, host, is_blocking })
+    #[inline]
+    pub(super) fn of(&mut self, cupti: &Cupti, kind: CUpti_ActivityKind) -> Option<usize> {
+        let size = self.0.get_mut(kind as usize)?;
+        *size = size.or_else(|| cupti.record_bytes(kind));
+        *size
     }
 }
 
-impl Layout {
-    /// The layout for a `CUPTI_API_VERSION`. Those of CUDA 12 are 18 to 28, and later ones spell out CUDA's.
-    pub(super) fn of(version: u32) -> Option<&'static Self> {
-        matches!(version, 18..100 | 120_000..140_000).then_some(&SINCE_12)
+pub(super) fn check_sizes(cupti: &Cupti) -> Result<(), String> {
+    match KINDS.into_iter().find(|&(kind, least)| cupti.record_bytes(kind) < Some(least)) {
+        None => Ok(()),
+        Some((kind, _)) => Err(format!(
+            "CUPTI's records of kind {kind} are not those of version 12 or 13; use one of those versions"
+        )),
+    }
+}
+
+/// The start of a record as `T`, if the record is that long.
+///
+/// # Safety
+/// `T` must be one of the generated types, for which any bytes are valid.
+unsafe fn fields<T>(record: &[u8]) -> Option<T> {
+    // SAFETY: as this function's.
+    (record.len() >= size_of::<T>()).then(|| unsafe { record.as_ptr().cast::<T>().read_unaligned() })
+}
+
+macro_rules! command {
+    ($record:expr, $work:expr) => {
+        Command {
+            correlation: $record.correlationId,
+            device: $record.deviceId,
+            stream: $record.streamId,
+            span: [$record.start, $record.end],
+            work: $work,
+        }
+    };
+}
+
+macro_rules! copy {
+    ($record:expr, $copies:expr) => {
+        command!(
+            $record,
+            copy($record.copyKind, [$record.srcKind, $record.dstKind], $record.flags, $record.bytes, $copies)
+        )
+    };
+}
+
+fn copy(direction: u8, [from, to]: [u8; 2], flags: u8, bytes: u64, copies: u64) -> Work<'static> {
+    let (kind, host) = match direction.into() {
+        CUPTI_ACTIVITY_MEMCPY_KIND_HTOD | CUPTI_ACTIVITY_MEMCPY_KIND_HTOA => {
+            (Kind::HostToDevice, segment(from.into()))
+        }
+        CUPTI_ACTIVITY_MEMCPY_KIND_DTOH | CUPTI_ACTIVITY_MEMCPY_KIND_ATOH => {
+            (Kind::DeviceToHost, segment(to.into()))
+        }
+        CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => (Kind::HostToHost, None),
+        CUPTI_ACTIVITY_MEMCPY_KIND_ATOA..=CUPTI_ACTIVITY_MEMCPY_KIND_DTOD | CUPTI_ACTIVITY_MEMCPY_KIND_PTOP => {
+            (Kind::DeviceToDevice, None)
+        }
+        _ => (Kind::Other, None),
+    };
+    // A copy within the device does not wait, even when its call is not an asynchronous one.
+    let is_blocking = flags & IS_ASYNC == 0 && kind != Kind::DeviceToDevice;
+    let is_peer = u32::from(direction) == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
+    Work::Copy { kind, bytes, copies, is_peer, host, is_blocking }
+}
+
+/// # Safety
+/// The name must be null or a C string.
+unsafe fn kernel<'a>(it: &CUpti_ActivityKernel9) -> Command<'a> {
+    let [grid, block] = [[it.gridX, it.gridY, it.gridZ], [it.blockX, it.blockY, it.blockZ]];
+    let work = Work::Kernel {
+        // SAFETY: as this function's.
+        symbol: if it.name.is_null() { b"" } else { unsafe { CStr::from_ptr(it.name) }.to_bytes() },
+        size: work_size(grid.map(i32::cast_unsigned), block.map(i32::cast_unsigned)),
+        registers: it.registersPerThread,
+        shared_bytes: u64::from(it.staticSharedMemory.cast_unsigned())
+            + u64::from(it.dynamicSharedMemory.cast_unsigned()),
+    };
+    command!(it, work)
+}
+
+fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
+    if it.memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC {
+        return Some(Activity::ManagedVariable);
+    }
+    let pool = &it.memoryPoolConfig;
+    let pool_bytes = match pool.memoryPoolType {
+        // SAFETY: a local pool has its size in this union.
+        CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL => Some(unsafe { pool.pool.size }),
+        CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED => Some(0),
+        _ => None,
+    };
+    Some(Activity::Allocation(Allocation {
+        kind: match it.memoryOperationType {
+            CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION => Kind::Allocate,
+            CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE => Kind::Free,
+            _ => return None,
+        },
+        correlation: it.correlationId,
+        device: it.deviceId,
+        context: it.contextId,
+        at_ns: it.timestamp,
+        address: it.address,
+        bytes: it.bytes,
+        segment: segment(it.memoryKind)?,
+        pool: pool_bytes.map(|bytes| PoolSize { address: pool.address, bytes }),
+    }))
+}
+
+/// The record of a pool's creation gives a size that the pool has not taken yet, so that record is passed over.
+fn pool_change(it: &CUpti_ActivityMemoryPool2) -> Option<Activity<'static>> {
+    let bytes = match it.memoryPoolOperationType {
+        CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED => it.size,
+        CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED => 0,
+        _ => return None,
+    };
+    Some(Activity::PoolShrank { at_ns: it.timestamp, pool: PoolSize { address: it.address, bytes } })
+}
+
+fn paging(it: &CUpti_ActivityUnifiedMemoryCounter2) -> Option<Paging> {
+    let span = [it.start, it.end];
+    let (device, [on_fault, prefetch, other]) = match it.counterKind {
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT => {
+            return Some(Paging { name: "GPU page faults", device: it.srcId, span, bytes: None });
+        }
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD => {
+            (it.dstId, ["managed HtoD on fault", "managed HtoD prefetch", "managed HtoD"])
+        }
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH => {
+            (it.srcId, ["managed DtoH on fault", "managed DtoH prefetch", "managed DtoH"])
+        }
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOD => {
+            (it.dstId, ["managed DtoD on fault", "managed DtoD prefetch", "managed DtoD"])
+        }
+        _ => return None,
+    };
+    let name = match it.flags {
+        // While the driver serves a fault, it also moves the pages nearby, and calls that a prefetch.
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_COHERENCE
+        | CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_PREFETCH => on_fault,
+        CUPTI_ACTIVITY_UNIFIED_MEMORY_MIGRATION_CAUSE_USER => prefetch,
+        _ => other,
+    };
+    Some(Paging { name, device, span, bytes: Some(it.value) })
+}
+
+/// `None` for a record that the agent has no use for.
+///
+/// # Safety
+/// `record` must be one whole record that CUPTI has completed.
+pub(super) unsafe fn read(kind: CUpti_ActivityKind, record: &[u8]) -> Option<Activity<'_>> {
+    // SAFETY: the kind says which type the record begins with, and CUPTI keeps kernels' names.
+    let command = unsafe {
+        match kind {
+            CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => kernel(&fields(record)?),
+            CUPTI_ACTIVITY_KIND_MEMCPY => {
+                let copies = fields::<CUpti_ActivityMemcpy6>(record).map_or(1, |it| it.copyCount);
+                fields::<CUpti_ActivityMemcpy5>(record).map(|it| copy!(it, copies))?
+            }
+            CUPTI_ACTIVITY_KIND_MEMCPY2 => fields::<CUpti_ActivityMemcpyPtoP4>(record).map(|it| copy!(it, 1))?,
+            CUPTI_ACTIVITY_KIND_MEMSET => {
+                fields::<CUpti_ActivityMemset4>(record).map(|it| command!(it, Work::Fill { bytes: it.bytes }))?
+            }
+            CUPTI_ACTIVITY_KIND_MEMORY2 => return allocation(&fields(record)?),
+            CUPTI_ACTIVITY_KIND_MEMORY_POOL => return pool_change(&fields(record)?),
+            CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => return paging(&fields(record)?).map(Activity::Paging),
+            _ => return None,
+        }
+    };
+    Some(Activity::Command(command))
+}
+
+/// The record of a command that has not finished. CUPTI fills in all its fields at the launch, but for
+/// the times and the kind. Which type it is shows by which one has the correlation of a pending command.
+#[derive(Clone, Copy)]
+pub(super) struct Incomplete<'a>(pub(super) &'a [u8]);
+
+impl<'a> Incomplete<'a> {
+    /// The correlation that it has if it is a kernel's, and those if it is a copy's or a memset's.
+    pub(super) fn correlations(self) -> (Option<u32>, [Option<u32>; 2]) {
+        // SAFETY: these are generated types. A memset has its correlation where a copy does.
+        unsafe {
+            let kernel = fields::<CUpti_ActivityKernel9>(self.0);
+            let has_shape = |it: &CUpti_ActivityKernel9| {
+                [it.blockX, it.blockY, it.blockZ].iter().all(|threads| (1..=1024).contains(threads))
+            };
+            let copy = fields::<CUpti_ActivityMemcpy5>(self.0).map(|it| it.correlationId);
+            let peer_copy = fields::<CUpti_ActivityMemcpyPtoP4>(self.0).map(|it| it.correlationId);
+            (kernel.filter(has_shape).map(|it| it.correlationId), [copy, peer_copy])
+        }
     }
 
-    /// `None` for a record that the agent has no use for.
+    /// The kernel, if that is a node of a graph.
     ///
     /// # Safety
-    /// `record` must begin with a record of this layout's CUPTI, in a buffer that it has just given.
-    pub(super) unsafe fn read<'a>(&self, record: &'a [u8]) -> Option<Activity<'a>> {
-        let it = Fields(record);
-        match it.u32(0)? {
-            KERNEL => {
-                let work = Work::Kernel {
-                    // SAFETY: this is the field `name`.
-                    symbol: unsafe { it.text(104) }?,
-                    size: it.launch_size()?,
-                    registers: u16::from_ne_bytes(it.bytes(6)?),
-                    shared_bytes: u64::from(it.u32(76)?) + u64::from(it.u32(80)?),
-                };
-                it.command(&self.kernel, work)
-            }
-            COPY => it.command(&self.copy, it.copy()?),
-            PEER_COPY => it.command(&self.peer_copy, it.copy()?),
-            SET => it.command(&self.set, Work::Set { bytes: it.u64(8)? }),
-            kind @ (DRIVER_CALL | RUNTIME_CALL) => Some(Activity::Call {
-                domain: if kind == DRIVER_CALL { Domain::Driver } else { Domain::Runtime },
-                id: it.u32(4)?,
-                span: it.span(8)?,
-                thread: it.u32(28)?,
-                correlation: it.u32(32)?,
-                code: it.u32(36)? as i32,
-            }),
-            MEMORY => Some(Activity::Memory {
-                kind: *[Kind::Allocate, Kind::Free].get(it.u32(4)?.checked_sub(1)? as usize)?,
-                block: Block {
-                    segment: segment(it.u32(8)?)?,
-                    address: it.u64(16)?,
-                    bytes: it.u64(24)?,
-                },
-                correlation: it.u32(12)?,
-                at_ns: it.u64(32)?,
-                device: it.u32(52)?,
-            }),
-            DEVICE => {
-                let [is_visible, is_partition] = it.bytes(144)?.map(|flag| flag != 0);
-                is_visible.then_some(Activity::Device {
-                    number: it.u32(112)?,
-                    // SAFETY: this is the field `name`.
-                    name: unsafe { it.text(136) }?,
-                    uuid: u128::from_be_bytes(it.bytes(if is_partition { 160 } else { 120 })?),
-                })
-            }
-            _ => None,
-        }
+    /// The record must be a kernel's, and its call must have returned.
+    pub(super) unsafe fn graph_node(self) -> Option<Command<'a>> {
+        // SAFETY: as this function's.
+        unsafe { fields::<CUpti_ActivityKernel9>(self.0).filter(|it| it.graphId != 0).map(|it| kernel(&it)) }
     }
 }

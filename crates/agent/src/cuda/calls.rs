@@ -1,49 +1,253 @@
-//! Which of CUDA's calls are recorded, and as what. CUPTI names them, so a new one needs no new code.
+//! Which of CUDA's calls the agent follows, and what each does. CUPTI names the calls, so a new variant of
+//! a launch or a copy needs no new code.
+//!
+//! The runtime does its work through the driver, and CUPTI reports those inner calls too. So only the
+//! driver's calls have roles. A runtime call lends its name and its start to the driver call inside it.
 
-use kernelscope_record::Kind;
+use super::api::Cupti;
+use super::generated::*;
+use crate::recorder::{intern_name, named};
+use kernelscope_record::{Kind, NameId};
+use std::sync::OnceLock;
 
-/// With CUPTI's numbers.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+/// No domain has this many calls.
+const MOST_CALLS: u32 = 2048;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(u32)]
 pub(super) enum Domain {
-    Runtime = 2,
-    Driver = 1,
+    Driver = CUPTI_CB_DOMAIN_DRIVER_API,
+    Runtime = CUPTI_CB_DOMAIN_RUNTIME_API,
 }
 
-impl Domain {
-    pub(super) const ALL: [Self; 2] = [Self::Runtime, Self::Driver];
+/// Where a launch has its grid and its block.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Shape {
+    InParameters,
+    InConfig,
+    Elsewhere,
+}
+
+/// Whether a copy's call returns only once earlier work on its stream has finished.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Blocks {
+    Yes,
+    No,
+    /// If its first parameter, the destination, is pageable memory.
+    IfPageable,
+    /// The destination is in a structure, so only the call's duration tells.
+    IfSlow,
+}
+
+/// What a wait or a query is about.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Target {
+    Stream,
+    Event,
+    Context,
+}
+
+/// A call of the virtual memory interface, which gives out physical blocks and maps them.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum BlockCall {
+    Create,
+    Retain,
+    Release,
+    Map,
+    Unmap,
+    SetAccess,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Role {
-    /// It queues a command, unless its stream is being captured.
-    Command,
-    /// It queues a command for each of a graph's nodes.
+    Kernel(Shape),
     Graph,
-    /// It is a call of this kind.
-    Host(Kind),
+    Copy(Kind, Blocks),
+    Fill,
+    Wait(Target),
+    Query(Target),
+    RecordEvent,
+    WaitForEvent,
+    DestroyEvent,
+    CreateStream,
+    /// It queues a function of the program's, which holds up the stream.
+    HostFunction,
+    /// It holds up the stream until something outside CUDA's streams happens.
+    Gate,
+    /// It allocates or frees, as `kind` says. A stream-ordered one takes no time to speak of.
+    Memory { kind: Kind, is_stream_ordered: bool },
+    Block(BlockCall),
+    Compile,
+    CreateContext,
+    DestroyContext,
+    Other,
 }
 
-/// The first of these words that a name has decides.
-const ROLES: [(&[&str], Option<Role>); 10] = [
-    (&["Node", "Get", "Occupancy", "Attribute"], None),
-    // These neither take nor release memory.
-    (&["RetainAllocation", "AddressFree"], None),
+const fn memory(kind: Kind, is_stream_ordered: bool) -> Role {
+    Role::Memory { kind, is_stream_ordered }
+}
+
+/// The first row with a word in a driver call's name gives the call's role.
+const ROLES: &[(&[&str], Option<Role>)] = &[
+    (&["Node", "Get", "Occupancy", "Attribute", "Binary", "NN", "D3D"], None),
     (&["GraphLaunch"], Some(Role::Graph)),
-    (&["Launch", "Memcpy", "Memset"], Some(Role::Command)),
-    (&["Synchronize"], Some(Role::Host(Kind::Wait))),
-    (&["Malloc", "Alloc", "MemCreate", "HostRegister"], Some(Role::Host(Kind::Allocate))),
-    (&["Free", "MemRelease", "HostUnregister"], Some(Role::Host(Kind::Free))),
-    (&["WaitEvent", "EventRecord", "StreamCreate"], Some(Role::Host(Kind::Queue))),
-    (&["ModuleLoad", "LibraryLoad", "LinkComplete"], Some(Role::Host(Kind::Compile))),
-    (&["Instantiate", "CtxCreate", "CtxRetain", "Prefetch"], Some(Role::Host(Kind::Other))),
+    (&["LaunchHostFunc", "StreamAddCallback"], Some(Role::HostFunction)),
+    (&["LaunchKernelEx"], Some(Role::Kernel(Shape::InConfig))),
+    (&["MultiDevice"], Some(Role::Kernel(Shape::Elsewhere))),
+    (&["LaunchKernel", "LaunchCooperativeKernel"], Some(Role::Kernel(Shape::InParameters))),
+    (&["Launch"], Some(Role::Kernel(Shape::Elsewhere))),
+    (&["Memset"], Some(Role::Fill)),
+    (&["StreamSynchronize"], Some(Role::Wait(Target::Stream))),
+    (&["EventSynchronize"], Some(Role::Wait(Target::Event))),
+    (&["CtxSynchronize"], Some(Role::Wait(Target::Context))),
+    (&["StreamQuery"], Some(Role::Query(Target::Stream))),
+    (&["EventQuery"], Some(Role::Query(Target::Event))),
+    (&["EventRecord"], Some(Role::RecordEvent)),
+    (&["StreamWaitEvent"], Some(Role::WaitForEvent)),
+    (&["EventDestroy"], Some(Role::DestroyEvent)),
+    (&["cuStreamCreateFor"], None),
+    (&["cuStreamCreate"], Some(Role::CreateStream)),
+    (&["WaitValue", "BatchMemOp", "WaitExternalSemaphores"], Some(Role::Gate)),
+    (&["MemCreate"], Some(Role::Block(BlockCall::Create))),
+    (&["RetainAllocationHandle"], Some(Role::Block(BlockCall::Retain))),
+    (&["MemRelease"], Some(Role::Block(BlockCall::Release))),
+    (&["MemMapArray", "MemAddress", "Prefetch", "Trim", "Instantiate"], Some(Role::Other)),
+    (&["MemMap"], Some(Role::Block(BlockCall::Map))),
+    (&["MemUnmap"], Some(Role::Block(BlockCall::Unmap))),
+    (&["MemSetAccess"], Some(Role::Block(BlockCall::SetAccess))),
+    (&["AllocAsync", "AllocFromPool"], Some(memory(Kind::Allocate, true))),
+    (&["FreeAsync"], Some(memory(Kind::Free, true))),
+    (&["Alloc", "HostRegister", "ArrayCreate", "Array3DCreate"], Some(memory(Kind::Allocate, false))),
+    (&["Free", "HostUnregister", "ArrayDestroy"], Some(memory(Kind::Free, false))),
+    (&["ModuleLoad", "LibraryLoad", "LinkComplete"], Some(Role::Compile)),
+    (&["cuCtxCreate", "CtxRetain"], Some(Role::CreateContext)),
+    (&["cuCtxDestroy", "CtxReset", "CtxRelease"], Some(Role::DestroyContext)),
 ];
 
-/// A call's name as a program spells it, and its role.
-pub(super) fn classify(name: &str) -> Option<(&str, Role)> {
-    // CUPTI adds the version and the default stream's mode. What nvcc generates begins with `__`.
-    let name = name.trim_start_matches('_').split('_').next()?;
-    let role = ROLES.iter().find(|(words, _)| words.iter().any(|word| name.contains(word)))?.1?;
-    Some((name, role))
+/// The runtime's calls that lend their names have one of these words.
+const OF_THE_RUNTIME: &[&str] = &[
+    "Launch", "Memcpy", "Memset", "Synchronize", "Malloc", "Alloc", "Free", "HostRegister", "HostUnregister",
+    "WaitEvent", "EventRecord", "StreamCreate", "AddCallback", "WaitExternal", "Instantiate", "Prefetch", "Trim",
+    "DeviceReset", "ThreadExit",
+];
+
+fn has_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
+}
+
+fn copy(name: &str) -> Role {
+    let kind = match name {
+        _ if name.contains("Hto") => Kind::HostToDevice,
+        _ if name.contains("toH") => Kind::DeviceToHost,
+        _ if has_any(name, &["to", "Peer"]) => Kind::DeviceToDevice,
+        _ => Kind::Other,
+    };
+    let blocks = match kind {
+        Kind::DeviceToDevice => Blocks::No,
+        _ if !name.ends_with("Async") => Blocks::Yes,
+        Kind::HostToDevice => Blocks::No,
+        _ if kind == Kind::DeviceToHost || name == "cuMemcpyAsync" => Blocks::IfPageable,
+        _ => Blocks::IfSlow,
+    };
+    Role::Copy(kind, blocks)
+}
+
+fn role_of(domain: Domain, name: &str) -> Option<Role> {
+    match (domain, ROLES.iter().find(|row| has_any(name, row.0))) {
+        (_, Some((_, None))) => None,
+        (Domain::Runtime, _) => has_any(name, OF_THE_RUNTIME).then_some(Role::Other),
+        _ if name.starts_with("cuMemcpy") => Some(copy(name)),
+        (_, row) => row.filter(|_| !name.starts_with("cu64") && !name.contains("L2Cache"))?.1,
+    }
+}
+
+impl Role {
+    /// Whether the call queues work that CUPTI times.
+    pub(super) fn is_command(self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Graph | Self::Copy(..) | Self::Fill)
+    }
+
+    pub(super) fn is_wait(self) -> bool {
+        matches!(self, Self::Wait(_) | Self::Copy(_, Blocks::Yes))
+    }
+
+    /// Whether the call keeps its own name and row inside a runtime call, which makes it only on first use.
+    pub(super) fn has_own_name(self) -> bool {
+        matches!(self, Self::CreateContext | Self::Compile)
+    }
+
+    /// Whether a node that is made during the call shows that the call queued nothing.
+    pub(super) fn can_be_captured(self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Copy(..) | Self::Fill | Self::HostFunction | Self::Gate | Self::Memory { .. })
+    }
+
+    /// The kind of the call's record while the call is in progress.
+    pub(super) fn kind(self) -> Kind {
+        match self {
+            Self::Kernel(_) => Kind::Kernel,
+            Self::Copy(kind, _) | Self::Memory { kind, .. } => kind,
+            Self::Fill => Kind::Fill,
+            Self::Wait(_) => Kind::Wait,
+            Self::RecordEvent | Self::WaitForEvent | Self::CreateStream | Self::HostFunction | Self::Gate => Kind::Queue,
+            Self::Compile => Kind::Compile,
+            _ => Kind::Other,
+        }
+    }
+}
+
+/// A call that the agent follows.
+pub(super) struct CallType {
+    /// As a program spells it.
+    pub(super) name: &'static str,
+    pub(super) role: Role,
+    /// Where its parameters have the stream. A command without one goes to the default stream.
+    pub(super) stream_offset: Option<usize>,
+    /// Whether the program was compiled to have a default stream for each thread.
+    pub(super) is_per_thread: bool,
+    name_id: OnceLock<Option<NameId>>,
+}
+
+impl CallType {
+    /// `symbol` is CUPTI's name for the call, with its version and its default stream's mode.
+    fn new(domain: Domain, symbol: &'static str) -> Option<Self> {
+        // What nvcc generates begins with `__`.
+        let name = symbol.trim_start_matches('_').split('_').next()?;
+        let versioned = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+        Some(Self {
+            name,
+            role: role_of(domain, name)?,
+            stream_offset: STREAM_OFFSETS.iter().find(|it| it.0 == versioned).map(|it| it.1),
+            is_per_thread: versioned != symbol,
+            name_id: OnceLock::new(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn name_id(&self) -> Option<NameId> {
+        *self.name_id.get_or_init(|| intern_name(named(self.name)))
+    }
+}
+
+/// One domain's calls, by CUPTI's ids.
+pub(super) struct CallTypes(Vec<Option<CallType>>);
+
+impl CallTypes {
+    pub(super) fn new(cupti: &Cupti, domain: Domain) -> Self {
+        Self((0..MOST_CALLS).map(|id| CallType::new(domain, cupti.call_name(domain, id)?)).collect())
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: u32) -> Option<&CallType> {
+        self.0.get(id as usize)?.as_ref()
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = u32> {
+        (0..MOST_CALLS).filter(|&id| self.get(id).is_some())
+    }
+}
+
+pub(super) fn id_of(cupti: &Cupti, driver_call: &str) -> Option<u32> {
+    (1..MOST_CALLS).find(|&id| cupti.call_name(Domain::Driver, id) == Some(driver_call))
 }
 
 #[cfg(test)]
@@ -52,20 +256,42 @@ mod tests {
 
     #[test]
     fn calls_that_only_ask_or_describe_are_left_out() {
-        for (name, expected) in [
-            ("cudaLaunchKernel_ptsz_v7000", Some(("cudaLaunchKernel", Role::Command))),
-            ("__cudaLaunchKernel_v13000", Some(("cudaLaunchKernel", Role::Command))),
-            ("cuGraphLaunch", Some(("cuGraphLaunch", Role::Graph))),
-            ("cuMemAlloc_v2", Some(("cuMemAlloc", Role::Host(Kind::Allocate)))),
-            ("cudaFreeAsync_v11020", Some(("cudaFreeAsync", Role::Host(Kind::Free)))),
-            ("cudaGraphAddMemcpyNode_v10000", None),
-            ("cuMemGetAllocationGranularity", None),
-            ("cuMemRetainAllocationHandle", None),
-            ("cuMemAddressFree", None),
-            ("cudaGetLastError_v3020", None),
-            ("__cudaPushCallConfiguration_v9020", None),
-        ] {
-            assert_eq!(classify(name), expected, "{name}");
+        let runtime = |symbol| CallType::new(Domain::Runtime, symbol).map(|it| it.name);
+        assert_eq!(runtime("cudaLaunchKernel_ptsz_v7000"), Some("cudaLaunchKernel"));
+        assert_eq!(runtime("__cudaLaunchKernel_v13000"), Some("cudaLaunchKernel"));
+        assert_eq!(runtime("cudaFreeAsync_v11020"), Some("cudaFreeAsync"));
+        for symbol in ["cudaGraphAddMemcpyNode_v10000", "cudaGetLastError_v3020", "__cudaPushCallConfiguration_v9020"] {
+            assert_eq!(runtime(symbol), None, "{symbol}");
         }
+    }
+
+    #[test]
+    fn the_drivers_calls_have_their_roles() {
+        for (symbol, expected) in [
+            ("cuGraphLaunch", Some(Role::Graph)),
+            ("cuLaunchHostFunc_ptsz", Some(Role::HostFunction)),
+            ("cuMemAlloc_v2", Some(memory(Kind::Allocate, false))),
+            ("cuMemFreeAsync", Some(memory(Kind::Free, true))),
+            ("cuMemAddressFree", Some(Role::Other)),
+            ("cuMemRetainAllocationHandle", Some(Role::Block(BlockCall::Retain))),
+            ("cuMemcpyDtoH_v2_ptds", Some(Role::Copy(Kind::DeviceToHost, Blocks::Yes))),
+            ("cuMemcpyHtoDAsync_v2", Some(Role::Copy(Kind::HostToDevice, Blocks::No))),
+            ("cuMemcpyAsync", Some(Role::Copy(Kind::Other, Blocks::IfPageable))),
+            ("cuMemcpy2DAsync_v2", Some(Role::Copy(Kind::Other, Blocks::IfSlow))),
+            ("cuDevicePrimaryCtxReset_v2", Some(Role::DestroyContext)),
+            ("cuCtxResetPersistingL2Cache", None),
+            ("cuGreenCtxDestroy", None),
+            ("cuMemGetAllocationGranularity", None),
+            ("cuGraphAddMemcpyNode", None),
+        ] {
+            assert_eq!(CallType::new(Domain::Driver, symbol).map(|it| it.role), expected, "{symbol}");
+        }
+    }
+
+    #[test]
+    fn both_default_streams_have_the_same_parameters() {
+        let types = ["cuMemsetD8Async", "cuMemsetD8Async_ptsz"].map(|it| CallType::new(Domain::Driver, it));
+        let found = types.map(|it| it.map(|it| (it.stream_offset, it.is_per_thread)));
+        assert_eq!(found, [Some((Some(24), false)), Some((Some(24), true))]);
     }
 }

@@ -1,13 +1,10 @@
-//! The names of CUDA's error codes.
+//! What CUDA's error codes are called, and which of them are faults of the device.
 
-use super::api::Library;
 use super::calls::Domain;
-use std::ffi::{CStr, c_char, c_int};
-use std::sync::OnceLock;
+use super::driver::Driver;
+use kernelscope_record::attributes::{key, put};
 
-type Namer = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
-
-/// The runtime's codes are the driver's, but for these. A program can have it linked in, with no
+/// The runtime's codes are the driver's, but for these. A program can have the runtime linked in, with no
 /// function to ask.
 const OF_THE_RUNTIME: [(i32, &str); 8] = [
     (2, "cudaErrorMemoryAllocation"),
@@ -20,22 +17,48 @@ const OF_THE_RUNTIME: [(i32, &str); 8] = [
     (209, "cudaErrorNoKernelImageForDevice"),
 ];
 
-static NAMER: OnceLock<Option<Namer>> = OnceLock::new();
-
-/// Finds the driver's function now, since `dlsym` can wait for a lock that a thread in CUDA holds.
-pub(super) fn prepare() {
-    // SAFETY: the type is that of cuda.h.
-    NAMER.get_or_init(|| unsafe { Library::driver()?.function(c"cuGetErrorName") });
+/// An error after which cuda.h says that the context can do no more work.
+#[derive(Clone, Copy)]
+pub(super) struct Fault {
+    code: i32,
+    description: &'static str,
+    /// Whether only a kernel can raise it, and not a copy or the hardware.
+    is_in_kernel: bool,
 }
 
-pub(super) fn name(domain: Domain, code: i32) -> String {
+const fn fault(code: i32, description: &'static str, is_in_kernel: bool) -> Fault {
+    Fault { code, description, is_in_kernel }
+}
+
+const FAULTS: [Fault; 13] = [
+    fault(214, "an uncorrectable ECC error", false),
+    fault(220, "an uncorrectable NVLink error", false),
+    fault(226, "a contained error, from a bad access to a peer's memory or from the hardware", false),
+    fault(700, "an illegal memory access", false),
+    fault(702, "the watchdog's time limit", true),
+    fault(710, "a device-side assert", true),
+    fault(714, "a call stack error, such as an overflow", true),
+    fault(715, "an illegal instruction", true),
+    fault(716, "a misaligned address", true),
+    fault(717, "an address in the wrong address space", true),
+    fault(718, "an invalid program counter", true),
+    fault(719, "an unspecified launch failure", false),
+    fault(721, "a leak of tensor memory", true),
+];
+
+impl Fault {
+    pub(super) fn of(code: i32) -> Option<Self> {
+        FAULTS.into_iter().find(|it| it.code == code)
+    }
+
+    pub(super) fn describe(self, attributes: &mut Vec<u8>) {
+        put(attributes, key::FAULT, self.description);
+        put(attributes, key::IN_KERNEL, self.is_in_kernel);
+    }
+}
+
+pub(super) fn name(driver: &Driver, domain: Domain, code: i32) -> String {
     let own = OF_THE_RUNTIME.iter().find(|it| it.0 == code && domain == Domain::Runtime);
-    let drivers = || {
-        let mut name = std::ptr::null();
-        // SAFETY: on success the driver gives a string constant.
-        unsafe { ((*NAMER.get()?)?(code, &mut name) == 0).then(|| CStr::from_ptr(name)) }?
-            .to_str()
-            .ok()
-    };
-    own.map(|it| it.1).or_else(drivers).map_or_else(|| format!("CUDA error {code}"), String::from)
+    let name = own.map(|it| it.1).or_else(|| driver.error_name(code));
+    name.map_or_else(|| format!("CUDA error {code}"), String::from)
 }

@@ -3,7 +3,8 @@
 //! A program that loads its own later gets the one that is there by then, if both have one name. So
 //! the copy that the program ships comes before any other.
 
-use super::api::{Cupti, Library};
+use super::api::{Cupti, Unusable};
+use super::library::Library;
 use super::objects;
 use kernelscope_record::cupti::{CHOSEN, FOUND};
 use std::env::{split_paths, var_os};
@@ -29,16 +30,35 @@ fn driver_major() -> Option<u32> {
     (code == 0).then_some(version as u32 / 1000)
 }
 
-fn load(path: &Path) -> Option<Cupti> {
-    let path = path.as_os_str().as_bytes();
-    let loaded = Library::open(path, libc::RTLD_NOLOAD);
-    Cupti::of(loaded.or_else(|| Library::open(path, 0))?, loaded.is_some())
+/// `None` if there is no such library.
+fn load(path: &Path) -> Option<Result<Cupti, Unusable>> {
+    let bytes = path.as_os_str().as_bytes();
+    let loaded = Library::open(bytes, libc::RTLD_NOLOAD);
+    let cupti = Cupti::of(loaded.or_else(|| Library::open(bytes, 0))?, loaded.is_some());
+    Some(cupti.map_err(|why| format!("{} {why}", path.display())))
+}
+
+/// The first library that can be used, or else what is wrong with the first that is there.
+fn first_of(paths: impl Iterator<Item = PathBuf>) -> Result<Cupti, Option<String>> {
+    let mut fault = None;
+    for loaded in paths.filter_map(|path| load(&path)) {
+        match loaded {
+            Ok(cupti) => return Ok(cupti),
+            Err(why) => _ = fault.get_or_insert(why),
+        }
+    }
+    Err(fault)
+}
+
+fn in_brackets(fault: Option<String>) -> String {
+    fault.map(|it| format!(" ({it})")).unwrap_or_default()
 }
 
 pub(super) fn cupti() -> Result<Cupti, String> {
     if let Some(path) = var_os(CHOSEN).filter(|path| !path.is_empty()) {
-        let refusal = || format!("{CHOSEN} does not name CUPTI 12 or 13; correct or unset it");
-        return load(Path::new(&path)).ok_or_else(refusal);
+        return first_of(std::iter::once(path.into())).map_err(|fault| {
+            format!("{CHOSEN} does not name CUPTI 12 or 13{}; correct or unset it", in_brackets(fault))
+        });
     }
     let (mut own, mut runtimes, mut protons) = (Vec::new(), Vec::new(), None);
     objects::for_each(|object| {
@@ -54,12 +74,13 @@ pub(super) fn cupti() -> Result<Cupti, String> {
         runtimes.extend(path.parent().map(Path::to_owned).zip(major));
     });
     // CUPTI 13.0 never lets go of the driver, so it must not come before a copy that is about to be used.
-    if let Some(cupti) = protons.and_then(|path| load(&path)) {
+    if let Ok(cupti) = first_of(protons.into_iter()) {
         return Ok(cupti);
     }
     if !own.is_empty() {
-        let refusal = "it has loaded a CUPTI other than 12 or 13; build it with one of those";
-        return own.iter().find_map(|path| load(path)).ok_or(refusal.into());
+        return first_of(own.into_iter()).map_err(|fault| {
+            format!("it has loaded a CUPTI other than a working 12 or 13{}; build it with one of those", in_brackets(fault))
+        });
     }
     let newest = driver_major().unwrap_or(MAJORS[0]);
     let name = |major: u32| format!("libcupti.so.{major}");
@@ -71,11 +92,12 @@ pub(super) fn cupti() -> Result<Cupti, String> {
         let listed = split_paths(&found).filter(move |path| path.ends_with(name(major)));
         std::iter::once(name(major).into()).chain(listed)
     });
-    shipped.chain(others).find_map(|path| load(&path)).ok_or_else(|| {
+    first_of(shipped.chain(others)).map_err(|fault| {
         let package = if newest >= 13 { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
         format!(
-            "CUPTI 12 or 13 was not found; install the CUDA toolkit or `pip install {package}`, or set \
-             {CHOSEN} to the library's path"
+            "CUPTI 12 or 13 was not found{}; install the CUDA toolkit or `pip install {package}`, or set \
+             {CHOSEN} to the library's path",
+            in_brackets(fault)
         )
     })
 }

@@ -1,30 +1,44 @@
-//! The thread that has CUPTI give back its buffers: every 100 ms, and for the last time.
+//! Has CUPTI complete its records: after each wait of the program's, every 20 ms on a thread of the agent's,
+//! and for the last time.
 //!
-//! The last flush is this thread's too, so that a program never waits long for one that is stuck.
+//! The last flush is that thread's too, so that a program never waits long for one that is stuck.
 
-use super::api::Cupti;
-use super::{buffers, writer};
+use super::buffers::{self, Reading};
+use super::calls::Domain;
+use super::driver_calls::{self, Refusal};
+use super::errors::Fault;
+use super::in_flight::Moment;
+use super::tracker::{Timeless, tracker};
+use super::turns::Turns;
+use super::{Cuda, IS_RECORDING, MANAGED_MEMORY};
 use crate::guard::{contain, lock, quietly};
-use crate::{recorder, threads};
-use kernelscope_record::State;
+use crate::recorder::{self, Recorder, now_ns};
+use crate::threads;
 use kernelscope_record::control::Field;
+use kernelscope_record::{DeviceId, Record};
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-const PERIOD: Duration = Duration::from_millis(100);
-/// The first flush brings the devices' records, before a long kernel can come to share their buffer.
-const FIRST_PERIOD: Duration = Duration::from_millis(10);
-/// How long commands may take to end before CUPTI is left to a rival.
+const PERIOD: Duration = Duration::from_millis(20);
+/// How long commands may take to end before CUPTI is left to another client.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long the program waits for the last flush.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a host function of the program's waits for a flush.
+const HOST_FUNCTION_PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum End {
     Exit,
     /// The program is about to use the same CUPTI.
     Yield,
-    /// It is about to use another copy, and the driver serves only one.
+    /// The program is about to use another copy, and the driver serves only one.
     Detach,
+    /// CUPTI has shut itself down, and any call would start it again.
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -34,79 +48,220 @@ enum Phase {
     Ended,
 }
 
-static PHASE: Mutex<Phase> = Mutex::new(Phase::Running);
+struct Requests {
+    phase: Phase,
+    /// The flushes that other threads have asked for, and those that are done.
+    asked: u64,
+    served: u64,
+}
+
+static REQUESTS: Mutex<Requests> = Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0 });
 static CHANGED: Condvar = Condvar::new();
+/// One flush at a time.
+static TURNS: Turns = Turns::new(2_000_000_000);
+static MUST_FINALIZE: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() -> Result<(), String> {
     extern "C" fn at_exit() {
         contain(|| end(End::Exit).then(recorder::note_exit));
     }
+    // The first turn is the new thread's, so that a CUPTI whose flush hangs never has one of the program's threads.
+    TURNS.take();
     if !threads::spawn(|| _ = contain(run)) {
         return Err("no thread could be started to collect it; raise the limit on processes".into());
     }
-    recorder::add(Field::Unflushed, 1);
     // SAFETY: the agent is never unloaded. CUPTI is loaded by now, so its own handlers run later.
     unsafe { libc::atexit(at_exit) };
     Ok(())
 }
 
-/// Ends the recording of CUDA work, and tells whether it was still going on.
+/// Reads the records of all commands that have finished, and with `force` those of the others. It needs a turn.
+fn flush(cuda: &Cuda, force: Option<Timeless>) -> Reading {
+    let began_ns = now_ns();
+    force.inspect(|&timeless| tracker().timeless = timeless);
+    let result = cuda.cupti.flush(force.is_some());
+    if let Err(code) = result {
+        recorder::report(&format!(
+            "CUPTI stopped giving the times of its CUDA work (cuptiActivityFlushAll gave error {code})."
+        ));
+    }
+    let reading = buffers::read_lent(&cuda.cupti, began_ns, result.is_ok());
+    let mut tracker = tracker();
+    tracker.timeless = Timeless::Invalid;
+    if tracker.in_flight.sweep(began_ns, &reading.held_back) != 0 && super::recording().is_some() {
+        recorder::report(
+            "CUPTI gave no record of some of its kernels, which are counted without times. CUPTI has stopped, \
+             has run out of buffers, or is in use by another profiler.",
+        );
+    }
+    recorder::add(Field::CostHighNs, std::mem::take(&mut tracker.cost_ns));
+    reading
+}
+
+fn in_turn<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
+    let result = TURNS.take().then(|| contain(|| super::recording().map(work)))?;
+    TURNS.end();
+    result.flatten()
+}
+
+/// Stores the times of what the program has just waited for, before the program can act on that and end.
+pub(super) fn flush_after_wait() {
+    let began_ns = now_ns();
+    in_turn(|cuda| flush(cuda, None));
+    let cost_ns = now_ns() - began_ns;
+    [Field::CostLowNs, Field::CostHighNs].into_iter().for_each(|field| recorder::add(field, cost_ns));
+}
+
+/// The same, as a host function that runs just before one of the program's. A host function must not call
+/// into CUDA, so the agent's thread does the work.
+pub(super) extern "C" fn flush_before_host_function(_: *mut c_void) {
+    contain(|| {
+        quietly(|| {
+            let mut requests = lock(&REQUESTS);
+            requests.asked += 1;
+            let ticket = requests.asked;
+            CHANGED.notify_all();
+            let is_waiting = |it: &mut Requests| it.phase == Phase::Running && it.served < ticket;
+            drop(CHANGED.wait_timeout_while(requests, HOST_FUNCTION_PATIENCE, is_waiting));
+        });
+    });
+}
+
+fn unfinished(cuda: &Cuda, only_on: Option<DeviceId>) -> Timeless {
+    Timeless::Unfinished { only_on, checked_ns: cuda.has_times_on_host.then(now_ns) }
+}
+
+/// Takes all records, since a device that has had a fault finishes no more commands.
+pub(super) fn flush_after_fault(device: Option<DeviceId>) {
+    in_turn(|cuda| flush(cuda, Some(unfinished(cuda, device))));
+}
+
+/// Has the agent's thread end the recording of CUDA work, and tells whether the recording was still going on.
+pub(super) fn begin_to_end(why: End) -> bool {
+    let mut requests = lock(&REQUESTS);
+    let was_running = requests.phase == Phase::Running;
+    if was_running {
+        IS_RECORDING.store(false, Release);
+        requests.phase = Phase::Ending(why);
+        CHANGED.notify_all();
+    }
+    was_running
+}
+
+/// [`begin_to_end`], and waits for the end.
 pub(super) fn end(why: End) -> bool {
-    super::cupti().is_some()
+    super::cuda().is_some()
         && quietly(|| {
-            let mut phase = lock(&PHASE);
-            let was_running = *phase == Phase::Running;
-            if was_running {
-                *phase = Phase::Ending(why);
-                CHANGED.notify_all();
-            }
-            if let Ok((mut phase, _)) =
-                CHANGED.wait_timeout_while(phase, PATIENCE, |it| *it != Phase::Ended)
-            {
-                *phase = Phase::Ended;
+            let was_running = begin_to_end(why);
+            let waited = CHANGED.wait_timeout_while(lock(&REQUESTS), PATIENCE, |it| it.phase != Phase::Ended);
+            if let Ok((mut requests, _)) = waited {
+                requests.phase = Phase::Ended;
             }
             was_running
         })
 }
 
+/// Whether the callback in progress, at the exit of a call of the agent's, is the one that is to finalize CUPTI.
+pub(super) fn take_finalization() -> bool {
+    MUST_FINALIZE.load(Relaxed) && super::driver::is_own_call() && MUST_FINALIZE.swap(false, Relaxed)
+}
+
 fn run() {
-    let (Some(cupti), mut period) = (super::cupti(), FIRST_PERIOD) else { return };
+    let Some(cuda) = super::cuda() else { return };
+    // `cuInit` is still running.
+    std::thread::sleep(PERIOD / 2);
+    flush(cuda, None);
+    TURNS.end();
+    let mut blocker = None;
     loop {
-        let waited = CHANGED.wait_timeout_while(lock(&PHASE), period, |it| *it == Phase::Running);
-        match waited.map_or(Phase::Ended, |(phase, _)| *phase) {
-            Phase::Running if buffers::are_stuck() => force(cupti, State::Untimed),
-            Phase::Running => cupti.flush(false),
-            Phase::Ending(why) => return finish(cupti, why),
+        let is_idle = |it: &mut Requests| it.phase == Phase::Running && it.served == it.asked;
+        let Ok((requests, waited)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle) else { return };
+        let (phase, asked) = (requests.phase, requests.asked);
+        drop(requests);
+        match phase {
+            Phase::Running => {}
+            Phase::Ending(why) => return finish(cuda, why),
             Phase::Ended => return,
         }
-        writer::give_up_waiting(false);
-        period = PERIOD;
-    }
-}
-
-/// Takes all buffers back. The commands that have not ended get the state `incomplete`.
-fn force(cupti: &Cupti, incomplete: State) {
-    writer::take_timeless_as(incomplete);
-    cupti.flush(true);
-    writer::take_timeless_as(State::Done);
-}
-
-fn finish(cupti: &Cupti, why: End) {
-    if why != End::Exit {
-        cupti.stop_collecting();
-        let began = Instant::now();
-        while !buffers::are_all_back() && began.elapsed() < GRACE {
-            cupti.flush(false);
-            std::thread::sleep(Duration::from_millis(1));
+        // Records with no call, such as a pool's and managed memory's, show only in the buffers.
+        let has_work = tracker().in_flight.awaits_records() || !buffers::are_all_back() || MANAGED_MEMORY.is_completed();
+        let force = buffers::are_stuck().then_some(Timeless::Untimed);
+        let reading = has_work.then(|| in_turn(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
+        lock(&REQUESTS).served = asked;
+        CHANGED.notify_all();
+        // A command that has held back the newest buffer for a whole period is a long one. That matters only if
+        // other streams' commands are coming after it.
+        if waited.timed_out()
+            && let Some((serial, _)) = std::mem::replace(&mut blocker, reading.blocker).filter(|&it| Some(it) == reading.blocker)
+            && tracker().stream_switch.1 >= serial
+        {
+            buffers::pad(cuda, serial);
         }
     }
-    force(cupti, if why == End::Exit { State::Queued } else { State::Untimed });
-    recorder::add(Field::Dropped, cupti.take_dropped());
-    writer::give_up_waiting(true);
-    recorder::subtract(Field::Unflushed, 1);
-    if why == End::Detach {
-        cupti.finalize();
+}
+
+/// A program can exit after a fault that none of the calls which the agent follows has returned.
+fn record_unreported_faults(cuda: &Cuda) {
+    let contexts = tracker().in_flight.busy_contexts();
+    for (context, command) in contexts {
+        // SAFETY: a context that has been destroyed has no unfinished commands.
+        let code = unsafe { cuda.driver.error_of(std::ptr::with_exposed_provenance_mut(context)) };
+        if Fault::of(code).is_some() {
+            let (name, span) = (tracker().names.fixed("exit"), [now_ns(); 2]);
+            let refusal = Refusal { name, domain: Domain::Driver, code, span, device: command.device() };
+            driver_calls::refuse(cuda, refusal);
+        }
     }
-    *lock(&PHASE) = Phase::Ended;
+}
+
+fn finish(cuda: &Cuda, why: End) {
+    // The turn comes unless a flush of the program's is stuck. Then this one is too, and the program goes on without it.
+    TURNS.take();
+    match why {
+        End::Stopped => {}
+        End::Exit => {
+            flush(cuda, None);
+            record_unreported_faults(cuda);
+            flush(cuda, Some(unfinished(cuda, None)));
+        }
+        End::Yield | End::Detach => {
+            cuda.stop_collecting();
+            let began = Instant::now();
+            while !buffers::are_all_back() && began.elapsed() < GRACE {
+                flush(cuda, None);
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            flush(cuda, Some(Timeless::Untimed));
+        }
+    }
+    TURNS.end();
+    close_records(why);
+    if why != End::Stopped {
+        recorder::add(Field::Dropped, cuda.cupti.take_dropped());
+    }
+    match why {
+        End::Yield => cuda.cupti.unsubscribe(cuda.subscriber),
+        End::Detach => finalize(cuda),
+        End::Exit | End::Stopped => {}
+    }
+    lock(&REQUESTS).phase = Phase::Ended;
     CHANGED.notify_all();
+}
+
+fn close_records(why: End) {
+    let mut tracker = tracker();
+    tracker.is_closed = true;
+    tracker.in_flight.abandon(Moment { ns: now_ns(), buffer: buffers::newest() }, why == End::Exit);
+    if let Some((event, attributes)) = &tracker.probe {
+        Recorder::with(|recorder| recorder.write_for_another(Record { event, waits: &[], attributes }));
+    }
+}
+
+/// CUPTI's header allows `cuptiFinalize` in the callback at a call's exit, whatever other threads are doing.
+fn finalize(cuda: &Cuda) {
+    let enable = |id| cuda.cupti.enable_callback(cuda.subscriber, Domain::Driver as u32, id).is_ok();
+    if cuda.idle_call.is_some_and(enable) {
+        MUST_FINALIZE.store(true, Relaxed);
+        cuda.driver.make_idle_call();
+    }
 }

@@ -1,36 +1,79 @@
-//! Records CUDA work through CUPTI's activity API. NVIDIA's driver lets the agent in during `cuInit`.
+//! Records CUDA work through CUPTI. NVIDIA's driver loads the agent during `cuInit`.
 //!
-//! The program's threads run none of this but [`buffers::lend`]. Records are decoded on CUPTI's
-//! thread, or on the [`flusher`]'s.
+//! [`callbacks`] open a record when a call begins, on the program's thread. The device's times come later, in
+//! the activity records of [`buffers`], and [`in_flight`] joins the two by their correlation id. The
+//! [`flusher`] asks for those records regularly, and whenever the program has waited for the device.
 
 mod activity;
+mod allocations;
 mod api;
+mod arguments;
+mod buffer_alloc;
 mod buffers;
+mod callbacks;
 mod calls;
+mod driver;
+mod driver_calls;
 mod errors;
 mod find;
 mod flusher;
-mod join;
+mod generated;
+mod in_flight;
+mod library;
+mod modules;
 mod names;
 mod objects;
-mod rivals;
-mod room;
-mod writer;
+mod other_clients;
+mod streams;
+mod sync;
+mod tracker;
+mod turns;
+mod virtual_memory;
 
 use crate::guard::{contain, quietly};
-use crate::recorder;
-use api::Cupti;
+use crate::{recorder, threads};
+use api::{Cupti, Subscriber};
+use calls::{CallTypes, Domain};
+use driver::Driver;
+use generated::*;
 use kernelscope_record::control::Field;
 use std::ffi::c_int;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Once, OnceLock};
 
-/// The CUPTI in use, and the process that started it.
-static STARTED: OnceLock<(Cupti, u32)> = OnceLock::new();
+/// The libraries in use, and what the agent has set up in them.
+struct Cuda {
+    cupti: Cupti,
+    driver: Driver,
+    subscriber: Subscriber,
+    driver_calls: CallTypes,
+    runtime_calls: CallTypes,
+    /// CUPTI's id for [`driver::IDLE_CALL`].
+    idle_call: Option<u32>,
+    /// Whether the device writes its timestamps to host memory, where they survive a fault.
+    has_times_on_host: bool,
+}
 
-/// `None` in the child of a fork, which can use neither CUDA nor its parent's CUPTI.
-fn cupti() -> Option<&'static Cupti> {
-    STARTED.get().filter(|it| it.1 == std::process::id()).map(|it| &it.0)
+static CUDA: OnceLock<Cuda> = OnceLock::new();
+/// The child of a fork can use neither CUDA nor its parent's CUPTI.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static IS_RECORDING: AtomicBool = AtomicBool::new(false);
+static MANAGED_MEMORY: Once = Once::new();
+
+fn cuda() -> Option<&'static Cuda> {
+    CUDA.get().filter(|_| !IS_FORKED.load(Relaxed))
+}
+
+/// `None` once the recording of CUDA work has begun to end.
+#[inline]
+fn recording() -> Option<&'static Cuda> {
+    CUDA.get().filter(|_| IS_RECORDING.load(Acquire))
+}
+
+pub(crate) fn start_child() {
+    IS_RECORDING.store(false, Release);
+    IS_FORKED.store(CUDA.get().is_some(), Relaxed);
 }
 
 /// The entry that the driver seeks in the library that `CUDA_INJECTION64_PATH` names.
@@ -39,9 +82,10 @@ extern "C" fn enter() -> c_int {
     static ENTERED: AtomicBool = AtomicBool::new(false);
     contain(|| {
         quietly(|| {
+            // CUPTI starts a thread, which must take none of the program's signals.
             if !is_for_opencl()
-                && !ENTERED.swap(true, Ordering::Relaxed)
-                && let Some(Err(why)) = recorder::attach().then(start)
+                && !ENTERED.swap(true, Relaxed)
+                && let Some(Err(why)) = recorder::attach().then(|| threads::without_signals(start))
             {
                 recorder::report(&format!("its CUDA work is missing, because {why}."));
             }
@@ -57,15 +101,71 @@ fn is_for_opencl() -> bool {
 }
 
 fn start() -> Result<(), String> {
-    let found = find::cupti()?;
-    errors::prepare();
-    let cupti = &STARTED.get_or_init(|| (found, std::process::id())).0;
-    rivals::register_unless_taken(cupti, buffers::lend, buffers::take_back)?;
-    if let Err(why) = cupti.collect().and_then(|()| flusher::start()) {
-        cupti.stop_collecting();
+    let cupti = find::cupti()?;
+    let driver = Driver::find().ok_or("the NVIDIA driver is older than CUDA 12; update the driver")?;
+    other_clients::check_for_earlier(&cupti)?;
+    let subscriber = cupti.subscribe(callbacks::handle)?;
+    // With a buffer for each thread, an unfinished command holds back the times of all that its thread does
+    // later. With shared buffers it holds back only the rest of its own buffer.
+    cupti.set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, false);
+    cupti.set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, true);
+    let cuda = Cuda {
+        driver,
+        subscriber,
+        driver_calls: CallTypes::new(&cupti, Domain::Driver),
+        runtime_calls: CallTypes::new(&cupti, Domain::Runtime),
+        idle_call: calls::id_of(&cupti, driver::IDLE_CALL),
+        has_times_on_host: cupti.set_flag(CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, true),
+        cupti,
+    };
+    let cuda = CUDA.get_or_init(|| cuda);
+    if let Err(why) = cuda.collect().and_then(|()| flusher::start()) {
+        cuda.stop_collecting();
+        cuda.cupti.unsubscribe(subscriber);
         return Err(why);
     }
-    rivals::watch(cupti);
+    IS_RECORDING.store(true, Release);
+    other_clients::watch(&cuda.cupti);
     recorder::add(Field::DriversHooked, 1);
     Ok(())
+}
+
+impl Cuda {
+    /// Turns on the callbacks and the records that the agent reads.
+    fn collect(&self) -> Result<(), String> {
+        let Self { cupti, subscriber, .. } = self;
+        cupti.register(buffers::lend, buffers::take_back)?;
+        activity::check_sizes(cupti)?;
+        activity::kinds().try_for_each(|kind| cupti.enable(kind))?;
+        buffers::allow_padding(self.idle_call.is_some_and(|id| cupti.switch_call_records(id, true)));
+        for (domain, calls) in [(Domain::Driver, &self.driver_calls), (Domain::Runtime, &self.runtime_calls)] {
+            calls.ids().try_for_each(|id| cupti.enable_callback(*subscriber, domain as u32, id))?;
+        }
+        for id in callbacks::RESOURCES {
+            cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)?;
+        }
+        // The first versions of CUPTI 12 do not report their own errors.
+        drop(cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR));
+        Ok(())
+    }
+
+    /// Turns on the records of migrations and page faults. Only programs that use managed memory pay for those.
+    fn collect_managed_memory(&self) {
+        MANAGED_MEMORY.call_once(|| {
+            if let Err(code) = self.cupti.enable_managed_memory(self.driver.gpus().len() as u32) {
+                recorder::report(&format!(
+                    "the migrations and page faults of its managed memory are missing, because CUPTI cannot \
+                     record them on this system (error {code})."
+                ));
+            }
+        });
+    }
+
+    /// Turns the records off, and leaves CUPTI fit for another client's buffers.
+    fn stop_collecting(&self) {
+        let managed = MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+        activity::kinds().chain(managed).for_each(|kind| self.cupti.disable(kind));
+        self.idle_call.map(|id| self.cupti.switch_call_records(id, false));
+        self.cupti.set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, false);
+    }
 }

@@ -1,7 +1,5 @@
-//! Gives ids to the names of calls, kernels, copies and devices.
+//! Gives ids to the names of kernels, copies and devices.
 
-use super::api::Cupti;
-use super::calls::{Domain, Role};
 use crate::recorder::{intern_device, intern_name, named};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernelscope_record::attributes::{key, put, put_some};
@@ -20,12 +18,15 @@ struct Kernel {
     name: String,
     /// By registers and shared memory.
     ids: FxHashMap<(u16, Option<u64>), Option<NameId>>,
+    /// The one among those, while there is only one.
+    only_build: Option<NameId>,
+    /// The name with neither.
+    plain: Option<Option<NameId>>,
 }
 
 #[derive(Default)]
 pub(super) struct Names {
     kernels: FxHashMap<Box<[u8]>, Kernel>,
-    calls: FxHashMap<(Domain, u32), Option<(NameId, Role)>>,
     fixed: FxHashMap<&'static str, Option<NameId>>,
     devices: FxHashMap<u32, Option<DeviceId>>,
 }
@@ -35,52 +36,54 @@ impl Names {
         *self.fixed.entry(name).or_insert_with(|| intern_name(named(name)))
     }
 
-    /// `None` for a call that is not recorded.
-    pub(super) fn call(
-        &mut self,
-        cupti: &Cupti,
-        domain: Domain,
-        id: u32,
-    ) -> Option<(NameId, Role)> {
-        *self.calls.entry((domain, id)).or_insert_with(|| {
-            let (name, role) = cupti.call(domain, id)?;
-            Some((intern_name(named(name))?, role))
+    fn with_kernel<T>(&mut self, symbol: &[u8], work: impl FnOnce(&mut Kernel) -> T) -> T {
+        match self.kernels.get_mut(symbol) {
+            Some(kernel) => work(kernel),
+            None => {
+                let new = Kernel { name: readable(symbol), ..Kernel::default() };
+                work(self.kernels.entry(symbol.into()).or_insert(new))
+            }
+        }
+    }
+
+    /// The name of a kernel that is being launched, whose registers and shared memory only its record will give.
+    pub(super) fn launched(&mut self, symbol: &[u8]) -> Option<NameId> {
+        self.with_kernel(symbol, |Kernel { name, only_build, plain, .. }| {
+            only_build.or_else(|| *plain.get_or_insert_with(|| intern_name(named(name))))
         })
     }
 
     pub(super) fn kernel(&mut self, symbol: &[u8], registers: u16, shared: u64) -> Option<NameId> {
-        if !self.kernels.contains_key(symbol) {
-            self.kernels.insert(symbol.into(), Kernel { name: readable(symbol), ..<_>::default() });
-        }
-        let Kernel { name, ids } = self.kernels.get_mut(symbol)?;
-        let has_room = ids.len() < MOST_BUILDS || ids.contains_key(&(registers, Some(shared)));
-        let shared = has_room.then_some(shared);
-        *ids.entry((registers, shared)).or_insert_with(|| {
-            let mut attributes = named(name);
-            put(&mut attributes, key::REGISTERS, u64::from(registers));
-            put_some(&mut attributes, key::SHARED_BYTES, shared);
-            intern_name(attributes)
+        self.with_kernel(symbol, |Kernel { name, ids, only_build, .. }| {
+            let has_room = ids.len() < MOST_BUILDS || ids.contains_key(&(registers, Some(shared)));
+            let shared = has_room.then_some(shared);
+            let id = *ids.entry((registers, shared)).or_insert_with(|| {
+                let mut attributes = named(name);
+                put(&mut attributes, key::REGISTERS, u64::from(registers));
+                put_some(&mut attributes, key::SHARED_BYTES, shared);
+                intern_name(attributes)
+            });
+            *only_build = id.filter(|_| ids.len() == 1);
+            id
         })
     }
 
-    pub(super) fn knows_devices(&self) -> bool {
-        !self.devices.is_empty()
-    }
-
-    pub(super) fn add_device(&mut self, number: u32, name: &[u8], uuid: u128) {
-        self.devices.insert(number, describe(&String::from_utf8_lossy(name), Some(uuid)));
-    }
-
-    pub(super) fn device(&mut self, number: u32) -> Option<DeviceId> {
-        let unknown = || describe(&format!("CUDA device {number}"), None);
-        *self.devices.entry(number).or_insert_with(unknown)
+    /// The device with this ordinal. The callbacks have had the driver list its GPUs by now.
+    pub(super) fn device(&mut self, ordinal: u32) -> Option<DeviceId> {
+        *self.devices.entry(ordinal).or_insert_with(|| {
+            match super::driver::known_gpu(ordinal) {
+                Some(gpu) => describe(&gpu.name, Some(gpu.uuid)),
+                None => describe(&format!("CUDA device {ordinal}"), None),
+            }
+        })
     }
 }
 
 /// The same name and identity as OpenCL gives, so that a GPU used through both is one in a report.
 fn describe(name: &str, uuid: Option<u128>) -> Option<DeviceId> {
-    let mut attributes = named(name.trim());
+    let mut attributes = named(name);
     put(&mut attributes, key::API, "cuda");
+    put(&mut attributes, key::STREAMS, true);
     put(&mut attributes, key::VENDOR, "NVIDIA Corporation");
     let about = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
     put_some(&mut attributes, key::DRIVER, driver_version(&about));

@@ -69,8 +69,8 @@ impl Object<'_> {
         is_cupti(self.file_name())
     }
 
-    fn segments(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
-        let wanted = move |it: &&Elf64_Phdr| it.p_type == kind && it.p_flags & flags == flags;
+    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        let wanted = move |it: &&Elf64_Phdr| it.p_type == kind;
         self.headers.iter().filter(wanted).map(|it| {
             let start = self.base.wrapping_add(it.p_vaddr as usize);
             start..start + it.p_memsz as usize
@@ -78,17 +78,12 @@ impl Object<'_> {
     }
 
     pub(super) fn holds(&self, address: usize) -> bool {
-        self.segments(libc::PT_LOAD, 0).any(|segment| segment.contains(&address))
-    }
-
-    /// The addresses of its variables.
-    pub(super) fn data(&self) -> impl Iterator<Item = Range<usize>> {
-        self.segments(libc::PT_LOAD, libc::PF_W)
+        self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
     }
 
     /// The values of the dynamic section's entries with this tag.
     fn entries(&self, tag: usize) -> impl Iterator<Item = usize> {
-        let addresses = self.segments(libc::PT_DYNAMIC, 0).flat_map(|it| it.step_by(16));
+        let addresses = self.segments(libc::PT_DYNAMIC).flat_map(|it| it.step_by(16));
         // SAFETY: the section is mapped, and is pairs of words.
         let pairs = addresses.map(|at| unsafe { *with_exposed_provenance::<[usize; 2]>(at) });
         pairs.take_while(|it| it[0] != 0).filter(move |it| it[0] == tag).map(|it| it[1])

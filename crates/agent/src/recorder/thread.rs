@@ -77,14 +77,20 @@ impl Recorder {
         EventId::new(id)
     }
 
-    /// Records something that is over.
-    pub(crate) fn write(&self, record: Record<'_>) {
-        self.append(record);
+    /// Records something of this thread's. The slot is for a record that is still open.
+    pub(crate) fn write(&self, record: Record<'_>) -> Option<Slot> {
+        self.append(record)
     }
 
-    /// Records something that is over, with the thread and the times that it has.
-    pub(crate) fn write_for_another(&self, record: Record<'_>) {
-        self.append_by(record, |region| region.append_with_times(record));
+    /// The same, with the thread and the times that the record has.
+    pub(crate) fn write_for_another(&self, record: Record<'_>) -> Option<Slot> {
+        self.append_by(record, |region| region.append_with_times(record))
+    }
+
+    /// The operating system's id of this thread.
+    #[inline]
+    pub(crate) fn thread_id(&self) -> u32 {
+        Some(self.thread.get()).filter(|&it| it != 0).unwrap_or_else(system_id)
     }
 
     /// Records a call that is about to begin. The clock is read last, so that finding room for the

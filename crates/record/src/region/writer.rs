@@ -252,6 +252,21 @@ impl Slot {
         status.store(change(Status(status.load(Ordering::Relaxed))).0, Ordering::Release);
     }
 
+    /// Makes this the record of `event`, with the same wait list and attributes. It gives the slot back if the
+    /// event is open.
+    #[inline]
+    pub fn replace(self, event: &Event) -> Option<Self> {
+        let opened = self.event();
+        let event = event.with_tail(opened.wait_count(), opened.attribute_bytes());
+        for (at, (place, &value)) in self.0.iter().zip(&event.0).enumerate() {
+            if at != word::STATUS {
+                place.store(value, Ordering::Relaxed);
+            }
+        }
+        self.0[word::STATUS].store(event.status().0, Ordering::Release);
+        event.status().state().is_some_and(State::is_open).then_some(self)
+    }
+
     /// Gives the record its last status.
     #[inline]
     pub fn close(self, status: Status) {

@@ -12,11 +12,11 @@ const MOST_FROM_HEAP: usize = 120 << 10;
 /// Mappings of [`MOST_BYTES`] whose pages are there already.
 static SPARES: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
 
-/// Room for at most [`MOST_BYTES`], aligned as records need, or null.
+/// At most [`MOST_BYTES`] of zeros, aligned as records need, or null.
 pub(super) fn take(bytes: usize) -> *mut u8 {
     if bytes <= MOST_FROM_HEAP {
-        // SAFETY: this takes only a number.
-        return unsafe { libc::malloc(bytes) }.cast();
+        // SAFETY: this takes only numbers.
+        return unsafe { libc::calloc(1, bytes) }.cast();
     }
     let mut spares = SPARES.iter().map(|it| it.swap(null_mut(), Acquire));
     spares.find(|it| !it.is_null()).unwrap_or_else(|| {
@@ -29,15 +29,18 @@ pub(super) fn take(bytes: usize) -> *mut u8 {
 }
 
 /// # Safety
-/// `memory` must be what [`take`] gave for `bytes`, and no longer in use.
-pub(super) unsafe fn give_back(memory: *mut u8, bytes: usize) {
+/// `memory` must be what [`take`] gave for `bytes`, and no longer in use. Only its first
+/// `used_bytes` may have been written.
+pub(super) unsafe fn give_back(memory: *mut u8, bytes: usize, used_bytes: usize) {
     let keeps =
         |it: &AtomicPtr<u8>| it.compare_exchange(null_mut(), memory, Release, Relaxed).is_ok();
     // SAFETY: it goes back where it came from.
     unsafe {
         if bytes <= MOST_FROM_HEAP {
-            libc::free(memory.cast());
-        } else if !SPARES.iter().any(keeps) {
+            return libc::free(memory.cast());
+        }
+        memory.write_bytes(0, used_bytes);
+        if !SPARES.iter().any(keeps) {
             libc::munmap(memory.cast(), MOST_BYTES);
         }
     }
@@ -48,17 +51,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn room_that_is_out_together_is_apart_and_a_few_mappings_are_kept() {
+    fn buffers_are_zeroed_and_apart_and_a_few_mappings_are_kept() {
         let sizes = [8, MOST_FROM_HEAP, MOST_FROM_HEAP + 8, MOST_BYTES].repeat(4);
         for _ in 0..3 {
             let taken: Vec<_> = sizes.iter().map(|&bytes| (take(bytes), bytes)).collect();
             assert!(SPARES.iter().all(|it| it.load(Relaxed).is_null()));
             // SAFETY: each has this much room, until it is given back.
             unsafe {
-                (0..).zip(&taken).for_each(|(mark, &(at, bytes))| at.write_bytes(mark, bytes));
-                for (mark, (at, bytes)) in (0..).zip(taken) {
+                for (mark, &(at, bytes)) in (1..).zip(&taken) {
+                    assert!(std::slice::from_raw_parts(at, bytes).iter().all(|&it| it == 0));
+                    at.write_bytes(mark, bytes);
+                }
+                for (mark, (at, bytes)) in (1..).zip(taken) {
                     assert!(std::slice::from_raw_parts(at, bytes).iter().all(|&it| it == mark));
-                    give_back(at, bytes);
+                    give_back(at, bytes, bytes);
                 }
             }
             assert!(SPARES.iter().all(|it| !it.load(Relaxed).is_null()));

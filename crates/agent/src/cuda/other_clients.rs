@@ -3,7 +3,8 @@
 //! CUPTI serves one client, and has no call that says whether it has one: a second takes over the
 //! first one's buffers. So the agent stands in front of the calls that a client begins with.
 
-use super::api::{Cupti, Lend, Library, TakeBack};
+use super::api::Cupti;
+use super::library::Library;
 use super::flusher::{self, End};
 use super::objects;
 use crate::guard::{contain, quietly};
@@ -111,45 +112,34 @@ pub(super) fn watch(cupti: &Cupti) {
     words.into_iter().for_each(|word| drop(unsafe { objects::store(word) }));
 }
 
-/// The words of a library's variables, each with its address.
-fn variables(function: usize) -> impl Iterator<Item = usize> {
-    let mut ranges = Vec::new();
-    objects::for_each(|it| ranges.extend(it.data().filter(|_| it.holds(function))));
-    let words =
-        ranges.into_iter().flat_map(|it| (it.start.next_multiple_of(8)..it.end & !7).step_by(8));
-    // SAFETY: the library is never unloaded. A word that changes meanwhile is not one that is sought.
-    words.map(|address| unsafe { with_exposed_provenance::<usize>(address).read_volatile() })
+/// The name that CUPTI's worker thread inherits, if the agent's flush starts that thread.
+const MARK: &CStr = c"kernelscope-cu";
+
+fn has_marked_thread() -> Option<bool> {
+    let mut tasks = std::fs::read_dir("/proc/self/task").ok()?.flatten();
+    let is_marked = |name: Vec<u8>| name.trim_ascii_end() == MARK.to_bytes();
+    Some(tasks.any(|task| std::fs::read(task.path().join("comm")).is_ok_and(is_marked)))
 }
 
-/// Registers the callbacks, unless the program registered its own before it called `cuInit`.
+/// Fails if the program registered its own buffers with CUPTI before it called `cuInit`.
 ///
-/// The only sign of that is what registering overwrites among CUPTI's variables, which is then put back.
-pub(super) fn register_unless_taken(
-    cupti: &Cupti,
-    lend: Lend,
-    take_back: TakeBack,
-) -> Result<(), String> {
-    let within = cupti.library.address(c"cuptiActivityEnable").filter(|_| cupti.was_loaded);
-    let variables = || within.into_iter().flat_map(variables);
-    let before: Vec<usize> = variables().collect();
-    cupti.register(lend, take_back)?;
-    let replaced_by = |own: usize| {
-        let (_, &theirs) = variables().zip(&before).find(|&(now, _)| now == own)?;
-        // The place can have been in other use, so only an address in a loaded object is believed.
-        let mut is_code = false;
-        objects::for_each(|object| is_code |= object.holds(theirs));
-        is_code.then_some(theirs)
-    };
-    let Some((lend, take_back)) = replaced_by(lend as usize).zip(replaced_by(take_back as usize))
-    else {
-        return Ok(());
-    };
-    // SAFETY: CUPTI kept these as the two callbacks.
-    unsafe {
-        use std::mem::transmute;
-        cupti.register(transmute::<usize, Lend>(lend), transmute::<usize, TakeBack>(take_back))?;
+/// CUPTI starts its worker thread for its first client, or else at the first flush. So if a flush starts no
+/// thread, there is a client. That client has no records yet, and does not notice the flush.
+pub(super) fn check_for_earlier(cupti: &Cupti) -> Result<(), String> {
+    let mut name = [0_u8; 16];
+    // SAFETY: a thread's name takes at most 16 bytes, and is put back.
+    let has_flushed = cupti.was_loaded
+        && unsafe {
+            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+            libc::prctl(libc::PR_SET_NAME, MARK.as_ptr());
+            let result = cupti.flush(false);
+            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+            result.is_ok()
+        };
+    match has_flushed && has_marked_thread() == Some(false) {
+        false => Ok(()),
+        true => Err("it had started a CUPTI client of its own, and CUPTI serves only one; turn that profiler off \
+                     to record it"
+            .into()),
     }
-    Err("it had started a CUPTI client of its own, and CUPTI serves only one; turn that profiler off \
-         to record it"
-        .into())
 }

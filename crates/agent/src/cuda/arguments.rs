@@ -1,0 +1,162 @@
+//! Reads the arguments of a driver call in progress.
+
+use super::calls::{BlockCall, CallType, Role, Shape, Target};
+use super::driver::{LEGACY_STREAM, PER_THREAD_STREAM};
+use super::generated::*;
+use super::virtual_memory::BlockChange;
+use kernelscope_record::WorkSize;
+use std::ffi::{CStr, c_int};
+
+const STREAM_NON_BLOCKING: u32 = 1;
+
+/// CUPTI's description of a call, which is valid until the callback returns.
+#[derive(Clone, Copy)]
+pub(super) struct Arguments<'a> {
+    pub(super) of: &'static CallType,
+    pub(super) data: &'a CUpti_CallbackData,
+}
+
+/// A launch's size in threads, from its size in blocks and the size of a block.
+pub(super) fn work_size(grid: [u32; 3], block: [u32; 3]) -> WorkSize {
+    let block = block.map(|it| it as usize);
+    let threads: [usize; 3] = std::array::from_fn(|axis| grid[axis] as usize * block[axis]);
+    let dimensions = threads.iter().rposition(|&it| it > 1).map_or(1, |axis| axis + 1);
+    WorkSize::new(&threads[..dimensions], Some(&block[..dimensions]))
+}
+
+impl<'a> Arguments<'a> {
+    /// # Safety
+    /// `data` must be what CUPTI has passed for a call of this type, to a callback that is still running.
+    pub(super) unsafe fn new(of: &'static CallType, data: &'a CUpti_CallbackData) -> Self {
+        Self { of, data }
+    }
+
+    /// # Safety
+    /// The call's parameters must begin with those of `T`.
+    unsafe fn parameters<T>(self) -> Option<&'a T> {
+        // SAFETY: as this function's.
+        unsafe { self.data.functionParams.cast::<T>().as_ref() }
+    }
+
+    fn launch_config(self) -> Option<&'a CUlaunchConfig> {
+        // SAFETY: the role says which call this is. The driver is about to read the configuration too.
+        (self.of.role == Role::Kernel(Shape::InConfig))
+            .then(|| unsafe { self.parameters::<cuLaunchKernelEx_params>()?.config.as_ref() })?
+    }
+
+    /// The call's result. For the callback at its exit.
+    pub(super) fn code(self) -> c_int {
+        // SAFETY: all the calls that are followed return a status.
+        unsafe { self.data.functionReturnValue.cast::<c_int>().as_ref() }.copied().unwrap_or(0)
+    }
+
+    /// The stream that the call works on, with a default stream spelt out. It is `None` for a call with no
+    /// stream, and for one that is newer than the generated table.
+    pub(super) fn stream(self) -> Option<CUstream> {
+        let handle = match (self.of.stream_offset, self.of.role) {
+            // SAFETY: the table has this call's offset from its header.
+            (Some(offset), _) => unsafe { *self.parameters::<u8>().map(std::ptr::from_ref)?.add(offset).cast() },
+            (_, Role::Kernel(_)) => self.launch_config()?.hStream,
+            (_, Role::Copy(..) | Role::Fill) if !self.of.name.ends_with("Async") => std::ptr::null_mut(),
+            _ => return None,
+        };
+        Some(match handle {
+            _ if !handle.is_null() => handle,
+            _ if self.of.is_per_thread => PER_THREAD_STREAM,
+            _ => LEGACY_STREAM,
+        })
+    }
+
+    /// The context that the call works in.
+    pub(super) fn context(self) -> CUcontext {
+        // SAFETY: CUPTI's name for the call is a C string, and says which parameters the call has.
+        let named = || unsafe {
+            let has_parameter = CStr::from_ptr(self.data.functionName) == c"cuCtxSynchronize_v2";
+            self.parameters::<cuCtxSynchronize_v2_params>().filter(|_| has_parameter).map(|it| it.ctx)
+        };
+        let named = (self.of.role == Role::Wait(Target::Context)).then(named).flatten();
+        named.filter(|it| !it.is_null()).unwrap_or(self.data.context)
+    }
+
+    /// The mangled name of the kernel that the call launches.
+    pub(super) fn symbol(self) -> Option<&'a [u8]> {
+        let is_valid = matches!(self.of.role, Role::Kernel(_)) && !self.data.symbolName.is_null();
+        // SAFETY: CUPTI sets this field for launches.
+        is_valid.then(|| unsafe { CStr::from_ptr(self.data.symbolName) }.to_bytes())
+    }
+
+    pub(super) fn launch_size(self) -> Option<WorkSize> {
+        macro_rules! size_of_launch {
+            ($it:expr) => {
+                work_size([$it.gridDimX, $it.gridDimY, $it.gridDimZ], [$it.blockDimX, $it.blockDimY, $it.blockDimZ])
+            };
+        }
+        match self.of.role {
+            Role::Kernel(Shape::InParameters) => {
+                // SAFETY: a cooperative launch's parameters are the same, but for the last.
+                let sizes = unsafe { self.data.functionParams.cast::<cuLaunchKernel_params>().as_ref() };
+                sizes.map(|it| size_of_launch!(it))
+            }
+            _ => self.launch_config().map(|it| size_of_launch!(it)),
+        }
+    }
+
+    /// The handle of the event that the call records, waits for, asks about or destroys.
+    pub(super) fn event(self) -> Option<usize> {
+        // SAFETY: the role says which call this is. All but one have the event as their first parameter.
+        let event = unsafe {
+            match self.of.role {
+                Role::WaitForEvent => self.parameters::<cuStreamWaitEvent_params>()?.hEvent,
+                Role::RecordEvent | Role::DestroyEvent | Role::Wait(Target::Event) | Role::Query(Target::Event) => {
+                    *self.parameters::<CUevent>()?
+                }
+                _ => return None,
+            }
+        };
+        Some(event.addr())
+    }
+
+    /// The address that a copy goes to, if that is its first parameter.
+    pub(super) fn destination(self) -> Option<u64> {
+        // SAFETY: every copy has a first parameter of this size.
+        matches!(self.of.role, Role::Copy(..)).then(|| unsafe { self.parameters::<CUdeviceptr>() })?.copied()
+    }
+
+    /// The stream that the call has made, if that stream waits for the legacy default stream.
+    pub(super) fn new_blocking_stream(self) -> Option<CUstream> {
+        // SAFETY: the role says which call this is, and the call has written the handle.
+        unsafe {
+            let made = (self.of.role == Role::CreateStream).then(|| self.parameters::<cuStreamCreate_params>())??;
+            (made.Flags & STREAM_NON_BLOCKING == 0).then(|| *made.phStream)
+        }
+    }
+
+    /// What a successful call of the virtual memory interface has done.
+    pub(super) fn block_change(self) -> Option<BlockChange> {
+        let Role::Block(call) = self.of.role else { return None };
+        // SAFETY: the role says which call this is, and the call has read or written what these point to.
+        unsafe {
+            Some(match call {
+                BlockCall::Create => {
+                    let made = self.parameters::<cuMemCreate_params>()?;
+                    let CUmemLocation { type_, id } = (*made.prop).location;
+                    let device = (type_ == CU_MEM_LOCATION_TYPE_DEVICE).then_some(id as u32);
+                    BlockChange::Created { handle: *made.handle, bytes: made.size as u64, device }
+                }
+                BlockCall::Retain => {
+                    BlockChange::Retained(*self.parameters::<cuMemRetainAllocationHandle_params>()?.handle)
+                }
+                BlockCall::Release => BlockChange::Released(self.parameters::<cuMemRelease_params>()?.handle),
+                BlockCall::Map => {
+                    let mapped = self.parameters::<cuMemMap_params>()?;
+                    BlockChange::Mapped { handle: mapped.handle, address: mapped.ptr }
+                }
+                BlockCall::Unmap => {
+                    let unmapped = self.parameters::<cuMemUnmap_params>()?;
+                    BlockChange::Unmapped(unmapped.ptr..unmapped.ptr.saturating_add(unmapped.size as u64))
+                }
+                BlockCall::SetAccess => return None,
+            })
+        }
+    }
+}

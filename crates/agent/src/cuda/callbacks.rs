@@ -1,0 +1,228 @@
+//! Takes CUPTI's callbacks, on the program's threads, and keeps what one thread's callbacks tell each other.
+
+use super::arguments::Arguments;
+use super::calls::{CallType, Domain};
+use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM};
+use super::driver_calls::{self, Refusal};
+use super::flusher::{self, End};
+use super::generated::*;
+use super::streams::{DefaultStream, StreamId};
+use super::tracker::tracker;
+use super::{Cuda, modules};
+use crate::guard::{contain, quietly};
+use crate::recorder::{self, Recorder, now_ns};
+use kernelscope_record::control::Field;
+use kernelscope_record::{DeviceId, Event, Flags, Kind, Record, State, Status};
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
+    CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+    CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+    CUPTI_CBID_RESOURCE_MODULE_LOADED,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+];
+
+/// How many streams and contexts have been destroyed. The driver reuses their handles.
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
+
+/// The runtime call that a thread is in.
+#[derive(Clone, Copy)]
+pub(super) struct RuntimeCall {
+    pub(super) of: &'static CallType,
+    /// The start of the part of the call that no record covers yet.
+    pub(super) begin_ns: u64,
+    /// Whether a driver call inside it has been recorded under its name.
+    pub(super) has_record: bool,
+    pub(super) device: Option<DeviceId>,
+}
+
+/// Where a call does its work.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    pub(super) device: Option<DeviceId>,
+    pub(super) stream: Option<StreamId>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+struct Handles {
+    context: CUcontext,
+    stream: Option<CUstream>,
+    destroyed: u64,
+}
+
+pub(super) struct Thread {
+    pub(super) runtime_call: Cell<Option<RuntimeCall>>,
+    /// When the driver call in progress began.
+    pub(super) begin_ns: Cell<u64>,
+    /// Whether that call has added a node to a graph.
+    pub(super) has_captured: Cell<bool>,
+    /// CUPTI's id of a context which that call has destroyed, and the context's device.
+    pub(super) destroyed_context: Cell<Option<(u32, Option<DeviceId>)>>,
+    /// Whether that call has the turn of `--sync`.
+    pub(super) has_turn: Cell<bool>,
+    latest_place: Cell<Option<(Handles, Place)>>,
+}
+
+thread_local! {
+    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    static THREAD: Thread = const {
+        Thread {
+            runtime_call: Cell::new(None),
+            begin_ns: Cell::new(0),
+            has_captured: Cell::new(false),
+            destroyed_context: Cell::new(None),
+            has_turn: Cell::new(false),
+            latest_place: Cell::new(None),
+        }
+    };
+}
+
+impl Thread {
+    /// # Safety
+    /// The handles must be those of the callback in progress.
+    #[inline]
+    pub(super) unsafe fn place(&self, cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
+        let handles = Handles { context, stream, destroyed: DESTROYED.load(Relaxed) };
+        match self.latest_place.get() {
+            Some((known, place)) if known == handles => place,
+            _ if context.is_null() => Place::default(),
+            _ => {
+                // SAFETY: as this function's.
+                let place = unsafe { look_up(cuda, context, stream) };
+                self.latest_place.set(Some((handles, place)).filter(|_| place.device.is_some()));
+                place
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Thread::place`].
+unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
+    cuda.driver.gpus();
+    let identify = |stream| {
+        let defaults = [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
+        Some(StreamId {
+            // SAFETY: as this function's.
+            id: unsafe { cuda.cupti.stream_id(context, stream) }?,
+            context: context.expose_provenance(),
+            default: defaults.into_iter().find(|it| it.0 == stream).map(|it| it.1),
+        })
+    };
+    // SAFETY: as this function's.
+    let ordinal = unsafe { cuda.cupti.device_of(context) };
+    Place { stream: stream.and_then(identify), device: ordinal.and_then(|it| tracker().names.device(it)) }
+}
+
+pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    // SAFETY: the domain says what `data` points to, until this returns.
+    contain(|| unsafe {
+        let Some(cuda) = super::recording() else { return finalize_if_due(domain, data) };
+        THREAD.with(|thread| match domain {
+            _ if driver::is_own_call() => None,
+            CUPTI_CB_DOMAIN_RUNTIME_API => {
+                on_runtime_call(cuda, thread, Arguments::new(cuda.runtime_calls.get(id)?, &*data.cast()))
+            }
+            CUPTI_CB_DOMAIN_DRIVER_API => {
+                let call = Arguments::new(cuda.driver_calls.get(id)?, &*data.cast());
+                match call.data.callbackSite {
+                    CUPTI_API_ENTER => quietly(|| driver_calls::enter(cuda, thread, call)),
+                    _ => quietly(|| driver_calls::exit(cuda, thread, call)),
+                }
+                None
+            }
+            CUPTI_CB_DOMAIN_RESOURCE => quietly(|| on_resource(cuda, thread, id, data.cast::<CUpti_ResourceData>().as_ref()?)),
+            CUPTI_CB_DOMAIN_STATE => quietly(|| on_fatal_error(data.cast::<CUpti_StateData>().as_ref()?)),
+            _ => None,
+        })
+    });
+}
+
+/// # Safety
+/// The arguments must be those of the callback in progress.
+#[cold]
+unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
+    let cuda = super::cuda().filter(|_| domain == CUPTI_CB_DOMAIN_DRIVER_API)?;
+    // SAFETY: as this function's, and the site is checked.
+    unsafe {
+        let is_exit = (*data.cast::<CUpti_CallbackData>()).callbackSite == CUPTI_API_EXIT;
+        (is_exit && flusher::take_finalization()).then(|| cuda.cupti.finalize())
+    }
+}
+
+#[inline]
+fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
+    if call.data.callbackSite == CUPTI_API_ENTER {
+        thread.runtime_call.set(Some(RuntimeCall { of: call.of, begin_ns: now_ns(), has_record: false, device: None }));
+        return None;
+    }
+    let RuntimeCall { of, begin_ns, has_record, device } = thread.runtime_call.take()?;
+    match call.code() {
+        0 if has_record => {}
+        0 => quietly(|| {
+            let event = Event::new(Kind::Other, Flags::NONE, of.name_id(), begin_ns).with_host_end(now_ns());
+            Recorder::with(|it| it.write(Record::plain(&event.with_status(Status::new(State::Done)))));
+        }),
+        code => quietly(|| {
+            // SAFETY: the context is this callback's.
+            let device = device.or_else(|| unsafe { thread.place(cuda, call.data.context, None) }.device);
+            let span = [begin_ns, now_ns()];
+            driver_calls::refuse(cuda, Refusal { name: of.name_id(), domain: Domain::Runtime, code, span, device });
+        }),
+    }
+    None
+}
+
+/// # Safety
+/// `resource` must be what CUPTI has passed with `id`.
+unsafe fn on_resource(cuda: &Cuda, thread: &Thread, id: u32, resource: &CUpti_ResourceData) -> Option<()> {
+    static HAS_DEVICE_LAUNCHES: AtomicBool = AtomicBool::new(false);
+    // SAFETY: as this function's. The id says which fields are valid.
+    unsafe {
+        match id {
+            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => thread.has_captured.set(true),
+            CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
+                let device = thread.place(cuda, resource.context, None).device;
+                DESTROYED.fetch_add(1, Relaxed);
+                thread.destroyed_context.set(cuda.cupti.context_id(resource.context).map(|id| (id, device)));
+            }
+            CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => {
+                let stream = thread.place(cuda, resource.context, Some(resource.resourceHandle.stream)).stream;
+                DESTROYED.fetch_add(1, Relaxed);
+                let tracker = &mut *tracker();
+                tracker.streams.forget_stream(stream?, &|id| tracker.in_flight.is_pending(id));
+            }
+            CUPTI_CBID_RESOURCE_MODULE_LOADED if !HAS_DEVICE_LAUNCHES.load(Relaxed) => {
+                let module = resource.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
+                let cubin = std::ptr::NonNull::new(module.pCubin.cast::<u8>().cast_mut())?;
+                if modules::launches_from_device(std::slice::from_raw_parts(cubin.as_ptr(), module.cubinSize))
+                    && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed)
+                {
+                    recorder::add(Field::DeviceLaunches, 1);
+                }
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// # Safety
+/// `state` must be what CUPTI has passed.
+unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
+    // SAFETY: as this function's.
+    let (code, message) = unsafe {
+        let notification = state.__bindgen_anon_1.notification;
+        (notification.result, (!notification.message.is_null()).then(|| CStr::from_ptr(notification.message)))
+    };
+    let message = message.map(|it| format!(": {}", it.to_string_lossy().trim_end_matches(['.', '\n'])));
+    flusher::begin_to_end(End::Stopped).then(|| {
+        recorder::report(&format!(
+            "CUPTI stopped by itself (error {code}{}). The CUDA work from then on is missing.",
+            message.unwrap_or_default()
+        ));
+    })
+}

@@ -1,0 +1,265 @@
+//! What the agent does at the entry and at the exit of each of the driver's calls.
+
+use super::arguments::Arguments;
+use super::callbacks::{Place, RuntimeCall, Thread};
+use super::calls::{BlockCall, Blocks, Domain, Role, Target};
+use super::driver::NOT_READY;
+use super::errors::{self, Fault};
+use super::in_flight::{Moment, Outcome};
+use super::tracker::{Tracker, tracker};
+use super::{Cuda, buffers, flusher, sync};
+use crate::recorder::{self, Recorder, now_ns};
+use kernelscope_record::attributes::{key, put};
+use kernelscope_record::{Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status};
+
+/// The most of a call that is taken to be CUPTI's. It adds 1 to 3 µs to a launch on an H100.
+const MOST_COST_NS: u64 = 4_000;
+/// A call that returns a fault after this long has been waiting for the device.
+const LONG_CALL_NS: u64 = 100_000;
+/// No call returns sooner than this from a round trip to the device.
+const ROUND_TRIP_NS: u64 = 5_000;
+/// `CUDA_ERROR_NOT_PERMITTED` and `CUDA_ERROR_NOT_SUPPORTED`. PyTorch and NCCL learn from these that a system
+/// has no fabric memory, and then ask for another sort.
+const PROBE_ANSWERS: [i32; 2] = [800, 801];
+
+/// A call that failed.
+#[derive(Clone, Copy)]
+pub(super) struct Refusal {
+    pub(super) name: Option<NameId>,
+    pub(super) domain: Domain,
+    pub(super) code: i32,
+    pub(super) span: [u64; 2],
+    pub(super) device: Option<DeviceId>,
+}
+
+impl Refusal {
+    fn record(self, cuda: &Cuda) -> (Event, Vec<u8>) {
+        let mut attributes = Vec::new();
+        put(&mut attributes, key::CODE, errors::name(&cuda.driver, self.domain, self.code).as_str());
+        let event = Event::new(Kind::Other, Flags::NONE, self.name, self.span[0])
+            .with_host_end(self.span[1])
+            .with_thread(Recorder::with(Recorder::thread_id))
+            .with_status(Status::new(State::Refused).with_code(self.code));
+        (event, attributes)
+    }
+}
+
+/// Records a refusal, and with it the device's fault if this is the first call to return that.
+#[cold]
+pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
+    let (mut event, mut attributes) = refusal.record(cuda);
+    let is_first = |_: &Fault| {
+        let faulted = &mut tracker().faulted;
+        let is_known = faulted.contains(&refusal.device) || refusal.device.is_none() && !faulted.is_empty();
+        faulted.extend((!is_known).then_some(refusal.device));
+        !is_known
+    };
+    let fault = Fault::of(refusal.code).filter(is_first);
+    if let Some(fault) = fault {
+        fault.describe(&mut attributes);
+        event = event.with_device(refusal.device);
+    }
+    Recorder::with(|it| it.write_for_another(Record { event: &event, waits: &[], attributes: &attributes }));
+    if fault.is_some() && super::recording().is_some() {
+        flusher::flush_after_fault(refusal.device);
+    }
+}
+
+fn place_of(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Place {
+    match call.of.role {
+        Role::CreateContext | Role::DestroyContext => Place::default(),
+        // SAFETY: the handles are the call's own.
+        _ => unsafe { thread.place(cuda, call.context(), call.stream()) },
+    }
+}
+
+/// The unfinished commands that a wait, a query or a host function waits for.
+fn tail(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<EventId> {
+    let is_pending = &|id| tracker.in_flight.is_pending(id);
+    match (call.event(), place.stream) {
+        (Some(event), _) => tracker.streams.tail_of_event(event, is_pending),
+        (None, Some(stream)) => tracker.streams.tail(stream, is_pending),
+        (None, None) => Vec::new(),
+    }
+}
+
+/// The ids of the commands on other streams that a call waits for.
+#[inline]
+fn wait_list(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<u64> {
+    let numbers = |ids: &[EventId]| ids.iter().take(Record::MAX_WAITS / 8).map(|it| it.get()).collect();
+    match (call.of.role, place.stream) {
+        (Role::Wait(Target::Event), _) => numbers(&tail(tracker, call, place)),
+        (role, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
+            numbers(tracker.streams.dependencies(stream, &|id| tracker.in_flight.is_pending(id)))
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
+    let role = call.of.role;
+    if matches!(role, Role::Query(_) | Role::DestroyEvent) {
+        return thread.begin_ns.set(now_ns());
+    }
+    let runtime_call = thread.runtime_call.get().filter(|_| !role.has_own_name());
+    let (name, mut begin_ns) = runtime_call.map_or_else(|| (call.of, now_ns()), |it| (it.of, it.begin_ns));
+    let place = place_of(cuda, thread, call);
+    if let Some(outer) = runtime_call {
+        thread.runtime_call.set(Some(RuntimeCall { has_record: true, device: place.device, ..outer }));
+    }
+    match role {
+        Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
+        Role::HostFunction => queue_flush(cuda, call, place),
+        _ if role.is_command() && recorder::syncs_each_launch() => {
+            sync::begin(thread);
+            begin_ns = now_ns();
+        }
+        _ => {}
+    }
+    thread.begin_ns.set(begin_ns);
+    thread.has_captured.set(false);
+
+    let flags = Flags::NONE.with(Flags::COMMAND, role.is_command()).with(Flags::BLOCKING, role.is_wait());
+    let event = Event::new(role.kind(), flags, name.name_id(), begin_ns)
+        .with_device(place.device)
+        .with_detail(call.launch_size().map_or(Detail::None, Detail::Launch));
+    let has_queue = role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
+    let event = event.with_queue(place.stream.filter(|_| has_queue).and_then(|it| QueueId::new(it.id)));
+    let tracker = &mut *tracker();
+    let event = event.with_id(Some(tracker.in_flight.id(call.data.correlationId)));
+    let event = event.with_name(call.symbol().and_then(|symbol| tracker.names.launched(symbol)));
+    let waits = wait_list(tracker, call, place);
+    let record = Record { event: &event, waits: &waits, attributes: &[] };
+    if !tracker.is_closed {
+        tracker.in_flight.open(record, role, place.stream, buffers::newest());
+    }
+}
+
+/// A host function is how some programs, JAX among them, learn that their commands have finished.
+fn queue_flush(cuda: &Cuda, call: Arguments<'_>, place: Place) {
+    let has_commands = !tail(&mut tracker(), call, place).is_empty();
+    if let Some(stream) = call.stream().filter(|_| has_commands) {
+        // SAFETY: the program is queueing a function on this stream itself.
+        unsafe { cuda.driver.queue_host_function(stream, flusher::flush_before_host_function) };
+    }
+}
+
+pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
+    let (role, code, span) = (call.of.role, call.code(), [thread.begin_ns.get(), now_ns()]);
+    if code == NOT_READY && matches!(role, Role::Query(_)) {
+        return;
+    }
+    let outcome = match code {
+        0 if thread.has_captured.get() && role.can_be_captured() => Outcome::Captured,
+        0 => Outcome::Accepted,
+        _ if Fault::of(code).is_some() && (role.is_wait() || span[1] - span[0] >= LONG_CALL_NS) => Outcome::Faulted,
+        _ => Outcome::Refused,
+    };
+    let place = place_of(cuda, thread, call);
+    let must_flush = close(cuda, thread, call, Closing { place, span, outcome });
+
+    let runtime_call = thread.runtime_call.get();
+    if runtime_call.is_some() && (code == 0 || role.has_own_name()) {
+        thread.runtime_call.set(runtime_call.map(|it| RuntimeCall { begin_ns: span[1], ..it }));
+    }
+    let name = runtime_call.map_or(call.of, |it| it.of).name_id();
+    let refusal = Refusal { name, domain: Domain::Driver, code, span, device: place.device };
+    match code {
+        0 if role.is_command() && recorder::syncs_each_launch() => sync::wait(cuda, call, place, refusal),
+        0 if must_flush || may_have_waited(cuda, call, span) && outcome == Outcome::Accepted => {
+            flusher::flush_after_wait();
+        }
+        0 => {}
+        // The runtime can have a code of its own for the failure, or try something else.
+        _ if runtime_call.is_some() => {}
+        _ if role == Role::Block(BlockCall::Create) && PROBE_ANSWERS.contains(&code) => {
+            let record = refusal.record(cuda);
+            tracker().probe = Some(record);
+        }
+        _ => refuse(cuda, refusal),
+    }
+    sync::end(thread);
+}
+
+#[derive(Clone, Copy)]
+struct Closing {
+    place: Place,
+    span: [u64; 2],
+    outcome: Outcome,
+}
+
+/// Ends the call's part in the tracker, and tells whether the call has waited for commands that have no times yet.
+#[inline]
+fn close(cuda: &Cuda, thread: &Thread, call: Arguments<'_>, Closing { place, span, outcome }: Closing) -> bool {
+    let is_accepted = outcome == Outcome::Accepted;
+    let destroyed_context = thread.destroyed_context.take();
+    if destroyed_context.is_some() {
+        // The context's last allocations are among the records.
+        flusher::flush_after_wait();
+    }
+    let block_change = is_accepted.then(|| call.block_change()).flatten().inspect(|_| _ = cuda.driver.gpus());
+    let new_stream = is_accepted.then(|| call.new_blocking_stream()).flatten();
+    // SAFETY: the call has just made the stream.
+    let new_stream = new_stream.and_then(|it| unsafe { thread.place(cuda, call.context(), Some(it)) }.stream);
+    let at = Moment { ns: span[1], buffer: buffers::newest() };
+
+    let mut guard = tracker();
+    let tracker = &mut *guard;
+    let id = tracker.in_flight.known_id(call.data.correlationId);
+    block_change.into_iter().for_each(|change| tracker.change_blocks(id, change, at.ns));
+    new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
+    if let Some((context, device)) = destroyed_context {
+        tracker.release_context(id, context, span[0]);
+        tracker.faulted.retain(|&it| it != device);
+    }
+    if !matches!(call.of.role, Role::Query(_) | Role::DestroyEvent) {
+        tracker.in_flight.close(id, at, outcome);
+        tracker.cost_ns += (span[1] - span[0]).min(MOST_COST_NS);
+    }
+    let has_waited = is_accepted && note_order(tracker, call, place, (id, at), span[0]);
+    if std::mem::take(&mut tracker.has_managed_variable) {
+        drop(guard);
+        cuda.collect_managed_memory();
+    }
+    has_waited
+}
+
+/// Notes what a successful call says about the order of commands, and tells whether the call has waited for any.
+#[inline]
+fn note_order(tracker: &mut Tracker, call: Arguments<'_>, place: Place, (id, at): (EventId, Moment), begin_ns: u64) -> bool {
+    let Tracker { streams, in_flight, stream_switch, .. } = tracker;
+    let is_pending = &|id| in_flight.is_pending(id);
+    match (call.of.role, place.stream, call.event()) {
+        (role, Some(stream), _) if role.is_command() => {
+            streams.enqueue(stream, id);
+            if stream_switch.0 != stream.id {
+                *stream_switch = (stream.id, at.buffer);
+            }
+        }
+        (Role::RecordEvent, Some(stream), Some(event)) => streams.record_event(event, stream, is_pending),
+        (Role::WaitForEvent, Some(stream), Some(event)) => streams.wait_for_event(stream, event, is_pending),
+        (Role::DestroyEvent, _, Some(event)) => streams.forget_event(event),
+        (Role::Wait(Target::Context), ..) => {
+            in_flight.note_context_finished(call.context().addr(), begin_ns);
+            return in_flight.awaits_records();
+        }
+        (Role::Wait(_) | Role::Query(_), ..) => {
+            let tail = tail(tracker, call, place);
+            tracker.in_flight.note_finished(&tail, begin_ns);
+            return !tail.is_empty();
+        }
+        _ => {}
+    }
+    false
+}
+
+/// Whether a call that is no wait by name can have waited for the device, or has records that are cheap to have at once.
+#[inline]
+fn may_have_waited(cuda: &Cuda, call: Arguments<'_>, [begin_ns, end_ns]: [u64; 2]) -> bool {
+    match call.of.role {
+        Role::Copy(_, Blocks::Yes) | Role::Memory { is_stream_ordered: false, .. } | Role::Block(_) => true,
+        Role::Copy(_, Blocks::IfPageable) => call.destination().is_some_and(|it| cuda.driver.is_pageable(it)),
+        Role::Copy(_, Blocks::IfSlow) => end_ns - begin_ns >= ROUND_TRIP_NS,
+        _ => false,
+    }
+}

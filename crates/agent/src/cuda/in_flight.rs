@@ -1,0 +1,382 @@
+//! The calls that have not returned, or whose activity records may still come.
+//!
+//! A call has an open record in the trace from its start. The first command that CUPTI reports for the call
+//! takes that record over, and any further ones, such as a graph's nodes, get records of their own.
+
+use super::calls::Role;
+use super::streams::StreamId;
+use crate::recorder::{self, Recorder};
+use kernelscope_record::control::Field;
+use kernelscope_record::region::Slot;
+use kernelscope_record::{Event, EventId, Flags, Kind, Record, State, Status};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+/// How a call has returned.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Outcome {
+    Accepted,
+    /// It added a node to a graph, and queued nothing.
+    Captured,
+    /// It failed. The refusal gets a record of its own.
+    Refused,
+    /// It waited for the device, and then returned the device's fault.
+    Faulted,
+}
+
+/// A moment, on the host's clock and among the buffers that are lent to CUPTI.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Moment {
+    pub(super) ns: u64,
+    /// The serial number of the newest buffer.
+    pub(super) buffer: u64,
+}
+
+struct Call {
+    /// Its record as it was opened.
+    event: Event,
+    role: Role,
+    stream: Option<StreamId>,
+    slot: Option<Slot>,
+    first_buffer: u64,
+    returned: Option<Moment>,
+    /// What CUPTI reported before the call had returned.
+    early: Vec<Event>,
+    has_effect: bool,
+    /// Whether its command is known to have finished, though CUPTI has not given its times.
+    is_finished: bool,
+}
+
+/// Where commands are known to have finished.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+enum Scope {
+    Stream(u32),
+    Context(usize),
+}
+
+#[derive(Default)]
+pub(super) struct InFlight {
+    calls: BTreeMap<EventId, Call>,
+    /// The newest correlation id, extended to 64 bits.
+    newest: u64,
+    /// How many of the calls have returned.
+    returned: usize,
+    /// The commands whose calls had returned by each time have finished. A sweep applies these.
+    finished_ns: FxHashMap<Scope, u64>,
+}
+
+/// Writes a record with the thread and the times that it has.
+pub(super) fn write(event: &Event) -> Option<Slot> {
+    Recorder::with(|recorder| recorder.write_for_another(Record::plain(event)))
+}
+
+impl Call {
+    fn end_ns(&self) -> u64 {
+        self.returned.map_or(self.event.host_begin_ns(), |it| it.ns)
+    }
+
+    /// Stores the call's next record in its open one, if it has that. An open record stays the call's.
+    fn store(&mut self, event: &Event) {
+        self.slot = match self.slot.take() {
+            Some(slot) => slot.replace(event),
+            None => write(event).filter(|_| event.status().state().is_some_and(State::is_open)),
+        };
+    }
+
+    fn withdraw(&mut self) {
+        if let Some(slot) = self.slot.take() {
+            slot.close(Status::new(State::Withdrawn));
+        }
+    }
+
+    /// Ends the record as that of a call which caused nothing with a record of its own.
+    fn store_alone(&mut self, kind: Kind) {
+        let opened = &self.event;
+        let is_gate = matches!(self.role, Role::Gate | Role::HostFunction) && kind == Kind::Queue;
+        let flags = Flags::NONE.with(Flags::BLOCKING, kind == Kind::Wait).with(Flags::COMMAND, is_gate);
+        let mut event = Event::new(kind, flags, opened.call(), opened.host_begin_ns())
+            .with_host_end(self.end_ns())
+            .with_thread(opened.thread())
+            .with_id(opened.id())
+            .with_status(Status::new(if is_gate { State::Untimed } else { State::Done }));
+        if is_gate || kind == Kind::Wait {
+            event = event.with_device(opened.device()).with_queue(opened.queue());
+        }
+        self.store(&event);
+    }
+
+    /// An effect with this call's name, thread, id and times.
+    fn adopt(&self, effect: Event) -> Event {
+        let opened = &self.event;
+        let effect = effect.with_thread(opened.thread()).with_id(opened.id());
+        if effect.flags().has(Flags::COMMAND) {
+            let flags = effect.flags().with(Flags::GRAPHABLE, matches!(self.role, Role::Kernel(_)));
+            return self.timed(effect.with_flags(flags));
+        }
+        // Of several allocations or releases in one call, the first has the call's time.
+        match self.has_effect {
+            false => self.timed(effect).with_status(Status::new(State::Done)),
+            true => effect.with_name(opened.call()),
+        }
+    }
+
+    fn timed(&self, event: Event) -> Event {
+        event.with_call(self.event.call()).with_host_begin(self.event.host_begin_ns()).with_host_end(self.end_ns())
+    }
+
+    /// `checked_ns` is when an unfinished command was last known to be so.
+    fn add_effect(&mut self, effect: Event, checked_ns: Option<u64>) {
+        let mut event = self.adopt(effect);
+        let is_open = event.status().state().is_some_and(State::is_open);
+        if is_open && self.is_finished {
+            event = event.with_status(Status::new(State::Untimed));
+        }
+        self.has_effect = true;
+        self.store(&event);
+        if let Some((slot, checked_ns)) = self.slot.take().zip(checked_ns) {
+            slot.note_checked(State::Queued, checked_ns);
+        }
+    }
+
+    /// Ends the call's record, now that no activity record can come. It gives false for a kernel that had none.
+    fn retire(&mut self) -> bool {
+        let is_lost = !self.has_effect && matches!(self.role, Role::Kernel(_));
+        match self.has_effect {
+            true => self.withdraw(),
+            false if is_lost => self.give_up(),
+            false => self.store_alone(Kind::Other),
+        }
+        !is_lost
+    }
+
+    /// Leaves the call's command counted and named, with no times.
+    fn give_up(&mut self) {
+        if let Some(slot) = self.slot.take() {
+            slot.set_host_end(self.end_ns());
+            slot.close(Status::new(State::Untimed));
+        }
+    }
+}
+
+impl InFlight {
+    /// The id for CUPTI's correlation id, which has 32 bits and wraps.
+    #[inline]
+    pub(super) fn id(&mut self, correlation: u32) -> EventId {
+        self.newest = self.extend(correlation).max(self.newest);
+        self.known_id(correlation)
+    }
+
+    /// [`id`](Self::id), for a correlation id that has come before, or may be none at all.
+    #[inline]
+    pub(super) fn known_id(&self, correlation: u32) -> EventId {
+        EventId::correlated(self.extend(correlation))
+    }
+
+    #[inline]
+    fn extend(&self, correlation: u32) -> u64 {
+        let ahead = correlation.wrapping_sub(self.newest as u32).cast_signed();
+        self.newest.checked_add_signed(ahead.into()).unwrap_or(correlation.into())
+    }
+
+    /// Whether the command of this id is not known to have finished.
+    #[inline]
+    pub(super) fn is_pending(&self, id: EventId) -> bool {
+        self.calls.get(&id).is_some_and(|it| !it.is_finished)
+    }
+
+    /// Whether CUPTI has records of calls that have returned.
+    pub(super) fn awaits_records(&self) -> bool {
+        self.returned != 0
+    }
+
+    pub(super) fn role_of(&self, id: EventId) -> Option<Role> {
+        self.calls.get(&id).map(|it| it.role)
+    }
+
+    /// The contexts that have unfinished commands, each with the record of its first.
+    pub(super) fn busy_contexts(&self) -> FxHashMap<usize, Event> {
+        let pending = self.calls.values().rev().filter(|it| it.role.is_command() && !it.is_finished);
+        pending.filter_map(|it| Some((it.stream?.context, it.event))).collect()
+    }
+
+    /// The launcher warns of a process that dies while any call awaits its records.
+    fn count_returned(&mut self, returned: usize) {
+        match (std::mem::replace(&mut self.returned, returned), returned) {
+            (0, 1..) => recorder::add(Field::Unflushed, 1),
+            (1.., 0) => recorder::subtract(Field::Unflushed, 1),
+            _ => {}
+        }
+    }
+
+    /// Opens the record of a call, on the call's thread. The several driver calls that one runtime call can
+    /// make share an id, and so a record.
+    #[inline]
+    pub(super) fn open(&mut self, record: Record<'_>, role: Role, stream: Option<StreamId>, buffer: u64) {
+        let Some(id) = record.event.id() else { return };
+        match self.calls.entry(id) {
+            Entry::Occupied(mut earlier) => {
+                let had_returned = earlier.get_mut().returned.take().is_some();
+                self.count_returned(self.returned - usize::from(had_returned));
+            }
+            Entry::Vacant(vacant) => {
+                let (slot, thread) = Recorder::with(|it| (it.write(record), it.thread_id()));
+                vacant.insert(Call {
+                    event: record.event.with_thread(thread),
+                    role,
+                    stream,
+                    slot,
+                    first_buffer: buffer,
+                    returned: None,
+                    early: Vec::new(),
+                    has_effect: false,
+                    is_finished: false,
+                });
+            }
+        }
+    }
+
+    /// Notes that a call has returned, with the outcome that it had.
+    #[inline]
+    pub(super) fn close(&mut self, id: EventId, at: Moment, outcome: Outcome) {
+        let Some(call) = self.calls.get_mut(&id).filter(|it| it.returned.is_none()) else { return };
+        call.returned = Some(at);
+        let awaits_records = match (outcome, call.role) {
+            (Outcome::Accepted, role) if role.is_command() => {
+                if let Some(slot) = &call.slot {
+                    slot.set_host_end(at.ns);
+                    slot.advance(State::Queued, 1);
+                }
+                true
+            }
+            // An open record would look like a call in progress.
+            (Outcome::Accepted, Role::Memory { .. }) | (Outcome::Refused, _) => {
+                call.withdraw();
+                outcome == Outcome::Accepted
+            }
+            (Outcome::Accepted, _) if !call.early.is_empty() => false,
+            _ => {
+                let kind = match outcome {
+                    Outcome::Faulted => Kind::Wait,
+                    Outcome::Captured => Kind::Other,
+                    _ => call.role.kind(),
+                };
+                call.store_alone(kind);
+                call.has_effect = true;
+                false
+            }
+        };
+        let has_early = !call.early.is_empty();
+        std::mem::take(&mut call.early).into_iter().for_each(|effect| call.add_effect(effect, None));
+        // The records that CUPTI has for a block's mappings must find their call, to be passed over.
+        let is_block = matches!(call.role, Role::Block(_)) && outcome == Outcome::Accepted;
+        match awaits_records && !(has_early && matches!(call.role, Role::Kernel(_))) || is_block {
+            true => self.count_returned(self.returned + 1),
+            false => _ = self.calls.remove(&id),
+        }
+    }
+
+    /// Records what a call caused. It gives the effect back if the call is not one that is followed.
+    #[inline]
+    pub(super) fn add_effect(&mut self, id: EventId, effect: Event, checked_ns: Option<u64>) -> Option<Event> {
+        let Entry::Occupied(mut entry) = self.calls.entry(id) else { return Some(effect) };
+        let call = entry.get_mut();
+        if call.returned.is_none() {
+            call.early.push(effect);
+            return None;
+        }
+        call.add_effect(effect, checked_ns);
+        if let Some(stream) = call.stream.filter(|_| effect.times().end.is_some()) {
+            let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
+            *finished_ns = call.event.host_begin_ns().max(*finished_ns);
+        }
+        if matches!(call.role, Role::Kernel(_)) && effect.kind() == Some(Kind::Kernel) {
+            entry.remove();
+            self.count_returned(self.returned - 1);
+        }
+        None
+    }
+
+    /// Notes that a wait which began at `began_ns` has seen these commands finish, and all before them.
+    pub(super) fn note_finished(&mut self, commands: &[EventId], began_ns: u64) {
+        for call in commands.iter().filter_map(|id| self.calls.get(id)) {
+            if let Some((stream, returned)) = call.stream.zip(call.returned) {
+                let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
+                *finished_ns = returned.ns.min(began_ns).max(*finished_ns);
+            }
+        }
+    }
+
+    /// The same for all the commands of a context.
+    pub(super) fn note_context_finished(&mut self, context: usize, began_ns: u64) {
+        self.finished_ns.insert(Scope::Context(context), began_ns);
+    }
+
+    /// The role of a call that had returned by `ns`, and whose command may not have finished.
+    pub(super) fn pending_role(&self, id: EventId, ns: u64) -> Option<Role> {
+        let is_pending = |it: &&Call| !it.is_finished && it.returned.is_some_and(|at| at.ns <= ns);
+        self.calls.get(&id).filter(is_pending).map(|it| it.role)
+    }
+
+    /// Notes that a call's command had not finished at `ns`. For a graph, `node` is that command, if it is known.
+    pub(super) fn note_unfinished(&mut self, id: EventId, node: Option<Event>, ns: u64) {
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        if call.role == Role::Graph {
+            let launch = call.event.with_host_end(call.end_ns()).with_status(Status::new(State::Queued));
+            call.store(&node.map_or(launch, |node| call.adopt(node)));
+        }
+        call.slot.iter().for_each(|slot| slot.note_checked(State::Queued, ns));
+    }
+
+    /// Retires the calls that had returned by `ns` and have no record left in a buffer. `held_back` has the
+    /// serial numbers of the buffers with unread records, in order. It gives the number of kernels that had no record.
+    pub(super) fn sweep(&mut self, ns: u64, held_back: &[u64]) -> u64 {
+        let (finished_ns, mut returned, mut lost) = (&self.finished_ns, self.returned, 0);
+        self.calls.retain(|_, call| {
+            let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
+            let next_held_back = held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
+            if next_held_back.is_none_or(|&buffer| buffer > at.buffer) {
+                lost += u64::from(!call.retire());
+                returned -= 1;
+                return false;
+            }
+            let scopes = call.stream.map(|it| [Scope::Stream(it.id), Scope::Context(it.context)]);
+            let has_finished = |scope| finished_ns.get(&scope).is_some_and(|&ns| at.ns <= ns);
+            if !call.is_finished && call.role.is_command() && scopes.into_iter().flatten().any(has_finished) {
+                call.is_finished = true;
+                call.slot.iter().for_each(|slot| slot.set_seen(ns));
+            }
+            true
+        });
+        self.finished_ns.clear();
+        self.count_returned(returned);
+        lost
+    }
+
+    /// Forgets all calls. Unless the process is exiting, nothing will end their records, so those end untimed.
+    pub(super) fn abandon(&mut self, at: Moment, is_exiting: bool) {
+        for mut call in std::mem::take(&mut self.calls).into_values().filter(|_| !is_exiting) {
+            call.returned.get_or_insert(at);
+            std::mem::take(&mut call.early).into_iter().for_each(|effect| call.add_effect(effect, None));
+            match call.slot {
+                None if !call.has_effect => call.store_alone(Kind::Other),
+                _ => call.give_up(),
+            }
+        }
+        self.count_returned(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_go_on_rising_when_correlations_wrap() {
+        let mut in_flight = InFlight::default();
+        let correlations = [5, 1 << 30, 1 << 31, 3 << 30, u32::MAX, 2, u32::MAX - 1, 3];
+        let ids = correlations.map(|it| in_flight.id(it).correlation().unwrap());
+        let wrap = 1 << 32;
+        assert_eq!(ids, [5, 1 << 30, 1 << 31, 3 << 30, wrap - 1, wrap + 2, wrap - 2, wrap + 3]);
+    }
+}
