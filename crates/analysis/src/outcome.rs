@@ -48,6 +48,7 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
         Some(State::Untimed) => return Outcome::Untimed,
         Some(State::Failed) => return Outcome::Failed,
         Some(State::Refused) => return Outcome::Refused,
+        Some(State::Queued) if !event.is_outstanding() => return Outcome::Untimed,
         _ => return Outcome::Unfinished,
     }
     if !event.flags().has(Flags::COMMAND) {

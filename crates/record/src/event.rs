@@ -309,6 +309,12 @@ impl Event {
         Some(self.0[word::SEEN]).filter(|&seen| seen != 0)
     }
 
+    /// Whether the event has not ended. An open command that was seen to end has, and only lacks its times.
+    #[inline]
+    pub fn is_outstanding(&self) -> bool {
+        self.status().state().is_some_and(State::is_open) && self.seen_ns().is_none()
+    }
+
     /// The last host time that the event holds.
     #[inline]
     pub fn host_last_ns(&self) -> u64 {

@@ -1,61 +1,63 @@
-// Stands in for CUPTI's activity API, by replaying what `collector.c` saved on a GPU. These variables steer it:
+// Stands in for CUPTI's callback and activity APIs, by replaying what `collector.c` saved on a GPU. These variables steer it:
 //
 //   STANDIN_CAPTURE     the file, which also gives the version
 //   STANDIN_VERSION     another version
 //   STANDIN_PER_BUFFER  the most records in a buffer
 //   STANDIN_REVERSE     1 to give buffers back from the newest
 //   STANDIN_DROPPED     records to count as dropped
-#include "stand_in.h"
-#include <cupti.h>
+//   STANDIN_UNTIL       the correlation id of the first call that the program does not make
+//   STANDIN_STOP        the correlation id of the call at which CUPTI has a fatal error
+//   STANDIN_SILENT      the correlation id from which CUPTI makes no records, and says nothing of that
+#include "player.h"
 #include <dlfcn.h>
-#include <pthread.h>
-#include <time.h>
 
-enum { MOST = 1 << 14, IDS = 2048, KINDS = 64 };
-
-static struct saved {
-    CUpti_Activity *record;
-    uint32_t bytes;
-    char *name;
-} saved[MOST];
-static struct buffer {
-    uint8_t *memory;
-    size_t size, used, records;
-    int is_incomplete;
-} buffers[MOST];
-static size_t saved_count, buffer_count, dropped;
-static uint32_t version = CUPTI_API_VERSION, sizes[KINDS];
-static char enabled[KINDS], enabled_calls[2][IDS];
-static CUpti_BuffersCallbackRequestFunc lend;
-static CUpti_BuffersCallbackCompleteFunc take_back;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 // The driver's word for the copy of CUPTI that is attached to it.
-static const void **owner;
-
-static void *read_block(FILE *file, uint32_t *bytes) {
-    if (fread(bytes, sizeof *bytes, 1, file) != 1) return NULL;
-    char *block = calloc(1, *bytes + 1);
-    REQUIRE(fread(block, 1, *bytes, file) == *bytes);
-    return block;
-}
+static driver_hook *owner;
+static uint8_t records_idle_call;
+static const char *call_names[DOMAINS][IDS] = {
+    [CUPTI_CB_DOMAIN_DRIVER_API][CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount] = "cuDeviceGetCount"};
 
 __attribute__((constructor)) static void load(void) {
-    FILE *file = fopen(getenv("STANDIN_CAPTURE"), "r");
-    REQUIRE(file && fread(&version, sizeof version, 1, file) == 1);
-    for (struct saved *it = saved; (it->record = read_block(file, &it->bytes)); it = saved + ++saved_count) {
-        uint32_t length;
-        if (it->bytes) it->name = read_block(file, &length), sizes[it->record->kind] = it->bytes;
+    load_capture();
+    const uint32_t usual[KINDS] = {
+        [CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = sizeof(CUpti_ActivityKernel10),
+        [CUPTI_ACTIVITY_KIND_MEMCPY] = sizeof(CUpti_ActivityMemcpy6),
+        [CUPTI_ACTIVITY_KIND_MEMCPY2] = sizeof(CUpti_ActivityMemcpyPtoP4),
+        [CUPTI_ACTIVITY_KIND_MEMSET] = sizeof(CUpti_ActivityMemset4),
+        [CUPTI_ACTIVITY_KIND_MEMORY2] = sizeof(CUpti_ActivityMemory4),
+        [CUPTI_ACTIVITY_KIND_MEMORY_POOL] = sizeof(CUpti_ActivityMemoryPool3),
+        [CUPTI_ACTIVITY_KIND_DRIVER] = CALL_RECORD_BYTES,
+    };
+    memcpy(sizes, usual, sizeof sizes);
+    for (const struct line *it = lines; it < lines + line_count; it++) {
+        if (it->type == RECORD) sizes[it->id] = it->blocks[0].length;
+        if (it->type == ENTER) call_names[it->domain][it->id] = it->name;
     }
-    fclose(file);
+}
+
+// The first error of the saved program's that was a fault of the device's.
+static int saved_fault(void) {
+    for (const struct line *it = lines; it < lines + line_count; it++)
+        if (it->type == EXIT && it->code >= CUDA_ERROR_ILLEGAL_ADDRESS && it->code <= CUDA_ERROR_LAUNCH_FAILED) return it->code;
+    return 0;
+}
+
+static int driver_called(enum driver_call call) {
+    if (call == STREAM_QUERY && unix_ns() < busy_until_ns) return CUDA_ERROR_NOT_READY;
+    if (call == STREAM_QUERY) return !has_endless_command ? CUDA_SUCCESS : saved_fault() ? saved_fault() : CUDA_ERROR_NOT_READY;
+    if (records_idle_call && lend) append(CUPTI_ACTIVITY_KIND_DRIVER, &(CUpti_ActivityAPI){.cbid = 1}, NULL, 0);
+    const CUpti_CallbackData data = {.callbackSite = CUPTI_API_EXIT};
+    notify_of_call(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount, &data);
+    return CUDA_SUCCESS;
 }
 
 static CUptiResult attach(void) {
     if (owner) return CUPTI_SUCCESS;
-    const void **word;
+    driver_hook *word;
     __typeof__(cuGetExportTable) *table = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetExportTable");
     REQUIRE(table((const void **)&word, NULL) == CUDA_SUCCESS);
     if (*word) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    *(owner = word) = &owner;
+    *(owner = word) = driver_called;
     Dl_info self;
     dladdr(&owner, &self);
     note("attached", 0, self.dli_fname);
@@ -69,99 +71,68 @@ static CUptiResult attach(void) {
         if (attached) return attached;   \
     } while (0)
 
-static uint64_t unix_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000000000ull + now.tv_nsec;
+static void *do_nothing(void *) {
+    for (;;) pause();
+    return NULL;
 }
 
-static int is_call(const CUpti_Activity *it) {
-    return it->kind == CUPTI_ACTIVITY_KIND_RUNTIME || it->kind == CUPTI_ACTIVITY_KIND_DRIVER;
+// CUPTI starts a thread for its first client, or at its first flush.
+static void start_worker(void) {
+    static _Atomic int workers;
+    pthread_t worker;
+    if (!workers++) REQUIRE(!pthread_create(&worker, NULL, do_nothing, NULL));
 }
 
-// Points to a record's times, and gives how many it has.
-static int times_of(CUpti_Activity *it, uint64_t **times) {
-#define AT(type, field) (uint64_t *)((char *)it + offsetof(type, field))
-    switch (it->kind) {
-    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return *times = AT(CUpti_ActivityKernel10, start), 2;
-    case CUPTI_ACTIVITY_KIND_MEMCPY: return *times = AT(CUpti_ActivityMemcpy6, start), 2;
-    case CUPTI_ACTIVITY_KIND_MEMSET: return *times = AT(CUpti_ActivityMemset4, start), 2;
-    case CUPTI_ACTIVITY_KIND_MEMORY2: return *times = AT(CUpti_ActivityMemory4, timestamp), 1;
-    default: return *times = AT(CUpti_ActivityAPI, start), 2 * is_call(it);
-    }
-}
-
-static void append(const struct saved *it, uint64_t shift, int is_new_buffer) {
-    struct buffer *last = buffers + buffer_count - 1;
-    if (is_new_buffer || last->used + it->bytes > last->size || (long)last->records == setting("STANDIN_PER_BUFFER", MOST)) {
-        size_t most;
-        *(last = buffers + buffer_count++) = (struct buffer){0};
-        lend(&last->memory, &last->size, &most);
-        REQUIRE(last->memory && (uintptr_t)last->memory % 8 == 0 && last->size >= it->bytes);
-    }
-    CUpti_Activity *record = memcpy(last->memory + last->used, it->record, it->bytes);
-    last->used += it->bytes, last->records++;
-    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ((CUpti_ActivityKernel10 *)record)->name = it->name;
-    if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) ((CUpti_ActivityDevice5 *)record)->name = it->name;
-    uint64_t *times;
-    for (int at = times_of(record, &times); at--;) {
-        if (times[at]) times[at] += shift;
-        else last->is_incomplete = 1;
-    }
-}
-
-// Takes as long as the saved program did, and then has all its records, as if it had just run.
-void standin_replay(void) {
-    uint64_t first = UINT64_MAX, last = 0, *times, began = unix_ns();
-    for (const struct saved *it = saved; it < saved + saved_count; it++)
-        for (int at = it->bytes ? times_of(it->record, &times) : 0; at--;) {
-            if (times[at] && times[at] < first) first = times[at];
-            if (times[at] > last) last = times[at];
-        }
-    while (unix_ns() - began < last - first) usleep(1000);
-    pthread_mutex_lock(&lock);
-    int is_new_buffer = 1;
-    for (const struct saved *it = saved; it < saved + saved_count && lend; it++) {
-        const CUpti_ActivityAPI *call = (const void *)it->record;
-        if (!it->bytes) is_new_buffer = 1;
-        else if (enabled[call->kind] || (is_call(it->record) && enabled_calls[call->kind == CUPTI_ACTIVITY_KIND_RUNTIME][call->cbid]))
-            append(it, began - first, is_new_buffer), is_new_buffer = 0;
-    }
-    dropped = setting("STANDIN_DROPPED", 0);
-    pthread_mutex_unlock(&lock);
-}
-
-CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *) {
     BEGIN();
-    pthread_mutex_lock(&lock);
-    for (size_t nth = 0; nth < buffer_count; nth++) {
-        struct buffer *it = buffers + (setting("STANDIN_REVERSE", 0) ? buffer_count - 1 - nth : nth);
-        if (!it->memory || (it->is_incomplete && flag != CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)) continue;
-        take_back(NULL, 0, it->memory, it->size, it->used);
-        it->memory = NULL;
-    }
-    pthread_mutex_unlock(&lock);
+    if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscriber = callback, *handle = (CUpti_SubscriberHandle)&subscriber;
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activity **record) {
-    uint8_t *next = *record ? (uint8_t *)*record + sizes[(*record)->kind] : buffer;
-    if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
-    *record = (CUpti_Activity *)next;
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    REQUIRE(handle == (CUpti_SubscriberHandle)&subscriber);
+    subscriber = NULL;
+    memset(subscribed, 0, sizeof subscribed);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+    BEGIN();
+    REQUIRE(handle == (CUpti_SubscriberHandle)&subscriber);
+    subscribed[domain][id] = on;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
-    CUpti_ActivityKind kind = domain == CUPTI_CB_DOMAIN_RUNTIME_API ? CUPTI_ACTIVITY_KIND_RUNTIME : CUPTI_ACTIVITY_KIND_DRIVER;
-    for (const struct saved *it = saved; it < saved + saved_count; it++)
-        if (it->bytes && it->record->kind == kind && ((CUpti_ActivityAPI *)it->record)->cbid == id)
-            return *name = it->name, CUPTI_SUCCESS;
-    return CUPTI_ERROR_INVALID_PARAMETER;
+    return (*name = call_names[domain][id]) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
+
+// A handle can be used again, so the answer is the latest that was saved by about now, or else the first.
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t, uint32_t *id) {
+    const struct line *found = NULL;
+    for (const struct line *it = lines; it < lines + line_count && (it < turn + 4 || !found); it++)
+        if (it->type == STREAM && it->context == context && *(CUstream *)it->blocks[0].bytes == stream &&
+            (stream != CU_STREAM_PER_THREAD || it->thread == saved_thread))
+            found = it;
+    return found ? (*id = found->id, CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_STREAM;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext, uint32_t *id) { return *id = turn->device, CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetContextId(CUcontext, uint32_t *id) { return *id = contexts_made, CUPTI_SUCCESS; }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc first, CUpti_BuffersCallbackCompleteFunc second) {
     BEGIN();
+    start_worker();
     lend = first, take_back = second;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *bytes, void *value) {
+    BEGIN();
+    REQUIRE(*bytes == 1 && attribute < sizeof attributes);
+    attributes[attribute] = *(uint8_t *)value;
     return CUPTI_SUCCESS;
 }
 
@@ -173,26 +144,48 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return enabled[kind] = 0; }
 
-#ifndef BEFORE_12_5
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { return enabled_calls[0][id] = on, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig *, uint32_t) {
+    BEGIN();
+    return CUPTI_SUCCESS;
+}
 
-CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t on) { return enabled_calls[1][id] = on, CUPTI_SUCCESS; }
+#ifndef BEFORE_12_5
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) {
+    REQUIRE(id == CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount);
+    return records_idle_call = on, CUPTI_SUCCESS;
+}
 #endif
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    BEGIN();
+    start_worker();
+    if (!has_stopped) flush(flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activity **record) {
+    CUpti_Activity *next = (CUpti_Activity *)(*record ? (uint8_t *)*record + sizes[(*record)->kind] : buffer);
+    if ((uint8_t *)next >= buffer + used || !next->kind) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    *record = next;
+    return CUPTI_SUCCESS;
+}
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t *count) {
     *count = dropped, dropped = 0;
     return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType) { return attach(); }
-
 CUptiResult cuptiGetTimestamp(uint64_t *ns) { return *ns = unix_ns(), attach(); }
 
-CUptiResult cuptiGetVersion(uint32_t *found) { return *found = setting("STANDIN_VERSION", version), CUPTI_SUCCESS; }
+CUptiResult cuptiGetVersion(uint32_t *found) {
+    MAY_FAIL();
+    return *found = setting("STANDIN_VERSION", lines[0].id), CUPTI_SUCCESS;
+}
 
 CUptiResult cuptiFinalize(void) {
+    REQUIRE(is_in_exit_callback);
     // As on an H100: 12.8 lets go of the driver, and 13.0 does not.
-    if (owner && version < 130000) *owner = NULL, owner = NULL;
-    lend = NULL;
+    if (owner && lines[0].id < 130000) *owner = NULL, owner = NULL;
+    lend = NULL, subscriber = NULL;
     return CUPTI_SUCCESS;
 }

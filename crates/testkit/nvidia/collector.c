@@ -65,35 +65,46 @@ static struct iovec copy_of(const void *address, void *copy, size_t bytes) {
 }
 
 static void save_stream(CUcontext context, CUstream stream) {
-    struct line line = {"stream", .context = context, .blocks = {{&stream, sizeof stream}}};
+    struct line line = {.type = "stream", .context = context, .blocks = {{&stream, sizeof stream}}};
     if (!CUPTI(cuptiGetStreamIdEx)(context, stream, 0, &line.id)) save(line);
+}
+
+static void collect_managed_memory(void) {
+    CUpti_ActivityUnifiedMemoryCounterConfig counters[] = {
+        {.kind = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD},
+        {.kind = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH},
+        {.kind = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT}};
+    for (int i = 0; i < 3; i++) counters[i].scope = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_SINGLE_DEVICE, counters[i].enable = 1;
+    CUPTI(cuptiActivityConfigureUnifiedMemoryCounter)(counters, 3);
+    CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
 }
 
 static void save_call(CUpti_CallbackDomain domain, uint32_t id, const CUpti_CallbackData *call) {
     static __thread CUcontext known;
     const void *parameters[PARAMETER_BYTES / 8] = {0}, *pointees[2][POINTEE_BYTES / 8];
     int is_exit = call->callbackSite == CUPTI_API_EXIT;
-    struct line line = {is_exit ? "exit" : "enter", call->functionName, NULL, domain, id, call->correlationId, .context = call->context};
-    line.blocks[0] = copy_of(call->functionParams, parameters, sizeof parameters);
-    for (int nth = 0; nth < 2 && has_any(line.name, INDIRECT); nth++)
+    struct line line = {.type = is_exit ? "exit" : "enter", .name = call->functionName, .domain = domain, .id = id,
+                        .correlation = call->correlationId, .context = call->context};
+    int is_drivers = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+    if (is_drivers) line.blocks[0] = copy_of(call->functionParams, parameters, sizeof parameters);
+    for (int nth = 0; nth < 2 && is_drivers && has_any(line.name, INDIRECT); nth++)
         line.blocks[1 + nth] = copy_of(parameters[2 * nth], pointees[nth], POINTEE_BYTES);
     if (is_exit && call->functionReturnValue) line.code = *(uint32_t *)call->functionReturnValue;
-    if (strstr(line.name, "Launch") && strstr(line.name, "Kernel")) line.symbol = call->symbolName;
+    if (is_drivers && !is_exit && strstr(line.name, "Launch") && strstr(line.name, "Kernel")) line.symbol = call->symbolName;
     if (call->context) CUPTI(cuptiGetDeviceId)(call->context, &line.device);
     if (call->context && known != call->context && (line.symbol || has_any(line.name, WAITS)))
         save_stream(known = call->context, NULL), save_stream(known, CU_STREAM_LEGACY);
     for (int at = 0; line.symbol && at < PARAMETER_BYTES / 8; at++)
         if (parameters[at] == CU_STREAM_PER_THREAD) save_stream(call->context, CU_STREAM_PER_THREAD);
+    if (!is_exit && !strcmp(line.name, "cuMemAllocManaged")) collect_managed_memory();
     if (has_any(line.name, WAITS)) waiting_since_ns = is_exit ? 0 : now_ns();
     save(line);
-    // A fault takes the times of all that has not been flushed.
-    if (is_exit && strstr(line.name, "Synchronize")) CUPTI(cuptiActivityFlushAll)(0);
 }
 
 static void save_resource(uint32_t id, const CUpti_ResourceData *resource) {
-    struct line line = {"resource", .domain = CUPTI_CB_DOMAIN_RESOURCE, .id = id, .context = resource->context};
+    struct line line = {.type = "resource", .domain = CUPTI_CB_DOMAIN_RESOURCE, .id = id, .context = resource->context};
     const CUpti_ModuleResourceData *module = resource->resourceDescriptor;
-    if (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) return;
+    if (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED || id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) return;
     if (id == CUPTI_CBID_RESOURCE_STREAM_CREATED) save_stream(resource->context, resource->resourceHandle.stream);
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED || id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
         CUPTI(cuptiGetDeviceId)(resource->context, &line.device);
@@ -110,7 +121,7 @@ static void called(void *, CUpti_CallbackDomain domain, CUpti_CallbackId id, con
     if (!file || !data) return;
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) save_resource(id, data);
     else if (domain == CUPTI_CB_DOMAIN_STATE)
-        save((struct line){"state", state->notification.message, .domain = domain, .id = id, .code = state->notification.result});
+        save((struct line){.type = "state", .name = state->notification.message, .domain = domain, .id = id, .code = state->notification.result});
     else save_call(domain, id, data);
 }
 
@@ -123,9 +134,8 @@ static void completed(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used)
     for (int more = file && !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &next); more;) {
         CUpti_Activity *record = next;
         more = !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &next);
-        struct line line = {"record", .id = record->kind, .blocks = {{record, (more ? (uint8_t *)next : buffer + used) - (uint8_t *)record}}};
+        struct line line = {.type = "record", .id = record->kind, .blocks = {{record, (more ? (uint8_t *)next : buffer + used) - (uint8_t *)record}}};
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) line.name = ((CUpti_ActivityKernel9 *)record)->name;
-        if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE) line.name = ((CUpti_ActivityDevice4 *)record)->name;
         save(line);
     }
     free(buffer);
@@ -150,7 +160,7 @@ int InitializeInjection(void) {
     if (!(cupti = dlopen(getenv("COLLECTOR_CUPTI"), RTLD_NOW)) || CUPTI(cuptiGetVersion)(&version)) abort();
     int failed = CUPTI(cuptiSubscribe)(&subscriber, called, NULL);
     if (path && (file = fopen(path, "w"))) {
-        save((struct line){"version", .id = version});
+        save((struct line){.type = "version", .id = version});
         failed |= pthread_create(&watcher, NULL, end_a_hang, NULL);
         failed |= CUPTI(cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE);
         failed |= CUPTI(cuptiEnableDomain)(1, subscriber, CUPTI_CB_DOMAIN_STATE);
@@ -159,10 +169,11 @@ int InitializeInjection(void) {
         for (uint32_t id = 1; id < MOST_CALLS; id++)
             if (!CUPTI(cuptiGetCallbackName)(domain, id, &name) && name && (!has_any(name, UNWANTED) || has_any(name, WANTED_ANYWAY)))
                 CUPTI(cuptiEnableCallback)(1, subscriber, domain, id);
+    CUPTI(cuptiActivitySetAttribute)(CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, &(size_t){1}, &(uint8_t){1});
     failed |= CUPTI(cuptiActivityRegisterCallbacks)(requested, completed);
     const CUpti_ActivityKind kinds[] = {
-        CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,     CUPTI_ACTIVITY_KIND_MEMCPY2,
-        CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,           CUPTI_ACTIVITY_KIND_MEMORY_POOL};
+        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,  CUPTI_ACTIVITY_KIND_MEMCPY2,
+        CUPTI_ACTIVITY_KIND_MEMSET,            CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) failed |= CUPTI(cuptiActivityEnable)(kinds[i]);
     if (failed) abort();
     atexit(flush);

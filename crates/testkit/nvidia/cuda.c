@@ -1,9 +1,11 @@
-// Stands in for libcuda.so.1, as far as listing the GPUs and letting a profiler in.
+// Stands in for libcuda.so.1, as far as letting a profiler in and answering the profiler's own calls.
 #include "stand_in.h"
 #include <cuda.h>
 
 // A handle is not its ordinal, so that a caller cannot confuse the two.
 enum { FIRST_HANDLE = 40 };
+
+static driver_hook attached;
 
 CUresult cuInit(unsigned flags) {
     MAY_FAIL();
@@ -19,12 +21,18 @@ CUresult cuDriverGetVersion(int *version) {
 
 CUresult cuDeviceGetCount(int *count) {
     *count = gpus();
-    return CUDA_SUCCESS;
+    return attached ? attached(DEVICE_GET_COUNT) : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     REQUIRE(ordinal >= 0 && ordinal < gpus());
     *device = FIRST_HANDLE + ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
+    REQUIRE(device >= FIRST_HANDLE);
+    snprintf(name, room, "NVIDIA H200");
     return CUDA_SUCCESS;
 }
 
@@ -36,7 +44,6 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
 
 // The table is one word, for the stand-in for CUPTI that is attached.
 CUresult cuGetExportTable(const void **table, const CUuuid *) {
-    static const void *attached;
     *table = &attached;
     return CUDA_SUCCESS;
 }
@@ -44,4 +51,25 @@ CUresult cuGetExportTable(const void **table, const CUuuid *) {
 CUresult cuGetErrorName(CUresult code, const char **name) {
     *name = code == CUDA_ERROR_INVALID_VALUE ? "CUDA_ERROR_INVALID_VALUE" : NULL;
     return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// All memory is pageable.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *, void **values, CUdeviceptr) {
+    while (count--) *(unsigned *)values[count] = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }
+
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) { return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS; }
+
+CUresult cuStreamQuery(CUstream) { return attached(STREAM_QUERY); }
+
+// The saved program has no host function to run, so this runs the profiler's before it returns.
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
+    while (cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) usleep(100);
+    function(data);
+    return CUDA_SUCCESS;
 }

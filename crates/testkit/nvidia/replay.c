@@ -8,7 +8,10 @@
 //   count      has that client do the saved work, and prints how many kernels and other records it got
 //   fork       has a child that ends by `exit`
 //   pause      waits for a line on the standard input
+//   subscribe  subscribes to that library's callbacks
 //   _exit      ends so
+//   exec       runs `true` in its place
+//   term, kill raise SIGTERM and SIGKILL
 #include "stand_in.h"
 #include <cupti.h>
 #include <dlfcn.h>
@@ -37,6 +40,8 @@ static void take_back(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used)
         ++*(record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? &kernels : &others);
 }
 
+static void ignore(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) {}
+
 static int find_cupti(struct dl_phdr_info *object, size_t, void *path) {
     return strstr(object->dlpi_name, "libcupti.so") && (*(const char **)path = object->dlpi_name);
 }
@@ -56,6 +61,7 @@ int main(int, char **step) {
             REQUIRE(!OWN(cuptiActivityRegisterCallbacks)(lend, take_back));
             REQUIRE(!OWN(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
         }
+        if (!strcmp(*step, "subscribe")) REQUIRE(!OWN(cuptiSubscribe)(&(CUpti_SubscriberHandle){0}, ignore, NULL));
         if (!strcmp(*step, "count")) {
             OWN(standin_replay)();
             REQUIRE(!OWN(cuptiActivityFlushAll)(0));
@@ -67,6 +73,9 @@ int main(int, char **step) {
         }
         if (!strcmp(*step, "pause")) getchar();
         if (!strcmp(*step, "_exit")) _exit(0);
+        if (!strcmp(*step, "exec")) execlp("true", "true", NULL);
+        if (!strcmp(*step, "term")) raise(SIGTERM);
+        if (!strcmp(*step, "kill")) raise(SIGKILL);
     }
     return 0;
 }

@@ -56,6 +56,10 @@ static inline int fault(const char *call, long use) {
 // A caller that breaks the library's rules ends here, which a test sees as a crash.
 #define REQUIRE(rule) ((rule) ? (void)0 : (note("broken", 0, #rule), abort()))
 
+// The driver tells the stand-in for CUPTI that is attached to it of these calls, and takes its answer.
+enum driver_call { DEVICE_GET_COUNT, STREAM_QUERY };
+typedef int (*driver_hook)(enum driver_call);
+
 static inline void let_profiler_in(void) {
     const char *profiler = getenv("CUDA_INJECTION64_PATH");
     if (profiler) REQUIRE(((int (*)(void))dlsym(dlopen(profiler, RTLD_NOW), "InitializeInjection"))() == 1);

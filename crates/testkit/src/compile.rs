@@ -17,7 +17,9 @@ pub fn program(name: &str) -> PathBuf {
 
 /// The executable built from `workloads/NAME.cu`, for this machine's GPU.
 pub fn cuda_program(name: &str) -> PathBuf {
-    let flags = ["-arch=native", "-lcuda"];
+    let launches_from_device: &[_] =
+        if name == "cunested" { &["-rdc=true", "-lcudadevrt"] } else { &[] };
+    let flags = [&["-arch=native", "-lcuda"], launches_from_device].concat();
     build(Command::new("nvcc"), &format!("{name}.cu"), &format!("{name}-cuda"), &flags)
 }
 

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use crate::compile::{cached, cc, run, toolkit};
 use crate::folders::nvidia;
 
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: [(&str, &str); 12] = [
     ("activity.c", include_str!("../nvidia/activity.c")),
+    ("buffers.h", include_str!("../nvidia/buffers.h")),
+    ("capture.h", include_str!("../nvidia/capture.h")),
     ("collector.c", include_str!("../nvidia/collector.c")),
     ("cuda.c", include_str!("../nvidia/cuda.c")),
     ("cupti.c", include_str!("../nvidia/cupti.c")),
     ("nvml.c", include_str!("../nvidia/nvml.c")),
     ("opencl.c", include_str!("../nvidia/opencl.c")),
+    ("player.h", include_str!("../nvidia/player.h")),
     ("replay.c", include_str!("../nvidia/replay.c")),
     ("stand_in.h", include_str!("../nvidia/stand_in.h")),
     ("string", include_str!("../nvidia/string")),
@@ -26,7 +29,7 @@ pub enum StandIn {
     Cuda,
     /// The counters.
     Cupti,
-    /// CUPTI's records of CUDA work.
+    /// CUPTI's callbacks and records of CUDA work.
     Activity,
     /// The same before CUPTI 12.5, which records all calls or none.
     OldActivity,

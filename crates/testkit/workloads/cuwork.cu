@@ -127,9 +127,10 @@ int main(int argc, char **argv) {
         void (*run)();
     } scenarios[] = {
         SCENARIO(tour), SCENARIO(graph), SCENARIO(storm), SCENARIO(lockstep), SCENARIO(paced),
-        SCENARIO(threads), SCENARIO(pageable), SCENARIO(pinned), SCENARIO(killed), SCENARIO(behind),
-        SCENARIO(never_idle), SCENARIO(persistent), SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(asserts),
-        SCENARIO(hangs), SCENARIO(graph_hangs), SCENARIO(forks), SCENARIO(quits), SCENARIO(execs),
+        SCENARIO(threads), SCENARIO(pageable), SCENARIO(pinned), SCENARIO(killed), SCENARIO(beside),
+        SCENARIO(behind), SCENARIO(never_idle), SCENARIO(persistent), SCENARIO(persistent_lockstep), SCENARIO(entangled),
+        SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(asserts), SCENARIO(ignores_fault), SCENARIO(hangs),
+        SCENARIO(graph_hangs), SCENARIO(forks), SCENARIO(waits), SCENARIO(quits), SCENARIO(execs),
         SCENARIO(terminated), SCENARIO(resets), SCENARIO(batches), SCENARIO(pool), SCENARIO(graph_memory),
         SCENARIO(mapped), SCENARIO(managed), SCENARIO(replays),
     };

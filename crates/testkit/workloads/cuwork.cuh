@@ -53,6 +53,12 @@ static cudaStream_t new_stream() {
     return stream;
 }
 
+// Loading a kernel waits for the device, so a scenario that must run ahead of the device loads its kernels first.
+template <class... Kernel> static void load(Kernel... kernels) {
+    cudaFuncAttributes attributes;
+    for (auto kernel : {(void *)kernels...}) CHECK(cudaFuncGetAttributes(&attributes, kernel));
+}
+
 // The executable graph of what `launch` puts on `stream`.
 template <class Launch> static cudaGraphExec_t capture(cudaStream_t stream, Launch launch) {
     cudaGraph_t nodes;

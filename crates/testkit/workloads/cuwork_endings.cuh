@@ -26,11 +26,60 @@ static void die(long seen) {
 
 static void killed() { die(wait_for_kernels(count)); }
 
-// The same, while a kernel that will not end in time runs on another stream for the last half.
-static void behind() {
+// Waits for kernels, while one that will not end in time runs on another stream for the last half.
+static long wait_beside_a_long_kernel() {
     long seen = wait_for_kernels(count / 2);
     spin<<<1, 2, 0, new_stream()>>>(count * 2'000'000);
-    die(seen + wait_for_kernels(count / 2));
+    return seen + wait_for_kernels(count / 2);
+}
+
+static void beside() { printf("{\"seen\":%ld}\n", wait_beside_a_long_kernel()); }
+
+static void behind() { die(wait_beside_a_long_kernel()); }
+
+// Waits for each of `count` tiny kernels, while a long one holds CUPTI's buffers.
+static void persistent_lockstep() {
+    tick<<<1, 64>>>(x);
+    spin<<<1, 1, 0, new_stream()>>>(count * 60'000);
+    double began = now_ns();
+    for (long i = 0; i < count; i++) {
+        tick<<<1, 64>>>(x);
+        CHECK(cudaStreamSynchronize(0));
+    }
+    print_pace(began);
+}
+
+extern "C" __global__ void spin_until(volatile int *is_released) {
+    while (!*is_released) {}
+}
+
+// A kernel spins until a thread has finished waiting for other kernels. Meanwhile the first thread is blocked in
+// the driver behind it, in the way that `count` picks. So a flush that needed that thread's locks would deadlock.
+static void entangled() {
+    int *is_released;
+    void *spare;
+    float result;
+    cudaStream_t first = new_stream(), second = new_stream();
+    cudaEvent_t event;
+    load(spin, spin_until, tick);
+    CHECK(cudaMallocHost(&is_released, sizeof *is_released));
+    CHECK(cudaMalloc(&spare, MIB));
+    CHECK(cudaEventCreate(&event));
+    *is_released = 0;
+    spin<<<1, 1, 0, second>>>(300'000'000);
+    CHECK(cudaEventRecord(event, second));
+    spin_until<<<1, 1, 0, first>>>(is_released);
+    std::thread releaser([=] {
+        CHECK(cudaEventSynchronize(event));
+        *is_released = 1;
+    });
+    usleep(50'000);
+    if (count == 0) CHECK(cudaFree(spare));
+    if (count == 1) tock<<<1, 64, 0, first>>>(x);
+    if (count == 2) CHECK(cudaMemcpyAsync(&result, x, sizeof result, cudaMemcpyDeviceToHost, first));
+    for (int i = 0; i < 20'000 && count == 3; i++) tick<<<1, 64, 0, first>>>(x);
+    CHECK(cudaDeviceSynchronize());
+    releaser.join();
 }
 
 // Launches `count` kernels while an earlier one runs for longer than they take.
@@ -51,12 +100,6 @@ static void unfinished() {
     CHECK(cudaDeviceSynchronize());
     spin<<<1, 1>>>(1'500'000'000);
     for (int i = 0; i < 3; i++) tock<<<1, 64>>>(x);
-}
-
-// Loading a kernel waits for the device, so a scenario that must run ahead of the device loads its kernels first.
-template <class... Kernel> static void load(Kernel... kernels) {
-    cudaFuncAttributes attributes;
-    for (auto kernel : {(void *)kernels...}) CHECK(cudaFuncGetAttributes(&attributes, kernel));
 }
 
 static void faulty() {
@@ -92,6 +135,14 @@ static void asserts() {
     int status = cudaDeviceSynchronize();
     cudaFree(x);
     printf("{\"status\":%d}\n", status);
+}
+
+// The program exits without asking whether its kernels succeeded.
+static void ignores_fault() {
+    load(tick, stray);
+    tick<<<1, 64>>>(x);
+    stray<<<1, 1>>>(x);
+    sleep(1);
 }
 
 static void die_after(long ms) {
@@ -150,6 +201,8 @@ static void launch_and_wait() {
     if (count == 8) CHECK(cudaLaunchHostFunc(stream, [](void *) { is_called = true; }, nullptr));
     while (count == 8 && !is_called) {}
 }
+
+static void waits() { launch_and_wait(); }
 
 static void quits() { launch_and_wait(), _exit(0); }
 

@@ -28,10 +28,24 @@ pub(super) fn kinds() -> impl Iterator<Item = CUpti_ActivityKind> {
 /// What a device did for a command.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Work<'a> {
-    Kernel { symbol: &'a [u8], size: WorkSize, registers: u16, shared_bytes: u64 },
+    Kernel {
+        symbol: &'a [u8],
+        size: WorkSize,
+        registers: u16,
+        shared_bytes: u64,
+    },
     /// One copy, or a batch. `host` is the sort of the host's memory, if the copy has a side there.
-    Copy { kind: Kind, bytes: u64, copies: u64, is_peer: bool, host: Option<Segment>, is_blocking: bool },
-    Fill { bytes: u64 },
+    Copy {
+        kind: Kind,
+        bytes: u64,
+        copies: u64,
+        is_peer: bool,
+        host: Option<Segment>,
+        is_blocking: bool,
+    },
+    Fill {
+        bytes: u64,
+    },
 }
 
 /// A kernel, a copy or a memset. Both times are zero if CUPTI has none.
@@ -80,7 +94,10 @@ pub(super) struct Paging {
 pub(super) enum Activity<'a> {
     Command(Command<'a>),
     Allocation(Allocation),
-    PoolShrank { at_ns: u64, pool: PoolSize },
+    PoolShrank {
+        at_ns: u64,
+        pool: PoolSize,
+    },
     /// A module has a `__managed__` variable.
     ManagedVariable,
     Paging(Paging),
@@ -129,7 +146,8 @@ pub(super) fn check_sizes(cupti: &Cupti) -> Result<(), String> {
 /// `T` must be one of the generated types, for which any bytes are valid.
 unsafe fn fields<T>(record: &[u8]) -> Option<T> {
     // SAFETY: as this function's.
-    (record.len() >= size_of::<T>()).then(|| unsafe { record.as_ptr().cast::<T>().read_unaligned() })
+    (record.len() >= size_of::<T>())
+        .then(|| unsafe { record.as_ptr().cast::<T>().read_unaligned() })
 }
 
 macro_rules! command {
@@ -148,7 +166,13 @@ macro_rules! copy {
     ($record:expr, $copies:expr) => {
         command!(
             $record,
-            copy($record.copyKind, [$record.srcKind, $record.dstKind], $record.flags, $record.bytes, $copies)
+            copy(
+                $record.copyKind,
+                [$record.srcKind, $record.dstKind],
+                $record.flags,
+                $record.bytes,
+                $copies
+            )
         )
     };
 }
@@ -162,9 +186,8 @@ fn copy(direction: u8, [from, to]: [u8; 2], flags: u8, bytes: u64, copies: u64) 
             (Kind::DeviceToHost, segment(to.into()))
         }
         CUPTI_ACTIVITY_MEMCPY_KIND_HTOH => (Kind::HostToHost, None),
-        CUPTI_ACTIVITY_MEMCPY_KIND_ATOA..=CUPTI_ACTIVITY_MEMCPY_KIND_DTOD | CUPTI_ACTIVITY_MEMCPY_KIND_PTOP => {
-            (Kind::DeviceToDevice, None)
-        }
+        CUPTI_ACTIVITY_MEMCPY_KIND_ATOA..=CUPTI_ACTIVITY_MEMCPY_KIND_DTOD
+        | CUPTI_ACTIVITY_MEMCPY_KIND_PTOP => (Kind::DeviceToDevice, None),
         _ => (Kind::Other, None),
     };
     // A copy within the device does not wait, even when its call is not an asynchronous one.
@@ -223,7 +246,10 @@ fn pool_change(it: &CUpti_ActivityMemoryPool2) -> Option<Activity<'static>> {
         CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED => 0,
         _ => return None,
     };
-    Some(Activity::PoolShrank { at_ns: it.timestamp, pool: PoolSize { address: it.address, bytes } })
+    Some(Activity::PoolShrank {
+        at_ns: it.timestamp,
+        pool: PoolSize { address: it.address, bytes },
+    })
 }
 
 fn paging(it: &CUpti_ActivityUnifiedMemoryCounter2) -> Option<Paging> {
@@ -266,13 +292,16 @@ pub(super) unsafe fn read(kind: CUpti_ActivityKind, record: &[u8]) -> Option<Act
                 let copies = fields::<CUpti_ActivityMemcpy6>(record).map_or(1, |it| it.copyCount);
                 fields::<CUpti_ActivityMemcpy5>(record).map(|it| copy!(it, copies))?
             }
-            CUPTI_ACTIVITY_KIND_MEMCPY2 => fields::<CUpti_ActivityMemcpyPtoP4>(record).map(|it| copy!(it, 1))?,
-            CUPTI_ACTIVITY_KIND_MEMSET => {
-                fields::<CUpti_ActivityMemset4>(record).map(|it| command!(it, Work::Fill { bytes: it.bytes }))?
+            CUPTI_ACTIVITY_KIND_MEMCPY2 => {
+                fields::<CUpti_ActivityMemcpyPtoP4>(record).map(|it| copy!(it, 1))?
             }
+            CUPTI_ACTIVITY_KIND_MEMSET => fields::<CUpti_ActivityMemset4>(record)
+                .map(|it| command!(it, Work::Fill { bytes: it.bytes }))?,
             CUPTI_ACTIVITY_KIND_MEMORY2 => return allocation(&fields(record)?),
             CUPTI_ACTIVITY_KIND_MEMORY_POOL => return pool_change(&fields(record)?),
-            CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => return paging(&fields(record)?).map(Activity::Paging),
+            CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => {
+                return paging(&fields(record)?).map(Activity::Paging);
+            }
             _ => return None,
         }
     };
@@ -305,6 +334,10 @@ impl<'a> Incomplete<'a> {
     /// The record must be a kernel's, and its call must have returned.
     pub(super) unsafe fn graph_node(self) -> Option<Command<'a>> {
         // SAFETY: as this function's.
-        unsafe { fields::<CUpti_ActivityKernel9>(self.0).filter(|it| it.graphId != 0).map(|it| kernel(&it)) }
+        unsafe {
+            fields::<CUpti_ActivityKernel9>(self.0)
+                .filter(|it| it.graphId != 0)
+                .map(|it| kernel(&it))
+        }
     }
 }

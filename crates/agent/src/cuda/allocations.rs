@@ -65,7 +65,10 @@ impl Allocations {
     pub(super) fn grow_pool(&mut self, size: PoolSize, by: &Allocation) -> Option<PoolChange> {
         let new = Pool { bytes: 0, device: by.on_device(), changed_ns: 0 };
         let pool = self.pools.entry(size.address).or_insert(new);
-        let bytes = size.bytes.checked_sub(pool.bytes).filter(|&it| it != 0 && by.at_ns >= pool.changed_ns)?;
+        let bytes = size
+            .bytes
+            .checked_sub(pool.bytes)
+            .filter(|&it| it != 0 && by.at_ns >= pool.changed_ns)?;
         (pool.bytes, pool.device, pool.changed_ns) = (size.bytes, by.on_device(), by.at_ns);
         Some(PoolChange { kind: Kind::Allocate, bytes, device: pool.device })
     }
@@ -86,7 +89,17 @@ mod tests {
     fn a_release_that_comes_before_its_allocation_is_not_repeated_at_a_reset() {
         let record = |kind, address, at_ns| {
             let (segment, pool) = (Segment::Global, None);
-            Allocation { kind, correlation: 0, device: 0, context: 1, at_ns, address, bytes: 8, segment, pool }
+            Allocation {
+                kind,
+                correlation: 0,
+                device: 0,
+                context: 1,
+                at_ns,
+                address,
+                bytes: 8,
+                segment,
+                pool,
+            }
         };
         let mut allocations = Allocations::default();
         for (kind, address, at_ns) in [

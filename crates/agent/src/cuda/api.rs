@@ -38,7 +38,8 @@ pub(super) struct Cupti {
     disable: unsafe extern "C" fn(u32) -> c_int,
     /// Before CUPTI 12.5 there are records of all calls or of none.
     enable_call_records: Option<unsafe extern "C" fn(u32, u8) -> c_int>,
-    count_managed: unsafe extern "C" fn(*mut CUpti_ActivityUnifiedMemoryCounterConfig, u32) -> c_int,
+    count_managed:
+        unsafe extern "C" fn(*mut CUpti_ActivityUnifiedMemoryCounterConfig, u32) -> c_int,
     flush: unsafe extern "C" fn(u32) -> c_int,
     next: unsafe extern "C" fn(*const u8, usize, *mut *const u8) -> c_int,
     dropped: unsafe extern "C" fn(*mut c_void, u32, *mut usize) -> c_int,
@@ -79,7 +80,8 @@ fn check_version(library: Library) -> Result<(), Unusable> {
     // SAFETY: the types are those of CUPTI's headers.
     unsafe {
         let get_version = library.function::<GetVersion>(c"cuptiGetVersion");
-        if let code @ (..0 | 1..) = get_version.ok_or("is not CUPTI")?(&mut version) {
+        let code = get_version.ok_or("is not CUPTI")?(&mut version);
+        if code != 0 {
             return Err(format!("would not start (cuptiGetVersion gave error {code})"));
         }
         let has_known_records = || {
@@ -88,7 +90,9 @@ fn check_version(library: Library) -> Result<(), Unusable> {
         };
         match is_checked(version) || version / 10_000 == 13 && has_known_records().is_some() {
             true => Ok(()),
-            false => Err(format!("has API version {version}, whose records kernelscope cannot read")),
+            false => {
+                Err(format!("has API version {version}, whose records kernelscope cannot read"))
+            }
         }
     }
 }
@@ -127,7 +131,9 @@ impl Cupti {
     pub(super) fn subscribe(&self, callback: Callback) -> Result<Subscriber, String> {
         let mut subscriber = Subscriber(0);
         // SAFETY: the callback has CUPTI's type.
-        check("cuptiSubscribe", unsafe { (self.subscribe)(&mut subscriber, callback, null_mut()) })?;
+        check("cuptiSubscribe", unsafe {
+            (self.subscribe)(&mut subscriber, callback, null_mut())
+        })?;
         Ok(subscriber)
     }
 
@@ -136,7 +142,12 @@ impl Cupti {
         unsafe { (self.unsubscribe)(subscriber) };
     }
 
-    pub(super) fn enable_callback(&self, to: Subscriber, domain: u32, id: u32) -> Result<(), String> {
+    pub(super) fn enable_callback(
+        &self,
+        to: Subscriber,
+        domain: u32,
+        id: u32,
+    ) -> Result<(), String> {
         // SAFETY: CUPTI gave the handle.
         check("cuptiEnableCallback", unsafe { (self.enable_callback)(1, to, domain, id) })
     }
@@ -190,8 +201,12 @@ impl Cupti {
             1 => CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_SINGLE_DEVICE,
             _ => CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
         };
-        let mut counters =
-            kinds.map(|kind| CUpti_ActivityUnifiedMemoryCounterConfig { scope, kind, deviceId: 0, enable: 1 });
+        let mut counters = kinds.map(|kind| CUpti_ActivityUnifiedMemoryCounterConfig {
+            scope,
+            kind,
+            deviceId: 0,
+            enable: 1,
+        });
         let succeeded = |code| if code == 0 { Ok(()) } else { Err(code) };
         // SAFETY: the list has the length that is stated.
         unsafe {
@@ -220,7 +235,8 @@ impl Cupti {
         mut previous: *const u8,
     ) -> Option<*const u8> {
         // SAFETY: as this function's.
-        (bytes != 0 && unsafe { (self.next)(buffer, bytes, &mut previous) } == 0).then_some(previous)
+        (bytes != 0 && unsafe { (self.next)(buffer, bytes, &mut previous) } == 0)
+            .then_some(previous)
     }
 
     /// The size of this version's records of a kind: how far CUPTI steps over one.

@@ -39,9 +39,11 @@ impl<'a> Arguments<'a> {
     }
 
     fn launch_config(self) -> Option<&'a CUlaunchConfig> {
+        if self.of.role != Role::Kernel(Shape::InConfig) {
+            return None;
+        }
         // SAFETY: the role says which call this is. The driver is about to read the configuration too.
-        (self.of.role == Role::Kernel(Shape::InConfig))
-            .then(|| unsafe { self.parameters::<cuLaunchKernelEx_params>()?.config.as_ref() })?
+        unsafe { self.parameters::<cuLaunchKernelEx_params>()?.config.as_ref() }
     }
 
     /// The call's result. For the callback at its exit.
@@ -55,9 +57,13 @@ impl<'a> Arguments<'a> {
     pub(super) fn stream(self) -> Option<CUstream> {
         let handle = match (self.of.stream_offset, self.of.role) {
             // SAFETY: the table has this call's offset from its header.
-            (Some(offset), _) => unsafe { *self.parameters::<u8>().map(std::ptr::from_ref)?.add(offset).cast() },
+            (Some(offset), _) => unsafe {
+                *self.parameters::<u8>().map(std::ptr::from_ref)?.add(offset).cast()
+            },
             (_, Role::Kernel(_)) => self.launch_config()?.hStream,
-            (_, Role::Copy(..) | Role::Fill) if !self.of.name.ends_with("Async") => std::ptr::null_mut(),
+            (_, Role::Copy(..) | Role::Fill) if !self.of.name.ends_with("Async") => {
+                std::ptr::null_mut()
+            }
             _ => return None,
         };
         Some(match handle {
@@ -72,7 +78,9 @@ impl<'a> Arguments<'a> {
         // SAFETY: CUPTI's name for the call is a C string, and says which parameters the call has.
         let named = || unsafe {
             let has_parameter = CStr::from_ptr(self.data.functionName) == c"cuCtxSynchronize_v2";
-            self.parameters::<cuCtxSynchronize_v2_params>().filter(|_| has_parameter).map(|it| it.ctx)
+            self.parameters::<cuCtxSynchronize_v2_params>()
+                .filter(|_| has_parameter)
+                .map(|it| it.ctx)
         };
         let named = (self.of.role == Role::Wait(Target::Context)).then(named).flatten();
         named.filter(|it| !it.is_null()).unwrap_or(self.data.context)
@@ -88,13 +96,17 @@ impl<'a> Arguments<'a> {
     pub(super) fn launch_size(self) -> Option<WorkSize> {
         macro_rules! size_of_launch {
             ($it:expr) => {
-                work_size([$it.gridDimX, $it.gridDimY, $it.gridDimZ], [$it.blockDimX, $it.blockDimY, $it.blockDimZ])
+                work_size(
+                    [$it.gridDimX, $it.gridDimY, $it.gridDimZ],
+                    [$it.blockDimX, $it.blockDimY, $it.blockDimZ],
+                )
             };
         }
         match self.of.role {
             Role::Kernel(Shape::InParameters) => {
                 // SAFETY: a cooperative launch's parameters are the same, but for the last.
-                let sizes = unsafe { self.data.functionParams.cast::<cuLaunchKernel_params>().as_ref() };
+                let sizes =
+                    unsafe { self.data.functionParams.cast::<cuLaunchKernel_params>().as_ref() };
                 sizes.map(|it| size_of_launch!(it))
             }
             _ => self.launch_config().map(|it| size_of_launch!(it)),
@@ -107,9 +119,10 @@ impl<'a> Arguments<'a> {
         let event = unsafe {
             match self.of.role {
                 Role::WaitForEvent => self.parameters::<cuStreamWaitEvent_params>()?.hEvent,
-                Role::RecordEvent | Role::DestroyEvent | Role::Wait(Target::Event) | Role::Query(Target::Event) => {
-                    *self.parameters::<CUevent>()?
-                }
+                Role::RecordEvent
+                | Role::DestroyEvent
+                | Role::Wait(Target::Event)
+                | Role::Query(Target::Event) => *self.parameters::<CUevent>()?,
                 _ => return None,
             }
         };
@@ -119,14 +132,17 @@ impl<'a> Arguments<'a> {
     /// The address that a copy goes to, if that is its first parameter.
     pub(super) fn destination(self) -> Option<u64> {
         // SAFETY: every copy has a first parameter of this size.
-        matches!(self.of.role, Role::Copy(..)).then(|| unsafe { self.parameters::<CUdeviceptr>() })?.copied()
+        matches!(self.of.role, Role::Copy(..))
+            .then(|| unsafe { self.parameters::<CUdeviceptr>() })?
+            .copied()
     }
 
     /// The stream that the call has made, if that stream waits for the legacy default stream.
     pub(super) fn new_blocking_stream(self) -> Option<CUstream> {
         // SAFETY: the role says which call this is, and the call has written the handle.
         unsafe {
-            let made = (self.of.role == Role::CreateStream).then(|| self.parameters::<cuStreamCreate_params>())??;
+            let made = (self.of.role == Role::CreateStream)
+                .then(|| self.parameters::<cuStreamCreate_params>())??;
             (made.Flags & STREAM_NON_BLOCKING == 0).then(|| *made.phStream)
         }
     }
@@ -143,17 +159,21 @@ impl<'a> Arguments<'a> {
                     let device = (type_ == CU_MEM_LOCATION_TYPE_DEVICE).then_some(id as u32);
                     BlockChange::Created { handle: *made.handle, bytes: made.size as u64, device }
                 }
-                BlockCall::Retain => {
-                    BlockChange::Retained(*self.parameters::<cuMemRetainAllocationHandle_params>()?.handle)
+                BlockCall::Retain => BlockChange::Retained(
+                    *self.parameters::<cuMemRetainAllocationHandle_params>()?.handle,
+                ),
+                BlockCall::Release => {
+                    BlockChange::Released(self.parameters::<cuMemRelease_params>()?.handle)
                 }
-                BlockCall::Release => BlockChange::Released(self.parameters::<cuMemRelease_params>()?.handle),
                 BlockCall::Map => {
                     let mapped = self.parameters::<cuMemMap_params>()?;
                     BlockChange::Mapped { handle: mapped.handle, address: mapped.ptr }
                 }
                 BlockCall::Unmap => {
                     let unmapped = self.parameters::<cuMemUnmap_params>()?;
-                    BlockChange::Unmapped(unmapped.ptr..unmapped.ptr.saturating_add(unmapped.size as u64))
+                    BlockChange::Unmapped(
+                        unmapped.ptr..unmapped.ptr.saturating_add(unmapped.size as u64),
+                    )
                 }
                 BlockCall::SetAccess => return None,
             })

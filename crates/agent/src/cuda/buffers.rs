@@ -4,11 +4,11 @@
 //! buffer and all later ones, and a busy device always has such a command. So after each flush the agent
 //! reads the complete records in the buffers that are still lent.
 
+use super::Cuda;
 use super::activity::{self, Activity, Incomplete, Sizes};
 use super::api::Cupti;
 use super::buffer_alloc::{self, MOST_BYTES};
 use super::tracker::{self, tracker};
-use super::Cuda;
 use crate::guard::{contain, lock, quietly};
 use crate::recorder;
 use kernelscope_record::EventId;
@@ -81,7 +81,8 @@ pub(super) fn are_all_back() -> bool {
 }
 
 pub(super) fn are_stuck() -> bool {
-    LENT_BYTES.load(Relaxed) >= STUCK.0 && now_ns().saturating_sub(LAST_BACK_NS.load(Relaxed)) >= STUCK.1
+    LENT_BYTES.load(Relaxed) >= STUCK.0
+        && now_ns().saturating_sub(LAST_BACK_NS.load(Relaxed)) >= STUCK.1
 }
 
 pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most: *mut usize) {
@@ -98,18 +99,26 @@ pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, mos
         Some((memory, bytes))
     };
     let has_room = LENT_BYTES.load(Relaxed) < MOST_LENT_BYTES && super::cuda().is_some();
-    let (memory, bytes) = has_room.then(|| quietly(take)).flatten().unwrap_or((std::ptr::null_mut(), 0));
+    let (memory, bytes) =
+        has_room.then(|| quietly(take)).flatten().unwrap_or((std::ptr::null_mut(), 0));
     // SAFETY: CUPTI's pointers are valid for the writes.
     unsafe { (*buffer, *size, *most) = (memory, bytes, 0) };
 }
 
-pub(super) unsafe extern "C" fn take_back(_context: *mut c_void, _stream: u32, buffer: *mut u8, _: usize, used: usize) {
+pub(super) unsafe extern "C" fn take_back(
+    _context: *mut c_void,
+    _stream: u32,
+    buffer: *mut u8,
+    _: usize,
+    used: usize,
+) {
     let Some(Cuda { cupti, .. }) = super::cuda() else { return };
     contain(|| {
         quietly(|| {
             let Reader { loans, sizes } = &mut *lock(&READER);
             loans.extend(lock(&NEW_LOANS).drain(..));
-            let mut loan = loans.remove(loans.iter().position(|it| it.address == buffer.addr())?)?;
+            let mut loan =
+                loans.remove(loans.iter().position(|it| it.address == buffer.addr())?)?;
             tracker::align(cupti);
             loan.read(cupti, sizes, Some(used));
             recorder::add(Field::Dropped, cupti.take_dropped());
@@ -128,8 +137,16 @@ impl Loan {
     }
 
     /// The next record that is complete, with its size. `end` is where the records stop at the latest.
-    fn next(&self, cupti: &Cupti, sizes: &mut Sizes, end: usize) -> Option<(usize, Option<Activity<'static>>)> {
-        let rest = (self.at(self.read_bytes), end.checked_sub(self.read_bytes).filter(|&it| it >= LEAST_RECORD_BYTES)?);
+    fn next(
+        &self,
+        cupti: &Cupti,
+        sizes: &mut Sizes,
+        end: usize,
+    ) -> Option<(usize, Option<Activity<'static>>)> {
+        let rest = (
+            self.at(self.read_bytes),
+            end.checked_sub(self.read_bytes).filter(|&it| it >= LEAST_RECORD_BYTES)?,
+        );
         // SAFETY: the rest begins with a record or with zeros. CUPTI writes a record's kind once the record is
         // complete, and changes it no more. A kernel's name lasts as long as CUPTI.
         unsafe {
@@ -137,8 +154,9 @@ impl Loan {
             let kind = record.cast::<u32>().read_volatile();
             std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
             let (bytes, skipped) = (sizes.of(cupti, kind)?, record.addr() - rest.0.addr());
-            (skipped + bytes <= rest.1)
-                .then(|| (skipped + bytes, activity::read(kind, std::slice::from_raw_parts(record, bytes))))
+            (skipped + bytes <= rest.1).then(|| {
+                (skipped + bytes, activity::read(kind, std::slice::from_raw_parts(record, bytes)))
+            })
         }
     }
 
@@ -149,7 +167,8 @@ impl Loan {
             let batch: [_; BATCH] = std::array::from_fn(|_| {
                 let next = has_more.then(|| self.next(cupti, sizes, end)).flatten();
                 // A forced flush on another thread may be marking records, and says itself what they mean.
-                let is_timeless = |it: &(_, _)| matches!(it.1, Some(Activity::Command(it)) if it.span[1] == 0);
+                let is_timeless =
+                    |it: &(_, _)| matches!(it.1, Some(Activity::Command(it)) if it.span[1] == 0);
                 let next = next.filter(|it| used_bytes.is_some() || !is_timeless(it));
                 has_more = next.is_some();
                 self.read_bytes += next.as_ref()?.0;
@@ -197,7 +216,8 @@ pub(super) fn read_lent(cupti: &Cupti, began_ns: u64, has_checked: bool) -> Read
             continue;
         };
         reading.held_back.push(loan.serial);
-        previous = has_checked.then(|| tracker().note_unfinished(record, previous, began_ns)).flatten();
+        previous =
+            has_checked.then(|| tracker().note_unfinished(record, previous, began_ns)).flatten();
         reading.blocker = previous.filter(|_| loan.serial == newest).map(|id| (newest, id));
     }
     reading
@@ -210,7 +230,8 @@ pub(super) fn allow_padding(can_pad: bool) {
 /// Fills the rest of a buffer with records of an idle call, so that later commands go to a buffer which
 /// the long command in this one does not hold back. CUPTI has no call that ends a buffer.
 pub(super) fn pad(cuda: &Cuda, serial: u64) {
-    let calls = (0..MOST_BYTES / LEAST_RECORD_BYTES).take_while(|_| CAN_PAD.load(Relaxed) && newest() == serial);
+    let calls = (0..MOST_BYTES / LEAST_RECORD_BYTES)
+        .take_while(|_| CAN_PAD.load(Relaxed) && newest() == serial);
     calls.for_each(|_| _ = cuda.driver.make_idle_call());
     // If that did not fill the buffer, this CUPTI has no record of the call.
     CAN_PAD.fetch_and(newest() != serial, Relaxed);

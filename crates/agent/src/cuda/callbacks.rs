@@ -84,7 +84,12 @@ impl Thread {
     /// # Safety
     /// The handles must be those of the callback in progress.
     #[inline]
-    pub(super) unsafe fn place(&self, cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
+    pub(super) unsafe fn place(
+        &self,
+        cuda: &Cuda,
+        context: CUcontext,
+        stream: Option<CUstream>,
+    ) -> Place {
         let handles = Handles { context, stream, destroyed: DESTROYED.load(Relaxed) };
         match self.latest_place.get() {
             Some((known, place)) if known == handles => place,
@@ -104,7 +109,8 @@ impl Thread {
 unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
     cuda.driver.gpus();
     let identify = |stream| {
-        let defaults = [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
+        let defaults =
+            [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
         Some(StreamId {
             // SAFETY: as this function's.
             id: unsafe { cuda.cupti.stream_id(context, stream) }?,
@@ -114,7 +120,10 @@ unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> 
     };
     // SAFETY: as this function's.
     let ordinal = unsafe { cuda.cupti.device_of(context) };
-    Place { stream: stream.and_then(identify), device: ordinal.and_then(|it| tracker().names.device(it)) }
+    Place {
+        stream: stream.and_then(identify),
+        device: ordinal.and_then(|it| tracker().names.device(it)),
+    }
 }
 
 pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
@@ -123,9 +132,11 @@ pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, dat
         let Some(cuda) = super::recording() else { return finalize_if_due(domain, data) };
         THREAD.with(|thread| match domain {
             _ if driver::is_own_call() => None,
-            CUPTI_CB_DOMAIN_RUNTIME_API => {
-                on_runtime_call(cuda, thread, Arguments::new(cuda.runtime_calls.get(id)?, &*data.cast()))
-            }
+            CUPTI_CB_DOMAIN_RUNTIME_API => on_runtime_call(
+                cuda,
+                thread,
+                Arguments::new(cuda.runtime_calls.get(id)?, &*data.cast()),
+            ),
             CUPTI_CB_DOMAIN_DRIVER_API => {
                 let call = Arguments::new(cuda.driver_calls.get(id)?, &*data.cast());
                 match call.data.callbackSite {
@@ -134,8 +145,12 @@ pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, dat
                 }
                 None
             }
-            CUPTI_CB_DOMAIN_RESOURCE => quietly(|| on_resource(cuda, thread, id, data.cast::<CUpti_ResourceData>().as_ref()?)),
-            CUPTI_CB_DOMAIN_STATE => quietly(|| on_fatal_error(data.cast::<CUpti_StateData>().as_ref()?)),
+            CUPTI_CB_DOMAIN_RESOURCE => quietly(|| {
+                on_resource(cuda, thread, id, data.cast::<CUpti_ResourceData>().as_ref()?)
+            }),
+            CUPTI_CB_DOMAIN_STATE => {
+                quietly(|| on_fatal_error(data.cast::<CUpti_StateData>().as_ref()?))
+            }
             _ => None,
         })
     });
@@ -156,21 +171,33 @@ unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
 #[inline]
 fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
     if call.data.callbackSite == CUPTI_API_ENTER {
-        thread.runtime_call.set(Some(RuntimeCall { of: call.of, begin_ns: now_ns(), has_record: false, device: None }));
+        thread.runtime_call.set(Some(RuntimeCall {
+            of: call.of,
+            begin_ns: now_ns(),
+            has_record: false,
+            device: None,
+        }));
         return None;
     }
     let RuntimeCall { of, begin_ns, has_record, device } = thread.runtime_call.take()?;
     match call.code() {
         0 if has_record => {}
         0 => quietly(|| {
-            let event = Event::new(Kind::Other, Flags::NONE, of.name_id(), begin_ns).with_host_end(now_ns());
-            Recorder::with(|it| it.write(Record::plain(&event.with_status(Status::new(State::Done)))));
+            let event = Event::new(Kind::Other, Flags::NONE, of.name_id(), begin_ns)
+                .with_host_end(now_ns());
+            Recorder::with(|it| {
+                it.write(Record::plain(&event.with_status(Status::new(State::Done))))
+            });
         }),
         code => quietly(|| {
             // SAFETY: the context is this callback's.
-            let device = device.or_else(|| unsafe { thread.place(cuda, call.data.context, None) }.device);
+            let device =
+                device.or_else(|| unsafe { thread.place(cuda, call.data.context, None) }.device);
             let span = [begin_ns, now_ns()];
-            driver_calls::refuse(cuda, Refusal { name: of.name_id(), domain: Domain::Runtime, code, span, device });
+            driver_calls::refuse(
+                cuda,
+                Refusal { name: of.name_id(), domain: Domain::Runtime, code, span, device },
+            );
         }),
     }
     None
@@ -178,7 +205,12 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
 
 /// # Safety
 /// `resource` must be what CUPTI has passed with `id`.
-unsafe fn on_resource(cuda: &Cuda, thread: &Thread, id: u32, resource: &CUpti_ResourceData) -> Option<()> {
+unsafe fn on_resource(
+    cuda: &Cuda,
+    thread: &Thread,
+    id: u32,
+    resource: &CUpti_ResourceData,
+) -> Option<()> {
     static HAS_DEVICE_LAUNCHES: AtomicBool = AtomicBool::new(false);
     // SAFETY: as this function's. The id says which fields are valid.
     unsafe {
@@ -187,19 +219,26 @@ unsafe fn on_resource(cuda: &Cuda, thread: &Thread, id: u32, resource: &CUpti_Re
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
                 let device = thread.place(cuda, resource.context, None).device;
                 DESTROYED.fetch_add(1, Relaxed);
-                thread.destroyed_context.set(cuda.cupti.context_id(resource.context).map(|id| (id, device)));
+                thread
+                    .destroyed_context
+                    .set(cuda.cupti.context_id(resource.context).map(|id| (id, device)));
             }
             CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => {
-                let stream = thread.place(cuda, resource.context, Some(resource.resourceHandle.stream)).stream;
+                let stream = thread
+                    .place(cuda, resource.context, Some(resource.resourceHandle.stream))
+                    .stream;
                 DESTROYED.fetch_add(1, Relaxed);
                 let tracker = &mut *tracker();
                 tracker.streams.forget_stream(stream?, &|id| tracker.in_flight.is_pending(id));
             }
             CUPTI_CBID_RESOURCE_MODULE_LOADED if !HAS_DEVICE_LAUNCHES.load(Relaxed) => {
-                let module = resource.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
+                let module =
+                    resource.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
                 let cubin = std::ptr::NonNull::new(module.pCubin.cast::<u8>().cast_mut())?;
-                if modules::launches_from_device(std::slice::from_raw_parts(cubin.as_ptr(), module.cubinSize))
-                    && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed)
+                if modules::launches_from_device(std::slice::from_raw_parts(
+                    cubin.as_ptr(),
+                    module.cubinSize,
+                )) && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed)
                 {
                     recorder::add(Field::DeviceLaunches, 1);
                 }
@@ -216,9 +255,13 @@ unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
     // SAFETY: as this function's.
     let (code, message) = unsafe {
         let notification = state.__bindgen_anon_1.notification;
-        (notification.result, (!notification.message.is_null()).then(|| CStr::from_ptr(notification.message)))
+        (
+            notification.result,
+            (!notification.message.is_null()).then(|| CStr::from_ptr(notification.message)),
+        )
     };
-    let message = message.map(|it| format!(": {}", it.to_string_lossy().trim_end_matches(['.', '\n'])));
+    let message =
+        message.map(|it| format!(": {}", it.to_string_lossy().trim_end_matches(['.', '\n'])));
     flusher::begin_to_end(End::Stopped).then(|| {
         recorder::report(&format!(
             "CUPTI stopped by itself (error {code}{}). The CUDA work from then on is missing.",

@@ -75,7 +75,10 @@ pub(super) enum Role {
     /// It holds up the stream until something outside CUDA's streams happens.
     Gate,
     /// It allocates or frees, as `kind` says. A stream-ordered one takes no time to speak of.
-    Memory { kind: Kind, is_stream_ordered: bool },
+    Memory {
+        kind: Kind,
+        is_stream_ordered: bool,
+    },
     Block(BlockCall),
     Compile,
     CreateContext,
@@ -117,7 +120,10 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
     (&["MemSetAccess"], Some(Role::Block(BlockCall::SetAccess))),
     (&["AllocAsync", "AllocFromPool"], Some(memory(Kind::Allocate, true))),
     (&["FreeAsync"], Some(memory(Kind::Free, true))),
-    (&["Alloc", "HostRegister", "ArrayCreate", "Array3DCreate"], Some(memory(Kind::Allocate, false))),
+    (
+        &["Alloc", "HostRegister", "ArrayCreate", "Array3DCreate"],
+        Some(memory(Kind::Allocate, false)),
+    ),
     (&["Free", "HostUnregister", "ArrayDestroy"], Some(memory(Kind::Free, false))),
     (&["ModuleLoad", "LibraryLoad", "LinkComplete"], Some(Role::Compile)),
     (&["cuCtxCreate", "CtxRetain"], Some(Role::CreateContext)),
@@ -126,9 +132,25 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
 
 /// The runtime's calls that lend their names have one of these words.
 const OF_THE_RUNTIME: &[&str] = &[
-    "Launch", "Memcpy", "Memset", "Synchronize", "Malloc", "Alloc", "Free", "HostRegister", "HostUnregister",
-    "WaitEvent", "EventRecord", "StreamCreate", "AddCallback", "WaitExternal", "Instantiate", "Prefetch", "Trim",
-    "DeviceReset", "ThreadExit",
+    "Launch",
+    "Memcpy",
+    "Memset",
+    "Synchronize",
+    "Malloc",
+    "Alloc",
+    "Free",
+    "HostRegister",
+    "HostUnregister",
+    "WaitEvent",
+    "EventRecord",
+    "StreamCreate",
+    "AddCallback",
+    "WaitExternal",
+    "Instantiate",
+    "Prefetch",
+    "Trim",
+    "DeviceReset",
+    "ThreadExit",
 ];
 
 fn has_any(name: &str, words: &[&str]) -> bool {
@@ -178,7 +200,15 @@ impl Role {
 
     /// Whether a node that is made during the call shows that the call queued nothing.
     pub(super) fn can_be_captured(self) -> bool {
-        matches!(self, Self::Kernel(_) | Self::Copy(..) | Self::Fill | Self::HostFunction | Self::Gate | Self::Memory { .. })
+        matches!(
+            self,
+            Self::Kernel(_)
+                | Self::Copy(..)
+                | Self::Fill
+                | Self::HostFunction
+                | Self::Gate
+                | Self::Memory { .. }
+        )
     }
 
     /// The kind of the call's record while the call is in progress.
@@ -188,7 +218,11 @@ impl Role {
             Self::Copy(kind, _) | Self::Memory { kind, .. } => kind,
             Self::Fill => Kind::Fill,
             Self::Wait(_) => Kind::Wait,
-            Self::RecordEvent | Self::WaitForEvent | Self::CreateStream | Self::HostFunction | Self::Gate => Kind::Queue,
+            Self::RecordEvent
+            | Self::WaitForEvent
+            | Self::CreateStream
+            | Self::HostFunction
+            | Self::Gate => Kind::Queue,
             Self::Compile => Kind::Compile,
             _ => Kind::Other,
         }
@@ -233,7 +267,9 @@ pub(super) struct CallTypes(Vec<Option<CallType>>);
 
 impl CallTypes {
     pub(super) fn new(cupti: &Cupti, domain: Domain) -> Self {
-        Self((0..MOST_CALLS).map(|id| CallType::new(domain, cupti.call_name(domain, id)?)).collect())
+        Self(
+            (0..MOST_CALLS).map(|id| CallType::new(domain, cupti.call_name(domain, id)?)).collect(),
+        )
     }
 
     #[inline]
@@ -260,7 +296,11 @@ mod tests {
         assert_eq!(runtime("cudaLaunchKernel_ptsz_v7000"), Some("cudaLaunchKernel"));
         assert_eq!(runtime("__cudaLaunchKernel_v13000"), Some("cudaLaunchKernel"));
         assert_eq!(runtime("cudaFreeAsync_v11020"), Some("cudaFreeAsync"));
-        for symbol in ["cudaGraphAddMemcpyNode_v10000", "cudaGetLastError_v3020", "__cudaPushCallConfiguration_v9020"] {
+        for symbol in [
+            "cudaGraphAddMemcpyNode_v10000",
+            "cudaGetLastError_v3020",
+            "__cudaPushCallConfiguration_v9020",
+        ] {
             assert_eq!(runtime(symbol), None, "{symbol}");
         }
     }
@@ -284,13 +324,18 @@ mod tests {
             ("cuMemGetAllocationGranularity", None),
             ("cuGraphAddMemcpyNode", None),
         ] {
-            assert_eq!(CallType::new(Domain::Driver, symbol).map(|it| it.role), expected, "{symbol}");
+            assert_eq!(
+                CallType::new(Domain::Driver, symbol).map(|it| it.role),
+                expected,
+                "{symbol}"
+            );
         }
     }
 
     #[test]
     fn both_default_streams_have_the_same_parameters() {
-        let types = ["cuMemsetD8Async", "cuMemsetD8Async_ptsz"].map(|it| CallType::new(Domain::Driver, it));
+        let types =
+            ["cuMemsetD8Async", "cuMemsetD8Async_ptsz"].map(|it| CallType::new(Domain::Driver, it));
         let found = types.map(|it| it.map(|it| (it.stream_offset, it.is_per_thread)));
         assert_eq!(found, [Some((Some(24), false)), Some((Some(24), true))]);
     }

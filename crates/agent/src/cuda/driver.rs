@@ -90,7 +90,9 @@ impl Driver {
     pub(super) fn error_name(&self, code: c_int) -> Option<&'static str> {
         let mut name = null();
         // SAFETY: on success the driver gives a string constant.
-        unsafe { ((self.error_name)(code, &mut name) == 0).then(|| CStr::from_ptr(name)) }?.to_str().ok()
+        unsafe { ((self.error_name)(code, &mut name) == 0).then(|| CStr::from_ptr(name)) }?
+            .to_str()
+            .ok()
     }
 
     /// The GPUs, by ordinal. The first use must come after `cuInit`, and outside the agent's locks.
@@ -104,7 +106,10 @@ impl Driver {
                     && (self.device_uuid)(&mut uuid, device) == 0
             };
             let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| is_described)?;
-            Some(Gpu { name: name.to_string_lossy().trim().into(), uuid: u128::from_be_bytes(uuid) })
+            Some(Gpu {
+                name: name.to_string_lossy().trim().into(),
+                uuid: u128::from_be_bytes(uuid),
+            })
         };
         GPUS.get_or_init(|| (0..self.make_idle_call()).map(describe).collect())
     }

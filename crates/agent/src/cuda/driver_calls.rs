@@ -10,7 +10,9 @@ use super::tracker::{Tracker, tracker};
 use super::{Cuda, buffers, flusher, sync};
 use crate::recorder::{self, Recorder, now_ns};
 use kernelscope_record::attributes::{key, put};
-use kernelscope_record::{Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status};
+use kernelscope_record::{
+    Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
+};
 
 /// The most of a call that is taken to be CUPTI's. It adds 1 to 3 µs to a launch on an H100.
 const MOST_COST_NS: u64 = 4_000;
@@ -18,6 +20,8 @@ const MOST_COST_NS: u64 = 4_000;
 const LONG_CALL_NS: u64 = 100_000;
 /// No call returns sooner than this from a round trip to the device.
 const ROUND_TRIP_NS: u64 = 5_000;
+/// A record must be far smaller than a region.
+const MOST_WAITS: usize = 1024;
 /// `CUDA_ERROR_NOT_PERMITTED` and `CUDA_ERROR_NOT_SUPPORTED`. PyTorch and NCCL learn from these that a system
 /// has no fabric memory, and then ask for another sort.
 const PROBE_ANSWERS: [i32; 2] = [800, 801];
@@ -35,7 +39,11 @@ pub(super) struct Refusal {
 impl Refusal {
     fn record(self, cuda: &Cuda) -> (Event, Vec<u8>) {
         let mut attributes = Vec::new();
-        put(&mut attributes, key::CODE, errors::name(&cuda.driver, self.domain, self.code).as_str());
+        put(
+            &mut attributes,
+            key::CODE,
+            errors::name(&cuda.driver, self.domain, self.code).as_str(),
+        );
         let event = Event::new(Kind::Other, Flags::NONE, self.name, self.span[0])
             .with_host_end(self.span[1])
             .with_thread(Recorder::with(Recorder::thread_id))
@@ -50,7 +58,8 @@ pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
     let (mut event, mut attributes) = refusal.record(cuda);
     let is_first = |_: &Fault| {
         let faulted = &mut tracker().faulted;
-        let is_known = faulted.contains(&refusal.device) || refusal.device.is_none() && !faulted.is_empty();
+        let is_known =
+            faulted.contains(&refusal.device) || refusal.device.is_none() && !faulted.is_empty();
         faulted.extend((!is_known).then_some(refusal.device));
         !is_known
     };
@@ -59,7 +68,9 @@ pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
         fault.describe(&mut attributes);
         event = event.with_device(refusal.device);
     }
-    Recorder::with(|it| it.write_for_another(Record { event: &event, waits: &[], attributes: &attributes }));
+    Recorder::with(|it| {
+        it.write_for_another(Record { event: &event, waits: &[], attributes: &attributes })
+    });
     if fault.is_some() && super::recording().is_some() {
         flusher::flush_after_fault(refusal.device);
     }
@@ -86,9 +97,12 @@ fn tail(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<EventId
 /// The ids of the commands on other streams that a call waits for.
 #[inline]
 fn wait_list(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<u64> {
-    let numbers = |ids: &[EventId]| ids.iter().take(Record::MAX_WAITS / 8).map(|it| it.get()).collect();
+    let numbers = |ids: &[EventId]| Vec::from_iter(ids.iter().take(MOST_WAITS).map(|it| it.get()));
     match (call.of.role, place.stream) {
-        (Role::Wait(Target::Event), _) => numbers(&tail(tracker, call, place)),
+        // A wait with no list and no stream would be one for the whole device.
+        (Role::Wait(Target::Event), _) => Some(numbers(&tail(tracker, call, place)))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(vec![0]),
         (role, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
             numbers(tracker.streams.dependencies(stream, &|id| tracker.in_flight.is_pending(id)))
         }
@@ -102,10 +116,15 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         return thread.begin_ns.set(now_ns());
     }
     let runtime_call = thread.runtime_call.get().filter(|_| !role.has_own_name());
-    let (name, mut begin_ns) = runtime_call.map_or_else(|| (call.of, now_ns()), |it| (it.of, it.begin_ns));
+    let (name, mut begin_ns) =
+        runtime_call.map_or_else(|| (call.of, now_ns()), |it| (it.of, it.begin_ns));
     let place = place_of(cuda, thread, call);
     if let Some(outer) = runtime_call {
-        thread.runtime_call.set(Some(RuntimeCall { has_record: true, device: place.device, ..outer }));
+        thread.runtime_call.set(Some(RuntimeCall {
+            has_record: true,
+            device: place.device,
+            ..outer
+        }));
     }
     match role {
         Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
@@ -119,12 +138,15 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     thread.begin_ns.set(begin_ns);
     thread.has_captured.set(false);
 
-    let flags = Flags::NONE.with(Flags::COMMAND, role.is_command()).with(Flags::BLOCKING, role.is_wait());
+    let flags =
+        Flags::NONE.with(Flags::COMMAND, role.is_command()).with(Flags::BLOCKING, role.is_wait());
     let event = Event::new(role.kind(), flags, name.name_id(), begin_ns)
         .with_device(place.device)
         .with_detail(call.launch_size().map_or(Detail::None, Detail::Launch));
-    let has_queue = role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
-    let event = event.with_queue(place.stream.filter(|_| has_queue).and_then(|it| QueueId::new(it.id)));
+    let has_queue =
+        role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
+    let event =
+        event.with_queue(place.stream.filter(|_| has_queue).and_then(|it| QueueId::new(it.id)));
     let tracker = &mut *tracker();
     let event = event.with_id(Some(tracker.in_flight.id(call.data.correlationId)));
     let event = event.with_name(call.symbol().and_then(|symbol| tracker.names.launched(symbol)));
@@ -152,7 +174,9 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let outcome = match code {
         0 if thread.has_captured.get() && role.can_be_captured() => Outcome::Captured,
         0 => Outcome::Accepted,
-        _ if Fault::of(code).is_some() && (role.is_wait() || span[1] - span[0] >= LONG_CALL_NS) => Outcome::Faulted,
+        _ if Fault::of(code).is_some() && (role.is_wait() || span[1] - span[0] >= LONG_CALL_NS) => {
+            Outcome::Faulted
+        }
         _ => Outcome::Refused,
     };
     let place = place_of(cuda, thread, call);
@@ -165,7 +189,9 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let name = runtime_call.map_or(call.of, |it| it.of).name_id();
     let refusal = Refusal { name, domain: Domain::Driver, code, span, device: place.device };
     match code {
-        0 if role.is_command() && recorder::syncs_each_launch() => sync::wait(cuda, call, place, refusal),
+        0 if role.is_command() && recorder::syncs_each_launch() => {
+            sync::wait(cuda, call, place, refusal)
+        }
         0 if must_flush || may_have_waited(cuda, call, span) && outcome == Outcome::Accepted => {
             flusher::flush_after_wait();
         }
@@ -190,17 +216,24 @@ struct Closing {
 
 /// Ends the call's part in the tracker, and tells whether the call has waited for commands that have no times yet.
 #[inline]
-fn close(cuda: &Cuda, thread: &Thread, call: Arguments<'_>, Closing { place, span, outcome }: Closing) -> bool {
+fn close(
+    cuda: &Cuda,
+    thread: &Thread,
+    call: Arguments<'_>,
+    Closing { place, span, outcome }: Closing,
+) -> bool {
     let is_accepted = outcome == Outcome::Accepted;
     let destroyed_context = thread.destroyed_context.take();
     if destroyed_context.is_some() {
         // The context's last allocations are among the records.
         flusher::flush_after_wait();
     }
-    let block_change = is_accepted.then(|| call.block_change()).flatten().inspect(|_| _ = cuda.driver.gpus());
+    let block_change =
+        is_accepted.then(|| call.block_change()).flatten().inspect(|_| _ = cuda.driver.gpus());
     let new_stream = is_accepted.then(|| call.new_blocking_stream()).flatten();
     // SAFETY: the call has just made the stream.
-    let new_stream = new_stream.and_then(|it| unsafe { thread.place(cuda, call.context(), Some(it)) }.stream);
+    let new_stream =
+        new_stream.and_then(|it| unsafe { thread.place(cuda, call.context(), Some(it)) }.stream);
     let at = Moment { ns: span[1], buffer: buffers::newest() };
 
     let mut guard = tracker();
@@ -226,7 +259,13 @@ fn close(cuda: &Cuda, thread: &Thread, call: Arguments<'_>, Closing { place, spa
 
 /// Notes what a successful call says about the order of commands, and tells whether the call has waited for any.
 #[inline]
-fn note_order(tracker: &mut Tracker, call: Arguments<'_>, place: Place, (id, at): (EventId, Moment), begin_ns: u64) -> bool {
+fn note_order(
+    tracker: &mut Tracker,
+    call: Arguments<'_>,
+    place: Place,
+    (id, at): (EventId, Moment),
+    begin_ns: u64,
+) -> bool {
     let Tracker { streams, in_flight, stream_switch, .. } = tracker;
     let is_pending = &|id| in_flight.is_pending(id);
     match (call.of.role, place.stream, call.event()) {
@@ -236,8 +275,12 @@ fn note_order(tracker: &mut Tracker, call: Arguments<'_>, place: Place, (id, at)
                 *stream_switch = (stream.id, at.buffer);
             }
         }
-        (Role::RecordEvent, Some(stream), Some(event)) => streams.record_event(event, stream, is_pending),
-        (Role::WaitForEvent, Some(stream), Some(event)) => streams.wait_for_event(stream, event, is_pending),
+        (Role::RecordEvent, Some(stream), Some(event)) => {
+            streams.record_event(event, stream, is_pending)
+        }
+        (Role::WaitForEvent, Some(stream), Some(event)) => {
+            streams.wait_for_event(stream, event, is_pending)
+        }
         (Role::DestroyEvent, _, Some(event)) => streams.forget_event(event),
         (Role::Wait(Target::Context), ..) => {
             in_flight.note_context_finished(call.context().addr(), begin_ns);
@@ -257,8 +300,12 @@ fn note_order(tracker: &mut Tracker, call: Arguments<'_>, place: Place, (id, at)
 #[inline]
 fn may_have_waited(cuda: &Cuda, call: Arguments<'_>, [begin_ns, end_ns]: [u64; 2]) -> bool {
     match call.of.role {
-        Role::Copy(_, Blocks::Yes) | Role::Memory { is_stream_ordered: false, .. } | Role::Block(_) => true,
-        Role::Copy(_, Blocks::IfPageable) => call.destination().is_some_and(|it| cuda.driver.is_pageable(it)),
+        Role::Copy(_, Blocks::Yes)
+        | Role::Memory { is_stream_ordered: false, .. }
+        | Role::Block(_) => true,
+        Role::Copy(_, Blocks::IfPageable) => {
+            call.destination().is_some_and(|it| cuda.driver.is_pageable(it))
+        }
         Role::Copy(_, Blocks::IfSlow) => end_ns - begin_ns >= ROUND_TRIP_NS,
         _ => false,
     }

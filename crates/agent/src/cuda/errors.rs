@@ -33,7 +33,11 @@ const fn fault(code: i32, description: &'static str, is_in_kernel: bool) -> Faul
 const FAULTS: [Fault; 13] = [
     fault(214, "an uncorrectable ECC error", false),
     fault(220, "an uncorrectable NVLink error", false),
-    fault(226, "a contained error, from a bad access to a peer's memory or from the hardware", false),
+    fault(
+        226,
+        "a contained error, from a bad access to a peer's memory or from the hardware",
+        false,
+    ),
     fault(700, "an illegal memory access", false),
     fault(702, "the watchdog's time limit", true),
     fault(710, "a device-side assert", true),

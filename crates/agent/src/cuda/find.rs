@@ -57,7 +57,10 @@ fn in_brackets(fault: Option<String>) -> String {
 pub(super) fn cupti() -> Result<Cupti, String> {
     if let Some(path) = var_os(CHOSEN).filter(|path| !path.is_empty()) {
         return first_of(std::iter::once(path.into())).map_err(|fault| {
-            format!("{CHOSEN} does not name CUPTI 12 or 13{}; correct or unset it", in_brackets(fault))
+            format!(
+                "{CHOSEN} does not name CUPTI 12 or 13{}; correct or unset it",
+                in_brackets(fault)
+            )
         });
     }
     let (mut own, mut runtimes, mut protons) = (Vec::new(), Vec::new(), None);
@@ -79,7 +82,10 @@ pub(super) fn cupti() -> Result<Cupti, String> {
     }
     if !own.is_empty() {
         return first_of(own.into_iter()).map_err(|fault| {
-            format!("it has loaded a CUPTI other than a working 12 or 13{}; build it with one of those", in_brackets(fault))
+            format!(
+                "it has loaded a CUPTI other than a working 12 or 13{}; build it with one of those",
+                in_brackets(fault)
+            )
         });
     }
     let newest = driver_major().unwrap_or(MAJORS[0]);

@@ -55,7 +55,8 @@ struct Requests {
     served: u64,
 }
 
-static REQUESTS: Mutex<Requests> = Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0 });
+static REQUESTS: Mutex<Requests> =
+    Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0 });
 static CHANGED: Condvar = Condvar::new();
 /// One flush at a time.
 static TURNS: Turns = Turns::new(2_000_000_000);
@@ -109,7 +110,9 @@ pub(super) fn flush_after_wait() {
     let began_ns = now_ns();
     in_turn(|cuda| flush(cuda, None));
     let cost_ns = now_ns() - began_ns;
-    [Field::CostLowNs, Field::CostHighNs].into_iter().for_each(|field| recorder::add(field, cost_ns));
+    [Field::CostLowNs, Field::CostHighNs]
+        .into_iter()
+        .for_each(|field| recorder::add(field, cost_ns));
 }
 
 /// The same, as a host function that runs just before one of the program's. A host function must not call
@@ -153,7 +156,8 @@ pub(super) fn end(why: End) -> bool {
     super::cuda().is_some()
         && quietly(|| {
             let was_running = begin_to_end(why);
-            let waited = CHANGED.wait_timeout_while(lock(&REQUESTS), PATIENCE, |it| it.phase != Phase::Ended);
+            let waited = CHANGED
+                .wait_timeout_while(lock(&REQUESTS), PATIENCE, |it| it.phase != Phase::Ended);
             if let Ok((mut requests, _)) = waited {
                 requests.phase = Phase::Ended;
             }
@@ -163,7 +167,9 @@ pub(super) fn end(why: End) -> bool {
 
 /// Whether the callback in progress, at the exit of a call of the agent's, is the one that is to finalize CUPTI.
 pub(super) fn take_finalization() -> bool {
-    MUST_FINALIZE.load(Relaxed) && super::driver::is_own_call() && MUST_FINALIZE.swap(false, Relaxed)
+    MUST_FINALIZE.load(Relaxed)
+        && super::driver::is_own_call()
+        && MUST_FINALIZE.swap(false, Relaxed)
 }
 
 fn run() {
@@ -175,7 +181,10 @@ fn run() {
     let mut blocker = None;
     loop {
         let is_idle = |it: &mut Requests| it.phase == Phase::Running && it.served == it.asked;
-        let Ok((requests, waited)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle) else { return };
+        let Ok((requests, waited)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle)
+        else {
+            return;
+        };
         let (phase, asked) = (requests.phase, requests.asked);
         drop(requests);
         match phase {
@@ -184,15 +193,19 @@ fn run() {
             Phase::Ended => return,
         }
         // Records with no call, such as a pool's and managed memory's, show only in the buffers.
-        let has_work = tracker().in_flight.awaits_records() || !buffers::are_all_back() || MANAGED_MEMORY.is_completed();
+        let has_work = tracker().in_flight.awaits_records()
+            || !buffers::are_all_back()
+            || MANAGED_MEMORY.is_completed();
         let force = buffers::are_stuck().then_some(Timeless::Untimed);
-        let reading = has_work.then(|| in_turn(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
+        let reading =
+            has_work.then(|| in_turn(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
         lock(&REQUESTS).served = asked;
         CHANGED.notify_all();
         // A command that has held back the newest buffer for a whole period is a long one. That matters only if
         // other streams' commands are coming after it.
         if waited.timed_out()
-            && let Some((serial, _)) = std::mem::replace(&mut blocker, reading.blocker).filter(|&it| Some(it) == reading.blocker)
+            && let Some((serial, _)) = std::mem::replace(&mut blocker, reading.blocker)
+                .filter(|&it| Some(it) == reading.blocker)
             && tracker().stream_switch.1 >= serial
         {
             buffers::pad(cuda, serial);
@@ -208,7 +221,8 @@ fn record_unreported_faults(cuda: &Cuda) {
         let code = unsafe { cuda.driver.error_of(std::ptr::with_exposed_provenance_mut(context)) };
         if Fault::of(code).is_some() {
             let (name, span) = (tracker().names.fixed("exit"), [now_ns(); 2]);
-            let refusal = Refusal { name, domain: Domain::Driver, code, span, device: command.device() };
+            let refusal =
+                Refusal { name, domain: Domain::Driver, code, span, device: command.device() };
             driver_calls::refuse(cuda, refusal);
         }
     }
@@ -253,13 +267,16 @@ fn close_records(why: End) {
     tracker.is_closed = true;
     tracker.in_flight.abandon(Moment { ns: now_ns(), buffer: buffers::newest() }, why == End::Exit);
     if let Some((event, attributes)) = &tracker.probe {
-        Recorder::with(|recorder| recorder.write_for_another(Record { event, waits: &[], attributes }));
+        Recorder::with(|recorder| {
+            recorder.write_for_another(Record { event, waits: &[], attributes })
+        });
     }
 }
 
 /// CUPTI's header allows `cuptiFinalize` in the callback at a call's exit, whatever other threads are doing.
 fn finalize(cuda: &Cuda) {
-    let enable = |id| cuda.cupti.enable_callback(cuda.subscriber, Domain::Driver as u32, id).is_ok();
+    let enable =
+        |id| cuda.cupti.enable_callback(cuda.subscriber, Domain::Driver as u32, id).is_ok();
     if cuda.idle_call.is_some_and(enable) {
         MUST_FINALIZE.store(true, Relaxed);
         cuda.driver.make_idle_call();

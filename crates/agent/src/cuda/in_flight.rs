@@ -94,7 +94,8 @@ impl Call {
     fn store_alone(&mut self, kind: Kind) {
         let opened = &self.event;
         let is_gate = matches!(self.role, Role::Gate | Role::HostFunction) && kind == Kind::Queue;
-        let flags = Flags::NONE.with(Flags::BLOCKING, kind == Kind::Wait).with(Flags::COMMAND, is_gate);
+        let flags =
+            Flags::NONE.with(Flags::BLOCKING, kind == Kind::Wait).with(Flags::COMMAND, is_gate);
         let mut event = Event::new(kind, flags, opened.call(), opened.host_begin_ns())
             .with_host_end(self.end_ns())
             .with_thread(opened.thread())
@@ -122,7 +123,10 @@ impl Call {
     }
 
     fn timed(&self, event: Event) -> Event {
-        event.with_call(self.event.call()).with_host_begin(self.event.host_begin_ns()).with_host_end(self.end_ns())
+        event
+            .with_call(self.event.call())
+            .with_host_begin(self.event.host_begin_ns())
+            .with_host_end(self.end_ns())
     }
 
     /// `checked_ns` is when an unfinished command was last known to be so.
@@ -196,7 +200,8 @@ impl InFlight {
 
     /// The contexts that have unfinished commands, each with the record of its first.
     pub(super) fn busy_contexts(&self) -> FxHashMap<usize, Event> {
-        let pending = self.calls.values().rev().filter(|it| it.role.is_command() && !it.is_finished);
+        let pending =
+            self.calls.values().rev().filter(|it| it.role.is_command() && !it.is_finished);
         pending.filter_map(|it| Some((it.stream?.context, it.event))).collect()
     }
 
@@ -212,7 +217,13 @@ impl InFlight {
     /// Opens the record of a call, on the call's thread. The several driver calls that one runtime call can
     /// make share an id, and so a record.
     #[inline]
-    pub(super) fn open(&mut self, record: Record<'_>, role: Role, stream: Option<StreamId>, buffer: u64) {
+    pub(super) fn open(
+        &mut self,
+        record: Record<'_>,
+        role: Role,
+        stream: Option<StreamId>,
+        buffer: u64,
+    ) {
         let Some(id) = record.event.id() else { return };
         match self.calls.entry(id) {
             Entry::Occupied(mut earlier) => {
@@ -267,7 +278,9 @@ impl InFlight {
             }
         };
         let has_early = !call.early.is_empty();
-        std::mem::take(&mut call.early).into_iter().for_each(|effect| call.add_effect(effect, None));
+        std::mem::take(&mut call.early)
+            .into_iter()
+            .for_each(|effect| call.add_effect(effect, None));
         // The records that CUPTI has for a block's mappings must find their call, to be passed over.
         let is_block = matches!(call.role, Role::Block(_)) && outcome == Outcome::Accepted;
         match awaits_records && !(has_early && matches!(call.role, Role::Kernel(_))) || is_block {
@@ -278,7 +291,12 @@ impl InFlight {
 
     /// Records what a call caused. It gives the effect back if the call is not one that is followed.
     #[inline]
-    pub(super) fn add_effect(&mut self, id: EventId, effect: Event, checked_ns: Option<u64>) -> Option<Event> {
+    pub(super) fn add_effect(
+        &mut self,
+        id: EventId,
+        effect: Event,
+        checked_ns: Option<u64>,
+    ) -> Option<Event> {
         let Entry::Occupied(mut entry) = self.calls.entry(id) else { return Some(effect) };
         let call = entry.get_mut();
         if call.returned.is_none() {
@@ -322,7 +340,8 @@ impl InFlight {
     pub(super) fn note_unfinished(&mut self, id: EventId, node: Option<Event>, ns: u64) {
         let Some(call) = self.calls.get_mut(&id) else { return };
         if call.role == Role::Graph {
-            let launch = call.event.with_host_end(call.end_ns()).with_status(Status::new(State::Queued));
+            let launch =
+                call.event.with_host_end(call.end_ns()).with_status(Status::new(State::Queued));
             call.store(&node.map_or(launch, |node| call.adopt(node)));
         }
         call.slot.iter().for_each(|slot| slot.note_checked(State::Queued, ns));
@@ -334,7 +353,8 @@ impl InFlight {
         let (finished_ns, mut returned, mut lost) = (&self.finished_ns, self.returned, 0);
         self.calls.retain(|_, call| {
             let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
-            let next_held_back = held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
+            let next_held_back =
+                held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
             if next_held_back.is_none_or(|&buffer| buffer > at.buffer) {
                 lost += u64::from(!call.retire());
                 returned -= 1;
@@ -342,7 +362,10 @@ impl InFlight {
             }
             let scopes = call.stream.map(|it| [Scope::Stream(it.id), Scope::Context(it.context)]);
             let has_finished = |scope| finished_ns.get(&scope).is_some_and(|&ns| at.ns <= ns);
-            if !call.is_finished && call.role.is_command() && scopes.into_iter().flatten().any(has_finished) {
+            if !call.is_finished
+                && call.role.is_command()
+                && scopes.into_iter().flatten().any(has_finished)
+            {
                 call.is_finished = true;
                 call.slot.iter().for_each(|slot| slot.set_seen(ns));
             }
@@ -357,7 +380,9 @@ impl InFlight {
     pub(super) fn abandon(&mut self, at: Moment, is_exiting: bool) {
         for mut call in std::mem::take(&mut self.calls).into_values().filter(|_| !is_exiting) {
             call.returned.get_or_insert(at);
-            std::mem::take(&mut call.early).into_iter().for_each(|effect| call.add_effect(effect, None));
+            std::mem::take(&mut call.early)
+                .into_iter()
+                .for_each(|effect| call.add_effect(effect, None));
             match call.slot {
                 None if !call.has_effect => call.store_alone(Kind::Other),
                 _ => call.give_up(),

@@ -38,8 +38,8 @@ use driver::Driver;
 use generated::*;
 use kernelscope_record::control::Field;
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Once, OnceLock};
 
 /// The libraries in use, and what the agent has set up in them.
@@ -102,7 +102,8 @@ fn is_for_opencl() -> bool {
 
 fn start() -> Result<(), String> {
     let cupti = find::cupti()?;
-    let driver = Driver::find().ok_or("the NVIDIA driver is older than CUDA 12; update the driver")?;
+    let driver =
+        Driver::find().ok_or("the NVIDIA driver is older than CUDA 12; update the driver")?;
     other_clients::check_for_earlier(&cupti)?;
     let subscriber = cupti.subscribe(callbacks::handle)?;
     // With a buffer for each thread, an unfinished command holds back the times of all that its thread does
@@ -115,7 +116,8 @@ fn start() -> Result<(), String> {
         driver_calls: CallTypes::new(&cupti, Domain::Driver),
         runtime_calls: CallTypes::new(&cupti, Domain::Runtime),
         idle_call: calls::id_of(&cupti, driver::IDLE_CALL),
-        has_times_on_host: cupti.set_flag(CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, true),
+        has_times_on_host: cupti
+            .set_flag(CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, true),
         cupti,
     };
     let cuda = CUDA.get_or_init(|| cuda);
@@ -137,15 +139,23 @@ impl Cuda {
         cupti.register(buffers::lend, buffers::take_back)?;
         activity::check_sizes(cupti)?;
         activity::kinds().try_for_each(|kind| cupti.enable(kind))?;
-        buffers::allow_padding(self.idle_call.is_some_and(|id| cupti.switch_call_records(id, true)));
-        for (domain, calls) in [(Domain::Driver, &self.driver_calls), (Domain::Runtime, &self.runtime_calls)] {
+        buffers::allow_padding(
+            self.idle_call.is_some_and(|id| cupti.switch_call_records(id, true)),
+        );
+        for (domain, calls) in
+            [(Domain::Driver, &self.driver_calls), (Domain::Runtime, &self.runtime_calls)]
+        {
             calls.ids().try_for_each(|id| cupti.enable_callback(*subscriber, domain as u32, id))?;
         }
         for id in callbacks::RESOURCES {
             cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)?;
         }
         // The first versions of CUPTI 12 do not report their own errors.
-        drop(cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR));
+        drop(cupti.enable_callback(
+            *subscriber,
+            CUPTI_CB_DOMAIN_STATE,
+            CUPTI_CBID_STATE_FATAL_ERROR,
+        ));
         Ok(())
     }
 
@@ -163,7 +173,8 @@ impl Cuda {
 
     /// Turns the records off, and leaves CUPTI fit for another client's buffers.
     fn stop_collecting(&self) {
-        let managed = MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+        let managed =
+            MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
         activity::kinds().chain(managed).for_each(|kind| self.cupti.disable(kind));
         self.idle_call.map(|id| self.cupti.switch_call_records(id, false));
         self.cupti.set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, false);

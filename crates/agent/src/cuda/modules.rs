@@ -12,6 +12,9 @@ pub(super) fn launches_from_device(cubin: &[u8]) -> bool {
     ElfFile64::<LittleEndian>::parse(cubin).is_ok_and(|module| {
         // A kernel's name is mangled, and can be long.
         let names = module.symbols().filter_map(|it| it.name_bytes().ok());
-        names.filter(|it| !it.starts_with(b"_Z")).filter_map(|it| str::from_utf8(it).ok()).any(is_launcher)
+        names
+            .filter(|it| !it.starts_with(b"_Z"))
+            .filter_map(|it| str::from_utf8(it).ok())
+            .any(is_launcher)
     })
 }

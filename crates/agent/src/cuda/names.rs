@@ -70,11 +70,9 @@ impl Names {
 
     /// The device with this ordinal. The callbacks have had the driver list its GPUs by now.
     pub(super) fn device(&mut self, ordinal: u32) -> Option<DeviceId> {
-        *self.devices.entry(ordinal).or_insert_with(|| {
-            match super::driver::known_gpu(ordinal) {
-                Some(gpu) => describe(&gpu.name, Some(gpu.uuid)),
-                None => describe(&format!("CUDA device {ordinal}"), None),
-            }
+        *self.devices.entry(ordinal).or_insert_with(|| match super::driver::known_gpu(ordinal) {
+            Some(gpu) => describe(&gpu.name, Some(gpu.uuid)),
+            None => describe(&format!("CUDA device {ordinal}"), None),
         })
     }
 }

@@ -4,8 +4,8 @@
 //! first one's buffers. So the agent stands in front of the calls that a client begins with.
 
 use super::api::Cupti;
-use super::library::Library;
 use super::flusher::{self, End};
+use super::library::Library;
 use super::objects;
 use crate::guard::{contain, quietly};
 use crate::recorder;

@@ -97,7 +97,13 @@ impl Streams {
 
     /// The same for an event.
     pub(super) fn tail_of_event(&self, event: usize, is_pending: IsPending<'_>) -> Vec<EventId> {
-        self.events.get(&event).into_iter().flatten().copied().filter(|&id| is_pending(id)).collect()
+        self.events
+            .get(&event)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|&id| is_pending(id))
+            .collect()
     }
 
     pub(super) fn record_event(&mut self, event: usize, at: StreamId, is_pending: IsPending<'_>) {
@@ -158,7 +164,10 @@ mod tests {
         streams.wait_for_event(second, 100, ALL);
         streams.record_event(200, second, ALL);
         streams.wait_for_event(third, 200, ALL);
-        assert_eq!([launch(&mut streams, third, 12), launch(&mut streams, third, 13)], [vec![10], vec![]]);
+        assert_eq!(
+            [launch(&mut streams, third, 12), launch(&mut streams, third, 13)],
+            [vec![10], vec![]]
+        );
         assert_eq!(streams.tail(second, &|id| id.get() != 10), []);
     }
 
@@ -167,7 +176,8 @@ mod tests {
         let (mut streams, [blocking, free]) = (Streams::default(), [1, 2].map(stream));
         streams.make_blocking(blocking);
         let order = [blocking, blocking, free, LEGACY, LEGACY, free, blocking, blocking];
-        let waits: Vec<_> = (1..).zip(order).map(|(number, at)| launch(&mut streams, at, number)).collect();
+        let waits: Vec<_> =
+            (1..).zip(order).map(|(number, at)| launch(&mut streams, at, number)).collect();
         assert_eq!(waits, [&[][..], &[], &[], &[2], &[], &[], &[5], &[]]);
     }
 }

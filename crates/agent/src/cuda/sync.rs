@@ -32,7 +32,9 @@ pub(super) fn end(thread: &Thread) {
 #[cold]
 pub(super) fn wait(cuda: &Cuda, call: Arguments<'_>, place: Place, blamed: Refusal) {
     // SAFETY: the driver has just accepted the stream.
-    let Some(stream) = call.stream().filter(|&it| unsafe { !cuda.driver.is_capturing(it) }) else { return };
+    let Some(stream) = call.stream().filter(|&it| unsafe { !cuda.driver.is_capturing(it) }) else {
+        return;
+    };
     let queue = place.stream.and_then(|it| QueueId::new(it.id));
     let (is_overdue, mut code) = (lock(&OVERDUE).contains(&queue), NOT_READY);
     let mut has_ended = || {
@@ -40,13 +42,16 @@ pub(super) fn wait(cuda: &Cuda, call: Arguments<'_>, place: Place, blamed: Refus
         code = unsafe { cuda.driver.query(stream) };
         code != NOT_READY
     };
-    let has_ended = if is_overdue { has_ended() } else { sync::wait(place.device, queue, has_ended) };
+    let has_ended =
+        if is_overdue { has_ended() } else { sync::wait(place.device, queue, has_ended) };
     let mut overdue = lock(&OVERDUE);
     overdue.retain(|&it| it != queue);
     overdue.extend((!has_ended).then_some(queue));
     drop(overdue);
     match Fault::of(code) {
-        Some(_) => driver_calls::refuse(cuda, Refusal { code, span: [blamed.span[0], now_ns()], ..blamed }),
+        Some(_) => {
+            driver_calls::refuse(cuda, Refusal { code, span: [blamed.span[0], now_ns()], ..blamed })
+        }
         None => flusher::flush_after_wait(),
     }
 }

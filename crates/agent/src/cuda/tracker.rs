@@ -11,7 +11,8 @@ use super::virtual_memory::{BlockChange, Blocks};
 use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::{
-    BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State, Status,
+    BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State,
+    Status,
 };
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
@@ -78,7 +79,13 @@ pub(super) fn align(cupti: &Cupti) {
 }
 
 /// An allocation or a release. It has no duration but its call's.
-fn memory_event(kind: Kind, bytes: u64, buffer: Option<BufferId>, segment: Segment, at_ns: u64) -> Event {
+fn memory_event(
+    kind: Kind,
+    bytes: u64,
+    buffer: Option<BufferId>,
+    segment: Segment,
+    at_ns: u64,
+) -> Event {
     Event::new(kind, Flags::NONE, None, at_ns)
         .with_host_end(at_ns)
         .with_detail(Detail::Memory { bytes, buffer, segment: Some(segment), flags: 0 })
@@ -123,7 +130,11 @@ impl Tracker {
             Activity::Paging(Paging { name, device, span, bytes }) => {
                 let kind = if bytes.is_some() { Kind::Migrate } else { Kind::PageFault };
                 let event = self.on_device(kind, Flags::COMMAND, (device, span), now_ns);
-                let detail = bytes.map_or(Detail::None, |bytes| Detail::Move { bytes, from: None, to: None });
+                let detail = bytes.map_or(Detail::None, |bytes| Detail::Move {
+                    bytes,
+                    from: None,
+                    to: None,
+                });
                 in_flight::write(&event.with_name(self.names.fixed(name)).with_detail(detail));
             }
         }
@@ -134,9 +145,16 @@ impl Tracker {
     }
 
     /// Work that has no call yet. Until it has, its host times are its start.
-    fn on_device(&mut self, kind: Kind, flags: Flags, (device, span): (u32, [u64; 2]), now_ns: u64) -> Event {
+    fn on_device(
+        &mut self,
+        kind: Kind,
+        flags: Flags,
+        (device, span): (u32, [u64; 2]),
+        now_ns: u64,
+    ) -> Event {
         let [start, end] = span.map(|ns| {
-            Some(ns.wrapping_add(self.shift_ns)).filter(|&it| ns != 0 && it <= now_ns + TOLERANCE_NS)
+            Some(ns.wrapping_add(self.shift_ns))
+                .filter(|&it| ns != 0 && it <= now_ns + TOLERANCE_NS)
         });
         let at_ns = start.unwrap_or(now_ns);
         Event::new(kind, flags, None, at_ns)
@@ -159,10 +177,13 @@ impl Tracker {
                 let flags = flags.with(Flags::PAGEABLE, host == Some(Segment::Host));
                 (kind, flags, names.fixed(copy_name(kind, is_peer, host)), moved(bytes))
             }
-            Work::Fill { bytes } => (Kind::Fill, Flags::COMMAND, names.fixed("memset"), moved(bytes)),
+            Work::Fill { bytes } => {
+                (Kind::Fill, Flags::COMMAND, names.fixed("memset"), moved(bytes))
+            }
         };
         let event = self.on_device(kind, flags, (command.device, command.span), now_ns);
-        let event = event.with_name(name).with_detail(detail).with_queue(QueueId::new(command.stream));
+        let event =
+            event.with_name(name).with_detail(detail).with_queue(QueueId::new(command.stream));
         match command.work {
             Work::Copy { copies, .. } if kind.is_transfer() => event.with_copies(copies),
             _ => event,
@@ -174,7 +195,9 @@ impl Tracker {
         let (state, checked_ns) = match self.timeless {
             _ if command.span[1] != 0 => (None, None),
             Timeless::Invalid => (None, None),
-            Timeless::Unfinished { only_on, checked_ns } if only_on.is_none() || only_on == event.device() => {
+            Timeless::Unfinished { only_on, checked_ns }
+                if only_on.is_none() || only_on == event.device() =>
+            {
                 (Some(State::Queued), checked_ns)
             }
             _ => (Some(State::Untimed), None),
@@ -182,7 +205,8 @@ impl Tracker {
         let event = state.map_or(event, |state| event.with_status(Status::new(state)));
         // The body of a graph's conditional node has no correlation.
         let id = (command.correlation != 0).then(|| self.in_flight.known_id(command.correlation));
-        let unclaimed = id.map_or(Some(event), |id| self.in_flight.add_effect(id, event, checked_ns));
+        let unclaimed =
+            id.map_or(Some(event), |id| self.in_flight.add_effect(id, event, checked_ns));
         unclaimed.map(|event| in_flight::write(&event.with_id(id)));
     }
 
@@ -221,7 +245,8 @@ impl Tracker {
 
     fn write_pool_change(&mut self, name: &'static str, change: Option<PoolChange>, at_ns: u64) {
         let Some(PoolChange { kind, bytes, device }) = change else { return };
-        let event = memory_event(kind, bytes, None, Segment::Pool, at_ns).with_name(self.names.fixed(name));
+        let event =
+            memory_event(kind, bytes, None, Segment::Pool, at_ns).with_name(self.names.fixed(name));
         in_flight::write(&event.with_device(device.and_then(|ordinal| self.names.device(ordinal))));
     }
 
@@ -257,16 +282,24 @@ impl Tracker {
     ) -> Option<EventId> {
         let find = |correlation: Option<u32>, fits: fn(Role) -> bool| {
             let id = self.in_flight.known_id(correlation?);
-            self.in_flight.pending_role(id, ns).filter(|&it| it == Role::Graph || fits(it)).map(|_| id)
+            self.in_flight
+                .pending_role(id, ns)
+                .filter(|&it| it == Role::Graph || fits(it))
+                .map(|_| id)
         };
         let (of_kernel, of_copies) = record.correlations();
         let kernel = find(of_kernel, |role| matches!(role, Role::Kernel(_)));
-        let copy = || of_copies.into_iter().find_map(|it| find(it, |role| matches!(role, Role::Copy(..) | Role::Fill)));
+        let copy = || {
+            of_copies
+                .into_iter()
+                .find_map(|it| find(it, |role| matches!(role, Role::Copy(..) | Role::Fill)))
+        };
         let id = kernel.or_else(copy)?;
         if previous != Some(id) {
             // SAFETY: the record has the correlation of a launch that has returned, where a kernel's has it.
             let node = kernel.and_then(|_| unsafe { record.graph_node() });
-            let node = node.map(|it| self.command_event(&it, ns).with_status(Status::new(State::Queued)));
+            let node =
+                node.map(|it| self.command_event(&it, ns).with_status(Status::new(State::Queued)));
             self.in_flight.note_unfinished(id, node, ns);
         }
         Some(id)

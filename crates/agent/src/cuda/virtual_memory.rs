@@ -9,10 +9,17 @@ use std::ops::Range;
 
 pub(super) enum BlockChange {
     /// A block on a device, or with none in pinned host memory.
-    Created { handle: u64, bytes: u64, device: Option<u32> },
+    Created {
+        handle: u64,
+        bytes: u64,
+        device: Option<u32>,
+    },
     Retained(u64),
     Released(u64),
-    Mapped { handle: u64, address: u64 },
+    Mapped {
+        handle: u64,
+        address: u64,
+    },
     Unmapped(Range<u64>),
 }
 
@@ -56,7 +63,8 @@ impl Blocks {
                 return Vec::from_iter(serial.and_then(|serial| self.let_go(handle, serial)));
             }
             BlockChange::Unmapped(addresses) => {
-                let unmapped: Vec<_> = self.mappings.range(addresses).map(|(&at, &it)| (at, it)).collect();
+                let unmapped: Vec<_> =
+                    self.mappings.range(addresses).map(|(&at, &it)| (at, it)).collect();
                 let unmap = |(address, (handle, serial))| {
                     self.mappings.remove(&address);
                     self.let_go(handle, serial)
@@ -96,7 +104,9 @@ mod tests {
         let mut blocks = Blocks::default();
         let mut serials = |change| Vec::from_iter(blocks.apply(change).iter().map(|it| it.serial));
         assert_eq!(serials(Created { handle: 7, bytes: 10, device: Some(0) }), [0]);
-        for change in [Mapped { handle: 7, address: 100 }, Mapped { handle: 7, address: 200 }, Released(7)] {
+        for change in
+            [Mapped { handle: 7, address: 100 }, Mapped { handle: 7, address: 200 }, Released(7)]
+        {
             assert_eq!(serials(change), []);
         }
         // The handle is the next block's, while the first is still mapped.

@@ -7,6 +7,7 @@ mod nvtx;
 mod pool;
 mod ranges;
 mod sampler;
+pub(crate) mod sync;
 mod tallies;
 mod thread;
 

@@ -2,6 +2,7 @@
 
 use super::remains::{Item, Remains};
 use super::suspects;
+use super::verdict::subject;
 use crate::summary::tally::name_of;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record, State};
@@ -58,6 +59,23 @@ impl Fault {
         let blame = suspects::sentence(remains, suspects, noun, is_synced).unwrap_or_else(|| {
             format!("No recorded {noun} was unfinished, so the cause is not known.")
         });
-        format!("{who} hit {what}. {call} reported the error to thread {thread}. {blame}")
+        let first = self.first_unfinished(suspects).map(|first| {
+            format!(
+                " {} was the first {noun} that had not finished when the device stopped.",
+                subject(remains, first)
+            )
+        });
+        let first = first.unwrap_or_default();
+        format!("{who} hit {what}. {call} reported the error to thread {thread}.{first} {blame}")
+    }
+
+    /// Of several suspects on one stream, the first, if the device's own timestamps were read after the fault.
+    /// That is no proof: a kernel can be launched to overlap the one before.
+    fn first_unfinished<'a>(&self, suspects: &[&'a Item]) -> Option<&'a Item> {
+        let (first, rest) = suspects.split_first()?;
+        // A check is stored in whole milliseconds, rounded down.
+        let is_checked = first.checked_ns()? + 1_000_000 >= self.reported_ns;
+        (is_checked && !rest.is_empty() && rest.iter().all(|it| it.queue == first.queue))
+            .then_some(first)
     }
 }

@@ -144,7 +144,7 @@ impl Remains {
             match (kind, state) {
                 (Kind::Range, _) => {}
                 _ if event.flags().has(Flags::COUNT_ONLY) => self.has_gaps = true,
-                _ if state.is_open() => {
+                _ if event.is_outstanding() => {
                     if self.model(event) == Some(Model::EndsOnly) {
                         continue;
                     }

@@ -14,7 +14,9 @@ const MOST_SUSPECTS: usize = 256;
 
 /// The suspects of a hang whose chain ends at `root`, in launch order.
 pub(super) fn of_hang<'a>(graph: &Graph<'a>, root: &'a Item, cause: Cause) -> Vec<&'a Item> {
+    let is_held_back = cause == Cause::Unseen && root.on_streams;
     let causes: &[Cause] = match cause {
+        _ if is_held_back => &[Cause::Running],
         Cause::Running => &[Cause::Running],
         Cause::NotStarted => &[Cause::NotStarted, Cause::Running],
         Cause::Unflushed => &[Cause::Unflushed],
@@ -25,7 +27,13 @@ pub(super) fn of_hang<'a>(graph: &Graph<'a>, root: &'a Item, cause: Cause) -> Ve
     let is_stuck_call = cause == Cause::InDriver && graph.is_telling(root);
     let gated = roots.iter().map(|&index| &items[index]).chain(is_stuck_call.then_some(root));
     let gates = gated.flat_map(|item| graph.gates_before(item));
-    let all: BTreeSet<_> = roots.iter().copied().chain(gates).collect();
+    // A running command keeps CUPTI from saying whether those just after it, on other streams, have finished.
+    let is_unknown = |&index: &usize| {
+        let item = &items[index];
+        item.on_streams && item.is_pending() && graph.root(index).1 == Cause::Unseen
+    };
+    let unknown = (0..items.len()).filter(is_unknown).filter(|_| !roots.is_empty());
+    let all: BTreeSet<_> = roots.iter().copied().chain(gates).chain(unknown).collect();
     all.into_iter().map(|index| &items[index]).collect()
 }
 

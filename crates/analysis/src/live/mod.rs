@@ -119,10 +119,8 @@ impl Meter {
 
     /// Notes those of `events` that are still open at the host time `now_ns`.
     pub fn add_open(&mut self, origin: Origin<'_>, events: &[Event], now_ns: u64) {
-        let is_open = |event: &&Event| {
-            event.status().state().is_some_and(State::is_open)
-                && !event.flags().has(Flags::COUNT_ONLY)
-        };
+        let is_open =
+            |event: &&Event| event.is_outstanding() && !event.flags().has(Flags::COUNT_ONLY);
         let is_work = |event: &Event| {
             event.kind().is_some_and(|it| is_device_work(it, event.flags().has(Flags::COMMAND)))
         };
