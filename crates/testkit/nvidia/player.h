@@ -61,7 +61,7 @@ static void add_records(const struct line *origin) {
         uint64_t *times;
         if (times_of(it->id, it->blocks[0].bytes, &times) == 2) {
             has_endless_command |= !times[1];
-            if (times[1] > saved_busy_until_ns) saved_busy_until_ns = times[1], busy_until_ns = times[1] + shift_ns;
+            if (times[1] > saved_busy_until_ns) busy_until_ns = (saved_busy_until_ns = times[1]) + shift_ns;
         }
         if (lend && enabled[it->id] && origin->correlation < setting("STANDIN_SILENT", 1 << 30))
             append(it->id, it->blocks[0].bytes, it->name, shift_ns);
