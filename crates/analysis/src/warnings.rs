@@ -79,6 +79,9 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
             .iter()
             .filter_map(|&(id, rule)| Some(Note { id, message: rule(report, anomalies)? })),
     );
+    // No budget applies to CUDA, so none has been missed there.
+    let has_only_cuda = report.has_cuda() && report.devices.iter().all(|it| it.api == "cuda");
+    notes.retain(|note| note.id != "over_budget" || !has_only_cuda);
     notes.extend(no_gpu_work(traces, report).map(|message| Note { id: "no_gpu_work", message }));
     notes
 }

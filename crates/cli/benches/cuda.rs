@@ -1,4 +1,5 @@
-//! What recording CUDA costs, beside CUPTI alone and the other profilers, on PyTorch's tiny launches.
+//! What recording CUDA costs, beside CUPTI alone and the other profilers, on PyTorch's tiny launches
+//! and on its training steps.
 //!
 //! It needs a GPU, the CUDA toolkit, and a `python3` that has PyTorch.
 
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const FLOOR: &str = "CUPTI, discarding";
+const BASELINE: &str = "baseline";
+const TRAINING_STEPS: u64 = 80;
 /// Importing PyTorch takes longer than a storm, so this many runs do it together. Then they take turns.
 const TOGETHER: usize = 8;
 /// Runs the script that follows, once PyTorch is imported and a line has come.
@@ -38,6 +41,12 @@ struct Options {
     /// Measure memory at this many launches of a C++ program, and at a fiftieth of them, instead
     #[arg(long)]
     scale: Option<u64>,
+    /// Measure training steps instead: `plain`, or `item` with a wait for each parameter
+    #[arg(long)]
+    training: Option<String>,
+    /// Another build of kernelscope, to measure beside this one
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -57,8 +66,8 @@ fn binary() -> PathBuf {
     chosen.unwrap_or_else(|| env!("CARGO_BIN_EXE_kernelscope").into()).into()
 }
 
-fn kernelscope(folder: &Path) -> Command {
-    let mut command = Command::new(binary());
+fn kernelscope(binary: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(binary);
     command.args(["run", "-o"]).arg(folder.join("trace")).arg("--");
     command
 }
@@ -118,9 +127,10 @@ impl Started {
     }
 }
 
-fn storm(contender: &str, options: &Options, folder: &Path) -> Command {
+fn command_of(contender: &str, options: &Options, folder: &Path) -> Command {
     let mut command = match (contender, &options.nsys) {
-        ("kernelscope", _) => kernelscope(folder),
+        ("kernelscope", _) => kernelscope(&binary(), folder),
+        (BASELINE, _) => kernelscope(options.baseline.as_ref().unwrap(), folder),
         ("Nsight Systems", Some(nsys)) => {
             let mut command = Command::new(nsys);
             command
@@ -138,8 +148,11 @@ fn storm(contender: &str, options: &Options, folder: &Path) -> Command {
     }
     let peer = [("Proton", "proton"), ("PyTorch profiler", "kineto")];
     let peer = peer.iter().find(|it| it.0 == contender).map_or("none", |it| it.1);
-    command.args(["python3", "-c", GATE]).arg(script("torch_storm"));
-    command.args([peer, &options.launches.to_string()]);
+    let (name, variant, count) = match &options.training {
+        Some(variant) => ("torch_training", variant.as_str(), TRAINING_STEPS),
+        None => ("torch_storm", peer, options.launches),
+    };
+    command.args(["python3", "-c", GATE]).arg(script(name)).args([variant, &count.to_string()]);
     command
 }
 
@@ -153,38 +166,57 @@ fn figure(run: &Run, key: &str) -> f64 {
     run.own[key].as_f64().unwrap()
 }
 
-fn compare(options: &Options) {
-    let peers = ["Proton", "PyTorch profiler"].into_iter();
-    let peers = peers.chain(options.nsys.as_ref().map(|_| "Nsight Systems"));
-    let ours = [FLOOR, "kernelscope"].map(|name| (name, options.rounds));
-    let others = ["bare"].into_iter().chain(peers).map(|name| (name, options.peer_rounds));
-    let mut all: Vec<_> = ours.into_iter().chain(others).map(|it| (it, Vec::new())).collect();
+/// Runs each contender for its number of rounds, in turns, and gives each one's runs.
+fn take_turns(contenders: &[(&str, usize)], options: &Options, count: u64) -> Vec<Vec<Run>> {
     let mut turns = Vec::new();
     for round in 0..options.rounds {
         let first = turns.len();
-        turns.extend((0..all.len()).filter(|&at| round < all[at].0.1));
-        // Neither of the first two always follows the other.
-        turns.swap(first, first + round % 2);
+        turns.extend((0..contenders.len()).filter(|&at| round < contenders[at].1));
+        // None is always the first.
+        let length = turns.len() - first;
+        turns[first..].rotate_left(round % length);
     }
+    let mut all: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
     for group in turns.chunks(TOGETHER) {
-        let start = |&at: &usize| Started::new(|folder| storm(all[at].0.0, options, folder));
+        let start =
+            |&at: &usize| Started::new(|folder| command_of(contenders[at].0, options, folder));
         let started: Vec<_> = group.iter().map(start).collect();
         started.iter().for_each(|it| _ = it.await_line(|line| (line == "ready").then_some(())));
         for (&at, started) in group.iter().zip(started) {
-            let (((name, _), runs), run) = (&mut all[at], started.measure(options.launches));
+            let (name, run) = (contenders[at].0, started.measure(count));
             eprintln!("{name}: {}, {} bytes, {:.2} s after", run.own, run.bytes, run.after_s);
-            runs.push(run);
+            all[at].push(run);
         }
     }
-    println!("{:18} ns/launch  × floor  peak MiB  B/launch  s after  each round", "");
-    for ((name, _), runs) in all.iter().filter(|it| !it.1.is_empty()) {
-        let ns = |run| figure(run, "ns_per_launch");
+    all
+}
+
+/// The ratios are to the first contender's run in the same round.
+fn compare(options: &Options) {
+    let (reference, unit, count) = match options.training {
+        Some(_) => ("bare", "step", TRAINING_STEPS),
+        None => (FLOOR, "launch", options.launches),
+    };
+    let ours =
+        [reference, "kernelscope"].into_iter().chain(options.baseline.as_ref().map(|_| BASELINE));
+    let others = ["bare", "Proton", "PyTorch profiler"].into_iter();
+    let others = others.chain(options.nsys.as_ref().map(|_| "Nsight Systems"));
+    let others =
+        others.filter(|_| options.training.is_none()).map(|name| (name, options.peer_rounds));
+    let contenders: Vec<_> = ours.map(|name| (name, options.rounds)).chain(others).collect();
+    let all = take_turns(&contenders, options, count);
+    println!(
+        "{:18}   ns each    ratio  peak MiB    B each  s after  each round",
+        format!("a {unit}")
+    );
+    for ((name, _), runs) in contenders.iter().zip(&all).filter(|it| !it.1.is_empty()) {
+        let ns = |run| figure(run, &format!("ns_per_{unit}"));
         println!(
             "{name:18} {:9.0} {:8.3} {:9.0} {:9.1} {:8.2}  {:?}",
             median(runs.iter().map(ns)),
-            median(runs.iter().zip(&all[0].1).map(|(run, floor)| ns(run) / ns(floor))),
+            median(runs.iter().zip(&all[0]).map(|(run, first)| ns(run) / ns(first))),
             median(runs.iter().map(|run| figure(run, "peak_mib"))),
-            median(runs.iter().map(|run| run.bytes / options.launches as f64)),
+            median(runs.iter().map(|run| run.bytes / count as f64)),
             median(runs.iter().map(|run| run.after_s)),
             runs.iter().map(ns).collect::<Vec<_>>(),
         );
@@ -197,7 +229,7 @@ fn scale(most: u64) {
     {
         let started = Started::new(|folder| {
             let mut command =
-                if name == "bare" { Command::new("env") } else { kernelscope(folder) };
+                if name == "bare" { Command::new("env") } else { kernelscope(&binary(), folder) };
             command.arg(cuda_program("cuwork")).args(["storm", &launches.to_string()]);
             command
         });

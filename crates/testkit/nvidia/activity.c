@@ -8,6 +8,7 @@
 //   STANDIN_UNTIL       the correlation id of the first call that the program does not make
 //   STANDIN_STOP        the correlation id of the call at which CUPTI has a fatal error
 //   STANDIN_SILENT      the correlation id from which CUPTI makes no records, and says nothing of that
+//   STANDIN_UNREPORTED  the error of a fault that none of the saved calls returned
 #include "player.h"
 #include <dlfcn.h>
 
@@ -39,7 +40,7 @@ __attribute__((constructor)) static void load(void) {
 static int saved_fault(void) {
     for (const struct line *it = lines; it < lines + line_count; it++)
         if (it->type == EXIT && it->code >= CUDA_ERROR_ILLEGAL_ADDRESS && it->code <= CUDA_ERROR_LAUNCH_FAILED) return it->code;
-    return 0;
+    return setting("STANDIN_UNREPORTED", 0);
 }
 
 static int driver_called(enum driver_call call) {
@@ -131,7 +132,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc firs
 
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *bytes, void *value) {
     BEGIN();
-    REQUIRE(*bytes == 1 && attribute < sizeof attributes);
+    REQUIRE(*bytes == (attribute == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE ? sizeof(size_t) : 1) && attribute < sizeof attributes);
     attributes[attribute] = *(uint8_t *)value;
     return CUPTI_SUCCESS;
 }

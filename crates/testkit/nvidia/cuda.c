@@ -50,6 +50,7 @@ CUresult cuGetExportTable(const void **table, const CUuuid *) {
 
 CUresult cuGetErrorName(CUresult code, const char **name) {
     *name = code == CUDA_ERROR_INVALID_VALUE ? "CUDA_ERROR_INVALID_VALUE" : NULL;
+    if (code == CUDA_ERROR_ILLEGAL_ADDRESS) *name = "CUDA_ERROR_ILLEGAL_ADDRESS";
     return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -9,6 +9,7 @@
 //   fork       has a child that ends by `exit`
 //   pause      waits for a line on the standard input
 //   subscribe  subscribes to that library's callbacks
+//   ignore-interrupts
 //   _exit      ends so
 //   exec       runs `true` in its place
 //   term, kill raise SIGTERM and SIGKILL
@@ -74,6 +75,7 @@ int main(int, char **step) {
         if (!strcmp(*step, "pause")) getchar();
         if (!strcmp(*step, "_exit")) _exit(0);
         if (!strcmp(*step, "exec")) execlp("true", "true", NULL);
+        if (!strcmp(*step, "ignore-interrupts")) signal(SIGINT, SIG_IGN);
         if (!strcmp(*step, "term")) raise(SIGTERM);
         if (!strcmp(*step, "kill")) raise(SIGKILL);
     }

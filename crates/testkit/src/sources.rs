@@ -49,6 +49,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "stepper.c",
     "threads.c",
     "torch_storm.py",
+    "torch_training.py",
     "truth.h",
     "tutorial.c",
     "unsupported.c",

@@ -132,7 +132,7 @@ int main(int argc, char **argv) {
         SCENARIO(unfinished), SCENARIO(faulty), SCENARIO(asserts), SCENARIO(ignores_fault), SCENARIO(hangs),
         SCENARIO(graph_hangs), SCENARIO(forks), SCENARIO(waits), SCENARIO(quits), SCENARIO(execs),
         SCENARIO(terminated), SCENARIO(resets), SCENARIO(batches), SCENARIO(pool), SCENARIO(graph_memory),
-        SCENARIO(mapped), SCENARIO(managed), SCENARIO(replays),
+        SCENARIO(mapped), SCENARIO(managed), SCENARIO(large_graph), SCENARIO(replays),
     };
     count = argc > 2 ? atol(argv[2]) : 1;
     for (auto &scenario : scenarios) {

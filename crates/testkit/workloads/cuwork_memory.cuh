@@ -1,4 +1,4 @@
-// Scenarios for each way in which CUDA gives out and moves memory. Each prints the truth.
+// Scenarios for each way in which CUDA gives out and moves memory.
 #include "cuwork.cuh"
 
 extern "C" __global__ void touch(char *bytes) { bytes[(blockIdx.x * size_t(blockDim.x) + threadIdx.x) * 64]++; }
@@ -127,6 +127,16 @@ static void managed() {
     CHECK(cudaDeviceSynchronize());
     for (size_t at = 0; at < BYTES; at += 4096) CHECK(bytes[at] != 2);
     CHECK(cudaFree(bytes));
+}
+
+// One launch of a graph of `count` kernels, which is more than one of CUPTI's buffers has room for.
+static void large_graph() {
+    cudaStream_t stream = new_stream();
+    cudaGraphExec_t ready = capture(stream, [=] {
+        for (long i = 0; i < count; i++) tick<<<1, 64, 0, stream>>>(x);
+    });
+    CHECK(cudaGraphLaunch(ready, stream));
+    CHECK(cudaStreamSynchronize(stream));
 }
 
 // Replays a graph of 1,000 kernels `count` times, and prints the memory in use after a tenth of them and at the end.

@@ -1,13 +1,17 @@
 """CUDA work from PyTorch, Triton and JAX; prints one JSON line.
 
 usage: python3 frameworks.py train|train-profiled|proton|triton|jax|workers|after-opencl
+       python3 frameworks.py hang|fault|expandable|pool-workers|jax-worker|nccl
 """
 
 import ctypes
 import json
 import multiprocessing
+import os
+import signal
 import sys
 import tempfile
+import threading
 
 STEPS = 5
 
@@ -126,6 +130,74 @@ def after_opencl():
     return {"platforms": platforms.value}
 
 
+def hang() -> None:
+    """500 kernels, one that outlasts the program, a copy behind that, and a kill after 3 s."""
+    import torch
+
+    x = torch.zeros(64, device="cuda")
+    for _ in range(500):
+        x.add_(1)
+    threading.Timer(3, lambda: os.kill(os.getpid(), signal.SIGKILL)).start()
+    torch.cuda._sleep(int(2e10))
+    x.cpu()
+
+
+def fault() -> None:
+    """An index out of range in step 40 of 50, which CUDA reports only at the end."""
+    import torch
+
+    table, x = torch.nn.Embedding(10, 64).cuda(), torch.randn(4096, 4096, device="cuda")
+    for step in range(50):
+        for _ in range(4):
+            x @ x
+        table(torch.full((8,), 99 if step == 40 else 1, device="cuda"))
+        x.relu()
+    torch.cuda.synchronize()
+
+
+def expandable() -> dict[str, int]:
+    """Expandable segments take memory through the virtual memory calls: 600 MiB, three times."""
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+    import torch
+
+    for _ in range(3):
+        held = [torch.empty(25 << 20, device="cuda").sin_() for _ in range(6)]
+        torch.cuda.synchronize()
+        del held
+        torch.cuda.empty_cache()
+    return {"reserved": torch.cuda.max_memory_reserved()}
+
+
+def pool_workers() -> dict[str, int | None]:
+    """A forked worker ends by `os._exit`, and a pool's by SIGTERM."""
+    import torch  # noqa: F401
+
+    context = multiprocessing.get_context("fork")
+    forked = context.Process(target=add, args=(200,))
+    forked.start()
+    with context.Pool(1) as pool:
+        pool.apply(add, (400,))
+    forked.join()
+    return {"status": forked.exitcode}
+
+
+def jax_worker() -> None:
+    """JAX learns through host functions that its work has finished."""
+    print(json.dumps(jax_loop()), flush=True)
+    os._exit(0)
+
+
+def nccl() -> dict[str, int]:
+    """NCCL ends the ranges of its start and its end through NVTX's payload extension."""
+    import torch
+
+    with tempfile.TemporaryDirectory() as folder:
+        torch.distributed.init_process_group("nccl", f"file://{folder}/store", rank=0, world_size=1)
+        torch.distributed.all_reduce(torch.ones(64, device="cuda"))
+        torch.distributed.destroy_process_group()
+    return {}
+
+
 if __name__ == "__main__":
     scenarios = {
         "train": train,
@@ -135,5 +207,11 @@ if __name__ == "__main__":
         "jax": jax_loop,
         "workers": workers,
         "after-opencl": after_opencl,
+        "hang": hang,
+        "fault": fault,
+        "expandable": expandable,
+        "pool-workers": pool_workers,
+        "jax-worker": jax_worker,
+        "nccl": nccl,
     }
     print(json.dumps(scenarios[sys.argv[1]]()))

@@ -33,7 +33,7 @@ pub(super) struct Cupti {
     enable_callback: unsafe extern "C" fn(u32, Subscriber, u32, u32) -> c_int,
     call_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> c_int,
     register: unsafe extern "C" fn(Lend, TakeBack) -> c_int,
-    set_attribute: unsafe extern "C" fn(u32, *mut usize, *mut u8) -> c_int,
+    set_attribute: unsafe extern "C" fn(u32, *mut usize, *mut c_void) -> c_int,
     enable: unsafe extern "C" fn(u32) -> c_int,
     disable: unsafe extern "C" fn(u32) -> c_int,
     /// Before CUPTI 12.5 there are records of all calls or of none.
@@ -167,10 +167,20 @@ impl Cupti {
         check("cuptiActivityRegisterCallbacks", unsafe { (self.register)(lend, take_back) })
     }
 
-    /// Sets an attribute of one byte, and tells whether this CUPTI and this GPU allow that.
-    pub(super) fn set_flag(&self, attribute: CUpti_ActivityAttribute, is_on: bool) -> bool {
+    /// Sets an attribute of type `T`, and tells whether this CUPTI and this GPU allow that.
+    fn set<T>(&self, attribute: CUpti_ActivityAttribute, mut value: T) -> bool {
         // SAFETY: the value has the size that is stated.
-        unsafe { (self.set_attribute)(attribute, &mut 1, &mut u8::from(is_on)) == 0 }
+        unsafe {
+            (self.set_attribute)(attribute, &mut size_of::<T>(), (&raw mut value).cast()) == 0
+        }
+    }
+
+    pub(super) fn set_flag(&self, attribute: CUpti_ActivityAttribute, is_on: bool) -> bool {
+        self.set(attribute, u8::from(is_on))
+    }
+
+    pub(super) fn set_size(&self, attribute: CUpti_ActivityAttribute, bytes: usize) -> bool {
+        self.set(attribute, bytes)
     }
 
     pub(super) fn enable(&self, kind: CUpti_ActivityKind) -> Result<(), String> {

@@ -63,6 +63,8 @@ pub(super) struct Thread {
     pub(super) destroyed_context: Cell<Option<(u32, Option<DeviceId>)>>,
     /// Whether that call has the turn of `--sync`.
     pub(super) has_turn: Cell<bool>,
+    /// Whether the thread is in a runtime call that is recorded as if it were the driver's.
+    is_in_runtime_wait: Cell<bool>,
     latest_place: Cell<Option<(Handles, Place)>>,
 }
 
@@ -75,6 +77,7 @@ thread_local! {
             has_captured: Cell::new(false),
             destroyed_context: Cell::new(None),
             has_turn: Cell::new(false),
+            is_in_runtime_wait: Cell::new(false),
             latest_place: Cell::new(None),
         }
     };
@@ -137,14 +140,11 @@ pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, dat
                 thread,
                 Arguments::new(cuda.runtime_calls.get(id)?, &*data.cast()),
             ),
-            CUPTI_CB_DOMAIN_DRIVER_API => {
-                let call = Arguments::new(cuda.driver_calls.get(id)?, &*data.cast());
-                match call.data.callbackSite {
-                    CUPTI_API_ENTER => quietly(|| driver_calls::enter(cuda, thread, call)),
-                    _ => quietly(|| driver_calls::exit(cuda, thread, call)),
-                }
-                None
-            }
+            CUPTI_CB_DOMAIN_DRIVER_API if !thread.is_in_runtime_wait.get() => on_driver_call(
+                cuda,
+                thread,
+                Arguments::new(cuda.driver_calls.get(id)?, &*data.cast()),
+            ),
             CUPTI_CB_DOMAIN_RESOURCE => quietly(|| {
                 on_resource(cuda, thread, id, data.cast::<CUpti_ResourceData>().as_ref()?)
             }),
@@ -169,8 +169,23 @@ unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
 }
 
 #[inline]
+fn on_driver_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
+    match call.data.callbackSite {
+        CUPTI_API_ENTER => quietly(|| driver_calls::enter(cuda, thread, call)),
+        _ => quietly(|| driver_calls::exit(cuda, thread, call)),
+    }
+    None
+}
+
+#[inline]
 fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
-    if call.data.callbackSite == CUPTI_API_ENTER {
+    let is_entry = call.data.callbackSite == CUPTI_API_ENTER;
+    // With no context yet, the call is about to make one, which has a row of its own.
+    let begins_wait = is_entry && call.of.role.is_wait() && !call.data.context.is_null();
+    if thread.is_in_runtime_wait.replace(begins_wait) && !is_entry || begins_wait {
+        return on_driver_call(cuda, thread, call);
+    }
+    if is_entry {
         thread.runtime_call.set(Some(RuntimeCall {
             of: call.of,
             begin_ns: now_ns(),

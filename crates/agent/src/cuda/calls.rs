@@ -1,8 +1,8 @@
 //! Which of CUDA's calls the agent follows, and what each does. CUPTI names the calls, so a new variant of
 //! a launch or a copy needs no new code.
 //!
-//! The runtime does its work through the driver, and CUPTI reports those inner calls too. So only the
-//! driver's calls have roles. A runtime call lends its name and its start to the driver call inside it.
+//! The runtime does its work through the driver, and CUPTI reports those inner calls too. So the
+//! driver's calls have the roles. A runtime call lends its name and its start to the driver call inside it.
 
 use super::api::Cupti;
 use super::generated::*;
@@ -177,6 +177,10 @@ fn copy(name: &str) -> Role {
 fn role_of(domain: Domain, name: &str) -> Option<Role> {
     match (domain, ROLES.iter().find(|row| has_any(name, row.0))) {
         (_, Some((_, None))) => None,
+        // CUDA 13's runtime does this through a driver call that CUPTI 12 does not know.
+        (Domain::Runtime, _) if name == "cudaDeviceSynchronize" => {
+            Some(Role::Wait(Target::Context))
+        }
         (Domain::Runtime, _) => has_any(name, OF_THE_RUNTIME).then_some(Role::Other),
         _ if name.starts_with("cuMemcpy") => Some(copy(name)),
         (_, row) => row.filter(|_| !name.starts_with("cu64") && !name.contains("L2Cache"))?.1,

@@ -83,7 +83,7 @@ pub(super) fn cupti() -> Result<Cupti, String> {
     if !own.is_empty() {
         return first_of(own.into_iter()).map_err(|fault| {
             format!(
-                "it has loaded a CUPTI other than a working 12 or 13{}; build it with one of those",
+                "it has loaded a CUPTI other than 12 or 13, or one that does not work{}; build it with one of those",
                 in_brackets(fault)
             )
         });

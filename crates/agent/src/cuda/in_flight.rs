@@ -3,6 +3,7 @@
 //! A call has an open record in the trace from its start. The first command that CUPTI reports for the call
 //! takes that record over, and any further ones, such as a graph's nodes, get records of their own.
 
+use super::by_id::ById;
 use super::calls::Role;
 use super::streams::StreamId;
 use crate::recorder::{self, Recorder};
@@ -10,8 +11,6 @@ use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
 use kernelscope_record::{Event, EventId, Flags, Kind, Record, State, Status};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 /// How a call has returned.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -57,7 +56,7 @@ enum Scope {
 
 #[derive(Default)]
 pub(super) struct InFlight {
-    calls: BTreeMap<EventId, Call>,
+    calls: ById<Call>,
     /// The newest correlation id, extended to 64 bits.
     newest: u64,
     /// How many of the calls have returned.
@@ -143,6 +142,12 @@ impl Call {
         }
     }
 
+    fn add_early_effects(&mut self) {
+        std::mem::take(&mut self.early)
+            .into_iter()
+            .for_each(|effect| self.add_effect(effect, None));
+    }
+
     /// Ends the call's record, now that no activity record can come. It gives false for a kernel that had none.
     fn retire(&mut self) -> bool {
         let is_lost = !self.has_effect && matches!(self.role, Role::Kernel(_));
@@ -186,7 +191,7 @@ impl InFlight {
     /// Whether the command of this id is not known to have finished.
     #[inline]
     pub(super) fn is_pending(&self, id: EventId) -> bool {
-        self.calls.get(&id).is_some_and(|it| !it.is_finished)
+        self.calls.get(id).is_some_and(|it| !it.is_finished)
     }
 
     /// Whether CUPTI has records of calls that have returned.
@@ -195,7 +200,7 @@ impl InFlight {
     }
 
     pub(super) fn role_of(&self, id: EventId) -> Option<Role> {
-        self.calls.get(&id).map(|it| it.role)
+        self.calls.get(id).map(|it| it.role)
     }
 
     /// The contexts that have unfinished commands, each with the record of its first.
@@ -225,24 +230,27 @@ impl InFlight {
         buffer: u64,
     ) {
         let Some(id) = record.event.id() else { return };
-        match self.calls.entry(id) {
-            Entry::Occupied(mut earlier) => {
-                let had_returned = earlier.get_mut().returned.take().is_some();
+        match self.calls.get_mut(id) {
+            Some(earlier) => {
+                let had_returned = earlier.returned.take().is_some();
                 self.count_returned(self.returned - usize::from(had_returned));
             }
-            Entry::Vacant(vacant) => {
+            None => {
                 let (slot, thread) = Recorder::with(|it| (it.write(record), it.thread_id()));
-                vacant.insert(Call {
-                    event: record.event.with_thread(thread),
-                    role,
-                    stream,
-                    slot,
-                    first_buffer: buffer,
-                    returned: None,
-                    early: Vec::new(),
-                    has_effect: false,
-                    is_finished: false,
-                });
+                self.calls.insert(
+                    id,
+                    Call {
+                        event: record.event.with_thread(thread),
+                        role,
+                        stream,
+                        slot,
+                        first_buffer: buffer,
+                        returned: None,
+                        early: Vec::new(),
+                        has_effect: false,
+                        is_finished: false,
+                    },
+                );
             }
         }
     }
@@ -250,7 +258,7 @@ impl InFlight {
     /// Notes that a call has returned, with the outcome that it had.
     #[inline]
     pub(super) fn close(&mut self, id: EventId, at: Moment, outcome: Outcome) {
-        let Some(call) = self.calls.get_mut(&id).filter(|it| it.returned.is_none()) else { return };
+        let Some(call) = self.calls.get_mut(id).filter(|it| it.returned.is_none()) else { return };
         call.returned = Some(at);
         let awaits_records = match (outcome, call.role) {
             (Outcome::Accepted, role) if role.is_command() => {
@@ -278,14 +286,12 @@ impl InFlight {
             }
         };
         let has_early = !call.early.is_empty();
-        std::mem::take(&mut call.early)
-            .into_iter()
-            .for_each(|effect| call.add_effect(effect, None));
+        call.add_early_effects();
         // The records that CUPTI has for a block's mappings must find their call, to be passed over.
         let is_block = matches!(call.role, Role::Block(_)) && outcome == Outcome::Accepted;
         match awaits_records && !(has_early && matches!(call.role, Role::Kernel(_))) || is_block {
             true => self.count_returned(self.returned + 1),
-            false => _ = self.calls.remove(&id),
+            false => self.calls.remove(id),
         }
     }
 
@@ -297,8 +303,7 @@ impl InFlight {
         effect: Event,
         checked_ns: Option<u64>,
     ) -> Option<Event> {
-        let Entry::Occupied(mut entry) = self.calls.entry(id) else { return Some(effect) };
-        let call = entry.get_mut();
+        let Some(call) = self.calls.get_mut(id) else { return Some(effect) };
         if call.returned.is_none() {
             call.early.push(effect);
             return None;
@@ -309,7 +314,7 @@ impl InFlight {
             *finished_ns = call.event.host_begin_ns().max(*finished_ns);
         }
         if matches!(call.role, Role::Kernel(_)) && effect.kind() == Some(Kind::Kernel) {
-            entry.remove();
+            self.calls.remove(id);
             self.count_returned(self.returned - 1);
         }
         None
@@ -317,7 +322,7 @@ impl InFlight {
 
     /// Notes that a wait which began at `began_ns` has seen these commands finish, and all before them.
     pub(super) fn note_finished(&mut self, commands: &[EventId], began_ns: u64) {
-        for call in commands.iter().filter_map(|id| self.calls.get(id)) {
+        for call in commands.iter().filter_map(|&id| self.calls.get(id)) {
             if let Some((stream, returned)) = call.stream.zip(call.returned) {
                 let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
                 *finished_ns = returned.ns.min(began_ns).max(*finished_ns);
@@ -333,12 +338,12 @@ impl InFlight {
     /// The role of a call that had returned by `ns`, and whose command may not have finished.
     pub(super) fn pending_role(&self, id: EventId, ns: u64) -> Option<Role> {
         let is_pending = |it: &&Call| !it.is_finished && it.returned.is_some_and(|at| at.ns <= ns);
-        self.calls.get(&id).filter(is_pending).map(|it| it.role)
+        self.calls.get(id).filter(is_pending).map(|it| it.role)
     }
 
     /// Notes that a call's command had not finished at `ns`. For a graph, `node` is that command, if it is known.
     pub(super) fn note_unfinished(&mut self, id: EventId, node: Option<Event>, ns: u64) {
-        let Some(call) = self.calls.get_mut(&id) else { return };
+        let Some(call) = self.calls.get_mut(id) else { return };
         if call.role == Role::Graph {
             let launch =
                 call.event.with_host_end(call.end_ns()).with_status(Status::new(State::Queued));
@@ -351,7 +356,7 @@ impl InFlight {
     /// serial numbers of the buffers with unread records, in order. It gives the number of kernels that had no record.
     pub(super) fn sweep(&mut self, ns: u64, held_back: &[u64]) -> u64 {
         let (finished_ns, mut returned, mut lost) = (&self.finished_ns, self.returned, 0);
-        self.calls.retain(|_, call| {
+        self.calls.retain(|call| {
             let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
             let next_held_back =
                 held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
@@ -378,16 +383,17 @@ impl InFlight {
 
     /// Forgets all calls. Unless the process is exiting, nothing will end their records, so those end untimed.
     pub(super) fn abandon(&mut self, at: Moment, is_exiting: bool) {
-        for mut call in std::mem::take(&mut self.calls).into_values().filter(|_| !is_exiting) {
-            call.returned.get_or_insert(at);
-            std::mem::take(&mut call.early)
-                .into_iter()
-                .for_each(|effect| call.add_effect(effect, None));
-            match call.slot {
-                None if !call.has_effect => call.store_alone(Kind::Other),
-                _ => call.give_up(),
+        self.calls.retain(|call| {
+            if !is_exiting {
+                call.returned.get_or_insert(at);
+                call.add_early_effects();
+                match call.slot {
+                    None if !call.has_effect => call.store_alone(Kind::Other),
+                    _ => call.give_up(),
+                }
             }
-        }
+            false
+        });
         self.count_returned(0);
     }
 }

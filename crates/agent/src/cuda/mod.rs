@@ -10,6 +10,7 @@ mod api;
 mod arguments;
 mod buffer_alloc;
 mod buffers;
+mod by_id;
 mod callbacks;
 mod calls;
 mod driver;
@@ -54,6 +55,10 @@ struct Cuda {
     /// Whether the device writes its timestamps to host memory, where they survive a fault.
     has_times_on_host: bool,
 }
+
+/// CUPTI keeps three of these for each context, and more as needed. Each has the times of 30,000 commands. The
+/// usual 3.2 MB would take 10 MiB more of the program's memory.
+const TIMESTAMP_BUFFER_BYTES: usize = 1 << 20;
 
 static CUDA: OnceLock<Cuda> = OnceLock::new();
 /// The child of a fork can use neither CUDA nor its parent's CUPTI.
@@ -110,6 +115,7 @@ fn start() -> Result<(), String> {
     // later. With shared buffers it holds back only the rest of its own buffer.
     cupti.set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, false);
     cupti.set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, true);
+    cupti.set_size(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE, TIMESTAMP_BUFFER_BYTES);
     let cuda = Cuda {
         driver,
         subscriber,
@@ -145,7 +151,10 @@ impl Cuda {
         for (domain, calls) in
             [(Domain::Driver, &self.driver_calls), (Domain::Runtime, &self.runtime_calls)]
         {
-            calls.ids().try_for_each(|id| cupti.enable_callback(*subscriber, domain as u32, id))?;
+            // CUPTI can know calls that the driver is too old to have.
+            let enabled =
+                calls.ids().map(|id| cupti.enable_callback(*subscriber, domain as u32, id));
+            enabled.reduce(Result::or).unwrap_or(Ok(()))?;
         }
         for id in callbacks::RESOURCES {
             cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)?;

@@ -14,10 +14,13 @@ use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State,
     Status,
 };
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// The two clocks are slewed together. A difference of more than this is a step, and less is noise.
 const STEP_NS: u64 = 5_000;
+const ALIGN_EVERY_NS: u64 = 2_000_000;
 /// A device time that is further in the future than this is garbage.
 const TOLERANCE_NS: u64 = 1_000_000;
 
@@ -66,12 +69,17 @@ pub(super) fn tracker() -> MutexGuard<'static, Tracker> {
 
 /// Reads CUPTI's clock against the host's.
 pub(super) fn align(cupti: &Cupti) {
+    static DUE_NS: AtomicU64 = AtomicU64::new(0);
+    if now_ns() < DUE_NS.load(Relaxed) {
+        return;
+    }
     // The closest of a few readings, as the thread can be held up between the clocks.
     let read = |_| {
         let (before, theirs, after) = (now_ns(), cupti.now_ns()?, now_ns());
         Some((after - before, before.midpoint(after).wrapping_sub(theirs)))
     };
     let Some((width_ns, shift_ns)) = (0..3).filter_map(read).min() else { return };
+    DUE_NS.store(now_ns() + ALIGN_EVERY_NS, Relaxed);
     let known_ns = &mut tracker().shift_ns;
     if shift_ns.wrapping_sub(*known_ns).cast_signed().unsigned_abs() > STEP_NS + width_ns {
         *known_ns = shift_ns;

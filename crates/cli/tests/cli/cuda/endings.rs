@@ -1,8 +1,12 @@
-//! What becomes of CUDA work when the program, or CUPTI, ends badly.
+//! What becomes of CUDA work when the program ends without `exit`, or CUPTI ends early.
 
-use super::machine::{Machine, program};
+use super::machine::{Machine, correlation_of, expect_missed, program};
+use super::programs::Run;
 use super::tour;
 use crate::support::{Report, TRACE, number, unix, wait_until};
+
+/// The ways of `cuwork waits`, in which a program can learn that its kernels have finished.
+const WAYS: std::ops::Range<u32> = 0..9;
 
 fn kernels(report: &Report, key: &str) -> u64 {
     report.of_kind("kernel").iter().map(|row| number(row, key)).sum()
@@ -15,39 +19,85 @@ fn what_still_runs_at_exit_is_unfinished() {
     assert!(report.warnings().is_empty(), "{report}");
 }
 
-#[test]
-fn a_fault_is_listed_and_its_kernels_have_no_times() {
-    let report = Machine::new("faulty").record("init work");
-    assert_eq!([kernels(&report, "count"), kernels(&report, "timed")], [11, 0], "{report}");
-    let error = &report.list("errors")[0];
-    assert!(error["call"] == "cudaDeviceSynchronize" && error["code"] == "CUDA error 700");
+#[track_caller]
+fn expect_nothing_lost(run: &Run, is_signalled: bool) {
+    let report = &run.report;
+    report.expect_timed("spin", 200);
+    assert_eq!(report.warnings(), if is_signalled { &["killed"][..] } else { &[] });
+    assert!(
+        report.complete() != is_signalled && (is_signalled || report.list("diagnoses").is_empty()),
+        "{report}"
+    );
 }
 
 #[test]
-fn a_kill_keeps_what_was_flushed_and_claims_no_more() {
+fn what_was_waited_for_survives_any_end() {
+    for (way, end) in WAYS.flat_map(|way| ["_exit", "exec", "term", "kill"].map(|end| (way, end))) {
+        let run = Run::replayed(&[], &format!("waits-{way}"), &format!("init work {end}"));
+        expect_nothing_lost(&run, matches!(end, "term" | "kill"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU: run scripts/test-gpu"]
+fn what_was_waited_for_survives_any_end_on_a_gpu() {
+    for (way, end) in WAYS.zip(["quits", "execs", "terminated"].into_iter().cycle()) {
+        expect_nothing_lost(&Run::on_gpu(&[], &format!("cuwork {end} {way}")), end == "terminated");
+    }
+}
+
+#[test]
+fn a_kill_leaves_every_launch_counted_and_named() {
+    let wait = correlation_of("waits-0", "cudaDeviceSynchronize", 0);
+    let machine = Machine::new("waits-0").with("STANDIN_UNTIL", wait);
+    machine.scene.profiled(&program(false, "init work kill")).run().expect_status(137);
+    assert_eq!(machine.scene.report().row("kernel", "spin")["count"], 200);
+
+    let report = Run::replayed(&[], "unfinished", "init work kill").report;
+    let unfinished =
+        ["tick", "spin", "tock"].map(|it| number(report.row("kernel", it), "unfinished"));
+    assert_eq!((unfinished, report.warnings()), ([0, 1, 3], vec!["killed", "cuda_unflushed"]));
+}
+
+#[test]
+fn a_kill_of_an_idle_program_loses_nothing() {
     let machine = Machine::new("tour-13");
-    let script = crate::support::argv(&["sh", "-c", r#"echo $$; exec "$@""#, "sh"]);
-    let words = [script, program(false, "init work pause")].concat();
-    let mut running = machine.scene.profiled(&words).start();
-    running.await_lines(1);
-    wait_until("the work has been flushed", || {
-        let report = machine.scene.report_on(&[TRACE]);
-        // The launches that were captured have no commands to wait for.
-        let captured = report.rows("other", "cudaLaunchKernel");
-        kernels(&report, "timed") == tour::KERNELS && captured.iter().any(|it| it["count"] == 3)
+    let (mut running, id) = machine.start("init work pause");
+    wait_until("the work is done", || {
+        !machine.scene.report_on(&[TRACE]).rows("free", "cudaFreeHost").is_empty()
     });
-    unix::signal(running.stdout().trim().parse().unwrap(), libc::SIGKILL);
-    let said = running.wait().expect_status(137).stderr;
-    let report = machine.scene.report();
-    tour::expect_commands(&report);
-    assert_eq!(report.warnings(), ["killed", "cuda_unflushed"]);
-    assert!(!said.contains("Every command") && report.list("diagnoses").is_empty(), "{said}");
+    wait_until("the last call has returned", || {
+        machine.scene.report_on(&[TRACE]).list("diagnoses")[0]["cause"] == "nothing_outstanding"
+    });
+    unix::signal(id, libc::SIGKILL);
+    running.wait().expect_status(137);
+    tour::expect_commands(&machine.scene.report());
+}
+
+/// The program waits for a kernel of 1 ms again and again, and for the last half a long kernel runs beside those.
+#[test]
+fn a_long_kernel_holds_back_only_the_rest_of_its_buffer() {
+    let launches =
+        super::machine::saved("beside").iter().filter(|it| it.is_kernel()).count() as u64;
+    // The agent ends the buffer once the kernel has held it for 20 to 40 ms. That takes longer on a busy machine.
+    for (per_buffer, most_lost) in [("10", 9), ("1000000", launches / 3)] {
+        let machine = Machine::new("beside").with("STANDIN_PER_BUFFER", per_buffer);
+        machine.scene.profiled(&program(false, "init work kill")).run().expect_status(137);
+        let report = machine.scene.report();
+        let spins = report.row("kernel", "spin");
+        assert!(spins["count"] == launches && spins["unfinished"] == 1, "{report}");
+        assert!(number(spins, "untimed") <= most_lost, "{report}");
+    }
+    // At an exit, the records that were held back come too.
+    let report = Machine::new("beside").record("init work");
+    assert_eq!([kernels(&report, "timed"), kernels(&report, "unfinished")], [launches - 1, 1]);
 }
 
 #[test]
-fn an_end_without_exit_is_not_called_complete() {
+fn an_end_without_exit_is_not_called_complete_while_kernels_run() {
     let report = Machine::new("unfinished").record("init work _exit");
     assert!(!report.complete() && report.warnings() == ["cuda_unflushed"], "{report}");
+    assert_eq!([kernels(&report, "timed"), kernels(&report, "unfinished")], [12, 4], "{report}");
 }
 
 #[test]
@@ -65,4 +115,28 @@ fn a_flush_that_hangs_does_not_keep_the_program() {
 fn what_cupti_drops_is_counted() {
     let report = Machine::new("tour-13").with("STANDIN_DROPPED", "17").record("init work");
     assert!(report.dropped() == 17 && !report.complete(), "{report}");
+}
+
+#[track_caller]
+fn expect_failure(report: &Report, words: &str) {
+    let failure = report.list("warnings").iter().find(|it| it["id"] == "recorder_failed");
+    assert!(
+        !report.complete() && failure.is_some_and(|it| it.to_string().contains(words)),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_cupti_that_stops_is_named() {
+    let from = correlation_of("waits-0", "cudaLaunchKernel", 150);
+    let report = Machine::new("waits-0").with("STANDIN_STOP", &from).record("init work");
+    expect_failure(&report, "CUPTI stopped by itself (error 8: Out of memory)");
+    assert_eq!([kernels(&report, "count"), kernels(&report, "unfinished")], [150, 0], "{report}");
+
+    let report = Machine::new("waits-0").with("STANDIN_SILENT", &from).record("init work");
+    expect_failure(&report, "CUPTI gave no record of some of its kernels");
+    assert_eq!([kernels(&report, "timed"), kernels(&report, "untimed")], [150, 50], "{report}");
+
+    let machine = Machine::new("waits-0").with("STANDIN_FAULT", "999 2 cuptiActivityFlushAll");
+    expect_missed(&machine.record("init work"), &["cuptiActivityFlushAll gave error 999"]);
 }

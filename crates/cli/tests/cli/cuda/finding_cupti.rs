@@ -72,7 +72,10 @@ fn whatever_is_wrong_the_program_runs_and_a_warning_has_the_remedy() {
         (("KERNELSCOPE_CUPTI", "/no/such/file"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
         (("KERNELSCOPE_CUPTI", "libc.so.6"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
         (("STANDIN_VERSION", "17"), ["other than 12 or 13", "build it with"]),
+        (("STANDIN_VERSION", "130900"), ["other than 12 or 13", "API version 130900"]),
         (("STANDIN_VERSION", "140000"), ["other than 12 or 13", "build it with"]),
+        (fault("999 0 cuptiGetVersion"), ["cuptiGetVersion gave error 999", "build it with"]),
+        (fault("1 0 cuptiEnableCallback"), ["cuptiEnableCallback", "matches the driver"]),
         (
             fault("39 1 cuptiActivityRegisterCallbacks"),
             ["another profiler", "one profiler at a time"],
@@ -86,6 +89,14 @@ fn whatever_is_wrong_the_program_runs_and_a_warning_has_the_remedy() {
         expect_missed(&report, &words);
         assert!(report.list("operations").is_empty(), "{report}");
     }
+}
+
+#[test]
+fn a_call_that_the_driver_is_too_old_to_have_is_left_out() {
+    let machine = Machine::new("tour-13").with("STANDIN_FAULT", "1 2 cuptiEnableCallback");
+    let report = machine.record("init work");
+    assert!(report.complete() && report.warnings().is_empty(), "{report}");
+    report.expect_timed("tick", 11);
 }
 
 #[test]

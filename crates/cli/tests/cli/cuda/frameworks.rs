@@ -1,9 +1,9 @@
 //! PyTorch, Triton and JAX on a GPU, with the `python3` that has them.
 
-use kernelscope_testkit::script;
 use serde_json::{Value, json};
 
 use super::machine::expect_missed;
+use super::programs::python;
 use crate::support::{Report, Scene, TRACE, number, text};
 
 cases! {
@@ -12,13 +12,15 @@ cases! {
     triton on gpu => a_triton_kernel_is_recorded();
     jax on gpu => jax_is_recorded();
     workers on gpu => processes_are_recorded();
+    pool_workers on gpu => workers_that_skip_exit_lose_nothing();
+    jax_worker on gpu => a_jax_program_that_skips_exit_loses_nothing();
+    nccl on gpu => nccls_ranges_end();
     after_opencl on gpu => cuda_is_recorded_after_opencl();
 }
 
 fn record(scene: &Scene, scenario: &str) -> (Value, Report) {
-    let words = ["python3".into(), script("frameworks").into(), scenario.into()];
     let scene = scene.with("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-    let outcome = scene.profiled(&words).run().expect_status(0);
+    let outcome = scene.profiled(&python(scenario)).run().expect_status(0);
     println!("{}", outcome.stderr);
     let window: &[_] = if scenario == "train" { &["--range", "step"] } else { &[] };
     (outcome.json(), scene.report_on(&[&[TRACE], window].concat()))
@@ -79,6 +81,23 @@ fn processes_are_recorded(scene: &Scene) {
     let (own, report) = record(scene, "workers");
     assert!(own["statuses"] == json!([0, 0, 0]) && report.warnings().is_empty(), "{report}");
     assert_eq!(launches_of(&report, "_add"), 300, "{report}");
+}
+
+fn workers_that_skip_exit_lose_nothing(scene: &Scene) {
+    let (own, report) = record(scene, "pool-workers");
+    assert!(own["status"] == 0 && report.complete() && report.warnings().is_empty(), "{report}");
+    assert_eq!(launches_of(&report, "_add"), 600, "{report}");
+}
+
+fn a_jax_program_that_skips_exit_loses_nothing(scene: &Scene) {
+    assert_eq!(launches_of(&record(scene, "jax-worker").1, "add"), 40);
+}
+
+fn nccls_ranges_end(scene: &Scene) {
+    let report = record(scene, "nccl").1;
+    let ranges = report.of_kind("range");
+    assert!(ranges.iter().any(|it| text(it, "name").starts_with("NCCL:ncclCommInit")), "{report}");
+    assert!(ranges.iter().all(|it| it["timed"] == it["count"]), "{report}");
 }
 
 fn cuda_is_recorded_after_opencl(scene: &Scene) {

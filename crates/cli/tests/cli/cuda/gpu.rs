@@ -1,9 +1,8 @@
 //! A program that nvcc built, on a GPU.
 
-use std::ffi::OsString;
-
 use kernelscope_testkit::cuda_program;
 
+use super::programs::cuwork;
 use super::tour;
 use crate::support::{Report, Scene, TRACE, argv, number, text, workload};
 
@@ -13,17 +12,16 @@ cases! {
     threads on gpu => counts("threads 20000", &[("tick", 160_000)]);
     forks on gpu => counts("forks", &[("tick", 20)]);
     unfinished on gpu => running_kernels_are_unfinished();
-    fault on gpu => a_fault_is_named();
     with_opencl on gpu => both_apis_share_the_device();
-    alone_killed on gpu => a_kill_loses_little("killed 1550", 0.9);
-    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550", 0.4);
+    alone_killed on gpu => a_kill_loses_little("killed 1550", "spin", 0);
+    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550", "spin", 100);
+    alone_killed_while_never_idle on gpu => a_kill_loses_little("never_idle 1000", "count_after", 100);
+    alone_entangled on gpu => a_flush_needs_no_thread_that_is_blocked_in_the_driver();
+    alone_large_graph on gpu => counts("large_graph 100000", &[("tick", 100_000)]);
+    alone_replays on gpu => memory_is_flat_over_30_million_kernels_of_a_graph();
     alone_persistent on gpu => an_endless_kernel_holds_nothing_up();
     alone_findings on gpu => findings_come_and_go();
     alone_counters on gpu => counters_apply();
-}
-
-fn cuwork(line: &str) -> Vec<OsString> {
-    [vec![cuda_program("cuwork").into()], argv(&line.split(' ').collect::<Vec<_>>())].concat()
 }
 
 fn record(scene: &Scene, line: &str) -> Report {
@@ -53,12 +51,6 @@ fn running_kernels_are_unfinished(scene: &Scene) {
     assert_eq!(unfinished, [0, 1, 3], "{report}");
 }
 
-fn a_fault_is_named(scene: &Scene) {
-    let report = record(scene, "faulty");
-    assert_eq!(report.list("errors")[0]["code"], "CUDA_ERROR_ILLEGAL_ADDRESS");
-    assert_eq!(number(report.row("kernel", "stray"), "timed"), 0);
-}
-
 fn both_apis_share_the_device(scene: &Scene) {
     let script = argv(&["sh", "-c", r#""$0" graph 100 && "$@""#]);
     let words = [script, cuwork("graph")[..1].to_vec(), workload("clwork storm 500")].concat();
@@ -68,16 +60,31 @@ fn both_apis_share_the_device(scene: &Scene) {
     assert_eq!(report.list("devices")[0]["api"], "cuda+opencl");
 }
 
-/// The program waits for a kernel about every millisecond, so the kernels that are lost give the time.
-fn a_kill_loses_little(scene: &Scene, line: &str, share: f64) {
-    let seen = number(&scene.profiled(&cuwork(line)).run().expect_status(137).json(), "seen");
+/// Each kernel takes a millisecond, so those that lack times give the time that is lost.
+fn a_kill_loses_little(scene: &Scene, line: &str, kernel: &str, most_ms: u64) {
+    let own = scene.profiled(&cuwork(line)).run().expect_status(137).json();
+    let (seen, report) = (number(&own, "seen"), scene.report());
+    let row = report.row("kernel", kernel);
+    let launched = own["launched"].as_u64().unwrap_or(seen + u64::from(line.starts_with("behind")));
+    let lost = seen.saturating_sub(number(row, "timed"));
+    println!("{line}: {lost} of {seen} finished kernels lack times");
+    assert!(row["count"] == launched && lost <= most_ms, "{own}: {report}");
+}
+
+fn a_flush_needs_no_thread_that_is_blocked_in_the_driver(scene: &Scene) {
+    for way in 0..4 {
+        counts(scene, &format!("entangled {way}"), &[("spin_until", 1)]);
+    }
+}
+
+fn memory_is_flat_over_30_million_kernels_of_a_graph(scene: &Scene) {
+    let own = scene.profiled(&cuwork("replays 30000")).run().expect_status(0).json();
+    println!("{own}");
+    let growth = |key: &str| own[key][1].as_i64().unwrap() - own[key][0].as_i64().unwrap();
+    assert!(growth("host_mib") <= 8 && growth("device_mib") <= 0, "{own}");
     let report = scene.report();
-    let kept = number(report.row("kernel", "spin"), "timed");
-    println!("{line}: {} of {seen} kernels were lost", seen - kept);
-    assert!(
-        kept as f64 > share * seen as f64 && report.warns("cuda_unflushed"),
-        "{kept} of {seen}: {report}"
-    );
+    assert!(report.complete() && report.warnings().is_empty(), "{report}");
+    report.expect_timed("tick", 30_000_000);
 }
 
 fn an_endless_kernel_holds_nothing_up(scene: &Scene) {

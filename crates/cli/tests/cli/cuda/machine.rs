@@ -3,39 +3,55 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use kernelscope_testkit::{StandIn, replay};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Report, Scene, argv};
+use crate::support::{Outcome, Report, Running, Scene, argv};
 
 pub(super) struct Machine {
     pub(super) scene: Scene,
     folder: TempDir,
 }
 
-/// A file of `collector.c`'s. Those of `transformer` lack most records of modules' variables.
+/// A file of `collector.c`'s. That of `transformer` has the first two steps.
 fn capture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/captured/{name}.cupti"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/captured/{name}.txt.gz"))
 }
 
-/// A record of CUPTI's, and the name that it points to or of its call.
-pub(super) type Saved = (Vec<u8>, String);
+/// A line of such a file, which `capture.h` describes.
+pub(super) struct Line(Vec<String>);
 
-/// The version in such a file, and its records without the ends of buffers.
-pub(super) fn saved(name: &str) -> ([u8; 4], Vec<Saved>) {
-    let (file, mut records) = (fs::read(capture(name)).unwrap(), Vec::new());
-    let (version, mut rest) = file.split_first_chunk().unwrap();
-    let mut block = || {
-        let (length, after) = rest.split_first_chunk()?;
-        rest = after;
-        rest.split_off(..u32::from_le_bytes(*length) as usize)
-    };
-    while let Some(record) = block() {
-        let name = record.first().and_then(|_| block());
-        records.extend(name.map(|name| (record.into(), String::from_utf8_lossy(name).into())));
+impl Line {
+    pub(super) fn is_kernel(&self) -> bool {
+        self.0[0] == "record" && self.0[4] == "10"
     }
-    (*version, records)
+
+    /// A call's or a kernel's.
+    pub(super) fn name(&self) -> &str {
+        &self.0[13]
+    }
+
+    pub(super) fn correlation(&self) -> &str {
+        &self.0[5]
+    }
+
+    /// A record's eight bytes from this offset.
+    pub(super) fn word(&self, offset: usize) -> u64 {
+        u64::from_str_radix(&self.0[9][2 * offset..][..16], 16).unwrap().swap_bytes()
+    }
+}
+
+pub(super) fn saved(name: &str) -> Vec<Line> {
+    let text = Command::new("gzip").arg("-dc").arg(capture(name)).output().unwrap().stdout;
+    let fields = |line: &str| Line(line.splitn(14, ' ').map(String::from).collect());
+    String::from_utf8(text).unwrap().lines().map(fields).collect()
+}
+
+/// The correlation id of a saved program's `nth` call of this name, from 0.
+pub(super) fn correlation_of(name: &str, call: &str, nth: usize) -> String {
+    saved(name).iter().filter(|it| it.name() == call).nth(2 * nth).unwrap().correlation().into()
 }
 
 pub(super) fn program(is_linked: bool, steps: &str) -> Vec<OsString> {
@@ -61,15 +77,11 @@ impl Machine {
         this
     }
 
-    /// One whose CUPTI gives the saved records as `edit` leaves them.
-    pub(super) fn edited(name: &str, edit: impl FnOnce(&mut Vec<Saved>)) -> Self {
-        let (this, (version, mut records)) = (Self::new(name), saved(name));
-        edit(&mut records);
-        let (path, mut file) = (this.path("edited.cupti"), version.to_vec());
-        for block in records.iter().flat_map(|(record, name)| [record, name.as_bytes()]) {
-            file.extend((block.len() as u32).to_le_bytes().iter().chain(block));
-        }
-        fs::write(&path, file).unwrap();
+    /// One whose CUPTI gives only the saved lines that `is_kept` picks.
+    pub(super) fn edited(name: &str, is_kept: impl Fn(&Line) -> bool) -> Self {
+        let (this, kept) = (Self::new(name), saved(name).into_iter().filter(is_kept));
+        let path = this.path("edited.txt");
+        fs::write(&path, kept.map(|line| line.0.join(" ") + "\n").collect::<String>()).unwrap();
         this.with("STANDIN_CAPTURE", path)
     }
 
@@ -95,6 +107,15 @@ impl Machine {
     pub(super) fn record(&self, steps: &str) -> Report {
         self.run(false, steps);
         self.scene.report()
+    }
+
+    /// Starts the program, and gives its process id too.
+    pub(super) fn start(&self, steps: &str) -> (Running, i32) {
+        let script = argv(&["sh", "-c", r#"echo $$; exec "$@""#, "sh"]);
+        let running = self.scene.profiled(&[script, program(false, steps)].concat()).start();
+        running.await_lines(1);
+        let id = running.stdout().trim().parse().unwrap();
+        (running, id)
     }
 
     /// The copies of CUPTI that have attached to the driver.

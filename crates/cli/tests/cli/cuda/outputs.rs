@@ -1,4 +1,4 @@
-//! The page, the exports and `diff`, on the records that an H100 gave.
+//! The page, the exports and `diff`, on the records that an H200 gave.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -1,4 +1,4 @@
-//! The records that an H100 gave, decoded.
+//! The records that an H200 gave, decoded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use kernelscope_testkit::StandIn;
 use serde_json::Value;
 
-use super::machine::{Machine, program, saved};
+use super::machine::{Machine, correlation_of, program, saved};
 use super::tour;
 use crate::support::{TRACE, argv, number, text, workload};
 
@@ -21,7 +21,7 @@ fn cupti_13() {
 }
 
 #[test]
-fn cupti_12_with_all_calls_or_none() {
+fn cupti_12() {
     let machine = Machine::bare("tour-12").with("STANDIN_CUDA", "12040");
     machine.install(StandIn::OldActivity, "loaded/libcupti.so.12");
     tour::expect_all(&machine.record("init work"));
@@ -45,26 +45,18 @@ fn each_command_has_its_call_wherever_buffers_end_and_however_they_come_back() {
 }
 
 #[test]
-fn a_call_that_cupti_could_not_time_gets_no_duration() {
-    let machine = Machine::edited("tour-13", |records| {
-        let calls = ["cudaEventSynchronize", "cudaMallocHost", "cudaMemsetAsync"];
-        let is_chosen = |name: &str| calls.iter().any(|call| name.starts_with(call));
-        records.iter_mut().filter(|it| is_chosen(&it.1)).for_each(|it| it.0[8..24].fill(0));
-    });
-    let report = machine.record("init work");
-    for (kind, name) in [("wait", "cudaEventSynchronize"), ("allocate", "cudaMallocHost")] {
-        let row = report.row(kind, name);
-        assert!(row["untimed"] == 1 && row["total_ns"].is_null(), "{row}");
-    }
-    let row = report.row("fill", "memset");
-    assert!(row["timed"] == 1 && row["call_max_ns"].is_null(), "{row}");
+fn each_command_has_the_correlation_id_that_cupti_gave_its_call() {
+    let machine = Machine::new("tour-13");
+    machine.record("init work");
+    let events = events(&machine);
+    let tacks = events.iter().filter(|it| it["name"] == "tack");
+    let expected = (0..4).map(|nth| correlation_of("tour-13", "cudaGraphLaunch", nth));
+    assert!(tacks.map(|it| it["correlation"].to_string()).eq(expected));
 }
 
 #[test]
 fn an_allocation_without_a_call_has_its_bytes_and_no_duration() {
-    let machine = Machine::edited("tour-13", |records| {
-        records.retain(|it| !it.1.starts_with("cudaMallocAsync"));
-    });
+    let machine = Machine::edited("tour-13", |line| !line.name().ends_with("llocAsync"));
     let report = machine.record("init work");
     let row = report.row("allocate", "by the driver");
     assert!(row["untimed"] == 1 && row["total_ns"].is_null() && row["bytes"] == 3 << 20, "{row}");
@@ -88,10 +80,9 @@ fn variants_and_windows_go_by_cudas_terms() {
 /// Each kernel's symbol, with its launches and their total time.
 fn saved_kernels(name: &str) -> BTreeMap<String, [u64; 2]> {
     let mut kernels = BTreeMap::new();
-    for (record, name) in saved(name).1.into_iter().filter(|it| it.0[0] == 10) {
-        let time = |at: usize| u64::from_le_bytes(record[at..at + 8].try_into().unwrap());
-        let [count, ns] = kernels.entry(name).or_insert([0; 2]);
-        (*count, *ns) = (*count + 1, *ns + time(24) - time(16));
+    for record in saved(name).iter().filter(|it| it.is_kernel()) {
+        let [count, ns] = kernels.entry(record.name().into()).or_insert([0; 2]);
+        (*count, *ns) = (*count + 1, *ns + record.word(24) - record.word(16));
     }
     kernels
 }

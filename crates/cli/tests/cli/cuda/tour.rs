@@ -64,6 +64,7 @@ pub(super) fn expect_all(report: &Report) {
 
     let [device] = report.list("devices") else { panic!("{report}") };
     assert!(device["api"] == "cuda" && text(device, "name").starts_with("NVIDIA"), "{device}");
-    assert_eq!(number(device, "peak_memory_bytes"), 23 * MIB + 4096);
+    // The pool takes 32 MiB to hand out 3.
+    assert_eq!(number(device, "peak_memory_bytes"), (20 + 32) * MIB + 4096);
     assert!(number(&report.json["wall_time"], "kernel_wait_ns") > 1_000_000);
 }

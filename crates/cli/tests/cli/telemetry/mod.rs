@@ -11,3 +11,4 @@ mod top;
 
 use samples::Served;
 pub(crate) use samples::expect_served_like_the_report;
+pub(crate) use top::Tmux;

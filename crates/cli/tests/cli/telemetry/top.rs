@@ -3,11 +3,11 @@
 use crate::support::{Scene, TRACE, argv, binary, unix, wait_until, workload};
 
 /// A tmux server of the test's own, with one window.
-struct Tmux<'a>(&'a Scene);
+pub(crate) struct Tmux<'a>(&'a Scene);
 
 impl<'a> Tmux<'a> {
     /// Runs `top`, and then shows its status and whether the terminal's settings are as they were.
-    fn top(scene: &'a Scene) -> Self {
+    pub(crate) fn top(scene: &'a Scene) -> Self {
         let script = format!(
             r#"was=$(stty -g); "$0" top {TRACE}; echo "status $?"; [ "$was" = "$(stty -g)" ] && echo restored; cat"#
         );
@@ -34,7 +34,7 @@ impl<'a> Tmux<'a> {
     }
 
     #[track_caller]
-    fn await_text(&self, text: &str) -> String {
+    pub(crate) fn await_text(&self, text: &str) -> String {
         self.await_screen(text, |screen| screen.contains(text))
     }
 }

@@ -53,7 +53,17 @@ fn before_cuda_has_started() {
 }
 
 #[test]
-fn a_copy_that_is_only_loaded_is_no_rival() {
+fn with_a_subscription_of_its_own() {
+    let report =
+        keeps_its_results(&Machine::new("tour-13"), true, "init work subscribe client count");
+    tour::expect_commands(&report);
+    let machine = Machine::new("tour-13");
+    machine.run(true, "subscribe init work");
+    expect_missed(&machine.scene.report(), &["another profiler", "cuptiSubscribe gave error 39"]);
+}
+
+#[test]
+fn a_copy_that_is_only_loaded_is_no_client() {
     let machine = Machine::new("tour-13");
     let other = machine.install(StandIn::OldActivity, "own/libcupti.so.12");
     tour::expect_all(&machine.record(&format!("init load={other} work")));

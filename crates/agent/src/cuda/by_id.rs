@@ -1,0 +1,104 @@
+//! A map for ids that come nearly in order and leave nearly in order, as those of calls do. A tree would move
+//! its large values about at every launch.
+
+use kernelscope_record::EventId;
+use std::collections::VecDeque;
+
+pub(super) struct ById<T> {
+    /// In the order of their ids. A removed value leaves a hole until the holes before it have gone.
+    places: VecDeque<(EventId, Option<T>)>,
+}
+
+impl<T> Default for ById<T> {
+    fn default() -> Self {
+        Self { places: VecDeque::new() }
+    }
+}
+
+impl<T> ById<T> {
+    #[inline]
+    fn position(&self, id: EventId) -> Result<usize, usize> {
+        match (self.places.front(), self.places.back()) {
+            (_, Some(last)) if last.0 == id => Ok(self.places.len() - 1),
+            (_, Some(last)) if last.0 < id => Err(self.places.len()),
+            (Some(first), _) if first.0 == id => Ok(0),
+            _ => self.places.binary_search_by_key(&id, |place| place.0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: EventId) -> Option<&T> {
+        self.places[self.position(id).ok()?].1.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, id: EventId) -> Option<&mut T> {
+        let position = self.position(id).ok()?;
+        self.places[position].1.as_mut()
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, id: EventId, value: T) {
+        match self.position(id) {
+            Ok(position) => self.places[position].1 = Some(value),
+            Err(position) if position == self.places.len() => {
+                self.places.push_back((id, Some(value)))
+            }
+            Err(position) => self.places.insert(position, (id, Some(value))),
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, id: EventId) {
+        if let Ok(position) = self.position(id) {
+            self.places[position].1 = None;
+        }
+        while self.places.front().is_some_and(|place| place.1.is_none()) {
+            self.places.pop_front();
+        }
+        while self.places.back().is_some_and(|place| place.1.is_none()) {
+            self.places.pop_back();
+        }
+    }
+
+    /// Keeps the values that `is_kept` picks, and closes all holes.
+    pub(super) fn retain(&mut self, mut is_kept: impl FnMut(&mut T) -> bool) {
+        self.places.retain_mut(|place| place.1.as_mut().is_some_and(&mut is_kept));
+    }
+
+    pub(super) fn values(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.places.iter().filter_map(|place| place.1.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeMap;
+
+    #[test]
+    fn it_holds_what_a_tree_does() {
+        let (mut own, mut tree, mut random) =
+            (ById::default(), BTreeMap::new(), fastrand::Rng::with_seed(1));
+        for step in 0..20_000 {
+            let id = EventId::correlated(step / 4 + random.u64(..12));
+            match random.u8(..40) {
+                0 => {
+                    own.retain(|value| *value % 3 != 0);
+                    tree.retain(|_, value| *value % 3 != 0);
+                }
+                1..18 => {
+                    own.insert(id, step);
+                    tree.insert(id, step);
+                }
+                _ => {
+                    own.remove(id);
+                    tree.remove(&id);
+                }
+            }
+            let near = EventId::correlated(step / 4 + random.u64(..12));
+            assert_eq!(own.get(near), tree.get(&near));
+        }
+        assert!(own.values().eq(tree.values()) && !tree.is_empty());
+    }
+}

@@ -1,0 +1,40 @@
+"""COUNT training steps of a small transformer, which the host paces; prints one JSON line.
+
+usage: python3 torch_training.py [plain|item] [COUNT]
+
+With `item`, each step also reads each parameter's gradient norm, which is a wait for the device.
+"""
+
+import json
+import resource
+import statistics
+import sys
+import time
+
+import torch
+
+reads_norms = sys.argv[1:2] == ["item"]
+count = int(sys.argv[2]) if len(sys.argv) > 2 else 80
+layers = torch.nn.Sequential(
+    *(torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(12))
+).cuda()
+optimizer = torch.optim.AdamW(layers.parameters())
+x = torch.randn(8, 64, 256, device="cuda")
+
+
+def step() -> float:
+    began = time.perf_counter()
+    layers(x).sum().backward()
+    for parameter in layers.parameters() if reads_norms else []:
+        parameter.grad.norm().item()
+    optimizer.step()
+    optimizer.zero_grad()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - began) * 1e9
+
+
+for _ in range(10):
+    step()
+ns = statistics.median(step() for _ in range(count))
+peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+print(json.dumps({"ns_per_step": round(ns), "peak_mib": peak_mib}))
