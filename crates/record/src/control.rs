@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSCTRL\0\x01");
 const WORDS: usize = 512;
-const MESSAGE_CLAIMED: usize = 255;
+/// How many words of the messages have been taken.
+const MESSAGE_WORDS: usize = 255;
 const MESSAGE: usize = 256;
 
 /// A word of the control page. Those that change often have a cache line to themselves.
@@ -100,20 +101,33 @@ impl Control {
         ProcessId::new(self.add(Field::Processes, 1).try_into().ok()?)
     }
 
-    /// Leaves the user a message about a failure of the agent. The first one stays.
+    /// Leaves the user a message about a failure of the agent. Different messages follow each other, while there is room.
     pub fn report_failure(&self, message: &str) {
-        let words = self.0.words();
-        if words[MESSAGE_CLAIMED].swap(1, Ordering::AcqRel) == 0 {
-            for (word, bytes) in words[MESSAGE..WORDS].iter().zip(message.as_bytes().chunks(8)) {
-                word.store(crate::region::pack(bytes), Ordering::Release);
-            }
+        if self.failure().is_some_and(|known| known.contains(message)) {
+            return;
+        }
+        // Zeros fill a message's last word, and part it from the next.
+        let length = message.len() / 8 + 1;
+        let first = self.0.words()[MESSAGE_WORDS].fetch_add(length as u64, Ordering::AcqRel);
+        let room = self.0.words()[MESSAGE..WORDS].iter().skip(first as usize);
+        for (word, bytes) in room.zip(message.as_bytes().chunks(8)) {
+            word.store(crate::region::pack(bytes), Ordering::Release);
         }
     }
 
-    /// The message left by [`report_failure`](Self::report_failure).
+    /// The messages left by [`report_failure`](Self::report_failure).
     pub fn failure(&self) -> Option<String> {
-        let bytes = (MESSAGE..WORDS).flat_map(|index| self.0.load(index).to_le_bytes());
-        let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-        (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+        let bytes =
+            Vec::from_iter((MESSAGE..WORDS).flat_map(|index| self.0.load(index).to_le_bytes()));
+        let mut messages = Vec::new();
+        for message in
+            bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(String::from_utf8_lossy)
+        {
+            // Two processes can leave the same one at the same moment.
+            if !messages.contains(&message) {
+                messages.push(message);
+            }
+        }
+        (!messages.is_empty()).then(|| messages.join(" Also, "))
     }
 }

@@ -60,6 +60,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *, void **va
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCtx(CUstream, CUcontext *) { return CUDA_ERROR_INVALID_HANDLE; }
+
 CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_SUCCESS; }

@@ -16,6 +16,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "catalogue.c",
     "clwork.c",
     "command_buffer.c",
+    "cumanaged.cu",
     "cunested.cu",
     "cuwork.cu",
     "cuwork.cuh",

@@ -167,7 +167,41 @@ static void hangs() {
     CHECK(cudaMemcpyAsync(&result, x, sizeof result, cudaMemcpyDeviceToHost, first));
 }
 
-// The same in the middle of a graph.
+// `spin` never ends. A wait for another stream returns, though in a capture that stream has waited for the first.
+static void hangs_beside_capture() {
+    cudaStream_t first = new_stream(), second = new_stream();
+    cudaEvent_t forked, joined;
+    load(spin, tick);
+    CHECK(cudaEventCreate(&forked));
+    CHECK(cudaEventCreate(&joined));
+    spin<<<1, 1, 0, first>>>(60'000'000'000);
+    cudaGraph_t nodes;
+    CHECK(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal));
+    CHECK(cudaEventRecord(forked, first));
+    CHECK(cudaStreamWaitEvent(second, forked));
+    tick<<<1, 64, 0, second>>>(x);
+    CHECK(cudaEventRecord(joined, second));
+    CHECK(cudaStreamWaitEvent(first, joined));
+    CHECK(cudaStreamEndCapture(first, &nodes));
+    CHECK(cudaStreamSynchronize(second));
+    die_after(count);
+    CHECK(cudaStreamSynchronize(first));
+}
+
+// `spin` never ends, on a stream of a context that is not the current one when the program waits for the stream.
+static void hangs_elsewhere() {
+    CUcontext first, second;
+    cudaStream_t stream = new_stream();
+    CHECK(cuCtxGetCurrent(&first));
+    CHECK(cuCtxCreate(&second, nullptr, 0, 0));
+    CHECK(cuCtxSetCurrent(first));
+    spin<<<1, 1, 0, stream>>>(60'000'000'000);
+    CHECK(cuCtxSetCurrent(second));
+    die_after(count);
+    CHECK(cuStreamSynchronize(stream));
+}
+
+// `spin` never ends, in the middle of a graph.
 static void graph_hangs() {
     cudaStream_t stream = new_stream();
     cudaGraphExec_t ready = capture(stream, [=] {

@@ -94,12 +94,7 @@ pub(super) struct Paging {
 pub(super) enum Activity<'a> {
     Command(Command<'a>),
     Allocation(Allocation),
-    PoolShrank {
-        at_ns: u64,
-        pool: PoolSize,
-    },
-    /// A module has a `__managed__` variable.
-    ManagedVariable,
+    PoolShrank { at_ns: u64, pool: PoolSize },
     Paging(Paging),
 }
 
@@ -212,9 +207,6 @@ unsafe fn kernel<'a>(it: &CUpti_ActivityKernel9) -> Command<'a> {
 }
 
 fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
-    if it.memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC {
-        return Some(Activity::ManagedVariable);
-    }
     let pool = &it.memoryPoolConfig;
     let pool_bytes = match pool.memoryPoolType {
         // SAFETY: a local pool has its size in this union.

@@ -27,6 +27,8 @@ pub(super) struct Allocations {
     /// For each address, its latest allocation, or a release that came before its allocation.
     latest: FxHashMap<u64, Allocation>,
     pools: FxHashMap<u64, Pool>,
+    /// When each destroyed context went, on the host's clock.
+    destroyed_ns: FxHashMap<u32, u64>,
 }
 
 impl Allocation {
@@ -53,11 +55,16 @@ impl Allocations {
     }
 
     /// What a context held when it was destroyed, oldest first. Pools and their memory outlive a context.
-    pub(super) fn take_held_by(&mut self, context: u32) -> Vec<Allocation> {
+    pub(super) fn take_held_by(&mut self, context: u32, destroyed_ns: u64) -> Vec<Allocation> {
+        self.destroyed_ns.insert(context, destroyed_ns);
         let owned = self.latest.extract_if(|_, it| it.context == context).map(|it| it.1);
         let mut held: Vec<_> = owned.filter(|it| it.kind == Kind::Allocate).collect();
         held.sort_by_key(|it| it.at_ns);
         held
+    }
+
+    pub(super) fn destroyed_ns(&self, context: u32) -> Option<u64> {
+        self.destroyed_ns.get(&context).copied()
     }
 
     /// Takes in the size that a pool had when it handed memory out. A graph's allocations name the
@@ -111,7 +118,7 @@ mod tests {
         ] {
             allocations.add(record(kind, address, at_ns));
         }
-        assert!(allocations.take_held_by(2).is_empty());
-        assert_eq!(Vec::from_iter(allocations.take_held_by(1).iter().map(|it| it.at_ns)), [5]);
+        assert!(allocations.take_held_by(2, 9).is_empty());
+        assert_eq!(Vec::from_iter(allocations.take_held_by(1, 9).iter().map(|it| it.at_ns)), [5]);
     }
 }

@@ -193,13 +193,13 @@ impl Cupti {
         unsafe { (self.disable)(kind) };
     }
 
-    /// Turns the records of one of the driver's calls on or off, and tells whether that worked.
+    /// TimedLock the records of one of the driver's calls on or off, and tells whether that worked.
     pub(super) fn switch_call_records(&self, id: u32, is_on: bool) -> bool {
         // SAFETY: this takes only numbers.
         self.enable_call_records.is_some_and(|switch| unsafe { switch(id, is_on.into()) } == 0)
     }
 
-    /// Turns on the records of managed memory's migrations and page faults, or gives CUPTI's error.
+    /// TimedLock on the records of managed memory's migrations and page faults, or gives CUPTI's error.
     pub(super) fn enable_managed_memory(&self, devices: u32) -> Result<(), c_int> {
         let kinds = [
             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD,
@@ -272,7 +272,7 @@ impl Cupti {
         output(|ns| unsafe { (self.timestamp)(ns) })
     }
 
-    /// The number by which records know a stream.
+    /// The number by which records know a stream, unless the stream is another context's.
     ///
     /// # Safety
     /// Both handles must be what the program has just passed to the driver, or got from it.

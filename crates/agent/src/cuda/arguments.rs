@@ -155,8 +155,14 @@ impl<'a> Arguments<'a> {
             Some(match call {
                 BlockCall::Create => {
                     let made = self.parameters::<cuMemCreate_params>()?;
-                    let CUmemLocation { type_, id } = (*made.prop).location;
-                    let device = (type_ == CU_MEM_LOCATION_TYPE_DEVICE).then_some(id as u32);
+                    let CUmemLocation { type_, __bindgen_anon_1: place } = (*made.prop).location;
+                    let device = match type_ {
+                        CU_MEM_LOCATION_TYPE_DEVICE => Some(place.id as u32),
+                        CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN => {
+                            Some(place.localized.deviceId.into())
+                        }
+                        _ => None,
+                    };
                     BlockChange::Created { handle: *made.handle, bytes: made.size as u64, device }
                 }
                 BlockCall::Retain => BlockChange::Retained(

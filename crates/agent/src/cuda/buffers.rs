@@ -27,7 +27,7 @@ const QUICK_NS: u64 = 20_000_000;
 const SLOW_NS: u64 = 50_000_000;
 /// With more than this lent, CUPTI is left to drop records, and they are counted.
 const MOST_LENT_BYTES: usize = 256 << 20;
-/// So much, with none given back for so long, is held up by a kernel that does not end.
+/// With this many bytes lent, and no buffer given back for this long, a kernel that does not end is holding them up.
 const STUCK: (usize, u64) = (32 << 20, 1_000_000_000);
 /// Records that are read for each hold of the tracker's lock, which the program's launches need too.
 const BATCH: usize = 8;
@@ -167,9 +167,9 @@ impl Loan {
             let batch: [_; BATCH] = std::array::from_fn(|_| {
                 let next = has_more.then(|| self.next(cupti, sizes, end)).flatten();
                 // A forced flush on another thread may be marking records, and says itself what they mean.
-                let is_timeless =
+                let lacks_times =
                     |it: &(_, _)| matches!(it.1, Some(Activity::Command(it)) if it.span[1] == 0);
-                let next = next.filter(|it| used_bytes.is_some() || !is_timeless(it));
+                let next = next.filter(|it| used_bytes.is_some() || !lacks_times(it));
                 has_more = next.is_some();
                 self.read_bytes += next.as_ref()?.0;
                 next?.1

@@ -12,7 +12,7 @@ use super::{Cuda, modules};
 use crate::guard::{contain, quietly};
 use crate::recorder::{self, Recorder, now_ns};
 use kernelscope_record::control::Field;
-use kernelscope_record::{DeviceId, Event, Flags, Kind, Record, State, Status};
+use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,6 +46,14 @@ pub(super) struct Place {
     pub(super) stream: Option<StreamId>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct DestroyedContext {
+    pub(super) handle: usize,
+    /// The number by which records know it.
+    pub(super) id: u32,
+    pub(super) device: Option<DeviceId>,
+}
+
 #[derive(Clone, Copy, Eq, PartialEq)]
 struct Handles {
     context: CUcontext,
@@ -57,12 +65,14 @@ pub(super) struct Thread {
     pub(super) runtime_call: Cell<Option<RuntimeCall>>,
     /// When the driver call in progress began.
     pub(super) begin_ns: Cell<u64>,
-    /// Whether that call has added a node to a graph.
+    /// Whether the call has added a node to a graph.
     pub(super) has_captured: Cell<bool>,
-    /// CUPTI's id of a context which that call has destroyed, and the context's device.
-    pub(super) destroyed_context: Cell<Option<(u32, Option<DeviceId>)>>,
-    /// Whether that call has the turn of `--sync`.
-    pub(super) has_turn: Cell<bool>,
+    /// The context that the call has destroyed.
+    pub(super) destroyed_context: Cell<Option<DestroyedContext>>,
+    /// Some of the commands that the call waits for, as they were at its start.
+    pub(super) awaited: Cell<[Option<EventId>; 4]>,
+    /// Whether the call holds the lock of `--sync`.
+    pub(super) holds_sync_lock: Cell<bool>,
     /// Whether the thread is in a runtime call that is recorded as if it were the driver's.
     is_in_runtime_wait: Cell<bool>,
     latest_place: Cell<Option<(Handles, Place)>>,
@@ -76,7 +86,8 @@ thread_local! {
             begin_ns: Cell::new(0),
             has_captured: Cell::new(false),
             destroyed_context: Cell::new(None),
-            has_turn: Cell::new(false),
+            awaited: Cell::new([None; 4]),
+            holds_sync_lock: Cell::new(false),
             is_in_runtime_wait: Cell::new(false),
             latest_place: Cell::new(None),
         }
@@ -111,7 +122,7 @@ impl Thread {
 /// As for [`Thread::place`].
 unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
     cuda.driver.gpus();
-    let identify = |stream| {
+    let identify = |context: CUcontext, stream| {
         let defaults =
             [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
         Some(StreamId {
@@ -121,12 +132,14 @@ unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> 
             default: defaults.into_iter().find(|it| it.0 == stream).map(|it| it.1),
         })
     };
+    // A program can wait for, or copy on, a stream of a device that is not its current one.
+    // SAFETY: as this function's.
+    let elsewhere = |stream| identify(unsafe { cuda.driver.context_of(stream) }?, stream);
+    let stream = stream.and_then(|it| identify(context, it).or_else(|| elsewhere(it)));
+    let context = stream.map_or(context, |it| std::ptr::with_exposed_provenance_mut(it.context));
     // SAFETY: as this function's.
     let ordinal = unsafe { cuda.cupti.device_of(context) };
-    Place {
-        stream: stream.and_then(identify),
-        device: ordinal.and_then(|it| tracker().names.device(it)),
-    }
+    Place { stream, device: ordinal.and_then(|it| tracker().names.device(it)) }
 }
 
 pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
@@ -182,7 +195,8 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
     let is_entry = call.data.callbackSite == CUPTI_API_ENTER;
     // With no context yet, the call is about to make one, which has a row of its own.
     let begins_wait = is_entry && call.of.role.is_wait() && !call.data.context.is_null();
-    if thread.is_in_runtime_wait.replace(begins_wait) && !is_entry || begins_wait {
+    let was_in_wait = thread.is_in_runtime_wait.replace(begins_wait);
+    if begins_wait || was_in_wait && !is_entry {
         return on_driver_call(cuda, thread, call);
     }
     if is_entry {
@@ -234,9 +248,9 @@ unsafe fn on_resource(
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
                 let device = thread.place(cuda, resource.context, None).device;
                 DESTROYED.fetch_add(1, Relaxed);
-                thread
-                    .destroyed_context
-                    .set(cuda.cupti.context_id(resource.context).map(|id| (id, device)));
+                let (handle, id) =
+                    (resource.context.addr(), cuda.cupti.context_id(resource.context)?);
+                thread.destroyed_context.set(Some(DestroyedContext { handle, id, device }));
             }
             CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => {
                 let stream = thread
@@ -246,15 +260,16 @@ unsafe fn on_resource(
                 let tracker = &mut *tracker();
                 tracker.streams.forget_stream(stream?, &|id| tracker.in_flight.is_pending(id));
             }
-            CUPTI_CBID_RESOURCE_MODULE_LOADED if !HAS_DEVICE_LAUNCHES.load(Relaxed) => {
+            CUPTI_CBID_RESOURCE_MODULE_LOADED => {
                 let module =
                     resource.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
                 let cubin = std::ptr::NonNull::new(module.pCubin.cast::<u8>().cast_mut())?;
-                if modules::launches_from_device(std::slice::from_raw_parts(
-                    cubin.as_ptr(),
-                    module.cubinSize,
-                )) && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed)
-                {
+                let found =
+                    modules::inspect(std::slice::from_raw_parts(cubin.as_ptr(), module.cubinSize));
+                if found.has_managed_variable {
+                    cuda.collect_managed_memory();
+                }
+                if found.launches_from_device && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed) {
                     recorder::add(Field::DeviceLaunches, 1);
                 }
             }

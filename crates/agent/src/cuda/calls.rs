@@ -30,7 +30,7 @@ pub(super) enum Shape {
 
 /// Whether a copy's call returns only once earlier work on its stream has finished.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Blocks {
+pub(super) enum Blocking {
     Yes,
     No,
     /// If its first parameter, the destination, is pageable memory.
@@ -62,7 +62,7 @@ pub(super) enum BlockCall {
 pub(super) enum Role {
     Kernel(Shape),
     Graph,
-    Copy(Kind, Blocks),
+    Copy(Kind, Blocking),
     Fill,
     Wait(Target),
     Query(Target),
@@ -72,7 +72,7 @@ pub(super) enum Role {
     CreateStream,
     /// It queues a function of the program's, which holds up the stream.
     HostFunction,
-    /// It holds up the stream until something outside CUDA's streams happens.
+    /// It holds up the stream for a time that has no record, as a wait for a value in memory does.
     Gate,
     /// It allocates or frees, as `kind` says. A stream-ordered one takes no time to speak of.
     Memory {
@@ -92,7 +92,7 @@ const fn memory(kind: Kind, is_stream_ordered: bool) -> Role {
 
 /// The first row with a word in a driver call's name gives the call's role.
 const ROLES: &[(&[&str], Option<Role>)] = &[
-    (&["Node", "Get", "Occupancy", "Attribute", "Binary", "NN", "D3D"], None),
+    (&["Node", "Get", "Occupancy", "Attribute", "BinaryFree", "NN", "D3D"], None),
     (&["GraphLaunch"], Some(Role::Graph)),
     (&["LaunchHostFunc", "StreamAddCallback"], Some(Role::HostFunction)),
     (&["LaunchKernelEx"], Some(Role::Kernel(Shape::InConfig))),
@@ -110,7 +110,7 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
     (&["EventDestroy"], Some(Role::DestroyEvent)),
     (&["cuStreamCreateFor"], None),
     (&["cuStreamCreate"], Some(Role::CreateStream)),
-    (&["WaitValue", "BatchMemOp", "WaitExternalSemaphores"], Some(Role::Gate)),
+    (&["WaitValue", "BatchMemOp", "WaitExternalSemaphores", "Decompress"], Some(Role::Gate)),
     (&["MemCreate"], Some(Role::Block(BlockCall::Create))),
     (&["RetainAllocationHandle"], Some(Role::Block(BlockCall::Retain))),
     (&["MemRelease"], Some(Role::Block(BlockCall::Release))),
@@ -133,7 +133,6 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
 /// The runtime's calls that lend their names have one of these words.
 const OF_THE_RUNTIME: &[&str] = &[
     "Launch",
-    "Memcpy",
     "Memset",
     "Synchronize",
     "Malloc",
@@ -165,24 +164,25 @@ fn copy(name: &str) -> Role {
         _ => Kind::Other,
     };
     let blocks = match kind {
-        Kind::DeviceToDevice => Blocks::No,
-        _ if !name.ends_with("Async") => Blocks::Yes,
-        Kind::HostToDevice => Blocks::No,
-        _ if kind == Kind::DeviceToHost || name == "cuMemcpyAsync" => Blocks::IfPageable,
-        _ => Blocks::IfSlow,
+        Kind::DeviceToDevice => Blocking::No,
+        _ if !name.ends_with("Async") => Blocking::Yes,
+        Kind::HostToDevice => Blocking::No,
+        _ if kind == Kind::DeviceToHost || name == "cuMemcpyAsync" => Blocking::IfPageable,
+        _ => Blocking::IfSlow,
     };
     Role::Copy(kind, blocks)
 }
 
 fn role_of(domain: Domain, name: &str) -> Option<Role> {
     match (domain, ROLES.iter().find(|row| has_any(name, row.0))) {
+        (Domain::Runtime, _) if name.starts_with("cudaMemcpy") => Some(Role::Other),
+        (Domain::Driver, _) if name.starts_with("cuMemcpy") => Some(copy(name)),
         (_, Some((_, None))) => None,
         // CUDA 13's runtime does this through a driver call that CUPTI 12 does not know.
         (Domain::Runtime, _) if name == "cudaDeviceSynchronize" => {
             Some(Role::Wait(Target::Context))
         }
         (Domain::Runtime, _) => has_any(name, OF_THE_RUNTIME).then_some(Role::Other),
-        _ if name.starts_with("cuMemcpy") => Some(copy(name)),
         (_, row) => row.filter(|_| !name.starts_with("cu64") && !name.contains("L2Cache"))?.1,
     }
 }
@@ -194,10 +194,11 @@ impl Role {
     }
 
     pub(super) fn is_wait(self) -> bool {
-        matches!(self, Self::Wait(_) | Self::Copy(_, Blocks::Yes))
+        matches!(self, Self::Wait(_) | Self::Copy(_, Blocking::Yes))
     }
 
-    /// Whether the call keeps its own name and row inside a runtime call, which makes it only on first use.
+    /// Whether the call keeps its own name and row when a runtime call makes it. The runtime creates a context
+    /// or loads a module inside whichever call comes first.
     pub(super) fn has_own_name(self) -> bool {
         matches!(self, Self::CreateContext | Self::Compile)
     }
@@ -318,10 +319,12 @@ mod tests {
             ("cuMemFreeAsync", Some(memory(Kind::Free, true))),
             ("cuMemAddressFree", Some(Role::Other)),
             ("cuMemRetainAllocationHandle", Some(Role::Block(BlockCall::Retain))),
-            ("cuMemcpyDtoH_v2_ptds", Some(Role::Copy(Kind::DeviceToHost, Blocks::Yes))),
-            ("cuMemcpyHtoDAsync_v2", Some(Role::Copy(Kind::HostToDevice, Blocks::No))),
-            ("cuMemcpyAsync", Some(Role::Copy(Kind::Other, Blocks::IfPageable))),
-            ("cuMemcpy2DAsync_v2", Some(Role::Copy(Kind::Other, Blocks::IfSlow))),
+            ("cuMemcpyDtoH_v2_ptds", Some(Role::Copy(Kind::DeviceToHost, Blocking::Yes))),
+            ("cuMemcpyHtoDAsync_v2", Some(Role::Copy(Kind::HostToDevice, Blocking::No))),
+            ("cuMemcpyAsync", Some(Role::Copy(Kind::Other, Blocking::IfPageable))),
+            ("cuMemcpyWithAttributesAsync", Some(Role::Copy(Kind::Other, Blocking::IfSlow))),
+            ("cuModuleLoadFatBinary", Some(Role::Compile)),
+            ("cuMemcpy2DAsync_v2", Some(Role::Copy(Kind::Other, Blocking::IfSlow))),
             ("cuDevicePrimaryCtxReset_v2", Some(Role::DestroyContext)),
             ("cuCtxResetPersistingL2Cache", None),
             ("cuGreenCtxDestroy", None),

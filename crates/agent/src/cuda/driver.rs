@@ -31,6 +31,7 @@ pub(super) struct Driver {
     pointer_attributes: unsafe extern "C" fn(u32, *const u32, *mut *mut u32, u64) -> c_int,
     set_context: unsafe extern "C" fn(CUcontext) -> c_int,
     exchange_capture_mode: unsafe extern "C" fn(*mut u32) -> c_int,
+    stream_context: unsafe extern "C" fn(CUstream, *mut CUcontext) -> c_int,
     is_capturing: unsafe extern "C" fn(CUstream, *mut u32) -> c_int,
     query_stream: unsafe extern "C" fn(CUstream) -> c_int,
     launch_host_function: unsafe extern "C" fn(CUstream, HostFunction, *mut c_void) -> c_int,
@@ -80,6 +81,7 @@ impl Driver {
                 pointer_attributes: library.function(c"cuPointerGetAttributes")?,
                 set_context: library.function(c"cuCtxSetCurrent")?,
                 exchange_capture_mode: library.function(c"cuThreadExchangeStreamCaptureMode")?,
+                stream_context: library.function(c"cuStreamGetCtx")?,
                 is_capturing: library.function(c"cuStreamIsCapturing")?,
                 query_stream: library.function(c"cuStreamQuery")?,
                 launch_host_function: library.function(c"cuLaunchHostFunc")?,
@@ -158,6 +160,14 @@ impl Driver {
             (self.set_context)(context);
             self.query(LEGACY_STREAM)
         }
+    }
+
+    /// # Safety
+    /// The stream must be alive.
+    pub(super) unsafe fn context_of(&self, stream: CUstream) -> Option<CUcontext> {
+        let mut context = null_mut();
+        // SAFETY: as this function's.
+        (unsafe { (self.stream_context)(stream, &mut context) } == 0).then_some(context)
     }
 
     /// Whether work on the stream goes to a graph, or would break another stream's capture.

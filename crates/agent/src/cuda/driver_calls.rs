@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::callbacks::{Place, RuntimeCall, Thread};
-use super::calls::{BlockCall, Blocks, Domain, Role, Target};
+use super::calls::{BlockCall, Blocking, Domain, Role, Target};
 use super::driver::NOT_READY;
 use super::errors::{self, Fault};
 use super::in_flight::{Moment, Outcome};
@@ -14,7 +14,7 @@ use kernelscope_record::{
     Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
 };
 
-/// The most of a call that is taken to be CUPTI's. It adds 1 to 3 µs to a launch on an H100.
+/// The upper bound of the profiler's cost counts this much of each call. CUPTI adds 1 to 3 µs to a launch.
 const MOST_COST_NS: u64 = 4_000;
 /// A call that returns a fault after this long has been waiting for the device.
 const LONG_CALL_NS: u64 = 100_000;
@@ -71,7 +71,8 @@ pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
     Recorder::with(|it| {
         it.write_for_another(Record { event: &event, waits: &[], attributes: &attributes })
     });
-    if fault.is_some() && super::recording().is_some() {
+    if fault.is_some() {
+        tracker().in_flight.strand_orphans(refusal.device);
         flusher::flush_after_fault(refusal.device);
     }
 }
@@ -94,19 +95,32 @@ fn tail(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<EventId
     }
 }
 
-/// The ids of the commands on other streams that a call waits for.
+/// An event's device is that of its commands, and need not be the thread's current one.
 #[inline]
-fn wait_list(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<u64> {
+fn device_of(
+    tracker: &Tracker,
+    call: Arguments<'_>,
+    place: Place,
+    tail: &[EventId],
+) -> Option<DeviceId> {
+    let of_commands = tail
+        .last()
+        .filter(|_| call.event().is_some())
+        .and_then(|&id| tracker.in_flight.device_of(id));
+    of_commands.or(place.device)
+}
+
+/// The ids of the commands on other streams that a call waits for. `tail` is that of a wait.
+#[inline]
+fn wait_list(tracker: &mut Tracker, role: Role, place: Place, tail: &[EventId]) -> Vec<u64> {
     let numbers = |ids: &[EventId]| Vec::from_iter(ids.iter().take(MOST_WAITS).map(|it| it.get()));
-    match (call.of.role, place.stream) {
-        // A wait with no list and no stream would be one for the whole device.
-        (Role::Wait(Target::Event), _) => Some(numbers(&tail(tracker, call, place)))
-            .filter(|it| !it.is_empty())
-            .unwrap_or(vec![0]),
-        (role, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
+    match (role, place.stream) {
+        (_, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
             numbers(tracker.streams.dependencies(stream, &|id| tracker.in_flight.is_pending(id)))
         }
-        _ => Vec::new(),
+        // A wait with no list and no stream would be one for the whole device.
+        (Role::Wait(Target::Event | Target::Stream), _) if tail.is_empty() => vec![0],
+        _ => numbers(tail),
     }
 }
 
@@ -119,13 +133,6 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let (name, mut begin_ns) =
         runtime_call.map_or_else(|| (call.of, now_ns()), |it| (it.of, it.begin_ns));
     let place = place_of(cuda, thread, call);
-    if let Some(outer) = runtime_call {
-        thread.runtime_call.set(Some(RuntimeCall {
-            has_record: true,
-            device: place.device,
-            ..outer
-        }));
-    }
     match role {
         Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
         Role::HostFunction => queue_flush(cuda, call, place),
@@ -141,7 +148,6 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let flags =
         Flags::NONE.with(Flags::COMMAND, role.is_command()).with(Flags::BLOCKING, role.is_wait());
     let event = Event::new(role.kind(), flags, name.name_id(), begin_ns)
-        .with_device(place.device)
         .with_detail(call.launch_size().map_or(Detail::None, Detail::Launch));
     let has_queue =
         role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
@@ -150,7 +156,17 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let tracker = &mut *tracker();
     let event = event.with_id(Some(tracker.in_flight.id(call.data.correlationId)));
     let event = event.with_name(call.symbol().and_then(|symbol| tracker.names.launched(symbol)));
-    let waits = wait_list(tracker, call, place);
+    let tail = if matches!(role, Role::Wait(_)) { tail(tracker, call, place) } else { Vec::new() };
+    thread.awaited.set(std::array::from_fn(|nth| tail.iter().rev().nth(nth).copied()));
+    let event = event.with_device(device_of(tracker, call, place, &tail));
+    if let Some(outer) = runtime_call {
+        thread.runtime_call.set(Some(RuntimeCall {
+            has_record: true,
+            device: event.device(),
+            ..outer
+        }));
+    }
+    let waits = wait_list(tracker, role, place, &tail);
     let record = Record { event: &event, waits: &waits, attributes: &[] };
     if !tracker.is_closed {
         tracker.in_flight.open(record, role, place.stream, buffers::newest());
@@ -187,7 +203,12 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         thread.runtime_call.set(runtime_call.map(|it| RuntimeCall { begin_ns: span[1], ..it }));
     }
     let name = runtime_call.map_or(call.of, |it| it.of).name_id();
-    let refusal = Refusal { name, domain: Domain::Driver, code, span, device: place.device };
+    let mut refusal = Refusal { name, domain: Domain::Driver, code, span, device: place.device };
+    if code != 0 {
+        let tracker = &mut *tracker();
+        let tail = tail(tracker, call, place);
+        refusal.device = device_of(tracker, call, place, &tail);
+    }
     match code {
         0 if role.is_command() && recorder::syncs_each_launch() => {
             sync::wait(cuda, call, place, refusal)
@@ -224,7 +245,8 @@ fn close(
 ) -> bool {
     let is_accepted = outcome == Outcome::Accepted;
     let destroyed_context = thread.destroyed_context.take();
-    if destroyed_context.is_some() {
+    if let Some(context) = destroyed_context {
+        tracker().in_flight.note_context_finished(context.handle, span[1]);
         // The context's last allocations are among the records.
         flusher::flush_after_wait();
     }
@@ -234,38 +256,39 @@ fn close(
     // SAFETY: the call has just made the stream.
     let new_stream =
         new_stream.and_then(|it| unsafe { thread.place(cuda, call.context(), Some(it)) }.stream);
+    // An event that is recorded during a capture orders a graph's nodes, and nothing that is running.
+    // SAFETY: the driver has just accepted the stream.
+    let is_capturing = |stream| unsafe { cuda.driver.is_capturing(stream) };
+    let is_captured_event =
+        is_accepted && call.of.role == Role::RecordEvent && call.stream().is_some_and(is_capturing);
+    let place = if is_captured_event { Place::default() } else { place };
     let at = Moment { ns: span[1], buffer: buffers::newest() };
 
-    let mut guard = tracker();
-    let tracker = &mut *guard;
+    let tracker = &mut *tracker();
     let id = tracker.in_flight.known_id(call.data.correlationId);
     block_change.into_iter().for_each(|change| tracker.change_blocks(id, change, at.ns));
     new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
-    if let Some((context, device)) = destroyed_context {
-        tracker.release_context(id, context, span[0]);
-        tracker.faulted.retain(|&it| it != device);
+    if let Some(context) = destroyed_context {
+        tracker.release_context(id, context.id, span[0]);
+        tracker.faulted.retain(|&it| it != context.device);
     }
     if !matches!(call.of.role, Role::Query(_) | Role::DestroyEvent) {
         tracker.in_flight.close(id, at, outcome);
         tracker.cost_ns += (span[1] - span[0]).min(MOST_COST_NS);
     }
-    let has_waited = is_accepted && note_order(tracker, call, place, (id, at), span[0]);
-    if std::mem::take(&mut tracker.has_managed_variable) {
-        drop(guard);
-        cuda.collect_managed_memory();
-    }
-    has_waited
+    is_accepted && note_order(tracker, thread, call, place, (id, at))
 }
 
 /// Notes what a successful call says about the order of commands, and tells whether the call has waited for any.
 #[inline]
 fn note_order(
     tracker: &mut Tracker,
+    thread: &Thread,
     call: Arguments<'_>,
     place: Place,
     (id, at): (EventId, Moment),
-    begin_ns: u64,
 ) -> bool {
+    let begin_ns = thread.begin_ns.get();
     let Tracker { streams, in_flight, stream_switch, .. } = tracker;
     let is_pending = &|id| in_flight.is_pending(id);
     match (call.of.role, place.stream, call.event()) {
@@ -281,14 +304,19 @@ fn note_order(
         (Role::WaitForEvent, Some(stream), Some(event)) => {
             streams.wait_for_event(stream, event, is_pending)
         }
-        (Role::DestroyEvent, _, Some(event)) => streams.forget_event(event),
+        (Role::RecordEvent | Role::DestroyEvent, _, Some(event)) => streams.forget_event(event),
         (Role::Wait(Target::Context), ..) => {
             in_flight.note_context_finished(call.context().addr(), begin_ns);
             return in_flight.awaits_records();
         }
-        (Role::Wait(_) | Role::Query(_), ..) => {
+        (Role::Wait(_), ..) => {
+            in_flight.note_finished(thread.awaited.get().into_iter().flatten(), begin_ns);
+            return in_flight.awaits_records();
+        }
+        // A program can poll events that have long been complete, so a query costs a flush only if it has news.
+        (Role::Query(_), ..) => {
             let tail = tail(tracker, call, place);
-            tracker.in_flight.note_finished(&tail, begin_ns);
+            tracker.in_flight.note_finished(tail.iter().copied(), begin_ns);
             return !tail.is_empty();
         }
         _ => {}
@@ -300,13 +328,13 @@ fn note_order(
 #[inline]
 fn may_have_waited(cuda: &Cuda, call: Arguments<'_>, [begin_ns, end_ns]: [u64; 2]) -> bool {
     match call.of.role {
-        Role::Copy(_, Blocks::Yes)
+        Role::Copy(_, Blocking::Yes)
         | Role::Memory { is_stream_ordered: false, .. }
         | Role::Block(_) => true,
-        Role::Copy(_, Blocks::IfPageable) => {
+        Role::Copy(_, Blocking::IfPageable) => {
             call.destination().is_some_and(|it| cuda.driver.is_pageable(it))
         }
-        Role::Copy(_, Blocks::IfSlow) => end_ns - begin_ns >= ROUND_TRIP_NS,
+        Role::Copy(_, Blocking::IfSlow) => end_ns - begin_ns >= ROUND_TRIP_NS,
         _ => false,
     }
 }

@@ -8,14 +8,14 @@ use super::calls::Domain;
 use super::driver_calls::{self, Refusal};
 use super::errors::Fault;
 use super::in_flight::Moment;
-use super::tracker::{Timeless, tracker};
-use super::turns::Turns;
+use super::timed_lock::TimedLock;
+use super::tracker::{MissingTimes, tracker};
 use super::{Cuda, IS_RECORDING, MANAGED_MEMORY};
 use crate::guard::{contain, lock, quietly};
 use crate::recorder::{self, Recorder, now_ns};
 use crate::threads;
 use kernelscope_record::control::Field;
-use kernelscope_record::{DeviceId, Record};
+use kernelscope_record::{DeviceId, EventId, Record};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -59,15 +59,15 @@ static REQUESTS: Mutex<Requests> =
     Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0 });
 static CHANGED: Condvar = Condvar::new();
 /// One flush at a time.
-static TURNS: Turns = Turns::new(2_000_000_000);
+static LOCK: TimedLock = TimedLock::new(2_000_000_000);
 static MUST_FINALIZE: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() -> Result<(), String> {
     extern "C" fn at_exit() {
         contain(|| end(End::Exit).then(recorder::note_exit));
     }
-    // The first turn is the new thread's, so that a CUPTI whose flush hangs never has one of the program's threads.
-    TURNS.take();
+    // The new thread makes the first flush and then unlocks, so a CUPTI whose flushes hang never has a thread of the program's.
+    LOCK.lock();
     if !threads::spawn(|| _ = contain(run)) {
         return Err("no thread could be started to collect it; raise the limit on processes".into());
     }
@@ -76,10 +76,10 @@ pub(super) fn start() -> Result<(), String> {
     Ok(())
 }
 
-/// Reads the records of all commands that have finished, and with `force` those of the others. It needs a turn.
-fn flush(cuda: &Cuda, force: Option<Timeless>) -> Reading {
+/// Reads the records of all commands that have finished, and with `force` those of the others. It needs the lock.
+fn flush(cuda: &Cuda, force: Option<MissingTimes>) -> Reading {
     let began_ns = now_ns();
-    force.inspect(|&timeless| tracker().timeless = timeless);
+    force.inspect(|&meaning| tracker().missing_times = meaning);
     let result = cuda.cupti.flush(force.is_some());
     if let Err(code) = result {
         recorder::report(&format!(
@@ -88,7 +88,7 @@ fn flush(cuda: &Cuda, force: Option<Timeless>) -> Reading {
     }
     let reading = buffers::read_lent(&cuda.cupti, began_ns, result.is_ok());
     let mut tracker = tracker();
-    tracker.timeless = Timeless::Invalid;
+    tracker.missing_times = MissingTimes::Invalid;
     if tracker.in_flight.sweep(began_ns, &reading.held_back) != 0 && super::recording().is_some() {
         recorder::report(
             "CUPTI gave no record of some of its kernels, which are counted without times. CUPTI has stopped, \
@@ -99,16 +99,18 @@ fn flush(cuda: &Cuda, force: Option<Timeless>) -> Reading {
     reading
 }
 
-fn in_turn<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
-    let result = TURNS.take().then(|| contain(|| super::recording().map(work)))?;
-    TURNS.end();
+fn with_lock<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
+    // The agent's thread holds the lock while it ends the recording.
+    super::recording()?;
+    let result = LOCK.lock().then(|| contain(|| super::recording().map(work)))?;
+    LOCK.unlock();
     result.flatten()
 }
 
 /// Stores the times of what the program has just waited for, before the program can act on that and end.
 pub(super) fn flush_after_wait() {
     let began_ns = now_ns();
-    in_turn(|cuda| flush(cuda, None));
+    with_lock(|cuda| flush(cuda, None));
     let cost_ns = now_ns() - began_ns;
     [Field::CostLowNs, Field::CostHighNs]
         .into_iter()
@@ -130,13 +132,13 @@ pub(super) extern "C" fn flush_before_host_function(_: *mut c_void) {
     });
 }
 
-fn unfinished(cuda: &Cuda, only_on: Option<DeviceId>) -> Timeless {
-    Timeless::Unfinished { only_on, checked_ns: cuda.has_times_on_host.then(now_ns) }
+fn unfinished(cuda: &Cuda, only_on: Option<DeviceId>) -> MissingTimes {
+    MissingTimes::Unfinished { only_on, checked_ns: cuda.has_times_on_host.then(now_ns) }
 }
 
 /// Takes all records, since a device that has had a fault finishes no more commands.
 pub(super) fn flush_after_fault(device: Option<DeviceId>) {
-    in_turn(|cuda| flush(cuda, Some(unfinished(cuda, device))));
+    with_lock(|cuda| flush(cuda, Some(unfinished(cuda, device))));
 }
 
 /// Has the agent's thread end the recording of CUDA work, and tells whether the recording was still going on.
@@ -177,12 +179,11 @@ fn run() {
     // `cuInit` is still running.
     std::thread::sleep(PERIOD / 2);
     flush(cuda, None);
-    TURNS.end();
-    let mut blocker = None;
+    LOCK.unlock();
+    let mut blocked = None;
     loop {
         let is_idle = |it: &mut Requests| it.phase == Phase::Running && it.served == it.asked;
-        let Ok((requests, waited)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle)
-        else {
+        let Ok((requests, _)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle) else {
             return;
         };
         let (phase, asked) = (requests.phase, requests.asked);
@@ -196,21 +197,27 @@ fn run() {
         let has_work = tracker().in_flight.awaits_records()
             || !buffers::are_all_back()
             || MANAGED_MEMORY.is_completed();
-        let force = buffers::are_stuck().then_some(Timeless::Untimed);
+        let force = buffers::are_stuck().then_some(MissingTimes::Untimed);
         let reading =
-            has_work.then(|| in_turn(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
+            has_work.then(|| with_lock(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
         lock(&REQUESTS).served = asked;
         CHANGED.notify_all();
-        // A command that has held back the newest buffer for a whole period is a long one. That matters only if
-        // other streams' commands are coming after it.
-        if waited.timed_out()
-            && let Some((serial, _)) = std::mem::replace(&mut blocker, reading.blocker)
-                .filter(|&it| Some(it) == reading.blocker)
-            && tracker().stream_switch.1 >= serial
-        {
-            buffers::pad(cuda, serial);
-        }
+        blocked = pad_if_due(cuda, reading.blocker, blocked);
     }
+}
+
+/// The serial number of the newest buffer and the command that holds it back, with the time since when.
+type Blocked = Option<((u64, EventId), Instant)>;
+
+/// A command that has held back the newest buffer for a whole period is a long one. That matters only if other
+/// streams' commands are coming after it.
+fn pad_if_due(cuda: &Cuda, blocker: Option<(u64, EventId)>, earlier: Blocked) -> Blocked {
+    let blocker @ (serial, _) = blocker?;
+    let since = earlier.filter(|it| it.0 == blocker).map_or_else(Instant::now, |it| it.1);
+    if since.elapsed() >= PERIOD && tracker().stream_switch.1 >= serial {
+        buffers::pad(cuda, serial);
+    }
+    Some((blocker, since))
 }
 
 /// A program can exit after a fault that none of the calls which the agent follows has returned.
@@ -229,8 +236,8 @@ fn record_unreported_faults(cuda: &Cuda) {
 }
 
 fn finish(cuda: &Cuda, why: End) {
-    // The turn comes unless a flush of the program's is stuck. Then this one is too, and the program goes on without it.
-    TURNS.take();
+    // If another thread's flush is stuck, this flush will be too. The program waits only so long for it.
+    LOCK.lock();
     match why {
         End::Stopped => {}
         End::Exit => {
@@ -245,10 +252,10 @@ fn finish(cuda: &Cuda, why: End) {
                 flush(cuda, None);
                 std::thread::sleep(Duration::from_millis(1));
             }
-            flush(cuda, Some(Timeless::Untimed));
+            flush(cuda, Some(MissingTimes::Untimed));
         }
     }
-    TURNS.end();
+    LOCK.unlock();
     close_records(why);
     if why != End::Stopped {
         recorder::add(Field::Dropped, cuda.cupti.take_dropped());

@@ -72,6 +72,8 @@ pub const CU_MEM_LOCATION_TYPE_DEVICE: CUmemLocationType_enum = 1;
 pub const CU_MEM_LOCATION_TYPE_HOST: CUmemLocationType_enum = 2;
 pub const CU_MEM_LOCATION_TYPE_HOST_NUMA: CUmemLocationType_enum = 3;
 pub const CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT: CUmemLocationType_enum = 4;
+pub const CU_MEM_LOCATION_TYPE_INVISIBLE: CUmemLocationType_enum = 5;
+pub const CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN: CUmemLocationType_enum = 6;
 pub const CU_MEM_LOCATION_TYPE_MAX: CUmemLocationType_enum = 2147483647;
 pub type CUmemLocationType_enum = std::ffi::c_uint;
 pub use self::CUmemLocationType_enum as CUmemLocationType;
@@ -85,7 +87,19 @@ pub use self::CUmemAllocationType_enum as CUmemAllocationType;
 #[derive(Copy, Clone)]
 pub struct CUmemLocation_st {
     pub type_: CUmemLocationType,
+    pub __bindgen_anon_1: CUmemLocation_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUmemLocation_st__bindgen_ty_1 {
     pub id: std::ffi::c_int,
+    pub localized: CUmemLocation_st__bindgen_ty_1__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemLocation_st__bindgen_ty_1__bindgen_ty_1 {
+    pub deviceId: std::ffi::c_uchar,
+    pub localityDomainId: std::ffi::c_uchar,
 }
 pub type CUmemLocation_v1 = CUmemLocation_st;
 pub type CUmemLocation = CUmemLocation_v1;
@@ -155,6 +169,7 @@ pub const CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED: CUptiResult = 43;
 pub const CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED: CUptiResult = 44;
 pub const CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED: CUptiResult = 45;
 pub const CUPTI_ERROR_INVALID_CHIP_NAME: CUptiResult = 46;
+pub const CUPTI_ERROR_HES_TRACE_NOT_SUPPORTED_ON_MPS: CUptiResult = 47;
 pub const CUPTI_ERROR_UNKNOWN: CUptiResult = 999;
 pub const CUPTI_ERROR_FORCE_INT: CUptiResult = 2147483647;
 pub type CUptiResult = std::ffi::c_uint;
@@ -196,7 +211,9 @@ pub const CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED: CUpti_CallbackIdResource = 20;
 pub const CUPTI_CBID_RESOURCE_STREAM_ATTRIBUTE_CHANGED: CUpti_CallbackIdResource = 21;
 pub const CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED: CUpti_CallbackIdResource = 22;
 pub const CUPTI_CBID_RESOURCE_GRAPH_NODE_SET_PARAMS: CUpti_CallbackIdResource = 23;
-pub const CUPTI_CBID_RESOURCE_SIZE: CUpti_CallbackIdResource = 24;
+pub const CUPTI_CBID_RESOURCE_LOGICAL_ENDPOINT_CREATED: CUpti_CallbackIdResource = 24;
+pub const CUPTI_CBID_RESOURCE_LOGICAL_ENDPOINT_DESTROYED: CUpti_CallbackIdResource = 25;
+pub const CUPTI_CBID_RESOURCE_SIZE: CUpti_CallbackIdResource = 26;
 pub const CUPTI_CBID_RESOURCE_FORCE_INT: CUpti_CallbackIdResource = 2147483647;
 pub type CUpti_CallbackIdResource = std::ffi::c_uint;
 pub const CUPTI_CBID_STATE_INVALID: CUpti_CallbackIdState = 0;
@@ -310,7 +327,11 @@ pub const CUPTI_ACTIVITY_KIND_JIT: CUpti_ActivityKind = 52;
 pub const CUPTI_ACTIVITY_KIND_DEVICE_GRAPH_TRACE: CUpti_ActivityKind = 53;
 pub const CUPTI_ACTIVITY_KIND_MEM_DECOMPRESS: CUpti_ActivityKind = 54;
 pub const CUPTI_ACTIVITY_KIND_CONFIDENTIAL_COMPUTE_ROTATION: CUpti_ActivityKind = 55;
-pub const CUPTI_ACTIVITY_KIND_COUNT: CUpti_ActivityKind = 56;
+pub const CUPTI_ACTIVITY_KIND_GRAPH_HOST_NODE: CUpti_ActivityKind = 56;
+pub const CUPTI_ACTIVITY_KIND_COMPUTE_ENGINE_CTX_SWITCH: CUpti_ActivityKind = 57;
+pub const CUPTI_ACTIVITY_KIND_HOST_LAUNCH: CUpti_ActivityKind = 58;
+pub const CUPTI_ACTIVITY_KIND_GREEN_CONTEXT: CUpti_ActivityKind = 59;
+pub const CUPTI_ACTIVITY_KIND_COUNT: CUpti_ActivityKind = 60;
 pub const CUPTI_ACTIVITY_KIND_FORCE_INT: CUpti_ActivityKind = 2147483647;
 pub type CUpti_ActivityKind = std::ffi::c_uint;
 pub const CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN: CUpti_ActivityMemcpyKind = 0;
@@ -430,80 +451,6 @@ pub struct CUpti_ActivityUnifiedMemoryCounterConfig {
     pub deviceId: u32,
     pub enable: u32,
 }
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUpti_ActivityMemcpy6 {
-    pub kind: CUpti_ActivityKind,
-    pub copyKind: u8,
-    pub srcKind: u8,
-    pub dstKind: u8,
-    pub flags: u8,
-    pub bytes: u64,
-    pub start: u64,
-    pub end: u64,
-    pub deviceId: u32,
-    pub contextId: u32,
-    pub streamId: u32,
-    pub correlationId: u32,
-    pub runtimeCorrelationId: u32,
-    pub pad: u32,
-    pub reserved0: *mut std::ffi::c_void,
-    pub graphNodeId: u64,
-    pub graphId: u32,
-    pub channelID: u32,
-    pub channelType: CUpti_ChannelType,
-    pub isDeviceLaunched: u8,
-    pub pad2: [u8; 3usize],
-    pub copyCount: u64,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUpti_ActivityMemcpyPtoP4 {
-    pub kind: CUpti_ActivityKind,
-    pub copyKind: u8,
-    pub srcKind: u8,
-    pub dstKind: u8,
-    pub flags: u8,
-    pub bytes: u64,
-    pub start: u64,
-    pub end: u64,
-    pub deviceId: u32,
-    pub contextId: u32,
-    pub streamId: u32,
-    pub srcDeviceId: u32,
-    pub srcContextId: u32,
-    pub dstDeviceId: u32,
-    pub dstContextId: u32,
-    pub correlationId: u32,
-    pub reserved0: *mut std::ffi::c_void,
-    pub graphNodeId: u64,
-    pub graphId: u32,
-    pub channelID: u32,
-    pub channelType: CUpti_ChannelType,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUpti_ActivityMemset4 {
-    pub kind: CUpti_ActivityKind,
-    pub value: u32,
-    pub bytes: u64,
-    pub start: u64,
-    pub end: u64,
-    pub deviceId: u32,
-    pub contextId: u32,
-    pub streamId: u32,
-    pub correlationId: u32,
-    pub flags: u16,
-    pub memoryKind: u16,
-    pub pad: u32,
-    pub reserved0: *mut std::ffi::c_void,
-    pub graphNodeId: u64,
-    pub graphId: u32,
-    pub channelID: u32,
-    pub channelType: CUpti_ChannelType,
-    pub isDeviceLaunched: u8,
-    pub pad2: [u8; 3usize],
-}
 pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
 pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
 pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
@@ -519,6 +466,22 @@ pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_PRE_ALLOCATE_VALUE: CUpti_Acti
 pub const CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED: CUpti_ActivityAttribute = 8;
 pub const CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER: CUpti_ActivityAttribute = 9;
 pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS: CUpti_ActivityAttribute = 10;
+pub const CUPTI_ACTIVITY_ATTR_USER_DEFINED_RECORDS: CUpti_ActivityAttribute = 11;
+pub const CUPTI_ACTIVITY_ATTR_MULTIPLE_SUBSCRIBER_STATE: CUpti_ActivityAttribute = 12;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_HES: CUpti_ActivityAttribute = 13;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_ALLOCATION_SOURCE_TRACKING: CUpti_ActivityAttribute = 14;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_KERNEL_LATENCY_TIMESTAMPS: CUpti_ActivityAttribute = 15;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_ALL_SYNC_RECORDS: CUpti_ActivityAttribute = 16;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_CUDA_EVENT_DEVICE_TIMESTAMPS: CUpti_ActivityAttribute = 17;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_KERNEL_LAUNCH_ATTRIBUTES: CUpti_ActivityAttribute = 18;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_DEVICE_GRAPH_TRACE: CUpti_ActivityAttribute = 19;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_MULTI_SUBSCRIBER_GRAPH_TRACE: CUpti_ActivityAttribute = 20;
+pub const CUPTI_ACTIVITY_ATTR_THREAD_ID_TYPE: CUpti_ActivityAttribute = 21;
+pub const CUPTI_ACTIVITY_ATTR_TIMESTAMP_CALLBACK: CUpti_ActivityAttribute = 22;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_CIG_MODE: CUpti_ActivityAttribute = 23;
+pub const CUPTI_ACTIVITY_ATTR_HES_BUFFER_SIZE: CUpti_ActivityAttribute = 24;
+pub const CUPTI_ACTIVITY_ATTR_RESERVED_26: CUpti_ActivityAttribute = 26;
+pub const CUPTI_ACTIVITY_ATTR_COUNT: CUpti_ActivityAttribute = 27;
 pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_FORCE_INT: CUpti_ActivityAttribute = 2147483647;
 pub type CUpti_ActivityAttribute = std::ffi::c_uint;
 #[repr(C)]
@@ -582,6 +545,54 @@ pub union CUpti_ActivityKernel9__bindgen_ty_1 {
 #[derive(Copy, Clone)]
 pub struct CUpti_ActivityKernel9__bindgen_ty_1__bindgen_ty_1 {
     pub _bindgen_opaque_blob: u8,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemcpyPtoP4 {
+    pub kind: CUpti_ActivityKind,
+    pub copyKind: u8,
+    pub srcKind: u8,
+    pub dstKind: u8,
+    pub flags: u8,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub srcDeviceId: u32,
+    pub srcContextId: u32,
+    pub dstDeviceId: u32,
+    pub dstContextId: u32,
+    pub correlationId: u32,
+    pub reserved0: *mut std::ffi::c_void,
+    pub graphNodeId: u64,
+    pub graphId: u32,
+    pub channelID: u32,
+    pub channelType: CUpti_ChannelType,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityMemset4 {
+    pub kind: CUpti_ActivityKind,
+    pub value: u32,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub correlationId: u32,
+    pub flags: u16,
+    pub memoryKind: u16,
+    pub pad: u32,
+    pub reserved0: *mut std::ffi::c_void,
+    pub graphNodeId: u64,
+    pub graphId: u32,
+    pub channelID: u32,
+    pub channelType: CUpti_ChannelType,
+    pub isDeviceLaunched: u8,
+    pub pad2: [u8; 3usize],
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -677,10 +688,61 @@ pub struct CUpti_ActivityMemcpy5 {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuCtxSynchronize_v2_params_st {
-    pub ctx: CUcontext,
+pub struct CUpti_ActivityMemcpy6 {
+    pub kind: CUpti_ActivityKind,
+    pub copyKind: u8,
+    pub srcKind: u8,
+    pub dstKind: u8,
+    pub flags: u8,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub correlationId: u32,
+    pub runtimeCorrelationId: u32,
+    pub pad: u32,
+    pub reserved0: *mut std::ffi::c_void,
+    pub graphNodeId: u64,
+    pub graphId: u32,
+    pub channelID: u32,
+    pub channelType: CUpti_ChannelType,
+    pub isDeviceLaunched: u8,
+    pub pad2: [u8; 3usize],
+    pub copyCount: u64,
 }
-pub type cuCtxSynchronize_v2_params = cuCtxSynchronize_v2_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamCreate_params_st {
+    pub phStream: *mut CUstream,
+    pub Flags: std::ffi::c_uint,
+}
+pub type cuStreamCreate_params = cuStreamCreate_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuStreamWaitEvent_params_st {
+    pub hStream: CUstream,
+    pub hEvent: CUevent,
+    pub Flags: std::ffi::c_uint,
+}
+pub type cuStreamWaitEvent_params = cuStreamWaitEvent_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuLaunchKernel_params_st {
+    pub f: CUfunction,
+    pub gridDimX: std::ffi::c_uint,
+    pub gridDimY: std::ffi::c_uint,
+    pub gridDimZ: std::ffi::c_uint,
+    pub blockDimX: std::ffi::c_uint,
+    pub blockDimY: std::ffi::c_uint,
+    pub blockDimZ: std::ffi::c_uint,
+    pub sharedMemBytes: std::ffi::c_uint,
+    pub hStream: CUstream,
+    pub kernelParams: *mut *mut std::ffi::c_void,
+    pub extra: *mut *mut std::ffi::c_void,
+}
+pub type cuLaunchKernel_params = cuLaunchKernel_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemCreate_params_st {
@@ -722,37 +784,6 @@ pub struct cuMemRetainAllocationHandle_params_st {
 pub type cuMemRetainAllocationHandle_params = cuMemRetainAllocationHandle_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuStreamCreate_params_st {
-    pub phStream: *mut CUstream,
-    pub Flags: std::ffi::c_uint,
-}
-pub type cuStreamCreate_params = cuStreamCreate_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuStreamWaitEvent_params_st {
-    pub hStream: CUstream,
-    pub hEvent: CUevent,
-    pub Flags: std::ffi::c_uint,
-}
-pub type cuStreamWaitEvent_params = cuStreamWaitEvent_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuLaunchKernel_params_st {
-    pub f: CUfunction,
-    pub gridDimX: std::ffi::c_uint,
-    pub gridDimY: std::ffi::c_uint,
-    pub gridDimZ: std::ffi::c_uint,
-    pub blockDimX: std::ffi::c_uint,
-    pub blockDimY: std::ffi::c_uint,
-    pub blockDimZ: std::ffi::c_uint,
-    pub sharedMemBytes: std::ffi::c_uint,
-    pub hStream: CUstream,
-    pub kernelParams: *mut *mut std::ffi::c_void,
-    pub extra: *mut *mut std::ffi::c_void,
-}
-pub type cuLaunchKernel_params = cuLaunchKernel_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuLaunchKernelEx_params_st {
     pub config: *const CUlaunchConfig,
     pub f: CUfunction,
@@ -760,68 +791,76 @@ pub struct cuLaunchKernelEx_params_st {
     pub extra: *mut *mut std::ffi::c_void,
 }
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuCtxSynchronize_v2_params_st {
+    pub ctx: CUcontext,
+}
+pub type cuCtxSynchronize_v2_params = cuCtxSynchronize_v2_params_st;
 pub const STREAM_OFFSETS: &[(&str, usize)] = &[
-    ("cuLaunchGridAsync", 16),
-    ("cuMemcpyHtoAAsync", 32),
-    ("cuMemcpyAtoHAsync", 24),
     ("cuMemcpyHtoDAsync", 24),
     ("cuMemcpyDtoHAsync", 16),
     ("cuMemcpyDtoDAsync", 16),
+    ("cuMemcpyHtoAAsync", 32),
+    ("cuMemcpyAtoHAsync", 24),
     ("cuMemcpy2DAsync", 8),
     ("cuMemcpy3DAsync", 8),
-    ("cuMemcpyHtoAAsync_v2", 32),
-    ("cuMemcpyAtoHAsync_v2", 32),
-    ("cuMemcpyHtoDAsync_v2", 24),
-    ("cuMemcpyDtoHAsync_v2", 24),
-    ("cuMemcpyDtoDAsync_v2", 24),
-    ("cuMemcpy2DAsync_v2", 8),
-    ("cuMemcpy3DAsync_v2", 8),
-    ("cuMemcpyAsync", 24),
-    ("cuMemcpyPeerAsync", 40),
-    ("cuMemcpy3DPeerAsync", 8),
-    ("cuMemcpyBatchAsync", 64),
-    ("cuMemcpy3DBatchAsync", 32),
-    ("cuMemcpyBatchAsync_v2", 56),
-    ("cuMemcpy3DBatchAsync_v2", 24),
+    ("cuLaunchGridAsync", 16),
+    ("cuEventRecord", 8),
+    ("cuStreamQuery", 0),
+    ("cuStreamSynchronize", 0),
     ("cuMemsetD8Async", 24),
     ("cuMemsetD16Async", 24),
     ("cuMemsetD32Async", 24),
     ("cuMemsetD2D8Async", 40),
     ("cuMemsetD2D16Async", 40),
     ("cuMemsetD2D32Async", 40),
+    ("cuMemcpyHtoDAsync_v2", 24),
+    ("cuMemcpyDtoHAsync_v2", 24),
+    ("cuMemcpyDtoDAsync_v2", 24),
+    ("cuMemcpyAtoHAsync_v2", 32),
+    ("cuMemcpy2DAsync_v2", 8),
+    ("cuMemcpy3DAsync_v2", 8),
+    ("cuMemcpyHtoAAsync_v2", 32),
     ("cuStreamWaitEvent", 0),
+    ("cuMemcpyAsync", 24),
+    ("cuLaunchKernel", 40),
+    ("cuMemcpyPeerAsync", 40),
+    ("cuMemcpy3DPeerAsync", 8),
     ("cuStreamAddCallback", 0),
     ("cuStreamAttachMemAsync", 0),
-    ("cuStreamQuery", 0),
-    ("cuStreamSynchronize", 0),
-    ("cuEventRecord", 8),
-    ("cuEventRecordWithFlags", 8),
-    ("cuLaunchKernel", 40),
-    ("cuLaunchHostFunc", 0),
-    ("cuStreamWriteValue32", 0),
     ("cuStreamWaitValue32", 0),
-    ("cuStreamWriteValue64", 0),
-    ("cuStreamWaitValue64", 0),
+    ("cuStreamWriteValue32", 0),
     ("cuStreamBatchMemOp", 0),
-    ("cuStreamWriteValue32_v2", 0),
-    ("cuStreamWaitValue32_v2", 0),
-    ("cuStreamWriteValue64_v2", 0),
-    ("cuStreamWaitValue64_v2", 0),
-    ("cuStreamBatchMemOp_v2", 0),
     ("cuMemPrefetchAsync", 24),
-    ("cuMemPrefetchAsync_v2", 32),
-    ("cuMemPrefetchBatchAsync", 56),
-    ("cuMemDiscardBatchAsync", 32),
-    ("cuMemDiscardAndPrefetchBatchAsync", 56),
+    ("cuStreamWaitValue64", 0),
+    ("cuStreamWriteValue64", 0),
     ("cuLaunchCooperativeKernel", 40),
     ("cuSignalExternalSemaphoresAsync", 24),
     ("cuWaitExternalSemaphoresAsync", 24),
     ("cuStreamIsCapturing", 0),
-    ("cuGraphUpload", 8),
     ("cuGraphLaunch", 8),
+    ("cuLaunchHostFunc", 0),
+    ("cuGraphUpload", 8),
     ("cuMemMapArrayAsync", 16),
-    ("cuMemFreeAsync", 8),
+    ("cuEventRecordWithFlags", 8),
     ("cuMemAllocAsync", 16),
+    ("cuMemFreeAsync", 8),
     ("cuMemAllocFromPoolAsync", 24),
+    ("cuStreamWaitValue32_v2", 0),
+    ("cuStreamWaitValue64_v2", 0),
+    ("cuStreamWriteValue32_v2", 0),
+    ("cuStreamWriteValue64_v2", 0),
+    ("cuStreamBatchMemOp_v2", 0),
+    ("cuMemPrefetchAsync_v2", 32),
     ("cuMemBatchDecompressAsync", 32),
+    ("cuMemcpyBatchAsync", 64),
+    ("cuMemcpy3DBatchAsync", 32),
+    ("cuMemPrefetchBatchAsync", 56),
+    ("cuMemDiscardBatchAsync", 32),
+    ("cuMemDiscardAndPrefetchBatchAsync", 56),
+    ("cuMemcpyBatchAsync_v2", 56),
+    ("cuMemcpy3DBatchAsync_v2", 24),
+    ("cuLaunchHostFunc_v2", 0),
+    ("cuStreamBeginRecaptureToGraph", 0),
 ];

@@ -1,7 +1,7 @@
 //! The calls that have not returned, or whose activity records may still come.
 //!
-//! A call has an open record in the trace from its start. The first command that CUPTI reports for the call
-//! takes that record over, and any further ones, such as a graph's nodes, get records of their own.
+//! A call has an open record in the trace from its start. A call's *effects* are the commands, allocations and
+//! releases that it causes. The first effect takes the call's record over, and any further ones, such as a graph's nodes, get records of their own.
 
 use super::by_id::ById;
 use super::calls::Role;
@@ -9,7 +9,7 @@ use super::streams::StreamId;
 use crate::recorder::{self, Recorder};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
-use kernelscope_record::{Event, EventId, Flags, Kind, Record, State, Status};
+use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
 use rustc_hash::FxHashMap;
 
 /// How a call has returned.
@@ -45,6 +45,9 @@ struct Call {
     has_effect: bool,
     /// Whether its command is known to have finished, though CUPTI has not given its times.
     is_finished: bool,
+    /// Whether its kernel's record was taken by force before the kernel had finished. The kernel will never have
+    /// times, but stays open until it is known to have finished, since it can still hang or fault.
+    is_orphan: bool,
 }
 
 /// Where commands are known to have finished.
@@ -75,7 +78,8 @@ impl Call {
         self.returned.map_or(self.event.host_begin_ns(), |it| it.ns)
     }
 
-    /// Stores the call's next record in its open one, if it has that. An open record stays the call's.
+    /// Overwrites the call's open record with `event`, or appends `event` if there is none. The call keeps the slot
+    /// if `event` is open too.
     fn store(&mut self, event: &Event) {
         self.slot = match self.slot.take() {
             Some(slot) => slot.replace(event),
@@ -137,6 +141,7 @@ impl Call {
         }
         self.has_effect = true;
         self.store(&event);
+        // An unfinished command's record stays open for good, so the call's next effect must not take it over.
         if let Some((slot, checked_ns)) = self.slot.take().zip(checked_ns) {
             slot.note_checked(State::Queued, checked_ns);
         }
@@ -152,6 +157,7 @@ impl Call {
     fn retire(&mut self) -> bool {
         let is_lost = !self.has_effect && matches!(self.role, Role::Kernel(_));
         match self.has_effect {
+            true if self.is_orphan => self.give_up(),
             true => self.withdraw(),
             false if is_lost => self.give_up(),
             false => self.store_alone(Kind::Other),
@@ -161,9 +167,14 @@ impl Call {
 
     /// Leaves the call's command counted and named, with no times.
     fn give_up(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            slot.set_host_end(self.end_ns());
-            slot.close(Status::new(State::Untimed));
+        match self.slot.take() {
+            Some(slot) => {
+                slot.set_host_end(self.end_ns());
+                slot.close(Status::new(State::Untimed));
+            }
+            None => self.store(
+                &self.event.with_host_end(self.end_ns()).with_status(Status::new(State::Untimed)),
+            ),
         }
     }
 }
@@ -197,6 +208,10 @@ impl InFlight {
     /// Whether CUPTI has records of calls that have returned.
     pub(super) fn awaits_records(&self) -> bool {
         self.returned != 0
+    }
+
+    pub(super) fn device_of(&self, id: EventId) -> Option<DeviceId> {
+        self.calls.get(id)?.event.device()
     }
 
     pub(super) fn role_of(&self, id: EventId) -> Option<Role> {
@@ -236,7 +251,8 @@ impl InFlight {
                 self.count_returned(self.returned - usize::from(had_returned));
             }
             None => {
-                let (slot, thread) = Recorder::with(|it| (it.write(record), it.thread_id()));
+                let (slot, thread) =
+                    Recorder::with(|it| (it.write_if_room(record), it.thread_id()));
                 self.calls.insert(
                     id,
                     Call {
@@ -249,6 +265,7 @@ impl InFlight {
                         early: Vec::new(),
                         has_effect: false,
                         is_finished: false,
+                        is_orphan: false,
                     },
                 );
             }
@@ -308,6 +325,10 @@ impl InFlight {
             call.early.push(effect);
             return None;
         }
+        if matches!(call.role, Role::Kernel(_)) && effect.status().state() == Some(State::Untimed) {
+            (call.is_orphan, call.has_effect) = (true, true);
+            return None;
+        }
         call.add_effect(effect, checked_ns);
         if let Some(stream) = call.stream.filter(|_| effect.times().end.is_some()) {
             let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
@@ -321,8 +342,8 @@ impl InFlight {
     }
 
     /// Notes that a wait which began at `began_ns` has seen these commands finish, and all before them.
-    pub(super) fn note_finished(&mut self, commands: &[EventId], began_ns: u64) {
-        for call in commands.iter().filter_map(|&id| self.calls.get(id)) {
+    pub(super) fn note_finished(&mut self, commands: impl Iterator<Item = EventId>, began_ns: u64) {
+        for call in commands.filter_map(|id| self.calls.get(id)) {
             if let Some((stream, returned)) = call.stream.zip(call.returned) {
                 let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
                 *finished_ns = returned.ns.min(began_ns).max(*finished_ns);
@@ -360,7 +381,8 @@ impl InFlight {
             let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
             let next_held_back =
                 held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
-            if next_held_back.is_none_or(|&buffer| buffer > at.buffer) {
+            let is_running = call.is_orphan && !call.is_finished;
+            if next_held_back.is_none_or(|&buffer| buffer > at.buffer) && !is_running {
                 lost += u64::from(!call.retire());
                 returned -= 1;
                 return false;
@@ -381,14 +403,26 @@ impl InFlight {
         lost
     }
 
-    /// Forgets all calls. Unless the process is exiting, nothing will end their records, so those end untimed.
+    /// Leaves the orphans on a device that has had a fault unfinished for good, as suspects.
+    pub(super) fn strand_orphans(&mut self, device: Option<DeviceId>) {
+        let mut returned = self.returned;
+        self.calls.retain(|call| {
+            let is_stranded = call.is_orphan && !call.is_finished && call.event.device() == device;
+            returned -= usize::from(is_stranded);
+            !is_stranded
+        });
+        self.count_returned(returned);
+    }
+
+    /// Forgets all calls, and ends their records untimed. At an exit, a call in progress stays open.
     pub(super) fn abandon(&mut self, at: Moment, is_exiting: bool) {
         self.calls.retain(|call| {
-            if !is_exiting {
+            if !is_exiting || call.is_orphan {
                 call.returned.get_or_insert(at);
                 call.add_early_effects();
                 match call.slot {
-                    None if !call.has_effect => call.store_alone(Kind::Other),
+                    None if call.has_effect && !call.is_orphan => {}
+                    None if !call.role.is_command() => call.store_alone(Kind::Other),
                     _ => call.give_up(),
                 }
             }

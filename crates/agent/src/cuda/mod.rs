@@ -27,8 +27,8 @@ mod objects;
 mod other_clients;
 mod streams;
 mod sync;
+mod timed_lock;
 mod tracker;
-mod turns;
 mod virtual_memory;
 
 use crate::guard::{contain, quietly};
@@ -139,7 +139,7 @@ fn start() -> Result<(), String> {
 }
 
 impl Cuda {
-    /// Turns on the callbacks and the records that the agent reads.
+    /// TimedLock on the callbacks and the records that the agent reads.
     fn collect(&self) -> Result<(), String> {
         let Self { cupti, subscriber, .. } = self;
         cupti.register(buffers::lend, buffers::take_back)?;
@@ -168,7 +168,7 @@ impl Cuda {
         Ok(())
     }
 
-    /// Turns on the records of migrations and page faults. Only programs that use managed memory pay for those.
+    /// TimedLock on the records of migrations and page faults. Only programs that use managed memory pay for those.
     fn collect_managed_memory(&self) {
         MANAGED_MEMORY.call_once(|| {
             if let Err(code) = self.cupti.enable_managed_memory(self.driver.gpus().len() as u32) {
@@ -180,7 +180,7 @@ impl Cuda {
         });
     }
 
-    /// Turns the records off, and leaves CUPTI fit for another client's buffers.
+    /// TimedLock the records off, and leaves CUPTI fit for another client's buffers.
     fn stop_collecting(&self) {
         let managed =
             MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);

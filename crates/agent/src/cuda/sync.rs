@@ -5,7 +5,7 @@ use super::callbacks::{Place, Thread};
 use super::driver::NOT_READY;
 use super::driver_calls::{self, Refusal};
 use super::errors::Fault;
-use super::turns::Turns;
+use super::timed_lock::TimedLock;
 use super::{Cuda, flusher};
 use crate::guard::lock;
 use crate::recorder::{now_ns, sync};
@@ -13,18 +13,18 @@ use kernelscope_record::QueueId;
 use std::sync::Mutex;
 
 /// One thread at a time launches and waits.
-static TURNS: Turns = Turns::new(sync::PATIENCE_NS);
+static LOCK: TimedLock = TimedLock::new(sync::PATIENCE_NS);
 /// The streams on which a wait has given up. Nobody waits for one of those until it has been found idle.
 static OVERDUE: Mutex<Vec<Option<QueueId>>> = Mutex::new(Vec::new());
 
 pub(super) fn begin(thread: &Thread) {
-    thread.has_turn.set(thread.has_turn.get() || TURNS.take());
+    thread.holds_sync_lock.set(thread.holds_sync_lock.get() || LOCK.lock());
 }
 
 #[inline]
 pub(super) fn end(thread: &Thread) {
-    if thread.has_turn.take() {
-        TURNS.end();
+    if thread.holds_sync_lock.take() {
+        LOCK.unlock();
     }
 }
 

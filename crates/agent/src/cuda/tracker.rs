@@ -7,7 +7,7 @@ use super::calls::Role;
 use super::in_flight::{self, InFlight};
 use super::names::Names;
 use super::streams::Streams;
-use super::virtual_memory::{BlockChange, Blocks};
+use super::virtual_memory::{BlockChange, PhysicalBlocks};
 use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::{
@@ -26,7 +26,7 @@ const TOLERANCE_NS: u64 = 1_000_000;
 
 /// What it means that a command's record has no times.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub(super) enum Timeless {
+pub(super) enum MissingTimes {
     /// CUPTI calls the record complete, so it has failed to take the times.
     #[default]
     Invalid,
@@ -43,18 +43,16 @@ pub(super) struct Tracker {
     pub(super) streams: Streams,
     pub(super) names: Names,
     allocations: Allocations,
-    blocks: Blocks,
+    blocks: PhysicalBlocks,
     /// What to add to CUPTI's times.
     shift_ns: u64,
-    pub(super) timeless: Timeless,
+    pub(super) missing_times: MissingTimes,
     /// The stream of the latest command, and the buffer that was the newest when that last changed.
     pub(super) stream_switch: (u32, u64),
     /// The devices whose fault has been recorded.
     pub(super) faulted: Vec<Option<DeviceId>>,
     /// The record and the attributes of a refusal that may have been a probe.
     pub(super) probe: Option<(Event, Vec<u8>)>,
-    /// Whether a module has a managed variable, whose migrations are not being recorded yet.
-    pub(super) has_managed_variable: bool,
     /// The most that CUPTI has cost the program's calls since the last flush.
     pub(super) cost_ns: u64,
     /// Whether the recording has ended, so that later records are of calls that have been given up.
@@ -134,7 +132,6 @@ impl Tracker {
                 let change = self.allocations.shrink_pool(pool, at_ns);
                 self.write_pool_change("memory pool", change, self.host_ns(at_ns, now_ns));
             }
-            Activity::ManagedVariable => self.has_managed_variable = true,
             Activity::Paging(Paging { name, device, span, bytes }) => {
                 let kind = if bytes.is_some() { Kind::Migrate } else { Kind::PageFault };
                 let event = self.on_device(kind, Flags::COMMAND, (device, span), now_ns);
@@ -200,10 +197,10 @@ impl Tracker {
 
     fn add_command(&mut self, command: &Command<'_>, now_ns: u64) {
         let event = self.command_event(command, now_ns);
-        let (state, checked_ns) = match self.timeless {
+        let (state, checked_ns) = match self.missing_times {
             _ if command.span[1] != 0 => (None, None),
-            Timeless::Invalid => (None, None),
-            Timeless::Unfinished { only_on, checked_ns }
+            MissingTimes::Invalid => (None, None),
+            MissingTimes::Unfinished { only_on, checked_ns }
                 if only_on.is_none() || only_on == event.device() =>
             {
                 (Some(State::Queued), checked_ns)
@@ -234,6 +231,14 @@ impl Tracker {
                 self.write_pool_change("memory pool", change, at_ns);
             }
             None => self.allocations.add(it),
+        }
+        // Another context's unfinished command has held this record back until after its own context went.
+        if let Some(destroyed_ns) = self.allocations.destroyed_ns(it.context) {
+            for held in self.allocations.take_held_by(it.context, destroyed_ns) {
+                let event =
+                    self.allocation_event(&Allocation { kind: Kind::Free, ..held }, destroyed_ns);
+                in_flight::write(&event.with_name(self.names.fixed("by the driver")));
+            }
         }
         let event = self.allocation_event(&it, at_ns);
         // A graph's launch has its record for its commands.
@@ -274,14 +279,14 @@ impl Tracker {
 
     /// Gives the call of `id`, which is about to be closed, the releases of all that a destroyed context held.
     pub(super) fn release_context(&mut self, id: EventId, context: u32, at_ns: u64) {
-        for held in self.allocations.take_held_by(context) {
+        for held in self.allocations.take_held_by(context, at_ns) {
             let event = self.allocation_event(&Allocation { kind: Kind::Free, ..held }, at_ns);
             self.in_flight.add_effect(id, event, None);
         }
     }
 
-    /// The id of the command that holds back a buffer, which had not finished when a flush began at `ns`.
-    /// `previous` is that of the buffer before, since only the first of a graph's unfinished nodes is noted.
+    /// Notes that the command which holds back a buffer had not finished when a flush began at `ns`, and gives its id.
+    /// `previous` is the id for the buffer before, since only the first of a graph's unfinished nodes is noted.
     pub(super) fn note_unfinished(
         &mut self,
         record: Incomplete<'_>,

@@ -32,7 +32,7 @@ pub(super) struct Block {
 }
 
 #[derive(Default)]
-pub(super) struct Blocks {
+pub(super) struct PhysicalBlocks {
     /// By serial number, each with its handles and mappings counted together.
     live: FxHashMap<u64, (Block, u64)>,
     /// The serial number of each handle's latest block. A block that another process made has none.
@@ -42,7 +42,7 @@ pub(super) struct Blocks {
     created: u64,
 }
 
-impl Blocks {
+impl PhysicalBlocks {
     /// The block that the change has made, or the blocks that it has freed.
     pub(super) fn apply(&mut self, change: BlockChange) -> Vec<Block> {
         match change {
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_block_goes_with_its_last_handle_or_mapping() {
-        let mut blocks = Blocks::default();
+        let mut blocks = PhysicalBlocks::default();
         let mut serials = |change| Vec::from_iter(blocks.apply(change).iter().map(|it| it.serial));
         assert_eq!(serials(Created { handle: 7, bytes: 10, device: Some(0) }), [0]);
         for change in

@@ -105,13 +105,23 @@ impl Recorder {
     /// [`open`](Self::open), for a record that will be withdrawn, and so is no loss without room.
     pub(crate) fn open_if_room(&self, event: &Event) -> Option<Open> {
         let record = Record::plain(event);
-        let words = RegionWriter::words_for(&record);
-        let has_room = !FAILED.load(Ordering::Relaxed)
+        self.has_room(&record).then(|| self.open(record)).flatten()
+    }
+
+    /// [`write`](Self::write), for a record that will be written again if there is no room for it now.
+    #[inline]
+    pub(crate) fn write_if_room(&self, record: Record<'_>) -> Option<Slot> {
+        self.has_room(&record).then(|| self.append(record)).flatten()
+    }
+
+    #[inline]
+    fn has_room(&self, record: &Record<'_>) -> bool {
+        let words = RegionWriter::words_for(record);
+        !FAILED.load(Ordering::Relaxed)
             && self.region.try_borrow_mut().is_ok_and(|mut region| {
                 region.as_ref().is_some_and(|region| region.has_room(words))
                     || self.find_room(&mut region, words)
-            });
-        has_room.then(|| self.open(record)).flatten()
+            })
     }
 
     /// Whether the thread has filled a region since this was last asked.

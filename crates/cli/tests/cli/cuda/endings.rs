@@ -137,6 +137,16 @@ fn a_cupti_that_stops_is_named() {
     expect_failure(&report, "CUPTI gave no record of some of its kernels");
     assert_eq!([kernels(&report, "timed"), kernels(&report, "untimed")], [150, 50], "{report}");
 
+    // An earlier message does not hide this one.
+    let machine =
+        Machine::new("managed").with("STANDIN_STOP", correlation_of("managed", "cudaFree", 0));
+    let report = machine
+        .with("STANDIN_FAULT", "28 0 cuptiActivityConfigureUnifiedMemoryCounter")
+        .record("init work");
+    ["managed memory are missing", "CUPTI stopped by itself"]
+        .into_iter()
+        .for_each(|it| expect_failure(&report, it));
+
     let machine = Machine::new("waits-0").with("STANDIN_FAULT", "999 2 cuptiActivityFlushAll");
     expect_missed(&machine.record("init work"), &["cuptiActivityFlushAll gave error 999"]);
 }

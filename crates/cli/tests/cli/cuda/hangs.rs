@@ -93,6 +93,19 @@ fn pytorch_waits_for_its_kernel(report: &Report) {
 }
 
 #[test]
+#[ignore = "needs a GPU: run scripts/test-gpu"]
+fn neither_a_capture_nor_another_context_hides_the_kernel_on_a_gpu() {
+    hang(
+        &Run::on_gpu(&[], "cuwork hangs_beside_capture 1500").report,
+        "spin",
+        &["cudaStreamSynchronize"],
+    );
+    let report = Run::on_gpu(&[], "cuwork hangs_elsewhere 1500").report;
+    let call = &hang(&report, "spin", &["cuStreamSynchronize"])["open_calls"][0];
+    assert_eq!(call["waits_for"]["steps"][0]["via"], "queue");
+}
+
+#[test]
 fn ctrl_c_and_top_name_the_calls_and_the_kernel() {
     let machine = Machine::new("hangs");
     let (mut running, id) = machine.start("ignore-interrupts init work");

@@ -144,6 +144,13 @@ fn a_kernel_has_its_page_faults(run: &Run) {
     assert!(run.summary().contains("page faults on managed memory were being served"));
 }
 
+#[test]
+#[ignore = "needs a GPU: run scripts/test-gpu"]
+fn a_managed_variable_has_its_page_faults_on_a_gpu() {
+    let run = Run::on_gpu(&[], "cumanaged once");
+    assert!(number(clean(&run).row("kernel", "touch"), "page_fault_ns") > 0);
+}
+
 fn a_prefetch_spares_the_faults(run: &Run) {
     let report = clean(run);
     assert_eq!(
@@ -164,5 +171,7 @@ fn a_system_that_cannot_record_migrations_is_named() {
 fn children_are_said_to_be_missing(run: &Run) {
     assert_eq!(run.report.warnings(), ["device_launches"]);
     run.report.expect_timed("parent", 5);
-    assert!(!has_finding(&run.report, "deferred_compilation"));
+    // Loading the module counts as compilation. Making the context, which takes longer, does not.
+    let context_ns = number(run.report.row("other", "cuDevicePrimaryCtxRetain"), "total_ns");
+    assert!(number(&run.report.json["wall_time"], "driver_ns") >= context_ns);
 }

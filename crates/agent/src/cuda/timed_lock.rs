@@ -11,19 +11,19 @@ const FREE: u64 = 0;
 const SPIN_NS: u64 = 500_000;
 const NAP: Duration = Duration::from_micros(100);
 
-pub(super) struct Turns {
-    /// When the holder took its turn.
+pub(super) struct TimedLock {
+    /// When the holder took the lock.
     taken_ns: AtomicU64,
     patience_ns: u64,
 }
 
-impl Turns {
+impl TimedLock {
     pub(super) const fn new(patience_ns: u64) -> Self {
         Self { taken_ns: AtomicU64::new(FREE), patience_ns }
     }
 
-    /// Waits for a turn, and tells whether one came. A turn that came must be [ended](Self::end).
-    pub(super) fn take(&self) -> bool {
+    /// Waits for the lock, and tells whether the thread got it.
+    pub(super) fn lock(&self) -> bool {
         loop {
             let now_ns = now_ns();
             match self.taken_ns.compare_exchange(FREE, now_ns, Acquire, Acquire) {
@@ -37,7 +37,7 @@ impl Turns {
         }
     }
 
-    pub(super) fn end(&self) {
+    pub(super) fn unlock(&self) {
         self.taken_ns.store(FREE, Release);
     }
 }
