@@ -110,8 +110,8 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
 fn device_launches(trace: &Trace) -> Option<String> {
     let processes = Some(trace.ending().device_launches).filter(|&it| it != 0)?;
     Some(format!(
-        "{} loaded GPU code that can launch kernels or graphs from the device (CUDA dynamic parallelism). \
-         Work launched by the device is not included in the counts and has no rows. A parent kernel's time \
+        "{} loaded GPU code that uses CUDA's device runtime, or made a graph that kernels can launch. \
+         Any work launched by the device is not included in the counts and has no rows. A parent kernel's time \
          lasts until its child kernels end.",
         counted(processes, "process")
     ))

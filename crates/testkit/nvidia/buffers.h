@@ -62,6 +62,7 @@ static void append(uint32_t kind, const void *bytes, const char *name, uint64_t 
     memcpy(copy, bytes, sizes[kind]);
     memset(copy, 0, sizeof kind);
     if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) memcpy(FIELD(copy, CUpti_ActivityKernel10, name), &name, sizeof name);
+    if (kind == CUPTI_ACTIVITY_KIND_MEMORY2) memcpy(FIELD(copy, CUpti_ActivityMemory4, name), &name, sizeof name);
     for (int at = times_of(kind, copy, &times); at--; times[at] = 0) entry->times[at] = times[at] ? times[at] + shift_ns : 0;
     memcpy(entry->record, copy, sizes[kind]);
     buffer->used += sizes[kind], buffer->upto++, buffer->count++;

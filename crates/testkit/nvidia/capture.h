@@ -6,10 +6,10 @@
 //
 //   version       ID is CUPTI's version
 //   enter, exit   A call. The bytes are its parameters, and what the first and the third of those point to
-//   resource      The bytes are the handle, a graph's data, and a module's ELF file
+//   resource      The bytes are the handle, and a graph's data
 //   stream        ID is CUPTI's id for the handle in the bytes, in this context and on this thread
 //   state         An error of CUPTI's, with its message as NAME
-//   record        ID is its kind, and the bytes are the record. NAME is a kernel's
+//   record        ID is its kind, and the bytes are the record. NAME is a kernel's or a variable's
 #pragma once
 #include "stand_in.h"
 #include <cupti.h>

@@ -2,11 +2,10 @@
 // them away: the floor for its cost. COLLECTOR_CUPTI is CUPTI's path.
 //
 // With COLLECTOR_FILE it saves them for the stand-in to replay, as the lines that `capture.h` describes. It ends a
-// program that has waited for a second. With COLLECTOR_MODULES it saves each module's symbols too.
+// program that has waited for a second.
 #define _GNU_SOURCE
 #include <cupti.h>
 #include <dlfcn.h>
-#include <elf.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,30 +101,16 @@ static void save_call(CUpti_CallbackDomain domain, uint32_t id, const CUpti_Call
     save(line);
 }
 
-// A copy of a module with zeros for its code and data, much of which is NVIDIA's.
-static struct iovec without_code(const CUpti_ModuleResourceData *module) {
-    char *copy = memcpy(malloc(module->cubinSize), module->pCubin, module->cubinSize);
-    const Elf64_Ehdr *header = (void *)copy;
-    const Elf64_Shdr *sections = (void *)(copy + header->e_shoff);
-    for (const Elf64_Shdr *it = sections; it < sections + header->e_shnum; it++)
-        if (it->sh_type == SHT_PROGBITS) memset(copy + it->sh_offset, 0, it->sh_size);
-    return (struct iovec){copy, module->cubinSize};
-}
-
 static void save_resource(uint32_t id, const CUpti_ResourceData *resource) {
     struct line line = {.type = "resource", .domain = CUPTI_CB_DOMAIN_RESOURCE, .id = id, .context = resource->context};
-    const CUpti_ModuleResourceData *module = resource->resourceDescriptor;
     if (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED || id == CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) return;
     if (id == CUPTI_CBID_RESOURCE_STREAM_CREATED) save_stream(resource->context, resource->resourceHandle.stream);
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED || id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
         CUPTI(cuptiGetDeviceId)(resource->context, &line.device);
     line.blocks[0] = (struct iovec){(void *)&resource->resourceHandle, sizeof resource->resourceHandle};
-    if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED && getenv("COLLECTOR_MODULES"))
-        line.blocks[2] = without_code(module);
     if (id >= CUPTI_CBID_RESOURCE_GRAPH_CREATED && id <= CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED)
         line.blocks[1] = (struct iovec){resource->resourceDescriptor, sizeof(CUpti_GraphData)};
     save(line);
-    free(line.blocks[2].iov_base);
 }
 
 static void called(void *, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
@@ -148,6 +133,7 @@ static void completed(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used)
         more = !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &next);
         struct line line = {.type = "record", .id = record->kind, .blocks = {{record, (more ? (uint8_t *)next : buffer + used) - (uint8_t *)record}}};
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) line.name = ((CUpti_ActivityKernel9 *)record)->name;
+        if (record->kind == CUPTI_ACTIVITY_KIND_MEMORY2) line.name = ((CUpti_ActivityMemory3 *)record)->name;
         save(line);
     }
     free(buffer);

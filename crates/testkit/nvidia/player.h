@@ -49,9 +49,7 @@ static void play_call(struct line *it) {
 }
 
 static void play_resource(const struct line *it) {
-    CUpti_ModuleResourceData module = {0, it->blocks[2].length, it->blocks[2].bytes};
     CUpti_ResourceData data = {it->context, {*(CUstream *)it->blocks[0].bytes}, it->blocks[1].bytes};
-    if (it->id == CUPTI_CBID_RESOURCE_MODULE_LOADED) data.resourceDescriptor = &module;
     contexts_made += it->id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED;
     notify(it->domain, it->id, &data);
 }

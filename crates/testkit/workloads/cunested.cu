@@ -1,6 +1,6 @@
 // Work that the device launches. The device counts what ran. Build with -rdc=true -lcudadevrt.
 //
-//   cunested kernels|graph|loop|none
+//   cunested kernels|graph|loop
 #include "cuwork.cuh"
 
 __device__ unsigned children;
@@ -52,7 +52,6 @@ int main(int, char **argv) {
     for (int i = 0; i < 5 && !strcmp(argv[1], "kernels"); i++) parent<<<1, 1, 0, stream>>>();
     if (!strcmp(argv[1], "graph")) device_graph(stream);
     if (!strcmp(argv[1], "loop")) loop(stream);
-    if (!strcmp(argv[1], "none")) child<<<1, 1, 0, stream>>>();
     CHECK(cudaDeviceSynchronize());
     unsigned ran;
     CHECK(cudaMemcpyFromSymbol(&ran, children, sizeof ran));

@@ -94,7 +94,14 @@ pub(super) struct Paging {
 pub(super) enum Activity<'a> {
     Command(Command<'a>),
     Allocation(Allocation),
-    PoolShrank { at_ns: u64, pool: PoolSize },
+    PoolShrank {
+        at_ns: u64,
+        pool: PoolSize,
+    },
+    /// A module has a `__managed__` variable.
+    ManagedVariable,
+    /// A module calls CUDA's device runtime, through which kernels launch kernels.
+    DeviceRuntime,
     Paging(Paging),
 }
 
@@ -206,7 +213,19 @@ unsafe fn kernel<'a>(it: &CUpti_ActivityKernel9) -> Command<'a> {
     command!(it, work)
 }
 
-fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
+/// # Safety
+/// The name must be null or a C string.
+unsafe fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
+    // SAFETY: as this function's.
+    let is_named = |name| !it.name.is_null() && unsafe { CStr::from_ptr(it.name) } == name;
+    match it.memoryKind {
+        CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC => return Some(Activity::ManagedVariable),
+        // The device linker brings this variable into a module with any function of the device runtime.
+        CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC if is_named(c"cudartErrorTable") => {
+            return Some(Activity::DeviceRuntime);
+        }
+        _ => {}
+    }
     let pool = &it.memoryPoolConfig;
     let pool_bytes = match pool.memoryPoolType {
         // SAFETY: a local pool has its size in this union.
@@ -276,7 +295,7 @@ fn paging(it: &CUpti_ActivityUnifiedMemoryCounter2) -> Option<Paging> {
 /// # Safety
 /// `record` must be one whole record that CUPTI has completed.
 pub(super) unsafe fn read(kind: CUpti_ActivityKind, record: &[u8]) -> Option<Activity<'_>> {
-    // SAFETY: the kind says which type the record begins with, and CUPTI keeps kernels' names.
+    // SAFETY: the kind says which type the record begins with, and CUPTI keeps the names in records.
     let command = unsafe {
         match kind {
             CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => kernel(&fields(record)?),

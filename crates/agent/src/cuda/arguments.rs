@@ -5,7 +5,7 @@ use super::driver::{LEGACY_STREAM, PER_THREAD_STREAM};
 use super::generated::*;
 use super::virtual_memory::BlockChange;
 use kernelscope_record::WorkSize;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
 const STREAM_NON_BLOCKING: u32 = 1;
 
@@ -14,6 +14,21 @@ const STREAM_NON_BLOCKING: u32 = 1;
 pub(super) struct Arguments<'a> {
     pub(super) of: &'static CallType,
     pub(super) data: &'a CUpti_CallbackData,
+}
+
+/// A kernel's mangled name, which can be long, and is read only if its address is new.
+#[derive(Clone, Copy)]
+pub(super) struct SymbolName<'a>(&'a *const c_char);
+
+impl<'a> SymbolName<'a> {
+    pub(super) fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    pub(super) fn bytes(self) -> &'a [u8] {
+        // SAFETY: CUPTI gives a C string with each launch.
+        unsafe { CStr::from_ptr(*self.0) }.to_bytes()
+    }
 }
 
 /// A launch's size in threads, from its size in blocks and the size of a block.
@@ -87,10 +102,9 @@ impl<'a> Arguments<'a> {
     }
 
     /// The mangled name of the kernel that the call launches.
-    pub(super) fn symbol(self) -> Option<&'a [u8]> {
+    pub(super) fn symbol(self) -> Option<SymbolName<'a>> {
         let is_valid = matches!(self.of.role, Role::Kernel(_)) && !self.data.symbolName.is_null();
-        // SAFETY: CUPTI sets this field for launches.
-        is_valid.then(|| unsafe { CStr::from_ptr(self.data.symbolName) }.to_bytes())
+        is_valid.then_some(SymbolName(&self.data.symbolName))
     }
 
     pub(super) fn launch_size(self) -> Option<WorkSize> {
@@ -135,6 +149,24 @@ impl<'a> Arguments<'a> {
         matches!(self.of.role, Role::Copy(..))
             .then(|| unsafe { self.parameters::<CUdeviceptr>() })?
             .copied()
+    }
+
+    /// Whether the call makes a graph that kernels can launch.
+    pub(super) fn makes_device_graph(self) -> bool {
+        // SAFETY: the name says which call this is.
+        let flags = unsafe {
+            match self.of.name {
+                "cuGraphInstantiateWithFlags" => {
+                    self.parameters::<cuGraphInstantiateWithFlags_params>().map(|it| it.flags)
+                }
+                "cuGraphInstantiateWithParams" => {
+                    let parameters = self.parameters::<cuGraphInstantiateWithParams_params>();
+                    parameters.and_then(|it| it.instantiateParams.as_ref()).map(|it| it.flags)
+                }
+                _ => None,
+            }
+        };
+        flags.is_some_and(|it| it & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
     }
 
     /// The stream that the call has made, if that stream waits for the legacy default stream.

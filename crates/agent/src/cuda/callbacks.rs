@@ -1,5 +1,6 @@
 //! Takes CUPTI's callbacks, on the program's threads, and keeps what one thread's callbacks tell each other.
 
+use super::Cuda;
 use super::arguments::Arguments;
 use super::calls::{CallType, Domain};
 use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM};
@@ -8,20 +9,18 @@ use super::flusher::{self, End};
 use super::generated::*;
 use super::streams::{DefaultStream, StreamId};
 use super::tracker::tracker;
-use super::{Cuda, modules};
 use crate::guard::{contain, quietly};
 use crate::recorder::{self, Recorder, now_ns};
-use kernelscope_record::control::Field;
 use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
+/// The callbacks about modules are left out: for them CUPTI keeps a copy of each module, 85 MiB for a PyTorch job.
+pub(super) const RESOURCES: [CUpti_CallbackIdResource; 3] = [
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
     CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
-    CUPTI_CBID_RESOURCE_MODULE_LOADED,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
 ];
 
@@ -240,7 +239,6 @@ unsafe fn on_resource(
     id: u32,
     resource: &CUpti_ResourceData,
 ) -> Option<()> {
-    static HAS_DEVICE_LAUNCHES: AtomicBool = AtomicBool::new(false);
     // SAFETY: as this function's. The id says which fields are valid.
     unsafe {
         match id {
@@ -259,19 +257,6 @@ unsafe fn on_resource(
                 DESTROYED.fetch_add(1, Relaxed);
                 let tracker = &mut *tracker();
                 tracker.streams.forget_stream(stream?, &|id| tracker.in_flight.is_pending(id));
-            }
-            CUPTI_CBID_RESOURCE_MODULE_LOADED => {
-                let module =
-                    resource.resourceDescriptor.cast::<CUpti_ModuleResourceData>().as_ref()?;
-                let cubin = std::ptr::NonNull::new(module.pCubin.cast::<u8>().cast_mut())?;
-                let found =
-                    modules::inspect(std::slice::from_raw_parts(cubin.as_ptr(), module.cubinSize));
-                if found.has_managed_variable {
-                    cuda.collect_managed_memory();
-                }
-                if found.launches_from_device && !HAS_DEVICE_LAUNCHES.swap(true, Relaxed) {
-                    recorder::add(Field::DeviceLaunches, 1);
-                }
             }
             _ => {}
         }

@@ -80,7 +80,12 @@ pub(super) enum Role {
         is_stream_ordered: bool,
     },
     Block(BlockCall),
+    /// The runtime does this for each `__managed__` variable, before its first use.
+    FindManagedVariable,
     Compile,
+    /// It unloads a module, whose kernels' handles and names can then be used again.
+    Unload,
+    InstantiateGraph,
     CreateContext,
     DestroyContext,
     Other,
@@ -92,6 +97,7 @@ const fn memory(kind: Kind, is_stream_ordered: bool) -> Role {
 
 /// The first row with a word in a driver call's name gives the call's role.
 const ROLES: &[(&[&str], Option<Role>)] = &[
+    (&["LibraryGetManaged"], Some(Role::FindManagedVariable)),
     (&["Node", "Get", "Occupancy", "Attribute", "BinaryFree", "NN", "D3D"], None),
     (&["GraphLaunch"], Some(Role::Graph)),
     (&["LaunchHostFunc", "StreamAddCallback"], Some(Role::HostFunction)),
@@ -114,7 +120,9 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
     (&["MemCreate"], Some(Role::Block(BlockCall::Create))),
     (&["RetainAllocationHandle"], Some(Role::Block(BlockCall::Retain))),
     (&["MemRelease"], Some(Role::Block(BlockCall::Release))),
-    (&["MemMapArray", "MemAddress", "Prefetch", "Trim", "Instantiate"], Some(Role::Other)),
+    (&["MemMapArray", "MemAddress", "Prefetch", "Trim"], Some(Role::Other)),
+    (&["Instantiate"], Some(Role::InstantiateGraph)),
+    (&["ModuleUnload", "LibraryUnload"], Some(Role::Unload)),
     (&["MemMap"], Some(Role::Block(BlockCall::Map))),
     (&["MemUnmap"], Some(Role::Block(BlockCall::Unmap))),
     (&["MemSetAccess"], Some(Role::Block(BlockCall::SetAccess))),
@@ -200,7 +208,7 @@ impl Role {
     /// Whether the call keeps its own name and row when a runtime call makes it. The runtime creates a context
     /// or loads a module inside whichever call comes first.
     pub(super) fn has_own_name(self) -> bool {
-        matches!(self, Self::CreateContext | Self::Compile)
+        matches!(self, Self::CreateContext | Self::Compile | Self::FindManagedVariable)
     }
 
     /// Whether a node that is made during the call shows that the call queued nothing.

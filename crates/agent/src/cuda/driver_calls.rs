@@ -135,6 +135,8 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let place = place_of(cuda, thread, call);
     match role {
         Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
+        Role::FindManagedVariable => cuda.collect_managed_memory(),
+        Role::InstantiateGraph if call.makes_device_graph() => super::note_device_launches(),
         Role::HostFunction => queue_flush(cuda, call, place),
         _ if role.is_command() && recorder::syncs_each_launch() => {
             sync::begin(thread);
@@ -268,6 +270,9 @@ fn close(
     let id = tracker.in_flight.known_id(call.data.correlationId);
     block_change.into_iter().for_each(|change| tracker.change_blocks(id, change, at.ns));
     new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
+    if matches!(call.of.role, Role::Unload | Role::DestroyContext) {
+        tracker.names.forget_addresses();
+    }
     if let Some(context) = destroyed_context {
         tracker.release_context(id, context.id, span[0]);
         tracker.faulted.retain(|&it| it != context.device);

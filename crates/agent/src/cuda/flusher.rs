@@ -273,6 +273,11 @@ fn close_records(why: End) {
     let mut tracker = tracker();
     tracker.is_closed = true;
     tracker.in_flight.abandon(Moment { ns: now_ns(), buffer: buffers::newest() }, why == End::Exit);
+    if tracker.has_managed_variable && !MANAGED_MEMORY.is_completed() {
+        recorder::report(
+            "the migrations and page faults of its `__managed__` variables are missing.",
+        );
+    }
     if let Some((event, attributes)) = &tracker.probe {
         Recorder::with(|recorder| {
             recorder.write_for_another(Record { event, waits: &[], attributes })

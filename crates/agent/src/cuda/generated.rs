@@ -1,6 +1,7 @@
 //! The layouts and constants of CUPTI and the CUDA driver. scripts/generate-cupti writes this file.
 #![allow(
     dead_code,
+    unused_imports,
     missing_docs,
     nonstandard_style,
     unreachable_pub,
@@ -13,6 +14,7 @@ pub type __int32_t = std::ffi::c_int;
 pub type __uint32_t = std::ffi::c_uint;
 pub type __int64_t = std::ffi::c_long;
 pub type __uint64_t = std::ffi::c_ulong;
+pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = std::ffi::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
 #[repr(C)]
@@ -39,7 +41,42 @@ pub struct CUstream_st {
     _unused: [u8; 0],
 }
 pub type CUstream = *mut CUstream_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgraph_st {
+    _unused: [u8; 0],
+}
+pub type CUgraph = *mut CUgraph_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgraphNode_st {
+    _unused: [u8; 0],
+}
+pub type CUgraphNode = *mut CUgraphNode_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUgraphExec_st {
+    _unused: [u8; 0],
+}
+pub type CUgraphExec = *mut CUgraphExec_st;
 pub type CUaccessPolicyWindow = [u64; 4usize];
+pub const CUDA_GRAPH_INSTANTIATE_SUCCESS: CUgraphInstantiateResult_enum = 0;
+pub const CUDA_GRAPH_INSTANTIATE_ERROR: CUgraphInstantiateResult_enum = 1;
+pub const CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE: CUgraphInstantiateResult_enum = 2;
+pub const CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED: CUgraphInstantiateResult_enum = 3;
+pub const CUDA_GRAPH_INSTANTIATE_MULTIPLE_CTXS_NOT_SUPPORTED: CUgraphInstantiateResult_enum = 4;
+pub const CUDA_GRAPH_INSTANTIATE_CONDITIONAL_HANDLE_UNUSED: CUgraphInstantiateResult_enum = 5;
+pub type CUgraphInstantiateResult_enum = std::ffi::c_uint;
+pub use self::CUgraphInstantiateResult_enum as CUgraphInstantiateResult;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_GRAPH_INSTANTIATE_PARAMS_st {
+    pub flags: cuuint64_t,
+    pub hUploadStream: CUstream,
+    pub hErrNode_out: CUgraphNode,
+    pub result_out: CUgraphInstantiateResult,
+}
+pub type CUDA_GRAPH_INSTANTIATE_PARAMS = CUDA_GRAPH_INSTANTIATE_PARAMS_st;
 pub type CUlaunchAttribute = [u64; 9usize];
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -122,6 +159,12 @@ pub struct CUmemAllocationProp_st__bindgen_ty_1 {
 }
 pub type CUmemAllocationProp_v1 = CUmemAllocationProp_st;
 pub type CUmemAllocationProp = CUmemAllocationProp_v1;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH: CUgraphInstantiate_flags_enum = 1;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD: CUgraphInstantiate_flags_enum = 2;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH: CUgraphInstantiate_flags_enum = 4;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY: CUgraphInstantiate_flags_enum = 8;
+pub type CUgraphInstantiate_flags_enum = std::ffi::c_uint;
+pub use self::CUgraphInstantiate_flags_enum as CUgraphInstantiate_flags;
 pub const CUPTI_SUCCESS: CUptiResult = 0;
 pub const CUPTI_ERROR_INVALID_PARAMETER: CUptiResult = 1;
 pub const CUPTI_ERROR_INVALID_DEVICE: CUptiResult = 2;
@@ -247,13 +290,6 @@ pub struct CUpti_ResourceData {
 #[derive(Copy, Clone)]
 pub union CUpti_ResourceData__bindgen_ty_1 {
     pub stream: CUstream,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUpti_ModuleResourceData {
-    pub moduleId: u32,
-    pub cubinSize: usize,
-    pub pCubin: *const std::ffi::c_char,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -784,6 +820,14 @@ pub struct cuMemRetainAllocationHandle_params_st {
 pub type cuMemRetainAllocationHandle_params = cuMemRetainAllocationHandle_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuGraphInstantiateWithFlags_params_st {
+    pub phGraphExec: *mut CUgraphExec,
+    pub hGraph: CUgraph,
+    pub flags: std::ffi::c_ulonglong,
+}
+pub type cuGraphInstantiateWithFlags_params = cuGraphInstantiateWithFlags_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuLaunchKernelEx_params_st {
     pub config: *const CUlaunchConfig,
     pub f: CUfunction,
@@ -791,6 +835,14 @@ pub struct cuLaunchKernelEx_params_st {
     pub extra: *mut *mut std::ffi::c_void,
 }
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuGraphInstantiateWithParams_params_st {
+    pub phGraphExec: *mut CUgraphExec,
+    pub hGraph: CUgraph,
+    pub instantiateParams: *mut CUDA_GRAPH_INSTANTIATE_PARAMS,
+}
+pub type cuGraphInstantiateWithParams_params = cuGraphInstantiateWithParams_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuCtxSynchronize_v2_params_st {

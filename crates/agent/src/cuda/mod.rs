@@ -21,7 +21,6 @@ mod flusher;
 mod generated;
 mod in_flight;
 mod library;
-mod modules;
 mod names;
 mod objects;
 mod other_clients;
@@ -136,6 +135,14 @@ fn start() -> Result<(), String> {
     other_clients::watch(&cuda.cupti);
     recorder::add(Field::DriversHooked, 1);
     Ok(())
+}
+
+/// Notes that the program has code which can launch work from the device. CUPTI has no record of such work.
+fn note_device_launches() {
+    static IS_NOTED: AtomicBool = AtomicBool::new(false);
+    if !IS_NOTED.swap(true, Relaxed) {
+        recorder::add(Field::DeviceLaunches, 1);
+    }
 }
 
 impl Cuda {

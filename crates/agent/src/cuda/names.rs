@@ -1,5 +1,6 @@
 //! Gives ids to the names of kernels, copies and devices.
 
+use super::arguments::SymbolName;
 use crate::recorder::{intern_device, intern_name, named};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernelscope_record::attributes::{key, put, put_some};
@@ -12,6 +13,7 @@ const MOST_NAME_BYTES: usize = 16 << 10;
 const DEEPEST_NESTING: u32 = 192;
 /// A program can give each launch its own amount of shared memory. Further amounts are not kept.
 const MOST_BUILDS: usize = 256;
+const MOST_ADDRESSES: usize = 1 << 16;
 
 #[derive(Default)]
 struct Kernel {
@@ -21,12 +23,15 @@ struct Kernel {
     /// The one among those, while there is only one.
     only_build: Option<NameId>,
     /// The name with neither.
-    plain: Option<Option<NameId>>,
+    plain: Option<NameId>,
 }
 
 #[derive(Default)]
 pub(super) struct Names {
-    kernels: FxHashMap<Box<[u8]>, Kernel>,
+    kernels: Vec<Kernel>,
+    /// Positions among those, by the kernels' symbols and by the addresses that launches give for those.
+    by_symbol: FxHashMap<Box<[u8]>, usize>,
+    by_address: FxHashMap<usize, usize>,
     fixed: FxHashMap<&'static str, Option<NameId>>,
     devices: FxHashMap<u32, Option<DeviceId>>,
 }
@@ -36,36 +41,47 @@ impl Names {
         *self.fixed.entry(name).or_insert_with(|| intern_name(named(name)))
     }
 
-    fn with_kernel<T>(&mut self, symbol: &[u8], work: impl FnOnce(&mut Kernel) -> T) -> T {
-        match self.kernels.get_mut(symbol) {
-            Some(kernel) => work(kernel),
-            None => {
-                let new = Kernel { name: readable(symbol), ..Kernel::default() };
-                work(self.kernels.entry(symbol.into()).or_insert(new))
-            }
+    fn position(&mut self, symbol: &[u8]) -> usize {
+        if let Some(&known) = self.by_symbol.get(symbol) {
+            return known;
         }
+        let name = readable(symbol);
+        self.kernels.push(Kernel { plain: intern_name(named(&name)), name, ..Kernel::default() });
+        *self.by_symbol.entry(symbol.into()).or_insert(self.kernels.len() - 1)
     }
 
     /// The name of a kernel that is being launched, whose registers and shared memory only its record will give.
-    pub(super) fn launched(&mut self, symbol: &[u8]) -> Option<NameId> {
-        self.with_kernel(symbol, |Kernel { name, only_build, plain, .. }| {
-            only_build.or_else(|| *plain.get_or_insert_with(|| intern_name(named(name))))
-        })
+    #[inline]
+    pub(super) fn launched(&mut self, symbol: SymbolName<'_>) -> Option<NameId> {
+        let position = self.by_address.get(&symbol.address()).copied().unwrap_or_else(|| {
+            if self.by_address.len() >= MOST_ADDRESSES {
+                self.forget_addresses();
+            }
+            let position = self.position(symbol.bytes());
+            *self.by_address.entry(symbol.address()).or_insert(position)
+        });
+        self.kernels[position].only_build.or(self.kernels[position].plain)
+    }
+
+    /// Notes that a module has gone, so that its names' addresses can come to hold other names.
+    pub(super) fn forget_addresses(&mut self) {
+        self.by_address.clear();
     }
 
     pub(super) fn kernel(&mut self, symbol: &[u8], registers: u16, shared: u64) -> Option<NameId> {
-        self.with_kernel(symbol, |Kernel { name, ids, only_build, .. }| {
-            let has_room = ids.len() < MOST_BUILDS || ids.contains_key(&(registers, Some(shared)));
-            let shared = has_room.then_some(shared);
-            let id = *ids.entry((registers, shared)).or_insert_with(|| {
-                let mut attributes = named(name);
-                put(&mut attributes, key::REGISTERS, u64::from(registers));
-                put_some(&mut attributes, key::SHARED_BYTES, shared);
-                intern_name(attributes)
-            });
-            *only_build = id.filter(|_| ids.len() == 1);
-            id
-        })
+        let position = self.position(symbol);
+        let Kernel { name, ids, only_build, .. } = &mut self.kernels[position];
+        let has_room = ids.len() < MOST_BUILDS || ids.contains_key(&(registers, Some(shared)));
+        let shared = has_room.then_some(shared);
+        if let Some(&known) = ids.get(&(registers, shared)) {
+            return known;
+        }
+        let mut attributes = named(name);
+        put(&mut attributes, key::REGISTERS, u64::from(registers));
+        put_some(&mut attributes, key::SHARED_BYTES, shared);
+        let id = intern_name(attributes);
+        *only_build = id.filter(|_| ids.is_empty());
+        *ids.entry((registers, shared)).or_insert(id)
     }
 
     /// The device with this ordinal. The callbacks have had the driver list its GPUs by now.

@@ -53,6 +53,7 @@ pub(super) struct Tracker {
     pub(super) faulted: Vec<Option<DeviceId>>,
     /// The record and the attributes of a refusal that may have been a probe.
     pub(super) probe: Option<(Event, Vec<u8>)>,
+    pub(super) has_managed_variable: bool,
     /// The most that CUPTI has cost the program's calls since the last flush.
     pub(super) cost_ns: u64,
     /// Whether the recording has ended, so that later records are of calls that have been given up.
@@ -132,6 +133,8 @@ impl Tracker {
                 let change = self.allocations.shrink_pool(pool, at_ns);
                 self.write_pool_change("memory pool", change, self.host_ns(at_ns, now_ns));
             }
+            Activity::ManagedVariable => self.has_managed_variable = true,
+            Activity::DeviceRuntime => super::note_device_launches(),
             Activity::Paging(Paging { name, device, span, bytes }) => {
                 let kind = if bytes.is_some() { Kind::Migrate } else { Kind::PageFault };
                 let event = self.on_device(kind, Flags::COMMAND, (device, span), now_ns);
