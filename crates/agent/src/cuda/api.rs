@@ -28,6 +28,7 @@ pub(super) struct Cupti {
     pub(super) library: Library,
     /// Whether the program had loaded the library, and so may have used it.
     pub(super) was_loaded: bool,
+    pub(super) is_13: bool,
     subscribe: unsafe extern "C" fn(*mut Subscriber, Callback, *mut c_void) -> c_int,
     unsubscribe: unsafe extern "C" fn(Subscriber) -> c_int,
     enable_callback: unsafe extern "C" fn(u32, Subscriber, u32, u32) -> c_int,
@@ -73,7 +74,7 @@ fn output<T: Default>(call: impl FnOnce(*mut T) -> c_int) -> Option<T> {
     (call(&mut value) == 0).then_some(value)
 }
 
-fn check_version(library: Library) -> Result<(), Unusable> {
+fn version_of(library: Library) -> Result<u32, Unusable> {
     type GetVersion = unsafe extern "C" fn(*mut u32) -> c_int;
     type GetSize = unsafe extern "C" fn(u32, u32, *mut usize) -> c_int;
     let mut version = 0;
@@ -89,7 +90,7 @@ fn check_version(library: Library) -> Result<(), Unusable> {
             output(|size| get_size(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, GENERATED_FROM, size))
         };
         match is_checked(version) || version / 10_000 == 13 && has_known_records().is_some() {
-            true => Ok(()),
+            true => Ok(version),
             false => {
                 Err(format!("has API version {version}, whose records kernelscope cannot read"))
             }
@@ -99,12 +100,13 @@ fn check_version(library: Library) -> Result<(), Unusable> {
 
 impl Cupti {
     pub(super) fn of(library: Library, was_loaded: bool) -> Result<Self, Unusable> {
-        check_version(library)?;
+        let is_13 = version_of(library)? >= 130_000;
         // SAFETY: the types are those of CUPTI's headers.
         let find = || unsafe {
             Some(Self {
                 library,
                 was_loaded,
+                is_13,
                 subscribe: library.function(c"cuptiSubscribe")?,
                 unsubscribe: library.function(c"cuptiUnsubscribe")?,
                 enable_callback: library.function(c"cuptiEnableCallback")?,
@@ -193,13 +195,13 @@ impl Cupti {
         unsafe { (self.disable)(kind) };
     }
 
-    /// TimedLock the records of one of the driver's calls on or off, and tells whether that worked.
+    /// Turns the records of one of the driver's calls on or off, and tells whether that worked.
     pub(super) fn switch_call_records(&self, id: u32, is_on: bool) -> bool {
         // SAFETY: this takes only numbers.
         self.enable_call_records.is_some_and(|switch| unsafe { switch(id, is_on.into()) } == 0)
     }
 
-    /// TimedLock on the records of managed memory's migrations and page faults, or gives CUPTI's error.
+    /// Turns on the records of managed memory's migrations and page faults, or gives CUPTI's error.
     pub(super) fn enable_managed_memory(&self, devices: u32) -> Result<(), c_int> {
         let kinds = [
             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD,

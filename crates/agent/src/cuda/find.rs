@@ -6,6 +6,7 @@
 use super::api::{Cupti, Unusable};
 use super::library::Library;
 use super::objects;
+use crate::recorder;
 use kernelscope_record::cupti::{CHOSEN, FOUND};
 use std::env::{split_paths, var_os};
 use std::ffi::{OsStr, c_int};
@@ -48,6 +49,18 @@ fn first_of(paths: impl Iterator<Item = PathBuf>) -> Result<Cupti, Option<String
         }
     }
     Err(fault)
+}
+
+/// A static runtime has no version to ask for, but it has the name of each of its calls.
+fn is_called_by_runtime_13() -> bool {
+    const NEW_CALL: &[u8] = b"cudaMemPrefetchBatchAsync";
+    let mut is_found = false;
+    objects::for_each_caller(|it| {
+        let is_of_program =
+            !it.holds(NEW_CALL.as_ptr().addr()) && !it.file_name().starts_with(b"libcuda.so");
+        is_found = is_found || is_of_program && it.has_text(NEW_CALL);
+    });
+    is_found
 }
 
 fn in_brackets(fault: Option<String>) -> String {
@@ -98,7 +111,15 @@ pub(super) fn cupti() -> Result<Cupti, String> {
         let listed = split_paths(&found).filter(move |path| path.ends_with(name(major)));
         std::iter::once(name(major).into()).chain(listed)
     });
-    first_of(shipped.chain(others)).map_err(|fault| {
+    let check = |cupti: &Cupti| {
+        if newest >= 13 && !cupti.is_13 && is_called_by_runtime_13() {
+            recorder::report(
+                "it was built with CUDA 13, and only CUPTI 12 was found. Calls that are new in CUDA 13, such as \
+                 batches of copies, are missing; `pip install nvidia-cuda-cupti` to record them.",
+            );
+        }
+    };
+    first_of(shipped.chain(others)).inspect(check).map_err(|fault| {
         let package = if newest >= 13 { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
         format!(
             "CUPTI 12 or 13 was not found{}; install the CUDA toolkit or `pip install {package}`, or set \

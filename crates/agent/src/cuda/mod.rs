@@ -146,7 +146,7 @@ fn note_device_launches() {
 }
 
 impl Cuda {
-    /// TimedLock on the callbacks and the records that the agent reads.
+    /// Turns on the callbacks and the records that the agent reads.
     fn collect(&self) -> Result<(), String> {
         let Self { cupti, subscriber, .. } = self;
         cupti.register(buffers::lend, buffers::take_back)?;
@@ -175,7 +175,7 @@ impl Cuda {
         Ok(())
     }
 
-    /// TimedLock on the records of migrations and page faults. Only programs that use managed memory pay for those.
+    /// Turns on the records of migrations and page faults. Only programs that use managed memory pay for those.
     fn collect_managed_memory(&self) {
         MANAGED_MEMORY.call_once(|| {
             if let Err(code) = self.cupti.enable_managed_memory(self.driver.gpus().len() as u32) {
@@ -187,7 +187,7 @@ impl Cuda {
         });
     }
 
-    /// TimedLock the records off, and leaves CUPTI fit for another client's buffers.
+    /// Turns the records off, and leaves CUPTI fit for another client's buffers.
     fn stop_collecting(&self) {
         let managed =
             MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);

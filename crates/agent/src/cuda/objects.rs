@@ -49,15 +49,25 @@ pub(super) fn caller(sought: impl Fn(&Object<'_>) -> bool) -> Option<String> {
     if !is_loaded {
         return None;
     }
-    let (mut callers, mut path) = ([std::ptr::null_mut(); 12], None);
-    // SAFETY: the list has the room that is stated.
-    unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
-    for_each(|object| {
-        if sought(object) && callers.iter().any(|it| object.holds(it.addr())) {
+    let mut path = None;
+    for_each_caller(|object| {
+        if sought(object) {
             path = Some(String::from_utf8_lossy(object.path).into());
         }
     });
     path
+}
+
+/// [`for_each`], for the objects that are among this thread's latest callers.
+pub(super) fn for_each_caller(mut visit: impl FnMut(&Object<'_>)) {
+    let mut callers = [std::ptr::null_mut(); 16];
+    // SAFETY: the list has the room that is stated.
+    unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
+    for_each(|object| {
+        if callers.iter().any(|it| object.holds(it.addr())) {
+            visit(object);
+        }
+    });
 }
 
 impl Object<'_> {
@@ -79,6 +89,19 @@ impl Object<'_> {
 
     pub(super) fn holds(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
+    }
+
+    /// Whether its constants have this text.
+    pub(super) fn has_text(&self, text: &[u8]) -> bool {
+        let is_constant = |it: &&Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD && it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+        };
+        self.headers.iter().filter(is_constant).any(|it| {
+            let start = with_exposed_provenance(self.base.wrapping_add(it.p_vaddr as usize));
+            // SAFETY: the segment is mapped and readable.
+            !unsafe { libc::memmem(start, it.p_filesz as usize, text.as_ptr().cast(), text.len()) }
+                .is_null()
+        })
     }
 
     /// The values of the dynamic section's entries with this tag.

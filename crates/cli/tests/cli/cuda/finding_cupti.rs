@@ -1,6 +1,7 @@
 //! Which CUPTI is loaded, and what is said when none will do.
 
 use std::fs;
+use std::process::Command;
 
 use kernelscope_testkit::StandIn;
 
@@ -63,6 +64,27 @@ fn none_is_loaded_for_opencl_until_the_program_uses_cuda() {
 fn one_that_is_newer_than_the_driver_is_passed_over() {
     let report = Machine::new("tour-13").with("STANDIN_CUDA", "11080").record("init work");
     expect_missed(&report, &["was not found", "`pip install nvidia-cuda-cupti-cu12`"]);
+}
+
+#[test]
+fn one_that_is_older_than_the_programs_static_runtime_is_named() {
+    let machine = Machine::bare("tour-12");
+    machine.install(StandIn::OldActivity, "loaded/libcupti.so.12");
+    assert!(machine.record("init work").complete());
+
+    let (mut words, copy) = (program(false, "init work"), machine.path("built-with-13"));
+    let (unused, new_call) = (b"cuptiActivityRegisterCall", b"cudaMemPrefetchBatchAsync");
+    let mut bytes = fs::read(&words[0]).unwrap();
+    let at = bytes.windows(unused.len()).position(|it| it == unused).unwrap();
+    bytes[at..][..unused.len()].copy_from_slice(new_call);
+    fs::write(machine.path("edited"), bytes).unwrap();
+    // Another process writes the program, so that no test's fork holds it open.
+    assert!(
+        Command::new("install").arg(machine.path("edited")).arg(&copy).status().unwrap().success()
+    );
+    words[0] = copy.into();
+    machine.scene.profiled(&words).run().expect_status(0);
+    expect_missed(&machine.scene.report(), &["built with CUDA 13", "only CUPTI 12"]);
 }
 
 #[test]

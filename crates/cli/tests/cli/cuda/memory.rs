@@ -19,6 +19,7 @@ twice! {
     page_faults: "managed" of "cuwork managed 1" => a_kernel_has_its_page_faults;
     prefetched: "prefetched" of "cuwork managed 0" => a_prefetch_spares_the_faults;
     child_kernels: "nested" of "cunested kernels" => children_are_said_to_be_missing;
+    device_graph: "device-graph" of "cunested graph" => |run: &Run| assert_eq!(run.report.warnings(), ["device_launches"]);
     conditional_node: "loop" of "cunested loop" => |run: &Run| run.report.expect_timed("looped", 5);
 }
 
