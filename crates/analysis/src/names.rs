@@ -1,7 +1,7 @@
 //! Short names for C++ kernels, whose whole names run to hundreds of characters.
 
 use crate::report::Operation;
-use kernelscope_trace::Name;
+use kernelscope_trace::{Kind, Name};
 use rustc_hash::FxHashMap;
 
 /// Template arguments are shown whole if the name is then no longer than this.
@@ -96,7 +96,11 @@ pub(crate) fn is_known_as(name: &Name, wanted: &str) -> bool {
 
 /// Gives each C++ kernel a short name, with what tells it from others that would have the same.
 pub(crate) fn shorten(operations: &mut [Operation]) {
-    let kernels = operations.iter().filter(|row| row.launch.is_some());
+    // Only a finished launch has the registers that `launch` needs.
+    let can_be_cuda = |row: &Operation| {
+        row.launch.is_some() || row.kind == Kind::Kernel && row.unfinished == row.count
+    };
+    let kernels = operations.iter().filter(|row| can_be_cuda(row));
     let all: FxHashMap<_, _> =
         kernels.filter_map(|row| Some((row.name.clone(), Parts::of(&row.name)?))).collect();
     let mut hints: FxHashMap<_, _> = all.iter().map(|(name, it)| (name, vec![it.hint()])).collect();
@@ -114,7 +118,7 @@ pub(crate) fn shorten(operations: &mut [Operation]) {
             }
         }
     }
-    for row in operations.iter_mut().filter(|row| row.launch.is_some()) {
+    for row in operations.iter_mut().filter(|row| can_be_cuda(row)) {
         row.short_name = all.get(&row.name).map(|parts| parts.with(&hints[&row.name]));
     }
 }

@@ -3,6 +3,7 @@
 use crate::report::{Note, Report};
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
+use kernelscope_trace::cupti::GRAPH_POOL_GREW;
 use kernelscope_trace::{Exit, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -60,6 +61,7 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("unaccounted_time", unaccounted_time),
     ("budget_ignored", budget_ignored),
     ("sync", sync),
+    ("graph_allocations", graph_allocations),
     ("untimed", untimed),
     ("extension_enqueues", extension_enqueues),
 ];
@@ -100,9 +102,9 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
     let processes =
         Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
-        "{} ended without `exit` while CUPTI still held the records of the last CUDA calls, so totals can be \
-         too low. The last launches have no times, and are counted as unfinished if their calls were recorded. \
-         The kernels inside a last graph launch, and the last allocations, may be missing.",
+        "{} ended without `exit` before CUPTI had given the times of the last CUDA commands. Those commands \
+         are counted as unfinished, so total times can be too low. The kernels inside a last graph launch, and \
+         the last allocations, may be missing.",
         counted(processes, "process")
     ))
 }
@@ -115,6 +117,14 @@ fn device_launches(trace: &Trace) -> Option<String> {
          lasts until its child kernels end.",
         counted(processes, "process")
     ))
+}
+
+fn graph_allocations(report: &Report, _: &Anomalies) -> Option<String> {
+    report.operations.iter().any(|row| row.name == GRAPH_POOL_GREW).then(|| {
+        "A graph allocates memory. CUPTI does not report an allocation that the same graph also frees, so the \
+         allocations and what pools handed out can be too low. Peak memory and what pools held include that memory."
+            .into()
+    })
 }
 
 fn budget_ignored(report: &Report, _: &Anomalies) -> Option<String> {

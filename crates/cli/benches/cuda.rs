@@ -197,8 +197,9 @@ fn compare(options: &Options) {
         Some(_) => ("bare", "step", TRAINING_STEPS),
         None => (FLOOR, "launch", options.launches),
     };
-    let ours =
-        [reference, "kernelscope"].into_iter().chain(options.baseline.as_ref().map(|_| BASELINE));
+    let floor = (reference != FLOOR).then_some(FLOOR);
+    let ours = [reference].into_iter().chain(floor).chain(["kernelscope"]);
+    let ours = ours.chain(options.baseline.as_ref().map(|_| BASELINE));
     let others = ["bare", "Proton", "PyTorch profiler"].into_iter();
     let others = others.chain(options.nsys.as_ref().map(|_| "Nsight Systems"));
     let others =

@@ -226,8 +226,9 @@ fn record_unreported_faults(cuda: &Cuda) {
     for (context, command) in contexts {
         // SAFETY: a context that has been destroyed has no unfinished commands.
         let code = unsafe { cuda.driver.error_of(std::ptr::with_exposed_provenance_mut(context)) };
-        if Fault::of(code).is_some() {
-            let (name, span) = (tracker().names.fixed("exit"), [now_ns(); 2]);
+        if Fault::of(code).is_some() && !tracker().faulted.contains(&command.device()) {
+            let (name, span) =
+                (tracker().names.fixed("kernelscope's check at exit"), [now_ns(); 2]);
             let refusal =
                 Refusal { name, domain: Domain::Driver, code, span, device: command.device() };
             driver_calls::refuse(cuda, refusal);

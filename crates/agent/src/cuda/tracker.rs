@@ -10,6 +10,7 @@ use super::streams::Streams;
 use super::virtual_memory::{BlockChange, PhysicalBlocks};
 use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
+use kernelscope_record::cupti::GRAPH_POOL_GREW;
 use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State,
     Status,
@@ -23,6 +24,10 @@ const STEP_NS: u64 = 5_000;
 const ALIGN_EVERY_NS: u64 = 2_000_000;
 /// A device time that is further in the future than this is garbage.
 const TOLERANCE_NS: u64 = 1_000_000;
+
+/// The names of a pool's growth and of its shrinkage.
+const POOL: [&str; 2] = ["memory pool grew", "memory pool shrank"];
+const GRAPH_POOL: [&str; 2] = [GRAPH_POOL_GREW, "graph memory pool shrank"];
 
 /// What it means that a command's record has no times.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -131,7 +136,7 @@ impl Tracker {
             Activity::Allocation(allocation) => self.add_allocation(allocation, now_ns),
             Activity::PoolShrank { at_ns, pool } => {
                 let change = self.allocations.shrink_pool(pool, at_ns);
-                self.write_pool_change("memory pool", change, self.host_ns(at_ns, now_ns));
+                self.write_pool_change(POOL, change, self.host_ns(at_ns, now_ns));
             }
             Activity::ManagedVariable => self.has_managed_variable = true,
             Activity::DeviceRuntime => super::note_device_launches(),
@@ -226,12 +231,12 @@ impl Tracker {
         }
         if it.address == 0 {
             let change = PoolChange { kind: it.kind, bytes: it.bytes, device: it.on_device() };
-            return self.write_pool_change("graph memory pool", Some(change), at_ns);
+            return self.write_pool_change(GRAPH_POOL, Some(change), at_ns);
         }
         match it.pool {
             Some(pool) => {
                 let change = self.allocations.grow_pool(pool, &it);
-                self.write_pool_change("memory pool", change, at_ns);
+                self.write_pool_change(POOL, change, at_ns);
             }
             None => self.allocations.add(it),
         }
@@ -249,7 +254,11 @@ impl Tracker {
             Some(Role::Memory { .. }) => self.in_flight.add_effect(id, event, None),
             _ => Some(event),
         };
-        let name = if role == Some(Role::Graph) { "by a graph" } else { "by the driver" };
+        let name = match (role, it.kind) {
+            (Some(Role::Graph), Kind::Allocate) => "allocated by a graph",
+            (Some(Role::Graph), _) => "freed by a graph",
+            _ => "by the driver",
+        };
         unclaimed.map(|event| in_flight::write(&event.with_name(self.names.fixed(name))));
     }
 
@@ -259,8 +268,14 @@ impl Tracker {
             .with_device(it.on_device().and_then(|ordinal| self.names.device(ordinal)))
     }
 
-    fn write_pool_change(&mut self, name: &'static str, change: Option<PoolChange>, at_ns: u64) {
+    fn write_pool_change(
+        &mut self,
+        [grew, shrank]: [&'static str; 2],
+        change: Option<PoolChange>,
+        at_ns: u64,
+    ) {
         let Some(PoolChange { kind, bytes, device }) = change else { return };
+        let name = if kind == Kind::Allocate { grew } else { shrank };
         let event =
             memory_event(kind, bytes, None, Segment::Pool, at_ns).with_name(self.names.fixed(name));
         in_flight::write(&event.with_device(device.and_then(|ordinal| self.names.device(ordinal))));

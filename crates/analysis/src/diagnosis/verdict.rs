@@ -205,8 +205,7 @@ fn explain(graph: &Graph<'_>, root: &Item, cause: Cause, fate: Fate) -> String {
             "Work {is} held up by a user event that thread {thread} created and nobody {has} completed with clSetUserEventStatus."
         ),
         Cause::Running if root.on_streams => format!(
-            "{what} had not finished when last checked, and no command before it was unfinished. Nothing on its \
-             stream had ended for {still}."
+            "{what} {is} the oldest unfinished command on its stream, where nothing {has} finished for {still}."
         ),
         Cause::Running => format!(
             "{what} was still running when last checked, and nothing on its queue had ended for {still}. It is a long one, or never ends."

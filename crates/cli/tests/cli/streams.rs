@@ -174,7 +174,8 @@ fn a_copy_is_behind_the_kernel_that_is_first_on_its_stream() {
     let suspect = json!({"name": SPIN, "kind": "kernel", "queue": 7, "thread": 77, "age_ns": 3010 * MS, "site": null});
     assert_eq!(diagnosis["suspects"], json!([suspect]));
     assert_eq!(number(&report.json["wall_time"], "unknown_wait_ns"), 3000 * MS);
-    assert!(table.contains("Held up Kernel spin_kernel on stream 7 had not finished"), "{table}");
+    let held_up = "Held up Kernel spin_kernel on stream 7 was the oldest unfinished command";
+    assert!(table.contains(held_up), "{table}");
     assert!(table.contains("→ is behind kernel spin_kernel on stream 7, unfinished"), "{table}");
 }
 

@@ -45,7 +45,7 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     write_run(out, report)?;
     window::write(out, report)?;
     for device in &report.devices {
-        write_device(out, device, report.timed_span_ns(), length)?;
+        write_device(out, report, device, length)?;
     }
     explanation::write_wall_time(out, report, length)?;
     memory::write_totals(out, report)?;
@@ -203,10 +203,17 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 
 fn write_device(
     out: &mut dyn Write,
+    report: &Report,
     device: &Device,
-    wall_ns: Option<u64>,
     length: Length,
 ) -> io::Result<()> {
+    let wall_ns = report.timed_span_ns();
+    let is_own_kernel =
+        |it: &&Operation| it.kind == Kind::Kernel && it.device.as_ref() == Some(&device.name);
+    let unfinished: u64 =
+        report.operations.iter().filter(is_own_kernel).map(|it| it.unfinished).sum();
+    let without = (unfinished != 0)
+        .then(|| format!(", not counting {}", counted(unfinished, "unfinished kernel")));
     let driver =
         device.driver.as_ref().map(|driver| format!(" (driver {driver})")).unwrap_or_default();
     labelled(out, BOLD, "Device", &format!("{}{driver}", device.name))?;
@@ -214,9 +221,10 @@ fn write_device(
         let share = wall_ns.filter(|&wall| wall != 0).map(|wall| 100.0 * busy as f64 / wall as f64);
         let share = share.map(|share| format!(" ({share:.1}% of wall time)")).unwrap_or_default();
         format!(
-            "busy {}{}{share}",
+            "busy {}{}{share}{}",
             if device.busy_estimated { "~" } else { "" },
-            duration(busy as f64)
+            duration(busy as f64),
+            without.unwrap_or_default()
         )
     });
     let clock = device.clock_error_ns.filter(|_| length == Length::Full);

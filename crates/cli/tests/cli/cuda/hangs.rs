@@ -87,6 +87,10 @@ fn the_node_is_named(report: &Report) {
 
 fn pytorch_waits_for_its_kernel(report: &Report) {
     hang(report, "at::cuda::(anonymous namespace)::spin_kernel(long)", &["cudaMemcpyAsync"]);
+    assert!(
+        report.of_kind("kernel").iter().any(|it| it["short_name"] == "spin_kernel"),
+        "{report}"
+    );
     let adds =
         report.of_kind("kernel").into_iter().find(|it| text(it, "name").contains("add")).unwrap();
     assert!(adds["count"] == 500 && adds["timed"] == 500, "{adds}");
@@ -118,6 +122,7 @@ fn ctrl_c_and_top_name_the_calls_and_the_kernel() {
         said.contains("Kernel spin on stream") && said.contains("in cudaMemcpyAsync"),
         "{said}"
     );
+    assert!(said.contains("not counting 3 unfinished kernels"), "{said}");
     unix::signal(id, libc::SIGKILL);
     running.wait().expect_status(137);
 }

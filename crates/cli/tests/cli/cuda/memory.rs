@@ -81,6 +81,7 @@ fn the_pool_counts_as_what_it_holds(run: &Run, growths: u64) {
     let peaks = ["pool", "from_pool"].map(|it| number(segment(report, it), "peak_bytes"));
     assert_eq!((peaks, device_peak(report)), ([64 * MIB, 40 * MIB], (16 + 64) * MIB));
     assert_eq!(number(segment(report, "pool"), "count"), growths);
+    assert_eq!(number(report.row("allocate", "memory pool grew"), "count"), growths);
     assert_eq!(totals(report), [52, (16 + 50 * 40 + 8) * MIB, (16 + 8) * MIB]);
     assert!(
         !has_finding(report, "allocation_churn")
@@ -90,7 +91,11 @@ fn the_pool_counts_as_what_it_holds(run: &Run, growths: u64) {
 
 /// The driver's own figure is 128 MiB reserved.
 fn a_graphs_memory_counts_once(run: &Run) {
-    let report = clean(run);
+    let report = &run.report;
+    assert!(report.complete() && report.list("errors").is_empty(), "{report}");
+    // One of the graphs frees what it allocates.
+    assert_eq!(report.warnings(), ["graph_allocations"]);
+    assert_eq!(number(report.row("allocate", "allocated by a graph"), "count"), 2);
     assert_eq!((device_peak(report), totals(report)[2]), ((16 + 128) * MIB, 0));
     assert_eq!(number(report.row("free", "cudaFreeAsync"), "bytes"), 2 * 50 * MIB);
 }
