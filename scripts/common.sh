@@ -106,11 +106,11 @@ install_for_metal() {
 install_for_generate_cupti() {
     install_packages bindgen gcc libc6-dev
     install_python_packages
-    local packages=(nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.79)
-    cupti_headers=$target/cupti-${packages[0]##*=}
+    local wheels=(nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76 nvidia-cuda-crt==13.5.79)
+    cupti_headers=$target/cupti-${wheels[0]##*=}
     [[ -e $cupti_headers/installed ]] && return
     rm -rf "$cupti_headers"
-    "$venv/bin/pip" install --quiet --no-deps --only-binary :all: --target "$cupti_headers" "${packages[@]}"
+    "$venv/bin/pip" install --quiet --no-deps --only-binary :all: --target "$cupti_headers" "${wheels[@]}"
     touch "$cupti_headers/installed"
 }
 
