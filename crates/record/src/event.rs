@@ -309,10 +309,12 @@ impl Event {
         Some(self.0[word::SEEN]).filter(|&seen| seen != 0)
     }
 
-    /// Whether the event has not ended. An open command that was seen to end has, and only lacks its times.
+    /// Whether the event has not ended. An open CUDA command that was seen to end has, and only lacks its times.
     #[inline]
     pub fn is_outstanding(&self) -> bool {
-        self.status().state().is_some_and(State::is_open) && self.seen_ns().is_none()
+        let has_ended =
+            self.seen_ns().is_some() && self.id().is_some_and(|id| id.correlation().is_some());
+        self.status().state().is_some_and(State::is_open) && !has_ended
     }
 
     /// The last host time that the event holds.
