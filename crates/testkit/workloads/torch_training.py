@@ -1,20 +1,19 @@
-"""COUNT training steps of a small transformer, which the host paces; prints one JSON line.
+"""Training steps of a small transformer, which the host paces.
 
-usage: python3 torch_training.py [plain|item] [COUNT]
+usage: python3 torch_training.py [plain|item]
 
+For each line of input it takes three steps, and prints the mean of the last two as JSON.
 With `item`, each step also reads each parameter's gradient norm, which is a wait for the device.
 """
 
 import json
 import resource
-import statistics
 import sys
 import time
 
 import torch
 
 reads_norms = sys.argv[1:2] == ["item"]
-count = int(sys.argv[2]) if len(sys.argv) > 2 else 80
 layers = torch.nn.Sequential(
     *(torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(12))
 ).cuda()
@@ -35,6 +34,9 @@ def step() -> float:
 
 for _ in range(10):
     step()
-ns = statistics.median(step() for _ in range(count))
-peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-print(json.dumps({"ns_per_step": round(ns), "peak_mib": peak_mib}))
+print("ready")
+for _ in sys.stdin:
+    step()
+    ns = (step() + step()) / 2
+    peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    print(json.dumps({"ns_per_step": round(ns), "peak_mib": peak_mib}))

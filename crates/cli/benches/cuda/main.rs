@@ -3,6 +3,8 @@
 //!
 //! It needs a GPU, the CUDA toolkit, and a `python3` that has PyTorch.
 
+mod training;
+
 use clap::Parser;
 use kernelscope_testkit::{collector, cuda_program, script, toolkit};
 use serde_json::Value;
@@ -16,7 +18,6 @@ use tempfile::TempDir;
 
 const FLOOR: &str = "CUPTI, discarding";
 const BASELINE: &str = "baseline";
-const TRAINING_STEPS: u64 = 80;
 /// Importing PyTorch takes longer than a storm, so this many runs do it together. Then they take turns.
 const TOGETHER: usize = 8;
 /// Runs the script that follows, once PyTorch is imported and a line has come.
@@ -100,6 +101,10 @@ impl Started {
         found.unwrap_or_else(|| panic!("{:?} failed", self.command))
     }
 
+    fn await_ready(&self) {
+        self.await_line(|line| (line == "ready").then_some(()));
+    }
+
     /// Lets it through its gate, if it has one, and waits for its end.
     fn measure(mut self, launches: u64) -> Run {
         drop(self.child.stdin.take().map(|mut gate| writeln!(gate)));
@@ -127,7 +132,7 @@ impl Started {
     }
 }
 
-fn command_of(contender: &str, options: &Options, folder: &Path) -> Command {
+fn python_under(contender: &str, options: &Options, folder: &Path) -> Command {
     let mut command = match (contender, &options.nsys) {
         ("kernelscope", _) => kernelscope(&binary(), folder),
         (BASELINE, _) => kernelscope(options.baseline.as_ref().unwrap(), folder),
@@ -146,13 +151,18 @@ fn command_of(contender: &str, options: &Options, folder: &Path) -> Command {
         command.env("COLLECTOR_CUPTI", format!("libcupti.so.{major}"));
         command.env("CUDA_INJECTION64_PATH", collector());
     }
+    command.arg("python3");
+    command
+}
+
+fn storm_under(contender: &str, options: &Options, folder: &Path) -> Command {
+    let mut command = python_under(contender, options, folder);
     let peer = [("Proton", "proton"), ("PyTorch profiler", "kineto")];
     let peer = peer.iter().find(|it| it.0 == contender).map_or("none", |it| it.1);
-    let (name, variant, count) = match &options.training {
-        Some(variant) => ("torch_training", variant.as_str(), TRAINING_STEPS),
-        None => ("torch_storm", peer, options.launches),
-    };
-    command.args(["python3", "-c", GATE]).arg(script(name)).args([variant, &count.to_string()]);
+    command
+        .args(["-c", GATE])
+        .arg(script("torch_storm"))
+        .args([peer, &options.launches.to_string()]);
     command
 }
 
@@ -179,9 +189,9 @@ fn take_turns(contenders: &[(&str, usize)], options: &Options, count: u64) -> Ve
     let mut all: Vec<_> = contenders.iter().map(|_| Vec::new()).collect();
     for group in turns.chunks(TOGETHER) {
         let start =
-            |&at: &usize| Started::new(|folder| command_of(contenders[at].0, options, folder));
+            |&at: &usize| Started::new(|folder| storm_under(contenders[at].0, options, folder));
         let started: Vec<_> = group.iter().map(start).collect();
-        started.iter().for_each(|it| _ = it.await_line(|line| (line == "ready").then_some(())));
+        started.iter().for_each(Started::await_ready);
         for (&at, started) in group.iter().zip(started) {
             let (name, run) = (contenders[at].0, started.measure(count));
             eprintln!("{name}: {}, {} bytes, {:.2} s after", run.own, run.bytes, run.after_s);
@@ -193,25 +203,17 @@ fn take_turns(contenders: &[(&str, usize)], options: &Options, count: u64) -> Ve
 
 /// The ratios are to the first contender's run in the same round.
 fn compare(options: &Options) {
-    let (reference, unit, count) = match options.training {
-        Some(_) => ("bare", "step", TRAINING_STEPS),
-        None => (FLOOR, "launch", options.launches),
-    };
-    let floor = (reference != FLOOR).then_some(FLOOR);
-    let ours = [reference].into_iter().chain(floor).chain(["kernelscope"]);
+    let count = options.launches;
+    let ours = [FLOOR, "kernelscope"].into_iter();
     let ours = ours.chain(options.baseline.as_ref().map(|_| BASELINE));
     let others = ["bare", "Proton", "PyTorch profiler"].into_iter();
     let others = others.chain(options.nsys.as_ref().map(|_| "Nsight Systems"));
-    let others =
-        others.filter(|_| options.training.is_none()).map(|name| (name, options.peer_rounds));
+    let others = others.map(|name| (name, options.peer_rounds));
     let contenders: Vec<_> = ours.map(|name| (name, options.rounds)).chain(others).collect();
     let all = take_turns(&contenders, options, count);
-    println!(
-        "{:18}   ns each    ratio  peak MiB    B each  s after  each round",
-        format!("a {unit}")
-    );
+    println!("{:18}   ns each    ratio  peak MiB    B each  s after  each round", "a launch");
     for ((name, _), runs) in contenders.iter().zip(&all).filter(|it| !it.1.is_empty()) {
-        let ns = |run| figure(run, &format!("ns_per_{unit}"));
+        let ns = |run| figure(run, "ns_per_launch");
         println!(
             "{name:18} {:9.0} {:8.3} {:9.0} {:9.1} {:8.2}  {:?}",
             median(runs.iter().map(ns)),
@@ -243,8 +245,9 @@ fn scale(most: u64) {
 
 fn main() {
     let options = Options::parse();
-    match options.scale {
-        Some(most) => scale(most),
-        None => compare(&options),
+    match (options.scale, &options.training) {
+        (Some(most), _) => scale(most),
+        (None, Some(variant)) => training::compare(&options, variant),
+        (None, None) => compare(&options),
     }
 }
