@@ -3,7 +3,6 @@
 use crate::report::{Note, Report};
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
-use kernelscope_trace::cupti::GRAPH_POOL_GREW;
 use kernelscope_trace::{Exit, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +60,6 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("unaccounted_time", unaccounted_time),
     ("budget_ignored", budget_ignored),
     ("sync", sync),
-    ("graph_allocations", graph_allocations),
     ("untimed", untimed),
     ("extension_enqueues", extension_enqueues),
 ];
@@ -117,14 +115,6 @@ fn device_launches(trace: &Trace) -> Option<String> {
          lasts until its child kernels end.",
         counted(processes, "process")
     ))
-}
-
-fn graph_allocations(report: &Report, _: &Anomalies) -> Option<String> {
-    report.operations.iter().any(|row| row.name == GRAPH_POOL_GREW).then(|| {
-        "A graph allocates memory. CUPTI does not report an allocation that the same graph also frees, so the \
-         allocations and what pools handed out can be too low. Peak memory and what pools held include that memory."
-            .into()
-    })
 }
 
 fn budget_ignored(report: &Report, _: &Anomalies) -> Option<String> {

@@ -4,6 +4,3 @@
 pub const CHOSEN: &str = "KERNELSCOPE_CUPTI";
 /// The launcher's list of the copies on the machine, in order of preference.
 pub const FOUND: &str = "KERNELSCOPE_CUPTI_FOUND";
-
-/// The name of the allocations by which the driver's pool for graphs grows.
-pub const GRAPH_POOL_GREW: &str = "graph memory pool grew";

@@ -43,10 +43,24 @@ static int saved_fault(void) {
     return setting("STANDIN_UNREPORTED", 0);
 }
 
-static int driver_called(enum driver_call call) {
+// The nodes that were saved during the call in progress.
+static int list_nodes(const struct node_query *query) {
+    size_t count = 0;
+    for (const struct line *it = lines; it < turn; it++) {
+        CUgraphNode node = it->blocks[0].bytes;
+        if (it->type != NODE || it->correlation != turn->correlation || node->graph != query->graph) continue;
+        if (query->nodes) REQUIRE(count < *query->count), query->nodes[count] = node;
+        count++;
+    }
+    return *query->count = count, CUDA_SUCCESS;
+}
+
+static int driver_called(enum driver_call call, void *parameters) {
+    if (call == GRAPH_GET_NODES) return list_nodes(parameters);
     if (call == STREAM_QUERY && unix_ns() < busy_until_ns) return CUDA_ERROR_NOT_READY;
     if (call == STREAM_QUERY) return !has_endless_command ? CUDA_SUCCESS : saved_fault() ? saved_fault() : CUDA_ERROR_NOT_READY;
-    if (records_idle_call && lend) append(CUPTI_ACTIVITY_KIND_DRIVER, &(CUpti_ActivityAPI){.cbid = 1}, NULL, 0);
+    // CUPTI has no record of a driver call inside a runtime call.
+    if (records_idle_call && lend && !is_in_runtime_call) append(CUPTI_ACTIVITY_KIND_DRIVER, &(CUpti_ActivityAPI){.cbid = 1}, NULL, 0);
     const CUpti_CallbackData data = {.callbackSite = CUPTI_API_EXIT};
     notify_of_call(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount, &data);
     return CUDA_SUCCESS;

@@ -10,11 +10,13 @@
 //   stream        ID is CUPTI's id for the handle in the bytes, in this context and on this thread
 //   state         An error of CUPTI's, with its message as NAME
 //   record        ID is its kind, and the bytes are the record. NAME is a kernel's or a variable's
+//   node          The bytes are a node, as in `graph_node.h`, of the graph that the call in progress has read
 #pragma once
 #include "stand_in.h"
+#include "graph_node.h"
 #include <cupti.h>
 
-enum type { VERSION, ENTER, EXIT, RESOURCE, STREAM, STATE, RECORD, TYPES };
+enum type { VERSION, ENTER, EXIT, RESOURCE, STREAM, STATE, RECORD, NODE, TYPES };
 enum { MOST_LINES = 1 << 16, BLOCKS = 3 };
 
 static struct line {
@@ -40,7 +42,7 @@ static struct block from_hexadecimal(const char *text) {
 }
 
 static struct line parse(char *text) {
-    static const char *const NAMES[TYPES] = {"version", "enter", "exit", "resource", "stream", "state", "record"};
+    static const char *const NAMES[TYPES] = {"version", "enter", "exit", "resource", "stream", "state", "record", "node"};
     struct line it = {0};
     for (const char *type = strsep(&text, " "); strcmp(type, NAMES[it.type]);) REQUIRE(++it.type < TYPES);
     it.ns = strtoull(strsep(&text, " "), NULL, 10);

@@ -4,6 +4,7 @@
 // With COLLECTOR_FILE it saves them for the stand-in to replay, as the lines that `capture.h` describes. It ends a
 // program that has waited for a second.
 #define _GNU_SOURCE
+#include "graph_node.h"
 #include <cupti.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -19,7 +20,8 @@ static const char *const UNWANTED[] = {"Get", "Attribute", "Occupancy", "CallCon
                                        "SetDevice", "Current", "Register", "CaptureMode", "TensorMap", NULL};
 static const char *const WANTED_ANYWAY[] = {"HostRegister", NULL};
 // The first and third parameters of these can point to what the agent reads.
-static const char *const INDIRECT[] = {"LaunchKernelEx", "MemCreate", "Handle", "StreamCreate", "alloc", "Alloc", NULL};
+static const char *const INDIRECT[] = {"LaunchKernelEx", "MemCreate", "Handle", "StreamCreate", "alloc", "Alloc", "Instantiate", NULL};
+static const char *const READS_GRAPH[] = {"Instantiate", "GraphExecUpdate", NULL};
 static const char *const WAITS[] = {"Synchronize", "Memcpy", NULL};
 
 static void *cupti;
@@ -69,6 +71,23 @@ static void save_stream(CUcontext context, CUstream stream) {
     if (!CUPTI(cuptiGetStreamIdEx)(context, stream, 0, &line.id)) save(line);
 }
 
+static void save_nodes(CUgraph graph, uint32_t correlation) {
+#define DRIVER(function) ((__typeof__(function) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #function))
+    size_t count = 0;
+    DRIVER(cuGraphGetNodes)(graph, NULL, &count);
+    CUgraphNode *nodes = calloc(count, sizeof *nodes);
+    DRIVER(cuGraphGetNodes)(graph, nodes, &count);
+    for (size_t nth = 0; nth < count; nth++) {
+        struct CUgraphNode_st it = {.graph = graph};
+        DRIVER(cuGraphNodeGetType)(nodes[nth], &it.type);
+        if (it.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) DRIVER(cuGraphMemAllocNodeGetParams)(nodes[nth], &it.allocation);
+        if (it.type == CU_GRAPH_NODE_TYPE_MEM_FREE) DRIVER(cuGraphMemFreeNodeGetParams)(nodes[nth], &it.freed);
+        if (it.type == CU_GRAPH_NODE_TYPE_GRAPH) DRIVER(cuGraphChildGraphNodeGetGraph)(nodes[nth], &it.child), save_nodes(it.child, correlation);
+        save((struct line){.type = "node", .correlation = correlation, .blocks = {{&it, sizeof it}}});
+    }
+    free(nodes);
+}
+
 static void collect_managed_memory(void) {
     CUpti_ActivityUnifiedMemoryCounterConfig counters[] = {
         {.kind = CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD},
@@ -97,6 +116,7 @@ static void save_call(CUpti_CallbackDomain domain, uint32_t id, const CUpti_Call
     for (int at = 0; line.symbol && at < PARAMETER_BYTES / 8; at++)
         if (parameters[at] == CU_STREAM_PER_THREAD) save_stream(call->context, CU_STREAM_PER_THREAD);
     if (!is_exit && !strcmp(line.name, "cuMemAllocManaged")) collect_managed_memory();
+    if (is_drivers && is_exit && !line.code && has_any(line.name, READS_GRAPH)) save_nodes((CUgraph)parameters[1], line.correlation);
     if (has_any(line.name, WAITS)) waiting_since_ns = is_exit ? 0 : now_ns();
     save(line);
 }

@@ -1,6 +1,6 @@
 // Stands in for libcuda.so.1, as far as letting a profiler in and answering the profiler's own calls.
 #include "stand_in.h"
-#include <cuda.h>
+#include "graph_node.h"
 
 // A handle is not its ordinal, so that a caller cannot confuse the two.
 enum { FIRST_HANDLE = 40 };
@@ -21,7 +21,7 @@ CUresult cuDriverGetVersion(int *version) {
 
 CUresult cuDeviceGetCount(int *count) {
     *count = gpus();
-    return attached ? attached(DEVICE_GET_COUNT) : CUDA_SUCCESS;
+    return attached ? attached(DEVICE_GET_COUNT, NULL) : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
@@ -68,7 +68,28 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *) { return CUDA_
 
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) { return *status = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS; }
 
-CUresult cuStreamQuery(CUstream) { return attached(STREAM_QUERY); }
+CUresult cuStreamQuery(CUstream) { return attached(STREAM_QUERY, NULL); }
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+    return attached(GRAPH_GET_NODES, &(struct node_query){graph, nodes, count});
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) { return *type = node->type, CUDA_SUCCESS; }
+
+CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *allocation) {
+    REQUIRE(node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+    return *allocation = node->allocation, CUDA_SUCCESS;
+}
+
+CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *freed) {
+    REQUIRE(node->type == CU_GRAPH_NODE_TYPE_MEM_FREE);
+    return *freed = node->freed, CUDA_SUCCESS;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child) {
+    REQUIRE(node->type == CU_GRAPH_NODE_TYPE_GRAPH);
+    return *child = node->child, CUDA_SUCCESS;
+}
 
 // The saved program has no host function to run, so this runs the profiler's before it returns.
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {

@@ -7,7 +7,7 @@ enum { DOMAINS = 8, IDS = 2048, MOST_THREADS = 64, LONGEST_IDLE_NS = 5000000 };
 static CUpti_CallbackFunc subscriber;
 static uint8_t subscribed[DOMAINS][IDS];
 static int has_stopped;
-static __thread int is_in_exit_callback;
+static __thread int is_in_exit_callback, is_in_runtime_call;
 static __thread uint32_t saved_thread;
 // The line whose turn it is, and the first that is not played.
 static struct line *turn, *last_line;
@@ -45,7 +45,10 @@ static void play_call(struct line *it) {
         .context = it->context,
         .correlationId = it->correlation,
     };
+    int is_runtimes = it->domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+    is_in_runtime_call |= is_runtimes;
     notify_of_call(it->domain, it->id, &data);
+    if (is_runtimes && it->type == EXIT) is_in_runtime_call = 0;
 }
 
 static void play_resource(const struct line *it) {

@@ -57,8 +57,8 @@ static inline int fault(const char *call, long use) {
 #define REQUIRE(rule) ((rule) ? (void)0 : (note("broken", 0, #rule), abort()))
 
 // The driver tells the stand-in for CUPTI that is attached to it of these calls, and takes its answer.
-enum driver_call { DEVICE_GET_COUNT, STREAM_QUERY };
-typedef int (*driver_hook)(enum driver_call);
+enum driver_call { DEVICE_GET_COUNT, STREAM_QUERY, GRAPH_GET_NODES };
+typedef int (*driver_hook)(enum driver_call, void *parameters);
 
 static inline void let_profiler_in(void) {
     const char *profiler = getenv("CUDA_INJECTION64_PATH");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::compile::{cached, cc, run, toolkit};
 use crate::folders::nvidia;
 
-const SOURCES: [(&str, &str); 12] = [
+const SOURCES: [(&str, &str); 13] = [
     ("activity.c", include_str!("../nvidia/activity.c")),
     ("buffers.h", include_str!("../nvidia/buffers.h")),
     ("capture.h", include_str!("../nvidia/capture.h")),
@@ -15,6 +15,7 @@ const SOURCES: [(&str, &str); 12] = [
     ("cupti.c", include_str!("../nvidia/cupti.c")),
     ("nvml.c", include_str!("../nvidia/nvml.c")),
     ("opencl.c", include_str!("../nvidia/opencl.c")),
+    ("graph_node.h", include_str!("../nvidia/graph_node.h")),
     ("player.h", include_str!("../nvidia/player.h")),
     ("replay.c", include_str!("../nvidia/replay.c")),
     ("stand_in.h", include_str!("../nvidia/stand_in.h")),

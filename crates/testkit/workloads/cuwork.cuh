@@ -59,14 +59,19 @@ template <class... Kernel> static void load(Kernel... kernels) {
     for (auto kernel : {(void *)kernels...}) CHECK(cudaFuncGetAttributes(&attributes, kernel));
 }
 
-// The executable graph of what `launch` puts on `stream`.
-template <class Launch> static cudaGraphExec_t capture(cudaStream_t stream, Launch launch) {
+// The graph of what `launch` puts on `stream`.
+template <class Launch> static cudaGraph_t capture_nodes(cudaStream_t stream, Launch launch) {
     cudaGraph_t nodes;
-    cudaGraphExec_t ready;
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     launch();
     CHECK(cudaStreamEndCapture(stream, &nodes));
-    CHECK(cudaGraphInstantiate(&ready, nodes, 0));
+    return nodes;
+}
+
+// The same as an executable graph.
+template <class Launch> static cudaGraphExec_t capture(cudaStream_t stream, Launch launch) {
+    cudaGraphExec_t ready;
+    CHECK(cudaGraphInstantiate(&ready, capture_nodes(stream, launch), 0));
     return ready;
 }
 

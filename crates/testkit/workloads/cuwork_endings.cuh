@@ -37,6 +37,33 @@ static void beside() { printf("{\"seen\":%ld}\n", wait_beside_a_long_kernel()); 
 
 static void behind() { die(wait_beside_a_long_kernel()); }
 
+// Waits for each of 50 tiny kernels that overtake a long one, and quits. Half are launched through the driver's own call.
+static void overtakes() {
+    cudaStream_t slow = new_stream(), quick = new_stream();
+    CUfunction function;
+    void *parameters[] = {&x};
+    load(spin, tick);
+    CHECK(cudaGetFuncBySymbol(&function, (void *)tick));
+    spin<<<1, 1, 0, slow>>>(60'000'000'000);
+    for (int i = 0; i < 50; i++) {
+        if (i % 2 == 0) tick<<<1, 64, 0, quick>>>(x);
+        else CHECK(cuLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, quick, parameters, nullptr));
+        CHECK(cudaStreamSynchronize(quick));
+    }
+    if (count == 1) _exit(0);
+}
+
+// Two streams take turns for 3,000 launches, and then a kernel that has run before runs long beside `count` others.
+static void overtakes_late() {
+    cudaStream_t streams[] = {new_stream(), new_stream()};
+    load(spin, tick);
+    for (int i = 0; i < 3000; i++) spin<<<1, 1, 0, streams[i % 2]>>>(i < 2999 ? 0 : 60'000'000'000);
+    for (long i = 0; i < count; i++) {
+        spin<<<1, 1, 0, streams[0]>>>(1'000'000);
+        CHECK(cudaStreamSynchronize(streams[0]));
+    }
+}
+
 // Waits for each of `count` tiny kernels, while a long one holds CUPTI's buffers.
 static void persistent_lockstep() {
     tick<<<1, 64>>>(x);

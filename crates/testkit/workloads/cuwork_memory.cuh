@@ -84,6 +84,49 @@ static void graph_memory() {
     printf("{\"reserved\":%zu}\n", size_t(reserved));
 }
 
+// A graph allocates and frees 1, 2 and 4 MiB, of which it holds at most 6 at once. It is launched three times, and twice more after
+// an update doubles the sizes. Then one launch each of a graph that leaves 8 MiB, and of one that frees those
+// and has a child graph which allocates and frees 16 MiB.
+static void graph_nodes() {
+    cudaStream_t stream = new_stream();
+    float *first, *second, *third;
+    auto allocate = [&](size_t unit) {
+        CHECK(cudaMallocAsync(&first, unit, stream));
+        CHECK(cudaMallocAsync(&second, 2 * unit, stream));
+        tick<<<1, 64, 0, stream>>>(first);
+        CHECK(cudaFreeAsync(first, stream));
+        CHECK(cudaMallocAsync(&third, 4 * unit, stream));
+        tick<<<1, 64, 0, stream>>>(third);
+        CHECK(cudaFreeAsync(second, stream));
+        CHECK(cudaFreeAsync(third, stream));
+    };
+    cudaGraphExec_t ready = capture(stream, [&] { allocate(MIB); });
+    for (int i = 0; i < 3; i++) CHECK(cudaGraphLaunch(ready, stream));
+    cudaGraphExecUpdateResultInfo result;
+    CHECK(cudaGraphExecUpdate(ready, capture_nodes(stream, [&] { allocate(2 * MIB); }), &result));
+    for (int i = 0; i < 2; i++) CHECK(cudaGraphLaunch(ready, stream));
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaGraphExecDestroy(ready));
+
+    CHECK(cudaGraphLaunch(capture(stream, [&] { CHECK(cudaMallocAsync(&first, 8 * MIB, stream)); }), stream));
+    cudaGraphNodeParams child = {cudaGraphNodeTypeGraph};
+    child.graph.ownership = cudaGraphChildGraphOwnershipMove;
+    child.graph.graph = capture_nodes(stream, [&] {
+        CHECK(cudaMallocAsync(&second, 16 * MIB, stream));
+        tock<<<1, 64, 0, stream>>>(second);
+        CHECK(cudaFreeAsync(second, stream));
+    });
+    cudaGraph_t parent;
+    cudaGraphNode_t freeing, nested;
+    CHECK(cudaGraphCreate(&parent, 0));
+    CHECK(cudaGraphAddMemFreeNode(&freeing, parent, nullptr, 0, first));
+    CHECK(cudaGraphAddNode(&nested, parent, &freeing, nullptr, 1, &child));
+    CHECK(cudaGraphInstantiate(&ready, parent, 0));
+    CHECK(cudaGraphLaunch(ready, stream));
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaFree(x));
+}
+
 // Three rounds of four blocks of 32 MiB through the virtual memory calls. A block goes once it is both released
 // and unmapped: the rounds do that in either order, and with a second reference as NCCL takes one.
 static void mapped() {

@@ -1,7 +1,7 @@
 //! Reads the arguments of a driver call in progress.
 
 use super::calls::{BlockCall, CallType, Role, Shape, Target};
-use super::driver::{LEGACY_STREAM, PER_THREAD_STREAM};
+use super::driver::{LEGACY_STREAM, PER_THREAD_STREAM, device_at};
 use super::generated::*;
 use super::virtual_memory::BlockChange;
 use kernelscope_record::WorkSize;
@@ -169,6 +169,36 @@ impl<'a> Arguments<'a> {
         flags.is_some_and(|it| it & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0)
     }
 
+    /// The handle of the executable graph that the call launches or updates.
+    pub(super) fn executable_graph(self) -> Option<usize> {
+        // SAFETY: the role says which call this is. Both have the handle as their first parameter.
+        matches!(self.of.role, Role::Graph | Role::UpdateGraph)
+            .then(|| unsafe { self.parameters::<CUgraphExec>() })?
+            .map(|it| it.addr())
+    }
+
+    fn instantiation(self) -> Option<&'a cuGraphInstantiateWithFlags_params> {
+        // SAFETY: the role says which call this is. Each has these two parameters first, and at least one more.
+        (self.of.role == Role::InstantiateGraph).then(|| unsafe { self.parameters() })?
+    }
+
+    /// The handle of the executable graph that a successful call has made.
+    pub(super) fn new_executable_graph(self) -> Option<usize> {
+        // SAFETY: the call has written the handle.
+        self.instantiation().map(|it| unsafe { *it.phGraphExec }.addr())
+    }
+
+    /// The graph that the call instantiates, or updates an executable graph from.
+    pub(super) fn source_graph(self) -> Option<CUgraph> {
+        match self.of.role {
+            // SAFETY: the role says which call this is. Its earlier version begins in the same way.
+            Role::UpdateGraph => {
+                unsafe { self.parameters::<cuGraphExecUpdate_v2_params>() }.map(|it| it.hGraph)
+            }
+            _ => self.instantiation().map(|it| it.hGraph),
+        }
+    }
+
     /// The stream that the call has made, if that stream waits for the legacy default stream.
     pub(super) fn new_blocking_stream(self) -> Option<CUstream> {
         // SAFETY: the role says which call this is, and the call has written the handle.
@@ -187,14 +217,7 @@ impl<'a> Arguments<'a> {
             Some(match call {
                 BlockCall::Create => {
                     let made = self.parameters::<cuMemCreate_params>()?;
-                    let CUmemLocation { type_, __bindgen_anon_1: place } = (*made.prop).location;
-                    let device = match type_ {
-                        CU_MEM_LOCATION_TYPE_DEVICE => Some(place.id as u32),
-                        CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN => {
-                            Some(place.localized.deviceId.into())
-                        }
-                        _ => None,
-                    };
+                    let device = device_at((*made.prop).location);
                     BlockChange::Created { handle: *made.handle, bytes: made.size as u64, device }
                 }
                 BlockCall::Retain => BlockChange::Retained(

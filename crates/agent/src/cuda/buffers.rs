@@ -22,6 +22,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// Room for about 30 launches.
 const LEAST_BYTES: usize = 8 << 10;
+/// The size after a buffer that was padded, since the next is likely to be padded too.
+const SMALL_BYTES: usize = 2 << 10;
 /// Buffers are sized to fill in between these times.
 const QUICK_NS: u64 = 20_000_000;
 const SLOW_NS: u64 = 50_000_000;
@@ -34,14 +36,14 @@ const BATCH: usize = 8;
 /// So many zeros show that no record follows, even if other threads have taken places and not yet written to them.
 const EMPTY_BYTES: usize = 4096;
 /// No record is smaller.
-const LEAST_RECORD_BYTES: usize = 16;
+pub(super) const LEAST_RECORD_BYTES: usize = 16;
 
 static NEXT_BYTES: AtomicUsize = AtomicUsize::new(LEAST_BYTES);
 static LAST_LENT_NS: AtomicU64 = AtomicU64::new(0);
 static LAST_BACK_NS: AtomicU64 = AtomicU64::new(0);
 static LENT_BYTES: AtomicUsize = AtomicUsize::new(0);
 static NEWEST: AtomicU64 = AtomicU64::new(0);
-static CAN_PAD: AtomicBool = AtomicBool::new(false);
+static IS_NEXT_SMALL: AtomicBool = AtomicBool::new(false);
 
 /// A buffer that CUPTI has.
 struct Loan {
@@ -76,6 +78,10 @@ pub(super) fn newest() -> u64 {
     NEWEST.load(Relaxed)
 }
 
+pub(super) fn make_next_small() {
+    IS_NEXT_SMALL.store(true, Relaxed);
+}
+
 pub(super) fn are_all_back() -> bool {
     LENT_BYTES.load(Relaxed) == 0
 }
@@ -88,7 +94,10 @@ pub(super) fn are_stuck() -> bool {
 pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most: *mut usize) {
     let now_ns = now_ns();
     let since_ns = now_ns.saturating_sub(LAST_LENT_NS.swap(now_ns, Relaxed));
-    let bytes = next_bytes(NEXT_BYTES.load(Relaxed), since_ns);
+    let bytes = match IS_NEXT_SMALL.swap(false, Relaxed) {
+        true => SMALL_BYTES,
+        false => next_bytes(NEXT_BYTES.load(Relaxed), since_ns),
+    };
     NEXT_BYTES.store(bytes, Relaxed);
     let take = || {
         let memory = Some(buffer_alloc::take(bytes)).filter(|it| !it.is_null())?;
@@ -221,20 +230,6 @@ pub(super) fn read_lent(cupti: &Cupti, began_ns: u64, has_checked: bool) -> Read
         reading.blocker = previous.filter(|_| loan.serial == newest).map(|id| (newest, id));
     }
     reading
-}
-
-pub(super) fn allow_padding(can_pad: bool) {
-    CAN_PAD.store(can_pad, Relaxed);
-}
-
-/// Fills the rest of a buffer with records of an idle call, so that later commands go to a buffer which
-/// the long command in this one does not hold back. CUPTI has no call that ends a buffer.
-pub(super) fn pad(cuda: &Cuda, serial: u64) {
-    let calls = (0..MOST_BYTES / LEAST_RECORD_BYTES)
-        .take_while(|_| CAN_PAD.load(Relaxed) && newest() == serial);
-    calls.for_each(|_| _ = cuda.driver.make_idle_call());
-    // If that did not fill the buffer, this CUPTI has no record of the call.
-    CAN_PAD.fetch_and(newest() != serial, Relaxed);
 }
 
 #[cfg(test)]

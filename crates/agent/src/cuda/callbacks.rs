@@ -18,10 +18,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The callbacks about modules are left out: for them CUPTI keeps a copy of each module, 85 MiB for a PyTorch job.
-pub(super) const RESOURCES: [CUpti_CallbackIdResource; 3] = [
+pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
     CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+    CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING,
 ];
 
 /// How many streams and contexts have been destroyed. The driver reuses their handles.
@@ -243,6 +244,10 @@ unsafe fn on_resource(
     unsafe {
         match id {
             CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => thread.has_captured.set(true),
+            CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING => {
+                let graph = resource.resourceDescriptor.cast::<CUpti_GraphData>().as_ref()?;
+                tracker().graph_memory.remove(&graph.graphExec.addr());
+            }
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
                 let device = thread.place(cuda, resource.context, None).device;
                 DESTROYED.fetch_add(1, Relaxed);

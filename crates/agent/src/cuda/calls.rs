@@ -86,6 +86,7 @@ pub(super) enum Role {
     /// It unloads a module, whose kernels' handles and names can then be used again.
     Unload,
     InstantiateGraph,
+    UpdateGraph,
     CreateContext,
     DestroyContext,
     Other,
@@ -122,6 +123,7 @@ const ROLES: &[(&[&str], Option<Role>)] = &[
     (&["MemRelease"], Some(Role::Block(BlockCall::Release))),
     (&["MemMapArray", "MemAddress", "Prefetch", "Trim"], Some(Role::Other)),
     (&["Instantiate"], Some(Role::InstantiateGraph)),
+    (&["GraphExecUpdate"], Some(Role::UpdateGraph)),
     (&["ModuleUnload", "LibraryUnload"], Some(Role::Unload)),
     (&["MemMap"], Some(Role::Block(BlockCall::Map))),
     (&["MemUnmap"], Some(Role::Block(BlockCall::Unmap))),
@@ -154,6 +156,7 @@ const OF_THE_RUNTIME: &[&str] = &[
     "AddCallback",
     "WaitExternal",
     "Instantiate",
+    "GraphExecUpdate",
     "Prefetch",
     "Trim",
     "DeviceReset",

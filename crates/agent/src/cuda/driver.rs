@@ -1,6 +1,6 @@
 //! The functions of NVIDIA's driver that the agent calls itself.
 
-use super::generated::{CUcontext, CUstream};
+use super::generated::*;
 use super::library::Library;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -35,6 +35,32 @@ pub(super) struct Driver {
     is_capturing: unsafe extern "C" fn(CUstream, *mut u32) -> c_int,
     query_stream: unsafe extern "C" fn(CUstream) -> c_int,
     launch_host_function: unsafe extern "C" fn(CUstream, HostFunction, *mut c_void) -> c_int,
+    graph_nodes: unsafe extern "C" fn(CUgraph, *mut CUgraphNode, *mut usize) -> c_int,
+    node_type: unsafe extern "C" fn(CUgraphNode, *mut CUgraphNodeType) -> c_int,
+    node_allocation: unsafe extern "C" fn(CUgraphNode, *mut CUDA_MEM_ALLOC_NODE_PARAMS) -> c_int,
+    node_freed: unsafe extern "C" fn(CUgraphNode, *mut CUdeviceptr) -> c_int,
+    node_child: unsafe extern "C" fn(CUgraphNode, *mut CUgraph) -> c_int,
+}
+
+/// A graph's node that is about memory, or that can hold such nodes.
+#[derive(Clone, Copy)]
+pub(super) enum GraphNode {
+    Allocate { address: u64, bytes: u64, device: Option<u32> },
+    Free { address: u64 },
+    Child(CUgraph),
+}
+
+/// The ordinal of the device that a place for memory is on.
+pub(super) fn device_at(location: CUmemLocation) -> Option<u32> {
+    let place = location.__bindgen_anon_1;
+    // SAFETY: the type says which field is valid.
+    unsafe {
+        match location.type_ {
+            CU_MEM_LOCATION_TYPE_DEVICE => Some(place.id as u32),
+            CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN => Some(place.localized.deviceId.into()),
+            _ => None,
+        }
+    }
 }
 
 pub(super) struct Gpu {
@@ -85,6 +111,11 @@ impl Driver {
                 is_capturing: library.function(c"cuStreamIsCapturing")?,
                 query_stream: library.function(c"cuStreamQuery")?,
                 launch_host_function: library.function(c"cuLaunchHostFunc")?,
+                graph_nodes: library.function(c"cuGraphGetNodes")?,
+                node_type: library.function(c"cuGraphNodeGetType")?,
+                node_allocation: library.function(c"cuGraphMemAllocNodeGetParams")?,
+                node_freed: library.function(c"cuGraphMemFreeNodeGetParams")?,
+                node_child: library.function(c"cuGraphChildGraphNodeGetGraph")?,
             })
         }
     }
@@ -178,6 +209,52 @@ impl Driver {
         let mut status = 0;
         // SAFETY: as this function's.
         unsafe { (self.is_capturing)(stream, &mut status) != 0 || status != 0 }
+    }
+
+    /// Those of a graph's own nodes that the agent follows, in the order in which they were added.
+    ///
+    /// # Safety
+    /// The graph must be alive, and no other thread may be changing it.
+    pub(super) unsafe fn graph_nodes(&self, graph: CUgraph) -> Vec<GraphNode> {
+        let mut count = 0;
+        // SAFETY: as this function's. The list has the length that is stated.
+        unsafe {
+            (self.graph_nodes)(graph, null_mut(), &mut count);
+            let mut nodes = vec![null_mut(); count];
+            let is_listed =
+                count != 0 && (self.graph_nodes)(graph, nodes.as_mut_ptr(), &mut count) == 0;
+            nodes.into_iter().filter(|_| is_listed).filter_map(|node| self.describe(node)).collect()
+        }
+    }
+
+    /// # Safety
+    /// The node must be alive.
+    unsafe fn describe(&self, node: CUgraphNode) -> Option<GraphNode> {
+        unsafe fn ask<T>(
+            call: unsafe extern "C" fn(CUgraphNode, *mut T) -> c_int,
+            node: CUgraphNode,
+        ) -> Option<T> {
+            let mut answer = std::mem::MaybeUninit::zeroed();
+            // SAFETY: zeros are valid for each of the driver's types, and for what the driver leaves of them.
+            unsafe { (call(node, answer.as_mut_ptr()) == 0).then(|| answer.assume_init()) }
+        }
+        // SAFETY: as this function's. The node's type says which question applies.
+        unsafe {
+            match ask(self.node_type, node)? {
+                CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
+                    ask(self.node_allocation, node).map(|it| GraphNode::Allocate {
+                        address: it.dptr,
+                        bytes: it.bytesize as u64,
+                        device: device_at(it.poolProps.location),
+                    })
+                }
+                CU_GRAPH_NODE_TYPE_MEM_FREE => {
+                    ask(self.node_freed, node).map(|address| GraphNode::Free { address })
+                }
+                CU_GRAPH_NODE_TYPE_GRAPH => ask(self.node_child, node).map(GraphNode::Child),
+                _ => None,
+            }
+        }
     }
 
     /// Queues a function on a stream, unless that would add the function to a graph.

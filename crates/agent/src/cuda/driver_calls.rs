@@ -7,7 +7,7 @@ use super::driver::NOT_READY;
 use super::errors::{self, Fault};
 use super::in_flight::{Moment, Outcome};
 use super::tracker::{Tracker, tracker};
-use super::{Cuda, buffers, flusher, sync};
+use super::{Cuda, buffers, flusher, graph_memory, padding, sync};
 use crate::recorder::{self, Recorder, now_ns};
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::{
@@ -124,6 +124,21 @@ fn wait_list(tracker: &mut Tracker, role: Role, place: Place, tail: &[EventId]) 
     }
 }
 
+/// Whether a command can overtake the one before it, which is on another stream, and the budget allows for padding.
+#[inline]
+fn must_pad(tracker: &mut Tracker, place: Place) -> bool {
+    let Tracker { streams, in_flight, switches, .. } = tracker;
+    let is_pending = &|id| in_flight.is_pending(id);
+    place.stream.is_some_and(|stream| {
+        switches.latest_elsewhere(stream.id).is_some_and(|latest| {
+            is_pending(latest)
+                && padding::is_possible()
+                && switches.may_pad(now_ns())
+                && !streams.dependencies(stream, is_pending).contains(&latest)
+        })
+    })
+}
+
 pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let role = call.of.role;
     if matches!(role, Role::Query(_) | Role::DestroyEvent) {
@@ -144,6 +159,13 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         }
         _ => {}
     }
+    let mut locked = tracker();
+    if role.is_command() && must_pad(&mut locked, place) {
+        drop(locked);
+        padding::before_command();
+        (begin_ns, locked) = (now_ns(), tracker());
+    }
+    let tracker = &mut *locked;
     thread.begin_ns.set(begin_ns);
     thread.has_captured.set(false);
 
@@ -155,9 +177,12 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
     let event =
         event.with_queue(place.stream.filter(|_| has_queue).and_then(|it| QueueId::new(it.id)));
-    let tracker = &mut *tracker();
     let event = event.with_id(Some(tracker.in_flight.id(call.data.correlationId)));
+    let known_kernels = tracker.names.kernel_count();
     let event = event.with_name(call.symbol().and_then(|symbol| tracker.names.launched(symbol)));
+    if tracker.names.kernel_count() != known_kernels {
+        tracker.switches.note_new_kernel();
+    }
     let tail = if matches!(role, Role::Wait(_)) { tail(tracker, call, place) } else { Vec::new() };
     thread.awaited.set(std::array::from_fn(|nth| tail.iter().rev().nth(nth).copied()));
     let event = event.with_device(device_of(tracker, call, place, &tail));
@@ -265,11 +290,17 @@ fn close(
         is_accepted && call.of.role == Role::RecordEvent && call.stream().is_some_and(is_capturing);
     let place = if is_captured_event { Place::default() } else { place };
     let at = Moment { ns: span[1], buffer: buffers::newest() };
+    if is_accepted && matches!(call.of.role, Role::InstantiateGraph | Role::UpdateGraph) {
+        graph_memory::read(cuda, call);
+    }
 
     let tracker = &mut *tracker();
     let id = tracker.in_flight.known_id(call.data.correlationId);
     block_change.into_iter().for_each(|change| tracker.change_blocks(id, change, at.ns));
     new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
+    if is_accepted && call.of.role == Role::Graph {
+        call.executable_graph().inspect(|&graph| tracker.write_graph_memory(graph));
+    }
     if matches!(call.of.role, Role::Unload | Role::DestroyContext) {
         tracker.names.forget_addresses();
     }
@@ -294,14 +325,12 @@ fn note_order(
     (id, at): (EventId, Moment),
 ) -> bool {
     let begin_ns = thread.begin_ns.get();
-    let Tracker { streams, in_flight, stream_switch, .. } = tracker;
+    let Tracker { streams, in_flight, switches, .. } = tracker;
     let is_pending = &|id| in_flight.is_pending(id);
     match (call.of.role, place.stream, call.event()) {
         (role, Some(stream), _) if role.is_command() => {
             streams.enqueue(stream, id);
-            if stream_switch.0 != stream.id {
-                *stream_switch = (stream.id, at.buffer);
-            }
+            switches.note_command(stream.id, id, at.buffer);
         }
         (Role::RecordEvent, Some(stream), Some(event)) => {
             streams.record_event(event, stream, is_pending)

@@ -1,4 +1,4 @@
-//! Has CUPTI complete its records: after each wait of the program's, every 20 ms on a thread of the agent's,
+//! Has CUPTI complete its records: after each wait of the program's, at least every 20 ms on a thread of the agent's,
 //! and for the last time.
 //!
 //! The last flush is that thread's too, so that a program never waits long for one that is stuck.
@@ -10,12 +10,12 @@ use super::errors::Fault;
 use super::in_flight::Moment;
 use super::timed_lock::TimedLock;
 use super::tracker::{MissingTimes, tracker};
-use super::{Cuda, IS_RECORDING, MANAGED_MEMORY};
+use super::{Cuda, IS_RECORDING, MANAGED_MEMORY, padding};
 use crate::guard::{contain, lock, quietly};
 use crate::recorder::{self, Recorder, now_ns};
 use crate::threads;
 use kernelscope_record::control::Field;
-use kernelscope_record::{DeviceId, EventId, Record};
+use kernelscope_record::{DeviceId, Record};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -23,12 +23,16 @@ use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_millis(20);
+/// The period while launches come quickly. It leaves less for the program's own flush, at its next wait.
+const BUSY_PERIOD: Duration = Duration::from_millis(4);
+/// Launches come quickly if a period has this many calls.
+const BUSY_CALLS: u64 = 32;
 /// How long commands may take to end before CUPTI is left to another client.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the program waits for the last flush.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How long a host function of the program's waits for a flush.
-const HOST_FUNCTION_PATIENCE: Duration = Duration::from_millis(20);
+/// How long a host function or a launch waits for the agent's thread.
+const SHORT_PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum End {
@@ -53,10 +57,12 @@ struct Requests {
     /// The flushes that other threads have asked for, and those that are done.
     asked: u64,
     served: u64,
+    /// The serial number of a buffer that a thread is waiting to have ended.
+    buffer_to_end: Option<u64>,
 }
 
 static REQUESTS: Mutex<Requests> =
-    Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0 });
+    Mutex::new(Requests { phase: Phase::Running, asked: 0, served: 0, buffer_to_end: None });
 static CHANGED: Condvar = Condvar::new();
 /// One flush at a time.
 static LOCK: TimedLock = TimedLock::new(2_000_000_000);
@@ -111,10 +117,7 @@ fn with_lock<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
 pub(super) fn flush_after_wait() {
     let began_ns = now_ns();
     with_lock(|cuda| flush(cuda, None));
-    let cost_ns = now_ns() - began_ns;
-    [Field::CostLowNs, Field::CostHighNs]
-        .into_iter()
-        .for_each(|field| recorder::add(field, cost_ns));
+    super::add_cost(now_ns() - began_ns);
 }
 
 /// The same, as a host function that runs just before one of the program's. A host function must not call
@@ -127,9 +130,20 @@ pub(super) extern "C" fn flush_before_host_function(_: *mut c_void) {
             let ticket = requests.asked;
             CHANGED.notify_all();
             let is_waiting = |it: &mut Requests| it.phase == Phase::Running && it.served < ticket;
-            drop(CHANGED.wait_timeout_while(requests, HOST_FUNCTION_PATIENCE, is_waiting));
+            drop(CHANGED.wait_timeout_while(requests, SHORT_PATIENCE, is_waiting));
         });
     });
+}
+
+/// Has the agent's thread end the newest buffer. CUPTI makes no record of an idle call inside a runtime call,
+/// so a thread that is launching cannot do that itself.
+pub(super) fn end_newest_buffer() {
+    let (mut requests, serial) = (lock(&REQUESTS), buffers::newest());
+    requests.buffer_to_end = Some(serial);
+    CHANGED.notify_all();
+    let is_waiting =
+        |it: &mut Requests| it.phase == Phase::Running && it.buffer_to_end == Some(serial);
+    drop(CHANGED.wait_timeout_while(requests, SHORT_PATIENCE, is_waiting));
 }
 
 fn unfinished(cuda: &Cuda, only_on: Option<DeviceId>) -> MissingTimes {
@@ -180,18 +194,25 @@ fn run() {
     std::thread::sleep(PERIOD / 2);
     flush(cuda, None);
     LOCK.unlock();
-    let mut blocked = None;
+    let (mut blocked, mut period, mut calls) = (None, PERIOD, 0);
     loop {
-        let is_idle = |it: &mut Requests| it.phase == Phase::Running && it.served == it.asked;
-        let Ok((requests, _)) = CHANGED.wait_timeout_while(lock(&REQUESTS), PERIOD, is_idle) else {
+        let is_idle = |it: &mut Requests| {
+            it.phase == Phase::Running && it.served == it.asked && it.buffer_to_end.is_none()
+        };
+        let Ok((requests, _)) = CHANGED.wait_timeout_while(lock(&REQUESTS), period, is_idle) else {
             return;
         };
-        let (phase, asked) = (requests.phase, requests.asked);
+        let Requests { phase, asked, buffer_to_end, .. } = *requests;
         drop(requests);
         match phase {
             Phase::Running => {}
             Phase::Ending(why) => return finish(cuda, why),
             Phase::Ended => return,
+        }
+        if let Some(serial) = buffer_to_end {
+            padding::end_buffer(cuda, serial);
+            lock(&REQUESTS).buffer_to_end.take_if(|it| *it == serial);
+            CHANGED.notify_all();
         }
         // Records with no call, such as a pool's and managed memory's, show only in the buffers.
         let has_work = tracker().in_flight.awaits_records()
@@ -200,24 +221,12 @@ fn run() {
         let force = buffers::are_stuck().then_some(MissingTimes::Untimed);
         let reading =
             has_work.then(|| with_lock(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
+        let earlier_calls = std::mem::replace(&mut calls, tracker().in_flight.call_count());
+        period = if calls - earlier_calls >= BUSY_CALLS { BUSY_PERIOD } else { PERIOD };
         lock(&REQUESTS).served = asked;
         CHANGED.notify_all();
-        blocked = pad_if_due(cuda, reading.blocker, blocked);
+        blocked = padding::behind_long_command(cuda, reading.blocker, blocked);
     }
-}
-
-/// The serial number of the newest buffer and the command that holds it back, with the time since when.
-type Blocked = Option<((u64, EventId), Instant)>;
-
-/// A command that has held back the newest buffer for a whole period is a long one. That matters only if other
-/// streams' commands are coming after it.
-fn pad_if_due(cuda: &Cuda, blocker: Option<(u64, EventId)>, earlier: Blocked) -> Blocked {
-    let blocker @ (serial, _) = blocker?;
-    let since = earlier.filter(|it| it.0 == blocker).map_or_else(Instant::now, |it| it.1);
-    if since.elapsed() >= PERIOD && tracker().stream_switch.1 >= serial {
-        buffers::pad(cuda, serial);
-    }
-    Some((blocker, since))
 }
 
 /// A program can exit after a fault that none of the calls which the agent follows has returned.

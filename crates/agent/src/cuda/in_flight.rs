@@ -205,6 +205,11 @@ impl InFlight {
         self.calls.get(id).is_some_and(|it| !it.is_finished)
     }
 
+    /// How many calls CUPTI has given ids to.
+    pub(super) fn call_count(&self) -> u64 {
+        self.newest
+    }
+
     /// Whether CUPTI has records of calls that have returned.
     pub(super) fn awaits_records(&self) -> bool {
         self.returned != 0

@@ -19,11 +19,13 @@ mod errors;
 mod find;
 mod flusher;
 mod generated;
+mod graph_memory;
 mod in_flight;
 mod library;
 mod names;
 mod objects;
 mod other_clients;
+mod padding;
 mod streams;
 mod sync;
 mod timed_lock;
@@ -145,6 +147,11 @@ fn note_device_launches() {
     }
 }
 
+/// Counts time that a thread of the program's has spent on the agent's work.
+fn add_cost(ns: u64) {
+    [Field::CostLowNs, Field::CostHighNs].into_iter().for_each(|field| recorder::add(field, ns));
+}
+
 impl Cuda {
     /// Turns on the callbacks and the records that the agent reads.
     fn collect(&self) -> Result<(), String> {
@@ -152,9 +159,7 @@ impl Cuda {
         cupti.register(buffers::lend, buffers::take_back)?;
         activity::check_sizes(cupti)?;
         activity::kinds().try_for_each(|kind| cupti.enable(kind))?;
-        buffers::allow_padding(
-            self.idle_call.is_some_and(|id| cupti.switch_call_records(id, true)),
-        );
+        padding::allow(self.idle_call.is_some_and(|id| cupti.switch_call_records(id, true)));
         for (domain, calls) in
             [(Domain::Driver, &self.driver_calls), (Domain::Runtime, &self.runtime_calls)]
         {

@@ -63,6 +63,12 @@ impl Names {
         self.kernels[position].only_build.or(self.kernels[position].plain)
     }
 
+    /// How many kernels have been named.
+    #[inline]
+    pub(super) fn kernel_count(&self) -> usize {
+        self.kernels.len()
+    }
+
     /// Notes that a module has gone, so that its names' addresses can come to hold other names.
     pub(super) fn forget_addresses(&mut self) {
         self.by_address.clear();

@@ -4,13 +4,14 @@ use super::activity::{Activity, Allocation, Command, Incomplete, Paging, Work};
 use super::allocations::{Allocations, PoolChange};
 use super::api::Cupti;
 use super::calls::Role;
+use super::graph_memory::{GraphMemory, MemoryNode};
 use super::in_flight::{self, InFlight};
 use super::names::Names;
+use super::padding::Switches;
 use super::streams::Streams;
 use super::virtual_memory::{BlockChange, PhysicalBlocks};
 use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
-use kernelscope_record::cupti::GRAPH_POOL_GREW;
 use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State,
     Status,
@@ -27,7 +28,7 @@ const TOLERANCE_NS: u64 = 1_000_000;
 
 /// The names of a pool's growth and of its shrinkage.
 const POOL: [&str; 2] = ["memory pool grew", "memory pool shrank"];
-const GRAPH_POOL: [&str; 2] = [GRAPH_POOL_GREW, "graph memory pool shrank"];
+const GRAPH_POOL: [&str; 2] = ["graph memory pool grew", "graph memory pool shrank"];
 
 /// What it means that a command's record has no times.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -52,8 +53,8 @@ pub(super) struct Tracker {
     /// What to add to CUPTI's times.
     shift_ns: u64,
     pub(super) missing_times: MissingTimes,
-    /// The stream of the latest command, and the buffer that was the newest when that last changed.
-    pub(super) stream_switch: (u32, u64),
+    pub(super) switches: Switches,
+    pub(super) graph_memory: GraphMemory,
     /// The devices whose fault has been recorded.
     pub(super) faulted: Vec<Option<DeviceId>>,
     /// The record and the attributes of a refusal that may have been a probe.
@@ -110,6 +111,10 @@ const HALF_OF_IDS: u64 = 1 << 31;
 /// Allocations are aligned to 256 bytes.
 fn id_of_address(address: u64) -> Option<BufferId> {
     BufferId::new(((address >> 8) % (HALF_OF_IDS - 1)) as u32 + 1)
+}
+
+fn by_a_graph(kind: Kind) -> &'static str {
+    if kind == Kind::Allocate { "allocated by a graph" } else { "freed by a graph" }
 }
 
 fn copy_name(kind: Kind, is_peer: bool, host: Option<Segment>) -> &'static str {
@@ -254,11 +259,7 @@ impl Tracker {
             Some(Role::Memory { .. }) => self.in_flight.add_effect(id, event, None),
             _ => Some(event),
         };
-        let name = match (role, it.kind) {
-            (Some(Role::Graph), Kind::Allocate) => "allocated by a graph",
-            (Some(Role::Graph), _) => "freed by a graph",
-            _ => "by the driver",
-        };
+        let name = if role == Some(Role::Graph) { by_a_graph(it.kind) } else { "by the driver" };
         unclaimed.map(|event| in_flight::write(&event.with_name(self.names.fixed(name))));
     }
 
@@ -279,6 +280,19 @@ impl Tracker {
         let event =
             memory_event(kind, bytes, None, Segment::Pool, at_ns).with_name(self.names.fixed(name));
         in_flight::write(&event.with_device(device.and_then(|ordinal| self.names.device(ordinal))));
+    }
+
+    /// Records the allocations that a graph, which has just been launched, both makes and frees.
+    pub(super) fn write_graph_memory(&mut self, graph: usize) {
+        let Self { graph_memory, names, .. } = self;
+        for &MemoryNode { kind, address, bytes, device } in
+            graph_memory.get(&graph).into_iter().flatten()
+        {
+            let event =
+                memory_event(kind, bytes, id_of_address(address), Segment::FromPool, now_ns())
+                    .with_device(device.and_then(|ordinal| names.device(ordinal)));
+            in_flight::write(&event.with_name(names.fixed(by_a_graph(kind))));
+        }
     }
 
     /// Gives the call of `id`, which is about to be closed, the blocks that it made or freed.

@@ -76,21 +76,46 @@ fn a_kill_of_an_idle_program_loses_nothing() {
 
 /// The program waits for a kernel of 1 ms again and again, and for the last half a long kernel runs beside those.
 #[test]
-fn a_long_kernel_holds_back_only_the_rest_of_its_buffer() {
+fn a_long_kernel_holds_back_no_other_streams_times() {
     let launches =
         super::machine::saved("beside").iter().filter(|it| it.is_kernel()).count() as u64;
-    // The agent ends the buffer once the kernel has held it for 20 to 40 ms. That takes longer on a busy machine.
-    for (per_buffer, most_lost) in [("10", 9), ("1000000", launches / 3)] {
+    for per_buffer in ["10", "1000000"] {
         let machine = Machine::new("beside").with("STANDIN_PER_BUFFER", per_buffer);
         machine.scene.profiled(&program(false, "init work kill")).run().expect_status(137);
         let report = machine.scene.report();
-        let spins = report.row("kernel", "spin");
-        assert!(spins["count"] == launches && spins["unfinished"] == 1, "{report}");
-        assert!(number(spins, "untimed") <= most_lost, "{report}");
+        assert_eq!([kernels(&report, "timed"), kernels(&report, "unfinished")], [launches - 1, 1]);
     }
     // At an exit, the records that were held back come too.
     let report = Machine::new("beside").record("init work");
     assert_eq!([kernels(&report, "timed"), kernels(&report, "unfinished")], [launches - 1, 1]);
+}
+
+#[track_caller]
+fn expect_all_that_overtook(run: &Run) {
+    run.report.expect_timed("tick", 50);
+    assert_eq!(run.report.row("kernel", "spin")["unfinished"], 1);
+}
+
+#[test]
+fn what_overtook_a_long_kernel_survives_any_end() {
+    for end in ["_exit", "exec", "term", "kill"] {
+        expect_all_that_overtook(&Run::replayed(&[], "overtakes", &format!("init work {end}")));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU: run scripts/test-gpu"]
+fn what_overtook_a_long_kernel_survives_any_end_on_a_gpu() {
+    expect_all_that_overtook(&Run::on_gpu(&[], "cuwork overtakes 1"));
+}
+
+/// The program has spent the budget for padding by the time of its long kernel. The agent then ends the buffer once
+/// that kernel has held it for 20 to 40 ms, which takes longer on a busy machine.
+#[test]
+fn with_no_budget_a_long_kernel_holds_back_only_a_moments_times() {
+    let report = Run::replayed(&[], "overtakes-late", "init work kill").report;
+    assert_eq!([kernels(&report, "count"), kernels(&report, "unfinished")], [3400, 1], "{report}");
+    assert!(kernels(&report, "untimed") <= 200, "{report}");
 }
 
 #[test]

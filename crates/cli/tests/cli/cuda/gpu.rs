@@ -14,7 +14,7 @@ cases! {
     unfinished on gpu => running_kernels_are_unfinished();
     with_opencl on gpu => both_apis_share_the_device();
     alone_killed on gpu => a_kill_loses_little("killed 1550", "spin", 0);
-    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550", "spin", 100);
+    alone_killed_behind_a_long_kernel on gpu => a_kill_loses_little("behind 1550", "spin", 0);
     alone_killed_while_never_idle on gpu => a_kill_loses_little("never_idle 1000", "count_after", 100);
     alone_entangled on gpu => a_flush_needs_no_thread_that_is_blocked_in_the_driver();
     alone_large_graph on gpu => counts("large_graph 100000", &[("tick", 100_000)]);

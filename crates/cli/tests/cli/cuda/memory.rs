@@ -14,6 +14,7 @@ twice! {
     pool: "pool-1" of "cuwork pool 1" => |run| the_pool_counts_as_what_it_holds(run, 1);
     trimmed_pool: "pool-0" of "cuwork pool 0" => |run| the_pool_counts_as_what_it_holds(run, 50);
     graphs: "graph-memory" of "cuwork graph_memory" => a_graphs_memory_counts_once;
+    graph_nodes: "graph-nodes" of "cuwork graph_nodes" => updated_and_nested_graphs_have_their_allocations;
     mapped: "mapped" of "cuwork mapped" => a_block_counts_until_it_is_released_and_unmapped;
     expandable: "expandable" of "python expandable" => expandable_segments_have_their_bytes;
     page_faults: "managed" of "cuwork managed 1" => a_kernel_has_its_page_faults;
@@ -89,14 +90,24 @@ fn the_pool_counts_as_what_it_holds(run: &Run, growths: u64) {
     );
 }
 
+/// The count and the bytes of what graphs allocated, and of what they freed.
+fn by_graphs(report: &Report) -> [[u64; 2]; 2] {
+    [("allocate", "allocated by a graph"), ("free", "freed by a graph")]
+        .map(|(kind, name)| ["count", "bytes"].map(|key| number(report.row(kind, name), key)))
+}
+
+fn updated_and_nested_graphs_have_their_allocations(run: &Run) {
+    let report = clean(run);
+    let all = [5 * 3 + 2, (3 * 7 + 2 * 14 + 8 + 16) * MIB];
+    assert_eq!((by_graphs(report), totals(report)[2]), ([all, all], 0));
+}
+
 /// The driver's own figure is 128 MiB reserved.
 fn a_graphs_memory_counts_once(run: &Run) {
-    let report = &run.report;
-    assert!(report.complete() && report.list("errors").is_empty(), "{report}");
-    // One of the graphs frees what it allocates.
-    assert_eq!(report.warnings(), ["graph_allocations"]);
-    assert_eq!(number(report.row("allocate", "allocated by a graph"), "count"), 2);
-    assert_eq!((device_peak(report), totals(report)[2]), ((16 + 128) * MIB, 0));
+    let report = clean(run);
+    assert_eq!(by_graphs(report), [[7, 600 * MIB], [5, 500 * MIB]]);
+    assert_eq!(number(segment(report, "from_pool"), "peak_bytes"), 100 * MIB);
+    assert_eq!((device_peak(report), totals(report)), ((16 + 128) * MIB, [8, 616 * MIB, 0]));
     assert_eq!(number(report.row("free", "cudaFreeAsync"), "bytes"), 2 * 50 * MIB);
 }
 

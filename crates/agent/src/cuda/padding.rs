@@ -1,0 +1,135 @@
+//! Ends CUPTI's newest buffer early, so that one stream's unfinished command does not hold back another stream's times.
+//!
+//! CUPTI completes a buffer's records in order, and has no call that ends a buffer. So the agent fills the rest of
+//! the buffer with the records of an idle call. It does that before a command that can overtake the one before it,
+//! as far as a budget allows, and otherwise once a command has held a buffer back for a while.
+
+use super::buffer_alloc::MOST_BYTES;
+use super::buffers::{self, LEAST_RECORD_BYTES};
+use super::tracker::tracker;
+use super::{Cuda, flusher};
+use crate::recorder::now_ns;
+use kernelscope_record::EventId;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Padding may take 1 part in this many of the program's time, and this long at a stretch. One
+/// padding takes about 0.1 ms in a program that pads often, and up to 4 ms in a program that has large buffers.
+const BUDGET_PARTS: u64 = 100;
+const BURST_NS: u64 = 10_000_000;
+/// A command that has held back the newest buffer for this long is a long one.
+const LONG_NS: u64 = 20_000_000;
+
+static IS_POSSIBLE: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn is_possible() -> bool {
+    IS_POSSIBLE.load(Relaxed)
+}
+
+pub(super) fn allow(is_possible: bool) {
+    IS_POSSIBLE.store(is_possible, Relaxed);
+}
+
+/// Makes CUPTI go on from the buffer with this serial number to another.
+pub(super) fn end_buffer(cuda: &Cuda, serial: u64) {
+    let is_due = || is_possible() && buffers::newest() == serial;
+    buffers::make_next_small();
+    for _ in (0..MOST_BYTES / LEAST_RECORD_BYTES).take_while(|_| is_due()) {
+        cuda.driver.make_idle_call();
+    }
+    // If that did not fill the buffer, this CUPTI has no record of the call.
+    IS_POSSIBLE.fetch_and(buffers::newest() != serial, Relaxed);
+}
+
+/// Where the process's commands change from one stream to another.
+#[derive(Default)]
+pub(super) struct Switches {
+    /// The latest command, with its stream.
+    latest: Option<(u32, EventId)>,
+    /// The serial number of the buffer that was the newest at the latest change.
+    buffer: u64,
+    /// The time by which the budget has paid for all padding so far.
+    paid_ns: u64,
+    /// Whether a kernel has had its first launch since the last padding. Such a kernel may never end.
+    has_new_kernel: bool,
+}
+
+impl Switches {
+    /// The latest command, if it is on another stream than this one.
+    #[inline]
+    pub(super) fn latest_elsewhere(&self, stream: u32) -> Option<EventId> {
+        self.latest.filter(|it| it.0 != stream).map(|it| it.1)
+    }
+
+    /// Notes a command whose record has gone to the buffer with this serial number.
+    #[inline]
+    pub(super) fn note_command(&mut self, stream: u32, id: EventId, buffer: u64) {
+        if self.latest.replace((stream, id)).is_some_and(|it| it.0 != stream) {
+            self.buffer = buffer;
+        }
+    }
+
+    pub(super) fn note_new_kernel(&mut self) {
+        self.has_new_kernel = true;
+    }
+
+    /// Whether the budget allows a launch to wait for padding now.
+    pub(super) fn may_pad(&self, now_ns: u64) -> bool {
+        self.has_new_kernel || self.paid_ns <= now_ns + BURST_NS * BUDGET_PARTS
+    }
+
+    fn charge(&mut self, [begin_ns, end_ns]: [u64; 2]) {
+        self.latest = None;
+        if !std::mem::take(&mut self.has_new_kernel) {
+            self.paid_ns = self.paid_ns.max(begin_ns) + (end_ns - begin_ns) * BUDGET_PARTS;
+        }
+    }
+}
+
+/// Holds up a thread that is about to launch until the newest buffer has ended.
+#[cold]
+pub(super) fn before_command() {
+    let begin_ns = now_ns();
+    flusher::end_newest_buffer();
+    let end_ns = now_ns();
+    tracker().switches.charge([begin_ns, end_ns]);
+    super::add_cost(end_ns - begin_ns);
+}
+
+/// The serial number of the newest buffer and the command that holds it back, with the time since when.
+pub(super) type Blocked = Option<((u64, EventId), u64)>;
+
+/// Ends the newest buffer if a long command holds it back, and other streams' commands have come after that one.
+pub(super) fn behind_long_command(
+    cuda: &Cuda,
+    blocker: Option<(u64, EventId)>,
+    earlier: Blocked,
+) -> Blocked {
+    let blocker @ (serial, _) = blocker?;
+    let since_ns = earlier.filter(|it| it.0 == blocker).map_or_else(now_ns, |it| it.1);
+    if now_ns() - since_ns >= LONG_NS && tracker().switches.buffer >= serial {
+        end_buffer(cuda, serial);
+    }
+    Some((blocker, since_ns))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_always_changes_streams_pays_one_percent() {
+        const START_NS: u64 = 5_000_000_000;
+        let (mut switches, mut now_ns, mut spent_ns) = (Switches::default(), START_NS, 0);
+        while now_ns < START_NS + 10_000_000_000 {
+            let cost_ns = if switches.may_pad(now_ns) { 25_000 } else { 0 };
+            switches.charge([now_ns, now_ns + cost_ns]);
+            (now_ns, spent_ns) = (now_ns + cost_ns + 10_000, spent_ns + cost_ns);
+        }
+        assert_eq!((spent_ns + 500_000) / 1_000_000, 100 + 10);
+        switches.charge([now_ns, now_ns + 4_000_000]);
+        assert!(!switches.may_pad(now_ns));
+        switches.note_new_kernel();
+        assert!(switches.may_pad(now_ns));
+    }
+}
