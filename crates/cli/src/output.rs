@@ -63,7 +63,5 @@ pub(crate) fn protect(inputs: &[PathBuf], output: &Path) -> anyhow::Result<()> {
 
 /// Whether the file at `path` begins as a trace does.
 pub(crate) fn holds_trace(path: &Path) -> io::Result<bool> {
-    let mut start = Vec::new();
-    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, 16), &mut start)?;
-    Ok(kernelscope_trace::is_trace(&start))
+    kernelscope_trace::Trace::is_at(path)
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::export::made::Made;
 use crate::support::{Report, Scene, TRACE, argv, number, text, unix, workload};
 
 #[test]
@@ -148,4 +149,26 @@ fn report_writes_to_a_file() {
     assert_eq!(run.stdout, "");
     let written = Report::parse(&fs::read_to_string(scene.path("out.json")).unwrap());
     assert_eq!(written.json, scene.report().json);
+}
+
+#[test]
+fn a_job_can_have_more_traces_than_the_hard_limit_on_open_files() {
+    let (scene, mut made) = (Scene::no_driver(), Made::default());
+    made.launch([10, 20], &[("tick", 1, [30, 130])]);
+    let traces = Vec::from_iter((0..1100).map(|rank| format!("rank{rank}")));
+    (0..).zip(&traces).for_each(|(rank, trace)| made.save(&scene, trace, rank));
+    let output = |words: &[&str], traces: &[String]| {
+        let job = scene.kernelscope(words);
+        job.set(|it| unix::limit(it, libc::RLIMIT_NOFILE, 1024).args(traces)).run().expect_status(0)
+    };
+    let export = output(&["export", "--format", "csv", "-o", "-"], &traces).stdout;
+    assert_eq!(export.lines().filter(|line| line.contains("tick")).count(), 1100);
+    let launches = |traces: &[String]| {
+        Report::parse(&output(&["report", "--format", "json"], traces).stdout).counts("tick")
+    };
+    assert_eq!(launches(&traces), [1; 1100]);
+
+    scene.bare(&argv(&["gzip"])).set(|it| it.args(&traces)).run().expect_status(0);
+    let gzipped = Vec::from_iter(traces.iter().map(|trace| format!("{trace}.gz")));
+    assert_eq!(launches(&gzipped), [1; 1100]);
 }

@@ -1,5 +1,7 @@
 //! Reads a trace, with whatever regions remain beside it, one batch at a time.
 
+mod file;
+mod gzip;
 mod index;
 mod leftovers;
 mod progress;
@@ -9,8 +11,10 @@ mod samples;
 pub use samples::SampleReader;
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
-use crate::format::{Decoder, decode_missing, decode_samples, take_progress};
+use crate::format::{Decoder, check_file_header, decode_missing, decode_samples, take_progress};
 use crate::{Batch, Ending, Error, Problem, Recording};
+use file::TraceFile;
+use gzip::Decompressed;
 use index::{SharedSource, Source};
 use kernelscope_record::spool::Spool;
 use kernelscope_record::{ProcessId, State};
@@ -92,7 +96,7 @@ impl std::fmt::Debug for Trace {
 }
 
 impl Trace {
-    /// Opens a trace, which may be live, cut short or damaged.
+    /// Opens a trace, which may be live, cut short, damaged or gzipped.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
@@ -100,14 +104,27 @@ impl Trace {
             if !path.metadata()?.is_file() {
                 return Err(Problem::NotAFile);
             }
-            let mut file = File::open(path)?;
-            index::check_header(&mut file)?;
+            let (file, real) = (File::open(path)?, path.canonicalize()?);
+            let (header, is_gzipped) = gzip::file_header(&file)?;
+            check_file_header(&header)?;
+            if is_gzipped {
+                // gzip renames a trace, and leaves its regions where they were.
+                let is_renamed = real.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz"));
+                let original = if is_renamed { real.with_extension("") } else { real };
+                let leftovers = Leftovers::copy(Spool::beside(&original));
+                return Self::load(path, Box::new(Decompressed::new(&file)?), leftovers, false);
+            }
             let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
             drop(file.unlock());
-            let leftovers = Leftovers::copy(Spool::beside(&path.canonicalize()?));
-            Self::load(path, Box::new(file), leftovers, live)
+            let leftovers = Leftovers::copy(Spool::beside(&real));
+            Self::load(path, Box::new(TraceFile::new(file, real)?), leftovers, live)
         };
         open().map_err(|problem| Error { path: path.into(), problem })
+    }
+
+    /// Whether the file at `path` begins as a trace does, gzipped or not.
+    pub fn is_at(path: &Path) -> io::Result<bool> {
+        Ok(crate::is_trace(&gzip::file_header(&File::open(path)?)?.0))
     }
 
     /// Opens a trace that is in memory.
