@@ -47,8 +47,8 @@ pub fn summarize_part(
     (tally.rows, tally.narrowing) = (Rows::new(by), window.cloned().map(Narrowing::new));
     tally.memory = Memory::within(window.map(|it| it.time.clone()));
     tally.traffic = Traffic::new(traces, window);
-    let scope = window.map(Window::scope).or_else(|| recorded(traces));
-    let wall_ns = scope.as_ref().map(Spans::total);
+    let scope = window.map(|it| it.time.clone()).or_else(|| recorded(traces).map(Intervals::of));
+    let wall_ns = scope.as_ref().map(Intervals::total_ns);
     let scope = scope.unwrap_or_default();
     (tally.explainer, tally.attribution) =
         (Explainer::new(scope.clone(), is_rotated), Attribution::new(traces));
@@ -66,7 +66,7 @@ pub fn summarize_part(
         (tally.attribution.take(), clocks(&tally.processes, tally.devices.list.len()));
     let counters = attribution.map(|it| it.finish(&tally.devices, |at| error_ns(&clocks[at])));
     let counters = counters.transpose()?;
-    let sensors = sensors::summarize(traces, &tally.devices, &Intervals::of(scope))?;
+    let sensors = sensors::summarize(traces, &tally.devices, &scope)?;
     let labels = tally.devices.labels();
     let mut report = Report {
         format_version: FORMAT_VERSION,

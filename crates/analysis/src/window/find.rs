@@ -2,6 +2,7 @@
 
 use super::error::MOST_NAMES;
 use super::{Error, Intervals, extents, reach};
+use crate::explain::{Spans, Stream};
 use crate::rotation::{is_rotated, whole_from_ns};
 use crate::summary::calibrate::calibrate;
 use crate::summary::stream::{span_ns, to_wall_clock};
@@ -44,6 +45,16 @@ impl<'a> Matcher<'a> {
     }
 }
 
+/// Each batch's first wall-clock time, its trace, its position there and its process.
+fn batches_in_order(traces: &[Trace]) -> Vec<(u64, usize, usize, Option<ProcessId>)> {
+    let mut batches = Vec::new();
+    for (trace, it) in traces.iter().enumerate() {
+        batches.extend(extents(it).map(|(index, it)| (it.first_ns, trace, index, it.process)));
+    }
+    batches.sort_unstable();
+    batches
+}
+
 /// A record of a launch: its wall-clock time, its trace and its process.
 type Launch = (u64, usize, Option<ProcessId>, Event);
 
@@ -55,11 +66,7 @@ pub(super) fn launch(traces: &mut [Trace], kernel: &str, number: u64) -> Result<
     if traces.iter().any(is_rotated) {
         return Err(Error::LaunchesDiscarded);
     }
-    let mut unread = Vec::new();
-    for (trace, it) in traces.iter().enumerate() {
-        unread.extend(extents(it).map(|(index, it)| (it.first_ns, trace, index, it.process)));
-    }
-    unread.sort_unstable();
+    let unread = batches_in_order(traces);
     let (mut matcher, mut batch) = (Matcher::new(Kind::Kernel, kernel), Batch::default());
     let (mut waiting, mut left_waiting) = (Vec::<Launch>::new(), 0);
     // The launches so far, and how many came before the first that has no record of its own.
@@ -118,38 +125,48 @@ fn end_of(trace: &mut Trace, &(_, _, process, event): &Launch) -> Result<u64, Er
 
 #[derive(Default)]
 pub(super) struct Ranges {
-    pub(super) spans: Vec<(u64, u64)>,
     pub(super) occurrences: u64,
     pub(super) unended: u64,
     /// As from [`counts_near`], since this search reads every batch anyway.
     pub(super) counts: Vec<(u64, u64)>,
 }
 
-pub(super) fn ranges(traces: &mut [Trace], name: &str) -> Result<Ranges, Error> {
+/// Gives `visit` the time that the occurrences cover, a part at a time and in order.
+pub(super) fn ranges(
+    traces: &mut [Trace],
+    name: &str,
+    mut visit: impl FnMut(&Spans),
+) -> Result<Ranges, Error> {
     let (mut matcher, mut batch) = (Matcher::new(Kind::Range, name), Batch::default());
-    let mut found = Ranges::default();
-    for trace in traces.iter_mut() {
-        let (shift, end_ns) = (to_wall_clock(trace), span_ns(trace).1);
-        for index in 0..trace.extents().count() {
-            trace.peek(index, &mut batch)?;
-            found.counts.extend(counts(&batch, shift, end_ns));
-            for event in matcher.among(&batch) {
-                if event.flags().has(Flags::COUNT_ONLY) {
-                    return Err(Error::RangeOnlyCounted { name: name.into() });
-                }
-                let (state, (start, end)) = (event.status().state(), reach(event, shift, end_ns));
-                if end.wrapping_sub(shift) < whole_from_ns(trace) {
-                    continue;
-                }
-                found.occurrences += 1;
-                found.unended += u64::from(!matches!(state, Some(State::Done | State::Failed)));
-                let is_open = state.is_some_and(State::is_open);
-                // What began at the recording's last moment is within a range that was open then.
-                let last = end_ns.wrapping_add(shift).saturating_add(1);
-                found.spans.push((start, if is_open { last } else { end }));
+    let (mut found, mut waiting, mut left_waiting) = (Ranges::default(), Stream::default(), 0);
+    let ends_ns = Vec::from_iter(traces.iter().map(|trace| span_ns(trace).1));
+    for (first_ns, trace, index, _) in batches_in_order(traces) {
+        // Waiting for the list to double keeps a long backlog from being sorted again and again.
+        if waiting.len() > 2 * left_waiting {
+            visit(&waiting.take_until(first_ns));
+            left_waiting = waiting.len();
+        }
+        let (end_ns, trace) = (ends_ns[trace], &mut traces[trace]);
+        let shift = to_wall_clock(trace);
+        trace.peek(index, &mut batch)?;
+        found.counts.extend(counts(&batch, shift, end_ns));
+        for event in matcher.among(&batch) {
+            if event.flags().has(Flags::COUNT_ONLY) {
+                return Err(Error::RangeOnlyCounted { name: name.into() });
             }
+            let (state, (start, end)) = (event.status().state(), reach(event, shift, end_ns));
+            if end.wrapping_sub(shift) < whole_from_ns(trace) {
+                continue;
+            }
+            found.occurrences += 1;
+            found.unended += u64::from(!matches!(state, Some(State::Done | State::Failed)));
+            let is_open = state.is_some_and(State::is_open);
+            // What began at the recording's last moment is within a range that was open then.
+            let last = end_ns.wrapping_add(shift).saturating_add(1);
+            waiting.add(start, if is_open { last } else { end });
         }
     }
+    visit(&waiting.take_until(u64::MAX));
     match found.occurrences {
         0 if traces.iter().any(is_rotated) => {
             Err(Error::RangeDiscarded { name: name.into(), others: matcher.others })

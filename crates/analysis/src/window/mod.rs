@@ -2,13 +2,16 @@
 
 mod error;
 mod find;
+mod intervals;
 
 pub use error::Error;
+pub(crate) use intervals::Intervals;
 
 use crate::explain::Spans;
 use crate::summary::{recorded, stream::to_wall_clock};
 use crate::units::duration;
 use crate::{report, rotation};
+use intervals::Store;
 use kernelscope_trace::{Event, Extent, Flags, Trace};
 use std::fmt;
 
@@ -40,40 +43,22 @@ pub enum Request {
     Range(String),
 }
 
-/// Wall-clock intervals that are in order, apart from one another, and not empty.
-#[derive(Clone, Debug)]
-pub(crate) struct Intervals(Vec<(u64, u64)>);
+/// Takes a window's time in order, and keeps the part that the traces have whole.
+struct Builder {
+    /// The time during which any recording ran, and the time of which events were discarded.
+    whole: Spans,
+    lost: Spans,
+    calls: Store,
+    time: Store,
+    is_in_run: bool,
+}
 
-impl Intervals {
-    pub(crate) fn of(spans: Spans) -> Self {
-        Self(spans.into_intervals())
-    }
-
-    /// Those that end after `time`.
-    #[inline]
-    fn after(&self, time: u64) -> &[(u64, u64)] {
-        &self.0[self.0.partition_point(|&(_, end)| end <= time)..]
-    }
-
-    #[inline]
-    pub(crate) fn contains(&self, time: u64) -> bool {
-        self.after(time).first().is_some_and(|&(start, _)| start <= time)
-    }
-
-    /// The parts of an interval that lie within these.
-    #[inline]
-    pub(crate) fn clip(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
-        let overlapping = self.after(start).iter().take_while(move |it| it.0 < end);
-        overlapping.map(move |&(from, to)| (from.max(start), to.min(end)))
-    }
-
-    /// Whether an interval is partly within these and partly not.
-    fn cuts(&self, start: u64, end: u64) -> bool {
-        self.clip(start, end).next().is_some_and(|part| part != (start, end))
-    }
-
-    pub(crate) fn end(&self) -> u64 {
-        self.0.last().map_or(0, |it| it.1)
+impl Builder {
+    fn add(&mut self, calls: &Spans, time: &Spans) {
+        let time = time.split(&self.whole).0;
+        self.is_in_run |= time.total() != 0;
+        self.calls.extend(calls.split(&self.lost).1);
+        self.time.extend(time.split(&self.lost).1);
     }
 }
 
@@ -102,7 +87,7 @@ impl Window {
         let [calls, time] = [&Spans::new(vec![(0, u64::MAX)]), &whole]
             .map(|spans| Intervals::of(spans.split(&lost).1));
         let since_start = |ns: u64| ns.saturating_sub(origin);
-        let from_ns = time.0.first().map_or(whole_from_ns, |it| since_start(it.0));
+        let from_ns = time.start().map_or(whole_from_ns, since_start);
         let (to_ns, run_ns) = (since_start(time.end()).max(from_ns), whole.total());
         let description = report::Window { from_ns, to_ns, run_ns, ..Default::default() };
         let lost = Intervals::of(lost);
@@ -116,13 +101,14 @@ impl Window {
         let origin = starts.min().ok_or(Error::NoStart)?;
         let since_start = |ns: u64| ns.saturating_sub(origin);
         let mut description = report::Window { run_ns: whole.total(), ..Default::default() };
-        let (calls, time, counts, unended) = match request {
+        let (lost, [calls, time]) = (rotation::lost(traces), Default::default());
+        let mut builder = Builder { whole, lost, calls, time, is_in_run: false };
+        let (counts, unended) = match request {
             Request::Range(name) => {
-                let found = find::ranges(traces, name)?;
+                let found = find::ranges(traces, name, |spans| builder.add(spans, spans))?;
                 description.range = Some(name.clone());
                 description.occurrences = Some(found.occurrences);
-                let spans = Spans::new(found.spans);
-                (spans.clone(), spans, Some(found.counts), found.unended)
+                (Some(found.counts), found.unended)
             }
             Request::Between(from, to) => {
                 let mut place = |edge: &Option<Edge>| match edge {
@@ -141,17 +127,16 @@ impl Window {
                 }
                 let until = |end| Spans::new(vec![(start, end)]);
                 let end = if last_call == start { start } else { end.max(last_call) };
-                (until(last_call), until(end), None, 0)
+                builder.add(&until(last_call), &until(end));
+                (None, 0)
             }
         };
-        let (time, lost) = (whole.split(&time).0, rotation::lost(traces));
-        let is_in_run = time.total() != 0;
-        let [calls, time] = [calls, time].map(|spans| Intervals::of(spans.split(&lost).1));
-        let lost = Intervals::of(lost);
-        if is_in_run && time.0.is_empty() {
+        let Builder { whole, lost, calls, time, is_in_run } = builder;
+        let (calls, time, lost) = (calls.finish(), time.finish(), Intervals::of(lost));
+        if is_in_run && time.start().is_none() {
             return Err(Error::Discarded { whole_from_ns: since_start(lost.end()) });
         }
-        let Some(&(first, _)) = time.0.first() else {
+        let Some(first) = time.start() else {
             return Err(Error::Empty { end_ns: since_start(Intervals::of(whole).end()) });
         };
         let counts = counts.map_or_else(|| find::counts_near(traces, &calls), Ok)?;
@@ -167,10 +152,6 @@ impl Window {
     #[inline]
     pub(crate) fn on_wall_clock(&self, ns: i64) -> u64 {
         self.origin_unix_ns.saturating_add_signed(ns)
-    }
-
-    pub(crate) fn scope(&self) -> Spans {
-        Spans::new(self.time.0.clone())
     }
 
     /// Whether `event` counts skipped commands, of which some may be in the window and some not.

@@ -3,7 +3,7 @@
 use kernelscope::{Format, Kind, ProfiledEvent, Session};
 use serde_json::{Value, json};
 
-use crate::support::{Report, Scene, TRACE, number, text, workload};
+use crate::support::{Report, Scene, TRACE, number, text, unix, workload};
 
 cases! {
     by_range on pocl, null, gpu => range();
@@ -205,4 +205,21 @@ fn what_a_size_limit_only_counted_is_never_divided() {
     expect_refusal(&scene, &format!("--to {inside_ns}ns"), "has only counts");
     expect_refusal(&scene, "--from tick#499999", "only counted");
     expect_refusal(&scene, "--range burst", "size limit");
+}
+
+#[test]
+fn a_million_occurrences_take_little_memory_and_add_up() {
+    let scene = Scene::null();
+    scene.record("ranges million");
+    let job = || scene.kernelscope(&["report", TRACE, "--range", "step", "--format", "json"]);
+    let limited =
+        job().set(|it| unix::limit(it, libc::RLIMIT_DATA, 128 << 20)).run().expect_status(0);
+    let report = Report::parse(&limited.stdout);
+    report.expect_timed("tick", 500_000);
+    assert!(report.counts("tock").is_empty(), "{report}");
+    assert_eq!(report.json["window"]["occurrences"], 1_000_000);
+    assert_eq!(report.json["wall_ns"], report.row("range", "step")["total_ns"]);
+    expect_parts_to_add_up(&report);
+    let in_memory = job().set(|it| it.env("TMPDIR", scene.path("absent"))).run().expect_status(0);
+    assert_eq!(in_memory.stdout, limited.stdout);
 }
