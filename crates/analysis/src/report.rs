@@ -222,6 +222,9 @@ pub struct Operation {
     pub gb_per_s: Option<f64>,
     /// For a range, the time of the commands that were queued in it.
     pub device_ns: Option<u64>,
+    /// For a range, its time less the recorded waits for the device. Only a comparison shows it.
+    #[serde(skip)]
+    pub host_ns: Option<u64>,
     /// For a kernel or a migration, the part of `total_ns` in which page faults were being served.
     pub page_fault_ns: Option<u64>,
     pub call_mean_ns: Option<f64>,

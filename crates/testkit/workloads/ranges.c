@@ -134,6 +134,34 @@ static void rounds(int leaks) {
 static void leaky(void) { rounds(1); }
 static void tidy(void) { rounds(0); }
 
+// The same work in two ranges. Only the one in which the host waits for it differs.
+static void two_phases(int waits_late) {
+    set_up();
+    mark("launch");
+    launch_many(queue, tick, 10, NULL, NULL);
+    if (!waits_late) CHECK(clFinish(queue));
+    kernelscope_range_end();
+    mark("collect");
+    if (waits_late) CHECK(clFinish(queue));
+    kernelscope_range_end();
+    ran("tick", TIMED, 10);
+}
+
+static void waits_early(void) { two_phases(0); }
+static void waits_late(void) { two_phases(1); }
+
+// A million ranges, with a launch in every second one and a launch after every fourth.
+static void million(void) {
+    set_up();
+    for (int i = 0; i < 1000000; i++) {
+        kernelscope_range_begin("step");
+        if (i % 2 == 0) launch(queue, tick, 1, NULL);
+        kernelscope_range_end();
+        if (i % 4 == 0) launch(queue, tock, 1, NULL);
+    }
+    CHECK(clFinish(queue));
+}
+
 static void launch_variant(const char *source, const char *options, size_t local, int count) {
     program = new_program(source);
     CHECK(clBuildProgram(program, 1, &device, options, NULL, NULL));
@@ -166,7 +194,8 @@ int main(int, char **argv) {
     const struct scenario scenarios[] = {
         {"frames", frames}, {"threads", threads}, {"misuse", misuse},     {"fork", forked},
         {"crash", crash},   {"flood", flood},     {"variants", variants}, {"sizes", sizes},
-        {"leaky", leaky},   {"tidy", tidy},
+        {"leaky", leaky},   {"tidy", tidy},       {"million", million},   {"waits-early", waits_early},
+        {"waits-late", waits_late},
     };
     run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);
     print_truth();

@@ -10,12 +10,13 @@ mod spans;
 mod wall;
 
 pub(crate) use fact::{Fact, Novelty, Origin, Subject};
-pub(crate) use spans::Spans;
+pub(crate) use spans::{Spans, Stream};
 
 use crate::clock::TOLERANCE_NS;
 use crate::findings::{Context, Rules};
 use crate::report::{Operation, Report};
 use crate::warnings::MAX_DRIFT_PPM;
+use crate::window::Intervals;
 use faults::Faults;
 use history::History;
 use kernelscope_trace::Kind;
@@ -41,8 +42,9 @@ pub(crate) struct Explainer {
 
 impl Explainer {
     /// Explains the time within `scope`, which is on the wall clock.
-    pub(crate) fn new(scope: Spans, lacks_start: bool) -> Self {
-        Self { wall: Wall::new(scope), history: History::new(lacks_start), ..Self::default() }
+    pub(crate) fn new(scope: Intervals, lacks_start: bool) -> Self {
+        let (ranges, history) = (Ranges::until(scope.end()), History::new(lacks_start));
+        Self { wall: Wall::new(scope), ranges, history, ..Self::default() }
     }
 
     #[inline(always)]
@@ -99,6 +101,7 @@ impl Explainer {
         let describe = |(operation, pace): (&mut Operation, &Pace)| pace.describe(operation);
         report.operations.iter_mut().zip(&self.paces).for_each(describe);
         self.faults.describe(&mut report.operations);
+        self.ranges.describe_host_time(&mut report.operations);
         let has_gaps = self.has_gaps || report.dropped != 0;
         if !has_gaps {
             self.ranges.describe(&mut report.operations, report.complete);

@@ -87,12 +87,6 @@ impl Stream {
     }
 }
 
-impl From<Spans> for Stream {
-    fn from(spans: Spans) -> Self {
-        Self(spans.0)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,10 +7,13 @@
 use super::Fact;
 use super::spans::{Spans, Stream};
 use crate::report::WallTime;
+use crate::window::Intervals;
 use kernelscope_trace::Kind;
 
 /// A call that takes this long counts as a wait, whatever it says: a full queue makes any enqueue one.
 const LONG_CALL_NS: u64 = 100_000;
+/// How many of the scope's intervals are accounted for together, unless more calls are pending.
+const SCOPE_STEP: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Wall {
@@ -18,7 +21,9 @@ pub(super) struct Wall {
     /// which are on no thread.
     lacks_calls: bool,
     first_call_ns: Option<u64>,
-    scope: Stream,
+    scope: Intervals,
+    /// The time before this is accounted for.
+    closed_ns: u64,
     compiling: Stream,
     calling: Stream,
     waiting: Stream,
@@ -36,8 +41,8 @@ pub(super) struct Wall {
 }
 
 impl Wall {
-    pub(super) fn new(scope: Spans) -> Self {
-        Self { scope: scope.into(), ..Self::default() }
+    pub(super) fn new(scope: Intervals) -> Self {
+        Self { scope, ..Self::default() }
     }
 
     #[inline]
@@ -67,7 +72,7 @@ impl Wall {
     }
 
     fn pending(&self) -> usize {
-        [&self.scope, &self.calling, &self.kernels, &self.transfers].map(Stream::len).iter().sum()
+        [&self.calling, &self.kernels, &self.transfers].map(Stream::len).iter().sum()
     }
 
     /// Accounts for the time before `time`, unless too little has come since it last did.
@@ -75,7 +80,16 @@ impl Wall {
         if self.pending() <= 2 * self.left && time != u64::MAX {
             return;
         }
-        let scope = self.scope.take_until(time);
+        while self.closed_ns < time {
+            let step = SCOPE_STEP.max(self.pending());
+            let scope = Vec::from_iter(self.scope.clip(self.closed_ns, time).take(step));
+            self.closed_ns = scope.get(step - 1).map_or(time, |last| last.1);
+            self.account(&Spans::new(scope), self.closed_ns);
+        }
+    }
+
+    /// `scope` is what was left of the scope before `time`.
+    fn account(&mut self, scope: &Spans, time: u64) {
         let [compiling, calling, waiting, kernels, transfers, starting, outstanding] = [
             &mut self.compiling,
             &mut self.calling,

@@ -48,9 +48,13 @@ impl<'a> Scope<'a> {
     pub(super) fn gaps_ns(&self) -> Vec<(i64, i64)> {
         let Some(window) = self.window else { return Vec::new() };
         let neighbours = parts_from(window, 0).zip(parts_from(window, 0).skip(1));
-        let mut gaps: Vec<_> = neighbours.map(|(before, after)| (before.1, after.0)).collect();
-        gaps.sort_unstable_by_key(|&(from, to)| (Reverse(to.abs_diff(from)), from));
-        gaps.truncate(MOST_GAPS);
+        let mut unread = neighbours.map(|(before, after)| (before.1, after.0)).peekable();
+        let mut gaps = Vec::new();
+        while unread.peek().is_some() {
+            gaps.extend(unread.by_ref().take(8 * MOST_GAPS));
+            gaps.sort_unstable_by_key(|&(from, to)| (Reverse(to.abs_diff(from)), from));
+            gaps.truncate(MOST_GAPS);
+        }
         gaps.sort_unstable();
         gaps
     }

@@ -126,6 +126,7 @@ impl Row {
             short_name: None,
             launch: None,
             device_ns: None,
+            host_ns: None,
             page_fault_ns: None,
             label: None,
             variant: None,

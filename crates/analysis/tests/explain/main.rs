@@ -8,5 +8,6 @@ mod memory;
 mod pace;
 mod page_faults;
 mod pools;
+mod ranges;
 mod support;
 mod wall;
