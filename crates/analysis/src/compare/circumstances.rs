@@ -3,7 +3,8 @@
 use super::Side;
 use super::model::{Comparison, Set, Window};
 use super::samples::model;
-use crate::report::{Note, Report};
+use super::soundness::{Soundness, of_sides};
+use crate::report::{Cause, Note, Report};
 use crate::units::counted;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,6 +24,7 @@ struct Condition {
 const PROGRAMS: usize = 0;
 const DEVICES: usize = 1;
 const DRIVERS: usize = 2;
+const RANKS: usize = 3;
 const CONDITIONS: [Condition; 6] = [
     Condition {
         id: "programs_differ",
@@ -53,8 +55,8 @@ const CONDITIONS: [Condition; 6] = [
     },
     Condition {
         id: "ranks_differ",
-        values: |report| vec![counted(report.recordings.len() as u64, "trace")],
-        subject: "numbers of ranks",
+        values: |report| vec![ranks(report)],
+        subject: "ranks",
         consequence: "A run's times are added up over its ranks.",
     },
     Condition {
@@ -76,6 +78,22 @@ const CONDITIONS: [Condition; 6] = [
     },
 ];
 
+/// The number of traces, and their ranks unless those count from 0 with no gap.
+fn ranks(report: &Report) -> String {
+    let traces = counted(report.recordings.len() as u64, "trace");
+    let ranks = BTreeSet::from_iter(report.recordings.iter().filter_map(|it| it.rank));
+    if ranks.iter().copied().eq(0..ranks.len() as u64) {
+        return traces;
+    }
+    let ranks = Vec::from_iter(ranks);
+    let stretch = |ranks: &[u64]| match ranks {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => ranks[0].to_string(),
+    };
+    let stretches = Vec::from_iter(ranks.chunk_by(|rank, next| next - rank == 1).map(stretch));
+    format!("{traces} (rank {})", stretches.join(", "))
+}
+
 fn distinct(values: impl Iterator<Item = String>) -> Vec<String> {
     values.collect::<BTreeSet<_>>().into_iter().collect()
 }
@@ -94,6 +112,7 @@ pub(super) struct Circumstances {
     /// For each condition and side, the values that its runs had.
     seen: [[BTreeSet<Vec<String>>; 2]; CONDITIONS.len()],
     flaws: BTreeMap<&'static str, Flaw>,
+    soundness: Soundness,
     window: Option<Window>,
 }
 
@@ -104,7 +123,9 @@ impl Circumstances {
         for (condition, seen) in CONDITIONS.iter().zip(&mut self.seen) {
             seen[side].extend(Some((condition.values)(report)).filter(|it| !it.is_empty()));
         }
-        for (id, example) in flaws(report) {
+        let flaws = flaws(report);
+        self.soundness.add(side, report, &flaws);
+        for (id, example) in flaws {
             self.flaws.entry(id).or_insert(Flaw { runs: [0; 2], example }).runs[side] += 1;
         }
         self.window =
@@ -113,6 +134,15 @@ impl Circumstances {
 
     pub(super) fn window(&self) -> Option<Window> {
         self.window.clone()
+    }
+
+    /// Why some runs cannot be taken to have all of their work.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        let ranks = differs(&self.seen[RANKS]).then(|| {
+            let [base, new] = self.seen[RANKS].each_ref().map(listed);
+            format!("the runs have different ranks (base: {base}; new: {new})")
+        });
+        self.soundness.obstacle().or(ranks)
     }
 
     pub(super) fn has_same_devices(&self) -> bool {
@@ -135,10 +165,8 @@ impl Circumstances {
             Note { id, message }
         });
         let flaws = self.flaws.iter().map(|(id, Flaw { runs, example })| {
-            let sides = runs.iter().zip(["base run", "new run"]).filter(|it| *it.0 != 0);
-            let sides = Vec::from_iter(sides.map(|(&runs, noun)| counted(runs, noun)));
             let link = if runs[0] + runs[1] == 1 { "," } else { ", such as" };
-            Note { id, message: format!("In {}{link} {example}", sides.join(" and ")) }
+            Note { id, message: format!("In {}{link} {example}", of_sides(*runs)) }
         });
         conditions.chain(flaws).chain(time_window(comparison)).chain(untimed(comparison)).collect()
     }
@@ -171,6 +199,8 @@ fn flaws(report: &Report) -> BTreeMap<&'static str, String> {
         Some(format!("{path}: The program ended with status {code}, and may have done less work."))
     });
     flaws.extend(failed.map(|message| ("program_failed", message)));
+    let fault = report.diagnoses.iter().find(|it| it.cause == Cause::DeviceFault);
+    flaws.extend(fault.map(|it| ("device_fault", format!("{}: {}", it.path, it.message))));
     flaws
 }
 

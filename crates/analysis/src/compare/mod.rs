@@ -8,11 +8,12 @@ mod model;
 mod pairing;
 mod ranks;
 mod samples;
+mod soundness;
 mod statistics;
 mod tally;
 mod verdict;
 
-pub use model::{Change, Comparison, Figures, Operation, Set, Verdict, Window};
+pub use model::{Change, Comparison, Figures, Operation, RangeParts, Set, Verdict, Window};
 pub use ranks::{Origin, UnevenRanks, group_into_runs};
 
 use crate::report::{FORMAT_VERSION, Report};
@@ -63,8 +64,8 @@ impl Runs {
         short_names.retain(|_, short| uses[short.as_str()] == 1);
         let pairing = pairing::pair(keys, circumstances.has_same_devices());
         let tallies = Tallies::of(&sides, &pairing);
-        let rows = pairing.rows.into_iter().zip(&tallies.rows);
-        let operations = rows.map(|(row, tallies)| Operation {
+        let rows = pairing.rows.into_iter().zip(&tallies.rows).enumerate();
+        let operations = rows.map(|(position, (row, sides))| Operation {
             kind: row.key.kind,
             short_name: short_names.get(&row.key.name).cloned(),
             name: row.key.name,
@@ -73,14 +74,16 @@ impl Runs {
             variant: row.key.variant,
             on_device: row.key.on_device,
             program_changed: row.program_changed,
-            count_changed: tally::count_changed(tallies),
-            change: tally::change(tallies),
+            count_changed: tally::count_changed(sides),
+            change: tally::change(sides),
+            range: tallies.range_parts(position),
         });
         let [base, new] = circumstances.sets();
         let mut comparison = Comparison {
             format_version: FORMAT_VERSION,
             threshold_percent,
             regressions: None,
+            obstacle: None,
             base,
             new,
             window: circumstances.window(),
@@ -89,7 +92,12 @@ impl Runs {
             operations: operations.collect(),
             warnings: Vec::new(),
         };
-        verdict::judge(&mut comparison);
+        let mut rows = comparison.operations.iter().zip(&tallies.rows);
+        let lack_of_times = || rows.find_map(|(row, sides)| soundness::lack_of_times(row, sides));
+        match circumstances.obstacle().or_else(lack_of_times) {
+            Some(reason) => comparison.obstacle = Some(format!("cannot judge: {reason}")),
+            None => verdict::judge(&mut comparison),
+        }
         comparison.operations.sort_by(verdict::most_notable_first);
         comparison.warnings = circumstances.warnings(&comparison);
         comparison

@@ -1,10 +1,8 @@
 //! The result of a comparison. Field names are the JSON's keys, a stable contract.
 #![allow(missing_docs, reason = "docs/diff.md is the reference")]
 
-use super::FEWEST_RUNS;
 use crate::report::{Note, Variant, kind_name};
 use crate::rules::is_device_work;
-use crate::units::counted;
 use kernelscope_trace::Kind;
 use serde::Serialize;
 
@@ -14,6 +12,8 @@ pub struct Comparison {
     pub threshold_percent: f64,
     /// `None` if nothing could be judged.
     pub regressions: Option<usize>,
+    /// Why nothing could be judged, if that is so.
+    pub obstacle: Option<String>,
     pub base: Set,
     pub new: Set,
     pub window: Option<Window>,
@@ -24,21 +24,6 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// Why nothing could be judged, if that is so.
-    pub fn obstacle(&self) -> Option<String> {
-        let reason = match self.base.runs.min(self.new.runs) {
-            ..FEWEST_RUNS => format!(
-                "too few runs to judge: {} and {}; give at least {FEWEST_RUNS} a side, and better 5",
-                counted(self.base.runs as u64, "base run"),
-                counted(self.new.runs as u64, "new run"),
-            ),
-            _ => format!(
-                "nothing to judge: no command or range was timed in {FEWEST_RUNS} runs of each side"
-            ),
-        };
-        self.regressions.is_none().then_some(reason)
-    }
-
     /// How many of the operations and the total have a verdict.
     pub fn count_of(&self, verdict: Verdict) -> usize {
         let changes = self.operations.iter().map(|it| &it.change).chain([&self.total]);
@@ -80,6 +65,17 @@ pub struct Operation {
     pub count_changed: bool,
     #[serde(flatten)]
     pub change: Change,
+    #[serde(flatten)]
+    pub range: Option<RangeParts>,
+}
+
+/// What a range is judged by. Its whole time includes waits for commands that other ranges queued.
+#[derive(Clone, Debug, Serialize)]
+pub struct RangeParts {
+    /// Of the commands that were queued in it.
+    pub device_time: Change,
+    /// Less the waits for the device.
+    pub host_time: Change,
 }
 
 impl Operation {
@@ -121,6 +117,9 @@ pub struct Figures {
     pub count: Option<f64>,
     pub total_ns: Option<f64>,
     pub estimated: bool,
+    /// Whether these are migrations that moved nothing, or whose time is within the kernels'.
+    #[serde(skip)]
+    pub is_timeless: bool,
 }
 
 /// In the order in which a reader wants them.

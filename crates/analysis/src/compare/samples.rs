@@ -22,11 +22,18 @@ pub(super) struct Key {
 pub(super) type Keys = FxHashMap<Key, (usize, [bool; 2])>;
 
 /// One operation in one run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sample {
     pub(super) count: u64,
     pub(super) ns: Option<u64>,
     pub(super) estimated: bool,
+    /// The commands whose times are missing. Those that a budget skipped at random are not.
+    pub(super) missing_times: u64,
+    /// Whether it has no time of its own: `ns` is then zero for the total's sake, and is not shown.
+    pub(super) is_timeless: bool,
+    /// A range's two parts: the time of its commands, and its time on the host less waiting.
+    pub(super) device_ns: Option<u64>,
+    pub(super) host_ns: Option<u64>,
 }
 
 impl Sample {
@@ -34,32 +41,43 @@ impl Sample {
         // These are untimed when they have nothing to do, or when one call released several blocks.
         let takes_no_time = matches!(row.kind, Kind::Queue | Kind::Migrate | Kind::Free);
         let idle = if takes_no_time { row.untimed } else { 0 };
-        let ran =
-            [row.failed, row.unfinished, idle].into_iter().fold(row.count, u64::saturating_sub);
+        // A slower kernel leaves more launches unfinished at the exit. A last unmap is often left so.
+        let abandoned = if row.kind == Kind::Kernel { 0 } else { row.unfinished };
+        let ran = [row.failed, abandoned, idle].into_iter().fold(row.count, u64::saturating_sub);
+        let skipped = if row.estimated { row.untimed - idle } else { 0 };
         // Left at the timed ones' sum, a side that lost more timestamps would look faster.
         let mean_ns = match row.batches {
             0 => row.mean_ns,
             _ => row.total_ns.map(|ns| ns as f64 / row.timed as f64),
         };
         let scaled = mean_ns.filter(|_| ran > row.timed).map(|ns| (ns * ran as f64).round());
+        let ns = scaled.map(|ns| ns as u64).or(row.total_ns);
         // The kernels' time includes the migrations that serve page faults.
-        let in_kernels_ns = row.page_fault_ns.filter(|_| row.kind == Kind::Migrate).unwrap_or(0);
+        let in_kernels_ns = row.page_fault_ns.filter(|_| row.kind == Kind::Migrate);
+        let is_timeless = row.kind == Kind::Migrate
+            && (idle == row.count || in_kernels_ns.is_some() && in_kernels_ns >= ns);
         Self {
             count: row.count,
-            ns: scaled
-                .map(|ns| ns as u64)
-                .or(row.total_ns)
-                .map(|ns| ns.saturating_sub(in_kernels_ns)),
+            ns: if is_timeless { Some(0) } else { ns.map(|ns| ns - in_kernels_ns.unwrap_or(0)) },
             estimated: scaled.is_some() || row.estimated,
+            missing_times: ran.saturating_sub(row.timed).saturating_sub(skipped),
+            is_timeless,
+            device_ns: row.device_ns,
+            host_ns: row.host_ns.or(ns),
         }
     }
 
     /// Both together. A time with a part missing is no time.
     pub(super) fn plus(self, other: Self) -> Self {
+        let sum = |one: Option<u64>, other: Option<u64>| Some(one?.saturating_add(other?));
         Self {
             count: self.count.saturating_add(other.count),
-            ns: self.ns.zip(other.ns).map(|(one, other)| one.saturating_add(other)),
+            ns: sum(self.ns, other.ns),
             estimated: self.estimated || other.estimated,
+            missing_times: self.missing_times.saturating_add(other.missing_times),
+            is_timeless: self.is_timeless && other.is_timeless,
+            device_ns: sum(self.device_ns, other.device_ns),
+            host_ns: sum(self.host_ns, other.host_ns),
         }
     }
 }

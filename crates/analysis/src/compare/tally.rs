@@ -1,19 +1,26 @@
 //! Adds up each row over the runs of each side, and finds how it changed.
 
 use super::FEWEST_RUNS;
-use super::model::{Change, Figures};
+use super::model::{Change, Figures, RangeParts};
 use super::pairing::Pairing;
 use super::samples::{Run, Sample};
 use super::statistics::Welch;
 use crate::Moments;
 use crate::rules::is_device_work;
+use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
+
+/// The times of one command in this many may be missing, and are scaled up from the rest.
+const COMMANDS_PER_MISSING_TIME: u64 = 100;
 
 /// One row on one side.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     runs: usize,
     untimed_runs: usize,
+    timeless_runs: usize,
+    /// The runs in which too many of its commands have no time.
+    pub(super) runs_lacking_times: u64,
     counts: Moments,
     times: Moments,
     estimated: bool,
@@ -24,6 +31,9 @@ impl Tally {
         self.counts.add(sample.count, 1);
         self.add_time(sample.ns);
         self.estimated |= sample.estimated;
+        self.timeless_runs += usize::from(sample.is_timeless);
+        self.runs_lacking_times +=
+            u64::from(sample.missing_times > sample.count / COMMANDS_PER_MISSING_TIME);
     }
 
     fn add_time(&mut self, ns: Option<u64>) {
@@ -45,12 +55,21 @@ impl Tally {
         }
     }
 
+    fn is_timeless(&self) -> bool {
+        self.timeless_runs != 0 && self.timeless_runs + self.untimed_runs == self.runs
+    }
+
+    fn mean_ns(&self) -> Option<f64> {
+        self.times.mean_ns().filter(|_| !self.is_timeless())
+    }
+
     fn figures(&self) -> Option<Figures> {
         (self.runs != 0).then(|| Figures {
             runs: self.runs,
             untimed_runs: self.untimed_runs,
             count: self.counts.mean_ns(),
-            total_ns: self.times.mean_ns(),
+            total_ns: self.mean_ns(),
+            is_timeless: self.is_timeless(),
             estimated: self.estimated,
         })
     }
@@ -59,6 +78,8 @@ impl Tally {
 #[derive(Debug, Default)]
 pub(super) struct Tallies {
     pub(super) rows: Vec<[Tally; 2]>,
+    /// For the rows of ranges, the device's part and the host's.
+    ranges: FxHashMap<usize, [[Tally; 2]; 2]>,
     pub(super) total: [Tally; 2],
     pub(super) wall: [Tally; 2],
 }
@@ -69,10 +90,19 @@ impl Tallies {
             Self { rows: vec![Default::default(); pairing.rows.len()], ..Self::default() };
         for (side, runs) in sides.iter().enumerate() {
             for run in runs {
-                by_row(run, pairing).for_each(|(row, sample)| all.rows[row][side].add(sample));
+                for (row, sample) in by_row(run, pairing) {
+                    all.rows[row][side].add(sample);
+                    if pairing.rows[row].key.kind == Kind::Range {
+                        let [device, host] = all.ranges.entry(row).or_default();
+                        let part = |ns| Sample { count: sample.count, ns, ..Sample::default() };
+                        device[side].add(part(sample.device_ns));
+                        host[side].add(part(sample.host_ns));
+                    }
+                }
                 all.wall[side].add_time(run.wall_ns);
             }
-            all.rows.iter_mut().for_each(|row| row[side].add_absences(runs.len()));
+            let rows = all.rows.iter_mut().chain(all.ranges.values_mut().flatten());
+            rows.for_each(|row| row[side].add_absences(runs.len()));
         }
         // A row that is timed in only some runs would move the total by being left out of the others.
         let is_in_total = |row: usize| {
@@ -88,6 +118,12 @@ impl Tallies {
             total.add_absences(runs.len());
         }
         all
+    }
+
+    /// `None` for a row that is no range.
+    pub(super) fn range_parts(&self, row: usize) -> Option<RangeParts> {
+        let [device_time, host_time] = self.ranges.get(&row)?.each_ref().map(change);
+        Some(RangeParts { device_time, host_time })
     }
 }
 
@@ -107,7 +143,7 @@ pub(super) fn count_changed([base, new]: &[Tally; 2]) -> bool {
 
 /// The change, as yet without a verdict.
 pub(super) fn change([base, new]: &[Tally; 2]) -> Change {
-    let means = base.times.mean_ns().filter(|&ns| ns > 0.0).zip(new.times.mean_ns());
+    let means = base.mean_ns().filter(|&ns| ns > 0.0).zip(new.mean_ns());
     let test = means.and_then(|_| Welch::of(&base.times, &new.times));
     let interval = test.and_then(|test| test.ratio_interval());
     let is_enough = base.times.weight().min(new.times.weight()) >= FEWEST_RUNS as u64;

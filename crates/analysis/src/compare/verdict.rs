@@ -1,7 +1,9 @@
 //! Says which changes are regressions.
 
-use super::model::{Change, Comparison, Operation, Verdict};
+use super::FEWEST_RUNS;
+use super::model::{Change, Comparison, Figures, Operation, RangeParts, Verdict};
 use super::statistics::{ALPHA, holm};
+use crate::units::counted;
 use std::cmp::Ordering;
 
 pub(super) fn judge(comparison: &mut Comparison) {
@@ -11,15 +13,17 @@ pub(super) fn judge(comparison: &mut Comparison) {
         let change = &mut operation.change;
         // Work that is new has no percentage, and may only have been renamed or fused. The total
         // tells whether it costs more than what it replaced.
-        match (change.base, change.new) {
-            (None, _) => change.verdict = Some(Verdict::Added),
-            (_, None) => change.verdict = Some(Verdict::Removed),
+        match (change.base, change.new, &mut operation.range) {
+            (None, ..) => change.verdict = Some(Verdict::Added),
+            (_, None, _) => change.verdict = Some(Verdict::Removed),
+            (.., Some(parts)) => family.extend([&mut parts.device_time, &mut parts.host_time]),
             _ if is_judged => family.push(change),
             _ => {}
         }
     }
     family.retain(|change| change.p_value.is_some());
     if family.is_empty() {
+        comparison.obstacle = Some(why_nothing_is_judged(comparison));
         return;
     }
     holm(
@@ -31,7 +35,25 @@ pub(super) fn judge(comparison: &mut Comparison) {
     for change in family {
         change.verdict = verdict(change, comparison.threshold_percent);
     }
+    for operation in &mut comparison.operations {
+        if let Some(parts) = &mut operation.range {
+            judge_range(&mut operation.change, parts, comparison.threshold_percent);
+        }
+    }
     comparison.regressions = Some(comparison.count_of(Verdict::Regression));
+}
+
+fn why_nothing_is_judged(Comparison { base, new, .. }: &Comparison) -> String {
+    match base.runs.min(new.runs) {
+        ..FEWEST_RUNS => format!(
+            "too few runs to judge: {} and {}; give at least {FEWEST_RUNS} a side, and better 5",
+            counted(base.runs as u64, "base run"),
+            counted(new.runs as u64, "new run"),
+        ),
+        _ => format!(
+            "nothing to judge: no command or range was timed in {FEWEST_RUNS} runs of each side"
+        ),
+    }
 }
 
 fn verdict(change: &Change, threshold_percent: f64) -> Option<Verdict> {
@@ -42,6 +64,32 @@ fn verdict(change: &Change, threshold_percent: f64) -> Option<Verdict> {
         _ if percent > 0.0 => Verdict::Regression,
         _ => Verdict::Improvement,
     })
+}
+
+/// Gives a range the worse verdict of its two parts.
+fn judge_range(whole: &mut Change, parts: &mut RangeParts, threshold_percent: f64) {
+    let RangeParts { device_time, host_time } = parts;
+    // A range that mostly waits has microseconds of its own, which waking up alone can double.
+    if let Some(percent) = host_percent_of_whole(whole, host_time)
+        && percent.abs() <= threshold_percent
+    {
+        host_time.verdict = host_time.verdict.and(Some(Verdict::WithinThreshold));
+    }
+    let worst_first =
+        [Verdict::Regression, Verdict::Uncertain, Verdict::Improvement, Verdict::WithinThreshold];
+    let with =
+        |verdict| [&*device_time, &*host_time].into_iter().find(|it| it.verdict == Some(verdict));
+    if let Some(part) = worst_first.into_iter().find_map(with) {
+        (whole.verdict, whole.adjusted_p_value) = (part.verdict, part.adjusted_p_value);
+    }
+}
+
+/// The change in a range's host time, as a percentage of its base host time plus the longer side's waits.
+fn host_percent_of_whole(whole: &Change, host: &Change) -> Option<f64> {
+    let ns = |side: Option<Figures>| side?.total_ns;
+    let (base_ns, new_ns) = (ns(host.base)?, ns(host.new)?);
+    let waits_ns = (ns(whole.base)? - base_ns).max(ns(whole.new)? - new_ns).max(0.0);
+    Some(100.0 * (new_ns - base_ns) / (base_ns + waits_ns))
 }
 
 /// Device work, ranges, then the rest; each by verdict, and then by time.

@@ -1,8 +1,10 @@
 //! Compares sets of made-up runs, whose truth is known.
 
 mod pairing;
+mod ranges;
 mod rates;
 mod reference;
+mod soundness;
 mod support;
 mod verdicts;
 mod warnings;

@@ -44,7 +44,7 @@ fn models_keep_their_rows_whatever_their_hosts_and_numbers() {
     let comparison = compare(&base, &new);
     let rows =
         comparison.operations.iter().map(|it| (it.device.as_deref(), it.change.change_percent));
-    assert_eq!(Vec::from_iter(rows), [(Some("gpu"), Some(50.0)), (Some("cpu"), Some(0.0))]);
+    assert_eq!(Vec::from_iter(rows), [(Some("cpu"), Some(0.0)), (Some("gpu"), Some(50.0))]);
     assert_eq!(comparison.new.devices, ["2 × gpu", "cpu"]);
     assert_eq!(warnings(&comparison), ["ranks_differ"]);
 }

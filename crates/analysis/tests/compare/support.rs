@@ -15,6 +15,7 @@ pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
         short_name: None,
         launch: None,
         device_ns: None,
+        host_ns: None,
         page_fault_ns: None,
         label: None,
         variant: None,
@@ -92,7 +93,7 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
         sync: false,
     };
     let devices = names.into_iter().map(device).collect();
-    Report { operations, devices, recordings: vec![recording], ..Report::default() }
+    Report { complete: true, operations, devices, recordings: vec![recording], ..Report::default() }
 }
 
 /// Five runs that are exactly alike.

@@ -49,7 +49,7 @@ fn a_base_of_no_time_has_no_percentage() {
 fn two_runs_give_a_change_and_no_verdict() {
     let comparison = compare(&five([kernel("a", 1000)]), &runs_of("a", &[1999, 2001]));
     assert_eq!((comparison.total.change_percent, comparison.total.verdict), (Some(100.0), None));
-    assert!(comparison.obstacle().unwrap().contains("5 base runs and 2 new runs"));
+    assert!(comparison.obstacle.unwrap().contains("5 base runs and 2 new runs"));
 }
 
 #[test]
@@ -113,9 +113,9 @@ fn lost_timestamps_do_not_make_a_side_faster() {
 
 #[test]
 fn a_side_with_no_timed_work_cannot_be_judged() {
-    for new in [five([untimed("a")]), five([])] {
+    for new in [five([untimed("a")]), five([]), five([kernel("a", 0)])] {
         let comparison = compare(&five([kernel("a", 1000)]), &new);
-        assert!(comparison.obstacle().unwrap().starts_with("nothing to judge"));
+        assert!(comparison.obstacle.unwrap().contains("5 new runs timed no command"));
     }
 }
 
@@ -135,4 +135,20 @@ fn off_the_device_only_ranges_are_judged() {
         assert_eq!((change.change_percent, change.verdict), (Some(100.0), verdict), "{kind}");
     }
     assert_eq!((comparison.total.change_percent, comparison.regressions), (Some(0.0), Some(1)));
+}
+
+#[test]
+fn migrations_that_only_serve_page_faults_have_no_time_and_a_prefetch_joins_the_total() {
+    let migration =
+        |page_fault_ns| Operation { kind: Kind::Migrate, page_fault_ns, ..kernel("m", 400) };
+    let idle = Operation { kind: Kind::Migrate, ..untimed("idle") };
+    let base = five([kernel("a", 1000), migration(Some(400)), idle.clone()]);
+    let comparison = compare(&base, &five([kernel("a", 600), migration(None), idle]));
+    let times = |name| {
+        let change = &row(&comparison, name).change;
+        [change.base, change.new].map(|side| side.unwrap().total_ns)
+    };
+    assert_eq!([times("m"), times("idle")], [[None, Some(400.0)], [None, None]]);
+    assert_eq!((comparison.total.change_percent, comparison.regressions), (Some(0.0), Some(0)));
+    assert_eq!(warnings(&comparison), [""; 0]);
 }

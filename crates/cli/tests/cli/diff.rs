@@ -1,6 +1,7 @@
 //! `kernelscope diff`.
 
 mod rates;
+mod soundness;
 
 use std::ffi::OsString;
 use std::fs;
@@ -102,13 +103,26 @@ fn operations_come_go_and_change_in_count() {
     let scene = Scene::null();
     let sides = sides(&scene, ("names tick went", USUAL), ("names came tick", USUAL));
     let table = diff(&scene, &sides, &GATE).expect_status(1).stdout;
-    expect_line(
-        &table,
-        "Result 1 regression above 5%, 1 operation added, 1 operation removed, 1 count changed",
-    );
+    let result = "Result 1 regression above 5%, 1 operation added, 1 operation removed, 1 count \
+                  changed. Overall: device time 0.0%, wall time ";
+    assert!(Vec::from_iter(table.split_whitespace()).join(" ").contains(result), "{table}");
     expect_line(&table, "came 30 - 30.0 µs - - added");
     expect_line(&table, "went 60 60.0 µs - - - removed");
     expect_line(&table, "└ count 30 → 60, each 1.00 µs → 1.00 µs");
+}
+
+#[test]
+fn a_wait_that_moves_to_the_next_range_is_no_regression() {
+    let (scene, settings) = (Scene::null(), [USUAL[0], ("NULLCL_WAIT_NS", "100000000")]);
+    let sides = sides(&scene, ("ranges waits-early", &settings), ("ranges waits-late", &settings));
+    let comparison = gated(&scene, &sides, &[], 0);
+    let [launch, collect] = ["launch", "collect"].map(|name| row(&comparison, name));
+    assert_eq!(launch["device_time"]["new"]["total_ns"], 10_000.0);
+    let ns = |change: &Value| change["new"]["total_ns"].as_f64().unwrap();
+    assert!(ns(collect) - ns(&collect["host_time"]) >= 0.99e8, "{collect}");
+    let table = diff(&scene, &sides, &[]).stdout;
+    expect_line(&table, "launch (device) 1 10.0 µs 10.0 µs 0.0% 0.0% to 0.0%");
+    assert!(table.contains("collect (host)") && !table.contains("collect (device)"), "{table}");
 }
 
 #[test]
@@ -183,7 +197,7 @@ fn unsound_runs_are_named() {
     record(&scene, &base[1], &workload("clwork storm 1000"), &faulty).expect_status(0);
     let bytes = fs::read(scene.path(&new[0])).unwrap();
     fs::write(scene.path(&new[0]), &bytes[..bytes.len() - 1]).unwrap();
-    let comparison = gated(&scene, &sides, &[], 0);
+    let comparison = gated(&scene, &sides, &[], 2);
     for id in ["killed", "invalid_timestamps", "cut_short"] {
         assert!(warnings(&comparison).contains(&id), "{id} in {comparison}");
     }

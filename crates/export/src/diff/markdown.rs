@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 /// Writes the comparison, with every row.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
-    writeln!(out, "**kernelscope: {}**\n", summary::result(comparison))?;
+    writeln!(out, "**kernelscope: {}**\n", escaped(&summary::result(comparison)))?;
     for (label, fact) in summary::facts(comparison) {
         writeln!(out, "- {label}: {}", escaped(&fact))?;
     }

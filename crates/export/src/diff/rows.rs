@@ -1,6 +1,6 @@
 //! The sections, rows and cells that a comparison's table and its Markdown share.
 
-use kernelscope_analysis::compare::{Change, Comparison, Figures, Operation, Verdict};
+use kernelscope_analysis::compare::{Change, Comparison, Figures, Operation, RangeParts, Verdict};
 use kernelscope_analysis::units::{count, duration, significant};
 use kernelscope_trace::Kind;
 
@@ -44,8 +44,14 @@ pub(super) fn sections(comparison: &Comparison) -> Vec<Section> {
     let names_devices = devices.next().is_some_and(|first| devices.any(|it| it != first));
     let section = |title, keep: fn(&Operation) -> bool| {
         let operations = comparison.operations.iter().filter(|it| keep(it));
-        let rows = operations.map(|it| operation(it, comparison, names_devices)).collect();
-        Section { title, is_quoted: true, rows }
+        let rows = operations.flat_map(|it| {
+            let whole = operation(it, comparison, names_devices);
+            match it.range.as_ref().filter(|_| it.change.base.and(it.change.new).is_some()) {
+                Some(parts) => range(whole, parts, comparison.threshold_percent),
+                None => vec![whole],
+            }
+        });
+        Section { title, is_quoted: true, rows: rows.collect() }
     };
     let totals = vec![
         row("device time", &comparison.total),
@@ -67,7 +73,36 @@ pub(super) fn footnote(comparison: &Comparison) -> String {
         true => " ~ is scaled up from the commands that were timed.",
         false => "",
     };
-    format!("Counts and times are totals for a run, averaged over the runs.{estimates}")
+    let ranges = match comparison.operations.iter().any(|it| it.range.is_some()) {
+        true => " A range's host time leaves out its waits for the device.",
+        false => "",
+    };
+    format!("Counts and times are totals for a run, averaged over the runs.{estimates}{ranges}")
+}
+
+/// A row for each part that a range is judged by. A range with no commands has only the host's.
+fn range(
+    whole: Row,
+    RangeParts { device_time, host_time }: &RangeParts,
+    threshold_percent: f64,
+) -> Vec<Row> {
+    let part = |word: &str, change| Row {
+        label: Some(Vec::from_iter(whole.label.as_deref().into_iter().chain([word])).join(", ")),
+        ..row(&whole.name, change)
+    };
+    let sides = [device_time.base, device_time.new];
+    let has_commands = sides.iter().flatten().any(|it| it.total_ns > Some(0.0));
+    let mut host = part("host", host_time);
+    let [_, base, new, ..] = &whole.cells;
+    if [base, new] != [&host.cells[1], &host.cells[2]] {
+        host.remarks.push(format!("with waits {base} → {new}"));
+    }
+    let is_large = host_time.change_percent.is_some_and(|it| it.abs() > threshold_percent);
+    if is_large && host_time.verdict == Some(Verdict::WithinThreshold) {
+        host.remarks.push(format!("the host's change is within {threshold_percent}% of that"));
+    }
+    host.remarks.extend(whole.remarks.iter().cloned());
+    has_commands.then(|| part("device", device_time)).into_iter().chain([host]).collect()
 }
 
 fn row(name: &str, change: &Change) -> Row {
@@ -106,6 +141,11 @@ fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool
         remarks.extend((runs < set.runs).then(|| of(runs)));
         remarks.extend((untimed_runs != 0).then(|| format!("untimed {}", of(untimed_runs))));
     }
+    if [change.base, change.new].iter().flatten().any(|it| it.is_timeless) {
+        remarks.push(
+            "migrations that serve page faults or move nothing have no time of their own".into(),
+        );
+    }
     let label = Some(label).filter(|label| !label.is_empty());
     let short_name = operation.short_name.as_ref();
     let row = row(short_name.unwrap_or(&operation.name), change);
@@ -130,7 +170,7 @@ fn mean_count(mean: f64) -> String {
 }
 
 /// A change in percent, or as a factor once that is shorter.
-fn signed(percent: f64) -> String {
+pub(super) fn signed(percent: f64) -> String {
     match percent.abs() {
         0.0 => "0.0%".into(),
         ..99.95 => format!("{percent:+.1}%"),

@@ -1,6 +1,7 @@
 //! The sentences above a comparison's tables.
 
-use kernelscope_analysis::compare::{Comparison, Set, Verdict, Window};
+use super::rows::signed;
+use kernelscope_analysis::compare::{Change, Comparison, Set, Verdict, Window};
 use kernelscope_analysis::units::counted;
 
 /// What was compared, under labels.
@@ -32,8 +33,8 @@ fn window(window: &Window) -> String {
 
 /// The answer, in one line.
 pub fn result(comparison: &Comparison) -> String {
-    if let Some(obstacle) = comparison.obstacle() {
-        return obstacle;
+    if let Some(obstacle) = &comparison.obstacle {
+        return obstacle.clone();
     }
     let threshold = comparison.threshold_percent;
     let mut parts = vec![match comparison.count_of(Verdict::Regression) {
@@ -56,5 +57,17 @@ pub fn result(comparison: &Comparison) -> String {
     ];
     let others = others.iter().filter(|it| it.0 != 0);
     parts.extend(others.map(|&(number, noun, rest)| counted(number as u64, noun) + rest));
-    parts.join(", ")
+    let totals = [("device time", &comparison.total), ("wall time", &comparison.wall_time)];
+    let totals = Vec::from_iter(totals.into_iter().filter_map(overall));
+    match totals.is_empty() {
+        true => parts.join(", "),
+        false => format!("{}. Overall: {}", parts.join(", "), totals.join(", ")),
+    }
+}
+
+fn overall((name, change): (&str, &Change)) -> Option<String> {
+    let percent = change.change_percent?;
+    let interval = change.change_low_percent.zip(change.change_high_percent);
+    let is_noise = percent != 0.0 && interval.is_none_or(|(low, high)| low <= 0.0 && 0.0 <= high);
+    Some(format!("{name} {}{}", signed(percent), if is_noise { " (within noise)" } else { "" }))
 }
