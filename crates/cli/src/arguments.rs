@@ -114,9 +114,9 @@ pub(crate) struct Report {
     #[arg(required = true, value_name = "TRACE")]
     pub(crate) traces: Vec<PathBuf>,
 
-    /// How to show the report
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) format: crate::report::Format,
+    /// How to show the report [default: by the extension of -o, or else table]
+    #[arg(long, value_enum)]
+    pub(crate) format: Option<crate::report::Format>,
 
     /// The file to write, or - for standard output, which is the default
     #[arg(short, long, value_name = "FILE")]
@@ -169,9 +169,9 @@ pub(crate) struct Export {
     #[arg(required = true, value_name = "TRACE")]
     pub(crate) traces: Vec<PathBuf>,
 
-    /// What to write
+    /// What to write [default: by the extension of -o]
     #[arg(long, value_enum)]
-    pub(crate) format: crate::export::Format,
+    pub(crate) format: Option<crate::export::Format>,
 
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
@@ -192,14 +192,14 @@ pub(crate) struct Diff {
     pub(crate) new: Vec<PathBuf>,
 
     /// Exit with 1 on a significant slowdown of more than this many percent, and with 2 if there are
-    /// too few runs to judge
+    /// too few runs to judge, or a run crashed or lacks events or times
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::threshold_percent)]
     #[arg(allow_negative_numbers = true)]
     pub(crate) fail_above: Option<f64>,
 
-    /// How to show the comparison
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) format: crate::diff::Format,
+    /// How to show the comparison [default: by the extension of -o, or else table]
+    #[arg(long, value_enum)]
+    pub(crate) format: Option<crate::diff::Format>,
 
     /// The file to write, or - for standard output, which is the default
     #[arg(short, long, value_name = "FILE")]

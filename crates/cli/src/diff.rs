@@ -1,7 +1,7 @@
 //! `kernelscope diff`.
 
 use crate::report::{find_window, open_all};
-use crate::{FAILED, arguments, output};
+use crate::{FAILED, arguments, formats, output};
 use anyhow::Context;
 use kernelscope_analysis::compare::{Origin, Runs, Side, group_into_runs};
 use kernelscope_analysis::report::{Discarded, Report};
@@ -18,9 +18,8 @@ const REGRESSED: u8 = 1;
 /// What the verdicts go by when none of them can fail the command.
 const USUAL_THRESHOLD_PERCENT: f64 = 5.0;
 
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
-    #[default]
     Table,
     Json,
     Markdown,
@@ -40,6 +39,7 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
     if let Some(path) = path {
         output::protect(&[&arguments.base[..], &arguments.new[..]].concat(), path)?;
     }
+    let format = formats::choose(arguments.format, path, Some(Format::Table))?;
     let by = match arguments.by {
         By::Name => kernelscope_analysis::By::Name,
         By::Variant => kernelscope_analysis::By::Variant,
@@ -55,7 +55,7 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         runs.add(side, &report);
     }
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));
-    output::deliver(path, |out| match arguments.format {
+    output::deliver(path, |out| match format {
         Format::Table => diff::write_table(out, &comparison),
         Format::Json => json::write(out, &comparison),
         Format::Markdown => diff::write_markdown(out, &comparison),

@@ -2,10 +2,9 @@
 
 mod progress;
 
-use crate::arguments;
 use crate::interruption::Interruption;
-use crate::output;
 use crate::report::{find_window, open_all};
+use crate::{arguments, formats, output};
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Overview, Timeline};
 use kernelscope_analysis::{By, summarize_part};
@@ -59,16 +58,17 @@ fn is_terminal(path: &Path) -> bool {
 }
 
 pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
-    let (path, format) = (&arguments.output, arguments.format);
+    let path = &arguments.output;
     let to_stdout = output::file(Some(path)).is_none();
+    if !to_stdout {
+        output::protect(&arguments.traces, path)?;
+    }
+    let format = formats::choose(arguments.format, output::file(Some(path)), None)?;
     let to_terminal = if to_stdout { io::stdout().is_terminal() } else { is_terminal(path) };
     anyhow::ensure!(
         !to_terminal || matches!(format, Format::Json | Format::Csv),
         "this format is binary, and would garble the terminal; give -o a file, or use a pipe"
     );
-    if !to_stdout {
-        output::protect(&arguments.traces, path)?;
-    }
     let mut traces = open_all(&arguments.traces)?;
     let progress = Progress::new(!to_terminal);
     let window = find_window(&mut traces, &arguments.window)?;

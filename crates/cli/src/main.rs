@@ -4,6 +4,7 @@ mod arguments;
 mod devices;
 mod diff;
 mod export;
+mod formats;
 mod interruption;
 mod manual;
 mod output;
@@ -11,11 +12,11 @@ mod quantities;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;
+mod spelling;
 #[cfg(target_os = "linux")]
 mod top;
 
-use arguments::{Arguments, Command};
-use clap::Parser;
+use arguments::Command;
 use std::process::ExitCode;
 
 /// The status of a command that fails.
@@ -24,12 +25,9 @@ const FAILED: u8 = 2;
 const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
-    let failed = if std::env::args_os().nth(1).is_some_and(|word| word == "run") {
-        RUN_FAILED
-    } else {
-        FAILED
-    };
-    let command = match Arguments::try_parse() {
+    let words = spelling::normalized(std::env::args_os().collect());
+    let failed = if words.get(1).is_some_and(|word| word == "run") { RUN_FAILED } else { FAILED };
+    let command = match spelling::parse(&words) {
         Ok(arguments) => arguments.command,
         Err(usage) => {
             drop(usage.print());
@@ -45,7 +43,10 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<u8> {
     match command {
         #[cfg(target_os = "linux")]
-        Command::Run(arguments) => run::run(&arguments),
+        Command::Run(arguments) => {
+            arguments.output.iter().try_for_each(|it| formats::ensure_names_trace(it.as_ref()))?;
+            run::run(&arguments)
+        }
         #[cfg(target_os = "linux")]
         Command::Top(arguments) => top::top(&arguments).map(|()| 0),
         #[cfg(not(target_os = "linux"))]

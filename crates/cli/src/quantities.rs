@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// A size such as `500MB` (powers of ten) or `2GiB` (powers of two).
 pub(crate) fn size_bytes(text: &str) -> Result<u64, String> {
-    match parse_size::parse_size(text) {
+    match parse_size::parse_size(String::from_iter(text.split_whitespace())) {
         Ok(bytes @ Recording::MIN_SIZE_BYTES..) => Ok(bytes),
         Ok(_) => Err(format!("a trace needs at least {}kB", Recording::MIN_SIZE_BYTES / 1000)),
         Err(_) => Err("give a size such as 500MB or 2GiB".into()),
@@ -14,7 +14,8 @@ pub(crate) fn size_bytes(text: &str) -> Result<u64, String> {
 }
 
 fn percent(text: &str) -> Option<f64> {
-    text.strip_suffix('%').unwrap_or(text).parse().ok()
+    let text = text.trim();
+    text.strip_suffix('%').unwrap_or(text).trim_end().parse().ok()
 }
 
 /// The change above which a slowdown counts, such as `5` or `2.5%`.
@@ -34,7 +35,7 @@ pub(crate) fn percent_as_ppm(text: &str) -> Result<u64, String> {
 /// A time such as `1.5s`, or a launch such as `scale#10`. A kernel's name may itself contain `#`.
 pub(crate) fn edge(text: &str) -> Result<Edge, String> {
     if let Some((kernel, number)) = text.rsplit_once('#') {
-        return match number.parse() {
+        return match number.trim().parse() {
             Ok(number @ 1..) if !kernel.is_empty() => {
                 Ok(Edge::Launch { kernel: kernel.into(), number })
             }
@@ -53,19 +54,21 @@ pub(crate) fn interval(text: &str) -> Result<Duration, String> {
     allowed.ok_or_else(|| "give a time from 50us to 10ms".into())
 }
 
-fn time_ns(text: &str) -> Option<u64> {
-    const UNITS: [(&str, f64); 7] = [
-        ("ns", 1.0),
-        ("us", 1e3),
-        ("µs", 1e3),
-        ("ms", 1e6),
-        ("s", 1e9),
-        ("min", 6e10),
-        ("h", 3.6e12),
-    ];
-    let in_ns = |&(unit, ns): &(&str, f64)| {
-        Some(text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * ns)
+/// A time such as `1.5s` or `200 MS`. Only zero needs no unit.
+pub(crate) fn time_ns(text: &str) -> Option<u64> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let unit_ns = match unit {
+        "ns" | "nsec" => 1.0,
+        // The micro sign, and the Greek letter that looks like it.
+        "us" | "usec" | "\u{b5}s" | "\u{3bc}s" => 1e3,
+        "ms" | "msec" => 1e6,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
+        "min" | "mins" | "minute" | "minutes" => 6e10,
+        "h" | "hour" | "hours" => 3.6e12,
+        "" if number == "0" => 0.0,
+        _ => return None,
     };
-    let ns = UNITS.iter().find_map(in_ns).or((text == "0").then_some(0.0))?;
+    let ns = number.trim_end().parse::<f64>().ok()? * unit_ns;
     (0.0..1e19).contains(&ns).then_some(ns.round() as u64)
 }

@@ -1,7 +1,6 @@
 //! `kernelscope report`.
 
-use crate::arguments;
-use crate::output;
+use crate::{arguments, formats, output};
 use kernelscope_analysis::picture::Picture;
 use kernelscope_analysis::window::{Request, Window};
 use kernelscope_analysis::{By, summarize_part};
@@ -12,9 +11,8 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
-    #[default]
     Table,
     Json,
     Html,
@@ -24,7 +22,9 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let path = output::file(arguments.output.as_deref());
     if let Some(path) = path {
         output::protect(&arguments.traces, path)?;
-    } else if arguments.format == Format::Html && io::stdout().is_terminal() {
+    }
+    let format = formats::choose(arguments.format, path, Some(Format::Table))?;
+    if path.is_none() && format == Format::Html && io::stdout().is_terminal() {
         anyhow::bail!(
             "a terminal cannot show HTML; add -o report.html, and open that in a browser"
         );
@@ -38,13 +38,7 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let mut traces = open_all(&arguments.traces)?;
     let window = find_window(&mut traces, &arguments.window)?;
     let report = summarize_part(&mut traces, window.as_ref(), by)?;
-    let suffix = path.and_then(|it| it.extension()?.to_str());
-    if let (Format::Table, Some(suffix @ ("html" | "json"))) = (arguments.format, suffix) {
-        output::complain(&format!(
-            "writing the table as plain text; add --format {suffix} for what the file's name says"
-        ));
-    }
-    match arguments.format {
+    match format {
         Format::Table => output::deliver(path, |out| {
             table::write(out, &report, Length::Full)?;
             if arguments.memory { table::write_memory(out, &report) } else { Ok(()) }
