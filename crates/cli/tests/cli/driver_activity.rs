@@ -112,6 +112,9 @@ fn a_diff_counts_no_time_twice() {
         .run()
         .json();
     assert_eq!(diff["total"]["base"]["total_ns"].as_f64(), Some(9e6), "{diff}");
+    let migrations =
+        diff["operations"].as_array().unwrap().iter().find(|it| it["kind"] == "migrate");
+    assert_eq!(migrations.unwrap()["base"]["total_ns"], Value::Null, "{diff}");
 }
 
 #[test]

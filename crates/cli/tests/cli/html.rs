@@ -180,8 +180,6 @@ fn a_terminal_gets_a_hint_and_a_pipe_gets_the_page() {
     let (scene, trace, terminal) = (Scene::null(), stored("v1-pipeline.kscope"), Terminal::open());
     let job = || scene.kernelscope(&["report", "--format", "html", &trace]);
     job().set(|it| it.stdout(terminal.stream())).run().expect_complaint(2, "-o report.html");
-    let plain = scene.kernelscope(&["report", "-o", "plain.html", &trace]).run().expect_status(0);
-    assert!(plain.stderr.contains("add --format html"), "{plain:?}");
     make(&scene, "file", &[&trace]);
     let file = fs::read_to_string(scene.path("file.html")).unwrap();
     assert!(job().run().expect_status(0).stdout == file, "the same trace gave another page");

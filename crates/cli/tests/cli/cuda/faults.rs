@@ -94,3 +94,16 @@ fn has_one_suspect(run: &Run, kernel: &str) {
     let diagnosis = fault(run, "A kernel hit a device-side assert.");
     assert!(matches!(suspects(diagnosis)[..], [only] if only.contains(kernel)), "{diagnosis}");
 }
+
+#[test]
+fn diff_judges_nothing_after_a_device_fault() {
+    let machine = Machine::new("faulty");
+    let scene = &machine.scene;
+    for trace in ["base", "new"] {
+        scene.profiled_with(&["-o", trace], &program(false, "init work")).run().expect_status(0);
+    }
+    let gate = ["diff", "--base", "base", "--new", "new", "--fail-above", "5"];
+    let gate = scene.kernelscope(&gate).run().expect_status(2);
+    assert!(gate.stderr.contains("1 base run and 1 new run hit a device fault"), "{gate:?}");
+    assert!(gate.stdout.contains("such as base: The device hit"), "{gate:?}");
+}
