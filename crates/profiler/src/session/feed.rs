@@ -46,6 +46,15 @@ pub fn add(session: &Session, event: &Event) {
     });
 }
 
+/// As [`add`], with attributes.
+#[inline]
+pub fn add_with(session: &Session, event: &Event, attributes: &[u8]) {
+    _ = session.state().with_lane(|lane| {
+        lane.feed(Record { event, waits: &[], attributes });
+        Ok(())
+    });
+}
+
 /// As [`add`], but for the live metrics, which the events of that never reach.
 #[inline]
 pub fn publish(session: &Session, event: &Event) {
