@@ -33,7 +33,10 @@ pub enum Storage {
 /// Operations that share a buffer take effect in the order of their submission, on whichever streams
 /// they are. Its memory is released once the last clone is dropped and the last of them has ended.
 ///
-/// A new buffer's contents are unspecified. When an operation that writes it fails, they are lost:
+/// Elements that were never written are zero. The runtime zeroes them when a kernel is first given the
+/// buffer or a transfer first reads them, so a buffer that transfers have written in full costs nothing.
+///
+/// When an operation that writes it fails, its contents are lost:
 /// using them is [an error](crate::Error::ContentsLost) until all of it has been written again.
 ///
 #[doc = setting!()]

@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorClass {
-    /// It tries again after a delay.
+    /// It tries again after a delay, unless Metal stopped the command for running too long.
     Transient,
     /// It frees what it can, and tries again.
     OutOfMemory,
@@ -27,6 +27,8 @@ struct Details {
     call: &'static str,
     code: Option<i32>,
     text: String,
+    /// Whether running the command again would do harm.
+    forbids_retry: bool,
 }
 
 /// A driver's refusal of a call, or a command's failure on the device.
@@ -41,7 +43,17 @@ impl DriverError {
         code: Option<i32>,
         text: impl Into<String>,
     ) -> Self {
-        Self(Arc::new(Details { class, call, code, text: text.into() }))
+        Self(Arc::new(Details { class, call, code, text: text.into(), forbids_retry: false }))
+    }
+
+    /// This error, for a command that must not go to the device again.
+    #[allow(dead_code, reason = "only Metal has such")]
+    pub(crate) fn forbidding_retry(&self) -> Self {
+        Self(Arc::new(Details { text: self.0.text.clone(), forbids_retry: true, ..*self.0 }))
+    }
+
+    pub(crate) fn is_worth_a_retry(&self) -> bool {
+        self.class() == ErrorClass::Transient && !self.0.forbids_retry
     }
 
     pub(crate) fn no_thread(error: std::io::Error) -> Self {

@@ -2,6 +2,7 @@
 
 use crate::backend::{Extent, HostBytes};
 use crate::error::require;
+use crate::numeric::Numeric;
 use crate::{DriverError, Error, ErrorClass, Pod, Result};
 use std::cell::Cell;
 use std::fmt;
@@ -82,7 +83,7 @@ impl HostKernel {
 pub(crate) enum Slot<'a> {
     Input(&'a [u8]),
     Output(Cell<Option<&'a mut [u8]>>),
-    Constant(&'a [u8]),
+    Constant(&'a [u8], Option<Numeric>),
     Other,
 }
 
@@ -131,11 +132,19 @@ impl<'a> Arguments<'a> {
     /// The constant at `index`.
     ///
     /// # Errors
-    /// It is no constant, or has another size.
+    /// It is no constant, or has another size or type.
     pub fn constant<T: Pod>(&self, index: usize) -> Result<T> {
-        let Some(Slot::Constant(bytes)) = self.slots.get(index) else {
+        let Some(Slot::Constant(bytes, given)) = self.slots.get(index) else {
             return Err(Error::InvalidArgument(format!("argument {index} is not a constant")));
         };
+        if let Some((wanted, given)) = Numeric::of::<T>().zip(*given) {
+            require!(
+                wanted.takes(given),
+                "argument {index} is read as {}, but was given {}; read and pass the same type",
+                wanted.in_rust(),
+                given.in_rust()
+            );
+        }
         bytemuck::try_pod_read_unaligned(bytes).map_err(|_| misfit(index))
     }
 

@@ -31,6 +31,7 @@ mod host;
 mod library;
 mod log;
 mod measure;
+mod numeric;
 mod options;
 mod runtime;
 mod source;

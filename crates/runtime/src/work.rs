@@ -5,6 +5,7 @@ use crate::backend::{Extent, HostBytes, Layout, Signature};
 use crate::engine::{Finished, Handle};
 use crate::error::require_name;
 use crate::host::{Aligned, HostKernel};
+use crate::numeric::Numeric;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::fmt;
@@ -66,7 +67,8 @@ pub(crate) enum Argument {
         offset: usize,
         access: Access,
     },
-    Constant(SmallVec<[u8; 16]>),
+    /// Its bytes, and their type if they were given as numbers.
+    Constant(SmallVec<[u8; 16]>, Option<Numeric>),
     /// This many bytes of threadgroup memory.
     Threadgroup(usize),
 }
@@ -104,6 +106,11 @@ pub(crate) enum Step {
         to: MemoryRef,
         pattern: SmallVec<[u8; 16]>,
     },
+    /// The runtime's own zeroing of bytes that were never written.
+    Zero {
+        to: MemoryRef,
+        range: Range<usize>,
+    },
     /// A point in a queue: the recording of this event, or else a wait for one.
     Mark(Option<Arc<Handle>>),
 }
@@ -117,6 +124,7 @@ impl Step {
             Self::Download { .. } => "download",
             Self::Copy { .. } => "copy",
             Self::Fill { .. } => "fill",
+            Self::Zero { .. } => "zero",
             Self::Mark(_) => "event",
         }
     }
@@ -140,7 +148,21 @@ impl Step {
                 visit(to, write(to, range.len()));
             }
             Self::Fill { to, .. } => visit(to, Access::write(true)),
+            Self::Zero { to, .. } => visit(to, Access::write(false)),
             Self::Mark(_) => {}
+        }
+    }
+
+    /// The buffer that a transfer writes, and which bytes of it.
+    pub(crate) fn written(&self) -> Option<(&MemoryRef, Range<usize>)> {
+        match self {
+            Self::Upload { to, offset, data, .. } => {
+                Some((to, *offset..offset + data.bytes().len()))
+            }
+            Self::Copy { range, to, offset, .. } => Some((to, *offset..offset + range.len())),
+            Self::Fill { to, .. } => Some((to, 0..to.layout.bytes)),
+            Self::Zero { to, range } => Some((to, range.clone())),
+            Self::Dispatch(_) | Self::Download { .. } | Self::Mark(_) => None,
         }
     }
 }
@@ -184,6 +206,12 @@ impl Job {
     #[inline]
     pub(crate) fn recycle(self: Box<Self>) {
         _ = SPARE.try_with(|spare| spare.set(Some(self)));
+    }
+
+    /// Whether it is the runtime's own zeroing, which is in no statistic.
+    #[inline]
+    pub(crate) fn is_zeroing(&self) -> bool {
+        matches!(self.steps.first(), Some(Step::Zero { .. }))
     }
 
     /// Its name in logs and metrics.

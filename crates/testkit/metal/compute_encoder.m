@@ -104,7 +104,7 @@ enum { MOST_INLINE_BYTES = 4096, UsageRead = 1, UsageWrite = 2 };
     step->launch.groups = groups;
     step->launch.group = group;
     for (StandInBinding *it in pipeline->function->bindings) {
-        [self requireBound:it];
+        if (it->isArgument) [self requireBound:it];
         if (it->type == BindingThreadgroup) step->launch.sizes[it->index] = threadgroupBytes[it->index];
     }
     [buffer add:step];

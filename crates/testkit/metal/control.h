@@ -18,6 +18,8 @@ void stand_in_fail(int64_t code, uint64_t after, uint64_t count);
 void stand_in_script_times(double start, double end);
 // Keeps the devices from beginning any command buffer, or lets them go on.
 void stand_in_hold(bool is_held);
+// Lets a queue's later command buffers run before its earlier ones, whatever their fences say.
+void stand_in_run_newest_first(bool is_on);
 // Ends with Timeout a command buffer that is still waiting for an event when `count` others that work have ended.
 // Its queue goes on to the next.
 void stand_in_time_out_waits(uint64_t count);

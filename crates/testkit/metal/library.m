@@ -114,6 +114,15 @@
     return dataSize;
 }
 
+- (NSUInteger)bufferDataType {
+    REQUIRE(type == BindingBuffer, "bufferDataType of a binding that is no buffer");
+    return dataType;
+}
+
+- (BOOL)isArgument {
+    return isArgument;
+}
+
 - (NSUInteger)textureType {
     REQUIRE(type == BindingTexture, "textureType of a binding that is no texture");
     return textureType;

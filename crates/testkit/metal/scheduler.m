@@ -13,7 +13,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t change = PTHREAD_COND_INITIALIZER;
 static NSMutableArray *busy_queues;
 static uint64_t in_flight, ended, patience = UINT64_MAX;
-static bool is_held;
+static bool is_held, is_newest_first;
 static struct {
     int64_t code;
     uint64_t after, count;
@@ -34,6 +34,12 @@ void leave(void) {
 void stand_in_hold(bool holds) {
     enter();
     is_held = holds;
+    leave();
+}
+
+void stand_in_run_newest_first(bool is_on) {
+    enter();
+    is_newest_first = is_on;
     leave();
 }
 
@@ -78,8 +84,10 @@ static bool can_go_on(StandInCommandBuffer *it) {
 static StandInCommandBuffer *choose(void) {
     for (NSUInteger at = [busy_queues count]; at-- > 0;) {
         StandInCommandQueue *queue = [busy_queues objectAtIndex:at];
-        StandInCommandBuffer *it = [queue->committed objectAtIndex:0];
-        if (it->status == StatusCommitted ? !is_held : can_go_on(it)) return it;
+        for (NSUInteger place = is_newest_first ? [queue->committed count] : 1; place-- > 0;) {
+            StandInCommandBuffer *it = [queue->committed objectAtIndex:place];
+            if (it->status == StatusCommitted ? !is_held : can_go_on(it)) return it;
+        }
     }
     return nil;
 }
@@ -116,7 +124,7 @@ static void finish(StandInCommandBuffer *it, int64_t code) {
     it->isOver = true;
     it->queue->uncompleted--;
     [[it retain] autorelease];
-    [it->queue->committed removeObjectAtIndex:0];
+    [it->queue->committed removeObjectAtIndex:[it->queue->committed indexOfObjectIdenticalTo:it]];
     if ([it->queue->committed count] == 0) [busy_queues removeObjectIdenticalTo:it->queue];
 }
 

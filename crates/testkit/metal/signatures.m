@@ -21,15 +21,33 @@ static NSString *word_before(const char *text, const char *end) {
     return [[NSString alloc] initWithBytes:start length:end - start encoding:NSUTF8StringEncoding];
 }
 
-static NSUInteger size_of_type(const char *declaration) {
+static void read_type(const char *declaration, StandInBinding *it) {
     static const struct {
         const char *name;
-        NSUInteger size;
-    } types[] = {{"uchar", 1}, {"ushort", 2}, {"half", 2},   {"uint", 4},   {"int", 4},   {"float", 4},
-                 {"ulong", 8}, {"uint2", 8},  {"uint3", 16}, {"uint4", 16}, {"float4", 16}};
-    for (size_t at = 0; at < sizeof types / sizeof *types; at++)
-        if (find_word(declaration, types[at].name)) return types[at].size;
+        NSUInteger size, dataType;
+    } types[] = {{"uchar", 1, 49},  {"uchar4", 4, 52}, {"ushort", 2, 41}, {"half", 2, 16},  {"uint", 4, 33},
+                 {"int", 4, 29},    {"float", 4, 3},   {"ulong", 8, 85},  {"uint2", 8, 34}, {"uint3", 16, 35},
+                 {"uint4", 16, 36}, {"float3", 16, 5}, {"float4", 16, 6}};
+    for (size_t at = 0; at < sizeof types / sizeof *types; at++) {
+        if (!find_word(declaration, types[at].name)) continue;
+        it->dataSize = types[at].size;
+        it->dataType = types[at].dataType;
+        return;
+    }
     reject("the type in \"%s\" is not modelled", declaration);
+}
+
+// Metal may list what a kernel uses from outside its parameters. This does for a source with a constexpr sampler,
+// with an index that is taken and with one that is free.
+static void add_globals(NSMutableArray *bindings) {
+    static const NSUInteger globals[][2] = {{BindingSampler, 0}, {BindingBuffer, 0}, {BindingBuffer, SLOTS - 1}};
+    for (size_t at = 0; at < sizeof globals / sizeof *globals; at++) {
+        StandInBinding *it = [[StandInBinding new] autorelease];
+        it->name = [@"global" retain];
+        it->type = globals[at][0];
+        it->index = globals[at][1];
+        [bindings addObject:it];
+    }
 }
 
 // Adds a parameter to `bindings`, unless it is one that Metal fills in itself. False if it has no attribute.
@@ -41,6 +59,7 @@ static bool read_parameter(char *text, NSMutableArray *bindings) {
         if (strncmp(attribute, attributes[type], strlen(attributes[type])) != 0) continue;
         StandInBinding *it = [[StandInBinding new] autorelease];
         it->type = type;
+        it->isArgument = true;
         it->index = strtoul(attribute + strlen(attributes[type]), NULL, 10);
         it->name = word_before(text, attribute);
         *attribute = 0;
@@ -52,7 +71,7 @@ static bool read_parameter(char *text, NSMutableArray *bindings) {
             it->textureType = find_word(text, "texture2d") ? flat : solid;
         } else if (type != BindingSampler) {
             it->isWritten = !it->isConstant && !find_word(text, "const");
-            it->dataSize = size_of_type(text);
+            read_type(text, it);
         }
         [bindings addObject:it];
     }
@@ -90,6 +109,7 @@ NSMutableDictionary *read_functions(StandInDevice *device, const char *source, N
             it->maxThreads = MAX_THREADS;
             [functions setObject:it forKey:it->name];
             if (!read_parameters(list + 1, it->bindings)) mistake = at;
+            if (strstr(source, "constexpr sampler")) add_globals(it->bindings);
         }
     }
     if (!mistake) return functions;

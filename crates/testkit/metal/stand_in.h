@@ -128,13 +128,13 @@ void release_block(Block *block) __asm__("_Block_release");
 }
 @end
 
-// A kernel's parameter.
+// A kernel's parameter, or something that it uses from the scope around it.
 @interface StandInBinding : StandInObject {
   @public
     NSString *name;
     NSInteger type;
-    NSUInteger index, dataSize, textureType;
-    bool isRead, isWritten, isConstant;
+    NSUInteger index, dataSize, dataType, textureType;
+    bool isRead, isWritten, isConstant, isArgument;
 }
 @end
 

@@ -19,6 +19,9 @@ unsafe extern "C" {
     /// Keeps the devices from beginning any command buffer, or lets them go on.
     #[link_name = "stand_in_hold"]
     pub safe fn hold(is_held: bool);
+    /// Lets a queue's later command buffers run before its earlier ones, whatever their fences say.
+    #[link_name = "stand_in_run_newest_first"]
+    pub safe fn run_newest_first(is_on: bool);
     /// Ends with `Timeout` a command buffer that still waits for an event when `count` others have ended.
     #[link_name = "stand_in_time_out_waits"]
     pub safe fn time_out_waits(count: u64);

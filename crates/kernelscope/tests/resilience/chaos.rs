@@ -14,8 +14,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-const COMMANDS: [Call; 6] =
-    [Call::Dispatch, Call::Upload, Call::Download, Call::Copy, Call::Fill, Call::Event];
+const COMMANDS: [Call; 7] =
+    [Call::Dispatch, Call::Upload, Call::Download, Call::Copy, Call::Fill, Call::Event, Call::Zero];
 const OTHER_CALLS: [Call; 5] =
     [Call::Open, Call::Queue, Call::Allocate, Call::Compile, Call::Pipeline];
 

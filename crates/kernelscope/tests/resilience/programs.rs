@@ -58,7 +58,10 @@ impl Program<'_> {
                 let (made, to) = (random_buffer(rng, runtime), rng.usize(..count));
                 if let Some(buffer) = self.unless_struck(made) {
                     self.world.buffers[to] = buffer;
-                    self.submit(&stream, &Action::Fill { to, value: rng.u32(..) }, true);
+                    self.world.model[to] = vec![0; LEN];
+                    if rng.u8(..3) == 0 {
+                        self.submit(&stream, &Action::Fill { to, value: rng.u32(..) }, true);
+                    }
                 }
             }
             14..16 => {

@@ -124,13 +124,14 @@ fn another_runtimes_objects_are_refused() {
 #[test]
 fn a_cpu_kernels_mistake_fails_only_its_operation() {
     type Kernel = fn(&Arguments<'_>) -> Result<()>;
-    let cases: [(Kernel, _); 6] = [
+    let cases: [(Kernel, _); 7] = [
         (|_| panic!("on purpose"), "on purpose"),
         (|it| it.input::<u32>(0).map(drop), "not bound as an input"),
         (|it| it.output::<u32>(9).map(drop), "not bound as an output"),
         (|it| it.output::<u32>(0).and(it.output::<u32>(0)).map(drop), "taken before"),
         (|it| it.output::<[u8; 3]>(0).map(drop), "that type"),
-        (|it| it.constant::<u64>(1).map(drop), "that type"),
+        (|it| it.constant::<u64>(1).map(drop), "read as u64, but was given u32"),
+        (|it| it.constant::<f32>(1).map(drop), "read as f32, but was given u32"),
     ];
     let rig = Rig::new();
     let x = rig.blank();

@@ -8,6 +8,7 @@ mod ordering;
 mod recovery;
 mod timing;
 mod transfers;
+mod zeros;
 
 use crate::support::Rig;
 use kernelscope::runtime::{Architecture, Backend};
@@ -21,6 +22,10 @@ macro_rules! suite {
             cases! { $host, [$($attribute)?],
                 plain transfers::ranges_of_any_element_size_arrive_whole,
                 plain transfers::every_storage_holds_what_is_written,
+                plain transfers::each_transfer_has_its_segment_and_pattern,
+                plain zeros::no_reader_sees_leftovers,
+                plain zeros::only_what_is_read_unwritten_is_zeroed,
+                faulty zeros::no_failure_uncovers_leftovers,
                 plain dispatches::every_texel_goes_through_a_kernel,
                 plain dispatches::offsets_constants_and_threadgroups_reach_the_kernel,
                 plain dispatches::each_launch_of_a_kernel_has_its_own_arguments,

@@ -7,6 +7,8 @@
 mod arguments;
 mod breaker;
 mod conformance;
+#[cfg(any(target_os = "linux", feature = "metal"))]
+mod constants;
 mod context;
 mod convoys;
 mod device_loss;

@@ -2,6 +2,7 @@
 
 use super::{HostBytes, Object};
 use crate::Storage;
+use crate::numeric::Numeric;
 use crate::work::Argument;
 use std::fmt;
 use std::ops::Range;
@@ -41,23 +42,38 @@ pub(crate) struct Layout {
 pub(crate) enum Parameter {
     Buffer,
     Texture,
-    /// Of this many bytes, if that is known.
-    Constant(Option<usize>),
+    /// Of this type, if that is a built-in one.
+    Constant(Option<Numeric>),
     /// A buffer or, unless it is written, a constant: Metal takes both in the same way.
     #[allow(dead_code, reason = "only Metal has it")]
     Data {
         least_bytes: usize,
         is_written: bool,
+        element: Option<Numeric>,
     },
     Threadgroup,
     /// Nothing: the kernel skips this index, and what is set there is not passed on.
     #[allow(dead_code, reason = "only Metal has it")]
     Unused,
+    /// Anything or nothing: Metal lists a binding here that is not among the kernel's parameters.
+    #[allow(dead_code, reason = "only Metal has it")]
+    Optional,
     /// The backend cannot tell.
     Any,
 }
 
 impl Parameter {
+    /// The type that the kernel declares, if it takes a constant and the type is a built-in one.
+    #[inline]
+    pub(crate) fn constant_type(&self) -> Option<Numeric> {
+        match *self {
+            Self::Constant(declared) | Self::Data { element: declared, is_written: false, .. } => {
+                declared
+            }
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn accepts(&self, argument: &Argument) -> bool {
         match argument {
@@ -69,16 +85,24 @@ impl Parameter {
                     Self::Data { least_bytes, .. } => {
                         is_buffer && memory.layout.bytes - offset >= least_bytes
                     }
-                    other => matches!(other, Self::Any),
+                    other => matches!(other, Self::Any | Self::Optional),
                 }
             }
-            Argument::Constant(bytes) => match *self {
-                Self::Constant(size) => size.is_none_or(|size| size == bytes.len()),
-                Self::Data { least_bytes, is_written } => !is_written && bytes.len() >= least_bytes,
-                other => matches!(other, Self::Any),
-            },
-            Argument::Threadgroup(_) => matches!(self, Self::Threadgroup | Self::Any),
-            Argument::Unset => false,
+            Argument::Constant(bytes, given) => {
+                let has_size = match *self {
+                    Self::Constant(declared) => declared.is_none_or(|it| it.bytes() == bytes.len()),
+                    Self::Data { least_bytes, is_written, .. } => {
+                        !is_written && bytes.len() >= least_bytes
+                    }
+                    other => matches!(other, Self::Any | Self::Optional),
+                };
+                let types = self.constant_type().zip(*given);
+                has_size && types.is_none_or(|(declared, given)| declared.takes(given))
+            }
+            Argument::Threadgroup(_) => {
+                matches!(self, Self::Threadgroup | Self::Any | Self::Optional)
+            }
+            Argument::Unset => matches!(self, Self::Optional),
         }
     }
 }
@@ -88,15 +112,15 @@ impl fmt::Display for Parameter {
         f.write_str(match self {
             Self::Buffer => "a buffer",
             Self::Texture => "a texture",
-            Self::Constant(Some(bytes)) => return write!(f, "a constant of {bytes} bytes"),
+            Self::Constant(Some(it)) => return write!(f, "a constant of {} bytes", it.bytes()),
             Self::Constant(None) => "a constant",
-            Self::Data { least_bytes, is_written } => {
+            Self::Data { least_bytes, is_written, .. } => {
                 let sorts = if *is_written { "a buffer" } else { "a buffer or a constant" };
                 return write!(f, "{sorts} of at least {least_bytes} bytes");
             }
             Self::Threadgroup => "threadgroup memory",
             Self::Unused => "left out",
-            Self::Any => "set",
+            Self::Optional | Self::Any => "set",
         })
     }
 }
@@ -130,7 +154,7 @@ impl Extent {
 pub(crate) enum Bound<'a> {
     Unset,
     Memory { object: &'a Object, offset: usize, is_written: bool },
-    Constant(&'a [u8]),
+    Constant(&'a [u8], Option<Numeric>),
     Threadgroup(usize),
 }
 
@@ -161,6 +185,11 @@ pub(crate) enum Command<'a> {
     Fill {
         to: &'a Object,
         pattern: &'a [u8],
+    },
+    /// These bytes of a buffer, or all of a texture.
+    Zero {
+        to: &'a Object,
+        range: Range<usize>,
     },
     /// Nothing but its end and that end's time. It records the [event](super::Device::event), if given one.
     #[allow(dead_code, reason = "only an API with reusable events reads it")]

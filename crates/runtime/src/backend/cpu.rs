@@ -6,6 +6,7 @@ use super::{
 };
 use crate::engine::Bell;
 use crate::host::{Aligned, HostKernel, Slot};
+use crate::numeric::Numeric;
 use crate::{DriverError, ErrorClass, Order, Priority, Source, lock};
 use kernelscope_trace::DeviceTimes;
 use std::any::Any;
@@ -116,6 +117,10 @@ impl Device for Processor {
         Ok(Arc::new(Memory(Arc::new(RwLock::new(bytes)))))
     }
 
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
     fn compile(&self, source: &Source) -> Result<Compiled> {
         if source.cpu.is_empty() {
             return Err(permanent(
@@ -188,7 +193,7 @@ impl Task {
 enum Held {
     Input(Memory, usize),
     Output(Memory, usize),
-    Constant(Vec<u8>),
+    Constant(Vec<u8>, Option<Numeric>),
     Other,
 }
 
@@ -198,7 +203,7 @@ fn hold(argument: &Bound<'_>) -> Result<Held> {
             Held::Output(Memory::of(object)?, offset)
         }
         Bound::Memory { object, offset, .. } => Held::Input(Memory::of(object)?, offset),
-        Bound::Constant(bytes) => Held::Constant(bytes.into()),
+        Bound::Constant(bytes, given) => Held::Constant(bytes.into(), given),
         Bound::Unset | Bound::Threadgroup(_) => Held::Other,
     })
 }
@@ -215,7 +220,7 @@ fn dispatch(kernel: &HostKernel, arguments: &[Held], extent: Extent) -> Result<(
         (Held::Output(_, offset), (_, Some(memory))) => {
             Slot::Output(Cell::new(Some(&mut memory.bytes_mut()[*offset..])))
         }
-        (Held::Constant(bytes), _) => Slot::Constant(bytes),
+        (Held::Constant(bytes, given), _) => Slot::Constant(bytes, *given),
         _ => Slot::Other,
     });
     kernel.run(slots.collect(), extent)
@@ -251,6 +256,10 @@ fn body(command: &Command<'_>) -> Result<Body> {
         Command::Fill { to, pattern } => {
             let (to, pattern) = (Memory::of(to)?, pattern.to_vec());
             plain(move || to.write().fill(&pattern))
+        }
+        Command::Zero { to, ref range } => {
+            let (to, range) = (Memory::of(to)?, range.clone());
+            plain(move || to.write().bytes_mut()[range].fill(0))
         }
         Command::Mark { .. } => plain(|| ()),
     })

@@ -51,6 +51,11 @@ pub(crate) trait Device: Send + Sync {
     fn compile(&self, source: &Source) -> Result<Compiled>;
     fn pipeline(&self, library: &Object, name: &str) -> Result<(Object, Signature)>;
 
+    /// Whether memory that is allocated without contents is certain to hold zeros.
+    fn allocates_zeros(&self) -> bool {
+        false
+    }
+
     /// A copy of `bytes` in memory that uploads are faster from. An upload must take any other too.
     fn stage(&self, _bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         None

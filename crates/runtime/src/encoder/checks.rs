@@ -50,6 +50,22 @@ pub(super) fn check_shape(
     Ok(())
 }
 
+#[cold]
+fn misfit(kernel: &str, index: usize, parameter: &Parameter, argument: &Argument) -> Error {
+    let complaint = match (argument, parameter.constant_type()) {
+        (Argument::Unset, _) => return Error::MissingArgument { kernel: kernel.into(), index },
+        (Argument::Constant(bytes, given), Some(declared)) => {
+            let given = given.map_or_else(|| format!("{} bytes", bytes.len()), |it| it.in_rust());
+            let best = declared.best_given();
+            format!(
+                "is declared as {declared}, but was given {given}; pass {best}. It must be {parameter}"
+            )
+        }
+        _ => format!("must be {parameter}"),
+    };
+    Error::InvalidArgument(format!("argument {index} of {kernel:?} {complaint}"))
+}
+
 #[inline]
 pub(super) fn check_arguments(
     kernel: &Kernel,
@@ -60,10 +76,9 @@ pub(super) fn check_arguments(
     let parameters = &kernel.signature.parameters;
     for (index, parameter) in parameters.iter().enumerate().filter(|it| !is_unused(it)) {
         let argument = arguments.get(index).unwrap_or(&Argument::Unset);
-        if matches!(argument, Argument::Unset) {
-            return Err(Error::MissingArgument { kernel: name.clone(), index });
+        if !parameter.accepts(argument) {
+            return Err(misfit(name, index, parameter, argument));
         }
-        require!(parameter.accepts(argument), "argument {index} of {name:?} must be {parameter}");
         match argument {
             Argument::Threadgroup(bytes) => threadgroup_bytes += bytes,
             Argument::Memory { memory, access, .. } => {

@@ -6,6 +6,7 @@ use crate::backend::Extent;
 use crate::engine::Shared;
 use crate::error::require;
 use crate::log::{Log, ms, wants};
+use crate::numeric::Numeric;
 use crate::work::{Argument, Dispatch, Job, Kernel, Step};
 use crate::{Binding, Error, Pipeline, Pod, Result, Work};
 use checks::{check_arguments, check_offset, check_shape, is_unused};
@@ -175,25 +176,39 @@ impl<'a> Encoder<'a> {
 
     /// Makes `value` the argument at `index`.
     ///
+    /// [`dispatch`](Self::dispatch) refuses a number of another type than the kernel declares, such as an
+    /// `i32` for a `float`. Signed and unsigned integers of one width fit each other, and a `half` is
+    /// given as its bits.
+    ///
     /// # Errors
     /// As [`bytes`](Self::bytes).
     #[inline]
     pub fn constant<T: Pod>(&mut self, index: usize, value: T) -> Result<&mut Self> {
-        self.bytes(index, bytemuck::bytes_of(&value))
+        self.set_constant(index, bytemuck::bytes_of(&value), Numeric::of::<T>())
     }
 
-    /// Makes a copy of `bytes` the argument at `index`.
+    /// Makes a copy of `bytes` the argument at `index`, whatever type the kernel declares.
     ///
     /// # Errors
     /// The index or the size is beyond the device's limit, or there are no bytes.
     #[inline]
     pub fn bytes(&mut self, index: usize, bytes: &[u8]) -> Result<&mut Self> {
+        self.set_constant(index, bytes, None)
+    }
+
+    #[inline]
+    fn set_constant(
+        &mut self,
+        index: usize,
+        bytes: &[u8],
+        given: Option<Numeric>,
+    ) -> Result<&mut Self> {
         let (len, most) = (bytes.len(), self.shared.info.limits.max_constant_bytes);
         require!(
             (1..=most).contains(&len),
             "a constant has 1 to {most} bytes, not {len}; use a buffer"
         );
-        self.set(index, || Argument::Constant(SmallVec::from_slice(bytes)))?;
+        self.set(index, || Argument::Constant(SmallVec::from_slice(bytes), given))?;
         self.trace(move |log, id| log.constant_data_set(len as u64, index, id));
         Ok(self)
     }
@@ -214,7 +229,7 @@ impl<'a> Encoder<'a> {
     /// Runs the kernel on a `grid` of threadgroups, each of `threadgroup` threads.
     ///
     /// # Errors
-    /// [`Error::MissingPipeline`], [`Error::MissingArgument`], an argument of the wrong sort, a
+    /// [`Error::MissingPipeline`], [`Error::MissingArgument`], an argument of the wrong sort or type, a
     /// buffer that is written and bound twice, or a size that is zero or beyond a limit.
     #[inline]
     pub fn dispatch(&mut self, grid: [usize; 3], threadgroup: [usize; 3]) -> Result<&mut Self> {

@@ -105,6 +105,27 @@ impl Core {
         this
     }
 
+    /// Adds an operation to a stream, and sends it to the device if it can go.
+    #[inline(always)]
+    pub(super) fn enqueue(
+        &mut self,
+        job: Box<Job>,
+        outcome: Outcome,
+        stream: usize,
+        after: Option<OpRef>,
+    ) -> OpRef {
+        let arrival = self.arrival(job, outcome);
+        let mut op = OpRef::unlisted(arrival.id);
+        if self.fits_convoy(&arrival.job, stream) {
+            self.join_convoy(arrival, stream);
+        } else {
+            op = self.admit(arrival, Some(stream), after.as_slice());
+            self.place(op.key, stream);
+            self.serve(stream);
+        }
+        op
+    }
+
     /// Adds an operation that is on no stream until those before it have settled.
     fn admit_unplaced(&mut self, job: Box<Job>, before: &[OpRef], outcome: Outcome) -> OpRef {
         let arrival = self.arrival(job, outcome);
@@ -136,15 +157,10 @@ impl Shared {
         let core = &mut *locked;
         core.require_running()?;
         let outcome = core.spares.hand_out();
-        let arrival = core.arrival(job, outcome.clone());
-        let mut op = OpRef::unlisted(arrival.id);
-        if core.fits_convoy(&arrival.job, stream) {
-            core.join_convoy(arrival, stream);
-        } else {
-            op = core.admit(arrival, Some(stream), after.as_slice());
-            core.place(op.key, stream);
-            core.serve(stream);
+        if !core.gaps.is_empty() {
+            core.zero_before(&job, stream);
         }
+        let op = core.enqueue(job, outcome.clone(), stream, after);
         core.pace(self);
         let is_held = !core.streams.all[stream].held.is_empty();
         core.alert_supervisor(is_held);
@@ -173,11 +189,9 @@ impl Shared {
         for &index in &run.plan.order {
             let before: Vec<_> =
                 run.plan.after[index].iter().filter_map(|&it| admitted[it]).chain(mark).collect();
-            let op = core.admit_unplaced(
-                jobs[index].take().unwrap_or_default(),
-                &before,
-                run.outcomes[index].clone(),
-            );
+            let job = jobs[index].take().unwrap_or_default();
+            core.zero_before(&job, streams[0].0.key);
+            let op = core.admit_unplaced(job, &before, run.outcomes[index].clone());
             core.ops[op.key].node =
                 Some(Box::new(Node { run: run.clone(), index, streams: streams.clone() }));
             admitted[index] = Some(op);

@@ -1,6 +1,7 @@
 //! The circuit breaker, which rests a device that keeps failing.
 
 use crate::log::Log;
+use crate::work::Job;
 use crate::{BreakerState, Error, Options, Result};
 use std::time::Duration;
 
@@ -53,11 +54,12 @@ impl Breaker {
         Ok(())
     }
 
+    /// Zeroing does not end a run of failures, as it can come before each operation that fails.
     #[inline]
-    pub(super) fn succeed(&mut self, op: u64, log: Log) {
+    pub(super) fn succeed(&mut self, op: u64, job: &Job, log: Log) {
         if self.is_probe(op) {
             log.circuit_breaker_reset();
-        } else if !self.is_closed() {
+        } else if !self.is_closed() || job.is_zeroing() {
             return;
         }
         *self = Self::NEW;

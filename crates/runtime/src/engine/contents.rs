@@ -24,6 +24,8 @@ pub(super) struct Contents {
     pub(super) host: Option<Arc<Aligned>>,
     /// Whether nothing has been written to it, so that it has nothing to lose.
     pub(super) is_blank: bool,
+    /// The id of the last operation that is relied on to overwrite what its allocation held before.
+    pub(super) covered_by: u64,
     /// Why it cannot be trusted.
     pub(super) lost: Option<Box<Error>>,
     /// The number of the attempt that last changed it, of an operation that has settled. One that
@@ -48,6 +50,7 @@ impl Contents {
             device,
             host,
             is_blank: true,
+            covered_by: 0,
             lost,
             changed_at: 0,
             ahead: 0,
@@ -91,6 +94,12 @@ impl Contents {
     /// Keeps the host's copy equal to the device's after `step` has written that, or drops it.
     #[inline]
     pub(super) fn follow(&mut self, step: Option<&Step>) {
+        if let Some(Step::Zero { range, .. }) = step {
+            if let Some(host) = &mut self.host {
+                Arc::make_mut(host).bytes_mut()[range.clone()].fill(0);
+            }
+            return;
+        }
         if self.host.is_some() || matches!(step, Some(Step::Upload { mirror: Some(_), .. })) {
             self.update_mirror(step);
         }
@@ -137,6 +146,14 @@ impl Core {
     #[inline]
     pub(super) fn commit(&mut self, op: &Op, failure: Option<&Error>) {
         for &Use { memory, access } in op.uses.iter().filter(|it| it.access.writes) {
+            let mut failure = failure;
+            if failure.is_some() {
+                self.discard_leftovers(memory, op);
+                // Failed zeroing loses nothing that the next allocation cannot be given.
+                let it = &self.memories[memory];
+                let is_restorable = it.is_blank || it.host.is_some() || it.lost.is_some();
+                failure = failure.filter(|_| !(op.job.is_zeroing() && is_restorable));
+            }
             let contents = &mut self.memories[memory];
             contents.changed_at = contents.changed_at.max(op.issued);
             contents.follow(op.job.steps.first().filter(|_| failure.is_none()));

@@ -206,15 +206,11 @@ impl Core {
             }
         });
         let device_time = duration_ns(&ended.times, host_time).map(Duration::from_nanos);
-        self.breaker.succeed(id, self.log);
-        self.account(&Tally {
-            id,
-            job: &job,
-            place: Some(Place::Device),
-            stream_id,
-            device_time,
-            host_time,
-        });
+        self.breaker.succeed(id, &job, self.log);
+        if !job.is_zeroing() {
+            let place = Some(Place::Device);
+            self.account(&Tally { id, job: &job, place, stream_id, device_time, host_time });
+        }
 
         if Arc::strong_count(&outcome) > 1 {
             let payload = ended.data.map_or(Payload::None, Payload::whole);

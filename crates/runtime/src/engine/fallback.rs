@@ -39,7 +39,7 @@ impl Core {
             Step::Upload { to, .. } | Step::Copy { to, .. } | Step::Fill { to, .. } => {
                 to.is_mirrored
             }
-            Step::Download { .. } | Step::Mark(_) => false,
+            Step::Download { .. } | Step::Zero { .. } | Step::Mark(_) => false,
         }
     }
 
@@ -156,7 +156,7 @@ fn dispatch(dispatch: &Dispatch, copies: &mut Copies) -> Result<()> {
             Some(output) => Slot::Output(Cell::new(Some(&mut output.bytes_mut()[*offset..]))),
             None => Slot::Input(&copies[&memory.handle.key].bytes()[*offset..]),
         },
-        Argument::Constant(bytes) => Slot::Constant(bytes),
+        Argument::Constant(bytes, given) => Slot::Constant(bytes, *given),
         Argument::Unset | Argument::Threadgroup(_) => Slot::Other,
     });
     let slots = slots.collect();
@@ -179,7 +179,7 @@ fn run(step: &Step, copies: &mut Copies) -> Result<()> {
             change(copies, to, |to| to.write(*offset, &from.bytes()[range.clone()]));
         }
         Step::Fill { to, pattern } => change(copies, to, |to| to.fill(pattern)),
-        Step::Download { .. } | Step::Mark(_) => {}
+        Step::Download { .. } | Step::Zero { .. } | Step::Mark(_) => {}
     }
     Ok(())
 }

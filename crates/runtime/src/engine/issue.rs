@@ -113,7 +113,7 @@ impl Core {
             .uses
             .clone()
             .iter()
-            .try_for_each(|it| self.make_resident(it.memory, &**device))
+            .try_for_each(|it| self.make_resident(it.memory, key, &**device))
     }
 
     #[inline]

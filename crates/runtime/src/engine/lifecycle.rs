@@ -55,6 +55,7 @@ impl Shared {
                 fallbacks_running: 0,
                 streams: Default::default(),
                 memories: Default::default(),
+                gaps: Default::default(),
                 pool: Default::default(),
                 libraries: Default::default(),
                 pipelines: Default::default(),

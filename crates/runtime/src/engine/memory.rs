@@ -5,7 +5,8 @@ use super::contents::Contents;
 use super::handle::Tracked;
 use super::{Core, Handle, Shared};
 use crate::backend::{Device, HostBytes, Layout, Object, Shape};
-use crate::work::Access;
+use crate::host::Aligned;
+use crate::work::{Access, Step};
 use crate::{DriverError, ErrorClass, ResourceKind, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -31,18 +32,33 @@ pub(super) struct Pool {
 }
 
 impl Core {
-    /// Sees to it that the device has a copy of a buffer.
+    /// Sees to it that the device has a copy of a buffer for the operation `op`: the host's copy, or
+    /// else zeros, unless that operation is a transfer to all of it.
     #[inline]
     pub(super) fn make_resident(
         &mut self,
         key: usize,
+        op: usize,
         device: &dyn Device,
     ) -> Result<(), DriverError> {
-        if self.memories[key].device.is_none() {
-            let host = self.memories[key].host.clone();
-            self.memories[key].device =
-                Some(self.allocation(device, key, host.as_ref().map(|it| it.bytes()))?);
+        let (contents, op) = (&mut self.memories[key], &self.ops[op]);
+        if contents.device.is_some() {
+            return Ok(());
         }
+        let (bytes, written) =
+            (contents.layout.bytes, op.job.steps.first().and_then(Step::written));
+        let host = match &contents.host {
+            Some(host) => Some(host.clone()),
+            None if written
+                .is_some_and(|(to, range)| to.handle.key == key && range.len() == bytes) =>
+            {
+                contents.covered_by = contents.covered_by.max(op.id);
+                None
+            }
+            None => Some(Arc::new(Aligned::zeroed(bytes)?)),
+        };
+        let allocation = self.allocation(device, key, host.as_ref().map(|it| it.bytes()))?;
+        self.memories[key].device = Some(allocation);
         Ok(())
     }
 
@@ -126,6 +142,7 @@ impl Core {
     }
 
     pub(super) fn release_memory(&mut self, key: usize) {
+        self.gaps.remove(&key);
         if self.memories[key].tracked.is_hidden {
             self.evict(key);
         }
@@ -203,6 +220,7 @@ impl Shared {
         let mut core = self.lock_for(opening)?;
         core.memories[key].device = core.reuse_or_reserve(key, false)?;
         if core.memories[key].device.is_some() {
+            core.note_leftovers(key);
             return Ok(());
         }
         drop(core);
@@ -213,6 +231,9 @@ impl Shared {
             return Err(Miss::Outdated);
         };
         core.memories[key].device = Some(core.account_for(layout, made, began)?);
+        if !opening.device.allocates_zeros() {
+            core.note_leftovers(key);
+        }
         Ok(())
     }
 

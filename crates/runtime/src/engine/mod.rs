@@ -37,6 +37,7 @@ mod send;
 mod settle;
 mod spares;
 mod streams;
+mod zeroing;
 
 pub(crate) use bell::Bell;
 pub(crate) use events::EventKind;
@@ -120,6 +121,7 @@ struct Core {
 
     streams: streams::Streams,
     memories: Slab<contents::Contents>,
+    gaps: zeroing::Gaps,
     pool: memory::Pool,
     libraries: Slab<programs::LibraryEntry>,
     pipelines: Slab<programs::PipelineEntry>,

@@ -115,10 +115,10 @@ impl Op {
         matches!(self.job.steps.first(), Some(Step::Mark(_)))
     }
 
-    /// Whether it is a caller's work, and not an event or a wait.
+    /// Whether it is a caller's work, and not an event, a wait or zeroing.
     #[inline]
     pub(super) fn is_work(&self) -> bool {
-        !self.job.steps.is_empty() && !self.is_mark()
+        !self.job.steps.is_empty() && !self.is_mark() && !self.job.is_zeroing()
     }
 }
 

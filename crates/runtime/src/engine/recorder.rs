@@ -6,6 +6,7 @@ use super::outlet::Outlet;
 use crate::backend::{Layout, Shape};
 use crate::work::{Dispatch, Job, MemoryRef, Step};
 use crate::{DeviceInfo, DriverError, Error, Options, Result, Storage};
+use kernelscope_analysis::timeline::Access;
 use kernelscope_profiler::{MetricsRegistry, OperationMetrics, Session, Telemetry, feed};
 use kernelscope_trace::{
     BufferId, Detail, Device, DeviceTimes, Event, Flags, Kind, Name, Place, QueueId, Segment,
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// The first labels, in the order of their indices. Kernels' follow.
-const FIXED: [(Kind, &str); 8] = [
+const FIXED: [(Kind, &str); 9] = [
     (Kind::HostToDevice, "upload"),
     (Kind::DeviceToHost, "download"),
     (Kind::DeviceToDevice, "copy"),
@@ -25,10 +26,12 @@ const FIXED: [(Kind, &str); 8] = [
     (Kind::Allocate, "allocate"),
     (Kind::Free, "free"),
     (Kind::Compile, "compile"),
+    (Kind::Fill, "zero"),
 ];
 const ALLOCATE: usize = 5;
 const FREE: usize = 6;
 const COMPILE: usize = 7;
+const ZERO: usize = 8;
 /// The different refusals that a session keeps.
 const MOST_REFUSALS: usize = 1000;
 
@@ -65,6 +68,8 @@ pub(super) struct Recorder {
     /// The number and the bytes of the rest, by label, device and whether they failed.
     counts: FxHashMap<(usize, usize, bool), (u64, u64)>,
     refusals: FxHashMap<(String, String), u64>,
+    /// Room for an event's attributes.
+    attributes: Vec<u8>,
 }
 
 #[inline]
@@ -76,6 +81,7 @@ fn label_of(step: &Step) -> usize {
         Step::Copy { .. } => 2,
         Step::Fill { .. } => 3,
         Step::Mark(_) => 4,
+        Step::Zero { .. } => ZERO,
     }
 }
 
@@ -97,8 +103,24 @@ fn detail_of(step: &Step) -> Detail {
             moved(range.len(), at(from, range.start), at(to, *offset))
         }
         Step::Fill { to, .. } => moved(to.layout.bytes, None, at(to, 0)),
+        // With a place, it would be a jump in the access pattern of the caller's own writes.
+        Step::Zero { range, .. } => moved(range.len(), None, None),
         Step::Mark(_) => Detail::None,
     }
+}
+
+fn segment_of(layout: &Layout) -> Segment {
+    match (layout.shape, layout.storage) {
+        (Shape::Texture { .. }, _) => Segment::Image,
+        (_, Storage::Shared) => Segment::Pinned,
+        _ => Segment::Global,
+    }
+}
+
+/// The segment that a transfer writes, or that a download reads.
+fn segment_of_transfer(step: &Step) -> Option<Segment> {
+    let memory = if let Step::Download { from, .. } = step { from } else { step.written()?.0 };
+    Some(segment_of(&memory.layout))
 }
 
 impl Recorder {
@@ -133,6 +155,7 @@ impl Recorder {
             room: options.session_events,
             counts: FxHashMap::default(),
             refusals: FxHashMap::default(),
+            attributes: Vec::new(),
         })
     }
 
@@ -174,11 +197,14 @@ impl Recorder {
     }
 
     /// Adds an event, which `complete` gives all but its name, device and detail.
+    ///
+    /// A transfer states its `segment`, as its buffer's allocation may be another buffer's, reused
+    /// from the pool, or in an earlier session.
     #[inline]
     fn add(
         &mut self,
         (label, device, has_failed): (usize, usize, bool),
-        detail: Detail,
+        (detail, segment): (Detail, Option<Segment>),
         complete: impl Fn(Event, &Session) -> Event,
     ) {
         self.publish((label, device), detail, &complete);
@@ -187,7 +213,10 @@ impl Recorder {
             (*count, *bytes) = (*count + 1, bytes.saturating_add(detail.bytes().unwrap_or(0)));
         } else if let Some(event) = self.template(label, device) {
             self.room -= 1;
-            feed::add(&self.session, &complete(event.with_detail(detail), &self.session));
+            self.attributes.clear();
+            Access { segment, ..Access::default() }.put(&mut self.attributes, false);
+            let event = complete(event.with_detail(detail), &self.session);
+            feed::add_with(&self.session, &event, &self.attributes);
         }
     }
 
@@ -205,7 +234,8 @@ impl Recorder {
         times: Option<&DeviceTimes>,
     ) {
         let (has_failed, seen) = (status.state() == Some(State::Failed), self.seen);
-        self.add((label_of(step), 0, has_failed), detail_of(step), |event, session| {
+        let what = (detail_of(step), segment_of_transfer(step));
+        self.add((label_of(step), 0, has_failed), what, |event, session| {
             sighted(placed(event, from).with_status(status), times, feed::host_time(session, seen))
         });
     }
@@ -257,7 +287,7 @@ impl Recorder {
 
     /// A step of a fallback.
     pub(super) fn on_host(&mut self, step: &Step, thread: u32, span: (Instant, Instant)) {
-        self.add((label_of(step), 1, false), detail_of(step), |event, session| {
+        self.add((label_of(step), 1, false), (detail_of(step), None), |event, session| {
             let event = spanning(event, session, span).with_thread(thread);
             event.with_times(&DeviceTimes {
                 start: Some(event.host_begin_ns()),
@@ -268,27 +298,22 @@ impl Recorder {
     }
 
     pub(super) fn compilation(&mut self, span: (Instant, Instant)) {
-        self.add((COMPILE, 0, false), Detail::None, |event, session| {
+        self.add((COMPILE, 0, false), (Detail::None, None), |event, session| {
             spanning(event, session, span)
         });
     }
 
     fn memory(&mut self, label: usize, layout: &Layout, began: Option<Instant>) {
-        let segment = match (layout.shape, layout.storage) {
-            (Shape::Texture { .. }, _) => Segment::Image,
-            (_, Storage::Shared) => Segment::Pinned,
-            _ => Segment::Global,
-        };
         let (now, detail) = (
             Instant::now(),
             Detail::Memory {
                 bytes: layout.bytes as u64,
                 buffer: None,
-                segment: Some(segment),
+                segment: Some(segment_of(layout)),
                 flags: 0,
             },
         );
-        self.add((label, 0, false), detail, |event, session| {
+        self.add((label, 0, false), (detail, None), |event, session| {
             let event = spanning(event, session, (began.unwrap_or(now), now));
             if began.is_some() { event } else { event.with_status(Status::new(State::Untimed)) }
         });

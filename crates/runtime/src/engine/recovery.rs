@@ -40,7 +40,7 @@ impl Retries {
         (options, log): (&Options, Log),
     ) -> Option<Remedy> {
         match error.class() {
-            ErrorClass::Transient => {
+            ErrorClass::Transient if error.is_worth_a_retry() => {
                 let delay =
                     self.delays.get_or_insert_with(|| Box::new(options.retry_delays())).next()?;
                 self.transient += 1;

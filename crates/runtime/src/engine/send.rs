@@ -36,7 +36,7 @@ pub(super) fn send(
                     Argument::Memory { ref memory, offset, access } => {
                         Bound::Memory { object: object(memory)?, offset, is_written: access.writes }
                     }
-                    Argument::Constant(ref bytes) => Bound::Constant(bytes),
+                    Argument::Constant(ref bytes, given) => Bound::Constant(bytes, given),
                     Argument::Threadgroup(bytes) => Bound::Threadgroup(bytes),
                     Argument::Unset => Bound::Unset,
                 });
@@ -58,6 +58,7 @@ pub(super) fn send(
             offset: *offset,
         },
         Step::Fill { to, pattern } => Command::Fill { to: object(to)?, pattern },
+        Step::Zero { to, range } => Command::Zero { to: object(to)?, range: range.clone() },
         Step::Mark(event) => Command::Mark {
             event: event.as_ref().and_then(|it| events.live[it.key].slot.object.as_ref()),
         },

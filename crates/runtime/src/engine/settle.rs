@@ -99,8 +99,7 @@ impl Core {
         op.device_time = total_ns.map(Duration::from_nanos);
         if let Some(failure) = failure {
             // After one failure, a queue's others say nothing of their own commands.
-            let is_echo =
-                state.is_broken && op.fault.is_none() && failure.class() == ErrorClass::Transient;
+            let is_echo = state.is_broken && op.fault.is_none() && failure.is_worth_a_retry();
             op.is_bystander = is_echo || self.loss.is_some();
             state.is_broken = true;
             if failure.class() == ErrorClass::DeviceLost {
@@ -143,7 +142,7 @@ impl Core {
         let is_disturbed = self.is_disturbed(op);
         match op.fault.clone() {
             None if !is_disturbed => {
-                self.breaker.succeed(op.id, self.log);
+                self.breaker.succeed(op.id, &op.job, self.log);
                 self.settle(key, Ok(Place::Device), now);
             }
             Some(fault) if !is_disturbed && !op.is_bystander => self.set_back(key, fault, true),
@@ -205,7 +204,9 @@ impl Core {
                 }
                 let state = &mut self.streams.all[stream];
                 (state.unsettled, state.tracked.last_used) = (state.unsettled - 1, self.now);
-                if let (Err(error), None, None) = (&outcome, &state.failure, &op.node) {
+                if let (Err(error), None, None) = (&outcome, &state.failure, &op.node)
+                    && !op.job.is_zeroing()
+                {
                     state.failure = Some(error.clone());
                 }
                 (stream_id, is_counted) =

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use kernelscope::runtime::*;
+use kernelscope::{AccessPattern, Segment};
 
 /// Does the same to two buffers and to two vectors.
 fn mimic<const SIZE: usize>(rig: &Rig, len: usize) {
@@ -46,4 +47,23 @@ pub(super) fn every_storage_holds_what_is_written(rig: &Rig) {
         rig.submit(x.copy_to(&y));
         assert_eq!(rig.read(&y), each(|i| if i == 1 { 7 } else { 10 * i + digit }), "{storage:?}");
     }
+}
+
+pub(super) fn each_transfer_has_its_segment_and_pattern(rig: &Rig) {
+    let (private, shared) = (rig.ramp(Storage::Private), rig.ramp(Storage::Shared));
+    let image = rig.texture::<f32>(2, 2).unwrap();
+    // The allocations are in an earlier profile.
+    rig.take_profile().unwrap();
+    rig.run(image.upload(&[1.0; 4]));
+    rig.run(shared.fill(1));
+    rig.run(shared.download());
+    rig.run(shared.copy_to(&private));
+    (1..4).for_each(|row| _ = rig.run(private.upload_at(row * 16, &[1; 4])));
+
+    let profile = rig.take_profile().unwrap();
+    let found = Vec::from_iter(profile.memory_operations().map(|it| it.unwrap().access));
+    let segments = Vec::from_iter(found.iter().map(|it| it.segment.unwrap()));
+    assert_eq!(segments[..3], [Segment::Image, Segment::Pinned, Segment::Pinned]);
+    assert_eq!(segments[3..], [Segment::Global; 4]);
+    assert_eq!(found[6].pattern, Some(AccessPattern::Strided));
 }

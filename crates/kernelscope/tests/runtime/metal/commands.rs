@@ -43,7 +43,8 @@ fn a_dispatch_makes_its_calls_in_order() {
         assert_eq!(calls_in(|| rig.run(rig.push_digit(&x, 1))), expected);
 
         let concurrent = rig.stream_with(Priority::Normal, Order::Concurrent).unwrap();
-        let unchained: Vec<_> = expected.into_iter().filter(|it| !it.ends_with("Fence")).collect();
+        let is_kept = |it: &&str| !it.ends_with("Fence") && *it != "encodeSignalEvent";
+        let unchained: Vec<_> = expected.into_iter().filter(is_kept).collect();
         assert_eq!(
             calls_in(|| done(&concurrent.submit(rig.push_digit(&x, 2)).unwrap())),
             unchained
@@ -91,6 +92,23 @@ fn a_wait_for_another_stream_is_on_the_device_and_not_in_the_commands_time() {
 }
 
 #[test]
+fn a_later_command_that_ends_first_does_not_end_the_wait_for_an_earlier_one() {
+    with_rig("apple", |rig| {
+        let [x, y, unrelated] = [(); 3].map(|()| rig.ramp(Storage::Private));
+        let concurrent = rig.stream_with(Priority::Normal, Order::Concurrent).unwrap();
+        eventually(|| stand_in::in_flight() == 0);
+        stand_in::run_newest_first(true);
+        stand_in::hold(true);
+        concurrent.submit(x.fill(5)).unwrap();
+        concurrent.submit(unrelated.fill(6)).unwrap();
+        let reader = rig.submit(rig.affine(&x, &y, 2, 1));
+        stand_in::hold(false);
+        done(&reader);
+        assert_eq!(rig.read(&y), [11; LEN]);
+    });
+}
+
+#[test]
 fn events_come_from_the_pool_and_can_be_recorded_while_pending() {
     with_rig("apple", |rig| {
         let (x, y) = (rig.ramp(Storage::Private), rig.ramp(Storage::Private));
@@ -125,7 +143,7 @@ fn events_come_from_the_pool_and_can_be_recorded_while_pending() {
 #[test]
 fn a_hundred_command_buffers_are_in_flight_at_once() {
     with_rig("apple", |rig| {
-        let (x, y) = (rig.ramp(Storage::Private), rig.blank());
+        let [x, y] = [(); 2].map(|()| rig.ramp(Storage::Private));
         eventually(|| stand_in::in_flight() == 0);
         stand_in::hold(true);
         let tickets: Vec<_> = (0..100).map(|b| rig.submit(rig.affine(&x, &y, 1, b))).collect();

@@ -39,8 +39,9 @@ fn each_code_arrives_with_its_class_and_metals_words() {
 #[test]
 fn each_code_that_can_be_recovered_from_ends_in_the_right_result() {
     with_rig("discrete", |rig| {
-        let (x, y) = (rig.ramp(Storage::Mirrored), rig.blank());
-        for (code, name, _) in CODES.into_iter().filter(|it| it.2 != Permanent) {
+        let (x, y) = (rig.ramp(Storage::Mirrored), rig.ramp(Storage::Private));
+        for (code, name, _) in CODES.into_iter().filter(|it| it.2 != Permanent && it.1 != "Timeout")
+        {
             stand_in::fail(code.into(), 0, 1);
             let again = rig.run(rig.affine(&x, &y, 2, code as u32));
             assert_eq!((again.place, again.attempts), (Place::Device, 2), "{name}");
@@ -50,14 +51,42 @@ fn each_code_that_can_be_recovered_from_ends_in_the_right_result() {
     });
 }
 
+#[test]
+fn a_command_that_ran_too_long_is_not_sent_again() {
+    with_rig("apple", |rig| {
+        let [x, y] = [(); 2].map(|()| rig.ramp(Storage::Mirrored));
+        stand_in::fail(2, 0, 1);
+        let on_cpu = rig.run(rig.affine(&x, &y, 2, 1));
+        assert_eq!((on_cpu.place, on_cpu.attempts), (Place::Fallback, 1));
+        stand_in::fail(2, 0, 1);
+        assert_eq!(assert_class(rig.try_run(rig.blank().fill(1)), Transient).code(), Some(2));
+        assert_eq!(rig.statistics().retries, 0);
+    });
+}
+
+#[test]
+fn a_command_that_timed_out_while_waiting_is_sent_again() {
+    with_rig("apple", |rig| {
+        let [x, y] = [(); 2].map(|()| rig.ramp(Storage::Private));
+        let other = rig.stream().unwrap();
+        eventually(|| stand_in::in_flight() == 0);
+        stand_in::time_out_waits(0);
+        stand_in::hold(true);
+        rig.submit(rig.affine(&x, &y, 2, 1));
+        let waiter = other.submit(x.fill(5)).unwrap();
+        stand_in::hold(false);
+        assert_eq!((done(&waiter).attempts, rig.read(&x)), (2, vec![5; LEN]));
+    });
+}
+
 /// The stand-in's failed command buffer signals nothing.
 #[test]
 fn those_who_wait_for_a_failed_command_are_released() {
     with_rig("apple", |rig| {
-        let (x, y, z) = (rig.ramp(Storage::Private), rig.blank(), rig.blank());
+        let [x, y, z] = [(); 3].map(|()| rig.ramp(Storage::Private));
         let other = rig.stream().unwrap();
         stand_in::hold(true);
-        stand_in::fail(2, 0, 1);
+        stand_in::fail(1, 0, 1);
         rig.submit(rig.affine(&x, &y, 2, 1));
         let later = other.submit(rig.affine(&y, &z, 3, 0)).unwrap();
         stand_in::hold(false);
@@ -95,7 +124,7 @@ fn a_wait_behind_a_long_backlog_does_not_time_out() {
 #[test]
 fn nothing_overtakes_a_command_because_the_wait_for_it_timed_out() {
     with_rig("apple", |rig| {
-        let (x, y) = (rig.ramp(Storage::Private), rig.blank());
+        let [x, y] = [(); 2].map(|()| rig.ramp(Storage::Private));
         let other = rig.stream().unwrap();
         eventually(|| stand_in::in_flight() == 0);
         stand_in::time_out_waits(0);

@@ -85,6 +85,28 @@ fn a_skipped_index_needs_nothing_and_is_given_nothing() {
 }
 
 #[test]
+fn a_sampler_and_a_table_in_the_source_need_no_argument() {
+    let rig = Rig::plain(Backend::metal());
+    let text = "constexpr sampler nearest;
+        constant uint table[] = {0, 1};
+        kernel void it(device uint *x [[buffer(0)]], texture2d<float> y [[texture(1)]]) {
+            x[0] = table[x[1]] * y.sample(nearest, float2(0), level(0)).x;
+        }";
+    let (x, y, mut encoder) =
+        (rig.ramp(Storage::Private), rig.texture::<f32>(1, 1).unwrap(), rig.encoder());
+    encoder.pipeline(&pipeline(&rig, text).unwrap()).unwrap();
+    encoder
+        .bind(0, x.in_out())
+        .unwrap()
+        .bind(1, y.input())
+        .unwrap()
+        .dispatch([1; 3], [1; 3])
+        .unwrap();
+    rig.run(encoder.end());
+    assert_eq!(rig.read(&x), each(|i| i));
+}
+
+#[test]
 fn threadgroup_memory_is_rounded_up_within_the_limit() {
     let rig = Rig::plain(Backend::metal());
     let text = "kernel void it(device uint *x [[buffer(0)]], threadgroup uint *a [[threadgroup(1)]],

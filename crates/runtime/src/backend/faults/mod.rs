@@ -34,10 +34,12 @@ pub enum Call {
     Fill,
     /// The recording of an event, or a wait for one.
     Event,
+    /// The runtime's own zeroing of memory that was never written. A fault strikes it only if told to.
+    Zero,
 }
 
 impl Call {
-    const COUNT: usize = Self::Event as usize + 1;
+    const COUNT: usize = Self::Zero as usize + 1;
     const WORK: &[Self] = &[Self::Dispatch, Self::Upload, Self::Download, Self::Copy, Self::Fill];
 }
 

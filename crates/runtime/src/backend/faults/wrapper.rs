@@ -129,6 +129,10 @@ impl Device for FaultyDevice {
         self.inner.pipeline(library, name)
     }
 
+    fn allocates_zeros(&self) -> bool {
+        self.inner.allocates_zeros()
+    }
+
     fn stage(&self, bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         self.inner.stage(bytes)
     }
@@ -156,6 +160,7 @@ impl Queue for FaultyQueue {
             Command::Download { .. } => Call::Download,
             Command::Copy { .. } => Call::Copy,
             Command::Fill { .. } => Call::Fill,
+            Command::Zero { .. } => Call::Zero,
             Command::Mark { .. } => Call::Event,
         })?;
         let (failure, runs) = match effect {

@@ -25,7 +25,7 @@ impl Known {
             (Bound::Memory { object, offset: 0, .. }, Self::Memory(serial)) => {
                 memory(object)?.serial == *serial
             }
-            (Bound::Constant(bytes), Self::Constant(known)) => bytes == known,
+            (Bound::Constant(bytes, _), Self::Constant(known)) => bytes == known,
             (Bound::Threadgroup(bytes), Self::Threadgroup(known)) => bytes == known,
             _ => false,
         })
@@ -100,7 +100,7 @@ impl BoundKernel {
                 };
                 (size_of::<cl_mem>(), (&raw const handle).cast(), known)
             }
-            Bound::Constant(bytes) => {
+            Bound::Constant(bytes, _) => {
                 let mut copy = if let Known::Constant(it) = before { it } else { Vec::new() };
                 bytes.clone_into(&mut copy);
                 (bytes.len(), bytes.as_ptr().cast(), Known::Constant(copy))
@@ -149,7 +149,7 @@ mod tests {
         let mut kernel = BoundKernel::new(Handle::kernel(ptr::null_mut()), 1);
         kernel.known[0] = Known::Constant(vec![1]);
         let results = [[1], [2], [2], [1]].map(|bytes| {
-            kernel.set_all(&[Bound::Constant(&bytes)], &mut SubBuffers::default()).is_ok()
+            kernel.set_all(&[Bound::Constant(&bytes, None)], &mut SubBuffers::default()).is_ok()
         });
         assert_eq!(results, [true, false, false, false]);
     }

@@ -4,6 +4,7 @@ use super::Context;
 use super::arguments::BoundKernel;
 use super::objects::{Handle, refused};
 use crate::backend::{Compiled, Object, Parameter, Result, Signature, own, permanent};
+use crate::numeric::Numeric;
 use crate::{DriverError, Source};
 use cl3::kernel::*;
 use cl3::program::*;
@@ -56,21 +57,6 @@ pub(super) fn compile(context: &Context, source: &Source) -> Result<Compiled> {
     })
 }
 
-/// The size of a built-in scalar or vector. The driver checks the others, but only at submission.
-fn size_of_type(name: &str) -> Option<usize> {
-    let scalar = name.trim_end_matches(|it: char| it.is_ascii_digit());
-    let bytes = match scalar.strip_prefix('u').unwrap_or(scalar) {
-        "char" => 1,
-        "short" | "half" => 2,
-        "int" | "float" => 4,
-        "long" | "double" => 8,
-        _ => return None,
-    };
-    // A vector of three takes the room of four.
-    let lanes = [("", 1), ("2", 2), ("3", 4), ("4", 4), ("8", 8), ("16", 16)];
-    lanes.iter().find(|it| it.0 == &name[scalar.len()..]).map(|it| bytes * it.1)
-}
-
 fn parameter(kernel: &Handle, index: u32) -> Result<Parameter> {
     let ask = |what| get_kernel_arg_info(kernel.raw(), index, what);
     let (Ok(space), Ok(sort)) =
@@ -85,7 +71,9 @@ fn parameter(kernel: &Handle, index: u32) -> Result<Parameter> {
         _ if !is_pointer && sort.ends_with("image2d_t") => Parameter::Texture,
         CL_KERNEL_ARG_ADDRESS_LOCAL => Parameter::Threadgroup,
         CL_KERNEL_ARG_ADDRESS_PRIVATE if !["sampler_t", "queue_t"].contains(&sort.as_str()) => {
-            Parameter::Constant(size_of_type(&sort))
+            // The driver checks the size of a struct or a typedef, but only at submission.
+            // `bfloat` is built into MSL alone.
+            Parameter::Constant(Numeric::named(&sort).filter(|_| !sort.starts_with("bfloat")))
         }
         CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT
             if is_pointer || !(sort.starts_with("image") && sort.ends_with("_t")) =>
@@ -131,14 +119,4 @@ pub(super) fn pipeline(
         threadgroup_bytes: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.to_ulong() as usize,
     };
     Ok((Arc::new(Kernel(SpinMutex::new(BoundKernel::new(kernel, count as usize)))), signature))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_built_in_types_have_a_known_size() {
-        let names = ["uchar", "half8", "float3", "ulong16", "int32", "pair", "int_fast"];
-        let sizes = [Some(1), Some(16), Some(16), Some(128), None, None, None];
-        assert_eq!(names.map(super::size_of_type), sizes);
-    }
 }

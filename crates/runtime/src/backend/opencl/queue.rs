@@ -164,6 +164,34 @@ impl CommandQueue {
                     )
                     .map_err(refused("clEnqueueFillBuffer"))
                 }
+                Command::Zero { to, ref range } => {
+                    const ZEROS: &u128 = &0;
+                    let (to, zeros) = (memory(to)?, ptr::from_ref(ZEROS).cast());
+                    let (handle, start, bytes) = (to.handle.raw(), range.start, range.len());
+                    match to.layout.shape {
+                        Shape::Buffer => {
+                            // The pattern's size must divide the offset and the size, and a long one is faster.
+                            let pattern = 1 << (start | bytes | size_of::<u128>()).trailing_zeros();
+                            enqueue_fill_buffer(
+                                queue, handle, zeros, pattern, start, bytes, count, after,
+                            )
+                            .map_err(refused("clEnqueueFillBuffer"))
+                        }
+                        Shape::Texture { size: [width, height], .. } => {
+                            let region = [width, height, 1];
+                            enqueue_fill_image(
+                                queue,
+                                handle,
+                                zeros,
+                                origin,
+                                region.as_ptr(),
+                                count,
+                                after,
+                            )
+                            .map_err(refused("clEnqueueFillImage"))
+                        }
+                    }
+                }
                 Command::Mark { .. } => enqueue_marker_with_wait_list(queue, count, after)
                     .map_err(refused("clEnqueueMarkerWithWaitList")),
             }

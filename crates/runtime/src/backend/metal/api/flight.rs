@@ -74,7 +74,14 @@ impl Flight {
             MTLCommandBufferStatus::Completed => {
                 Ok(endings::times(buffer.GPUStartTime(), buffer.GPUEndTime()))
             }
-            _ => Err(endings::failed(buffer.error().as_deref().map(complaint), error_name)),
+            _ => {
+                let was_waiting = !self.waits.iter().all(Point::is_signalled);
+                Err(endings::failed(
+                    buffer.error().as_deref().map(complaint),
+                    was_waiting,
+                    error_name,
+                ))
+            }
         };
         self.point.pass();
         self.recording.iter().for_each(Point::pass);

@@ -13,6 +13,7 @@ use objc2_metal::{
     MTLBlitCommandEncoder, MTLBuffer, MTLCommandBuffer, MTLCommandEncoder,
     MTLComputeCommandEncoder, MTLFence,
 };
+use std::ops::Range;
 use std::ptr::NonNull;
 
 type ComputeEncoder = ProtocolObject<dyn MTLComputeCommandEncoder>;
@@ -89,7 +90,7 @@ impl Pass<'_> {
                                 encoder.setTexture_atIndex(Some(&it.object), index)
                             }
                         },
-                        Bound::Constant(bytes) => set_bytes(encoder, bytes, index),
+                        Bound::Constant(bytes, _) => set_bytes(encoder, bytes, index),
                         Bound::Threadgroup(bytes) => {
                             encoder.setThreadgroupMemoryLength_atIndex(
                                 threadgroup_length(bytes),
@@ -158,6 +159,11 @@ impl Pass<'_> {
             }
             Ok(())
         })
+    }
+
+    /// The range must be one that a blit can do.
+    pub(super) fn zero(self, to: &Buffer, range: Range<usize>) -> Result<()> {
+        self.blit(|it| it.fillBuffer_range_value(to, NSRange::new(range.start, range.len()), 0))
     }
 
     pub(super) fn write_texture(self, from: &Buffer, to: &Texture) -> Result<()> {

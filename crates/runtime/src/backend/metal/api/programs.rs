@@ -3,7 +3,7 @@
 use super::objects::{Gpu, Held, complaint};
 use crate::Source;
 use crate::backend::metal::rules::endings::not_compiled;
-use crate::backend::metal::rules::parameters::{Reflected, parameters};
+use crate::backend::metal::rules::parameters::{Reflected, numeric, parameters};
 use crate::backend::{Compiled, Object, Parameter, Result, Signature, own, permanent};
 use crate::source::MetalSource;
 use dispatch2::DispatchData;
@@ -93,7 +93,8 @@ fn reflect(binding: &ProtocolObject<dyn MTLBinding>) -> Reflected {
             let it: Retained<ProtocolObject<dyn MTLBufferBinding>> =
                 unsafe { Retained::cast_unchecked(binding.retain()) };
             let is_written = it.access() != MTLBindingAccess::ReadOnly;
-            Some(Parameter::Data { least_bytes: it.bufferDataSize(), is_written })
+            let element = numeric(it.bufferDataType().0);
+            Some(Parameter::Data { least_bytes: it.bufferDataSize(), is_written, element })
         }
         MTLBindingType::Texture => {
             // SAFETY: as above.
@@ -105,7 +106,8 @@ fn reflect(binding: &ProtocolObject<dyn MTLBinding>) -> Reflected {
         MTLBindingType::ThreadgroupMemory => Some(Parameter::Threadgroup),
         _ => None,
     };
-    Reflected { name: binding.name().to_string(), index: binding.index(), parameter }
+    let (name, is_argument) = (binding.name().to_string(), binding.isArgument());
+    Reflected { name, index: binding.index(), parameter, is_argument }
 }
 
 fn build(gpu: &Gpu, library: &Library, name: &str) -> Result<(Pipeline, Vec<Reflected>)> {

@@ -10,6 +10,7 @@ use super::staging::Staged;
 use super::timeline::{Point, Timeline};
 use crate::Order;
 use crate::backend::metal::rules::devices::Mode;
+use crate::backend::metal::rules::transfers::can_blit;
 use crate::backend::{Command, Fence, Queue, Result, own};
 use objc2::rc::autoreleasepool;
 use objc2_metal::{MTLBuffer, MTLCommandQueue, MTLDevice, MTLFence};
@@ -109,6 +110,22 @@ impl CommandQueue {
                 )?;
             }
             Command::Fill { to, pattern } => pass.fill(Memory::buffer(to)?, pattern)?,
+            Command::Zero { to, ref range } => match Memory::of(to)? {
+                Memory::Buffer(to) if range.len() == to.length() => pass.fill(to, &[0])?,
+                Memory::Buffer(to) if can_blit(0, range.start, range.len()) => {
+                    pass.zero(to, range.clone())?
+                }
+                Memory::Buffer(to) => {
+                    let zeros = staging.zeros(range.len())?;
+                    pass.copy((zeros.buffer(), 0), (to, range.start), zeros.len)?;
+                    return Ok(Some(zeros));
+                }
+                Memory::Texture(to) => {
+                    let zeros = staging.zeros(range.len())?;
+                    pass.write_texture(zeros.buffer(), to)?;
+                    return Ok(Some(zeros));
+                }
+            },
             Command::Mark { .. } => pass.fill(&self.scratch, &[0])?,
         }
         Ok(None)
@@ -159,7 +176,13 @@ impl CommandQueue {
         // may be on another queue, and this signal would release those who wait for it.
         let recording = event.filter(|it| it.pending() == 0).map(|it| it.signal_from(&buffer));
         let download = staged.clone().filter(|_| matches!(command, Command::Download { .. }));
-        let flight = Flight::new(lane.timeline.signal_from(&buffer), waits, recording, staged);
+        // A concurrent stream's commands may end in any order, and a signal from one would release
+        // those who wait for an earlier one. There the host signals, as far as all have ended.
+        let point = match lane.chain {
+            Some(_) => lane.timeline.signal_from(&buffer),
+            None => lane.timeline.next_point(),
+        };
+        let flight = Flight::new(point, waits, recording, staged);
         flight.add_handler(&buffer, &self.context);
         let parcel = Parcel { gate: gate.map(Held::from), buffer: buffer.into(), holds };
         self.context.outbox.post(self.line, parcel);

@@ -55,6 +55,13 @@ impl Staging {
         Ok(staged)
     }
 
+    pub(super) fn zeros(self: &Arc<Self>, len: usize) -> Result<Arc<Staged>> {
+        let staged = self.take(len)?;
+        // SAFETY: as in `copy_of`.
+        unsafe { staged.address().write_bytes(0, len) };
+        Ok(staged)
+    }
+
     pub(super) fn stage(self: &Arc<Self>, bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         Some((bytes.len() >= SMALLEST_STAGED).then(|| self.copy_of(bytes))?.ok()?)
     }

@@ -29,12 +29,16 @@ impl Timeline {
         lock(&self.0.progress).pending()
     }
 
-    /// Makes `buffer` signal the next point. It must then be committed, and its handler must
-    /// [`pass`](Point::pass) that. All that are pending must be of one queue, which signals in order.
+    /// The point of a command buffer that will be committed, and whose handler will [`pass`](Point::pass) it.
+    pub(super) fn next_point(&self) -> Point {
+        Point { timeline: self.clone(), value: lock(&self.0.progress).begin() }
+    }
+
+    /// The next point, which `buffer` signals itself. It must end after all the others that are pending.
     pub(super) fn signal_from(&self, buffer: &CommandBuffer) -> Point {
-        let value = lock(&self.0.progress).begin();
-        buffer.encodeSignalEvent_value(ProtocolObject::from_ref(&*self.0.event), value);
-        Point { timeline: self.clone(), value }
+        let point = self.next_point();
+        buffer.encodeSignalEvent_value(ProtocolObject::from_ref(&*self.0.event), point.value);
+        point
     }
 }
 
@@ -59,6 +63,11 @@ impl Point {
     /// Whether the host has seen this command end, and all before it.
     pub(super) fn has_passed(&self) -> bool {
         lock(&self.timeline.0.progress).has_reached(self.value)
+    }
+
+    /// Whether a wait for it on the device is over.
+    pub(super) fn is_signalled(&self) -> bool {
+        self.timeline.0.event.signaledValue() >= self.value
     }
 
     pub(super) fn await_in(&self, buffer: &CommandBuffer) {

@@ -20,6 +20,7 @@ impl Complaint {
 /// The error of a command buffer that failed. `name_of` names the codes of its own domain.
 pub(crate) fn failed(
     complaint: Option<Complaint>,
+    was_waiting: bool,
     name_of: impl Fn(i64) -> Option<&'static str>,
 ) -> DriverError {
     const CALL: &str = "the command buffer";
@@ -36,7 +37,9 @@ pub(crate) fn failed(
         // Internal, which is also what the victim of another's fault gets, Timeout, and any new code.
         _ => ErrorClass::Transient,
     };
-    complaint.into_error(class, CALL, code.and_then(name_of))
+    let error = complaint.into_error(class, CALL, code.and_then(name_of));
+    // Timeout. Apple revokes the GPU access of a process whose commands keep running too long.
+    if code == Some(2) && !was_waiting { error.forbidding_retry() } else { error }
 }
 
 /// The error of a `call` that compiles.
@@ -84,7 +87,7 @@ mod tests {
 
     #[test]
     fn each_code_of_a_command_buffer_has_a_class() {
-        let error = |domain, code| failed(Some(complaint(domain, code)), |_| Some("Name"));
+        let error = |domain, code| failed(Some(complaint(domain, code)), false, |_| Some("Name"));
         let classes = [
             (Transient, &[1, 2, 99][..]),
             (OutOfMemory, &[8]),
@@ -102,7 +105,16 @@ mod tests {
         }
         let foreign = error("Other", 11);
         assert_eq!((foreign.class(), foreign.text()), (Transient, "Other\nwords"));
-        assert_eq!(failed(None, |_| None).class(), Transient);
+        assert_eq!(failed(None, false, |_| None).class(), Transient);
+    }
+
+    #[test]
+    fn a_time_out_is_retried_only_if_the_command_was_waiting() {
+        let is_retried = |(code, was_waiting)| {
+            let complaint = complaint("MTLCommandBufferErrorDomain", code);
+            failed(Some(complaint), was_waiting, |_| None).is_worth_a_retry()
+        };
+        assert_eq!([(2, false), (2, true), (1, false)].map(is_retried), [false, true, true]);
     }
 
     #[test]

@@ -2,19 +2,45 @@
 
 use super::devices::SLOTS;
 use crate::backend::{Parameter, Result, permanent};
+use crate::numeric::Numeric;
 
-/// A kernel's parameter, as reflection gives it.
+/// A kernel's binding, as reflection gives it.
 pub(crate) struct Reflected {
     pub(crate) name: String,
     pub(crate) index: usize,
     /// Absent if the runtime has nothing to bind to it.
     pub(crate) parameter: Option<Parameter>,
+    /// Whether it is in the kernel's list of parameters, and not declared elsewhere in the source.
+    pub(crate) is_argument: bool,
+}
+
+/// The scalar or vector that an `MTLDataType` stands for.
+pub(crate) fn numeric(data_type: usize) -> Option<Numeric> {
+    // Each is followed by its vectors of 2, 3 and 4.
+    const SCALARS: [(usize, &str); 11] = [
+        (3, "float"),
+        (16, "half"),
+        (29, "int"),
+        (33, "uint"),
+        (37, "short"),
+        (41, "ushort"),
+        (45, "char"),
+        (49, "uchar"),
+        (81, "long"),
+        (85, "ulong"),
+        (121, "bfloat"),
+    ];
+    SCALARS.iter().find_map(|&(first, name)| {
+        let lanes = ["", "2", "3", "4"].get(data_type.checked_sub(first)?)?;
+        Numeric::named(&format!("{name}{lanes}"))
+    })
 }
 
 pub(crate) fn parameters(kernel: &str, all: &[Reflected]) -> Result<Vec<Parameter>> {
     let refuse = |text: String| Err(permanent("pipeline creation", text));
     let mut parameters = Vec::new();
-    for (at, &Reflected { ref name, index, parameter }) in all.iter().enumerate() {
+    let (all, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.is_argument);
+    for (at, &&Reflected { ref name, index, parameter, .. }) in all.iter().enumerate() {
         let Some(parameter) = parameter else {
             return refuse(format!(
                 "{name:?} of {kernel:?} cannot be bound; take buffers, single 2-D textures and \
@@ -34,6 +60,15 @@ pub(crate) fn parameters(kernel: &str, all: &[Reflected]) -> Result<Vec<Paramete
         }
         parameters.resize(parameters.len().max(index + 1), Parameter::Unused);
         parameters[index] = parameter;
+    }
+    // Such a binding may be the caller's to set, or the compiler's own. So it is never refused or required.
+    for &Reflected { index, .. } in
+        others.into_iter().filter(|it| it.parameter.is_some() && it.index < SLOTS)
+    {
+        parameters.resize(parameters.len().max(index + 1), Parameter::Unused);
+        if parameters[index] == Parameter::Unused {
+            parameters[index] = Parameter::Optional;
+        }
     }
     Ok(parameters)
 }
@@ -66,6 +101,7 @@ mod tests {
             name: name.into(),
             index,
             parameter,
+            is_argument: !name.starts_with("global"),
         });
         parameters("k", &all.collect::<Vec<_>>())
     }
@@ -90,6 +126,25 @@ mod tests {
         for (all, words) in cases {
             assert!(fit(all).unwrap_err().text().starts_with(words), "{words}");
         }
+    }
+
+    #[test]
+    fn a_binding_that_is_no_argument_is_never_refused() {
+        let found = fit(&[
+            ("global sampler", 1, None),
+            ("global table", 0, Some(Texture)),
+            ("global far", usize::MAX, Some(Texture)),
+            ("global image", 2, Some(Texture)),
+            ("tile", 0, Some(Threadgroup)),
+        ]);
+        assert_eq!(found.unwrap(), [Threadgroup, Unused, Optional]);
+    }
+
+    #[test]
+    fn only_scalars_and_vectors_are_numbers() {
+        let names = [1, 3, 6, 7, 19, 34, 53, 85].map(|it| numeric(it).map(|it| it.to_string()));
+        let names = names.map(Option::unwrap_or_default);
+        assert_eq!(names, ["", "float", "float4", "", "half4", "uint2", "", "ulong"]);
     }
 
     #[test]
