@@ -2,7 +2,9 @@
 
 use crate::support::{Buffer, Rig, commit, events, finish, note, tallies};
 use kernelscope::metal::{Command, objc2_metal::*};
-use kernelscope::{Error, Format, Kind, Outcome, Profile, ProfiledEvent, Value};
+use kernelscope::{
+    AccessPattern, Error, Format, Kind, Outcome, Profile, ProfiledEvent, Segment, Value,
+};
 use objc2::rc::{Retained, autoreleasepool};
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -122,4 +124,35 @@ fn a_hundred_buffers_have_their_time_counted_once_and_saved() {
     profile.export(&path, Format::Trace).unwrap();
     let saved = Profile::open(&path).unwrap();
     assert_eq!((&saved, saved.to_string()), (&profile, profile.to_string()));
+}
+
+#[test]
+fn a_transfer_has_its_buffers_segment_and_an_access_pattern() {
+    let rig = Rig::new();
+    let options = MTLResourceOptions::StorageModeShared;
+    let shared =
+        autoreleasepool(|_| rig.device.newBufferWithLength_options(4096, options).unwrap());
+    let upload = || {
+        let buffer = rig.plain("upload");
+        finish(&buffer);
+        Command::new(&buffer).kind(Kind::HostToDevice).bytes(16)
+    };
+    for offset in [0, 64, 128] {
+        rig.session.track(upload().buffer(&rig.data, offset)).unwrap();
+    }
+    // SAFETY: one handle is a live buffer, and the other is null.
+    let [raw, null] = [Retained::as_ptr(&shared).cast_mut().cast(), null_mut()]
+        .map(|handle| unsafe { upload().raw_buffer(handle, 0) });
+    rig.session.track(raw).unwrap();
+    assert!(matches!(rig.session.track(null), Err(Error::NullHandle("buffer"))));
+
+    let found = events(&rig.session.end().unwrap()).into_iter().map(|it| it.memory.unwrap());
+    let found = Vec::from_iter(found.map(|it| (it.segment.unwrap(), it.pattern)));
+    let right = [
+        (Segment::Global, Some(AccessPattern::Sequential)),
+        (Segment::Global, None),
+        (Segment::Global, Some(AccessPattern::Strided)),
+        (Segment::Pinned, Some(AccessPattern::Sequential)),
+    ];
+    assert_eq!(found, right);
 }

@@ -66,6 +66,24 @@ fn all_zero_samples_give_the_buffers_time_and_a_warning() {
 }
 
 #[test]
+fn a_pass_with_no_dispatch_leaves_the_others_their_times() {
+    alone("apple", |rig| {
+        for how in [Spoil::Zero, Spoil::Unwritten] {
+            let (buffer, mut command) = rig.frame(&["blur"]);
+            let pass = command.compute_pass("empty");
+            autoreleasepool(|_| {
+                buffer.computeCommandEncoderWithDescriptor(&pass).unwrap().endEncoding()
+            });
+            stand_in::spoil_samples(how, 1, 1);
+            commit(&buffer);
+            assert_eq!(note(&rig.session.wait(command).unwrap(), "fallback"), None);
+        }
+        let expected = [("blur", [2, 0, 0, 0, 0]), ("empty", [0, 2, 0, 0, 0])];
+        assert_eq!(tallies(&rig.session.end().unwrap()), expected);
+    });
+}
+
+#[test]
 fn one_bad_pass_spoils_its_own_buffer_alone() {
     alone("apple", |rig| {
         let cases = [

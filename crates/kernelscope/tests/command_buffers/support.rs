@@ -17,7 +17,7 @@ pub(crate) struct Rig {
     pub(crate) device: Retained<ProtocolObject<dyn MTLDevice>>,
     queue: Retained<ProtocolObject<dyn MTLCommandQueue>>,
     pipeline: Retained<ProtocolObject<dyn MTLComputePipelineState>>,
-    data: Retained<ProtocolObject<dyn MTLBuffer>>,
+    pub(crate) data: Retained<ProtocolObject<dyn MTLBuffer>>,
 }
 
 impl Rig {

@@ -4,10 +4,12 @@
 use super::buffer::Held;
 use super::timing::samples::{COMMAND_BUFFER, ENCODER, GRANULARITY};
 use crate::session::{Describe, Kernels, Running, Subject};
-use crate::{DeviceWork, Error, Kind, ProfiledEvent, Result, Value};
+use crate::{DeviceWork, Error, Kind, ProfiledEvent, Result, Segment, Value};
 use objc2::rc::{Retained, autoreleasepool};
 use objc2::runtime::ProtocolObject;
-use objc2_metal::{MTLCommandBuffer, MTLComputePassDescriptor};
+use objc2_metal::{
+    MTLBuffer, MTLCommandBuffer, MTLComputePassDescriptor, MTLResource, MTLStorageMode, MTLTexture,
+};
 use std::ffi::c_void;
 
 /// A command buffer, for a [`Session`](crate::Session) to track, wait for or await.
@@ -16,7 +18,7 @@ use std::ffi::c_void;
 /// its own reference to the buffer. Whatever is wrong with it is reported by the session's call.
 ///
 /// The buffer is recorded as one kernel, under its label. If it has [passes](Self::compute_pass)
-/// and all are timed, they are recorded in its place. Each event's metadata has `metal.granularity`,
+/// and none has a bad sample, they are recorded in its place. Each event's metadata has `metal.granularity`,
 /// which is `command_buffer` or `encoder`.
 ///
 /// ```
@@ -46,12 +48,15 @@ pub struct Command {
     event: ProfiledEvent,
     name: Option<String>,
     passes: Vec<String>,
+    /// The address of the resource that it transfers, and an offset in it.
+    place: Option<(usize, u64)>,
+    segment: Option<Segment>,
 }
 
 impl Command {
     fn holding(held: Result<Held>) -> Self {
         let event = ProfiledEvent::unfinished(Kind::Kernel, String::new());
-        Self { held, event, name: None, passes: Vec::new() }
+        Self { held, event, name: None, passes: Vec::new(), place: None, segment: None }
     }
 
     /// The work of `buffer`. Its name is the label that it has when a session takes it, or else
@@ -119,6 +124,31 @@ impl Command {
         self
     }
 
+    /// This transfer or fill, on `buffer` from `offset` on: the one that it writes, or that a download
+    /// reads. That gives its memory segment and its access pattern.
+    pub fn buffer(self, buffer: &ProtocolObject<dyn MTLBuffer>, offset: usize) -> Self {
+        let is_shared = buffer.storageMode() == MTLStorageMode::Shared;
+        let segment = Some(if is_shared { Segment::Pinned } else { Segment::Global });
+        Self { place: Some((std::ptr::from_ref(buffer).addr(), offset as u64)), segment, ..self }
+    }
+
+    /// As [`buffer`](Self::buffer), from an `id<MTLBuffer>`.
+    ///
+    /// # Safety
+    /// `buffer` must be null, or a live object of that type. It need live only for this call.
+    pub unsafe fn raw_buffer(self, buffer: *mut c_void, offset: usize) -> Self {
+        // SAFETY: as this function's.
+        match unsafe { buffer.cast::<ProtocolObject<dyn MTLBuffer>>().as_ref() } {
+            Some(buffer) => self.buffer(buffer, offset),
+            None => Self { held: self.held.and(Err(Error::NullHandle("buffer"))), ..self },
+        }
+    }
+
+    /// This transfer, to or from a texture. It has no access pattern, as Metal hides a texture's layout.
+    pub fn texture(self, _texture: &ProtocolObject<dyn MTLTexture>) -> Self {
+        Self { place: None, segment: Some(Segment::Image), ..self }
+    }
+
     /// This command with one more item of metadata, which its passes get too.
     pub fn with(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         Self { event: self.event.with(key, value), ..self }
@@ -129,7 +159,7 @@ impl DeviceWork for Command {}
 
 impl Describe for Command {
     fn describe(self, _: &Kernels) -> Result<(Subject, Box<dyn Running>)> {
-        let Self { held, mut event, name, passes } = self;
+        let Self { held, mut event, name, passes, place, segment } = self;
         let held = held?;
         let label = || held.label().filter(|label| !label.trim().is_empty());
         event.name = name.or_else(label).unwrap_or_else(|| "command buffer".into());
@@ -145,6 +175,9 @@ impl Describe for Command {
             subject(pass.with("metal.command_buffer", event.name.as_str()), ENCODER)
         };
         let parts = passes.into_iter().map(pass).collect();
-        Ok((Subject { parts, ..subject(event, COMMAND_BUFFER) }, Box::new(held)))
+        Ok((
+            Subject { parts, buffer: place, segment, ..subject(event, COMMAND_BUFFER) },
+            Box::new(held),
+        ))
     }
 }

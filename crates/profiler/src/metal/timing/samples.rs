@@ -1,7 +1,8 @@
 //! Checks a command buffer's counter samples, and decides whether its encoders' times replace its own.
 //!
-//! Either every encoder is timed or the buffer is. Both would count the same time twice, and some
-//! encoders alone would give a total that is too low.
+//! Either the encoders are timed or the buffer is, as both would count the same time twice. One bad
+//! sample leaves the buffer's time, since the other encoders alone would give a total that is too low.
+//! An encoder with no samples at all, as one with no dispatch may have, is only left without a time.
 
 use super::clock::Fit;
 use crate::session::{Part, Sequel};
@@ -63,6 +64,13 @@ pub(crate) fn ticks(bytes: &[u8]) -> Result<[u64; 2], Fault> {
     }
 }
 
+impl Samples {
+    /// Whether the device gave neither sample, and so zeroed the slot or left it alone.
+    fn are_absent(&self) -> bool {
+        self.ticks == [0; 2] || self.ticks == self.previous
+    }
+}
+
 fn check(samples: Samples, fit: Option<Fit>, buffer: &DeviceTimes) -> Result<DeviceTimes, Fault> {
     let Samples { ticks: ticks @ [start, end], previous } = samples;
     let faults = [
@@ -88,12 +96,19 @@ pub(crate) fn judge(
     fit: Option<Fit>,
     buffer: &DeviceTimes,
 ) -> Sequel {
-    let checked: Vec<_> = encoders.into_iter().map(|it| check(it?, fit, buffer)).collect();
-    let fault = checked.iter().find_map(|it| it.err());
+    let encoders: Vec<_> = encoders.into_iter().collect();
+    let is_absent = |it: &Result<Samples, Fault>| it.is_ok_and(|it| it.are_absent());
+    // If no encoder has samples, the device is at fault.
+    let has_samples = !encoders.iter().all(is_absent);
+    let check = |it: Result<Samples, Fault>| {
+        (!(has_samples && is_absent(&it))).then(|| check(it?, fit, buffer))
+    };
+    let checked: Vec<_> = encoders.into_iter().map(check).collect();
+    let fault = checked.iter().flatten().find_map(|it| it.err());
     let part = |checked| match checked {
-        Ok(times) if fault.is_none() => Part::Timed(times),
-        Ok(_) | Err(Fault::Unsupported | Fault::PoolFull) => Part::Untimed,
-        Err(_) => Part::Invalid,
+        Some(Ok(times)) if fault.is_none() => Part::Timed(times),
+        None | Some(Ok(_) | Err(Fault::Unsupported | Fault::PoolFull)) => Part::Untimed,
+        Some(Err(_)) => Part::Invalid,
     };
     let mut sequel = Sequel { parts: checked.into_iter().map(part).collect(), ..Sequel::default() };
     if let Some(fault) = fault {
@@ -136,9 +151,8 @@ mod tests {
 
     #[test]
     fn one_fault_leaves_every_encoder_without_a_time() {
-        let stale = Samples { ticks: [22_000, 23_000], previous: [22_000, 23_000] };
+        let stale = Samples { ticks: [22_000, 23_000], previous: [21_500, 23_000] };
         let cases = [
-            (Ok(fresh([0, 0])), "zero", Part::Invalid),
             (Ok(fresh([22_000, 0])), "zero", Part::Invalid),
             (Ok(fresh([22_000, u64::MAX])), "error_value", Part::Invalid),
             (Ok(fresh([23_000, 22_000])), "backwards", Part::Invalid),
@@ -155,6 +169,19 @@ mod tests {
             assert_eq!(sequel.parts, [Part::Untimed, part], "{samples:?}");
             assert_eq!(sequel.notes, [("metal.fallback".into(), reason.into())].into());
             assert!(!sequel.is_split());
+        }
+    }
+
+    #[test]
+    fn an_encoder_without_samples_leaves_the_others_their_times() {
+        for absent in [[0, 0], [5, 6]].map(fresh) {
+            let sequel = judge([Ok(absent), Ok(fresh([21_000, 31_000]))], fit(), &BUFFER);
+            assert_eq!(sequel.parts, [Part::Untimed, Part::Timed(BUFFER)]);
+            assert!(!sequel.notes.contains_key("metal.fallback"));
+            assert_eq!(
+                judge([Ok(absent); 2], fit(), &BUFFER).parts,
+                [Part::Invalid, Part::Invalid]
+            );
         }
     }
 
