@@ -58,8 +58,7 @@ pub(super) const METRICS: &[Metric] = &[
         name: "kernelscope_operations_total",
         help: "Commands and calls that the driver accepted, by what became of them.",
         sort: Sort::Counter(|figures| {
-            let all = of_series(figures, |it| (it.count() != 0).then(|| it.outcomes()));
-            split(all, "outcome", |count| count as f64)
+            split(of_series(figures, |it| Some(it.outcomes())), "outcome", |count| count as f64)
         }),
     },
     Metric {
@@ -70,8 +69,23 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_refused_calls_total",
         help: "Calls that the driver refused.",
+        sort: Sort::Counter(|figures| of_series(figures, |it| Some(it.refused as f64))),
+    },
+    // An operation whose first call goes wrong has had no series at zero, so `increase()` misses that.
+    Metric {
+        name: "kernelscope_errors_total",
+        help: "Refused calls and failed commands, of all operations. It is there from the start.",
         sort: Sort::Counter(|figures| {
-            of_series(figures, |it| (it.refused != 0).then_some(it.refused as f64))
+            let sum = |count: fn(&Series) -> u64| {
+                figures
+                    .totals
+                    .series
+                    .iter()
+                    .map(|it| count(it) as f64)
+                    .fold(0.0, |sum, it| sum + it)
+            };
+            let sums = [("refused", sum(|it| it.refused)), ("failed", sum(|it| it.failed))];
+            split(vec![(Vec::new(), sums)], "error", |sum| sum)
         }),
     },
     Metric {

@@ -101,3 +101,34 @@ fn two_runtimes_of_one_name_are_told_apart() {
     assert_eq!(results, Some(2.0));
     assert_eq!(["runtime", "runtime #2", "runtime #3"].map(healthy), [Some(1.0), Some(1.0), None]);
 }
+
+#[test]
+fn the_counters_of_errors_are_at_zero_before_the_first() {
+    let counts = |telemetry: &Telemetry| {
+        let page = telemetry.prometheus_text();
+        ["refused", "failed"].map(|error| metric(&page, "errors_total", &[error]))
+    };
+    assert_eq!(counts(&Telemetry::new().unwrap()), [Some(0.0); 2]);
+    let (telemetry, rig) = published(|_| ());
+    let x = rig.ramp(Storage::Private);
+    let page = telemetry.prometheus_text();
+    assert_eq!(metric(&page, "refused_calls_total", &[r#"name="upload""#]), Some(0.0));
+    rig.fail_once();
+    rig.inject(Fault::fail(ErrorClass::Transient).run(1, 2), Call::Download);
+    rig.read(&x);
+    assert_eq!(counts(&telemetry), [Some(1.0), Some(2.0)]);
+}
+
+#[cfg(all(target_os = "linux", not(metal_stand_in)))]
+#[test]
+fn an_otlp_setting_that_is_ignored_is_logged() {
+    use kernelscope_testkit::{Driver, isolated};
+    let variables = [("OTEL_SDK_DISABLED", "yes"), ("OTEL_METRICS_EXPORTER", "none")];
+    isolated(Driver::Absent, &variables, || {
+        let log = log::Log::default();
+        let send = || Telemetry::new().unwrap().send_otlp(None).unwrap();
+        log.during(tracing::level_filters::LevelFilter::WARN, send);
+        let [warning] = &log.of(5900)[..] else { panic!("{:?}", log.lines()) };
+        assert!(warning["fields"]["reason"].as_str().unwrap().starts_with("OTEL_SDK_DISABLED is"));
+    });
+}

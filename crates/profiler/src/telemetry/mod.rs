@@ -104,18 +104,28 @@ impl Telemetry {
     /// Sends what happens from now on to an OpenTelemetry collector, such as `http://localhost:4318`.
     /// The standard `OTEL_*` variables hold, and without a `url` they say where.
     ///
-    /// A collector that is down holds nothing up, and is tried again.
+    /// A collector that is down holds nothing up, and is tried again. Its complaints, and each variable
+    /// that is ignored, are logged through `tracing` as the warning `otlp_warning`.
     ///
     /// # Errors
-    /// [`Error::Telemetry`], if the URL or a variable is wrong.
+    /// [`Error::Telemetry`], if the URL is wrong, or a certificate's file cannot be read.
     #[cfg(feature = "otlp")]
     pub fn send_otlp(&self, url: Option<&str>) -> Result<()> {
         let program = std::env::current_exe().unwrap_or_default();
         let service = program.file_stem().unwrap_or("unknown".as_ref()).to_string_lossy();
         let host = gethostname::gethostname().to_string_lossy().into_owned();
         let identity = outlet::otlp::Identity { service: &service, host: &host, rank: None };
-        if let Some(to) = outlet::otlp::Destination::new(url, identity).map_err(Error::Telemetry)? {
-            let sender = outlet::otlp::Sender::start(&to, self.hub.source(), |_| {});
+        let warn = |reason: &str| {
+            tracing::warn!(
+                name: "otlp_warning",
+                target: "kernelscope::telemetry",
+                { event_id = 5900_u64, name = "otlp_warning", reason },
+                "OTLP: {reason}"
+            );
+        };
+        let destination = outlet::otlp::Destination::new(url, identity, warn);
+        if let Some(to) = destination.map_err(Error::Telemetry)? {
+            let sender = outlet::otlp::Sender::start(&to, self.hub.source());
             lock(&self.outlets.senders).push(sender.map_err(Error::Telemetry)?);
         }
         Ok(())

@@ -11,9 +11,25 @@ from collections.abc import Iterable, Iterator
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import accumulate
 
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+    ExportMetricsServiceResponse,
+)
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_DELTA, Metric
+
+PROTOBUF = "application/x-protobuf"
+PARTIAL = ExportMetricsServiceResponse(
+    partial_success={"rejected_data_points": 7, "error_message": "too\nold \x1b[31m"}
+)
+# By the first part of the path.
+ANSWERS = {
+    "refuse": (401, PROTOBUF, b""),
+    "partial": (200, PROTOBUF, PARTIAL.SerializeToString()),
+    # A google.rpc.Status, with the code 3 and a message.
+    "status": (400, PROTOBUF, b"\x08\x03\x12\x09bad label"),
+    "text": (400, "text/plain", b"no tenant\n" + b"x" * 5000),
+}
 
 
 def plain(attributes: Iterable[KeyValue]) -> dict[str, str]:
@@ -56,9 +72,12 @@ class Handler(BaseHTTPRequestHandler):
             "samples": [sample for metric in metrics for sample in samples(metric)],
         }
         print(json.dumps(export), flush=True)
-        self.send_response(401 if "refuse" in self.path else 200)
-        self.send_header("Content-Length", "0")
+        status, sort, answer = ANSWERS.get(self.path.split("/")[1], (200, PROTOBUF, b""))
+        self.send_response(status)
+        self.send_header("Content-Type", sort)
+        self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
+        self.wfile.write(answer)
 
 
 server = HTTPServer(("127.0.0.1", 0), Handler)

@@ -43,11 +43,6 @@ fn samples(export: &Value) -> Samples {
     Samples::from_json(&export["samples"])
 }
 
-/// One in which no proxy stands between a run and its collector.
-fn direct(scene: &Scene) -> Scene {
-    scene.with("NO_PROXY", "*").with("no_proxy", "*")
-}
-
 fn send(scene: &Scene, url: &[&str]) -> Outcome {
     scene
         .profiled_with(&[&["-o", TRACE, "--otlp"], url].concat(), &workload("clwork storm 10"))
@@ -59,7 +54,7 @@ cases! {
 }
 
 fn ends_with_the_reports_totals(scene: &Scene) {
-    let scene = direct(scene).with("PMI_RANK", "3");
+    let scene = scene.with("PMI_RANK", "3");
     let collector = Collector::start(&scene, &[]);
     let options = ["-o", TRACE, "--otlp", &collector.url()];
     scene.profiled_with(&options, &workload("enqueues buffers")).run().expect_status(0);
@@ -74,7 +69,7 @@ fn ends_with_the_reports_totals(scene: &Scene) {
 
 #[test]
 fn every_point_and_bucket_is_the_one_that_prometheus_gets() {
-    let scene = direct(&Scene::pocl()).with("OTEL_METRIC_EXPORT_INTERVAL", "50");
+    let scene = Scene::pocl().with("OTEL_METRIC_EXPORT_INTERVAL", "50");
     let collector = Collector::start(&scene, &[]);
     let (served, report) =
         Served::after(&scene, &["--otlp", &collector.url()], &workload("clwork threads 3000"));
@@ -97,11 +92,14 @@ fn every_point_and_bucket_is_the_one_that_prometheus_gets() {
 
 #[test]
 fn the_standard_variables_hold() {
-    let scene = direct(&Scene::null());
+    let scene = Scene::null();
     let collector = Collector::start(&scene, &[]);
     let scene = scene
         .with("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url() + "/base")
         .with("OTEL_EXPORTER_OTLP_HEADERS", "api-key=a%20b")
+        .with("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "")
+        .with("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+        .with("OTEL_METRICS_EXPORTER", "console, OTLP")
         .with("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
         .with("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
         .with("OTEL_METRIC_EXPORT_INTERVAL", "20")
@@ -112,7 +110,8 @@ fn the_standard_variables_hold() {
     running.step(10);
     wait_until("the first have come", || kernels() >= 10);
     running.step(5);
-    running.finish().expect_status(0);
+    let said = running.finish().expect_status(0).stderr;
+    assert!(!said.contains("OTLP"), "{said}");
     let export = collector.last();
     assert_eq!((kernels(), &export["delta"]), (15, &true.into()));
     assert_eq!(export["path"], "/base/v1/metrics");
@@ -122,12 +121,72 @@ fn the_standard_variables_hold() {
 
     let so_far = collector.exports().len();
     send(&scene.with("OTEL_SDK_DISABLED", "true"), &[]).expect_status(0);
+    send(&scene.with("OTEL_METRICS_EXPORTER", "none"), &[]).expect_status(0);
     assert_eq!(collector.exports().len(), so_far);
 }
 
 #[test]
+fn a_value_that_is_not_understood_is_ignored_with_a_warning() {
+    let wrong = [
+        ("OTEL_SDK_DISABLED", "yes"),
+        ("OTEL_METRICS_EXPORTER", "carrier-pigeon"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "0"),
+        ("OTEL_METRIC_EXPORT_TIMEOUT", "5s"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TIMEOUT", "-1"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "often"),
+    ];
+    let scene = Scene::null();
+    let collector = Collector::start(&scene, &[]);
+    let scene = wrong.iter().fold(scene, |scene, (name, value)| scene.with(name, value));
+    let said = send(&scene, &[&collector.url()]).expect_status(0).stderr;
+    for (name, value) in wrong {
+        assert!(said.contains(&format!("{name} is {value:?}, which is ignored")), "{said}");
+    }
+    assert_eq!((collector.exports().len(), samples(&collector.last()).kernels()), (1, 10));
+}
+
+#[test]
+fn no_proxy_is_used_for_this_machine() {
+    let (scene, proxy) = (Scene::null(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (collector, url) =
+        (Collector::start(&scene, &[]), format!("http://{}", proxy.local_addr().unwrap()));
+    let scene = scene.with("no_proxy", "").with("NO_PROXY", "");
+    let scene = ["https_proxy", "http_proxy", "ALL_PROXY"]
+        .iter()
+        .fold(scene, |scene, name| scene.with(name, &url));
+    send(&scene, &[&collector.url()]).expect_status(0);
+    proxy.set_nonblocking(true).unwrap();
+    assert!(proxy.accept().is_err() && samples(&collector.last()).kernels() == 10);
+}
+
+#[test]
+fn a_collectors_reason_is_shown_once_as_plain_text() {
+    let scene = Scene::null().with("OTEL_METRIC_EXPORT_INTERVAL", "20");
+    let collector = Collector::start(&scene, &[]);
+    for (path, words) in [
+        ("partial", "rejected 7 data points: too old \\u{1b}[31m\n"),
+        ("status", "answered 400 Bad Request: bad label; it will be tried again"),
+        ("text", "answered 400 Bad Request: no tenant xxx"),
+    ] {
+        let options = ["--no-trace", "--otlp", &format!("{}/{path}", collector.url())];
+        let so_far = collector.exports().len();
+        let mut running = scene.profiled_with(&options, &workload("stepper")).start();
+        wait_until("three have come", || collector.exports().len() >= so_far + 3);
+        let said = running.finish().expect_status(0).stderr;
+        assert_eq!(
+            said.matches(&format!("kernelscope: OTLP: {} {words}", collector.host)).count(),
+            1,
+            "{said}"
+        );
+        assert!(said.lines().all(|line| line.len() < 500), "{said}");
+    }
+}
+
+#[test]
 fn tls_trusts_what_it_is_told_to_and_shows_its_own_certificate() {
-    let folder = direct(&Scene::null());
+    let folder = Scene::null();
     let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
                    -keyout key.pem -out own.pem";
@@ -147,7 +206,7 @@ fn tls_trusts_what_it_is_told_to_and_shows_its_own_certificate() {
 
 #[test]
 fn a_process_that_is_left_behind_goes_on_as_the_same_instance() {
-    let scene = direct(&Scene::null());
+    let scene = Scene::null();
     let collector = Collector::start(&scene, &[]);
     let script = r#"mkfifo line; echo 5 | "$0"; "$0" <>line &"#;
     let program = [argv(&["sh", "-c", script]), workload("stepper")].concat();
@@ -164,7 +223,7 @@ fn a_process_that_is_left_behind_goes_on_as_the_same_instance() {
 
 #[test]
 fn the_sdk_gives_way_and_the_program_keeps_its_priority() {
-    let scene = direct(&Scene::null());
+    let scene = Scene::null();
     let collector = Collector::start(&scene, &[]);
     let script = argv(&["sh", "-c", "nice; cut -d' ' -f19 /proc/$PPID/task/*/stat | sort -nu"]);
     let said =
@@ -176,7 +235,7 @@ fn the_sdk_gives_way_and_the_program_keeps_its_priority() {
 
 #[test]
 fn a_collector_that_is_silent_or_refuses_costs_a_warning() {
-    let scene = direct(&Scene::null()).with("OTEL_METRIC_EXPORT_INTERVAL", "20");
+    let scene = Scene::null().with("OTEL_METRIC_EXPORT_INTERVAL", "20");
     let (collector, silent) =
         (Collector::start(&scene, &[]), TcpListener::bind("127.0.0.1:0").unwrap());
     let (silent_url, refusing_url) =
@@ -192,17 +251,12 @@ fn a_collector_that_is_silent_or_refuses_costs_a_warning() {
 }
 
 #[test]
-fn wrong_settings_are_refused_before_anything_runs() {
-    let scene = direct(&Scene::null());
+fn a_wrong_url_or_certificate_is_refused_before_anything_runs() {
+    let scene = Scene::null();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     send(&scene, &["localhost:4318"]).expect_complaint(125, "such as http://");
-    for (name, value) in [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
-        ("OTEL_METRIC_EXPORT_INTERVAL", "0"),
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "none"),
-    ] {
-        send(&scene.with(name, value), &[&url]).expect_complaint(125, name);
-    }
+    let name = "OTEL_EXPORTER_OTLP_CERTIFICATE";
+    send(&scene.with(name, "none"), &[&url]).expect_complaint(125, name);
     assert_eq!(scene.files(), [""; 0]);
 }

@@ -111,7 +111,10 @@ impl Samples {
             }
         }
         let refused: u64 = report.list("errors").iter().map(|it| number(it, "count")).sum();
-        assert_eq!(self.sum("refused_calls_total", &[]).unwrap_or(0.0), refused as f64);
+        let failed: u64 = rows.iter().map(|it| number(it, "failed")).sum();
+        assert_eq!(self.sum("refused_calls_total", &[]), Some(refused as f64));
+        let errors = ["refused", "failed"].map(|it| self.sum("errors_total", &[("error", it)]));
+        assert_eq!(errors, [refused, failed].map(|count| Some(count as f64)));
         assert_eq!(self.sum("dropped_events_total", &[]), Some(report.dropped() as f64));
     }
 }

@@ -1,24 +1,27 @@
 //! The HTTP client that the SDK sends with. Its own ones bring an asynchronous runtime, and read
 //! none of the variables for certificates.
 
+use super::{Warn, answer};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
 use ureq::Agent;
 use ureq::config::Config;
+use ureq::http::StatusCode;
 
 #[derive(Clone, Debug)]
 pub(super) struct Client {
     agent: Agent,
     /// Why the last request failed. The SDK keeps that to itself.
     failure: Arc<Mutex<Option<String>>>,
-    on_failure: fn(&str),
-    first_failure: Arc<Once>,
+    warn: Warn,
+    /// The statuses that have had their warning. A collector that was not reached has none.
+    warned_of: Arc<Mutex<HashSet<Option<StatusCode>>>>,
 }
 
 impl Client {
-    pub(super) fn new(settings: Config, on_failure: fn(&str)) -> Self {
-        let (failure, first_failure) = (Arc::default(), Arc::new(Once::new()));
-        Self { agent: settings.into(), failure, on_failure, first_failure }
+    pub(super) fn new(settings: Config, warn: Warn) -> Self {
+        Self { agent: settings.into(), failure: Arc::default(), warn, warned_of: Arc::default() }
     }
 
     pub(super) fn failure(&self) -> Option<String> {
@@ -39,15 +42,20 @@ impl HttpClient for Client {
         let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
         let collector = format!("{}{port}", uri.host().unwrap_or_default());
         let response = self.exchange(request);
-        let failure = match response.as_ref().map(Response::status) {
-            Ok(status) if status.is_success() => None,
-            Ok(status) => Some(format!("{collector} answered {status}")),
+        let status = response.as_ref().ok().map(Response::status);
+        let complaint = match &response {
+            Ok(response) => answer::complaint(response).map(|it| format!("{collector} {it}")),
             Err(error) => Some(format!("cannot reach {collector} ({error})")),
         };
-        if let Some(why) = &failure {
-            self.first_failure.call_once(|| (self.on_failure)(why));
+        let has_failed = status.is_none_or(|it| !it.is_success());
+        if let Some(why) = &complaint
+            && self.warned_of.lock().unwrap_or_else(PoisonError::into_inner).insert(status)
+        {
+            let sequel = if has_failed { "; it will be tried again" } else { "" };
+            (self.warn)(&format!("{why}{sequel}"));
         }
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) =
+            complaint.filter(|_| has_failed);
         Ok(response?)
     }
 }

@@ -1,18 +1,17 @@
 //! Where the metrics go, and as whom, from a URL and the `OTEL_*` variables that the SDK leaves to its user.
 
+use super::settings::{self, Setting, Settings, exporter_settings};
+use super::{Warn, proxy};
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::Resource;
 use std::io::{self, ErrorKind};
-use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::time::Duration;
+use ureq::ProxyProtocol;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 const PATH: &str = "/v1/metrics";
-/// The default of `OTEL_EXPORTER_OTLP_TIMEOUT`.
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Who is sending.
 #[derive(Clone, Copy, Debug)]
@@ -32,27 +31,12 @@ pub struct Destination {
     pub(super) endpoint: Option<String>,
     pub(super) resource: Resource,
     pub(super) http: Config,
+    pub(super) settings: Settings,
+    pub(super) warn: Warn,
 }
 
 pub(super) fn invalid(message: impl std::fmt::Display) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, format!("cannot send metrics by OTLP: {message}"))
-}
-
-/// A variable's name and value.
-type Setting = (String, String);
-
-fn setting(name: String) -> Option<Setting> {
-    std::env::var(&name).ok().filter(|it| !it.is_empty()).map(|value| (name, value))
-}
-
-/// An exporter's variable: the one for metrics, or else the one for all signals.
-fn variable(suffix: &str) -> Option<Setting> {
-    ["METRICS_", ""].into_iter().find_map(|it| setting(format!("OTEL_EXPORTER_OTLP_{it}{suffix}")))
-}
-
-fn milliseconds((name, value): Setting) -> io::Result<Duration> {
-    let number = value.parse::<NonZeroU64>().map(|ms| Duration::from_millis(ms.get()));
-    number.map_err(|_| invalid(format!("{name} is {value}; give milliseconds, such as 10000")))
 }
 
 fn parse_url(url: &str) -> io::Result<Uri> {
@@ -90,7 +74,9 @@ fn resource(Identity { service, host, rank }: Identity<'_>) -> Resource {
 
 /// What `read` finds in the file that a variable names, if it is set.
 fn from_file<T>(suffix: &str, read: fn(&[u8]) -> Option<T>) -> io::Result<Option<T>> {
-    let Some((name, path)) = variable(suffix) else { return Ok(None) };
+    let Some(Setting { name, value: path }) = exporter_settings(suffix).next() else {
+        return Ok(None);
+    };
     let found = std::fs::read(&path).and_then(|bytes| {
         read(&bytes).ok_or(io::Error::other("it does not hold that in PEM's format"))
     });
@@ -123,36 +109,37 @@ fn tls() -> io::Result<TlsConfig> {
 }
 
 impl Destination {
-    /// The collector at `url`, or else the environment's. There is none if that turns the SDK off.
-    pub fn new(url: Option<&str>, identity: Identity<'_>) -> io::Result<Option<Self>> {
-        if std::env::var("OTEL_SDK_DISABLED").is_ok_and(|it| it.eq_ignore_ascii_case("true")) {
+    /// The collector at `url`, or else the environment's. There is none if that turns metrics off.
+    ///
+    /// `warn` hears of each setting that is ignored, and later once of each way that the collector fails.
+    pub fn new(url: Option<&str>, identity: Identity<'_>, warn: Warn) -> io::Result<Option<Self>> {
+        if !settings::is_enabled(warn) {
             return Ok(None);
         }
-        if let Some((name, value)) =
-            variable("PROTOCOL").filter(|it| !it.1.eq_ignore_ascii_case("http/protobuf"))
-        {
-            return Err(invalid(format!(
-                "{name} is {value}; set OTEL_EXPORTER_OTLP_METRICS_PROTOCOL=http/protobuf, which a \
-                 collector takes on port 4318"
-            )));
-        }
-        // The SDK would pass over a wrong one in silence, and export without a pause at zero.
-        setting("OTEL_METRIC_EXPORT_INTERVAL".into()).map(milliseconds).transpose()?;
-        let timeout = variable("TIMEOUT").map_or(Ok(TIMEOUT), milliseconds)?;
+        let settings = Settings::read(warn);
         // Following a redirection would take the headers, which hold keys, to another host.
         let mut http = Config::builder()
-            .timeout_global(Some(timeout))
+            .timeout_global(Some(settings.timeout))
             .http_status_as_error(false)
             .max_redirects(0);
-        let chosen = url.map(String::from).or_else(|| variable("ENDPOINT").map(|it| it.1));
+        let chosen = url
+            .map(String::from)
+            .or_else(|| exporter_settings("ENDPOINT").next().map(|it| it.value));
         let chosen = chosen.as_deref().map(parse_url).transpose()?;
-        if chosen.is_some_and(|it| it.scheme_str() == Some("https")) {
+        // With no URL, the collector is on this machine.
+        let proxy =
+            chosen.as_ref().and_then(|it| proxy::choose(it, |name| std::env::var(name).ok(), warn));
+        if chosen.is_some_and(|it| it.scheme_str() == Some("https"))
+            || proxy.as_ref().is_some_and(|it| it.protocol() == ProxyProtocol::Https)
+        {
             http = http.tls_config(tls()?);
         }
         Ok(Some(Self {
             endpoint: url.map(endpoint),
             resource: resource(identity),
-            http: http.build(),
+            http: http.proxy(proxy).build(),
+            settings,
+            warn,
         }))
     }
 }

@@ -1,8 +1,11 @@
 //! Sends the metrics by OpenTelemetry's SDK, from a thread of the SDK's own.
 
+mod answer;
 mod client;
 mod destination;
 mod instruments;
+mod proxy;
+mod settings;
 
 pub use destination::{Destination, Identity};
 
@@ -10,10 +13,13 @@ use super::Source;
 use client::Client;
 use instruments::Instruments;
 use opentelemetry_otlp::{MetricExporter, WithExportConfig, WithHttpConfig};
-use opentelemetry_sdk::metrics::SdkMeterProvider;
+use opentelemetry_sdk::metrics::{PeriodicReader, SdkMeterProvider};
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
+
+/// Shows a warning to the user. It may be called on any thread.
+pub type Warn = fn(&str);
 
 /// How long the last export may take.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -26,15 +32,20 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Starts. `on_failure` hears why, the first time that the collector fails.
-    pub fn start(to: &Destination, source: Source, on_failure: fn(&str)) -> io::Result<Self> {
-        let client = Client::new(to.http.clone(), on_failure);
-        let mut exporter = MetricExporter::builder().with_http().with_http_client(client.clone());
+    /// Starts.
+    pub fn start(to: &Destination, source: Source) -> io::Result<Self> {
+        let client = Client::new(to.http.clone(), to.warn);
+        let mut exporter = MetricExporter::builder()
+            .with_http()
+            .with_http_client(client.clone())
+            .with_timeout(to.settings.timeout)
+            .with_headers(to.settings.headers.clone());
         if let Some(endpoint) = &to.endpoint {
             exporter = exporter.with_endpoint(endpoint);
         }
+        let reader = PeriodicReader::builder(exporter.build().map_err(destination::invalid)?);
         let provider = SdkMeterProvider::builder()
-            .with_periodic_exporter(exporter.build().map_err(destination::invalid)?)
+            .with_reader(reader.with_interval(to.settings.interval).build())
             .with_resource(to.resource.clone())
             .with_view(instruments::view)
             .build();
