@@ -28,8 +28,9 @@ impl Outlets {
         }
         let Recording { name, host, rank, .. } = recording;
         let identity = otlp::Identity { service: name, host, rank: *rank };
+        let warn = |why: &str| complain(&format!("OTLP: {why}"));
         let collector = match &arguments.otlp {
-            Some(url) => otlp::Destination::new(url.as_deref(), identity)?,
+            Some(url) => otlp::Destination::new(url.as_deref(), identity, warn)?,
             None => None,
         };
         Ok(Self { listener, server: None, collector, sender: None })
@@ -44,9 +45,8 @@ impl Outlets {
             self.server = Some(prometheus::Server::start(listener.try_clone()?, source.clone())?);
         }
         if let Some(collector) = &self.collector {
-            let warn = |why: &str| complain(&format!("OTLP: {why}; it will be tried again"));
             // The SDK's thread works in bursts, which must not take the program's processor.
-            let start = || otlp::Sender::start(collector, source.clone(), warn);
+            let start = || otlp::Sender::start(collector, source.clone());
             self.sender = Some(super::system::at_low_priority(start)?);
         }
         Ok(())
