@@ -22,6 +22,7 @@ pub(crate) struct Anomalies {
     pub(crate) failures: BTreeSet<i32>,
     /// For each device, the time by which skipped commands outlasted their estimates.
     pub(crate) unaccounted_ns: BTreeMap<String, u64>,
+    pub(crate) merged: crate::summary::merged::Merged,
     extensions: BTreeMap<String, u64>,
 }
 
@@ -57,6 +58,7 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("timestamp_order", timestamp_order),
     ("clock_scale", clock_scale),
     ("size_limit", size_limit),
+    ("kernel_limit", |_, anomalies| anomalies.merged.warning()),
     ("unaccounted_time", unaccounted_time),
     ("budget_ignored", budget_ignored),
     ("sync", sync),

@@ -15,6 +15,7 @@ pub mod key {
     pub const OPTIONS: &str = "options";
     pub const REGISTERS: &str = "registers";
     pub const SHARED_BYTES: &str = "shared_bytes";
+    pub const MERGED: &str = "merged";
     // Devices
     pub const API: &str = "api";
     pub const VENDOR: &str = "vendor";
@@ -34,6 +35,9 @@ pub mod key {
     // Commands
     pub const EXTENSION: &str = "extension";
 }
+
+/// The name under which kernels are counted together, once there is no room for more names.
+pub const OTHER_KERNELS: &str = "(other kernels)";
 
 /// An attribute's value.
 #[derive(Clone, Debug, PartialEq)]

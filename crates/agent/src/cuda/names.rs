@@ -1,7 +1,7 @@
 //! Gives ids to the names of kernels, copies and devices.
 
 use super::arguments::SymbolName;
-use crate::recorder::{intern_device, intern_name, named};
+use crate::recorder::{intern_device, intern_kernel, intern_name, named};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::{DeviceId, NameId};
@@ -46,7 +46,11 @@ impl Names {
             return known;
         }
         let name = readable(symbol);
-        self.kernels.push(Kernel { plain: intern_name(named(&name)), name, ..Kernel::default() });
+        self.kernels.push(Kernel {
+            plain: intern_kernel(&name, named(&name)),
+            name,
+            ..Kernel::default()
+        });
         *self.by_symbol.entry(symbol.into()).or_insert(self.kernels.len() - 1)
     }
 
@@ -85,7 +89,7 @@ impl Names {
         let mut attributes = named(name);
         put(&mut attributes, key::REGISTERS, u64::from(registers));
         put_some(&mut attributes, key::SHARED_BYTES, shared);
-        let id = intern_name(attributes);
+        let id = intern_kernel(name, attributes);
         *only_build = id.filter(|_| ids.is_empty());
         *ids.entry((registers, shared)).or_insert(id)
     }

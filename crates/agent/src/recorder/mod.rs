@@ -2,6 +2,7 @@
 
 mod clock;
 mod definitions;
+mod kernel_names;
 mod meter;
 mod nvtx;
 mod pool;
@@ -12,6 +13,7 @@ mod tallies;
 mod thread;
 
 pub(crate) use clock::SKEW_NS;
+pub(crate) use kernel_names::intern_kernel;
 pub(crate) use meter::Timing;
 pub(crate) use sampler::{Choice, Variant};
 pub(crate) use thread::{Open, Recorder};
@@ -141,12 +143,15 @@ pub(crate) fn intern_name(attributes: Vec<u8>) -> Option<NameId> {
     intern_name_among(u32::MAX - FIRST_INTERNED_NAME, attributes)
 }
 
-/// [`intern_name`], which defines no new name once the process has `most` definitions.
+/// [`intern_name`], which defines no new name once the process has `most` definitions besides its kernels.
 fn intern_name_among(most: u32, attributes: Vec<u8>) -> Option<NameId> {
-    let new = |count| {
-        (count < most).then(|| NameId::new(FIRST_INTERNED_NAME + count))?.map(Definition::Name)
+    let intern = |definitions: &mut Definitions| {
+        let most = most.saturating_add(definitions.kernels.count);
+        definitions.intern(attributes, |count| {
+            (count < most).then(|| NameId::new(FIRST_INTERNED_NAME + count))?.map(Definition::Name)
+        })
     };
-    match define(|definitions| definitions.intern(attributes, new))? {
+    match define(intern)? {
         Definition::Name(id) => Some(id),
         _ => None,
     }

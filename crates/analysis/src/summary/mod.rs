@@ -3,6 +3,7 @@
 pub(crate) mod calibrate;
 pub(crate) mod devices;
 pub(crate) mod labels;
+pub(crate) mod merged;
 mod narrowing;
 mod refusals;
 pub(crate) mod row;

@@ -13,7 +13,6 @@ use std::collections::BTreeMap;
 
 /// More than a count-only record takes in a chunk, apart from its definitions and attributes.
 const RECORD_BYTES: usize = 40;
-const OTHER_NAMES: &str = "(other kernels)";
 
 /// What events must share to be counted together.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -120,7 +119,7 @@ impl Counts {
         let text = |id: Option<NameId>| id.and_then(|id| from.name(id)).map(|name| name.text);
         let call = text(event.call()).and_then(|text| self.name(text, true));
         let name = text(event.name()).and_then(|text| {
-            self.name(text, false).or_else(|| self.name(OTHER_NAMES.into(), true))
+            self.name(text, false).or_else(|| self.name(attributes::OTHER_KERNELS.into(), true))
         });
         let device = event.device().and_then(|id| self.device(from.get(Definition::Device(id))?));
         let flags = Flags::NONE.with(Flags::COMMAND, event.flags().has(Flags::COMMAND));
