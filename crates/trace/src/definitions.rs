@@ -126,6 +126,11 @@ impl Dictionary {
         })
     }
 
+    /// Whether a name stands for several variants or kernels, because its process had defined too many.
+    pub fn is_merged(&self, id: NameId) -> bool {
+        self.get(Definition::Name(id)).is_some_and(|bytes| is_set(bytes, key::MERGED))
+    }
+
     /// A device.
     pub fn device(&self, id: DeviceId) -> Option<Device> {
         let bytes = self.get(Definition::Device(id))?;

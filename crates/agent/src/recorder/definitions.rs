@@ -1,6 +1,7 @@
 //! Interns names and devices, and writes each one's definition before it is used.
 
 use super::Launcher;
+use super::kernel_names::Usage;
 use crate::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::region::{Definition, RegionWriter, Role};
@@ -13,6 +14,7 @@ pub(super) struct Definitions {
     ids: FxHashMap<Arc<[u8]>, Definition>,
     /// Kept whole, because the child of a fork writes them all again.
     all: Vec<(Definition, Arc<[u8]>)>,
+    pub(super) kernels: Usage,
     devices: u16,
     written: usize,
     region: Option<RegionWriter>,
@@ -21,7 +23,8 @@ pub(super) struct Definitions {
 impl Definitions {
     pub(super) const fn new() -> Self {
         let ids = FxHashMap::with_hasher(FxBuildHasher);
-        Self { ids, all: Vec::new(), devices: 0, written: 0, region: None }
+        let kernels = Usage { count: 0, bytes: 0 };
+        Self { ids, all: Vec::new(), kernels, devices: 0, written: 0, region: None }
     }
 
     /// What these attributes define. For new ones, `new` makes an id from the count so far.

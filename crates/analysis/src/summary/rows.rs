@@ -1,11 +1,13 @@
 //! Decides which row each event belongs in, however the rows are split.
 
 use super::labels;
+use super::merged::Merged;
 use super::row::{Key, Row};
 use super::tally::name_of;
 use crate::names;
 use crate::report::{self, Operation};
 use crate::rules::{row_name, subject_key};
+use kernelscope_trace::attributes::OTHER_KERNELS;
 use kernelscope_trace::{Batch, Detail, Event, Flags, Kind, Name, QueueId, WorkSize};
 use rustc_hash::FxHashMap;
 
@@ -14,6 +16,10 @@ use rustc_hash::FxHashMap;
 const MOST_SIZES: usize = 256;
 /// So they do past this many rows in all, and so do further queues.
 const MOST_ROWS: usize = 4096;
+/// The most kernel names, range names, builds and rows of variants, over all processes.
+const MOST_NAMES: usize = 1 << 16;
+/// The recorder has the same name for the ranges past its own cap.
+const OTHER_RANGES: &str = "(other names)";
 
 /// What splits the rows of one kind, name and device.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -50,6 +56,16 @@ enum Part {
 struct Subject {
     key: usize,
     build: usize,
+    kept: Kept,
+}
+
+/// What is kept of a kernel. It is less than all once the recorder or the report has met a cap.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+enum Kept {
+    #[default]
+    All,
+    NameOnly,
+    Nothing,
 }
 
 /// One process's subjects, by kind, device and name, packed.
@@ -75,6 +91,9 @@ pub(super) struct Rows {
     by: By,
     entries: Vec<Entry>,
     keys: FxHashMap<Key, usize>,
+    /// How many of the keys are of kernels, and of ranges.
+    kernels: usize,
+    ranges: usize,
     builds: FxHashMap<Build, usize>,
     parts: FxHashMap<(usize, Part), usize>,
     /// The rows with sizes of their own, by key and build.
@@ -105,6 +124,7 @@ impl Rows {
         batch: &Batch,
         (event, kind): (&Event, Kind),
         (process, device): (usize, Option<usize>),
+        merged: &mut Merged,
     ) -> (usize, &mut Row) {
         let packed = subject_key(event, kind);
         if subjects.last.0 != packed {
@@ -113,6 +133,11 @@ impl Rows {
                 (packed, *subject.or_insert_with(|| self.subject(batch, event, kind, device)));
         }
         let subject = subjects.last.1;
+        match subject.kept {
+            Kept::All => {}
+            Kept::NameOnly => merged.variants = merged.variants.saturating_add(event.count()),
+            Kept::Nothing => merged.names = merged.names.saturating_add(event.count()),
+        }
         let position = match self.by {
             By::Name => subject.key,
             _ => self.split(subject, event, process),
@@ -144,11 +169,45 @@ impl Rows {
         let mut build = name_of(batch, event.name());
         build.options.take_if(|it| it.is_empty());
         let name = row_name(kind, &std::mem::take(&mut build.text)).into_owned();
-        let key = position_in(&mut self.keys, Key { kind, name, device });
+        let is_merged = event.name().is_some_and(|id| batch.dictionary.is_merged(id));
+        let kept = match is_merged {
+            true if name == OTHER_KERNELS => Kept::Nothing,
+            true => Kept::NameOnly,
+            false => Kept::All,
+        };
+        let (key, has_own_name) = self.key(Key { kind, name, device });
+        let has_room = self.builds.len() < MOST_NAMES || self.builds.contains_key(&build);
+        let kept = match kept {
+            _ if kind == Kind::Kernel && !has_own_name => Kept::Nothing,
+            Kept::All if kind == Kind::Kernel && !has_room => Kept::NameOnly,
+            kept => kept,
+        };
+        let build = if kept == Kept::All { build } else { Build::default() };
         if self.by == By::Name && key == self.entries.len() {
             self.add(key, Part::Whole);
         }
-        Subject { key, build: position_in(&mut self.builds, build) }
+        Subject { key, build: position_in(&mut self.builds, build), kept }
+    }
+
+    /// A key's position, and whether there was room for its name.
+    fn key(&mut self, mut key: Key) -> (usize, bool) {
+        let capped = match key.kind {
+            Kind::Kernel => Some((&mut self.kernels, OTHER_KERNELS)),
+            Kind::Range => Some((&mut self.ranges, OTHER_RANGES)),
+            _ => None,
+        };
+        let mut has_room = true;
+        if let Some((count, others)) = capped
+            && key.name != others
+            && !self.keys.contains_key(&key)
+        {
+            has_room = *count < MOST_NAMES;
+            match has_room {
+                true => *count += 1,
+                false => key.name = others.into(),
+            }
+        }
+        (position_in(&mut self.keys, key), has_room)
     }
 
     fn add(&mut self, key: usize, part: Part) -> usize {
@@ -158,10 +217,16 @@ impl Rows {
     }
 
     #[inline(never)]
-    fn split(&mut self, Subject { key, build }: Subject, event: &Event, process: usize) -> usize {
+    fn split(
+        &mut self,
+        Subject { key, build, kept }: Subject,
+        event: &Event,
+        process: usize,
+    ) -> usize {
         let wanted = match (self.by, event.queue()) {
             (By::Variant, _) if event.kind() != Some(Kind::Kernel) => Part::Whole,
             _ if is_past_limit(event) => Part::Remainder,
+            (By::Variant, _) if kept != Kept::All => Part::Remainder,
             (By::Variant, _) => Part::Variant(build, work_size(event)),
             (By::Queue, Some(queue)) => Part::Queue(process, queue),
             (By::Process, _) => Part::Process(process),
@@ -172,6 +237,11 @@ impl Rows {
         }
         let is_full = self.entries.len() >= MOST_ROWS;
         let part = match wanted {
+            Part::Variant(..)
+                if self.entries.len() >= MOST_NAMES && !self.sizes.contains_key(&(key, build)) =>
+            {
+                Part::Remainder
+            }
             Part::Variant(..) => match self.sizes.entry((key, build)).or_default() {
                 sizes if *sizes >= MOST_SIZES || is_full && *sizes != 0 => Part::OtherSizes(build),
                 sizes => {

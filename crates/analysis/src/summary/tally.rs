@@ -221,7 +221,13 @@ impl Tally {
         }
         let bytes = counted_bytes(event, kind);
         let subjects = &mut self.processes[process].subjects;
-        let (position, row) = self.rows.of(subjects, batch, (event, kind), (process, device));
+        let (position, row) = self.rows.of(
+            subjects,
+            batch,
+            (event, kind),
+            (process, device),
+            &mut self.anomalies.merged,
+        );
         row.add(event, outcome, bytes);
         row.bound_memory(self.samples);
         self.traffic.add((record, kind), outcome, process, true);
