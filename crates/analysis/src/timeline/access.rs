@@ -4,6 +4,7 @@ use super::buffers::Buffers;
 use super::entry::wait_ns;
 use super::{Entry, keys};
 use crate::Outcome;
+use crate::clock::TOLERANCE_NS;
 use kernelscope_trace::attributes::{self, Value, put, put_some};
 use kernelscope_trace::{Detail, Event, Flags, Kind, ProcessId, QueueId, Segment};
 use rustc_hash::FxHashMap;
@@ -114,6 +115,24 @@ struct Backlog {
     never_ended: u64,
     /// The host time until which a command whose end is unknown may have been outstanding.
     uncertain_until: Option<u64>,
+    /// The host time by which the timed commands had ended.
+    ended_by: u64,
+}
+
+/// The queues that are kept before idle ones are forgotten. A trace does not record a queue's release.
+const QUEUES_KEPT: usize = 4096;
+
+/// Forgets the queues on which nothing is outstanding at this host time, if the table would otherwise grow.
+#[inline]
+fn forget_idle(queues: &mut FxHashMap<QueueId, Backlog>, now_ns: u64) {
+    if queues.len() >= QUEUES_KEPT && queues.len() == queues.capacity() {
+        let settled_ns = now_ns.saturating_sub(TOLERANCE_NS as u64);
+        queues.retain(|_, it| {
+            it.never_ended != 0 || it.uncertain_until.unwrap_or(0).max(it.ended_by) >= settled_ns
+        });
+        // The next pass comes only after as many new queues as this one kept.
+        queues.reserve(queues.len());
+    }
 }
 
 impl Backlog {
@@ -141,7 +160,11 @@ impl Backlog {
         }
         let mut doubt_until = |ns| self.uncertain_until = self.uncertain_until.max(Some(ns));
         match entry.outcome {
-            Outcome::Timed(_) => self.ends.extend(raw.end.map(Reverse)),
+            Outcome::Timed(timing) => {
+                let end_ns = timing.start_ns.saturating_add(timing.duration_ns);
+                self.ended_by = self.ended_by.max(end_ns).max(event.host_last_ns());
+                self.ends.extend(raw.end.map(Reverse));
+            }
             Outcome::Unfinished => self.never_ended += 1,
             Outcome::Untimed
                 if !event.flags().has(Flags::BLOCKING) && event.seen_ns().is_none() =>
@@ -200,6 +223,7 @@ impl History {
     /// The memory commands that were outstanding on a kernel's queue when it was enqueued.
     pub(super) fn depth_before(&mut self, owner: Owner, kernel: &Entry<'_>) -> Option<u64> {
         let queues = &mut self.processes.entry(owner).or_default().queues;
+        forget_idle(queues, kernel.event.host_begin_ns());
         queues.entry(kernel.event.queue()?).or_default().depth(&kernel.into())
     }
 
@@ -217,6 +241,7 @@ impl History {
         let (mut access, flags) = (Access::default(), entry.event.flags());
         let is_command = is_memory_command(entry.kind) && flags.has(Flags::COMMAND);
         if let Some(queue) = entry.event.queue().filter(|_| is_command) {
+            forget_idle(queues, entry.event.host_begin_ns());
             access.queue_depth = queues.entry(queue).or_default().enter(entry);
         }
         if flags.has(Flags::COUNT_ONLY) {
@@ -283,5 +308,25 @@ fn geometry(bytes: &[u8]) -> Geometry {
         Some(true) => Geometry::Gapped,
         None if rows > 1 || slices > 1 => Geometry::Opaque,
         _ => Geometry::Contiguous,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_idle_queues_are_forgotten() {
+        let (id, mut queues) = (|id| QueueId::new(id).unwrap(), FxHashMap::default());
+        queues.insert(id(1), Backlog { never_ended: 1, ..Backlog::default() });
+        queues.insert(id(2), Backlog { uncertain_until: Some(u64::MAX), ..Backlog::default() });
+        queues.insert(id(3), Backlog { ended_by: u64::MAX, ..Backlog::default() });
+        for number in 4..100_000 {
+            let now_ns = 10_000 * u64::from(number);
+            forget_idle(&mut queues, now_ns);
+            queues.insert(id(number), Backlog { ended_by: now_ns, ..Backlog::default() });
+            assert!(queues.len() < 4 * QUEUES_KEPT);
+        }
+        assert!([1, 2, 3].iter().all(|&number| queues.contains_key(&id(number))));
     }
 }
