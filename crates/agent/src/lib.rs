@@ -7,6 +7,7 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, reason = "the agent is FFI throughout")]
 
+mod checkers;
 mod cuda;
 mod fork;
 mod guard;

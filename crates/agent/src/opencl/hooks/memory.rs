@@ -1,7 +1,7 @@
 //! Memory objects: their allocation and release.
 
 use crate::guard::contain;
-use crate::opencl::call::{Call, Fault, write};
+use crate::opencl::call::{Call, Fault, Span, write};
 use crate::opencl::devices;
 use crate::opencl::driver::{asking, query};
 use crate::opencl::settle::{self, Stage};
@@ -125,6 +125,9 @@ unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, eve
         Backing::View(parent) => object.parent = OBJECTS.retain(parent).then(|| parent.addr()),
         Backing::OpenGl => {}
     }
+    if object.allocation.is_none() {
+        call.keep_if_long(Span::of(&event));
+    }
     OBJECTS.insert_cached(handle, object);
 }
 
@@ -236,12 +239,12 @@ hooks! { |call, real|
 
     fn clRetainMemObject(object: cl_mem) -> cl_int => {
         contain(|| OBJECTS.retain(object));
-        call.check(real(object), Fault::default)
+        call.forward(|| real(object), Fault::default)
     }
 
     fn clReleaseMemObject(object: cl_mem) -> cl_int => {
         let Some(freed) = contain(|| release(object)).flatten() else {
-            return call.check(real(object), Fault::default);
+            return call.forward(|| real(object), Fault::default);
         };
         let (code, span) = call.time(Kind::Free, || real(object));
         contain(|| freed.write(call.event(Kind::Free, span)));
