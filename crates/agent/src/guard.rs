@@ -1,5 +1,6 @@
 //! Keeps the agent's own failures and side effects away from the program.
 
+use crate::checkers::races::Ignored;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,6 +20,7 @@ pub(crate) fn silence_panics() {
 /// Runs the agent's own logic. The call that the program asked for always stays outside.
 #[inline(always)]
 pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let _ignored = Ignored::begin();
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

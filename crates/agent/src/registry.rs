@@ -1,5 +1,6 @@
 //! What the agent knows of a program's handles, by address.
 
+use crate::checkers::leaks::masked;
 use crate::fork::Held;
 use crate::guard::lock;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -46,7 +47,7 @@ impl<T> Registry<T> {
     /// Adds a handle with one reference.
     #[inline]
     pub(crate) fn insert<H>(&self, handle: *mut H, value: T) {
-        self.shard(handle.addr()).insert(handle.addr(), Entry { references: 1, value });
+        self.shard(masked(handle)).insert(masked(handle), Entry { references: 1, value });
     }
 
     /// Adds a handle that is read through a [`Cache`].
@@ -57,7 +58,7 @@ impl<T> Registry<T> {
 
     #[inline(never)]
     pub(crate) fn with<H, R>(&self, handle: *mut H, visit: impl FnOnce(&mut T) -> R) -> Option<R> {
-        self.shard(handle.addr()).get_mut(&handle.addr()).map(|entry| visit(&mut entry.value))
+        self.shard(masked(handle)).get_mut(&masked(handle)).map(|entry| visit(&mut entry.value))
     }
 
     #[inline]
@@ -71,20 +72,20 @@ impl<T> Registry<T> {
     /// Adds a reference, and tells whether the handle is known.
     #[inline]
     pub(crate) fn retain<H>(&self, handle: *mut H) -> bool {
-        let mut shard = self.shard(handle.addr());
-        shard.get_mut(&handle.addr()).map(|entry| entry.references += 1).is_some()
+        let mut shard = self.shard(masked(handle));
+        shard.get_mut(&masked(handle)).map(|entry| entry.references += 1).is_some()
     }
 
     /// Drops a reference, and gives the value if that was the last.
     #[inline]
     pub(crate) fn release<H>(&self, handle: *mut H) -> Option<T> {
-        let mut shard = self.shard(handle.addr());
-        let entry = shard.get_mut(&handle.addr())?;
+        let mut shard = self.shard(masked(handle));
+        let entry = shard.get_mut(&masked(handle))?;
         entry.references -= 1;
         if entry.references > 0 {
             return None;
         }
-        shard.remove(&handle.addr()).map(|entry| entry.value)
+        shard.remove(&masked(handle)).map(|entry| entry.value)
     }
 
     /// [`release`](Self::release), for a handle that is read through a [`Cache`].
@@ -113,12 +114,12 @@ impl<V: Copy, const N: usize> Cache<V, N> {
         pick: impl FnOnce(&mut T) -> Option<V>,
     ) -> Option<V> {
         let (place, epoch) =
-            (&self.0[spread(handle.addr(), N)], registry.epoch.load(Ordering::Acquire));
+            (&self.0[spread(masked(handle), N)], registry.epoch.load(Ordering::Acquire));
         match place.get() {
-            (known, seen, value) if known == handle.addr() && seen == epoch => value,
+            (known, seen, value) if known == masked(handle) && seen == epoch => value,
             _ => {
                 let value = registry.with(handle, pick).flatten();
-                place.set((handle.addr(), epoch, value));
+                place.set((masked(handle), epoch, value));
                 value
             }
         }

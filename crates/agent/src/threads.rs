@@ -1,10 +1,18 @@
 //! Starts the agent's own threads.
 
+use crate::checkers::races::Ignored;
 use crate::guard::quietly;
+use std::thread::JoinHandle;
 
 /// Starts a thread, and tells whether that worked.
 pub(crate) fn spawn(work: fn()) -> bool {
-    let start = || std::thread::Builder::new().name("kernelscope".into()).spawn(work).is_ok();
+    start(work).is_some()
+}
+
+/// Starts a thread that can be joined.
+pub(crate) fn start(work: fn()) -> Option<JoinHandle<()>> {
+    let _ignored = Ignored::begin();
+    let start = || std::thread::Builder::new().name("kernelscope".into()).spawn(work).ok();
     quietly(|| without_signals(start))
 }
 

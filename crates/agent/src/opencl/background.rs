@@ -1,20 +1,42 @@
 //! Keeps the agent's own threads out of the driver at exit.
 
 use super::thread::Thread;
+use crate::checkers::leaks::is_under_memcheck;
 use crate::guard::contain;
 use crate::recorder::now_ns;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::thread::JoinHandle;
 
 const PATIENCE_AT_EXIT_NS: u64 = 2_000_000_000;
 
 static IN_DRIVER: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// Memcheck reports a leak for each thread that outlives the program, so under Memcheck they are joined at exit.
+/// The lock is only ever tried, since a fork can leave it held.
+static TO_JOIN: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// Starts a thread that ends soon once the process [is exiting](is_exiting), and tells whether that worked.
+pub(super) fn spawn(work: fn()) -> bool {
+    let Some(thread) = crate::threads::start(work) else { return false };
+    if is_under_memcheck()
+        && let Ok(mut threads) = TO_JOIN.try_lock()
+    {
+        threads.retain(|thread| !thread.is_finished());
+        threads.push(thread);
+    }
+    true
+}
+
+pub(super) fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
 
 /// Runs work that calls the driver, or gives false if the process is exiting.
 pub(super) fn in_driver(work: impl FnOnce(&Thread)) -> bool {
     IN_DRIVER.fetch_add(1, SeqCst);
-    let may = !EXITING.load(SeqCst);
+    let may = !is_exiting();
     if may {
         Thread::with(|thread| contain(|| work(thread)));
     }
@@ -31,9 +53,17 @@ pub(super) fn stop_for_exit() {
     while IN_DRIVER.load(SeqCst) != 0 && now_ns() < deadline {
         std::thread::yield_now();
     }
+    if IN_DRIVER.load(SeqCst) == 0
+        && let Ok(mut threads) = TO_JOIN.try_lock()
+    {
+        threads.drain(..).for_each(|thread| _ = thread.join());
+    }
 }
 
 /// The child of a fork has no such threads.
 pub(super) fn start_child() {
     IN_DRIVER.store(0, SeqCst);
+    if let Ok(mut threads) = TO_JOIN.try_lock() {
+        threads.drain(..).for_each(std::mem::forget);
+    }
 }

@@ -3,6 +3,7 @@
 //! It has two locks, so that an enqueue never waits for a thread that is in the driver. Adding
 //! takes the first for a moment. Asking the driver holds the second, which is only ever tried.
 
+use super::overtaken::{Dependencies, Overtaken};
 use crate::guard::lock;
 use crate::recorder::{Variant, now_ns};
 use kernelscope_record::region::Slot;
@@ -38,6 +39,7 @@ pub(super) struct Pending {
     pub(super) end_ns: u64,
     pub(super) weight: u32,
     pub(super) variant: Option<&'static Variant>,
+    pub(super) dependencies: Dependencies,
 }
 
 /// What a thread works on while it asks the driver.
@@ -45,8 +47,20 @@ pub(super) struct Pending {
 pub(super) struct Work {
     /// In the order in which their calls began.
     pub(super) pending: VecDeque<Pending>,
+    /// On an out-of-order queue, those that were found pending move here.
+    pub(super) overtaken: Overtaken,
     /// Events that are recorded, and wait to be released.
     pub(super) spent: Vec<Reference>,
+}
+
+impl Work {
+    pub(super) fn unfinished(&self) -> usize {
+        self.pending.len() + self.overtaken.len()
+    }
+
+    fn newest(&self) -> Option<&Pending> {
+        self.pending.back().or_else(|| self.overtaken.newest())
+    }
 }
 
 #[derive(Default)]
@@ -115,7 +129,7 @@ impl Backlog {
         if self.is_idle() || lock(&self.state().incoming).last().map(note).is_some() {
             return true;
         }
-        self.take_turn(0).map(|turn| turn.work.pending.back().map(note)).is_some()
+        self.take_turn(0).map(|turn| turn.work.newest().map(note)).is_some()
     }
 
     /// Whether it holds events that have not been asked about for a while.
@@ -146,6 +160,7 @@ impl Backlog {
             }
         };
         let mut incoming = lock(&state.incoming);
+        work.overtaken.earn(incoming.len());
         if work.pending.is_empty() && incoming.is_sorted_by_key(|command| command.begin_ns) {
             // The usual case swaps the two lists' memory, and copies nothing.
             let empty = Vec::from(std::mem::take(&mut work.pending));
@@ -160,7 +175,7 @@ impl Backlog {
                 work.pending.insert(place, command);
             }
         }
-        Some(Turn { state, held: work.pending.len() + work.spent.len(), work })
+        Some(Turn { state, held: work.unfinished() + work.spent.len(), work })
     }
 }
 
@@ -191,7 +206,7 @@ fn stale_at_ns(looked_ns: u64, asked_in_vain: u64) -> u64 {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let let_go = self.held - self.work.pending.len() - self.work.spent.len();
+        let let_go = self.held - self.work.unfinished() - self.work.spent.len();
         self.state.let_go.store(self.state.let_go.load(Relaxed) + let_go as u64, Release);
     }
 }

@@ -13,6 +13,8 @@ use std::ffi::{CStr, c_char, c_void};
 
 /// The most of a name, an option string or a build log that is kept. Three fit in a region.
 const MAX_TEXT_BYTES: usize = 48 << 10;
+/// A call that has no record otherwise gets one if it takes this long.
+const LONG_CALL_NS: u64 = 100_000;
 
 /// An argument, as far as it can be shown without following a pointer.
 pub(super) enum Argument {
@@ -82,6 +84,18 @@ pub(super) struct Span {
     pub(super) end_ns: u64,
 }
 
+impl Span {
+    #[inline]
+    pub(super) fn is_long(self) -> bool {
+        self.end_ns - self.begin_ns >= LONG_CALL_NS
+    }
+
+    /// The span of a call's event.
+    pub(super) fn of(event: &Event) -> Self {
+        Self { begin_ns: event.host_begin_ns(), end_ns: event.host_last_ns() }
+    }
+}
+
 impl Call<'_> {
     /// Runs a hook's body.
     #[inline(always)]
@@ -120,6 +134,64 @@ impl Call<'_> {
             slot.close(Status::new(State::Withdrawn));
         }
         (result, Span { begin_ns, end_ns })
+    }
+
+    /// Runs a call that is usually short, and records it if it was not. That costs two readings of the clock.
+    #[inline(always)]
+    pub(super) fn record_if_long<T>(&self, real: impl FnOnce() -> T) -> T {
+        let begin_ns = self.recorder.now_ns();
+        let result = real();
+        self.keep_if_long(Span { begin_ns, end_ns: self.recorder.now_ns() });
+        result
+    }
+
+    /// Records a call that is over, if it took long.
+    #[inline(always)]
+    pub(super) fn keep_if_long(&self, span: Span) {
+        #[cold]
+        fn keep(event: Event) {
+            contain(|| write(Record::plain(&event)));
+        }
+        if span.is_long() {
+            keep(self.event(Kind::Other, span));
+        }
+    }
+
+    /// Runs a call that is recorded only if it takes long or is refused, and gives its code.
+    #[inline(always)]
+    pub(super) fn forward(
+        &self,
+        real: impl FnOnce() -> cl_int,
+        fault: impl FnOnce() -> Fault,
+    ) -> cl_int {
+        let begin_ns = self.recorder.now_ns();
+        let code = real();
+        let span = Span { begin_ns, end_ns: self.recorder.now_ns() };
+        match code {
+            CL_SUCCESS => self.keep_if_long(span),
+            _ => self.refuse(self.event(Kind::Other, span), code, fault),
+        }
+        code
+    }
+
+    /// [`create`](Self::create), for an object whose making is recorded only if it takes long.
+    ///
+    /// # Safety
+    /// `status` must be null or valid.
+    pub(super) unsafe fn forward_create<T>(
+        &self,
+        status: *mut cl_int,
+        create: impl FnOnce(*mut cl_int) -> *mut T,
+        fault: impl FnOnce() -> Fault,
+        created: impl FnOnce(*mut T),
+    ) -> *mut T {
+        // SAFETY: as this function's.
+        unsafe {
+            self.create(Kind::Other, status, create, fault, |object, event| {
+                self.keep_if_long(Span::of(&event));
+                created(object);
+            })
+        }
     }
 
     /// Records `code` if it is a refusal, and gives it back.

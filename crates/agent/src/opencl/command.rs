@@ -3,7 +3,8 @@
 use super::backlog::{Pending, Reference};
 use super::call::{Call, Fault, Span, slice};
 use super::driver::invoke;
-use super::hooks::events;
+use super::hooks::events::{self, Waiter};
+use super::overtaken::Dependencies;
 use super::queue::{Disguise, Queue};
 use super::settle::{self, Look, Stage};
 use super::sync;
@@ -104,11 +105,11 @@ impl Call<'_> {
         enqueue: impl FnOnce(*mut cl_event) -> cl_int,
     ) -> Enqueued {
         // Apart from the result, which would otherwise be copied whole for every command.
-        let (mut to_tally, mut open) = (None, None);
+        let (mut to_tally, mut open, mut dependencies) = (None, None, Dependencies::default());
         // SAFETY: as this function's.
         let begun = match contain(
             #[inline(always)]
-            || unsafe { self.begin(links, describe, &mut to_tally, &mut open) },
+            || unsafe { self.begin(links, describe, &mut to_tally, &mut open, &mut dependencies) },
         ) {
             Some(Start::Recorded(begun)) => begun,
             Some(Start::Tallied(probe)) => return self.tally(&to_tally, probe, fault, enqueue),
@@ -129,7 +130,7 @@ impl Call<'_> {
             // SAFETY: as above.
             contain(
                 #[inline(always)]
-                || unsafe { self.accepted(begun, span, slot, reference) },
+                || unsafe { self.accepted(begun, span, slot, reference, dependencies) },
             );
             if recorder::syncs_each_launch()
                 && let Some(queue) = begun.queue.filter(|_| !begun.blocking)
@@ -174,6 +175,7 @@ impl Call<'_> {
         describe: impl FnOnce() -> Command,
         to_tally: &mut Option<Event>,
         open: &mut Option<Open>,
+        dependencies: &mut Dependencies,
     ) -> Start {
         let probe = self.recorder.start_probe();
         // A queue that came from an extension is met here first.
@@ -213,7 +215,8 @@ impl Call<'_> {
         if waits.is_empty() && command.attributes.is_empty() {
             *open = self.recorder.open(Record::plain(event));
         } else {
-            *open = open_with_tail(self.recorder, *event, waits, queue, &command.attributes);
+            let waiter = queue.map(|queue| Waiter { queue, dependencies });
+            *open = open_with_tail(self.recorder, *event, waits, waiter, &command.attributes);
         }
         let follow = can_follow && !skipped && open.is_some();
         let Command { kind, blocking, .. } = command;
@@ -221,7 +224,14 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    unsafe fn accepted(&self, begun: Begun, span: Span, slot: Option<Slot>, reference: Reference) {
+    unsafe fn accepted(
+        &self,
+        begun: Begun,
+        span: Span,
+        slot: Option<Slot>,
+        reference: Reference,
+        dependencies: Dependencies,
+    ) {
         let (Begun { queue, choice, .. }, Span { begin_ns, end_ns }) = (begun, span);
         let follow = begun.follow && !reference.event.is_null();
         if reference.shared {
@@ -236,8 +246,15 @@ impl Call<'_> {
                 slot.note_queued(choice.weight);
                 settle::watch_exit(Stage::Enqueued);
                 let Choice { weight, variant, look_now, .. } = choice;
-                queue.backlog.add(Pending { reference, slot, begin_ns, end_ns, weight, variant })
-                    || look_now
+                queue.backlog.add(Pending {
+                    reference,
+                    slot,
+                    begin_ns,
+                    end_ns,
+                    weight,
+                    variant,
+                    dependencies,
+                }) || look_now
             }
             (slot, queue) => {
                 slot.into_iter().for_each(|slot| slot.close(Status::new(State::Untimed)));
@@ -262,10 +279,10 @@ fn open_with_tail(
     recorder: &Recorder,
     event: Event,
     waits: &[cl_event],
-    queue: Option<&Queue>,
+    waiter: Option<Waiter<'_>>,
     attributes: &[u8],
 ) -> Option<Open> {
-    events::with_ids(waits, queue, |waits| {
+    events::with_ids(waits, waiter, |waits| {
         recorder.open(Record { event: &event, waits, attributes })
     })
 }

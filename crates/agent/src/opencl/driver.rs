@@ -65,12 +65,14 @@ impl Driver {
         }
     }
 
-    /// The driver of a table that is a copy of a hooked one, told by an entry that is never hooked.
+    /// The driver of a table that is a copy of a hooked one, told by an entry whose hook differs for each driver.
     #[cold]
     unsafe fn of_copy(table: *const cl_icd_dispatch) -> &'static Self {
         // SAFETY: every table has a second entry.
         let mark = unsafe { table.cast::<usize>().add(1).read() };
-        all().find(|driver| driver.entries()[1] == mark).unwrap_or_else(|| Self::at(0))
+        let marks =
+            |driver: &Self| [driver.entries()[1], super::hooks::platform_info_hook(driver.index)];
+        all().find(|driver| marks(driver).contains(&mark)).unwrap_or_else(|| Self::at(0))
     }
 
     pub(super) fn entries(&self) -> &[usize; ENTRIES] {

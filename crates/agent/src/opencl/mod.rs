@@ -12,6 +12,7 @@ mod devices;
 mod driver;
 mod errors;
 mod hooks;
+mod overtaken;
 mod queue;
 mod reaper;
 mod settle;

@@ -8,6 +8,7 @@ use super::devices;
 use super::driver::{Driver, asking, query};
 use super::thread::Thread;
 use super::watcher::Waiters;
+use crate::checkers::leaks::masked;
 use crate::fork::Held;
 use crate::guard::{contain, lock};
 use crate::recorder::{SKEW_NS, now_ns};
@@ -22,6 +23,10 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, 
 
 /// Released queues that stay known, because a program can still reach one through its events.
 const RELEASED_KEPT: usize = 64;
+/// The released queues that are tried for a new handle. One with pending commands cannot be given away.
+const RELEASED_TRIED: usize = 4;
+/// The oldest queues, which every look at all queues visits.
+pub(super) const FEW_QUEUES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -41,6 +46,8 @@ pub(super) struct Queue {
     pub(super) is_overdue: AtomicBool,
     pub(super) backlog: Backlog,
     pub(super) waiters: Waiters,
+    /// How many older ones there are.
+    pub(super) position: usize,
     next: Option<&'static Queue>,
 }
 
@@ -63,19 +70,29 @@ static QUEUES: Mutex<Queues> = Mutex::new(Queues {
     created: 0,
 });
 static NEWEST: AtomicPtr<Queue> = AtomicPtr::new(std::ptr::null_mut());
+static NEWEST_OF_FEW: AtomicPtr<Queue> = AtomicPtr::new(std::ptr::null_mut());
 
 pub(super) fn lock_for_fork(held: &mut Held) {
     held.lock(&QUEUES);
 }
 
-fn newest() -> Option<&'static Queue> {
+fn starting_at(first: &AtomicPtr<Queue>) -> impl Iterator<Item = &'static Queue> + use<> {
     // SAFETY: the pointer is null or from a leaked box.
-    unsafe { NEWEST.load(Acquire).as_ref() }
+    std::iter::successors(unsafe { first.load(Acquire).as_ref() }, |queue| queue.next)
 }
 
 /// Every queue, without a lock.
 pub(super) fn all() -> impl Iterator<Item = &'static Queue> {
-    std::iter::successors(newest(), |queue| queue.next)
+    starting_at(&NEWEST)
+}
+
+/// The oldest [`FEW_QUEUES`].
+pub(super) fn oldest_few() -> impl Iterator<Item = &'static Queue> {
+    starting_at(&NEWEST_OF_FEW)
+}
+
+pub(super) fn are_few() -> bool {
+    NEWEST.load(Relaxed) == NEWEST_OF_FEW.load(Relaxed)
 }
 
 /// How the agent changed a queue as it was made.
@@ -87,20 +104,30 @@ pub(super) struct Disguise {
 
 impl Queues {
     fn spare(&mut self, handle: usize) -> &'static Queue {
-        self.released.retain(|&released| released != handle);
         if let Some(earlier) = self.by_handle.get(&handle) {
+            self.released.retain(|&released| released != handle);
             return earlier.queue;
         }
         let is_idle =
             |old: &usize| self.by_handle.get(old).is_some_and(|it| it.queue.backlog.is_idle());
-        if self.released.len() > RELEASED_KEPT
-            && let Some(old) = self.released.iter().position(is_idle)
-            && let Some(entry) =
-                self.released.remove(old).and_then(|old| self.by_handle.remove(&old))
-        {
-            return entry.queue;
+        if self.released.len() > RELEASED_KEPT {
+            match self.released.iter().take(RELEASED_TRIED).position(is_idle) {
+                Some(old) => {
+                    if let Some(entry) =
+                        self.released.remove(old).and_then(|old| self.by_handle.remove(&old))
+                    {
+                        return entry.queue;
+                    }
+                }
+                None => self.released.rotate_left(RELEASED_TRIED),
+            }
         }
-        let queue = Box::leak(Box::new(Queue { next: newest(), ..Queue::default() }));
+        let next = all().next();
+        let position = next.map_or(0, |next| next.position + 1);
+        let queue = Box::leak(Box::new(Queue { position, next, ..Queue::default() }));
+        if position < FEW_QUEUES {
+            NEWEST_OF_FEW.store(queue, Release);
+        }
         NEWEST.store(queue, Release);
         queue
     }
@@ -125,17 +152,17 @@ impl Queue {
             (contain(|| devices::id(driver, device)).flatten(), properties)
         };
         let mut queues = lock(&QUEUES);
-        let queue = queues.spare(handle.addr());
+        let queue = queues.spare(masked(handle));
         queues.created = queues.created.wrapping_add(1);
         queue.id.store(queues.created, Relaxed);
         queue.device.store(device.map_or(0, DeviceId::get), Relaxed);
         queue.crossed_ns.store(0, Relaxed);
         queue.released.store(false, Relaxed);
         queue.set_properties(properties, disguise.added_profiling);
-        queue.handle.store(handle.addr(), Release);
+        queue.handle.store(masked(handle), Release);
         queues
             .by_handle
-            .insert(handle.addr(), Entry { queue, references: 1, asked: disguise.asked });
+            .insert(masked(handle), Entry { queue, references: 1, asked: disguise.asked });
         Some(queue)
     }
 
@@ -144,10 +171,10 @@ impl Queue {
     pub(super) fn find(thread: &Thread, handle: cl_command_queue) -> Option<&'static Self> {
         #[cold]
         fn look_up(handle: cl_command_queue) -> Option<&'static Queue> {
-            lock(&QUEUES).by_handle.get(&handle.addr()).map(|entry| entry.queue)
+            lock(&QUEUES).by_handle.get(&masked(handle)).map(|entry| entry.queue)
         }
-        let cached = &thread.queues[spread(handle.addr(), thread.queues.len())];
-        if cached.get().is_none_or(|queue| queue.handle.load(Acquire) != handle.addr()) {
+        let cached = &thread.queues[spread(masked(handle), thread.queues.len())];
+        if cached.get().is_none_or(|queue| queue.handle.load(Acquire) != masked(handle)) {
             cached.set(look_up(handle));
         }
         cached.get()
@@ -155,20 +182,21 @@ impl Queue {
 
     pub(super) fn retain(handle: cl_command_queue) {
         let queues = &mut *lock(&QUEUES);
-        if let Some(entry) = queues.by_handle.get_mut(&handle.addr()) {
+        if let Some(entry) = queues.by_handle.get_mut(&masked(handle)) {
             entry.references += 1;
-            entry.queue.released.store(false, Relaxed);
-            queues.released.retain(|&released| released != handle.addr());
+            if entry.queue.released.swap(false, Relaxed) {
+                queues.released.retain(|&released| released != masked(handle));
+            }
         }
     }
 
     /// Drops one of the program's references, and gives the queue if that was the last.
     pub(super) fn release(handle: cl_command_queue) -> Option<&'static Self> {
         let queues = &mut *lock(&QUEUES);
-        let entry = queues.by_handle.get_mut(&handle.addr())?;
+        let entry = queues.by_handle.get_mut(&masked(handle))?;
         entry.references = entry.references.checked_sub(1)?;
         (entry.references == 0).then(|| {
-            queues.released.push_back(handle.addr());
+            queues.released.push_back(masked(handle));
             entry.queue.released.store(true, Release);
             entry.queue
         })
@@ -176,7 +204,7 @@ impl Queue {
 
     /// The properties that the program gave, if the driver got others.
     pub(super) fn asked_properties(handle: cl_command_queue) -> Option<Vec<cl_queue_properties>> {
-        lock(&QUEUES).by_handle.get(&handle.addr())?.asked.clone()
+        lock(&QUEUES).by_handle.get(&masked(handle))?.asked.clone()
     }
 
     /// Notes the properties as the driver has them.

@@ -21,13 +21,22 @@ fn orphans() -> impl Iterator<Item = &'static queue::Queue> {
 }
 
 pub(super) fn note_context_released() {
-    CONTEXT_RELEASED.store(true, SeqCst);
-    start_if_needed();
+    // From then on, the release of each queue is noted.
+    if !CONTEXT_RELEASED.swap(true, SeqCst) && orphans().next().is_some() {
+        start();
+    }
 }
 
-pub(super) fn start_if_needed() {
-    let is_needed = CONTEXT_RELEASED.load(SeqCst) && orphans().next().is_some();
-    if is_needed && !RUNNING.swap(true, SeqCst) && !crate::threads::spawn(reap) {
+pub(super) fn note_queue_released(queue: &queue::Queue) {
+    // The queue is marked as released. Either the first release of a context sees that, or this sees the release.
+    std::sync::atomic::fence(SeqCst);
+    if CONTEXT_RELEASED.load(SeqCst) && !queue.backlog.is_idle() {
+        start();
+    }
+}
+
+fn start() {
+    if !RUNNING.swap(true, SeqCst) && !background::spawn(reap) {
         RUNNING.store(false, SeqCst);
     }
 }

@@ -7,6 +7,7 @@
 use super::backlog::{Pending, Reference, Work};
 use super::driver::{Driver, asking, invoke, query};
 use super::hooks::events;
+use super::overtaken::Dependency;
 use super::queue::{self, Queue};
 use super::thread::{Raised, Thread};
 use crate::guard::contain;
@@ -14,7 +15,7 @@ use crate::recorder::{Recorder, SKEW_NS, now_ns};
 use kernelscope_record::region::Slot;
 use kernelscope_record::{DeviceTimes, State, Status};
 use opencl_sys::*;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 const PATIENCE_NS: u64 = 500_000_000;
 /// Ended commands that share one reading of the host clock.
@@ -22,6 +23,10 @@ const GROUP: usize = 64;
 /// Events that stay unreleased in a callback. The driver may hold the locks of the latest, and the
 /// last may be all that keeps its context alive.
 const KEPT_IN_CALLBACK: usize = 1024;
+/// What each look at all queues earns towards visiting more than the oldest few, and what a visit to a queue with
+/// pending commands costs. A visit to an idle queue costs 1.
+const VISIT_CREDIT: i64 = 128;
+const BUSY_VISIT_COST: i64 = 16;
 
 /// What one look at a queue is for.
 #[derive(Clone, Copy)]
@@ -33,17 +38,36 @@ pub(super) struct Look {
     reported: Option<(cl_event, cl_int)>,
     /// Whether the driver has said that the commands have ended.
     all_ended: bool,
+    /// Whether to ask about every command of every queue, however many have not ended.
+    is_exhaustive: bool,
 }
 
 impl Look {
     /// To bound what is held, when nobody depends on the outcome.
-    pub(super) const ROUTINE: Self =
-        Self { upto_ns: u64::MAX, patience_ns: 0, reported: None, all_ended: false };
+    pub(super) const ROUTINE: Self = Self {
+        upto_ns: u64::MAX,
+        patience_ns: 0,
+        reported: None,
+        all_ended: false,
+        is_exhaustive: true,
+    };
     pub(super) const THOROUGH: Self = Self { patience_ns: PATIENCE_NS, ..Self::ROUTINE };
+    /// The program has learnt of an end, but the agent cannot tell of which command.
+    pub(super) const SOME_ENDED: Self = Self::THOROUGH.rationed();
 
     /// The program has learnt of the end of a command, and so of all that the command waited for.
     pub(super) fn upto(upto_ns: u64) -> Self {
-        Self { upto_ns: upto_ns + SKEW_NS, ..Self::THOROUGH }
+        Self { upto_ns: upto_ns + SKEW_NS, ..Self::SOME_ENDED }
+    }
+
+    /// For a look that can come once for each command, and so must not ask about them all each time.
+    pub(super) const fn rationed(self) -> Self {
+        Self { is_exhaustive: false, ..self }
+    }
+
+    /// The time that was given to [`upto`](Self::upto).
+    fn named_ns(self) -> Option<u64> {
+        (self.upto_ns != u64::MAX).then(|| self.upto_ns - SKEW_NS)
     }
 
     pub(super) fn all_ended(self) -> Self {
@@ -61,11 +85,30 @@ pub(super) fn seen(thread: &Thread, queue: Option<&Queue>, look: Look) {
     match queue {
         Some(queue) if !queue.waits_for_others() => one(thread, queue, look),
         _ => {
-            queue::all().for_each(|queue| one(thread, queue, look));
+            across_queues(thread, queue, look);
             queue
                 .filter(|_| look.upto_ns != u64::MAX)
                 .inspect(|queue| queue.note_ended_upto(look.upto_ns));
         }
+    }
+}
+
+/// Among many queues, most looks visit only their own and the oldest few. A command that waits for
+/// any other has noted a [`Dependency`].
+fn across_queues(thread: &Thread, own: Option<&Queue>, look: Look) {
+    static CREDIT: AtomicI64 = AtomicI64::new(0);
+    if look.is_exhaustive || queue::are_few() {
+        queue::all().for_each(|queue| one(thread, queue, look));
+    } else if CREDIT.fetch_add(VISIT_CREDIT, Ordering::Relaxed) >= 0 {
+        let cost_of_visit = |queue: &Queue| {
+            one(thread, queue, look);
+            if queue.backlog.is_idle() { 1 } else { BUSY_VISIT_COST }
+        };
+        CREDIT
+            .store(VISIT_CREDIT - queue::all().map(cost_of_visit).sum::<i64>(), Ordering::Relaxed);
+    } else {
+        own.filter(|it| it.position >= queue::FEW_QUEUES).inspect(|own| one(thread, own, look));
+        queue::oldest_few().for_each(|queue| one(thread, queue, look));
     }
 }
 
@@ -82,11 +125,17 @@ pub(super) fn glance(thread: &Thread) {
         return;
     }
     let (_settling, began_ns) = (Raised::new(&thread.settling), now_ns());
+    let mut implied = Vec::new();
     for queue in queue::all().filter(|queue| queue.backlog.is_due_a_glance(began_ns)) {
         if let Some(mut turn) = queue.backlog.take_turn(0) {
             let (looked_ns, in_vain) =
-                record_ended(&mut turn.work, Look::ROUTINE, queue.is_in_order(), false);
+                record_ended(queue, &mut turn.work, Look::ROUTINE, false, &mut implied);
             turn.rest_from_glancing(looked_ns, in_vain);
+        }
+    }
+    while let Some(Dependency { queue, enqueued_ns }) = implied.pop() {
+        if let Some(mut turn) = queue.backlog.take_turn(0) {
+            record_ended(queue, &mut turn.work, Look::upto(enqueued_ns), false, &mut implied);
         }
     }
 }
@@ -107,15 +156,29 @@ pub(super) fn has_ended(thread: &Thread, queue: &Queue) -> bool {
         || (queue.is_in_order() && thread.may_ask_for_status() && ask_newest() == Some(CL_COMPLETE))
 }
 
+/// Settles a queue, and the dependencies of its commands that have ended.
 pub(super) fn one(thread: &Thread, queue: &Queue, look: Look) {
+    let mut implied = Vec::new();
+    visit(thread, queue, look, &mut implied);
+    while let Some(Dependency { queue, enqueued_ns }) = implied.pop() {
+        visit(
+            thread,
+            queue,
+            Look { patience_ns: look.patience_ns, ..Look::upto(enqueued_ns) },
+            &mut implied,
+        );
+    }
+}
+
+fn visit(thread: &Thread, queue: &Queue, look: Look, implied: &mut Vec<Dependency>) {
     if queue.backlog.is_idle() || thread.settling.get() {
         return;
     }
     let (settling, began_ns) = (Raised::new(&thread.settling), now_ns());
     let Some(mut turn) = queue.backlog.take_turn(look.patience_ns) else { return };
     let in_callback = thread.in_callback.get();
-    let (looked_ns, in_vain) = record_ended(&mut turn.work, look, queue.is_in_order(), in_callback);
-    if look.upto_ns == u64::MAX || turn.work.pending.is_empty() {
+    let (looked_ns, in_vain) = record_ended(queue, &mut turn.work, look, in_callback, implied);
+    if look.is_exhaustive || turn.work.unfinished() == 0 {
         turn.rest(looked_ns, in_vain);
     }
     let spent = &mut turn.work.spent;
@@ -139,29 +202,49 @@ pub(super) fn one(thread: &Thread, queue: &Queue, look: Look) {
     Recorder::with(|recorder| recorder.count_chore((began_ns, recorder.now_ns()), released));
 }
 
-/// Gives the host time of the look, and the number of commands that it found still pending.
-fn record_ended(work: &mut Work, look: Look, in_order: bool, in_callback: bool) -> (u64, u64) {
-    let mut ended: [Option<(Slot, Status)>; GROUP] = [const { None }; GROUP];
-    let (mut grouped, mut kept, mut upto_ns) = (0, Vec::new(), look.upto_ns);
-    let mut first_kept = None;
-    while work.pending.front().is_some_and(|command| command.begin_ns <= upto_ns)
-        && let Some(command) = work.pending.pop_front()
+/// Gives the host time of the look, and the number of commands that it found still pending. What the
+/// ended commands waited for, and the look did not reach, is added to `implied`.
+fn record_ended(
+    queue: &Queue,
+    work: &mut Work,
+    look: Look,
+    in_callback: bool,
+    implied: &mut Vec<Dependency>,
+) -> (u64, u64) {
+    let Work { pending, overtaken, spent } = work;
+    let (mut group, mut grouped) = ([const { None }; GROUP], 0);
+    let (in_order, implied_before) = (queue.is_in_order(), implied.len());
+    // SAFETY: the agent holds a reference to the event.
+    let ask = |command: &Pending| unsafe { ask(command, look, in_callback) };
+    let mut ended = |command: Pending, status: Status| {
+        spent.push(command.reference);
+        command.dependencies.move_to(implied);
+        group[grouped] = Some((command.slot, status));
+        grouped += 1;
+        if grouped == GROUP {
+            close(&mut group);
+            grouped = 0;
+        }
+    };
+    let mut in_vain = 0;
+    if overtaken.len() != 0 {
+        let ask = |command: &Pending| (command.begin_ns <= look.upto_ns).then(|| ask(command))?;
+        in_vain = overtaken.ask(look.is_exhaustive, look.named_ns(), ask, &mut ended);
+    }
+    let (mut kept, mut first_kept, mut upto_ns) = (Vec::new(), None, look.upto_ns);
+    while pending.front().is_some_and(|command| command.begin_ns <= upto_ns)
+        && let Some(command) = pending.pop_front()
     {
-        // SAFETY: the agent holds a reference to the event.
-        match unsafe { ask(&command, look, in_callback) } {
-            Some(status) => {
-                work.spent.push(command.reference);
-                ended[grouped] = Some((command.slot, status));
-                grouped += 1;
-                if grouped == GROUP {
-                    close(&mut ended);
-                    grouped = 0;
-                }
+        match ask(&command) {
+            Some(status) => ended(command, status),
+            None if !in_order => {
+                overtaken.insert(command);
+                in_vain += 1;
             }
             None => {
                 // Behind a pending command, only those whose calls overlapped its own can have ended.
                 // In a callback a failed command looks pending, so one is looked past.
-                if in_order && (!in_callback || first_kept.is_some()) {
+                if !in_callback || first_kept.is_some() {
                     upto_ns = upto_ns.min(command.end_ns + SKEW_NS);
                 }
                 match first_kept {
@@ -171,9 +254,14 @@ fn record_ended(work: &mut Work, look: Look, in_order: bool, in_callback: bool) 
             }
         }
     }
-    let in_vain = kept.len() as u64;
-    kept.into_iter().rev().chain(first_kept).for_each(|command| work.pending.push_front(command));
-    (close(&mut ended[..grouped]), in_vain)
+    in_vain += kept.len();
+    kept.into_iter().rev().chain(first_kept).for_each(|command| pending.push_front(command));
+    if implied.len() != implied_before {
+        let is_reached =
+            |it: &mut Dependency| std::ptr::eq(it.queue, queue) && !overtaken.has(it.enqueued_ns);
+        implied.extract_if(implied_before.., is_reached).for_each(drop);
+    }
+    (close(&mut group[..grouped]), in_vain as u64)
 }
 
 fn close(ended: &mut [Option<(Slot, Status)>]) -> u64 {

@@ -69,7 +69,7 @@ fn start_if_needed(thread: &Thread, queue: Option<&Queue>) {
     let is_needed = queue.is_none_or(|it| it.waits_for_others() || !settle::has_ended(thread, it));
     // Where a limit refuses the thread, it is not tried again at every wait.
     if is_needed && !RUNNING.swap(true, SeqCst) {
-        crate::threads::spawn(watch);
+        background::spawn(watch);
     }
 }
 
@@ -82,7 +82,7 @@ fn watch() {
             is_long |= waiters.met.swap(true, Relaxed);
             is_idle = false;
         }
-        if is_long && !background::in_driver(settle::glance) {
+        if background::is_exiting() || (is_long && !background::in_driver(settle::glance)) {
             return;
         }
         idle_naps = if is_idle { idle_naps + 1 } else { 0 };

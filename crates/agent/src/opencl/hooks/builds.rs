@@ -9,11 +9,17 @@ use kernelscope_record::attributes::{key, put_some};
 use kernelscope_record::region::Slot;
 use kernelscope_record::{Event, Flags, Kind, Record, State, Status};
 use opencl_sys::*;
+use std::collections::VecDeque;
 use std::ffi::{c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
 use xxhash_rust::xxh64::xxh64;
 
 type Callback = unsafe extern "C" fn(cl_program, *mut c_void);
+
+/// The latest builds whose callbacks have come. They are kept for a driver that calls back once for each device.
+pub(super) static NOTIFIED: Mutex<VecDeque<Arc<Build>>> = Mutex::new(VecDeque::new());
+const NOTIFIED_KEPT: usize = 1024;
 
 hooks! { |call, real|
     fn clBuildProgram(
@@ -68,7 +74,7 @@ struct Job<'a> {
 }
 
 /// What a build's call and its callback share. Whichever comes second ends the record.
-struct Build {
+pub(super) struct Build {
     driver: &'static Driver,
     options: Option<String>,
     failure: cl_int,
@@ -90,6 +96,8 @@ struct Progress {
     returned: Option<Slot>,
     /// Whether the callback has come, and the log if it found a failure.
     notified: Option<Option<String>>,
+    /// Whether the callback's reference has gone to [`NOTIFIED`].
+    is_retired: bool,
 }
 
 /// What is known of the program that a build makes. A link's inputs stand in for its source.
@@ -154,7 +162,7 @@ unsafe fn build(
         )
     });
     let Some((build, open)) = begun else { return real(callback, data) };
-    // The callback's reference is never dropped: after a refusal a driver may or may not call it.
+    // Only the callback gives up its reference: after a refusal a driver may or may not call it.
     let (code, program) = match callback {
         Some(_) => real(Some(notified), Arc::into_raw(Arc::clone(&build)).cast_mut().cast()),
         None => real(None, data),
@@ -181,12 +189,14 @@ unsafe fn build(
             (None, _) => {}
         }
     });
+    contain(|| drop(build));
     (code, program)
 }
 
 unsafe extern "C" fn notified(program: cl_program, build: *mut c_void) {
-    // SAFETY: a reference to the build was leaked for this.
-    let build = unsafe { &*build.cast::<Build>() };
+    // SAFETY: a reference to the build was leaked for this, and the first call takes it over.
+    let build = ManuallyDrop::new(unsafe { Arc::from_raw(build.cast_const().cast::<Build>()) });
+    let (callback, data) = (build.callback, build.data);
     contain(|| {
         build.register(program);
         // SAFETY: the driver has just passed the program.
@@ -196,10 +206,19 @@ unsafe extern "C" fn notified(program: cl_program, build: *mut c_void) {
             Some(slot) => build.end(slot, end_ns, log),
             None => progress.notified = Some(log),
         }
+        let is_first = !std::mem::replace(&mut progress.is_retired, true);
+        drop(progress);
+        if is_first {
+            let mut builds = lock(&NOTIFIED);
+            if builds.len() >= NOTIFIED_KEPT {
+                builds.pop_front();
+            }
+            builds.push_back(ManuallyDrop::into_inner(build));
+        }
     });
-    if let Some(callback) = build.callback {
+    if let Some(callback) = callback {
         // SAFETY: this is the call that the driver would have made.
-        unsafe { callback(program, build.data) };
+        unsafe { callback(program, data) };
     }
 }
 

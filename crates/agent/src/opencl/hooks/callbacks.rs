@@ -1,5 +1,6 @@
 //! The program's other callbacks, each of which tells it that commands have ended.
 
+use crate::checkers::races::Ignored;
 use crate::guard::contain;
 use crate::opencl::call::{Fault, slice};
 use crate::opencl::command::{Command, Links};
@@ -15,12 +16,31 @@ type Destructor = unsafe extern "C" fn(cl_mem, *mut c_void);
 pub(super) type SvmFree =
     unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void);
 
+/// Data for a callback of the agent's, which the driver may run on another thread.
+pub(super) fn boxed<T>(data: T) -> *mut c_void {
+    let _ignored = Ignored::begin();
+    Box::into_raw(Box::new(data)).cast()
+}
+
+/// # Safety
+/// `data` must be from [`boxed`], of this type, and not be used again.
+pub(super) unsafe fn unbox<T>(data: *mut c_void) -> T {
+    let _ignored = Ignored::begin();
+    // SAFETY: as this function's.
+    let data = unsafe { Box::from_raw(data.cast::<T>()) };
+    *data
+}
+
 /// Settles what has ended on `queue`, or on any, and then runs the program's `callback`.
 fn after_settling(queue: Option<cl_command_queue>, callback: impl FnOnce()) {
     Thread::with(|thread| {
         let _raised = (Raised::new(&thread.in_hook), Raised::new(&thread.in_callback));
         contain(|| {
-            settle::seen(thread, queue.and_then(|queue| Queue::find(thread, queue)), Look::THOROUGH)
+            settle::seen(
+                thread,
+                queue.and_then(|queue| Queue::find(thread, queue)),
+                Look::SOME_ENDED,
+            )
         });
         callback();
     });
@@ -29,7 +49,7 @@ fn after_settling(queue: Option<cl_command_queue>, callback: impl FnOnce()) {
 unsafe extern "C" fn destroyed(object: cl_mem, own: *mut c_void) {
     // SAFETY: the box was made for this one call, which is the one that the driver would have made.
     unsafe {
-        let (callback, data) = *Box::from_raw(own.cast::<(Destructor, *mut c_void)>());
+        let (callback, data) = unbox::<(Destructor, *mut c_void)>(own);
         after_settling(None, || callback(object, data));
     }
 }
@@ -48,13 +68,11 @@ pub(super) fn wrap_svm_free(
     ) {
         // SAFETY: as for `destroyed`.
         unsafe {
-            let (callback, data) = *Box::from_raw(own.cast::<(SvmFree, *mut c_void)>());
+            let (callback, data) = unbox::<(SvmFree, *mut c_void)>(own);
             after_settling(Some(queue), || callback(queue, count, pointers, data));
         }
     }
-    callback.map_or((None, data), |callback| {
-        (Some(free), Box::into_raw(Box::new((callback, data))).cast())
-    })
+    callback.map_or((None, data), |callback| (Some(free), boxed((callback, data))))
 }
 
 /// What goes in front of a native kernel's arguments. Its size keeps their alignment.
@@ -78,11 +96,11 @@ unsafe extern "C" fn run_native(block: *mut c_void) {
 
 hooks! { |call, real|
     fn clSetMemObjectDestructorCallback(object: cl_mem, callback: Option<Destructor>, optional_data: *mut c_void) -> cl_int => {
-        let code = match callback {
-            Some(own) => real(object, Some(destroyed), Box::into_raw(Box::new((own, optional_data))).cast()),
+        let real = || match callback {
+            Some(own) => real(object, Some(destroyed), boxed((own, optional_data))),
             None => real(object, None, optional_data),
         };
-        call.check(code, Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clEnqueueNativeKernel(

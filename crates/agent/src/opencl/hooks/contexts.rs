@@ -14,7 +14,7 @@ type Notify = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *
 
 hooks! { |call, real|
     fn clReleaseContext(context: cl_context) -> cl_int => {
-        contain(|| settle::seen(call.thread, None, Look::ROUTINE));
+        contain(|| settle::seen(call.thread, None, Look::ROUTINE.rationed()));
         let (code, span) = call.time(Kind::Other, || real(context));
         if code == CL_SUCCESS {
             contain(|| write(Record::plain(&call.event(Kind::Other, span))));
@@ -27,14 +27,14 @@ hooks! { |call, real|
         if what == CL_CONTEXT_REFERENCE_COUNT {
             contain(|| settle::seen(call.thread, None, Look::THOROUGH));
         }
-        real(context, what, room, to, size)
+        call.record_if_long(|| real(context, what, room, to, size))
     }
 
     fn clCreateSubDevices(
         device: cl_device_id, properties: *const cl_device_partition_property, room: cl_uint,
         optional_devices: *mut cl_device_id, optional_count: *mut cl_uint,
     ) -> cl_int => {
-        call.check(real(device, properties, room, optional_devices, optional_count), Fault::default)
+        call.forward(|| real(device, properties, room, optional_devices, optional_count), Fault::default)
     }
 
     fn clCreateSampler(
@@ -42,14 +42,14 @@ hooks! { |call, real|
         optional_status: *mut cl_int,
     ) -> cl_sampler => {
         let create = |status| real(context, normalized, addressing, filter, status);
-        call.create(Kind::Other, optional_status, create, Fault::default, |_, _| ())
+        call.forward_create(optional_status, create, Fault::default, |_| ())
     }
 
     fn clCreateSamplerWithProperties(
         context: cl_context, properties: *const cl_sampler_properties, optional_status: *mut cl_int,
     ) -> cl_sampler => {
         let create = |status| real(context, properties, status);
-        call.create(Kind::Other, optional_status, create, Fault::default, |_, _| ())
+        call.forward_create(optional_status, create, Fault::default, |_| ())
     }
 }
 

@@ -1,8 +1,10 @@
 //! The events that the program holds: what it may learn of them, and what their end tells the agent.
 
+use super::callbacks::{boxed, unbox};
 use crate::guard::contain;
 use crate::opencl::call::{Fault, write};
 use crate::opencl::driver::{Driver, asking, query};
+use crate::opencl::overtaken::{Dependencies, Dependency};
 use crate::opencl::queue::Queue;
 use crate::opencl::settle::{self, Look};
 use crate::opencl::thread::{Raised, Thread};
@@ -92,11 +94,17 @@ pub(in crate::opencl) fn let_go(handle: cl_event) {
     EVENTS.with(handle, |tracked| tracked.hold = Hold::Settled);
 }
 
-/// Gives `work` the stored ids of a wait list, and notes if `waiter` thereby waits for another queue.
+/// The command that a wait list is for.
+pub(in crate::opencl) struct Waiter<'a> {
+    pub(in crate::opencl) queue: &'a Queue,
+    pub(in crate::opencl) dependencies: &'a mut Dependencies,
+}
+
+/// Gives `work` the stored ids of a wait list, and notes what `waiter` thereby waits for.
 #[inline(always)]
 pub(in crate::opencl) fn with_ids<T>(
     waits: &[cl_event],
-    waiter: Option<&Queue>,
+    mut waiter: Option<Waiter<'_>>,
     work: impl FnOnce(&[u64]) -> T,
 ) -> T {
     let (mut on_stack, on_heap): ([u64; WAITS_ON_STACK], Vec<u64>);
@@ -104,29 +112,34 @@ pub(in crate::opencl) fn with_ids<T>(
         0 => &[],
         count @ ..=WAITS_ON_STACK => {
             on_stack = [0; WAITS_ON_STACK];
-            on_stack.iter_mut().zip(waits).for_each(|(id, &wait)| *id = id_of(wait, waiter));
+            on_stack
+                .iter_mut()
+                .zip(waits)
+                .for_each(|(id, &wait)| *id = id_of(wait, waiter.as_mut()));
             &on_stack[..count]
         }
         count => {
-            on_heap = waits.iter().map(|&wait| id_of(wait, waiter)).collect();
+            on_heap = waits.iter().map(|&wait| id_of(wait, waiter.as_mut())).collect();
             &on_heap[..count.min(MAX_WAITS)]
         }
     };
     work(ids)
 }
 
-fn id_of(wait: cl_event, waiter: Option<&Queue>) -> u64 {
+fn id_of(wait: cl_event, waiter: Option<&mut Waiter<'_>>) -> u64 {
     let tracked = EVENTS.get(wait);
-    if let Some(waiter) = waiter
-        && tracked.is_none_or(|it| it.queue.is_some_and(|queue| !std::ptr::eq(queue, waiter)))
-    {
-        waiter.note_wait_for_other();
-    }
-    if waiter.is_some()
-        && tracked.is_some_and(|it| it.queue.is_none())
-        && recorder::syncs_each_launch()
-    {
-        advance_gate(wait, Gate::Awaited);
+    match (waiter, tracked) {
+        (Some(waiter), Some(Tracked { queue: Some(queue), enqueued_ns, hold, .. })) => {
+            if !std::ptr::eq(queue, waiter.queue) {
+                waiter.queue.note_wait_for_other();
+            }
+            if hold != Hold::Settled && Dependency::is_needed(waiter.queue, queue) {
+                waiter.dependencies.push(Dependency { queue, enqueued_ns });
+            }
+        }
+        (Some(waiter), None) => waiter.queue.note_wait_for_other(),
+        (Some(_), Some(_)) if recorder::syncs_each_launch() => advance_gate(wait, Gate::Awaited),
+        _ => {}
     }
     EventId::stored(tracked.and_then(|tracked| tracked.id))
 }
@@ -134,7 +147,7 @@ fn id_of(wait: cl_event, waiter: Option<&Queue>) -> u64 {
 /// The program is about to learn that an event has ended.
 pub(super) fn seen(thread: &Thread, tracked: Option<Tracked>, adjust: impl FnOnce(Look) -> Look) {
     match tracked {
-        None => settle::seen(thread, None, adjust(Look::THOROUGH)),
+        None => settle::seen(thread, None, adjust(Look::SOME_ENDED)),
         Some(Tracked { queue: None, .. }) => {}
         Some(Tracked { queue: Some(queue), hold: Hold::Settled, .. })
             if queue.is_in_order() && !queue.waits_for_others() => {}
@@ -163,7 +176,7 @@ struct Subscription {
 unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscription: *mut c_void) {
     type Unwinding = unsafe extern "C-unwind" fn(cl_event, cl_int, *mut c_void);
     // SAFETY: the box was made for this one call.
-    let subscription = unsafe { Box::from_raw(subscription.cast::<Subscription>()) };
+    let subscription = unsafe { unbox::<Subscription>(subscription) };
     Thread::with(|thread| {
         let _raised = (Raised::new(&thread.in_hook), Raised::new(&thread.in_callback));
         if status <= CL_COMPLETE {
@@ -184,16 +197,16 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
 hooks! { |call, real|
     fn clRetainEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.retain(event));
-        call.check(real(event), Fault::default)
+        call.forward(|| real(event), Fault::default)
     }
 
     fn clReleaseEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.release(event));
-        call.check(real(event), Fault::default)
+        call.forward(|| real(event), Fault::default)
     }
 
     fn clGetEventInfo(event: cl_event, what: cl_event_info, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
-        let code = real(event, what, room, to, size);
+        let code = call.record_if_long(|| real(event, what, room, to, size));
         if code == CL_SUCCESS && !to.is_null() {
             let answer = to.cast::<cl_int>();
             contain(|| match what {
@@ -227,7 +240,7 @@ hooks! { |call, real|
         if hidden {
             return CL_PROFILING_INFO_NOT_AVAILABLE;
         }
-        let code = real(event, what, room, to, size);
+        let code = call.record_if_long(|| real(event, what, room, to, size));
         if code == CL_SUCCESS {
             contain(|| seen(call.thread, tracked, |look| look));
         }
@@ -237,13 +250,13 @@ hooks! { |call, real|
     fn clSetEventCallback(event: cl_event, trigger: cl_int, callback: Option<Callback>, optional_data: *mut c_void) -> cl_int => {
         type Deliver = unsafe extern "C-unwind" fn(cl_event, cl_int, *mut c_void);
         let Some(own) = callback else {
-            return call.check(real(event, trigger, callback, optional_data), Fault::default);
+            return call.forward(|| real(event, trigger, callback, optional_data), Fault::default);
         };
         let retained = contain(|| EVENTS.retain(event)) == Some(true);
-        let subscription = Box::into_raw(Box::new(Subscription { callback: own, data: optional_data, retained }));
+        let subscription = boxed(Subscription { callback: own, data: optional_data, retained });
         let deliver = std::mem::transmute::<Deliver, Callback>(deliver);
-        let code = real(event, trigger, Some(deliver), subscription.cast());
-        if code != CL_SUCCESS && Box::from_raw(subscription).retained {
+        let code = call.record_if_long(|| real(event, trigger, Some(deliver), subscription));
+        if code != CL_SUCCESS && unbox::<Subscription>(subscription).retained {
             contain(|| EVENTS.release(event));
         }
         call.check(code, Fault::default)

@@ -1,4 +1,4 @@
-//! Reference counts and settings that the agent need not follow. Only their refusals are recorded.
+//! Reference counts and settings that the agent need not follow. They are recorded only if refused or long.
 
 use crate::opencl::call::Fault;
 use opencl_sys::*;
@@ -6,17 +6,17 @@ use std::ffi::c_void;
 
 type Notify<Handle> = Option<unsafe extern "C" fn(Handle, *mut c_void)>;
 
-macro_rules! refusals_of {
+macro_rules! forwarded {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         hooks! { |call, real| $(
             fn $name($($argument: $type),*) -> cl_int => {
-                call.check(real($($argument),*), Fault::default)
+                call.forward(|| real($($argument),*), Fault::default)
             }
         )*}
     };
 }
 
-refusals_of! {
+forwarded! {
     clRetainContext(context: cl_context);
     clRetainDevice(device: cl_device_id);
     clReleaseDevice(device: cl_device_id);

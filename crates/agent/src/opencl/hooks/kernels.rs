@@ -27,7 +27,8 @@ fn add(handle: cl_kernel, program: cl_program, text: String) {
     put(&mut attributes, key::NAME, text.as_str());
     put_some(&mut attributes, key::PROGRAM_HASH, program.hash);
     put_some(&mut attributes, key::OPTIONS, program.options.as_deref());
-    KERNELS.insert_cached(handle, Kernel { name: recorder::intern_name(attributes), text });
+    KERNELS
+        .insert_cached(handle, Kernel { name: recorder::intern_kernel(&text, attributes), text });
 }
 
 #[inline(always)]
@@ -49,7 +50,7 @@ fn sizes(label: &str, sizes: &[usize]) -> String {
 hooks! { |call, real|
     fn clCreateKernel(program: cl_program, name: *const c_char, optional_status: *mut cl_int) -> cl_kernel => {
         let fault = || Fault { subject: c_text(name).map(|name| format!("name=\"{name}\"")), log: None };
-        call.create(Kind::Other, optional_status, |status| real(program, name, status), fault, |kernel, _| {
+        call.forward_create(optional_status, |status| real(program, name, status), fault, |kernel| {
             add(kernel, program, c_text(name).unwrap_or_default());
         })
     }
@@ -59,42 +60,42 @@ hooks! { |call, real|
     ) -> cl_int => {
         let mut own = 0;
         let count = if optional_count.is_null() && !optional_kernels.is_null() { &raw mut own } else { optional_count };
-        let code = real(program, room, optional_kernels, count);
+        let code = call.forward(|| real(program, room, optional_kernels, count), Fault::default);
         if code == CL_SUCCESS && !optional_kernels.is_null() {
             contain(|| for &kernel in slice(optional_kernels, room.min(*count)) {
                 let name = query_text(asking!(call.driver, clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME)));
                 add(kernel, program, name.unwrap_or_default());
             });
         }
-        call.check(code, Fault::default)
+        code
     }
 
     fn clCloneKernel(kernel: cl_kernel, optional_status: *mut cl_int) -> cl_kernel => {
-        call.create(Kind::Other, optional_status, |status| real(kernel, status), || named(kernel).into(), |clone, _| {
+        call.forward_create(optional_status, |status| real(kernel, status), || named(kernel).into(), |clone| {
             KERNELS.get(kernel).into_iter().for_each(|kernel| KERNELS.insert_cached(clone, kernel));
         })
     }
 
     fn clRetainKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.retain(kernel));
-        call.check(real(kernel), Fault::default)
+        call.forward(|| real(kernel), Fault::default)
     }
 
     fn clReleaseKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.release_cached(kernel));
-        call.check(real(kernel), Fault::default)
+        call.forward(|| real(kernel), Fault::default)
     }
 
     fn clSetKernelArg(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> cl_int => {
-        call.check(real(kernel, index, size, value), || named(kernel).into())
+        call.forward(|| real(kernel, index, size, value), || named(kernel).into())
     }
 
     fn clSetKernelArgSVMPointer(kernel: cl_kernel, index: cl_uint, value: *const c_void) -> cl_int => {
-        call.check(real(kernel, index, value), || named(kernel).into())
+        call.forward(|| real(kernel, index, value), || named(kernel).into())
     }
 
     fn clSetKernelExecInfo(kernel: cl_kernel, what: cl_kernel_exec_info, size: usize, value: *const c_void) -> cl_int => {
-        call.check(real(kernel, what, size, value), || named(kernel).into())
+        call.forward(|| real(kernel, what, size, value), || named(kernel).into())
     }
 
     fn clEnqueueNDRangeKernel(

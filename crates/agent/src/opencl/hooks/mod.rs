@@ -73,11 +73,14 @@ mod maps;
 mod memory;
 mod ordering;
 mod programs;
+mod queries;
 mod queues;
 mod svm;
 mod transfers;
 
 pub(super) use extensions::stand_in;
+pub(super) use ordering::is_barrier;
+pub(super) use queries::platform_info_hook;
 
 use super::attach::Hook;
 use crate::fork::Held;
@@ -98,6 +101,8 @@ pub(super) fn all(driver: usize) -> Vec<Hook> {
         memory::list(),
         ordering::list(),
         programs::list(),
+        queries::list(),
+        queries::list_for(driver),
         queues::list(),
         svm::list(),
         transfers::list(),
@@ -110,6 +115,7 @@ pub(super) fn lock_for_fork(held: &mut Held) {
     kernels::KERNELS.lock_for_fork(held);
     memory::OBJECTS.lock_for_fork(held);
     programs::PROGRAMS.lock_for_fork(held);
+    held.lock(&builds::NOTIFIED);
     held.lock(&maps::MAPS);
     held.lock(&svm::ALLOCATIONS);
 }

@@ -7,19 +7,17 @@ use crate::opencl::command::{Command, Links};
 use crate::opencl::queue::Queue;
 use crate::opencl::settle::{self, Look};
 use crate::opencl::watcher::Watched;
-use kernelscope_record::{Detail, Event, Flags, Kind, Record, State, Status};
+use kernelscope_record::{Detail, Event, Flags, Kind, NameId, Record, State, Status};
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
 
-/// A flush that takes less has no record, since a program may flush after every launch.
-const LONG_FLUSH_NS: u64 = 100_000;
-
 hooks! { |call, real|
+    /// A short flush has no record, since a program may flush after every launch.
     fn clFlush(queue: cl_command_queue) -> cl_int => {
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
         let is_noted = contain(|| known.is_none_or(|it| it.backlog.note_flush())) == Some(true);
         let (code, span) = call.time(Kind::Other, || real(queue));
-        if code == CL_SUCCESS && (!is_noted || span.end_ns - span.begin_ns >= LONG_FLUSH_NS) {
+        if code == CL_SUCCESS && (!is_noted || span.is_long()) {
             let event = call.event(Kind::Other, span).with_queue(known.and_then(Queue::id));
             contain(|| write(Record::plain(&event.with_device(known.and_then(Queue::device)))));
         }
@@ -104,6 +102,11 @@ hooks! { |call, real|
         let links = Links::new(queue, wait_count, waits, optional_event);
         order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
     }
+}
+
+/// Whether a command's call is that of a barrier with an event.
+pub(in crate::opencl) fn is_barrier(call: Option<NameId>) -> bool {
+    call == NameId::new(entry!(clEnqueueBarrierWithWaitList) as u32 + 1)
 }
 
 unsafe fn order(

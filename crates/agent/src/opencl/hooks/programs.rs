@@ -4,7 +4,7 @@ use crate::guard::contain;
 use crate::opencl::call::{Call, Fault, slice};
 use crate::opencl::devices;
 use crate::registry::Registry;
-use kernelscope_record::{DeviceId, Kind};
+use kernelscope_record::DeviceId;
 use opencl_sys::*;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
@@ -65,23 +65,23 @@ hooks! { |call, real|
 
     /// A constant changes the code as much as the source does.
     fn clSetProgramSpecializationConstant(program: cl_program, id: cl_uint, size: usize, value: *const c_void) -> cl_int => {
-        let code = real(program, id, size, value);
+        let code = call.forward(|| real(program, id, size, value), Fault::default);
         if code == CL_SUCCESS {
             let value = std::slice::from_raw_parts(value.cast::<u8>(), size);
             let mix = |hash: u64| xxhash_rust::xxh64::xxh64(value, hash ^ u64::from(id));
             contain(|| PROGRAMS.with(program, |program| program.hash = program.hash.map(mix)));
         }
-        call.check(code, Fault::default)
+        code
     }
 
     fn clRetainProgram(program: cl_program) -> cl_int => {
         contain(|| PROGRAMS.retain(program));
-        call.check(real(program), Fault::default)
+        call.forward(|| real(program), Fault::default)
     }
 
     fn clReleaseProgram(program: cl_program) -> cl_int => {
         contain(|| PROGRAMS.release(program));
-        call.check(real(program), Fault::default)
+        call.forward(|| real(program), Fault::default)
     }
 }
 
@@ -95,7 +95,7 @@ unsafe fn create(
 ) -> cl_program {
     // SAFETY: `context` and `status` are the program's.
     unsafe {
-        call.create(Kind::Other, status, real, Fault::default, |program, _| {
+        call.forward_create(status, real, Fault::default, |program| {
             let mut hash = Xxh64::new(0);
             content(&mut hash);
             let device = devices::of_context(call.driver, context);

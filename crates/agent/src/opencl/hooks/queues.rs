@@ -32,7 +32,7 @@ hooks! { |call, real|
 
     fn clRetainCommandQueue(queue: cl_command_queue) -> cl_int => {
         contain(|| Queue::retain(queue));
-        call.check(real(queue), Fault::default)
+        call.forward(|| real(queue), Fault::default)
     }
 
     fn clReleaseCommandQueue(queue: cl_command_queue) -> cl_int => {
@@ -45,14 +45,14 @@ hooks! { |call, real|
                 invoke!(call.driver, clFlush(queue));
             }
         }
-        let code = real(queue);
+        let code = call.forward(|| real(queue), Fault::default);
         if let Some(last) = last {
             contain(|| {
                 settle::one(call.thread, last, Look::THOROUGH);
-                reaper::start_if_needed();
+                reaper::note_queue_released(last);
             });
         }
-        call.check(code, Fault::default)
+        code
     }
 
     fn clGetCommandQueueInfo(
@@ -69,7 +69,7 @@ hooks! { |call, real|
         {
             return reply(&asked, room, to, size);
         }
-        let code = real(queue, what, room, to, size);
+        let code = call.record_if_long(|| real(queue, what, room, to, size));
         if what == CL_QUEUE_PROPERTIES && code == CL_SUCCESS && known.is_some_and(Queue::hides_profiling) {
             hide_profiling(to.cast());
         }
@@ -80,7 +80,7 @@ hooks! { |call, real|
         queue: cl_command_queue, flags: cl_command_queue_properties, enable: cl_bool,
         optional_before: *mut cl_command_queue_properties,
     ) -> cl_int => {
-        let code = real(queue, flags, enable, optional_before);
+        let code = call.forward(|| real(queue, flags, enable, optional_before), Fault::default);
         if code == CL_SUCCESS && let Some(known) = contain(|| Queue::find(call.thread, queue)).flatten() {
             if known.hides_profiling() {
                 hide_profiling(optional_before);
@@ -92,7 +92,7 @@ hooks! { |call, real|
             let now = query(asking!(call.driver, clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES)));
             known.set_properties(now.unwrap_or_default(), hidden);
         }
-        call.check(code, Fault::default)
+        code
     }
 }
 

@@ -1,0 +1,139 @@
+//! The commands of an out-of-order queue that were found pending, and that later ones may have overtaken.
+//!
+//! Asking about all of them at every wait would take time in the square of their number. A wait asks about its own
+//! command, about barriers, and about the oldest until a few have not ended, which finds all that a marker waited for.
+//! What a wait list names beyond those is noted as a [`Dependency`]. Each new command pays for a few more questions.
+
+use super::backlog::Pending;
+use super::hooks::is_barrier;
+use super::queue::{FEW_QUEUES, Queue};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::RangeInclusive;
+
+/// The oldest commands that every look asks about.
+const FEW_COMMANDS: usize = 16;
+/// The questions that each command pays for, about others that may not have ended.
+const CREDIT_EACH: usize = 4;
+
+/// When a command's call returned, and a number that tells apart those of one time.
+type Key = (u64, u64);
+
+fn keys_at(enqueued_ns: u64) -> RangeInclusive<Key> {
+    (enqueued_ns, 0)..=(enqueued_ns, u64::MAX)
+}
+
+#[derive(Default)]
+pub(super) struct Overtaken {
+    commands: BTreeMap<Key, Pending>,
+    /// The barriers among them, which later commands wait for without naming them.
+    barriers: BTreeSet<Key>,
+    inserted: u64,
+    credit: usize,
+}
+
+impl Overtaken {
+    pub(super) fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    pub(super) fn newest(&self) -> Option<&Pending> {
+        self.commands.values().next_back()
+    }
+
+    pub(super) fn has(&self, enqueued_ns: u64) -> bool {
+        self.commands.range(keys_at(enqueued_ns)).next().is_some()
+    }
+
+    pub(super) fn insert(&mut self, command: Pending) {
+        self.inserted += 1;
+        let key = (command.end_ns, self.inserted);
+        if is_barrier(command.slot.event().call()) {
+            self.barriers.insert(key);
+        }
+        self.commands.insert(key, command);
+    }
+
+    pub(super) fn earn(&mut self, commands: usize) {
+        self.credit = self.credit.saturating_add(CREDIT_EACH * commands);
+    }
+
+    /// Asks about the commands that are due, and gives each that has ended to `ended`. Tells how many
+    /// had not. `named_ns` is when the call returned whose command is known to have ended.
+    pub(super) fn ask<T>(
+        &mut self,
+        is_exhaustive: bool,
+        named_ns: Option<u64>,
+        mut ask: impl FnMut(&Pending) -> Option<T>,
+        mut ended: impl FnMut(Pending, T),
+    ) -> usize {
+        let is_paid_for = !is_exhaustive && self.credit >= self.len();
+        let patience = if is_exhaustive || is_paid_for { usize::MAX } else { FEW_COMMANDS };
+        let (mut answers, mut in_vain, mut reached) = (Vec::new(), 0, Key::default());
+        let mut has_ended = |key: Key, command: &Pending| {
+            let answer = ask(command).map(|answer| answers.push((key, answer)));
+            in_vain += usize::from(answer.is_none());
+            answer.is_some()
+        };
+        let oldest = self.commands.iter().inspect(|&(&key, _)| reached = key);
+        oldest.filter(|&(&key, command)| !has_ended(key, command)).take(patience).for_each(drop);
+        // Barriers end in their order.
+        let mut last_barrier = reached;
+        for &key in self.barriers.range((Excluded(reached), Unbounded)) {
+            last_barrier = key;
+            if !has_ended(key, &self.commands[&key]) {
+                break;
+            }
+        }
+        for (&key, command) in named_ns.into_iter().flat_map(|ns| self.commands.range(keys_at(ns)))
+        {
+            if key > reached && !(key <= last_barrier && self.barriers.contains(&key)) {
+                has_ended(key, command);
+            }
+        }
+        for (key, answer) in answers {
+            self.barriers.remove(&key);
+            if let Some(command) = self.commands.remove(&key) {
+                ended(command, answer);
+            }
+        }
+        if is_paid_for {
+            self.credit -= in_vain.min(self.credit);
+        }
+        in_vain
+    }
+}
+
+/// A command in a wait list, which a look for the waiting command's end might not otherwise reach.
+#[derive(Clone, Copy)]
+pub(super) struct Dependency {
+    pub(super) queue: &'static Queue,
+    pub(super) enqueued_ns: u64,
+}
+
+impl Dependency {
+    /// Whether a command of `waiter` must note that it waits for one of `queue`.
+    #[inline]
+    pub(super) fn is_needed(waiter: &Queue, queue: &Queue) -> bool {
+        (!queue.is_in_order() && queue.backlog.held() > FEW_COMMANDS as u64)
+            || (queue.position >= FEW_QUEUES && !std::ptr::eq(waiter, queue))
+    }
+}
+
+/// A command's dependencies. Few commands have any, so the list is behind one pointer.
+#[derive(Default)]
+#[allow(clippy::box_collection, reason = "it keeps a pending command within a cache line")]
+pub(super) struct Dependencies(Option<Box<Vec<Dependency>>>);
+
+impl Dependencies {
+    pub(super) fn push(&mut self, dependency: Dependency) {
+        self.0.get_or_insert_default().push(dependency);
+    }
+
+    #[inline]
+    pub(super) fn move_to(self, list: &mut Vec<Dependency>) {
+        if let Some(mut own) = self.0 {
+            list.append(&mut own);
+        }
+    }
+}
