@@ -92,7 +92,7 @@ install_from_conda_forge() {
 
 install_for_tests() {
     install_opencl
-    install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux zsh
+    install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
     install_prometheus
     install_python_packages
     install_node_packages

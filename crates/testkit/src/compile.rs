@@ -15,6 +15,11 @@ pub fn program(name: &str) -> PathBuf {
     compile(name, name, &["-pthread", "-Wl,--as-needed", "-lOpenCL", "-ldl"])
 }
 
+/// The same, built with `-fsanitize=SANITIZER`.
+pub fn sanitized_program(name: &str, sanitizer: &str) -> PathBuf {
+    compile(name, name, &[&format!("-fsanitize={sanitizer}"), "-pthread", "-lOpenCL"])
+}
+
 /// The executable built from `workloads/NAME.cu`, for this machine's GPU.
 pub fn cuda_program(name: &str) -> PathBuf {
     let launches_from_device: &[_] =

@@ -26,7 +26,7 @@ mod metrics;
 mod sources;
 mod stand_in;
 
-pub use compile::{cuda_program, layer, nvtx_program, program, script, toolkit};
+pub use compile::{cuda_program, layer, nvtx_program, program, sanitized_program, script, toolkit};
 pub use driver::Driver;
 pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};

@@ -4,11 +4,14 @@
 #[macro_use]
 mod support;
 
+mod checkers;
+mod churn;
 mod counters;
 mod coverage;
 mod crashes;
 mod cuda;
 mod damage;
+mod deep_waits;
 mod devices;
 mod diff;
 mod docs;
@@ -24,6 +27,7 @@ mod html;
 mod invisibility;
 mod launch;
 mod loaders;
+mod long_calls;
 mod manual;
 mod memory_section;
 mod names;

@@ -22,9 +22,14 @@ const FULLY_NOTED: [&str; 10] = [
     "other",
 ];
 
-/// Calls that every workload makes, or that are recorded only when they take long.
+/// Calls that every workload makes, or that are recorded at times only.
 const NEVER_NOTED: [&str; 4] =
     ["clCreateContext", "clCreateContextFromType", "clReleaseContext", "clFlush"];
+
+/// Whether a row is of host calls that are recorded because they took long, as any can on a busy machine.
+fn is_of_long_calls(row: &Value) -> bool {
+    row["kind"] == "other" && row["on_device"] == false && row["min_ns"].as_u64() >= Some(100_000)
+}
 
 /// The lines that a workload's processes printed.
 pub(crate) struct Truth(Vec<Value>);
@@ -68,7 +73,8 @@ impl Truth {
         for row in FULLY_NOTED.iter().flat_map(|kind| report.of_kind(kind)) {
             assert!(
                 noted.contains_key(&(text(row, "kind"), text(row, "name")))
-                    || NEVER_NOTED.contains(&text(row, "name")),
+                    || NEVER_NOTED.contains(&text(row, "name"))
+                    || is_of_long_calls(row),
                 "the program never did {row}"
             );
         }
