@@ -12,6 +12,11 @@
 // first, NULLCL_COPY_NS in each read and write, NULLCL_WAIT_NS in clFinish, NULLCL_BUILD_NS in a build,
 // NULLCL_FLUSH_NS in clFlush, and NULLCL_ALLOCATE_NS in making a buffer. With NULLCL_STEP_NS, a kernel takes that
 // much more for each unit of the cl_uint in its second argument.
+// NULLCL_CALL_NS is spent in each query, retain and release, in setting an argument, and in making a program
+// or a kernel.
+// A command stays queued while the first event of its wait list does, back to a user event; or, with no wait list,
+// while its queue's first barrier does. No wait blocks, and a callback is called at once.
+// clCountEventQueriesNULL gives the number of queries about events so far.
 // Every kernel has NULLCL_ARGUMENTS parameters (1 by default), of no known type.
 // With NULLCL_UUID=N, byte i of the device's UUID is 16 i + N. Each kernel's start and end, on CLOCK_MONOTONIC, are
 // appended to the file NULLCL_KERNEL_LOG as two cl_ulongs before it runs.
@@ -75,6 +80,8 @@ typedef struct object {
     void *loaders_data; // cl_khr_icd 2.0
     atomic_uint references;
     struct object *queue;    // events
+    struct object *gate;     // events, and queues with a barrier: the user event that it waits for
+    atomic_int status;       // user events
     cl_command_type command; // events
     cl_ulong began, took, number;
     cl_bitfield properties; // queues; events copy their queue's
@@ -87,11 +94,11 @@ typedef struct object {
 static cl_icd_dispatch *table;
 static object platform, device, *context;
 static cl_ulong kernel_ns, item_ns, event_ns, finish_seconds, kernel_arguments, epoch;
-static cl_ulong launch_ns, compile_ns, copy_ns, wait_ns, flush_ns, build_ns, allocate_ns, step_ns;
+static cl_ulong launch_ns, compile_ns, copy_ns, wait_ns, flush_ns, build_ns, allocate_ns, step_ns, call_ns;
 static cl_ulong uuid;
 static int kernel_log = -1;
 static enum fault fault;
-static atomic_ulong commands;
+static atomic_ulong commands, event_queries;
 
 static cl_ulong now_ns(void) {
     struct timespec t;
@@ -107,6 +114,7 @@ static void spend(cl_ulong ns) {
 static int every_tenth(const object *event, enum fault which) { return fault == which && event->number % 10 == 9; }
 
 static cl_int reply(const void *from, size_t bytes, size_t room, void *to, size_t *needed) {
+    spend(call_ns);
     if (to && room < bytes) return CL_INVALID_VALUE;
     if (to) memcpy(to, from, bytes);
     if (needed) *needed = bytes;
@@ -128,11 +136,14 @@ static object *create(cl_int *status) {
 static cl_int succeed(void) { return CL_SUCCESS; }
 static cl_int refuse(void) { return CL_INVALID_OPERATION; }
 static cl_int retain(object *o) {
+    spend(call_ns);
     o->references++;
     return CL_SUCCESS;
 }
 static cl_int release(object *o) {
+    spend(call_ns);
     if (--o->references == 0) {
+        if (o->gate) release(o->gate);
         free(o->name);
         free(o);
     }
@@ -147,11 +158,13 @@ static cl_int flush(void) {
     spend(flush_ns);
     return CL_SUCCESS;
 }
-static cl_int build(void) {
+static cl_int build(object *program, cl_uint, void *, void *, void (*notify)(object *, void *), void *data) {
     spend(build_ns);
+    if (notify) notify(program, data);
     return CL_SUCCESS;
 }
 static cl_int set_argument(object *kernel, cl_uint index, size_t bytes, const void *value) {
+    spend(call_ns);
     if (step_ns && index == 1 && bytes == sizeof kernel->steps && value) memcpy(&kernel->steps, value, bytes);
     return CL_SUCCESS;
 }
@@ -248,12 +261,21 @@ static cl_int work_group_info(object *, object *, QUERY) {
     }
 }
 
+// A locked addition would be a large part of what a query costs here. Threads can lose counts.
+static void count_query(void) {
+    cl_ulong before = atomic_load_explicit(&event_queries, memory_order_relaxed);
+    atomic_store_explicit(&event_queries, before + 1, memory_order_relaxed);
+}
+static cl_ulong count_event_queries(void) { return event_queries; }
+
 static cl_int status_of(const object *event) {
-    if (fault == STALLED) return CL_QUEUED;
+    if (event->command == CL_COMMAND_USER) return event->status;
+    if (fault == STALLED || (event->gate && event->gate->status > CL_COMPLETE)) return CL_QUEUED;
     return every_tenth(event, FAILED) ? CL_OUT_OF_RESOURCES : CL_COMPLETE;
 }
 
 static cl_int event_info(object *event, QUERY) {
+    count_query();
     switch (what) {
     case CL_EVENT_COMMAND_QUEUE: VALUE(void *, event->queue);
     case CL_EVENT_CONTEXT: VALUE(void *, context);
@@ -265,6 +287,7 @@ static cl_int event_info(object *event, QUERY) {
 }
 
 static cl_int event_timestamp(object *event, QUERY) {
+    count_query();
     if (!(event->properties & CL_QUEUE_PROFILING_ENABLE) || status_of(event) || every_tenth(event, UNAVAILABLE))
         return CL_PROFILING_INFO_NOT_AVAILABLE;
     if (every_tenth(event, UNWRITTEN)) return CL_SUCCESS;
@@ -282,7 +305,11 @@ static cl_int event_callback(cl_event event, cl_int, void (*call)(cl_event, cl_i
     return CL_SUCCESS;
 }
 
-static cl_int run(object *queue, cl_command_type command, cl_ulong took, object **event) {
+static object *gate_of(object *event) { return event->command == CL_COMMAND_USER ? event : event->gate; }
+
+#define WAITS cl_uint wait_count, object **waits, object **event
+#define PASS_WAITS wait_count, waits, event
+static cl_int run(object *queue, cl_command_type command, cl_ulong took, WAITS) {
     cl_ulong number = commands++, began = now_ns();
     if (kernel_log >= 0 && command == CL_COMMAND_NDRANGE_KERNEL) {
         cl_ulong span[] = {began, began + took};
@@ -298,24 +325,29 @@ static cl_int run(object *queue, cl_command_type command, cl_ulong took, object 
     e->began = began;
     e->took = took;
     e->number = number;
+    e->gate = wait_count && waits ? gate_of(waits[0]) : queue->gate;
+    if (e->gate) retain(e->gate);
     return CL_SUCCESS;
 }
-#define WAITS cl_uint, void *, object **event
 static cl_int launch(object *queue, object *kernel, cl_uint, void *, const size_t *items, void *, WAITS) {
     spend(launch_ns + (compile_ns && !atomic_exchange(&kernel->compiled, 1) ? compile_ns : 0));
     cl_ulong took = kernel_ns + (items ? item_ns * items[0] : 0) + (step_ns ? step_ns * kernel->steps : 0);
-    return run(queue, CL_COMMAND_NDRANGE_KERNEL, took, event);
+    return run(queue, CL_COMMAND_NDRANGE_KERNEL, took, PASS_WAITS);
 }
 static cl_int read_buffer(object *queue, void *, cl_bool, size_t, size_t bytes, void *, WAITS) {
-    return run(queue, CL_COMMAND_READ_BUFFER, copy_ns + bytes / 16, event);
+    return run(queue, CL_COMMAND_READ_BUFFER, copy_ns + bytes / 16, PASS_WAITS);
 }
 static cl_int write_buffer(object *queue, void *, cl_bool, size_t, size_t bytes, void *, WAITS) {
-    return run(queue, CL_COMMAND_WRITE_BUFFER, copy_ns + bytes / 16, event);
+    return run(queue, CL_COMMAND_WRITE_BUFFER, copy_ns + bytes / 16, PASS_WAITS);
 }
 static cl_int copy_buffer(object *queue, void *, void *, size_t, size_t, size_t bytes, WAITS) {
-    return run(queue, CL_COMMAND_COPY_BUFFER, bytes / 256, event);
+    return run(queue, CL_COMMAND_COPY_BUFFER, bytes / 256, PASS_WAITS);
 }
-static cl_int marker(object *queue, WAITS) { return run(queue, CL_COMMAND_MARKER, 0, event); }
+static cl_int marker(object *queue, WAITS) { return run(queue, CL_COMMAND_MARKER, 0, PASS_WAITS); }
+static cl_int barrier(object *queue, WAITS) {
+    if (wait_count && waits && !queue->gate && (queue->gate = gate_of(waits[0]))) retain(queue->gate);
+    return run(queue, CL_COMMAND_BARRIER, 0, PASS_WAITS);
+}
 
 static cl_int list(void *only, void **to, cl_uint *count) {
     if (to) *to = only;
@@ -326,7 +358,20 @@ static cl_int device_ids(void *, cl_device_type, cl_uint, void **to, cl_uint *co
     return list(&device, to, count);
 }
 static object *new_context(void *, cl_uint, void *, void *, void *, cl_int *status) { return context = create(status); }
-static object *new_program(void *, cl_uint, void *, void *, cl_int *status) { return create(status); }
+static object *new_program(void *, cl_uint, void *, void *, cl_int *status) {
+    spend(call_ns);
+    return create(status);
+}
+static object *new_user_event(void *, cl_int *status) {
+    object *event = create(status);
+    event->command = CL_COMMAND_USER;
+    event->status = CL_SUBMITTED;
+    return event;
+}
+static cl_int set_user_event(object *event, cl_int status) {
+    event->status = status;
+    return CL_SUCCESS;
+}
 
 static object *new_queue(void *, void *, cl_bitfield properties, cl_int *status) {
     object *queue = create(status);
@@ -346,6 +391,7 @@ static object *new_buffer(void *, cl_mem_flags, size_t bytes, void *, cl_int *st
 static object *new_kernel(void *, const char *name, cl_int *status) {
     object *kernel = create(status);
     kernel->name = strdup(name);
+    spend(call_ns);
     return kernel;
 }
 
@@ -355,7 +401,7 @@ static cl_int platform_ids(cl_uint, void **to, cl_uint *count) { return list(&pl
 static cl_int count_up(object *queue, long *counter, WAITS) {
     if (!counter) return CL_INVALID_VALUE;
     ++*counter;
-    return run(queue, CL_COMMAND_MARKER, 0, event);
+    return run(queue, CL_COMMAND_MARKER, 0, PASS_WAITS);
 }
 static object *new_queue_khr(void *in, void *on, const cl_queue_properties *list, cl_int *status) {
     return new_queue_from_list(in, on, list, status);
@@ -429,6 +475,8 @@ static void fill_table(void) {
     SLOT(clGetEventInfo, event_info);
     SLOT(clGetEventProfilingInfo, event_timestamp);
     SLOT(clSetEventCallback, event_callback);
+    SLOT(clCreateUserEvent, new_user_event);
+    SLOT(clSetUserEventStatus, set_user_event);
     SLOT(clRetainEvent, retain);
     SLOT(clReleaseEvent, release);
     SLOT(clWaitForEvents, succeed);
@@ -436,6 +484,7 @@ static void fill_table(void) {
     SLOT(clFinish, finish);
     SLOT(clEnqueueNDRangeKernel, launch);
     SLOT(clEnqueueMarkerWithWaitList, marker);
+    SLOT(clEnqueueBarrierWithWaitList, barrier);
     SLOT(clEnqueueReadBuffer, read_buffer);
     SLOT(clEnqueueWriteBuffer, write_buffer);
     SLOT(clEnqueueCopyBuffer, copy_buffer);
@@ -444,6 +493,7 @@ static void fill_table(void) {
     SLOT(clCreateCommandQueueWithProperties, new_queue_from_list);
     offer("clIcdGetPlatformIDsKHR", platform_ids);
     offer("clCreateCommandQueueWithPropertiesKHR", new_queue_khr);
+    offer("clCountEventQueriesNULL", count_event_queries);
     offer("clEnqueueCountUpNULL", count_up);
 }
 
@@ -475,6 +525,7 @@ __attribute__((constructor)) static void start(void) {
     flush_ns = setting("NULLCL_FLUSH_NS", 0);
     build_ns = setting("NULLCL_BUILD_NS", 0);
     allocate_ns = setting("NULLCL_ALLOCATE_NS", 0);
+    call_ns = setting("NULLCL_CALL_NS", 0);
     step_ns = setting("NULLCL_STEP_NS", 0);
     finish_seconds = setting("NULLCL_FINISH_SECONDS", 0);
     uuid = setting("NULLCL_UUID", 0);
