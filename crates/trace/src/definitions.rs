@@ -1,10 +1,12 @@
 //! What a process's ids stand for.
 
-use kernelscope_record::attributes::{is_set, key, put, put_some, text, unsigned};
+use kernelscope_record::attributes::{Value, get, is_set, key, put, put_some, text, unsigned};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{DeviceId, NameId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+
+const CLOCK_RATE: &str = "clock_rate";
 
 /// The name of a call or a kernel.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -102,6 +104,24 @@ impl Dictionary {
             put_some(out, key::IDENTITY, device.identity.as_deref());
             put_some(out, key::STREAMS, device.streams.then_some(true));
         });
+    }
+
+    /// Adds to a device's definition the rate at which a session found its clock to run.
+    pub fn define_clock_rate(&mut self, id: DeviceId, rate: f64) {
+        let Some(device) = self.get(Definition::Device(id)) else { return };
+        if get(device, CLOCK_RATE).is_none() {
+            let mut device = device.to_vec();
+            put(&mut device, CLOCK_RATE, Value::Float(rate));
+            self.define(Definition::Device(id), &device);
+        }
+    }
+
+    /// Device nanoseconds to one of the host's, where a session found that to be far from one.
+    pub fn clock_rate(&self, id: DeviceId) -> Option<f64> {
+        match get(self.get(Definition::Device(id))?, CLOCK_RATE)? {
+            Value::Float(rate) => Some(rate).filter(|rate| rate.is_finite()),
+            _ => None,
+        }
     }
 
     /// Defines the process itself.

@@ -105,6 +105,11 @@ impl Fit {
         device_ns.saturating_add_signed((device_ns as i64 as f64 * self.stretch) as i64)
     }
 
+    /// The [`rate`](Self::rate), if drift cannot explain it: the clock is in another unit, or stands still.
+    pub fn wrong_rate(&self) -> Option<f64> {
+        self.rate.filter(|rate| (rate - 1.0).abs() * 1e6 > crate::warnings::MAX_DRIFT_PPM)
+    }
+
     /// Whether the device's clock stands still or runs backwards.
     #[inline]
     pub(crate) fn is_stopped(&self) -> bool {

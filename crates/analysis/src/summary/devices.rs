@@ -9,6 +9,8 @@ pub(crate) struct Used {
     pub(crate) device: Device,
     /// `None` until a command has been timed on it.
     pub(crate) busy: Option<Busy>,
+    /// Its clock's rate, as a session measured it.
+    pub(crate) stated_rate: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -23,7 +25,7 @@ impl Devices {
         let key = (device.name.clone(), host.into(), device.identity.clone());
         let api = device.api.clone();
         let position = *self.positions.entry(key).or_insert_with(|| {
-            self.list.push(Used { device, busy: None });
+            self.list.push(Used { device, busy: None, stated_rate: None });
             self.list.len() - 1
         });
         let known = &mut self.list[position].device.api;

@@ -233,7 +233,7 @@ fn devices(
 ) -> Vec<report::Device> {
     let (clocks, mut devices) = (clocks(&tally.processes, labels.len()), Vec::new());
     for (position, (used, clocks)) in tally.devices.list.drain(..).zip(clocks).enumerate() {
-        let rates = clocks.iter().filter_map(|clock| clock.fit().rate);
+        let rates = clocks.iter().filter_map(|clock| clock.fit().rate).chain(used.stated_rate);
         let rate = rates.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
         devices.push(report::Device {
             name: labels[position].clone(),

@@ -173,6 +173,9 @@ impl Tally {
         {
             link.clock =
                 clock::anchors(batch.events()).remove(&device).and_then(Fit::new).map(Clock::new);
+            if let Some((position, rate)) = link.position.zip(batch.dictionary.clock_rate(device)) {
+                self.devices.list[position].stated_rate = Some(rate);
+            }
         }
         link
     }

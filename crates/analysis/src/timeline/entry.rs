@@ -1,10 +1,12 @@
 //! One event of a timeline, with all that an export says about it.
 
-use super::{Access, Source, keys};
+use super::{Access, Source, keys, raw};
 use crate::clock::TOLERANCE_NS;
 use crate::{Outcome, Timing};
 use kernelscope_trace::attributes::{self, Value, key};
-use kernelscope_trace::{Detail, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word};
+use kernelscope_trace::{
+    Detail, DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
+};
 use std::borrow::Cow;
 use std::mem::{Discriminant, discriminant};
 
@@ -107,12 +109,12 @@ pub struct Shape {
 }
 
 impl<'a> Entry<'a> {
-    /// Its shape, unless it has attributes.
+    /// Its shape, unless it has attributes other than raw times.
     #[inline]
     pub fn shape(&self) -> Option<Shape> {
         let (event, at) = (self.event, |index: usize| self.event.0[index]);
         let (count, bytes) = (event.count(), event.detail().bytes().unwrap_or(0));
-        self.attributes.is_empty().then(|| Shape {
+        raw::is_all(self.attributes).then(|| Shape {
             scope: (self.batch.0, self.process.0.ok_or(self.batch.1)),
             words: [
                 at(word::HEAD),
@@ -171,6 +173,25 @@ impl<'a> Entry<'a> {
         Some(times.start_ns.abs_diff(times.queued_ns.or_else(called_ns)?))
     }
 
+    /// The driver's own timestamps, if a session has stored them beside the aligned ones.
+    #[inline]
+    pub fn session_raw_times(&self) -> Option<DeviceTimes> {
+        if self.attributes.is_empty() {
+            None
+        } else {
+            raw::stored(self.attributes, &self.event.times())
+        }
+    }
+
+    /// The driver's own timestamps of a command. CUPTI gives none: it aligns them itself.
+    pub fn raw_times(&self) -> Option<DeviceTimes> {
+        let is_raw = self.on_device()
+            && self.event.seen_ns().is_some()
+            && matches!(self.outcome, Outcome::Timed(_) | Outcome::Invalid);
+        let own = Some(self.event.times()).filter(|it| is_raw && *it != DeviceTimes::default());
+        self.session_raw_times().or(own)
+    }
+
     /// The bytes worked on.
     pub fn bytes(&self) -> Option<u64> {
         self.event.detail().bytes().or_else(|| attributes::unsigned(self.attributes, keys::BYTES))
@@ -226,8 +247,9 @@ impl<'a> Entry<'a> {
             if let Some(own) = name.strip_prefix(keys::USER) {
                 return Some((own, value));
             }
-            let has_field =
-                name.starts_with(keys::MEMORY) || [key::PROGRAM_HASH, key::OPTIONS].contains(&name);
+            let has_field = name.starts_with(keys::MEMORY)
+                || name.starts_with(raw::OFFSET)
+                || [key::PROGRAM_HASH, key::OPTIONS].contains(&name);
             let is_taken = || {
                 attributes::pairs(all).any(|other| other.0.strip_prefix(keys::USER) == Some(name))
             };

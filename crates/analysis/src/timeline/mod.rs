@@ -9,6 +9,7 @@ mod kernels;
 pub mod keys;
 mod levels;
 mod overview;
+mod raw;
 mod run;
 mod tracks;
 
@@ -17,6 +18,7 @@ pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
 pub use entry::{Call, Entry, Origin, Shape, Times, starts_latency};
 pub use levels::Level;
 pub use overview::{DeviceUse, Overview, Totals};
+pub use raw::put_raw_times;
 pub use tracks::Point;
 
 use crate::summary::calibrate::{Clocks, calibrate};

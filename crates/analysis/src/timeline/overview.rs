@@ -63,6 +63,8 @@ pub struct Overview {
     pub any_device: DeviceUse,
     /// The use of each device, by its name in the report.
     pub devices: BTreeMap<String, DeviceUse>,
+    /// The identity of each device that has one, by the same name.
+    pub device_ids: BTreeMap<String, String>,
     /// In the order of the kinds.
     pub by_kind: Vec<Totals>,
     /// By kind, then by name.
@@ -153,6 +155,9 @@ impl Overview {
                 all_skipped_ns.into_iter().chain(skipped_ns).reduce(u64::saturating_add);
             devices.insert(label.clone(), DeviceUse::new(timed_ns, skipped_ns, &report));
         }
+        let used = start.labels.iter().zip(&start.devices.list);
+        let device_ids =
+            used.filter_map(|(label, it)| Some((label.clone(), it.device.identity.clone()?)));
         let identities = traces.iter().map(|trace| trace.recording().cloned());
         Ok(Self {
             origin_unix_ns: start.origin_unix_ns,
@@ -160,6 +165,7 @@ impl Overview {
             event_count: by_kind.iter().map(|it| it.row.count).fold(0, u64::saturating_add),
             any_device: DeviceUse::new(any_ns, all_skipped_ns, &report),
             devices,
+            device_ids: device_ids.collect(),
             warnings: report.warnings.iter().map(|it| (it.id.into(), it.message.clone())).collect(),
             report,
             by_kind,

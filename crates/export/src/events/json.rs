@@ -81,6 +81,11 @@ impl Dialect for Object {
     #[inline]
     fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()> {
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
+        if let Some(raw) = entry.session_raw_times() {
+            out.extend_from_slice(br#""raw_ns":"#);
+            serde_json::to_writer(&mut *out, &[raw.queued, raw.submitted, raw.start, raw.end])?;
+            out.push(b',');
+        }
         match entry.access {
             Some(access) => {
                 out.extend_from_slice(br#""memory":{"#);
@@ -143,6 +148,7 @@ fn heading(overview: &Overview) -> io::Result<Vec<(&'static str, Json)>> {
         let used = overview.devices.get(&device.name).copied().unwrap_or_default();
         json!({
             "name": device.name,
+            "id": overview.device_ids.get(&device.name),
             "api": Some(&device.api).filter(|api| !api.is_empty()),
             "vendor": device.vendor,
             "driver": device.driver,
