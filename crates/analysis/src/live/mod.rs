@@ -109,6 +109,13 @@ impl Meter {
             }
             rest = &rest[run.len()..];
         }
+        for (&id, link) in links {
+            let stated = origin.dictionary.clock_rate(id).map(|_| true);
+            let fitted = link.clock.get().map(|clock| clock.fit().wrong_rate().is_some());
+            if let Some((device, is_wrong)) = link.position.zip(stated.or(fitted)) {
+                totals.note_clock(device, is_wrong);
+            }
+        }
     }
 
     /// Forgets all that was unfinished, for [`add_open`](Self::add_open) to find anew.

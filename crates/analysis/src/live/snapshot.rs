@@ -112,6 +112,9 @@ pub struct DeviceTotals {
     pub busy_ns: Option<u64>,
     /// What is allocated on it, unless nothing ever was.
     pub memory_bytes: Option<u64>,
+    /// Whether its clock was found to stand still, or not to count nanoseconds.
+    #[serde(default)]
+    pub is_clock_wrong: bool,
     /// What it had yet to finish at the last look, if anything.
     pub backlog: Option<Backlog>,
 }

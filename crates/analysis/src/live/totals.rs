@@ -24,6 +24,7 @@ struct Used {
     busy: Option<Busy>,
     /// The time of the commands that the drawn ones stand for.
     skipped_ns: u64,
+    is_clock_wrong: bool,
     backlog: Option<Backlog>,
 }
 
@@ -59,7 +60,13 @@ impl Totals {
             label = DeviceLabel { name: OTHER.into(), identity: None };
         }
         find(&self.devices, &label).unwrap_or_else(|| {
-            self.devices.push(Used { label, busy: None, skipped_ns: 0, backlog: None });
+            self.devices.push(Used {
+                label,
+                busy: None,
+                skipped_ns: 0,
+                is_clock_wrong: false,
+                backlog: None,
+            });
             self.devices.len() - 1
         })
     }
@@ -137,6 +144,10 @@ impl Totals {
         backlog.commands += 1;
     }
 
+    pub(super) fn note_clock(&mut self, device: usize, is_wrong: bool) {
+        self.devices[device].is_clock_wrong = is_wrong;
+    }
+
     pub(super) fn forget_open(&mut self) {
         self.devices.iter_mut().for_each(|device| device.backlog = None);
     }
@@ -151,6 +162,7 @@ impl Totals {
             label: it.label.clone(),
             busy_ns: it.busy.as_mut().map(|busy| busy.so_far().saturating_add(it.skipped_ns)),
             memory_bytes: memory(Some(at)),
+            is_clock_wrong: it.is_clock_wrong,
             backlog: it.backlog.clone(),
         });
         Snapshot {

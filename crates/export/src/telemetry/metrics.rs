@@ -111,6 +111,16 @@ pub(super) const METRICS: &[Metric] = &[
         }),
     },
     Metric {
+        name: "kernelscope_device_clock_wrong",
+        help: "1 if the device's clock was found to stand still, or not to count nanoseconds.",
+        sort: Sort::Gauge(|figures| {
+            let devices = figures.totals.devices.iter().enumerate();
+            devices
+                .map(|(at, it)| (device_labels(figures, Some(at)), it.is_clock_wrong.into()))
+                .collect()
+        }),
+    },
+    Metric {
         name: "kernelscope_dropped_events_total",
         help: "Events that were lost for want of room, and are in no other metric.",
         sort: Sort::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
