@@ -43,6 +43,15 @@ pub fn write_whole<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<(), E> {
+    write_whole_via(path, |_| {}, write)
+}
+
+/// As [`write_whole`], and gives `on_temporary` the temporary file's path. Deleting that file abandons the write.
+pub fn write_whole_via<E: From<io::Error>>(
+    path: &Path,
+    on_temporary: impl FnOnce(&Path),
+    write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
+) -> Result<(), E> {
     let write_to = |file: &File| {
         let mut out = BufWriter::with_capacity(1 << 16, file);
         write(&mut out)?;
@@ -65,6 +74,7 @@ pub fn write_whole<E: From<io::Error>>(
     let create = |temporary: &Path| File::create_new(temporary);
     let temporary =
         builder.prefix(".kernelscope-").make_in(target.parent().unwrap_or(&target), create)?;
+    on_temporary(temporary.path());
     if let Some(existing) = existing {
         temporary.as_file().set_permissions(existing.permissions())?;
     }
