@@ -53,9 +53,11 @@ enum fault {
     UNWRITTEN,   // every tenth command's query succeeds and leaves the output untouched
     UNAVAILABLE, // every tenth command has no times
     FAILED,      // every tenth command ends in an error
+    LATE_END,    // every tenth command ends a minute after its start
     EARLY_START, // queued and submitted times lie after the start
     DRIFT,       // the device clock is an hour ahead and 100 ppm fast
     SCALED,      // times are 3/125 of the truth
+    STOPPED,     // every command's four times are 0, 1, 2 and 3, as on rusticl
     STALLED,     // no command ever starts
     HUGE_NAME,   // the device's name is said to take all the address space
     FAULTS
@@ -67,9 +69,11 @@ static const char *const FAULT_NAMES[FAULTS] = {
     [UNWRITTEN] = "unwritten",
     [UNAVAILABLE] = "unavailable",
     [FAILED] = "failed",
+    [LATE_END] = "late-end",
     [EARLY_START] = "early-start",
     [DRIFT] = "drift",
     [SCALED] = "scaled",
+    [STOPPED] = "stopped",
     [STALLED] = "stalled",
     [HUGE_NAME] = "huge-name",
 };
@@ -294,9 +298,11 @@ static cl_int event_timestamp(object *event, QUERY) {
     cl_ulong t = event->began + (what >= CL_PROFILING_COMMAND_END ? event->took : 0);
     if (every_tenth(event, ZERO)) t = 0;
     if (every_tenth(event, BACKWARDS) && what == CL_PROFILING_COMMAND_END) t = event->began - 1000;
+    if (every_tenth(event, LATE_END) && what == CL_PROFILING_COMMAND_END) t += 60000000000u;
     if (fault == EARLY_START && what < CL_PROFILING_COMMAND_START) t += 5000;
     if (fault == DRIFT) t += (t - epoch) / 10000 + 3600000000000u;
     if (fault == SCALED) t = t * 3 / 125;
+    if (fault == STOPPED) t = what - CL_PROFILING_COMMAND_QUEUED;
     VALUE(cl_ulong, t);
 }
 
