@@ -36,12 +36,15 @@
 //! | get each kernel's hardware counters | `opencl::sample_counters`, [`KernelCounters`] |
 //! | read the results | [`Profile::statistics`], [`Profile::events`], [`Profile::memory_operations`] |
 //! | write or read files | [`Profile::export`], [`Profile::open`], [`Profile::open_json`] |
+//! | write a trace as the program runs, in flat memory | [`Session::stream_to`] |
+//! | end, close or export without blocking an executor | [`Session::end_async`], [`Profiler::close_async`], [`Profile::export_async`] |
 //! | manage many sessions | [`Profiler`] |
 //! | summarise a service's operations in constant memory | [`OperationMetrics`], [`MetricsRegistry`] |
 //! | publish live metrics to Prometheus or by OTLP | [`Telemetry`] |
 //! | run kernels, with recovery and a log | the `runtime` module |
 //!
-//! A value that was not measured is `None`, never zero. No call panics on its input.
+//! A value that was not measured is `None`, never zero. No call panics on its input. Sessions log
+//! `tracing` events with the target `kernelscope::session`.
 //!
 //! # Features
 //!
@@ -65,6 +68,6 @@ pub use kernelscope_profiler::{
     AccessPattern, Bound, Call, DeviceUse, DeviceWork, Durations, Error, Events, Export, Format,
     KernelCounters, Kind, MemoryAccess, MemoryOperation, Metadata, MetricsRegistry,
     MetricsSnapshot, Operation, OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler,
-    ProfilerStatistics, Profiling, Range, Result, Scope, Segment, Session, SessionId, Statistics,
-    Summary, Telemetry, Value, Warning,
+    ProfilerStatistics, Profiling, Range, RawTimestamps, Result, Scope, Segment, Session,
+    SessionId, Statistics, Summary, Telemetry, Value, Warning,
 };

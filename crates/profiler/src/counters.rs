@@ -90,9 +90,15 @@ impl Sampling {
 
     #[cfg(not(feature = "counters"))]
     pub(crate) fn start(&mut self, device: &Device, _: impl Fn() -> u64) -> Result<()> {
-        let reason =
-            "they are left out of this build; turn on kernelscope's `counters` feature".into();
-        Err(Error::NoCounters { device: device.name.clone(), reason })
+        let reason = "kernelscope was built without its `counters` feature. In Cargo.toml, add \
+            `features = [\"counters\"]` to the kernelscope dependency. Counters also need an NVIDIA GPU \
+            and NVIDIA's CUPTI library";
+        Err(Error::NoCounters { device: device.name.clone(), reason: reason.into() })
+    }
+
+    /// What has been measured since the last call.
+    pub(crate) fn take(&self) -> Vec<Measurement> {
+        std::mem::take(&mut crate::striped::lock(&self.measured))
     }
 
     /// Stops, and gives all that was measured.

@@ -57,7 +57,8 @@ pub enum Error {
     },
     /// The command ended, but has no usable times. The session counts it as invalid.
     #[error(
-        "the driver gave missing or impossible timestamps for {0}; run it again, or update the driver"
+        "the driver gave missing or impossible timestamps for {0}; update the driver, or time the \
+         command on the host with Session::scope"
     )]
     InvalidTimestamps(String),
     /// The command had not ended in the time allowed. Nothing was recorded.
@@ -104,7 +105,7 @@ pub enum Error {
         /// What is wrong with it. Bad content is [`io::ErrorKind::InvalidData`].
         reason: io::Error,
     },
-    /// An export could not be written. A file that was there is as it was.
+    /// An export or a streamed trace could not be written. An export leaves a file that was there as it was.
     #[error("cannot write {}: {reason}", place(path, "the export"))]
     #[non_exhaustive]
     Write {
@@ -119,6 +120,9 @@ pub enum Error {
     /// An export was cancelled. A file that was there is as it was.
     #[error("the export was cancelled")]
     Cancelled,
+    /// The system refused a thread that the call needs. Nothing has changed.
+    #[error("cannot start a thread: {0}; raise the limit on processes or on memory")]
+    Thread(io::Error),
     /// Live metrics cannot be served or sent.
     #[error("{0}")]
     Telemetry(io::Error),

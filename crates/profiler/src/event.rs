@@ -4,7 +4,9 @@ use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
 use kernelscope_analysis::timeline::{Entry, starts_latency};
 use kernelscope_analysis::units;
 use kernelscope_export::text::printable;
+use kernelscope_trace::DeviceTimes;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -50,6 +52,8 @@ pub struct ProfiledEvent {
     pub on_device: bool,
     /// The device's name.
     pub device: Option<String>,
+    /// The device's id, which is the same in every run on the machine: its UUID, or else its position.
+    pub device_id: Option<String>,
     /// The id of the process.
     pub process: Option<u32>,
     /// The thread: the system's id in a recorded program, and a number from 1 in a session.
@@ -74,6 +78,31 @@ pub struct ProfiledEvent {
     pub error_code: Option<i32>,
     /// How it reached memory. When a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
+    pub(crate) raw: Raw,
+}
+
+/// A command's timestamps as its driver gave them: on the device's clock, and unchecked.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct RawTimestamps {
+    /// `CL_PROFILING_COMMAND_QUEUED`. Metal has none.
+    pub queued_ns: Option<u64>,
+    /// `CL_PROFILING_COMMAND_SUBMIT`, or the time at which Metal scheduled the command buffer.
+    pub submitted_ns: Option<u64>,
+    /// `CL_PROFILING_COMMAND_START`, or Metal's `GPUStartTime`.
+    pub start_ns: Option<u64>,
+    /// `CL_PROFILING_COMMAND_END`, or Metal's `GPUEndTime`.
+    pub end_ns: Option<u64>,
+}
+
+/// Raw timestamps, which take no part in comparing events: the JSON export of a recorded program omits them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Raw(pub(crate) Option<DeviceTimes>);
+
+impl PartialEq for Raw {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// The API call that made an event in a recorded program.
@@ -135,6 +164,7 @@ impl ProfiledEvent {
             metadata: Metadata::new(),
             on_device: true,
             device: None,
+            device_id: None,
             process: None,
             thread: None,
             queue: None,
@@ -146,10 +176,12 @@ impl ProfiledEvent {
             count: 1,
             error_code: None,
             memory: None,
+            raw: Raw::default(),
         }
     }
 
-    pub(crate) fn of(entry: &Entry<'_>) -> Self {
+    /// `device_ids` are by the devices' names.
+    pub(crate) fn of(entry: &Entry<'_>, device_ids: &BTreeMap<String, String>) -> Self {
         let (times, size) = (entry.times, entry.work_size());
         Self {
             kind: Kind::of(entry.kind),
@@ -165,6 +197,7 @@ impl ProfiledEvent {
             metadata: entry.metadata().map(|(key, it)| (key.into(), Value::of(it))).collect(),
             on_device: entry.on_device(),
             device: entry.device.map(String::from),
+            device_id: entry.device.and_then(|name| device_ids.get(name)).cloned(),
             process: entry.pid,
             thread: entry.thread(),
             queue: entry.event.queue().map(|it| it.get()),
@@ -180,6 +213,7 @@ impl ProfiledEvent {
             count: entry.event.count(),
             error_code: entry.error_code(),
             memory: entry.access.map(MemoryAccess::of),
+            raw: Raw(entry.raw_times()),
         }
     }
 
@@ -188,6 +222,20 @@ impl ProfiledEvent {
     pub fn with(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
+    }
+
+    /// The driver's own timestamps, from which the aligned times come. An [invalid](Outcome::Invalid)
+    /// command has them too. Host work, a caller's measurements and CUDA commands have none.
+    ///
+    /// Events that differ only in these are equal.
+    pub fn raw_timestamps(&self) -> Option<RawTimestamps> {
+        let DeviceTimes { queued, submitted, start, end } = self.raw.0?;
+        Some(RawTimestamps {
+            queued_ns: queued,
+            submitted_ns: submitted,
+            start_ns: start,
+            end_ns: end,
+        })
     }
 
     /// From its start to its end.

@@ -4,10 +4,12 @@
 // Without a GPU API nothing makes device work, and the code that follows it goes unused.
 #![cfg_attr(not(feature = "opencl"), allow(dead_code))]
 
+mod background;
 mod counters;
 mod error;
 mod event;
 mod kinds;
+mod log;
 mod memory;
 mod metadata;
 #[cfg(all(feature = "metal", any(target_os = "macos", metal_stand_in)))]
@@ -30,7 +32,7 @@ mod telemetry;
 
 pub use counters::KernelCounters;
 pub use error::{Error, Result};
-pub use event::{Call, ProfiledEvent};
+pub use event::{Call, ProfiledEvent, RawTimestamps};
 pub use kinds::{AccessPattern, Bound, Kind, Outcome, Segment};
 pub use memory::{MemoryAccess, MemoryOperation};
 pub use metadata::{Metadata, Value};

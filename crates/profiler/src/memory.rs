@@ -69,6 +69,8 @@ pub struct MemoryOperation {
     pub bytes: Option<u64>,
     /// The device's name, which no other device in the profile has.
     pub device: Option<String>,
+    /// The device's [id](ProfiledEvent::device_id).
+    pub device_id: Option<String>,
     /// When it began. One that is recorded without this is taken to have just ended.
     pub start_time: Option<SystemTime>,
     /// How long it took.
@@ -91,6 +93,7 @@ impl MemoryOperation {
             name: name.into(),
             bytes: Some(bytes),
             device: None,
+            device_id: None,
             start_time: None,
             duration: Some(duration),
             access: MemoryAccess::default(),
@@ -106,6 +109,7 @@ impl MemoryOperation {
             name: event.name,
             bytes: event.bytes,
             device: event.device,
+            device_id: event.device_id,
         })
     }
 

@@ -1,9 +1,11 @@
 //! Owns sessions: counts them, and finishes those that are left open.
 
+use crate::background::{NEVER, Task};
 use crate::session::State;
 use crate::striped::lock;
-use crate::{Profile, Result, Session, SessionId};
-use std::collections::HashMap;
+use crate::{Error, Profile, Result, Session, SessionId};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,8 @@ pub(crate) struct Roster {
     events_of_closed: u64,
     /// Each with its place in the order of creation.
     open: HashMap<SessionId, (u64, Arc<State>)>,
+    /// The sessions of a close that has not given their profiles yet, by that place.
+    closing: BTreeMap<u64, Arc<State>>,
 }
 
 impl Roster {
@@ -93,19 +97,54 @@ impl Profiler {
     /// # Errors
     /// As [`Session::end`].
     pub fn close(self, timeout: Duration) -> Result<Vec<Profile>> {
-        self.end_all(timeout).into_iter().collect()
+        let profiles = end_all(&self.roster, timeout, &NEVER);
+        lock(&self.roster).closing.clear();
+        profiles.into_iter().map(|(_, profile)| profile).collect()
     }
 
-    fn end_all(&self, timeout: Duration) -> Vec<Result<Profile>> {
-        let began = Instant::now();
-        let mut open: Vec<_> = lock(&self.roster).open.values().cloned().collect();
-        open.sort_by_key(|&(place, _)| place);
-        open.iter().map(|(_, state)| state.end(timeout.saturating_sub(began.elapsed()))).collect()
+    /// As [`close`](Self::close), but as a future for any executor. A thread of its own does the waiting.
+    ///
+    /// Dropping the future stops the wait, and loses nothing: the next close gives every profile that
+    /// this one would have given.
+    ///
+    /// # Errors
+    /// As [`Session::end_async`].
+    pub fn close_async(
+        &self,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Vec<Profile>>> + Send + use<> {
+        let roster = self.roster.clone();
+        async move {
+            let shared = roster.clone();
+            let ended = Task::start(move |cancel| end_all(&shared, timeout, cancel))?.await;
+            let (places, profiles): (Vec<_>, Vec<_>) = ended.into_iter().unzip();
+            lock(&roster).closing.retain(|place, _| places.binary_search(place).is_err());
+            profiles.into_iter().collect()
+        }
     }
+}
+
+/// Ends the open sessions, and those of a cancelled close. Gives each one's place and profile, oldest first.
+fn end_all(
+    roster: &Mutex<Roster>,
+    timeout: Duration,
+    cancel: &AtomicBool,
+) -> Vec<(u64, Result<Profile>)> {
+    let began = Instant::now();
+    let closing = {
+        let Roster { open, closing, .. } = &mut *lock(roster);
+        closing.extend(open.values().cloned());
+        closing.clone()
+    };
+    let end = |state: &State| match cancel.load(Ordering::Relaxed) {
+        true => Err(Error::Cancelled),
+        false => state.end(timeout.saturating_sub(began.elapsed()), cancel),
+    };
+    closing.into_iter().map(|(place, state)| (place, end(&state))).collect()
 }
 
 impl Drop for Profiler {
     fn drop(&mut self) {
-        self.end_all(Duration::ZERO);
+        end_all(&self.roster, Duration::ZERO, &NEVER);
     }
 }

@@ -16,7 +16,7 @@ pub(crate) fn closing(ending: &Ending, events: u64) -> Vec<u8> {
     Header::of_kind(chunk::END).frame(&ending.encode(events))
 }
 
-/// A trace being written to a stream.
+/// A trace being written to a stream. Each chunk is one call of `write_all`.
 #[derive(Debug)]
 pub struct Writer<W> {
     out: W,
@@ -42,8 +42,7 @@ impl<W: Write> Writer<W> {
         while let Some(record) = records.next() {
             encoder.push(record, dictionary);
             if encoder.is_full() || records.peek().is_none() {
-                self.events += u64::from(encoder.events());
-                self.out.write_all(&encoder.finish(&[], dictionary))?;
+                self.write_chunk(&mut encoder, dictionary)?;
             }
         }
         Ok(())
@@ -53,8 +52,19 @@ impl<W: Write> Writer<W> {
     pub fn copy(&mut self, batch: &Batch) -> io::Result<()> {
         let mut encoder = Encoder::new(batch.process);
         batch.records().for_each(|record| encoder.push(record, &batch.dictionary));
-        self.events += u64::from(encoder.events());
-        self.out.write_all(&encoder.finish(&[], &batch.dictionary))
+        self.write_chunk(&mut encoder, &batch.dictionary)
+    }
+
+    fn write_chunk(&mut self, encoder: &mut Encoder, dictionary: &Dictionary) -> io::Result<()> {
+        let events = encoder.events();
+        self.out.write_all(&encoder.finish(&[], dictionary))?;
+        self.events += u64::from(events);
+        Ok(())
+    }
+
+    /// The events in the chunks that the stream has taken.
+    pub fn events(&self) -> u64 {
+        self.events
     }
 
     /// Adds counters or readings.

@@ -145,6 +145,26 @@ impl Queue {
     pub fn device(&self) -> Option<Root> {
         pointer(get_command_queue_data(self.0, CL_QUEUE_DEVICE)).map(Root::of)
     }
+
+    /// Another reference to this queue.
+    pub fn try_clone(&self) -> Result<Self, Code> {
+        // SAFETY: this reference keeps the queue alive.
+        unsafe { Self::retain(self.0) }
+    }
+
+    /// A new, profiled queue in the same context and on the same device.
+    pub fn sibling(&self) -> Option<Self> {
+        let context = pointer(get_command_queue_data(self.0, CL_QUEUE_CONTEXT))?;
+        let device = pointer(get_command_queue_data(self.0, CL_QUEUE_DEVICE))?;
+        // SAFETY: this queue keeps both alive, and the device is one of the context's.
+        unsafe { create_command_queue(context, device, CL_QUEUE_PROFILING_ENABLE) }.ok().map(Self)
+    }
+
+    /// Enqueues a marker, which does no work and has timestamps.
+    pub fn marker(&self) -> Result<Event, Code> {
+        // SAFETY: the wait list is empty.
+        unsafe { enqueue_marker_with_wait_list(self.0, 0, std::ptr::null()) }.map(Event)
+    }
 }
 
 /// What tells one kernel from others of its name.

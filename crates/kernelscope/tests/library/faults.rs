@@ -35,6 +35,11 @@ fn an_end_before_the_start_is_invalid() {
 }
 
 #[test]
+fn an_end_in_the_future_is_invalid() {
+    with_fault("late-end", one_in_ten_is_invalid);
+}
+
+#[test]
 fn zero_times_are_invalid() {
     with_fault("zero", one_in_ten_is_invalid);
 }

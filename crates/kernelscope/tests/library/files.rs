@@ -20,6 +20,7 @@ import csv, duckdb, json, sys
 with open(sys.argv[1], newline="", encoding="utf-8") as file:
     rows = list(csv.DictReader(file, strict=True))
 odd = [row for row in rows if row["kind"] != "kernel"]
+duckdb.execute("set enable_progress_bar = false")
 table = duckdb.read_csv(sys.argv[1])
 found = table.filter("kind != 'kernel'").select("name, start_ns, bytes, metadata").fetchall()
 print(json.dumps({

@@ -5,8 +5,12 @@ use kernelscope::{Error, Profiler};
 use std::time::Duration;
 
 pub(crate) fn resident_kb() -> u64 {
+    status_kb("VmRSS")
+}
+
+pub(crate) fn status_kb(field: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmRSS:")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 

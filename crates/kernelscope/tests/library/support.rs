@@ -5,12 +5,23 @@ use kernelscope_testkit::python;
 use proptest::test_runner::{Config, RngSeed};
 use std::ffi::OsStr;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 /// What a Python script prints, as JSON.
 pub(crate) fn ask_python(script: &str, file: impl AsRef<OsStr>) -> serde_json::Value {
     let output = Command::new(python()).args(["-c", script]).arg(file).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Waits for another thread or process to make `holds` true.
+#[track_caller]
+pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120), "it never came true");
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 pub(crate) fn seeded() -> Config {

@@ -16,7 +16,7 @@ const GLANCE: Duration = Duration::from_millis(100);
 const GIVEN: [Counter; 4] =
     [Counter::ActiveNs, Counter::DramReadBytes, Counter::DramWriteBytes, Counter::Instructions];
 
-fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Device>> {
+pub(super) fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Device>> {
     if device.id().is_null() {
         return Err(Error::NullHandle("device"));
     }

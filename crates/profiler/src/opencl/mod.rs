@@ -23,6 +23,7 @@ mod raw;
 
 pub use command::Command;
 pub use counters::{hardware_counters, sample_counters};
+pub(crate) use objects::described;
 pub use opencl3;
 
 use crate::{Error, Result};
@@ -40,4 +41,19 @@ use opencl3::device::Device;
 pub fn default_device() -> Result<Device> {
     let found = kernelscope_driver::opencl::preferred_device();
     found.map(Device::new).map_err(|reason| Error::NoDriver(reason.to_string()))
+}
+
+/// The [id](crate::ProfiledEvent::device_id) that a device has in events and statistics. A sub-device has its parent's.
+///
+/// ```
+/// use kernelscope::opencl::{default_device, device_id};
+///
+/// assert!(device_id(&default_device()?)?.is_some());
+/// # Ok::<(), kernelscope::Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::NullHandle`] or [`Error::Driver`].
+pub fn device_id(device: &Device) -> Result<Option<String>> {
+    Ok(counters::identified(device)?.identity.clone())
 }

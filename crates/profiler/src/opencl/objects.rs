@@ -1,6 +1,6 @@
 //! What OpenCL's objects and codes mean to a session.
 
-use crate::session::{Failure, KnownKernel, Running, Subject};
+use crate::session::{Failure, KnownKernel, Markers, Running, Subject};
 use crate::striped::lock;
 use crate::{Error, Result, Segment};
 use kernelscope_driver::opencl::Unavailable;
@@ -38,7 +38,7 @@ pub(super) fn transfer_call(command_type: u32) -> Option<&'static str> {
     })
 }
 
-pub(super) fn described(root: Root) -> Arc<Device> {
+pub(crate) fn described(root: Root) -> Arc<Device> {
     static KNOWN: Mutex<Vec<(Root, Arc<Device>)>> = Mutex::new(Vec::new());
     let known = lock(&KNOWN).iter().find(|it| it.0 == root).map(|it| it.1.clone());
     known.unwrap_or_else(|| {
@@ -122,5 +122,20 @@ impl Running for Enqueued {
     fn flush(&self) {
         // A queue that cannot be flushed leaves its commands unfinished, and they are counted so.
         _ = self.queue.flush();
+    }
+
+    fn markers(&self) -> Option<Arc<dyn Markers>> {
+        Some(Arc::new(self.queue.try_clone().ok()?))
+    }
+}
+
+impl Markers for Queue {
+    fn private_queue(&self) -> Option<Box<dyn Markers>> {
+        Some(Box::new(self.sibling()?))
+    }
+
+    fn enqueue(&self) -> Option<Box<dyn Running>> {
+        let (queue, event) = (self.try_clone().ok()?, self.marker().ok()?);
+        Some(Box::new(Enqueued { event, queue, stamps_late: false, may_be_stale: false }))
     }
 }

@@ -1,14 +1,18 @@
 //! Writes a profile, with the same code as `kernelscope export`.
 
 use super::Profile;
+use crate::background::{NEVER, Task};
+use crate::event::milliseconds;
 use crate::striped::lock;
-use crate::{Error, Result};
+use crate::{Error, Result, log};
 use kernelscope_export::events::{Input, Stopped, write_csv, write_json};
-use kernelscope_export::file::write_whole;
+use kernelscope_export::file::write_whole_via;
 use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 /// What to write a [`Profile`] as.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -20,6 +24,16 @@ pub enum Format {
     Csv,
     /// A `.kscope` trace, which is far smaller. [`Profile::open`] and the `kernelscope` command read it.
     Trace,
+}
+
+impl Format {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Csv => "csv",
+            Self::Trace => "trace",
+        }
+    }
 }
 
 /// A [`Format`], with a way to cancel a long export.
@@ -43,7 +57,6 @@ pub struct Export<'a> {
 impl<'a> Export<'a> {
     /// An export that runs to its end.
     pub fn new(format: Format) -> Self {
-        static NEVER: AtomicBool = AtomicBool::new(false);
         Self { format, cancel: &NEVER }
     }
 
@@ -68,6 +81,18 @@ fn explain(stopped: Stopped, path: Option<&Path>) -> Error {
     }
 }
 
+/// Deletes an export's temporary file when its future is dropped, so that no part of the export
+/// remains even if the process exits before the exporting thread has stopped.
+#[derive(Default)]
+struct Temporary(Arc<Mutex<Option<PathBuf>>>);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        // A finished export has renamed or deleted the file.
+        lock(&self.0).iter().for_each(|path| _ = std::fs::remove_file(path));
+    }
+}
+
 impl Profile {
     /// Writes a file, whole or not at all.
     ///
@@ -75,7 +100,56 @@ impl Profile {
     /// [`Error::Write`], [`Error::OverwritesInput`] or [`Error::Cancelled`]. A file that was at
     /// `path` is then as it was.
     pub fn export<'a>(&self, path: impl AsRef<Path>, how: impl Into<Export<'a>>) -> Result<()> {
-        let path = path.as_ref();
+        let (path, how) = (path.as_ref(), how.into());
+        self.logged(how, Some(path), || self.write_file(path, how, |_| {}))
+    }
+
+    /// As [`export`](Self::export), but as a future for any executor. A thread of its own does the writing.
+    ///
+    /// Dropping the future cancels the export. `path` then has what it had before, or the whole
+    /// export if that had just finished, and no temporary file remains.
+    ///
+    /// ```
+    /// use kernelscope::{Format, Session};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("frame.json");
+    ///
+    /// # pollster::block_on(async {
+    /// let profile = Session::begin("frame")?.end_async().await?;
+    /// profile.export_async(&path, Format::Json).await?;
+    /// # Ok::<(), kernelscope::Error>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    /// As [`export`](Self::export); [`Error::Thread`].
+    pub fn export_async<P: AsRef<Path>>(
+        &self,
+        path: P,
+        format: Format,
+    ) -> impl Future<Output = Result<()>> + Send + 'static + use<P> {
+        self.clone().export_on_thread(path.as_ref().into(), format)
+    }
+
+    async fn export_on_thread(self, path: PathBuf, format: Format) -> Result<()> {
+        let temporary = Temporary::default();
+        let noted = temporary.0.clone();
+        let task = Task::start(move |cancel| {
+            let how = Export { format, cancel };
+            let note = |temporary: &Path| *lock(&noted) = Some(temporary.into());
+            self.logged(how, Some(&path), || match self.write_file(&path, how, note) {
+                Err(_) if cancel.load(Ordering::Relaxed) => Err(Error::Cancelled),
+                written => written,
+            })
+        });
+        task?.await
+    }
+
+    fn write_file(
+        &self,
+        path: &Path,
+        how: Export<'_>,
+        on_temporary: impl FnOnce(&Path),
+    ) -> Result<()> {
         // Comparing opens both, which a pipe would take for its reader or its writer.
         let is_same = |input: &Path| {
             input.is_file()
@@ -85,7 +159,8 @@ impl Profile {
         if self.0.input.as_deref().is_some_and(is_same) {
             return Err(Error::OverwritesInput(path.into()));
         }
-        write_whole(path, |out| self.write(out, how.into())).map_err(|it| explain(it, Some(path)))
+        let written = write_whole_via(path, on_temporary, |out| self.write(out, how));
+        written.map_err(|stopped| explain(stopped, Some(path)))
     }
 
     /// Writes to a stream, in large pieces, and flushes it. The stream must not itself read this profile.
@@ -102,8 +177,46 @@ impl Profile {
     /// # Errors
     /// [`Error::Write`] or [`Error::Cancelled`].
     pub fn export_to<'a>(&self, mut out: impl Write, how: impl Into<Export<'a>>) -> Result<()> {
-        let written = self.write(&mut out, how.into()).and_then(|()| Ok(out.flush()?));
-        written.map_err(|stopped| explain(stopped, None))
+        let how = how.into();
+        self.logged(how, None, || {
+            let written = self.write(&mut out, how).and_then(|()| Ok(out.flush()?));
+            written.map_err(|stopped| explain(stopped, None))
+        })
+    }
+
+    /// As [`export_to`](Self::export_to), but as a future for any executor, which gives the stream back.
+    ///
+    /// Dropping the future cancels the export, and drops the stream.
+    ///
+    /// # Errors
+    /// [`Error::Write`] or [`Error::Thread`].
+    pub fn export_to_async<W: Write + Send + 'static>(
+        &self,
+        mut out: W,
+        format: Format,
+    ) -> impl Future<Output = Result<W>> + Send + use<W> {
+        let profile = self.clone();
+        let export = move |cancel: &AtomicBool| {
+            profile.export_to(&mut out, Export { format, cancel }).map(|()| out)
+        };
+        async move { Task::start(export)?.await }
+    }
+
+    fn logged(
+        &self,
+        how: Export<'_>,
+        path: Option<&Path>,
+        export: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (began, result) = (Instant::now(), export());
+        let (id, format, path) = (self.id(), how.format.name(), path.map(Path::to_string_lossy));
+        let path = path.as_deref();
+        match &result {
+            Ok(()) => log::export_completed(id, format, path, milliseconds(began.elapsed())),
+            Err(Error::Cancelled) => log::export_cancelled(id, format, path),
+            Err(error) => log::export_failed(id, format, path, &error.to_string()),
+        }
+        result
     }
 
     fn write(

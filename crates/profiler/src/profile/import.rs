@@ -1,12 +1,13 @@
 //! Reads a JSON export back. Its statistics are computed afresh, so they always match its events.
 
 use super::{Profile, Provenance};
+use crate::event::Raw;
 use crate::session::{Catalog, ORIGIN_NS, Subject, encode, host_time};
 use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
 };
 use kernelscope_export::events::FORMAT_VERSION;
-use kernelscope_trace::{Batch, Device, Discarded, Ending, Name, NameId, Recording};
+use kernelscope_trace::{Batch, Device, DeviceTimes, Discarded, Ending, Name, NameId, Recording};
 use rustc_hash::FxHashMap;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -73,6 +74,7 @@ struct Devices {
 #[derive(Deserialize)]
 struct Described {
     name: String,
+    id: Option<String>,
     api: Option<String>,
     vendor: Option<String>,
     driver: Option<String>,
@@ -107,6 +109,7 @@ struct Row {
     weight: u32,
     count: u64,
     error_code: Option<i32>,
+    raw_ns: Option<[Option<u64>; 4]>,
     memory: Option<MemoryRow>,
 }
 
@@ -154,6 +157,8 @@ impl Row {
             metadata: metadata.collect::<Result<_, Flaw>>()?,
             on_device: self.on_device,
             device: self.device,
+            // The list of devices has it.
+            device_id: None,
             process: self.process,
             thread: self.thread,
             queue: self.queue,
@@ -164,6 +169,12 @@ impl Row {
             weight: self.weight,
             count: self.count,
             error_code: self.error_code,
+            raw: Raw(self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
+                queued,
+                submitted,
+                start,
+                end,
+            })),
             memory: self.memory.map(|it| MemoryAccess {
                 segment: it.segment.as_deref().and_then(Segment::named),
                 queue_depth: it.queue_depth,
@@ -265,7 +276,7 @@ impl Document {
             api: it.api.unwrap_or_default(),
             vendor: it.vendor,
             driver: it.driver,
-            identity: None,
+            identity: it.id,
             streams: false,
         }));
         let first_ns = earliest_ns.unwrap_or(ORIGIN_NS);

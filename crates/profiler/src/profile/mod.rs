@@ -36,6 +36,15 @@ pub struct Warning {
 /// A process's id, and its events with their attributes.
 type Recorded<'a> = (Option<u32>, Vec<(Event, &'a [u8])>);
 
+/// Sorts events with their attributes, and gives their records.
+pub(crate) fn in_time_order<'a>(
+    events: &'a mut [(Event, &[u8])],
+) -> impl Iterator<Item = Record<'a>> {
+    events.sort_by_cached_key(|(event, _)| event.host_begin_ns());
+    let events: &'a [(Event, &'a [u8])] = events;
+    events.iter().map(|(event, attributes)| Record { event, waits: &[], attributes })
+}
+
 /// What a JSON export adds to its events.
 pub(crate) struct Provenance {
     input: Option<PathBuf>,
@@ -128,13 +137,7 @@ impl Profile {
                     let name = recording.name.clone();
                     dictionary.define_process(&Process { pid, name, ..Process::default() });
                 }
-                records.sort_by_cached_key(|(event, _)| event.host_begin_ns());
-                let records = records.iter().map(|(event, attributes)| Record {
-                    event,
-                    waits: &[],
-                    attributes,
-                });
-                writer.write(ProcessId::new(number), &dictionary, records)?;
+                writer.write(ProcessId::new(number), &dictionary, in_time_order(&mut records))?;
             }
             measured.iter().try_for_each(|it| writer.measurement(it))?;
             Trace::from_bytes(writer.finish(ending)?).map_err(io::Error::other)
@@ -238,8 +241,10 @@ impl Iterator for Events {
     type Item = Result<ProfiledEvent>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let device_ids = &self.profile.0.overview.device_ids;
         let entry = self.timeline.as_mut()?.next(&mut *lock(&self.profile.0.trace));
-        let event = entry.map(|entry| entry.as_ref().map(ProfiledEvent::of)).transpose();
+        let event =
+            entry.map(|entry| entry.map(|it| ProfiledEvent::of(&it, device_ids))).transpose();
         if !matches!(event, Some(Ok(_))) {
             self.timeline = None;
         }

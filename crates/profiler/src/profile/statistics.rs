@@ -45,6 +45,8 @@ pub struct Statistics {
 pub struct DeviceUse {
     /// The device's name.
     pub name: String,
+    /// The device's [id](crate::ProfiledEvent::device_id).
+    pub id: Option<String>,
     /// The time within the session in which at least one of its commands ran.
     pub busy: Option<Duration>,
     /// That share of the wall time, from 0 to 100, unless a limit ended the timing early.
@@ -155,6 +157,7 @@ impl Statistics {
     pub(super) fn of(overview: &Overview) -> Self {
         let devices = overview.devices.iter().map(|(name, used)| DeviceUse {
             name: name.clone(),
+            id: overview.device_ids.get(name).cloned(),
             busy: used.busy_ns.map(Duration::from_nanos),
             utilization_percent: used.utilization_percent,
         });

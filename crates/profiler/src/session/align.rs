@@ -5,13 +5,14 @@
 //! over, and had ended by the time it was seen to have; either may be true by any margin. So each
 //! command gives only a ceiling for the clock's offset, and the lowest ceilings are nearest the truth.
 //! The result is never earlier than the truth, and no duration or latency changes.
+//! Whether a clock counts nanoseconds at all is for [`probe`](super::probe) to find.
 
-use super::ORIGIN_NS;
+use super::checks::{self, Verdicts, longest, needs_placing};
 use super::encode::spanning;
-use kernelscope_trace::{DeviceTimes, Event, Kind};
+use kernelscope_analysis::timeline::put_raw_times;
+use kernelscope_trace::{DeviceId, DeviceTimes, Event, NameId, Record};
+use rustc_hash::FxHashMap;
 
-/// How long before its session a command can have been queued. Garbage is off by far more.
-const HEAD_START_NS: u64 = 24 * 3600 * 1_000_000_000;
 /// The fastest that two healthy clocks part, as one part in this many. It is NTP's limit.
 const MAX_DRIFT: i128 = 2000;
 
@@ -24,44 +25,42 @@ struct Command<'a> {
     offset: i128,
 }
 
-/// The longest that anything seen with this event can have lasted.
-fn longest(event: &Event) -> u64 {
-    event.host_last_ns() - ORIGIN_NS + HEAD_START_NS
-}
-
-/// Whether its driver's zeros are no fault. It keeps them, so that every reader judges it alike.
-pub(super) fn had_nothing_to_do(event: &Event) -> bool {
-    matches!(event.kind(), Some(Kind::Queue | Kind::Migrate))
-        && event.times().start.unwrap_or(0) == 0
-}
-
 impl<'a> Command<'a> {
-    /// Takes the device's times out of `event`, which stays invalid unless they are put back.
-    fn new(event: &'a mut Event) -> Option<Self> {
+    /// A command that ran from `start` to `end`. `wrong_rate` is that of a clock in another unit.
+    fn new(event: &'a mut Event, (start, end): (u64, u64), wrong_rate: Option<f64>) -> Self {
         let (raw, seen) = (event.times(), event.host_last_ns());
-        *event = event.with_times(&DeviceTimes::default()).with_seen(0);
-        let (start, end) = (raw.start.filter(|&ns| ns != 0)?, raw.end?);
-        end.checked_sub(start).filter(|&duration| duration <= longest(event))?;
         let near =
             |time: Option<u64>| time.filter(|&ns| ns != 0 && ns.abs_diff(start) <= longest(event));
         let times = DeviceTimes { queued: near(raw.queued), submitted: near(raw.submitted), ..raw };
-        let by_end = i128::from(seen) - i128::from(end);
-        let queued = times.queued.filter(|&queued| queued <= start);
-        let by_queueing = queued.map(|ns| i128::from(event.host_begin_ns()) - i128::from(ns));
-        let offset = by_queueing.map_or(by_end, |offset| offset.min(by_end));
-        Some(Self { event, times, start: start.into(), end: end.into(), offset })
+        let on_host = |ns: u64| match wrong_rate {
+            Some(rate) => i128::from(((ns as f64 / rate) as u64).min(longest(event))),
+            None => i128::from(ns),
+        };
+        let by_end = i128::from(seen) - on_host(end - start);
+        let latency = times.queued.and_then(|queued| start.checked_sub(queued));
+        let by_queueing = latency.map(|ns| i128::from(event.host_begin_ns()) + on_host(ns));
+        let offset = by_queueing.map_or(by_end, |latest| latest.min(by_end)) - i128::from(start);
+        Self { event, times, start: start.into(), end: end.into(), offset }
     }
 
     fn finish(self) {
         let moved = |time: Option<u64>| u64::try_from(i128::from(time?) + self.offset).ok();
         let DeviceTimes { queued, submitted, start, end } = self.times;
         let [queued, submitted, start, end] = [queued, submitted, start, end].map(moved);
-        *self.event = spanning(*self.event, &DeviceTimes { queued, submitted, start, end });
+        *self.event =
+            spanning(self.event.with_seen(0), &DeviceTimes { queued, submitted, start, end });
     }
 }
 
-/// Lowers the offsets of one device's commands until they are as one clock could have them.
-fn agree(commands: &mut [Command<'_>]) {
+/// A command's start on its device's clock, and the offset that it was given.
+#[derive(Clone, Copy, Debug)]
+struct Placed {
+    start: i128,
+    offset: i128,
+}
+
+/// Lowers the offsets of one device's commands until they are as one clock could have them, and gives the last's.
+fn agree(commands: &mut [Command<'_>], earlier: Option<Placed>) -> Placed {
     let reach = commands.iter().map(|it| i128::from(longest(it.event))).max().unwrap_or(0);
     let middle = commands.len() / 2;
     let usual = commands.select_nth_unstable_by_key(middle, |it| it.offset).1.offset;
@@ -69,6 +68,10 @@ fn agree(commands: &mut [Command<'_>]) {
     let mut peers: Vec<_> =
         commands.iter_mut().filter(|it| (it.offset - usual).abs() <= reach).collect();
     peers.sort_by_key(|it| it.start);
+    if let Some(earlier) = earlier.filter(|it| (it.offset - usual).abs() <= reach) {
+        let leeway = (peers[0].start - earlier.start).abs() / MAX_DRIFT;
+        peers[0].offset = peers[0].offset.min(earlier.offset + leeway);
+    }
 
     // The offset follows drift, but changes only while the device is idle, and by no more than that
     // time. So commands that overlapped still do, and no others.
@@ -84,26 +87,86 @@ fn agree(commands: &mut [Command<'_>]) {
     for (index, leeway) in leeway.iter().enumerate().rev() {
         peers[index].offset = peers[index].offset.min(peers[index + 1].offset + leeway);
     }
+    let last = &peers[peers.len() - 1];
+    Placed { start: last.start, offset: last.offset }
 }
 
-/// Puts the commands among `events` on the host's clock. Those with impossible times are left with none.
-pub(super) fn place(events: Vec<&mut Event>) {
-    let is_command = |event: &&mut Event| event.flags().has(kernelscope_trace::Flags::COMMAND);
-    let mut commands: Vec<_> = events
-        .into_iter()
-        .filter(is_command)
-        .filter(|it| !had_nothing_to_do(it))
-        .filter_map(Command::new)
-        .collect();
-    commands.sort_by_key(|it| it.event.device());
-    commands.chunk_by_mut(|a, b| a.event.device() == b.event.device()).for_each(agree);
-    commands.into_iter().for_each(Command::finish);
+/// The name of each command that its device's clock ruled out, with the [reason](checks::objection).
+pub(super) type Objections = Vec<(NameId, &'static str)>;
+
+/// Places commands, all at once or batch after batch.
+#[derive(Debug, Default)]
+pub(super) struct Aligner {
+    /// Each device's last command of the batches before.
+    latest: FxHashMap<Option<DeviceId>, Placed>,
+}
+
+impl Aligner {
+    /// Puts the commands among `events` on the host's clock. Those with impossible times are left with none.
+    pub(super) fn place<'a>(
+        &mut self,
+        events: impl IntoIterator<Item = &'a mut Event>,
+        verdicts: &Verdicts,
+    ) -> Objections {
+        let (mut commands, mut objections) = (Vec::new(), Vec::new());
+        for event in events.into_iter().filter(|event| needs_placing(event)) {
+            let (span, verdict) = (checks::span(event).ok(), verdicts.of(event));
+            let objection = span
+                .zip(verdict)
+                .and_then(|(span, verdict)| checks::objection(event, span, verdict));
+            objections.extend(event.name().zip(objection));
+            match span.filter(|_| objection.is_none()) {
+                Some(span) => {
+                    commands.push(Command::new(event, span, verdict.and_then(|it| it.wrong_rate())))
+                }
+                None => *event = event.with_times(&DeviceTimes::default()).with_seen(0),
+            }
+        }
+        commands.sort_by_key(|it| it.event.device());
+        for peers in commands.chunk_by_mut(|a, b| a.event.device() == b.event.device()) {
+            // A clock in another unit has no steady offset, so each of its commands stays at its own ceiling.
+            if verdicts.of(peers[0].event).is_none_or(|it| it.wrong_rate().is_none()) {
+                let device = peers[0].event.device();
+                let last = agree(peers, self.latest.get(&device).copied());
+                self.latest.insert(device, last);
+            }
+        }
+        commands.into_iter().for_each(Command::finish);
+        objections
+    }
+
+    /// As [`place`](Self::place), and adds each command's raw times to its attributes, which then lie in `buffer`.
+    pub(super) fn place_keeping_raw<'a>(
+        &mut self,
+        records: &mut [(Event, &'a [u8])],
+        verdicts: &Verdicts,
+        buffer: &'a mut Vec<u8>,
+    ) -> Objections {
+        let commands = records.iter().enumerate().filter(|(_, (event, _))| needs_placing(event));
+        let raw: Vec<_> = commands.map(|(index, (event, _))| (index, event.times())).collect();
+        let objections = self.place(records.iter_mut().map(|(event, _)| event), verdicts);
+        let extended = raw.into_iter().map(|(index, raw)| {
+            let ((event, attributes), start) = (&records[index], buffer.len());
+            buffer.extend_from_slice(attributes);
+            put_raw_times(buffer, &raw, &event.times());
+            (index, start..buffer.len())
+        });
+        let extended: Vec<_> = extended.collect();
+        let buffer: &'a [u8] = buffer;
+        for (index, place) in extended {
+            if place.len() <= Record::MAX_ATTRIBUTE_BYTES {
+                records[index].1 = &buffer[place];
+            }
+        }
+        objections
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use kernelscope_trace::{Flags, State, Status};
+    use crate::session::ORIGIN_NS;
+    use kernelscope_trace::{Flags, Kind, State, Status};
     use proptest::prelude::*;
 
     const EPOCH: u64 = 1_800_000_000_000_000_000;
@@ -124,7 +187,7 @@ mod tests {
     }
 
     fn placed(mut events: Vec<Event>) -> Vec<Option<(i64, i64)>> {
-        place(events.iter_mut().collect());
+        Aligner::default().place(&mut events, &Verdicts::default());
         let relative = |ns: Option<u64>| ns.map(super::super::encode::relative);
         events.iter().map(|it| relative(it.times().start).zip(relative(it.times().end))).collect()
     }
@@ -145,6 +208,20 @@ mod tests {
         assert_eq!(
             placed(events),
             [Some((100, 200)), None, Some((1100, 1200)), None, Some((2100, 2200))]
+        );
+    }
+
+    #[test]
+    fn a_batch_that_is_handed_over_late_is_placed_by_the_batch_before() {
+        let times = |ns: u64| [ns, ns + 100, ns + 200].map(|it| EPOCH + it);
+        let (mut prompt, mut late) =
+            (command(0, 300, times(0)), command(900_000, 900_000, times(1000)));
+        let mut aligner = Aligner::default();
+        aligner.place([&mut prompt], &Verdicts::default());
+        aligner.place([&mut late], &Verdicts::default());
+        assert_eq!(
+            [prompt, late].map(|it| it.times().start),
+            [100, 1100].map(|ns| Some(ORIGIN_NS + ns))
         );
     }
 

@@ -1,5 +1,6 @@
 //! Gives ids to a session's names, devices, queues and buffers.
 
+use super::checks::Verdicts;
 use crate::error::require;
 use crate::{Error, Result};
 use kernelscope_trace::{BufferId, Device, DeviceId, Dictionary, Name, NameId, QueueId, Record};
@@ -49,6 +50,7 @@ pub(crate) struct Catalog {
     buffers: Numbers<usize>,
     /// What is known of devices that events give only by name.
     pub(crate) described: Vec<Device>,
+    pub(super) verdicts: Verdicts,
 }
 
 impl Catalog {
@@ -58,7 +60,7 @@ impl Catalog {
     }
 
     pub(super) fn device(&mut self, device: &Device) -> Result<DeviceId> {
-        require_short(device.name.len())?;
+        require_short(device.name.len() + device.identity.as_ref().map_or(0, String::len))?;
         let number = self.devices.of(device).try_into().ok();
         number.and_then(DeviceId::new).ok_or_else(|| too_many("devices"))
     }
@@ -75,6 +77,7 @@ impl Catalog {
     pub(crate) fn into_dictionary(self) -> Dictionary {
         let mut dictionary = Dictionary::default();
         self.define_after([0; 2], &mut dictionary);
+        self.verdicts.define_in(&mut dictionary);
         dictionary
     }
 
@@ -91,7 +94,10 @@ impl Catalog {
         let met = self.devices.0.keys().filter(|it| !it.api.is_empty());
         for (device, number) in self.devices.after(known[1]) {
             let known = met.clone().chain(&self.described);
-            let mut namesakes = known.filter(|it| device.api.is_empty() && it.name == device.name);
+            let has_its_id =
+                |it: &Device| device.identity.is_none() || it.identity == device.identity;
+            let mut namesakes = known
+                .filter(|it| device.api.is_empty() && it.name == device.name && has_its_id(it));
             let device = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
             let id = number.try_into().ok().and_then(DeviceId::new);
             id.inspect(|&id| dictionary.define_device(id, device));

@@ -4,7 +4,7 @@
 use super::Catalog;
 use crate::error::require;
 use crate::{Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, metadata};
-use kernelscope_analysis::timeline::keys;
+use kernelscope_analysis::timeline::{keys, put_raw_times};
 use kernelscope_trace::attributes::put;
 use kernelscope_trace::{
     Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record, State,
@@ -105,8 +105,6 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
         access.stored().put(&mut attributes, true);
     }
     metadata::put(&mut attributes, &from.metadata)?;
-    let fits = attributes.len() <= Record::MAX_ATTRIBUTE_BYTES;
-    require(fits, "an event's metadata takes more than 256 KiB; record less of it")?;
 
     let call = from.call.as_ref().map(|call| Name { text: call.name.clone(), ..Name::default() });
     let call = call.map(|name| catalog.name(name)).transpose()?;
@@ -114,14 +112,20 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     let is_command = from.on_device || from.outcome == Outcome::Invalid;
     let flags = Flags::NONE.with(Flags::COMMAND, is_command).with(Flags::SKIPPED, from.weight == 0);
     let event = timing(from, Event::new(from.kind.stored(), flags, call, now).with_host_end(now))?;
+    if let Some(raw) = &from.raw.0 {
+        put_raw_times(&mut attributes, raw, &event.times());
+    }
+    let fits = attributes.len() <= Record::MAX_ATTRIBUTE_BYTES;
+    require(fits, "an event's metadata takes more than 256 KiB; record less of it")?;
 
     let (text, options) = (from.name.clone(), from.build_options.clone());
     let name =
         catalog.name(Name { text, program_hash: from.program_hash, options, ..Name::default() })?;
-    let device = match (&subject.device, &from.device) {
+    let device = match (&subject.device, from.device.as_ref().or(from.device_id.as_ref())) {
         (Some(device), _) => Some(catalog.device(device)?),
         (None, Some(name)) => {
-            Some(catalog.device(&Device { name: name.clone(), ..Device::default() })?)
+            let (name, identity) = (name.clone(), from.device_id.clone());
+            Some(catalog.device(&Device { name, identity, ..Device::default() })?)
         }
         (None, None) => None,
     };

@@ -3,6 +3,7 @@
 //! This is no part of the stable interface. A session that has ended takes nothing, and says nothing.
 
 use super::Session;
+use super::probe::DeviceClock;
 use crate::striped::lock;
 use crate::{Result, Telemetry};
 use kernelscope_trace::attributes::{key, put};
@@ -19,10 +20,23 @@ pub fn template(
     name: Name,
     device: &Device,
 ) -> Result<Event> {
-    session.state().with_catalog(|catalog| {
-        let (name, device) = (catalog.name(name)?, catalog.device(device)?);
-        Ok(Event::new(kind, flags, None, 0).with_name(Some(name)).with_device(Some(device)))
-    })
+    let state = session.state();
+    let (name, id) = state.with_catalog(|it| Ok((it.name(name)?, it.device(device)?)))?;
+    state.clocks.meet(id, device, || None);
+    Ok(Event::new(kind, flags, None, 0).with_name(Some(name)).with_device(Some(id)))
+}
+
+/// Measures the clock of a queue's device, for every session of the process.
+#[cfg(feature = "opencl")]
+pub fn probe_clock(queue: &kernelscope_driver::opencl::handles::Queue) {
+    if let Some(root) = queue.device() {
+        DeviceClock::of(&crate::opencl::described(root)).probe(queue);
+    }
+}
+
+/// Whether a device's clock was found to stand still.
+pub fn is_clock_stopped(device: &Device) -> bool {
+    DeviceClock::of(device).verdict().is_some_and(|verdict| verdict.is_stopped())
 }
 
 /// A moment as an event's host time.

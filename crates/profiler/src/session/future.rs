@@ -3,9 +3,11 @@
 //! It polls on a timer. A driver's callback would cost each launch more, is not called after some
 //! failures, and cannot be withdrawn when the future is dropped.
 
-use super::Session;
+use super::clocks::Clocks;
 use super::pending::Pending;
 use super::work::{COMMIT_GRACE, pause_after};
+use super::{Session, Subject};
+use crate::background::Task;
 use crate::{Error, ProfiledEvent, Result};
 use futures_timer::Delay;
 use std::pin::Pin;
@@ -17,15 +19,18 @@ use std::time::{Duration, Instant};
 #[must_use = "the command is recorded only if this is awaited; Session::track needs no waiting"]
 pub struct Profiling {
     session: Session,
-    work: Option<Result<(Pending, ProfiledEvent)>>,
+    work: Option<Result<(Pending, Subject)>>,
     began: Instant,
     first_polled: Option<Instant>,
     timeout: Duration,
     pause: Option<Delay>,
+    /// The measuring of the device's clock, which blocks, and so has a thread of its own.
+    probe: Option<Task<()>>,
+    has_probed: bool,
 }
 
 impl Profiling {
-    pub(super) fn new(session: Session, work: Result<(Pending, ProfiledEvent)>) -> Self {
+    pub(super) fn new(session: Session, work: Result<(Pending, Subject)>) -> Self {
         if let Ok((pending, _)) = &work {
             pending.running.flush();
         }
@@ -36,6 +41,8 @@ impl Profiling {
             first_polled: None,
             timeout: Duration::MAX,
             pause: None,
+            probe: None,
+            has_probed: false,
         }
     }
 
@@ -56,23 +63,33 @@ impl Future for Profiling {
                 ready!(Pin::new(pause).poll(context));
                 self.pause = None;
             }
+            if let Some(probe) = &mut self.probe {
+                ready!(Pin::new(probe).poll(context));
+                self.probe = None;
+            }
             let spent =
                 || Error::InvalidArgument("this future has already given its result".into());
-            let (pending, event) = self.work.take().ok_or_else(spent)??;
+            let (pending, subject) = self.work.take().ok_or_else(spent)??;
             let polled_for = self.first_polled.get_or_insert_with(Instant::now).elapsed();
             let state = self.session.state();
             state.require_open()?;
             // Read first, so that a command is never given up on without a look after the deadline.
             let waited = self.began.elapsed();
             if let Some(ending) = pending.running.poll() {
-                return Poll::Ready(state.deliver(pending, ending, event));
+                if self.has_probed || !state.clocks.is_probe_due() {
+                    return Poll::Ready(state.deliver(pending, ending, subject, Clocks::verdicts));
+                }
+                let session = self.session.clone();
+                self.probe = Task::start(move |_| drop(session.state().clocks.probe())).ok();
+                (self.work, self.has_probed) = (Some(Ok((pending, subject))), true);
+                continue;
             }
             let is_overdue = self.timeout == Duration::MAX && polled_for >= COMMIT_GRACE;
             if is_overdue && !pending.running.is_committed() {
                 return Poll::Ready(Err(Error::NotCommitted));
             }
             let left = self.timeout.checked_sub(waited).ok_or(Error::TimedOut(self.timeout))?;
-            self.work = Some(Ok((pending, event)));
+            self.work = Some(Ok((pending, subject)));
             self.pause = Some(Delay::new(pause_after(waited).min(left)));
         }
     }

@@ -9,6 +9,7 @@ use crate::error::require_name;
 use crate::striped::thread_number;
 use kernelscope_trace::{Batch, Event, Kind, Name, NameId, Record};
 use rustc_hash::FxHashMap;
+use std::mem::take;
 
 /// Commands that may wait before any is looked at. Asking the driver costs more than holding them.
 const FIRST_SWEEP: usize = 64;
@@ -72,8 +73,8 @@ impl Lane {
     /// The events since it was last asked. Unless it `keeps` them, it forgets them.
     pub(super) fn news(&mut self, keeps: bool) -> News {
         if !keeps {
-            let full = std::mem::take(&mut self.full).into_events();
-            return News { briefs: std::mem::take(&mut self.briefs), full };
+            let full = take(&mut self.full).into_events();
+            return News { briefs: take(&mut self.briefs), full };
         }
         let now = (self.briefs.len(), self.full.events().len());
         let (briefs, full) = std::mem::replace(&mut self.published, now);
@@ -113,6 +114,19 @@ impl Lane {
         for same in self.pending.chunk_by(|a, b| a.draft.event.queue() == b.draft.event.queue()) {
             same[0].running.flush();
         }
+    }
+
+    /// How many ended events it holds.
+    pub(super) fn held(&self) -> usize {
+        self.briefs.len() + self.full.events().len() + self.fed.events().len()
+    }
+
+    /// Takes those events.
+    pub(super) fn take_held(&mut self) -> Self {
+        let published = take(&mut self.published);
+        let (briefs, full, fed) =
+            (take(&mut self.briefs), take(&mut self.full), take(&mut self.fed));
+        Self { briefs, full, fed, published, ..Self::default() }
     }
 
     /// Takes all but the count.

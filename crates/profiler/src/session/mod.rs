@@ -3,14 +3,19 @@
 mod align;
 mod briefs;
 mod catalog;
+mod checks;
+mod clocks;
 mod encode;
 pub mod feed;
 mod future;
 mod lane;
+mod output;
 mod pending;
+mod probe;
 mod publisher;
 mod scope;
 mod state;
+mod stream;
 mod work;
 
 pub(crate) use catalog::Catalog;
@@ -20,11 +25,14 @@ pub use scope::Scope;
 pub(crate) use state::State;
 pub use work::DeviceWork;
 #[allow(unused_imports, reason = "each GPU API uses some, and a build may have none")]
-pub(crate) use work::{Describe, Failure, Kernels, KnownKernel, Part, Running, Sequel};
+pub(crate) use work::{Describe, Failure, Kernels, KnownKernel, Markers, Part, Running, Sequel};
 
+use crate::background::{NEVER, Task};
 use crate::telemetry::Hub;
 use crate::{Kind, MemoryOperation, Operation, Outcome, Profile, ProfiledEvent, Result};
+use clocks::Clocks;
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -52,7 +60,7 @@ impl Drop for Hold {
 ///
 /// A clone is the same session. Once it has [ended](Self::end), every call that records gives
 /// [`Error::Ended`](crate::Error::Ended). Dropping the last clone releases its handles and
-/// discards its events.
+/// discards its events, unless it [streams](Self::stream_to) them.
 ///
 /// ```
 /// use kernelscope::{Kind, Operation, Session};
@@ -99,6 +107,34 @@ impl Session {
         self.state().begin_publishing(hub, keeps).map(|()| hub.add_session(&self.0.0))
     }
 
+    /// Writes the session to a trace file from now on, with the events that it already has.
+    ///
+    /// The session's memory then stays flat. A thread appends the events that have ended ten times a
+    /// second, and a thread that records faster than the file takes them does the writing itself.
+    /// The file opens while the session runs, and after a crash. Ending or dropping the session
+    /// finishes the file, and the [`Profile`] reads its events from there.
+    ///
+    /// ```
+    /// use kernelscope::{Kind, Operation, Profile, Session};
+    /// use std::time::Duration;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("service.kscope");
+    ///
+    /// let session = Session::begin("service")?;
+    /// session.stream_to(&path)?;
+    /// session.record(Operation::new(Kind::Other, "decode"), Duration::from_micros(5))?;
+    /// assert_eq!(session.end()?, Profile::open(&path)?);
+    /// # Ok::<(), kernelscope::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Write`](crate::Error::Write), also if another recording is writing `path`; any other
+    /// file there is replaced. [`Error::InvalidArgument`](crate::Error::InvalidArgument) if the session
+    /// streams already; [`Error::Ended`](crate::Error::Ended); [`Error::Thread`](crate::Error::Thread).
+    pub fn stream_to(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.0.begin_streaming(path.as_ref())
+    }
+
     /// Its id.
     pub fn id(&self) -> SessionId {
         self.state().id()
@@ -126,7 +162,8 @@ impl Session {
     /// # Errors
     /// Whatever is wrong with `work` itself, such as a null handle or a queue without profiling.
     pub fn track(&self, work: impl DeviceWork) -> Result<()> {
-        let (pending, _) = self.state().take_in(work)?;
+        let (mut pending, subject) = self.state().take_in(work)?;
+        pending.name = subject.event.name;
         self.state().with_lane(|lane| {
             lane.track(pending, self.state());
             Ok(())
@@ -144,10 +181,10 @@ impl Session {
     /// [`Error::InvalidTimestamps`](crate::Error::InvalidTimestamps), which the session counts;
     /// [`Error::NotCommitted`](crate::Error::NotCommitted).
     pub fn wait(&self, work: impl DeviceWork) -> Result<ProfiledEvent> {
-        let (pending, event) = self.state().take_in(work)?;
+        let (pending, subject) = self.state().take_in(work)?;
         work::await_commit(&*pending.running)?;
         let ending = pending.running.wait();
-        self.state().deliver(pending, ending, event)
+        self.state().deliver(pending, ending, subject, Clocks::probe)
     }
 
     /// As [`wait`](Self::wait), but as a future for any executor. Dropping it cancels it.
@@ -235,6 +272,7 @@ impl Session {
             outcome: operation.duration.map_or(Outcome::Untimed, |_| Outcome::Timed),
             bytes: operation.bytes,
             device: operation.device.clone(),
+            device_id: operation.device_id.clone(),
             memory: Some(operation.access),
             ..ProfiledEvent::new(operation.kind, &operation.name, start_ns, start_ns + length)
         })
@@ -243,7 +281,9 @@ impl Session {
     /// Ends the session, waiting up to 10 seconds for its commands. See [`end_within`](Self::end_within).
     ///
     /// # Errors
-    /// None is expected: only if the events cannot be read back from memory.
+    /// [`Error::Write`](crate::Error::Write) or [`Error::Read`](crate::Error::Read), if the session
+    /// [streams](Self::stream_to) and its file cannot be finished or read back. Ending it again then
+    /// gives the profile of what the file holds.
     pub fn end(&self) -> Result<Profile> {
         self.end_within(Self::END_TIMEOUT)
     }
@@ -255,6 +295,36 @@ impl Session {
     /// # Errors
     /// As [`end`](Self::end).
     pub fn end_within(&self, timeout: Duration) -> Result<Profile> {
-        self.state().end(timeout)
+        self.state().end(timeout, &NEVER)
+    }
+
+    /// As [`end`](Self::end), but as a future for any executor. See [`end_within_async`](Self::end_within_async).
+    ///
+    /// # Errors
+    /// As [`end`](Self::end); [`Error::Thread`](crate::Error::Thread).
+    pub fn end_async(&self) -> impl Future<Output = Result<Profile>> + Send + use<> {
+        self.end_within_async(Self::END_TIMEOUT)
+    }
+
+    /// As [`end_within`](Self::end_within), but as a future for any executor. Its first poll ends the
+    /// recording, and a thread of its own does the waiting and the statistics.
+    ///
+    /// Dropping the future stops the wait, and loses nothing: the session keeps its events and its
+    /// pending commands, and the next end gives them all.
+    ///
+    /// # Errors
+    /// As [`end_async`](Self::end_async).
+    pub fn end_within_async(
+        &self,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Profile>> + Send + use<> {
+        let session = self.clone();
+        async move {
+            let ending = session.clone();
+            let task = Task::start(move |cancel| ending.state().end(timeout, cancel))?;
+            // Set here too, so that nothing is accepted after this poll, however late the thread starts.
+            session.state().stop_recording();
+            task.await
+        }
     }
 }

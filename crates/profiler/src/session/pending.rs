@@ -1,14 +1,16 @@
 //! A command that a session holds until it ends, and the records that it then becomes.
 
 use super::work::{Ending, Part, Running};
-use super::{Draft, State};
-use crate::{Metadata, metadata};
+use super::{Draft, State, checks};
+use crate::{Metadata, log, metadata};
 use kernelscope_trace::{DeviceTimes, Record, State as Stored, Status};
 
 /// A command whose end has not been seen. Its event begins when it was handed over.
 #[derive(Debug)]
 pub(super) struct Pending {
     pub(super) draft: Draft,
+    /// For the log.
+    pub(super) name: String,
     /// The pieces of it that its driver may time apart.
     pub(super) parts: Vec<Draft>,
     /// Whether they were, so that recording the whole would count its time twice.
@@ -46,6 +48,7 @@ impl Pending {
             };
         }
         self.is_split = sequel.is_split();
+        self.log_faults(ending, state);
 
         let mut notes = Vec::new();
         if metadata::put(&mut notes, &sequel.notes).is_ok() {
@@ -56,6 +59,16 @@ impl Pending {
             drafts.for_each(|draft| draft.attributes.extend_from_slice(&notes));
         }
         sequel.notes
+    }
+
+    fn log_faults(&self, ending: &Ending, state: &State) {
+        if let Err(failure) = ending {
+            return log::command_failed(Some(state.id()), &self.name, failure.code, &failure.name);
+        }
+        let commands = self.records().filter(|it| checks::needs_placing(it.event));
+        for reason in commands.filter_map(|it| checks::span(it.event).err()) {
+            log::command_distrusted(Some(state.id()), &self.name, reason);
+        }
     }
 
     /// What is to be recorded of it.

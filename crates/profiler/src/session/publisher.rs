@@ -1,7 +1,8 @@
 //! Takes a session's new events to the live metrics.
 
+use super::State;
+use super::align::Aligner;
 use super::briefs::Briefs;
-use super::{State, align};
 use crate::striped::lock;
 use crate::telemetry::Hub;
 use kernelscope_analysis::live::Origin;
@@ -38,18 +39,20 @@ impl Publisher {
         if full.is_empty() && briefs.peek().is_none() {
             return;
         }
-        // The catalog goes only after the last of these.
-        _ = state.with_catalog(|catalog| {
-            self.defined = catalog.define_after(self.defined, &mut self.dictionary);
-            Ok(())
-        });
+        let verdicts = state.verdicts_for(&full);
+        state.define_after(&mut self.defined, &mut self.dictionary);
+        verdicts.define_in(&mut self.dictionary);
         let recording = &state.recording;
         let origin = Origin {
             source: recording.id,
             dictionary: &self.dictionary,
             to_common_ns: recording.start_unix_ns.wrapping_sub(recording.start_ns),
         };
-        align::place(full.iter_mut().filter(|it| it.seen_ns().is_some()).collect());
+        let objections = Aligner::default().place(&mut full, &verdicts);
+        // Events that are kept are placed again, and logged then.
+        if !self.keeps {
+            state.log_objections(&objections, &self.dictionary);
+        }
         full.chunks(STRIDE).for_each(|events| lock(&self.hub.meter).add(origin, events));
         while briefs.peek().is_some() {
             full.clear();

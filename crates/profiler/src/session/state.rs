@@ -1,22 +1,28 @@
-//! What all the holders of one session share, from its beginning to its profile.
+//! What all the holders of one session share, and how events get into it.
 
+use super::align::{Aligner, Objections};
+use super::checks::{self, Verdicts};
+use super::clocks::Clocks;
 use super::lane::Lane;
+use super::output::{BACKLOG_CHECK_EVERY, Output};
 use super::pending::Pending;
 use super::publisher::Publisher;
-use super::work::{Ending, Kernels, pause_after};
-use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, align, encode};
+use super::work::{Ending, Kernels};
+use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, encode};
 use crate::counters::Sampling;
-use crate::error::{require, require_name};
+use crate::error::require_name;
+use crate::event::Raw;
 use crate::profiler::Roster;
 use crate::striped::{Striped, lock, thread_number};
-use crate::telemetry::Hub;
-use crate::{Error, Outcome, Profile, ProfiledEvent, Result};
-use kernelscope_trace::{Device, Recording};
+use crate::{Error, Outcome, Profile, ProfiledEvent, Result, log};
+use kernelscope_trace::{Device, Dictionary, Event, Recording};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::sync::{Mutex, OnceLock, Weak};
+use std::thread::Thread;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
+/// Locks are taken in the order `profile`, `publisher`, `output`, a lane, `catalog`.
 #[derive(Debug)]
 pub(crate) struct State {
     pub(super) recording: Recording,
@@ -24,13 +30,17 @@ pub(crate) struct State {
     start: Instant,
     /// Read under a lane's lock, and set before any lane is emptied, so no event is accepted and lost.
     ended: AtomicBool,
-    lanes: Striped<Lane>,
-    catalog: Mutex<Option<Catalog>>,
-    kernels: Kernels,
-    sampling: Mutex<Sampling>,
-    /// Locked before any lane, and for as long as events are on their way to the metrics.
+    pub(super) lanes: Striped<Lane>,
+    pub(super) catalog: Mutex<Option<Catalog>>,
+    pub(super) kernels: Kernels,
+    pub(super) clocks: Clocks,
+    pub(super) sampling: Mutex<Sampling>,
+    /// Locked for as long as events are on their way to the metrics.
     pub(super) publisher: Mutex<Option<Publisher>>,
-    profile: Mutex<Option<Profile>>,
+    pub(super) output: Mutex<Output>,
+    /// The thread that writes the trace file, if there is one.
+    pub(super) stream_thread: OnceLock<Thread>,
+    pub(super) profile: Mutex<Option<Profile>>,
     roster: Weak<Mutex<Roster>>,
 }
 
@@ -50,7 +60,10 @@ impl State {
             start_unix_ns: since_epoch.as_nanos() as u64,
             ..Recording::default()
         };
-        let (ended, lanes, sampling, publisher, profile) = Default::default();
+        let id = SessionId(recording.id);
+        log::session_began(Some(id), name);
+        let (ended, lanes, sampling, publisher, output, stream_thread, profile) =
+            Default::default();
         let (catalog, kernels) = (Mutex::new(Some(Catalog::default())), Kernels::new());
         Ok(Self {
             recording,
@@ -60,8 +73,11 @@ impl State {
             lanes,
             catalog,
             kernels,
+            clocks: Clocks::new(id, start),
             sampling,
             publisher,
+            output,
+            stream_thread,
             profile,
             roster,
         })
@@ -93,6 +109,10 @@ impl State {
         if self.ended.load(Ordering::Relaxed) { Err(Error::Ended) } else { Ok(()) }
     }
 
+    pub(super) fn stop_recording(&self) {
+        self.ended.store(true, Ordering::Relaxed);
+    }
+
     /// Lets `add` put one event in this thread's lane.
     #[inline]
     pub(super) fn with_lane(&self, add: impl FnOnce(&mut Lane) -> Result<()>) -> Result<()> {
@@ -100,11 +120,39 @@ impl State {
         self.require_open()?;
         add(&mut lane)?;
         lane.accepted += 1;
+        if lane.accepted.is_multiple_of(BACKLOG_CHECK_EVERY) {
+            let held = lane.held();
+            drop(lane);
+            self.limit_backlog(held);
+        }
         Ok(())
     }
 
     pub(super) fn with_catalog<T>(&self, act: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         act(lock(&self.catalog).as_mut().ok_or(Error::Ended)?)
+    }
+
+    /// Adds to `dictionary` the names and the devices that came after those `defined`.
+    pub(super) fn define_after(&self, defined: &mut [usize; 2], dictionary: &mut Dictionary) {
+        // The catalog goes only after the last of these calls.
+        if let Some(catalog) = &*lock(&self.catalog) {
+            *defined = catalog.define_after(*defined, dictionary);
+        }
+    }
+
+    /// The verdicts on the clocks. If `events` has a command to place, unknown clocks are measured first.
+    pub(super) fn verdicts_for<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> Verdicts {
+        match events.into_iter().any(checks::needs_placing) {
+            true => self.clocks.probe(),
+            false => self.clocks.verdicts(),
+        }
+    }
+
+    pub(super) fn log_objections(&self, objections: &Objections, dictionary: &Dictionary) {
+        for &(name, reason) in objections {
+            let name = dictionary.name(name).unwrap_or_default();
+            log::command_distrusted(Some(self.id()), &name.text, reason);
+        }
     }
 
     /// Checks and encodes what a caller has described.
@@ -124,13 +172,17 @@ impl State {
     }
 
     /// Takes hold of a command, and gives what is known of its event so far.
-    pub(super) fn take_in(&self, work: impl DeviceWork) -> Result<(Pending, ProfiledEvent)> {
+    pub(super) fn take_in(&self, work: impl DeviceWork) -> Result<(Pending, Subject)> {
         let (subject, running) = work.describe(&self.kernels)?;
         // Asked before the draft reads the clock.
         let had_queued_time = running.has_queued_time();
         let draft = self.draft(&subject)?;
         let parts = subject.parts.iter().map(|part| self.draft(part)).collect::<Result<_>>()?;
-        Ok((Pending { draft, parts, is_split: false, running, had_queued_time }, subject.event))
+        if let Some((id, device)) = draft.event.device().zip(subject.device.as_deref()) {
+            self.clocks.meet(id, device, || running.markers());
+        }
+        let name = String::new();
+        Ok((Pending { draft, name, parts, is_split: false, running, had_queued_time }, subject))
     }
 
     /// Records a command that has just ended, and completes its event for the caller who waited.
@@ -138,8 +190,10 @@ impl State {
         &self,
         mut pending: Pending,
         ending: Ending,
-        mut event: ProfiledEvent,
+        Subject { mut event, device, .. }: Subject,
+        verdicts: fn(&Clocks) -> Verdicts,
     ) -> Result<ProfiledEvent> {
+        pending.name.clone_from(&event.name);
         event.metadata.extend(pending.settle(&ending, self));
         self.with_lane(|lane| {
             pending.records().for_each(|record| lane.add(record));
@@ -154,12 +208,14 @@ impl State {
             process: Some(std::process::id()),
             thread: Some(stored.thread()),
             queue: stored.queue().map(|queue| queue.get()),
+            device_id: device.and_then(|it| it.identity.clone()),
             ..event
         };
-        if align::had_nothing_to_do(&stored) {
+        if checks::had_nothing_to_do(&stored) {
             return Ok(ProfiledEvent { outcome: Outcome::Untimed, ..event });
         }
-        align::place(vec![&mut stored]);
+        let (raw, verdicts) = (stored.times(), verdicts(&self.clocks));
+        Aligner::default().place([&mut stored], &verdicts);
         let times = stored.times();
         if times.start.is_none() {
             return Err(Error::InvalidTimestamps(event.name));
@@ -171,6 +227,7 @@ impl State {
             submitted_ns: times.submitted.filter(|_| in_order).map(encode::relative),
             start_ns: times.start.map(encode::relative),
             end_ns: times.end.map(encode::relative),
+            raw: Raw(Some(raw)),
             ..event
         })
     }
@@ -182,86 +239,10 @@ impl State {
         sampling.start(device, move || ORIGIN_NS + start.elapsed().as_nanos() as u64)
     }
 
-    pub(super) fn begin_publishing(&self, hub: &Arc<Hub>, keeps: bool) -> Result<()> {
-        let mut publisher = lock(&self.publisher);
-        self.require_open()?;
-        require(publisher.is_none(), "the session is published already; watch it only once")?;
-        *publisher = Some(Publisher::new(hub.clone(), keeps));
-        Ok(())
-    }
-
-    /// Takes what is new to the live metrics, the commands that have ended included.
-    pub(crate) fn publish(&self) {
-        let Some(publisher) = &mut *lock(&self.publisher) else { return };
-        for mut lane in self.lanes.each() {
-            lane.sweep(self);
-            let news = lane.news(publisher.keeps);
-            drop(lane);
-            publisher.publish(self, news);
-        }
-    }
-
-    /// Publishes all that is left in `lanes`, and empties them unless the session keeps its events.
-    fn stop_publishing(&self, mut lanes: Vec<Lane>) -> Vec<Lane> {
-        if let Some(mut publisher) = lock(&self.publisher).take() {
-            lanes.iter_mut().for_each(|it| publisher.publish(self, it.last_news(publisher.keeps)));
-            lanes.retain(|_| publisher.keeps);
-            publisher.retire(self);
-        }
-        lanes
-    }
-
-    fn take_lanes(&self) -> Vec<Lane> {
-        self.lanes.each().map(|mut lane| lane.take()).collect()
-    }
-
-    /// Lets the metrics have the last events of a session that is dropped without an end.
-    pub(super) fn abandon(&self) {
-        if lock(&self.publisher).is_some() {
-            // A profiler that is closing can be ending it on another thread.
-            let _no_end = lock(&self.profile);
-            self.publish();
-            self.stop_publishing(self.take_lanes());
-        }
-    }
-
     /// Tells the profiler, if there is one, that this session records no more.
     pub(super) fn retire(&self) {
         if let Some(roster) = self.roster.upgrade() {
             lock(&roster).retire(self.id());
         }
-    }
-
-    pub(crate) fn end(&self, timeout: Duration) -> Result<Profile> {
-        let mut profile = lock(&self.profile);
-        if let Some(profile) = &*profile {
-            return Ok(profile.clone());
-        }
-        self.ended.store(true, Ordering::Relaxed);
-        let mut lanes = self.take_lanes();
-        self.retire();
-        self.kernels.close();
-
-        let began = Instant::now();
-        lanes.iter().for_each(Lane::flush);
-        while lanes.iter_mut().map(|lane| lane.sweep(self)).sum::<usize>() != 0 {
-            let waited = began.elapsed();
-            let Some(left) = timeout.checked_sub(waited) else { break };
-            std::thread::sleep(pause_after(waited).min(left));
-        }
-        let end_ns = Some(self.now());
-        let measured = lock(&self.sampling).finish();
-        let lanes = self.stop_publishing(lanes);
-
-        let mut records: Vec<_> = lanes.iter().flat_map(Lane::records).collect();
-        align::place(
-            records.iter_mut().map(|it| &mut it.0).filter(|it| it.seen_ns().is_some()).collect(),
-        );
-        let catalog = lock(&self.catalog).take().unwrap_or_default();
-        let ending = kernelscope_trace::Ending { end_ns, ..Default::default() };
-        let processes = vec![(Some(std::process::id()), records)];
-        let finished =
-            Profile::assemble(&self.recording, &ending, catalog, (processes, &measured), None)?;
-        Ok(profile.insert(finished).clone())
     }
 }

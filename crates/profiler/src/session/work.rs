@@ -53,6 +53,18 @@ pub trait Running: Debug + Send + Sync {
     fn sequel(&mut self, _: &Ending) -> Sequel {
         Sequel::default()
     }
+    /// The means to measure its device's clock. Metal's times are the host's, and need none.
+    fn markers(&self) -> Option<Arc<dyn Markers>> {
+        None
+    }
+}
+
+/// A queue on which a session can run commands that do no work, to measure the device's clock.
+pub trait Markers: Debug + Send + Sync {
+    /// A new queue on the same device, which none of the caller's commands holds up.
+    fn private_queue(&self) -> Option<Box<dyn Markers>>;
+    /// Enqueues one such command.
+    fn enqueue(&self) -> Option<Box<dyn Running>>;
 }
 
 /// What became of one of a [`Subject`]'s parts.
