@@ -206,6 +206,7 @@ impl Core {
             }
         });
         let device_time = duration_ns(&ended.times, host_time).map(Duration::from_nanos);
+        let device_time = device_time.filter(|_| !self.recorder.is_clock_stopped);
         self.breaker.succeed(id, &job, self.log);
         if !job.is_zeroing() {
             let place = Some(Place::Device);

@@ -57,6 +57,8 @@ pub(super) struct Recorder {
     metrics: Arc<MetricsRegistry>,
     /// The device, and the fallback.
     devices: [Device; 2],
+    /// Whether the device's clock stands still, so that it times nothing.
+    pub(super) is_clock_stopped: bool,
     labels: Vec<Label>,
     kernels: FxHashMap<Name, usize>,
     launches: Launches,
@@ -139,14 +141,13 @@ impl Recorder {
         let outlet = telemetry.map(|it| Outlet::open(it, &options.name)).transpose()?;
         let session = Session::begin(&options.name).map_err(Error::profiler)?;
         outlet.iter().try_for_each(|outlet| outlet.watch(&session))?;
+        let device = Device { name, api: backend.into(), vendor, driver, identity, streams: false };
         Ok(Self {
             session,
             outlet,
             metrics,
-            devices: [
-                Device { name, api: backend.into(), vendor, driver, identity, streams: false },
-                fallback,
-            ],
+            is_clock_stopped: feed::is_clock_stopped(&device),
+            devices: [device, fallback],
             labels: FIXED.map(label).into(),
             kernels: FxHashMap::default(),
             launches: Launches::default(),

@@ -85,6 +85,7 @@ impl Core {
                 }
             };
             let (ns, end) = (duration_ns(&ended.times, span), ended.times.end);
+            let ns = ns.filter(|_| !self.recorder.is_clock_stopped);
             total_ns = total_ns.zip(ns).map(|(total, ns)| total + ns);
             match (step, ended.data, end) {
                 (Step::Download { .. }, Some(data), _) => op.payload = Payload::whole(data),

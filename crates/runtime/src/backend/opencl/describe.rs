@@ -20,6 +20,7 @@ pub(super) fn describe(id: cl_device_id, queue: &Handle) -> Result<(DeviceInfo, 
     let root =
         queue.device().ok_or_else(|| permanent("clGetCommandQueueInfo", "it gave no device"))?;
     let described = root.describe();
+    kernelscope_profiler::feed::probe_clock(&queue);
 
     let ask = |what| get_device_info(id, what).map_err(refused("clGetDeviceInfo"));
     let is_set = |what| ask(what).is_ok_and(|it| it.to_uint() != 0);
