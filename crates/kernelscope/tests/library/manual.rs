@@ -2,7 +2,7 @@
 
 use crate::project::Projects;
 
-const PAGES: [&str; 1] = ["library.md"];
+const PAGES: [&str; 2] = ["library.md", "runtime.md"];
 
 /// The first block of code in a language.
 fn block<'a>(page: &'a str, language: &str) -> &'a str {
