@@ -1,0 +1,30 @@
+//! Finds the spool through the launcher, for a process whose variable was dropped or overwritten.
+//!
+//! The launcher adopts orphans, so it is an ancestor of every process of the program.
+
+use kernelscope_record::announcement::SPOOL_FILE;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+
+/// The value that the nearest launcher gave to the spool's variable.
+pub(super) fn spool_variable() -> Option<OsString> {
+    let parent = std::os::unix::process::parent_id();
+    std::iter::successors(Some(parent), |&pid| parent_of(pid)).find_map(published_by)
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}
+
+fn published_by(pid: u32) -> Option<OsString> {
+    let wanted = [b"/memfd:", SPOOL_FILE.to_bytes(), b" (deleted)"].concat();
+    let is_wanted = |link: &_| {
+        fs::read_link(link).is_ok_and(|target| target.as_os_str().as_encoded_bytes() == wanted)
+    };
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
+    let link = descriptors.map(|entry| entry.path()).find(is_wanted)?;
+    fs::read(link).ok().map(OsString::from_vec)
+}

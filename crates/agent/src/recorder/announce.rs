@@ -1,0 +1,59 @@
+//! Announces this process to the launcher, which can then learn how the process ends.
+
+use super::launcher;
+use crate::guard::{contain, quietly};
+use kernelscope_record::ProcessId;
+use kernelscope_record::announcement::{self, Announcement};
+use kernelscope_record::control::Control;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// The pid that last began to record. The child of a fork inherits its parent's.
+static RECORDING_PID: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn attached(control: &Control) {
+    extern "C" fn at_exit() {
+        let has_recorded = RECORDING_PID.load(Ordering::Relaxed) == std::process::id();
+        if let Some(launcher) = launcher().filter(|_| has_recorded) {
+            contain(|| send(&launcher.control, None, true));
+        }
+    }
+    send(control, None, false);
+    // SAFETY: the agent is never unloaded.
+    unsafe { libc::atexit(at_exit) };
+}
+
+pub(super) fn recording(control: &Control, process: ProcessId) {
+    RECORDING_PID.store(std::process::id(), Ordering::Relaxed);
+    send(control, Some(process), false);
+}
+
+fn send(control: &Control, process: Option<ProcessId>, is_exiting: bool) {
+    quietly(|| {
+        let executable = std::env::current_exe().unwrap_or_default();
+        let name = executable.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let announcement = Announcement { process, pid: std::process::id(), is_exiting, name };
+        send_without_waiting(&announcement::socket_name(control), &announcement.encode(control));
+    });
+}
+
+/// The standard library's `connect` would block while the launcher is stopped and its backlog is full.
+fn send_without_waiting(socket_name: &str, bytes: &[u8]) {
+    let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [0; 108] };
+    // An abstract name follows a zero byte.
+    for (to, byte) in address.sun_path[1..].iter_mut().zip(socket_name.bytes()) {
+        *to = byte as libc::c_char;
+    }
+    let length = std::mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + socket_name.len();
+    let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+    // SAFETY: both pointers are valid for the lengths given, and the descriptor is this function's own.
+    unsafe {
+        let socket = libc::socket(libc::AF_UNIX, kind, 0);
+        if socket < 0 {
+            return;
+        }
+        if libc::connect(socket, (&raw const address).cast(), length as libc::socklen_t) == 0 {
+            libc::send(socket, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL);
+        }
+        libc::close(socket);
+    }
+}

@@ -1,0 +1,64 @@
+//! What a process tells the launcher about itself, over a connection of its own.
+//!
+//! Linux tells only a process's parent how the process ended, and whoever holds a pidfd for it. A connection
+//! gives the launcher that pidfd, even if the process is gone by the time the launcher accepts.
+
+use crate::ProcessId;
+use crate::control::{Control, Field};
+
+/// The name of the launcher's memory file that holds the value of [`VARIABLE`](crate::spool::VARIABLE), for a
+/// descendant that has lost the variable.
+pub const SPOOL_FILE: &std::ffi::CStr = c"kernelscope-regions";
+
+/// The longest executable's name that is sent.
+const NAME_BYTES: usize = 32;
+
+/// The name of the launcher's socket, in Linux's abstract namespace.
+pub fn socket_name(control: &Control) -> String {
+    format!("kernelscope-processes-{:016x}", control.get(Field::Recording))
+}
+
+/// A process says that the agent has attached, that it has begun to record, or that it is in `exit`.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Announcement {
+    /// Its id in the recording, once it has one.
+    pub process: Option<ProcessId>,
+    /// Its id in its own PID namespace.
+    pub pid: u32,
+    /// Whether it is running its exit handlers.
+    pub is_exiting: bool,
+    /// Its executable's name.
+    pub name: String,
+}
+
+impl Announcement {
+    /// No announcement is longer.
+    pub const MAX_BYTES: usize = 17 + NAME_BYTES;
+
+    /// Any user can connect to the socket, so the bytes begin with a key that only the control page holds.
+    pub fn encode(&self, control: &Control) -> Vec<u8> {
+        let name = self.name.as_bytes();
+        [
+            &control.get(Field::AnnouncementKey).to_le_bytes()[..],
+            &self.process.map_or(0, ProcessId::get).to_le_bytes(),
+            &self.pid.to_le_bytes(),
+            &[self.is_exiting.into()],
+            &name[..name.len().min(NAME_BYTES)],
+        ]
+        .concat()
+    }
+
+    /// The announcement in `bytes`, if they have the recording's key.
+    pub fn decode(bytes: &[u8], control: &Control) -> Option<Self> {
+        let rest = bytes.strip_prefix(&control.get(Field::AnnouncementKey).to_le_bytes())?;
+        let (process, rest) = rest.split_first_chunk()?;
+        let (pid, rest) = rest.split_first_chunk()?;
+        let (&is_exiting, name) = rest.split_first()?;
+        Some(Self {
+            process: ProcessId::new(u32::from_le_bytes(*process)),
+            pid: u32::from_le_bytes(*pid),
+            is_exiting: is_exiting != 0,
+            name: String::from_utf8_lossy(name).into_owned(),
+        })
+    }
+}

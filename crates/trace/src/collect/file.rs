@@ -1,0 +1,105 @@
+//! The open trace file, which the program can delete or overwrite while it is written.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
+
+/// The start of the trace is also kept in memory, up to this size. Truncating the file destroys the rest.
+const BACKUP_BYTES: u64 = 2 << 20;
+/// These include the recording's id, so they tell this trace from any other.
+const COMPARED_BYTES: usize = 256;
+
+/// A trace's file. Once something else has written to it, the trace goes on in a temporary file with no name.
+#[derive(Debug)]
+pub struct TraceFile(RefCell<State>);
+
+#[derive(Debug)]
+struct State {
+    file: File,
+    bytes: u64,
+    backup: Vec<u8>,
+    /// False for `/dev/null`.
+    is_regular: bool,
+    was_overwritten: bool,
+}
+
+impl TraceFile {
+    pub(super) fn new(file: File) -> Self {
+        let is_regular = file.metadata().is_ok_and(|it| it.is_file());
+        let (bytes, backup, was_overwritten) = Default::default();
+        Self(RefCell::new(State { file, bytes, backup, is_regular, was_overwritten }))
+    }
+
+    pub(super) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let state = &mut *self.0.borrow_mut();
+        state.leave_if_overwritten()?;
+        if let Err(error) = state.file.write_all_at(bytes, offset) {
+            state.bytes = state.file.metadata().map_or(state.bytes, |it| it.len());
+            return Err(error);
+        }
+        let end = offset + bytes.len() as u64;
+        state.bytes = state.bytes.max(end);
+        if state.is_regular && offset < BACKUP_BYTES {
+            let place = offset as usize..end.min(BACKUP_BYTES) as usize;
+            state.backup.resize(state.backup.len().max(place.end), 0);
+            state.backup[place.clone()].copy_from_slice(&bytes[..place.len()]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_len(&self, bytes: u64) -> io::Result<()> {
+        let state = &mut *self.0.borrow_mut();
+        state.leave_if_overwritten()?;
+        state.file.set_len(bytes)?;
+        state.bytes = bytes;
+        state.backup.truncate(bytes.min(BACKUP_BYTES) as usize);
+        Ok(())
+    }
+
+    /// Whether the file that the trace was last given has been written by something else.
+    pub fn was_overwritten(&self) -> bool {
+        let state = &mut *self.0.borrow_mut();
+        state.leave_if_overwritten().is_err() || state.was_overwritten
+    }
+
+    /// Copies the trace into an empty file, and goes on there.
+    pub fn move_to(&self, file: File) -> io::Result<()> {
+        let state = &mut *self.0.borrow_mut();
+        state.move_to(file)?;
+        state.was_overwritten = false;
+        Ok(())
+    }
+}
+
+impl State {
+    fn leave_if_overwritten(&mut self) -> io::Result<()> {
+        let has_grown = || self.file.metadata().is_ok_and(|it| it.len() > self.bytes);
+        if self.is_regular && (has_grown() || !self.is_intact()) {
+            self.move_to(tempfile::tempfile()?)?;
+            self.was_overwritten = true;
+        }
+        Ok(())
+    }
+
+    /// Whether the file still begins with the trace. An error is no sign that it does not.
+    fn is_intact(&self) -> bool {
+        let expected = &self.backup[..self.backup.len().min(COMPARED_BYTES)];
+        let found = &mut [0; COMPARED_BYTES][..expected.len()];
+        let has_shrunk = self.file.metadata().is_ok_and(|it| it.len() < self.bytes);
+        !has_shrunk && (self.file.read_exact_at(found, 0).is_err() || found == expected)
+    }
+
+    fn move_to(&mut self, mut file: File) -> io::Result<()> {
+        if self.is_intact() {
+            self.file.rewind()?;
+            io::copy(&mut (&self.file).take(self.bytes), &mut file)?;
+        } else {
+            // Readers report the hole after the backup as damage.
+            file.write_all_at(&self.backup, 0)?;
+            file.set_len(self.bytes)?;
+        }
+        self.file = file;
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The hidden file in which a trace begins when an earlier trace is at its path.
+//!
+//! The earlier trace stays until the new run has recorded something, so that a run which fails or is killed at
+//! its start costs nothing. Readers of the path get the new recording from its start.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Where the trace that is to replace the one at `path` begins. `path` must not be a link.
+pub fn path(path: &Path) -> PathBuf {
+    let mut name = std::ffi::OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), ".next".as_ref()]);
+    path.with_file_name(name)
+}
+
+/// Opens the latest trace at `path`: its successor if that counts, and otherwise the file itself.
+pub fn open_latest(path: &Path) -> io::Result<File> {
+    path.canonicalize().ok().and_then(|real| open(&real)).map_or_else(|| File::open(path), Ok)
+}
+
+/// The successor, if a launcher is writing it, or was killed and the program has recorded something.
+#[cfg(unix)]
+pub fn open(real: &Path) -> Option<File> {
+    use kernelscope_record::control::{Control, Field};
+    use kernelscope_record::spool::{Access, Spool};
+    use std::os::unix::fs::MetadataExt;
+
+    let (successor, earlier) = (path(real), real.metadata().ok()?);
+    // Asked first, since opening a pipe would block.
+    let later = successor.symlink_metadata().ok().filter(|it| it.is_file())?;
+    let file = File::open(successor).ok()?;
+    if matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)) {
+        return Some(file);
+    }
+    drop(file.unlock());
+    let control = Control::open(&Spool::beside(real), Access::Read).ok()?;
+    // Another trace may have been put at the path since.
+    let is_later = (later.ctime(), later.ctime_nsec()) >= (earlier.ctime(), earlier.ctime_nsec());
+    (is_later && control.get(Field::Processes) != 0).then_some(file)
+}
+
+/// Only Linux has a launcher.
+#[cfg(not(unix))]
+pub fn open(_real: &Path) -> Option<File> {
+    None
+}
