@@ -38,6 +38,7 @@ type RunRule = fn(&Report, &Anomalies) -> Option<String>;
 
 const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("killed", killed),
+    ("killed", crate::killed::warning),
     ("cuda_unflushed", cuda_unflushed),
     ("device_launches", device_launches),
     ("in_progress", in_progress),
@@ -349,6 +350,7 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
             && ending.dropped == 0
             && ending.failure.is_none()
             && ending.unflushed == 0
+            && ending.children.killed == 0
             && (!condition.live || ending.exit.is_some())
     };
     if report.operations.iter().any(|it| it.on_device) || !traces.iter().all(is_whole) {

@@ -46,7 +46,7 @@ pub(crate) enum Command {
 
 #[derive(Debug, Args)]
 pub(crate) struct Run {
-    /// Where to write the trace; %h, %p and %r become the host, the process id and the MPI or Slurm
+    /// Where to write the trace; %h, %p and %r become the host, the process id and the MPI, torchrun or Slurm
     /// rank [default: a new file named after the program]
     #[arg(short, long, value_name = "TRACE")]
     pub(crate) output: Option<OsString>,

@@ -53,6 +53,8 @@ pub enum Field {
     CostHighNs = 25,
     /// The part of either that went on commands timed by a draw.
     CostOptionalNs = 26,
+    /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
+    AnnouncementKey = 254,
 }
 
 /// A mapping of the control page.

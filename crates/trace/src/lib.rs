@@ -5,6 +5,7 @@
 
 mod batch;
 mod catalog;
+mod children;
 #[cfg(target_os = "linux")]
 mod collect;
 mod definitions;
@@ -13,11 +14,13 @@ mod format;
 mod read;
 mod recording;
 mod samples;
+pub mod successor;
 mod write;
 
 pub use batch::Batch;
+pub use children::{Children, KilledChild};
 #[cfg(target_os = "linux")]
-pub use collect::{Collector, Observer};
+pub use collect::{Collector, Observer, TraceFile};
 pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};

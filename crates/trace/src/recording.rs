@@ -142,6 +142,8 @@ pub struct Ending {
     pub cost: Option<Cost>,
     /// What a trace that keeps its last part has let go.
     pub discarded: Option<Discarded>,
+    /// How the program's descendants ended.
+    pub children: crate::Children,
 }
 
 impl Ending {
@@ -161,6 +163,7 @@ impl Ending {
                 optional_ns: control.get(Field::CostOptionalNs),
             }),
             discarded: None,
+            children: crate::Children::default(),
         }
     }
 
@@ -181,6 +184,7 @@ impl Ending {
         put_some(&mut out, "cost_optional_ns", self.cost.map(|cost| cost.optional_ns));
         put_some(&mut out, "discarded", self.discarded.map(|it| it.events));
         put_some(&mut out, "whole_from_ns", self.discarded.map(|it| it.whole_from_ns));
+        self.children.encode(&mut out);
         out
     }
 
@@ -205,6 +209,7 @@ impl Ending {
             discarded: unsigned(bytes, "discarded")
                 .zip(unsigned(bytes, "whole_from_ns"))
                 .map(|(events, whole_from_ns)| Discarded { events, whole_from_ns }),
+            children: crate::Children::decode(bytes),
         };
         Some((ending, unsigned(bytes, "events")?))
     }

@@ -1,5 +1,7 @@
 //! Writes a process's records to the launcher's spool. Nothing here is particular to one API.
 
+mod ancestors;
+mod announce;
 mod clock;
 mod definitions;
 mod kernel_names;
@@ -54,9 +56,10 @@ static SHARED: Mutex<Shared> =
 
 /// Connects to the launcher, and tells whether there is one. A daemon can outlive it.
 pub(crate) fn attach() -> bool {
-    let connect = || {
-        let spool = Spool::at(std::env::var_os(spool::VARIABLE)?);
+    let connect = |variable: Option<std::ffi::OsString>| {
+        let spool = Spool::at(variable?);
         let control = Control::open(&spool, Access::Write).ok()?;
+        announce::attached(&control);
         crate::guard::silence_panics();
         crate::fork::watch();
         clock::inspect_counter();
@@ -64,7 +67,8 @@ pub(crate) fn attach() -> bool {
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
         Some(Launcher { spool, control })
     };
-    LAUNCHER.get_or_init(connect).is_some()
+    let inherited = || connect(std::env::var_os(spool::VARIABLE));
+    LAUNCHER.get_or_init(|| inherited().or_else(|| connect(ancestors::spool_variable()))).is_some()
 }
 
 fn launcher() -> Option<&'static Launcher> {

@@ -292,7 +292,8 @@ pub(super) fn system_id() -> u32 {
 /// The callers keep records far smaller than a region, so an empty one ends the loop.
 fn replace_region(region: &mut Option<RegionWriter>, words: usize) -> Option<()> {
     let (launcher, shared) = (launcher()?, &mut *lock(&SHARED));
-    shared.process = shared.process.or_else(|| launcher.control.new_process());
+    let announce = |&process: &_| super::announce::recording(&launcher.control, process);
+    shared.process = shared.process.or_else(|| launcher.control.new_process().inspect(announce));
     let process = shared.process?;
     loop {
         if let Some(full) = region.take() {

@@ -87,7 +87,8 @@ fn has_calls(trace: &Trace) -> bool {
 
 fn is_suspect(trace: &Trace) -> bool {
     let (condition, signal) = (trace.condition(), trace.ending().exit.and_then(Exit::signal));
-    has_calls(trace) && (condition.live || condition.cut_short || signal.is_some())
+    let is_killed = signal.is_some() || trace.ending().children.killed != 0;
+    has_calls(trace) && (condition.live || condition.cut_short || is_killed)
 }
 
 fn is_synced(trace: &Trace) -> bool {
@@ -116,12 +117,13 @@ fn examine(
     let mut found = Vec::new();
     for (process, remains) in &mut processes {
         remains.close(short_names);
-        let fate = if running.contains(process) { Fate::Live } else { signalled };
+        let own = ending.children.signal_of(*process).map(Fate::of_signal);
+        let fate = if running.contains(process) { Fate::Live } else { own.unwrap_or(signalled) };
         let diagnoses = if !remains.faults.is_empty() {
             diagnose_faults(trace, remains, until_ns, fate)
-        } else if fate == Fate::Live || !left_only_idle_threads(trace, remains) {
+        } else if fate == Fate::Live || own.is_some() || !left_only_idle_threads(trace, remains) {
             let mut diagnosis = diagnose(trace, &Graph::new(remains, until_ns), fate);
-            if matches!(fate, Fate::Crashed(_)) && !is_alone {
+            if matches!(fate, Fate::Crashed(_)) && !is_alone && own.is_none() {
                 diagnosis.message +=
                     " The signal was the first process's, which this one may not be.";
             }
@@ -142,8 +144,15 @@ fn examine(
     // Where records are missing, silence shows nothing.
     if found.is_empty() && is_suspect(trace) && is_whole && shows_open_calls {
         let fate = if condition.live && ending.exit.is_none() { Fate::Live } else { signalled };
+        let child = ending.children.listed.first().filter(|_| fate == Fate::Ended);
+        let fate = child.map_or(fate, |child| Fate::of_signal(child.signal));
         let (cause, message) = verdict::of_nothing(fate, has_queues);
-        found.push(qualified(blank(trace, fate, cause, message), true, has_gaps));
+        let pid = child.map(|child| child.pid);
+        found.push(qualified(
+            Diagnosis { pid, ..blank(trace, fate, cause, message) },
+            true,
+            has_gaps,
+        ));
     }
     found
 }

@@ -169,6 +169,7 @@ pub(crate) fn is_complete(trace: &Trace) -> bool {
         && ending.failure.is_none()
         && ending.dropped == 0
         && ending.unflushed == 0
+        && ending.children.killed == 0
 }
 
 /// The time during which any of the recordings ran. A live one runs until now, and one that was

@@ -58,7 +58,10 @@ impl Watch {
             path.metadata()?.is_file() && crate::output::holds_trace(path)?,
             "it is not a trace"
         );
-        let (trace, spool) = (File::open(path)?, Spool::beside(&path.canonicalize()?));
+        let (trace, spool) = (
+            kernelscope_trace::successor::open_latest(path)?,
+            Spool::beside(&path.canonicalize()?),
+        );
         let control = match Control::open(&spool, Access::Write) {
             Ok(control) if has_launcher(&trace) => control,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {

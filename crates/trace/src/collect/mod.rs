@@ -1,11 +1,13 @@
 //! The launcher's side of a recording: moves records from the regions into the trace.
 
 mod counts;
+mod file;
 mod observe;
 mod output;
 mod ring;
 mod source;
 
+pub use file::TraceFile;
 pub use observe::Observer;
 
 use crate::catalog::Catalog;
@@ -35,6 +37,8 @@ pub struct Collector {
     shared: Shared,
     sources: BTreeMap<ProcessId, Source>,
     closed: bool,
+    /// How the program's descendants ended, for the trace's last chunk.
+    pub children: crate::Children,
 }
 
 impl Collector {
@@ -55,7 +59,7 @@ impl Collector {
         let catalog = Catalog::new(spool, control);
         let (scratch, observer, news) = Default::default();
         let shared = Shared { catalog, output, scratch, stores: true, observer, news };
-        Ok(Self { shared, sources: BTreeMap::new(), closed: false })
+        Ok(Self { shared, sources: BTreeMap::new(), closed: false, children: Default::default() })
     }
 
     /// As [`begin`](Self::begin), for a recording that only its [observer](Self::show_to) sees.
@@ -79,6 +83,11 @@ impl Collector {
 
     fn must_evict(&self) -> bool {
         self.sources.values().map(Source::mapped).sum::<usize>() > RESIDENT_REGIONS
+    }
+
+    /// The trace's file.
+    pub fn file(&self) -> &TraceFile {
+        &self.shared.output.file
     }
 
     /// The spool.
@@ -197,6 +206,7 @@ impl Collector {
             processes.dedup();
             processes.into_iter().try_for_each(|process| self.retire(process))?;
             let ending = Ending::from_control(&self.shared.catalog.control);
+            let ending = Ending { children: self.children.clone(), ..ending };
             self.shared.output.close(|events| closing(&ending, events));
             self.closed = true;
         }

@@ -2,6 +2,7 @@
 //! more of them than the size limit allows.
 
 use super::counts::Counts;
+use super::file::TraceFile;
 use super::ring::Ring;
 use crate::format::chunk::{self, Header};
 use crate::{Batch, Measurement};
@@ -9,7 +10,6 @@ use kernelscope_record::spool::Spool;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 
 /// The most of a limited trace that is kept back for counts. It holds some 15,000 names.
 const MAX_COUNTS_BYTES: u64 = 1 << 20;
@@ -24,7 +24,7 @@ const MOST_UNWRITTEN: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Output {
-    file: File,
+    pub(super) file: TraceFile,
     written_bytes: u64,
     unwritten: VecDeque<Vec<u8>>,
     /// The events in the chunks that have been queued.
@@ -53,7 +53,7 @@ impl Output {
         let limit_bytes = limit_bytes.unwrap_or(u64::MAX);
         let counts_bytes = (limit_bytes / 4).min(MAX_COUNTS_BYTES);
         Self {
-            file,
+            file: TraceFile::new(file),
             written_bytes: 0,
             events: 0,
             room_bytes: limit_bytes

@@ -6,6 +6,7 @@
 //! The stretch that goes is the one whose work ended first. That need not be the one written first:
 //! a launcher that is catching up stores a program's latest records before its backlog.
 
+use super::file::TraceFile;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::ring::{Layout, MAX_STRETCHES, PLACES, Stretch};
 use crate::format::{Decoder, FILE_HEADER_BYTES, Progress, take_progress};
@@ -14,9 +15,7 @@ use kernelscope_record::clock::now_ns;
 use kernelscope_record::region::RegionReader;
 use kernelscope_record::spool::{Access, Spool};
 use rustc_hash::FxHashMap;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 /// The room is discarded in about this many parts.
 const PARTS: u64 = 32;
@@ -61,7 +60,7 @@ pub(super) struct Ring {
 impl Ring {
     /// Begins the trace in an empty file. `opening` is what any other trace would begin with.
     pub(super) fn begin(
-        file: &File,
+        file: &TraceFile,
         spool: Spool,
         opening: &[u8],
         limit_bytes: u64,
@@ -105,7 +104,7 @@ impl Ring {
     }
 
     /// Writes a chunk, which readers see after [`save`](Self::save). After an error it is not stored.
-    pub(super) fn store(&mut self, file: &File, chunk: &[u8]) -> io::Result<()> {
+    pub(super) fn store(&mut self, file: &TraceFile, chunk: &[u8]) -> io::Result<()> {
         let header = Header::parse(chunk).ok_or(io::ErrorKind::InvalidData)?;
         let fits = chunk.len() as u64 <= self.room_bytes() / 2;
         match header.kind {
@@ -155,7 +154,7 @@ impl Ring {
         end_ns.map_or(0, |ns| ns.min(now_ns())).max(header.last_ns)
     }
 
-    fn store_reason(&mut self, file: &File, chunk: &[u8]) -> io::Result<()> {
+    fn store_reason(&mut self, file: &TraceFile, chunk: &[u8]) -> io::Result<()> {
         let offset = self.opening.range().end;
         if offset + chunk.len() as u64 <= self.floor {
             file.write_all_at(chunk, offset)?;
@@ -165,7 +164,7 @@ impl Ring {
         Ok(())
     }
 
-    fn cut_samples(&mut self, file: &File) -> io::Result<()> {
+    fn cut_samples(&mut self, file: &TraceFile) -> io::Result<()> {
         if !self.has_cut_samples {
             let why = "Some hardware counters or sensors were too large for the trace; raise \
                        --max-size, or use a longer --counter-interval.";
@@ -176,7 +175,7 @@ impl Ring {
     }
 
     /// Makes room for a chunk before the offset `ceiling`, writes it there, and tells where.
-    fn write_below(&mut self, ceiling: u64, file: &File, chunk: &[u8]) -> io::Result<u64> {
+    fn write_below(&mut self, ceiling: u64, file: &TraceFile, chunk: &[u8]) -> io::Result<u64> {
         let bytes = chunk.len() as u64;
         let offset = loop {
             if let Some(offset) = self.find_room(ceiling, bytes) {
@@ -242,7 +241,7 @@ impl Ring {
     }
 
     /// Tells readers what the file now holds.
-    pub(super) fn save(&mut self, file: &File) -> io::Result<()> {
+    pub(super) fn save(&mut self, file: &TraceFile) -> io::Result<()> {
         if !self.is_saved {
             let (chunk, offset) = self.layout().encode();
             file.write_all_at(&chunk, offset)?;

@@ -20,7 +20,7 @@ use kernelscope_record::spool::Spool;
 use kernelscope_record::{ProcessId, State};
 use leftovers::Leftovers;
 use rustc_hash::FxHashSet;
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -104,7 +104,7 @@ impl Trace {
             if !path.metadata()?.is_file() {
                 return Err(Problem::NotAFile);
             }
-            let (file, real) = (File::open(path)?, path.canonicalize()?);
+            let (file, real) = (crate::successor::open_latest(path)?, path.canonicalize()?);
             let (header, is_gzipped) = gzip::file_header(&file)?;
             check_file_header(&header)?;
             if is_gzipped {
