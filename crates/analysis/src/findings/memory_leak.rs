@@ -76,8 +76,13 @@ impl Rule for MemoryLeak {
         let at_most = allocations.and_then(|it| it.all.leaked_bytes).unwrap_or(u64::MAX);
         let leaks = self.processes.iter().filter_map(|it| Some((it.leaked(at_most)?, it)));
         let (leaked, process) = leaks.max_by_key(|leak| leak.0)?;
+        // A process that was killed or is still running may have meant to release it later.
+        let fate = match context.report.complete {
+            true => "was not released",
+            false => "was still held when the recording stopped",
+        };
         let evidence = format!(
-            "Memory from {} kept growing between launches ({} times), and {} of that was not released.",
+            "Memory from {} kept growing between launches ({} times), and {} of that {fate}.",
             context.name(process.row)?,
             count(process.steps),
             bytes(leaked),

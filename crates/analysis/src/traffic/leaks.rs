@@ -12,7 +12,9 @@ const AFTER_SIGNAL: std::ops::RangeInclusive<u8> = 129..=192;
 /// exit status, and only the releases that its caller chose to record.
 pub(super) fn can_tell(trace: &Trace) -> bool {
     let code = trace.ending().exit.and_then(Exit::code);
-    is_complete(trace) && code.is_some_and(|code| !AFTER_SIGNAL.contains(&code))
+    is_complete(trace)
+        && trace.ending().children.cut_off == 0
+        && code.is_some_and(|code| !AFTER_SIGNAL.contains(&code))
 }
 
 #[derive(Clone, Copy, Debug)]

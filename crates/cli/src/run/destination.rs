@@ -1,12 +1,14 @@
-//! Claims the trace's path. Until the program has started, everything can be put back as it was.
+//! Claims the trace's path. An earlier trace stays there until the new one is known to be worth keeping.
 
+use super::{recovery, system};
 use crate::output::holds_trace;
 use anyhow::{Context, bail, ensure};
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::spool::{Access, Spool};
+use kernelscope_trace::{TraceFile, successor};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
@@ -16,23 +18,22 @@ pub(super) struct Destination {
     /// Absolute, and past any link.
     real: PathBuf,
     spool: Spool,
+    /// The new trace, locked.
     file: Option<File>,
     made_spool: bool,
-    /// What was in the way, with where it was moved to.
-    displaced: Vec<(PathBuf, PathBuf)>,
+    /// The trace that is still at the path. Its lock keeps two runs from both replacing it.
+    earlier: Option<File>,
+    /// Where the regions of an earlier trace were moved to.
+    displaced_spool: Option<PathBuf>,
+    has_started: bool,
 }
 
 impl Destination {
     fn at(path: PathBuf) -> io::Result<Self> {
         let real = path.canonicalize().or_else(|_| std::path::absolute(&path))?;
-        Ok(Self {
-            spool: Spool::beside(&real),
-            path,
-            real,
-            file: None,
-            made_spool: false,
-            displaced: Vec::new(),
-        })
+        let spool = Spool::beside(&real);
+        let (file, made_spool, earlier, displaced_spool, has_started) = Default::default();
+        Ok(Self { path, real, spool, file, made_spool, earlier, displaced_spool, has_started })
     }
 
     /// The first of `paths` at which there is nothing.
@@ -54,60 +55,77 @@ impl Destination {
     pub(super) fn replacing(path: PathBuf) -> anyhow::Result<Self> {
         let context = format!("cannot create {}", path.display());
         let claim = || {
+            // The kernel follows a link to nothing, so that its rules for links in shared folders apply.
+            if path.is_symlink() && !path.exists() {
+                File::options().append(true).create(true).open(&path)?;
+            }
             let mut destination = Self::at(path)?;
-            // Held until the new file is in place, so that two runs cannot both replace the old one.
-            let _earlier = destination.displace_earlier()?;
+            destination.lock_earlier()?;
+            destination.displace_spool()?;
             anyhow::Ok(destination.create()?)
         };
         claim().context(context)
     }
 
-    fn displace_earlier(&mut self) -> anyhow::Result<Option<File>> {
+    fn lock_earlier(&mut self) -> anyhow::Result<()> {
         const IN_USE: &str =
             "another recording is writing it; put %p or %r in -o to give each its own";
-        let Ok(metadata) = self.real.metadata() else {
-            self.displace(self.spool.folder().into())?;
-            return Ok(None);
-        };
+        let Ok(metadata) = self.real.metadata() else { return Ok(()) };
         ensure!(metadata.is_file(), "it is not a regular file");
         let earlier = File::options().write(true).open(&self.real)?;
+        let is_locked = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        let is_busy = is_locked(&earlier);
+        let successor = successor::open(&self.real);
+        let is_busy = is_busy || successor.as_ref().is_some_and(is_locked);
         // One that is only waiting for a daemon which its program left behind may be replaced.
         let has_ended =
             Control::open(&self.spool, Access::Read).is_ok_and(|it| it.get(Field::EndedNs) != 0);
-        ensure!(has_ended || !matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)), IN_USE);
+        ensure!((has_ended || !is_busy) && recovery::is_at(&earlier, &self.real), IN_USE);
         ensure!(
             metadata.len() == 0 || holds_trace(&self.real)?,
             "it exists and is not a trace; remove it or choose another path"
         );
-        self.displace(self.spool.folder().into())?;
-        self.displace(self.real.clone())?;
-        Ok(Some(earlier))
+        self.earlier = Some(earlier);
+        // A launcher was killed before it had put its trace in place, and its program went on to record.
+        if let Some(successor) = successor.filter(|_| !is_busy) {
+            fs::rename(successor::path(&self.real), &self.real)?;
+            self.earlier = Some(successor);
+        }
+        Ok(())
     }
 
-    fn displace(&mut self, path: PathBuf) -> anyhow::Result<()> {
-        if path.symlink_metadata().is_ok() {
-            let is_ours =
-                path == self.real || self.spool.control().exists() || fs::remove_dir(&path).is_ok();
-            ensure!(is_ours, "{} is in the way", path.display());
-            let aside = path.with_file_name(format!(
-                ".kscope-replaced-{}-{}",
-                std::process::id(),
-                self.displaced.len()
-            ));
-            if path.exists() {
-                fs::rename(&path, &aside)?;
-                self.displaced.push((path, aside));
-            }
+    fn displace_spool(&mut self) -> anyhow::Result<()> {
+        let folder = self.spool.folder();
+        if folder.symlink_metadata().is_ok() && fs::remove_dir(folder).is_err() {
+            ensure!(self.spool.control().exists(), "{} is in the way", folder.display());
+            let aside = folder.with_file_name(format!(".kscope-replaced-{}", std::process::id()));
+            fs::rename(folder, &aside)?;
+            self.displaced_spool = Some(aside);
         }
         Ok(())
     }
 
     fn create(mut self) -> io::Result<Self> {
+        let mut options = File::options();
+        options.read(true).write(true).create_new(true);
+        let file = match &self.earlier {
+            Some(earlier) => {
+                drop(fs::remove_file(successor::path(&self.real)));
+                let file = options.mode(0o600).open(successor::path(&self.real))?;
+                // Some file systems have no modes.
+                drop(system::copy_access(earlier, &file));
+                file
+            }
+            None => options.open(&self.real)?,
+        };
         // Where the file system has no locks, a live trace reads as one that was cut short.
-        drop(self.file.insert(File::create_new(&self.real)?).try_lock());
+        drop(self.file.insert(file).try_lock());
         DirBuilder::new().mode(0o700).create(self.spool.folder())?;
         self.made_spool = true;
         super::system::overwrite_in_place(self.spool.folder());
+        if self.earlier.is_none() {
+            drop(fs::remove_file(successor::path(&self.real)));
+        }
         Ok(self)
     }
 
@@ -124,24 +142,68 @@ impl Destination {
         self.file.as_ref().ok_or(ErrorKind::NotFound)?.try_clone()
     }
 
-    /// Makes the claim final, and deletes the trace that it replaces.
-    pub(super) fn keep(mut self) -> PathBuf {
-        for (_, aside) in self.displaced.drain(..) {
-            drop(fs::remove_file(&aside).or_else(|_| Spool::at(aside).remove()));
+    /// Notes that the program runs. From now on, dropping this undoes nothing.
+    pub(super) fn start(&mut self) {
+        self.has_started = true;
+        let is_empty = |file: &File| file.metadata().is_ok_and(|it| it.len() == 0);
+        if self.earlier.as_ref().is_none_or(is_empty) {
+            self.replace_earlier();
         }
-        (self.file, self.made_spool) = (None, false);
-        self.path.clone()
+    }
+
+    /// Whether an earlier trace is still at the path.
+    pub(super) fn has_earlier(&self) -> bool {
+        self.earlier.as_ref().is_some_and(|earlier| recovery::is_at(earlier, &self.real))
+    }
+
+    /// Puts the new trace in the earlier one's place. If that fails, [`recover`](Self::recover) finds it a place.
+    pub(super) fn replace_earlier(&mut self) {
+        if let Some(earlier) = self.earlier.take()
+            && let Some(successor) = self.file.as_ref().and_then(recovery::location)
+            && let Some(name) = self.real.file_name()
+        {
+            // The program may have renamed the folder, or put a file of its own at the path.
+            let place = successor.with_file_name(name);
+            let is_trace = |it: fs::Metadata| it.len() == 0 || holds_trace(&place).unwrap_or(true);
+            let is_replaceable = |it| recovery::is_at(&earlier, &place) && is_trace(it);
+            if place.symlink_metadata().ok().is_none_or(is_replaceable) {
+                drop(fs::rename(successor, &place));
+            }
+        }
+        if let Some(aside) = self.displaced_spool.take() {
+            drop(Spool::at(aside).remove());
+        }
+    }
+
+    /// Deletes the new trace, and leaves the path as it was.
+    pub(super) fn abandon(&mut self) {
+        if std::mem::take(&mut self.made_spool) {
+            drop(self.spool.remove());
+        }
+        if self.file.take().is_some() {
+            let is_hidden = self.earlier.is_some();
+            drop(fs::remove_file(if is_hidden {
+                successor::path(&self.real)
+            } else {
+                self.real.clone()
+            }));
+        }
+        if let Some(aside) = self.displaced_spool.take() {
+            drop(fs::rename(aside, self.spool.folder()));
+        }
+    }
+
+    /// Gives the trace a path again, if the program has moved, deleted or overwritten it.
+    pub(super) fn recover(&mut self, trace: &TraceFile) -> anyhow::Result<()> {
+        let Some(file) = &mut self.file else { return Ok(()) };
+        recovery::recover(trace, file, &mut self.path, &self.real)
     }
 }
 
 impl Drop for Destination {
     fn drop(&mut self) {
-        if self.made_spool {
-            drop(self.spool.remove());
+        if !self.has_started {
+            self.abandon();
         }
-        if self.file.is_some() {
-            drop(fs::remove_file(&self.real));
-        }
-        self.displaced.iter().for_each(|(path, aside)| drop(fs::rename(aside, path)));
     }
 }

@@ -7,7 +7,8 @@ use kernelscope_export::telemetry::{Figures, Source};
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::spool::Access;
-use kernelscope_trace::{Collector, Dictionary, Event, Observer, ProcessId, Recording};
+use kernelscope_trace::{Collector, Dictionary, Event, Flags, Observer, ProcessId, Recording};
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -22,6 +23,8 @@ struct Shared {
     meter: Mutex<Meter>,
     control: Control,
     is_sampled: bool,
+    /// The processes that have ended with commands unfinished.
+    left_commands: Mutex<BTreeSet<ProcessId>>,
 }
 
 /// The totals, for any thread.
@@ -39,6 +42,15 @@ impl Totals {
         totals.with_losses(control.get(Field::Dropped), control.failure())
     }
 
+    fn left_commands(&self) -> MutexGuard<'_, BTreeSet<ProcessId>> {
+        self.0.left_commands.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a process whose events have all come left any command unfinished.
+    pub(super) fn has_left_commands(&self, process: ProcessId) -> bool {
+        self.left_commands().contains(&process)
+    }
+
     fn source(&self) -> Source {
         let this = self.clone();
         Arc::new(move || Figures { totals: this.snapshot(), runtimes: Vec::new() })
@@ -52,6 +64,16 @@ fn origin(process: ProcessId, dictionary: &Dictionary) -> Origin<'_> {
 impl Observer for Totals {
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
         self.meter().add(origin(process, dictionary), events);
+        let is_unfinished = |event: &Event| {
+            let flags = event.flags();
+            // A count stays open while it grows.
+            event.is_outstanding()
+                && flags.has(Flags::COMMAND)
+                && !(flags.has(Flags::COUNT_ONLY) || flags.has(Flags::SKIPPED))
+        };
+        if events.iter().any(is_unfinished) {
+            self.left_commands().insert(process);
+        }
     }
 
     fn glimpse(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
@@ -84,6 +106,7 @@ impl Live {
             meter: Mutex::default(),
             control: Control::open(collector.spool(), Access::Read)?,
             is_sampled: recording.max_overhead_ppm.is_some(),
+            left_commands: Mutex::default(),
         }));
         collector.show_to(totals.clone());
         Ok(Self {

@@ -2,10 +2,15 @@
 
 mod agent;
 pub(crate) mod counters;
+mod descendants;
 mod destination;
+mod job_control;
 mod live;
 mod naming;
 mod outlets;
+mod procfs;
+mod rank;
+mod recovery;
 mod scratch;
 mod stuck;
 mod summary;
@@ -18,7 +23,9 @@ use crate::arguments::Run;
 use crate::output::complain;
 use anyhow::Context;
 use counters::Counters;
+use descendants::Descendants;
 use destination::Destination;
+use kernelscope_analysis::describe_killed;
 use kernelscope_record::clock::now_ns;
 use kernelscope_trace::{Collector, Exit, Recording};
 use live::Live;
@@ -29,7 +36,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::time::SystemTime;
-use supervise::Supervisor;
+use supervise::{Finished, Kept, Supervisor};
 
 /// A shell's statuses for a program that cannot be run, and for one that is not there.
 const NOT_EXECUTABLE: u8 = 126;
@@ -45,7 +52,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let counters = arguments.counters.then(|| Counters::start(interval));
     let recording = begin(&name, arguments);
     let outlets = Outlets::claim(arguments, &recording)?;
-    let (mut scratch, destination, mut collector) = match arguments.no_trace {
+    let (mut scratch, mut destination, mut collector) = match arguments.no_trace {
         true => Scratch::open(&recording).map(|it| (Some(it.0), None, it.1))?,
         false => claim(arguments, &recording).map(|it| (None, Some(it.0), it.1))?,
     };
@@ -55,6 +62,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
         counters::warn(&mut collector, why.clone());
     }
     let witness = witness::Witness::start();
+    let descendants = Descendants::expect(collector.spool(), &agent)?;
     let mut command = Command::new(program);
     command.args(words).envs(agent::environment(&agent, collector.spool()));
     system::pass_on_inheritance(&mut command);
@@ -70,30 +78,46 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
             });
         }
     };
-    let path = destination.map(Destination::keep);
+    destination.iter_mut().for_each(Destination::start);
     scratch.iter_mut().for_each(Scratch::keep);
 
     // From here on the status is the program's, whatever becomes of the recording.
     let totals = live.totals();
-    let mut supervisor = Supervisor::new(collector, signals, counters.and_then(Result::ok), live);
-    let exit = supervisor.follow(child, witness, path.as_deref());
+    let counters = counters.and_then(Result::ok);
+    let mut supervisor =
+        Supervisor::new(collector, signals, counters, live, descendants, destination);
+    let exit = supervisor.follow(child, witness);
     let wall_ns = now_ns() - recording.start_ns;
-    let finished = supervisor.finish();
-    if let Some(path) = path {
-        if let Err(error) = finished {
+    let Finished { kept, closed, children } = supervisor.finish();
+    match kept {
+        Kept::Trace(path) => {
+            if let Err(error) = closed {
+                complain(&format!(
+                    "cannot finish {}: {error}; the rest is in the .regions folder beside it",
+                    path.display()
+                ));
+            }
+            if let Ok(Err(error)) = std::panic::catch_unwind(|| summary::conclude(&path)) {
+                complain(&error.to_string());
+            }
+        }
+        Kept::Earlier(path) => {
+            let failure = totals.snapshot().failure;
+            [describe_killed(&children), failure].iter().flatten().for_each(|it| complain(it));
             complain(&format!(
-                "cannot finish {}: {error}; the rest is in the .regions folder beside it",
+                "{name} failed ({exit}) and recorded nothing, so the earlier {} was kept",
                 path.display()
             ));
         }
-        if let Ok(Err(error)) = std::panic::catch_unwind(|| summary::conclude(&path)) {
-            complain(&error.to_string());
+        Kept::Nothing | Kept::Lost(_) => {
+            if let Kept::Lost(error) = kept {
+                complain(&format!("{error:#}"));
+            } else if let Err(error) = closed {
+                complain(&format!("cannot finish the recording: {error}"));
+            }
+            summary::conclude_without_trace(&name, wall_ns, exit, &totals.snapshot());
+            describe_killed(&children).inspect(|it| complain(it));
         }
-    } else {
-        if let Err(error) = finished {
-            complain(&format!("cannot finish the recording: {error}"));
-        }
-        summary::conclude_without_trace(&name, wall_ns, exit, &totals.snapshot());
     }
     if exit == Exit::Signal(libc::SIGINT as u8) {
         system::end_by_interrupt_under_a_shell();
@@ -149,7 +173,7 @@ fn begin(name: &str, arguments: &Run) -> Recording {
         id: RandomState::new().hash_one(start_ns),
         name: name.into(),
         host: system::host_name(),
-        rank: naming::rank(),
+        rank: rank::rank(),
         start_ns,
         start_unix_ns: since_epoch.as_nanos() as u64,
         max_overhead_ppm: arguments.max_overhead,

@@ -1,24 +1,11 @@
 //! The trace's name.
 
+use super::rank::{self, rank};
 use super::system;
 use anyhow::{Context, bail};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-
-/// MPI's come first: under `mpirun` in a Slurm job, Slurm's is the rank of MPI's daemon.
-const RANK_VARIABLES: [&str; 6] = [
-    "OMPI_COMM_WORLD_RANK",
-    "PMIX_RANK",
-    "PMI_RANK",
-    "MV2_COMM_WORLD_RANK",
-    "PALS_RANKID",
-    "SLURM_PROCID",
-];
-
-pub(super) fn rank() -> Option<u64> {
-    RANK_VARIABLES.iter().find_map(|variable| std::env::var(variable).ok()?.parse().ok())
-}
 
 /// Fills in the placeholders of `-o`.
 pub(super) fn expand(pattern: &OsStr) -> anyhow::Result<PathBuf> {
@@ -30,7 +17,11 @@ pub(super) fn expand(pattern: &OsStr) -> anyhow::Result<PathBuf> {
             continue;
         }
         let no_rank = || {
-            format!("-o has %r, but there is no rank: none of {} is set", RANK_VARIABLES.join(", "))
+            format!(
+                "-o has %r, but there is no rank: none of {} is set. Have the job's launcher start kernelscope, \
+                 as in `torchrun --no-python kernelscope run ...`",
+                rank::variables()
+            )
         };
         path.extend(String::into_bytes(match bytes.next() {
             Some(b'h') => system::host_name().replace('/', "_"),
@@ -54,8 +45,15 @@ pub(super) fn defaults(program: &str) -> impl Iterator<Item = PathBuf> {
     let stem: String = program.trim_start_matches(['-', '.']).chars().take(48).map(plain).collect();
     let stem = if stem.is_empty() { "trace".into() } else { stem };
     let stem = rank().map_or(stem.clone(), |rank| format!("{stem}-rank{rank}"));
-    (1u64..).map(move |attempt| match attempt {
-        1 => format!("{stem}.kscope").into(),
-        _ => format!("{stem}-{attempt}.kscope").into(),
-    })
+    numbered(format!("{stem}.kscope").into())
+}
+
+/// `path`, and then `path` with `-2`, `-3` and so on before its extension.
+pub(super) fn numbered(path: PathBuf) -> impl Iterator<Item = PathBuf> {
+    std::iter::once(path.clone()).chain((2u64..).map(move |number| {
+        let mut name = path.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{number}"));
+        name.extend(path.extension().into_iter().flat_map(|it| [".".as_ref(), it]));
+        path.with_file_name(name)
+    }))
 }

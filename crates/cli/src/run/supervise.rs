@@ -1,14 +1,16 @@
 //! The launcher's loop: collects records, passes signals on, and waits for the program.
 
 use super::counters::Counters;
+use super::descendants::Descendants;
+use super::destination::Destination;
 use super::live::Live;
 use super::system::{self, Reaped, Signals};
 use super::witness::Witness;
-use super::{stuck, survivors};
+use super::{job_control, stuck, survivors};
 use kernelscope_record::clock::now_ns;
-use kernelscope_trace::{Collector, Exit};
+use kernelscope_trace::{Children, Collector, Exit};
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// The shortest and the longest sleep between looks at the regions. A program that launches as
@@ -21,12 +23,33 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 /// How long descendants get to end after the program, as helpers that watch a pipe do.
 const GRACE: Duration = Duration::from_millis(250);
 
+/// What is at the trace's path when `run` returns.
+#[derive(Debug)]
+pub(super) enum Kept {
+    Trace(PathBuf),
+    /// The program failed and recorded nothing, so this earlier trace was not replaced.
+    Earlier(PathBuf),
+    /// No trace was asked for.
+    Nothing,
+    /// The program removed the trace, and there was no place to write it again.
+    Lost(anyhow::Error),
+}
+
+#[derive(Debug)]
+pub(super) struct Finished {
+    pub(super) kept: Kept,
+    pub(super) closed: io::Result<()>,
+    pub(super) children: Children,
+}
+
 #[derive(Debug)]
 pub(super) struct Supervisor {
     collector: Collector,
     signals: Signals,
     counters: Option<Counters>,
     live: Live,
+    descendants: Descendants,
+    destination: Option<Destination>,
     nap: Duration,
     next_checkpoint: Instant,
 }
@@ -37,12 +60,16 @@ impl Supervisor {
         signals: Signals,
         counters: Option<Counters>,
         live: Live,
+        descendants: Descendants,
+        destination: Option<Destination>,
     ) -> Self {
         Self {
             collector,
             signals,
             counters,
             live,
+            descendants,
+            destination,
             nap: SHORTEST_NAP,
             next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
         }
@@ -51,6 +78,8 @@ impl Supervisor {
     /// Collects once, and sleeps until a signal comes or it is time again. An error, such as a full
     /// disk, leaves the records in their regions for the next try.
     fn step(&mut self) -> Option<i32> {
+        self.descendants.poll();
+        self.replace_earlier_if_recorded();
         self.nap = match self.collector.collect() {
             Ok(BUSY_RECORDS..) => Duration::ZERO,
             Ok(256..) => SHORTEST_NAP,
@@ -68,47 +97,74 @@ impl Supervisor {
     }
 
     /// Runs until the program has ended.
-    pub(super) fn follow(
-        &mut self,
-        program: u32,
-        mut witness: Option<Witness>,
-        trace: Option<&Path>,
-    ) -> Exit {
+    pub(super) fn follow(&mut self, program: u32, mut witness: Option<Witness>) -> Exit {
         let mut explain_at = None;
         loop {
             match self.step() {
                 Some(libc::SIGCHLD) => {
-                    while let Reaped::Child { pid, status } = system::reap() {
-                        if pid == program {
-                            self.collector.program_ended(status, now_ns());
-                            return Exit::from_wait_status(status as u64);
-                        }
-                        if let Some(witness) = witness.take_if(|witness| witness.pid() == pid) {
-                            witness.forget();
-                        }
+                    if let Some(exit) = self.reap(program, &mut witness) {
+                        return exit;
                     }
                 }
                 Some(signal) => {
                     let went_to_group = witness.as_mut().is_some_and(|witness| witness.got(signal));
-                    if !(went_to_group && system::shares_group(program)) {
-                        system::send(program, signal);
+                    match signal {
+                        _ if went_to_group && system::shares_group(program) => {}
+                        libc::SIGCONT => job_control::resume(program),
+                        _ if system::is_stop(signal) => {
+                            system::send_with_own_group(program, signal)
+                        }
+                        _ => system::send(program, signal),
                     }
                     if signal == libc::SIGINT {
                         explain_at.get_or_insert(Instant::now() + stuck::PATIENCE);
                     }
                 }
                 None if explain_at.take_if(|at| Instant::now() >= *at).is_some() => {
-                    trace.inspect(|trace| stuck::explain(trace, program));
+                    self.destination.iter().for_each(|it| stuck::explain(it.path(), program));
                 }
                 None => {}
             }
         }
     }
 
+    /// Takes the news of all children, and gives the program's end if that is among them.
+    fn reap(&mut self, program: u32, witness: &mut Option<Witness>) -> Option<Exit> {
+        loop {
+            match system::reap() {
+                Reaped::Child { pid, status } if pid == program => {
+                    self.collector.program_ended(status, now_ns());
+                    self.descendants.program_ended(pid, status);
+                    let exit = Exit::from_wait_status(status as u64);
+                    if exit == Exit::Code(0) {
+                        self.destination.iter_mut().for_each(Destination::replace_earlier);
+                    }
+                    return Some(exit);
+                }
+                Reaped::Child { pid, status } => match witness.take_if(|it| it.pid() == pid) {
+                    Some(witness) => witness.forget(),
+                    None => self.descendants.reaped(pid, status),
+                },
+                Reaped::Stopped { pid, signal } if pid == program => {
+                    job_control::stop_with(program, signal, witness.as_mut());
+                }
+                Reaped::Stopped { .. } => {}
+                Reaped::AllRunning | Reaped::NoChildren => return None,
+            }
+        }
+    }
+
+    fn replace_earlier_if_recorded(&mut self) {
+        if self.descendants.have_recorded() {
+            self.destination.iter_mut().for_each(Destination::replace_earlier);
+        }
+    }
+
     fn has_survivors(&mut self) -> bool {
         let has_descendants = loop {
             match system::reap() {
-                Reaped::Child { .. } => {}
+                Reaped::Child { pid, status } => self.descendants.reaped(pid, status),
+                Reaped::Stopped { .. } => {}
                 other => break other == Reaped::AllRunning,
             }
         };
@@ -121,7 +177,7 @@ impl Supervisor {
 
     /// Ends the trace. If the program has left processes running that do or may record, a detached
     /// copy of the launcher goes on collecting and ends it after them, and this one returns at once.
-    pub(super) fn finish(mut self) -> io::Result<()> {
+    pub(super) fn finish(mut self) -> Finished {
         if let Some(counters) = self.counters.take() {
             counters.finish(&mut self.collector);
         }
@@ -129,17 +185,47 @@ impl Supervisor {
         while self.has_survivors() {
             if Instant::now() >= deadline {
                 self.live.close_outlets();
-                return system::in_background(|| {
+                let kept = self.secure_trace();
+                let closed = system::in_background(|| {
                     drop(self.live.open_outlets());
                     self.outlast();
                     self.live.close_outlets();
                 });
+                return Finished { kept, closed, children: Children::default() };
             }
             self.step();
         }
-        let finished = self.collector.finish();
+        let finished = self.close();
         self.live.close_outlets();
         finished
+    }
+
+    /// Makes sure that the new trace has a path, unless an earlier one is to stay.
+    fn secure_trace(&mut self) -> Kept {
+        self.replace_earlier_if_recorded();
+        let Some(destination) = &mut self.destination else { return Kept::Nothing };
+        if destination.has_earlier() {
+            return Kept::Earlier(destination.path().into());
+        }
+        destination.replace_earlier();
+        match destination.recover(self.collector.file()) {
+            Ok(()) => Kept::Trace(destination.path().into()),
+            Err(error) => Kept::Lost(error),
+        }
+    }
+
+    /// Ends the trace. No process may be recording.
+    fn close(&mut self) -> Finished {
+        // This shows the totals each process's unfinished commands. An error comes again below.
+        drop(self.collector.checkpoint(|_| true));
+        let totals = self.live.totals();
+        let children = self.descendants.finish(|process| totals.has_left_commands(process));
+        self.collector.children = children.clone();
+        let (kept, closed) = (self.secure_trace(), self.collector.finish());
+        if matches!(kept, Kept::Earlier(_)) {
+            self.destination.iter_mut().for_each(Destination::abandon);
+        }
+        Finished { kept, closed, children }
     }
 
     fn outlast(&mut self) {
@@ -151,7 +237,7 @@ impl Supervisor {
             }
             if Instant::now() >= next_look {
                 if !self.is_recording() && !survivors::any_carries(self.collector.spool()) {
-                    return drop(self.collector.finish());
+                    return drop(self.close());
                 }
                 next_look = Instant::now() + GRACE;
             }

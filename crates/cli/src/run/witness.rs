@@ -3,8 +3,12 @@
 //! The program has the first sort already, and must not get it twice; the second must be passed on.
 //! Nothing in a signal says which it is. So a small process waits in the same group with its signals
 //! blocked, and is asked whether it got one too.
+//!
+//! That process also continues the launcher, if the launcher has stopped with the program and the program alone is
+//! continued or killed.
 
-use super::system::Signals;
+use super::procfs::is_stopped;
+use super::system::{self, Signals};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -17,6 +21,9 @@ pub(crate) const COMMAND: &str = "signal-witness";
 /// How long the kernel may take to reach the rest of a group.
 const DELIVERY: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(1);
+/// In place of a signal's number, this asks for a wake-up. The program's id follows.
+const WAKE_WITH: u8 = 0;
+const WAKE_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub(super) struct Witness {
@@ -46,6 +53,11 @@ impl Witness {
         self.child = None;
     }
 
+    /// Has the launcher continued once `program` is no longer stopped. The next question calls that off.
+    pub(super) fn wake_with(&mut self, program: u32) -> bool {
+        self.line.write_all(&[&[WAKE_WITH][..], &program.to_le_bytes()].concat()).is_ok()
+    }
+
     pub(super) fn got(&mut self, signal: i32) -> bool {
         let mut answer = [0];
         let asked =
@@ -66,10 +78,27 @@ impl Drop for Witness {
 pub(crate) fn serve() -> u8 {
     let answer_all = || -> io::Result<()> {
         let mut line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        super::system::close_inherited_files();
+        system::close_inherited_files();
         let mut asked = [0];
+        let (launcher, mut stopped_program) = (std::os::unix::process::parent_id(), None);
         loop {
-            line.read_exact(&mut asked)?;
+            line.set_read_timeout(stopped_program.map(|_| WAKE_CHECK_EVERY))?;
+            match line.read_exact(&mut asked) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    if stopped_program.is_some_and(|it| !is_stopped(it)) && is_stopped(launcher) {
+                        system::send(launcher, libc::SIGCONT);
+                    }
+                    continue;
+                }
+                other => other?,
+            }
+            stopped_program = None;
+            if asked == [WAKE_WITH] {
+                let mut program = [0; 4];
+                line.read_exact(&mut program)?;
+                stopped_program = Some(u32::from_le_bytes(program));
+                continue;
+            }
             line.write_all(&[if Signals::take_one(asked[0].into(), DELIVERY) {
                 asked[0]
             } else {

@@ -1,7 +1,8 @@
 //! File systems and descriptors.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 
 /// Whether code can be loaded from a folder.
@@ -25,6 +26,18 @@ pub(crate) fn overwrite_in_place(folder: &Path) {
             libc::ioctl(folder.as_raw_fd(), libc::FS_IOC_SETFLAGS, &(flags | FS_NOCOW_FL));
         }
     }
+}
+
+/// A file in memory, which shows by its name among this process's descriptors in `/proc`.
+pub(crate) fn memory_file(name: &std::ffi::CStr, contents: &[u8]) -> io::Result<File> {
+    // SAFETY: the name ends in a zero, and nothing else owns the new descriptor.
+    let mut file = unsafe {
+        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
+            ..0 => return Err(io::Error::last_os_error()),
+            descriptor => File::from_raw_fd(descriptor),
+        }
+    };
+    file.write_all(contents).map(|()| file)
 }
 
 /// Raises the limit on open files as far as it goes, for a cluster's worth of traces.

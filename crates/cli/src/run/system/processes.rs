@@ -1,6 +1,7 @@
 //! This process and its descendants.
 
 use std::io;
+use std::time::Duration;
 
 pub(crate) fn user() -> u32 {
     // SAFETY: this cannot fail.
@@ -23,16 +24,20 @@ pub(crate) fn adopt_orphans() {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Reaped {
     Child { pid: u32, status: i32 },
+    Stopped { pid: u32, signal: i32 },
     AllRunning,
     NoChildren,
 }
 
-/// Collects one child that has ended, without waiting.
+/// Collects one child that has ended or stopped, without waiting.
 pub(crate) fn reap() -> Reaped {
     let mut status = 0;
     // SAFETY: `status` is valid for the write.
-    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::WUNTRACED) } {
         0 => Reaped::AllRunning,
+        pid @ 1.. if libc::WIFSTOPPED(status) => {
+            Reaped::Stopped { pid: pid as u32, signal: libc::WSTOPSIG(status) }
+        }
         pid @ 1.. => Reaped::Child { pid: pid as u32, status },
         _ => Reaped::NoChildren,
     }
@@ -42,6 +47,21 @@ pub(crate) fn reap() -> Reaped {
 pub(crate) fn send(child: u32, signal: i32) {
     // SAFETY: this takes only numbers.
     unsafe { libc::kill(child as libc::pid_t, signal) };
+}
+
+/// Signals a child that has not been reaped, and the process group that it leads, if it has made one.
+pub(crate) fn send_with_own_group(child: u32, signal: i32) {
+    let child = child as libc::pid_t;
+    // SAFETY: these take only numbers.
+    unsafe { libc::kill(if libc::getpgid(child) == child { -child } else { child }, signal) };
+}
+
+/// The processor time that the calling thread has used.
+pub(crate) fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub(crate) fn exists(pid: u32) -> bool {

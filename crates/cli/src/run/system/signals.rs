@@ -5,11 +5,11 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 /// What people, terminals and job schedulers send to a program.
-const PASSED_ON: [c_int; 13] = {
+const PASSED_ON: [c_int; 17] = {
     use libc::*;
     [
         SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF,
-        SIGWINCH, SIGXCPU, SIGPWR,
+        SIGWINCH, SIGXCPU, SIGPWR, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT,
     ]
 };
 
@@ -24,6 +24,24 @@ pub(crate) fn end_by_interrupt_under_a_shell() {
             libc::signal(SIGINT, libc::SIG_DFL);
             libc::raise(SIGINT);
         }
+    }
+}
+
+/// Whether the signal's default action is to stop a process.
+pub(crate) fn is_stop(signal: c_int) -> bool {
+    matches!(signal, libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU)
+}
+
+/// Stops this process by a signal that is blocked, and returns when it has been continued.
+pub(crate) fn stop(signal: c_int) {
+    let set = set_of([signal]);
+    // SAFETY: the set is valid, and no handler is installed. For SIGSTOP, all but `raise` do nothing.
+    unsafe {
+        let disposition = libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set, null_mut());
+        libc::sigprocmask(libc::SIG_BLOCK, &set, null_mut());
+        libc::signal(signal, disposition);
     }
 }
 
@@ -78,10 +96,12 @@ impl Signals {
 }
 
 impl Drop for Signals {
-    /// What is pending was meant for the program. A later Ctrl-C can cut a long summary short.
+    /// What is pending was meant for the program. A later Ctrl-C or Ctrl-Z acts on a long summary.
     fn drop(&mut self) {
         while self.wait(Duration::ZERO).is_some() {}
         // SAFETY: the set is valid.
-        unsafe { libc::sigprocmask(libc::SIG_UNBLOCK, &set_of([SIGINT]), null_mut()) };
+        unsafe {
+            libc::sigprocmask(libc::SIG_UNBLOCK, &set_of([SIGINT, libc::SIGTSTP]), null_mut())
+        };
     }
 }

@@ -1,0 +1,127 @@
+//! What `/proc` says of a process. Each answer is `None` once the process is gone, or if it is hidden.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// The kernel's flag for a thread that has begun to exit.
+const PF_EXITING: u64 = 4;
+
+/// Part of `/proc/PID/stat`.
+#[derive(Clone, Debug)]
+pub(super) struct Stat {
+    pub(super) name: String,
+    state: u8,
+    pub(super) parent: u32,
+    flags: u64,
+    pub(super) virtual_bytes: u64,
+    /// With `name`, this tells that the process has called `exec`.
+    pub(super) stack_address: u64,
+    wait_status: i32,
+}
+
+impl Stat {
+    pub(super) fn of(pid: u32) -> Option<Self> {
+        Self::read(format!("/proc/{pid}/stat"))
+    }
+
+    fn read(path: impl AsRef<Path>) -> Option<Self> {
+        let bytes = fs::read(path).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+        // By the numbers in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Self {
+            name: name.into(),
+            state: fields.first()?.bytes().next()?,
+            parent: field(4)?.try_into().ok()?,
+            flags: field(9)?,
+            virtual_bytes: field(23)?,
+            stack_address: field(28)?,
+            wait_status: field(52).unwrap_or(0) as i32,
+        })
+    }
+
+    fn is_zombie(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    /// The wait status of a process that a signal is ending or has ended. Linux shows it from the start of the
+    /// exit, and shows zero to other users.
+    pub(super) fn killed_status(&self) -> Option<i32> {
+        let is_exiting = self.flags & PF_EXITING != 0;
+        let is_stop = super::system::is_stop(libc::WTERMSIG(self.wait_status));
+        (is_exiting && libc::WIFSIGNALED(self.wait_status) && !is_stop).then_some(self.wait_status)
+    }
+}
+
+/// Whether a signal has stopped the process.
+pub(super) fn is_stopped(pid: u32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut threads = threads.filter_map(|thread| Stat::read(thread.path().join("stat")));
+    threads.find(|it| !it.is_zombie()).is_some_and(|it| matches!(it.state, b'T' | b't'))
+}
+
+/// The ids of all processes.
+pub(super) fn pids() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The environment that a process was started with. It shows no later `setenv`, and `setproctitle` erases it.
+#[derive(Debug)]
+pub(super) struct Environment(Vec<u8>);
+
+impl Environment {
+    pub(super) fn of(pid: u32) -> Option<Self> {
+        fs::read(format!("/proc/{pid}/environ")).ok().map(Self)
+    }
+
+    pub(super) fn get(&self, variable: &str) -> Option<OsString> {
+        let mut settings = self.0.split(|&byte| byte == 0);
+        let value =
+            settings.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
+        value.map(|value| OsStr::from_bytes(value).into())
+    }
+}
+
+/// A file that a process has mapped.
+#[derive(Debug)]
+pub(super) struct MappedFile {
+    /// Without its folder.
+    pub(super) name: String,
+    pub(super) inode: u64,
+    pub(super) is_code: bool,
+}
+
+pub(super) fn mapped_files(pid: u32) -> Option<Vec<MappedFile>> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let parse = |line: &str| {
+        let name = line.rsplit_once('/')?.1.trim_end_matches(" (deleted)").into();
+        let mut fields = line.split_ascii_whitespace();
+        let is_code = fields.nth(1)?.contains('x');
+        Some(MappedFile { name, inode: fields.nth(2)?.parse().ok()?, is_code })
+    };
+    Some(String::from_utf8_lossy(&maps).lines().filter_map(parse).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    /// The way that a kernel before 6.15 shows a crash.
+    #[test]
+    fn a_process_that_is_not_yet_reaped_shows_its_signal_and_no_other_end() {
+        for (script, status) in [("kill -KILL $$", Some(libc::SIGKILL)), ("exit 9", None)] {
+            let mut child = Command::new("sh").args(["-c", script]).spawn().unwrap();
+            let ended = std::iter::repeat_with(|| Stat::of(child.id()).unwrap())
+                .find(Stat::is_zombie)
+                .unwrap();
+            assert_eq!(ended.killed_status(), status, "{script}");
+            child.wait().unwrap();
+        }
+    }
+}
