@@ -177,16 +177,14 @@ impl Destination {
 
     /// Deletes the new trace, and leaves the path as it was.
     pub(super) fn abandon(&mut self) {
-        if std::mem::take(&mut self.made_spool) {
+        // Once the program has started, the collector removes the spool.
+        if std::mem::take(&mut self.made_spool) && !self.has_started {
             drop(self.spool.remove());
         }
-        if self.file.take().is_some() {
-            let is_hidden = self.earlier.is_some();
-            drop(fs::remove_file(if is_hidden {
-                successor::path(&self.real)
-            } else {
-                self.real.clone()
-            }));
+        if let Some(file) = self.file.take() {
+            let places = [self.real.clone(), successor::path(&self.real)];
+            let own = places.iter().filter(|place| recovery::is_at(&file, place));
+            own.for_each(|place| drop(fs::remove_file(place)));
         }
         if let Some(aside) = self.displaced_spool.take() {
             drop(fs::rename(aside, self.spool.folder()));

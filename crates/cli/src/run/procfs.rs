@@ -70,6 +70,11 @@ pub(super) fn pids() -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// The id that was last given to a process or a thread.
+pub(super) fn latest_pid() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_ascii_whitespace().nth(4)?.parse().ok()
+}
+
 /// The environment that a process was started with. It shows no later `setenv`, and `setproctitle` erases it.
 #[derive(Debug)]
 pub(super) struct Environment(Vec<u8>);

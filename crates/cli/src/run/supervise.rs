@@ -186,6 +186,8 @@ impl Supervisor {
             if Instant::now() >= deadline {
                 self.live.close_outlets();
                 let kept = self.secure_trace();
+                // Once `run` has named the trace, moving or deleting it is the user's choice.
+                self.destination.take_if(|_| !matches!(kept, Kept::Earlier(_)));
                 let closed = system::in_background(|| {
                     drop(self.live.open_outlets());
                     self.outlast();

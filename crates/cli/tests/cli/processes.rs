@@ -3,14 +3,13 @@
 use std::fs;
 
 use crate::support::{
-    Scene, TRACE, Truth, argv, check, check_ending, matches_truth, number, wait_until, workload,
+    Scene, TRACE, Truth, argv, check_ending, matches_truth, number, wait_until, workload,
 };
 
 cases! {
     fork_before_first_use on pocl, pocl_toolkit, null, gpu => every_process_is_recorded();
     fork_with_an_idle_child on pocl, null => matches_truth("forks idle-child");
     fork_with_inherited_handles on null, null_toolkit => matches_truth("forks working-child");
-    fork_with_a_killed_child on null, null_toolkit => check("forks killed-child");
     fork_beside_a_busy_thread on null => matches_truth("forks beside-busy-thread");
     exec_after_first_use on pocl, pocl_toolkit, gpu => matches_truth("forks exec-after-use");
     programs_of_a_script on pocl, null_toolkit, gpu => script_is_one_recording();

@@ -2,12 +2,20 @@
 
 use crate::run::procfs::{self, Stat};
 use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+/// The longest time between listings. A sandbox's `/proc` may never show a new latest id.
+const LIST_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub(super) struct Tree {
     launcher: u32,
     members: BTreeSet<u32>,
     others: HashSet<u32>,
+    /// The latest id at the last listing, and how many listings in a row have found the same.
+    latest_pid: Option<u32>,
+    repeats: u32,
+    listed: Instant,
 }
 
 impl Tree {
@@ -17,11 +25,28 @@ impl Tree {
             launcher: std::process::id(),
             members: BTreeSet::new(),
             others: procfs::pids().collect(),
+            latest_pid: None,
+            repeats: 0,
+            listed: Instant::now(),
         }
     }
 
-    /// The descendants. Only a new process is asked for its parent.
+    /// The descendants, and some that have just ended.
     pub(super) fn list(&mut self) -> &BTreeSet<u32> {
+        let latest_pid = procfs::latest_pid().filter(|&pid| pid != 0);
+        let is_same = std::mem::replace(&mut self.latest_pid, latest_pid) == latest_pid;
+        self.repeats =
+            if is_same && latest_pid.is_some() { self.repeats.saturating_add(1) } else { 0 };
+        // A process gets its id a moment before it shows in `/proc`.
+        if self.repeats < 2 || self.listed.elapsed() >= LIST_EVERY {
+            self.listed = Instant::now();
+            self.update();
+        }
+        &self.members
+    }
+
+    /// Only a new process is asked for its parent.
+    fn update(&mut self) {
         let present: BTreeSet<u32> = procfs::pids().collect();
         // A parent usually has the lower id. A child whose parent is not yet placed waits for the next listing.
         for &pid in &present {
@@ -37,6 +62,5 @@ impl Tree {
         }
         self.members.retain(|pid| present.contains(pid));
         self.others.retain(|pid| present.contains(pid));
-        &self.members
     }
 }

@@ -22,8 +22,9 @@ pub(crate) fn copy_access(from: &File, to: &File) -> io::Result<()> {
             _ => libc::fremovexattr(to.as_raw_fd(), ACL.as_ptr()),
         };
     }
-    // Another group must not get the rights of the old one.
-    let mode = metadata.mode() & 0o777 & if has_group { !0 } else { !GROUP_BITS };
+    // Another group gets only the rights that everybody had.
+    let mode = metadata.mode() & 0o777;
+    let mode = if has_group { mode } else { mode & !GROUP_BITS | (mode << 3) & GROUP_BITS };
     to.set_permissions(Permissions::from_mode(mode))?;
     drop(fchown(to, Some(metadata.uid()), None));
     Ok(())

@@ -1,0 +1,205 @@
+//! The trace survives what the program does to its path, and an earlier trace survives a run that fails.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+
+use crate::support::{Outcome, Running, Scene, TRACE, argv, unix, wait_until, workload};
+
+const LIMITS: [&[&str]; 3] =
+    [&[], &["--max-size", "1MB"], &["--max-size", "100kB", "--keep", "last"]];
+
+/// Records 1,500 kernels to `out/t.kscope`, and runs `upheaval` after the first 1,000 are in the file.
+fn record_through(scene: &Scene, limit: &[&str], upheaval: &str) -> Outcome {
+    fs::create_dir(scene.path("out")).unwrap();
+    let options = [&["-o", "out/t.kscope"], limit].concat();
+    let mut running = scene.profiled_with(&options, &workload("stepper")).start();
+    running.step(1000);
+    wait_until("the kernels are in the file", || {
+        fs::copy(scene.path("out/t.kscope"), scene.path("copy")).unwrap();
+        let report = scene.kernelscope(&["report", "copy", "--format", "json"]).run();
+        report.stdout.contains("tick")
+    });
+    scene.bare(&argv(&["sh", "-c", upheaval])).run().expect_status(0);
+    running.step(500);
+    running.finish().expect_status(0)
+}
+
+#[track_caller]
+fn expect_trace_at(upheaval: &str, place: &str) -> Vec<Scene> {
+    let runs = LIMITS.map(|limit| {
+        let upheaval = upheaval.to_owned();
+        std::thread::spawn(move || {
+            let scene = Scene::null();
+            (record_through(&scene, limit, &upheaval), scene)
+        })
+    });
+    let mut scenes = Vec::new();
+    for run in runs {
+        let (run, scene) = run.join().unwrap();
+        let named = run.stderr.lines().find(|line| line.starts_with("Trace"));
+        assert!(
+            run.stderr.contains("tick") && named.is_some_and(|it| it.ends_with(place)),
+            "{run:?}"
+        );
+        let report = scene.report_on(&[place]);
+        report.expect_timed("tick", 1500);
+        assert!(!report.warns("damaged") && !report.warns("cut_short"), "{report}");
+        scenes.push(scene);
+    }
+    scenes
+}
+
+#[test]
+fn a_deleted_trace_is_written_again() {
+    expect_trace_at("rm out/t.kscope", "out/t.kscope");
+}
+
+#[test]
+fn a_deleted_folder_is_made_again() {
+    expect_trace_at("rm -r out", "out/t.kscope");
+}
+
+#[test]
+fn a_trace_goes_with_its_renamed_folder() {
+    let scenes = expect_trace_at("mv out moved", "moved/t.kscope");
+    assert!(!scenes[0].path("out").exists());
+}
+
+#[test]
+fn a_trace_returns_to_a_folder_that_was_made_anew() {
+    expect_trace_at("mv out moved; mkdir out", "out/t.kscope");
+}
+
+#[test]
+fn a_file_that_the_program_put_at_the_path_is_left_alone() {
+    for upheaval in ["echo own >new; mv new out/t.kscope", "echo own >out/t.kscope"] {
+        for scene in expect_trace_at(upheaval, "out/t-2.kscope") {
+            assert_eq!(fs::read(scene.path("out/t.kscope")).unwrap(), b"own\n");
+        }
+    }
+}
+
+#[test]
+fn a_deleted_trace_goes_on_for_a_process_that_was_left_running() {
+    let scene = Scene::null();
+    let script =
+        r#"rm test.kscope; exec 3<&0; "$0" <&3 >out & until [ -s out ]; do sleep 0.05; done"#;
+    let mut running =
+        scene.profiled(&[argv(&["sh", "-c", script]), workload("stepper")].concat()).start();
+    running.send("10");
+    assert!(running.wait().expect_status(0).stderr.contains("tick"));
+    fs::rename(scene.path(TRACE), scene.path("saved")).unwrap();
+    running.send("20");
+    running.finish();
+    wait_until("the trace is finished", || scene.files() == ["out", "saved"]);
+    scene.report_on(&["saved"]).expect_timed("tick", 30);
+}
+
+#[test]
+fn a_truncated_trace_that_was_large_says_what_it_lost() {
+    let scene = Scene::null();
+    let mut running = scene.profiled(&workload("stepper")).start();
+    while scene.path(TRACE).metadata().map_or(0, |it| it.len()) < 5 << 19 {
+        running.step(100_000);
+    }
+    fs::write(scene.path(TRACE), "").unwrap();
+    running.step(10);
+    running.finish().expect_status(0);
+    let report = scene.report_on(&["test-2.kscope"]);
+    assert!(!report.complete() && report.warnings() == ["damaged"], "{report}");
+    assert!(report.counts("tick")[0] > 100_000, "{report}");
+}
+
+/// A scene with a trace of 70 kernels, and that trace's bytes.
+fn with_earlier() -> (Scene, Vec<u8>) {
+    let scene = Scene::null();
+    scene.record("clwork storm 70");
+    let bytes = fs::read(scene.path(TRACE)).unwrap();
+    (scene, bytes)
+}
+
+#[test]
+fn a_run_that_fails_and_records_nothing_keeps_the_earlier_trace() {
+    let (scene, earlier) = with_earlier();
+    for (script, status) in [("exit 2", 2), ("kill -SEGV $$", 139), ("sleep 0.5 & exit 1", 1)] {
+        let run = scene.profiled(&argv(&["sh", "-c", script])).run();
+        run.expect_complaint(status, "the earlier test.kscope was kept");
+        wait_until("nothing else is left", || scene.files() == [TRACE]);
+        assert_eq!(fs::read(scene.path(TRACE)).unwrap(), earlier, "{script}");
+    }
+}
+
+#[test]
+fn a_run_that_succeeds_or_records_replaces_the_earlier_trace() {
+    let (scene, _) = with_earlier();
+    scene.profiled(&workload("clwork die _exit")).run().expect_status(3);
+    scene.report().expect_timed("tick", 1000);
+    scene.profiled(&argv(&["true"])).run().expect_status(0);
+    assert_eq!(scene.report().warnings(), ["no_gpu_work"]);
+    assert_eq!(scene.files(), [TRACE]);
+}
+
+#[test]
+fn an_earlier_trace_keeps_its_regions() {
+    let scene = Scene::null();
+    let mut killed = scene.profiled(&workload("stepper")).start();
+    killed.step(500);
+    unix::signal(-killed.id(), libc::SIGKILL);
+    killed.wait();
+    scene.profiled(&argv(&["false"])).run().expect_status(1);
+    scene.report().expect_timed("tick", 500);
+}
+
+/// Starts a program that uses no GPU until it has read a line.
+fn start_slowly(scene: &Scene) -> Running {
+    let script = argv(&["sh", "-c", "echo; read go; exec \"$0\""]);
+    let running = scene.profiled(&[script, workload("stepper")].concat()).start();
+    running.await_lines(1);
+    running
+}
+
+#[test]
+fn a_run_that_is_killed_at_its_start_keeps_the_earlier_trace() {
+    let (scene, earlier) = with_earlier();
+    let mut running = start_slowly(&scene);
+    assert_eq!(scene.report().warnings(), ["in_progress"]);
+    scene.profiled(&argv(&["true"])).run().expect_complaint(125, "another recording");
+    unix::signal(-running.id(), libc::SIGKILL);
+    running.wait();
+    assert_eq!(fs::read(scene.path(TRACE)).unwrap(), earlier);
+    scene.report().expect_timed("tick", 70);
+    scene.record("clwork storm 5");
+    assert_eq!(scene.files(), [TRACE]);
+}
+
+#[test]
+fn what_a_program_records_after_its_launcher_was_killed_is_the_latest_trace() {
+    let (scene, _) = with_earlier();
+    let mut running = start_slowly(&scene);
+    unix::signal(running.id(), libc::SIGKILL);
+    running.wait();
+    running.send("go");
+    running.step(33);
+    scene.report().expect_timed("tick", 33);
+    scene.profiled(&argv(&["false"])).run().expect_status(1);
+    scene.report().expect_timed("tick", 33);
+}
+
+#[test]
+fn a_replaced_trace_keeps_its_mode_its_owner_and_its_links() {
+    let (scene, _) = with_earlier();
+    let access = || scene.path(TRACE).metadata().map(|it| (it.mode(), it.uid(), it.gid())).unwrap();
+    symlink(TRACE, scene.path("latest")).unwrap();
+    // Only root can give a file away.
+    drop(chown(scene.path(TRACE), Some(1234), Some(5678)));
+    for mode in [0o600, 0o664] {
+        fs::set_permissions(scene.path(TRACE), Permissions::from_mode(mode)).unwrap();
+        let before = access();
+        scene.profiled_with(&["-o", "latest"], &workload("clwork storm 5")).run().expect_status(0);
+        scene.report().expect_timed("tick", 5);
+        assert!(access() == before && scene.path("latest").is_symlink(), "{:?}", access());
+    }
+    fs::remove_file(scene.path(TRACE)).unwrap();
+    scene.profiled_with(&["-o", "latest"], &workload("clwork storm 6")).run().expect_status(0);
+    scene.report().expect_timed("tick", 6);
+}
