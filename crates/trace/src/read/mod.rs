@@ -20,7 +20,7 @@ use kernelscope_record::spool::Spool;
 use kernelscope_record::{ProcessId, State};
 use leftovers::Leftovers;
 use rustc_hash::FxHashSet;
-use std::fs::TryLockError;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

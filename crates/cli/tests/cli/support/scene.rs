@@ -13,7 +13,7 @@ use super::{Job, Outcome, Report};
 /// Where [`Scene::profiled`] records, relative to the scene's folder.
 pub(crate) const TRACE: &str = "test.kscope";
 
-const RANKS: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+const RANKS: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 const COLOUR_SETTINGS: [&str; 3] = ["NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
 
 pub(crate) fn binary() -> PathBuf {
