@@ -1,13 +1,64 @@
 //! Functions that the program gets by name, and calls without the dispatch table.
 //!
-//! An extension's enqueue is counted and passed on untouched. It is not timed: its arguments are
-//! unknown, and a command buffer's event says nothing reliable about the commands within.
+//! A function whose signature is known has a hook like any other. An unknown enqueue is counted and
+//! passed on untouched: nothing says which of its arguments is the event, so it cannot be timed.
+
+/// As `hooks!`, for functions of extensions. `extensions` gives them all.
+///
+/// Each function's name ends in `suffix`. It has a stand-in for each driver, since its first argument
+/// need not lead to a dispatch table.
+macro_rules! extension_hooks {
+    (suffix $suffix:literal, |$call:ident, $real:ident| $(
+        $(#[$doc:meta])*
+        fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty => $body:block
+    )*) => {
+        #[allow(non_snake_case)]
+        pub(super) fn extensions() -> Vec<$crate::opencl::hooks::extensions::Extension> {
+            use $crate::opencl::call::{Call, Shown};
+            use $crate::opencl::hooks::extensions::{Extension, Target, Targets};
+            vec![$({
+                static TARGETS: Targets = [const { std::sync::OnceLock::new() }; _];
+
+                $(#[$doc])*
+                #[inline(never)]
+                #[allow(clippy::too_many_arguments, clippy::unused_unit)]
+                unsafe fn $name(target: &Target, $($argument: $type),*) -> $result {
+                    type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                    // SAFETY: the extension gives the function this signature. The arguments are the
+                    // program's own, and the body reads them only as the driver will.
+                    unsafe {
+                        let $real = std::mem::transmute::<usize, Real>(target.function);
+                        let arguments = &move || vec![$((stringify!($argument), $argument.shown())),*];
+                        Call::enter(target.driver, target.name, arguments, #[inline(always)] |$call| $body)
+                    }
+                }
+
+                unsafe extern "C-unwind" fn stand_in<const INDEX: usize>($($argument: $type),*) -> $result {
+                    // SAFETY: the arguments are the program's own.
+                    unsafe { $name(TARGETS[INDEX].wait(), $($argument),*) }
+                }
+
+                let name = concat!(stringify!($name), $suffix);
+                Extension { name, targets: &TARGETS, stand_ins: copies!(stand_in, 0).to_vec() }
+            }),*]
+        }
+    };
+    ($($hooks:tt)*) => { extension_hooks! { suffix "", $($hooks)* } };
+}
+pub(super) use extension_hooks;
+
+mod command_buffers;
+pub(in crate::opencl) mod replay_start;
+mod usm;
+mod vendors;
 
 use super::queues::create_from_list;
+use super::{maps, memory, svm, transfers};
+use crate::fork::Held;
 use crate::guard::contain;
 use crate::opencl::attach::hook_for;
 use crate::opencl::call::{Call, Fault, c_text, write};
-use crate::opencl::driver::Driver;
+use crate::opencl::driver::{Driver, MAX_DRIVERS};
 use crate::opencl::queue::Queue;
 use crate::opencl::settle::{self, Look};
 use crate::recorder;
@@ -18,14 +69,56 @@ use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
 /// A function of a driver's, for which the program got a stand-in.
-struct Target {
-    driver: &'static Driver,
-    function: usize,
-    name: Option<NameId>,
+pub(super) struct Target {
+    pub(super) driver: &'static Driver,
+    pub(super) function: usize,
+    pub(super) name: Option<NameId>,
 }
 
-static ENQUEUES: [OnceLock<Target>; 48] = [const { OnceLock::new() }; 48];
-static QUEUE_MAKERS: [OnceLock<Target>; 16] = [const { OnceLock::new() }; 16];
+pub(super) type Targets = [OnceLock<Target>; MAX_DRIVERS];
+
+/// A function of an extension. Each stand-in calls the target at its own position.
+pub(super) struct Extension {
+    pub(super) name: &'static str,
+    pub(super) targets: &'static [OnceLock<Target>],
+    pub(super) stand_ins: Vec<*const c_void>,
+}
+
+static UNKNOWN_ENQUEUES: [OnceLock<Target>; 48] = [const { OnceLock::new() }; 48];
+
+pub(super) fn lock_for_fork(held: &mut Held) {
+    command_buffers::QUEUES.lock_for_fork(held);
+    replay_start::MARKERS.lock_for_fork(held);
+}
+
+extension_hooks! { |call, real|
+    fn clCreateCommandQueueWithPropertiesKHR(
+        context: cl_context, device: cl_device_id, optional_properties: *const cl_queue_properties,
+        optional_status: *mut cl_int,
+    ) -> cl_command_queue => {
+        create_from_list(&call, optional_properties, optional_status, |list, status| real(context, device, list, status))
+    }
+}
+
+fn find(name: &str) -> Option<Extension> {
+    let families = [
+        extensions,
+        command_buffers::extensions,
+        maps::extensions,
+        memory::extensions,
+        svm::extensions,
+        transfers::extensions,
+        usm::extensions,
+        vendors::extensions,
+    ];
+    let unknown_enqueue = || Extension {
+        name: "clEnqueue",
+        targets: &UNKNOWN_ENQUEUES,
+        stand_ins: [copies!(enqueue, 0), copies!(enqueue, 16), copies!(enqueue, 32)].concat(),
+    };
+    let known = families.into_iter().flat_map(|family| family()).find(|it| it.name == name);
+    known.or_else(|| name.starts_with("clEnqueue").then(unknown_enqueue))
+}
 
 hooks! { |call, real|
     fn clGetExtensionFunctionAddressForPlatform(platform: cl_platform_id, name: *const c_char) -> *mut c_void => {
@@ -46,13 +139,7 @@ pub(in crate::opencl) fn stand_in(
     if let Some(hook) = hook_for(driver, function) {
         return Some(hook);
     }
-    let (targets, stand_ins): (&[OnceLock<Target>], _) = match text {
-        "clCreateCommandQueueWithPropertiesKHR" => (&QUEUE_MAKERS, copies!(make_queue, 0).to_vec()),
-        _ if text.starts_with("clEnqueue") => {
-            (&ENQUEUES, [copies!(enqueue, 0), copies!(enqueue, 16), copies!(enqueue, 32)].concat())
-        }
-        _ => return None,
-    };
+    let Extension { targets, stand_ins, .. } = find(text)?;
     let mut attributes = Vec::new();
     put(&mut attributes, key::NAME, text);
     let (name, function) = (recorder::intern_name(attributes), function as usize);
@@ -69,33 +156,13 @@ pub(in crate::opencl) fn stand_in(
     index.map(|index| stand_ins[index].cast_mut())
 }
 
-unsafe extern "C" fn make_queue<const INDEX: usize>(
-    context: cl_context,
-    device: cl_device_id,
-    list: *const cl_queue_properties,
-    status: *mut cl_int,
-) -> cl_command_queue {
-    type Real = unsafe extern "C" fn(
-        cl_context,
-        cl_device_id,
-        *const cl_queue_properties,
-        *mut cl_int,
-    ) -> cl_command_queue;
-    let &Target { driver, function, name } = QUEUE_MAKERS[INDEX].wait();
-    // SAFETY: the extension gives the function this signature, and the arguments are the program's.
-    Call::enter(driver, name, &Vec::new, |call| unsafe {
-        let real = std::mem::transmute::<usize, Real>(function);
-        create_from_list(&call, list, status, |list, status| real(context, device, list, status))
-    })
-}
-
 macro_rules! pass_through {
     ($first:ident $($rest:ident)*) => {
         /// OpenCL's arguments are all integers or pointers, each in a register or a stack word of
         /// its own. So passing on more words than any enqueue has passes on all that this one has.
         unsafe extern "C-unwind" fn enqueue<const INDEX: usize>($first: usize, $($rest: usize),*) -> usize {
             type Real = unsafe extern "C-unwind" fn(usize, $(pass_through!(@word $rest)),*) -> usize;
-            let target = ENQUEUES[INDEX].wait();
+            let target = UNKNOWN_ENQUEUES[INDEX].wait();
             // SAFETY: see above. The function ignores the words that it has no use for.
             count(target, $first, &|| unsafe { std::mem::transmute::<usize, Real>(target.function)($first, $($rest),*) })
         }

@@ -1,5 +1,6 @@
 //! Maps of buffers, images and shared memory, each paired with its unmap.
 
+use super::extensions::extension_hooks;
 use super::images::Area;
 use super::memory::{place, sizes};
 use super::svm;
@@ -53,6 +54,18 @@ unsafe fn map(
         });
     }
     (enqueued.code, pointer.get())
+}
+
+unsafe fn map_shared(
+    call: &Call<'_>,
+    links: Links,
+    request: Request,
+    (pointer, size): (*mut c_void, usize),
+    real: impl FnOnce(*mut cl_event) -> cl_int,
+) -> cl_int {
+    let extent = || (size, svm::place(pointer));
+    // SAFETY: the links are the program's.
+    unsafe { map(call, links, request, extent, Fault::default, |event| (real(event), pointer)) }.0
 }
 
 /// Runs a call that gives a pointer, and reports through a status that the program may not want.
@@ -134,14 +147,9 @@ hooks! { |call, real|
         queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
-        map(
-            &call,
-            Links::new(queue, wait_count, waits, optional_event),
-            Request { object: null_mut(), blocking, flags },
-            || (size, svm::place(pointer)),
-            Fault::default,
-            |event| (real(queue, blocking, flags, pointer, size, wait_count, waits, event), pointer),
-        ).0
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
+        map_shared(&call, links, Request { object: null_mut(), blocking, flags }, (pointer, size), real)
     }
 
     fn clEnqueueUnmapMemObject(
@@ -153,6 +161,24 @@ hooks! { |call, real|
     }
 
     fn clEnqueueSVMUnmap(
+        queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        unmap(&call, links, (0, pointer.addr()), |event| real(queue, pointer, wait_count, waits, event))
+    }
+}
+
+extension_hooks! { |call, real|
+    fn clEnqueueSVMMapARM(
+        queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
+        map_shared(&call, links, Request { object: null_mut(), blocking, flags }, (pointer, size), real)
+    }
+
+    fn clEnqueueSVMUnmapARM(
         queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
         let links = Links::new(queue, wait_count, waits, optional_event);

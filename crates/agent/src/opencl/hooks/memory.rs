@@ -1,5 +1,6 @@
 //! Memory objects: their allocation and release.
 
+use super::extensions::extension_hooks;
 use crate::guard::contain;
 use crate::opencl::call::{Call, Fault, Span, write};
 use crate::opencl::devices;
@@ -72,6 +73,8 @@ pub(super) fn sizes(objects: &[(&str, cl_mem)]) -> Fault {
 #[derive(Clone, Copy)]
 enum Backing {
     Own(cl_context, cl_mem_flags),
+    /// Its own, in a segment that an extension chose and the flags do not tell.
+    Placed(cl_context, cl_mem_flags, Segment),
     View(cl_mem),
     OpenGl,
 }
@@ -115,9 +118,12 @@ unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, eve
     let (id, bytes) = (new_id(), bytes.unwrap_or(0) as u64);
     let mut object = Object { id, bytes, pixels, allocation: None, parent: None };
     match backing {
-        Backing::Own(context, flags) => {
-            let detail =
-                Detail::Memory { bytes, buffer: id, segment: Some(segment(sort, flags)), flags };
+        Backing::Own(context, flags) | Backing::Placed(context, flags, _) => {
+            let segment = Some(match backing {
+                Backing::Placed(.., segment) => segment,
+                _ => segment(sort, flags),
+            });
+            let detail = Detail::Memory { bytes, buffer: id, segment, flags };
             // SAFETY: the driver has accepted the context.
             let device = unsafe { devices::of_context(call.driver, context) };
             object.allocation.insert(Allocation { device, detail }).write(event);
@@ -249,5 +255,37 @@ hooks! { |call, real|
         let (code, span) = call.time(Kind::Free, || real(object));
         contain(|| freed.write(call.event(Kind::Free, span)));
         call.check(code, Fault::default)
+    }
+}
+
+/// Of `cl_nv_create_buffer`, which Khronos's headers lack.
+const CL_MEM_LOCATION_HOST_NV: cl_bitfield = 1;
+
+extension_hooks! { |call, real|
+    fn clCreateBufferWithPropertiesINTEL(
+        context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
+        host_pointer: *mut c_void, optional_status: *mut cl_int,
+    ) -> cl_mem => {
+        let real = |status| real(context, optional_properties, flags, size, host_pointer, status);
+        create(&call, (Sort::Buffer, Backing::Own(context, flags)), optional_status, real)
+    }
+
+    fn clCreateBufferNV(
+        context: cl_context, flags: cl_mem_flags, nv_flags: cl_bitfield, size: usize, host_pointer: *mut c_void,
+        optional_status: *mut cl_int,
+    ) -> cl_mem => {
+        let backing = match nv_flags & CL_MEM_LOCATION_HOST_NV {
+            0 => Backing::Own(context, flags),
+            _ => Backing::Placed(context, flags, Segment::Pinned),
+        };
+        create(&call, (Sort::Buffer, backing), optional_status, |status| real(context, flags, nv_flags, size, host_pointer, status))
+    }
+
+    fn clImportMemoryARM(
+        context: cl_context, flags: cl_mem_flags, optional_properties: *const isize, memory: *mut c_void, size: usize,
+        optional_status: *mut cl_int,
+    ) -> cl_mem => {
+        let real = |status| real(context, flags, optional_properties, memory, size, status);
+        create(&call, (Sort::Buffer, Backing::Placed(context, flags, Segment::Host)), optional_status, real)
     }
 }

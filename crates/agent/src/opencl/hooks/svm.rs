@@ -1,13 +1,14 @@
-//! Shared virtual memory. A pointer into an allocation counts as the device's side of a copy.
+//! Shared virtual memory, and the list of all allocations that the program knows by a pointer.
 
 use super::callbacks::{SvmFree, wrap_svm_free};
+use super::extensions::extension_hooks;
 use super::memory::{Allocation, new_id};
 use super::transfers::moving;
 use crate::guard::{contain, lock};
 use crate::opencl::call::{Fault, slice};
 use crate::opencl::command::{Command, Links};
 use crate::opencl::devices;
-use kernelscope_record::{Detail, Kind, Place, Segment};
+use kernelscope_record::{Detail, DeviceId, Event, Kind, Place, Segment};
 use opencl_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -15,19 +16,63 @@ use std::sync::Mutex;
 
 pub(super) static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
 
-/// Where a pointer points, and the size of the allocation that it points into.
-fn locate(pointer: *const c_void) -> Option<(Place, u64)> {
+/// What a pointer points into.
+struct Pointee {
+    place: Place,
+    /// The size of the whole allocation.
+    bytes: u64,
+    segment: Option<Segment>,
+}
+
+fn locate(pointer: *const c_void) -> Option<Pointee> {
     let (&start, &allocation) = lock(&ALLOCATIONS).range(..=pointer.addr()).next_back()?;
-    let Detail::Memory { bytes, buffer, .. } = allocation.detail else { return None };
-    let offset = (pointer.addr() - start) as u64;
-    (offset < bytes).then_some((Place { buffer: buffer?, offset }, bytes))
+    let Detail::Memory { bytes, buffer, segment, .. } = allocation.detail else { return None };
+    let place = Place { buffer: buffer?, offset: (pointer.addr() - start) as u64 };
+    (place.offset < bytes).then_some(Pointee { place, bytes, segment })
 }
 
 pub(super) fn place(pointer: *const c_void) -> Option<Place> {
-    locate(pointer).map(|(place, _)| place)
+    locate(pointer).map(|pointee| pointee.place)
 }
 
-hooks! { |call, real|
+/// Records an allocation that the driver has just made, by the call of `event`.
+pub(super) fn add(
+    event: Event,
+    (pointer, size): (*mut c_void, usize),
+    device: Option<DeviceId>,
+    segment: Segment,
+    flags: u64,
+) {
+    let detail =
+        Detail::Memory { bytes: size as u64, buffer: new_id(), segment: Some(segment), flags };
+    let allocation = Allocation { device, detail };
+    lock(&ALLOCATIONS).insert(pointer.addr(), allocation);
+    allocation.write(event);
+}
+
+/// A copy between two pointers. A pointer into any allocation but pinned host memory is on the device's side.
+pub(super) fn copying(size: usize, from: *const c_void, to: *const c_void) -> Command {
+    let [from, to] = [from, to].map(|pointer| {
+        locate(pointer).filter(|it| it.segment != Some(Segment::Pinned)).map(|it| it.place)
+    });
+    let kind = match (from, to) {
+        (Some(_), Some(_)) => Kind::DeviceToDevice,
+        (Some(_), None) => Kind::DeviceToHost,
+        (None, Some(_)) => Kind::HostToDevice,
+        (None, None) => Kind::HostToHost,
+    };
+    moving(kind, size, from, to)
+}
+
+/// `cl_arm_shared_virtual_memory` has the same calls, under names that end in `ARM`.
+macro_rules! core_and_arm_hooks {
+    ($($hooks:tt)*) => {
+        hooks! { $($hooks)* }
+        extension_hooks! { suffix "ARM", $($hooks)* }
+    };
+}
+
+core_and_arm_hooks! { |call, real|
     fn clSVMAlloc(context: cl_context, flags: cl_svm_mem_flags, size: usize, alignment: cl_uint) -> *mut c_void => {
         let (pointer, span) = call.time(Kind::Allocate, || real(context, flags, size, alignment));
         let event = call.event(Kind::Allocate, span);
@@ -35,12 +80,7 @@ hooks! { |call, real|
             // This call has no code of its own.
             call.refuse(event, CL_SUCCESS, Fault::default);
         } else {
-            contain(|| {
-                let detail = Detail::Memory { bytes: size as u64, buffer: new_id(), segment: Some(Segment::Shared), flags };
-                let allocation = Allocation { device: devices::of_context(call.driver, context), detail };
-                lock(&ALLOCATIONS).insert(pointer.addr(), allocation);
-                allocation.write(event);
-            });
+            contain(|| add(event, (pointer, size), devices::of_context(call.driver, context), Segment::Shared, flags));
         }
         pointer
     }
@@ -85,16 +125,7 @@ hooks! { |call, real|
         queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
-        let describe = || {
-            let (from, to) = (place(from), place(to));
-            let kind = match (from, to) {
-                (Some(_), Some(_)) => Kind::DeviceToDevice,
-                (Some(_), None) => Kind::DeviceToHost,
-                (None, Some(_)) => Kind::HostToDevice,
-                (None, None) => Kind::HostToHost,
-            };
-            moving(kind, size, from, to).blocking(blocking)
-        };
+        let describe = || copying(size, from, to).blocking(blocking);
         let links = Links::new(queue, wait_count, waits, optional_event);
         call.enqueue(links, describe, Fault::default, |event| real(queue, blocking, to, from, size, wait_count, waits, event)).code
     }
@@ -118,7 +149,7 @@ hooks! { |call, real|
         let describe = || {
             // A size of zero, or none, means the whole allocation.
             let size = |(index, &pointer)| match slice(optional_sizes, count).get(index) {
-                None | Some(0) => locate(pointer).map(|(_, bytes)| bytes as usize),
+                None | Some(0) => locate(pointer).map(|pointee| pointee.bytes as usize),
                 Some(&size) => Some(size),
             };
             let mut sizes = slice(pointers, count).iter().enumerate().map(size);

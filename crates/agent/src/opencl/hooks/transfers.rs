@@ -1,5 +1,6 @@
 //! Commands that move or fill the bytes of buffers.
 
+use super::extensions::extension_hooks;
 use super::memory::{OBJECTS, place, sizes};
 use crate::opencl::call::{Call, Fault, slice};
 use crate::opencl::command::{Command, Links};
@@ -65,6 +66,29 @@ unsafe fn rectangular(
         attributes,
         ..moving(kind, width.wrapping_mul(height).wrapping_mul(depth) as usize, from, to)
     }
+}
+
+/// A migration of `bytes`, in the direction that `flags` give.
+pub(super) fn migrating(
+    bytes: usize,
+    place: Option<Place>,
+    flags: cl_mem_migration_flags,
+) -> Command {
+    match flags & CL_MIGRATE_MEM_OBJECT_HOST {
+        0 => moving(Kind::Migrate, bytes, None, place),
+        _ => moving(Kind::Migrate, bytes, place, None),
+    }
+}
+
+/// The bytes are the objects' sizes. A driver moves nothing of one that is already in place.
+fn migrating_objects(
+    call: &Call<'_>,
+    objects: &[cl_mem],
+    flags: cl_mem_migration_flags,
+) -> Command {
+    let bytes: Option<u64> = objects.iter().map(|&object| Some(OBJECTS.get(object)?.bytes)).sum();
+    let only = if let [only] = objects { place(call, *only, 0) } else { None };
+    migrating(bytes.unwrap_or(0) as usize, only, flags)
 }
 
 hooks! { |call, real|
@@ -174,18 +198,22 @@ hooks! { |call, real|
         ).code
     }
 
-    /// The bytes are the objects' sizes. A driver moves nothing of one that is already in place.
     fn clEnqueueMigrateMemObjects(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
-        let describe = || {
-            let objects = slice(objects, count);
-            let bytes: Option<u64> = objects.iter().map(|&object| Some(OBJECTS.get(object)?.bytes)).sum();
-            let only = if let [only] = objects { place(&call, *only, 0) } else { None };
-            let (from, to) = if flags & CL_MIGRATE_MEM_OBJECT_HOST != 0 { (only, None) } else { (None, only) };
-            moving(Kind::Migrate, bytes.unwrap_or(0) as usize, from, to)
-        };
+        let describe = || migrating_objects(&call, slice(objects, count), flags);
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        call.enqueue(links, describe, Fault::default, |event| real(queue, count, objects, flags, wait_count, waits, event)).code
+    }
+}
+
+extension_hooks! { |call, real|
+    fn clEnqueueMigrateMemObjectEXT(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let describe = || migrating_objects(&call, slice(objects, count), flags);
         let links = Links::new(queue, wait_count, waits, optional_event);
         call.enqueue(links, describe, Fault::default, |event| real(queue, count, objects, flags, wait_count, waits, event)).code
     }
