@@ -1,13 +1,15 @@
 //! Short names for C++ kernels, whose whole names run to hundreds of characters.
 
+mod sycl;
+
 use crate::report::Operation;
 use kernelscope_trace::{Kind, Name};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Template arguments are shown whole if the name is then no longer than this.
 const ROOM: usize = 32;
 /// The rounds in which kernels of one short name each get a word that tells them apart.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 8;
 const ANONYMOUS: &str = "(anonymous namespace)::";
 /// Words that say little of what a kernel does: the language's, and those of common wrappers.
 const BLAND: &str = "bool char const double false float int lambda long operator short signed true unsigned \
@@ -16,13 +18,27 @@ const BLAND: &str = "bool char const double false float int lambda long operator
     gpu_kernel_impl gpu_kernel_impl_nocast";
 
 /// A function's own name, and its template arguments without namespaces.
+#[derive(Default)]
 struct Parts {
     function: String,
     arguments: String,
+    /// The templates that a SYCL kernel's own name was found inside, the outermost first.
+    wrappers: Vec<String>,
 }
 
 fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
+}
+
+fn words(text: &str) -> Vec<&str> {
+    text.split(|it| !is_in_word(it)).filter(|word| !word.is_empty()).collect()
+}
+
+fn is_telling(word: &str) -> bool {
+    !word.starts_with(|it: char| it.is_ascii_digit())
+        && BLAND.split_whitespace().all(|bland| bland != word)
+        // Nearly every kernel of dpnp's has one of these.
+        && !word.ends_with("Indexer")
 }
 
 /// The text before the bracketed group that it ends with, and the inside of that group.
@@ -49,22 +65,25 @@ impl Parts {
         let (head, _) = split_group(&name, ['(', ')'])?;
         let (path, arguments) = split_group(head, ['<', '>']).unwrap_or((head, ""));
         let function = path.rsplit(|it| !is_in_word(it)).next().filter(|it| !it.is_empty())?;
-        Some(Self { function: function.into(), arguments: without_namespaces(arguments) })
+        let arguments = without_namespaces(arguments);
+        Some(Self { function: function.into(), arguments, wrappers: Vec::new() })
     }
 
-    fn words(&self) -> impl Iterator<Item = &str> {
-        self.arguments.split(|it| !is_in_word(it)).filter(|word| !word.is_empty())
+    /// `None` for a name that is shown whole.
+    fn of_kernel(name: &str, is_cuda: bool) -> Option<Self> {
+        match is_cuda {
+            true => Self::of(name),
+            false => (name.len() > ROOM).then(|| sycl::parts(name)).flatten(),
+        }
     }
 
     /// What stands for the arguments.
     fn hint(&self) -> &str {
-        let is_telling = |word: &&str| {
-            !word.starts_with(|it: char| it.is_ascii_digit())
-                && BLAND.split_whitespace().all(|bland| bland != *word)
-        };
         match self.function.len() + self.arguments.len() + 2 <= ROOM {
             true => &self.arguments,
-            false => self.words().find(is_telling).unwrap_or_default(),
+            false => {
+                words(&self.arguments).into_iter().find(|it| is_telling(it)).unwrap_or_default()
+            }
         }
     }
 
@@ -77,50 +96,100 @@ impl Parts {
     }
 }
 
-/// The short name of a CUDA kernel that is written in C++.
-pub(crate) fn short(name: &Name) -> Option<String> {
-    name.registers.and_then(|_| short_signature(&name.text))
+/// Whether a name is a CUDA kernel's or an OpenCL kernel's. `None` for that of a call or a range.
+fn is_cuda(name: &Name) -> Option<bool> {
+    (name.registers.is_some() || name.program_hash.is_some()).then_some(name.registers.is_some())
 }
 
-/// The short form of a C++ signature.
-pub(crate) fn short_signature(text: &str) -> Option<String> {
-    Parts::of(text).map(|parts| parts.with(&[parts.hint()]))
+/// The short name of a kernel that is written in C++.
+pub(crate) fn short(name: &Name) -> Option<String> {
+    short_kernel(&name.text, is_cuda(name)?)
+}
+
+/// The short form of a CUDA kernel's signature, or else of a SYCL kernel's type.
+pub(crate) fn short_kernel(text: &str, is_cuda: bool) -> Option<String> {
+    Parts::of_kernel(text, is_cuda).map(|parts| parts.with(&[parts.hint()]))
 }
 
 /// Whether a user can mean this by `wanted`: its whole name, its short one, or its function's.
 pub(crate) fn is_known_as(name: &Name, wanted: &str) -> bool {
-    let parts = || name.registers.and_then(|_| Parts::of(&name.text));
+    let parts = || if is_cuda(name)? { Parts::of(&name.text) } else { sycl::parts(&name.text) };
     name.text == wanted
         || parts().is_some_and(|it| it.function == wanted || it.with(&[it.hint()]) == wanted)
 }
 
-/// Gives each C++ kernel a short name, with what tells it from others that would have the same.
-pub(crate) fn shorten(operations: &mut [Operation]) {
-    // Only a finished launch has the registers that `launch` needs.
-    let can_be_cuda = |row: &Operation| {
-        row.launch.is_some() || row.kind == Kind::Kernel && row.unfinished == row.count
+/// Each list's word at the first position where the lists differ.
+fn first_difference<'a>(lists: &[Vec<&'a str>]) -> Option<Vec<Option<&'a str>>> {
+    let differs = |&at: &usize| lists.iter().any(|it| it.get(at) != lists[0].get(at));
+    let at = (0..=lists.first()?.len()).find(differs)?;
+    Some(lists.iter().map(|words| words.get(at).copied()).collect())
+}
+
+/// A word for each kernel that tells it from some of the others: one of its template arguments, or
+/// else a wrapper, or else any word of its whole name, such as a namespace.
+fn tell_apart<'a>(kernels: &[(&'a str, &'a Parts)]) -> Option<Vec<Option<&'a str>>> {
+    let by = |list: fn(&'a str, &'a Parts) -> Vec<&'a str>| {
+        first_difference(&Vec::from_iter(kernels.iter().map(|&(name, parts)| list(name, parts))))
     };
-    let kernels = operations.iter().filter(|row| can_be_cuda(row));
-    let all: FxHashMap<_, _> =
-        kernels.filter_map(|row| Some((row.name.clone(), Parts::of(&row.name)?))).collect();
-    let mut hints: FxHashMap<_, _> = all.iter().map(|(name, it)| (name, vec![it.hint()])).collect();
+    by(|_, parts| words(&parts.arguments))
+        .or_else(|| by(|_, parts| parts.wrappers.iter().map(String::as_str).collect()))
+        .or_else(|| by(|name, _| words(name)))
+}
+
+/// Gives each C++ kernel a short name, with what tells it from others that would have the same, and
+/// each copy between pointers its direction.
+pub(crate) fn shorten(operations: &mut [Operation]) {
+    let parts = |row: &Operation| {
+        // Only a finished launch has the registers that `launch` needs.
+        let can_be_cuda = row.launch.is_some() || row.unfinished == row.count;
+        let of_cuda = can_be_cuda.then(|| Parts::of_kernel(&row.name, true)).flatten();
+        of_cuda.or_else(|| Parts::of_kernel(&row.name, false))
+    };
+    let kernels = || operations.iter().filter(|row| row.kind == Kind::Kernel);
+    let cpp: FxHashMap<_, _> =
+        kernels().filter_map(|row| Some((row.name.clone(), parts(row)?))).collect();
+    // A short name must also differ from a name that is shown whole.
+    let taken: FxHashSet<_> = cpp.values().map(|it| it.with(&[it.hint()])).collect();
+    let whole: FxHashMap<_, _> = kernels()
+        .filter(|row| taken.contains(&row.name) && !cpp.contains_key(&row.name))
+        .map(|row| (row.name.clone(), Parts { function: row.name.clone(), ..Parts::default() }))
+        .collect();
+    let all = || cpp.iter().chain(&whole).map(|(name, parts)| (name.as_str(), parts));
+    let mut hints: FxHashMap<_, _> =
+        all().map(|(name, parts)| (name, vec![parts.hint()])).collect();
     for _ in 0..ROUNDS {
         let mut alike = FxHashMap::<_, Vec<_>>::default();
-        for (name, hints) in &hints {
-            alike.entry(all[*name].with(hints)).or_default().push(*name);
+        for (name, parts) in all() {
+            alike.entry(parts.with(&hints[name])).or_default().push((name, parts));
         }
-        for names in alike.into_values().filter(|names| names.len() > 1) {
-            let words: Vec<Vec<_>> = names.iter().map(|it| all[*it].words().collect()).collect();
-            let differs = |&at: &usize| words.iter().any(|it| it.get(at) != words[0].get(at));
-            let Some(at) = (0..=words[0].len()).find(differs) else { continue };
-            for (name, words) in names.into_iter().zip(&words) {
-                hints.entry(name).or_default().extend(words.get(at));
+        alike.retain(|_, kernels| kernels.len() > 1);
+        if alike.is_empty() {
+            break;
+        }
+        for kernels in alike.into_values() {
+            for (&(name, _), word) in kernels.iter().zip(tell_apart(&kernels).unwrap_or_default()) {
+                hints.entry(name).or_default().extend(word);
             }
         }
     }
-    for row in operations.iter_mut().filter(|row| can_be_cuda(row)) {
-        row.short_name = all.get(&row.name).map(|parts| parts.with(&hints[&row.name]));
+    for row in operations.iter_mut().filter(|row| row.kind == Kind::Kernel) {
+        row.short_name = cpp.get(&row.name).map(|parts| parts.with(&hints[row.name.as_str()]));
     }
+    for row in operations.iter_mut().filter(|row| row.kind.is_transfer()) {
+        row.short_name = with_direction(&row.name, row.kind);
+    }
+}
+
+/// OpenCL has one call for copies between pointers, whose rows would look alike without their directions.
+fn with_direction(call: &str, kind: Kind) -> Option<String> {
+    let direction = match kind {
+        Kind::HostToDevice => "HtoD",
+        Kind::DeviceToHost => "DtoH",
+        Kind::DeviceToDevice => "DtoD",
+        _ => "HtoH",
+    };
+    (call.starts_with("clEnqueue") && call.contains("Memcpy"))
+        .then(|| format!("{call} {direction}"))
 }
 
 #[cfg(test)]
