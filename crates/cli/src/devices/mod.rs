@@ -8,7 +8,7 @@ use crate::output;
 use anstyle::Style;
 use kernelscope_analysis::report::{FORMAT_VERSION, Note};
 use kernelscope_analysis::units::{bytes, duration};
-use kernelscope_driver::opencl::{devices as opencl_devices, loader};
+use kernelscope_driver::opencl::{devices_with_clock_faults, loader};
 use kernelscope_export::table::{BOLD, labelled};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -55,10 +55,11 @@ impl Ability {
 
 pub(crate) fn list(arguments: &Devices) -> anyhow::Result<()> {
     let (mut devices, mut warnings) = metal::list(metal::found());
-    let (found, loader) = (opencl_devices(), loader());
+    let (found, loader) = (devices_with_clock_faults(), loader());
     match found {
         Ok(found) => {
-            devices.extend(found.into_iter().map(|it| opencl::describe(it, loader.as_ref())));
+            let describe = |(device, fault)| opencl::describe(device, fault, loader.as_ref());
+            devices.extend(found.into_iter().map(describe));
         }
         // A Mac's OpenCL is the system's, and there is nothing to install.
         Err(_) if cfg!(target_os = "macos") => {}

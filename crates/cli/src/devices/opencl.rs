@@ -2,7 +2,7 @@
 
 use super::{Ability, Device};
 use kernelscope_counters::{Gpu, Sampler};
-use kernelscope_driver::opencl::{self, Loader};
+use kernelscope_driver::opencl::{self, ClockFault, Loader};
 
 fn why_no_recording(loader: Option<&Loader>) -> Option<&'static str> {
     if !cfg!(target_os = "linux") {
@@ -14,7 +14,33 @@ fn why_no_recording(loader: Option<&Loader>) -> Option<&'static str> {
     )
 }
 
-pub(super) fn describe(device: opencl::Device, loader: Option<&Loader>) -> Device {
+fn why_no_timing(device: &opencl::Device, fault: Option<ClockFault>) -> Option<String> {
+    let reason = match fault {
+        _ if !device.has_profiling => {
+            "the driver cannot profile queues, so commands are only counted".into()
+        }
+        None => return None,
+        Some(ClockFault::NoTimes) => {
+            "the driver gives no timestamps, so commands are only counted".into()
+        }
+        Some(ClockFault::Stopped) => {
+            "the device's clock does not advance, so commands are only counted".into()
+        }
+        Some(ClockFault::Rate(rate)) => {
+            format!(
+                "the device's clock runs at {rate:.3} times the host's rate, so durations are wrong"
+            )
+        }
+    };
+    Some(reason + "; try a newer driver")
+}
+
+pub(super) fn describe(
+    device: opencl::Device,
+    fault: Option<ClockFault>,
+    loader: Option<&Loader>,
+) -> Device {
+    let timing = Ability::unless(why_no_timing(&device, fault));
     let opencl::Device {
         name,
         platform,
@@ -28,8 +54,6 @@ pub(super) fn describe(device: opencl::Device, loader: Option<&Loader>) -> Devic
     } = device;
     let gpu = Gpu::find(device.identity.as_deref().unwrap_or_default());
     let counters = gpu.and_then(|gpu| Sampler::check(&gpu));
-    let no_timing =
-        "the driver cannot profile queues, so commands are only counted; try a newer driver";
     Device {
         name,
         api: "opencl",
@@ -41,7 +65,7 @@ pub(super) fn describe(device: opencl::Device, loader: Option<&Loader>) -> Devic
         memory_bytes,
         timer_resolution_ns,
         recording: Ability::unless(why_no_recording(loader)),
-        timing: Ability::unless((!device.has_profiling).then_some(no_timing)),
+        timing,
         counters: Ability::unless(counters.err()),
         metal: None,
     }
