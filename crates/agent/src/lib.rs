@@ -9,6 +9,7 @@
 
 mod checkers;
 mod cuda;
+mod demangle;
 mod fork;
 mod guard;
 mod opencl;

@@ -333,8 +333,7 @@ fn extension_enqueues(_: &Report, anomalies: &Anomalies) -> Option<String> {
         .collect();
     (!calls.is_empty()).then(|| {
         format!(
-            "Enqueues through extensions are counted but not timed, and the commands inside a command \
-             buffer are not seen: {}.",
+            "These calls were counted but not timed, because kernelscope does not know their extensions: {}.",
             calls.join(", ")
         )
     })

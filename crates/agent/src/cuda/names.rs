@@ -1,16 +1,12 @@
 //! Gives ids to the names of kernels, copies and devices.
 
 use super::arguments::SymbolName;
+use crate::demangle::{MOST_NAME_BYTES, demangled};
 use crate::recorder::{intern_device, intern_kernel, intern_name, named};
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::{DeviceId, NameId};
 use rustc_hash::FxHashMap;
-use std::fmt::{self, Write};
 
-/// A symbol of a few hundred bytes can stand for megabytes of C++.
-const MOST_NAME_BYTES: usize = 16 << 10;
-const DEEPEST_NESTING: u32 = 192;
 /// A program can give each launch its own amount of shared memory. Further amounts are not kept.
 const MOST_BUILDS: usize = 256;
 const MOST_ADDRESSES: usize = 1 << 16;
@@ -122,25 +118,9 @@ fn driver_version(about: &str) -> Option<&str> {
     about.lines().next()?.split_whitespace().find(is_version)
 }
 
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        (self.0.len() + text.len() <= MOST_NAME_BYTES).then(|| self.0 += text).ok_or(fmt::Error)
-    }
-}
-
 /// The C++ that a symbol stands for, or else the symbol itself.
 fn readable(symbol: &[u8]) -> String {
-    let demangled = || {
-        let parsing = ParseOptions::default().recursion_limit(DEEPEST_NESTING);
-        let parsed = Symbol::new_with_options(symbol, &parsing).ok()?;
-        let mut text = Bounded(String::new());
-        let options = DemangleOptions::new().recursion_limit(DEEPEST_NESTING);
-        parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
-    };
-    // The demangler would take a plain name, such as `f`, for a type.
-    match symbol.starts_with(b"_Z").then(demangled).flatten() {
+    match demangled(symbol) {
         Some(text) => text,
         None if symbol.is_empty() => "(unnamed)".into(),
         None => String::from_utf8_lossy(&symbol[..symbol.len().min(MOST_NAME_BYTES)]).into(),

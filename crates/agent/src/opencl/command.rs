@@ -70,6 +70,8 @@ impl Links {
 pub(super) struct Enqueued {
     pub(super) code: cl_int,
     pub(super) id: Option<EventId>,
+    /// Whether the agent holds the event of an accepted command until the command ends.
+    pub(super) is_followed: bool,
 }
 
 /// What is remembered across the driver's call. It is small enough to stay in registers.
@@ -113,7 +115,7 @@ impl Call<'_> {
         ) {
             Some(Start::Recorded(begun)) => begun,
             Some(Start::Tallied(probe)) => return self.tally(&to_tally, probe, fault, enqueue),
-            None => return Enqueued { code: enqueue(links.event), id: None },
+            None => return Enqueued { code: enqueue(links.event), id: None, is_followed: false },
         };
         let mut own = null_mut();
         let to = if begun.follow && links.event.is_null() { &raw mut own } else { links.event };
@@ -144,7 +146,7 @@ impl Call<'_> {
                 contain(|| settle::seen(self.thread, begun.queue, Look::upto(end_ns)));
             }
         }
-        Enqueued { code, id: begun.id }
+        Enqueued { code, id: begun.id, is_followed: begun.follow }
     }
 
     #[inline(always)]
@@ -165,7 +167,7 @@ impl Call<'_> {
                 || self.recorder.tally(event, probe),
             );
         }
-        Enqueued { code: self.check(code, fault), id: None }
+        Enqueued { code: self.check(code, fault), id: None, is_followed: false }
     }
 
     #[inline(always)]

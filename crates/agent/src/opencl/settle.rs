@@ -7,6 +7,7 @@
 use super::backlog::{Pending, Reference, Work};
 use super::driver::{Driver, asking, invoke, query};
 use super::hooks::events;
+use super::hooks::extensions::replay_start;
 use super::overtaken::Dependency;
 use super::queue::{self, Queue};
 use super::thread::{Raised, Thread};
@@ -310,6 +311,7 @@ unsafe fn ask(command: &Pending, look: Look, in_callback: bool) -> Option<Status
                 start: time(CL_PROFILING_COMMAND_START),
                 end: end.or_else(|| time(CL_PROFILING_COMMAND_END)),
             };
+            let times = replay_start::correct(event, times);
             command.slot.set_times(&times);
             let duration_ns =
                 times.end.zip(times.start).and_then(|(end, start)| end.checked_sub(start));
@@ -326,6 +328,7 @@ unsafe fn ask(command: &Pending, look: Look, in_callback: bool) -> Option<Status
 
 #[inline]
 fn release(reference: Reference) {
+    replay_start::forget(reference.event);
     if reference.shared {
         events::let_go(reference.event);
     }

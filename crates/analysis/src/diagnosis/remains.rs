@@ -1,7 +1,7 @@
 //! Gathers what a process left unfinished, from its events in any order.
 
 use super::fault::Fault;
-use crate::names::short_signature;
+use crate::names::short_kernel;
 use crate::summary::tally::name_of;
 use kernelscope_trace::{
     Batch, Device, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
@@ -271,11 +271,11 @@ impl Remains {
             let drained_ns = self.drained_ns.get(&item.device).copied();
             !item.is_gate() || passed_ns.max(drained_ns) <= Some(item.begin_ns)
         });
-        let kernels = self.items.iter().filter(|it| it.on_streams && it.kind == Kind::Kernel);
-        for id in kernels.map(|it| it.name).collect::<FxHashSet<_>>() {
+        let kernels = self.items.iter().filter(|it| it.kind == Kind::Kernel);
+        for (id, is_cuda) in kernels.map(|it| (it.name, it.on_streams)).collect::<FxHashSet<_>>() {
             let name = self.name(id);
             let short =
-                short_names.get(name).map(|&it| it.into()).or_else(|| short_signature(name));
+                short_names.get(name).map(|&it| it.into()).or_else(|| short_kernel(name, is_cuda));
             self.short_names.extend(short.map(|it| (id, it)));
         }
     }

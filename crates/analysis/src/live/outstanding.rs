@@ -1,7 +1,7 @@
 //! Each thread's open call and each queue's oldest unfinished command, as of the last look.
 
 use super::{Origin, Unfinished};
-use crate::names::short_signature;
+use crate::names::short_kernel;
 use crate::rules::LOST_NAME;
 use kernelscope_trace::{Device, Event, Flags, Kind, NameId, QueueId, State};
 use rustc_hash::FxHashMap;
@@ -35,7 +35,7 @@ impl Outstanding {
                 device: device.map(position),
                 queue: event.queue().map(QueueId::get),
                 stream,
-                name: stream.then(|| short_signature(&name)).flatten().unwrap_or(name),
+                name: short_kernel(&name, stream).unwrap_or(name),
                 age_ns,
             }
         };

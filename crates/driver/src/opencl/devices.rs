@@ -1,5 +1,6 @@
 //! Lists the OpenCL devices.
 
+use super::clock::{self, ClockFault};
 use super::handles::Root;
 use cl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use cl3::device::*;
@@ -50,6 +51,15 @@ pub struct Device {
 pub fn devices() -> Result<Vec<Device>, Unavailable> {
     let identified = |(id, device)| Device { identity: Root::of(id).identity(), ..device };
     Ok(all()?.into_iter().map(identified).collect())
+}
+
+/// As [`devices`], and what is wrong with each one's timestamps. That takes two tiny commands on each.
+pub fn devices_with_clock_faults() -> Result<Vec<(Device, Option<ClockFault>)>, Unavailable> {
+    let check = |(id, device)| {
+        let root = Root::of(id);
+        (Device { identity: root.identity(), ..device }, clock::check(root))
+    };
+    Ok(all()?.into_iter().map(check).collect())
 }
 
 /// The first GPU, or else the first device of any sort.

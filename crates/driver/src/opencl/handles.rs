@@ -245,7 +245,7 @@ impl Root {
         Self(device.expose_provenance())
     }
 
-    fn handle(self) -> *mut c_void {
+    pub(super) fn handle(self) -> *mut c_void {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 

@@ -1,8 +1,10 @@
 //! OpenCL: its loader, its devices, and references to a caller's objects.
 
+mod clock;
 mod devices;
 pub mod handles;
 mod loader;
 
-pub use devices::{Device, Unavailable, devices, preferred_device};
+pub use clock::ClockFault;
+pub use devices::{Device, Unavailable, devices, devices_with_clock_faults, preferred_device};
 pub use loader::{Loader, loader};

@@ -23,6 +23,7 @@ pub(super) static KERNELS: Registry<Kernel> = Registry::new();
 
 fn add(handle: cl_kernel, program: cl_program, text: String) {
     let program = PROGRAMS.get(program).unwrap_or_default();
+    let text = crate::demangle::demangled(text.as_bytes()).unwrap_or(text);
     let mut attributes = Vec::new();
     put(&mut attributes, key::NAME, text.as_str());
     put_some(&mut attributes, key::PROGRAM_HASH, program.hash);
@@ -38,7 +39,7 @@ fn launch(call: &Call<'_>, kernel: cl_kernel, size: impl FnOnce() -> WorkSize) -
     Command { name, ..Command::new(Kind::Kernel, Detail::Launch(size())) }
 }
 
-fn named(kernel: cl_kernel) -> String {
+pub(super) fn named(kernel: cl_kernel) -> String {
     format!("kernel={}", KERNELS.get(kernel).map_or("(unknown)".into(), |kernel| kernel.text))
 }
 

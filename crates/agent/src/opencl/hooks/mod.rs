@@ -65,7 +65,7 @@ mod builds;
 mod callbacks;
 mod contexts;
 pub(super) mod events;
-mod extensions;
+pub(super) mod extensions;
 mod housekeeping;
 mod images;
 mod kernels;
@@ -112,6 +112,7 @@ pub(super) fn all(driver: usize) -> Vec<Hook> {
 
 pub(super) fn lock_for_fork(held: &mut Held) {
     events::EVENTS.lock_for_fork(held);
+    extensions::lock_for_fork(held);
     kernels::KERNELS.lock_for_fork(held);
     memory::OBJECTS.lock_for_fork(held);
     programs::PROGRAMS.lock_for_fork(held);
