@@ -49,7 +49,8 @@ impl Runs {
     pub fn add(&mut self, side: Side, report: &Report) {
         self.sides[side as usize].push(Run::of(report, side, &mut self.keys));
         self.circumstances.add(side, report);
-        let rows = report.operations.iter();
+        // One call makes copies in every direction, so its name alone has no short form.
+        let rows = report.operations.iter().filter(|it| !it.kind.is_transfer());
         self.short_names.extend(
             rows.filter_map(|it| it.short_name.clone().map(|short| (it.name.clone(), short))),
         );

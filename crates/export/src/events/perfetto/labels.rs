@@ -8,8 +8,8 @@ use crate::events::columns::{Cell, visit_context, visit_ids, visit_memory, visit
 use kernelscope_analysis::Outcome;
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Entry, Shape};
-use kernelscope_trace::Flags;
 use kernelscope_trace::attributes::Value;
+use kernelscope_trace::{Flags, Kind};
 use rustc_hash::FxHashMap;
 use std::io;
 
@@ -121,7 +121,7 @@ fn steady_label(
 ) -> io::Result<Label> {
     let (kind, whole, outcome) =
         (entry.kind.name(), entry.name.text.as_str(), entry.outcome_name());
-    let short = entry.name.registers.and_then(|_| short_names.get(whole).copied());
+    let short = short_names.get(whole).copied().filter(|_| entry.kind == Kind::Kernel);
     let name = short.unwrap_or(whole);
     // Under the plain name, these would enter the viewer's statistics as durations.
     let mut label = match entry.outcome {
