@@ -49,6 +49,9 @@ impl Fit {
     pub fn new(mut anchors: Vec<Anchor>) -> Option<Self> {
         anchors.sort_by_key(|anchor| anchor.from_ns);
         let span_ns = anchors.last()?.seen_ns.saturating_sub(anchors[0].from_ns);
+        if stands_still(&anchors) {
+            return Some(Self::with_rate(&anchors, Some(0.0)));
+        }
         let even = Self::with_rate(&anchors, None);
         let Some(rate) = rate(&anchors) else { return Some(even) };
         let sloped = Self::with_rate(&anchors, Some(rate));
@@ -162,6 +165,15 @@ impl Fit {
             (early.1 + slope * (early.0 - first.0)).max(late.1 + slope * (last.0 - late.0));
         at_ends.min(errors.iter().map(|it| it.1).fold(0.0, f64::max)).ceil() as u64
     }
+}
+
+/// Whether all commands have the same times, which needs fewer commands than a slope does. One is
+/// enough if its four times are only numbered, from 0 to 3, as rusticl's are.
+fn stands_still(anchors: &[Anchor]) -> bool {
+    let [first, .., last] = anchors else { return anchors.iter().all(|it| it.last_ns <= 3) };
+    let is_apart = last.from_ns.saturating_sub(first.seen_ns) > super::TOLERANCE_NS as u64;
+    (is_apart || first.last_ns <= 3)
+        && anchors.iter().all(|it| (it.first_ns, it.last_ns) == (first.first_ns, first.last_ns))
 }
 
 /// The median slope between anchors, if it differs from one by more than their widths allow.

@@ -32,8 +32,9 @@ pub(super) struct Ranges {
     is_overrun: bool,
     has_commands: bool,
     commands: u64,
-    /// For each row, its time, and the number of the last command in it. A name can nest in itself.
-    totals: FxHashMap<u32, (u64, u64)>,
+    /// For each row that has commands, the time of those that were timed, and the number of the last.
+    /// A name can nest in itself.
+    totals: FxHashMap<u32, (Option<u64>, u64)>,
     /// For each row, its time on the host, less its waits.
     host_ns: FxHashMap<u32, u64>,
     /// The end of the report's time. Later waits are not seen.
@@ -92,15 +93,21 @@ impl Ranges {
 
     fn add_within(&mut self, fact: &Fact) {
         self.open.retain(|it| it.end_ns > fact.at_ns);
-        let Some(ns) = fact.duration_ns().filter(|_| fact.is_device_work()) else { return };
+        let ns = fact.duration_ns();
+        // A command that the driver refused is neither timed nor outstanding.
+        if !fact.is_device_work() || ns.or(fact.outstanding_until_ns).is_none() {
+            return;
+        }
         self.commands += 1;
         let around = || self.open.iter().filter(|it| it.process == fact.process);
         let has_own = around().any(|it| it.thread == fact.thread);
         for row in around().filter(|it| !has_own || it.thread == fact.thread).flat_map(|it| it.row)
         {
             let (total_ns, last) = self.totals.entry(row).or_default();
-            if std::mem::replace(last, self.commands) != self.commands {
-                *total_ns = total_ns.saturating_add(ns);
+            if std::mem::replace(last, self.commands) != self.commands
+                && let Some(ns) = ns
+            {
+                *total_ns = Some(total_ns.unwrap_or(0).saturating_add(ns));
             }
         }
     }
@@ -118,7 +125,7 @@ impl Ranges {
     pub(super) fn describe(&self, operations: &mut [Operation], is_complete: bool) {
         let is_known = self.has_commands && !self.is_overrun;
         for (row, operation) in (0..).zip(operations).filter(|it| it.1.kind == Kind::Range) {
-            let total_ns = self.totals.get(&row).map(|it| it.0).or(is_complete.then_some(0));
+            let total_ns = self.totals.get(&row).map_or(is_complete.then_some(0), |it| it.0);
             operation.device_ns = total_ns.filter(|_| is_known);
         }
     }

@@ -224,7 +224,7 @@ fn clocks(processes: &[tally::Process], devices: usize) -> Vec<Vec<&Clock>> {
 }
 
 fn error_ns(clocks: &[&Clock]) -> Option<u64> {
-    clocks.iter().map(|clock| clock.error_ns()).max()
+    clocks.iter().filter(|it| !it.fit().is_stopped()).map(|clock| clock.error_ns()).max()
 }
 
 fn devices(
