@@ -75,23 +75,33 @@ install_prometheus() {
     done
 }
 
+# create_conda_prefix NAME=VERSION [ARGUMENT...]: installs that package in target/conda/NAME-VERSION.
+create_conda_prefix() {
+    local prefix=$target/conda/${1/=/-}
+    [[ ! -e $prefix/installed ]] || return 0
+    command -v micromamba >/dev/null || fail "${1%%=*} is missing: install it, or micromamba to have it fetched"
+    echo "Installing $1" >&2
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+    touch "$prefix/installed"
+}
+
 # install_from_conda_forge NAME=VERSION...: puts these on the path, without their dependencies.
 install_from_conda_forge() {
-    local prefix=$target/conda/${1/=/-}
-    if [[ ! -e $prefix/installed ]]; then
-        command -v micromamba >/dev/null || fail "${1%%=*} is missing: install it, or micromamba to have it fetched"
-        echo "Installing $*" >&2
-        rm -rf "$prefix"
-        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge --no-deps "$@"
-        touch "$prefix/installed"
-    fi
-    PATH=$prefix/bin:$PATH
+    create_conda_prefix "$@" --no-deps
+    PATH=$target/conda/${1/=/-}/bin:$PATH
+}
+
+# Debian 12's PoCL has no unified shared memory.
+install_pocl_7() {
+    [[ -n ${KERNELSCOPE_TEST_POCL_7:-} ]] || create_conda_prefix pocl-cpu=7.1
 }
 
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
     install_opencl
+    install_pocl_7
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
     install_prometheus
     install_python_packages

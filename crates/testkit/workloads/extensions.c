@@ -44,9 +44,66 @@ static void khr_queues(void) {
     }
 }
 
+// Calls a function of an extension, and gives its result. The arguments must have the exact types of its parameters.
+#define CALL(result, name, ...) ((result (*)())extension(#name))(__VA_ARGS__)
+#define NO_WAITS 0u, NULL, NULL
+
+static void vendors_memory(void) {
+    static char host[8000];
+    cl_command_queue queue = new_queue(0);
+    const cl_bitfield none = 0, on_host = 1;
+    cl_mem buffers[] = {
+        CALL(cl_mem, clCreateBufferNV, context, none, none, (size_t)1000, NULL, NULL),
+        CALL(cl_mem, clCreateBufferNV, context, none, on_host, (size_t)2000, NULL, NULL),
+        CALL(cl_mem, clCreateBufferWithPropertiesINTEL, context, NULL, none, (size_t)4000, NULL, NULL),
+        CALL(cl_mem, clImportMemoryARM, context, none, NULL, host, sizeof host, NULL),
+    };
+    did("allocate", "clCreateBufferNV", TIMED, 2, 3000);
+    did("allocate", "clCreateBufferWithPropertiesINTEL", TIMED, 1, 4000);
+    did("allocate", "clImportMemoryARM", TIMED, 1, sizeof host);
+    CHECK(CALL(cl_int, clEnqueueMigrateMemObjectEXT, queue, 2u, buffers, none, NO_WAITS));
+    did("migrate", "clEnqueueMigrateMemObjectEXT", TIMED, 1, 3000);
+
+    void *shared = CALL(void *, clSVMAllocARM, context, none, (size_t)16000, 0u);
+    did("allocate", "clSVMAllocARM", TIMED, 1, 16000);
+    CHECK(CALL(cl_int, clEnqueueSVMMemcpyARM, queue, CL_TRUE, shared, host, (size_t)100, NO_WAITS));
+    did("host_to_device", "clEnqueueSVMMemcpyARM", TIMED, 1, 100);
+    CHECK(CALL(cl_int, clEnqueueSVMMapARM, queue, CL_TRUE, (cl_map_flags)CL_MAP_READ, shared, (size_t)200, NO_WAITS));
+    did("map", "clEnqueueSVMMapARM", TIMED, 1, 200);
+    CHECK(CALL(cl_int, clEnqueueSVMUnmapARM, queue, shared, NO_WAITS));
+    did("unmap", "clEnqueueSVMUnmapARM", TIMED, 1, 200);
+    CHECK(clFinish(queue));
+    CALL(void, clSVMFreeARM, context, shared);
+    did("free", "clSVMFreeARM", TIMED, 1, 16000);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) CHECK(clReleaseMemObject(buffers[i]));
+}
+
+static void vendors_commands(void) {
+    char host[64];
+    cl_command_queue queue = new_queue(0);
+    cl_mem buffer = new_buffer(TINY_BYTES);
+    CHECK(CALL(cl_int, clEnqueueAcquireExternalMemObjectsKHR, queue, 1u, &buffer, NO_WAITS));
+    did("queue", "clEnqueueAcquireExternalMemObjectsKHR", TIMED, 1, NO_BYTES);
+    CHECK(CALL(cl_int, clEnqueueWaitSemaphoresKHR, queue, 1u, host, NULL, NO_WAITS));
+    did("queue", "clEnqueueWaitSemaphoresKHR", TIMED, 1, NO_BYTES);
+    CHECK(CALL(cl_int, clEnqueueReadHostPipeINTEL, queue, program, "pipe", CL_TRUE, host, (size_t)8, NO_WAITS));
+    did("device_to_host", "clEnqueueReadHostPipeINTEL", TIMED, 1, 8);
+    CHECK(CALL(cl_int, clEnqueueWriteGlobalVariableINTEL, queue, program, "x", CL_TRUE, (size_t)16, (size_t)4, host,
+               NO_WAITS));
+    did("host_to_device", "clEnqueueWriteGlobalVariableINTEL", TIMED, 1, 16);
+    CHECK(CALL(cl_int, clEnqueueMemsetINTEL, queue, host, 7, (size_t)32, NO_WAITS));
+    did("fill", "clEnqueueMemsetINTEL", TIMED, 1, 32);
+    void *commands = CALL(void *, clCreateCommandBufferKHR, 1u, &queue, NULL, NULL);
+    CHECK(CALL(cl_int, clEnqueueCommandBufferKHR, 0u, NULL, commands, NO_WAITS));
+    ran("clEnqueueCommandBufferKHR", TIMED, 1);
+    CHECK(clFinish(queue));
+}
+
 int main(int, char **argv) {
     const struct scenario scenarios[] = {
-        {"with-platform", with_platform}, {"without-platform", without_platform}, {"khr-queues", khr_queues}};
+        {"with-platform", with_platform},   {"without-platform", without_platform}, {"khr-queues", khr_queues},
+        {"vendors-memory", vendors_memory}, {"vendors-commands", vendors_commands},
+    };
     open_device(TINY_KERNELS);
     run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);
     print_truth();

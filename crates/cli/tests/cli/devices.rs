@@ -43,7 +43,8 @@ fn lists_the_device_that_runs_the_work(scene: &Scene) {
     let report = scene.report();
     let used = &report.list("devices")[0];
     let same = |device: &Value| device["name"] == used["name"] && device["api"] == used["api"];
-    assert!(listed(scene).iter().any(same), "{used} is not listed");
+    let device = listed(scene).into_iter().find(same);
+    assert_eq!(device.expect("the device is listed")["timing"]["available"], true);
     let table = scene.kernelscope(&["devices"]).run().expect_status(0).stdout;
     assert!(table.contains(text(used, "name")), "{table}");
 }
@@ -84,4 +85,17 @@ fn names_a_remedy(scene: &Scene) {
     assert!(listed(scene).is_empty());
     let table = scene.kernelscope(&["devices"]).run().expect_status(0).stdout;
     assert!(table.to_lowercase().contains("install"), "{table}");
+}
+
+#[test]
+fn timing_is_available_only_with_a_sound_clock() {
+    let timing = |scene: Scene| listed(&scene)[0]["timing"].take();
+    for sound in [Scene::pocl(), Scene::null(), Scene::null().with("NULLCL_FAULT", "drift")] {
+        assert_eq!(timing(sound)["available"], true);
+    }
+    for (fault, reason) in [("stopped", "does not advance"), ("scaled", "times the host's rate")] {
+        let timing = timing(Scene::null().with("NULLCL_FAULT", fault));
+        assert_eq!(timing["available"], false, "{fault}");
+        assert!(text(&timing, "remedy").contains(reason), "{timing}");
+    }
 }

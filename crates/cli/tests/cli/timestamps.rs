@@ -90,6 +90,31 @@ fn ticks_given_as_nanoseconds_get_a_warning_with_the_factor() {
     assert!(text(&report.list("warnings")[0], "message").contains("41.7"), "{report}");
 }
 
+#[test]
+fn a_clock_that_stands_still_gives_no_figure_however_short_the_run() {
+    let scene = Scene::null().with("NULLCL_FAULT", "stopped");
+    for line in ["extensions without-platform", "clwork pipeline 1", "ranges frames"] {
+        scene.record(line);
+        let report = scene.report();
+        let commands =
+            Vec::from_iter(report.list("operations").iter().filter(|it| it["on_device"] == true));
+        assert!(
+            !commands.is_empty() && commands.iter().all(|it| it["timed"] == 0),
+            "{line}: {report}"
+        );
+        assert!(report.warns("clock_scale"), "{line}: {report}");
+        let device = &report.list("devices")[0];
+        assert!(
+            device["busy_ns"].is_null() && device["clock_error_ns"].is_null(),
+            "{line}: {device}"
+        );
+    }
+    let report = scene.report();
+    assert_eq!(report.row("range", "frame")["device_ns"], Value::Null);
+    // It has no command, so nothing was left unmeasured.
+    assert_eq!(report.row("range", "pause")["device_ns"], 0);
+}
+
 cases! {
     a_healthy_driver_raises_no_warning on null, pocl, gpu => is_healthy();
 }
