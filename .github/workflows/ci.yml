@@ -19,6 +19,7 @@ jobs:
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
           echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   macos:

@@ -5,13 +5,15 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::compile::{cached, library};
-use crate::folders::build_folder;
+use crate::folders::{build_folder, pocl_7_library};
 
 /// A set of OpenCL drivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     /// PoCL, a real driver that runs on the CPU.
     Pocl,
+    /// PoCL 7, which has unified shared memory and a later revision of command buffers.
+    Pocl7,
     /// `nullcl.c`, which computes nothing.
     Null,
     /// The null driver, with a dispatch table that cannot be written.
@@ -57,6 +59,7 @@ impl Driver {
         let null = |defines| vec![library("nullcl", "nullcl", defines)];
         match self {
             Self::Pocl => vec![pocl_library()],
+            Self::Pocl7 => vec![pocl_7_library()],
             Self::Null => null(&[]),
             Self::NullReadOnly => null(&["-DNULLCL_READ_ONLY_TABLE"]),
             Self::NullOpenCl12 => null(&["-DNULLCL_OPENCL_1_2"]),

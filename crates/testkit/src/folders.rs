@@ -29,6 +29,13 @@ pub fn python() -> PathBuf {
     python
 }
 
+/// The library that `scripts/test` installs from conda-forge.
+pub(crate) fn pocl_7_library() -> PathBuf {
+    let library = folder("KERNELSCOPE_TEST_POCL_7", "conda/pocl-cpu-7.1").join("lib/libpocl.so.2");
+    assert!(library.exists(), "{} is missing: run scripts/test", library.display());
+    library
+}
+
 /// A file or folder of the CUDA 13 packages in that environment, such as `include`.
 pub fn nvidia(name: &str) -> PathBuf {
     let versions = folder("KERNELSCOPE_TEST_VENV", "venv").join("lib").read_dir();

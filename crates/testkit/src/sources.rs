@@ -43,6 +43,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "mixed.c",
     "names.c",
     "nullcl.c",
+    "nullcl_extensions.h",
     "nvtx.c",
     "nvtx_ids.c",
     "nvtx_payloads.c",
@@ -59,6 +60,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "tutorial.c",
     "unsupported.c",
     "upheaval.c",
+    "usm.c",
     "witness.c",
     "workload.h",
 ];

@@ -417,7 +417,7 @@ static object *new_queue_khr(void *in, void *on, const cl_queue_properties *list
 static struct {
     const char *name;
     void *function;
-} offers[64];
+} offers[96];
 static size_t offer_count;
 
 static void *offer(const char *name, void *function) {
@@ -445,6 +445,8 @@ static void let_loader_dispatch(int insist) {
     table->clGetPlatformIDs = tag;
     table->clUnloadCompiler = tag;
 }
+
+#include "nullcl_extensions.h"
 
 static void fill_table(void) {
     for (size_t i = 0; i < sizeof *table / sizeof(void *); i++) ((void **)table)[i] = refuse;
@@ -501,6 +503,7 @@ static void fill_table(void) {
     offer("clCreateCommandQueueWithPropertiesKHR", new_queue_khr);
     offer("clCountEventQueriesNULL", count_event_queries);
     offer("clEnqueueCountUpNULL", count_up);
+    offer_vendors_extensions();
 }
 
 static cl_ulong setting(const char *name, cl_ulong otherwise) {

@@ -114,6 +114,13 @@ static inline cl_kernel new_kernel(const char *name, cl_mem x, cl_mem y) {
 
 static inline cl_kernel tiny_kernel(const char *name) { return new_kernel(name, new_buffer(TINY_BYTES), NULL); }
 
+// A function that the platform must have.
+static inline void *extension(const char *name) {
+    void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
+    REQUIRE(function);
+    return function;
+}
+
 static inline cl_event new_user_event(void) { return MAKE(clCreateUserEvent, context); }
 
 static inline void launch(cl_command_queue queue, cl_kernel kernel, size_t items, cl_event *event) {

@@ -11,7 +11,6 @@ cases! {
     native_kernel on pocl, pocl_toolkit => matches_truth("enqueues native");
     markers_and_barriers on pocl, pocl_toolkit, gpu => check("enqueues markers");
     enqueued_wait on null, null_toolkit => check("enqueues wait-for-events");
-    command_buffer on pocl, pocl_toolkit => extension_enqueues_are_counted();
 
     compile_and_link on pocl, pocl_toolkit, gpu => matches_truth("builds link");
     build_with_a_callback on pocl, gpu => matches_truth("builds notify");
@@ -22,12 +21,6 @@ cases! {
 
     peak_of_buffers on pocl, gpu => memory_adds_up("memory buffers");
     peak_of_images_and_svm on pocl, gpu => memory_adds_up("memory images-and-svm");
-}
-
-fn extension_enqueues_are_counted(scene: &Scene) {
-    let checked = check(scene, "command_buffer");
-    assert_eq!(checked.truth.saw("result"), 5);
-    assert!(checked.report.warns("extension_enqueues"), "{}", checked.report);
 }
 
 fn is_not_on_the_device(scene: &Scene) {

@@ -60,9 +60,13 @@ fn figures_are_in_human_units() {
 #[test]
 fn tables_fit_100_columns() {
     let scene = Scene::pocl();
-    for line in
-        ["clwork pipeline 2", "enqueues images", "refusals", "command_buffer", "clwork die kill"]
-    {
+    for line in [
+        "clwork pipeline 2",
+        "enqueues images",
+        "refusals",
+        "command_buffer replays",
+        "clwork die kill",
+    ] {
         let summary = scene.profiled(&workload(line)).run().stderr;
         let devices = scene.kernelscope(&["devices"]).run().expect_status(0).stdout;
         for output in [summary, table(&scene), devices] {

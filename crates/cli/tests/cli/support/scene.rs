@@ -54,6 +54,9 @@ macro_rules! scenes {
 scenes! {
     pocl: Pocl, Some(Loader::Debian);
     pocl_toolkit: Pocl, Some(Loader::Toolkit);
+    pocl_7: Pocl7, Some(Loader::Debian);
+    pocl_7_toolkit: Pocl7, Some(Loader::Toolkit);
+    pocl_7_wheel: Pocl7, Some(Loader::Wheel);
     null: Null, Some(Loader::Debian);
     null_toolkit: Null, Some(Loader::Toolkit);
     null_wheel: Null, Some(Loader::Wheel);
