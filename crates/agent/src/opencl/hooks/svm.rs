@@ -4,6 +4,7 @@ use super::callbacks::{SvmFree, wrap_svm_free};
 use super::extensions::extension_hooks;
 use super::memory::{Allocation, new_id};
 use super::transfers::moving;
+use crate::checkers::leaks::masked;
 use crate::guard::{contain, lock};
 use crate::opencl::call::{Fault, slice};
 use crate::opencl::command::{Command, Links};
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
+/// By their [masked] addresses, and so from the highest address to the lowest.
 pub(super) static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
 
 /// What a pointer points into.
@@ -25,9 +27,10 @@ struct Pointee {
 }
 
 fn locate(pointer: *const c_void) -> Option<Pointee> {
-    let (&start, &allocation) = lock(&ALLOCATIONS).range(..=pointer.addr()).next_back()?;
+    let key = masked(pointer.cast_mut());
+    let (&start, &allocation) = lock(&ALLOCATIONS).range(key..).next()?;
     let Detail::Memory { bytes, buffer, segment, .. } = allocation.detail else { return None };
-    let place = Place { buffer: buffer?, offset: (pointer.addr() - start) as u64 };
+    let place = Place { buffer: buffer?, offset: (start - key) as u64 };
     (place.offset < bytes).then_some(Pointee { place, bytes, segment })
 }
 
@@ -46,7 +49,7 @@ pub(super) fn add(
     let detail =
         Detail::Memory { bytes: size as u64, buffer: new_id(), segment: Some(segment), flags };
     let allocation = Allocation { device, detail };
-    lock(&ALLOCATIONS).insert(pointer.addr(), allocation);
+    lock(&ALLOCATIONS).insert(masked(pointer), allocation);
     allocation.write(event);
 }
 
@@ -86,7 +89,7 @@ core_and_arm_hooks! { |call, real|
     }
 
     fn clSVMFree(context: cl_context, pointer: *mut c_void) -> () => {
-        let freed = contain(|| lock(&ALLOCATIONS).remove(&pointer.addr())).flatten();
+        let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
         let ((), span) = call.time(Kind::Free, || real(context, pointer));
         contain(|| freed.map(|freed| freed.write(call.event(Kind::Free, span))));
     }
@@ -97,7 +100,7 @@ core_and_arm_hooks! { |call, real|
         callback: Option<SvmFree>, optional_data: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
-        let take = |pointer: &*mut c_void| lock(&ALLOCATIONS).remove_entry(&pointer.addr());
+        let take = |pointer: &*mut c_void| lock(&ALLOCATIONS).remove_entry(&masked(*pointer));
         let by_driver = if callback.is_none() { slice(pointers, count) } else { &[] };
         let freed: Vec<(usize, Allocation)> = contain(|| by_driver.iter().filter_map(take).collect()).unwrap_or_default();
         let detail = match freed[..] {

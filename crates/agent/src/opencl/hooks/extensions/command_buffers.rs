@@ -63,16 +63,16 @@ extension_hooks! { |call, real|
 
     fn clRetainCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.retain(buffer));
-        call.check(real(buffer), Fault::default)
+        call.forward(|| real(buffer), Fault::default)
     }
 
     fn clReleaseCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.release(buffer));
-        call.check(real(buffer), Fault::default)
+        call.forward(|| real(buffer), Fault::default)
     }
 
     fn clFinalizeCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
-        call.check(real(buffer), Fault::default)
+        call.forward(|| real(buffer), Fault::default)
     }
 
     fn clEnqueueCommandBufferKHR(
@@ -83,7 +83,7 @@ extension_hooks! { |call, real|
         let queues = contain(|| Queues::of(slice(optional_queues, count)).or_else(|| QUEUES.get(buffer))).flatten();
         // Every buffer that the driver made is known, so it will refuse this one.
         let Some(Queues { first, has_others }) = queues else {
-            return call.check(real(wait_count, waits, optional_event), Fault::default);
+            return call.forward(|| real(wait_count, waits, optional_event), Fault::default);
         };
         let marked = Cell::new(None);
         let enqueue = |event: *mut cl_event| {

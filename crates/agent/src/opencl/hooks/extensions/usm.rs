@@ -2,6 +2,7 @@
 //!
 //! Its allocations are listed with those of SVM, since the calls of each accept the other's pointers.
 
+use crate::checkers::leaks::masked;
 use crate::guard::{contain, lock};
 use crate::opencl::call::{Call, Fault};
 use crate::opencl::command::{Command, Links};
@@ -35,12 +36,12 @@ fn free(
     real: impl FnOnce() -> cl_int,
 ) -> cl_int {
     // Once the driver has freed it, another thread can be given the address.
-    let freed = contain(|| lock(&ALLOCATIONS).remove(&pointer.addr())).flatten();
+    let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
     let watched = flags.has(Flags::BLOCKING).then(|| Watched::begin(call.thread, None));
     let (code, span) = call.time(Kind::Free, real);
     let event = Event::new(Kind::Free, flags, call.name, span.begin_ns).with_host_end(span.end_ns);
     if code != CL_SUCCESS {
-        contain(|| lock(&ALLOCATIONS).extend(freed.map(|freed| (pointer.addr(), freed))));
+        contain(|| lock(&ALLOCATIONS).extend(freed.map(|freed| (masked(pointer), freed))));
         call.refuse(event, code, Fault::default);
         return code;
     }
@@ -91,7 +92,7 @@ extension_hooks! { |call, real|
     }
 
     fn clSetKernelArgMemPointerINTEL(kernel: cl_kernel, index: cl_uint, value: *const c_void) -> cl_int => {
-        call.check(real(kernel, index, value), || named(kernel).into())
+        call.forward(|| real(kernel, index, value), || named(kernel).into())
     }
 
     fn clEnqueueMemcpyINTEL(
