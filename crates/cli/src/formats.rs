@@ -91,17 +91,16 @@ pub(crate) fn choose<F: ValueEnum>(
     }
 }
 
-/// Refuses to record a trace under the name of another format, before the program has run.
+/// Warns if a trace is about to be recorded under the name of another format. The trace can be renamed afterwards.
 #[cfg(target_os = "linux")]
-pub(crate) fn ensure_names_trace(path: &Path) -> anyhow::Result<()> {
-    let then = match named(path) {
-        Named::Format { name, commands } => format!(", and make {name} from that with {commands}"),
+pub(crate) fn warn_unless_named_as_trace(path: &Path) {
+    let remedy = match named(path) {
+        Named::Format { name, commands } => format!("; make {name} from the trace with {commands}"),
         Named::Foreign => String::new(),
-        Named::Nothing | Named::Unknown => return Ok(()),
+        Named::Nothing | Named::Unknown => return,
     };
-    bail!(
-        "`run` writes a trace, and -o {} names another format; record to {}{then}",
-        path.display(),
-        path.with_extension("").with_extension("kscope").display()
-    )
+    output::complain(&format!(
+        "warning: the name {} suggests another format, but `run` writes a trace{remedy}",
+        path.display()
+    ));
 }

@@ -44,7 +44,7 @@ fn execute(command: Command) -> anyhow::Result<u8> {
     match command {
         #[cfg(target_os = "linux")]
         Command::Run(arguments) => {
-            arguments.output.iter().try_for_each(|it| formats::ensure_names_trace(it.as_ref()))?;
+            arguments.output.iter().for_each(|it| formats::warn_unless_named_as_trace(it.as_ref()));
             run::run(&arguments)
         }
         #[cfg(target_os = "linux")]

@@ -98,11 +98,12 @@ fn a_name_that_does_not_fit_is_never_passed_over_in_silence() {
         ("export test.kscope -o e.dat", 2, "add --format json|csv|perfetto|parquet"),
         ("export test.kscope -o -", 2, "add --format"),
         (&format!("{DIFF} -o d.html"), 2, "use `report`"),
-        ("run -o r.html -- touch ran", 125, "record to r.kscope"),
     ] {
         typed(&scene, line).expect_complaint(status, words);
     }
     assert_eq!(scene.files(), ["again", TRACE]);
+    let run = typed(&scene, "run -o t.json -- true").expect_status(0);
+    assert!(run.stderr.contains("`run` writes a trace; make json from the trace"), "{run:?}");
     typed(&scene, "report test.kscope -o tmp.Xa3").expect_complaint(0, "Writing plain text");
     typed(&scene, "report test.kscope --format json -o r.html").expect_complaint(0, "writing json");
     assert!(fs::read_to_string(scene.path("r.html")).unwrap().starts_with('{'));
