@@ -1,9 +1,11 @@
 //! What a reader must know about the measurement before trusting the figures.
 
+mod causes;
+
 use crate::report::{Note, Report};
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
-use kernelscope_trace::{Exit, Trace};
+use kernelscope_trace::{Exit, Trace, UntimedCause};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A clock that is further off than this is in the wrong unit; it is not drifting.
@@ -16,7 +18,7 @@ const NOTICEABLE_NS: f64 = 2e6;
 #[derive(Debug, Default)]
 pub(crate) struct Anomalies {
     pub(crate) out_of_order: u64,
-    pub(crate) untimed: u64,
+    untimed: BTreeMap<Option<UntimedCause>, u64>,
     pub(crate) past_size_limit: u64,
     /// The codes with which commands failed, where a driver gave one.
     pub(crate) failures: BTreeSet<i32>,
@@ -27,6 +29,11 @@ pub(crate) struct Anomalies {
 }
 
 impl Anomalies {
+    pub(crate) fn add_untimed(&mut self, cause: Option<UntimedCause>, commands: u64) {
+        let total = self.untimed.entry(cause).or_default();
+        *total = total.saturating_add(commands);
+    }
+
     pub(crate) fn add_extension(&mut self, name: String, calls: u64) {
         let total = self.extensions.entry(name).or_default();
         *total = total.saturating_add(calls);
@@ -58,7 +65,6 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("failed_commands", failed_commands),
     ("timestamp_order", timestamp_order),
     ("clock_scale", clock_scale),
-    ("size_limit", size_limit),
     ("kernel_limit", |_, anomalies| anomalies.merged.warning()),
     ("unaccounted_time", unaccounted_time),
     ("budget_ignored", budget_ignored),
@@ -82,6 +88,7 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
             .iter()
             .filter_map(|&(id, rule)| Some(Note { id, message: rule(report, anomalies)? })),
     );
+    notes.extend(size_limit(traces, anomalies).map(|message| Note { id: "size_limit", message }));
     // No budget applies to CUDA, so none has been missed there.
     let has_only_cuda = report.has_cuda() && report.devices.iter().all(|it| it.api == "cuda");
     notes.retain(|note| note.id != "over_budget" || !has_only_cuda);
@@ -149,8 +156,8 @@ fn cut_short(trace: &Trace) -> Option<String> {
         true => "kernelscope was killed before the program ended; this is what had been recorded."
             .into(),
         false => {
-            "The trace stops before the end of the recording. It was truncated, or kernelscope was \
-                  killed and the .regions folder is no longer beside the trace."
+            "The trace stops before the end of the recording, and has no .regions folder beside it. The \
+             figures cover the part that is there. If the run left that folder, put it beside the trace."
                 .into()
         }
     })
@@ -176,13 +183,16 @@ fn recorder_failed(trace: &Trace) -> Option<String> {
 }
 
 fn dropped(trace: &Trace) -> Option<String> {
-    let dropped = Some(trace.ending().dropped).filter(|&dropped| dropped != 0)?;
-    Some(format!(
-        "There was no room for {}, so counts and totals are too low. The disk was full, a file size \
-         limit was reached, the program lost the right to write beside the trace, kernelscope was \
-         stopped for long, or CUPTI ran out of buffers.",
-        counted(dropped, "event")
-    ))
+    let ending = trace.ending();
+    let known =
+        ending.dropped_by_cause.iter().map(|(&cause, &events)| (causes::of_loss(cause), events));
+    (ending.dropped != 0).then(|| {
+        format!(
+            "Dropped {}, so counts and totals are too low. {}",
+            counted(ending.dropped, "event"),
+            causes::explain(known, ending.dropped, "event")
+        )
+    })
 }
 
 fn over_budget(trace: &Trace) -> Option<String> {
@@ -212,11 +222,15 @@ fn start_discarded(report: &Report, _: &Anomalies) -> Option<String> {
     ))
 }
 
-fn size_limit(_: &Report, anomalies: &Anomalies) -> Option<String> {
+fn size_limit(traces: &[Trace], anomalies: &Anomalies) -> Option<String> {
+    let has_max_size =
+        |trace: &Trace| trace.recording().is_some_and(|it| it.max_size_bytes.is_some());
+    let limit =
+        if traces.iter().any(has_max_size) { "--max-size" } else { "the runtime's session_events" };
     (anomalies.past_size_limit != 0).then(|| {
         format!(
-            "The trace reached its limit (--max-size, or a runtime's session_events), and has only counts and bytes \
-             for the last {}. Times, busy time and peak memory cover what came before.",
+            "The trace reached its limit ({limit}), and has only counts and bytes for the last {}. Times, \
+             busy time and peak memory cover what came before.",
             counted(anomalies.past_size_limit, "event")
         )
     })
@@ -231,9 +245,8 @@ fn unaccounted_time(_: &Report, anomalies: &Anomalies) -> Option<String> {
     (!times.is_empty()).then(|| {
         format!(
             "Commands that --max-overhead skipped held up their queue for longer than the estimates \
-             allow, by at least {}. Unless another program had the device, a kernel that is usually short had \
-             long launches that no draw caught, and its total and interval are too low. Record without \
-             --max-overhead to find it.",
+             allow, by at least {}. Sampling probably missed some slow launches, so a kernel's total and \
+             interval are too low. Record without --max-overhead to find that kernel.",
             times.join(" and ")
         )
     })
@@ -314,13 +327,15 @@ fn clock_scale(report: &Report, _: &Anomalies) -> Option<String> {
 }
 
 fn untimed(_: &Report, anomalies: &Anomalies) -> Option<String> {
-    (anomalies.untimed != 0).then(|| {
+    let total = anomalies.untimed.values().copied().fold(0, u64::saturating_add);
+    let known = anomalies.untimed.iter();
+    let known =
+        known.filter_map(|(&cause, &commands)| Some((causes::of_untimed(cause?), commands)));
+    (total != 0).then(|| {
         format!(
-            "Counted {} without timing, so totals are too low. The driver would not profile the queue, the \
-             program was too far ahead of the device, a thread was cancelled in the call, a Metal command \
-             buffer could not be timed encoder by encoder, or CUPTI gave no times (the command ran too long \
-             while many others finished, or the process ended or another profiler took over first).",
-            counted(anomalies.untimed, "command")
+            "Counted {} without timing, so totals are too low. {}",
+            counted(total, "command"),
+            causes::explain(known, total, "command")
         )
     })
 }
@@ -356,14 +371,9 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
         return None;
     }
     Some(match traces.iter().all(|trace| trace.ending().drivers_hooked == Some(0)) {
-        true => "The program used no GPU: it loaded no OpenCL or CUDA driver that kernelscope could see. Likely \
-                 causes: it uses neither, or needs an option to; no driver is installed; it clears its \
-                 environment, or runs in a container or under another \
-                 kernelscope; or its OpenCL loader is too old. `kernelscope devices` \
-                 checks the drivers and the loader."
+        true => "The program used no GPU: it loaded no OpenCL or CUDA driver that kernelscope could see. \
+                 `kernelscope devices` checks the drivers and the loader."
             .into(),
-        false => "The program used no GPU: it enqueued no command. Likely causes: it only lists devices, it \
-                  fell back to the CPU, or it ended early."
-            .into(),
+        false => "The program used no GPU: it loaded a driver, but enqueued no command.".into(),
     })
 }

@@ -6,8 +6,8 @@
 use crate::ProcessId;
 use crate::control::{Control, Field};
 
-/// The name of the launcher's memory file that holds the value of [`VARIABLE`](crate::spool::VARIABLE), for a
-/// descendant that has lost the variable.
+/// The name of the launcher's memory file that holds the values of the spool's variables, for a descendant that
+/// has lost them. A zero byte ends each.
 pub const SPOOL_FILE: &std::ffi::CStr = c"kernelscope-regions";
 
 /// The longest executable's name that is sent.

@@ -1,11 +1,38 @@
 //! The host clock that every process of a recording shares.
 #![allow(unsafe_code)]
 
-/// Nanoseconds on `CLOCK_MONOTONIC`, which Linux serves without a system call.
+use std::fs;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+/// What turns this process's clock into the launcher's.
+static SHIFT_NS: AtomicI64 = AtomicI64::new(0);
+
+/// Nanoseconds on the launcher's `CLOCK_MONOTONIC`, which Linux serves without a system call.
 #[inline]
 pub fn now_ns() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write, and this clock always exists.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    let own_ns = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
+    own_ns.wrapping_add_signed(SHIFT_NS.load(Ordering::Relaxed))
+}
+
+/// How far the clock of this process's time namespace is ahead of the machine's.
+pub fn namespace_offset_ns() -> Option<i64> {
+    // The file describes the namespace of the process's children, which `unshare` can make another.
+    let namespace = |name| fs::read_link(format!("/proc/self/ns/{name}")).ok();
+    if namespace("time")? != namespace("time_for_children")? {
+        return None;
+    }
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    // The first line is the monotonic clock's: its name, seconds and nanoseconds.
+    let mut numbers = offsets.split_whitespace().skip(1).map(|word| word.parse::<i64>().ok());
+    numbers.next()??.checked_mul(1_000_000_000)?.checked_add(numbers.next()??)
+}
+
+/// Makes [`now_ns`] give the time of a launcher whose [offset](namespace_offset_ns) is this.
+pub fn follow_launcher(launcher_offset_ns: i64) {
+    if let Some(own_offset_ns) = namespace_offset_ns() {
+        SHIFT_NS.store(launcher_offset_ns.wrapping_sub(own_offset_ns), Ordering::Relaxed);
+    }
 }

@@ -2,14 +2,17 @@
 //!
 //! It exists before the program starts, so a loss can be counted even when the disk is full.
 
-use crate::ProcessId;
 use crate::mapping::{Access, Mapping};
 use crate::spool::Spool;
+use crate::{Loss, ProcessId};
+use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSCTRL\0\x01");
 const WORDS: usize = 512;
+/// The events dropped for each [`Loss`] are counted this many words after its code.
+const DROPPED_BY_CAUSE: usize = 128;
 /// How many words of the messages have been taken.
 const MESSAGE_WORDS: usize = 255;
 const MESSAGE: usize = 256;
@@ -19,8 +22,8 @@ const MESSAGE: usize = 256;
 pub enum Field {
     /// The id of the recording, which ties the spool to its trace.
     Recording = 1,
-    /// The most regions that may exist at once.
-    RegionCap = 2,
+    /// The most that [`RegionBytes`](Self::RegionBytes) may come to.
+    RegionCapBytes = 2,
     /// The host time at which the program ended, or zero.
     EndedNs = 3,
     /// The program's wait status, once it has ended.
@@ -35,8 +38,8 @@ pub enum Field {
     Processes = 8,
     /// Region numbers handed out.
     RegionNumbers = 9,
-    /// Regions that exist.
-    RegionsLive = 10,
+    /// The sizes of the regions that exist, as they count against the cap.
+    RegionBytes = 10,
     /// Regions made ready so far. When it changes, the launcher lists the folder again.
     RegionsReady = 11,
     /// Drivers that the agent hooked, over all processes.
@@ -45,7 +48,7 @@ pub enum Field {
     Unflushed = 13,
     /// Processes that loaded GPU code which can launch kernels or graphs from the device.
     DeviceLaunches = 14,
-    /// Events for which there was no room.
+    /// Events that were dropped, for any cause.
     Dropped = 16,
     /// The least that recording has cost the program's threads, as the agent estimates it.
     CostLowNs = 24,
@@ -53,6 +56,24 @@ pub enum Field {
     CostHighNs = 25,
     /// The part of either that went on commands timed by a draw.
     CostOptionalNs = 26,
+    /// The free space that regions leave on their disk.
+    ReserveBytes = 96,
+    /// One if, on this file system, a mapping keeps its file locked after the file is closed.
+    MappingsHoldLocks = 97,
+    /// The offset of the launcher's time namespace.
+    ClockOffsetNs = 98,
+    /// How often the folder has been made again after it was deleted.
+    Generation = 99,
+    /// One in the copy of this page that such a folder has for readers.
+    IsMirror = 100,
+    /// Those of [`RegionsReady`](Self::RegionsReady) that hold definitions.
+    DefinitionsReady = 101,
+    /// The launcher's passes over the regions.
+    Passes = 104,
+    /// The launcher has left a request unanswered, and is not asked again before this pass.
+    SilentUntilPass = 105,
+    /// The code of the [`Loss`] for which the launcher cannot free regions.
+    CapCause = 106,
     /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
     AnnouncementKey = 254,
 }
@@ -62,19 +83,17 @@ pub enum Field {
 pub struct Control(Mapping);
 
 impl Control {
-    /// Makes the control file in an existing folder.
-    #[cfg(target_os = "linux")]
-    pub fn create(spool: &Spool, recording: u64, region_cap: u64) -> io::Result<Self> {
-        let control = Self(Mapping::create(&spool.control(), WORDS)?);
-        control.set(Field::Recording, recording);
-        control.set(Field::RegionCap, region_cap);
-        control.0.store(0, MAGIC);
-        Ok(control)
-    }
-
     /// Maps the control file of a spool.
     pub fn open(spool: &Spool, access: Access) -> io::Result<Self> {
-        let mapping = Mapping::open(&spool.control(), access, WORDS)?;
+        Self::checked(Mapping::open(&spool.control(), access, WORDS)?)
+    }
+
+    /// Maps an open control file for writing.
+    pub fn map(file: &File) -> io::Result<Self> {
+        Self::checked(Mapping::of(file, Access::Write, WORDS)?)
+    }
+
+    fn checked(mapping: Mapping) -> io::Result<Self> {
         if mapping.load(0) != MAGIC {
             return Err(io::ErrorKind::InvalidData.into());
         }
@@ -96,6 +115,17 @@ impl Control {
     pub fn add(&self, field: Field, amount: i64) -> u64 {
         let before = self.0.words()[field as usize].fetch_add(amount as u64, Ordering::AcqRel);
         before.wrapping_add_signed(amount)
+    }
+
+    /// Counts events that were dropped.
+    pub fn count_dropped(&self, cause: Loss, events: u64) {
+        self.add(Field::Dropped, events as i64);
+        self.0.words()[DROPPED_BY_CAUSE + cause as usize].fetch_add(events, Ordering::AcqRel);
+    }
+
+    /// The events that were dropped for one cause.
+    pub fn dropped(&self, cause: Loss) -> u64 {
+        self.0.load(DROPPED_BY_CAUSE + cause as usize)
     }
 
     /// Gives the calling process its id.
@@ -131,5 +161,57 @@ impl Control {
             }
         }
         (!messages.is_empty()).then(|| messages.join(" Also, "))
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Control {
+    /// Makes the control file in an existing folder. The mapping keeps a shared lock on the file.
+    pub fn create(spool: &Spool, recording: u64, region_cap_bytes: u64) -> io::Result<Self> {
+        let (file, mapping) = Mapping::create(&spool.control(), WORDS)?;
+        let is_locked = file.try_lock_shared().is_ok();
+        drop(file);
+        let other = Access::Write.open(&spool.control())?;
+        let stays_locked = matches!(other.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+        let free = crate::disk::FreeSpace::of(&other);
+        let control = Self(mapping);
+        control.set(Field::Recording, recording);
+        control.set(Field::RegionCapBytes, region_cap_bytes);
+        control.set(Field::ReserveBytes, free.map_or(0, |free| free.reserve_bytes()));
+        control.set(Field::MappingsHoldLocks, (is_locked && stays_locked).into());
+        control.set(Field::ClockOffsetNs, crate::clock::namespace_offset_ns().unwrap_or(0) as u64);
+        control.0.store(0, MAGIC);
+        Ok(control)
+    }
+
+    /// Maps the page for a process that is to record, by the spool's path or through the launcher.
+    pub fn join(spool: &Spool) -> Option<Self> {
+        let by_path =
+            || Self::open(spool, Access::Write).ok().filter(|it| it.get(Field::IsMirror) == 0);
+        let by_broker = || {
+            let file = spool.broker()?.ask(crate::broker::Request::Control).ok()?.ok()?;
+            Self::map(&file).ok()
+        };
+        if spool.is_own() { by_path().or_else(by_broker) } else { by_broker().or_else(by_path) }
+    }
+
+    /// Makes a copy of this page the control file of `spool`.
+    pub fn create_mirror(&self, spool: &Spool) -> io::Result<Self> {
+        let mirror = Self(Mapping::create(&spool.control(), WORDS)?.1);
+        mirror.set(Field::IsMirror, 1);
+        mirror.set(Field::TotalsAsked, self.get(Field::TotalsAsked));
+        self.update_mirror(&mirror);
+        mirror.0.store(0, MAGIC);
+        Ok(mirror)
+    }
+
+    /// Brings such a copy up to date, and takes from it the questions of `top`.
+    pub fn update_mirror(&self, mirror: &Self) {
+        let asked = &self.0.words()[Field::TotalsAsked as usize];
+        asked.fetch_max(mirror.get(Field::TotalsAsked), Ordering::AcqRel);
+        let own = [Field::IsMirror as usize, Field::TotalsAsked as usize];
+        for index in (1..WORDS).filter(|index| !own.contains(index)) {
+            mirror.0.store(index, self.0.load(index));
+        }
     }
 }

@@ -5,13 +5,18 @@
 pub mod announcement;
 pub mod attributes;
 #[cfg(target_os = "linux")]
+pub mod broker;
+#[cfg(target_os = "linux")]
 pub mod clock;
 pub mod control;
 pub mod cupti;
 mod detail;
+#[cfg(target_os = "linux")]
+pub mod disk;
 mod event;
 mod ids;
 mod kind;
+mod loss;
 mod mapping;
 pub mod range_name;
 pub mod region;
@@ -23,4 +28,5 @@ pub use detail::{Detail, Place, Segment, WorkSize};
 pub use event::{Event, Flags, Record, word};
 pub use ids::{BufferId, DeviceId, EventId, NameId, ProcessId, QueueId};
 pub use kind::Kind;
+pub use loss::{Loss, UntimedCause};
 pub use status::{DeviceTimes, State, Status};

@@ -16,45 +16,103 @@ pub enum Access {
     Write,
 }
 
+impl Access {
+    pub(crate) fn open(self, path: &Path) -> io::Result<File> {
+        File::options().read(true).write(self == Self::Write).open(path)
+    }
+}
+
+/// Refuses a file size that would raise SIGXFSZ, which ends the program.
+#[cfg(target_os = "linux")]
+pub(crate) fn check_size_limit(bytes: usize) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if limit.rlim_cur < bytes as libc::rlim_t {
+        Err(io::ErrorKind::FileTooLarge.into())
+    } else {
+        Ok(())
+    }
+}
+
+/// Gives a file all its blocks, since a write to a hole on a full disk is SIGBUS.
+#[cfg(target_os = "linux")]
+pub(crate) fn fill(file: &File, bytes: usize) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+
+    loop {
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Mapping(MmapRaw);
 
 impl Mapping {
-    /// Maps a whole file, which must hold at least `min_words`.
+    /// Maps the whole file at `path`, which must hold at least `min_words`.
     pub(crate) fn open(path: &Path, access: Access, min_words: usize) -> io::Result<Self> {
-        let file = File::options().read(true).write(access == Access::Write).open(path)?;
+        Self::of(&access.open(path)?, access, min_words)
+    }
+
+    /// The same, for a file that is open.
+    pub(crate) fn of(file: &File, access: Access, min_words: usize) -> io::Result<Self> {
         if file.metadata()?.len() < 8 * min_words as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         match access {
-            Access::Read => MmapOptions::new().map_raw_read_only(&file),
-            Access::Write => MmapOptions::new().map_raw(&file),
+            Access::Read => MmapOptions::new().map_raw_read_only(file),
+            Access::Write => MmapOptions::new().map_raw(file),
         }
         .map(Self)
     }
 
-    /// Makes a zeroed file with all its blocks, since a write to a hole on a full disk is SIGBUS.
+    /// Makes a zeroed file that only the user can open, and maps it.
     #[cfg(target_os = "linux")]
-    pub(crate) fn create(path: &Path, words: usize) -> io::Result<Self> {
-        use std::os::fd::AsRawFd;
+    pub(crate) fn create(path: &Path, words: usize) -> io::Result<(File, Self)> {
+        use std::os::unix::fs::OpenOptionsExt;
 
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: `limit` is valid for the write.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        if limit.rlim_cur < 8 * words as libc::rlim_t {
-            // Going on would raise SIGXFSZ, which ends the program.
-            return Err(io::ErrorKind::FileTooLarge.into());
+        check_size_limit(8 * words)?;
+        let file =
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        let mapping = fill(&file, 8 * words).and_then(|()| Self::of(&file, Access::Write, words));
+        let mapping = mapping.inspect_err(|_| drop(std::fs::remove_file(path)))?;
+        Ok((file, mapping))
+    }
+
+    /// Zeroed memory with no file behind it.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn vacant(bytes: usize) -> io::Result<Self> {
+        MmapOptions::new().len(bytes).map_anon().map(|memory| Self(memory.into()))
+    }
+
+    /// Puts a file of the same size behind these addresses.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn occupy(&self, file: &File) -> io::Result<()> {
+        self.replace(libc::MAP_SHARED, std::os::fd::AsRawFd::as_raw_fd(file))
+    }
+
+    /// Lets go of the file, and leaves zeroed memory at its addresses.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn vacate(&self) {
+        drop(self.replace(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1));
+    }
+
+    #[cfg(target_os = "linux")]
+    fn replace(&self, flags: libc::c_int, descriptor: libc::c_int) -> io::Result<()> {
+        let (start, access) = (self.0.as_mut_ptr().cast(), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the addresses are this mapping's own, and stay readable and writable. Their contents are
+        // reached only through atomics, which another process could change just as well.
+        match unsafe {
+            libc::mmap(start, self.0.len(), access, flags | libc::MAP_FIXED, descriptor, 0)
+        } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            _ => Ok(()),
         }
-        let file = File::options().read(true).write(true).create_new(true).open(path)?;
-        let mapped = loop {
-            // SAFETY: the descriptor is open.
-            match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, 8 * words as libc::off_t) } {
-                0 => break MmapOptions::new().len(8 * words).map_raw(&file).map(Self),
-                libc::EINTR => {}
-                code => break Err(io::Error::from_raw_os_error(code)),
-            }
-        };
-        mapped.inspect_err(|_| drop(std::fs::remove_file(path)))
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! The folder beside a trace that holds what has not reached the trace yet.
 
+#[cfg(target_os = "linux")]
+use crate::broker::{self, Address};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,68 +14,91 @@ const MARKER: &str = "recording-";
 
 /// A folder with one control file and any number of regions.
 #[derive(Clone, Debug)]
-pub struct Spool(PathBuf);
+pub struct Spool {
+    folder: PathBuf,
+    #[cfg(target_os = "linux")]
+    broker: Option<Address>,
+}
 
 impl Spool {
     /// The spool in this folder.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
-        Self(folder.into())
+        Self {
+            folder: folder.into(),
+            #[cfg(target_os = "linux")]
+            broker: None,
+        }
     }
 
     /// The spool that belongs to the trace at `path`.
     pub fn beside(path: &Path) -> Self {
         let mut folder = path.as_os_str().to_owned();
         folder.push(".regions");
-        Self(folder.into())
+        Self::at(folder)
     }
 
     /// This spool, by a path that leads to it only while it is this recording's. A program that has
     /// outlived its launcher then cannot write into a later recording at the same place.
     pub fn alias(&self, recording: u64) -> io::Result<Self> {
-        let marker = self.0.join(format!("{MARKER}{recording:016x}"));
+        let marker = self.folder.join(format!("{MARKER}{recording:016x}"));
         std::fs::create_dir(&marker)?;
-        Ok(Self(marker.join("..")))
+        Ok(Self::at(marker.join("..")))
+    }
+
+    /// The directory that an [alias](Self::alias) leads through.
+    fn marker(&self) -> Option<&Path> {
+        self.folder.parent().filter(|_| self.folder.ends_with(".."))
+    }
+
+    /// The folder's own path, if this is an [alias](Self::alias).
+    pub fn without_alias(&self) -> &Path {
+        self.marker().and_then(Path::parent).unwrap_or(&self.folder)
+    }
+
+    /// Makes an [alias](Self::alias) work again, in a folder that was deleted and made anew.
+    pub fn restore_alias(&self) -> io::Result<()> {
+        self.marker().map_or(Ok(()), std::fs::create_dir)
     }
 
     /// The folder.
     pub fn folder(&self) -> &Path {
-        &self.0
+        &self.folder
     }
 
     /// The path of the control file.
     pub fn control(&self) -> PathBuf {
-        self.0.join("control")
+        self.folder.join("control")
     }
 
     /// The path of the counts of a trace that has reached its size limit.
     pub fn counts(&self) -> PathBuf {
-        self.0.join("counts")
+        self.folder.join("counts")
     }
 
     /// Where the counts are written, before they replace the last ones.
     pub fn next_counts(&self) -> PathBuf {
-        self.0.join("counts.new")
+        self.folder.join("counts.new")
     }
 
     /// The path of the running totals, which the launcher writes when it is asked.
     pub fn totals(&self) -> PathBuf {
-        self.0.join("totals")
+        self.folder.join("totals")
     }
 
     /// Where those are written, before they replace the last ones.
     pub fn next_totals(&self) -> PathBuf {
-        self.0.join("totals.new")
+        self.folder.join("totals.new")
     }
 
     /// The path of a region.
     pub fn region(&self, number: u64) -> PathBuf {
-        self.0.join(format!("region-{number}"))
+        self.folder.join(format!("region-{number}"))
     }
 
     /// The numbers of the regions that exist, in the order of their making.
     pub fn regions(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
-        for entry in std::fs::read_dir(&self.0)? {
+        for entry in std::fs::read_dir(&self.folder)? {
             let name = entry?.file_name();
             let number = name.to_str().and_then(|name| name.strip_prefix("region-"));
             numbers.extend(number.and_then(|number| number.parse::<u64>().ok()));
@@ -84,8 +109,8 @@ impl Spool {
 
     /// Removes the spool's own files, and then the folder if nothing else is in it.
     pub fn remove(&self) -> io::Result<()> {
-        if self.0.ends_with("..") {
-            return Self(self.0.canonicalize()?).remove();
+        if self.folder.ends_with("..") {
+            return Self::at(self.folder.canonicalize()?).remove();
         }
         let regions = self.regions()?.into_iter().map(|number| self.region(number));
         let others = [self.counts(), self.next_counts(), self.totals(), self.next_totals()];
@@ -95,11 +120,41 @@ impl Spool {
                 _ => {}
             }
         }
-        for entry in std::fs::read_dir(&self.0)?.flatten() {
+        for entry in std::fs::read_dir(&self.folder)?.flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(MARKER.as_bytes()) {
                 std::fs::remove_dir(entry.path())?;
             }
         }
-        std::fs::remove_dir(&self.0)
+        std::fs::remove_dir(&self.folder)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Spool {
+    /// The spool that this process's launcher has named by [`variables`](Self::variables).
+    pub fn from_environment() -> Option<Self> {
+        let broker = std::env::var(broker::VARIABLE).ok().and_then(|it| Address::parse(&it));
+        Some(Self::at(std::env::var_os(VARIABLE)?).with_broker(broker))
+    }
+
+    /// The environment variables that lead a program to this spool.
+    pub fn variables(&self) -> [(&'static str, std::ffi::OsString); 2] {
+        let address = self.broker.as_ref().map(Address::encode).unwrap_or_default();
+        [(VARIABLE, self.folder.clone().into()), (broker::VARIABLE, address.into())]
+    }
+
+    /// This spool, with the address at which its launcher hands out its files.
+    pub fn with_broker(self, broker: Option<Address>) -> Self {
+        Self { broker, ..self }
+    }
+
+    pub(crate) fn broker(&self) -> Option<&Address> {
+        self.broker.as_ref()
+    }
+
+    /// Whether the path leads to a folder of the user that this process acts as.
+    pub(crate) fn is_own(&self) -> bool {
+        rustix::fs::stat(&self.folder)
+            .is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw())
     }
 }

@@ -1,5 +1,7 @@
 //! How far an event has come, and the device's times that it has by then.
 
+use crate::UntimedCause;
+
 /// How far an event has come.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[repr(u8)]
@@ -35,7 +37,8 @@ impl State {
 /// An event's state, with what was learnt on reaching it. It fits one word, so it changes at once.
 ///
 /// An open command has no code of the driver's. In its place, bit 0 says that the command is
-/// [unflushed](Self::is_unflushed), and the rest when it was [checked](Self::checked_after_ns).
+/// [unflushed](Self::is_unflushed), and the rest when it was [checked](Self::checked_after_ns). An
+/// untimed command has its [cause](Self::untimed_cause) there.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Status(pub u64);
 
@@ -50,6 +53,17 @@ impl Status {
     #[inline]
     pub const fn new(state: State) -> Self {
         Self(state as u64)
+    }
+
+    /// The status of a command that has no times, with the cause if it is known.
+    #[inline]
+    pub fn untimed(cause: Option<UntimedCause>) -> Self {
+        Self::new(State::Untimed).with_code(cause.map_or(0, |cause| cause as i32))
+    }
+
+    /// Why the command has no times, if the recorder knew.
+    pub fn untimed_cause(self) -> Option<UntimedCause> {
+        UntimedCause::from_code(self.0 >> 32).filter(|_| self.state() == Some(State::Untimed))
     }
 
     /// This status with the driver's code.
@@ -117,10 +131,15 @@ impl Status {
         })
     }
 
-    /// The driver's code, which is zero after success and while the event is open.
+    /// The driver's code, which is zero after success, without times and while the event is open.
     #[inline]
     pub const fn code(self) -> i32 {
-        if self.0 & 15 < State::Done as u64 { 0 } else { (self.0 >> 32) as i32 }
+        let state = self.0 & 15;
+        if state < State::Done as u64 || state == State::Untimed as u64 {
+            0
+        } else {
+            (self.0 >> 32) as i32
+        }
     }
 
     /// How many commands this one's duration stands for.

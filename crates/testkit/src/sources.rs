@@ -18,6 +18,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "churn.c",
     "clwork.c",
     "command_buffer.c",
+    "crowd.c",
     "cumanaged.cu",
     "cunested.cu",
     "cuwork.cu",

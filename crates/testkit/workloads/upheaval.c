@@ -20,6 +20,9 @@ static void clear_environment(void) { CHECK(clearenv()); }
 static void limit_file_size(void) { CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096})); }
 static void limit_descriptors(void) { CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3})); }
 
+static void change_user(void) { CHECK(setuid(65534)); }
+static void change_root(void) { CHECK(chroot(".")); }
+
 static void *run_ticks(void *) {
     cl_command_queue queue = new_queue(0);
     cl_kernel kernel = tiny_kernel("tick");
@@ -31,7 +34,8 @@ int main(int argc, char **argv) {
     const struct scenario scenarios[] = {
         {"close-descriptors", close_descriptors}, {"change-folder", change_folder},
         {"clear-environment", clear_environment}, {"limit-file-size", limit_file_size},
-        {"limit-descriptors", limit_descriptors},
+        {"limit-descriptors", limit_descriptors}, {"change-user", change_user},
+        {"change-root", change_root},
     };
     int early = argc > 2;
     if (early) run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);

@@ -27,8 +27,9 @@ pub use format::{VERSION, is_trace};
 pub use kernelscope_record::cupti;
 pub use kernelscope_record::region::Definition;
 pub use kernelscope_record::{
-    BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, NameId, Place, ProcessId,
-    QueueId, Record, Segment, State, Status, WorkSize, attributes, range_name, word,
+    BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, Loss, NameId, Place,
+    ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
+    range_name, word,
 };
 pub use read::{Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};

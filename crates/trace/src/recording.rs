@@ -1,7 +1,9 @@
 //! What a trace says about the recording as a whole: how it began and how it ended.
 
+use kernelscope_record::Loss;
 use kernelscope_record::attributes::{is_set, put, put_some, text, unsigned};
 use kernelscope_record::control::{Control, Field};
+use std::collections::BTreeMap;
 
 /// What was known when a recording began.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
@@ -128,8 +130,10 @@ pub struct Ending {
     pub end_ns: Option<u64>,
     /// How the program ended.
     pub exit: Option<Exit>,
-    /// Events for which there was no room.
+    /// Events that were dropped.
     pub dropped: u64,
+    /// Those of them whose cause is known.
+    pub dropped_by_cause: BTreeMap<Loss, u64>,
     /// Why recording was turned off early.
     pub failure: Option<String>,
     /// How many drivers the agent hooked, over all processes.
@@ -146,10 +150,25 @@ pub struct Ending {
     pub children: crate::Children,
 }
 
+/// The causes for which `count` is above zero.
+fn by_cause(count: impl Fn(Loss) -> u64) -> BTreeMap<Loss, u64> {
+    Loss::ALL
+        .iter()
+        .map(|&cause| (cause, count(cause)))
+        .filter(|&(_, events)| events != 0)
+        .collect()
+}
+
+fn dropped_key(cause: Loss) -> String {
+    format!("dropped.{}", cause as u64)
+}
+
 impl Ending {
     pub(crate) fn from_control(control: &Control) -> Self {
         let end_ns = Some(control.get(Field::EndedNs)).filter(|&ns| ns != 0);
         Self {
+            // Read before the total, which a process raises first.
+            dropped_by_cause: by_cause(|cause| control.dropped(cause)),
             end_ns,
             exit: end_ns.map(|_| Exit::from_wait_status(control.get(Field::WaitStatus))),
             dropped: control.get(Field::Dropped),
@@ -175,6 +194,9 @@ impl Ending {
         put_some(&mut out, "exit_code", self.exit.and_then(Exit::code).map(u64::from));
         put_some(&mut out, "signal", self.exit.and_then(Exit::signal).map(u64::from));
         put(&mut out, "dropped", self.dropped);
+        for (&cause, &events) in &self.dropped_by_cause {
+            put(&mut out, &dropped_key(cause), events);
+        }
         put_some(&mut out, "failure", self.failure.as_deref());
         put_some(&mut out, "drivers_hooked", self.drivers_hooked);
         put_some(&mut out, "unflushed", Some(self.unflushed).filter(|&it| it != 0));
@@ -194,6 +216,7 @@ impl Ending {
             end_ns: unsigned(bytes, "end_ns"),
             exit: byte("signal").map(Exit::Signal).or(byte("exit_code").map(Exit::Code)),
             dropped: unsigned(bytes, "dropped")?,
+            dropped_by_cause: by_cause(|cause| unsigned(bytes, &dropped_key(cause)).unwrap_or(0)),
             failure: text(bytes, "failure"),
             drivers_hooked: unsigned(bytes, "drivers_hooked"),
             unflushed: unsigned(bytes, "unflushed").unwrap_or(0),

@@ -11,9 +11,8 @@ use super::buffer_alloc::{self, MOST_BYTES};
 use super::tracker::{self, tracker};
 use crate::guard::{contain, lock, quietly};
 use crate::recorder;
-use kernelscope_record::EventId;
 use kernelscope_record::clock::now_ns;
-use kernelscope_record::control::Field;
+use kernelscope_record::{EventId, Loss};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::Mutex;
@@ -130,7 +129,7 @@ pub(super) unsafe extern "C" fn take_back(
                 loans.remove(loans.iter().position(|it| it.address == buffer.addr())?)?;
             tracker::align(cupti);
             loan.read(cupti, sizes, Some(used));
-            recorder::add(Field::Dropped, cupti.take_dropped());
+            recorder::count_dropped(Loss::CuptiBuffers, cupti.take_dropped());
             // SAFETY: the buffer came from `lend`, with this size, and CUPTI is done with it.
             unsafe { buffer_alloc::give_back(buffer, loan.bytes, used) };
             LENT_BYTES.fetch_sub(loan.bytes, Relaxed);

@@ -15,7 +15,7 @@ use crate::guard::{contain, lock, quietly};
 use crate::recorder::{self, Recorder, now_ns};
 use crate::threads;
 use kernelscope_record::control::Field;
-use kernelscope_record::{DeviceId, Record};
+use kernelscope_record::{DeviceId, Loss, Record};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -268,7 +268,7 @@ fn finish(cuda: &Cuda, why: End) {
     LOCK.unlock();
     close_records(why);
     if why != End::Stopped {
-        recorder::add(Field::Dropped, cuda.cupti.take_dropped());
+        recorder::count_dropped(Loss::CuptiBuffers, cuda.cupti.take_dropped());
     }
     match why {
         End::Yield => cuda.cupti.unsubscribe(cuda.subscriber),

@@ -9,7 +9,9 @@ use super::streams::StreamId;
 use crate::recorder::{self, Recorder};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
-use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
+use kernelscope_record::{
+    DeviceId, Event, EventId, Flags, Kind, Record, State, Status, UntimedCause,
+};
 use rustc_hash::FxHashMap;
 
 /// How a call has returned.
@@ -137,7 +139,7 @@ impl Call {
         let mut event = self.adopt(effect);
         let is_open = event.status().state().is_some_and(State::is_open);
         if is_open && self.is_finished {
-            event = event.with_status(Status::new(State::Untimed));
+            event = event.with_status(Status::untimed(Some(UntimedCause::NoCuptiRecord)));
         }
         self.has_effect = true;
         self.store(&event);
@@ -167,14 +169,16 @@ impl Call {
 
     /// Leaves the call's command counted and named, with no times.
     fn give_up(&mut self) {
+        let status = Status::untimed(Some(match self.is_orphan {
+            true => UntimedCause::OutlastedCuptiBuffers,
+            false => UntimedCause::NoCuptiRecord,
+        }));
         match self.slot.take() {
             Some(slot) => {
                 slot.set_host_end(self.end_ns());
-                slot.close(Status::new(State::Untimed));
+                slot.close(status);
             }
-            None => self.store(
-                &self.event.with_host_end(self.end_ns()).with_status(Status::new(State::Untimed)),
-            ),
+            None => self.store(&self.event.with_host_end(self.end_ns()).with_status(status)),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, QueueId, Segment, State,
-    Status,
+    Status, UntimedCause,
 };
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -210,17 +210,17 @@ impl Tracker {
 
     fn add_command(&mut self, command: &Command<'_>, now_ns: u64) {
         let event = self.command_event(command, now_ns);
-        let (state, checked_ns) = match self.missing_times {
+        let (status, checked_ns) = match self.missing_times {
             _ if command.span[1] != 0 => (None, None),
             MissingTimes::Invalid => (None, None),
             MissingTimes::Unfinished { only_on, checked_ns }
                 if only_on.is_none() || only_on == event.device() =>
             {
-                (Some(State::Queued), checked_ns)
+                (Some(Status::new(State::Queued)), checked_ns)
             }
-            _ => (Some(State::Untimed), None),
+            _ => (Some(Status::untimed(Some(UntimedCause::OutlastedCuptiBuffers))), None),
         };
-        let event = state.map_or(event, |state| event.with_status(Status::new(state)));
+        let event = status.map_or(event, |status| event.with_status(status));
         // The body of a graph's conditional node has no correlation.
         let id = (command.correlation != 0).then(|| self.in_flight.known_id(command.correlation));
         let unclaimed =

@@ -12,7 +12,9 @@ use super::watcher::Watched;
 use crate::guard::contain;
 use crate::recorder::{self, Choice, Open, Recorder, Timing};
 use kernelscope_record::region::Slot;
-use kernelscope_record::{Detail, Event, EventId, Flags, Kind, NameId, Record, State, Status};
+use kernelscope_record::{
+    Detail, Event, EventId, Flags, Kind, NameId, Record, Status, UntimedCause,
+};
 use opencl_sys::*;
 use std::ptr::null_mut;
 
@@ -259,7 +261,7 @@ impl Call<'_> {
                 }) || look_now
             }
             (slot, queue) => {
-                slot.into_iter().for_each(|slot| slot.close(Status::new(State::Untimed)));
+                slot.into_iter().for_each(|slot| slot.close(untimed_on(queue)));
                 queue.is_some_and(|queue| queue.backlog.is_stale(end_ns))
             }
         };
@@ -274,6 +276,15 @@ impl Call<'_> {
             settle::stale(self.thread, end_ns);
         }
     }
+}
+
+/// The status of a command on `queue` that the agent does not follow.
+#[inline(never)]
+fn untimed_on(queue: Option<&Queue>) -> Status {
+    Status::untimed(queue.and_then(|queue| match queue.is_timed() {
+        true => (!queue.backlog.has_room()).then_some(UntimedCause::PendingLimit),
+        false => Some(UntimedCause::QueueNotProfiled),
+    }))
 }
 
 #[inline(never)]

@@ -4,11 +4,15 @@ use super::Launcher;
 use super::kernel_names::Usage;
 use crate::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
-use kernelscope_record::region::{Definition, RegionWriter, Role};
-use kernelscope_record::{DeviceId, ProcessId, Record};
+use kernelscope_record::control::Field;
+use kernelscope_record::region::{Definition, RegionWriter, Role, Vacancies};
+use kernelscope_record::{DeviceId, Loss, ProcessId, Record, word};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+
+/// Room in a process's first region for the names that it has yet to define.
+const HEADROOM_WORDS: usize = 256;
 
 pub(super) struct Definitions {
     ids: FxHashMap<Arc<[u8]>, Definition>,
@@ -16,15 +20,28 @@ pub(super) struct Definitions {
     all: Vec<(Definition, Arc<[u8]>)>,
     pub(super) kernels: Usage,
     devices: u16,
-    written: usize,
-    region: Option<RegionWriter>,
+    /// How many of `all` are in the spool, once the process's own definition is.
+    written: Option<usize>,
+    /// The generation of the folder that they are in.
+    generation: u64,
+    /// The last is being filled. Each holds a lock, by which the launcher knows that the process lives.
+    regions: Vec<RegionWriter>,
+    vacancies: Vacancies,
 }
 
 impl Definitions {
     pub(super) const fn new() -> Self {
         let ids = FxHashMap::with_hasher(FxBuildHasher);
-        let kernels = Usage { count: 0, bytes: 0 };
-        Self { ids, all: Vec::new(), kernels, devices: 0, written: 0, region: None }
+        Self {
+            ids,
+            all: Vec::new(),
+            kernels: Usage { count: 0, bytes: 0 },
+            devices: 0,
+            written: None,
+            generation: 0,
+            regions: Vec::new(),
+            vacancies: Vacancies::new(),
+        }
     }
 
     /// What these attributes define. For new ones, `new` makes an id from the count so far.
@@ -53,27 +70,40 @@ impl Definitions {
     }
 
     pub(super) fn has_begun(&self) -> bool {
-        self.region.is_some()
+        !self.regions.is_empty()
     }
 
-    pub(super) fn start_again(&mut self) {
-        (self.written, self.region) = (0, None);
+    /// The child of a fork lets go of its parent's locks, and writes everything again.
+    pub(super) fn start_child(&mut self) {
+        self.regions.drain(..).for_each(|region| region.vacate(&mut self.vacancies));
+        self.written = None;
     }
 
-    /// Writes what is not written yet, and tells whether there was room.
-    pub(super) fn write(&mut self, launcher: &Launcher, process: ProcessId) -> bool {
-        if self.region.is_none()
-            && !self.append(launcher, process, Definition::Process, &quietly(describe_process))
-        {
-            return false;
-        }
-        while let Some((what, attributes)) = self.all.get(self.written).cloned() {
-            if !self.append(launcher, process, what, &attributes) {
-                return false;
+    /// Writes what is not written yet: everything, if the folder was deleted and made again.
+    pub(super) fn write(&mut self, launcher: &Launcher, process: ProcessId) -> Result<(), Loss> {
+        let generation = launcher.control.get(Field::Generation);
+        let mut written = match self.written.filter(|_| generation == self.generation) {
+            Some(written) => written,
+            None => {
+                let own = quietly(describe_process);
+                let all = self.all.iter().map(|(_, attributes)| &attributes[..]);
+                let words = all.chain([&own[..]]).map(|it| word::COUNT + it.len().div_ceil(8));
+                self.add_region(
+                    launcher,
+                    process,
+                    RegionWriter::bytes_for(HEADROOM_WORDS + words.sum::<usize>()),
+                )?;
+                self.append(launcher, process, Definition::Process, &own)?;
+                (self.generation, self.written) = (generation, Some(0));
+                0
             }
-            self.written += 1;
+        };
+        while let Some((what, attributes)) = self.all.get(written).cloned() {
+            self.append(launcher, process, what, &attributes)?;
+            written += 1;
+            self.written = Some(written);
         }
-        true
+        Ok(())
     }
 
     fn append(
@@ -82,14 +112,28 @@ impl Definitions {
         process: ProcessId,
         what: Definition,
         attributes: &[u8],
-    ) -> bool {
+    ) -> Result<(), Loss> {
         let record = Record { event: &what.carrier(), waits: &[], attributes };
-        if self.region.as_mut().is_some_and(|region| region.append(record).is_some()) {
-            return true;
+        let words = RegionWriter::words_for(&record);
+        if let Some(full) = self.regions.last().filter(|region| !region.has_room(words)) {
+            let bytes = RegionWriter::bytes_for(words).max(2 * full.bytes());
+            self.add_region(launcher, process, bytes)?;
         }
-        let create =
-            || RegionWriter::create(&launcher.spool, &launcher.control, process, Role::Definitions);
-        quietly(create).is_ok_and(|region| self.region.insert(region).append(record).is_some())
+        // The callers keep definitions far smaller than the largest region.
+        self.regions.last_mut().and_then(|region| region.append(record));
+        Ok(())
+    }
+
+    fn add_region(
+        &mut self,
+        launcher: &Launcher,
+        process: ProcessId,
+        bytes: usize,
+    ) -> Result<(), Loss> {
+        let add = || launcher.add_region(process, Role::Definitions, bytes, &mut self.vacancies);
+        let region = quietly(add)?;
+        self.regions.push(region);
+        Ok(())
     }
 }
 

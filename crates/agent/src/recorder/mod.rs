@@ -4,6 +4,7 @@ mod ancestors;
 mod announce;
 mod clock;
 mod definitions;
+mod descriptors;
 mod kernel_names;
 mod meter;
 mod nvtx;
@@ -21,13 +22,15 @@ pub(crate) use sampler::{Choice, Variant};
 pub(crate) use thread::{Open, Recorder};
 
 use crate::fork::Held;
-use crate::guard::lock;
+use crate::guard::{lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::Definition;
-use kernelscope_record::spool::{self, Access, Spool};
-use kernelscope_record::{DeviceId, Event, Flags, Kind, NameId, ProcessId, Record, State, Status};
+use kernelscope_record::region::{Definition, RegionWriter, Role, Vacancies};
+use kernelscope_record::spool::Spool;
+use kernelscope_record::{
+    DeviceId, Event, Flags, Kind, Loss, NameId, ProcessId, Record, State, Status,
+};
 use pool::Pool;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -38,6 +41,30 @@ pub(crate) const FIRST_INTERNED_NAME: u32 = 256;
 struct Launcher {
     spool: Spool,
     control: Control,
+}
+
+impl Launcher {
+    fn add_region(
+        &self,
+        process: ProcessId,
+        role: Role,
+        bytes: usize,
+        vacancies: &mut Vacancies,
+    ) -> Result<RegionWriter, Loss> {
+        let mut create =
+            || RegionWriter::create(&self.spool, &self.control, process, role, bytes, vacancies);
+        match create() {
+            Err(Loss::Descriptors) => {
+                descriptors::with_own_table(create).ok_or(Loss::Descriptors)?
+            }
+            created => created,
+        }
+    }
+
+    /// The process may be in another time namespace than the launcher, or than the parent that forked it.
+    fn align_clock(&self) {
+        kernelscope_record::clock::follow_launcher(self.control.get(Field::ClockOffsetNs) as i64);
+    }
 }
 
 /// What the threads of a process share. It is locked when a region fills or a name is new.
@@ -56,19 +83,19 @@ static SHARED: Mutex<Shared> =
 
 /// Connects to the launcher, and tells whether there is one. A daemon can outlive it.
 pub(crate) fn attach() -> bool {
-    let connect = |variable: Option<std::ffi::OsString>| {
-        let spool = Spool::at(variable?);
-        let control = Control::open(&spool, Access::Write).ok()?;
+    let connect = |spool: Option<Spool>| {
+        let spool = spool?;
+        let control = Control::join(&spool)?;
         announce::attached(&control);
         crate::guard::silence_panics();
         crate::fork::watch();
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
-        Some(Launcher { spool, control })
+        Some(Launcher { spool, control }).inspect(Launcher::align_clock)
     };
-    let inherited = || connect(std::env::var_os(spool::VARIABLE));
-    LAUNCHER.get_or_init(|| inherited().or_else(|| connect(ancestors::spool_variable()))).is_some()
+    let inherited = || connect(Spool::from_environment());
+    LAUNCHER.get_or_init(|| inherited().or_else(|| connect(ancestors::spool()))).is_some()
 }
 
 fn launcher() -> Option<&'static Launcher> {
@@ -101,7 +128,14 @@ pub(crate) fn add(field: Field, amount: u64) {
     }
 }
 
-/// Takes from such a count.
+/// Counts events that were dropped.
+pub(crate) fn count_dropped(cause: Loss, events: u64) {
+    if let Some(launcher) = launcher() {
+        launcher.control.count_dropped(cause, events);
+    }
+}
+
+/// Takes from a count that the launcher reports.
 pub(crate) fn subtract(field: Field, amount: u64) {
     add(field, amount.wrapping_neg());
 }
@@ -125,7 +159,8 @@ fn define<T>(add: impl FnOnce(&mut Definitions) -> T) -> T {
     let shared = &mut *lock(&SHARED);
     let id = add(&mut shared.definitions);
     if let (Some(launcher), Some(process)) = (launcher(), shared.process) {
-        shared.definitions.write(launcher, process);
+        // What finds no room now is written with the next definition or region.
+        _ = shared.definitions.write(launcher, process);
     }
     id
 }
@@ -174,10 +209,13 @@ pub(crate) fn lock_for_fork(held: &mut Held) {
 
 /// Makes the child of a fork a process of its own, with no region yet.
 pub(crate) fn start_child() {
-    let mut shared = lock(&SHARED);
-    (shared.process, shared.pool) = (None, Pool::new());
-    shared.definitions.start_again();
-    drop(shared);
+    quietly(|| {
+        let mut shared = lock(&SHARED);
+        shared.process = None;
+        shared.pool.start_child();
+        shared.definitions.start_child();
+        launcher().into_iter().for_each(Launcher::align_clock);
+    });
     Recorder::with(Recorder::start_child);
     ranges::start_child();
     nvtx::start_child();

@@ -1,86 +1,159 @@
-//! A process's regions of events, while no thread is writing them.
+//! A process's regions of events, while no thread is writing them, and the size of each new one.
 
 use super::Launcher;
-use crate::guard::quietly;
-use kernelscope_record::ProcessId;
-use kernelscope_record::region::{RegionWriter, Role};
+use kernelscope_record::control::Field;
+use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, Vacancies};
+use kernelscope_record::{Loss, ProcessId};
 use std::collections::VecDeque;
 
 /// Full regions kept for reuse. When the launcher lags further, the rest leave resident memory and
 /// are used once, so the program's memory stays flat however long the lag.
 const REUSED_REGIONS: usize = 24;
+/// A thread's next region is this many times the size of the one that it has filled.
+const GROWTH: usize = 8;
+/// Threads' regions stop growing at a size at which all of them together would pass this.
+const WRITERS_BYTES: usize = 32 << 20;
+/// What is kept of the regions of ended threads, for threads to come.
+const IDLE_BYTES: usize = 2 << 20;
 
+/// Its methods make system calls, and so must be called [quietly](crate::guard::quietly).
 pub(super) struct Pool {
+    /// Threads that have a region.
+    writers: usize,
     /// Partly filled by threads that have ended.
     idle: Vec<RegionWriter>,
     sealed: Vec<RegionWriter>,
     /// Retired, with commands whose end will bring their pages back into memory.
     unsettled: Vec<RegionWriter>,
     retired: VecDeque<RegionWriter>,
+    vacancies: Vacancies,
 }
 
 impl Pool {
     pub(super) const fn new() -> Self {
         Self {
+            writers: 0,
             idle: Vec::new(),
             sealed: Vec::new(),
             unsettled: Vec::new(),
             retired: VecDeque::new(),
+            vacancies: Vacancies::new(),
         }
     }
 
+    /// The size at which regions stop growing, and are reused.
+    fn steady_bytes(&self) -> usize {
+        let mut bytes = MAX_BYTES;
+        while bytes > MIN_BYTES && bytes * self.writers > WRITERS_BYTES {
+            bytes /= GROWTH;
+        }
+        bytes
+    }
+
+    /// The size for a thread that has filled a region of `filled_bytes`, which is zero for its first.
+    pub(super) fn next_bytes(&self, filled_bytes: usize) -> usize {
+        (GROWTH * filled_bytes).clamp(MIN_BYTES, self.steady_bytes())
+    }
+
     pub(super) fn put_idle(&mut self, region: RegionWriter) {
-        self.idle.push(region);
+        self.writers -= 1;
+        let idle_bytes: usize = self.idle.iter().map(RegionWriter::bytes).sum();
+        if idle_bytes + region.bytes() <= IDLE_BYTES {
+            self.idle.push(region);
+        } else {
+            self.retire(region);
+            self.vacate_retired();
+        }
     }
 
     pub(super) fn put_full(&mut self, mut region: RegionWriter) {
-        if self.sealed.len() < REUSED_REGIONS {
+        self.writers -= 1;
+        if self.sealed.len() < REUSED_REGIONS && region.bytes() == self.steady_bytes() {
             region.seal();
             self.sealed.push(region);
         } else {
-            quietly(|| region.retire());
+            self.retire(region);
+        }
+    }
+
+    fn retire(&mut self, mut region: RegionWriter) {
+        region.retire();
+        self.unsettled.push(region);
+    }
+
+    /// A region of at least `bytes` to write to.
+    pub(super) fn take(
+        &mut self,
+        launcher: &Launcher,
+        process: ProcessId,
+        bytes: usize,
+    ) -> Result<RegionWriter, Loss> {
+        self.retire_outdated(launcher.control.get(Field::Generation));
+        self.vacate_retired();
+        let region = match self.take_used(bytes) {
+            Some(region) => region,
+            None => {
+                let region =
+                    launcher.add_region(process, Role::Events, bytes, &mut self.vacancies)?;
+                if bytes == MAX_BYTES && !self.sealed.is_empty() {
+                    region.populate();
+                }
+                region
+            }
+        };
+        self.writers += 1;
+        Ok(region)
+    }
+
+    fn take_used(&mut self, bytes: usize) -> Option<RegionWriter> {
+        if let Some(index) = self.idle.iter().rposition(|region| region.bytes() >= bytes) {
+            return Some(self.idle.remove(index));
+        }
+        // The one sealed last is the likeliest to be in a cache still.
+        let index = self.sealed.iter_mut().rposition(|it| it.bytes() == bytes && it.reuse())?;
+        Some(self.sealed.remove(index))
+    }
+
+    /// Gives up regions of a size that is no longer used, and those of a folder that was deleted.
+    fn retire_outdated(&mut self, generation: u64) {
+        let steady_bytes = self.steady_bytes();
+        let is_deleted = |region: &RegionWriter| region.generation() != generation;
+        let idle = self.idle.extract_if(.., |it| is_deleted(it));
+        let sealed = self.sealed.extract_if(.., |it| is_deleted(it) || it.bytes() != steady_bytes);
+        for mut region in idle.chain(sealed) {
+            region.retire();
             self.unsettled.push(region);
         }
     }
 
-    /// A region to write to, unless the disk is full or the cap is reached.
-    pub(super) fn take(&mut self, launcher: &Launcher, process: ProcessId) -> Option<RegionWriter> {
-        for settled in self.unsettled.extract_if(.., |region| !region.ends_open()) {
-            quietly(|| settled.evict());
-            self.retired.push_back(settled);
-        }
-        self.unmap_retired();
-        if let Some(region) = self.idle.pop() {
-            return Some(region);
-        }
-        // The one sealed last is the likeliest to be in a cache still.
-        if let Some(index) = self.sealed.iter_mut().rposition(RegionWriter::reuse) {
-            return Some(self.sealed.remove(index));
-        }
-        quietly(|| {
-            let region =
-                RegionWriter::create(&launcher.spool, &launcher.control, process, Role::Events)
-                    .ok()?;
-            if !self.sealed.is_empty() {
-                region.populate();
-            }
-            Some(region)
-        })
-    }
-
     /// Unmaps what the launcher has deleted, which frees the disk. It deletes in order, except
     /// where a command is still pending, so this looks a little past the first that it has not.
-    fn unmap_retired(&mut self) {
-        let (mut index, mut misses_left) = (0, 4);
+    fn vacate_retired(&mut self) {
+        for settled in self.unsettled.extract_if(.., |region| !region.ends_open()) {
+            settled.evict();
+            self.retired.push_back(settled);
+        }
+        let mut misses_left = 4.min(self.retired.len());
         while misses_left > 0
-            && let Some(region) = self.retired.remove(index)
+            && let Some(region) = self.retired.pop_front()
         {
-            if let Err(region) = quietly(|| region.unmap()) {
-                // Asking brought pages back.
-                quietly(|| region.evict());
-                self.retired.insert(index, region);
-                (index, misses_left) = (index + 1, misses_left - 1);
+            if region.is_released() {
+                region.vacate(&mut self.vacancies);
+            } else {
+                // Asking brought pages back. At the back of the line, it holds up no other.
+                region.evict();
+                self.retired.push_back(region);
+                misses_left -= 1;
             }
         }
+    }
+
+    /// For the child of a fork, which must not keep its parent's files on the disk.
+    pub(super) fn start_child(&mut self) {
+        let lists = [&mut self.idle, &mut self.sealed, &mut self.unsettled];
+        for region in lists.into_iter().flat_map(std::mem::take).chain(self.retired.drain(..)) {
+            region.vacate(&mut self.vacancies);
+        }
+        self.writers = 0;
     }
 }

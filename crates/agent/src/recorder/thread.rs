@@ -6,9 +6,8 @@ use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
 use crate::guard::{contain, lock, quietly};
-use kernelscope_record::control::Field;
 use kernelscope_record::region::{RegionWriter, Slot};
-use kernelscope_record::{Event, EventId, NameId, Record, State, Status};
+use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -25,6 +24,10 @@ static ID_BLOCKS: AtomicU64 = AtomicU64::new(1);
 
 pub(crate) struct Recorder {
     region: RefCell<Option<RegionWriter>>,
+    /// The size of the last region that the thread filled, or zero.
+    filled_bytes: Cell<usize>,
+    /// Why the thread last found no room.
+    loss: Cell<Loss>,
     thread: Cell<u32>,
     next_id: Cell<u64>,
     retry_at_ns: Cell<u64>,
@@ -41,6 +44,8 @@ thread_local! {
     static RECORDER: Recorder = const {
         Recorder {
             region: RefCell::new(None),
+            filled_bytes: Cell::new(0),
+            loss: Cell::new(Loss::Unreachable),
             thread: Cell::new(0),
             next_id: Cell::new(0),
             retry_at_ns: Cell::new(0),
@@ -164,8 +169,17 @@ impl Recorder {
                 return write(region.as_mut()?);
             }
         }
-        super::add(Field::Dropped, 1);
+        self.count_dropped();
         None
+    }
+
+    #[cold]
+    fn count_dropped(&self) {
+        let is_interrupting = self.region.try_borrow_mut().is_err();
+        super::count_dropped(
+            if is_interrupting { Loss::SignalHandler } else { self.loss.get() },
+            1,
+        );
     }
 
     #[cold]
@@ -181,10 +195,39 @@ impl Recorder {
         }
         self.changed_region.set(true);
         self.tallies.close(began_ns);
-        let found = replace_region(region, words).is_some();
+        let replaced = quietly(|| self.replace_region(region, words));
+        let found = replaced.map_err(|loss| self.loss.set(loss)).is_ok();
         self.retry_at_ns.set(if found { 0 } else { began_ns + RETRY_NS });
         self.meter.chore(self.now_ns() - began_ns, 0);
         found
+    }
+
+    /// The callers keep records far smaller than the largest region, so an empty one ends the loop.
+    fn replace_region(&self, region: &mut Option<RegionWriter>, words: usize) -> Result<(), Loss> {
+        let (launcher, shared) = (launcher().ok_or(Loss::Unreachable)?, &mut *lock(&SHARED));
+        let announce = |&process: &_| super::announce::recording(&launcher.control, process);
+        shared.process =
+            shared.process.or_else(|| launcher.control.new_process().inspect(announce));
+        let process = shared.process.ok_or(Loss::LiveThreads)?;
+        loop {
+            if let Some(full) = region.take() {
+                self.filled_bytes.set(full.bytes());
+                shared.pool.put_full(full);
+            }
+            // On a disk that is nearly full, names come first: events say little without them.
+            let defined = shared.definitions.write(launcher, process);
+            if !shared.definitions.has_begun() {
+                defined?;
+            }
+            let bytes = shared.pool.next_bytes(self.filled_bytes.get());
+            let taken =
+                shared.pool.take(launcher, process, bytes.max(RegionWriter::bytes_for(words)))?;
+            if region.insert(taken).has_room(words) {
+                // Asking for the region may have had a deleted folder made again, which needs the names too.
+                _ = defined.and_then(|()| shared.definitions.write(launcher, process));
+                return Ok(());
+            }
+        }
     }
 
     /// Whether to time a command that the agent would have to add an event to.
@@ -277,6 +320,7 @@ impl Recorder {
 
     pub(super) fn start_child(&self) {
         self.region.take();
+        self.filled_bytes.set(0);
         self.thread.set(0);
         self.meter.forget_costs();
         self.tallies.forget();
@@ -289,26 +333,6 @@ pub(super) fn system_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// The callers keep records far smaller than a region, so an empty one ends the loop.
-fn replace_region(region: &mut Option<RegionWriter>, words: usize) -> Option<()> {
-    let (launcher, shared) = (launcher()?, &mut *lock(&SHARED));
-    let announce = |&process: &_| super::announce::recording(&launcher.control, process);
-    shared.process = shared.process.or_else(|| launcher.control.new_process().inspect(announce));
-    let process = shared.process?;
-    loop {
-        if let Some(full) = region.take() {
-            shared.pool.put_full(full);
-        }
-        // On a disk that is nearly full, names come first: events say little without them.
-        if !shared.definitions.write(launcher, process) && !shared.definitions.has_begun() {
-            return None;
-        }
-        if region.insert(shared.pool.take(launcher, process)?).has_room(words) {
-            return Some(());
-        }
-    }
-}
-
 /// A key's destructor runs after those of thread-local variables, and again if it is set again.
 fn return_region_at_exit() {
     extern "C" fn thread_ends(_: *mut c_void) {
@@ -318,7 +342,7 @@ fn return_region_at_exit() {
                 recorder.thread.set(0);
                 recorder.account(recorder.now_ns());
                 if let Some(region) = recorder.region.take() {
-                    lock(&SHARED).pool.put_idle(region);
+                    quietly(|| lock(&SHARED).pool.put_idle(region));
                 }
             });
         });
@@ -354,7 +378,7 @@ impl Drop for Open {
     fn drop(&mut self) {
         if let Some(slot) = self.slot.take() {
             slot.set_host_end(super::now_ns());
-            slot.close(Status::new(State::Untimed));
+            slot.close(Status::untimed(Some(UntimedCause::Cancelled)));
         }
     }
 }

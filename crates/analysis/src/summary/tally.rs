@@ -218,7 +218,7 @@ impl Tally {
             Outcome::Untimed
                 if is_whole_command && !matches!(kind, Kind::Queue | Kind::Migrate) =>
             {
-                self.anomalies.untimed = self.anomalies.untimed.saturating_add(event.count());
+                self.anomalies.add_untimed(event.status().untimed_cause(), event.count());
             }
             _ => {}
         }

@@ -11,10 +11,14 @@ kernelscope records the GPU work of unmodified OpenCL and CUDA programs in a tra
 a crash. It summarises, exports and compares traces, and says what to fix. \
 Every command also takes -h and --help.";
 
-const ENVIRONMENT: [(&str, &str); 3] = [
+const ENVIRONMENT: [(&str, &str); 4] = [
     ("KERNELSCOPE_CUPTI", "The CUPTI library to use, in place of the one that would be found."),
     ("NO_COLOR", "Turns colour off, which otherwise appears on a terminal."),
-    ("XDG_CACHE_HOME", "Where run keeps the library that it injects. The default is ~/.cache."),
+    (
+        "XDG_STATE_HOME",
+        "Where run keeps the library that it injects. The default is ~/.local/state, and /var/lib for root.",
+    ),
+    ("XDG_CACHE_HOME", "Where run keeps that library if the first place cannot be used."),
 ];
 
 pub(crate) fn print() -> anyhow::Result<()> {

@@ -4,38 +4,80 @@ use super::system;
 use crate::output::complain;
 use anyhow::{bail, ensure};
 use kernelscope_record::cupti;
-use kernelscope_record::spool::{self, Spool};
+use kernelscope_record::spool::Spool;
 use std::env::var_os;
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const AGENT: &[u8] = include_bytes!(env!("KERNELSCOPE_AGENT"));
 /// Where a program's marks find the agent, whether or not a loader has.
 const RANGES: &str = "KERNELSCOPE_RANGES";
 
+/// How soon a deleted agent is put back.
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+
 /// The agent's path. It is named after its content, so releases and concurrent runs share a folder.
 pub(super) fn unpack() -> anyhow::Result<PathBuf> {
-    let absolute = |variable| var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    let own =
-        [cache, absolute("XDG_RUNTIME_DIR")].into_iter().flatten().map(|it| it.join("kernelscope"));
-    let shared =
-        [absolute("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())].into_iter().flatten();
     let mut reasons = Vec::new();
-    for folder in own.chain(shared.map(|it| it.join(format!("kernelscope-{}", system::user())))) {
+    for folder in folders() {
         match unpack_in(&folder) {
-            Ok(path) => return Ok(path),
+            Ok(path) => {
+                keep_in_place(folder, path.clone());
+                return Ok(path);
+            }
             Err(error) => reasons.push(format!("{}: {error}", folder.display())),
         }
     }
     bail!(
-        "there is no safe place for the library that kernelscope injects ({}); set XDG_CACHE_HOME to a folder \
+        "there is no safe place for the library that kernelscope injects ({}); set XDG_STATE_HOME to a folder \
          of your own",
         reasons.join("; ")
     )
+}
+
+/// Where the agent may go, the best first. Caches and temporary folders come late, since jobs empty them.
+fn folders() -> Vec<PathBuf> {
+    let absolute = |variable| var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let in_home = |path| Some(absolute("HOME")?.join(path));
+    let is_root = system::user() == 0;
+    let own = [
+        absolute("XDG_STATE_HOME"),
+        is_root.then(|| "/var/lib".into()),
+        in_home(".local/state"),
+        absolute("XDG_CACHE_HOME").or_else(|| in_home(".cache")),
+        absolute("XDG_RUNTIME_DIR"),
+    ];
+    let own = own.into_iter().flatten().map(|it| it.join("kernelscope"));
+    let shared =
+        [absolute("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())].into_iter().flatten();
+    let shared = shared.map(|it| it.join(format!("kernelscope-{}", system::user())));
+    let mut folders: Vec<_> = own.chain(shared).collect();
+    if is_root {
+        // Root's programs can become any user, who must still be able to load the agent.
+        folders.sort_by_cached_key(|folder| !is_open_to_all(folder));
+    }
+    folders
+}
+
+fn is_open_to_all(folder: &Path) -> bool {
+    folder.ancestors().skip(1).all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o001 != 0))
+}
+
+/// Unpacks the agent again whenever it is deleted, for the processes that start afterwards.
+fn keep_in_place(folder: PathBuf, agent: PathBuf) {
+    let watch = move || {
+        loop {
+            std::thread::sleep(CHECK_EVERY);
+            if !agent.exists() {
+                drop(unpack_in(&folder));
+            }
+        }
+    };
+    drop(std::thread::Builder::new().name("keeper".into()).spawn(watch));
 }
 
 fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
@@ -55,15 +97,20 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
         "loaders cannot take a path with a colon"
     );
     ensure!(system::allows_programs(&folder), "it is mounted noexec");
+    // The agent is no secret, and a program may change user before it loads the agent.
+    if metadata.mode() & 0o001 == 0 {
+        drop(fs::set_permissions(&folder, Permissions::from_mode(metadata.mode() | 0o011)));
+    }
 
     let path = folder.join(format!("agent-{:016x}.so", xxhash_rust::xxh64::xxh64(AGENT, 0)));
-    let is_private =
-        |it: fs::Metadata| it.is_file() && it.uid() == system::user() && it.mode() & 0o022 == 0;
-    if !(path.symlink_metadata().is_ok_and(is_private)
+    let is_sound =
+        |it: fs::Metadata| it.is_file() && it.uid() == system::user() && it.mode() & 0o026 == 0o004;
+    if !(path.symlink_metadata().is_ok_and(is_sound)
         && fs::read(&path).is_ok_and(|bytes| bytes == AGENT))
     {
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(AGENT)?;
+        drop(file.as_file().set_permissions(Permissions::from_mode(0o644)));
         file.persist(&path)?;
     }
     Ok(path)
@@ -101,10 +148,10 @@ pub(super) fn environment(agent: &Path, spool: &Spool) -> Vec<(&'static str, OsS
         // The same list, as ocl-icd 2.2.14 (Ubuntu 22.04, Debian 11) calls it.
         ahead_of("OCL_ICD_LAYERS"),
         ahead_of("OCL_ICD_FILENAMES"),
-        (spool::VARIABLE, spool.folder().into()),
         (RANGES, agent.into()),
         (cupti::FOUND, std::env::join_paths(cuptis).unwrap_or_default()),
     ];
+    variables.extend(spool.variables());
     // Each of these takes one library.
     for (variable, what) in
         [("CUDA_INJECTION64_PATH", "CUDA work"), ("NVTX_INJECTION64_PATH", "NVTX ranges")]

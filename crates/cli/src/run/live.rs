@@ -151,7 +151,7 @@ impl Live {
             let (program, elapsed_ns) = (self.program.clone(), now_ns() - self.start_ns);
             let answer = Answer { question, program, elapsed_ns, totals: self.totals.snapshot() };
             // On a full disk, `top` says that it has had no answer.
-            drop(answer.give(collector.spool()));
+            drop(answer.give(collector.held_spool()));
         }
     }
 }

@@ -188,6 +188,7 @@ impl Supervisor {
                 let kept = self.secure_trace();
                 // Once `run` has named the trace, moving or deleting it is the user's choice.
                 self.destination.take_if(|_| !matches!(kept, Kept::Earlier(_)));
+                self.collector.prepare_fork();
                 let closed = system::in_background(|| {
                     drop(self.live.open_outlets());
                     self.outlast();
@@ -233,7 +234,7 @@ impl Supervisor {
     fn outlast(&mut self) {
         let mut next_look = Instant::now();
         // Deleting the regions is the way to call it off.
-        while self.collector.spool().control().exists() {
+        while self.collector.held_spool().control().exists() {
             if self.step() == Some(libc::SIGTERM) {
                 return;
             }

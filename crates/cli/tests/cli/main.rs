@@ -44,6 +44,7 @@ mod processes;
 mod ranges;
 mod ranks;
 mod refusals;
+mod regions;
 mod reuse;
 mod rotation;
 mod samplers;

@@ -3,8 +3,11 @@
 use std::fs::{self, File};
 use std::io;
 
+use kernelscope_record::control::{Control, Field};
+use kernelscope_record::spool::{Access, Spool};
+
 use crate::support::{
-    Report, Running, Scene, TRACE, Truth, argv, binary, number, unix, wait_until, workload,
+    Report, Running, Scene, TRACE, Truth, argv, binary, number, text, unix, wait_until, workload,
 };
 
 const PENDING_LIMIT: u64 = 262_144;
@@ -23,6 +26,14 @@ fn expect_accounted_for(report: &Report, launched: u64) {
         counted + report.dropped() <= launched + launched / 100,
         "{launched} were launched: {report}"
     );
+}
+
+/// Expects the warning `id` to give `cause`, and no other.
+#[track_caller]
+fn expect_cause(report: &Report, id: &str, cause: &str) {
+    let warning = report.list("warnings").iter().find(|warning| warning["id"] == id);
+    let message = text(warning.unwrap_or_else(|| panic!("no {id} in {report}")), "message");
+    assert!(message.contains(&format!("too low. {cause}")), "{message}");
 }
 
 /// Has `stepper` run a few kernels, and then millions more after `trouble`.
@@ -90,6 +101,73 @@ fn a_full_disk_does_not_stop_the_program() {
     let report = scene.report();
     expect_accounted_for(&report, launched);
     assert!(report.dropped() > 0 && report.counts("tick")[0] >= 1000, "{report}");
+    expect_cause(&report, "dropped", "The disk was nearly full");
+}
+
+/// Runs `job` on a disk of `size`, with `options` for `run`, and copies the disk out. `$0` is `clwork`.
+fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) -> bool {
+    let unshare = argv(&["unshare", "--map-root-user", "--mount"]);
+    if scene.bare(&[unshare.clone(), argv(&["true"])].concat()).run().status != 0 {
+        eprintln!("user namespaces are not allowed here, so there is no small disk");
+        return false;
+    }
+    fs::create_dir(scene.path("disk")).unwrap();
+    let script =
+        format!(r#"mount -t tmpfs -o size={size} none disk && cd disk && "$@" && cp -r . .."#);
+    let run = argv(&[&["run", "-o", TRACE], options, &["sh", "-ec", job]].concat());
+    let shell = argv(&["sh", "-c", &script, "sh"]);
+    let words = [unshare, shell, vec![binary().into()], run, workload("clwork")];
+    scene.bare(&words.concat()).run().expect_status(0);
+    true
+}
+
+#[test]
+fn short_programs_on_a_small_disk_keep_their_output() {
+    let scene = Scene::null();
+    if on_a_disk(&scene, "64m", &[], r#"for i in $(seq 600); do "$0" storm 3 >out$i; done"#) {
+        assert!(
+            (1..=600).all(|run| scene.path(&format!("out{run}")).metadata().unwrap().len() > 0)
+        );
+        scene.report().expect_timed("tick", 1800);
+    }
+}
+
+#[test]
+fn regions_leave_a_reserve() {
+    let scene = Scene::null();
+    let job = r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT
+        "$0" storm 200000; head -c 7M /dev/zero >own"#;
+    if on_a_disk(&scene, "16m", &[], job) {
+        expect_accounted_for(&scene.report(), 200_000);
+        expect_cause(&scene.report(), "dropped", "The disk was nearly full");
+    }
+}
+
+#[test]
+fn the_trace_leaves_a_reserve() {
+    for options in [&[][..], &["--max-size", "100MB", "--keep", "last"]] {
+        // Slow enough to go on in a few regions, while the trace would grow to 3 MB.
+        let scene = Scene::null().with("NULLCL_KERNEL_NS", "1000");
+        if on_a_disk(&scene, "2m", options, r#""$0" storm 1000000; head -c 450K /dev/zero >own"#) {
+            assert!(scene.path(TRACE).metadata().unwrap().len() > 100_000);
+        }
+    }
+}
+
+#[test]
+fn a_launcher_that_stays_stopped_is_named_as_the_cause() {
+    let scene = Scene::null();
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(10);
+    unix::signal(running.id(), libc::SIGSTOP);
+    // A lower cap spares the test a gigabyte of regions.
+    let control = Control::open(&Spool::beside(&scene.path(TRACE)), Access::Write).unwrap();
+    control.set(Field::RegionCapBytes, MIB);
+    running.step(100_000);
+    unix::signal(running.id(), libc::SIGCONT);
+    running.finish().expect_status(0);
+    expect_accounted_for(&scene.report(), 100_010);
+    expect_cause(&scene.report(), "dropped", "kernelscope did not keep up");
 }
 
 #[test]
@@ -157,7 +235,7 @@ fn survives_its_own_limit(line: &str) {
     let bare = scene.bare(&workload(line)).run().expect_status(0);
     assert_eq!(scene.record(line).stdout, bare.stdout);
     assert_eq!(Truth::parse(&bare.stdout).saw("files_disturbed"), 0);
-    expect_accounted_for(&scene.report(), 150_000);
+    scene.report().expect_timed("tick", 150_000);
 }
 
 #[test]
@@ -194,5 +272,5 @@ fn commands_past_the_pending_limit_are_counted_but_not_timed() {
     let row = report.row("kernel", "tick");
     let found = (number(row, "unfinished"), number(row, "untimed"));
     assert_eq!(found, (PENDING_LIMIT, 300_000 - PENDING_LIMIT), "{report}");
-    assert!(report.warns("untimed"), "{report}");
+    expect_cause(&report, "untimed", "The queue had more unfinished commands");
 }

@@ -39,7 +39,7 @@ fn a_daemon_that_was_left_behind_does_not_hold_the_path() {
 }
 
 #[test]
-fn deleting_the_regions_keeps_what_was_recorded_and_says_so() {
+fn deleting_the_regions_keeps_what_was_recorded() {
     let scene = Scene::null();
     let mut running = scene.profiled(&workload("stepper")).start();
     let empty = || scene.path(TRACE).metadata().unwrap().len() < 1000;
@@ -50,7 +50,7 @@ fn deleting_the_regions_keeps_what_was_recorded_and_says_so() {
     running.finish().expect_status(0);
     let report = scene.report();
     report.expect_timed("tick", 1500);
-    assert!(!report.complete() && report.warns("recorder_failed"), "{report}");
+    assert!(report.complete(), "{report}");
 }
 
 #[test]

@@ -8,6 +8,7 @@
 //!       4   the word after the last whole record
 //!       5   the last lease that the writer has sealed
 //!       6   one if the writer will not take the region up again
+//!       7   one if the writer's mapping keeps the file locked, until the process ends or calls `exec`
 //!       8   the last lease that is wholly in the trace; the launcher writes this one
 //!       9   how far records have been stored and then discarded, under `--keep last`; likewise
 //!      16.. records: an event, its wait list, and its attributes padded to a word
@@ -16,18 +17,24 @@
 //! A record is appended when its call begins and updated in place as it advances, so finishing one
 //! never needs room. A record's sequence number is its region, lease and position.
 
+#[cfg(target_os = "linux")]
+mod file;
 mod reader;
 #[cfg(target_os = "linux")]
 mod writer;
 
+#[cfg(target_os = "linux")]
+pub use file::{allocate, charge, open_file};
 pub use reader::{Cursor, RegionReader, Upto};
 #[cfg(target_os = "linux")]
-pub use writer::{RegionWriter, Slot};
+pub use writer::{RegionWriter, Slot, Vacancies};
 
 use crate::{Event, word};
 
-/// The size of a region's file.
-pub const BYTES: usize = 256 << 10;
+/// The size of the smallest region's file.
+pub const MIN_BYTES: usize = 4 << 10;
+/// The size of the largest.
+pub const MAX_BYTES: usize = 256 << 10;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSREGN\0\x01");
 const PROCESS: usize = 1;
@@ -36,6 +43,7 @@ const LEASE: usize = 3;
 const COMMITTED: usize = 4;
 const SEALED: usize = 5;
 const RETIRED: usize = 6;
+const LOCKED: usize = 7;
 const RELEASED: usize = 8;
 /// A lease, above a number of records in [`RECORD_BITS`].
 const DISCARDED: usize = 9;

@@ -4,6 +4,7 @@ use super::*;
 use crate::mapping::{Access, Mapping};
 use crate::spool::Spool;
 use crate::{Event, ProcessId, Record, State, Status, word};
+use std::fs::File;
 use std::io;
 use std::sync::atomic::{Ordering, fence};
 
@@ -38,8 +39,14 @@ pub struct RegionReader {
 impl RegionReader {
     /// Maps a region. One that its writer has not finished making gives `UnexpectedEof`.
     pub fn open(spool: &Spool, number: u64, access: Access) -> io::Result<Self> {
-        let mapping = Mapping::open(&spool.region(number), access, FIRST_RECORD)?;
-        if mapping.load(0) == 0 {
+        Self::map(&access.open(&spool.region(number))?, access)
+    }
+
+    /// The same, for a region's file that is open.
+    pub fn map(file: &File, access: Access) -> io::Result<Self> {
+        let mapping = Mapping::of(file, access, FIRST_RECORD)?;
+        // The file may have been growing as it was mapped.
+        if mapping.load(0) == 0 || file.metadata()?.len() / 8 != mapping.words().len() as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let ready = mapping.load(0) == MAGIC;
@@ -59,6 +66,20 @@ impl RegionReader {
     /// What the region holds.
     pub fn role(&self) -> Role {
         self.role
+    }
+
+    /// The size of the region's file.
+    pub fn bytes(&self) -> usize {
+        8 * self.mapping.words().len()
+    }
+
+    /// Whether the writing process has ended or called `exec`, if the lock on this region's file tells.
+    /// Unlike a process id, a lock means the same in every PID namespace.
+    pub fn writer_has_ended(&self, spool: &Spool, number: u64) -> Option<bool> {
+        if self.mapping.load(LOCKED) != 1 {
+            return None;
+        }
+        Some(Access::Write.open(&spool.region(number)).ok()?.try_lock().is_ok())
     }
 
     /// Gives `visit` the records after `cursor`, and moves the cursor past them.
@@ -117,9 +138,9 @@ impl RegionReader {
     }
 
     /// Whether the writer is waiting to get the region back.
-    pub fn is_sealed(&self) -> bool {
+    pub fn is_awaited(&self) -> bool {
         let sealed = self.mapping.load(SEALED);
-        sealed == self.lease() && sealed != self.mapping.load(RELEASED)
+        sealed == self.lease() && sealed != self.mapping.load(RELEASED) && !self.is_retired()
     }
 
     /// Whether the writer has sealed the region for good.
@@ -127,11 +148,19 @@ impl RegionReader {
         self.mapping.load(RETIRED) == 1
     }
 
-    /// Gives the region back to its writer, if it is sealed and `stored` is at its end.
+    /// Gives the region back to its writer, if it is sealed and `stored` is at its end. Tells whether the
+    /// writer has it back.
     pub fn release(&self, stored: &Cursor) -> bool {
-        let spent = self.is_sealed() && !self.has_unread(stored);
+        let sealed = self.mapping.load(SEALED);
+        if sealed != self.lease() {
+            return false;
+        }
+        if sealed == self.mapping.load(RELEASED) {
+            return true;
+        }
+        let spent = !self.has_unread(stored);
         if spent {
-            self.mapping.store(RELEASED, self.lease());
+            self.mapping.store(RELEASED, sealed);
         }
         spent
     }

@@ -4,12 +4,36 @@ use super::*;
 use crate::control::{Control, Field};
 use crate::mapping::Mapping;
 use crate::spool::Spool;
-use crate::{DeviceTimes, ProcessId, Record, State, Status, word};
-use std::io;
+use crate::{DeviceTimes, Loss, ProcessId, Record, State, Status, word};
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 /// How far ahead of the next record its successors are fetched.
 const PREFETCH_WORDS: usize = 4 * word::COUNT;
+
+/// Address ranges that regions have left, for later regions to take.
+///
+/// A range is never unmapped, so a [`Slot`] points to valid memory however long it is kept.
+#[derive(Debug, Default)]
+pub struct Vacancies(Vec<&'static Mapping>);
+
+impl Vacancies {
+    /// None yet.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn take(&mut self, bytes: usize) -> Result<&'static Mapping, Loss> {
+        match self.0.iter().rposition(|mapping| 8 * mapping.words().len() == bytes) {
+            Some(index) => Ok(self.0.swap_remove(index)),
+            None => Ok(Box::leak(Box::new(Mapping::vacant(bytes).map_err(|_| Loss::Memory)?))),
+        }
+    }
+
+    fn put(&mut self, mapping: &'static Mapping) {
+        mapping.vacate();
+        self.0.push(mapping);
+    }
+}
 
 /// The right to append to a region. Dropping it leaves the mapping, since slots point into it.
 #[derive(Debug)]
@@ -18,32 +42,59 @@ pub struct RegionWriter {
     words: &'static [AtomicU64],
     next: usize,
     last: usize,
+    generation: u64,
 }
 
 impl RegionWriter {
-    /// Adds a region to the spool, unless the disk is full or the cap is reached.
+    /// Adds a region of about `bytes` to the spool.
     pub fn create(
         spool: &Spool,
         control: &Control,
         process: ProcessId,
         role: Role,
-    ) -> io::Result<Self> {
-        let within_cap = control.add(Field::RegionsLive, 1) <= control.get(Field::RegionCap);
-        let number = control.add(Field::RegionNumbers, 1);
-        let mapping = match within_cap {
-            true => Mapping::create(&spool.region(number), BYTES / 8),
-            false => Err(io::ErrorKind::QuotaExceeded.into()),
-        };
-        let mapping: &Mapping = Box::leak(Box::new(mapping.inspect_err(|_| {
-            control.add(Field::RegionsLive, -1);
-        })?));
+        bytes: usize,
+        vacancies: &mut Vacancies,
+    ) -> Result<Self, Loss> {
+        let bytes = bytes.clamp(MIN_BYTES, MAX_BYTES).next_power_of_two();
+        let generation = control.get(Field::Generation);
+        // The addresses come first, so that a process without any makes no files.
+        let mapping = vacancies.take(bytes)?;
+        let file =
+            file::obtain(spool, control, bytes).inspect_err(|_| vacancies.0.push(mapping))?;
+        if let Err(error) = mapping.occupy(&file) {
+            vacancies.put(mapping);
+            drop(file.set_len(0));
+            control.add(Field::RegionBytes, -charge(bytes));
+            return Err(error.into());
+        }
+        let is_locked = role == Role::Definitions
+            && control.get(Field::MappingsHoldLocks) == 1
+            && file.try_lock_shared().is_ok();
+        mapping.store(LOCKED, is_locked.into());
         mapping.store(PROCESS, process.get().into());
         mapping.store(ROLE, role as u64);
         mapping.store(LEASE, 1);
         mapping.store(COMMITTED, FIRST_RECORD as u64);
         mapping.store(0, MAGIC);
         control.add(Field::RegionsReady, 1);
-        Ok(Self { mapping, words: mapping.words(), next: FIRST_RECORD, last: FIRST_RECORD })
+        control.add(Field::DefinitionsReady, (role == Role::Definitions).into());
+        let words = mapping.words();
+        Ok(Self { mapping, words, next: FIRST_RECORD, last: FIRST_RECORD, generation })
+    }
+
+    /// The size of the region's file.
+    pub fn bytes(&self) -> usize {
+        8 * self.words.len()
+    }
+
+    /// The size of a region that has room for records of so many words.
+    pub fn bytes_for(words: usize) -> usize {
+        (8 * (FIRST_RECORD + words)).next_power_of_two()
+    }
+
+    /// The [`Field::Generation`] of the folder that the region was made in.
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 
     /// Brings the whole region into memory, for a thread that is likely to fill it.
@@ -136,16 +187,9 @@ impl RegionWriter {
         self.mapping.evict();
     }
 
-    /// Unmaps the region if it [is released](Self::is_released), or else gives it back.
-    #[allow(unsafe_code)]
-    pub fn unmap(self) -> Result<(), Self> {
-        if !self.is_released() {
-            return Err(self);
-        }
-        // SAFETY: the mapping was leaked from a box by `create`. A region is released only when all
-        // its records are closed, and closing consumes the slot, so no other reference is left.
-        drop(unsafe { Box::from_raw(std::ptr::from_ref(self.mapping).cast_mut()) });
-        Ok(())
+    /// Lets go of the region's file. What is written to a slot of the region afterwards is not recorded.
+    pub fn vacate(self, vacancies: &mut Vacancies) {
+        vacancies.put(self.mapping);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The open trace file, which the program can delete or overwrite while it is written.
 
+use kernelscope_record::disk::FreeSpace;
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -55,6 +56,10 @@ impl TraceFile {
         state.bytes = bytes;
         state.backup.truncate(bytes.min(BACKUP_BYTES) as usize);
         Ok(())
+    }
+
+    pub(super) fn free_space(&self) -> io::Result<FreeSpace> {
+        FreeSpace::of(&self.0.borrow().file)
     }
 
     /// Whether the file that the trace was last given has been written by something else.

@@ -1,7 +1,9 @@
 //! The launcher's side of a recording: moves records from the regions into the trace.
 
+mod broker;
 mod counts;
 mod file;
+mod folder;
 mod observe;
 mod output;
 mod ring;
@@ -10,32 +12,58 @@ mod source;
 pub use file::TraceFile;
 pub use observe::Observer;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{HEADER_BYTES, Header};
 use crate::write::{closing, opening};
 use crate::{Device, Ending, Process, Recording};
-use kernelscope_record::ProcessId;
+use broker::Broker;
+use folder::Folder;
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{self, RegionReader, Upto};
+use kernelscope_record::region::{self, Upto};
 use kernelscope_record::spool::{Access, Spool};
+use kernelscope_record::{Loss, ProcessId};
 use output::Output;
 use source::{Shared, Source};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// The most disk that regions take when the launcher lags. Past it, events are dropped.
-const SPOOL_CAP_BYTES: usize = 1 << 30;
-/// Retired regions mapped in one pass. With the next limit, this bounds the launcher's memory.
+const SPOOL_CAP_BYTES: u64 = 1 << 30;
+/// Retired regions read in one pass. With the next limit, this bounds the launcher's memory.
 const RETIRED_PER_PASS: usize = 16;
 /// With more regions mapped than this, each is evicted after it is read.
 const RESIDENT_REGIONS: usize = 64;
+/// The next regions' files are opened in advance, so that deleting the folder between two passes loses nothing.
+const SPARE_FILES: u64 = 10;
+/// Between checkpoints, more are opened only once fewer than this are left. A program begins with up to four.
+const FEW_SPARE_FILES: usize = 5;
+/// A spare file that this many later regions have overtaken will not become a region.
+const SPARE_LAG: u64 = 64;
+/// How often the collector looks for processes that have ended. Each that has not lengthens the pause, so that
+/// looking stays a small part of the collector's time.
+const REAP_EVERY: Duration = Duration::from_millis(20);
+const REAP_PAUSE_EACH: Duration = Duration::from_micros(200);
+/// More than a busy process's regions come to. Below it, spent regions are deleted only at checkpoints.
+const AMPLE_BYTES: u64 = 8 << 20;
 
 /// Writes the trace of a running program. After an error, any method may be called again.
 #[derive(Debug)]
 pub struct Collector {
     shared: Shared,
     sources: BTreeMap<ProcessId, Source>,
+    /// As programs are to find it.
+    spool: Spool,
+    folder: Arc<Folder>,
+    /// Absent where sockets are forbidden.
+    broker: Option<Broker>,
+    /// The generation of the folder that the spare files are in.
+    spares_generation: u64,
+    /// Whether the folder was gone at the last checkpoint.
+    was_deleted: bool,
+    reap_at: Instant,
     closed: bool,
     /// How the program's descendants ended, for the trace's last chunk.
     pub children: crate::Children,
@@ -46,20 +74,37 @@ impl Collector {
     ///
     /// The caller should hold the file's lock: readers take that as the sign of a live recording.
     pub fn begin(file: File, spool: Spool, recording: &Recording) -> io::Result<Self> {
-        let control =
-            Control::create(&spool, recording.id, (SPOOL_CAP_BYTES / region::BYTES) as u64)?;
+        let control = Control::create(&spool, recording.id, SPOOL_CAP_BYTES)?;
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
         control.set(Field::SyncEach, recording.syncs_each_launch.into());
+        let folder = Arc::new(Folder::hold(spool.clone())?);
         let mut output =
-            Output::new(file, spool.clone(), opening(recording), recording.max_size_bytes);
+            Output::new(file, folder.spool().clone(), opening(recording), recording.max_size_bytes);
         if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
             output.keep_last(limit_bytes)?;
         }
         output.flush()?;
-        let catalog = Catalog::new(spool, control);
+        // Regions stop at the whole reserve. The trace goes further, since storing regions frees them.
+        output.leave_free(control.get(Field::ReserveBytes) / 2);
+        let catalog = Catalog::new(folder.spool().clone(), control, Access::Write);
+        let broker = Broker::bind(Arc::clone(&folder)).ok();
         let (scratch, observer, news) = Default::default();
-        let shared = Shared { catalog, output, scratch, stores: true, observer, news };
-        Ok(Self { shared, sources: BTreeMap::new(), closed: false, children: Default::default() })
+        let shared =
+            Shared { catalog, output, scratch, stores: true, may_delete: true, observer, news };
+        let mut this = Self {
+            shared,
+            sources: BTreeMap::new(),
+            spool: spool.with_broker(broker.as_ref().map(Broker::address)),
+            folder,
+            broker,
+            spares_generation: 0,
+            was_deleted: false,
+            reap_at: Instant::now(),
+            closed: false,
+            children: Default::default(),
+        };
+        this.open_spares(|_| true);
+        Ok(this)
     }
 
     /// As [`begin`](Self::begin), for a recording that only its [observer](Self::show_to) sees.
@@ -67,6 +112,7 @@ impl Collector {
         let mut this =
             Self::begin(File::options().write(true).open("/dev/null")?, spool, recording)?;
         this.shared.stores = false;
+        this.shared.output.leave_free(0);
         Ok(this)
     }
 
@@ -90,18 +136,114 @@ impl Collector {
         &self.shared.output.file
     }
 
-    /// The spool.
+    /// The spool, by the path and the address that programs are given.
     pub fn spool(&self) -> &Spool {
-        &self.shared.catalog.spool
+        &self.spool
+    }
+
+    /// The spool wherever it is by now, by a path that works only in this process.
+    pub fn held_spool(&self) -> &Spool {
+        self.folder.spool()
+    }
+
+    /// Ends the collector's thread, so that the process can fork. The next [`collect`](Self::collect) starts it.
+    pub fn prepare_fork(&mut self) {
+        self.broker.iter_mut().for_each(Broker::stop);
     }
 
     /// Takes in the records that have ended, and gives their number. One call does bounded work.
     pub fn collect(&mut self) -> io::Result<u64> {
+        self.broker.iter_mut().for_each(|broker| drop(broker.start()));
+        let collected = self.read_regions();
+        let control = &self.shared.catalog.control;
+        control.set(Field::CapCause, self.cap_cause(collected.as_ref().err()) as u64);
+        control.add(Field::Passes, 1);
+        self.folder.update_mirror();
+        collected
+    }
+
+    fn read_regions(&mut self) -> io::Result<u64> {
+        self.shared.catalog.discover()?;
+        let control = &self.shared.catalog.control;
+        // With little room, the program cannot add regions while a chunk fills or a checkpoint comes.
+        let is_cramped = control.get(Field::Dropped) != 0
+            || (1..AMPLE_BYTES).contains(&control.get(Field::ReserveBytes));
+        // `rm -r` and `git clean` fail on a folder that changes under them, so deleting waits while it can.
+        self.shared.may_delete = is_cramped || control.get(Field::RegionBytes) > AMPLE_BYTES;
+        if self.shared.catalog.spares.len() < FEW_SPARE_FILES {
+            self.open_spares(Self::may_add_files);
+        }
         self.shared.output.flush_if_due()?;
-        self.map_found(None)?;
+        if self.shared.may_delete && Instant::now() >= self.reap_at {
+            self.reap()?;
+        }
+        self.take_found(None);
         let evict = self.must_evict();
-        let mut sources = self.sources.values_mut();
-        sources.try_fold(0, |sum, it| Ok(sum + it.read(Upto::FirstOpen, evict, &mut self.shared)?))
+        let mut records = 0;
+        for source in self.sources.values_mut() {
+            records += source.read(Upto::FirstOpen, evict, &mut self.shared)?;
+            if is_cramped && source.holds_awaited() {
+                source.flush(&mut self.shared)?;
+            }
+        }
+        Ok(records)
+    }
+
+    /// Whether a recorded process may be running. Right after one has ended, a script may be deleting the folder.
+    fn may_add_files(&self) -> bool {
+        let catalog = &self.shared.catalog;
+        catalog.control.get(Field::MappingsHoldLocks) == 0
+            || catalog.processes().into_iter().any(|it| catalog.has_ended(it) == Some(false))
+    }
+
+    /// What is to blame if the regions reach their cap before the next pass.
+    fn cap_cause(&self, error: Option<&io::Error>) -> Loss {
+        let Shared { catalog, output, .. } = &self.shared;
+        let are_most = |only_held| {
+            self.sources.values().map(|it| it.charge(only_held)).sum::<u64>() > SPOOL_CAP_BYTES / 2
+        };
+        match error.filter(|_| output.has_unwritten()).map(io::Error::kind) {
+            Some(io::ErrorKind::StorageFull) => Loss::DiskFull,
+            Some(io::ErrorKind::QuotaExceeded) => Loss::Quota,
+            Some(_) => Loss::TraceUnwritable,
+            None if catalog.control.get(Field::RegionBytes) < SPOOL_CAP_BYTES / 2 => {
+                Loss::LauncherBehind
+            }
+            None if are_most(true) => Loss::OpenRecords,
+            None if are_most(false) => Loss::LiveThreads,
+            None => Loss::LauncherBehind,
+        }
+    }
+
+    /// Opens files for the next regions, for as long as `may_go_on`.
+    fn open_spares(&mut self, may_go_on: fn(&Self) -> bool) {
+        let Catalog { control, spares, .. } = &mut self.shared.catalog;
+        let (generation, latest) =
+            (control.get(Field::Generation), control.get(Field::RegionNumbers));
+        let is_same_folder =
+            std::mem::replace(&mut self.spares_generation, generation) == generation;
+        spares.retain(|&number, _| {
+            latest.saturating_sub(number) < SPARE_LAG && (number <= latest || is_same_folder)
+        });
+        for number in (1..=SPARE_FILES).map(|ahead| latest.saturating_add(ahead)) {
+            if !self.shared.catalog.spares.contains_key(&number) {
+                // A new file in a folder that is being deleted would make the deletion fail.
+                if !may_go_on(self) || self.folder.is_deleted() {
+                    return;
+                }
+                let file = region::open_file(self.folder.spool(), number);
+                self.shared.catalog.spares.extend(file.map(|file| (number, file)));
+            }
+        }
+    }
+
+    /// Retires the processes that no longer hold their locks.
+    fn reap(&mut self) -> io::Result<()> {
+        let mut ended = self.shared.catalog.processes();
+        let known = ended.len();
+        ended.retain(|&process| self.shared.catalog.has_ended(process) == Some(true));
+        self.reap_at = Instant::now() + REAP_EVERY + REAP_PAUSE_EACH * (known - ended.len()) as u32;
+        self.retire_all(ended)
     }
 
     /// Takes the whole [chunks](crate::Measurement::chunk) from the start of `bytes`, and leaves the rest.
@@ -119,47 +261,50 @@ impl Collector {
         catalog.processes().into_iter().flat_map(|id| catalog.dictionary(id).devices()).collect()
     }
 
-    /// Maps new regions, of one process or of all, and tells whether it left any for later.
-    fn map_found(&mut self, only: Option<ProcessId>) -> io::Result<bool> {
+    /// Takes up new regions, of one process or of all, and tells whether it left any for later.
+    fn take_found(&mut self, only: Option<ProcessId>) -> bool {
         let catalog = &mut self.shared.catalog;
-        catalog.discover()?;
-        let (mut retired, mut index) = (0, 0);
-        while let Some(&found) = catalog.found.get(index) {
+        let mut retired = 0;
+        let taken = catalog.found.extract_if(.., |found| {
             let wanted = only.is_none_or(|process| process == found.process);
             retired += usize::from(wanted && found.retired);
-            if !wanted || (found.retired && retired > RETIRED_PER_PASS) {
-                index += 1;
-                continue;
-            }
-            match RegionReader::open(&catalog.spool, found.number, Access::Write) {
-                Ok(reader) => {
-                    let source = self.sources.entry(found.process);
-                    source.or_insert_with(|| Source::new(found.process)).add(found.number, reader);
-                }
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    catalog.control.report_failure("a region was deleted during the run");
-                }
-                Err(error) => return Err(error),
-            }
-            catalog.found.remove(index);
+            wanted && (!found.retired || retired <= RETIRED_PER_PASS)
+        });
+        for Found { number, process, reader, .. } in taken {
+            self.sources.entry(process).or_insert_with(|| Source::new(process)).add(number, reader);
         }
-        Ok(retired > RETIRED_PER_PASS)
+        retired > RETIRED_PER_PASS
     }
 
     /// Writes what has been taken in, and retires the processes that `has_ended` picks.
     pub fn checkpoint(&mut self, has_ended: impl Fn(&Process) -> bool) -> io::Result<()> {
-        for process in self.shared.catalog.processes() {
-            if self.shared.catalog.dictionary(process).process().is_some_and(|it| has_ended(&it)) {
-                self.retire(process)?;
-            }
+        // Not at first sight: the job may still be deleting the folders around it.
+        if std::mem::replace(&mut self.was_deleted, self.folder.is_deleted()) {
+            drop(self.folder.restore());
         }
+        self.shared.may_delete = true;
+        self.open_spares(|_| true);
+        self.reap()?;
+        let catalog = &mut self.shared.catalog;
+        let mut ended = catalog.processes();
+        ended.retain(|&process| {
+            catalog.dictionary(process).process().is_some_and(|it| has_ended(&it))
+        });
+        self.retire_all(ended)?;
         self.sources.values_mut().try_for_each(|source| source.flush(&mut self.shared))
     }
 
-    /// Stores all of a process that can write no more, open records included.
+    /// Stores all of these processes, which can write no more, open records included.
+    fn retire_all(&mut self, mut processes: Vec<ProcessId>) -> io::Result<()> {
+        self.shared.catalog.discover()?;
+        processes.sort_unstable();
+        processes.dedup();
+        processes.into_iter().try_for_each(|process| self.retire(process))
+    }
+
     fn retire(&mut self, process: ProcessId) -> io::Result<()> {
         loop {
-            let more = self.map_found(Some(process))?;
+            let more = self.take_found(Some(process));
             if let Some(source) = self.sources.get_mut(&process) {
                 source.read(Upto::End, true, &mut self.shared)?;
                 source.flush(&mut self.shared)?;
@@ -178,8 +323,11 @@ impl Collector {
 
     /// Notes the program's end where readers find it, even if the trace is never finished.
     pub fn program_ended(&self, wait_status: i32, end_ns: u64) {
+        // Processes that the program has left running still need a folder.
+        drop(self.folder.restore());
         self.shared.catalog.control.set(Field::WaitStatus, u64::from(wait_status as u32));
         self.shared.catalog.control.set(Field::EndedNs, end_ns);
+        self.folder.update_mirror();
     }
 
     /// The processes that have recorded, and are not yet retired.
@@ -192,26 +340,28 @@ impl Collector {
     /// Stores everything, ends the trace and removes the spool. No process may be recording.
     pub fn finish(&mut self) -> io::Result<()> {
         if !self.closed {
-            if !self.spool().control().exists() {
-                self.shared
-                    .catalog
-                    .control
-                    .report_failure("the .regions folder was moved or deleted during the run");
+            (self.broker, self.shared.may_delete) = (None, true);
+            // What is left to store is smaller than the regions that it frees.
+            self.shared.output.leave_free(0);
+            let catalog = &mut self.shared.catalog;
+            let made = catalog.control.get(Field::RegionsReady);
+            catalog.discover()?;
+            if catalog.found_ever + catalog.unreadable < made {
+                catalog.control.report_failure(
+                    "the .regions folder was deleted before kernelscope had read all of it",
+                );
             }
-            self.shared.catalog.discover()?;
             let mut processes = self.shared.catalog.processes();
             processes.extend(self.shared.catalog.found.iter().map(|found| found.process));
             processes.extend(self.sources.keys());
-            processes.sort_unstable();
-            processes.dedup();
-            processes.into_iter().try_for_each(|process| self.retire(process))?;
+            self.retire_all(processes)?;
             let ending = Ending::from_control(&self.shared.catalog.control);
             let ending = Ending { children: self.children.clone(), ..ending };
             self.shared.output.close(|events| closing(&ending, events));
             self.closed = true;
         }
         self.shared.output.flush()?;
-        match self.shared.catalog.spool.remove() {
+        match self.folder.remove() {
             Err(error)
                 if !matches!(
                     error.kind(),

@@ -26,6 +26,8 @@ const MOST_UNWRITTEN: usize = 64;
 pub(super) struct Output {
     pub(super) file: TraceFile,
     written_bytes: u64,
+    /// The free space that the trace leaves on its disk.
+    reserve_bytes: u64,
     unwritten: VecDeque<Vec<u8>>,
     /// The events in the chunks that have been queued.
     events: u64,
@@ -55,6 +57,7 @@ impl Output {
         Self {
             file: TraceFile::new(file),
             written_bytes: 0,
+            reserve_bytes: 0,
             events: 0,
             room_bytes: limit_bytes
                 .saturating_sub(counts_bytes + SLACK_BYTES + REASONS_BYTES + opening.len() as u64),
@@ -75,6 +78,14 @@ impl Output {
         self.ring = Some(Ring::begin(&self.file, self.spool.clone(), &opening, limit_bytes)?);
         self.room_bytes = u64::MAX;
         Ok(())
+    }
+
+    pub(super) fn leave_free(&mut self, reserve_bytes: u64) {
+        self.reserve_bytes = reserve_bytes;
+    }
+
+    pub(super) fn has_unwritten(&self) -> bool {
+        !self.unwritten.is_empty()
     }
 
     /// The size at which a chunk of events should be finished.
@@ -151,12 +162,13 @@ impl Output {
     pub(super) fn flush(&mut self) -> io::Result<()> {
         if let Some(ring) = &mut self.ring {
             while let Some(chunk) = self.unwritten.front() {
-                ring.store(&self.file, chunk)?;
+                ring.store(&self.file, chunk, self.reserve_bytes)?;
                 self.unwritten.pop_front();
             }
             return ring.save(&self.file);
         }
         while let Some(chunk) = self.unwritten.front() {
+            check_room(&self.file, chunk, self.reserve_bytes)?;
             if let Err(error) = self.file.write_all_at(chunk, self.written_bytes) {
                 // Should this fail too, readers pass over the torn chunk.
                 drop(self.file.set_len(self.written_bytes));
@@ -188,4 +200,9 @@ impl Output {
         }
         self.flush().map(|()| true)
     }
+}
+
+/// Gives `StorageFull` if `file` cannot grow by `chunk` and leave the reserve.
+pub(super) fn check_room(file: &TraceFile, chunk: &[u8], reserve_bytes: u64) -> io::Result<()> {
+    file.free_space().map_or(Ok(()), |free| free.check_bytes(chunk.len() as u64, reserve_bytes))
 }

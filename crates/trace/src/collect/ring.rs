@@ -7,6 +7,7 @@
 //! a launcher that is catching up stores a program's latest records before its backlog.
 
 use super::file::TraceFile;
+use super::output::check_room;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::ring::{Layout, MAX_STRETCHES, PLACES, Stretch};
 use crate::format::{Decoder, FILE_HEADER_BYTES, Progress, take_progress};
@@ -104,7 +105,12 @@ impl Ring {
     }
 
     /// Writes a chunk, which readers see after [`save`](Self::save). After an error it is not stored.
-    pub(super) fn store(&mut self, file: &TraceFile, chunk: &[u8]) -> io::Result<()> {
+    pub(super) fn store(
+        &mut self,
+        file: &TraceFile,
+        chunk: &[u8],
+        reserve_bytes: u64,
+    ) -> io::Result<()> {
         let header = Header::parse(chunk).ok_or(io::ErrorKind::InvalidData)?;
         let fits = chunk.len() as u64 <= self.room_bytes() / 2;
         match header.kind {
@@ -118,7 +124,10 @@ impl Ring {
             }
             _ => {}
         }
-        let offset = match self.write_below(self.limit_bytes, file, chunk) {
+        let offset = self.find_room(self.limit_bytes, chunk.len() as u64);
+        let grows = offset.is_some_and(|offset| offset + chunk.len() as u64 > self.file_bytes);
+        let room = if grows { check_room(file, chunk, reserve_bytes) } else { Ok(()) };
+        let offset = match room.and_then(|()| self.write_below(self.limit_bytes, file, chunk)) {
             Err(_) if self.can_do_without_growing(chunk) => {
                 self.write_below(self.file_bytes, file, chunk)
             }

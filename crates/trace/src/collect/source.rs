@@ -5,8 +5,9 @@ use super::output::Output;
 use crate::catalog::Catalog;
 use crate::format::{Encoder, Progress};
 use crate::{Batch, Dictionary, Event};
-use kernelscope_record::region::{Cursor, RegionReader, Upto};
+use kernelscope_record::region::{self, Cursor, RegionReader, Upto};
 use kernelscope_record::{ProcessId, State};
+use std::collections::BTreeMap;
 use std::io;
 
 #[derive(Debug)]
@@ -14,8 +15,6 @@ struct Region {
     number: u64,
     reader: RegionReader,
     cursor: Cursor,
-    /// Whether some of what has been read is not yet in a finished chunk.
-    in_encoder: bool,
     shown: Shown,
 }
 
@@ -24,8 +23,8 @@ pub(super) struct Source {
     process: ProcessId,
     regions: Vec<Region>,
     encoder: Encoder,
-    /// What the chunk being encoded will have stored.
-    progress: Vec<Progress>,
+    /// What the chunk being encoded will have stored, by region.
+    progress: BTreeMap<u64, Progress>,
 }
 
 /// What all sources share.
@@ -36,6 +35,8 @@ pub(super) struct Shared {
     pub(super) scratch: Batch,
     /// Whether there is a trace to encode the records for.
     pub(super) stores: bool,
+    /// Whether spent regions are deleted now, and not at the next checkpoint.
+    pub(super) may_delete: bool,
     pub(super) observer: Option<Box<dyn Observer>>,
     pub(super) news: Vec<Event>,
 }
@@ -54,21 +55,21 @@ impl Shared {
         }
     }
 
-    fn delete(&mut self, region: u64) {
-        self.catalog.delete(region);
-        self.output.forget(region);
+    fn delete(&mut self, region: &Region) {
+        self.catalog.delete(region.number, &region.reader);
+        self.output.forget(region.number);
     }
 }
 
 impl Source {
     pub(super) fn new(process: ProcessId) -> Self {
         let encoder = Encoder::new(Some(process));
-        Self { process, regions: Vec::new(), encoder, progress: Vec::new() }
+        Self { process, regions: Vec::new(), encoder, progress: BTreeMap::new() }
     }
 
     pub(super) fn add(&mut self, number: u64, reader: RegionReader) {
-        let (cursor, in_encoder, shown) = Default::default();
-        self.regions.push(Region { number, reader, cursor, in_encoder, shown });
+        let (cursor, shown) = Default::default();
+        self.regions.push(Region { number, reader, cursor, shown });
     }
 
     /// Encodes what is new, and gives the number of records. `evict` bounds resident memory.
@@ -89,20 +90,25 @@ impl Source {
             if evict {
                 region.reader.evict();
             }
-            shared.catalog.discover()?;
+            // All regions of a process that has ended were found before.
+            if upto == Upto::FirstOpen {
+                shared.catalog.discover_definitions()?;
+            }
             region.cursor = cursor;
             shared.show(self.process, region, cursor, true);
-            if shared.stores {
-                let (region, records) = (region.number, cursor.records - count);
-                self.encode(Progress { region, lease: cursor.lease, records }, shared);
-            }
+            let (region, records) = (region.number, cursor.records - count);
+            let has_chunk = shared.stores
+                && self.encode(Progress { region, lease: cursor.lease, records }, shared);
             total += count;
-            // Giving regions back at once keeps the program from making more.
+            // Giving regions back as soon as a chunk is written keeps the program from making more.
             let before = self.regions.len();
-            if shared.output.flush_if_due()? {
+            if has_chunk && shared.output.flush_if_due()? {
                 self.release(shared);
             }
             index = index.saturating_sub(before - self.regions.len());
+        }
+        if shared.output.flush_if_due()? {
+            self.release(shared);
         }
         Ok(total)
     }
@@ -116,21 +122,23 @@ impl Source {
             if evict {
                 region.reader.evict();
             }
-            shared.catalog.discover()?;
+            shared.catalog.discover_definitions()?;
             shared.show(self.process, region, cursor, false);
         }
         Ok(())
     }
 
-    /// Encodes the scratch batch, which follows `at` in its region.
-    fn encode(&mut self, mut at: Progress, shared: &mut Shared) {
+    /// Encodes the scratch batch, which follows `at` in its region. Tells whether that finished a chunk.
+    fn encode(&mut self, mut at: Progress, shared: &mut Shared) -> bool {
         let Shared { catalog, output, scratch, .. } = shared;
         let dictionary = catalog.dictionary(self.process);
         self.encoder.limit(output.chunk_bytes());
+        let mut has_chunk = false;
         for record in scratch.records() {
             if self.encoder.is_full() {
-                self.note(at);
+                self.progress.insert(at.region, at);
                 self.finish_chunk(dictionary, output);
+                has_chunk = true;
             }
             match record.event.status().state() {
                 Some(State::Withdrawn) => self.encoder.cover(record.event),
@@ -138,21 +146,19 @@ impl Source {
             }
             at.records += 1;
         }
-        self.note(at);
-    }
-
-    fn note(&mut self, at: Progress) {
-        self.progress.retain(|earlier| earlier.region != at.region);
-        self.progress.push(at);
-        for region in self.regions.iter_mut().filter(|region| region.number == at.region) {
-            region.in_encoder = true;
-        }
+        self.progress.insert(at.region, at);
+        has_chunk
     }
 
     fn finish_chunk(&mut self, dictionary: &Dictionary, output: &mut Output) {
-        output.queue(self.encoder.finish(&self.progress, dictionary));
-        self.progress.clear();
-        self.regions.iter_mut().for_each(|region| region.in_encoder = false);
+        let progress = Vec::from_iter(std::mem::take(&mut self.progress).into_values());
+        output.queue(self.encoder.finish(&progress, dictionary));
+    }
+
+    /// Whether the program would get a region back if the chunk being encoded were finished now.
+    pub(super) fn holds_awaited(&self) -> bool {
+        let mut regions = self.regions.iter().filter(|it| self.progress.contains_key(&it.number));
+        regions.any(|it| it.reader.is_awaited() && !it.reader.has_unread(&it.cursor))
     }
 
     /// Writes all that has been read, however little.
@@ -169,14 +175,14 @@ impl Source {
     /// Gives back or deletes the regions that are wholly in the trace. The output must be flushed.
     fn release(&mut self, shared: &mut Shared) {
         self.regions.retain(|region| {
-            if region.in_encoder || !region.reader.is_sealed() {
+            if self.progress.contains_key(&region.number) {
                 return true;
             }
-            // Asked between the seal and the release, so that the answer is about this lease.
+            // Asked before the release, so that the release is of the region's last lease.
             let retired = region.reader.is_retired();
-            let spent = region.reader.release(&region.cursor) && retired;
+            let spent = region.reader.release(&region.cursor) && retired && shared.may_delete;
             if spent {
-                shared.delete(region.number);
+                shared.delete(region);
             }
             !spent
         });
@@ -184,7 +190,14 @@ impl Source {
 
     /// Deletes every region, after the last [`flush`](Self::flush).
     pub(super) fn delete(self, shared: &mut Shared) {
-        self.regions.iter().for_each(|region| shared.delete(region.number));
+        self.regions.iter().for_each(|region| shared.delete(region));
+    }
+
+    /// What the regions count for against the cap: all, or only those that an open record holds back.
+    pub(super) fn charge(&self, only_held: bool) -> u64 {
+        let regions =
+            self.regions.iter().filter(|it| !only_held || it.reader.has_unread(&it.cursor));
+        regions.map(|it| region::charge(it.reader.bytes()) as u64).sum()
     }
 
     pub(super) fn mapped(&self) -> usize {

@@ -3,12 +3,12 @@
 //! In that order nothing is missed: a record that had left its region before the copy is in the
 //! trace by the time of the scan. The scan then tells which of the copied records are doubles.
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Encoder, MAX_BODY_BYTES, Progress};
 use crate::{Batch, Ending};
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{Cursor, RegionReader, Upto};
+use kernelscope_record::region::{Cursor, Upto};
 use kernelscope_record::spool::{Access, Spool};
 use std::fs::File;
 use std::io::{self, Read};
@@ -39,12 +39,12 @@ impl Leftovers {
             counts: None,
             damaged_regions: 0,
         };
-        let mut catalog = Catalog::new(spool, control);
+        let mut catalog = Catalog::new(spool, control, Access::Read);
         leftovers.damaged_regions += is_damage(catalog.discover());
         let mut batch = Batch::default();
         // Only those found so far: a live program can make regions faster than they are copied.
         for found in std::mem::take(&mut catalog.found) {
-            let copied = leftovers.copy_region(&mut catalog, found.number, &mut batch);
+            let copied = leftovers.copy_region(&mut catalog, found, &mut batch);
             leftovers.damaged_regions += is_damage(copied);
         }
         leftovers.damaged_regions += catalog.unreadable;
@@ -83,10 +83,10 @@ impl Leftovers {
     fn copy_region(
         &mut self,
         catalog: &mut Catalog,
-        number: u64,
+        found: Found,
         batch: &mut Batch,
     ) -> io::Result<()> {
-        let region = RegionReader::open(&catalog.spool, number, Access::Read)?;
+        let Found { number, reader: region, .. } = found;
         let mut cursor = Cursor::default();
         batch.clear_records();
         let sound = region.read(&mut cursor, Upto::End, |record| batch.push(record));
@@ -94,7 +94,7 @@ impl Leftovers {
             return Ok(());
         }
         self.damaged_regions += u64::from(!sound);
-        catalog.discover()?;
+        catalog.discover_definitions()?;
         let dictionary = catalog.dictionary(region.process());
         let mut encoder = Encoder::new(Some(region.process()));
         let mut start = Progress { region: number, lease: cursor.lease, records: 0 };

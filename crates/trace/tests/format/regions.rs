@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use kernelscope_record::control::Control;
-use kernelscope_record::region::{RegionWriter, Role, Slot};
+use kernelscope_record::region::{MAX_BYTES, RegionWriter, Role, Slot, Vacancies};
 use kernelscope_record::spool::{Access, Spool};
 use kernelscope_trace::*;
 use proptest::prelude::*;
@@ -105,6 +105,8 @@ impl Program {
                     &self.control,
                     ProcessId::new(1).unwrap(),
                     Role::Events,
+                    MAX_BYTES >> (id % 3),
+                    &mut Vacancies::new(),
                 )
                 .unwrap()
             };
@@ -149,5 +151,47 @@ proptest! {
         collector.finish().unwrap();
         prop_assert_eq!(program.expect_in(&path), Condition::default());
         prop_assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_slot_may_outlive_its_region() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.kscope");
+    let (mut program, _collector) = Program::begin(&path, &recording());
+    let (_, slot) = program.append(0, State::Queued);
+    program.threads[0].take().unwrap().vacate(&mut Vacancies::new());
+    slot.close(Status::new(State::Done));
+    // The record is as it was when the region was given up.
+    program.expect_in(&path);
+}
+
+#[test]
+fn the_trace_keeps_the_cause_of_each_loss() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.kscope");
+    let (program, mut collector) = Program::begin(&path, &recording());
+    let losses: BTreeMap<_, _> = Loss::ALL.iter().copied().zip(1..).collect();
+    losses.iter().for_each(|(&cause, &events)| program.control.count_dropped(cause, events));
+    let stored = || Trace::open(&path).unwrap().ending().clone();
+    assert_eq!(stored().dropped_by_cause, losses);
+    collector.finish().unwrap();
+    assert_eq!((stored().dropped, stored().dropped_by_cause), (losses.values().sum(), losses));
+}
+
+#[test]
+fn regions_that_were_deleted_unread_are_reported() {
+    for (records, is_lost) in [(10, false), (30_000, true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t.kscope");
+        let (mut program, mut collector) = Program::begin(&path, &recording());
+        program.take(&Step::Append(0, records, false), &mut collector);
+        fs::remove_dir_all(program.spool.folder()).unwrap();
+        collector.finish().unwrap();
+        let trace = Trace::open(&path).unwrap();
+        assert_eq!(
+            (trace.events() < records, trace.ending().failure.is_some()),
+            (is_lost, is_lost)
+        );
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Descendants {
     next_scan: Instant,
     /// The time by which the scans so far are within their share.
     repaid_at: Instant,
-    /// An agent that has lost the spool's variable reads it here.
+    /// An agent that has lost the spool's variables reads them here.
     _spool_file: Option<File>,
 }
 
@@ -43,7 +43,7 @@ impl Descendants {
     /// The launcher's own helpers must have been started, and the program must not.
     pub(super) fn expect(spool: &Spool, agent: &Path) -> io::Result<Self> {
         let control = Control::open(spool, Access::Write)?;
-        let variable = spool.folder().as_os_str().as_encoded_bytes();
+        let values = spool.variables().map(|(_, value)| [value.as_encoded_bytes(), b"\0"].concat());
         Ok(Self {
             listener: Listener::bind(&control).ok(),
             control,
@@ -52,7 +52,7 @@ impl Descendants {
             program_exit: None,
             next_scan: Instant::now(),
             repaid_at: Instant::now(),
-            _spool_file: system::memory_file(SPOOL_FILE, variable).ok(),
+            _spool_file: system::memory_file(SPOOL_FILE, &values.concat()).ok(),
         })
     }
 

@@ -1,0 +1,37 @@
+//! Opens files in a process that has used up its file descriptors.
+
+use crate::guard::contain;
+use crate::threads::without_signals;
+use std::ffi::{c_uint, c_void};
+use std::ptr::{from_mut, null, null_mut};
+
+/// Runs `work` on a thread with an empty descriptor table of its own. Linux before 5.9 cannot.
+///
+/// The thread is not one of the standard library's. Those take the dynamic loader's lock as they start, and
+/// a thread that is waiting for the caller may hold it.
+pub(super) fn with_own_table<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    type Task<'a> = &'a mut (dyn FnMut() + Send);
+
+    extern "C" fn start(task: *mut c_void) -> *mut c_void {
+        // SAFETY: with this flag the call first gives the thread its own table, so the program's descriptors
+        // stay open. `task` is the caller's, which does not touch it until this thread has ended.
+        unsafe {
+            let (first, flags): (c_uint, c_uint) = (0, libc::CLOSE_RANGE_UNSHARE);
+            if libc::syscall(libc::SYS_close_range, first, c_uint::MAX, flags) == 0 {
+                (*task.cast::<Task<'_>>())();
+            }
+        }
+        null_mut()
+    }
+
+    let (mut work, mut result) = (Some(work), None);
+    let mut task: Task<'_> = &mut || result = work.take().and_then(contain);
+    // SAFETY: the thread is joined before `task` goes.
+    without_signals(|| unsafe {
+        let mut thread = std::mem::zeroed();
+        if libc::pthread_create(&mut thread, null(), start, from_mut(&mut task).cast()) == 0 {
+            libc::pthread_join(thread, null_mut());
+        }
+    });
+    result
+}

@@ -1,0 +1,247 @@
+//! Regions take room only for work in flight, and a job cannot cut its processes off from them.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+use kernelscope_testkit::Driver;
+
+use crate::support::{Running, Scene, TRACE, argv, binary, unix, wait_until, workload};
+use crate::telemetry::Tmux;
+
+const REGIONS: &str = "test.kscope.regions";
+const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+const AS_A_THIRD_USER: &str = "setpriv --reuid 65533 --regid 65533 --clear-groups";
+
+/// A script in which `$0` is the workload.
+fn script(text: &str, program: &str) -> Vec<OsString> {
+    [argv(&["sh", "-ec", text]), workload(program)].concat()
+}
+
+fn region_bytes(scene: &Scene) -> u64 {
+    let entries = fs::read_dir(scene.path(REGIONS)).into_iter().flatten().flatten();
+    let regions = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("region"));
+    regions.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum()
+}
+
+/// Whether this machine lets the tests run `command`.
+fn allows(scene: &Scene, command: &str) -> bool {
+    let is_allowed = scene.bare(&argv(&["sh", "-c", &format!("{command} true")])).run().status == 0;
+    if !is_allowed {
+        eprintln!("`{command}` is not allowed here");
+    }
+    is_allowed
+}
+
+#[track_caller]
+fn expect_all(scene: &Scene, trace: &str, ticks: u64) {
+    let report = scene.report_on(&[trace]);
+    report.expect_timed("tick", ticks);
+    assert!(report.complete(), "{report}");
+}
+
+#[test]
+fn a_short_process_takes_little_room_and_gives_it_back() {
+    let scene = Scene::null();
+    let job = r#"kill -STOP $PPID; seq 500 | xargs -P4 -I{} "$0" storm 3 >/dev/null; echo; cat"#;
+    let mut running = scene.profiled(&script(job, "clwork")).start();
+    running.await_lines(1);
+    let each = region_bytes(&scene) / 500;
+    assert!((1..=40 << 10).contains(&each), "{each} bytes a process");
+    unix::signal(running.id(), libc::SIGCONT);
+    wait_until("the regions are gone", || region_bytes(&scene) == 0);
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 1500);
+}
+
+#[test]
+fn thousands_of_live_threads_are_all_recorded() {
+    let scene = Scene::null();
+    let mut running = scene.profiled(&workload("crowd 5000")).start();
+    running.await_lines(1);
+    assert!(region_bytes(&scene) < 32_000_000, "{} bytes", region_bytes(&scene));
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 5000);
+}
+
+#[test]
+fn exec_gives_the_regions_back() {
+    let scene = Scene::null().with("STEPPER_EXEC", "1");
+    let mut running = scene.profiled(&workload("stepper")).start();
+    (0..50).for_each(|_| running.step(10));
+    wait_until("only the last image has regions", || region_bytes(&scene) < 100_000);
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 500);
+}
+
+#[test]
+fn children_in_pid_namespaces_give_their_regions_back() {
+    let (scene, unshare) = (Scene::null(), "unshare --map-root-user --pid --fork");
+    if allows(&scene, unshare) {
+        let job =
+            format!(r#"for i in $(seq 20); do {unshare} "$0" storm 3 >/dev/null; done; echo; cat"#);
+        let mut running = scene.profiled(&script(&job, "clwork")).start();
+        running.await_lines(1);
+        wait_until("the regions are gone", || region_bytes(&scene) == 0);
+        running.finish().expect_status(0);
+        expect_all(&scene, TRACE, 60);
+    }
+}
+
+#[test]
+fn children_in_time_namespaces_have_the_launchers_time() {
+    let in_namespace =
+        |days: u32| format!("unshare --map-root-user --fork --time --monotonic {}", days * 86_400);
+    for (launcher, child) in [("env".into(), in_namespace(1)), (in_namespace(2), in_namespace(1))] {
+        let scene = Scene::null();
+        if !allows(&scene, &format!("{launcher} {child}")) {
+            return;
+        }
+        let job = format!(
+            r#"{launcher} "$1" run -o {TRACE} -- sh -ec '"$0" storm 5; {child} "$0" storm 5' "$0""#
+        );
+        scene
+            .bare(&[script(&job, "clwork"), vec![binary().into()]].concat())
+            .run()
+            .expect_status(0);
+        expect_all(&scene, TRACE, 10);
+        let mut trace = kernelscope_trace::Trace::open(scene.path(TRACE)).unwrap();
+        let run = trace.recording().unwrap().start_ns..trace.ending().end_ns.unwrap();
+        let mut batch = kernelscope_trace::Batch::default();
+        while trace.read(&mut batch).unwrap() {
+            assert!(batch.events().iter().all(|event| run.contains(&event.host_begin_ns())));
+        }
+    }
+}
+
+/// A scene with copies of the null driver and `programs` that any user can run, if users can be changed here.
+fn open_scene(programs: &[&str]) -> Option<Scene> {
+    let scene = Scene::null().with("OCL_ICD_VENDORS", "vendors/");
+    fs::create_dir(scene.path("vendors")).unwrap();
+    fs::write(scene.path("vendors/null.icd"), format!("{}\n", scene.path("null.so").display()))
+        .unwrap();
+    fs::copy(&Driver::Null.libraries()[0], scene.path("null.so")).unwrap();
+    for program in programs {
+        fs::copy(&workload(program)[0], scene.path(program)).unwrap();
+    }
+    for name in [&["", "vendors", "vendors/null.icd", "null.so"], programs].concat() {
+        fs::set_permissions(scene.path(name), Permissions::from_mode(0o755)).unwrap();
+    }
+    allows(&scene, AS_NOBODY).then_some(scene)
+}
+
+#[test]
+fn a_program_may_change_its_user_or_root() {
+    for change in ["change-user first", "change-user", "change-root"] {
+        let Some(scene) = open_scene(&[]) else { return };
+        scene.record(&format!("upheaval {change}"));
+        expect_all(&scene, TRACE, 150_000);
+    }
+}
+
+#[test]
+fn a_child_of_another_user_is_recorded_in_private() {
+    let Some(scene) = open_scene(&["stepper"]) else { return };
+    let mut running =
+        scene.profiled(&argv(&["sh", "-c", &format!("{AS_NOBODY} ./stepper")])).start();
+    running.step(5000);
+    let owner = scene.path(TRACE).metadata().unwrap().uid();
+    let entries = fs::read_dir(scene.path(REGIONS)).unwrap().flatten();
+    let files = entries.filter_map(|entry| entry.metadata().ok()).filter(|it| it.is_file());
+    for metadata in files.chain([scene.path(REGIONS).metadata().unwrap()]) {
+        assert_eq!((metadata.uid(), metadata.mode() & 0o077), (owner, 0));
+    }
+    for user in [AS_NOBODY, AS_A_THIRD_USER] {
+        let read = format!("{user} cat {REGIONS}/control");
+        scene.bare(&argv(&["sh", "-c", &read])).run().expect_status(1);
+    }
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 5000);
+}
+
+#[test]
+fn a_stopped_launcher_does_not_stop_a_program_that_depends_on_it() {
+    let scene = Scene::null();
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(10);
+    unix::signal(running.id(), libc::SIGSTOP);
+    fs::rename(scene.path(REGIONS), scene.path("moved")).unwrap();
+    running.step(100_000);
+    unix::signal(running.id(), libc::SIGCONT);
+    let summary = running.finish().expect_status(0).stderr;
+    assert!(scene.report().dropped() > 0 && summary.contains("answer"), "{summary}");
+}
+
+#[test]
+fn a_job_may_delete_or_rename_the_regions() {
+    let emptying = format!("find {REGIONS} -type f -delete");
+    for upset in [format!("rm -r {REGIONS}"), emptying, format!("mv {REGIONS} moved")] {
+        let scene = Scene::null();
+        let job = format!(r#""$0" storm 1000; {upset}; "$0" storm 20000; "$0" storm 3"#);
+        scene.profiled(&script(&job, "clwork")).run().expect_status(0);
+        expect_all(&scene, TRACE, 21_003);
+        assert_eq!(scene.files(), [TRACE], "after {upset}");
+    }
+}
+
+#[test]
+fn a_job_may_rename_the_traces_folder() {
+    let scene = Scene::null();
+    fs::create_dir(scene.path("job")).unwrap();
+    let job = script(r#""$0" storm 1000; mv job done; "$0" storm 20000"#, "clwork");
+    scene.profiled_with(&["-o", "job/t.kscope"], &job).run().expect_status(0);
+    expect_all(&scene, "done/t.kscope", 21_000);
+    assert!(!scene.path("done/t.kscope.regions").exists());
+}
+
+/// Has `stepper` run 20,123 kernels, with the regions deleted early on.
+fn step_past_a_deletion(scene: &Scene) -> Running {
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(100);
+    wait_until("the folder is deleted", || fs::remove_dir_all(scene.path(REGIONS)).is_ok());
+    running.step(20_000);
+    wait_until("the deleted regions are stored", || scene.report().counts("tick") == [20_100]);
+    running.step(23);
+    running
+}
+
+#[test]
+fn a_recording_can_be_watched_after_its_regions_were_deleted() {
+    let scene = Scene::null();
+    let mut running = step_past_a_deletion(&scene);
+    scene.report().expect_timed("tick", 20_123);
+    Tmux::top(&scene).await_text("20,123");
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 20_123);
+}
+
+#[test]
+fn a_recording_survives_a_kill_after_its_regions_were_deleted() {
+    let scene = Scene::null();
+    let mut running = step_past_a_deletion(&scene);
+    unix::signal(running.id(), libc::SIGKILL);
+    running.step(10_000);
+    running.finish().expect_status(128 + libc::SIGKILL);
+    scene.report().expect_timed("tick", 30_123);
+}
+
+#[test]
+fn a_job_may_empty_the_cache() {
+    let scene = Scene::null();
+    let job = script(r#"rm -rf "$HOME/.cache"; "$0" storm 100"#, "clwork");
+    let job = scene.profiled(&job).set(|run| {
+        run.env("HOME", scene.path("")).env_remove("XDG_CACHE_HOME").env_remove("XDG_STATE_HOME")
+    });
+    job.run().expect_status(0);
+    expect_all(&scene, TRACE, 100);
+}
+
+#[test]
+fn a_deleted_agent_is_put_back() {
+    let scene = Scene::null();
+    fs::set_permissions(scene.path(""), Permissions::from_mode(0o755)).unwrap();
+    let job = r#"rm -r kernelscope; until [ -e "$KERNELSCOPE_RANGES" ]; do sleep 0.05; done; "$0" storm 100"#;
+    let job = scene.profiled(&script(job, "clwork"));
+    job.set(|run| run.env("XDG_STATE_HOME", scene.path(""))).run().expect_status(0);
+    expect_all(&scene, TRACE, 100);
+}

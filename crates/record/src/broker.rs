@@ -1,0 +1,237 @@
+//! How a process that cannot use the spool's path asks the launcher for the spool's files.
+//!
+//! A process loses the path when it changes user or root, or when the folder is moved or deleted. It then
+//! sends a datagram to the launcher's abstract socket, and gets an open file back. So the folder stays
+//! closed to other users, and the program inherits no descriptor.
+//!
+//! Any user can see the socket's name, and can take the name once the launcher has gone. So each side
+//! proves itself with a key that is only in the environment of the recorded processes.
+
+use crate::Loss;
+use rustix::io::Errno;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrAny, SocketAddrUnix,
+};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixDatagram;
+use std::time::{Duration, Instant};
+
+/// The environment variable that holds the [`Address`].
+pub const VARIABLE: &str = "KERNELSCOPE_LAUNCHER";
+
+/// How long a process waits for a launcher that is stopped.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A key, and then a number: in a request the size of a region, and in an answer the code of a [`Loss`].
+type Message = [u8; 24];
+
+fn message(key: u128, number: u64) -> Message {
+    let mut bytes = Message::default();
+    bytes[..16].copy_from_slice(&key.to_le_bytes());
+    bytes[16..].copy_from_slice(&number.to_le_bytes());
+    bytes
+}
+
+/// The number in a message, if the message has this key.
+fn number_in(message: &[u8], key: u128) -> Option<u64> {
+    let (given, number) = message.split_first_chunk()?;
+    let number = u64::from_le_bytes(number.try_into().ok()?);
+    (u128::from_le_bytes(*given) == key).then_some(number)
+}
+
+/// The file that a process asks for.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Request {
+    /// The control file.
+    Control,
+    /// The zeroed file of a new region.
+    Region {
+        /// Its size.
+        bytes: usize,
+    },
+}
+
+/// Where the launcher listens, with the keys of both sides.
+#[derive(Clone, Copy)]
+pub struct Address {
+    name: u128,
+    request_key: u128,
+    answer_key: u128,
+}
+
+impl std::fmt::Debug for Address {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Address").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl Address {
+    /// Undoes [`encode`](Self::encode).
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('-').map(|part| u128::from_str_radix(part, 16).ok());
+        Some(Self { name: parts.next()??, request_key: parts.next()??, answer_key: parts.next()?? })
+    }
+
+    /// The value of [`VARIABLE`].
+    pub fn encode(&self) -> String {
+        format!("{:032x}-{:032x}-{:032x}", self.name, self.request_key, self.answer_key)
+    }
+
+    fn socket(&self) -> rustix::io::Result<SocketAddrUnix> {
+        SocketAddrUnix::new_abstract_name(format!("kernelscope-{:032x}", self.name).as_bytes())
+    }
+
+    /// The launcher's answer. A launcher that gives none in time makes the error `WouldBlock`.
+    pub(crate) fn ask(&self, request: Request) -> io::Result<Result<File, Loss>> {
+        let socket = UnixDatagram::unbound()?;
+        rustix::net::connect(&socket, &self.socket()?)?;
+        // The kernel picks a name, for the answer to go to.
+        rustix::net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        let deadline = Instant::now() + PATIENCE;
+        let bytes = match request {
+            Request::Control => 0,
+            Request::Region { bytes } => bytes as u64,
+        };
+        let request = message(self.request_key, bytes);
+        despite_signals(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
+
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (mut answer, mut rights) = (Message::default(), RecvAncillaryBuffer::new(&mut space));
+        despite_signals(deadline, || {
+            let parts = &mut [IoSliceMut::new(&mut answer)];
+            rustix::net::recvmsg(&socket, parts, &mut rights, RecvFlags::CMSG_CLOEXEC)
+        })?;
+        let file = rights.drain().find_map(|item| match item {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        let code = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
+        // The kernel leaves out a descriptor for which the process has no room.
+        Ok(file.map(File::from).ok_or(Loss::from_code(code).unwrap_or(Loss::Descriptors)))
+    }
+}
+
+fn despite_signals<T>(
+    deadline: Instant,
+    mut call: impl FnMut() -> rustix::io::Result<T>,
+) -> rustix::io::Result<T> {
+    loop {
+        match call() {
+            Err(Errno::INTR) if Instant::now() < deadline => {}
+            Err(Errno::INTR) => return Err(Errno::WOULDBLOCK),
+            result => return result,
+        }
+    }
+}
+
+/// The launcher's socket.
+#[derive(Debug)]
+pub struct Listener {
+    socket: UnixDatagram,
+    address: Address,
+}
+
+impl Listener {
+    /// Listens at a new, random address.
+    pub fn bind() -> io::Result<Self> {
+        let random = || {
+            let mut bytes = [0; 16];
+            // The kernel fills a buffer of this size whole.
+            rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty())?;
+            io::Result::Ok(u128::from_le_bytes(bytes))
+        };
+        let address = Address { name: random()?, request_key: random()?, answer_key: random()? };
+        let socket = UnixDatagram::unbound()?;
+        rustix::net::bind(&socket, &address.socket()?)?;
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket, address })
+    }
+
+    /// The address.
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    /// Answers one waiting request. A request without the key gets no answer.
+    pub fn answer(&self, open: impl FnOnce(Request) -> Result<File, Loss>) {
+        let Some((request, sender)) = self.receive() else { return };
+        let file = open(request);
+        let answer =
+            message(self.address.answer_key, file.as_ref().err().map_or(0, |&it| it as u64));
+        let descriptors = Vec::from_iter(file.iter().map(File::as_fd));
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+        }
+        // The process may have ended meanwhile.
+        let parts = [IoSlice::new(&answer)];
+        _ = rustix::net::sendmsg_addr(
+            &self.socket,
+            &sender,
+            &parts,
+            &mut rights,
+            SendFlags::NOSIGNAL,
+        );
+    }
+
+    fn receive(&self) -> Option<(Request, SocketAddrAny)> {
+        let mut request = Message::default();
+        let (length, _, sender) =
+            rustix::net::recvfrom(&self.socket, &mut request[..], RecvFlags::empty()).ok()?;
+        let request = match number_in(&request[..length], self.address.request_key)? {
+            0 => Request::Control,
+            bytes => Request::Region { bytes: bytes.try_into().ok()? },
+        };
+        Some((request, sender?))
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Asks a new listener at an address that `change` has altered. Tells whether it opened a file too.
+    fn exchange(change: impl FnOnce(&mut Address)) -> (io::Result<Result<File, Loss>>, bool) {
+        let listener = Listener::bind().unwrap();
+        listener.socket.set_nonblocking(false).unwrap();
+        let mut address = Address::parse(&listener.address().encode()).unwrap();
+        change(&mut address);
+        let asker = std::thread::spawn(move || address.ask(Request::Control));
+        let mut has_opened = false;
+        listener.answer(|_| {
+            has_opened = true;
+            Ok(File::open("/dev/null")?)
+        });
+        (asker.join().unwrap(), has_opened)
+    }
+
+    #[test]
+    fn a_request_with_the_key_gets_a_file() {
+        assert!(matches!(exchange(|_| {}), (Ok(Ok(_)), true)));
+    }
+
+    #[test]
+    fn a_request_without_the_key_gets_nothing() {
+        let (answer, has_opened) = exchange(|address| address.request_key ^= 1);
+        assert_eq!((answer.unwrap_err().kind(), has_opened), (io::ErrorKind::WouldBlock, false));
+    }
+
+    #[test]
+    fn a_file_from_a_listener_without_the_key_is_refused() {
+        let (answer, _) = exchange(|address| address.answer_key ^= 1);
+        assert_eq!(answer.unwrap_err().kind(), io::ErrorKind::PermissionDenied);
+    }
+}

@@ -1,0 +1,77 @@
+//! Makes the files of regions, within the cap on their sum and the disk's reserve.
+
+use super::{MAX_BYTES, MIN_BYTES};
+use crate::Loss;
+use crate::broker::Request;
+use crate::control::{Control, Field};
+use crate::disk::FreeSpace;
+use crate::mapping;
+use crate::spool::Spool;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+
+/// What a region counts for against the cap. The floor keeps the launcher, which maps every region, within
+/// Linux's default of 65,530 mappings.
+pub fn charge(bytes: usize) -> i64 {
+    bytes.max(32 << 10) as i64
+}
+
+/// Opens the file of a region, and makes it empty if it is not there.
+pub fn open_file(spool: &Spool, number: u64) -> io::Result<File> {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).mode(0o600).open(spool.region(number))
+}
+
+/// Adds a zeroed file to the spool, by the spool's path.
+pub fn allocate(spool: &Spool, control: &Control, bytes: usize) -> Result<File, Loss> {
+    let bytes = bytes.clamp(MIN_BYTES, MAX_BYTES);
+    mapping::check_size_limit(bytes)?;
+    let free = FreeSpace::at(spool.folder())?;
+    free.check_bytes(bytes as u64, control.get(Field::ReserveBytes))?;
+    free.check_inodes()?;
+    let make = || {
+        if control.add(Field::RegionBytes, charge(bytes)) > control.get(Field::RegionCapBytes) {
+            return Err(
+                Loss::from_code(control.get(Field::CapCause)).unwrap_or(Loss::LauncherBehind)
+            );
+        }
+        let number = control.add(Field::RegionNumbers, 1);
+        let file = open_file(spool, number)?;
+        mapping::fill(&file, bytes)
+            .inspect_err(|_| drop(std::fs::remove_file(spool.region(number))))?;
+        Ok(file)
+    };
+    make().inspect_err(|_| _ = control.add(Field::RegionBytes, -charge(bytes)))
+}
+
+/// A zeroed file for a recorded process, which the launcher makes if the process cannot.
+pub(super) fn obtain(spool: &Spool, control: &Control, bytes: usize) -> Result<File, Loss> {
+    if !spool.is_own() {
+        // The launcher might be unable to open a file that another user has made.
+        return ask_launcher(spool, control, bytes)
+            .unwrap_or_else(|| allocate(spool, control, bytes));
+    }
+    match allocate(spool, control, bytes) {
+        Err(loss @ (Loss::Unreachable | Loss::FileSizeLimit | Loss::FileSystem)) => {
+            ask_launcher(spool, control, bytes).unwrap_or(Err(loss))
+        }
+        result => result,
+    }
+}
+
+/// The launcher's answer, if it gives one. A launcher that is stopped holds a process up only once.
+fn ask_launcher(spool: &Spool, control: &Control, bytes: usize) -> Option<Result<File, Loss>> {
+    let next_pass = control.get(Field::Passes).wrapping_add(1);
+    if control.get(Field::SilentUntilPass) == next_pass {
+        return None;
+    }
+    match spool.broker()?.ask(Request::Region { bytes }) {
+        Ok(answer) => Some(answer),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            control.set(Field::SilentUntilPass, next_pass);
+            None
+        }
+        Err(error) => (Loss::from(error) == Loss::Descriptors).then_some(Err(Loss::Descriptors)),
+    }
+}

@@ -1,0 +1,69 @@
+//! The launcher's thread that [opens files for processes](kernelscope_record::broker) which cannot.
+
+use super::folder::Folder;
+use kernelscope_record::broker::{Address, Listener};
+use rustix::event::{PollFd, PollFlags, poll};
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+#[derive(Debug)]
+pub(super) struct Broker {
+    listener: Arc<Listener>,
+    folder: Arc<Folder>,
+    running: Option<Running>,
+}
+
+#[derive(Debug)]
+struct Running {
+    /// Shutting this down ends the thread.
+    line: UnixStream,
+    thread: JoinHandle<()>,
+}
+
+impl Broker {
+    pub(super) fn bind(folder: Arc<Folder>) -> io::Result<Self> {
+        Ok(Self { listener: Arc::new(Listener::bind()?), folder, running: None })
+    }
+
+    pub(super) fn address(&self) -> Address {
+        self.listener.address()
+    }
+
+    /// Starts the thread, unless it is running. Requests wait in the socket while it is not.
+    pub(super) fn start(&mut self) -> io::Result<()> {
+        if self.running.is_none() {
+            let (line, far_end) = UnixStream::pair()?;
+            let (listener, folder) = (Arc::clone(&self.listener), Arc::clone(&self.folder));
+            let builder = std::thread::Builder::new().name("broker".into());
+            let thread = builder.spawn(move || serve(&listener, &folder, &far_end))?;
+            self.running = Some(Running { line, thread });
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self) {
+        if let Some(Running { line, thread }) = self.running.take() {
+            drop(line.shutdown(Shutdown::Both));
+            drop(thread.join());
+        }
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn serve(listener: &Listener, folder: &Folder, line: &UnixStream) {
+    loop {
+        let mut awaited = [PollFd::new(line, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+        if poll(&mut awaited, None).is_ok() && !awaited[0].revents().is_empty() {
+            return;
+        }
+        listener.answer(|request| folder.open(request));
+    }
+}
