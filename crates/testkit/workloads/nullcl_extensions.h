@@ -15,7 +15,7 @@ static void free_shared(void *, void *pointer) { free(pointer); }
 
 // An enqueue that has these parameters between its queue and its wait list.
 #define ENQUEUE(name, ...) \
-    static cl_int name(object *queue, __VA_ARGS__, WAITS) { return run(queue, CL_COMMAND_MARKER, 1000, wait_count, waits, event); }
+    static cl_int name(object *queue, __VA_ARGS__, WAITS) { return run(queue, CL_COMMAND_MARKER, 1000, PASS_WAITS); }
 ENQUEUE(migrate_objects, cl_uint, void *, cl_bitfield)
 ENQUEUE(copy_shared, cl_bool, void *, void *, size_t)
 ENQUEUE(map_shared, cl_bool, cl_map_flags, void *, size_t)
@@ -33,7 +33,7 @@ static object *new_command_buffer(cl_uint, object **queues, void *, cl_int *stat
     return commands;
 }
 static cl_int replay(cl_uint, void *, object *commands, WAITS) {
-    return run(commands->queue, CL_COMMAND_NDRANGE_KERNEL, kernel_ns, wait_count, waits, event);
+    return run(commands->queue, CL_COMMAND_NDRANGE_KERNEL, kernel_ns, PASS_WAITS);
 }
 
 static void offer_vendors_extensions(void) {
