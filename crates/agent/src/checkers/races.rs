@@ -16,30 +16,33 @@ struct Sanitizer {
 }
 
 static IS_ABSENT: AtomicBool = AtomicBool::new(false);
+static SANITIZER: OnceLock<Option<Sanitizer>> = OnceLock::new();
 
-/// While this lives, the sanitizer ignores the thread's reads and writes.
-pub(crate) struct Ignored(Option<&'static Sanitizer>);
+/// While this lives, the sanitizer ignores the thread's reads and writes. It holds nothing, to cost a launch no register.
+pub(crate) struct Ignored(());
 
 impl Ignored {
     #[inline(always)]
     pub(crate) fn begin() -> Self {
-        Self(if IS_ABSENT.load(Ordering::Relaxed) { None } else { begin_ignoring() })
+        if !IS_ABSENT.load(Ordering::Relaxed) {
+            annotate(|sanitizer| sanitizer.begin_ignoring);
+        }
+        Self(())
     }
 }
 
 impl Drop for Ignored {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(sanitizer) = self.0 {
-            // SAFETY: the file is only a label.
-            unsafe { (sanitizer.end_ignoring)(c"kernelscope".as_ptr(), 0) };
+        if !IS_ABSENT.load(Ordering::Relaxed) {
+            annotate(|sanitizer| sanitizer.end_ignoring);
         }
     }
 }
 
 #[cold]
-fn begin_ignoring() -> Option<&'static Sanitizer> {
-    static SANITIZER: OnceLock<Option<Sanitizer>> = OnceLock::new();
+#[inline(never)]
+fn annotate(pick: fn(&Sanitizer) -> Annotation) {
     // Finding it takes the dynamic linker's lock, which another caller may hold. So nobody waits for the finder.
     let sanitizer = SANITIZER.get().unwrap_or_else(|| {
         let found = crate::guard::quietly(find);
@@ -47,10 +50,9 @@ fn begin_ignoring() -> Option<&'static Sanitizer> {
     });
     match sanitizer {
         // SAFETY: the file is only a label.
-        Some(sanitizer) => unsafe { (sanitizer.begin_ignoring)(c"kernelscope".as_ptr(), 0) },
+        Some(sanitizer) => unsafe { pick(sanitizer)(c"kernelscope".as_ptr(), 0) },
         None => IS_ABSENT.store(true, Ordering::Relaxed),
     }
-    sanitizer.as_ref()
 }
 
 fn find() -> Option<Sanitizer> {

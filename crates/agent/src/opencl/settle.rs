@@ -8,7 +8,7 @@ use super::backlog::{Pending, Reference, Work};
 use super::driver::{Driver, asking, invoke, query};
 use super::hooks::events;
 use super::hooks::extensions::replay_start;
-use super::overtaken::Dependency;
+use super::overtaken::{Dependency, Overtaken};
 use super::queue::{self, Queue};
 use super::thread::{Raised, Thread};
 use crate::guard::contain;
@@ -215,29 +215,26 @@ fn record_ended(
     let Work { pending, overtaken, spent } = work;
     let (mut group, mut grouped) = ([const { None }; GROUP], 0);
     let (in_order, implied_before) = (queue.is_in_order(), implied.len());
-    // SAFETY: the agent holds a reference to the event.
-    let ask = |command: &Pending| unsafe { ask(command, look, in_callback) };
-    let mut ended = |command: Pending, status: Status| {
-        spent.push(command.reference);
-        command.dependencies.move_to(implied);
-        group[grouped] = Some((command.slot, status));
-        grouped += 1;
-        if grouped == GROUP {
-            close(&mut group);
-            grouped = 0;
-        }
+    let mut in_vain = match overtaken.len() {
+        0 => 0,
+        _ => record_overtaken(overtaken, spent, look, in_callback, implied),
     };
-    let mut in_vain = 0;
-    if overtaken.len() != 0 {
-        let ask = |command: &Pending| (command.begin_ns <= look.upto_ns).then(|| ask(command))?;
-        in_vain = overtaken.ask(look.is_exhaustive, look.named_ns(), ask, &mut ended);
-    }
     let (mut kept, mut first_kept, mut upto_ns) = (Vec::new(), None, look.upto_ns);
     while pending.front().is_some_and(|command| command.begin_ns <= upto_ns)
         && let Some(command) = pending.pop_front()
     {
-        match ask(&command) {
-            Some(status) => ended(command, status),
+        // SAFETY: the agent holds a reference to the event.
+        match unsafe { ask(&command, look, in_callback) } {
+            Some(status) => {
+                spent.push(command.reference);
+                command.dependencies.move_to(implied);
+                group[grouped] = Some((command.slot, status));
+                grouped += 1;
+                if grouped == GROUP {
+                    close(&mut group);
+                    grouped = 0;
+                }
+            }
             None if !in_order => {
                 overtaken.insert(command);
                 in_vain += 1;
@@ -265,6 +262,34 @@ fn record_ended(
     (close(&mut group[..grouped]), in_vain as u64)
 }
 
+/// The same for the commands that were overtaken. It is apart, to keep the loop over the others tight.
+#[inline(never)]
+fn record_overtaken(
+    overtaken: &mut Overtaken,
+    spent: &mut Vec<Reference>,
+    look: Look,
+    in_callback: bool,
+    implied: &mut Vec<Dependency>,
+) -> usize {
+    let mut ended = Vec::new();
+    let in_vain = overtaken.ask(
+        look.is_exhaustive,
+        look.named_ns(),
+        // SAFETY: the agent holds a reference to the event.
+        |command| {
+            (command.begin_ns <= look.upto_ns)
+                .then(|| unsafe { ask(command, look, in_callback) })?
+        },
+        |command, status| {
+            spent.push(command.reference);
+            command.dependencies.move_to(implied);
+            ended.push(Some((command.slot, status)));
+        },
+    );
+    close(&mut ended);
+    in_vain
+}
+
 fn close(ended: &mut [Option<(Slot, Status)>]) -> u64 {
     let now_ns = now_ns();
     for (slot, status) in ended.iter_mut().filter_map(Option::take) {
@@ -275,7 +300,7 @@ fn close(ended: &mut [Option<(Slot, Status)>]) -> u64 {
 }
 
 /// The command's last status, with its times stored, if it has ended.
-#[inline]
+#[inline(always)]
 unsafe fn ask(command: &Pending, look: Look, in_callback: bool) -> Option<Status> {
     let event = command.reference.event;
     // SAFETY: the event is live.
