@@ -371,8 +371,9 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
         return None;
     }
     Some(match traces.iter().all(|trace| trace.ending().drivers_hooked == Some(0)) {
-        true => "The program used no GPU: it loaded no OpenCL or CUDA driver that kernelscope could see. \
-                 `kernelscope devices` checks the drivers and the loader."
+        true => "No GPU work was recorded: no process was seen to load an OpenCL or CUDA driver. If the program \
+                 did use a GPU, check that its children inherit its environment (`env -i`, `sudo` and containers \
+                 clear it), and run `kernelscope devices` to check the drivers and the loader."
             .into(),
         false => "The program used no GPU: it loaded a driver, but enqueued no command.".into(),
     })

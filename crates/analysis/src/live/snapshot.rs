@@ -164,7 +164,7 @@ pub struct Snapshot {
     pub shared_memory_bytes: Option<u64>,
     /// Whether a budget has only some launches timed, so that all times are estimates.
     pub estimated: bool,
-    /// Events for which there was no room.
+    /// Events that were lost.
     pub dropped: u64,
     /// Why recording was turned off.
     pub failure: Option<String>,

@@ -69,6 +69,18 @@ fn a_process_that_clears_its_own_environment_is_named_without_a_cause() {
 }
 
 #[test]
+fn a_run_without_a_trace_says_what_was_not_recorded() {
+    let scene = Scene::null();
+    let program = under(CLEARED, workload("stepper"));
+    let mut running = scene.profiled_with(&["--no-trace"], &program).start();
+    running.step(10);
+    std::thread::sleep(Duration::from_secs(1));
+    let said = running.finish().expect_status(0).stderr;
+    assert!(said.contains("Part of the program was not recorded: stepper"), "{said}");
+    assert!(!said.contains("..") && !said.contains("No GPU work"), "{said}");
+}
+
+#[test]
 fn a_process_that_is_left_running_is_named() {
     let scene = Scene::null();
     let script = format!("exec 3<&0; ({CLEARED}) <&3 >out & until [ -s out ]; do sleep 0.05; done");

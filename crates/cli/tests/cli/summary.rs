@@ -86,6 +86,8 @@ fn a_program_without_gpu_work_is_told_so() {
         summary.to_lowercase().contains("no gpu") && summary.contains("kernelscope devices"),
         "{summary}"
     );
+    // A short-lived child without the agent leaves the same trace.
+    assert!(summary.contains("inherit"), "{summary}");
     let report = scene.report();
     assert!(report.list("operations").is_empty() && report.complete(), "{report}");
     assert_eq!(report.warnings(), ["no_gpu_work"]);

@@ -261,7 +261,7 @@ impl<'a> View<'a> {
         let unfinished = Vec::from_iter(unfinished.map(|it| shortened(&it.name, 40))).join(", ");
         let unfinished = format!("unfinished when the process ended, among them {unfinished}");
         let losses = [
-            (*dropped, "event", "dropped for want of room"),
+            (*dropped, "event", "dropped, so counts and totals are too low"),
             (
                 sum(|it| it.refused),
                 "call",
@@ -273,7 +273,10 @@ impl<'a> View<'a> {
         ];
         let losses = losses.into_iter().filter(|it| it.0 != 0);
         let losses = losses.map(|(number, noun, how)| format!("{} {how}.", counted(number, noun)));
-        failure.iter().map(|why| format!("Recording stopped early: {why}.")).chain(losses).collect()
+        let failure = failure.iter().map(|why| {
+            format!("Part of the program was not recorded: {}.", why.trim_end_matches('.'))
+        });
+        failure.chain(losses).collect()
     }
 }
 
@@ -289,7 +292,7 @@ pub fn write(out: &mut dyn Write, program: &str, view: View<'_>) -> io::Result<(
     let tables = tables.flat_map(|(on, most)| view.table(on, Order::TotalTime, most, COLUMNS));
     view.devices(COLUMNS).into_iter().chain(tables).try_for_each(|it| writeln!(out, "{it}"))?;
     let mut warnings = view.warnings();
-    if view.now.series.is_empty() {
+    if view.now.series.is_empty() && view.now.failure.is_none() && view.now.dropped == 0 {
         warnings
             .push("No GPU work was seen; `kernelscope devices` shows what can be recorded.".into());
     }
