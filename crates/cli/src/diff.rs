@@ -22,6 +22,7 @@ const USUAL_THRESHOLD_PERCENT: f64 = 5.0;
 pub(crate) enum Format {
     Table,
     Json,
+    #[value(alias = "md")]
     Markdown,
 }
 

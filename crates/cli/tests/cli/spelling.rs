@@ -37,6 +37,7 @@ fn other_spellings_give_the_same_output() {
             "export test.kscope -o - --format csv --from 0",
             "export test.kscope -o - --format CSV --from 0 s",
         ),
+        (&format!("{DIFF} --format markdown"), &format!("{DIFF} --format MD")),
         ("devices --format json", "Devices --format JSON"),
         ("completions zsh", "completions ZSH"),
     ] {
