@@ -4,6 +4,7 @@
 //! about how runs differ. Each run therefore gives one number for each operation: its total time.
 
 mod circumstances;
+mod fewer_launches;
 mod model;
 mod pairing;
 mod ranks;
@@ -97,10 +98,14 @@ impl Runs {
         let lack_of_times = || rows.find_map(|(row, sides)| soundness::lack_of_times(row, sides));
         match circumstances.obstacle().or_else(lack_of_times) {
             Some(reason) => comparison.obstacle = Some(format!("cannot judge: {reason}")),
-            None => verdict::judge(&mut comparison),
+            None => verdict::judge(
+                &mut comparison,
+                sides.each_ref().map(|runs| samples::mean_cost_ns(runs)),
+            ),
         }
         comparison.operations.sort_by(verdict::most_notable_first);
         comparison.warnings = circumstances.warnings(&comparison);
+        comparison.warnings.extend(fewer_launches::warning(&comparison));
         comparison
     }
 }

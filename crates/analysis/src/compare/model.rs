@@ -76,6 +76,9 @@ pub struct RangeParts {
     pub device_time: Change,
     /// Less the waits for the device.
     pub host_time: Change,
+    /// Whether a wait came or went, and the profiler's work after that wait can explain the host's change.
+    #[serde(skip)]
+    pub is_profiler_cost: bool,
 }
 
 impl Operation {

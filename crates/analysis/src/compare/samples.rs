@@ -87,6 +87,8 @@ pub(super) struct Run {
     /// With their keys' numbers. Devices of one model repeat a key.
     pub(super) samples: Vec<(usize, Sample)>,
     pub(super) wall_ns: Option<u64>,
+    /// The profiler's measured cost.
+    pub(super) cost_ns: Option<u64>,
 }
 
 impl Run {
@@ -107,8 +109,17 @@ impl Run {
             sides[side as usize] = true;
             (*number, Sample::of(row))
         };
-        Self { samples: report.operations.iter().map(sample).collect(), wall_ns: report.wall_ns }
+        Self {
+            samples: report.operations.iter().map(sample).collect(),
+            wall_ns: report.wall_ns,
+            cost_ns: report.overhead.map(|it| it.low_ns),
+        }
     }
+}
+
+/// The profiler's mean cost in a run, as far as it was measured.
+pub(super) fn mean_cost_ns(runs: &[Run]) -> f64 {
+    runs.iter().filter_map(|run| run.cost_ns).map(|ns| ns as f64 / runs.len() as f64).sum()
 }
 
 /// A device's name without the host and the number that a report adds, which change from run to run.

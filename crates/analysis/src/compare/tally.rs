@@ -123,7 +123,7 @@ impl Tallies {
     /// `None` for a row that is no range.
     pub(super) fn range_parts(&self, row: usize) -> Option<RangeParts> {
         let [device_time, host_time] = self.ranges.get(&row)?.each_ref().map(change);
-        Some(RangeParts { device_time, host_time })
+        Some(RangeParts { device_time, host_time, is_profiler_cost: false })
     }
 }
 

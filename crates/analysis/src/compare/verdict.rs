@@ -6,7 +6,11 @@ use super::statistics::{ALPHA, holm};
 use crate::units::counted;
 use std::cmp::Ordering;
 
-pub(super) fn judge(comparison: &mut Comparison) {
+/// A range gained or lost a wait if it waits this many times as long on one side as on the other.
+const MOVED_WAIT_FACTOR: f64 = 10.0;
+
+/// `costs_ns` is the profiler's own cost in a run of each side.
+pub(super) fn judge(comparison: &mut Comparison, costs_ns: [f64; 2]) {
     let mut family = vec![&mut comparison.total];
     for operation in &mut comparison.operations {
         let is_judged = operation.is_judged();
@@ -37,6 +41,8 @@ pub(super) fn judge(comparison: &mut Comparison) {
     }
     for operation in &mut comparison.operations {
         if let Some(parts) = &mut operation.range {
+            parts.is_profiler_cost =
+                is_profiler_cost(&operation.change, &parts.host_time, costs_ns) == Some(true);
             judge_range(&mut operation.change, parts, comparison.threshold_percent);
         }
     }
@@ -68,11 +74,13 @@ fn verdict(change: &Change, threshold_percent: f64) -> Option<Verdict> {
 
 /// Gives a range the worse verdict of its two parts.
 fn judge_range(whole: &mut Change, parts: &mut RangeParts, threshold_percent: f64) {
-    let RangeParts { device_time, host_time } = parts;
+    let RangeParts { device_time, host_time, is_profiler_cost } = parts;
     // A range that mostly waits has microseconds of its own, which waking up alone can double.
-    if let Some(percent) = host_percent_of_whole(whole, host_time)
-        && percent.abs() <= threshold_percent
-    {
+    let is_small =
+        host_percent_of_whole(whole, host_time).is_some_and(|it| it.abs() <= threshold_percent);
+    // A small change needs no other explanation.
+    *is_profiler_cost &= !is_small;
+    if is_small || *is_profiler_cost {
         host_time.verdict = host_time.verdict.and(Some(Verdict::WithinThreshold));
     }
     let worst_first =
@@ -90,6 +98,19 @@ fn host_percent_of_whole(whole: &Change, host: &Change) -> Option<f64> {
     let (base_ns, new_ns) = (ns(host.base)?, ns(host.new)?);
     let waits_ns = (ns(whole.base)? - base_ns).max(ns(whole.new)? - new_ns).max(0.0);
     Some(100.0 * (new_ns - base_ns) / (base_ns + waits_ns))
+}
+
+/// The profiler reads the commands' timestamps after a wait returns, so that work moves with the wait.
+/// Says whether one side has a wait that the other lacks, and more host time by no more than the profiler's cost.
+fn is_profiler_cost(whole: &Change, host: &Change, costs_ns: [f64; 2]) -> Option<bool> {
+    let ns = |side: Option<Figures>| side?.total_ns;
+    let host_ns = [ns(host.base)?, ns(host.new)?];
+    let waits_ns = [ns(whole.base)? - host_ns[0], ns(whole.new)? - host_ns[1]];
+    let (longer, shorter) = if host_ns[1] > host_ns[0] { (1, 0) } else { (0, 1) };
+    Some(
+        waits_ns[longer] > MOVED_WAIT_FACTOR * waits_ns[shorter].max(0.0)
+            && host_ns[longer] - host_ns[shorter] <= costs_ns[longer],
+    )
 }
 
 /// Device work, ranges, then the rest; each by verdict, and then by time.

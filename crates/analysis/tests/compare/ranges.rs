@@ -2,12 +2,17 @@
 
 use crate::support::{compare, five, kernel, row};
 use kernelscope_analysis::compare::Verdict::{self, *};
-use kernelscope_analysis::report::Operation;
+use kernelscope_analysis::report::{Operation, Overhead};
 use kernelscope_trace::Kind;
 
 /// The verdicts on the range, on its device time and on its host time. A side is its device time,
 /// its host time and its waiting.
 fn verdicts(base: [u64; 3], new: [u64; 3]) -> [Option<Verdict>; 3] {
+    verdicts_at_cost(base, new, 0)
+}
+
+/// The same, if the profiler took `cost_ns` of each run.
+fn verdicts_at_cost(base: [u64; 3], new: [u64; 3], cost_ns: u64) -> [Option<Verdict>; 3] {
     let [base, new] = [base, new].map(|[device_ns, host_ns, wait_ns]| {
         let range = Operation {
             kind: Kind::Range,
@@ -16,7 +21,10 @@ fn verdicts(base: [u64; 3], new: [u64; 3]) -> [Option<Verdict>; 3] {
             host_ns: Some(host_ns),
             ..kernel("step", host_ns + wait_ns)
         };
-        five([range, kernel("a", 1000)])
+        let mut runs = five([range, kernel("a", 1000)]);
+        let overhead = Overhead { low_ns: cost_ns, high_ns: cost_ns, budget_percent: None };
+        runs.iter_mut().for_each(|run| run.overhead = Some(overhead));
+        runs
     });
     let comparison = compare(&base, &new);
     let step = row(&comparison, "step");
@@ -55,4 +63,15 @@ fn host_time_is_weighed_against_the_range_with_its_waits() {
     let base = [0, 10, 0];
     assert_eq!(verdicts(base, [0, 60, 990]), [Some(WithinThreshold), None, Some(WithinThreshold)]);
     assert_eq!(verdicts(base, [0, 61, 990]), [Some(Regression), None, Some(Regression)]);
+}
+
+#[test]
+fn the_profilers_work_after_a_wait_moves_with_the_wait() {
+    let host = |base, new| verdicts_at_cost(base, new, 300)[2];
+    let (without, with) = ([0, 10, 0], [0, 210, 50]);
+    assert_eq!([host(without, with), host(with, without)], [Some(WithinThreshold); 2]);
+    // More than the profiler took, with no wait, and with a wait on both sides.
+    assert_eq!(host(without, [0, 400, 50]), Some(Regression));
+    assert_eq!(host(without, [0, 210, 0]), Some(Regression));
+    assert_eq!(host([0, 10, 40], with), Some(Regression));
 }

@@ -83,7 +83,7 @@ pub(super) fn footnote(comparison: &Comparison) -> String {
 /// A row for each part that a range is judged by. A range with no commands has only the host's.
 fn range(
     whole: Row,
-    RangeParts { device_time, host_time }: &RangeParts,
+    RangeParts { device_time, host_time, is_profiler_cost }: &RangeParts,
     threshold_percent: f64,
 ) -> Vec<Row> {
     let part = |word: &str, change| Row {
@@ -99,7 +99,11 @@ fn range(
     }
     let is_large = host_time.change_percent.is_some_and(|it| it.abs() > threshold_percent);
     if is_large && host_time.verdict == Some(Verdict::WithinThreshold) {
-        host.remarks.push(format!("the host's change is within {threshold_percent}% of that"));
+        host.remarks.push(match is_profiler_cost {
+            true => "a wait moved, and the profiler's work after it can explain the host's change"
+                .into(),
+            false => format!("the host's change is within {threshold_percent}% of that"),
+        });
     }
     host.remarks.extend(whole.remarks.iter().cloned());
     has_commands.then(|| part("device", device_time)).into_iter().chain([host]).collect()
