@@ -40,7 +40,8 @@ options! {
     /// What publishes its commands, its state and its health as live metrics, under `name`.
     telemetry: Option<Telemetry> = None;
     /// The commands that a session keeps whole, at 32 to 128 bytes each. Later ones are only counted, until
-    /// [`take_profile`](crate::Runtime::take_profile) begins another session.
+    /// [`take_profile`](crate::Runtime::take_profile) begins another session. A session that
+    /// [streams](kernelscope_profiler::Session::stream_to) to a file has no limit.
     session_events: usize = 250_000;
     /// How long pausing, closing, memory recovery and a fallback's reads wait for the device.
     drain_timeout: Duration = Duration::from_secs(10);

@@ -45,6 +45,30 @@ fn a_saved_trace_opens_with_the_same_figures() {
 }
 
 #[test]
+fn a_streaming_session_has_every_command_in_its_file() {
+    let (rig, folder) = (Rig::with(|it| it.session_events = 10), tempfile::tempdir().unwrap());
+    let (x, path) = (rig.ramp(Storage::Private), folder.path().join("runtime.kscope"));
+    let launch = |rig: &Rig, count| (0..count).for_each(|_| _ = rig.run(rig.push_digit(&x, 0)));
+    let kernels = || {
+        let profile = Profile::open(&path).unwrap();
+        profile.statistics().kind(Kind::Kernel).map(|it| (it.count, it.timed))
+    };
+    // The session has room for 7 of these, and only counts the other 2.
+    launch(&rig, 9);
+    rig.session().stream_to(&path).unwrap();
+    launch(&rig, 30);
+    eventually(|| kernels() == Some((39, 37)));
+    assert_eq!(rig.take_profile().unwrap(), Profile::open(&path).unwrap());
+
+    launch(&rig, 20);
+    assert_eq!(rig.take_profile().unwrap().statistics().kind(Kind::Kernel).unwrap().timed, 10);
+    launch(&rig, 5);
+    rig.session().stream_to(&path).unwrap();
+    drop((x, rig));
+    assert_eq!(kernels(), Some((5, 5)));
+}
+
+#[test]
 fn failed_attempts_and_the_fallback_are_told_apart() {
     let rig = Rig::new();
     rig.inject(Fault::fail(ErrorClass::Transient), Call::Dispatch);

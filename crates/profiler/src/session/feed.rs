@@ -39,6 +39,12 @@ pub fn is_clock_stopped(device: &Device) -> bool {
     DeviceClock::of(device).verdict().is_some_and(|verdict| verdict.is_stopped())
 }
 
+/// Whether the session has been told to stream to a file.
+#[inline]
+pub fn is_streaming(session: &Session) -> bool {
+    session.state().stream_thread.get().is_some()
+}
+
 /// A moment as an event's host time.
 #[inline]
 pub fn host_time(session: &Session, moment: Instant) -> u64 {
@@ -54,10 +60,7 @@ pub fn thread_number() -> u32 {
 /// Adds an event. If it says when it was seen, its times are on its device's clock.
 #[inline]
 pub fn add(session: &Session, event: &Event) {
-    _ = session.state().with_lane(|lane| {
-        lane.feed(Record::plain(event));
-        Ok(())
-    });
+    add_with(session, event, &[]);
 }
 
 /// As [`add`], with attributes.
@@ -69,7 +72,7 @@ pub fn add_with(session: &Session, event: &Event, attributes: &[u8]) {
     });
 }
 
-/// As [`add`], but for the live metrics, which the events of that never reach.
+/// Sends an event to the live metrics only. Events given to [`add`] do not reach them.
 #[inline]
 pub fn publish(session: &Session, event: &Event) {
     _ = session.state().with_lane(|lane| {
@@ -107,8 +110,5 @@ pub fn add_refusals(session: &Session, call: &str, (code, log): (&str, &str), co
     let mut attributes = Vec::new();
     put(&mut attributes, key::CODE, code);
     put(&mut attributes, key::LOG, log);
-    _ = session.state().with_lane(|lane| {
-        lane.feed(Record { event, waits: &[], attributes: &attributes });
-        Ok(())
-    });
+    add_with(session, event, &attributes);
 }

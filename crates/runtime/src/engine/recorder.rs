@@ -62,6 +62,8 @@ pub(super) struct Recorder {
     labels: Vec<Label>,
     kernels: FxHashMap<Name, usize>,
     launches: Launches,
+    /// Whether the session streams to a file. It then gets every event at once, and has room for all.
+    is_streaming: bool,
     seen: Instant,
     /// That moment on the session's clock.
     seen_ns: u64,
@@ -151,6 +153,7 @@ impl Recorder {
             labels: FIXED.map(label).into(),
             kernels: FxHashMap::default(),
             launches: Launches::default(),
+            is_streaming: false,
             seen: Instant::now(),
             seen_ns: 0,
             room: options.session_events,
@@ -225,6 +228,17 @@ impl Recorder {
     pub(super) fn look(&mut self) {
         self.seen = Instant::now();
         self.seen_ns = feed::host_time(&self.session, self.seen);
+        self.flush_if_streaming();
+    }
+
+    /// Gives a streaming session what would otherwise be held until its end, and lost in a crash.
+    #[inline]
+    fn flush_if_streaming(&mut self) {
+        if feed::is_streaming(&self.session) {
+            (self.is_streaming, self.room) = (true, usize::MAX);
+            add_launches(&self.session, &std::mem::take(&mut self.launches));
+            self.add_counts();
+        }
     }
 
     fn on_device(
@@ -244,7 +258,7 @@ impl Recorder {
     #[inline]
     fn pack(&mut self, launch: &Dispatch, from: (u64, u32), times: &DeviceTimes) -> Option<()> {
         let shape = (launch.kernel.label, from, launch.extent);
-        let room = self.room.checked_sub(1)?;
+        let room = self.room.checked_sub(1).filter(|_| !self.is_streaming)?;
         let event = self.launches.find(&shape).or_else(|| {
             let detail = Detail::Launch(size_of_launch(launch));
             let event = placed(self.template(shape.0, 0)?, from).with_detail(detail);
@@ -337,6 +351,7 @@ impl Recorder {
         if self.refusals.len() < MOST_REFUSALS || self.refusals.contains_key(&key) {
             *self.refusals.entry(key).or_default() += 1;
         }
+        self.flush_if_streaming();
     }
 
     #[inline]
@@ -379,6 +394,12 @@ fn template(session: &Session, (kind, name): (Kind, &Name), device: &Device) -> 
     feed::template(session, (kind, flags), name.clone(), device).ok()
 }
 
+fn add_launches(session: &Session, launches: &Launches) {
+    for (event, times, seen_ns) in launches.unpack() {
+        feed::add(session, &sighted(event, Some(&times), seen_ns));
+    }
+}
+
 /// `event`, from a stream and a thread.
 fn placed(event: Event, (stream, thread): (u64, u32)) -> Event {
     event.with_queue(QueueId::new(stream as u32)).with_thread(thread)
@@ -413,15 +434,13 @@ impl Shared {
         recorder.outlet.iter().try_for_each(|outlet| outlet.watch(&next))?;
         recorder.add_counts();
         recorder.labels.iter_mut().for_each(|label| label.templates = [None; 2]);
-        recorder.room = self.options.session_events;
+        (recorder.is_streaming, recorder.room) = (false, self.options.session_events);
         let (last, mut launches) = (
             std::mem::replace(&mut recorder.session, next),
             std::mem::take(&mut recorder.launches),
         );
         drop(core);
-        launches
-            .unpack()
-            .for_each(|(event, times, seen)| feed::add(&last, &sighted(event, Some(&times), seen)));
+        add_launches(&last, &launches);
         self.lock().recorder.launches.inherit(&mut launches);
         Ok(last)
     }
