@@ -24,6 +24,11 @@ impl Roster {
     pub(crate) fn retire(&mut self, id: SessionId) {
         self.events_of_closed += self.open.remove(&id).map_or(0, |(_, state)| state.events());
     }
+
+    /// Whether a close has taken on this session, and has not given its profile yet.
+    pub(crate) fn is_closing(&self, id: SessionId) -> bool {
+        self.closing.values().any(|state| state.id() == id)
+    }
 }
 
 /// Begins sessions and keeps count of them. A program with one session needs only [`Session::begin`].

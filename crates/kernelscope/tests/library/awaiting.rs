@@ -2,7 +2,7 @@
 
 use crate::gpu::{on_pocl, open};
 use crate::support::{eventually, exported, profile_of};
-use kernelscope::{Error, Format, Kind, Operation, ProfiledEvent, Profiler, Session};
+use kernelscope::{Error, Format, Kind, Operation, ProfiledEvent, Profiler, Session, Telemetry};
 use pollster::block_on;
 use std::pin::Pin;
 use std::sync::mpsc;
@@ -72,6 +72,23 @@ fn the_close_after_a_cancelled_one_gives_every_profile() {
             |it: &kernelscope::Profile| it.statistics().by_kind.iter().map(|it| it.timed).sum();
         assert_eq!(profiles.iter().map(timed).collect::<Vec<u64>>(), [1, 2, 1]);
         assert_eq!(profiler.close(Duration::ZERO).unwrap(), []);
+    });
+}
+
+#[test]
+fn a_session_that_is_dropped_during_a_close_keeps_its_events() {
+    on_pocl(|gpu| {
+        let (profiler, gate, telemetry) = (Profiler::new(), gpu.gate(), Telemetry::new().unwrap());
+        let [gated, watched] = ["gated", "watched"].map(|name| profiler.begin(name).unwrap());
+        gated.track(gpu.command(&gpu.launch(Some(&gate)))).unwrap();
+        telemetry.watch(&watched).unwrap();
+        record(&watched).unwrap();
+        let closing = started(profiler.close_async(Duration::MAX));
+        eventually(|| profiler.statistics().sessions_open == 1);
+        drop(watched);
+        open(&gate);
+        let profiles = block_on(closing).unwrap();
+        assert_eq!(Vec::from_iter(profiles.iter().map(|it| it.statistics().event_count)), [1, 1]);
     });
 }
 

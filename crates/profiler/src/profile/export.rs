@@ -11,7 +11,7 @@ use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 /// What to write a [`Profile`] as.
@@ -84,12 +84,19 @@ fn explain(stopped: Stopped, path: Option<&Path>) -> Error {
 /// Deletes an export's temporary file when its future is dropped, so that no part of the export
 /// remains even if the process exits before the exporting thread has stopped.
 #[derive(Default)]
-struct Temporary(Arc<Mutex<Option<PathBuf>>>);
+struct Temporary(OnceLock<PathBuf>);
+
+impl Temporary {
+    /// Gives the file to its guard, or deletes the file if the guard has been dropped already.
+    fn note(guard: &Weak<Self>, path: &Path) {
+        _ = guard.upgrade().unwrap_or_default().0.set(path.into());
+    }
+}
 
 impl Drop for Temporary {
     fn drop(&mut self) {
         // A finished export has renamed or deleted the file.
-        lock(&self.0).iter().for_each(|path| _ = std::fs::remove_file(path));
+        self.0.get().inspect(|path| _ = std::fs::remove_file(path));
     }
 }
 
@@ -131,11 +138,11 @@ impl Profile {
     }
 
     async fn export_on_thread(self, path: PathBuf, format: Format) -> Result<()> {
-        let temporary = Temporary::default();
-        let noted = temporary.0.clone();
+        let temporary = Arc::<Temporary>::default();
+        let guard = Arc::downgrade(&temporary);
         let task = Task::start(move |cancel| {
             let how = Export { format, cancel };
-            let note = |temporary: &Path| *lock(&noted) = Some(temporary.into());
+            let note = |temporary: &Path| Temporary::note(&guard, temporary);
             self.logged(how, Some(&path), || match self.write_file(&path, how, note) {
                 Err(_) if cancel.load(Ordering::Relaxed) => Err(Error::Cancelled),
                 written => written,
@@ -260,4 +267,17 @@ fn copy(out: &mut dyn Write, trace: &mut Trace, cancel: &AtomicBool) -> Result<(
         writer.copy(&batch)?;
     }
     Err(Stopped::Cancelled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temporary_file_that_is_made_after_the_cancellation_is_deleted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let dropped = Arc::downgrade(&Arc::<Temporary>::default());
+        Temporary::note(&dropped, file.path());
+        assert!(!file.path().exists());
+    }
 }

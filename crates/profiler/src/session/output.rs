@@ -151,9 +151,8 @@ impl State {
 
     /// Gives the metrics and the trace file the last events of a session that is dropped without an end.
     pub(super) fn abandon(&self) {
-        if lock(&self.publisher).is_some() || self.stream_thread.get().is_some() {
-            // A profiler that is closing can be ending it on another thread.
-            let _no_end = lock(&self.profile);
+        let has_outputs = || lock(&self.publisher).is_some() || self.stream_thread.get().is_some();
+        if !self.is_being_closed() && has_outputs() {
             self.lanes.each().for_each(|mut lane| _ = lane.sweep(self));
             // The stream has logged a failure, and there is no caller to tell.
             drop(self.close_outputs(self.now()));

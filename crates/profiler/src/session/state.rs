@@ -245,4 +245,9 @@ impl State {
             lock(&roster).retire(self.id());
         }
     }
+
+    /// Whether its profiler has begun to close it, and so will end it.
+    pub(super) fn is_being_closed(&self) -> bool {
+        self.roster.upgrade().is_some_and(|roster| lock(&roster).is_closing(self.id()))
+    }
 }
