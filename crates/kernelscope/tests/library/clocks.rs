@@ -86,6 +86,18 @@ fn a_clock_in_another_unit_is_named_with_its_factor() {
 }
 
 #[test]
+fn a_last_marker_with_a_late_end_hides_no_other_late_end() {
+    with_fault("late-end", || {
+        // Every tenth command is struck: the last of these, and then the last of the ten markers.
+        let (gpu, session) = (Gpu::new(), Session::begin("late end").unwrap());
+        (0..10).for_each(|_| session.track(gpu.command(&gpu.launch(None))).unwrap());
+        let profile = session.end().unwrap();
+        let kernels = &profile.statistics().by_name[0];
+        assert_eq!((kernels.timed, kernels.invalid), (9, 1));
+    });
+}
+
+#[test]
 fn commands_that_are_handed_over_late_do_not_look_like_a_slow_clock() {
     with_fault("", || {
         let (gpu, session) = (Gpu::new(), Session::begin("late").unwrap());

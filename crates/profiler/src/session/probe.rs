@@ -84,16 +84,21 @@ fn measure(
 ) -> Option<Option<Verdict<Instant>>> {
     let (queue, origin) = (markers.private_queue()?, Instant::now());
     let mut judge = |spacing| {
-        let (mut anchors, mut sound) = (Vec::new(), None);
+        let (mut anchors, mut readings) = (Vec::new(), Vec::new());
         for _ in 0..MARKERS {
             std::thread::sleep(spacing);
             let marker = time_marker(&*queue, origin, overdue)?;
             if let Some((anchor, device_ns)) = Anchor::of(&marker).zip(marker.times().end) {
-                let moment = origin + Duration::from_nanos(marker.host_begin_ns());
                 anchors.push(anchor);
-                sound = Some(Verdict::Sound { moment, device_ns });
+                readings.push((marker.host_begin_ns(), device_ns));
             }
         }
+        // The median, since a driver that gives some commands a wrong end does so to markers too.
+        readings.sort_by_key(|&(host_ns, device_ns)| i128::from(device_ns) - i128::from(host_ns));
+        let sound = readings.get(readings.len() / 2).map(|&(host_ns, device_ns)| Verdict::Sound {
+            moment: origin + Duration::from_nanos(host_ns),
+            device_ns,
+        });
         Some(Fit::new(anchors).and_then(|fit| fit.wrong_rate()).map(Verdict::WrongRate).or(sound))
     };
     match judge(SPACINGS[0])? {
