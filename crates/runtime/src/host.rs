@@ -139,7 +139,7 @@ impl<'a> Arguments<'a> {
         };
         if let Some((wanted, given)) = Numeric::of::<T>().zip(*given) {
             require!(
-                wanted.takes(given),
+                wanted.is_raw() || wanted.takes(given),
                 "argument {index} is read as {}, but was given {}; read and pass the same type",
                 wanted.in_rust(),
                 given.in_rust()

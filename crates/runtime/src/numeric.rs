@@ -94,18 +94,22 @@ impl Numeric {
 
     /// Whether a parameter of this type may be given a constant of that one, their sizes aside.
     ///
-    /// Integers of one width fit whatever their sign, as in C. An array of `u8` is raw bytes, and an
-    /// integer may be the packed lanes of a vector of integers.
+    /// Integers of one width fit whatever their sign, as in C. An array of `u8` is raw bytes, and the
+    /// lanes of a vector of integers may be packed into wider integers.
     #[inline]
     pub(crate) fn takes(self, given: Self) -> bool {
         self.scalar == given.scalar || {
             let (ours, theirs) = (self.scalar(), given.scalar());
-            let is_raw = theirs.rust_name == "u8" && given.lanes > 1;
-            is_raw
-                || !ours.is_float
-                    && !theirs.is_float
-                    && (ours.bytes == theirs.bytes || self.lanes > 1)
+            let is_packed = self.lanes > 1 && ours.bytes < theirs.bytes;
+            given.is_raw()
+                || !ours.is_float && !theirs.is_float && (ours.bytes == theirs.bytes || is_packed)
         }
+    }
+
+    /// Whether it is an array of `u8`, which stands for the bytes of any type.
+    #[inline]
+    pub(crate) fn is_raw(self) -> bool {
+        self.scalar().rust_name == "u8" && self.lanes > 1
     }
 
     /// Its name in Rust.

@@ -13,7 +13,7 @@ fn give<T: Pod>(rig: &Rig, library: &Library, declared: &str, value: T) -> Resul
 
 fn built_in_types_are_checked(rig: &Rig) {
     let mut texts = [String::new(), "#include <metal_stdlib>\nusing namespace metal;\n".into()];
-    for it in ["float", "uint", "ulong", "float3", "float4", "uchar4"] {
+    for it in ["float", "uint", "ulong", "float3", "float4", "uchar4", "uint2"] {
         texts[0] += &format!("kernel void takes_{it}({it} a) {{}}\n");
         texts[1] += &format!("kernel void takes_{it}(constant {it} &a [[buffer(0)]]) {{}}\n");
     }
@@ -26,6 +26,7 @@ fn built_in_types_are_checked(rig: &Rig) {
         (give(rig, all, "uint", 3_u64), "declared as uint, but was given u64"),
         (give(rig, all, "ulong", 3.0), "declared as ulong, but was given f64"),
         (give(rig, all, "ulong", [1_u32; 2]), "declared as ulong, but was given [u32; 2]"),
+        (give(rig, all, "uint2", [1_u16; 4]), "uint2, but was given [u16; 4]; pass [u32; 2]"),
         (give(rig, all, "float4", [1; 4]), "float4, but was given [i32; 4]; pass [f32; 4]"),
         (give(rig, all, "float4", [1.0; 2]), "float4, but was given [f64; 2]"),
         (give(rig, all, "float3", [1.0_f32; 3]), "float3, but was given [f32; 3]; pass [f32; 4]"),
@@ -41,6 +42,19 @@ fn built_in_types_are_checked(rig: &Rig) {
         give(rig, all, "uchar4", 0xff00_00ff_u32),
     ];
     taken.into_iter().for_each(Result::unwrap);
+}
+
+#[test]
+fn a_cpu_kernel_may_read_any_constant_as_bytes() {
+    let rig = Rig::new();
+    let source = Source::new().cpu("bytes", 1, |arguments| {
+        assert_eq!(arguments.constant::<[u8; 4]>(0)?, 3.0_f32.to_ne_bytes());
+        Ok(())
+    });
+    let mut encoder = rig.encoder();
+    encoder.pipeline(&compile(&rig, source).unwrap().pipeline("bytes").unwrap()).unwrap();
+    encoder.constant(0, 3.0_f32).unwrap().dispatch([1; 3], [1; 3]).unwrap();
+    rig.try_run(encoder.end()).unwrap();
 }
 
 #[cfg(all(target_os = "linux", not(metal_stand_in)))]

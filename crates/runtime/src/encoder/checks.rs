@@ -57,9 +57,9 @@ fn misfit(kernel: &str, index: usize, parameter: &Parameter, argument: &Argument
         (Argument::Constant(bytes, given), Some(declared)) => {
             let given = given.map_or_else(|| format!("{} bytes", bytes.len()), |it| it.in_rust());
             let best = declared.best_given();
-            format!(
-                "is declared as {declared}, but was given {given}; pass {best}. It must be {parameter}"
-            )
+            let advice = format!("is declared as {declared}, but was given {given}; pass {best}");
+            let has_size = bytes.len() == declared.bytes();
+            if has_size { advice } else { format!("{advice}. The argument must be {parameter}") }
         }
         _ => format!("must be {parameter}"),
     };

@@ -71,7 +71,7 @@ fn parameter(kernel: &Handle, index: u32) -> Result<Parameter> {
         _ if !is_pointer && sort.ends_with("image2d_t") => Parameter::Texture,
         CL_KERNEL_ARG_ADDRESS_LOCAL => Parameter::Threadgroup,
         CL_KERNEL_ARG_ADDRESS_PRIVATE if !["sampler_t", "queue_t"].contains(&sort.as_str()) => {
-            // The driver checks the size of a struct or a typedef, but only at submission.
+            // Only the driver can check the size of a struct or a typedef, at submission. PoCL does not.
             // `bfloat` is built into MSL alone.
             Parameter::Constant(Numeric::named(&sort).filter(|_| !sort.starts_with("bfloat")))
         }
