@@ -156,8 +156,8 @@ fn cut_short(trace: &Trace) -> Option<String> {
         true => "kernelscope was killed before the program ended; this is what had been recorded."
             .into(),
         false => {
-            "The trace stops before the end of the recording, and has no .regions folder beside it. The \
-             figures cover the part that is there. If the run left that folder, put it beside the trace."
+            "The trace stops before the end of the recording, and the figures cover the part that is there. \
+             If `kernelscope run` made the trace and left a .regions folder, put that folder beside the trace."
                 .into()
         }
     })

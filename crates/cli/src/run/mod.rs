@@ -86,8 +86,8 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let counters = counters.and_then(Result::ok);
     let mut supervisor =
         Supervisor::new(collector, signals, counters, live, descendants, destination);
-    let exit = supervisor.follow(child, witness);
-    let wall_ns = now_ns() - recording.start_ns;
+    let (exit, ended_ns) = supervisor.follow(child, witness);
+    let wall_ns = ended_ns - recording.start_ns;
     let Finished { kept, closed, children } = supervisor.finish();
     match kept {
         Kept::Trace(path) => {

@@ -4,10 +4,9 @@ use super::counters::Counters;
 use super::descendants::Descendants;
 use super::destination::Destination;
 use super::live::Live;
-use super::system::{self, Reaped, Signals};
+use super::system::{self, EndTime, Reaped, Signals};
 use super::witness::Witness;
 use super::{job_control, stuck, survivors};
-use kernelscope_record::clock::now_ns;
 use kernelscope_trace::{Children, Collector, Exit};
 use std::io;
 use std::path::PathBuf;
@@ -96,14 +95,15 @@ impl Supervisor {
         self.signals.wait(self.nap)
     }
 
-    /// Runs until the program has ended.
-    pub(super) fn follow(&mut self, program: u32, mut witness: Option<Witness>) -> Exit {
-        let mut explain_at = None;
+    /// Runs until the program has ended, and gives its end with the host time of that.
+    pub(super) fn follow(&mut self, program: u32, mut witness: Option<Witness>) -> (Exit, u64) {
+        let (mut explain_at, mut end_time) = (None, EndTime::watch(program));
         loop {
             match self.step() {
                 Some(libc::SIGCHLD) => {
-                    if let Some(exit) = self.reap(program, &mut witness) {
-                        return exit;
+                    if let Some(status) = self.reap(program, &mut witness) {
+                        let ended_ns = end_time.take_ns();
+                        return (self.note_end(program, status, ended_ns), ended_ns);
                     }
                 }
                 Some(signal) => {
@@ -128,19 +128,11 @@ impl Supervisor {
         }
     }
 
-    /// Takes the news of all children, and gives the program's end if that is among them.
-    fn reap(&mut self, program: u32, witness: &mut Option<Witness>) -> Option<Exit> {
+    /// Takes the news of all children, and gives the program's wait status if that is among them.
+    fn reap(&mut self, program: u32, witness: &mut Option<Witness>) -> Option<i32> {
         loop {
             match system::reap() {
-                Reaped::Child { pid, status } if pid == program => {
-                    self.collector.program_ended(status, now_ns());
-                    self.descendants.program_ended(pid, status);
-                    let exit = Exit::from_wait_status(status as u64);
-                    if exit == Exit::Code(0) {
-                        self.destination.iter_mut().for_each(Destination::replace_earlier);
-                    }
-                    return Some(exit);
-                }
+                Reaped::Child { pid, status } if pid == program => return Some(status),
                 Reaped::Child { pid, status } => match witness.take_if(|it| it.pid() == pid) {
                     Some(witness) => witness.forget(),
                     None => self.descendants.reaped(pid, status),
@@ -152,6 +144,16 @@ impl Supervisor {
                 Reaped::AllRunning | Reaped::NoChildren => return None,
             }
         }
+    }
+
+    fn note_end(&mut self, program: u32, status: i32, ended_ns: u64) -> Exit {
+        self.collector.program_ended(status, ended_ns);
+        self.descendants.program_ended(program, status);
+        let exit = Exit::from_wait_status(status as u64);
+        if exit == Exit::Code(0) {
+            self.destination.iter_mut().for_each(Destination::replace_earlier);
+        }
+        exit
     }
 
     fn replace_earlier_if_recorded(&mut self) {

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod end_time;
 mod files;
 mod inheritance;
 mod peers;
@@ -10,6 +11,7 @@ mod signals;
 mod terminal;
 
 pub(super) use access::copy_access;
+pub(crate) use end_time::EndTime;
 pub(crate) use files::allow_many_files;
 pub(super) use files::{allows_programs, close_inherited_files, memory_file, overwrite_in_place};
 pub(super) use inheritance::pass_on_inheritance;
