@@ -4,11 +4,15 @@
 //! sends a datagram to the launcher's abstract socket, and gets an open file back. So the folder stays
 //! closed to other users, and the program inherits no descriptor.
 //!
+//! A process also hands the launcher each region's file that it has made by path. The launcher can then read the
+//! region even if the job deletes the folder at once.
+//!
 //! Any user can see the socket's name, and can take the name once the launcher has gone. So each side
 //! proves itself with a key that is only in the environment of the recorded processes.
 
 use crate::Loss;
 use rustix::io::Errno;
+use rustix::net::addr::SocketAddrArg;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrAny, SocketAddrUnix,
@@ -26,7 +30,13 @@ pub const VARIABLE: &str = "KERNELSCOPE_LAUNCHER";
 /// How long a process waits for a launcher that is stopped.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// A key, and then a number: in a request the size of a region, and in an answer the code of a [`Loss`].
+/// How long a process waits for room in the socket, to hand a file over.
+const HANDOVER_PATIENCE: Duration = Duration::from_millis(100);
+/// Added to a region's number in a handover, to tell the number from a size.
+const HANDOVER: u64 = 1 << 63;
+
+/// A key, and then a number: in a request the size of a region, in a handover the region's number, and in an answer
+/// the code of a [`Loss`].
 type Message = [u8; 24];
 
 fn message(key: u128, number: u64) -> Message {
@@ -101,20 +111,52 @@ impl Address {
         let request = message(self.request_key, bytes);
         despite_signals(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
 
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut answer, mut rights) = (Message::default(), RecvAncillaryBuffer::new(&mut space));
-        despite_signals(deadline, || {
-            let parts = &mut [IoSliceMut::new(&mut answer)];
-            rustix::net::recvmsg(&socket, parts, &mut rights, RecvFlags::CMSG_CLOEXEC)
-        })?;
-        let file = rights.drain().find_map(|item| match item {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
+        let (answer, file, _) = despite_signals(deadline, || receive(&socket))?;
         let code = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
         // The kernel leaves out a descriptor for which the process has no room.
-        Ok(file.map(File::from).ok_or(Loss::from_code(code).unwrap_or(Loss::Descriptors)))
+        Ok(file.ok_or(Loss::from_code(code).unwrap_or(Loss::Descriptors)))
     }
+
+    /// Sends the launcher a region's file, and awaits no answer. A socket that stays full makes the error `WouldBlock`.
+    pub(crate) fn hand_over(&self, number: u64, file: &File) -> io::Result<()> {
+        let socket = UnixDatagram::unbound()?;
+        socket.set_write_timeout(Some(HANDOVER_PATIENCE))?;
+        let (launcher, message) = (self.socket()?, message(self.request_key, HANDOVER | number));
+        let deadline = Instant::now() + HANDOVER_PATIENCE;
+        Ok(despite_signals(deadline, || send(&socket, &launcher, &message, Some(file)))?)
+    }
+}
+
+fn send(
+    socket: &UnixDatagram,
+    to: &impl SocketAddrArg,
+    message: &Message,
+    file: Option<&File>,
+) -> rustix::io::Result<()> {
+    let descriptors = file.map(File::as_fd);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    if descriptors.is_some() {
+        rights.push(SendAncillaryMessage::ScmRights(descriptors.as_slice()));
+    }
+    let parts = [IoSlice::new(message)];
+    rustix::net::sendmsg_addr(socket, to, &parts, &mut rights, SendFlags::NOSIGNAL).map(drop)
+}
+
+/// The next datagram, with its file and its sender.
+fn receive(
+    socket: &UnixDatagram,
+) -> rustix::io::Result<(Vec<u8>, Option<File>, Option<SocketAddrAny>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut message, mut rights) = (Message::default(), RecvAncillaryBuffer::new(&mut space));
+    let parts = &mut [IoSliceMut::new(&mut message)];
+    let received = rustix::net::recvmsg(socket, parts, &mut rights, RecvFlags::CMSG_CLOEXEC)?;
+    let file = rights.drain().find_map(|item| match item {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    let message = message.into_iter().take(received.bytes).collect();
+    Ok((message, file.map(File::from), received.address))
 }
 
 fn despite_signals<T>(
@@ -158,38 +200,29 @@ impl Listener {
         self.address
     }
 
-    /// Answers one waiting request. A request without the key gets no answer.
-    pub fn answer(&self, open: impl FnOnce(Request) -> Result<File, Loss>) {
-        let Some((request, sender)) = self.receive() else { return };
-        let file = open(request);
-        let answer =
-            message(self.address.answer_key, file.as_ref().err().map_or(0, |&it| it as u64));
-        let descriptors = Vec::from_iter(file.iter().map(File::as_fd));
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() {
-            rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+    /// Takes one datagram, and tells whether there was one. `open` answers a request, and `keep` gets a handover's
+    /// number and file. A datagram without the key is ignored.
+    pub fn serve(
+        &self,
+        open: impl FnOnce(Request) -> Result<File, Loss>,
+        keep: impl FnOnce(u64, File),
+    ) -> bool {
+        let Ok((datagram, file, sender)) = receive(&self.socket) else { return false };
+        match (number_in(&datagram, self.address.request_key), file, sender) {
+            (Some(number @ HANDOVER..), Some(file), _) => keep(number - HANDOVER, file),
+            (Some(0), _, Some(sender)) => self.answer(&sender, open(Request::Control)),
+            (Some(bytes @ ..HANDOVER), _, Some(sender)) => {
+                self.answer(&sender, open(Request::Region { bytes: bytes as usize }));
+            }
+            _ => {}
         }
-        // The process may have ended meanwhile.
-        let parts = [IoSlice::new(&answer)];
-        _ = rustix::net::sendmsg_addr(
-            &self.socket,
-            &sender,
-            &parts,
-            &mut rights,
-            SendFlags::NOSIGNAL,
-        );
+        true
     }
 
-    fn receive(&self) -> Option<(Request, SocketAddrAny)> {
-        let mut request = Message::default();
-        let (length, _, sender) =
-            rustix::net::recvfrom(&self.socket, &mut request[..], RecvFlags::empty()).ok()?;
-        let request = match number_in(&request[..length], self.address.request_key)? {
-            0 => Request::Control,
-            bytes => Request::Region { bytes: bytes.try_into().ok()? },
-        };
-        Some((request, sender?))
+    fn answer(&self, sender: &SocketAddrAny, file: Result<File, Loss>) {
+        let code = file.as_ref().err().map_or(0, |&it| it as u64);
+        // The process may have ended meanwhile.
+        _ = send(&self.socket, sender, &message(self.address.answer_key, code), file.as_ref().ok());
     }
 }
 
@@ -211,10 +244,11 @@ mod tests {
         change(&mut address);
         let asker = std::thread::spawn(move || address.ask(Request::Control));
         let mut has_opened = false;
-        listener.answer(|_| {
+        let open = |_| {
             has_opened = true;
             Ok(File::open("/dev/null")?)
-        });
+        };
+        listener.serve(open, |_, _| {});
         (asker.join().unwrap(), has_opened)
     }
 
@@ -227,6 +261,17 @@ mod tests {
     fn a_request_without_the_key_gets_nothing() {
         let (answer, has_opened) = exchange(|address| address.request_key ^= 1);
         assert_eq!((answer.unwrap_err().kind(), has_opened), (io::ErrorKind::WouldBlock, false));
+    }
+
+    #[test]
+    fn only_a_handover_with_the_key_is_kept() {
+        let (listener, file) = (Listener::bind().unwrap(), File::open("/dev/null").unwrap());
+        let address = listener.address();
+        Address { request_key: !address.request_key, ..address }.hand_over(6, &file).unwrap();
+        address.hand_over(7, &file).unwrap();
+        let mut kept = Vec::new();
+        while listener.serve(|_| Err(Loss::Unreachable), |number, _| kept.push(number)) {}
+        assert_eq!(kept, [7]);
     }
 
     #[test]

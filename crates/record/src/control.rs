@@ -62,9 +62,9 @@ pub enum Field {
     MappingsHoldLocks = 97,
     /// The offset of the launcher's time namespace.
     ClockOffsetNs = 98,
-    /// How often the folder has been made again after it was deleted.
+    /// How often the folder was deleted and a substitute was made.
     Generation = 99,
-    /// One in the copy of this page that such a folder has for readers.
+    /// One in the copy of this page that a substitute has for readers.
     IsMirror = 100,
     /// Those of [`RegionsReady`](Self::RegionsReady) that hold definitions.
     DefinitionsReady = 101,
@@ -74,6 +74,8 @@ pub enum Field {
     SilentUntilPass = 105,
     /// The code of the [`Loss`] for which the launcher cannot free regions.
     CapCause = 106,
+    /// The launcher's socket has stayed full, and gets no region's file before this pass.
+    FullUntilPass = 107,
     /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
     AnnouncementKey = 254,
 }

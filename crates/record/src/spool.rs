@@ -45,21 +45,6 @@ impl Spool {
         Ok(Self::at(marker.join("..")))
     }
 
-    /// The directory that an [alias](Self::alias) leads through.
-    fn marker(&self) -> Option<&Path> {
-        self.folder.parent().filter(|_| self.folder.ends_with(".."))
-    }
-
-    /// The folder's own path, if this is an [alias](Self::alias).
-    pub fn without_alias(&self) -> &Path {
-        self.marker().and_then(Path::parent).unwrap_or(&self.folder)
-    }
-
-    /// Makes an [alias](Self::alias) work again, in a folder that was deleted and made anew.
-    pub fn restore_alias(&self) -> io::Result<()> {
-        self.marker().map_or(Ok(()), std::fs::create_dir)
-    }
-
     /// The folder.
     pub fn folder(&self) -> &Path {
         &self.folder
@@ -131,6 +116,21 @@ impl Spool {
 
 #[cfg(target_os = "linux")]
 impl Spool {
+    /// Where a recording may go on after its folder was deleted, the best place first. `TMPDIR` is not among them,
+    /// because it can be the very folder that the job is deleting, and readers can have another.
+    pub fn substitute_places(recording: u64) -> [PathBuf; 2] {
+        ["/tmp", "/var/tmp"].map(|it| format!("{it}/kernelscope-{recording:016x}.regions").into())
+    }
+
+    /// The spool in one of [those places](Self::substitute_places), if this user's launcher has made it.
+    pub fn substitute(recording: u64) -> Option<Self> {
+        // Any user can take such a name, also for a link.
+        let is_folder = |it: &PathBuf| it.symlink_metadata().is_ok_and(|it| it.is_dir());
+        let mut spools =
+            Self::substitute_places(recording).into_iter().filter(is_folder).map(Self::at);
+        spools.find(|it| it.is_own() && it.control().exists())
+    }
+
     /// The spool that this process's launcher has named by [`variables`](Self::variables).
     pub fn from_environment() -> Option<Self> {
         let broker = std::env::var(broker::VARIABLE).ok().and_then(|it| Address::parse(&it));

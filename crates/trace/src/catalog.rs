@@ -42,8 +42,10 @@ pub(crate) struct Catalog {
     pub(crate) unreadable: u64,
     /// How many regions have been found in all.
     pub(crate) found_ever: u64,
-    /// Files that were opened before any process made them regions.
+    /// Files that were opened or handed over before any process made them regions.
     pub(crate) spares: BTreeMap<u64, File>,
+    #[cfg(target_os = "linux")]
+    pub(crate) inbox: Option<std::sync::Arc<crate::collect::Inbox>>,
     access: Access,
     /// The numbers up to `latest_number` that are not regions yet. Without them, the folder is listed.
     unseen: Option<BTreeSet<u64>>,
@@ -63,6 +65,8 @@ impl Catalog {
             unreadable: 0,
             found_ever: 0,
             spares: BTreeMap::new(),
+            #[cfg(target_os = "linux")]
+            inbox: None,
             access,
             // A reader comes late, when most numbers have come and gone.
             unseen: (access == Access::Write).then(BTreeSet::new),
@@ -107,10 +111,21 @@ impl Catalog {
         Ok(numbers)
     }
 
+    /// A process hands a file over before it makes the region ready.
+    fn take_handed_over(&mut self) {
+        #[cfg(target_os = "linux")]
+        for (number, file) in self.inbox.iter().flat_map(|inbox| inbox.take()) {
+            if !self.known.contains(&number) {
+                self.spares.insert(number, file);
+            }
+        }
+    }
+
     fn list(&mut self) -> io::Result<()> {
         let definitions_ready = Some(self.control.get(Field::DefinitionsReady));
         let ready = Some(self.control.get(Field::RegionsReady));
         self.unreadable = 0;
+        self.take_handed_over();
         for number in self.candidates()? {
             let spare =
                 self.spares.get(&number).and_then(|it| RegionReader::map(it, self.access).ok());
@@ -147,6 +162,8 @@ impl Catalog {
                 }
             }
         }
+        // Again, or a region that was just found by path would be found a second time after its deletion.
+        self.take_handed_over();
         self.unseen.take_if(|unseen| unseen.len() > MOST_UNSEEN);
         (self.ready_when_listed, self.definitions_when_listed) = (ready, definitions_ready);
         Ok(())

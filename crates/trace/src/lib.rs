@@ -11,6 +11,7 @@ mod collect;
 mod definitions;
 mod error;
 mod format;
+mod locate;
 mod read;
 mod recording;
 mod samples;
@@ -31,6 +32,7 @@ pub use kernelscope_record::{
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
     range_name, word,
 };
+pub use locate::spool_of;
 pub use read::{Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};

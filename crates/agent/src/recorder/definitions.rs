@@ -79,7 +79,7 @@ impl Definitions {
         self.written = None;
     }
 
-    /// Writes what is not written yet: everything, if the folder was deleted and made again.
+    /// Writes what is not written yet: everything, if the folder has a new substitute.
     pub(super) fn write(&mut self, launcher: &Launcher, process: ProcessId) -> Result<(), Loss> {
         let generation = launcher.control.get(Field::Generation);
         let mut written = match self.written.filter(|_| generation == self.generation) {

@@ -223,7 +223,7 @@ impl Recorder {
             let taken =
                 shared.pool.take(launcher, process, bytes.max(RegionWriter::bytes_for(words)))?;
             if region.insert(taken).has_room(words) {
-                // Asking for the region may have had a deleted folder made again, which needs the names too.
+                // Asking for the region may have had the launcher make a substitute folder, which needs the names too.
                 _ = defined.and_then(|()| shared.definitions.write(launcher, process));
                 return Ok(());
             }

@@ -72,14 +72,15 @@ impl Destination {
             "another recording is writing it; put %p or %r in -o to give each its own";
         let Ok(metadata) = self.real.metadata() else { return Ok(()) };
         ensure!(metadata.is_file(), "it is not a regular file");
-        let earlier = File::options().write(true).open(&self.real)?;
+        let earlier = File::options().read(true).write(true).open(&self.real)?;
         let is_locked = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         let is_busy = is_locked(&earlier);
         let successor = successor::open(&self.real);
         let is_busy = is_busy || successor.as_ref().is_some_and(is_locked);
         // One that is only waiting for a daemon which its program left behind may be replaced.
+        let spool = kernelscope_trace::spool_of(&earlier, &self.real);
         let has_ended =
-            Control::open(&self.spool, Access::Read).is_ok_and(|it| it.get(Field::EndedNs) != 0);
+            Control::open(&spool, Access::Read).is_ok_and(|it| it.get(Field::EndedNs) != 0);
         ensure!((has_ended || !is_busy) && recovery::is_at(&earlier, &self.real), IN_USE);
         ensure!(
             metadata.len() == 0 || holds_trace(&self.real)?,

@@ -1,7 +1,7 @@
 //! Regions take room only for work in flight, and a job cannot cut its processes off from them.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use kernelscope_testkit::Driver;
@@ -185,6 +185,27 @@ fn a_job_may_delete_or_rename_the_regions() {
 }
 
 #[test]
+fn a_folder_that_the_job_has_emptied_stays_empty() {
+    let scene = Scene::null();
+    fs::create_dir(scene.path("job")).unwrap();
+    let job = script(r#"rm -r job/*; "$0" storm 20000; rmdir job; "$0" storm 3"#, "clwork");
+    scene.profiled_with(&["-o", "job/t.kscope"], &job).run().expect_status(0);
+    expect_all(&scene, "job/t.kscope", 20_003);
+}
+
+#[test]
+fn regions_that_are_deleted_before_the_launcher_looks_are_recorded() {
+    let scene = Scene::null();
+    // The launcher has files open in advance for only some of these programs.
+    let job = format!(
+        r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT
+        for i in $(seq 5); do "$0" storm 3; done; rm -r {REGIONS}"#
+    );
+    scene.profiled(&script(&job, "clwork")).run().expect_status(0);
+    expect_all(&scene, TRACE, 15);
+}
+
+#[test]
 fn a_job_may_rename_the_traces_folder() {
     let scene = Scene::null();
     fs::create_dir(scene.path("job")).unwrap();
@@ -223,6 +244,8 @@ fn a_recording_survives_a_kill_after_its_regions_were_deleted() {
     running.step(10_000);
     running.finish().expect_status(128 + libc::SIGKILL);
     scene.report().expect_timed("tick", 30_123);
+    let trace = File::open(scene.path(TRACE)).unwrap();
+    kernelscope_trace::spool_of(&trace, &scene.path(TRACE)).remove().unwrap();
 }
 
 #[test]
@@ -244,4 +267,20 @@ fn a_deleted_agent_is_put_back() {
     let job = scene.profiled(&script(job, "clwork"));
     job.set(|run| run.env("XDG_STATE_HOME", scene.path(""))).run().expect_status(0);
     expect_all(&scene, TRACE, 100);
+}
+
+#[test]
+fn a_deleted_state_folder_stays_deleted() {
+    let scene = Scene::null();
+    fs::create_dir(scene.path("state")).unwrap();
+    for name in ["", "state"] {
+        fs::set_permissions(scene.path(name), Permissions::from_mode(0o755)).unwrap();
+    }
+    let job = scene.profiled(&argv(&[
+        "sh",
+        "-ec",
+        "mv state gone; rm -r gone/kernelscope; rmdir gone; sleep 0.3",
+    ]));
+    job.set(|run| run.env("XDG_STATE_HOME", scene.path("state"))).run().expect_status(0);
+    assert_eq!(scene.files(), [TRACE]);
 }

@@ -2,11 +2,11 @@
 
 use super::{MAX_BYTES, MIN_BYTES};
 use crate::Loss;
-use crate::broker::Request;
+use crate::broker::{Address, Request};
 use crate::control::{Control, Field};
 use crate::disk::FreeSpace;
 use crate::mapping;
-use crate::spool::Spool;
+use crate::spool::{Access, Spool};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -23,8 +23,14 @@ pub fn open_file(spool: &Spool, number: u64) -> io::Result<File> {
     options.read(true).write(true).create(true).mode(0o600).open(spool.region(number))
 }
 
-/// Adds a zeroed file to the spool, by the spool's path.
-pub fn allocate(spool: &Spool, control: &Control, bytes: usize) -> Result<File, Loss> {
+/// Adds a zeroed file to the spool, by the spool's path. Unless the launcher has opened the file in advance,
+/// `hand_over` gets the region's number, and the file opened a second time so as to share no lock.
+pub fn allocate(
+    spool: &Spool,
+    control: &Control,
+    bytes: usize,
+    hand_over: impl FnOnce(u64, File),
+) -> Result<File, Loss> {
     let bytes = bytes.clamp(MIN_BYTES, MAX_BYTES);
     mapping::check_size_limit(bytes)?;
     let free = FreeSpace::at(spool.folder())?;
@@ -37,9 +43,18 @@ pub fn allocate(spool: &Spool, control: &Control, bytes: usize) -> Result<File, 
             );
         }
         let number = control.add(Field::RegionNumbers, 1);
-        let file = open_file(spool, number)?;
-        mapping::fill(&file, bytes)
-            .inspect_err(|_| drop(std::fs::remove_file(spool.region(number))))?;
+        let path = spool.region(number);
+        let (file, second) = match Access::Write.open(&path) {
+            Ok(spare) => (spare, None),
+            Err(_) => (open_file(spool, number)?, Some(Access::Write.open(&path))),
+        };
+        // If the file has been deleted already, only the launcher can make one that it will find.
+        let second = mapping::fill(&file, bytes)
+            .and(second.transpose())
+            .inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+        if let Some(second) = second {
+            hand_over(number, second);
+        }
         Ok(file)
     };
     make().inspect_err(|_| _ = control.add(Field::RegionBytes, -charge(bytes)))
@@ -47,16 +62,48 @@ pub fn allocate(spool: &Spool, control: &Control, bytes: usize) -> Result<File, 
 
 /// A zeroed file for a recorded process, which the launcher makes if the process cannot.
 pub(super) fn obtain(spool: &Spool, control: &Control, bytes: usize) -> Result<File, Loss> {
-    if !spool.is_own() {
+    let by_path = || allocate_in_current_folder(spool, control, bytes);
+    if control.get(Field::Generation) == 0 && !spool.is_own() {
         // The launcher might be unable to open a file that another user has made.
-        return ask_launcher(spool, control, bytes)
-            .unwrap_or_else(|| allocate(spool, control, bytes));
+        return ask_launcher(spool, control, bytes).unwrap_or_else(by_path);
     }
-    match allocate(spool, control, bytes) {
+    match by_path() {
         Err(loss @ (Loss::Unreachable | Loss::FileSizeLimit | Loss::FileSystem)) => {
             ask_launcher(spool, control, bytes).unwrap_or(Err(loss))
         }
         result => result,
+    }
+}
+
+/// [`allocate`], in the substitute if the launcher has made one.
+fn allocate_in_current_folder(
+    spool: &Spool,
+    control: &Control,
+    bytes: usize,
+) -> Result<File, Loss> {
+    let generation = control.get(Field::Generation);
+    let substitute = match generation {
+        0 => None,
+        _ => Some(Spool::substitute(control.get(Field::Recording)).ok_or(Loss::Unreachable)?),
+    };
+    let file = allocate(substitute.as_ref().unwrap_or(spool), control, bytes, |number, file| {
+        spool.broker().into_iter().for_each(|broker| hand_over(broker, control, number, &file));
+    })?;
+    if control.get(Field::Generation) != generation {
+        // The launcher has left that folder meanwhile.
+        control.add(Field::RegionBytes, -charge(bytes));
+        return Err(Loss::Unreachable);
+    }
+    Ok(file)
+}
+
+/// A launcher that is stopped holds a process up only once. It still finds the file by path.
+fn hand_over(broker: &Address, control: &Control, number: u64, file: &File) {
+    let next_pass = control.get(Field::Passes).wrapping_add(1);
+    if control.get(Field::FullUntilPass) != next_pass
+        && broker.hand_over(number, file).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+    {
+        control.set(Field::FullUntilPass, next_pass);
     }
 }
 

@@ -9,6 +9,7 @@ mod output;
 mod ring;
 mod source;
 
+pub(crate) use broker::Inbox;
 pub use file::TraceFile;
 pub use observe::Observer;
 
@@ -36,7 +37,7 @@ const SPOOL_CAP_BYTES: u64 = 1 << 30;
 const RETIRED_PER_PASS: usize = 16;
 /// With more regions mapped than this, each is evicted after it is read.
 const RESIDENT_REGIONS: usize = 64;
-/// The next regions' files are opened in advance, so that deleting the folder between two passes loses nothing.
+/// The next regions' files are opened in advance, so that few processes have to hand theirs over.
 const SPARE_FILES: u64 = 10;
 /// Between checkpoints, more are opened only once fewer than this are left. A program begins with up to four.
 const FEW_SPARE_FILES: usize = 5;
@@ -61,8 +62,6 @@ pub struct Collector {
     broker: Option<Broker>,
     /// The generation of the folder that the spare files are in.
     spares_generation: u64,
-    /// Whether the folder was gone at the last checkpoint.
-    was_deleted: bool,
     reap_at: Instant,
     closed: bool,
     /// How the program's descendants ended, for the trace's last chunk.
@@ -77,7 +76,7 @@ impl Collector {
         let control = Control::create(&spool, recording.id, SPOOL_CAP_BYTES)?;
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
         control.set(Field::SyncEach, recording.syncs_each_launch.into());
-        let folder = Arc::new(Folder::hold(spool.clone())?);
+        let folder = Arc::new(Folder::hold(&spool)?);
         let mut output =
             Output::new(file, folder.spool().clone(), opening(recording), recording.max_size_bytes);
         if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
@@ -86,8 +85,9 @@ impl Collector {
         output.flush()?;
         // Regions stop at the whole reserve. The trace goes further, since storing regions frees them.
         output.leave_free(control.get(Field::ReserveBytes) / 2);
-        let catalog = Catalog::new(folder.spool().clone(), control, Access::Write);
+        let mut catalog = Catalog::new(folder.spool().clone(), control, Access::Write);
         let broker = Broker::bind(Arc::clone(&folder)).ok();
+        catalog.inbox = broker.as_ref().map(|it| Arc::clone(&it.inbox));
         let (scratch, observer, news) = Default::default();
         let shared =
             Shared { catalog, output, scratch, stores: true, may_delete: true, observer, news };
@@ -98,7 +98,6 @@ impl Collector {
             folder,
             broker,
             spares_generation: 0,
-            was_deleted: false,
             reap_at: Instant::now(),
             closed: false,
             children: Default::default(),
@@ -278,11 +277,10 @@ impl Collector {
 
     /// Writes what has been taken in, and retires the processes that `has_ended` picks.
     pub fn checkpoint(&mut self, has_ended: impl Fn(&Process) -> bool) -> io::Result<()> {
-        // Not at first sight: the job may still be deleting the folders around it.
-        if std::mem::replace(&mut self.was_deleted, self.folder.is_deleted()) {
-            drop(self.folder.restore());
-        }
+        drop(self.folder.restore());
         self.shared.may_delete = true;
+        // First, since a spare file that has become a region must not be let go.
+        self.shared.catalog.discover()?;
         self.open_spares(|_| true);
         self.reap()?;
         let catalog = &mut self.shared.catalog;
@@ -346,6 +344,7 @@ impl Collector {
             let catalog = &mut self.shared.catalog;
             let made = catalog.control.get(Field::RegionsReady);
             catalog.discover()?;
+            catalog.inbox = None;
             if catalog.found_ever + catalog.unreadable < made {
                 catalog.control.report_failure(
                     "the .regions folder was deleted before kernelscope had read all of it",

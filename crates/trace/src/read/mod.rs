@@ -116,7 +116,7 @@ impl Trace {
             }
             let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
             drop(file.unlock());
-            let leftovers = Leftovers::copy(Spool::beside(&real));
+            let leftovers = Leftovers::copy(crate::spool_of(&file, &real));
             Self::load(path, Box::new(TraceFile::new(file, real)?), leftovers, live)
         };
         open().map_err(|problem| Error { path: path.into(), problem })

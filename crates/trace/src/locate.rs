@@ -1,0 +1,31 @@
+//! Finds the regions that belong to a trace.
+
+use kernelscope_record::spool::Spool;
+use std::fs::File;
+use std::path::Path;
+
+/// The spool of the trace that is open as `file`: the one beside `real`, or its substitute if the job has deleted
+/// that. `real` must not be a link.
+pub fn spool_of(file: &File, real: &Path) -> Spool {
+    let beside = Spool::beside(real);
+    if beside.control().exists() { beside } else { substitute(file).unwrap_or(beside) }
+}
+
+#[cfg(target_os = "linux")]
+fn substitute(file: &File) -> Option<Spool> {
+    use std::os::unix::fs::FileExt;
+
+    /// The start chunk, which has the recording's id, lies within these.
+    const START_BYTES: usize = 64 << 10;
+
+    let mut start = vec![0; START_BYTES];
+    let length = file.read_at(&mut start, 0).ok()?;
+    start.truncate(length);
+    Spool::substitute(crate::Trace::from_bytes(start).ok()?.recording()?.id)
+}
+
+/// Only Linux has a launcher.
+#[cfg(not(target_os = "linux"))]
+fn substitute(_file: &File) -> Option<Spool> {
+    None
+}
