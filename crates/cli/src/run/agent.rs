@@ -67,12 +67,13 @@ fn is_open_to_all(folder: &Path) -> bool {
     folder.ancestors().skip(1).all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o001 != 0))
 }
 
-/// Unpacks the agent again whenever it is deleted, for the processes that start afterwards.
+/// Unpacks the agent again whenever it is deleted, for the processes that start afterwards. A job that has deleted the
+/// folder above too, such as a temporary home, gets nothing back.
 fn keep_in_place(folder: PathBuf, agent: PathBuf) {
     let watch = move || {
         loop {
             std::thread::sleep(CHECK_EVERY);
-            if !agent.exists() {
+            if !agent.exists() && folder.parent().is_some_and(Path::exists) {
                 drop(unpack_in(&folder));
             }
         }
