@@ -58,10 +58,8 @@ impl Watch {
             path.metadata()?.is_file() && crate::output::holds_trace(path)?,
             "it is not a trace"
         );
-        let (trace, spool) = (
-            kernelscope_trace::successor::open_latest(path)?,
-            Spool::beside(&path.canonicalize()?),
-        );
+        let trace = kernelscope_trace::successor::open_latest(path)?;
+        let spool = kernelscope_trace::spool_of(&trace, &path.canonicalize()?);
         let control = match Control::open(&spool, Access::Write) {
             Ok(control) if has_launcher(&trace) => control,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
