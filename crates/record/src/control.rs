@@ -76,6 +76,10 @@ pub enum Field {
     CapCause = 106,
     /// The launcher's socket has stayed full, and gets no region's file before this pass.
     FullUntilPass = 107,
+    /// The launcher has made the files of the next regions in advance, up to this number.
+    LastSpare = 108,
+    /// One if such a file has gone from the first folder, which the job is therefore deleting.
+    DeletionBegun = 109,
     /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
     AnnouncementKey = 254,
 }
@@ -117,6 +121,12 @@ impl Control {
     pub fn add(&self, field: Field, amount: i64) -> u64 {
         let before = self.0.words()[field as usize].fetch_add(amount as u64, Ordering::AcqRel);
         before.wrapping_add_signed(amount)
+    }
+
+    /// Whether the job has begun to delete the folder, and there is no substitute yet. A new file there would make
+    /// the deletion fail.
+    pub fn is_being_deleted(&self) -> bool {
+        self.get(Field::DeletionBegun) != 0 && self.get(Field::Generation) == 0
     }
 
     /// Counts events that were dropped.

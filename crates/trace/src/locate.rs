@@ -1,6 +1,7 @@
 //! Finds the regions that belong to a trace.
 
-use kernelscope_record::spool::Spool;
+use kernelscope_record::control::{Control, Field};
+use kernelscope_record::spool::{Access, Spool};
 use std::fs::File;
 use std::path::Path;
 
@@ -8,7 +9,9 @@ use std::path::Path;
 /// that. `real` must not be a link.
 pub fn spool_of(file: &File, real: &Path) -> Spool {
     let beside = Spool::beside(real);
-    if beside.control().exists() { beside } else { substitute(file).unwrap_or(beside) }
+    let control = Control::open(&beside, Access::Read);
+    let is_current = control.is_ok_and(|it| it.get(Field::Generation) == 0);
+    if is_current { beside } else { substitute(file).unwrap_or(beside) }
 }
 
 #[cfg(target_os = "linux")]

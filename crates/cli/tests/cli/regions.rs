@@ -194,15 +194,25 @@ fn a_folder_that_the_job_has_emptied_stays_empty() {
 }
 
 #[test]
+fn a_folder_that_is_half_deleted_gets_no_new_file() {
+    let scene = Scene::null();
+    let job = format!(
+        r#"rm {REGIONS}/region-*; "$0" storm 20000; rm -r {REGIONS}/control {REGIONS}/recording-*; rmdir {REGIONS}"#
+    );
+    scene.profiled(&script(&job, "clwork")).run().expect_status(0);
+    expect_all(&scene, TRACE, 20_000);
+}
+
+#[test]
 fn regions_that_are_deleted_before_the_launcher_looks_are_recorded() {
     let scene = Scene::null();
     // The launcher has files open in advance for only some of these programs.
     let job = format!(
         r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT
-        for i in $(seq 5); do "$0" storm 3; done; rm -r {REGIONS}"#
+        for i in $(seq 8); do "$0" storm 3; done; rm -r {REGIONS}"#
     );
     scene.profiled(&script(&job, "clwork")).run().expect_status(0);
-    expect_all(&scene, TRACE, 15);
+    expect_all(&scene, TRACE, 24);
 }
 
 #[test]

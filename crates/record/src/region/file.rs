@@ -42,11 +42,21 @@ pub fn allocate(
                 Loss::from_code(control.get(Field::CapCause)).unwrap_or(Loss::LauncherBehind)
             );
         }
+        // Read first, since the launcher makes no spare for a number that is taken.
+        let last_spare = control.get(Field::LastSpare);
         let number = control.add(Field::RegionNumbers, 1);
         let path = spool.region(number);
         let (file, second) = match Access::Write.open(&path) {
             Ok(spare) => (spare, None),
-            Err(_) => (open_file(spool, number)?, Some(Access::Write.open(&path))),
+            Err(error) => {
+                if error.kind() == io::ErrorKind::NotFound && number <= last_spare {
+                    control.set(Field::DeletionBegun, 1);
+                }
+                if control.is_being_deleted() {
+                    return Err(Loss::Unreachable);
+                }
+                (open_file(spool, number)?, Some(Access::Write.open(&path)))
+            }
         };
         // If the file has been deleted already, only the launcher can make one that it will find.
         let second = mapping::fill(&file, bytes)

@@ -57,20 +57,27 @@ impl Folder {
     }
 
     pub(super) fn is_deleted(&self) -> bool {
-        !self.held.control().exists()
+        self.control.is_being_deleted() || !self.held.control().exists()
     }
 
     /// Opens the file that a process has asked for. `keep` gets a region's file that is not a spare.
     pub(super) fn open(
         &self,
         request: Request,
-        keep: impl FnOnce(u64, File),
+        mut keep: impl FnMut(u64, File),
     ) -> Result<File, Loss> {
         match request {
             Request::Control => Ok(self.control_file.try_clone()?),
             Request::Region { bytes } => {
-                self.restore()?;
-                region::allocate(&self.held, &self.control, bytes, keep)
+                let mut allocate = || {
+                    self.restore()?;
+                    region::allocate(&self.held, &self.control, bytes, &mut keep)
+                };
+                match allocate() {
+                    // The deletion has only just shown.
+                    Err(Loss::Unreachable) => allocate(),
+                    result => result,
+                }
             }
         }
     }

@@ -28,6 +28,7 @@ use source::{Shared, Source};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -224,14 +225,23 @@ impl Collector {
         spares.retain(|&number, _| {
             latest.saturating_sub(number) < SPARE_LAG && (number <= latest || is_same_folder)
         });
+        // A process deletes the file for its own number if there is no room for the region.
+        let is_gone = |(&number, file): (&u64, &File)| {
+            file.metadata().is_ok_and(|it| it.nlink() == 0)
+                && number > control.get(Field::RegionNumbers)
+        };
+        if spares.iter().any(is_gone) {
+            control.set(Field::DeletionBegun, 1);
+        }
         for number in (1..=SPARE_FILES).map(|ahead| latest.saturating_add(ahead)) {
             if !self.shared.catalog.spares.contains_key(&number) {
                 // A new file in a folder that is being deleted would make the deletion fail.
                 if !may_go_on(self) || self.folder.is_deleted() {
                     return;
                 }
-                let file = region::open_file(self.folder.spool(), number);
-                self.shared.catalog.spares.extend(file.map(|file| (number, file)));
+                let Ok(file) = region::open_file(self.folder.spool(), number) else { return };
+                self.shared.catalog.spares.insert(number, file);
+                self.shared.catalog.control.set(Field::LastSpare, number);
             }
         }
     }
