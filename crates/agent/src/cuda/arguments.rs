@@ -191,8 +191,8 @@ impl<'a> Arguments<'a> {
     /// The graph that the call instantiates, or updates an executable graph from.
     pub(super) fn source_graph(self) -> Option<CUgraph> {
         match self.of.role {
-            // SAFETY: the role says which call this is. Its earlier version begins in the same way.
             Role::UpdateGraph => {
+                // SAFETY: the role says which call this is. Its earlier version begins in the same way.
                 unsafe { self.parameters::<cuGraphExecUpdate_v2_params>() }.map(|it| it.hGraph)
             }
             _ => self.instantiation().map(|it| it.hGraph),

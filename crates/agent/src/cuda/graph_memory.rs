@@ -27,8 +27,8 @@ pub(super) type GraphMemory = FxHashMap<usize, Vec<MemoryNode>>;
 /// # Safety
 /// The graph must be alive, and no other thread may be changing it.
 unsafe fn memory_nodes(driver: &Driver, graph: CUgraph) -> Vec<GraphNode> {
-    // SAFETY: as this function's. A child graph belongs to its node.
     let flatten = |node| match node {
+        // SAFETY: as this function's. A child graph belongs to its node.
         GraphNode::Child(child) => unsafe { memory_nodes(driver, child) },
         other => vec![other],
     };

@@ -11,7 +11,7 @@ mod signals;
 mod terminal;
 
 pub(super) use access::copy_access;
-pub(crate) use end_time::EndTime;
+pub(super) use end_time::EndTime;
 pub(crate) use files::allow_many_files;
 pub(super) use files::{allows_programs, close_inherited_files, memory_file, overwrite_in_place};
 pub(super) use inheritance::pass_on_inheritance;
