@@ -7,10 +7,10 @@ use super::{ANONYMOUS, Parts, is_in_word, is_telling, split_group, without_names
 
 const MOST_WRAPPERS: usize = 4;
 
-/// `None` for a name that is no qualified C++ name or template.
+/// `None` for a name that is no qualified C++ type or template, such as a function's signature.
 pub(super) fn parts(name: &str) -> Option<Parts> {
-    let is_cpp = name.contains("::") || name.contains('<');
-    is_cpp
+    let is_type = (name.contains("::") || name.contains('<')) && !name.ends_with(')');
+    is_type
         .then(|| unwrapped(&name.replace(ANONYMOUS, ""), MOST_WRAPPERS))
         .flatten()
         .map(|it| it.parts)

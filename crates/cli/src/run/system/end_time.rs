@@ -21,7 +21,7 @@ impl EndTime {
             while is_interrupted() {}
             now_ns()
         };
-        Self(Builder::new().name("end time".into()).spawn(wait).ok())
+        Self(Builder::new().name("end-time".into()).spawn(wait).ok())
     }
 
     /// The host time of the end, for a child that has been reaped.
