@@ -275,10 +275,10 @@ fn record_overtaken(
     let in_vain = overtaken.ask(
         look.is_exhaustive,
         look.named_ns(),
-        // SAFETY: the agent holds a reference to the event.
-        |command| {
-            (command.begin_ns <= look.upto_ns)
-                .then(|| unsafe { ask(command, look, in_callback) })?
+        |command| match command.begin_ns <= look.upto_ns {
+            // SAFETY: the agent holds a reference to the event.
+            true => unsafe { ask(command, look, in_callback) },
+            false => None,
         },
         |command, status| {
             spent.push(command.reference);
