@@ -7,10 +7,12 @@ use super::{ANONYMOUS, Parts, is_in_word, is_telling, split_group, without_names
 
 const MOST_WRAPPERS: usize = 4;
 
-/// `None` for a name that is no qualified C++ type or template, such as a function's signature.
+/// `None` for a name that is no qualified C++ name or template, and for the signature of a function that is no SYCL kernel.
 pub(super) fn parts(name: &str) -> Option<Parts> {
-    let is_type = (name.contains("::") || name.contains('<')) && !name.ends_with(')');
-    is_type
+    // DPC++ gives this prefix to a kernel that is written as a free function.
+    let is_other_function = name.ends_with(')') && !name.contains("__sycl_kernel_");
+    let is_cpp = name.contains("::") || name.contains('<');
+    (is_cpp && !is_other_function)
         .then(|| unwrapped(&name.replace(ANONYMOUS, ""), MOST_WRAPPERS))
         .flatten()
         .map(|it| it.parts)
