@@ -53,7 +53,7 @@ mod usm;
 mod vendors;
 
 use super::queues::create_from_list;
-use super::{maps, memory, svm, transfers};
+use super::{memory, svm, transfers};
 use crate::fork::Held;
 use crate::guard::contain;
 use crate::opencl::attach::hook_for;
@@ -104,7 +104,6 @@ fn find(name: &str) -> Option<Extension> {
     let families = [
         extensions,
         command_buffers::extensions,
-        maps::extensions,
         memory::extensions,
         svm::extensions,
         transfers::extensions,

@@ -1,6 +1,5 @@
 //! Maps of buffers, images and shared memory, each paired with its unmap.
 
-use super::extensions::extension_hooks;
 use super::images::Area;
 use super::memory::{place, sizes};
 use super::svm;
@@ -56,13 +55,14 @@ unsafe fn map(
     (enqueued.code, pointer.get())
 }
 
-unsafe fn map_shared(
+pub(super) unsafe fn map_shared(
     call: &Call<'_>,
     links: Links,
-    request: Request,
+    (blocking, flags): (cl_bool, cl_map_flags),
     (pointer, size): (*mut c_void, usize),
     real: impl FnOnce(*mut cl_event) -> cl_int,
 ) -> cl_int {
+    let request = Request { object: null_mut(), blocking, flags };
     let extent = || (size, svm::place(pointer));
     // SAFETY: the links are the program's.
     unsafe { map(call, links, request, extent, Fault::default, |event| (real(event), pointer)) }.0
@@ -80,7 +80,7 @@ unsafe fn with_status(
     (if pointer.is_null() { unsafe { *status } } else { CL_SUCCESS }, pointer)
 }
 
-unsafe fn unmap(
+pub(super) unsafe fn unmap(
     call: &Call<'_>,
     links: Links,
     key: (usize, usize),
@@ -143,45 +143,11 @@ hooks! { |call, real|
         ).1
     }
 
-    fn clEnqueueSVMMap(
-        queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
-        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
-        map_shared(&call, links, Request { object: null_mut(), blocking, flags }, (pointer, size), real)
-    }
-
     fn clEnqueueUnmapMemObject(
         queue: cl_command_queue, object: cl_mem, pointer: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int => {
         let links = Links::new(queue, wait_count, waits, optional_event);
         unmap(&call, links, (object.addr(), pointer.addr()), |event| real(queue, object, pointer, wait_count, waits, event))
-    }
-
-    fn clEnqueueSVMUnmap(
-        queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        unmap(&call, links, (0, pointer.addr()), |event| real(queue, pointer, wait_count, waits, event))
-    }
-}
-
-extension_hooks! { |call, real|
-    fn clEnqueueSVMMapARM(
-        queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
-        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
-        map_shared(&call, links, Request { object: null_mut(), blocking, flags }, (pointer, size), real)
-    }
-
-    fn clEnqueueSVMUnmapARM(
-        queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        unmap(&call, links, (0, pointer.addr()), |event| real(queue, pointer, wait_count, waits, event))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::callbacks::{SvmFree, wrap_svm_free};
 use super::extensions::extension_hooks;
+use super::maps::{map_shared, unmap};
 use super::memory::{Allocation, new_id};
 use super::transfers::moving;
 use crate::checkers::leaks::masked;
@@ -143,6 +144,22 @@ core_and_arm_hooks! { |call, real|
             Fault::default,
             |event| real(queue, pointer, pattern, pattern_size, size, wait_count, waits, event),
         ).code
+    }
+
+    fn clEnqueueSVMMap(
+        queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
+        map_shared(&call, links, (blocking, flags), (pointer, size), real)
+    }
+
+    fn clEnqueueSVMUnmap(
+        queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        unmap(&call, links, (0, pointer.addr()), |event| real(queue, pointer, wait_count, waits, event))
     }
 
     fn clEnqueueSVMMigrateMem(
