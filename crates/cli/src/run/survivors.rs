@@ -1,5 +1,6 @@
 //! Tells which processes of a recording are still there.
 
+use super::procfs::{self, Environment};
 use kernelscope_record::spool::{self, Spool};
 use kernelscope_trace::Process;
 use std::fs;
@@ -40,15 +41,11 @@ pub(super) fn is_running(process: &Process) -> bool {
 
 /// Whether any process has the spool in its environment, and so may yet record.
 pub(super) fn any_carries(spool: &Spool) -> bool {
-    let setting =
-        [spool::VARIABLE.as_bytes(), b"=", spool.folder().as_os_str().as_encoded_bytes()].concat();
-    let carries = |entry: fs::DirEntry| {
-        let is_process = entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
-        is_process
-            && fs::read(entry.path().join("environ"))
-                .is_ok_and(|all| all.split(|&byte| byte == 0).any(|it| it == setting))
+    let carries = |pid| {
+        let folder = Environment::of(pid).and_then(|it| it.get(spool::VARIABLE));
+        folder.is_some_and(|it| it == spool.folder().as_os_str())
     };
-    let look = || fs::read_dir("/proc").into_iter().flatten().flatten().any(carries);
+    let look = || procfs::pids().any(carries);
     // One look misses a process that is in the middle of `exec`, or hands over to a new child.
     look() || {
         std::thread::sleep(std::time::Duration::from_millis(10));
