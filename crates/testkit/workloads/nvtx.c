@@ -49,6 +49,11 @@ int main(int argc, char **argv) {
     nvtxRangePop();
     nvtxRangeEnd(id);
     run(128);
+    // So many that not all are in the trace from their start.
+    nvtxRangeId_t many[100];
+    for (size_t at = 0; at < COUNT_OF(many); at++) many[at] = nvtxRangeStartA("many");
+    for (size_t at = 0; at < COUNT_OF(many); at++) nvtxRangeEnd(many[at]);
+    nvtxRangeStartA("never ended");
     print_truth();
     return 0;
 }

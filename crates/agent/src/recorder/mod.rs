@@ -218,5 +218,5 @@ pub(crate) fn start_child() {
     });
     Recorder::with(Recorder::start_child);
     ranges::start_child();
-    nvtx::start_child();
+    nvtx::started::start_child();
 }

@@ -20,7 +20,9 @@ fn each_range_has_the_commands_that_were_queued_in_it() {
         ("handed over", 16 + 32),
         ("other thread", 64),
     ];
-    assert_eq!(report.of_kind("range").len(), expected.len(), "{report}");
+    assert_eq!(report.of_kind("range").len(), expected.len() + 2, "{report}");
+    assert_eq!(report.row("range", "many")["timed"], 100);
+    assert_eq!(report.row("range", "never ended")["unfinished"], 1);
     for (name, launches) in expected {
         let row = report.row("range", name);
         assert_eq!(

@@ -4,19 +4,18 @@
 
 mod payload;
 mod schema;
+pub(super) mod started;
 
-use super::{Recorder, attach, now_ns, ranges};
+use super::{attach, ranges};
 use crate::fork::Held;
 use crate::guard::{contain, lock, quietly};
-use kernelscope_record::{Event, Flags, Kind, Record, State, Status, range_name};
+use kernelscope_record::range_name;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Mutex;
 
 /// What a push or a pop gives when no tool is there.
 const NO_DEPTH: c_int = -2;
-/// Ranges that may be open at once between a start and an end. Past this the oldest is let go.
-const MOST_STARTED: usize = 1 << 16;
 /// A program can register a string for each request, and none is ever given back. Past this many, new ones are all one.
 const MOST_TEXTS: usize = 1 << 16;
 /// Past this many, new ones lose their ids, so that ids do not use up the rest.
@@ -50,26 +49,15 @@ struct Callbacks {
 
 struct Shared {
     texts: BTreeSet<Text>,
-    /// The ranges that any thread may end.
-    started: BTreeMap<u64, Event>,
-    last_id: u64,
     messages: schema::MessageEntries,
 }
 
-static SHARED: Mutex<Shared> = Mutex::new(Shared {
-    texts: BTreeSet::new(),
-    started: BTreeMap::new(),
-    last_id: 0,
-    messages: BTreeMap::new(),
-});
+static SHARED: Mutex<Shared> =
+    Mutex::new(Shared { texts: BTreeSet::new(), messages: BTreeMap::new() });
 
 pub(super) fn lock_for_fork(held: &mut Held) {
     held.lock(&SHARED);
-}
-
-/// The ranges that are open at a fork are the parent's.
-pub(super) fn start_child() {
-    lock(&SHARED).started.clear();
+    started::lock_for_fork(held);
 }
 
 /// One of the ways in which NVTX passes a name.
@@ -173,22 +161,9 @@ extern "C" fn pop() -> c_int {
     pop_in(None)
 }
 
-/// Such a range is written at its end, since an open record would keep its region from being reused.
 fn start_named(domain: Domain, text: impl FnOnce() -> Vec<u8>) -> u64 {
-    let start = || {
-        let name = ranges::name(&name_in(domain, text()))?;
-        let event =
-            Event::new(Kind::Range, Flags::NONE, None, Recorder::with(Recorder::close_counts));
-        let shared = &mut *lock(&SHARED);
-        shared.last_id += 1;
-        let event = event.with_name(Some(name)).with_thread(super::thread::system_id());
-        shared.started.insert(shared.last_id, event);
-        if shared.started.len() > MOST_STARTED {
-            shared.started.pop_first();
-        }
-        Some(shared.last_id)
-    };
-    contain(start).flatten().unwrap_or(0)
+    let name = || ranges::name(&name_in(domain, text()));
+    contain(|| name().map(started::start)).flatten().unwrap_or(0)
 }
 
 unsafe extern "C" fn start_in<M: Message>(domain: Domain, message: *const M) -> u64 {
@@ -206,12 +181,7 @@ extern "C" fn end_in(_: Domain, id: u64) {
 }
 
 extern "C" fn end(id: u64) {
-    contain(|| {
-        let event = lock(&SHARED).started.remove(&id)?;
-        let event = event.with_host_end(now_ns()).with_status(Status::new(State::Done));
-        Recorder::with(|recorder| recorder.write_for_another(Record::plain(&event)));
-        Some(())
-    });
+    contain(|| started::end(id));
 }
 
 /// Gives one handle for each text, as NVTX requires of domains.
