@@ -1,7 +1,7 @@
 //! The library that `kernelscope run` injects into a program.
 //!
-//! It runs inside somebody else's process, so it installs no signal handler, keeps no descriptor
-//! open, and prints nothing. It waits for the launcher only for a file that it cannot open itself, and then
+//! It runs inside somebody else's process, so it keeps no descriptor open, prints nothing, and installs no
+//! signal handler but the brief one of `cuda::sudden_exit`. It waits for the launcher only for a file that it cannot open itself, and then
 //! for a bounded time. Its threads take no signals.
 //!
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.

@@ -10,12 +10,16 @@
 //   pause      waits for a line on the standard input
 //   subscribe  subscribes to that library's callbacks
 //   ignore-interrupts
+//   actions    prints whether SIGTERM has its default action
+//   handle     sets a handler for SIGTERM, which prints a line and returns
+//   no-exec    tries to run a program that does not exist
 //   _exit      ends so
-//   exec       runs `true` in its place
+//   exec       runs a program in its place, which succeeds if it gets all of its many arguments
 //   term, kill raise SIGTERM and SIGKILL
 #include "stand_in.h"
 #include <cupti.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <sys/wait.h>
 
@@ -42,6 +46,8 @@ static void take_back(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used)
 }
 
 static void ignore(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) {}
+
+static void say_handled(int) { REQUIRE(write(STDOUT_FILENO, "own handler\n", 12) == 12); }
 
 static int find_cupti(struct dl_phdr_info *object, size_t, void *path) {
     return strstr(object->dlpi_name, "libcupti.so") && (*(const char **)path = object->dlpi_name);
@@ -73,8 +79,15 @@ int main(int, char **step) {
             wait(NULL);
         }
         if (!strcmp(*step, "pause")) getchar();
+        if (!strcmp(*step, "actions")) {
+            struct sigaction action;
+            REQUIRE(!sigaction(SIGTERM, NULL, &action));
+            puts(action.sa_handler == SIG_DFL ? "default" : "handled");
+        }
+        if (!strcmp(*step, "handle")) REQUIRE(signal(SIGTERM, say_handled) == SIG_DFL);
+        if (!strcmp(*step, "no-exec")) REQUIRE(execl("/nowhere", "nothing", NULL) == -1 && errno == ENOENT);
         if (!strcmp(*step, "_exit")) _exit(0);
-        if (!strcmp(*step, "exec")) execlp("true", "true", NULL);
+        if (!strcmp(*step, "exec")) execlp("test", "test", "(", "1", "=", "1", ")", "-a", "2", "=", "2", NULL);
         if (!strcmp(*step, "ignore-interrupts")) signal(SIGINT, SIG_IGN);
         if (!strcmp(*step, "term")) raise(SIGTERM);
         if (!strcmp(*step, "kill")) raise(SIGKILL);

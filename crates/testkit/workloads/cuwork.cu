@@ -134,6 +134,7 @@ int main(int argc, char **argv) {
         SCENARIO(terminated), SCENARIO(resets), SCENARIO(batches), SCENARIO(pool), SCENARIO(graph_memory),
         SCENARIO(mapped), SCENARIO(managed), SCENARIO(large_graph), SCENARIO(replays),
         SCENARIO(hangs_beside_capture), SCENARIO(hangs_elsewhere), SCENARIO(graph_nodes), SCENARIO(overtakes), SCENARIO(overtakes_late),
+        SCENARIO(quits_late), SCENARIO(execs_late), SCENARIO(terminated_late),
     };
     count = argc > 2 ? atol(argv[2]) : 1;
     for (auto &scenario : scenarios) {

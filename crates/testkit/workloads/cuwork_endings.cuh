@@ -64,6 +64,12 @@ static void overtakes_late() {
     }
 }
 
+static void quits_late() { overtakes_late(), _exit(0); }
+
+static void execs_late() { overtakes_late(), execlp("true", "true", nullptr); }
+
+static void terminated_late() { overtakes_late(), raise(SIGTERM); }
+
 // Waits for each of `count` tiny kernels, while a long one holds CUPTI's buffers.
 static void persistent_lockstep() {
     tick<<<1, 64>>>(x);

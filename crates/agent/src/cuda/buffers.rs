@@ -205,6 +205,8 @@ pub(super) struct Reading {
     pub(super) held_back: Vec<u64>,
     /// The serial number of the newest buffer and the command that holds it back, if one does.
     pub(super) blocker: Option<(u64, EventId)>,
+    /// Whether the unread records can include those of finished commands.
+    pub(super) may_hide_finished: bool,
 }
 
 /// Reads the lent buffers, after a flush that began at `began_ns`. Unless that flush `has_checked` the device,

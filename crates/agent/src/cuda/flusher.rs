@@ -8,6 +8,7 @@ use super::calls::Domain;
 use super::driver_calls::{self, Refusal};
 use super::errors::Fault;
 use super::in_flight::Moment;
+use super::sudden_exit::{self, Ending};
 use super::timed_lock::TimedLock;
 use super::tracker::{MissingTimes, tracker};
 use super::{Cuda, IS_RECORDING, MANAGED_MEMORY, padding};
@@ -92,7 +93,7 @@ fn flush(cuda: &Cuda, force: Option<MissingTimes>) -> Reading {
             "CUPTI stopped giving the times of its CUDA work (cuptiActivityFlushAll gave error {code})."
         ));
     }
-    let reading = buffers::read_lent(&cuda.cupti, began_ns, result.is_ok());
+    let mut reading = buffers::read_lent(&cuda.cupti, began_ns, result.is_ok());
     let mut tracker = tracker();
     tracker.missing_times = MissingTimes::Invalid;
     if tracker.in_flight.sweep(began_ns, &reading.held_back) != 0 && super::recording().is_some() {
@@ -102,6 +103,11 @@ fn flush(cuda: &Cuda, force: Option<MissingTimes>) -> Reading {
         );
     }
     recorder::add(Field::CostHighNs, std::mem::take(&mut tracker.cost_ns));
+    reading.may_hide_finished = tracker.switches.are_in(&reading.held_back);
+    drop(tracker);
+    if !reading.may_hide_finished {
+        sudden_exit::disarm();
+    }
     reading
 }
 
@@ -116,8 +122,23 @@ fn with_lock<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
 /// Stores the times of what the program has just waited for, before the program can act on that and end.
 pub(super) fn flush_after_wait() {
     let began_ns = now_ns();
-    with_lock(|cuda| flush(cuda, None));
+    with_lock(|cuda| flush(cuda, None)).inspect(protect_held_back);
     super::add_cost(now_ns() - began_ns);
+}
+
+/// Sees to it that what the program has waited for, and CUPTI still holds, survives the end of the process.
+fn protect_held_back(reading: &Reading) {
+    if reading.may_hide_finished {
+        let prepared = sudden_exit::prepare();
+        with_lock(|_| prepared.arm());
+    }
+}
+
+fn flush_for_sudden_exit(ending: Ending) {
+    with_lock(|cuda| match ending {
+        Ending::Certain => flush(cuda, Some(unfinished(cuda, None))),
+        Ending::Likely => flush(cuda, Some(MissingTimes::Untimed)),
+    });
 }
 
 /// The same, as a host function that runs just before one of the program's. A host function must not call
@@ -202,7 +223,7 @@ fn run() {
         let Ok((requests, _)) = CHANGED.wait_timeout_while(lock(&REQUESTS), period, is_idle) else {
             return;
         };
-        let Requests { phase, asked, buffer_to_end, .. } = *requests;
+        let Requests { phase, asked, served, buffer_to_end } = *requests;
         drop(requests);
         match phase {
             Phase::Running => {}
@@ -223,6 +244,10 @@ fn run() {
             has_work.then(|| with_lock(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
         let earlier_calls = std::mem::replace(&mut calls, tracker().in_flight.call_count());
         period = if calls - earlier_calls >= BUSY_CALLS { BUSY_PERIOD } else { PERIOD };
+        if served != asked {
+            protect_held_back(&reading);
+        }
+        sudden_exit::serve(flush_for_sudden_exit);
         lock(&REQUESTS).served = asked;
         CHANGED.notify_all();
         blocked = padding::behind_long_command(cuda, reading.blocker, blocked);
@@ -266,6 +291,7 @@ fn finish(cuda: &Cuda, why: End) {
         }
     }
     LOCK.unlock();
+    sudden_exit::disarm();
     close_records(why);
     if why != End::Stopped {
         recorder::count_dropped(Loss::CuptiBuffers, cuda.cupti.take_dropped());

@@ -12,6 +12,9 @@ unsafe impl Send for Library {}
 unsafe impl Sync for Library {}
 
 impl Library {
+    /// The program and all libraries with global symbols, in the order in which the dynamic linker searches them.
+    pub(super) const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
+
     pub(super) fn open(path: &[u8], flags: c_int) -> Option<Self> {
         let path = CString::new(path).ok()?;
         // SAFETY: `path` is a C string. A failure's message is taken, or the program could come upon it.

@@ -21,12 +21,14 @@ mod flusher;
 mod generated;
 mod graph_memory;
 mod in_flight;
+mod libc_calls;
 mod library;
 mod names;
 mod objects;
 mod other_clients;
 mod padding;
 mod streams;
+mod sudden_exit;
 mod sync;
 mod timed_lock;
 mod tracker;
@@ -80,6 +82,7 @@ fn recording() -> Option<&'static Cuda> {
 pub(crate) fn start_child() {
     IS_RECORDING.store(false, Release);
     IS_FORKED.store(CUDA.get().is_some(), Relaxed);
+    sudden_exit::disarm();
 }
 
 /// The entry that the driver seeks in the library that `CUDA_INJECTION64_PATH` names.

@@ -12,12 +12,14 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 /// The tags of the address and the size of each table of relocations: for calls, and for data.
 const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+/// `SHN_UNDEF`: another object defines the symbol.
+const UNDEFINED: u16 = 0;
 const RTLD_DL_SYMENT: c_int = 1;
 
 /// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
 pub(super) struct Object<'a> {
     pub(super) path: &'a [u8],
-    base: usize,
+    pub(super) base: usize,
     headers: &'a [Elf64_Phdr],
 }
 
@@ -118,13 +120,21 @@ impl Object<'_> {
         [address, address.wrapping_add(self.base)].into_iter().find(|&it| self.holds(it))
     }
 
-    /// If it is linked to CUPTI, gives `visit` each name that it imports, with the word that has its address.
-    pub(super) fn imports_beside_cupti(&self, mut visit: impl FnMut(&CStr, usize)) -> Option<()> {
+    /// The string at this offset of the dynamic section's strings, which are at `strings`.
+    fn text(&self, strings: usize, offset: usize) -> &CStr {
+        // SAFETY: the callers' offsets are the object's own.
+        unsafe { CStr::from_ptr(with_exposed_provenance::<c_char>(strings + offset)) }
+    }
+
+    pub(super) fn is_linked_to_cupti(&self) -> bool {
+        self.table(DT_STRTAB).is_some_and(|strings| {
+            self.entries(DT_NEEDED).any(|name| is_cupti(self.text(strings, name).to_bytes()))
+        })
+    }
+
+    /// Gives `visit` each name that the object imports, with the word that has its address.
+    pub(super) fn imports(&self, mut visit: impl FnMut(&CStr, usize)) -> Option<()> {
         let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
-        // SAFETY: the offsets are the object's own.
-        let text =
-            |at: usize| unsafe { CStr::from_ptr(with_exposed_provenance::<c_char>(strings + at)) };
-        self.entries(DT_NEEDED).find(|&name| is_cupti(text(name).to_bytes()))?;
         for (table, size) in RELOCATIONS {
             let Some((table, size)) = self.table(table).zip(self.entries(size).next()) else {
                 continue;
@@ -136,7 +146,9 @@ impl Object<'_> {
                     if info >> 32 != 0 && addend == 0 {
                         let symbol =
                             &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32);
-                        visit(text(symbol.st_name as usize), self.base + offset);
+                        if symbol.st_shndx == UNDEFINED {
+                            visit(self.text(strings, symbol.st_name as usize), self.base + offset);
+                        }
                     }
                 }
             }

@@ -99,7 +99,10 @@ pub(super) fn watch(cupti: &Cupti) {
     words.extend(Library::driver().and_then(|driver| hook(driver, attaching, &ATTACHING)));
     // What is linked to a CUPTI that was loaded before has the functions' addresses already.
     objects::for_each(|object| {
-        object.imports_beside_cupti(|name, word| {
+        if !object.is_linked_to_cupti() {
+            return;
+        }
+        object.imports(|name, word| {
             let Some(index) = OPENINGS.iter().position(|it| it.0 == name) else { return };
             // SAFETY: the word is in the object's table of addresses.
             let bound = unsafe { *with_exposed_provenance::<usize>(word) };

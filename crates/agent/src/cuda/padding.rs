@@ -69,6 +69,11 @@ impl Switches {
         }
     }
 
+    /// Whether a command can have overtaken another in one of these buffers, whose serial numbers are in order.
+    pub(super) fn are_in(&self, buffers: &[u64]) -> bool {
+        buffers.first().is_some_and(|&first| self.buffer >= first)
+    }
+
     pub(super) fn note_new_kernel(&mut self) {
         self.has_new_kernel = true;
     }
@@ -107,7 +112,7 @@ pub(super) fn behind_long_command(
 ) -> Blocked {
     let blocker @ (serial, _) = blocker?;
     let since_ns = earlier.filter(|it| it.0 == blocker).map_or_else(now_ns, |it| it.1);
-    if now_ns() - since_ns >= LONG_NS && tracker().switches.buffer >= serial {
+    if now_ns() - since_ns >= LONG_NS && tracker().switches.are_in(&[serial]) {
         end_buffer(cuda, serial);
     }
     Some((blocker, since_ns))

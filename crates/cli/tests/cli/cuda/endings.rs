@@ -118,6 +118,39 @@ fn with_no_budget_a_long_kernel_holds_back_only_a_moments_times() {
     assert!(kernels(&report, "untimed") <= 200, "{report}");
 }
 
+#[track_caller]
+fn expect_all_but_the_long_kernel(report: &Report) {
+    assert_eq!([kernels(report, "timed"), kernels(report, "unfinished")], [3399, 1], "{report}");
+}
+
+#[test]
+fn with_no_budget_an_ordinary_end_loses_nothing() {
+    for end in ["_exit", "exec", "term", "fork term", "no-exec _exit"] {
+        let run = Run::replayed(&[], "overtakes-late", &format!("init work {end}"));
+        expect_all_but_the_long_kernel(&run.report);
+        assert_eq!(run.report.warnings().contains(&"killed"), end.ends_with("term"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU: run scripts/test-gpu"]
+fn with_no_budget_an_ordinary_end_loses_nothing_on_a_gpu() {
+    for end in ["quits", "execs", "terminated"] {
+        let report = Run::on_gpu(&[], &format!("cuwork {end}_late 400")).report;
+        expect_all_but_the_long_kernel(&report);
+    }
+}
+
+#[test]
+fn the_program_never_sees_the_agents_sigterm_handler() {
+    for (steps, printed) in [("actions", "default\n"), ("handle term", "own handler\n")] {
+        let machine = Machine::new("overtakes-late");
+        let output = machine.scene.profiled(&program(false, &format!("init work {steps}"))).run();
+        assert_eq!(output.expect_status(0).stdout, printed);
+        expect_all_but_the_long_kernel(&machine.scene.report());
+    }
+}
+
 #[test]
 fn an_end_without_exit_is_not_called_complete_while_kernels_run() {
     let report = Machine::new("unfinished").record("init work _exit");
