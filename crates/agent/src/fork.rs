@@ -4,7 +4,7 @@
 //! regions and pending commands, so that nothing is recorded twice.
 
 use crate::guard::{contain, lock};
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
@@ -24,30 +24,40 @@ thread_local! {
     static HELD: ManuallyDrop<RefCell<Held>> = const { ManuallyDrop::new(RefCell::new(Held(Vec::new()))) };
 }
 
-pub(crate) fn watch() {
-    // SAFETY: the handlers stay valid, since the agent is never unloaded.
-    unsafe { libc::pthread_atfork(Some(prepare), Some(unlock), Some(start_child)) };
+/// A part of the agent that has state to carry through a fork.
+pub(crate) trait ForkAware: 'static {
+    /// Takes the locks of the tables that the child goes on using.
+    fn lock_for_fork(held: &mut Held);
+
+    /// Makes the child give up what is its parent's.
+    ///
+    /// # Safety
+    /// The process must have one thread.
+    unsafe fn start_child();
 }
 
-extern "C" fn prepare() {
-    contain(|| {
-        HELD.with(|held| {
-            crate::opencl::lock_for_fork(&mut held.borrow_mut());
-            crate::recorder::lock_for_fork(&mut held.borrow_mut());
-        });
-    });
+/// In the child, parts start in the order in which they were first watched.
+pub(crate) fn watch<Part: ForkAware>() {
+    static WATCHED: Mutex<Vec<TypeId>> = Mutex::new(Vec::new());
+    let mut watched = lock(&WATCHED);
+    if watched.contains(&TypeId::of::<Part>()) {
+        return;
+    }
+    watched.push(TypeId::of::<Part>());
+    // SAFETY: the handlers stay valid, since the agent is never unloaded.
+    unsafe { libc::pthread_atfork(Some(prepare::<Part>), Some(unlock), Some(start_child::<Part>)) };
+}
+
+extern "C" fn prepare<Part: ForkAware>() {
+    contain(|| HELD.with(|held| Part::lock_for_fork(&mut held.borrow_mut())));
 }
 
 extern "C" fn unlock() {
     contain(|| HELD.with(|held| held.borrow_mut().0 = Vec::new()));
 }
 
-extern "C" fn start_child() {
+extern "C" fn start_child<Part: ForkAware>() {
     unlock();
-    contain(|| {
-        crate::recorder::start_child();
-        crate::cuda::start_child();
-        // SAFETY: the child of a fork has one thread.
-        unsafe { crate::opencl::start_child() };
-    });
+    // SAFETY: the child of a fork has one thread.
+    contain(|| unsafe { Part::start_child() });
 }

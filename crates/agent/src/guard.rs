@@ -10,10 +10,10 @@ unsafe extern "C" {
 }
 const PTHREAD_CANCEL_DISABLE: c_int = 1;
 
-/// Makes a panic turn recording off with a message for the launcher, and print nothing.
-pub(crate) fn silence_panics() {
-    std::panic::set_hook(Box::new(|panic| {
-        crate::recorder::fail(&format!("kernelscope's agent {panic}").replace('\n', " "));
+/// Makes a panic give its message to `report`, and print nothing.
+pub(crate) fn silence_panics(report: fn(&str)) {
+    std::panic::set_hook(Box::new(move |panic| {
+        report(&format!("kernelscope's agent {panic}").replace('\n', " "));
     }));
 }
 

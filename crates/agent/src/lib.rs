@@ -8,11 +8,14 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code, reason = "the agent is FFI throughout")]
 
+mod backend;
 mod checkers;
+mod correlate;
 mod cuda;
 mod demangle;
 mod fork;
 mod guard;
+mod inflight;
 mod opencl;
 mod pages;
 mod recorder;

@@ -6,6 +6,7 @@
 
 use super::api::Cupti;
 use super::generated::*;
+use crate::correlate::Expected;
 use crate::recorder::{intern_name, named};
 use kernelscope_record::{Kind, NameId};
 use std::sync::OnceLock;
@@ -199,9 +200,24 @@ fn role_of(domain: Domain, name: &str) -> Option<Role> {
 }
 
 impl Role {
+    /// The activity records that CUPTI has for the call.
+    #[inline]
+    pub(super) fn expected(self) -> Expected {
+        match self {
+            Self::Kernel(_) => Expected::Kernel,
+            Self::Graph => Expected::Graph,
+            Self::Copy(..) | Self::Fill => Expected::Transfers,
+            Self::Memory { .. } => Expected::Allocations,
+            Self::Block(_) => Expected::Repeats,
+            Self::HostFunction | Self::Gate => Expected::Gate,
+            _ => Expected::Nothing,
+        }
+    }
+
     /// Whether the call queues work that CUPTI times.
+    #[inline]
     pub(super) fn is_command(self) -> bool {
-        matches!(self, Self::Kernel(_) | Self::Graph | Self::Copy(..) | Self::Fill)
+        self.expected().is_command()
     }
 
     pub(super) fn is_wait(self) -> bool {

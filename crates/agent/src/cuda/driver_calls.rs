@@ -5,9 +5,9 @@ use super::callbacks::{Place, RuntimeCall, Thread};
 use super::calls::{BlockCall, Blocking, Domain, Role, Target};
 use super::driver::NOT_READY;
 use super::errors::{self, Fault};
-use super::in_flight::{Moment, Outcome};
 use super::tracker::{Tracker, tracker};
 use super::{Cuda, buffers, flusher, graph_memory, padding, sync};
+use crate::correlate::{Moment, Outcome, QueueKey};
 use crate::recorder::{self, Recorder, now_ns};
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::{
@@ -196,7 +196,8 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let waits = wait_list(tracker, role, place, &tail);
     let record = Record { event: &event, waits: &waits, attributes: &[] };
     if !tracker.is_closed {
-        tracker.in_flight.open(record, role, place.stream, buffers::newest());
+        let queue = place.stream.map(|it| QueueKey { id: it.id, context: it.context });
+        tracker.in_flight.open(record, role.expected(), queue, buffers::newest());
     }
 }
 

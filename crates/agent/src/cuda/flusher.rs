@@ -7,11 +7,12 @@ use super::buffers::{self, Reading};
 use super::calls::Domain;
 use super::driver_calls::{self, Refusal};
 use super::errors::Fault;
-use super::in_flight::Moment;
 use super::sudden_exit::{self, Ending};
 use super::timed_lock::TimedLock;
 use super::tracker::{MissingTimes, tracker};
-use super::{Cuda, IS_RECORDING, MANAGED_MEMORY, padding};
+use super::{Cuda, CudaBackend, IS_RECORDING, MANAGED_MEMORY, padding};
+use crate::backend;
+use crate::correlate::Moment;
 use crate::guard::{contain, lock, quietly};
 use crate::recorder::{self, Recorder, now_ns};
 use crate::threads;
@@ -70,16 +71,13 @@ static LOCK: TimedLock = TimedLock::new(2_000_000_000);
 static MUST_FINALIZE: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() -> Result<(), String> {
-    extern "C" fn at_exit() {
-        contain(|| end(End::Exit).then(recorder::note_exit));
-    }
     // The new thread makes the first flush and then unlocks, so a CUPTI whose flushes hang never has a thread of the program's.
     LOCK.lock();
     if !threads::spawn(|| _ = contain(run)) {
         return Err("no thread could be started to collect it; raise the limit on processes".into());
     }
-    // SAFETY: the agent is never unloaded. CUPTI is loaded by now, so its own handlers run later.
-    unsafe { libc::atexit(at_exit) };
+    // CUPTI is loaded by now, so its own exit handlers run later.
+    backend::finish_at_exit::<CudaBackend>();
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Records CUDA work through CUPTI. NVIDIA's driver loads the agent during `cuInit`.
 //!
 //! [`callbacks`] open a record when a call begins, on the program's thread. The device's times come later, in
-//! the activity records of [`buffers`], and [`in_flight`] joins the two by their correlation id. The
+//! the activity records of [`buffers`], and [`correlate`](crate::correlate) joins the two by their correlation id. The
 //! [`flusher`] asks for those records regularly, and whenever the program has waited for the device.
 
 mod activity;
@@ -10,7 +10,6 @@ mod api;
 mod arguments;
 mod buffer_alloc;
 mod buffers;
-mod by_id;
 mod callbacks;
 mod calls;
 mod driver;
@@ -20,7 +19,6 @@ mod find;
 mod flusher;
 mod generated;
 mod graph_memory;
-mod in_flight;
 mod libc_calls;
 mod library;
 mod names;
@@ -34,12 +32,16 @@ mod timed_lock;
 mod tracker;
 mod virtual_memory;
 
+use crate::backend::{self, Backend};
+use crate::correlate::Batched;
+use crate::fork::{ForkAware, Held};
 use crate::guard::{contain, quietly};
 use crate::{recorder, threads};
 use api::{Cupti, Subscriber};
 use calls::{CallTypes, Domain};
 use driver::Driver;
 use generated::*;
+use kernelscope_record::UntimedCause;
 use kernelscope_record::control::Field;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
@@ -79,10 +81,29 @@ fn recording() -> Option<&'static Cuda> {
     CUDA.get().filter(|_| IS_RECORDING.load(Acquire))
 }
 
-pub(crate) fn start_child() {
-    IS_RECORDING.store(false, Release);
-    IS_FORKED.store(CUDA.get().is_some(), Relaxed);
-    sudden_exit::disarm();
+#[derive(Default)]
+struct CudaBackend;
+
+impl ForkAware for CudaBackend {
+    /// The child records no CUDA work, so it uses none of the tables.
+    fn lock_for_fork(_: &mut Held) {}
+
+    unsafe fn start_child() {
+        IS_RECORDING.store(false, Release);
+        IS_FORKED.store(CUDA.get().is_some(), Relaxed);
+        sudden_exit::disarm();
+    }
+}
+
+impl Backend for CudaBackend {
+    fn finish() -> bool {
+        flusher::end(flusher::End::Exit)
+    }
+}
+
+impl Batched for CudaBackend {
+    const NO_RECORD: UntimedCause = UntimedCause::NoCuptiRecord;
+    const TAKEN_EARLY: UntimedCause = UntimedCause::OutlastedCuptiBuffers;
 }
 
 /// The entry that the driver seeks in the library that `CUDA_INJECTION64_PATH` names.
@@ -94,7 +115,8 @@ extern "C" fn enter() -> c_int {
             // CUPTI starts a thread, which must take none of the program's signals.
             if !is_for_opencl()
                 && !ENTERED.swap(true, Relaxed)
-                && let Some(Err(why)) = recorder::attach().then(|| threads::without_signals(start))
+                && let Some(Err(why)) =
+                    backend::attach::<CudaBackend>().then(|| threads::without_signals(start))
             {
                 recorder::report(&format!("its CUDA work is missing, because {why}."));
             }

@@ -1,15 +1,15 @@
 //! What all threads share about a process's CUDA work, and the turning of activity records into events.
 
+use super::CudaBackend;
 use super::activity::{Activity, Allocation, Command, Incomplete, Paging, Work};
 use super::allocations::{Allocations, PoolChange};
 use super::api::Cupti;
-use super::calls::Role;
 use super::graph_memory::{GraphMemory, MemoryNode};
-use super::in_flight::{self, InFlight};
 use super::names::Names;
 use super::padding::Switches;
 use super::streams::Streams;
 use super::virtual_memory::{BlockChange, PhysicalBlocks};
+use crate::correlate::{self, Calls, Expected};
 use crate::guard::lock;
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::{
@@ -45,7 +45,7 @@ pub(super) enum MissingTimes {
 
 #[derive(Default)]
 pub(super) struct Tracker {
-    pub(super) in_flight: InFlight,
+    pub(super) in_flight: Calls<CudaBackend>,
     pub(super) streams: Streams,
     pub(super) names: Names,
     allocations: Allocations,
@@ -153,7 +153,7 @@ impl Tracker {
                     from: None,
                     to: None,
                 });
-                in_flight::write(&event.with_name(self.names.fixed(name)).with_detail(detail));
+                correlate::write(&event.with_name(self.names.fixed(name)).with_detail(detail));
             }
         }
     }
@@ -225,13 +225,13 @@ impl Tracker {
         let id = (command.correlation != 0).then(|| self.in_flight.known_id(command.correlation));
         let unclaimed =
             id.map_or(Some(event), |id| self.in_flight.add_effect(id, event, checked_ns));
-        unclaimed.map(|event| in_flight::write(&event.with_id(id)));
+        unclaimed.map(|event| correlate::write(&event.with_id(id)));
     }
 
     fn add_allocation(&mut self, it: Allocation, now_ns: u64) {
         let (id, at_ns) = (self.in_flight.known_id(it.correlation), self.host_ns(it.at_ns, now_ns));
-        let role = self.in_flight.role_of(id);
-        if matches!(role, Some(Role::Block(_))) {
+        let expected = self.in_flight.expected(id);
+        if expected == Some(Expected::Repeats) {
             return;
         }
         if it.address == 0 {
@@ -250,17 +250,18 @@ impl Tracker {
             for held in self.allocations.take_held_by(it.context, destroyed_ns) {
                 let event =
                     self.allocation_event(&Allocation { kind: Kind::Free, ..held }, destroyed_ns);
-                in_flight::write(&event.with_name(self.names.fixed("by the driver")));
+                correlate::write(&event.with_name(self.names.fixed("by the driver")));
             }
         }
         let event = self.allocation_event(&it, at_ns);
         // A graph's launch has its record for its commands.
-        let unclaimed = match role {
-            Some(Role::Memory { .. }) => self.in_flight.add_effect(id, event, None),
+        let unclaimed = match expected {
+            Some(Expected::Allocations) => self.in_flight.add_effect(id, event, None),
             _ => Some(event),
         };
-        let name = if role == Some(Role::Graph) { by_a_graph(it.kind) } else { "by the driver" };
-        unclaimed.map(|event| in_flight::write(&event.with_name(self.names.fixed(name))));
+        let name =
+            if expected == Some(Expected::Graph) { by_a_graph(it.kind) } else { "by the driver" };
+        unclaimed.map(|event| correlate::write(&event.with_name(self.names.fixed(name))));
     }
 
     fn allocation_event(&mut self, it: &Allocation, at_ns: u64) -> Event {
@@ -279,7 +280,7 @@ impl Tracker {
         let name = if kind == Kind::Allocate { grew } else { shrank };
         let event =
             memory_event(kind, bytes, None, Segment::Pool, at_ns).with_name(self.names.fixed(name));
-        in_flight::write(&event.with_device(device.and_then(|ordinal| self.names.device(ordinal))));
+        correlate::write(&event.with_device(device.and_then(|ordinal| self.names.device(ordinal))));
     }
 
     /// Records the allocations that a graph, which has just been launched, both makes and frees.
@@ -291,7 +292,7 @@ impl Tracker {
             let event =
                 memory_event(kind, bytes, id_of_address(address), Segment::FromPool, now_ns())
                     .with_device(device.and_then(|ordinal| names.device(ordinal)));
-            in_flight::write(&event.with_name(names.fixed(by_a_graph(kind))));
+            correlate::write(&event.with_name(names.fixed(by_a_graph(kind))));
         }
     }
 
@@ -325,20 +326,16 @@ impl Tracker {
         previous: Option<EventId>,
         ns: u64,
     ) -> Option<EventId> {
-        let find = |correlation: Option<u32>, fits: fn(Role) -> bool| {
+        let find = |correlation: Option<u32>, sought: Expected| {
             let id = self.in_flight.known_id(correlation?);
             self.in_flight
-                .pending_role(id, ns)
-                .filter(|&it| it == Role::Graph || fits(it))
+                .expected_if_pending(id, ns)
+                .filter(|&it| it == Expected::Graph || it == sought)
                 .map(|_| id)
         };
         let (of_kernel, of_copies) = record.correlations();
-        let kernel = find(of_kernel, |role| matches!(role, Role::Kernel(_)));
-        let copy = || {
-            of_copies
-                .into_iter()
-                .find_map(|it| find(it, |role| matches!(role, Role::Copy(..) | Role::Fill)))
-        };
+        let kernel = find(of_kernel, Expected::Kernel);
+        let copy = || of_copies.into_iter().find_map(|it| find(it, Expected::Transfers));
         let id = kernel.or_else(copy)?;
         if previous != Some(id) {
             // SAFETY: the record has the correlation of a launch that has returned, where a kernel's has it.
@@ -348,5 +345,19 @@ impl Tracker {
             self.in_flight.note_unfinished(id, node, ns);
         }
         Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_go_on_rising_when_correlations_wrap() {
+        let mut in_flight = Tracker::default().in_flight;
+        let correlations = [5, 1 << 30, 1 << 31, 3 << 30, u32::MAX, 2, u32::MAX - 1, 3];
+        let ids = correlations.map(|it| in_flight.id(it).correlation().unwrap());
+        let wrap = 1 << 32;
+        assert_eq!(ids, [5, 1 << 30, 1 << 31, 3 << 30, wrap - 1, wrap + 2, wrap - 2, wrap + 3]);
     }
 }

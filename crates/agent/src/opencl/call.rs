@@ -2,8 +2,9 @@
 
 use super::driver::Driver;
 use super::errors;
-use super::thread::{Raised, Thread};
 use crate::guard::contain;
+use crate::inflight::thread::Raised;
+use crate::opencl::thread::Thread;
 use crate::recorder::{Recorder, now_ns};
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::region::Slot;

@@ -1,15 +1,18 @@
 //! The path that every enqueue takes.
 
-use super::backlog::{Pending, Reference};
 use super::call::{Call, Fault, Span, slice};
 use super::driver::invoke;
+use super::exit::{self, Stage};
 use super::hooks::events::{self, Waiter};
-use super::overtaken::Dependencies;
-use super::queue::{Disguise, Queue};
-use super::settle::{self, Look, Stage};
+use super::polling::{Poll, Reference};
+use super::queue::{HiddenQueueProperties, Queue};
 use super::sync;
-use super::watcher::Watched;
 use crate::guard::contain;
+use crate::inflight::backlog::Pending;
+use crate::inflight::overtaken::Dependencies;
+use crate::inflight::poll;
+use crate::inflight::watcher::Watched;
+use crate::opencl::OpenCl;
 use crate::recorder::{self, Choice, Open, Recorder, Timing};
 use kernelscope_record::region::Slot;
 use kernelscope_record::{
@@ -121,7 +124,7 @@ impl Call<'_> {
         };
         let mut own = null_mut();
         let to = if begun.follow && links.event.is_null() { &raw mut own } else { links.event };
-        let watched = begun.blocking.then(|| Watched::begin(self.thread, begun.queue));
+        let watched = begun.blocking.then(|| Watched::begin(begun.queue));
         let code = enqueue(to);
         drop(watched);
         let end_ns = self.recorder.now_ns();
@@ -145,7 +148,7 @@ impl Call<'_> {
         } else {
             self.refuse_open(slot, code, fault);
             if code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
-                contain(|| settle::seen(self.thread, begun.queue, Look::upto(end_ns)));
+                contain(|| poll::with_awaited(begun.queue, Poll::upto(end_ns)));
             }
         }
         Enqueued { code, id: begun.id, is_followed: begun.follow }
@@ -179,13 +182,15 @@ impl Call<'_> {
         describe: impl FnOnce() -> Command,
         to_tally: &mut Option<Event>,
         open: &mut Option<Open>,
-        dependencies: &mut Dependencies,
+        dependencies: &mut Dependencies<OpenCl>,
     ) -> Start {
         let probe = self.recorder.start_probe();
         // A queue that came from an extension is met here first.
         let queue = Queue::find(self.thread, links.queue)
             // SAFETY: the loader reached this driver through the handle.
-            .or_else(|| unsafe { Queue::add(self.driver, links.queue, Disguise::default()) });
+            .or_else(|| unsafe {
+                Queue::add(self.driver, links.queue, HiddenQueueProperties::default())
+            });
         let can_follow = (links.can_add_event || !links.event.is_null())
             && queue.is_some_and(|queue| queue.is_timed() && queue.backlog.has_room());
         // Last, so that it need not be put aside across the calls above.
@@ -234,7 +239,7 @@ impl Call<'_> {
         span: Span,
         slot: Option<Slot>,
         reference: Reference,
-        dependencies: Dependencies,
+        dependencies: Dependencies<OpenCl>,
     ) {
         let (Begun { queue, choice, .. }, Span { begin_ns, end_ns }) = (begun, span);
         let follow = begun.follow && !reference.event.is_null();
@@ -245,20 +250,20 @@ impl Call<'_> {
             }
             events::track(reference.event, begun.id, end_ns, queue, follow);
         }
-        let look_now = match (slot, queue) {
+        let poll_now = match (slot, queue) {
             (Some(slot), Some(queue)) if follow => {
                 slot.note_queued(choice.weight);
-                settle::watch_exit(Stage::Enqueued);
-                let Choice { weight, variant, look_now, .. } = choice;
+                exit::watch(Stage::Enqueued);
+                let Choice { weight, variant, poll_now, .. } = choice;
                 queue.backlog.add(Pending {
-                    reference,
+                    handle: reference,
                     slot,
                     begin_ns,
                     end_ns,
                     weight,
                     variant,
                     dependencies,
-                }) || look_now
+                }) || poll_now
             }
             (slot, queue) => {
                 slot.into_iter().for_each(|slot| slot.close(untimed_on(queue)));
@@ -267,13 +272,13 @@ impl Call<'_> {
         };
         self.recorder.count_cost(choice.timing, (begin_ns, end_ns), begun.blocking, begun.probe);
         if begun.blocking {
-            settle::seen(self.thread, queue, Look::upto(end_ns));
+            poll::with_awaited(queue, Poll::upto(end_ns));
         }
-        if let Some(queue) = queue.filter(|_| look_now) {
-            settle::one(self.thread, queue, Look::ROUTINE);
+        if let Some(queue) = queue.filter(|_| poll_now) {
+            poll::queue(queue, Poll::ROUTINE);
         }
         if self.recorder.take_changed_region() {
-            settle::stale(self.thread, end_ns);
+            poll::stale::<OpenCl>(end_ns);
         }
     }
 }

@@ -4,38 +4,40 @@
 //! serves any loader, and several at once, and sits below the user's own layers.
 
 mod attach;
-mod background;
-mod backlog;
 mod call;
 mod command;
 mod devices;
 mod driver;
 mod errors;
+mod exit;
 mod hooks;
-mod overtaken;
+mod polling;
 mod queue;
-mod reaper;
-mod settle;
 mod sync;
 mod thread;
-mod watcher;
 
-use crate::fork::Held;
+use crate::backend::Backend;
+use crate::fork::{ForkAware, Held};
+use crate::inflight;
 
-pub(crate) fn lock_for_fork(held: &mut Held) {
-    queue::lock_for_fork(held);
-    devices::lock_for_fork(held);
-    hooks::lock_for_fork(held);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OpenCl;
+
+impl ForkAware for OpenCl {
+    fn lock_for_fork(held: &mut Held) {
+        queue::lock_for_fork(held);
+        devices::lock_for_fork(held);
+        hooks::lock_for_fork(held);
+    }
+
+    unsafe fn start_child() {
+        // SAFETY: as this function's.
+        unsafe { inflight::start_child::<Self>() };
+    }
 }
 
-/// # Safety
-/// The process must have one thread.
-pub(crate) unsafe fn start_child() {
-    background::start_child();
-    reaper::start_child();
-    watcher::start_child();
-    for queue in queue::all() {
-        // SAFETY: as this function's.
-        unsafe { queue.backlog.abandon() };
+impl Backend for OpenCl {
+    fn finish() -> bool {
+        exit::last_poll()
     }
 }

@@ -4,7 +4,8 @@ use super::call::Call;
 use super::driver::invoke;
 use super::hooks::events;
 use super::queue::Queue;
-use super::settle::{self, Look};
+use crate::inflight::{self, poll};
+use crate::opencl::polling::Poll;
 use crate::recorder;
 use kernelscope_record::Kind;
 use opencl_sys::cl_command_queue;
@@ -18,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 #[cold]
 pub(super) unsafe fn wait(call: &Call<'_>, handle: cl_command_queue, queue: &Queue, kind: Kind) {
     // In a callback, the command may need this very thread of the driver's.
-    if !call.thread.may_ask_for_status() {
+    if !inflight::thread::may_ask_for_status() {
         return;
     }
     // Even with no wait here, a later wait on another queue may depend on this command.
@@ -28,18 +29,18 @@ pub(super) unsafe fn wait(call: &Call<'_>, handle: cl_command_queue, queue: &Que
     if kind == Kind::Queue || events::has_awaited_user_event() {
         return;
     }
-    if queue.is_overdue.load(Relaxed) {
-        settle::one(call.thread, queue, Look::ROUTINE);
+    if queue.api.is_overdue.load(Relaxed) {
+        poll::queue(queue, Poll::ROUTINE);
         if queue.backlog.held() > 1 {
             return;
         }
     }
     let has_ended = recorder::sync::wait(queue.device(), queue.id(), || {
-        settle::one(call.thread, queue, Look::ROUTINE);
+        poll::queue(queue, Poll::ROUTINE);
         // Another thread may have added a command that waits for a user event.
         queue.backlog.is_idle() || events::has_awaited_user_event()
     });
-    queue.is_overdue.store(!has_ended, Relaxed);
+    queue.api.is_overdue.store(!has_ended, Relaxed);
     // The commands that this one waited for on other queues have ended too.
-    settle::seen(call.thread, Some(queue), Look::ROUTINE);
+    poll::with_awaited(Some(queue), Poll::ROUTINE);
 }

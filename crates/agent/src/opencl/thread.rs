@@ -8,10 +8,6 @@ use std::cell::Cell;
 pub(super) struct Thread {
     /// Whether the thread is in a hook. A signal handler can call `exit` from there.
     pub(super) in_hook: Cell<bool>,
-    /// Whether it is in one of the program's event callbacks, where the driver may hold locks.
-    pub(super) in_callback: Cell<bool>,
-    /// Whether it is asking about pending commands. Some drivers run callbacks from there.
-    pub(super) settling: Cell<bool>,
     pub(super) queues: [Cell<Option<&'static Queue>>; 16],
     pub(super) kernels: Cache<NameId, 256>,
     pub(super) buffers: Cache<BufferId, 64>,
@@ -22,8 +18,6 @@ thread_local! {
     static THREAD: Thread = const {
         Thread {
             in_hook: Cell::new(false),
-            in_callback: Cell::new(false),
-            settling: Cell::new(false),
             queues: [const { Cell::new(None) }; 16],
             kernels: Cache::new(),
             buffers: Cache::new(),
@@ -37,27 +31,5 @@ impl Thread {
         // SAFETY: the variable has no destructor, so it lasts as long as the thread. Leaving `with`
         // first lets the compiler inline the work.
         work(unsafe { &*THREAD.with(std::ptr::from_ref) })
-    }
-
-    /// Whether the driver is sure to hold no event's lock on this thread.
-    pub(super) fn may_ask_for_status(&self) -> bool {
-        !self.in_callback.get() && !self.settling.get()
-    }
-}
-
-/// Sets a flag until dropped.
-pub(super) struct Raised<'a>(&'a Cell<bool>, bool);
-
-impl<'a> Raised<'a> {
-    #[inline]
-    pub(super) fn new(flag: &'a Cell<bool>) -> Self {
-        Self(flag, flag.replace(true))
-    }
-}
-
-impl Drop for Raised<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.set(self.1);
     }
 }

@@ -21,7 +21,7 @@ pub(crate) use meter::Timing;
 pub(crate) use sampler::{Choice, Variant};
 pub(crate) use thread::{Open, Recorder};
 
-use crate::fork::Held;
+use crate::fork::{ForkAware, Held};
 use crate::guard::{lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
@@ -87,8 +87,8 @@ pub(crate) fn attach() -> bool {
         let spool = spool?;
         let control = Control::join(&spool)?;
         announce::attached(&control);
-        crate::guard::silence_panics();
-        crate::fork::watch();
+        crate::guard::silence_panics(fail);
+        crate::fork::watch::<Recorder>();
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
@@ -109,7 +109,7 @@ pub(crate) fn syncs_each_launch() -> bool {
 }
 
 /// Turns recording off in this process, with a message for the user.
-pub(crate) fn fail(message: &str) {
+fn fail(message: &str) {
     FAILED.store(true, Ordering::Relaxed);
     report(message);
 }
@@ -201,14 +201,24 @@ pub(crate) fn intern_device(attributes: Vec<u8>) -> Option<DeviceId> {
     define(|definitions| definitions.intern_device(attributes))
 }
 
-pub(crate) fn lock_for_fork(held: &mut Held) {
+impl ForkAware for Recorder {
+    fn lock_for_fork(held: &mut Held) {
+        lock_for_fork(held);
+    }
+
+    unsafe fn start_child() {
+        start_child();
+    }
+}
+
+fn lock_for_fork(held: &mut Held) {
     held.lock(&SHARED);
     sampler::lock_for_fork(held);
     nvtx::lock_for_fork(held);
 }
 
 /// Makes the child of a fork a process of its own, with no region yet.
-pub(crate) fn start_child() {
+fn start_child() {
     quietly(|| {
         let mut shared = lock(&SHARED);
         shared.process = None;
@@ -216,7 +226,7 @@ pub(crate) fn start_child() {
         shared.definitions.start_child();
         launcher().into_iter().for_each(Launcher::align_clock);
     });
-    Recorder::with(Recorder::start_child);
+    Recorder::with(Recorder::forget_parent);
     ranges::start_child();
     nvtx::started::start_child();
 }

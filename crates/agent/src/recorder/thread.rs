@@ -318,7 +318,7 @@ impl Recorder {
         }
     }
 
-    pub(super) fn start_child(&self) {
+    pub(super) fn forget_parent(&self) {
         self.region.take();
         self.filled_bytes.set(0);
         self.thread.set(0);

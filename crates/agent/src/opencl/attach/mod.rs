@@ -10,8 +10,8 @@ mod vendors;
 
 pub(super) use patch::{Hook, hook_for};
 
+use crate::backend;
 use crate::guard::{contain, quietly};
-use crate::recorder;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100};
 use opencl_sys::*;
@@ -45,7 +45,7 @@ fn enter<T>(variables: &[&CStr], attach: impl FnOnce(Vec<Vec<u8>>) -> T) -> Opti
     contain(|| {
         quietly(|| {
             let entries = variables.iter().copied().flat_map(lists::mend).collect();
-            recorder::attach().then(|| attach(entries))
+            backend::attach::<super::OpenCl>().then(|| attach(entries))
         })
     })?
 }

@@ -2,11 +2,13 @@
 
 use crate::checkers::races::Ignored;
 use crate::guard::contain;
+use crate::inflight::poll;
+use crate::inflight::thread::{Raised, in_callback};
 use crate::opencl::call::{Fault, slice};
 use crate::opencl::command::{Command, Links};
+use crate::opencl::polling::Poll;
 use crate::opencl::queue::Queue;
-use crate::opencl::settle::{self, Look};
-use crate::opencl::thread::{Raised, Thread};
+use crate::opencl::thread::Thread;
 use kernelscope_record::{Detail, Kind};
 use opencl_sys::*;
 use std::ffi::c_void;
@@ -31,18 +33,15 @@ pub(super) unsafe fn unbox<T>(data: *mut c_void) -> T {
     *data
 }
 
-/// Settles what has ended on `queue`, or on any, and then runs the program's `callback`.
-fn after_settling(queue: Option<cl_command_queue>, callback: impl FnOnce()) {
+/// Records what has ended on `queue`, or on any queue, and then runs the program's `callback`.
+fn after_polling(queue: Option<cl_command_queue>, callback: impl FnOnce()) {
     Thread::with(|thread| {
-        let _raised = (Raised::new(&thread.in_hook), Raised::new(&thread.in_callback));
-        contain(|| {
-            settle::seen(
-                thread,
-                queue.and_then(|queue| Queue::find(thread, queue)),
-                Look::SOME_ENDED,
-            )
+        let _in_hook = Raised::new(&thread.in_hook);
+        in_callback(|| {
+            let known = || queue.and_then(|queue| Queue::find(thread, queue));
+            contain(|| poll::with_awaited(known(), Poll::SOME_ENDED));
+            callback();
         });
-        callback();
     });
 }
 
@@ -50,7 +49,7 @@ unsafe extern "C" fn destroyed(object: cl_mem, own: *mut c_void) {
     // SAFETY: the box was made for this one call, which is the one that the driver would have made.
     unsafe {
         let (callback, data) = unbox::<(Destructor, *mut c_void)>(own);
-        after_settling(None, || callback(object, data));
+        after_polling(None, || callback(object, data));
     }
 }
 
@@ -69,7 +68,7 @@ pub(super) fn wrap_svm_free(
         // SAFETY: as for `destroyed`.
         unsafe {
             let (callback, data) = unbox::<(SvmFree, *mut c_void)>(own);
-            after_settling(Some(queue), || callback(queue, count, pointers, data));
+            after_polling(Some(queue), || callback(queue, count, pointers, data));
         }
     }
     callback.map_or((None, data), |callback| (Some(free), boxed((callback, data))))
@@ -90,7 +89,7 @@ unsafe extern "C" fn run_native(block: *mut c_void) {
         let Prefix { function, queue, has_arguments } = block.cast::<Prefix>().read_unaligned();
         let arguments =
             if has_arguments { block.byte_add(size_of::<Prefix>()) } else { std::ptr::null_mut() };
-        after_settling(Some(queue), || function(arguments));
+        after_polling(Some(queue), || function(arguments));
     }
 }
 

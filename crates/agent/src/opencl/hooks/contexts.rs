@@ -1,11 +1,13 @@
 //! Contexts, which can take long to make and to release; and the refusals of sub-devices and samplers.
 
 use crate::guard::contain;
+use crate::inflight::poll;
+use crate::inflight::reaper;
+use crate::opencl::OpenCl;
 use crate::opencl::attach::Hook;
 use crate::opencl::call::{Call, Fault, Shown, write};
 use crate::opencl::driver::{Driver, MAX_DRIVERS};
-use crate::opencl::reaper;
-use crate::opencl::settle::{self, Look};
+use crate::opencl::polling::Poll;
 use kernelscope_record::{Kind, NameId, Record};
 use opencl_sys::*;
 use std::ffi::{c_char, c_void};
@@ -14,18 +16,18 @@ type Notify = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *
 
 hooks! { |call, real|
     fn clReleaseContext(context: cl_context) -> cl_int => {
-        contain(|| settle::seen(call.thread, None, Look::ROUTINE.rationed()));
+        contain(|| poll::with_awaited(None, Poll::ROUTINE.rationed()));
         let (code, span) = call.time(Kind::Other, || real(context));
         if code == CL_SUCCESS {
             contain(|| write(Record::plain(&call.event(Kind::Other, span))));
         }
-        contain(reaper::note_context_released);
+        contain(reaper::note_context_released::<OpenCl>);
         call.check(code, Fault::default)
     }
 
     fn clGetContextInfo(context: cl_context, what: cl_context_info, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
         if what == CL_CONTEXT_REFERENCE_COUNT {
-            contain(|| settle::seen(call.thread, None, Look::THOROUGH));
+            contain(|| poll::with_awaited(None, Poll::THOROUGH));
         }
         call.record_if_long(|| real(context, what, room, to, size))
     }

@@ -2,12 +2,15 @@
 
 use super::callbacks::{boxed, unbox};
 use crate::guard::contain;
+use crate::inflight::overtaken::{Dependencies, Dependency};
+use crate::inflight::poll;
+use crate::inflight::thread::{Raised, in_callback};
+use crate::opencl::OpenCl;
 use crate::opencl::call::{Fault, write};
 use crate::opencl::driver::{Driver, asking, query};
-use crate::opencl::overtaken::{Dependencies, Dependency};
+use crate::opencl::polling::Poll;
 use crate::opencl::queue::Queue;
-use crate::opencl::settle::{self, Look};
-use crate::opencl::thread::{Raised, Thread};
+use crate::opencl::thread::Thread;
 use crate::recorder;
 use crate::registry::Registry;
 use kernelscope_record::{EventId, Kind, Record, State, Status};
@@ -24,7 +27,7 @@ enum Hold {
     /// The agent has a reference of its own.
     Held,
     /// It had one, and the command's end is recorded.
-    Settled,
+    Released,
     Never,
 }
 
@@ -91,13 +94,13 @@ pub(in crate::opencl) fn track(
 /// Notes that the agent is about to release its own reference.
 #[inline]
 pub(in crate::opencl) fn let_go(handle: cl_event) {
-    EVENTS.with(handle, |tracked| tracked.hold = Hold::Settled);
+    EVENTS.with(handle, |tracked| tracked.hold = Hold::Released);
 }
 
 /// The command that a wait list is for.
 pub(in crate::opencl) struct Waiter<'a> {
     pub(in crate::opencl) queue: &'a Queue,
-    pub(in crate::opencl) dependencies: &'a mut Dependencies,
+    pub(in crate::opencl) dependencies: &'a mut Dependencies<OpenCl>,
 }
 
 /// Gives `work` the stored ids of a wait list, and notes what `waiter` thereby waits for.
@@ -133,7 +136,7 @@ fn id_of(wait: cl_event, waiter: Option<&mut Waiter<'_>>) -> u64 {
             if !std::ptr::eq(queue, waiter.queue) {
                 waiter.queue.note_wait_for_other();
             }
-            if hold != Hold::Settled && Dependency::is_needed(waiter.queue, queue) {
+            if hold != Hold::Released && Dependency::is_needed(waiter.queue, queue) {
                 waiter.dependencies.push(Dependency { queue, enqueued_ns });
             }
         }
@@ -145,14 +148,14 @@ fn id_of(wait: cl_event, waiter: Option<&mut Waiter<'_>>) -> u64 {
 }
 
 /// The program is about to learn that an event has ended.
-pub(super) fn seen(thread: &Thread, tracked: Option<Tracked>, adjust: impl FnOnce(Look) -> Look) {
+pub(super) fn seen(tracked: Option<Tracked>, adjust: impl FnOnce(Poll) -> Poll) {
     match tracked {
-        None => settle::seen(thread, None, adjust(Look::SOME_ENDED)),
+        None => poll::with_awaited(None, adjust(Poll::SOME_ENDED)),
         Some(Tracked { queue: None, .. }) => {}
-        Some(Tracked { queue: Some(queue), hold: Hold::Settled, .. })
+        Some(Tracked { queue: Some(queue), hold: Hold::Released, .. })
             if queue.is_in_order() && !queue.waits_for_others() => {}
         Some(Tracked { queue, enqueued_ns, .. }) => {
-            settle::seen(thread, queue, adjust(Look::upto(enqueued_ns)))
+            poll::with_awaited(queue, adjust(Poll::upto(enqueued_ns)))
         }
     }
 }
@@ -177,10 +180,10 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
     type Unwinding = unsafe extern "C-unwind" fn(cl_event, cl_int, *mut c_void);
     // SAFETY: the box was made for this one call.
     let subscription = unsafe { unbox::<Subscription>(subscription) };
-    Thread::with(|thread| {
-        let _raised = (Raised::new(&thread.in_hook), Raised::new(&thread.in_callback));
+    let run = |thread: &Thread| {
+        let _in_hook = Raised::new(&thread.in_hook);
         if status <= CL_COMPLETE {
-            contain(|| seen(thread, EVENTS.get(event), |look| look.reporting(event, status)));
+            contain(|| seen(EVENTS.get(event), |poll| poll.with_notice((event, status))));
         }
         // SAFETY: this is the call that the driver would have made.
         unsafe {
@@ -191,7 +194,8 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
             )
         };
         contain(|| subscription.retained.then(|| EVENTS.release(event)));
-    });
+    };
+    in_callback(|| Thread::with(run));
 }
 
 hooks! { |call, real|
@@ -211,13 +215,13 @@ hooks! { |call, real|
             let answer = to.cast::<cl_int>();
             contain(|| match what {
                 CL_EVENT_COMMAND_EXECUTION_STATUS if answer.read_unaligned() <= CL_COMPLETE => {
-                    seen(call.thread, EVENTS.get(event), |look| look);
+                    seen(EVENTS.get(event), |poll| poll);
                 }
                 // A program that polls can hang in no call at all.
                 CL_EVENT_COMMAND_EXECUTION_STATUS => {
                     let queue = EVENTS.get(event).and_then(|it| it.queue);
-                    if queue.is_some_and(|it| it.backlog.is_due_a_glance(call.recorder.now_ns())) {
-                        settle::glance(call.thread);
+                    if queue.is_some_and(|it| it.backlog.is_due_a_status_poll(call.recorder.now_ns())) {
+                        poll::status_of_stale::<OpenCl>();
                     }
                 }
                 CL_EVENT_REFERENCE_COUNT if EVENTS.get(event).is_some_and(|it| it.hold == Hold::Held) => {
@@ -242,7 +246,7 @@ hooks! { |call, real|
         }
         let code = call.record_if_long(|| real(event, what, room, to, size));
         if code == CL_SUCCESS {
-            contain(|| seen(call.thread, tracked, |look| look));
+            contain(|| seen(tracked, |poll| poll));
         }
         code
     }

@@ -56,11 +56,12 @@ use super::queues::create_from_list;
 use super::{memory, svm, transfers};
 use crate::fork::Held;
 use crate::guard::contain;
+use crate::inflight::poll;
 use crate::opencl::attach::hook_for;
 use crate::opencl::call::{Call, Fault, c_text, write};
 use crate::opencl::driver::{Driver, MAX_DRIVERS};
+use crate::opencl::polling::Poll;
 use crate::opencl::queue::Queue;
-use crate::opencl::settle::{self, Look};
 use crate::recorder;
 use kernelscope_record::attributes::{Value, key, put};
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
@@ -192,7 +193,7 @@ fn count(target: &Target, first_argument: usize, real: &dyn Fn() -> usize) -> us
             });
             // The command may have waited for any queue, and the call may have blocked.
             queue.inspect(|queue| queue.note_wait_for_other());
-            settle::seen(thread, None, Look::upto(span.begin_ns));
+            poll::with_awaited(None, Poll::upto(span.begin_ns));
         });
         result
     })

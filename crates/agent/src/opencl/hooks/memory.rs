@@ -5,7 +5,7 @@ use crate::guard::contain;
 use crate::opencl::call::{Call, Fault, Span, write};
 use crate::opencl::devices;
 use crate::opencl::driver::{asking, query};
-use crate::opencl::settle::{self, Stage};
+use crate::opencl::exit::{self, Stage};
 use crate::registry::Registry;
 use kernelscope_record::{BufferId, Detail, DeviceId, Event, Kind, Place, Record, Segment};
 use opencl_sys::*;
@@ -23,7 +23,7 @@ pub(super) struct Allocation {
 impl Allocation {
     /// Records the allocation or its release, by the kind of `event`.
     pub(super) fn write(&self, event: Event) {
-        settle::watch_exit(Stage::Allocated);
+        exit::watch(Stage::Allocated);
         write(Record::plain(&event.with_device(self.device).with_detail(self.detail)));
     }
 }

@@ -2,11 +2,12 @@
 
 use super::events::{self, EVENTS};
 use crate::guard::contain;
+use crate::inflight::poll;
+use crate::inflight::watcher::Watched;
 use crate::opencl::call::{Call, Fault, slice, write};
 use crate::opencl::command::{Command, Links};
+use crate::opencl::polling::Poll;
 use crate::opencl::queue::Queue;
-use crate::opencl::settle::{self, Look};
-use crate::opencl::watcher::Watched;
 use kernelscope_record::{Detail, Event, Flags, Kind, NameId, Record, State, Status};
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
@@ -27,11 +28,11 @@ hooks! { |call, real|
     fn clFinish(queue: cl_command_queue) -> cl_int => {
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
         let (code, begin_ns) = wait(&call, known, &[], || real(queue));
-        let look = Look::upto(begin_ns);
+        let poll = Poll::upto(begin_ns);
         if let Some(known) = known.filter(|_| code == CL_SUCCESS) {
-            contain(|| settle::one(call.thread, known, look.all_ended()));
+            contain(|| poll::queue(known, poll.all_ended()));
         }
-        contain(|| settle::seen(call.thread, known, look));
+        contain(|| poll::with_awaited(known, poll));
         code
     }
 
@@ -41,8 +42,8 @@ hooks! { |call, real|
         let queue = contain(|| EVENTS.get(*list.first()?)?.queue).flatten();
         let (code, _) = wait(&call, queue, list, || real(count, events));
         if matches!(code, CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
-            // The last is usually the latest, and settling it settles the rest.
-            contain(|| list.iter().rev().for_each(|&event| events::seen(call.thread, EVENTS.get(event), |look| look)));
+            // The last is usually the latest, and polling up to it covers the rest.
+            contain(|| list.iter().rev().for_each(|&event| events::seen(EVENTS.get(event), |poll| poll)));
         }
         code
     }
@@ -126,7 +127,7 @@ fn wait(
     list: &[cl_event],
     real: impl FnOnce() -> cl_int,
 ) -> (cl_int, u64) {
-    let _watched = Watched::begin(call.thread, queue.filter(|_| list.len() <= 1));
+    let _watched = Watched::begin(queue.filter(|_| list.len() <= 1));
     let event = Event::new(Kind::Wait, Flags::BLOCKING, call.name, 0)
         .with_queue(queue.and_then(Queue::id))
         .with_device(queue.and_then(Queue::device));

@@ -1,11 +1,12 @@
 //! Command queues: turns profiling on, and keeps that from the program.
 
 use crate::guard::contain;
+use crate::inflight::poll;
+use crate::inflight::reaper;
 use crate::opencl::call::{Call, Fault, reply, write};
 use crate::opencl::driver::{asking, invoke, query};
-use crate::opencl::queue::{Disguise, Queue};
-use crate::opencl::reaper;
-use crate::opencl::settle::{self, Look};
+use crate::opencl::polling::Poll;
+use crate::opencl::queue::{HiddenQueueProperties, Queue};
 use kernelscope_record::attributes::put;
 use kernelscope_record::{Kind, Record};
 use opencl_sys::*;
@@ -17,8 +18,8 @@ hooks! { |call, real|
     fn clCreateCommandQueue(
         context: cl_context, device: cl_device_id, flags: cl_command_queue_properties, optional_status: *mut cl_int,
     ) -> cl_command_queue => {
-        let disguise = (flags & CL_QUEUE_PROFILING_ENABLE == 0).then_some(Disguise { added_profiling: true, asked: None });
-        create(&call, optional_status, disguise, |changed, status| {
+        let hidden = (flags & CL_QUEUE_PROFILING_ENABLE == 0).then_some(HiddenQueueProperties { added_profiling: true, asked: None });
+        create(&call, optional_status, hidden, |changed, status| {
             real(context, device, if changed { flags | CL_QUEUE_PROFILING_ENABLE } else { flags }, status)
         })
     }
@@ -38,7 +39,7 @@ hooks! { |call, real|
     fn clReleaseCommandQueue(queue: cl_command_queue) -> cl_int => {
         let last = contain(|| Queue::release(queue)).flatten();
         if let Some(last) = last {
-            contain(|| settle::one(call.thread, last, Look::THOROUGH));
+            contain(|| poll::queue(last, Poll::THOROUGH));
             // The release must flush, but a driver may put that off while the agent holds events.
             if !last.backlog.is_idle() {
                 contain(|| last.backlog.note_flush());
@@ -48,7 +49,7 @@ hooks! { |call, real|
         let code = call.forward(|| real(queue), Fault::default);
         if let Some(last) = last {
             contain(|| {
-                settle::one(call.thread, last, Look::THOROUGH);
+                poll::queue(last, Poll::THOROUGH);
                 reaper::note_queue_released(last);
             });
         }
@@ -61,7 +62,7 @@ hooks! { |call, real|
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
         if what == CL_QUEUE_REFERENCE_COUNT && known.is_some() {
             // A driver may count a queue's events among its references.
-            contain(|| settle::seen(call.thread, known, Look::THOROUGH));
+            contain(|| poll::with_awaited(known, Poll::THOROUGH));
         }
         if what == CL_QUEUE_PROPERTIES_ARRAY
             && let Some(asked) = contain(|| Queue::asked_properties(queue)).flatten()
@@ -115,8 +116,9 @@ pub(super) unsafe fn create_from_list(
         let asked = contain(|| read_list(list));
         let changed =
             asked.as_deref().and_then(|asked| contain(|| with_profiling(asked)).flatten());
-        let disguise = changed.is_some().then_some(Disguise { added_profiling: true, asked });
-        create(call, status, disguise, |change, status| {
+        let hidden =
+            changed.is_some().then_some(HiddenQueueProperties { added_profiling: true, asked });
+        create(call, status, hidden, |change, status| {
             real(changed.as_deref().filter(|_| change).map_or(list, <[_]>::as_ptr), status)
         })
     }
@@ -147,14 +149,14 @@ fn with_profiling(asked: &[cl_queue_properties]) -> Option<Vec<cl_queue_properti
     Some(pairs.into_iter().flatten().chain([0]).collect())
 }
 
-/// Makes a queue with profiling added if there is a `disguise`, and as asked if that is refused.
+/// Makes a queue with profiling added if there is a `hidden`, and as asked if that is refused.
 unsafe fn create(
     call: &Call<'_>,
     status: *mut cl_int,
-    disguise: Option<Disguise>,
+    hidden: Option<HiddenQueueProperties>,
     real: impl Fn(bool, *mut cl_int) -> cl_command_queue,
 ) -> cl_command_queue {
-    let changed = Cell::new(disguise.is_some());
+    let changed = Cell::new(hidden.is_some());
     let create = |status| match real(changed.get(), status) {
         refused if refused.is_null() && changed.take() => real(false, status),
         queue => queue,
@@ -162,7 +164,7 @@ unsafe fn create(
     let created = |handle, event: kernelscope_record::Event| {
         // SAFETY: the driver has just made the queue.
         let queue = unsafe {
-            Queue::add(call.driver, handle, disguise.filter(|_| changed.get()).unwrap_or_default())
+            Queue::add(call.driver, handle, hidden.filter(|_| changed.get()).unwrap_or_default())
         };
         let mut attributes = Vec::new();
         if let Some(queue) = queue {

@@ -47,13 +47,13 @@ pub(crate) struct Choice {
     /// What to tell of the command's duration.
     pub(crate) variant: Option<&'static Variant>,
     /// Whether the sampler is waiting to learn the duration of an earlier one.
-    pub(crate) look_now: bool,
+    pub(crate) poll_now: bool,
 }
 
 impl Choice {
     #[inline]
     pub(crate) const fn always(timing: Timing) -> Self {
-        Self { timing, weight: 1, variant: None, look_now: false }
+        Self { timing, weight: 1, variant: None, poll_now: false }
     }
 }
 
@@ -99,7 +99,7 @@ impl Sampler {
                 (Timing::Drawn, weight)
             }
         };
-        Choice { timing, weight, variant: Some(variant), look_now: variant.timed(weight) }
+        Choice { timing, weight, variant: Some(variant), poll_now: variant.timed(weight) }
     }
 
     /// Sets the process's rate anew from this thread's latest costs.

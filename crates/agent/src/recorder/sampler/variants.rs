@@ -65,7 +65,7 @@ impl Variant {
             .then(|| f32::from_bits(self.importance.load(Relaxed)))
     }
 
-    /// Counts a timed launch, and tells whether to look now for the end of an earlier one.
+    /// Counts a timed launch, and tells whether to poll now for the end of an earlier one.
     pub(super) fn timed(&self, weight: u32) -> bool {
         let launches = self.launches.load(Relaxed) + u64::from(weight);
         self.launches.store(launches, Relaxed);

@@ -4,14 +4,16 @@
 
 use crate::checkers::leaks::masked;
 use crate::guard::{contain, lock};
+use crate::inflight::poll;
+use crate::inflight::watcher::Watched;
+use crate::opencl::OpenCl;
 use crate::opencl::call::{Call, Fault};
 use crate::opencl::command::{Command, Links};
 use crate::opencl::devices;
 use crate::opencl::hooks::kernels::named;
 use crate::opencl::hooks::svm::{self, ALLOCATIONS, copying, place};
 use crate::opencl::hooks::transfers::{migrating, moving};
-use crate::opencl::settle::{self, Look};
-use crate::opencl::watcher::Watched;
+use crate::opencl::polling::Poll;
 use kernelscope_record::{Detail, DeviceId, Event, Flags, Kind, Segment, State, Status};
 use opencl_sys::*;
 use std::ffi::c_void;
@@ -37,7 +39,7 @@ fn free(
 ) -> cl_int {
     // Once the driver has freed it, another thread can be given the address.
     let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
-    let watched = flags.has(Flags::BLOCKING).then(|| Watched::begin(call.thread, None));
+    let watched = flags.has(Flags::BLOCKING).then(|| Watched::begin::<OpenCl>(None));
     let (code, span) = call.time(Kind::Free, real);
     let event = Event::new(Kind::Free, flags, call.name, span.begin_ns).with_host_end(span.end_ns);
     if code != CL_SUCCESS {
@@ -48,7 +50,7 @@ fn free(
     contain(|| freed.map(|freed| freed.write(event.with_status(Status::new(State::Done)))));
     if watched.is_some() {
         drop(watched);
-        contain(|| settle::seen(call.thread, None, Look::upto(span.begin_ns)));
+        contain(|| poll::with_awaited(None, Poll::upto(span.begin_ns)));
     }
     code
 }

@@ -1,22 +1,20 @@
-//! The calls that have not returned, or whose activity records may still come.
+//! The calls that have not returned, or whose record of the works may still come.
 //!
 //! A call has an open record in the trace from its start. A call's *effects* are the commands, allocations and
 //! releases that it causes. The first effect takes the call's record over, and any further ones, such as a graph's nodes, get records of their own.
 
 use super::by_id::ById;
-use super::calls::Role;
-use super::streams::StreamId;
+use super::{Batched, Expected, QueueKey};
 use crate::recorder::{self, Recorder};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
-use kernelscope_record::{
-    DeviceId, Event, EventId, Flags, Kind, Record, State, Status, UntimedCause,
-};
+use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
 use rustc_hash::FxHashMap;
+use std::marker::PhantomData;
 
 /// How a call has returned.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Accepted,
     /// It added a node to a graph, and queued nothing.
     Captured,
@@ -26,42 +24,43 @@ pub(super) enum Outcome {
     Faulted,
 }
 
-/// A moment, on the host's clock and among the buffers that are lent to CUPTI.
+/// A moment, on the host's clock and among the buffers that are lent to the API.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment {
-    pub(super) ns: u64,
+pub(crate) struct Moment {
+    pub(crate) ns: u64,
     /// The serial number of the newest buffer.
-    pub(super) buffer: u64,
+    pub(crate) buffer: u64,
 }
 
-struct Call {
+struct Call<B> {
     /// Its record as it was opened.
     event: Event,
-    role: Role,
-    stream: Option<StreamId>,
+    expected: Expected,
+    queue: Option<QueueKey>,
     slot: Option<Slot>,
     first_buffer: u64,
     returned: Option<Moment>,
-    /// What CUPTI reported before the call had returned.
+    /// What the API reported before the call had returned.
     early: Vec<Event>,
     has_effect: bool,
-    /// Whether its command is known to have finished, though CUPTI has not given its times.
+    /// Whether its command is known to have finished, though the API has not given its times.
     is_finished: bool,
     /// Whether its kernel's record was taken by force before the kernel had finished. The kernel will never have
     /// times, but stays open until it is known to have finished, since it can still hang or fault.
     is_orphan: bool,
+    backend: PhantomData<B>,
 }
 
 /// Where commands are known to have finished.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 enum Scope {
-    Stream(u32),
+    Queue(u32),
     Context(usize),
 }
 
 #[derive(Default)]
-pub(super) struct InFlight {
-    calls: ById<Call>,
+pub(crate) struct Calls<B> {
+    calls: ById<Call<B>>,
     /// The newest correlation id, extended to 64 bits.
     newest: u64,
     /// How many of the calls have returned.
@@ -71,11 +70,11 @@ pub(super) struct InFlight {
 }
 
 /// Writes a record with the thread and the times that it has.
-pub(super) fn write(event: &Event) -> Option<Slot> {
+pub(crate) fn write(event: &Event) -> Option<Slot> {
     Recorder::with(|recorder| recorder.write_for_another(Record::plain(event)))
 }
 
-impl Call {
+impl<B: Batched> Call<B> {
     fn end_ns(&self) -> u64 {
         self.returned.map_or(self.event.host_begin_ns(), |it| it.ns)
     }
@@ -98,7 +97,7 @@ impl Call {
     /// Ends the record as that of a call which caused nothing with a record of its own.
     fn store_alone(&mut self, kind: Kind) {
         let opened = &self.event;
-        let is_gate = matches!(self.role, Role::Gate | Role::HostFunction) && kind == Kind::Queue;
+        let is_gate = self.expected == Expected::Gate && kind == Kind::Queue;
         let flags =
             Flags::NONE.with(Flags::BLOCKING, kind == Kind::Wait).with(Flags::COMMAND, is_gate);
         let mut event = Event::new(kind, flags, opened.call(), opened.host_begin_ns())
@@ -117,7 +116,7 @@ impl Call {
         let opened = &self.event;
         let effect = effect.with_thread(opened.thread()).with_id(opened.id());
         if effect.flags().has(Flags::COMMAND) {
-            let flags = effect.flags().with(Flags::GRAPHABLE, matches!(self.role, Role::Kernel(_)));
+            let flags = effect.flags().with(Flags::GRAPHABLE, self.expected == Expected::Kernel);
             return self.timed(effect.with_flags(flags));
         }
         // Of several allocations or releases in one call, the first has the call's time.
@@ -139,7 +138,7 @@ impl Call {
         let mut event = self.adopt(effect);
         let is_open = event.status().state().is_some_and(State::is_open);
         if is_open && self.is_finished {
-            event = event.with_status(Status::untimed(Some(UntimedCause::NoCuptiRecord)));
+            event = event.with_status(Status::untimed(Some(B::NO_RECORD)));
         }
         self.has_effect = true;
         self.store(&event);
@@ -155,9 +154,9 @@ impl Call {
             .for_each(|effect| self.add_effect(effect, None));
     }
 
-    /// Ends the call's record, now that no activity record can come. It gives false for a kernel that had none.
+    /// Ends the call's record, now that no record of the work can come. It gives false for a kernel that had none.
     fn retire(&mut self) -> bool {
-        let is_lost = !self.has_effect && matches!(self.role, Role::Kernel(_));
+        let is_lost = !self.has_effect && self.expected == Expected::Kernel;
         match self.has_effect {
             true if self.is_orphan => self.give_up(),
             true => self.withdraw(),
@@ -170,8 +169,8 @@ impl Call {
     /// Leaves the call's command counted and named, with no times.
     fn give_up(&mut self) {
         let status = Status::untimed(Some(match self.is_orphan {
-            true => UntimedCause::OutlastedCuptiBuffers,
-            false => UntimedCause::NoCuptiRecord,
+            true => B::TAKEN_EARLY,
+            false => B::NO_RECORD,
         }));
         match self.slot.take() {
             Some(slot) => {
@@ -183,17 +182,17 @@ impl Call {
     }
 }
 
-impl InFlight {
-    /// The id for CUPTI's correlation id, which has 32 bits and wraps.
+impl<B: Batched> Calls<B> {
+    /// The id for the API's correlation id, which has 32 bits and wraps.
     #[inline]
-    pub(super) fn id(&mut self, correlation: u32) -> EventId {
+    pub(crate) fn id(&mut self, correlation: u32) -> EventId {
         self.newest = self.extend(correlation).max(self.newest);
         self.known_id(correlation)
     }
 
     /// [`id`](Self::id), for a correlation id that has come before, or may be none at all.
     #[inline]
-    pub(super) fn known_id(&self, correlation: u32) -> EventId {
+    pub(crate) fn known_id(&self, correlation: u32) -> EventId {
         EventId::correlated(self.extend(correlation))
     }
 
@@ -205,33 +204,33 @@ impl InFlight {
 
     /// Whether the command of this id is not known to have finished.
     #[inline]
-    pub(super) fn is_pending(&self, id: EventId) -> bool {
+    pub(crate) fn is_pending(&self, id: EventId) -> bool {
         self.calls.get(id).is_some_and(|it| !it.is_finished)
     }
 
-    /// How many calls CUPTI has given ids to.
-    pub(super) fn call_count(&self) -> u64 {
+    /// How many calls the API has given ids to.
+    pub(crate) fn call_count(&self) -> u64 {
         self.newest
     }
 
-    /// Whether CUPTI has records of calls that have returned.
-    pub(super) fn awaits_records(&self) -> bool {
+    /// Whether the API has records of calls that have returned.
+    pub(crate) fn awaits_records(&self) -> bool {
         self.returned != 0
     }
 
-    pub(super) fn device_of(&self, id: EventId) -> Option<DeviceId> {
+    pub(crate) fn device_of(&self, id: EventId) -> Option<DeviceId> {
         self.calls.get(id)?.event.device()
     }
 
-    pub(super) fn role_of(&self, id: EventId) -> Option<Role> {
-        self.calls.get(id).map(|it| it.role)
+    pub(crate) fn expected(&self, id: EventId) -> Option<Expected> {
+        self.calls.get(id).map(|it| it.expected)
     }
 
     /// The contexts that have unfinished commands, each with the record of its first.
-    pub(super) fn busy_contexts(&self) -> FxHashMap<usize, Event> {
+    pub(crate) fn busy_contexts(&self) -> FxHashMap<usize, Event> {
         let pending =
-            self.calls.values().rev().filter(|it| it.role.is_command() && !it.is_finished);
-        pending.filter_map(|it| Some((it.stream?.context, it.event))).collect()
+            self.calls.values().rev().filter(|it| it.expected.is_command() && !it.is_finished);
+        pending.filter_map(|it| Some((it.queue?.context, it.event))).collect()
     }
 
     /// The launcher warns of a process that dies while any call awaits its records.
@@ -246,11 +245,11 @@ impl InFlight {
     /// Opens the record of a call, on the call's thread. The several driver calls that one runtime call can
     /// make share an id, and so a record.
     #[inline]
-    pub(super) fn open(
+    pub(crate) fn open(
         &mut self,
         record: Record<'_>,
-        role: Role,
-        stream: Option<StreamId>,
+        expected: Expected,
+        queue: Option<QueueKey>,
         buffer: u64,
     ) {
         let Some(id) = record.event.id() else { return };
@@ -266,8 +265,8 @@ impl InFlight {
                     id,
                     Call {
                         event: record.event.with_thread(thread),
-                        role,
-                        stream,
+                        expected,
+                        queue,
                         slot,
                         first_buffer: buffer,
                         returned: None,
@@ -275,6 +274,7 @@ impl InFlight {
                         has_effect: false,
                         is_finished: false,
                         is_orphan: false,
+                        backend: PhantomData,
                     },
                 );
             }
@@ -283,11 +283,11 @@ impl InFlight {
 
     /// Notes that a call has returned, with the outcome that it had.
     #[inline]
-    pub(super) fn close(&mut self, id: EventId, at: Moment, outcome: Outcome) {
+    pub(crate) fn close(&mut self, id: EventId, at: Moment, outcome: Outcome) {
         let Some(call) = self.calls.get_mut(id).filter(|it| it.returned.is_none()) else { return };
         call.returned = Some(at);
-        let awaits_records = match (outcome, call.role) {
-            (Outcome::Accepted, role) if role.is_command() => {
+        let awaits_records = match (outcome, call.expected) {
+            (Outcome::Accepted, expected) if expected.is_command() => {
                 if let Some(slot) = &call.slot {
                     slot.set_host_end(at.ns);
                     slot.advance(State::Queued, 1);
@@ -295,7 +295,7 @@ impl InFlight {
                 true
             }
             // An open record would look like a call in progress.
-            (Outcome::Accepted, Role::Memory { .. }) | (Outcome::Refused, _) => {
+            (Outcome::Accepted, Expected::Allocations) | (Outcome::Refused, _) => {
                 call.withdraw();
                 outcome == Outcome::Accepted
             }
@@ -304,7 +304,7 @@ impl InFlight {
                 let kind = match outcome {
                     Outcome::Faulted => Kind::Wait,
                     Outcome::Captured => Kind::Other,
-                    _ => call.role.kind(),
+                    _ => call.event.kind().unwrap_or(Kind::Other),
                 };
                 call.store_alone(kind);
                 call.has_effect = true;
@@ -313,9 +313,9 @@ impl InFlight {
         };
         let has_early = !call.early.is_empty();
         call.add_early_effects();
-        // The records that CUPTI has for a block's mappings must find their call, to be passed over.
-        let is_block = matches!(call.role, Role::Block(_)) && outcome == Outcome::Accepted;
-        match awaits_records && !(has_early && matches!(call.role, Role::Kernel(_))) || is_block {
+        // Repeated records must find their call, to be passed over.
+        let has_repeats = call.expected == Expected::Repeats && outcome == Outcome::Accepted;
+        match awaits_records && !(has_early && call.expected == Expected::Kernel) || has_repeats {
             true => self.count_returned(self.returned + 1),
             false => self.calls.remove(id),
         }
@@ -323,7 +323,7 @@ impl InFlight {
 
     /// Records what a call caused. It gives the effect back if the call is not one that is followed.
     #[inline]
-    pub(super) fn add_effect(
+    pub(crate) fn add_effect(
         &mut self,
         id: EventId,
         effect: Event,
@@ -334,16 +334,16 @@ impl InFlight {
             call.early.push(effect);
             return None;
         }
-        if matches!(call.role, Role::Kernel(_)) && effect.status().state() == Some(State::Untimed) {
+        if call.expected == Expected::Kernel && effect.status().state() == Some(State::Untimed) {
             (call.is_orphan, call.has_effect) = (true, true);
             return None;
         }
         call.add_effect(effect, checked_ns);
-        if let Some(stream) = call.stream.filter(|_| effect.times().end.is_some()) {
-            let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
+        if let Some(queue) = call.queue.filter(|_| effect.times().end.is_some()) {
+            let finished_ns = self.finished_ns.entry(Scope::Queue(queue.id)).or_default();
             *finished_ns = call.event.host_begin_ns().max(*finished_ns);
         }
-        if matches!(call.role, Role::Kernel(_)) && effect.kind() == Some(Kind::Kernel) {
+        if call.expected == Expected::Kernel && effect.kind() == Some(Kind::Kernel) {
             self.calls.remove(id);
             self.count_returned(self.returned - 1);
         }
@@ -351,30 +351,31 @@ impl InFlight {
     }
 
     /// Notes that a wait which began at `began_ns` has seen these commands finish, and all before them.
-    pub(super) fn note_finished(&mut self, commands: impl Iterator<Item = EventId>, began_ns: u64) {
+    pub(crate) fn note_finished(&mut self, commands: impl Iterator<Item = EventId>, began_ns: u64) {
         for call in commands.filter_map(|id| self.calls.get(id)) {
-            if let Some((stream, returned)) = call.stream.zip(call.returned) {
-                let finished_ns = self.finished_ns.entry(Scope::Stream(stream.id)).or_default();
+            if let Some((queue, returned)) = call.queue.zip(call.returned) {
+                let finished_ns = self.finished_ns.entry(Scope::Queue(queue.id)).or_default();
                 *finished_ns = returned.ns.min(began_ns).max(*finished_ns);
             }
         }
     }
 
     /// The same for all the commands of a context.
-    pub(super) fn note_context_finished(&mut self, context: usize, began_ns: u64) {
+    pub(crate) fn note_context_finished(&mut self, context: usize, began_ns: u64) {
         self.finished_ns.insert(Scope::Context(context), began_ns);
     }
 
-    /// The role of a call that had returned by `ns`, and whose command may not have finished.
-    pub(super) fn pending_role(&self, id: EventId, ns: u64) -> Option<Role> {
-        let is_pending = |it: &&Call| !it.is_finished && it.returned.is_some_and(|at| at.ns <= ns);
-        self.calls.get(id).filter(is_pending).map(|it| it.role)
+    /// What is expected of a call that had returned by `ns`, and whose command may not have finished.
+    pub(crate) fn expected_if_pending(&self, id: EventId, ns: u64) -> Option<Expected> {
+        let is_pending =
+            |it: &&Call<B>| !it.is_finished && it.returned.is_some_and(|at| at.ns <= ns);
+        self.calls.get(id).filter(is_pending).map(|it| it.expected)
     }
 
     /// Notes that a call's command had not finished at `ns`. For a graph, `node` is that command, if it is known.
-    pub(super) fn note_unfinished(&mut self, id: EventId, node: Option<Event>, ns: u64) {
+    pub(crate) fn note_unfinished(&mut self, id: EventId, node: Option<Event>, ns: u64) {
         let Some(call) = self.calls.get_mut(id) else { return };
-        if call.role == Role::Graph {
+        if call.expected == Expected::Graph {
             let launch =
                 call.event.with_host_end(call.end_ns()).with_status(Status::new(State::Queued));
             call.store(&node.map_or(launch, |node| call.adopt(node)));
@@ -384,7 +385,7 @@ impl InFlight {
 
     /// Retires the calls that had returned by `ns` and have no record left in a buffer. `held_back` has the
     /// serial numbers of the buffers with unread records, in order. It gives the number of kernels that had no record.
-    pub(super) fn sweep(&mut self, ns: u64, held_back: &[u64]) -> u64 {
+    pub(crate) fn sweep(&mut self, ns: u64, held_back: &[u64]) -> u64 {
         let (finished_ns, mut returned, mut lost) = (&self.finished_ns, self.returned, 0);
         self.calls.retain(|call| {
             let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
@@ -396,10 +397,10 @@ impl InFlight {
                 returned -= 1;
                 return false;
             }
-            let scopes = call.stream.map(|it| [Scope::Stream(it.id), Scope::Context(it.context)]);
+            let scopes = call.queue.map(|it| [Scope::Queue(it.id), Scope::Context(it.context)]);
             let has_finished = |scope| finished_ns.get(&scope).is_some_and(|&ns| at.ns <= ns);
             if !call.is_finished
-                && call.role.is_command()
+                && call.expected.is_command()
                 && scopes.into_iter().flatten().any(has_finished)
             {
                 call.is_finished = true;
@@ -413,7 +414,7 @@ impl InFlight {
     }
 
     /// Leaves the orphans on a device that has had a fault unfinished for good, as suspects.
-    pub(super) fn strand_orphans(&mut self, device: Option<DeviceId>) {
+    pub(crate) fn strand_orphans(&mut self, device: Option<DeviceId>) {
         let mut returned = self.returned;
         self.calls.retain(|call| {
             let is_stranded = call.is_orphan && !call.is_finished && call.event.device() == device;
@@ -424,33 +425,19 @@ impl InFlight {
     }
 
     /// Forgets all calls, and ends their records untimed. At an exit, a call in progress stays open.
-    pub(super) fn abandon(&mut self, at: Moment, is_exiting: bool) {
+    pub(crate) fn abandon(&mut self, at: Moment, is_exiting: bool) {
         self.calls.retain(|call| {
             if !is_exiting || call.is_orphan {
                 call.returned.get_or_insert(at);
                 call.add_early_effects();
                 match call.slot {
                     None if call.has_effect && !call.is_orphan => {}
-                    None if !call.role.is_command() => call.store_alone(Kind::Other),
+                    None if !call.expected.is_command() => call.store_alone(Kind::Other),
                     _ => call.give_up(),
                 }
             }
             false
         });
         self.count_returned(0);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ids_go_on_rising_when_correlations_wrap() {
-        let mut in_flight = InFlight::default();
-        let correlations = [5, 1 << 30, 1 << 31, 3 << 30, u32::MAX, 2, u32::MAX - 1, 3];
-        let ids = correlations.map(|it| in_flight.id(it).correlation().unwrap());
-        let wrap = 1 << 32;
-        assert_eq!(ids, [5, 1 << 30, 1 << 31, 3 << 30, wrap - 1, wrap + 2, wrap - 2, wrap + 3]);
     }
 }

@@ -1,6 +1,5 @@
 //! Keeps the agent's own threads out of the driver at exit.
 
-use super::thread::Thread;
 use crate::checkers::leaks::is_under_memcheck;
 use crate::guard::contain;
 use crate::recorder::now_ns;
@@ -18,7 +17,7 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 static TO_JOIN: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 /// Starts a thread that ends soon once the process [is exiting](is_exiting), and tells whether that worked.
-pub(super) fn spawn(work: fn()) -> bool {
+pub(crate) fn spawn(work: fn()) -> bool {
     let Some(thread) = crate::threads::start(work) else { return false };
     if is_under_memcheck()
         && let Ok(mut threads) = TO_JOIN.try_lock()
@@ -29,23 +28,23 @@ pub(super) fn spawn(work: fn()) -> bool {
     true
 }
 
-pub(super) fn is_exiting() -> bool {
+pub(crate) fn is_exiting() -> bool {
     EXITING.load(SeqCst)
 }
 
 /// Runs work that calls the driver, or gives false if the process is exiting.
-pub(super) fn in_driver(work: impl FnOnce(&Thread)) -> bool {
+pub(crate) fn in_driver(work: impl FnOnce()) -> bool {
     IN_DRIVER.fetch_add(1, SeqCst);
     let may = !is_exiting();
     if may {
-        Thread::with(|thread| contain(|| work(thread)));
+        contain(work);
     }
     _ = IN_DRIVER.fetch_update(SeqCst, SeqCst, |threads| threads.checked_sub(1));
     may
 }
 
 /// Keeps the threads out of the driver, which is about to be taken apart.
-pub(super) fn stop_for_exit() {
+pub(crate) fn stop_for_exit() {
     if EXITING.swap(true, SeqCst) {
         return;
     }
@@ -61,7 +60,7 @@ pub(super) fn stop_for_exit() {
 }
 
 /// The child of a fork has no such threads.
-pub(super) fn start_child() {
+pub(crate) fn start_child() {
     IN_DRIVER.store(0, SeqCst);
     if let Ok(mut threads) = TO_JOIN.try_lock() {
         threads.drain(..).for_each(std::mem::forget);

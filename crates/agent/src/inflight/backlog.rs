@@ -1,88 +1,82 @@
 //! The commands of one queue whose end has not been recorded yet.
 //!
-//! It has two locks, so that an enqueue never waits for a thread that is in the driver. Adding
+//! A backlog has two locks, so that an enqueue never waits for a thread that is in the driver. Adding
 //! takes the first for a moment. Asking the driver holds the second, which is only ever tried.
 
+use super::Polled;
 use super::overtaken::{Dependencies, Overtaken};
 use crate::guard::lock;
 use crate::recorder::{Variant, now_ns};
 use kernelscope_record::region::Slot;
-use opencl_sys::cl_event;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-/// The most events that the agent holds for one queue. Commands past it are counted only.
+/// The most commands that the agent holds for one queue. Commands past it are counted only.
 const MAX_PENDING: u64 = 1 << 18;
-/// Commands between two looks at a queue that the program does not wait for.
-const LOOK_EVERY: u64 = 1024;
+/// Commands between two polls of a queue that the program does not wait for.
+const POLL_EVERY: u64 = 1024;
 /// How long a queue that gets no commands may keep ended ones, and with them their regions.
 const STALE_NS: u64 = 100_000_000;
 
-/// A reference of the agent's to a driver's event.
-#[derive(Clone, Copy)]
-pub(super) struct Reference {
-    pub(super) event: cl_event,
-    /// Whether the program has the event too.
-    pub(super) shared: bool,
-}
-
-// SAFETY: OpenCL objects may be used from any thread.
-unsafe impl Send for Reference {}
-
-pub(super) struct Pending {
-    pub(super) reference: Reference,
-    pub(super) slot: Slot,
-    pub(super) begin_ns: u64,
-    pub(super) end_ns: u64,
-    pub(super) weight: u32,
-    pub(super) variant: Option<&'static Variant>,
-    pub(super) dependencies: Dependencies,
+pub(crate) struct Pending<B: Polled> {
+    pub(crate) handle: B::Handle,
+    pub(crate) slot: Slot,
+    pub(crate) begin_ns: u64,
+    pub(crate) end_ns: u64,
+    pub(crate) weight: u32,
+    pub(crate) variant: Option<&'static Variant>,
+    pub(crate) dependencies: Dependencies<B>,
 }
 
 /// What a thread works on while it asks the driver.
-#[derive(Default)]
-pub(super) struct Work {
+pub(crate) struct Work<B: Polled> {
     /// In the order in which their calls began.
-    pub(super) pending: VecDeque<Pending>,
+    pub(crate) pending: VecDeque<Pending<B>>,
     /// On an out-of-order queue, those that were found pending move here.
-    pub(super) overtaken: Overtaken,
-    /// Events that are recorded, and wait to be released.
-    pub(super) spent: Vec<Reference>,
+    pub(crate) overtaken: Overtaken<B>,
+    /// The handles of recorded commands, which wait to be released.
+    pub(crate) spent: Vec<B::Handle>,
 }
 
-impl Work {
-    pub(super) fn unfinished(&self) -> usize {
+impl<B: Polled> Default for Work<B> {
+    fn default() -> Self {
+        Self { pending: VecDeque::new(), overtaken: Overtaken::default(), spent: Vec::new() }
+    }
+}
+
+impl<B: Polled> Work<B> {
+    pub(crate) fn unfinished(&self) -> usize {
         self.pending.len() + self.overtaken.len()
     }
 
-    fn newest(&self) -> Option<&Pending> {
+    fn newest(&self) -> Option<&Pending<B>> {
         self.pending.back().or_else(|| self.overtaken.newest())
     }
 }
 
 #[derive(Default)]
-struct State {
-    incoming: Mutex<Vec<Pending>>,
-    work: Mutex<Work>,
+struct State<B: Polled> {
+    incoming: Mutex<Vec<Pending<B>>>,
+    work: Mutex<Work<B>>,
     added: AtomicU64,
-    let_go: AtomicU64,
-    look_at_added: AtomicU64,
-    look_at_ns: AtomicU64,
-    glance_at_ns: AtomicU64,
+    released: AtomicU64,
+    poll_at_added: AtomicU64,
+    poll_at_ns: AtomicU64,
+    status_poll_at_ns: AtomicU64,
 }
 
 #[derive(Default)]
-pub(super) struct Backlog(UnsafeCell<State>);
+pub(crate) struct Backlog<B: Polled>(UnsafeCell<State<B>>);
 
 // SAFETY: the state is itself `Sync`, and is replaced only while there is one thread.
-unsafe impl Sync for Backlog {}
+unsafe impl<B: Polled> Sync for Backlog<B> {}
 
-impl Backlog {
+impl<B: Polled> Backlog<B> {
     #[inline]
-    fn state(&self) -> &State {
+    fn state(&self) -> &State<B> {
         // SAFETY: see `Sync` above.
         unsafe { &*self.0.get() }
     }
@@ -91,60 +85,60 @@ impl Backlog {
     ///
     /// # Safety
     /// The process must have one thread.
-    pub(super) unsafe fn abandon(&self) {
+    pub(crate) unsafe fn abandon(&self) {
         // SAFETY: as this function's.
         unsafe { self.0.get().write(State::default()) };
     }
 
     #[inline]
-    pub(super) fn held(&self) -> u64 {
-        let let_go = self.state().let_go.load(Acquire);
-        self.state().added.load(Acquire).saturating_sub(let_go)
+    pub(crate) fn held(&self) -> u64 {
+        let released = self.state().released.load(Acquire);
+        self.state().added.load(Acquire).saturating_sub(released)
     }
 
     #[inline]
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.held() == 0
     }
 
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.held() < MAX_PENDING
     }
 
-    /// Adds a command, and tells whether it is time to look for ended ones.
+    /// Adds a command, and tells whether it is time to poll.
     #[inline(always)]
-    pub(super) fn add(&self, pending: Pending) -> bool {
+    pub(crate) fn add(&self, pending: Pending<B>) -> bool {
         let state = self.state();
         let mut incoming = lock(&state.incoming);
         incoming.push(pending);
         let added = state.added.load(Relaxed) + 1;
         state.added.store(added, Release);
-        added >= state.look_at_added.load(Relaxed).max(LOOK_EVERY)
+        added >= state.poll_at_added.load(Relaxed).max(POLL_EVERY)
     }
 
     /// Notes a flush in the record of the newest command, or gives false if that is out of reach.
-    pub(super) fn note_flush(&self) -> bool {
-        let note = |command: &Pending| command.slot.note_flushed();
+    pub(crate) fn note_flush(&self) -> bool {
+        let note = |command: &Pending<B>| command.slot.note_flushed();
         if self.is_idle() || lock(&self.state().incoming).last().map(note).is_some() {
             return true;
         }
         self.take_turn(0).map(|turn| turn.work.newest().map(note)).is_some()
     }
 
-    /// Whether it holds events that have not been asked about for a while.
-    pub(super) fn is_stale(&self, now_ns: u64) -> bool {
-        !self.is_idle() && now_ns >= self.state().look_at_ns.load(Relaxed)
+    /// Whether the backlog has commands that have not been polled for a while.
+    pub(crate) fn is_stale(&self, now_ns: u64) -> bool {
+        !self.is_idle() && now_ns >= self.state().poll_at_ns.load(Relaxed)
     }
 
-    /// Whether it is stale, and has had no glance for a while either.
-    pub(super) fn is_due_a_glance(&self, now_ns: u64) -> bool {
-        self.is_stale(now_ns) && now_ns >= self.state().glance_at_ns.load(Relaxed)
+    /// Whether the backlog is stale, and has had no status poll for a while either.
+    pub(crate) fn is_due_a_status_poll(&self, now_ns: u64) -> bool {
+        self.is_stale(now_ns) && now_ns >= self.state().status_poll_at_ns.load(Relaxed)
     }
 
     /// Takes the turn to ask the driver. The wait for it is bounded, because the thread that has it
     /// may be waiting for a lock that the driver holds around this thread's callback.
-    pub(super) fn take_turn(&self, patience_ns: u64) -> Option<Turn<'_>> {
+    pub(crate) fn take_turn(&self, patience_ns: u64) -> Option<Turn<'_, B>> {
         let (state, mut deadline) = (self.state(), None);
         let mut work = loop {
             match state.work.try_lock() {
@@ -180,33 +174,33 @@ impl Backlog {
 }
 
 /// The right to ask the driver about a backlog's commands.
-pub(super) struct Turn<'a> {
-    state: &'a State,
+pub(crate) struct Turn<'a, B: Polled> {
+    state: &'a State<B>,
     held: usize,
-    pub(super) work: MutexGuard<'a, Work>,
+    pub(crate) work: MutexGuard<'a, Work<B>>,
 }
 
-impl Turn<'_> {
-    /// Puts off the next routine look, by more after one that asked about many commands in vain.
-    pub(super) fn rest(&self, now_ns: u64, asked_in_vain: u64) {
+impl<B: Polled> Turn<'_, B> {
+    /// Puts off the next routine poll, by more after one that found many commands pending.
+    pub(crate) fn postpone_poll(&self, now_ns: u64, still_pending: u64) {
         let added = self.state.added.load(Relaxed);
-        self.state.look_at_added.store(added + LOOK_EVERY.max(asked_in_vain), Relaxed);
-        self.state.look_at_ns.store(stale_at_ns(now_ns, asked_in_vain), Relaxed);
+        self.state.poll_at_added.store(added + POLL_EVERY.max(still_pending), Relaxed);
+        self.state.poll_at_ns.store(stale_at_ns(now_ns, still_pending), Relaxed);
     }
 
-    /// Puts off the next glance. The next look stays due, since a glance releases nothing.
-    pub(super) fn rest_from_glancing(&self, now_ns: u64, asked_in_vain: u64) {
-        self.state.glance_at_ns.store(stale_at_ns(now_ns, asked_in_vain), Relaxed);
+    /// Puts off the next status poll. The next full poll stays due, since a status poll releases nothing.
+    pub(crate) fn postpone_status_poll(&self, now_ns: u64, still_pending: u64) {
+        self.state.status_poll_at_ns.store(stale_at_ns(now_ns, still_pending), Relaxed);
     }
 }
 
-fn stale_at_ns(looked_ns: u64, asked_in_vain: u64) -> u64 {
-    looked_ns + STALE_NS + 2000 * asked_in_vain
+fn stale_at_ns(polled_ns: u64, still_pending: u64) -> u64 {
+    polled_ns + STALE_NS + 2000 * still_pending
 }
 
-impl Drop for Turn<'_> {
+impl<B: Polled> Drop for Turn<'_, B> {
     fn drop(&mut self) {
-        let let_go = self.held - self.work.unfinished() - self.work.spent.len();
-        self.state.let_go.store(self.state.let_go.load(Relaxed) + let_go as u64, Release);
+        let released = self.held - self.work.unfinished() - self.work.spent.len();
+        self.state.released.store(self.state.released.load(Relaxed) + released as u64, Release);
     }
 }

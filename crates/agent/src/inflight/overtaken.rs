@@ -4,14 +4,14 @@
 //! command, about barriers, and about the oldest until a few have not ended, which finds all that a marker waited for.
 //! What a wait list names beyond those is noted as a [`Dependency`]. Each new command pays for a few more questions.
 
+use super::Polled;
 use super::backlog::Pending;
-use super::hooks::is_barrier;
 use super::queue::{FEW_QUEUES, Queue};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::RangeInclusive;
 
-/// The oldest commands that every look asks about.
+/// The oldest commands that every poll asks about.
 const FEW_COMMANDS: usize = 16;
 /// The questions that each command pays for, about others that may not have ended.
 const CREDIT_EACH: usize = 4;
@@ -24,55 +24,55 @@ fn keys_at(enqueued_ns: u64) -> RangeInclusive<Key> {
 }
 
 #[derive(Default)]
-pub(super) struct Overtaken {
-    commands: BTreeMap<Key, Pending>,
+pub(crate) struct Overtaken<B: Polled> {
+    commands: BTreeMap<Key, Pending<B>>,
     /// The barriers among them, which later commands wait for without naming them.
     barriers: BTreeSet<Key>,
     inserted: u64,
     credit: usize,
 }
 
-impl Overtaken {
-    pub(super) fn len(&self) -> usize {
+impl<B: Polled> Overtaken<B> {
+    pub(crate) fn len(&self) -> usize {
         self.commands.len()
     }
 
-    pub(super) fn newest(&self) -> Option<&Pending> {
+    pub(crate) fn newest(&self) -> Option<&Pending<B>> {
         self.commands.values().next_back()
     }
 
-    pub(super) fn has(&self, enqueued_ns: u64) -> bool {
+    pub(crate) fn has(&self, enqueued_ns: u64) -> bool {
         self.commands.range(keys_at(enqueued_ns)).next().is_some()
     }
 
-    pub(super) fn insert(&mut self, command: Pending) {
+    pub(crate) fn insert(&mut self, command: Pending<B>) {
         self.inserted += 1;
         let key = (command.end_ns, self.inserted);
-        if is_barrier(command.slot.event().call()) {
+        if B::is_barrier(command.slot.event().call()) {
             self.barriers.insert(key);
         }
         self.commands.insert(key, command);
     }
 
-    pub(super) fn earn(&mut self, commands: usize) {
+    pub(crate) fn earn(&mut self, commands: usize) {
         self.credit = self.credit.saturating_add(CREDIT_EACH * commands);
     }
 
     /// Asks about the commands that are due, and gives each that has ended to `ended`. Tells how many
     /// had not. `named_ns` is when the call returned whose command is known to have ended.
-    pub(super) fn ask<T>(
+    pub(crate) fn ask<T>(
         &mut self,
         is_exhaustive: bool,
         named_ns: Option<u64>,
-        mut ask: impl FnMut(&Pending) -> Option<T>,
-        mut ended: impl FnMut(Pending, T),
+        mut ask: impl FnMut(&Pending<B>) -> Option<T>,
+        mut ended: impl FnMut(Pending<B>, T),
     ) -> usize {
         let is_paid_for = !is_exhaustive && self.credit >= self.len();
         let patience = if is_exhaustive || is_paid_for { usize::MAX } else { FEW_COMMANDS };
-        let (mut answers, mut in_vain, mut reached) = (Vec::new(), 0, Key::default());
-        let mut has_ended = |key: Key, command: &Pending| {
+        let (mut answers, mut still_pending, mut reached) = (Vec::new(), 0, Key::default());
+        let mut has_ended = |key: Key, command: &Pending<B>| {
             let answer = ask(command).map(|answer| answers.push((key, answer)));
-            in_vain += usize::from(answer.is_none());
+            still_pending += usize::from(answer.is_none());
             answer.is_some()
         };
         let oldest = self.commands.iter().inspect(|&(&key, _)| reached = key);
@@ -98,23 +98,23 @@ impl Overtaken {
             }
         }
         if is_paid_for {
-            self.credit -= in_vain.min(self.credit);
+            self.credit -= still_pending.min(self.credit);
         }
-        in_vain
+        still_pending
     }
 }
 
-/// A command in a wait list, which a look for the waiting command's end might not otherwise reach.
+/// A command in a wait list, which a poll for the waiting command's end might not otherwise reach.
 #[derive(Clone, Copy)]
-pub(super) struct Dependency {
-    pub(super) queue: &'static Queue,
-    pub(super) enqueued_ns: u64,
+pub(crate) struct Dependency<B: Polled> {
+    pub(crate) queue: &'static Queue<B>,
+    pub(crate) enqueued_ns: u64,
 }
 
-impl Dependency {
+impl<B: Polled> Dependency<B> {
     /// Whether a command of `waiter` must note that it waits for one of `queue`.
     #[inline]
-    pub(super) fn is_needed(waiter: &Queue, queue: &Queue) -> bool {
+    pub(crate) fn is_needed(waiter: &Queue<B>, queue: &Queue<B>) -> bool {
         (!queue.is_in_order() && queue.backlog.held() > FEW_COMMANDS as u64)
             || (queue.position >= FEW_QUEUES && !std::ptr::eq(waiter, queue))
     }
@@ -123,15 +123,15 @@ impl Dependency {
 /// A command's dependencies. Few commands have any, so the list is behind one pointer.
 #[derive(Default)]
 #[allow(clippy::box_collection, reason = "it keeps a pending command within a cache line")]
-pub(super) struct Dependencies(Option<Box<Vec<Dependency>>>);
+pub(crate) struct Dependencies<B: Polled>(Option<Box<Vec<Dependency<B>>>>);
 
-impl Dependencies {
-    pub(super) fn push(&mut self, dependency: Dependency) {
+impl<B: Polled> Dependencies<B> {
+    pub(crate) fn push(&mut self, dependency: Dependency<B>) {
         self.0.get_or_insert_default().push(dependency);
     }
 
     #[inline]
-    pub(super) fn move_to(self, list: &mut Vec<Dependency>) {
+    pub(crate) fn move_to(self, list: &mut Vec<Dependency<B>>) {
         if let Some(mut own) = self.0 {
             list.append(&mut own);
         }

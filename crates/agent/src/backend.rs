@@ -1,0 +1,32 @@
+//! What the agent needs from the code that records one GPU API.
+//!
+//! A backend gets into the program in its API's own way, calls [`attach`], and writes records through the
+//! [`recorder`]. It gets the device's times through [`inflight`](crate::inflight) if the API is asked about each
+//! command, or through [`correlate`](crate::correlate) if the API delivers batches of records.
+
+use crate::fork::{self, ForkAware};
+use crate::guard::contain;
+use crate::recorder;
+
+pub(crate) trait Backend: ForkAware {
+    /// Records the times that are still missing when the process exits. It gives false if it has done so before, or cannot.
+    fn finish() -> bool;
+}
+
+/// Connects to the launcher, and tells whether there is one.
+pub(crate) fn attach<B: Backend>() -> bool {
+    let has_launcher = recorder::attach();
+    if has_launcher {
+        fork::watch::<B>();
+    }
+    has_launcher
+}
+
+/// Has [`Backend::finish`] run at exit, before the exit handlers that the driver has registered so far.
+pub(crate) fn finish_at_exit<B: Backend>() {
+    extern "C" fn at_exit<B: Backend>() {
+        contain(|| B::finish().then(recorder::note_exit));
+    }
+    // SAFETY: the agent is never unloaded.
+    unsafe { libc::atexit(at_exit::<B>) };
+}
