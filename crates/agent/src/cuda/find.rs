@@ -68,6 +68,17 @@ fn in_brackets(fault: Option<String>) -> String {
 }
 
 pub(super) fn cupti() -> Result<Cupti, String> {
+    let cupti = choose()?;
+    if !cupti.is_13 && driver_major().is_none_or(|it| it >= 13) && is_called_by_runtime_13() {
+        recorder::report(&format!(
+            "it was built with CUDA 13, and only CUPTI 12 was loaded. Calls that are new in CUDA 13, such as batches \
+             of copies, are missing; `pip install nvidia-cuda-cupti`, or set {CHOSEN} to CUPTI 13, to record them."
+        ));
+    }
+    Ok(cupti)
+}
+
+fn choose() -> Result<Cupti, String> {
     if let Some(path) = var_os(CHOSEN).filter(|path| !path.is_empty()) {
         return first_of(std::iter::once(path.into())).map_err(|fault| {
             format!(
@@ -111,15 +122,7 @@ pub(super) fn cupti() -> Result<Cupti, String> {
         let listed = split_paths(&found).filter(move |path| path.ends_with(name(major)));
         std::iter::once(name(major).into()).chain(listed)
     });
-    let check = |cupti: &Cupti| {
-        if newest >= 13 && !cupti.is_13 && is_called_by_runtime_13() {
-            recorder::report(
-                "it was built with CUDA 13, and only CUPTI 12 was found. Calls that are new in CUDA 13, such as \
-                 batches of copies, are missing; `pip install nvidia-cuda-cupti` to record them.",
-            );
-        }
-    };
-    first_of(shipped.chain(others)).inspect(check).map_err(|fault| {
+    first_of(shipped.chain(others)).map_err(|fault| {
         let package = if newest >= 13 { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
         format!(
             "CUPTI 12 or 13 was not found{}; install the CUDA toolkit or `pip install {package}`, or set \

@@ -85,6 +85,11 @@ fn one_that_is_older_than_the_programs_static_runtime_is_named() {
     words[0] = copy.into();
     machine.scene.profiled(&words).run().expect_status(0);
     expect_missed(&machine.scene.report(), &["built with CUDA 13", "only CUPTI 12"]);
+
+    let chosen = machine.path("loaded/libcupti.so.12");
+    let machine = machine.with("KERNELSCOPE_CUPTI", chosen.to_str().unwrap());
+    machine.scene.profiled(&words).run().expect_status(0);
+    expect_missed(&machine.scene.report(), &["built with CUDA 13", "only CUPTI 12"]);
 }
 
 #[test]
