@@ -25,15 +25,15 @@ pub struct Announcement {
     pub process: Option<ProcessId>,
     /// Its id in its own PID namespace.
     pub pid: u32,
-    /// Whether it is running its exit handlers.
-    pub is_exiting: bool,
+    /// The status that it gave to `exit`, if it is running its exit handlers.
+    pub exit_code: Option<u8>,
     /// Its executable's name.
     pub name: String,
 }
 
 impl Announcement {
     /// No announcement is longer.
-    pub const MAX_BYTES: usize = 17 + NAME_BYTES;
+    pub const MAX_BYTES: usize = 18 + NAME_BYTES;
 
     /// Any user can connect to the socket, so the bytes begin with a key that only the control page holds.
     pub fn encode(&self, control: &Control) -> Vec<u8> {
@@ -42,7 +42,7 @@ impl Announcement {
             &control.get(Field::AnnouncementKey).to_le_bytes()[..],
             &self.process.map_or(0, ProcessId::get).to_le_bytes(),
             &self.pid.to_le_bytes(),
-            &[self.is_exiting.into()],
+            &[self.exit_code.is_some().into(), self.exit_code.unwrap_or(0)],
             &name[..name.len().min(NAME_BYTES)],
         ]
         .concat()
@@ -53,11 +53,11 @@ impl Announcement {
         let rest = bytes.strip_prefix(&control.get(Field::AnnouncementKey).to_le_bytes())?;
         let (process, rest) = rest.split_first_chunk()?;
         let (pid, rest) = rest.split_first_chunk()?;
-        let (&is_exiting, name) = rest.split_first()?;
+        let (&[is_exiting, code], name) = rest.split_first_chunk()?;
         Some(Self {
             process: ProcessId::new(u32::from_le_bytes(*process)),
             pid: u32::from_le_bytes(*pid),
-            is_exiting: is_exiting != 0,
+            exit_code: (is_exiting != 0).then_some(code),
             name: String::from_utf8_lossy(name).into_owned(),
         })
     }

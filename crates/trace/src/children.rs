@@ -1,7 +1,8 @@
-//! How the program's other processes ended, where that was not by themselves.
+//! How the program's other processes ended, where that was not with status 0.
 
 use kernelscope_record::ProcessId;
 use kernelscope_record::attributes::{Value, get, put, put_some, text, unsigned};
+use std::collections::BTreeMap;
 
 /// A descendant of the program that had loaded a GPU driver, and that a signal ended.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -25,6 +26,8 @@ pub struct Children {
     pub listed: Vec<KilledChild>,
     /// How many other recorded processes may not have run to their end: SIGTERM ended them, or their end is unknown.
     pub cut_off: u64,
+    /// How many that had loaded a GPU driver exited with each error status.
+    pub failed: BTreeMap<u8, u64>,
 }
 
 impl Children {
@@ -39,6 +42,14 @@ impl Children {
         }
     }
 
+    /// Counts a process that exited. Once many error statuses are listed, a further one counts as 255.
+    pub fn add_exit(&mut self, status: u8) {
+        if status != 0 {
+            let fits = self.failed.len() < Self::MOST_LISTED || self.failed.contains_key(&status);
+            *self.failed.entry(if fits { status } else { u8::MAX }).or_default() += 1;
+        }
+    }
+
     /// The signal that ended a process, if it is listed.
     pub fn signal_of(&self, process: Option<ProcessId>) -> Option<u8> {
         self.listed
@@ -49,6 +60,10 @@ impl Children {
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         put_some(out, "cut_off", Some(self.cut_off).filter(|&it| it != 0));
+        let failed = Vec::from_iter(self.failed.iter().flat_map(|it| [u64::from(*it.0), *it.1]));
+        if !failed.is_empty() {
+            put(out, "failed_list", failed.as_slice());
+        }
         if self.killed == 0 {
             return;
         }
@@ -63,10 +78,11 @@ impl Children {
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Self {
-        let numbers = match get(bytes, "killed_list") {
+        let [numbers, failed] = ["killed_list", "failed_list"].map(|key| match get(bytes, key) {
             Some(Value::List(numbers)) => numbers.into_owned(),
             _ => Vec::new(),
-        };
+        });
+        let status = |&[status, count]: &[u64; 2]| Some((status.try_into().ok()?, count));
         let names = text(bytes, "killed_names").unwrap_or_default();
         let child = |(&[process, pid, signal], name): (&[u64; 3], &str)| {
             Some(KilledChild {
@@ -81,6 +97,7 @@ impl Children {
             killed: unsigned(bytes, "killed").unwrap_or(0),
             listed: listed.take(Self::MOST_LISTED).collect(),
             cut_off: unsigned(bytes, "cut_off").unwrap_or(0),
+            failed: failed.as_chunks().0.iter().filter_map(status).collect(),
         }
     }
 }

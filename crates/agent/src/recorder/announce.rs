@@ -5,33 +5,39 @@ use crate::guard::{contain, quietly};
 use kernelscope_record::ProcessId;
 use kernelscope_record::announcement::{self, Announcement};
 use kernelscope_record::control::Control;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The pid that last began to record. The child of a fork inherits its parent's.
 static RECORDING_PID: AtomicU32 = AtomicU32::new(0);
 
+unsafe extern "C" {
+    /// glibc's `atexit` that also gives the status. Before Linux 6.15, only a parent can learn that otherwise.
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
 pub(super) fn attached(control: &Control) {
-    extern "C" fn at_exit() {
+    extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         let has_recorded = RECORDING_PID.load(Ordering::Relaxed) == std::process::id();
         if let Some(launcher) = launcher().filter(|_| has_recorded) {
-            contain(|| send(&launcher.control, None, true));
+            contain(|| send(&launcher.control, None, Some(status as u8)));
         }
     }
-    send(control, None, false);
+    send(control, None, None);
     // SAFETY: the agent is never unloaded.
-    unsafe { libc::atexit(at_exit) };
+    unsafe { on_exit(at_exit, std::ptr::null_mut()) };
 }
 
 pub(super) fn recording(control: &Control, process: ProcessId) {
     RECORDING_PID.store(std::process::id(), Ordering::Relaxed);
-    send(control, Some(process), false);
+    send(control, Some(process), None);
 }
 
-fn send(control: &Control, process: Option<ProcessId>, is_exiting: bool) {
+fn send(control: &Control, process: Option<ProcessId>, exit_code: Option<u8>) {
     quietly(|| {
         let executable = std::env::current_exe().unwrap_or_default();
         let name = executable.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let announcement = Announcement { process, pid: std::process::id(), is_exiting, name };
+        let announcement = Announcement { process, pid: std::process::id(), exit_code, name };
         send_without_waiting(&announcement::socket_name(control), &announcement.encode(control));
     });
 }

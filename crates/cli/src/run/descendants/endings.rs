@@ -107,12 +107,18 @@ impl Endings {
     /// Counts the processes that have ended, and lets go of them.
     pub(super) fn settle(&mut self) {
         self.watched.retain(|_, watched| {
-            let Announcement { process, pid, is_exiting, ref name } = watched.latest;
+            let Announcement { process, pid, exit_code, ref name } = watched.latest;
             match watched.end {
                 None => return true,
-                Some(End::Unknown) if !is_exiting => {}
-                Some(End::Unknown | End::Known(Exit::Code(_))) => {
-                    self.accounted_for += watched.images
+                Some(End::Unknown) => {
+                    if let Some(code) = exit_code {
+                        self.accounted_for += watched.images;
+                        self.children.add_exit(code);
+                    }
+                }
+                Some(End::Known(Exit::Code(code))) => {
+                    self.accounted_for += watched.images;
+                    self.children.add_exit(code);
                 }
                 Some(End::Known(Exit::Signal(signal))) => {
                     let child = KilledChild { process, pid, name: name.clone(), signal };
