@@ -154,6 +154,12 @@ pub struct Recording {
     pub processes: u64,
     /// Whether kernelscope waited after each launch.
     pub sync: bool,
+    /// How the program's other processes ended. Only a comparison reads it.
+    #[serde(skip)]
+    pub children: kernelscope_trace::Children,
+    /// The profiler's measured cost in the whole run, even with a window. Only a comparison reads it.
+    #[serde(skip)]
+    pub cost_ns: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

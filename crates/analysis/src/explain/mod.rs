@@ -47,6 +47,12 @@ impl Explainer {
         Self { wall: Wall::new(scope), ranges, history, ..Self::default() }
     }
 
+    /// Ends the ranges' host time at a window's last call. What the host does while the last launch
+    /// runs depends on where the program waits.
+    pub(crate) fn end_host_time_at(&mut self, ns: u64) {
+        self.ranges.end_at(ns);
+    }
+
     #[inline(always)]
     pub(crate) fn add(&mut self, fact: Fact) {
         self.waiting.push(fact);

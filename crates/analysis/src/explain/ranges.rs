@@ -46,6 +46,10 @@ impl Ranges {
         Self { until_ns, ..Self::default() }
     }
 
+    pub(super) fn end_at(&mut self, ns: u64) {
+        self.until_ns = self.until_ns.min(ns);
+    }
+
     pub(super) fn open(&mut self, range: &Fact) {
         self.open.retain(|it| it.end_ns > range.at_ns);
         self.is_overrun |= self.open.len() >= MOST_OPEN;

@@ -53,6 +53,7 @@ pub fn summarize_part(
     let scope = scope.unwrap_or_default();
     (tally.explainer, tally.attribution) =
         (Explainer::new(scope.clone(), is_rotated), Attribution::new(traces));
+    window.inspect(|it| tally.explainer.end_host_time_at(it.calls.end()));
     let sources = traces.iter_mut().enumerate().map(|(at, trace)| prepare(at, trace, &mut tally));
     let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     let mut examiner = Examiner::new(traces);
@@ -209,6 +210,8 @@ fn describe(trace: &Trace) -> report::Recording {
         signal: exit.and_then(Exit::signal),
         processes: processes.iter().flatten().count().max(processes.len().min(1)) as u64,
         sync: recording.is_some_and(|it| it.syncs_each_launch),
+        children: trace.ending().children.clone(),
+        cost_ns: trace.ending().cost.map(|cost| cost.low_ns),
     }
 }
 

@@ -91,6 +91,8 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
         signal: None,
         processes: 1,
         sync: false,
+        children: Default::default(),
+        cost_ns: None,
     };
     let devices = names.into_iter().map(device).collect();
     Report { complete: true, operations, devices, recordings: vec![recording], ..Report::default() }
