@@ -45,15 +45,16 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         By::Name => kernelscope_analysis::By::Name,
         By::Variant => kernelscope_analysis::By::Variant,
     };
-    let mut runs = Runs::default();
-    // Only one run's traces are open at a time, so that their number costs no memory.
-    for (side, paths) in list_runs(arguments)? {
-        let mut traces = open_all(&paths)?;
-        let window = find_window(&mut traces, &arguments.window)
-            .with_context(|| format!("cannot place the window in {}", paths[0].display()))?;
-        let report = summarize_part(&mut traces, window.as_ref(), by)?;
-        ensure_kept(&report, &arguments.window, &paths[0])?;
-        runs.add(side, &report);
+    let (mut runs, listed) = (Runs::default(), list_runs(arguments)?);
+    for (side, paths) in &listed {
+        runs.add(*side, &summarize_run(paths, &arguments.window, by)?);
+    }
+    if arguments.by == By::Name && runs.needs_variants() {
+        for (side, paths) in &listed {
+            let report =
+                summarize_run(paths, &arguments.window, kernelscope_analysis::By::Variant)?;
+            runs.add_variants(*side, &report);
+        }
     }
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));
     output::deliver(path, |out| match format {
@@ -67,6 +68,20 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
     // The comparison may have gone to a file, and a job's log should say why it failed.
     output::complain(&diff::result(&comparison));
     Ok(if comparison.regressions.is_some() { REGRESSED } else { FAILED })
+}
+
+/// Only one run's traces are open at a time, so that their number costs no memory.
+fn summarize_run(
+    paths: &[PathBuf],
+    request: &arguments::Window,
+    by: kernelscope_analysis::By,
+) -> anyhow::Result<Report> {
+    let mut traces = open_all(paths)?;
+    let window = find_window(&mut traces, request)
+        .with_context(|| format!("cannot place the window in {}", paths[0].display()))?;
+    let report = summarize_part(&mut traces, window.as_ref(), by)?;
+    ensure_kept(&report, request, &paths[0])?;
+    Ok(report)
 }
 
 /// Runs are compared by their totals, and those of a rotated trace tell only how much of it fitted.

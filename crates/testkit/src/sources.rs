@@ -11,6 +11,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "accesses.c",
     "accesses.cu",
     "accesses.h",
+    "batches.c",
     "builds.c",
     "callbacks.c",
     "catalogue.c",

@@ -150,6 +150,24 @@ static void two_phases(int waits_late) {
 static void waits_early(void) { two_phases(0); }
 static void waits_late(void) { two_phases(1); }
 
+// The wait for many launches is in one of two ranges, and so is the profiler's reading of their times.
+static void frame_with_wait(int waits_late) {
+    set_up();
+    mark("frame");
+    run_tiny(queue, tock, "tock", 1);
+    launch_many(queue, tick, 500, NULL, NULL);
+    for (int is_late = 0; is_late < 2; is_late++) {
+        mark(is_late ? "late" : "early");
+        if (is_late == waits_late) CHECK(clFinish(queue));
+        kernelscope_range_end();
+    }
+    kernelscope_range_end();
+    ran("tick", TIMED, 500);
+}
+
+static void frame_early(void) { frame_with_wait(0); }
+static void frame_late(void) { frame_with_wait(1); }
+
 // A million ranges, with a launch in every second one and a launch after every fourth.
 static void million(void) {
     set_up();
@@ -195,7 +213,7 @@ int main(int, char **argv) {
         {"frames", frames}, {"threads", threads}, {"misuse", misuse},     {"fork", forked},
         {"crash", crash},   {"flood", flood},     {"variants", variants}, {"sizes", sizes},
         {"leaky", leaky},   {"tidy", tidy},       {"million", million},   {"waits-early", waits_early},
-        {"waits-late", waits_late},
+        {"waits-late", waits_late}, {"frame-early", frame_early}, {"frame-late", frame_late},
     };
     run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);
     print_truth();

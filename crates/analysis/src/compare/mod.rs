@@ -17,8 +17,10 @@ mod verdict;
 pub use model::{Change, Comparison, Figures, Operation, RangeParts, Set, Verdict, Window};
 pub use ranks::{Origin, UnevenRanks, group_into_runs};
 
-use crate::report::{FORMAT_VERSION, Report};
+use crate::report::{FORMAT_VERSION, Note, Report};
+use crate::units::counted;
 use circumstances::Circumstances;
+use fewer_launches::{HiddenSlowdown, Launches};
 use rustc_hash::FxHashMap;
 use samples::{Keys, Run};
 use tally::Tallies;
@@ -41,6 +43,9 @@ pub struct Runs {
     keys: Keys,
     sides: [Vec<Run>; 2],
     circumstances: Circumstances,
+    launches: Launches,
+    /// The same runs split by variant, if they were [added](Self::add_variants).
+    variants: Launches,
     /// By the whole names.
     short_names: FxHashMap<String, String>,
 }
@@ -50,6 +55,7 @@ impl Runs {
     pub fn add(&mut self, side: Side, report: &Report) {
         self.sides[side as usize].push(Run::of(report, side, &mut self.keys));
         self.circumstances.add(side, report);
+        self.launches.add(side, report);
         // One call makes copies in every direction, so its name alone has no short form.
         let rows = report.operations.iter().filter(|it| !it.kind.is_transfer());
         self.short_names.extend(
@@ -57,9 +63,20 @@ impl Runs {
         );
     }
 
+    /// Whether a kernel ran fewer times in the new runs. Only the sizes and builds of its launches can
+    /// then show that they were fused, so runs that were added by name need [`add_variants`](Self::add_variants).
+    pub fn needs_variants(&self) -> bool {
+        self.launches.has_fewer_launches()
+    }
+
+    /// Adds a run again, split by variant. This must be done for every run, or for none.
+    pub fn add_variants(&mut self, side: Side, report: &Report) {
+        self.variants.add(side, report);
+    }
+
     /// Judges the changes. One is a regression if it is significant and above `threshold_percent`.
     pub fn compare(self, threshold_percent: f64) -> Comparison {
-        let Self { keys, sides, circumstances, mut short_names } = self;
+        let Self { keys, sides, circumstances, launches, variants, mut short_names } = self;
         // A short name is unique only within its run.
         let mut uses = FxHashMap::<String, usize>::default();
         short_names.values().for_each(|short| *uses.entry(short.clone()).or_default() += 1);
@@ -96,16 +113,51 @@ impl Runs {
         };
         let mut rows = comparison.operations.iter().zip(&tallies.rows);
         let lack_of_times = || rows.find_map(|(row, sides)| soundness::lack_of_times(row, sides));
-        match circumstances.obstacle().or_else(lack_of_times) {
-            Some(reason) => comparison.obstacle = Some(format!("cannot judge: {reason}")),
-            None => verdict::judge(
-                &mut comparison,
-                sides.each_ref().map(|runs| samples::mean_cost_ns(runs)),
-            ),
+        let launches = if variants.is_empty() { launches } else { variants };
+        let mut hidden = launches.hidden_slowdowns(threshold_percent);
+        hidden.sort_by_key(|it| !it.is_unexplained());
+        let mut reason = circumstances.obstacle().or_else(lack_of_times);
+        if reason.is_none() {
+            let mut judged = comparison.clone();
+            verdict::judge(&mut judged, sides.each_ref().map(|runs| samples::mean_cost_ns(runs)));
+            // A regression stands even if the new runs did less work. A pass does not.
+            match hidden.first().filter(|it| it.is_unexplained() && judged.regressions == Some(0)) {
+                Some(slowdown) => reason = Some(may_have_stopped(slowdown, &short_names)),
+                None => comparison = judged,
+            }
+        }
+        if let Some(reason) = reason {
+            comparison.obstacle = Some(format!("cannot judge: {reason}"));
         }
         comparison.operations.sort_by(verdict::most_notable_first);
         comparison.warnings = circumstances.warnings(&comparison);
-        comparison.warnings.extend(fewer_launches::warning(&comparison));
+        if comparison.regressions == Some(0) {
+            comparison.warnings.extend(taken_as_fused(&hidden, &short_names));
+        }
         comparison
     }
+}
+
+fn may_have_stopped(slowdown: &HiddenSlowdown, short_names: &FxHashMap<String, String>) -> String {
+    format!(
+        "the new runs may have stopped early: {}. If each launch does more work now, mark each \
+         step of the program with a range, or give the fused kernel a new name",
+        slowdown.describe(short_names)
+    )
+}
+
+fn taken_as_fused(
+    hidden: &[HiddenSlowdown],
+    short_names: &FxHashMap<String, String>,
+) -> Option<Note> {
+    let (first, others) = hidden.split_first()?;
+    let others = match others.len() as u64 {
+        0 => String::new(),
+        others => format!(" The same is true of {}.", counted(others, "other operation")),
+    };
+    let message = format!(
+        "{}.{others} That is taken to be fused work, and is judged by its total time.",
+        first.describe(short_names)
+    );
+    Some(Note { id: "fewer_launches", message })
 }

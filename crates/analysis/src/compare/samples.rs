@@ -87,7 +87,7 @@ pub(super) struct Run {
     /// With their keys' numbers. Devices of one model repeat a key.
     pub(super) samples: Vec<(usize, Sample)>,
     pub(super) wall_ns: Option<u64>,
-    /// The profiler's measured cost.
+    /// The profiler's measured cost in the whole run, even with a window.
     pub(super) cost_ns: Option<u64>,
 }
 
@@ -112,7 +112,11 @@ impl Run {
         Self {
             samples: report.operations.iter().map(sample).collect(),
             wall_ns: report.wall_ns,
-            cost_ns: report.overhead.map(|it| it.low_ns),
+            cost_ns: report
+                .recordings
+                .iter()
+                .filter_map(|it| it.cost_ns)
+                .reduce(u64::saturating_add),
         }
     }
 }

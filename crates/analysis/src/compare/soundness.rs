@@ -37,6 +37,20 @@ struct Run {
     defect: Option<&'static str>,
     commands: u64,
     refused_calls: u64,
+    /// How many of the program's GPU processes exited with each error status.
+    failed_children: BTreeMap<u8, u64>,
+    /// How many ended in an unknown way, and so can have had any status.
+    unknown_endings: u64,
+}
+
+impl Run {
+    /// An error status that more of this run's children had than `other`'s can have had.
+    fn status_beyond(&self, other: &Self) -> Option<u8> {
+        let most = |status| {
+            other.failed_children.get(status).unwrap_or(&0).saturating_add(other.unknown_endings)
+        };
+        self.failed_children.iter().find(|&(status, &count)| count > most(status)).map(|it| *it.0)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -52,7 +66,15 @@ impl Soundness {
             (work().any(|it| it.failed != 0), "had commands that failed"),
             (work().all(|it| it.total_ns.unwrap_or(0) == 0), "timed no command"),
         ];
+        let children = || report.recordings.iter().map(|it| &it.children);
+        let mut failed_children = BTreeMap::<u8, u64>::new();
+        for (&status, &count) in children().flat_map(|it| &it.failed) {
+            let total = failed_children.entry(status).or_default();
+            *total = total.saturating_add(count);
+        }
         self.0[side].push(Run {
+            failed_children,
+            unknown_endings: children().map(|it| it.cut_off).fold(0, u64::saturating_add),
             path: report.recordings.first().map(|it| it.path.clone()).unwrap_or_default(),
             defect: warned.or(others.iter().find(|it| it.0).map(|it| it.1)),
             commands: work().map(|it| it.count).fold(0, u64::saturating_add),
@@ -62,7 +84,7 @@ impl Soundness {
 
     /// Which runs are unsound, and why.
     pub(super) fn obstacle(&self) -> Option<String> {
-        let mut found = BTreeMap::<&str, ([u64; 2], &str)>::new();
+        let mut found = BTreeMap::<String, ([u64; 2], &str)>::new();
         for (side, runs) in self.0.iter().enumerate() {
             let others = &self.0[1 - side];
             let most_refused = others.iter().map(|it| it.refused_calls).max().unwrap_or(u64::MAX);
@@ -71,7 +93,15 @@ impl Soundness {
                 // A refusal alone may be a harmless probe, and fewer commands alone an optimisation.
                 let refused = (run.refused_calls > most_refused && run.commands < fewest_commands)
                     .then_some("had more calls refused and ran fewer commands than the other side");
-                if let Some(defect) = run.defect.or(refused) {
+                // A child that fails in every run, such as a test for a feature, is part of the program.
+                let failed_child = || {
+                    let status = self.0.iter().flatten().find_map(|it| run.status_beyond(it))?;
+                    Some(format!(
+                        "had a child process that used the GPU and exited with status {status}"
+                    ))
+                };
+                if let Some(defect) = run.defect.or(refused).map(String::from).or_else(failed_child)
+                {
                     found.entry(defect).or_insert(([0; 2], &run.path)).0[side] += 1;
                 }
             }

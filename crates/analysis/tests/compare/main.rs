@@ -1,5 +1,6 @@
 //! Compares sets of made-up runs, whose truth is known.
 
+mod fewer_launches;
 mod pairing;
 mod ranges;
 mod rates;

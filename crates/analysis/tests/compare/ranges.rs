@@ -2,7 +2,7 @@
 
 use crate::support::{compare, five, kernel, row};
 use kernelscope_analysis::compare::Verdict::{self, *};
-use kernelscope_analysis::report::{Operation, Overhead};
+use kernelscope_analysis::report::Operation;
 use kernelscope_trace::Kind;
 
 /// The verdicts on the range, on its device time and on its host time. A side is its device time,
@@ -22,8 +22,7 @@ fn verdicts_at_cost(base: [u64; 3], new: [u64; 3], cost_ns: u64) -> [Option<Verd
             ..kernel("step", host_ns + wait_ns)
         };
         let mut runs = five([range, kernel("a", 1000)]);
-        let overhead = Overhead { low_ns: cost_ns, high_ns: cost_ns, budget_percent: None };
-        runs.iter_mut().for_each(|run| run.overhead = Some(overhead));
+        runs.iter_mut().for_each(|run| run.recordings[0].cost_ns = Some(cost_ns));
         runs
     });
     let comparison = compare(&base, &new);

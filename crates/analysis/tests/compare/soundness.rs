@@ -107,3 +107,16 @@ fn what_hides_no_slowdown_is_still_judged() {
     let runs = five([kernel("a", 1000), Operation { kind: Kind::Other, ..untimed("extension") }]);
     assert_eq!(compare(&runs, &runs).regressions, Some(0));
 }
+
+#[test]
+fn a_child_whose_end_is_unknown_may_have_failed_as_in_the_other_runs() {
+    let mut runs = sound();
+    runs.iter_mut().for_each(|run| run.recordings[0].children.add_exit(3));
+    let mut new = runs.clone();
+    new[0].recordings[0].children = Default::default();
+    assert!(
+        compare(&runs, &new).obstacle.unwrap().contains("5 base runs and 4 new runs had a child")
+    );
+    new[0].recordings[0].children.cut_off = 1;
+    assert_eq!(compare(&runs, &new).obstacle, None);
+}

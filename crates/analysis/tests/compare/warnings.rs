@@ -40,20 +40,3 @@ fn a_window_by_time_is_warned_of() {
         assert_eq!(warnings(&compare(&runs, &runs)), ids);
     }
 }
-
-#[test]
-fn slower_launches_are_warned_of_if_their_smaller_number_hides_them() {
-    let base = five([kernel("a", 1000), kernel("b", 1000)]);
-    let launches = |name, count, ns| Operation { count, timed: count, ..kernel(name, ns) };
-    let comparison = compare(&base, &five([launches("a", 2, 600), launches("b", 5, 1000)]));
-    assert_eq!((comparison.regressions, warnings(&comparison)), (Some(0), vec!["fewer_launches"]));
-    let message = &comparison.warnings[0].message;
-    let figures = "a fell from 10 to 2 in a run, and the time of each rose from 100 ns to 300 ns.";
-    assert!(message.contains(figures) && message.contains("1 other kernel."), "{message}");
-
-    // Launches that are as fast, that are as many, and whose total is a regression by itself.
-    for (count, total_ns) in [(2, 208), (10, 1040), (2, 2000)] {
-        let comparison = compare(&base, &five([launches("a", count, total_ns), kernel("b", 1000)]));
-        assert!(comparison.warnings.is_empty(), "{:?}", comparison.warnings);
-    }
-}

@@ -126,6 +126,20 @@ fn a_wait_that_moves_to_the_next_range_is_no_regression() {
 }
 
 #[test]
+fn a_wait_that_moves_within_a_window_is_no_regression() {
+    let scene = Scene::null();
+    let settings = [USUAL[0], ("NULLCL_WAIT_NS", "5000000"), ("NULLCL_CALL_NS", "2000")];
+    let sides = sides(&scene, ("ranges frame-early", &settings), ("ranges frame-late", &settings));
+    let verdict = |window: &[&str]| {
+        let comparison = diff(&scene, &sides, &[&["--format", "json"], window].concat()).json();
+        row(&comparison, "late")["verdict"].clone()
+    };
+    for window in [["--range", "frame"], ["--from", "tock#1"]] {
+        assert_eq!(verdict(&window), verdict(&[]), "{window:?}");
+    }
+}
+
+#[test]
 fn an_edited_program_is_paired_by_variant() {
     let scene = Scene::null();
     let sides = sides(&scene, ("names tick", USUAL), ("clwork storm 30", SLOWER));
