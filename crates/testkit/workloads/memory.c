@@ -44,6 +44,18 @@ static void images_and_svm(void) {
     saw("allocated_bytes", 514 * KIB);
 }
 
+// One command frees three of five allocations.
+static void svm_list(void) {
+    cl_command_queue queue = new_queue(0);
+    void *shared[5];
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        shared[i] = clSVMAlloc(context, CL_MEM_READ_WRITE, KIB << i, 0);
+        REQUIRE(shared[i]);
+    }
+    CHECK(clEnqueueSVMFree(queue, 3, shared + 1, NULL, NULL, 0, NULL, NULL));
+    CHECK(clFinish(queue));
+}
+
 static void write_at(cl_command_queue queue, cl_mem buffer, long offset, long bytes, cl_event after) {
     static char zeros[1024 * KIB];
     CHECK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, offset, bytes, zeros, !!after, after ? &after : NULL, NULL));
@@ -91,7 +103,9 @@ static void churn(void) {
 
 int main(int, char **argv) {
     const struct scenario scenarios[] = {
-        {"buffers", buffers}, {"images-and-svm", images_and_svm}, {"traffic", traffic}, {"churn", churn}};
+        {"buffers", buffers}, {"images-and-svm", images_and_svm}, {"traffic", traffic}, {"churn", churn},
+        {"svm-list", svm_list},
+    };
     open_device(TINY_KERNELS);
     run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);
     print_truth();

@@ -141,7 +141,15 @@ fn releases_everything(scene: &Scene, line: &str) {
     );
 }
 
+fn counts_what_a_list_of_pointers_left(scene: &Scene) {
+    scene.record("memory svm-list");
+    let figures = pick(&section(scene, &[TRACE])["allocations"], &ALLOCATED);
+    assert_eq!(figures, json!([5, 31 * KIB, 31 * KIB, 2, 17 * KIB]));
+    assert_eq!(scene.report().warnings(), [""; 0]);
+}
+
 cases! {
+    svm_list on pocl => counts_what_a_list_of_pointers_left();
     traffic on pocl => has_the_figures_of_traffic();
     retained_and_viewed_buffers on pocl, gpu => releases_everything("memory buffers");
     images_and_svm on pocl, gpu => releases_everything("memory images-and-svm");

@@ -7,10 +7,10 @@ use super::memory::{Allocation, new_id};
 use super::transfers::moving;
 use crate::checkers::leaks::masked;
 use crate::guard::{contain, lock};
-use crate::opencl::call::{Fault, slice};
+use crate::opencl::call::{Fault, Span, slice};
 use crate::opencl::command::{Command, Links};
 use crate::opencl::devices;
-use kernelscope_record::{Detail, DeviceId, Event, Kind, Place, Segment};
+use kernelscope_record::{Detail, DeviceId, Event, Kind, Place, Segment, State, Status};
 use opencl_sys::*;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -104,14 +104,12 @@ core_and_arm_hooks! { |call, real|
         let take = |pointer: &*mut c_void| lock(&ALLOCATIONS).remove_entry(&masked(*pointer));
         let by_driver = if callback.is_none() { slice(pointers, count) } else { &[] };
         let freed: Vec<(usize, Allocation)> = contain(|| by_driver.iter().filter_map(take).collect()).unwrap_or_default();
-        let detail = match freed[..] {
-            [] => Detail::None,
-            [(_, only)] => only.detail,
-            _ => {
-                let bytes = freed.iter().filter_map(|(_, freed)| freed.detail.bytes()).sum();
-                Detail::Memory { bytes, buffer: None, segment: Some(Segment::Shared), flags: 0 }
-            }
+        // A record names one allocation. So the command has a lone release, and several get a record each.
+        let (detail, several) = match &freed[..] {
+            [(_, only)] => (only.detail, &[][..]),
+            several => (Detail::None, several),
         };
+        let begin_ns = call.recorder.now_ns();
         let (callback, data) = wrap_svm_free(callback, optional_data);
         let code = call.enqueue(
             Links::new(queue, wait_count, waits, optional_event),
@@ -119,7 +117,10 @@ core_and_arm_hooks! { |call, real|
             Fault::default,
             |event| real(queue, count, pointers, callback, data, wait_count, waits, event),
         ).code;
-        if code != CL_SUCCESS {
+        if code == CL_SUCCESS {
+            let release = call.event(Kind::Free, Span { begin_ns, end_ns: begin_ns }).with_status(Status::new(State::Untimed));
+            contain(|| several.iter().for_each(|(_, freed)| freed.write(release)));
+        } else {
             contain(|| lock(&ALLOCATIONS).extend(freed));
         }
         code
