@@ -175,7 +175,7 @@ impl<'a> Entry<'a> {
 
     /// The driver's own timestamps, if a session has stored them beside the aligned ones.
     #[inline]
-    pub fn session_raw_times(&self) -> Option<DeviceTimes> {
+    fn session_raw_times(&self) -> Option<DeviceTimes> {
         if self.attributes.is_empty() {
             None
         } else {

@@ -81,7 +81,7 @@ impl Dialect for Object {
     #[inline]
     fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()> {
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
-        if let Some(raw) = entry.session_raw_times() {
+        if let Some(raw) = entry.raw_times() {
             out.extend_from_slice(br#""raw_ns":"#);
             serde_json::to_writer(&mut *out, &[raw.queued, raw.submitted, raw.start, raw.end])?;
             out.push(b',');
