@@ -78,7 +78,7 @@ pub struct ProfiledEvent {
     pub error_code: Option<i32>,
     /// How it reached memory. When a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
-    pub(crate) raw: Raw,
+    pub(crate) raw: Option<DeviceTimes>,
 }
 
 /// A command's timestamps as its driver gave them: on the device's clock, and unchecked.
@@ -93,16 +93,6 @@ pub struct RawTimestamps {
     pub start_ns: Option<u64>,
     /// `CL_PROFILING_COMMAND_END`, or Metal's `GPUEndTime`.
     pub end_ns: Option<u64>,
-}
-
-/// Raw timestamps, which take no part in comparing events: the JSON export of a recorded program omits them.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Raw(pub(crate) Option<DeviceTimes>);
-
-impl PartialEq for Raw {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }
 
 /// The API call that made an event in a recorded program.
@@ -176,7 +166,7 @@ impl ProfiledEvent {
             count: 1,
             error_code: None,
             memory: None,
-            raw: Raw::default(),
+            raw: None,
         }
     }
 
@@ -213,7 +203,7 @@ impl ProfiledEvent {
             count: entry.event.count(),
             error_code: entry.error_code(),
             memory: entry.access.map(MemoryAccess::of),
-            raw: Raw(entry.raw_times()),
+            raw: entry.raw_times(),
         }
     }
 
@@ -229,7 +219,7 @@ impl ProfiledEvent {
     ///
     /// Events that differ only in these are equal.
     pub fn raw_timestamps(&self) -> Option<RawTimestamps> {
-        let DeviceTimes { queued, submitted, start, end } = self.raw.0?;
+        let DeviceTimes { queued, submitted, start, end } = self.raw?;
         Some(RawTimestamps {
             queued_ns: queued,
             submitted_ns: submitted,

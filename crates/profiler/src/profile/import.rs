@@ -1,7 +1,6 @@
 //! Reads a JSON export back. Its statistics are computed afresh, so they always match its events.
 
 use super::{Profile, Provenance};
-use crate::event::Raw;
 use crate::session::{Catalog, ORIGIN_NS, Subject, encode, host_time};
 use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
@@ -169,12 +168,12 @@ impl Row {
             weight: self.weight,
             count: self.count,
             error_code: self.error_code,
-            raw: Raw(self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
+            raw: self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
                 queued,
                 submitted,
                 start,
                 end,
-            })),
+            }),
             memory: self.memory.map(|it| MemoryAccess {
                 segment: it.segment.as_deref().and_then(Segment::named),
                 queue_depth: it.queue_depth,

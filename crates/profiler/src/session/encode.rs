@@ -112,7 +112,7 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     let is_command = from.on_device || from.outcome == Outcome::Invalid;
     let flags = Flags::NONE.with(Flags::COMMAND, is_command).with(Flags::SKIPPED, from.weight == 0);
     let event = timing(from, Event::new(from.kind.stored(), flags, call, now).with_host_end(now))?;
-    if let Some(raw) = &from.raw.0 {
+    if let Some(raw) = &from.raw {
         put_raw_times(&mut attributes, raw, &event.times());
     }
     let fits = attributes.len() <= Record::MAX_ATTRIBUTE_BYTES;

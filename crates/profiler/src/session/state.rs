@@ -11,7 +11,6 @@ use super::work::{Ending, Kernels};
 use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, encode};
 use crate::counters::Sampling;
 use crate::error::require_name;
-use crate::event::Raw;
 use crate::profiler::Roster;
 use crate::striped::{Striped, lock, thread_number};
 use crate::{Error, Outcome, Profile, ProfiledEvent, Result, log};
@@ -227,7 +226,7 @@ impl State {
             submitted_ns: times.submitted.filter(|_| in_order).map(encode::relative),
             start_ns: times.start.map(encode::relative),
             end_ns: times.end.map(encode::relative),
-            raw: Raw(Some(raw)),
+            raw: Some(raw),
             ..event
         })
     }
