@@ -1,6 +1,7 @@
 //! Decides what one event's record is worth: a trusted duration, or which reason for none.
 
 use crate::clock::{Clock, TOLERANCE_NS};
+use crate::span::device_span;
 use kernelscope_trace::{Event, Flags, Kind, State};
 
 /// A duration that passed its checks.
@@ -67,7 +68,8 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
     {
         return Outcome::Untimed;
     }
-    let Some((start, end)) = times.start.zip(times.end).filter(|&(start, end)| start <= end) else {
+    // The clock bounds the duration below.
+    let Ok((start, end)) = device_span(&times, u64::MAX) else {
         return Outcome::Invalid;
     };
     let start_ns = match clock {
@@ -78,14 +80,14 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
             }
             start
         }
-        Some(clock) if start != 0 => {
+        Some(clock) => {
             let is_peer = |it: &&Event| it.device() == event.device() && it.times().end.is_some();
             if !clock.accepts(event, (start, end), || later.iter().take(64).find(is_peer)) {
                 return Outcome::Invalid;
             }
             clock.to_host(start)
         }
-        _ => return Outcome::Invalid,
+        None => return Outcome::Invalid,
     };
     let out_of_order = times.queued > Some(start) || times.submitted > Some(start);
     Outcome::Timed(Timing { duration_ns: end - start, start_ns, on_device: true, out_of_order })
@@ -95,8 +97,7 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
 /// zeros, or what an earlier event left in its memory. So these get none of the usual tolerance.
 #[cold]
 fn did_nothing(event: &Event, clock: Option<&Clock>) -> bool {
-    let times = event.times();
-    let span = times.start.zip(times.end).filter(|&(start, end)| start != 0 && start <= end);
+    let span = device_span(&event.times(), u64::MAX).ok();
     event.seen_ns().is_some()
         && !span.zip(clock).is_some_and(|(span, clock)| clock.encloses(event, span))
 }

@@ -21,8 +21,7 @@ impl Anchor {
     /// The anchor of a command whose times are in order.
     pub fn of(event: &Event) -> Option<Self> {
         let (times, from_ns) = (event.times(), event.host_begin_ns());
-        let (start, last_ns) =
-            times.start.zip(times.end).filter(|&(start, end)| start != 0 && start <= end)?;
+        let (start, last_ns) = crate::device_span(&times, u64::MAX).ok()?;
         let seen_ns = event.seen_ns().filter(|&seen| seen >= from_ns)?;
         // Some drivers take the queued time from another clock, or after the start.
         let sound =
