@@ -23,7 +23,7 @@ fn why_no_timing(device: &opencl::Device, fault: Option<ClockFault>) -> Option<S
         Some(ClockFault::NoTimes) => {
             "the driver gives no timestamps, so commands are only counted".into()
         }
-        Some(ClockFault::Stopped) => {
+        Some(ClockFault::Rate(..=0.0)) => {
             "the device's clock does not advance, so commands are only counted".into()
         }
         Some(ClockFault::Rate(rate)) => {

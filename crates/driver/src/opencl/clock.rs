@@ -1,98 +1,133 @@
-//! Tries a device's timestamps, since a driver can offer profiling and have no working clock.
-#![allow(unsafe_code)]
+//! Measures a device's clock, since a driver can offer profiling and have no working clock.
+//!
+//! The probe times a few commands of its own, and gives them to the fit that `kernelscope run` uses.
 
-use super::handles::Root;
-use cl3::command_queue::*;
-use cl3::context::{create_context, release_context};
-use cl3::event::*;
-use cl3::memory::{CL_MEM_READ_WRITE, create_buffer, release_mem_object};
-use cl3::types::CL_TRUE;
-use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use super::handles::{Event, Queue, Root};
+use kernelscope_analysis::clock::{Anchor, Fit};
+use kernelscope_trace::{self as trace, DeviceTimes, Flags, Kind, State, Status};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// The time between the two commands. It is several ticks of even a coarse clock.
-const PAUSE: Duration = Duration::from_millis(40);
-/// A device that is hung, or busy with another program, is given up on after this long.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// The factor by which the device's count may miss the host's bounds.
-const TOLERANCE: f64 = 1.5;
+const COMMANDS: usize = 10;
+/// The time between commands. A clock that looks wrong at the first spacing is measured again at the
+/// second, over which even a timer with coarse ticks advances.
+const SPACINGS: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(5)];
+/// How long a command may take before the device counts as too busy to measure.
+const COMMAND_TIMEOUT: Duration = Duration::from_millis(250);
+/// The listing gives up on a driver that blocks for this long.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What is wrong with a device's timestamps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ClockFault {
-    /// A command that has finished has none.
+    /// Commands that have finished have no timestamps.
     NoTimes,
-    /// A later command has no later time.
-    Stopped,
-    /// The clock counts this many nanoseconds in one of the host's.
+    /// The clock counts this many nanoseconds in one of the host's. At zero or less, it does not advance.
     Rate(f64),
 }
 
-/// A new object of the driver's, which is released when this is dropped.
-struct Owned(*mut c_void, unsafe fn(*mut c_void) -> Result<(), i32>);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: the function is the one for this sort of object, and this is its only reference.
-        _ = unsafe { self.1(self.0) };
-    }
+/// What a probe found.
+#[derive(Debug)]
+pub enum Probed {
+    /// The clock counts nanoseconds.
+    Sound {
+        /// A time on the host's clock.
+        moment: Instant,
+        /// The most that the device's clock read at that moment.
+        device_ns: u64,
+    },
+    /// The timestamps cannot be used as they are.
+    Faulty(ClockFault),
+    /// The driver refused a call.
+    Refused,
+    /// A command did not end in time. Releasing its queue can block until it has.
+    Overdue(Event, Queue),
 }
 
-/// When a command ended on the device's clock, and two host times on either side of that.
-struct Reading {
-    end_ns: Option<u64>,
-    before: Instant,
-    after: Instant,
+/// Measures the clock of a queue's device with markers. Nothing else may use the queue.
+pub fn probe_with_markers(queue: Queue) -> Probed {
+    probe(queue, |queue| queue.marker().ok())
 }
 
 /// `None` if the clock is sound, and also if the device would not run the commands.
+///
+/// This times small writes, since a driver that times all work may still give markers no times.
 pub(super) fn check(device: Root) -> Option<ClockFault> {
     let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || sender.send(read_twice(device))).ok()?;
-    let [first, second] = receiver.recv_timeout(PATIENCE).ok()?.ok()?;
-    let (Some(first_ns), Some(second_ns)) = (first.end_ns, second.end_ns) else {
-        return Some(ClockFault::NoTimes);
+    let measure = move || {
+        let (queue, buffer) = device.scratch()?;
+        match probe(queue, |queue| queue.write_zeros(&buffer).ok()) {
+            Probed::Faulty(fault) => Some(fault),
+            _ => None,
+        }
     };
-    if second_ns <= first_ns {
-        return Some(ClockFault::Stopped);
-    }
-    let counted = Duration::from_nanos(second_ns - first_ns);
-    let (least, most) = (second.before - first.after, second.after - first.before);
-    let is_sound = (least.div_f64(TOLERANCE)..=most.mul_f64(TOLERANCE)).contains(&counted);
-    (!is_sound).then(|| ClockFault::Rate(counted.div_duration_f64((least + most) / 2)))
+    thread::Builder::new().spawn(move || sender.send(measure())).ok()?;
+    receiver.recv_timeout(LISTING_TIMEOUT).ok()?
 }
 
-fn read_twice(device: Root) -> Result<[Reading; 2], i32> {
-    let (device, bytes) = (device.handle(), [0u8; 64]);
-    let context = Owned(create_context(&[device], null(), None, null_mut())?, release_context);
-    // SAFETY: each handle is the driver's, and outlives its uses. The writes block, so `bytes` does too.
-    unsafe {
-        #[allow(deprecated, reason = "drivers of OpenCL 1.2 have no other call")]
-        let queue = create_command_queue(context.0, device, CL_QUEUE_PROFILING_ENABLE)?;
-        let queue = Owned(queue, release_command_queue);
-        let buffer = create_buffer(context.0, CL_MEM_READ_WRITE, bytes.len(), null_mut())?;
-        let buffer = Owned(buffer, release_mem_object);
-        let read = || -> Result<Reading, i32> {
-            let (before, from) = (Instant::now(), bytes.as_ptr().cast());
-            let event =
-                enqueue_write_buffer(queue.0, buffer.0, CL_TRUE, 0, bytes.len(), from, 0, null())?;
-            let event = Owned(event, release_event);
-            wait_for_events(&[event.0])?;
-            let after = Instant::now();
-            let end = get_event_profiling_info(event.0, CL_PROFILING_COMMAND_END);
-            Ok(Reading {
-                end_ns: end.ok().map(|it| it.to_ulong()).filter(|&ns| ns != 0),
-                before,
-                after,
-            })
-        };
-        // The first command can take long, which would loosen the bounds.
-        read()?;
-        let first = read()?;
-        thread::sleep(PAUSE);
-        Ok([first, read()?])
+fn probe(queue: Queue, enqueue: impl Fn(&Queue) -> Option<Event>) -> Probed {
+    let origin = Instant::now();
+    let measure = |spacing| {
+        let timed = (0..COMMANDS).map(|_| {
+            thread::sleep(spacing);
+            time_command(&queue, &enqueue, origin)
+        });
+        timed.collect::<Result<Vec<_>, _>>().map(|commands| judge(&commands, origin))
+    };
+    let found = match measure(SPACINGS[0]) {
+        Ok(Probed::Faulty(ClockFault::Rate(_))) => measure(SPACINGS[1]),
+        found => found,
+    };
+    match found {
+        Ok(probed) => probed,
+        Err(Some(overdue)) => Probed::Overdue(overdue, queue),
+        Err(None) => Probed::Refused,
     }
+}
+
+fn judge(commands: &[trace::Event], origin: Instant) -> Probed {
+    let (mut anchors, mut readings) = (Vec::new(), Vec::new());
+    for command in commands {
+        if let Some((anchor, device_ns)) = Anchor::of(command).zip(command.times().end) {
+            anchors.push(anchor);
+            readings.push((command.host_begin_ns(), device_ns));
+        }
+    }
+    if let Some(rate) = Fit::new(anchors).and_then(|fit| fit.wrong_rate()) {
+        return Probed::Faulty(ClockFault::Rate(rate));
+    }
+    // The median, since a driver that gives some commands a wrong end does so to these too.
+    readings.sort_by_key(|&(host_ns, device_ns)| i128::from(device_ns) - i128::from(host_ns));
+    match readings.get(readings.len() / 2) {
+        Some(&(host_ns, device_ns)) => {
+            Probed::Sound { moment: origin + Duration::from_nanos(host_ns), device_ns }
+        }
+        None => Probed::Faulty(ClockFault::NoTimes),
+    }
+}
+
+/// Runs a command, and gives the event that the agent would record. The error has a command that is overdue.
+fn time_command(
+    queue: &Queue,
+    enqueue: impl Fn(&Queue) -> Option<Event>,
+    origin: Instant,
+) -> Result<trace::Event, Option<Event>> {
+    let host_ns = |moment: Instant| (moment - origin).as_nanos() as u64;
+    let (called, command, returned) = (Instant::now(), enqueue(queue).ok_or(None)?, Instant::now());
+    // If the queue cannot be flushed, the command becomes overdue.
+    _ = queue.flush();
+    let [queued, submitted, start, end] = loop {
+        let waited = returned.elapsed();
+        match command.has_ended() {
+            Ok(true) => break command.times(),
+            Err(_) => return Err(None),
+            Ok(false) if waited >= COMMAND_TIMEOUT => return Err(Some(command)),
+            Ok(false) => thread::sleep((waited / 16).max(Duration::from_micros(20))),
+        }
+    };
+    let event = trace::Event::new(Kind::Queue, Flags::COMMAND, None, host_ns(called));
+    let event = event.with_host_end(host_ns(returned)).with_seen(host_ns(Instant::now()));
+    let times = DeviceTimes { queued, submitted, start, end };
+    Ok(event.with_status(Status::new(State::Done)).with_times(&times))
 }

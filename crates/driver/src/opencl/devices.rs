@@ -53,7 +53,7 @@ pub fn devices() -> Result<Vec<Device>, Unavailable> {
     Ok(all()?.into_iter().map(identified).collect())
 }
 
-/// As [`devices`], and what is wrong with each one's timestamps. That takes two tiny commands on each.
+/// As [`devices`], and what is wrong with each one's timestamps. That takes a few tiny commands on each.
 pub fn devices_with_clock_faults() -> Result<Vec<(Device, Option<ClockFault>)>, Unavailable> {
     let check = |(id, device)| {
         let root = Root::of(id);

@@ -5,14 +5,19 @@
 
 use super::devices::text;
 use cl3::command_queue::*;
-use cl3::context::{CL_CONTEXT_DEVICES, get_context_data};
+use cl3::context::{CL_CONTEXT_DEVICES, create_context, get_context_data, release_context};
 use cl3::device::*;
 use cl3::event::*;
 use cl3::kernel::*;
 use cl3::memory::*;
 use cl3::platform::{CL_PLATFORM_NAME, get_platform_data};
 use cl3::program::*;
+use cl3::types::CL_TRUE;
 use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+/// What the clock's probe writes to its scratch buffer.
+static ZEROS: [u8; 64] = [0; 64];
 
 /// A driver's error code.
 pub type Code = i32;
@@ -163,7 +168,15 @@ impl Queue {
     /// Enqueues a marker, which does no work and has timestamps.
     pub fn marker(&self) -> Result<Event, Code> {
         // SAFETY: the wait list is empty.
-        unsafe { enqueue_marker_with_wait_list(self.0, 0, std::ptr::null()) }.map(Event)
+        unsafe { enqueue_marker_with_wait_list(self.0, 0, null()) }.map(Event)
+    }
+
+    /// Writes to a [scratch](Root::scratch) buffer, and waits for that.
+    pub(super) fn write_zeros(&self, buffer: &Memory) -> Result<Event, Code> {
+        let (bytes, from) = (ZEROS.len(), ZEROS.as_ptr().cast());
+        // SAFETY: the source is static, and the wait list is empty.
+        unsafe { enqueue_write_buffer(self.0, buffer.0, CL_TRUE, 0, bytes, from, 0, null()) }
+            .map(Event)
     }
 }
 
@@ -236,6 +249,18 @@ impl Memory {
 pub struct Root(usize);
 
 impl Root {
+    /// A profiled queue and a small buffer, in a new context.
+    pub(super) fn scratch(self) -> Option<(Queue, Memory)> {
+        let context = create_context(&[self.handle()], null(), None, null_mut()).ok()?;
+        // SAFETY: the context is this device's. The queue and the buffer keep it alive after its release.
+        unsafe {
+            let queue = create_command_queue(context, self.handle(), CL_QUEUE_PROFILING_ENABLE);
+            let buffer = create_buffer(context, CL_MEM_READ_WRITE, ZEROS.len(), null_mut());
+            _ = release_context(context);
+            queue.ok().map(Queue).zip(buffer.ok().map(Memory))
+        }
+    }
+
     /// The device that a sub-device is part of.
     pub fn of(mut device: *mut c_void) -> Self {
         let parent = |device| pointer(get_device_data(device, CL_DEVICE_PARENT_DEVICE));

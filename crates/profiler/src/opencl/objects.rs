@@ -1,10 +1,10 @@
 //! What OpenCL's objects and codes mean to a session.
 
-use crate::session::{Failure, KnownKernel, Markers, Running, Subject};
+use crate::session::{Failure, KnownKernel, Markers, Measured, Running, Subject, Verdict};
 use crate::striped::lock;
 use crate::{Error, Result, Segment};
-use kernelscope_driver::opencl::Unavailable;
 use kernelscope_driver::opencl::handles::{Event, Kernel, Memory, Queue, Root};
+use kernelscope_driver::opencl::{ClockFault, Probed, Unavailable, probe_with_markers};
 use kernelscope_trace::{Device, DeviceTimes, Name};
 use opencl3::error_codes::{DLOPEN_RUNTIME_LOAD_FAILED, error_text};
 use opencl3::event::*;
@@ -130,12 +130,22 @@ impl Running for Enqueued {
 }
 
 impl Markers for Queue {
-    fn private_queue(&self) -> Option<Box<dyn Markers>> {
-        Some(Box::new(self.sibling()?))
-    }
-
-    fn enqueue(&self) -> Option<Box<dyn Running>> {
-        let (queue, event) = (self.try_clone().ok()?, self.marker().ok()?);
-        Some(Box::new(Enqueued { event, queue, stamps_late: false, may_be_stale: false }))
+    fn measure_clock(&self) -> Measured {
+        match self.sibling().map_or(Probed::Refused, probe_with_markers) {
+            Probed::Sound { moment, device_ns } => {
+                Measured::Verdict(Some(Verdict::Sound { moment, device_ns }))
+            }
+            Probed::Faulty(ClockFault::Rate(rate)) => {
+                Measured::Verdict(Some(Verdict::WrongRate(rate)))
+            }
+            Probed::Faulty(ClockFault::NoTimes) => Measured::Verdict(None),
+            Probed::Overdue(event, queue) => Measured::Overdue(Box::new(Enqueued {
+                event,
+                queue,
+                stamps_late: false,
+                may_be_stale: false,
+            })),
+            Probed::Refused => Measured::Refused,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Decides whether a command's timestamps can be used, given what is known of its device's clock.
 
 use super::ORIGIN_NS;
+use kernelscope_analysis::{ImpossibleSpan, device_span};
 use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind};
 
 /// How long before its session a command can have been queued. Garbage is off by far more.
@@ -12,7 +13,8 @@ const MAX_WANDER: i128 = 1000;
 
 /// What a probe found of a device's clock. A `Moment` is a time on the host's clock.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Verdict<Moment = i128> {
+#[allow(unreachable_pub, reason = "a sealed trait names it, and it is not exported")]
+pub enum Verdict<Moment = i128> {
     /// It counts nanoseconds, and read at most `device_ns` at `moment`.
     Sound { moment: Moment, device_ns: u64 },
     /// Its nanoseconds to one of the host's, which drift cannot explain.
@@ -70,13 +72,11 @@ pub(super) fn needs_placing(event: &Event) -> bool {
 
 /// A command's start and end on its device's clock, or the log's word for why no clock can have given them.
 pub(super) fn span(event: &Event) -> Result<(u64, u64), &'static str> {
-    let raw = event.times();
-    let (start, end) = raw.start.filter(|&ns| ns != 0).zip(raw.end).ok_or("missing")?;
-    match end.checked_sub(start) {
-        None => Err("end_before_start"),
-        Some(duration) if duration > longest(event) => Err("too_long"),
-        Some(_) => Ok((start, end)),
-    }
+    device_span(&event.times(), longest(event)).map_err(|reason| match reason {
+        ImpossibleSpan::Missing => "missing",
+        ImpossibleSpan::EndBeforeStart => "end_before_start",
+        ImpossibleSpan::TooLong => "too_long",
+    })
 }
 
 /// The log's word for why a command's own clock rules out its [`span`], if it does.

@@ -24,8 +24,10 @@ pub use future::Profiling;
 pub use scope::Scope;
 pub(crate) use state::State;
 pub use work::DeviceWork;
-#[allow(unused_imports, reason = "each GPU API uses some, and a build may have none")]
 pub(crate) use work::{Describe, Failure, Kernels, KnownKernel, Markers, Part, Running, Sequel};
+#[allow(unused_imports, reason = "each GPU API uses some, and a build may have none")]
+#[cfg(feature = "opencl")]
+pub(crate) use {checks::Verdict, work::Measured};
 
 use crate::background::{NEVER, Task};
 use crate::telemetry::Hub;

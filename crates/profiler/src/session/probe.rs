@@ -1,24 +1,17 @@
-//! Measures the rate of a device's clock, once in a process.
+//! Remembers what is known of each device's clock, which is measured once in a process.
 //!
 //! `kernelscope run` fits a clock to the program's enqueue calls, which bound it on both sides. A
 //! session sees no call, and a command that is handed over late looks like one on a slow clock. So
-//! the session makes calls of its own, markers on a private queue, and gives those to the same fit.
+//! the session has the driver crate's probe run markers on a private queue.
 
 use super::checks::Verdict;
-use super::work::{Markers, Running, pause_after};
+use super::work::{Markers, Measured, Running};
 use crate::striped::lock;
-use kernelscope_analysis::clock::{Anchor, Fit};
-use kernelscope_trace::{Device, Event, Flags, Kind, State, Status};
+use kernelscope_trace::Device;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const MARKERS: usize = 10;
-/// The time between markers. A clock that looks wrong at the first spacing is measured again at the
-/// second, over which even a timer with coarse ticks advances.
-const SPACINGS: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(5)];
-/// How long a marker may take before the device counts as too busy to measure.
-const MARKER_TIMEOUT: Duration = Duration::from_millis(250);
 /// After this many probes without a result, only the end of a session tries again.
 const MOST_ATTEMPTS: u32 = 2;
 
@@ -69,65 +62,12 @@ impl DeviceClock {
         }
         if overdue.as_ref().is_none_or(|marker| marker.poll().is_some()) {
             *overdue = None;
-            if let Some(verdict) = measure(markers, &mut overdue) {
-                _ = self.verdict.set(verdict);
+            match markers.measure_clock() {
+                Measured::Verdict(verdict) => _ = self.verdict.set(verdict),
+                Measured::Overdue(marker) => *overdue = Some(marker),
+                Measured::Refused => {}
             }
         }
         self.attempts.fetch_add(1, Ordering::Relaxed);
     }
-}
-
-/// The value for [`DeviceClock::verdict`], unless the driver refuses a call or a marker is `overdue`.
-fn measure(
-    markers: &dyn Markers,
-    overdue: &mut Option<Box<dyn Running>>,
-) -> Option<Option<Verdict<Instant>>> {
-    let (queue, origin) = (markers.private_queue()?, Instant::now());
-    let mut judge = |spacing| {
-        let (mut anchors, mut readings) = (Vec::new(), Vec::new());
-        for _ in 0..MARKERS {
-            std::thread::sleep(spacing);
-            let marker = time_marker(&*queue, origin, overdue)?;
-            if let Some((anchor, device_ns)) = Anchor::of(&marker).zip(marker.times().end) {
-                anchors.push(anchor);
-                readings.push((marker.host_begin_ns(), device_ns));
-            }
-        }
-        // The median, since a driver that gives some commands a wrong end does so to markers too.
-        readings.sort_by_key(|&(host_ns, device_ns)| i128::from(device_ns) - i128::from(host_ns));
-        let sound = readings.get(readings.len() / 2).map(|&(host_ns, device_ns)| Verdict::Sound {
-            moment: origin + Duration::from_nanos(host_ns),
-            device_ns,
-        });
-        Some(Fit::new(anchors).and_then(|fit| fit.wrong_rate()).map(Verdict::WrongRate).or(sound))
-    };
-    match judge(SPACINGS[0])? {
-        Some(Verdict::WrongRate(_)) => judge(SPACINGS[1]),
-        verdict => Some(verdict),
-    }
-}
-
-/// Runs a marker, and gives the event that the agent would record of it.
-fn time_marker(
-    queue: &dyn Markers,
-    origin: Instant,
-    overdue: &mut Option<Box<dyn Running>>,
-) -> Option<Event> {
-    let host_ns = |moment: Instant| (moment - origin).as_nanos() as u64;
-    let (called, marker, returned) = (Instant::now(), queue.enqueue()?, Instant::now());
-    marker.flush();
-    let ending = loop {
-        let waited = returned.elapsed();
-        if let Some(ending) = marker.poll() {
-            break ending;
-        }
-        if waited >= MARKER_TIMEOUT {
-            *overdue = Some(marker);
-            return None;
-        }
-        std::thread::sleep(pause_after(waited));
-    };
-    let event = Event::new(Kind::Queue, Flags::COMMAND, None, host_ns(called));
-    let event = event.with_host_end(host_ns(returned)).with_seen(host_ns(Instant::now()));
-    Some(event.with_status(Status::new(State::Done)).with_times(&ending.unwrap_or_default()))
 }

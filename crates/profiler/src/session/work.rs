@@ -2,6 +2,7 @@
 #![allow(unreachable_pub, reason = "a sealed trait's parts must be public, and are not exported")]
 
 use super::Subject;
+use super::checks::Verdict;
 use crate::striped::lock;
 use crate::{Error, Metadata, Result};
 use kernelscope_trace::{DeviceTimes, Name};
@@ -61,10 +62,20 @@ pub trait Running: Debug + Send + Sync {
 
 /// A queue on which a session can run commands that do no work, to measure the device's clock.
 pub trait Markers: Debug + Send + Sync {
-    /// A new queue on the same device, which none of the caller's commands holds up.
-    fn private_queue(&self) -> Option<Box<dyn Markers>>;
-    /// Enqueues one such command.
-    fn enqueue(&self) -> Option<Box<dyn Running>>;
+    /// Runs them on a new queue of the same device, which none of the caller's commands holds up.
+    fn measure_clock(&self) -> Measured;
+}
+
+/// The result of an attempt to measure a clock.
+#[derive(Debug)]
+#[allow(dead_code, reason = "only OpenCL measures clocks, and it is not in every build")]
+pub enum Measured {
+    /// `None` if the markers had no usable times.
+    Verdict(Option<Verdict<Instant>>),
+    /// This marker did not end in time.
+    Overdue(Box<dyn Running>),
+    /// The driver refused a call.
+    Refused,
 }
 
 /// What became of one of a [`Subject`]'s parts.

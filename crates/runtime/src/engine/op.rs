@@ -149,16 +149,17 @@ pub(crate) struct Moment {
     pub(super) between: (Instant, Instant),
 }
 
-/// Whether the device's `ns` can have passed within the host's `span`. Garbage is off by far more.
+/// The most that the device's clock can have counted within the host's `span`. Garbage is off by far more.
 #[inline]
-fn fits(ns: u64, span: Duration) -> bool {
-    u128::from(ns) <= 2 * span.as_nanos() + 1_000_000
+fn longest_ns(span: Duration) -> u64 {
+    (2 * span.as_nanos() + 1_000_000).try_into().unwrap_or(u64::MAX)
 }
 
 /// A command's duration, unless its times are missing or impossible within the host's `span`.
 #[inline]
 pub(super) fn duration_ns(times: &DeviceTimes, span: Duration) -> Option<u64> {
-    times.end?.checked_sub(times.start.filter(|&ns| ns != 0)?).filter(|&ns| fits(ns, span))
+    let (start, end) = kernelscope_analysis::device_span(times, longest_ns(span)).ok()?;
+    Some(end - start)
 }
 
 impl Moment {
@@ -172,7 +173,10 @@ impl Moment {
             "the start event came after the end event; swap them"
         );
         let span = self.between.1.saturating_duration_since(start.between.0);
-        elapsed.filter(|&ns| fits(ns, span)).map(Duration::from_nanos).ok_or(Error::NotTimed)
+        elapsed
+            .filter(|&ns| ns <= longest_ns(span))
+            .map(Duration::from_nanos)
+            .ok_or(Error::NotTimed)
     }
 }
 
