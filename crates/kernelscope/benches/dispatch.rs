@@ -1,7 +1,7 @@
 //! What the runtime adds to a dispatch, beside plain `opencl3` doing the same timed work.
 //!
-//! Both set three arguments and launch, wait after every 1,000, and read each launch's queued, start
-//! and end times. It runs on the null driver, or with `--gpu` on the machine's own.
+//! Both set three arguments and launch, wait after every 1,000, and read each launch's queued, submitted,
+//! start and end times. It runs on the null driver, or with `--gpu` on the machine's own.
 //!
 //! Each round gives each contender a process of its own. With two contexts in one, NVIDIA's driver favours
 //! the later by 3%.
@@ -62,6 +62,7 @@ fn plain(queues: usize) -> Result<impl FnMut() -> Result<()>> {
         for event in events.drain(..) {
             hint::black_box([
                 event.profiling_command_queued()?,
+                event.profiling_command_submit()?,
                 event.profiling_command_start()?,
                 event.profiling_command_end()?,
             ]);

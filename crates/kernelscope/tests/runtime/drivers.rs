@@ -138,3 +138,22 @@ fn a_failed_command_has_the_drivers_code_and_no_time() {
         assert_eq!((kernels.timed, kernels.failed), (19, 2));
     });
 }
+
+#[test]
+fn a_command_has_all_four_of_the_drivers_timestamps() {
+    isolated(Driver::Pocl, &[], || {
+        let rig = Rig::plain(Backend::opencl());
+        let x = rig.ramp(Storage::Private);
+        rig.run(rig.push_digit(&x, 1));
+        let profile = rig.take_profile().unwrap();
+        for kind in [Kind::HostToDevice, Kind::Kernel] {
+            let event = profile.events().flatten().find(|it| it.kind == kind).unwrap();
+            let raw = event.raw_timestamps().unwrap();
+            let times = [raw.queued_ns, raw.submitted_ns, raw.start_ns, raw.end_ns];
+            assert!(
+                times.map(Option::unwrap).is_sorted() && event.submitted_ns.is_some(),
+                "{event:?}"
+            );
+        }
+    });
+}

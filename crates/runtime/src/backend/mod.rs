@@ -92,6 +92,10 @@ pub(crate) trait Fence: Any + Send {
     fn precede_success(&mut self) {}
     /// How it ended. This is asked once, after it has.
     fn ending(&mut self) -> Result<Ended>;
+    /// When the driver submitted it to the device, if [`ending`](Self::ending) left that out to save a driver call.
+    fn submitted_ns(&self) -> Option<u64> {
+        None
+    }
     /// The backend's own fence, for a command that waits for it.
     fn native(&self) -> &dyn Any;
 }

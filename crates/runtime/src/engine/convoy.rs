@@ -176,7 +176,7 @@ impl Core {
         let mut is_well = true;
         for _ in 0..ended {
             let Some((arrival, mut fence)) = column.pop_front() else { break };
-            match fence.ending() {
+            match self.recorder.read_ending(&mut *fence) {
                 Ok(ended) => {
                     if let Some(queue) = &mut self.streams.all[stream].queue {
                         queue.recycle(fence);

@@ -16,8 +16,13 @@ struct Launch {
     duration_ns: u32,
     /// From its queueing to its start.
     latency_ns: u32,
+    /// From its submission to its start, or [`NOT_SUBMITTED`].
+    since_submission_ns: u32,
     event: u32,
 }
+
+/// Marks a launch without a submitted time. An `Option` would make each launch 8 bytes larger.
+const NOT_SUBMITTED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct Launches {
@@ -49,10 +54,23 @@ impl Launches {
     /// Adds a launch, unless its times do not fit.
     #[inline]
     pub(super) fn push(&mut self, event: u32, times: &DeviceTimes, seen_ns: u64) -> Option<()> {
-        let start_ns = times.start.filter(|_| times.submitted.is_none())?;
+        let start_ns = times.start?;
+        let since_submission_ns = match times.submitted {
+            Some(ns) => {
+                u32::try_from(start_ns.checked_sub(ns)?).ok().filter(|&ns| ns != NOT_SUBMITTED)?
+            }
+            None => NOT_SUBMITTED,
+        };
         let duration_ns = times.end?.checked_sub(start_ns)?.try_into().ok()?;
         let latency_ns = start_ns.checked_sub(times.queued?)?.try_into().ok()?;
-        self.list.push(Launch { start_ns, seen_ns, duration_ns, latency_ns, event });
+        self.list.push(Launch {
+            start_ns,
+            seen_ns,
+            duration_ns,
+            latency_ns,
+            since_submission_ns,
+            event,
+        });
         Some(())
     }
 
@@ -72,7 +90,8 @@ impl Launches {
                 (it.start_ns - u64::from(it.latency_ns), it.start_ns + u64::from(it.duration_ns));
             let times = DeviceTimes {
                 queued: Some(queued),
-                submitted: None,
+                submitted: (it.since_submission_ns != NOT_SUBMITTED)
+                    .then(|| it.start_ns - u64::from(it.since_submission_ns)),
                 start: Some(it.start_ns),
                 end: Some(end),
             };

@@ -3,7 +3,7 @@
 use super::Shared;
 use super::launches::Launches;
 use super::outlet::Outlet;
-use crate::backend::{Layout, Shape};
+use crate::backend::{Ended, Fence, Layout, Shape};
 use crate::work::{Dispatch, Job, MemoryRef, Step};
 use crate::{DeviceInfo, DriverError, Error, Options, Result, Storage};
 use kernelscope_analysis::timeline::Access;
@@ -273,6 +273,17 @@ impl Recorder {
             });
         }
         Some(())
+    }
+
+    /// Reads how a command ended. Its submitted time costs a driver call, which is made only if the
+    /// session will keep the command's event.
+    #[inline]
+    pub(super) fn read_ending(&self, fence: &mut dyn Fence) -> Result<Ended, DriverError> {
+        let mut ended = fence.ending()?;
+        if self.room != 0 && ended.times.submitted.is_none() {
+            ended.times.submitted = fence.submitted_ns();
+        }
+        Ok(ended)
     }
 
     /// A command that has ended, from a stream and a thread.

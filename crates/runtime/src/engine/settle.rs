@@ -71,7 +71,7 @@ impl Core {
         let (span, mut total_ns) = (seen - op.submitted, Some(0));
         let mut failure: Option<DriverError> = None;
         for (step, mut fence) in op.job.steps.iter().zip(op.fences.drain(..)) {
-            let ending = fence.ending();
+            let ending = self.recorder.read_ending(&mut *fence);
             self.recorder.command(
                 step,
                 (state.tracked.resource.id, op.thread),

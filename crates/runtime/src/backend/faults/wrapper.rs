@@ -203,6 +203,10 @@ impl Fence for FaultyFence {
         self.failure.map_or(ending, |class| Err(self.fate.error(class)))
     }
 
+    fn submitted_ns(&self) -> Option<u64> {
+        self.inner.submitted_ns()
+    }
+
     fn native(&self) -> &dyn Any {
         self.inner.native()
     }

@@ -100,7 +100,7 @@ impl Fence for Enqueued {
         if self.status != Some(CL_COMPLETE) {
             return Err(failed(self.status.unwrap_or(-1), self.faults_end_context));
         }
-        // Each query costs about 180 ns on NVIDIA's driver, so the time of submission is left out.
+        // Each query costs about 180 ns on NVIDIA's driver, so the submitted time has its own method.
         let times = DeviceTimes {
             queued: self.ask_time(CL_PROFILING_COMMAND_QUEUED),
             submitted: None,
@@ -113,6 +113,10 @@ impl Fence for Enqueued {
             _ => None,
         });
         Ok(Ended { times, data })
+    }
+
+    fn submitted_ns(&self) -> Option<u64> {
+        self.ask_time(CL_PROFILING_COMMAND_SUBMIT)
     }
 
     fn native(&self) -> &dyn Any {
