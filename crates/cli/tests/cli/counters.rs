@@ -1,6 +1,6 @@
 //! Real samples of the hardware counters, against what each kernel must do and what Nsight Compute measures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kernelscope_testkit::cuda_program;
 use serde_json::{Value, json};
@@ -13,6 +13,45 @@ const METRICS: &str = "dram__bytes_read.sum,dram__bytes_write.sum,lts__t_sector_
     sm__warps_active.avg.pct_of_peak_sustained_active,memory_l2_theoretical_sectors_global,\
     memory_l2_theoretical_sectors_global_ideal,sm__throughput.avg.pct_of_peak_sustained_elapsed,\
     gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
+
+/// The figures that are known to disagree with Nsight Compute's, by kernel. None of them is right, and a
+/// comparison fails if one comes to agree, as it does if another disagrees.
+const KNOWN_DISAGREEMENTS: [(&str, &str); 7] = [
+    // The pass counts neither bank conflicts nor L2's link to L1, which are what limits these kernels.
+    ("conflicts", "bound_by"),
+    ("conflicts", "memory_share_of_peak"),
+    ("in_l2", "memory_share_of_peak"),
+    // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM.
+    ("stride8_written", "cache_hit_rate"),
+    // 98% against 81%, perhaps because the kernel finds in L2 what its last launch left.
+    ("few_items", "cache_hit_rate"),
+    // The report has no figure for a kernel that mostly uses local memory.
+    ("tiles", "coalescing_efficiency"),
+    ("conflicts", "coalescing_efficiency"),
+];
+
+/// Which figures have been held against Nsight Compute's, and which of them disagreed.
+#[derive(Default)]
+struct Verdicts<'a> {
+    compared: BTreeSet<(&'a str, &'a str)>,
+    disagreeing: BTreeSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Verdicts<'a> {
+    fn add(&mut self, figure: (&'a str, &'a str), agrees: bool, ours: &Value, truth: Value) {
+        self.compared.insert(figure);
+        if !agrees {
+            println!("{figure:?} is {ours}, against {truth}");
+            self.disagreeing.insert(figure);
+        }
+    }
+
+    #[track_caller]
+    fn expect_only_the_known_disagreements(&self) {
+        let known = KNOWN_DISAGREEMENTS.into_iter().filter(|it| self.compared.contains(it));
+        assert_eq!(self.disagreeing, known.collect());
+    }
+}
 
 cases! {
     patterns on gpu => patterns_are_told_apart();
@@ -94,28 +133,32 @@ fn shares(metrics: &BTreeMap<&str, f64>) -> [f64; 2] {
 /// Nsight Compute takes the busiest of many more units, and of another compiler's code. So only the share
 /// that limits a kernel must agree, and the other can be lower.
 fn compare_shares(report: &Report, csv: &str) {
+    let mut verdicts = Verdicts::default();
     for (kernel, theirs) in parse_nsight(csv) {
         let shares @ [compute, memory] = shares(&theirs);
-        for (unit, truth) in ["compute", "memory"].into_iter().zip(shares) {
-            let ours = figure(report, kernel, &format!("{unit}_share_of_peak"));
-            println!("{kernel}, {unit}: {ours:.2}, {truth:.2}");
-            // These are bound by L2's link to L1 and by bank conflicts, and neither is counted.
-            let is_seen = !["in_l2", "conflicts"].contains(&kernel);
-            let is_limit = truth >= compute.max(memory).max(0.6);
-            let lowest = if is_seen && is_limit { truth - 0.1 } else { 0.0 };
-            assert!((lowest..truth + 0.1).contains(&ours), "{kernel}, {unit}: {ours}, {truth}");
+        for (key, truth) in
+            ["compute_share_of_peak", "memory_share_of_peak"].into_iter().zip(shares)
+        {
+            let ours = figure(report, kernel, key);
+            assert!((0.0..truth + 0.1).contains(&ours), "{kernel}, {key}: {ours}, against {truth}");
+            if truth >= compute.max(memory).max(0.6) {
+                verdicts.add((kernel, key), ours >= truth - 0.1, &json!(ours), json!(truth));
+            }
         }
     }
+    verdicts.expect_only_the_known_disagreements();
 }
 
 fn compare_with_nsight(report: &Report, csv: &str) {
-    let kernels = parse_nsight(csv);
+    let (kernels, mut verdicts) = (parse_nsight(csv), Verdicts::default());
     assert_eq!(kernels.len(), report.of_kind("kernel").len());
     for (kernel, theirs) in kernels {
         let row = report.row("kernel", kernel);
-        let ours = |key| figure(report, kernel, key);
-        let check =
-            |key, truth, within| assert_near(&format!("{kernel}, {key}"), ours(key), truth, within);
+        let mut check = |key: &'static str, truth: f64, within: f64| {
+            let ours = &row["counters"][key];
+            let agrees = ours.as_f64().is_some_and(|ours| (ours - truth).abs() <= within);
+            verdicts.add((kernel, key), agrees, ours, json!(truth));
+        };
         let launches = number(row, "count") as f64;
         for (key, metric) in [
             ("dram_read_bytes", "dram__bytes_read.sum"),
@@ -129,34 +172,25 @@ fn compare_with_nsight(report: &Report, csv: &str) {
             theirs["sm__warps_active.avg.pct_of_peak_sustained_active"] / 100.0,
             0.1,
         );
-        // L2 counts a write to part of a sector as a hit, and then reads the rest from DRAM. And
-        // `few_items` has 98% against 81%, perhaps because it finds in L2 what its last launch left.
-        if !["stride8_written", "few_items"].contains(&kernel) {
-            check("cache_hit_rate", theirs["lts__t_sector_hit_rate.pct"] / 100.0, 0.05);
-        }
+        check("cache_hit_rate", theirs["lts__t_sector_hit_rate.pct"] / 100.0, 0.05);
         let sectors = "memory_l2_theoretical_sectors_global";
-        match kernel {
-            "tiles" | "conflicts" => {
-                assert!(row["counters"]["coalescing_efficiency"].is_null(), "{row}")
-            }
-            _ => check(
-                "coalescing_efficiency",
-                theirs[&*format!("{sectors}_ideal")] / theirs[sectors],
-                0.02,
-            ),
-        }
+        check(
+            "coalescing_efficiency",
+            theirs[&*format!("{sectors}_ideal")] / theirs[sectors],
+            0.02,
+        );
         let [compute, memory] = shares(&theirs);
         // The two compilers' code differs, so a close call can go either way.
         let bound = match compute.max(memory) {
-            // Bank conflicts do not fit the pass.
-            _ if kernel == "conflicts" => "latency",
             ..0.5 => "latency",
             0.7.. if compute > memory + 0.1 => "compute",
             0.7.. if memory > compute + 0.1 => "memory",
             _ => continue,
         };
-        assert_eq!(row["counters"]["bound_by"], bound, "{row}");
+        let ours = &row["counters"]["bound_by"];
+        verdicts.add((kernel, "bound_by"), ours == bound, ours, json!(bound));
     }
+    verdicts.expect_only_the_known_disagreements();
 }
 
 fn agrees_with_nsight_compute(scene: &Scene) {

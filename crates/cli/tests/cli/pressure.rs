@@ -76,15 +76,9 @@ const ON_A_SMALL_DISK: &str = r#"
     rm disk/filler && cp -r disk/. . && exit $status"#;
 
 #[test]
-fn a_full_disk_does_not_stop_the_program() {
+fn a_full_disk_does_not_stop_the_program_with_unshare() {
     let scene = Scene::null();
     let unshare = argv(&["unshare", "--map-root-user", "--mount"]);
-    if scene.bare(&[unshare.clone(), argv(&["true"])].concat()).run().status != 0 {
-        eprintln!(
-            "user namespaces are not allowed here, so a file size limit stands in for the disk"
-        );
-        return a_trace_that_cannot_grow_does_not_stop_the_program();
-    }
     fs::create_dir(scene.path("disk")).unwrap();
     let shell = argv(&["sh", "-c", ON_A_SMALL_DISK, "sh"]);
     let run = argv(&["run", "-o", &format!("disk/{TRACE}"), "--"]);
@@ -105,12 +99,8 @@ fn a_full_disk_does_not_stop_the_program() {
 }
 
 /// Runs `job` on a disk of `size`, with `options` for `run`, and copies the disk out. `$0` is `clwork`.
-fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) -> bool {
+fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) {
     let unshare = argv(&["unshare", "--map-root-user", "--mount"]);
-    if scene.bare(&[unshare.clone(), argv(&["true"])].concat()).run().status != 0 {
-        eprintln!("user namespaces are not allowed here, so there is no small disk");
-        return false;
-    }
     fs::create_dir(scene.path("disk")).unwrap();
     let script =
         format!(r#"mount -t tmpfs -o size={size} none disk && cd disk && "$@" && cp -r . .."#);
@@ -118,39 +108,33 @@ fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) -> bool {
     let shell = argv(&["sh", "-c", &script, "sh"]);
     let words = [unshare, shell, vec![binary().into()], run, workload("clwork")];
     scene.bare(&words.concat()).run().expect_status(0);
-    true
 }
 
 #[test]
-fn short_programs_on_a_small_disk_keep_their_output() {
+fn short_programs_on_a_small_disk_keep_their_output_with_unshare() {
     let scene = Scene::null();
-    if on_a_disk(&scene, "64m", &[], r#"for i in $(seq 600); do "$0" storm 3 >out$i; done"#) {
-        assert!(
-            (1..=600).all(|run| scene.path(&format!("out{run}")).metadata().unwrap().len() > 0)
-        );
-        scene.report().expect_timed("tick", 1800);
-    }
+    on_a_disk(&scene, "64m", &[], r#"for i in $(seq 600); do "$0" storm 3 >out$i; done"#);
+    assert!((1..=600).all(|run| scene.path(&format!("out{run}")).metadata().unwrap().len() > 0));
+    scene.report().expect_timed("tick", 1800);
 }
 
 #[test]
-fn regions_leave_a_reserve() {
+fn regions_leave_a_reserve_with_unshare() {
     let scene = Scene::null();
     let job = r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT
         "$0" storm 200000; head -c 7M /dev/zero >own"#;
-    if on_a_disk(&scene, "16m", &[], job) {
-        expect_accounted_for(&scene.report(), 200_000);
-        expect_cause(&scene.report(), "dropped", "The disk was nearly full");
-    }
+    on_a_disk(&scene, "16m", &[], job);
+    expect_accounted_for(&scene.report(), 200_000);
+    expect_cause(&scene.report(), "dropped", "The disk was nearly full");
 }
 
 #[test]
-fn the_trace_leaves_a_reserve() {
+fn the_trace_leaves_a_reserve_with_unshare() {
     for options in [&[][..], &["--max-size", "100MB", "--keep", "last"]] {
         // Slow enough to go on in a few regions, while the trace would grow to 3 MB.
         let scene = Scene::null().with("NULLCL_KERNEL_NS", "1000");
-        if on_a_disk(&scene, "2m", options, r#""$0" storm 1000000; head -c 450K /dev/zero >own"#) {
-            assert!(scene.path(TRACE).metadata().unwrap().len() > 100_000);
-        }
+        on_a_disk(&scene, "2m", options, r#""$0" storm 1000000; head -c 450K /dev/zero >own"#);
+        assert!(scene.path(TRACE).metadata().unwrap().len() > 100_000);
     }
 }
 
@@ -171,12 +155,9 @@ fn a_launcher_that_stays_stopped_is_named_as_the_cause() {
 }
 
 #[test]
-fn a_disk_that_is_full_at_the_start_moves_the_trace_elsewhere() {
+fn a_disk_that_is_full_at_the_start_moves_the_trace_elsewhere_with_unshare() {
     let scene = Scene::null();
     let unshare = argv(&["unshare", "--map-root-user", "--mount"]);
-    if scene.bare(&[unshare.clone(), argv(&["true"])].concat()).run().status != 0 {
-        return a_trace_that_cannot_grow_does_not_stop_the_program();
-    }
     fs::create_dir(scene.path("disk")).unwrap();
     let fill = r#"mount -t tmpfs -o size=64k none disk && { cat /dev/zero >disk/filler; TMPDIR=$PWD "$@"; }"#;
     let run = [

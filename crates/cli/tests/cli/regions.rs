@@ -24,15 +24,6 @@ fn region_bytes(scene: &Scene) -> u64 {
     regions.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum()
 }
 
-/// Whether this machine lets the tests run `command`.
-fn allows(scene: &Scene, command: &str) -> bool {
-    let is_allowed = scene.bare(&argv(&["sh", "-c", &format!("{command} true")])).run().status == 0;
-    if !is_allowed {
-        eprintln!("`{command}` is not allowed here");
-    }
-    is_allowed
-}
-
 #[track_caller]
 fn expect_all(scene: &Scene, trace: &str, ticks: u64) {
     let report = scene.report_on(&[trace]);
@@ -75,28 +66,23 @@ fn exec_gives_the_regions_back() {
 }
 
 #[test]
-fn children_in_pid_namespaces_give_their_regions_back() {
+fn children_in_pid_namespaces_give_their_regions_back_with_unshare() {
     let (scene, unshare) = (Scene::null(), "unshare --map-root-user --pid --fork");
-    if allows(&scene, unshare) {
-        let job =
-            format!(r#"for i in $(seq 20); do {unshare} "$0" storm 3 >/dev/null; done; echo; cat"#);
-        let mut running = scene.profiled(&script(&job, "clwork")).start();
-        running.await_lines(1);
-        wait_until("the regions are gone", || region_bytes(&scene) == 0);
-        running.finish().expect_status(0);
-        expect_all(&scene, TRACE, 60);
-    }
+    let job =
+        format!(r#"for i in $(seq 20); do {unshare} "$0" storm 3 >/dev/null; done; echo; cat"#);
+    let mut running = scene.profiled(&script(&job, "clwork")).start();
+    running.await_lines(1);
+    wait_until("the regions are gone", || region_bytes(&scene) == 0);
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 60);
 }
 
 #[test]
-fn children_in_time_namespaces_have_the_launchers_time() {
+fn children_in_time_namespaces_have_the_launchers_time_with_unshare() {
     let in_namespace =
         |days: u32| format!("unshare --map-root-user --fork --time --monotonic {}", days * 86_400);
     for (launcher, child) in [("env".into(), in_namespace(1)), (in_namespace(2), in_namespace(1))] {
         let scene = Scene::null();
-        if !allows(&scene, &format!("{launcher} {child}")) {
-            return;
-        }
         let job = format!(
             r#"{launcher} "$1" run -o {TRACE} -- sh -ec '"$0" storm 5; {child} "$0" storm 5' "$0""#
         );
@@ -114,8 +100,8 @@ fn children_in_time_namespaces_have_the_launchers_time() {
     }
 }
 
-/// A scene with copies of the null driver and `programs` that any user can run, if users can be changed here.
-fn open_scene(programs: &[&str]) -> Option<Scene> {
+/// A scene with copies of the null driver and `programs` that any user can run.
+fn open_scene(programs: &[&str]) -> Scene {
     let scene = Scene::null().with("OCL_ICD_VENDORS", "vendors/");
     fs::create_dir(scene.path("vendors")).unwrap();
     fs::write(scene.path("vendors/null.icd"), format!("{}\n", scene.path("null.so").display()))
@@ -127,21 +113,21 @@ fn open_scene(programs: &[&str]) -> Option<Scene> {
     for name in [&["", "vendors", "vendors/null.icd", "null.so"], programs].concat() {
         fs::set_permissions(scene.path(name), Permissions::from_mode(0o755)).unwrap();
     }
-    allows(&scene, AS_NOBODY).then_some(scene)
+    scene
 }
 
 #[test]
-fn a_program_may_change_its_user_or_root() {
+fn a_program_may_change_its_user_or_root_as_root() {
     for change in ["change-user first", "change-user", "change-root"] {
-        let Some(scene) = open_scene(&[]) else { return };
+        let scene = open_scene(&[]);
         scene.record(&format!("upheaval {change}"));
         expect_all(&scene, TRACE, 150_000);
     }
 }
 
 #[test]
-fn a_child_of_another_user_is_recorded_in_private() {
-    let Some(scene) = open_scene(&["stepper"]) else { return };
+fn a_child_of_another_user_is_recorded_in_private_as_root() {
+    let scene = open_scene(&["stepper"]);
     let mut running =
         scene.profiled(&argv(&["sh", "-c", &format!("{AS_NOBODY} ./stepper")])).start();
     running.step(5000);

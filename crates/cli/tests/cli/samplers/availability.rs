@@ -33,13 +33,10 @@ fn another_vendors_device() {
 }
 
 #[test]
-fn no_cupti() {
-    if ["/usr/local/cuda", "/opt/cuda"].iter().any(|it| Path::new(it).exists()) {
-        return eprintln!("skipped: the installed toolkit's CUPTI would be found");
-    }
+fn no_cupti_with_unshare() {
     for (version, package) in [("13000", "nvidia-cuda-cupti`"), ("12080", "cupti-cu12`")] {
         let machine = Machine::new().without("libcupti.so.13").without("libcupti.so.12");
-        let machine = machine.with_folder("PATH", "bin").with_folder("HOME", "");
+        let machine = machine.without_toolkits().with_folder("PATH", "bin").with_folder("HOME", "");
         machine.with("STANDIN_CUDA", version).expect_no_counters("was not found", package);
     }
 }

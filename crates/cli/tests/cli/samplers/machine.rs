@@ -1,6 +1,6 @@
 //! A machine with the stand-ins installed, and what a report from it must say.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{
-    Job, Outcome, Report, Running, Scene, TRACE, number, text, wait_until, workload,
+    Job, Outcome, Report, Running, Scene, TRACE, argv, binary, number, text, wait_until, workload,
 };
 
 const KERNEL_NS: u64 = 50_000_000;
@@ -19,6 +19,8 @@ const KERNEL_NS: u64 = 50_000_000;
 pub(super) struct Machine {
     pub(super) scene: Scene,
     pub(super) folder: TempDir,
+    /// The command that `kernelscope` runs under, if any.
+    wrapper: Vec<OsString>,
 }
 
 impl Machine {
@@ -26,7 +28,7 @@ impl Machine {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
         let (libraries, log, kernels) = (path("loaded"), path("log"), path("kernels"));
-        let mut this = Self { scene: Scene::null(), folder }
+        let mut this = Self { scene: Scene::null(), folder, wrapper: Vec::new() }
             .with("LD_LIBRARY_PATH", libraries)
             .with("STANDIN_LOG", log)
             .with("NULLCL_KERNEL_LOG", kernels)
@@ -66,10 +68,20 @@ impl Machine {
         self
     }
 
+    /// Hides the CUDA toolkits that are installed in the usual places, in a mount namespace.
+    pub(super) fn without_toolkits(self) -> Self {
+        let hide = r#"for it in /usr/local/cuda* /opt/cuda; do
+            [ ! -d "$it" ] || /bin/mount -t tmpfs none "$it"; done; exec "$@""#;
+        let unshare =
+            ["/usr/bin/unshare", "--map-root-user", "--mount", "/bin/sh", "-ec", hide, "sh"];
+        Self { wrapper: argv(&unshare), ..self }
+    }
+
     /// At the default interval, a busy machine would fall behind.
-    pub(super) fn job(&self, options: &[&str], program: &[std::ffi::OsString]) -> Job {
-        let usual = ["-o", TRACE, "--counters", "--counter-interval", "4ms"];
-        self.scene.profiled_with(&[&usual, options].concat(), program)
+    pub(super) fn job(&self, options: &[&str], program: &[OsString]) -> Job {
+        let usual = ["run", "-o", TRACE, "--counters", "--counter-interval", "4ms"];
+        let arguments = argv(&[&usual, options, &["--"]].concat());
+        self.scene.bare(&[&self.wrapper, &[binary().into()][..], &arguments, program].concat())
     }
 
     pub(super) fn start(&self) -> Running {
@@ -166,9 +178,6 @@ pub(super) fn expect_near(object: &Value, key: &str, truth: f64, tolerance: f64)
 #[track_caller]
 pub(super) fn expect_the_true_figures(report: &Report) {
     let ns = number(report.row("kernel", "tick"), "total_ns") as f64;
-    let clock_error_ns = number(&report.list("devices")[0], "clock_error_ns");
-    let misplaced = (clock_error_ns as f64 / KERNEL_NS as f64).min(0.2);
-    let tolerance = if has_loose_clock(report) { 0.01 + misplaced } else { 0.01 };
     for (key, truth) in [
         ("dram_read_bytes", 960.0 * ns),
         ("dram_write_bytes", 240.0 * ns),
@@ -180,7 +189,7 @@ pub(super) fn expect_the_true_figures(report: &Report) {
         ("instructions", 50.0 * ns),
         ("compute_share_of_peak", 0.25),
     ] {
-        expect_near(counters(report), key, truth, tolerance);
+        expect_near(counters(report), key, truth, 0.01);
     }
     assert_eq!(counters(report)["bound_by"], "memory");
 }
