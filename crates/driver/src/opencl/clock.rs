@@ -121,7 +121,7 @@ fn time_command(
         let waited = returned.elapsed();
         match command.has_ended() {
             Ok(true) => break command.times(),
-            Err(_) => return Err(None),
+            Err(_) => break [None; 4],
             Ok(false) if waited >= COMMAND_TIMEOUT => return Err(Some(command)),
             Ok(false) => thread::sleep((waited / 16).max(Duration::from_micros(20))),
         }
