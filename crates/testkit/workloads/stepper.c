@@ -1,5 +1,6 @@
 // For each number on its standard input, runs that many kernels and prints the truth, so that a test sets the pace.
 // With STEPPER_RANGE, all of it is in a range of that name. With STEPPER_EXEC, it starts anew after each.
+// With STEPPER_MARKERS, short calls precede each step, from which a profiler can align the clock even on a busy machine.
 #include "truth.h"
 
 #include "kernelscope.h"
@@ -10,6 +11,10 @@ int main(void) {
     cl_kernel kernel = tiny_kernel("tick");
     if (getenv("STEPPER_RANGE")) kernelscope_range_begin(getenv("STEPPER_RANGE"));
     for (long left; scanf("%ld", &left) == 1;) {
+        for (int i = 0; i < 20 && getenv("STEPPER_MARKERS"); i++) {
+            CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));
+            CHECK(clFinish(queue));
+        }
         for (; left > 0; left -= 1000) run_tiny(queue, kernel, "tick", left < 1000 ? left : 1000);
         print_truth();
         if (getenv("STEPPER_EXEC")) execl("/proc/self/exe", "stepper", (char *)NULL);

@@ -7,7 +7,7 @@ use kernelscope_trace::Kind;
 /// `count` launches of `items` work-items and `each_ns`, from the source `hash`.
 fn launches(count: u64, items: u64, each_ns: u64, hash: &str) -> Operation {
     let variant = Variant {
-        program_hash: Some(hash.into()),
+        program_hash: Some(hash.repeat(16)),
         build_options: None,
         global_size: Some(vec![items]),
         local_size: None,

@@ -1,7 +1,7 @@
 //! What a comparison says of runs that are unlike or unsound.
 
 use crate::support::{compare, five, kernel, warnings};
-use kernelscope_analysis::report::{Note, Operation, Report, Window};
+use kernelscope_analysis::report::{Note, Report, Window};
 
 type Flaw = fn(&mut Report);
 

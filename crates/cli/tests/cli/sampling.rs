@@ -25,10 +25,10 @@ fn expect_close(row: &Value, truth: &Value) {
     let (total, truth_ns) = (number(row, "total_ns"), number(truth, "items"));
     let width = number(row, "total_high_ns") - number(row, "total_low_ns");
     assert_eq!(number(row, "count"), number(truth, "launches"), "{row}");
-    assert!(
-        total.abs_diff(truth_ns) <= 2 * width && width < truth_ns / 4,
-        "truth {truth_ns}: {row}"
-    );
+    let error = total.abs_diff(truth_ns);
+    assert!(error <= truth_ns / 20, "truth {truth_ns}: {row}");
+    // The interval must admit the error, and be narrow enough to be of use.
+    assert!(error <= 2 * width && width < truth_ns / 4, "truth {truth_ns}: {row}");
 }
 
 #[test]

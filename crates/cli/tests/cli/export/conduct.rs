@@ -109,11 +109,8 @@ fn a_file_that_cannot_grow_leaves_the_old_one() {
 }
 
 #[test]
-fn a_full_disk_is_left_as_it_was() {
+fn a_full_disk_is_left_as_it_was_with_unshare() {
     let (scene, unshare) = (storm(20_000), argv(&["unshare", "--map-root-user", "--mount"]));
-    if scene.bare(&[unshare.clone(), argv(&["true"])].concat()).run().status != 0 {
-        return a_file_that_cannot_grow_leaves_the_old_one();
-    }
     fs::create_dir(scene.path("disk")).unwrap();
     let script =
         r#"mount -t tmpfs -o size=4k none disk && { "$@"; status=$?; ls -A disk; exit $status; }"#;

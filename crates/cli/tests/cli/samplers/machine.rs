@@ -33,6 +33,7 @@ impl Machine {
             .with("STANDIN_LOG", log)
             .with("NULLCL_KERNEL_LOG", kernels)
             .with("NULLCL_KERNEL_NS", KERNEL_NS.to_string())
+            .with("STEPPER_MARKERS", "1")
             .with("NULLCL_UUID", "1");
         for name in ["KERNELSCOPE_CUPTI", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"] {
             this = this.with(name, "");
