@@ -10,12 +10,12 @@ mod conformance;
 #[cfg(any(target_os = "linux", feature = "metal"))]
 mod constants;
 mod context;
-mod convoys;
 mod device_loss;
 #[cfg(all(target_os = "linux", not(metal_stand_in)))]
 mod drivers;
 mod events;
 mod fallback;
+mod fast_path;
 mod faults;
 mod graphs;
 mod health;

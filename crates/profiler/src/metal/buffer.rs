@@ -7,7 +7,7 @@
 use super::passes::Passes;
 use super::sampler::Sampler;
 use super::timing::clock::buffer_times;
-use crate::session::{Failure, Running, Sequel};
+use crate::session::{Completion, Failure, Running};
 use kernelscope_driver::metal::{error_name, uptime_ns};
 use kernelscope_trace::{Device, DeviceTimes};
 use objc2::Message;
@@ -108,20 +108,20 @@ impl Running for Held {
     /// A committed buffer starts by itself, and committing is for its owner.
     fn flush(&self) {}
 
-    fn sequel(&mut self, ending: &Result<DeviceTimes, Failure>) -> Sequel {
+    fn completion(&mut self, ending: &Result<DeviceTimes, Failure>) -> Completion {
         autoreleasepool(|_| {
             let times = ending.as_ref().copied().unwrap_or_default();
-            let mut sequel = take(&mut self.passes).resolve(&self.sampler, &times);
+            let mut completion = take(&mut self.passes).resolve(&self.sampler, &times);
             if ending.is_err() {
                 let text = self.buffer.error().map(|it| it.localizedDescription().to_string());
-                sequel = Sequel::default();
-                sequel.notes.extend(text.map(|text| ("metal.error".into(), text.into())));
+                completion = Completion::default();
+                completion.notes.extend(text.map(|text| ("metal.error".into(), text.into())));
             }
             // Metal's times are the host's. Reading its clock first makes this late, if anything.
             let age_ns = times.end.and_then(|end| uptime_ns().checked_sub(end));
-            sequel.ended =
+            completion.ended =
                 age_ns.and_then(|ns| Instant::now().checked_sub(Duration::from_nanos(ns)));
-            sequel
+            completion
         })
     }
 }

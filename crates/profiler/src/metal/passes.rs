@@ -4,7 +4,7 @@ use super::sampler::Sampler;
 use super::timing::clock::{Fit, Reading};
 use super::timing::pool::Slot;
 use super::timing::samples::{Fault, judge};
-use crate::session::Sequel;
+use crate::session::Completion;
 use kernelscope_trace::DeviceTimes;
 use objc2_metal::MTLComputePassDescriptor;
 
@@ -25,7 +25,7 @@ impl Passes {
     }
 
     /// Reads the samples of a command buffer that has ended with the times `buffer`.
-    pub(super) fn resolve(self, sampler: &Sampler, buffer: &DeviceTimes) -> Sequel {
+    pub(super) fn resolve(self, sampler: &Sampler, buffer: &DeviceTimes) -> Completion {
         let ends = self.before.zip(buffer.end);
         let fit = ends.and_then(|(before, end)| Fit::new(before, sampler.reading_after(end)));
         judge(self.slots.into_iter().map(|slot| sampler.resolve(slot?)), fit, buffer)

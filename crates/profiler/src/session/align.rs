@@ -91,8 +91,8 @@ fn agree(commands: &mut [Command<'_>], earlier: Option<Placed>) -> Placed {
     Placed { start: last.start, offset: last.offset }
 }
 
-/// The name of each command that its device's clock ruled out, with the [reason](checks::objection).
-pub(super) type Objections = Vec<(NameId, &'static str)>;
+/// The name of each command that its device's clock ruled out, with the [reason](checks::rejection).
+pub(super) type Rejections = Vec<(NameId, &'static str)>;
 
 /// Places commands, all at once or batch after batch.
 #[derive(Debug, Default)]
@@ -107,15 +107,15 @@ impl Aligner {
         &mut self,
         events: impl IntoIterator<Item = &'a mut Event>,
         verdicts: &Verdicts,
-    ) -> Objections {
-        let (mut commands, mut objections) = (Vec::new(), Vec::new());
+    ) -> Rejections {
+        let (mut commands, mut rejections) = (Vec::new(), Vec::new());
         for event in events.into_iter().filter(|event| needs_placing(event)) {
             let (span, verdict) = (checks::span(event).ok(), verdicts.of(event));
-            let objection = span
+            let rejection = span
                 .zip(verdict)
-                .and_then(|(span, verdict)| checks::objection(event, span, verdict));
-            objections.extend(event.name().zip(objection));
-            match span.filter(|_| objection.is_none()) {
+                .and_then(|(span, verdict)| checks::rejection(event, span, verdict));
+            rejections.extend(event.name().zip(rejection));
+            match span.filter(|_| rejection.is_none()) {
                 Some(span) => {
                     commands.push(Command::new(event, span, verdict.and_then(|it| it.wrong_rate())))
                 }
@@ -132,7 +132,7 @@ impl Aligner {
             }
         }
         commands.into_iter().for_each(Command::finish);
-        objections
+        rejections
     }
 
     /// As [`place`](Self::place), and adds each command's raw times to its attributes, which then lie in `buffer`.
@@ -141,10 +141,10 @@ impl Aligner {
         records: &mut [(Event, &'a [u8])],
         verdicts: &Verdicts,
         buffer: &'a mut Vec<u8>,
-    ) -> Objections {
+    ) -> Rejections {
         let commands = records.iter().enumerate().filter(|(_, (event, _))| needs_placing(event));
         let raw: Vec<_> = commands.map(|(index, (event, _))| (index, event.times())).collect();
-        let objections = self.place(records.iter_mut().map(|(event, _)| event), verdicts);
+        let rejections = self.place(records.iter_mut().map(|(event, _)| event), verdicts);
         let extended = raw.into_iter().map(|(index, raw)| {
             let ((event, attributes), start) = (&records[index], buffer.len());
             buffer.extend_from_slice(attributes);
@@ -158,7 +158,7 @@ impl Aligner {
                 records[index].1 = &buffer[place];
             }
         }
-        objections
+        rejections
     }
 }
 

@@ -90,7 +90,7 @@ impl Catalog {
         for (name, number) in self.names.after(known[0]) {
             NameId::new(number).inspect(|&id| dictionary.define_name(id, name));
         }
-        // An event that names a device which the session has met itself means that one.
+        // An event that names a device which the session has recorded itself means that one.
         let met = self.devices.0.keys().filter(|it| !it.api.is_empty());
         for (device, number) in self.devices.after(known[1]) {
             let known = met.clone().chain(&self.described);

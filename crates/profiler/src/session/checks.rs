@@ -80,7 +80,7 @@ pub(super) fn span(event: &Event) -> Result<(u64, u64), &'static str> {
 }
 
 /// The log's word for why a command's own clock rules out its [`span`], if it does.
-pub(super) fn objection(
+pub(super) fn rejection(
     event: &Event,
     (start, end): (u64, u64),
     verdict: Verdict,
@@ -110,7 +110,7 @@ mod tests {
         let verdict = Verdict::Sound { moment: ORIGIN_NS.into(), device_ns: 5000 * MS };
         let seen_ns = ORIGIN_NS + 100 * MS;
         let event = Event::new(Kind::Kernel, Flags::COMMAND, None, seen_ns).with_seen(seen_ns);
-        let judge = |start, end| objection(&event, (start * MS, end * MS), verdict);
+        let judge = |start, end| rejection(&event, (start * MS, end * MS), verdict);
         assert_eq!(judge(5090, 9000), Some("too_long"));
         for (start, end) in [(5090, 5100), (1000, 5100), (9000, 9050), (5040, 5130)] {
             assert_eq!(judge(start, end), None, "{start} to {end}");

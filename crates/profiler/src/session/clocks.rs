@@ -1,4 +1,4 @@
-//! The clocks of the devices that one session has met.
+//! The clocks of the devices that one session has used.
 
 use super::checks::{Verdict, Verdicts};
 use super::probe::DeviceClock;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 #[derive(Debug)]
-struct Met {
+struct SessionClock {
     id: DeviceId,
     clock: Arc<DeviceClock>,
     /// Held until the clock has been measured, or the session ends.
@@ -27,17 +27,17 @@ pub(super) struct Clocks {
     start: Instant,
     /// The id of the last command's device, which saves the next command the lock.
     latest: AtomicU16,
-    met: Mutex<Vec<Met>>,
+    clocks: Mutex<Vec<SessionClock>>,
 }
 
 impl Clocks {
     pub(super) fn new(session: SessionId, start: Instant) -> Self {
-        Self { session, start, latest: AtomicU16::new(0), met: Mutex::default() }
+        Self { session, start, latest: AtomicU16::new(0), clocks: Mutex::default() }
     }
 
     /// Notes a command's device. This calls no driver but through `markers`, and waits for nothing.
     #[inline]
-    pub(super) fn meet(
+    pub(super) fn register(
         &self,
         id: DeviceId,
         device: &Device,
@@ -46,19 +46,19 @@ impl Clocks {
         if self.latest.load(Ordering::Acquire) == id.get() {
             return;
         }
-        let mut met = lock(&self.met);
-        if !met.iter().any(|it| it.id == id) {
+        let mut clocks = lock(&self.clocks);
+        if !clocks.iter().any(|it| it.id == id) {
             let clock = DeviceClock::of(device);
             let markers = if clock.is_measured() { None } else { markers() };
-            met.push(Met { id, clock, markers, is_logged: false });
-            self.review(&mut met);
+            clocks.push(SessionClock { id, clock, markers, is_logged: false });
+            self.review(&mut clocks);
         }
         self.latest.store(id.get(), Ordering::Release);
     }
 
     /// Whether [`probe`](Self::probe) has a clock to measure.
     pub(super) fn is_probe_due(&self) -> bool {
-        lock(&self.met).iter().any(|it| it.markers.is_some() && it.clock.is_due())
+        lock(&self.clocks).iter().any(|it| it.markers.is_some() && it.clock.is_due())
     }
 
     /// Measures the clocks that are not known yet, which blocks for some milliseconds.
@@ -69,12 +69,12 @@ impl Clocks {
     /// As [`probe`](Self::probe), for the last time. It releases every queue that is still held.
     pub(super) fn close(&self) {
         self.probe_those(|_| true);
-        lock(&self.met).iter_mut().for_each(|it| it.markers = None);
+        lock(&self.clocks).iter_mut().for_each(|it| it.markers = None);
     }
 
     fn probe_those(&self, is_wanted: fn(&DeviceClock) -> bool) -> Verdicts {
-        let with_markers = |it: &Met| Some((it.clock.clone(), it.markers.clone()?));
-        let unknown: Vec<_> = lock(&self.met).iter().filter_map(with_markers).collect();
+        let with_markers = |it: &SessionClock| Some((it.clock.clone(), it.markers.clone()?));
+        let unknown: Vec<_> = lock(&self.clocks).iter().filter_map(with_markers).collect();
         for (clock, markers) in unknown.iter().filter(|(clock, _)| is_wanted(clock)) {
             clock.probe(&**markers);
         }
@@ -83,12 +83,12 @@ impl Clocks {
 
     /// What is known so far.
     pub(super) fn verdicts(&self) -> Verdicts {
-        self.review(&mut lock(&self.met))
+        self.review(&mut lock(&self.clocks))
     }
 
     /// Releases the queues of measured clocks, and logs each wrong clock once.
-    fn review(&self, met: &mut [Met]) -> Verdicts {
-        let judged = met.iter_mut().filter(|it| it.clock.is_measured()).filter_map(|it| {
+    fn review(&self, clocks: &mut [SessionClock]) -> Verdicts {
+        let judged = clocks.iter_mut().filter(|it| it.clock.is_measured()).filter_map(|it| {
             it.markers = None;
             let verdict = match it.clock.verdict()? {
                 Verdict::Sound { moment, device_ns } => {

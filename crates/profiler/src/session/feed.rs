@@ -22,7 +22,7 @@ pub fn template(
 ) -> Result<Event> {
     let state = session.state();
     let (name, id) = state.with_catalog(|it| Ok((it.name(name)?, it.device(device)?)))?;
-    state.clocks.meet(id, device, || None);
+    state.clocks.register(id, device, || None);
     Ok(Event::new(kind, flags, None, 0).with_name(Some(name)).with_device(Some(id)))
 }
 

@@ -73,7 +73,7 @@ impl Future for Profiling {
             let polled_for = self.first_polled.get_or_insert_with(Instant::now).elapsed();
             let state = self.session.state();
             state.require_open()?;
-            // Read first, so that a command is never given up on without a look after the deadline.
+            // Read first, so that a command is never given up on without a poll after the deadline.
             let waited = self.began.elapsed();
             if let Some(ending) = pending.running.poll() {
                 if self.has_probed || !state.clocks.is_probe_due() {

@@ -1,9 +1,9 @@
 //! One stripe of a session's events, which as a rule only one thread adds to.
 
 use super::State;
-use super::briefs::{self, Briefs};
+use super::packed_spans::{self, PackedSpans};
 use super::pending::Pending;
-use super::publisher::News;
+use super::publisher::Unpublished;
 use crate::Result;
 use crate::error::require_name;
 use crate::striped::thread_number;
@@ -18,13 +18,13 @@ const FIRST_SWEEP: usize = 64;
 pub(super) struct Lane {
     /// Every event that it ever took in.
     pub(super) accepted: u64,
-    briefs: Briefs,
+    packed_spans: PackedSpans,
     /// Saves going to the catalog, which all threads share.
     names: FxHashMap<Box<str>, NameId>,
     full: Batch,
     /// A runtime's events, which reach the live metrics by a way of their own.
     fed: Batch,
-    /// How many of the briefs and of the full events are in those metrics.
+    /// How many of the packed spans and of the full events are in those metrics.
     published: (usize, usize),
     pending: Vec<Pending>,
     /// The weight of those, now and after the last sweep. Parts hold scarce samples, so they count.
@@ -46,8 +46,8 @@ impl Lane {
             None => self.learn(state, name)?,
         };
         let thread = thread_number();
-        if !self.briefs.push(kind, name, thread, span) {
-            self.full.push(Record::plain(&briefs::event(kind, Some(name), thread, span)));
+        if !self.packed_spans.push(kind, name, thread, span) {
+            self.full.push(Record::plain(&packed_spans::event(kind, Some(name), thread, span)));
         }
         Ok(())
     }
@@ -71,21 +71,24 @@ impl Lane {
     }
 
     /// The events since it was last asked. Unless it `keeps` them, it forgets them.
-    pub(super) fn news(&mut self, keeps: bool) -> News {
+    pub(super) fn unpublished(&mut self, keeps: bool) -> Unpublished {
         if !keeps {
             let full = take(&mut self.full).into_events();
-            return News { briefs: take(&mut self.briefs), full };
+            return Unpublished { packed_spans: take(&mut self.packed_spans), full };
         }
-        let now = (self.briefs.len(), self.full.events().len());
-        let (briefs, full) = std::mem::replace(&mut self.published, now);
-        News { briefs: self.briefs.after(briefs), full: self.full.events()[full..].to_vec() }
+        let now = (self.packed_spans.len(), self.full.events().len());
+        let (packed_spans, full) = std::mem::replace(&mut self.published, now);
+        Unpublished {
+            packed_spans: self.packed_spans.after(packed_spans),
+            full: self.full.events()[full..].to_vec(),
+        }
     }
 
     /// Those, and the commands that will now never be seen to end.
-    pub(super) fn last_news(&mut self, keeps: bool) -> News {
-        let mut news = self.news(keeps);
-        news.full.extend(self.pending.iter().flat_map(Pending::records).map(|it| *it.event));
-        news
+    pub(super) fn last_news(&mut self, keeps: bool) -> Unpublished {
+        let mut unpublished = self.unpublished(keeps);
+        unpublished.full.extend(self.pending.iter().flat_map(Pending::records).map(|it| *it.event));
+        unpublished
     }
 
     pub(super) fn track(&mut self, pending: Pending, state: &State) {
@@ -118,15 +121,15 @@ impl Lane {
 
     /// How many ended events it holds.
     pub(super) fn held(&self) -> usize {
-        self.briefs.len() + self.full.events().len() + self.fed.events().len()
+        self.packed_spans.len() + self.full.events().len() + self.fed.events().len()
     }
 
     /// Takes those events.
     pub(super) fn take_held(&mut self) -> Self {
         let published = take(&mut self.published);
-        let (briefs, full, fed) =
-            (take(&mut self.briefs), take(&mut self.full), take(&mut self.fed));
-        Self { briefs, full, fed, published, ..Self::default() }
+        let (packed_spans, full, fed) =
+            (take(&mut self.packed_spans), take(&mut self.full), take(&mut self.fed));
+        Self { packed_spans, full, fed, published, ..Self::default() }
     }
 
     /// Takes all but the count.
@@ -136,12 +139,12 @@ impl Lane {
 
     /// Every event with its attributes, those still pending among them.
     pub(super) fn records(&self) -> impl Iterator<Item = (Event, &[u8])> {
-        let briefs = self.briefs.events().map(|event| (event, &[][..]));
+        let packed_spans = self.packed_spans.events().map(|event| (event, &[][..]));
         let others = self
             .full
             .records()
             .chain(self.fed.records())
             .chain(self.pending.iter().flat_map(Pending::records));
-        briefs.chain(others.map(|Record { event, attributes, .. }| (*event, attributes)))
+        packed_spans.chain(others.map(|Record { event, attributes, .. }| (*event, attributes)))
     }
 }

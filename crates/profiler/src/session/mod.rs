@@ -1,7 +1,6 @@
 //! An open session: the calls that record into it.
 
 mod align;
-mod briefs;
 mod catalog;
 mod checks;
 mod clocks;
@@ -10,6 +9,7 @@ pub mod feed;
 mod future;
 mod lane;
 mod output;
+mod packed_spans;
 mod pending;
 mod probe;
 mod publisher;
@@ -24,8 +24,10 @@ pub use future::Profiling;
 pub use scope::Scope;
 pub(crate) use state::State;
 pub use work::DeviceWork;
-pub(crate) use work::{Describe, Failure, Kernels, KnownKernel, Markers, Part, Running, Sequel};
 #[allow(unused_imports, reason = "each GPU API uses some, and a build may have none")]
+pub(crate) use work::{
+    Completion, Describe, Failure, Kernels, KnownKernel, Markers, Part, Running,
+};
 #[cfg(feature = "opencl")]
 pub(crate) use {checks::Verdict, work::Measured};
 

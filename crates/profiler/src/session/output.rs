@@ -49,9 +49,9 @@ impl State {
         let Some(publisher) = &mut *lock(&self.publisher) else { return };
         for mut lane in self.lanes.each() {
             lane.sweep(self);
-            let news = lane.news(publisher.keeps);
+            let unpublished = lane.unpublished(publisher.keeps);
             drop(lane);
-            publisher.publish(self, news);
+            publisher.publish(self, unpublished);
         }
     }
 
@@ -95,7 +95,7 @@ impl State {
         };
         let mut lanes: Vec<_> = self.lanes.each().map(|mut lane| take(&mut lane)).collect();
         if let Some(publisher) = &mut *publisher {
-            lanes.iter_mut().for_each(|lane| publisher.publish(self, lane.news(true)));
+            lanes.iter_mut().for_each(|lane| publisher.publish(self, lane.unpublished(true)));
         }
         // Starting a sampler holds this lock for long. Its samples can wait for the next round.
         let measured = self.sampling.try_lock().map(|it| it.take()).unwrap_or_default();
@@ -199,12 +199,12 @@ impl State {
     fn assemble(&self, lanes: &[Lane], measured: &[Measurement], end_ns: u64) -> Result<Profile> {
         let (mut attributes, verdicts) = (Vec::new(), self.clocks.verdicts());
         let mut records: Vec<_> = lanes.iter().flat_map(Lane::records).collect();
-        let objections =
+        let rejections =
             Aligner::default().place_keeping_raw(&mut records, &verdicts, &mut attributes);
-        if !objections.is_empty() {
+        if !rejections.is_empty() {
             let mut dictionary = Dictionary::default();
             self.define_after(&mut [0; 2], &mut dictionary);
-            self.log_objections(&objections, &dictionary);
+            self.log_objections(&rejections, &dictionary);
         }
         let mut catalog = lock(&self.catalog).take().unwrap_or_default();
         catalog.verdicts = verdicts;

@@ -25,8 +25,8 @@ impl Pending {
     /// Gives what it added to their metadata.
     pub(super) fn settle(&mut self, ending: &Ending, state: &State) -> Metadata {
         let now = state.now();
-        let sequel = self.running.sequel(ending);
-        let seen = sequel.ended.map_or(now, |moment| state.host_time(moment).min(now));
+        let completion = self.running.completion(ending);
+        let seen = completion.ended.map_or(now, |moment| state.host_time(moment).min(now));
         let had_queued_time = self.had_queued_time;
         let done = |draft: &Draft, times: &DeviceTimes| {
             let event = draft.event.with_host_end(seen);
@@ -41,24 +41,24 @@ impl Pending {
             Err(failure) => ended(&self.draft, Status::new(Stored::Failed).with_code(failure.code)),
         };
         for (index, draft) in self.parts.iter_mut().enumerate() {
-            draft.event = match sequel.parts.get(index) {
+            draft.event = match completion.parts.get(index) {
                 Some(Part::Timed(times)) => done(draft, times),
                 Some(Part::Invalid) => done(draft, &DeviceTimes::default()),
                 Some(Part::Untimed) | None => ended(draft, Status::new(Stored::Untimed)),
             };
         }
-        self.is_split = sequel.is_split();
+        self.is_split = completion.is_split();
         self.log_faults(ending, state);
 
         let mut notes = Vec::new();
-        if metadata::put(&mut notes, &sequel.notes).is_ok() {
+        if metadata::put(&mut notes, &completion.notes).is_ok() {
             let has_room = |draft: &&mut Draft| {
                 draft.attributes.len() + notes.len() <= Record::MAX_ATTRIBUTE_BYTES
             };
             let drafts = self.parts.iter_mut().chain([&mut self.draft]).filter(has_room);
             drafts.for_each(|draft| draft.attributes.extend_from_slice(&notes));
         }
-        sequel.notes
+        completion.notes
     }
 
     fn log_faults(&self, ending: &Ending, state: &State) {

@@ -2,7 +2,7 @@
 
 use super::State;
 use super::align::Aligner;
-use super::briefs::Briefs;
+use super::packed_spans::PackedSpans;
 use crate::striped::lock;
 use crate::telemetry::Hub;
 use kernelscope_analysis::live::Origin;
@@ -14,8 +14,8 @@ const STRIDE: usize = 4096;
 
 /// What a lane has gained since it was last asked.
 #[derive(Debug, Default)]
-pub(super) struct News {
-    pub(super) briefs: Briefs,
+pub(super) struct Unpublished {
+    pub(super) packed_spans: PackedSpans,
     pub(super) full: Vec<Event>,
 }
 
@@ -34,9 +34,13 @@ impl Publisher {
         Self { hub, keeps, dictionary: Dictionary::default(), defined: [0; 2] }
     }
 
-    pub(super) fn publish(&mut self, state: &State, News { briefs, mut full }: News) {
-        let mut briefs = briefs.events().peekable();
-        if full.is_empty() && briefs.peek().is_none() {
+    pub(super) fn publish(
+        &mut self,
+        state: &State,
+        Unpublished { packed_spans, mut full }: Unpublished,
+    ) {
+        let mut packed_spans = packed_spans.events().peekable();
+        if full.is_empty() && packed_spans.peek().is_none() {
             return;
         }
         let verdicts = state.verdicts_for(&full);
@@ -48,15 +52,15 @@ impl Publisher {
             dictionary: &self.dictionary,
             to_common_ns: recording.start_unix_ns.wrapping_sub(recording.start_ns),
         };
-        let objections = Aligner::default().place(&mut full, &verdicts);
+        let rejections = Aligner::default().place(&mut full, &verdicts);
         // Events that are kept are placed again, and logged then.
         if !self.keeps {
-            state.log_objections(&objections, &self.dictionary);
+            state.log_objections(&rejections, &self.dictionary);
         }
         full.chunks(STRIDE).for_each(|events| lock(&self.hub.meter).add(origin, events));
-        while briefs.peek().is_some() {
+        while packed_spans.peek().is_some() {
             full.clear();
-            full.extend(briefs.by_ref().take(STRIDE));
+            full.extend(packed_spans.by_ref().take(STRIDE));
             lock(&self.hub.meter).add(origin, &full);
         }
     }

@@ -1,6 +1,6 @@
 //! What all the holders of one session share, and how events get into it.
 
-use super::align::{Aligner, Objections};
+use super::align::{Aligner, Rejections};
 use super::checks::{self, Verdicts};
 use super::clocks::Clocks;
 use super::lane::Lane;
@@ -147,8 +147,8 @@ impl State {
         }
     }
 
-    pub(super) fn log_objections(&self, objections: &Objections, dictionary: &Dictionary) {
-        for &(name, reason) in objections {
+    pub(super) fn log_objections(&self, rejections: &Rejections, dictionary: &Dictionary) {
+        for &(name, reason) in rejections {
             let name = dictionary.name(name).unwrap_or_default();
             log::command_distrusted(Some(self.id()), &name.text, reason);
         }
@@ -178,7 +178,7 @@ impl State {
         let draft = self.draft(&subject)?;
         let parts = subject.parts.iter().map(|part| self.draft(part)).collect::<Result<_>>()?;
         if let Some((id, device)) = draft.event.device().zip(subject.device.as_deref()) {
-            self.clocks.meet(id, device, || running.markers());
+            self.clocks.register(id, device, || running.markers());
         }
         let name = String::new();
         Ok((Pending { draft, name, parts, is_split: false, running, had_queued_time }, subject))

@@ -84,8 +84,8 @@ impl Stream {
         let verdicts = state.verdicts_for(records.iter().map(|(event, _)| event));
         state.define_after(&mut self.defined, &mut self.dictionary);
         verdicts.define_in(&mut self.dictionary);
-        let objections = self.aligner.place_keeping_raw(&mut records, &verdicts, &mut attributes);
-        state.log_objections(&objections, &self.dictionary);
+        let rejections = self.aligner.place_keeping_raw(&mut records, &verdicts, &mut attributes);
+        state.log_objections(&rejections, &self.dictionary);
         self.given += records.len() as u64;
         let written =
             self.writer.write(ProcessId::new(1), &self.dictionary, in_time_order(&mut records));

@@ -51,8 +51,8 @@ pub trait Running: Debug + Send + Sync {
         true
     }
     /// What else is known now that it has ended. This is asked once.
-    fn sequel(&mut self, _: &Ending) -> Sequel {
-        Sequel::default()
+    fn completion(&mut self, _: &Ending) -> Completion {
+        Completion::default()
     }
     /// The means to measure its device's clock. Metal's times are the host's, and need none.
     fn markers(&self) -> Option<Arc<dyn Markers>> {
@@ -89,7 +89,7 @@ pub(crate) enum Part {
 
 /// What a driver adds to a command's ending.
 #[derive(Debug, Default)]
-pub struct Sequel {
+pub struct Completion {
     /// A moment by which it had ended, where the driver's times are on the host's clock.
     pub(crate) ended: Option<Instant>,
     /// In the subject's order. A part that is left out is untimed.
@@ -98,7 +98,7 @@ pub struct Sequel {
     pub(crate) notes: Metadata,
 }
 
-impl Sequel {
+impl Completion {
     /// Whether the parts' times stand in for the whole's.
     pub(crate) fn is_split(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Timed(_)))
@@ -127,7 +127,7 @@ pub(super) fn await_commit(running: &dyn Running) -> Result<()> {
     Ok(())
 }
 
-/// What is too dear to ask about a kernel at each launch.
+/// What is too slow to ask about a kernel at each launch.
 #[derive(Debug)]
 pub(crate) struct KnownKernel {
     pub(crate) name: Name,

@@ -4,7 +4,7 @@ use super::{
     Architecture, Bound, Command, Compiled, Device, DeviceInfo, Driver, Ended, Extent, Fence,
     HostBytes, Layout, Limits, Object, Parameter, Queue, Result, Signature, own, permanent,
 };
-use crate::engine::Bell;
+use crate::engine::Notifier;
 use crate::host::{Aligned, HostKernel, Slot};
 use crate::numeric::Numeric;
 use crate::{DriverError, ErrorClass, Order, Priority, Source, lock};
@@ -27,7 +27,7 @@ impl Driver for Cpu {
         "cpu"
     }
 
-    fn open(&self, bell: &Arc<Bell>) -> Result<Arc<dyn Device>> {
+    fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>> {
         let limits = Limits {
             max_buffer_bytes: isize::MAX as u64,
             max_texture_side: 1 << 16,
@@ -48,7 +48,7 @@ impl Driver for Cpu {
             limits,
             identity: None,
         };
-        Ok(Arc::new(Processor { info, clock: Clock(Instant::now()), bell: bell.clone() }))
+        Ok(Arc::new(Processor { info, clock: Clock(Instant::now()), notifier: notifier.clone() }))
     }
 }
 
@@ -83,7 +83,7 @@ impl Memory {
 struct Processor {
     info: DeviceInfo,
     clock: Clock,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
 }
 
 impl Device for Processor {
@@ -96,12 +96,12 @@ impl Device for Processor {
         let (tasks, inbox) = mpsc::channel::<Task>();
         let inbox = Arc::new(Mutex::new(inbox));
         for _ in 0..if order == Order::Serial { 1 } else { cores() } {
-            let (inbox, clock, bell) = (inbox.clone(), self.clock, self.bell.clone());
+            let (inbox, clock, notifier) = (inbox.clone(), self.clock, self.notifier.clone());
             let work = move || {
                 // Each waits only for tasks that were taken before it, so none waits for ever.
                 for task in std::iter::from_fn(|| lock(&inbox).recv().ok()) {
                     task.run(clock);
-                    bell.ring();
+                    notifier.notify_progress();
                 }
             };
             thread::Builder::new()

@@ -16,7 +16,7 @@ pub(crate) use command::{Bound, Command, Extent, Format, Layout, Parameter, Shap
 pub use faults::{Call, Fault, Faults};
 pub use info::{Architecture, DeviceInfo, Limits};
 
-use crate::engine::Bell;
+use crate::engine::Notifier;
 use crate::{DriverError, ErrorClass, Order, Priority, Source};
 use kernelscope_trace::DeviceTimes;
 use std::any::Any;
@@ -37,8 +37,8 @@ pub(crate) trait HostBytes: Any + Send + Sync {
 pub(crate) trait Driver: Send + Sync {
     /// Its name in logs.
     fn name(&self) -> &'static str;
-    /// Opens the device afresh. A backend that learns of a command's end by itself rings `bell`.
-    fn open(&self, bell: &Arc<Bell>) -> Result<Arc<dyn Device>>;
+    /// Opens the device afresh. A backend that learns of a command's end by itself calls `notifier`.
+    fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>>;
 }
 
 /// An open device.

@@ -40,8 +40,8 @@ impl Core {
         stream: Option<usize>,
         before: &[OpRef],
     ) -> OpRef {
-        if !self.convoy.is_empty() {
-            self.disband();
+        if !self.fast_path.is_empty() {
+            self.leave_fast_path();
         }
         let Arrival { id, job, outcome, submitted, born, thread } = arrival;
         let this = OpRef { key: self.ops.vacant_key(), id };
@@ -116,8 +116,8 @@ impl Core {
     ) -> OpRef {
         let arrival = self.arrival(job, outcome);
         let mut op = OpRef::unlisted(arrival.id);
-        if self.fits_convoy(&arrival.job, stream) {
-            self.join_convoy(arrival, stream);
+        if self.fits_fast_path(&arrival.job, stream) {
+            self.send_on_fast_path(arrival, stream);
         } else {
             op = self.admit(arrival, Some(stream), after.as_slice());
             self.place(op.key, stream);
@@ -211,18 +211,18 @@ impl Shared {
         core.require_open()?;
         core.streams.all[stream].hazard.for_each(|op| pending.push(op));
         let last = core.admitted;
-        let mut is_in_convoy = core.streams.has_member_up_to(stream, last);
+        let mut is_on_fast_path = core.streams.has_fast_op_up_to(stream, last);
         drop(core);
         self.wait_until(timeout, |core| {
-            if is_in_convoy {
-                if core.streams.has_member_up_to(stream, last) {
+            if is_on_fast_path {
+                if core.streams.has_fast_op_up_to(stream, last) {
                     return None;
                 }
-                // If the convoy was disbanded, some may now be ordinary operations.
+                // If the fast path was left, some may now be ordinary operations.
                 let left =
                     core.ops.iter().filter(|(_, it)| it.id <= last && it.stream == Some(stream));
                 pending.extend(left.map(|(key, it)| OpRef { key, id: it.id }));
-                is_in_convoy = false;
+                is_on_fast_path = false;
             }
             while pending.pop_if(|op| op.get(&core.ops).is_none()).is_some() {}
             pending.is_empty().then(|| core.streams.all[stream].failure.take())

@@ -75,8 +75,8 @@ impl Shared {
             core.tick();
             let remedy =
                 retries.spend(name, &error, core.now, (&self.options, self.log)).ok_or(error)?;
-            core.ledger.retries += u64::from(!matches!(remedy, Remedy::Reopen));
-            core.disband();
+            core.totals.retries += u64::from(!matches!(remedy, Remedy::Reopen));
+            core.leave_fast_path();
             let pending = core.admitted;
             drop((core, opening));
             match remedy {

@@ -16,8 +16,8 @@ pub(super) struct Contents {
     pub(super) tracked: Tracked,
     pub(super) layout: Layout,
     pub(super) hazard: Hazard,
-    /// The stream and the id of the last operation that asked to use it in the convoy.
-    pub(super) convoyed: (usize, u64),
+    /// The stream and the id of the last operation that asked to use it on the fast path.
+    pub(super) last_fast_use: (usize, u64),
     /// As the operations that have been issued leave it.
     pub(super) device: Option<Allocation>,
     /// As the operations that have settled left it.
@@ -46,7 +46,7 @@ impl Contents {
             tracked,
             layout,
             hazard,
-            convoyed: (0, 0),
+            last_fast_use: (0, 0),
             device,
             host,
             is_blank: true,
@@ -148,7 +148,7 @@ impl Core {
         for &Use { memory, access } in op.uses.iter().filter(|it| it.access.writes) {
             let mut failure = failure;
             if failure.is_some() {
-                self.discard_leftovers(memory, op);
+                self.discard_uninitialized(memory, op);
                 // Failed zeroing loses nothing that the next allocation cannot be given.
                 let it = &self.memories[memory];
                 let is_restorable = it.is_blank || it.host.is_some() || it.lost.is_some();

@@ -98,8 +98,8 @@ impl Core {
         match started {
             Ok(_) => {
                 self.ops[key].phase = Phase::OnHost;
-                (self.fallbacks_running, self.ledger.fallbacks) =
-                    (self.fallbacks_running + 1, self.ledger.fallbacks + 1);
+                (self.fallbacks_running, self.totals.fallbacks) =
+                    (self.fallbacks_running + 1, self.totals.fallbacks + 1);
             }
             Err(error) => self.settle(key, Err(error), quanta::Instant::now()),
         }

@@ -37,7 +37,7 @@ impl Drop for Handle {
         lock(&self.shared.released).push((self.kind, self.key));
         match self.shared.core.try_lock() {
             Ok(core) => Locked(Some(core)).reap(&self.shared),
-            Err(_) => self.shared.bell.summon(),
+            Err(_) => self.shared.notifier.wake_supervisor(),
         }
     }
 }

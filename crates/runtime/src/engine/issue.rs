@@ -8,13 +8,13 @@ use crate::{DriverError, ErrorClass, Order};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// How far into a concurrent stream's line the engine looks for work that is ready.
+/// How many of a concurrent stream's held operations the engine checks for readiness.
 const LOOK_AHEAD: usize = 256;
 /// The most that a stream has on the device while a more urgent one exists. What is there cannot be overtaken.
 const YIELDING_DEPTH: usize = 32;
 
 impl Core {
-    /// Moves on whatever can be in one stream's line.
+    /// Issues those of one stream's held operations that are ready.
     #[inline]
     pub(super) fn serve(&mut self, stream: usize) {
         let reach = if self.streams.all[stream].order == Order::Serial { 1 } else { LOOK_AHEAD };

@@ -4,7 +4,7 @@ use super::breaker::Breaker;
 use super::events::Events;
 use super::loss::{DeviceState, discard};
 use super::recorder::Recorder;
-use super::{Bell, Core, Shared};
+use super::{Core, Notifier, Shared};
 use crate::log::Log;
 use crate::{Backend, DriverError, Error, ErrorClass, Options, Resource, Result, Statistics};
 use kernelscope_profiler::{MetricsRegistry, Telemetry};
@@ -22,8 +22,8 @@ impl Shared {
         telemetry: Option<&Telemetry>,
     ) -> Result<(Arc<Self>, JoinHandle<()>)> {
         static RUNTIMES: AtomicU64 = AtomicU64::new(1);
-        let (bell, metrics) = (Arc::<Bell>::default(), Arc::<MetricsRegistry>::default());
-        let (device, log) = (driver.open(&bell)?, Log { backend: driver.name() });
+        let (notifier, metrics) = (Arc::<Notifier>::default(), Arc::<MetricsRegistry>::default());
+        let (device, log) = (driver.open(&notifier)?, Log { backend: driver.name() });
         let info = device.info().clone();
         let events = Events::new(&*device, options.event_pool_min)?;
         let recorder = Recorder::new(&options, &info, metrics.clone(), telemetry)?;
@@ -35,7 +35,7 @@ impl Shared {
                 shared: shared.clone(),
                 options: options.clone(),
                 log,
-                bell: bell.clone(),
+                notifier: notifier.clone(),
                 counter: quanta::Clock::new(),
                 opened: Instant::now(),
                 now: options.clock.as_ref().map(|it| it.now()).unwrap_or_default(),
@@ -45,7 +45,7 @@ impl Shared {
                 generation: 0,
                 loss: None,
                 breaker: Breaker::NEW,
-                convoy: Default::default(),
+                fast_path: Default::default(),
                 spares: Default::default(),
                 ops: Default::default(),
                 admitted: 0,
@@ -61,7 +61,7 @@ impl Shared {
                 pipelines: Default::default(),
                 events,
                 recorder,
-                ledger: Default::default(),
+                totals: Default::default(),
                 supervisor: Default::default(),
                 chores: Vec::new(),
             };
@@ -76,7 +76,7 @@ impl Shared {
                 last_figures: Arc::default(),
                 counter: quanta::Clock::new(),
                 driver,
-                bell,
+                notifier,
                 ids,
                 activity: AtomicU64::new(0),
                 subscriber,
@@ -123,7 +123,7 @@ impl Shared {
         // What outlasts this is abandoned below.
         _ = self.drain();
         let mut core = self.lock();
-        core.disband();
+        core.leave_fast_path();
         let abandoned = core.active().iter().map(|op| op.job.label().into()).collect();
         let closed =
             DriverError::new(ErrorClass::DeviceLost, "the runtime", None, "it has been closed");
@@ -149,7 +149,7 @@ impl Shared {
         } else {
             drop(debris)
         }
-        self.bell.summon();
+        self.notifier.wake_supervisor();
         // A closure that owned the runtime can be dropped on the supervisor's own thread.
         if supervisor.thread().id() != thread::current().id() {
             _ = supervisor.join();

@@ -48,9 +48,9 @@ impl Core {
     /// Takes every operation and resource off the device, which is left as `state`. Also says whether
     /// any command was still running.
     pub(super) fn abandon_device(&mut self, state: DeviceState) -> (Debris, bool) {
-        self.disband();
+        self.leave_fast_path();
         let (mut debris, mut was_busy) = (Debris::new(), false);
-        self.recorder.look();
+        self.recorder.note_poll_time();
         for stream in self.streams.busy.clone() {
             for key in std::mem::take(&mut self.streams.all[stream].running) {
                 let (op, id) = (&mut self.ops[key], self.streams.all[stream].tracked.resource.id);
@@ -112,7 +112,7 @@ impl Core {
                 // Whatever the driver calls it, the device is as good as lost.
                 core.device = DeviceState::Offline(it.as_class(ErrorClass::DeviceLost));
             }
-            shared.bell.summon();
+            shared.notifier.wake_supervisor();
         });
         self.device = started.map_or_else(DeviceState::Offline, |_| DeviceState::Reopening);
     }
@@ -120,7 +120,7 @@ impl Core {
 
 impl Shared {
     fn open_again(&self) -> Result<(), DriverError> {
-        let device = self.driver.open(&self.bell)?;
+        let device = self.driver.open(&self.notifier)?;
         let rebuilt = self.rebuild_programs(&*device)?;
         let mut core = self.lock();
         // Otherwise the runtime has been closed meanwhile.
@@ -129,7 +129,7 @@ impl Shared {
             core.install_programs(rebuilt);
             core.reopen_queues(&*device);
             core.device = DeviceState::Ready(device);
-            core.ledger.device_recoveries += 1;
+            core.totals.device_recoveries += 1;
         }
         Ok(())
     }

@@ -176,7 +176,7 @@ impl Core {
 
     /// Frees what can be, without losing anything.
     pub(super) fn free_memory(&mut self, shared: &Shared) {
-        self.disband();
+        self.leave_fast_path();
         self.reap(shared);
         self.shrink_pool(0);
         let Some(device) = self.device.ready() else { return };
@@ -220,7 +220,7 @@ impl Shared {
         let mut core = self.lock_for(opening)?;
         core.memories[key].device = core.reuse_or_reserve(key, false)?;
         if core.memories[key].device.is_some() {
-            core.note_leftovers(key);
+            core.mark_uninitialized(key);
             return Ok(());
         }
         drop(core);
@@ -232,7 +232,7 @@ impl Shared {
         };
         core.memories[key].device = Some(core.account_for(layout, made, began)?);
         if !opening.device.allocates_zeros() {
-            core.note_leftovers(key);
+            core.mark_uninitialized(key);
         }
         Ok(())
     }

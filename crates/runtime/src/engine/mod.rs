@@ -1,33 +1,33 @@
 //! The state machine behind a runtime: one lock around all its operations and resources.
 //!
-//! An operation is *admitted* (`admit`), which ties it to the earlier ones that it conflicts with.
+//! An operation is *admitted* (`admit`), which links it to the earlier operations that it conflicts with.
 //! It is *issued* (`issue`) as soon as those are on the device, without waiting for their ends. So it
-//! may run on what a failed one left, and it is *settled* (`settle`) only after them, when that can be
-//! checked. One that did not stand is *set back* (`recovery`), to be issued again, to run on the host
-//! (`fallback`), or to fail. Every wait is for an earlier operation, so there is no deadlock.
-//! Plain work on streams that share no buffer takes a short cut past all that (`convoy`).
+//! may read the output of an operation that fails, and it is *settled* (`settle`) only after them, when
+//! that can be checked. If an operation failed, or read data from one that failed, it is *set back*
+//! (`recovery`): the runtime retries it, runs it on the CPU (`fallback`), or returns an error.
+//! An operation waits only for earlier operations, so there is no deadlock.
+//! Plain work on streams that share no buffer skips all this tracking (`fast_path`).
 //!
-//! Nothing under the lock waits for the device or runs a caller's kernel. Whoever waits moves the
-//! machine on, and a supervisor thread does when nobody does (`progress`).
+//! Nothing under the lock waits for the device or runs a caller's kernel. A thread that waits polls the
+//! device and advances the state machine. A supervisor thread does so when no thread waits (`progress`).
 
 mod admit;
-mod bell;
 mod breaker;
 mod calls;
 mod contents;
-mod convoy;
 mod events;
+mod exporter;
 mod fallback;
+mod fast_path;
 mod handle;
 mod hazard;
 mod issue;
 mod launches;
-mod ledger;
 mod lifecycle;
 mod loss;
 mod memory;
+mod notifier;
 mod op;
-mod outlet;
 mod poll;
 mod programs;
 mod progress;
@@ -37,13 +37,14 @@ mod send;
 mod settle;
 mod spares;
 mod streams;
+mod totals;
 mod zeroing;
 
-pub(crate) use bell::Bell;
 pub(crate) use events::EventKind;
 pub(crate) use handle::Handle;
-pub(crate) use ledger::Survey;
+pub(crate) use notifier::Notifier;
 pub(crate) use op::{Finished, Outcome, Payload, Receipt};
+pub(crate) use totals::Survey;
 
 use crate::backend::{DeviceInfo, Driver};
 use crate::error::require;
@@ -75,7 +76,7 @@ pub(crate) struct Shared {
     /// What `Instant::now` reads, without its search for that.
     pub(crate) counter: quanta::Clock,
     driver: Arc<dyn Driver>,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
     ids: AtomicU64,
     /// A number that grows while callers keep the machine moving.
     activity: AtomicU64,
@@ -91,7 +92,7 @@ struct Core {
     shared: Weak<Shared>,
     options: Options,
     log: Log,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
     counter: quanta::Clock,
     opened: Instant,
     /// The caller's clock or the system's, when it was last read.
@@ -106,7 +107,7 @@ struct Core {
     loss: Option<(String, crate::DriverError)>,
     breaker: breaker::Breaker,
 
-    convoy: convoy::Convoy,
+    fast_path: fast_path::FastPath,
     spares: spares::Spares,
     ops: Slab<op::Op>,
     /// Numbers the operations in the order of their admission.
@@ -128,7 +129,7 @@ struct Core {
     events: events::Events,
 
     recorder: recorder::Recorder,
-    ledger: ledger::Ledger,
+    totals: totals::Totals,
     supervisor: progress::Supervisor,
     chores: Vec<Chore>,
 }

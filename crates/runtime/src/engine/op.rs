@@ -23,13 +23,13 @@ pub(crate) struct OpRef {
 }
 
 impl OpRef {
-    /// A member of the convoy, which has no key.
+    /// An operation on the fast path, which has no key.
     #[inline]
     pub(super) fn unlisted(id: u64) -> Self {
         Self { key: usize::MAX, id }
     }
 
-    /// The operation's key, unless it has settled or is still in the convoy.
+    /// The operation's key, unless it has settled or is still on the fast path.
     pub(super) fn find(self, ops: &Slab<Op>) -> Option<usize> {
         match self == Self::unlisted(self.id) {
             true => ops.iter().find(|(_, op)| op.id == self.id).map(|(key, _)| key),

@@ -10,7 +10,7 @@ use crate::backend::Fence;
 const TRIES: usize = 8;
 
 /// A queue's operations, oldest first.
-pub(super) trait Line {
+pub(super) trait PendingOps {
     fn len(&self) -> usize;
     /// One for each of an operation's commands, in order.
     fn fences(&mut self, at: usize) -> &mut [Box<dyn Fence>];
@@ -18,7 +18,7 @@ pub(super) trait Line {
 
 /// The number of operations, from the oldest on, whose commands have all ended.
 #[inline]
-pub(super) fn count_ended(line: &mut impl Line) -> usize {
+pub(super) fn count_ended(line: &mut impl PendingOps) -> usize {
     let (len, mut newest_has_succeeded) = (line.len(), false);
     for at in 0..len {
         // If not even the oldest has ended, one question is enough.
@@ -67,7 +67,7 @@ mod tests {
         }
     }
 
-    impl Line for Vec<Box<dyn Fence>> {
+    impl PendingOps for Vec<Box<dyn Fence>> {
         fn len(&self) -> usize {
             self.as_slice().len()
         }

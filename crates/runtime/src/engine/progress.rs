@@ -1,4 +1,4 @@
-//! Moves the machine on: for a caller who waits, and on the supervisor's thread when nobody does.
+//! Polls the device and advances the engine: for a caller who waits, and on the supervisor's thread when nobody does.
 
 use super::{Chore, Core, Finished, Receipt, Shared};
 use crate::{Error, Result};
@@ -8,32 +8,32 @@ use std::time::{Duration, Instant};
 
 /// A sleep costs about this much, so a shorter wait only yields.
 const SPIN: Duration = Duration::from_micros(100);
-/// How often the supervisor looks while nothing waits on the host.
+/// How often the supervisor polls while nothing waits on the host.
 const TICK: Duration = Duration::from_millis(1);
 /// The longest that the end of a command goes unseen.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-/// The longest that maintenance goes without a look at the clock.
+/// The longest that maintenance goes without reading the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// A thread that only submits moves the machine on this often, which is before a queue of the default
+/// A thread that only submits advances the engine this often, which is before a queue of the default
 /// depth is full. On NVIDIA's driver a step costs as much as a launch or two.
 const STRIDE: u64 = 224;
 /// A thread that submits this many in a tick is left alone by the supervisor.
 const BUSY: u64 = 16;
 
-/// How long to leave what has been waited for this long, so that its end is seen a sixteenth late at most.
+/// The pause before the next poll: a sixteenth of the wait so far, which bounds how late an end is seen.
 pub(super) fn pause_after(waited: Duration) -> Duration {
     (waited / 16).clamp(Duration::from_micros(10), LONGEST_PAUSE)
 }
 
 #[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
 enum Attention {
-    /// It may not look for a long time.
+    /// It may not poll for a long time.
     Asleep,
-    /// It looks every tick.
+    /// It polls every tick.
     Dozing,
-    /// It looks as often as a caller who waits.
+    /// It polls as often as a caller who waits.
     #[default]
     Keen,
 }
@@ -42,8 +42,8 @@ enum Attention {
 pub(super) struct Supervisor {
     attention: Attention,
     /// Whether an operation has settled since sleepers were last told.
-    pub(super) has_news: bool,
-    /// The id of the submission that is to move the machine on.
+    pub(super) has_progress: bool,
+    /// The id of the submission that is to advance the engine.
     next_step: u64,
     /// Scratch space.
     ended: Vec<usize>,
@@ -53,12 +53,12 @@ impl Core {
     /// Does all that can be done without waiting.
     pub(super) fn step(&mut self, shared: &Shared) {
         shared.note_activity();
-        self.advance_convoy();
+        self.advance_fast_path();
         let mut ended = std::mem::take(&mut self.supervisor.ended);
         (0..self.streams.busy.len()).for_each(|at| self.collect(self.streams.busy[at], &mut ended));
         let now = self.tick();
         if !ended.is_empty() {
-            self.recorder.look();
+            self.recorder.note_poll_time();
         }
         ended.drain(..).for_each(|key| self.read_ending(key, now));
         self.supervisor.ended = ended;
@@ -83,8 +83,8 @@ impl Core {
         self.reap(shared);
         self.retire_idle_streams();
         self.supervisor.next_step = self.admitted + STRIDE;
-        if std::mem::take(&mut self.supervisor.has_news) {
-            self.bell.ring();
+        if std::mem::take(&mut self.supervisor.has_progress) {
+            self.notifier.notify_progress();
         }
     }
 
@@ -99,24 +99,24 @@ impl Core {
         }
     }
 
-    /// Sees to it that the supervisor looks within a tick, or sooner if something `waits` on the host.
+    /// Makes the supervisor poll within a tick, or sooner if something `waits` on the host.
     #[inline]
     pub(super) fn alert_supervisor(&mut self, waits: bool) {
         if self.supervisor.attention < if waits { Attention::Keen } else { Attention::Dozing } {
             self.supervisor.attention = Attention::Keen;
-            self.bell.summon();
+            self.notifier.wake_supervisor();
         }
     }
 
     fn is_idle(&self) -> bool {
-        self.ops.is_empty() && self.convoy.is_empty()
+        self.ops.is_empty() && self.fast_path.is_empty()
     }
 
     pub(super) fn maintain(&mut self) {
         self.reclaim_idle_streams();
         self.trim_event_pools();
         self.log.usage(&self.statistics());
-        self.bell.ring();
+        self.notifier.notify_progress();
     }
 }
 
@@ -127,16 +127,16 @@ impl Shared {
         self.activity.store(self.activity.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }
 
-    /// Moves the machine on until `found` gives something.
+    /// Advances the engine until `found` gives something.
     pub(super) fn wait_until<T>(
         &self,
         timeout: Duration,
         mut found: impl FnMut(&mut Core) -> Option<T>,
     ) -> Result<T> {
         let began = Instant::now();
-        let mut news = (self.bell.progress.count(), Duration::ZERO);
+        let mut news = (self.notifier.progress.count(), Duration::ZERO);
         loop {
-            let seen = self.bell.progress.count();
+            let seen = self.notifier.progress.count();
             let mut core = self.lock();
             core.step(self);
             if let Some(found) = found(&mut core) {
@@ -145,13 +145,13 @@ impl Shared {
             drop(core);
             let waited = began.elapsed();
             // While commands keep ending, the last of them may be near.
-            if self.bell.progress.count() != news.0 {
-                news = (self.bell.progress.count(), waited);
+            if self.notifier.progress.count() != news.0 {
+                news = (self.notifier.progress.count(), waited);
             }
             match timeout.saturating_sub(waited) {
                 Duration::ZERO => return Err(Error::TimedOut(timeout)),
                 _ if waited < SPIN => std::thread::yield_now(),
-                left => self.bell.progress.sleep(seen, pause_after(waited - news.1).min(left)),
+                left => self.notifier.progress.sleep(seen, pause_after(waited - news.1).min(left)),
             }
         }
     }
@@ -173,7 +173,7 @@ impl Shared {
             let (waker, mut core) = (waker.clone(), self.lock());
             core.step(self);
             if receipt.outcome.get().is_none() {
-                core.disband();
+                core.leave_fast_path();
             }
             if let Some(key) = receipt.op.find(&core.ops) {
                 match core.ops[key].waker.replace(waker) {
@@ -197,12 +197,12 @@ impl Shared {
         core.maintain();
     }
 
-    /// The supervisor's whole life.
+    /// The supervisor thread's main loop.
     pub(super) fn supervise(&self) {
         let (mut maintained, mut changed, mut marks) =
             (self.lock().now, Instant::now(), Default::default());
         loop {
-            let seen = [self.bell.progress.count(), self.bell.alarm.count()];
+            let seen = [self.notifier.progress.count(), self.notifier.alarm.count()];
             let mut core = self.lock();
             if core.is_closed {
                 return;
@@ -212,7 +212,7 @@ impl Shared {
                 core.maintain();
                 maintained = core.now;
             }
-            let latest = (core.admitted, core.issued, core.ops.len(), core.convoy.is_empty());
+            let latest = (core.admitted, core.issued, core.ops.len(), core.fast_path.is_empty());
             if std::mem::replace(&mut marks, latest) != latest {
                 changed = Instant::now();
             }
@@ -233,13 +233,13 @@ impl Shared {
             };
             drop(core);
             match is_keen {
-                true => self.bell.progress.sleep(seen[0], pause),
+                true => self.notifier.progress.sleep(seen[0], pause),
                 false => self.doze(seen[1], pause),
             }
         }
     }
 
-    /// Sleeps, and goes on until maintenance may be due if others move the machine on.
+    /// Sleeps, and goes on until maintenance may be due if other threads advance the engine.
     ///
     /// Taking the lock would hold them up: a thread that submits has it nearly always, and would make
     /// a system call at each release to wake this one.
@@ -247,9 +247,9 @@ impl Shared {
         let longest = self.options.maintenance_interval.clamp(LONGEST_PAUSE, LONGEST_SLEEP);
         for _ in 0..if pause > TICK { 1 } else { longest.as_millis() } {
             let activity = self.activity.load(Ordering::Relaxed);
-            self.bell.alarm.sleep(alarms, pause);
+            self.notifier.alarm.sleep(alarms, pause);
             if self.activity.load(Ordering::Relaxed) == activity
-                || self.bell.alarm.count() != alarms
+                || self.notifier.alarm.count() != alarms
             {
                 return;
             }

@@ -1,8 +1,8 @@
 //! Feeds the profiler: each command to the session, and each operation to its metrics.
 
 use super::Shared;
+use super::exporter::Exporter;
 use super::launches::Launches;
-use super::outlet::Outlet;
 use crate::backend::{Ended, Fence, Layout, Shape};
 use crate::work::{Dispatch, Job, MemoryRef, Step};
 use crate::{DeviceInfo, DriverError, Error, Options, Result, Storage};
@@ -53,7 +53,7 @@ impl Label {
 
 pub(super) struct Recorder {
     session: Session,
-    outlet: Option<Outlet>,
+    exporter: Option<Exporter>,
     metrics: Arc<MetricsRegistry>,
     /// The device, and the fallback.
     devices: [Device; 2],
@@ -68,7 +68,7 @@ pub(super) struct Recorder {
     /// That moment on the session's clock.
     seen_ns: u64,
     /// The events that the session still keeps whole.
-    room: usize,
+    events_left: usize,
     /// The number and the bytes of the rest, by label, device and whether they failed.
     counts: FxHashMap<(usize, usize, bool), (u64, u64)>,
     refusals: FxHashMap<(String, String), u64>,
@@ -140,13 +140,13 @@ impl Recorder {
         let label = |(kind, text): (Kind, &str)| {
             Label::new(kind, Name { text: text.into(), ..Name::default() })
         };
-        let outlet = telemetry.map(|it| Outlet::open(it, &options.name)).transpose()?;
+        let exporter = telemetry.map(|it| Exporter::open(it, &options.name)).transpose()?;
         let session = Session::begin(&options.name).map_err(Error::profiler)?;
-        outlet.iter().try_for_each(|outlet| outlet.watch(&session))?;
+        exporter.iter().try_for_each(|exporter| exporter.watch(&session))?;
         let device = Device { name, api: backend.into(), vendor, driver, identity, streams: false };
         Ok(Self {
             session,
-            outlet,
+            exporter,
             metrics,
             is_clock_stopped: feed::is_clock_stopped(&device),
             devices: [device, fallback],
@@ -156,7 +156,7 @@ impl Recorder {
             is_streaming: false,
             seen: Instant::now(),
             seen_ns: 0,
-            room: options.session_events,
+            events_left: options.session_events,
             counts: FxHashMap::default(),
             refusals: FxHashMap::default(),
             attributes: Vec::new(),
@@ -187,7 +187,7 @@ impl Recorder {
         detail: Detail,
         complete: impl Fn(Event, &Session) -> Event,
     ) {
-        let Some(Outlet(session)) = &self.outlet else { return };
+        let Some(Exporter(session)) = &self.exporter else { return };
         let Label { kind, name, live_templates, .. } = &mut self.labels[label];
         let known = &mut live_templates[device];
         *known = known.or_else(|| template(session, (*kind, name), &self.devices[device]));
@@ -197,7 +197,7 @@ impl Recorder {
 
     /// Ends its part in the live metrics.
     pub(super) fn stop_publishing(&mut self) {
-        self.outlet = None;
+        self.exporter = None;
     }
 
     /// Adds an event, which `complete` gives all but its name, device and detail.
@@ -212,11 +212,11 @@ impl Recorder {
         complete: impl Fn(Event, &Session) -> Event,
     ) {
         self.publish((label, device), detail, &complete);
-        if self.room == 0 {
+        if self.events_left == 0 {
             let (count, bytes) = self.counts.entry((label, device, has_failed)).or_default();
             (*count, *bytes) = (*count + 1, bytes.saturating_add(detail.bytes().unwrap_or(0)));
         } else if let Some(event) = self.template(label, device) {
-            self.room -= 1;
+            self.events_left -= 1;
             self.attributes.clear();
             Access { segment, ..Access::default() }.put(&mut self.attributes, false);
             let event = complete(event.with_detail(detail), &self.session);
@@ -225,7 +225,7 @@ impl Recorder {
     }
 
     /// Notes the time by which the commands that are recorded next had ended.
-    pub(super) fn look(&mut self) {
+    pub(super) fn note_poll_time(&mut self) {
         self.seen = Instant::now();
         self.seen_ns = feed::host_time(&self.session, self.seen);
         self.flush_if_streaming();
@@ -235,7 +235,7 @@ impl Recorder {
     #[inline]
     fn flush_if_streaming(&mut self) {
         if feed::is_streaming(&self.session) {
-            (self.is_streaming, self.room) = (true, usize::MAX);
+            (self.is_streaming, self.events_left) = (true, usize::MAX);
             add_launches(&self.session, &std::mem::take(&mut self.launches));
             self.add_counts();
         }
@@ -251,25 +251,29 @@ impl Recorder {
         let (has_failed, seen) = (status.state() == Some(State::Failed), self.seen);
         let what = (detail_of(step), segment_of_transfer(step));
         self.add((label_of(step), 0, has_failed), what, |event, session| {
-            sighted(placed(event, from).with_status(status), times, feed::host_time(session, seen))
+            with_seen_time(
+                with_origin(event, from).with_status(status),
+                times,
+                feed::host_time(session, seen),
+            )
         });
     }
 
     #[inline]
     fn pack(&mut self, launch: &Dispatch, from: (u64, u32), times: &DeviceTimes) -> Option<()> {
         let shape = (launch.kernel.label, from, launch.extent);
-        let room = self.room.checked_sub(1).filter(|_| !self.is_streaming)?;
+        let events_left = self.events_left.checked_sub(1).filter(|_| !self.is_streaming)?;
         let event = self.launches.find(&shape).or_else(|| {
             let detail = Detail::Launch(size_of_launch(launch));
-            let event = placed(self.template(shape.0, 0)?, from).with_detail(detail);
+            let event = with_origin(self.template(shape.0, 0)?, from).with_detail(detail);
             self.launches.define(shape, event.with_status(Status::new(State::Done)))
         });
         self.launches.push(event?, times, self.seen_ns)?;
-        self.room = room;
-        if self.outlet.is_some() {
+        self.events_left = events_left;
+        if self.exporter.is_some() {
             let (done, seen) = (Status::new(State::Done), self.seen);
             self.publish((shape.0, 0), Detail::None, |event, session| {
-                sighted(event.with_status(done), Some(times), feed::host_time(session, seen))
+                with_seen_time(event.with_status(done), Some(times), feed::host_time(session, seen))
             });
         }
         Some(())
@@ -280,7 +284,7 @@ impl Recorder {
     #[inline]
     pub(super) fn read_ending(&self, fence: &mut dyn Fence) -> Result<Ended, DriverError> {
         let mut ended = fence.ending()?;
-        if self.room != 0 && ended.times.submitted.is_none() {
+        if self.events_left != 0 && ended.times.submitted.is_none() {
             ended.times.submitted = fence.submitted_ns();
         }
         Ok(ended)
@@ -355,7 +359,7 @@ impl Recorder {
 
     #[cold]
     pub(super) fn refusal(&mut self, error: &DriverError) {
-        if let Some(Outlet(session)) = &self.outlet {
+        if let Some(Exporter(session)) = &self.exporter {
             feed::refusals(session, error.call(), 1).inspect(|it| feed::publish(session, it));
         }
         let key = (error.call().to_owned(), error.text().chars().take(16 << 10).collect());
@@ -407,18 +411,18 @@ fn template(session: &Session, (kind, name): (Kind, &Name), device: &Device) -> 
 
 fn add_launches(session: &Session, launches: &Launches) {
     for (event, times, seen_ns) in launches.unpack() {
-        feed::add(session, &sighted(event, Some(&times), seen_ns));
+        feed::add(session, &with_seen_time(event, Some(&times), seen_ns));
     }
 }
 
 /// `event`, from a stream and a thread.
-fn placed(event: Event, (stream, thread): (u64, u32)) -> Event {
+fn with_origin(event: Event, (stream, thread): (u64, u32)) -> Event {
     event.with_queue(QueueId::new(stream as u32)).with_thread(thread)
 }
 
 /// `event`, as it was seen at a host time. Its submission would bound nothing, as a driver may stamp
 /// it as queued much later.
-fn sighted(event: Event, times: Option<&DeviceTimes>, seen_ns: u64) -> Event {
+fn with_seen_time(event: Event, times: Option<&DeviceTimes>, seen_ns: u64) -> Event {
     let event = event.with_host_begin(seen_ns).with_host_end(seen_ns);
     times.map_or(event, |times| event.with_times(times).with_seen(seen_ns))
 }
@@ -442,10 +446,10 @@ impl Shared {
         let mut core = self.lock();
         core.step(self);
         let recorder = &mut core.recorder;
-        recorder.outlet.iter().try_for_each(|outlet| outlet.watch(&next))?;
+        recorder.exporter.iter().try_for_each(|exporter| exporter.watch(&next))?;
         recorder.add_counts();
         recorder.labels.iter_mut().for_each(|label| label.templates = [None; 2]);
-        (recorder.is_streaming, recorder.room) = (false, self.options.session_events);
+        (recorder.is_streaming, recorder.events_left) = (false, self.options.session_events);
         let (last, mut launches) = (
             std::mem::replace(&mut recorder.session, next),
             std::mem::take(&mut recorder.launches),

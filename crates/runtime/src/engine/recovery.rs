@@ -1,4 +1,4 @@
-//! What happens to an operation that did not stand: a retry, a fallback or an error.
+//! What happens to an operation that failed, or read data from one that failed: a retry, a fallback or an error.
 
 use super::Core;
 use super::loss::DeviceState;
@@ -97,7 +97,7 @@ impl Core {
         op.setback.get_or_insert_default()
     }
 
-    /// Puts an operation that has been on the device back in its stream's line.
+    /// Puts an operation that has been on the device back among its stream's held operations.
     fn recall(&mut self, key: usize) {
         let op = &mut self.ops[key];
         (op.fault, op.is_bystander, op.device_time, op.payload) =
@@ -131,13 +131,13 @@ impl Core {
             Some(Remedy::FreeMemory) => Some(Wait::Memory(self.issued, Instant::now())),
             _ => None,
         };
-        self.ledger.retries += u64::from(wait.is_some());
+        self.totals.retries += u64::from(wait.is_some());
         let setback = self.setback(key);
         setback.given_up = remedy.is_none().then(|| fault.clone().into());
         (setback.retries, setback.wait, setback.fault) = (retries, wait, Some(fault));
     }
 
-    /// Deals with an operation that another's failure has spoiled.
+    /// Deals with an operation whose result is invalid because another operation failed.
     #[cold]
     pub(super) fn disrupt(&mut self, key: usize, ran_on_wrong_inputs: bool) {
         let op = &self.ops[key];

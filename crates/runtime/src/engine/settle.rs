@@ -1,7 +1,7 @@
-//! Takes commands off the device, decides whether each operation stands, and gives out results.
+//! Takes commands off the device, decides whether each operation's result is valid, and gives out results.
 
 use super::op::{Moment, Op, Phase, duration_ns};
-use super::poll::{Line, count_ended};
+use super::poll::{PendingOps, count_ended};
 use super::{Chore, Core, Finished, Payload};
 use crate::backend::Fence;
 use crate::log::{ms, wants};
@@ -24,7 +24,7 @@ pub(super) struct Tally<'a> {
     pub(super) host_time: Duration,
 }
 
-impl Line for (&VecDeque<usize>, &mut Slab<Op>) {
+impl PendingOps for (&VecDeque<usize>, &mut Slab<Op>) {
     fn len(&self) -> usize {
         self.0.len()
     }
@@ -99,7 +99,7 @@ impl Core {
         }
         op.device_time = total_ns.map(Duration::from_nanos);
         if let Some(failure) = failure {
-            // After one failure, a queue's others say nothing of their own commands.
+            // Once a command has failed, later errors on its queue may only repeat that failure.
             let is_echo = state.is_broken && op.fault.is_none() && failure.is_worth_a_retry();
             op.is_bystander = is_echo || self.loss.is_some();
             state.is_broken = true;
@@ -134,7 +134,7 @@ impl Core {
     fn decide_ended(&mut self, key: usize, now: Instant) {
         let op = &self.ops[key];
         if op.is_mark() {
-            // What it should have followed will run again later, so its time would mislead.
+            // The operation that it should have followed will run again later, so this time would mislead.
             if op.stream.is_some_and(|it| self.streams.all[it].set_back_at >= op.issued) {
                 self.ops[key].payload = Payload::None;
             }
@@ -231,7 +231,7 @@ impl Core {
             self.watched -= 1;
             self.chores.push(Chore::Wake(waker));
         }
-        self.supervisor.has_news = true;
+        self.supervisor.has_progress = true;
         if Arc::strong_count(&op.outcome) > 1 {
             let (device_time, attempts) = (op.device_time.filter(|_| outcome.is_ok()), op.attempts);
             _ = op.outcome.set(Finished {
@@ -251,7 +251,7 @@ impl Core {
     #[inline]
     pub(super) fn account(&mut self, tally: &Tally<'_>) {
         let &Tally { id, job, place, stream_id, device_time, host_time } = tally;
-        self.ledger.add(place.is_some(), host_time);
+        self.totals.add(place.is_some(), host_time);
         self.recorder.operation(job, host_time, place.is_some());
         if place.is_none() {
             return self.log.execution_operation_failed(id, ms(host_time));

@@ -1,6 +1,6 @@
 //! Each stream's line of operations, and the limited number of queues that streams share out.
 
-use super::convoy::Column;
+use super::fast_path::FastQueue;
 use super::handle::Tracked;
 use super::hazard::Hazard;
 use super::op::Phase;
@@ -29,7 +29,7 @@ pub(super) struct StreamState {
     pub(super) running: VecDeque<usize>,
     /// Those in any phase.
     pub(super) unsettled: usize,
-    pub(super) column: Column,
+    pub(super) fast_queue: FastQueue,
     pub(super) hazard: Hazard,
     /// Its first since it was last finished.
     pub(super) failure: Option<Error>,
@@ -118,11 +118,11 @@ impl Core {
     fn remove_stream(&mut self, key: usize) {
         self.streams.give_up_slot(key);
         self.streams.of_priority[self.streams.all.remove(key).priority as usize] -= 1;
-        self.bell.ring();
+        self.notifier.notify_progress();
     }
 
     pub(super) fn release_stream(&mut self, key: usize) {
-        self.disband();
+        self.leave_fast_path();
         self.streams.all[key].is_dropped = true;
         if !self.streams.busy.contains(&key) {
             self.remove_stream(key);
@@ -166,7 +166,7 @@ impl Core {
     }
 
     pub(super) fn reclaim_idle_streams(&mut self) {
-        self.disband();
+        self.leave_fast_path();
         let is_idle = |it: &StreamState| {
             it.has_slot
                 && it.unsettled == 0
@@ -204,7 +204,7 @@ impl Shared {
                 held: VecDeque::new(),
                 running: VecDeque::new(),
                 unsettled: 0,
-                column: Column::new(),
+                fast_queue: FastQueue::new(),
                 hazard: Hazard::default(),
                 failure: None,
                 is_dropped: false,

@@ -29,7 +29,7 @@ fn without(gaps: &[Range<usize>], written: &Range<usize>) -> Vec<Range<usize>> {
 
 impl Core {
     /// Notes that a new buffer's allocation may hold anything.
-    pub(super) fn note_leftovers(&mut self, key: usize) {
+    pub(super) fn mark_uninitialized(&mut self, key: usize) {
         let contents = &self.memories[key];
         // The runtime's own kernel is known to write all of a hidden buffer.
         if !contents.tracked.is_hidden {
@@ -84,10 +84,10 @@ impl Core {
         }
     }
 
-    /// Frees the allocation of a buffer whose leftovers `failed` should have overwritten. Its next
-    /// allocation is made with contents, and the operations that ran ahead on this one do not stand.
+    /// Frees the allocation of a buffer whose uninitialized bytes `failed` should have overwritten. Its next
+    /// allocation is made with contents, and the operations that ran ahead on this one are invalid.
     #[cold]
-    pub(super) fn discard_leftovers(&mut self, key: usize, failed: &Op) {
+    pub(super) fn discard_uninitialized(&mut self, key: usize, failed: &Op) {
         if failed.id <= self.memories[key].covered_by {
             self.evict(key);
             self.issued += 1;

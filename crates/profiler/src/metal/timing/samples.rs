@@ -5,7 +5,7 @@
 //! An encoder with no samples at all, as one with no dispatch may have, is only left without a time.
 
 use super::clock::Fit;
-use crate::session::{Part, Sequel};
+use crate::session::{Completion, Part};
 use kernelscope_trace::DeviceTimes;
 
 /// The metadata that says what an event's time is of: [`ENCODER`] or [`COMMAND_BUFFER`].
@@ -95,7 +95,7 @@ pub(crate) fn judge(
     encoders: impl IntoIterator<Item = Result<Samples, Fault>>,
     fit: Option<Fit>,
     buffer: &DeviceTimes,
-) -> Sequel {
+) -> Completion {
     let encoders: Vec<_> = encoders.into_iter().collect();
     let is_absent = |it: &Result<Samples, Fault>| it.is_ok_and(|it| it.are_absent());
     // If no encoder has samples, the device is at fault.
@@ -110,14 +110,17 @@ pub(crate) fn judge(
         None | Some(Ok(_) | Err(Fault::Unsupported | Fault::PoolFull)) => Part::Untimed,
         Some(Err(_)) => Part::Invalid,
     };
-    let mut sequel = Sequel { parts: checked.into_iter().map(part).collect(), ..Sequel::default() };
+    let mut completion =
+        Completion { parts: checked.into_iter().map(part).collect(), ..Completion::default() };
     if let Some(fault) = fault {
-        sequel.notes.insert("metal.fallback".into(), fault.name().into());
-    } else if let Some((start, end)) = buffer.start.zip(buffer.end).filter(|_| sequel.is_split()) {
+        completion.notes.insert("metal.fallback".into(), fault.name().into());
+    } else if let Some((start, end)) =
+        buffer.start.zip(buffer.end).filter(|_| completion.is_split())
+    {
         // The buffer is not recorded, and may have held work that no pass covers.
-        sequel.notes.insert("metal.command_buffer_ns".into(), (end - start).into());
+        completion.notes.insert("metal.command_buffer_ns".into(), (end - start).into());
     }
-    sequel
+    completion
 }
 
 #[cfg(test)]
@@ -141,12 +144,13 @@ mod tests {
 
     #[test]
     fn good_samples_replace_the_buffers_time() {
-        let sequel = judge([[20_900, 22_000], [22_000, 31_000]].map(fresh).map(Ok), fit(), &BUFFER);
+        let completion =
+            judge([[20_900, 22_000], [22_000, 31_000]].map(fresh).map(Ok), fit(), &BUFFER);
         let timed = |start, end| Part::Timed(DeviceTimes { start, end, ..BUFFER });
         let [first, second, third] = [1_990_000, 2_100_000, 3_000_000].map(Some);
-        assert_eq!(sequel.parts, [timed(first, second), timed(second, third)]);
-        assert!(sequel.is_split());
-        assert_eq!(sequel.notes, [("metal.command_buffer_ns".into(), 1_000_000.into())].into());
+        assert_eq!(completion.parts, [timed(first, second), timed(second, third)]);
+        assert!(completion.is_split());
+        assert_eq!(completion.notes, [("metal.command_buffer_ns".into(), 1_000_000.into())].into());
     }
 
     #[test]
@@ -165,19 +169,19 @@ mod tests {
             (Err(Fault::Unsupported), "unsupported", Part::Untimed),
         ];
         for (samples, reason, part) in cases {
-            let sequel = judge([Ok(fresh([21_000, 22_000])), samples], fit(), &BUFFER);
-            assert_eq!(sequel.parts, [Part::Untimed, part], "{samples:?}");
-            assert_eq!(sequel.notes, [("metal.fallback".into(), reason.into())].into());
-            assert!(!sequel.is_split());
+            let completion = judge([Ok(fresh([21_000, 22_000])), samples], fit(), &BUFFER);
+            assert_eq!(completion.parts, [Part::Untimed, part], "{samples:?}");
+            assert_eq!(completion.notes, [("metal.fallback".into(), reason.into())].into());
+            assert!(!completion.is_split());
         }
     }
 
     #[test]
     fn an_encoder_without_samples_leaves_the_others_their_times() {
         for absent in [[0, 0], [5, 6]].map(fresh) {
-            let sequel = judge([Ok(absent), Ok(fresh([21_000, 31_000]))], fit(), &BUFFER);
-            assert_eq!(sequel.parts, [Part::Untimed, Part::Timed(BUFFER)]);
-            assert!(!sequel.notes.contains_key("metal.fallback"));
+            let completion = judge([Ok(absent), Ok(fresh([21_000, 31_000]))], fit(), &BUFFER);
+            assert_eq!(completion.parts, [Part::Untimed, Part::Timed(BUFFER)]);
+            assert!(!completion.notes.contains_key("metal.fallback"));
             assert_eq!(
                 judge([Ok(absent); 2], fit(), &BUFFER).parts,
                 [Part::Invalid, Part::Invalid]
@@ -198,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_buffer_without_passes_keeps_its_time() {
-        let sequel = judge([], fit(), &BUFFER);
-        assert!(!sequel.is_split() && sequel.notes.is_empty());
+        let completion = judge([], fit(), &BUFFER);
+        assert!(!completion.is_split() && completion.notes.is_empty());
     }
 }

@@ -5,7 +5,7 @@ use crate::backend::{
     Command, Compiled, Device, DeviceInfo, Driver, Ended, Fence, HostBytes, Layout, Object, Queue,
     Result, Signature,
 };
-use crate::engine::Bell;
+use crate::engine::Notifier;
 use crate::{DriverError, ErrorClass, Order, Priority, Source};
 use std::any::Any;
 use std::sync::Arc;
@@ -88,10 +88,10 @@ impl Driver for Faulty {
         self.inner.name()
     }
 
-    fn open(&self, bell: &Arc<Bell>) -> Result<Arc<dyn Device>> {
+    fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>> {
         let fate = Fate { faults: self.faults.clone(), is_lost: Arc::default() };
         fate.pass(Call::Open)?;
-        Ok(Arc::new(FaultyDevice { inner: self.inner.open(bell)?, fate }))
+        Ok(Arc::new(FaultyDevice { inner: self.inner.open(notifier)?, fate }))
     }
 }
 

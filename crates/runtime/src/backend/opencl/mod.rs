@@ -15,7 +15,7 @@ use super::{
     Compiled, Device, DeviceInfo, Driver, Format, HostBytes, Layout, Object, Queue, Result, Shape,
     Signature, permanent,
 };
-use crate::engine::Bell;
+use crate::engine::Notifier;
 use crate::{Order, Priority, Source, Storage};
 use cl3::command_queue::{
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CL_QUEUE_PROPERTIES,
@@ -70,7 +70,7 @@ impl Driver for OpenCl {
         "opencl"
     }
 
-    fn open(&self, _: &Arc<Bell>) -> Result<Arc<dyn Device>> {
+    fn open(&self, _: &Arc<Notifier>) -> Result<Arc<dyn Device>> {
         Ok(Arc::new(self.context()?))
     }
 }

@@ -56,14 +56,15 @@ impl Flight {
     }
 
     pub(super) fn add_handler(self: &Arc<Self>, buffer: &CommandBuffer, context: &Context) {
-        let (flight, outbox, bell) = (self.clone(), context.outbox.clone(), context.bell.clone());
+        let (flight, outbox, notifier) =
+            (self.clone(), context.outbox.clone(), context.notifier.clone());
         let handler = RcBlock::new(move |buffer: NonNull<CommandBuffer>| {
             autoreleasepool(|_| {
                 // SAFETY: Metal passes the command buffer, which lives through the call.
                 flight.land(unsafe { buffer.as_ref() });
                 outbox.send_due();
             });
-            bell.ring();
+            notifier.notify_progress();
         });
         // SAFETY: Metal copies the block, and all that it holds may be used on any thread.
         unsafe { buffer.addCompletedHandler(RcBlock::as_ptr(&handler)) };

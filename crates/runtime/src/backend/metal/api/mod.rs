@@ -18,7 +18,7 @@ use crate::backend::{
     Compiled, Device, DeviceInfo, Driver, HostBytes, Layout, Object, Queue, Result, Signature,
     permanent,
 };
-use crate::engine::Bell;
+use crate::engine::Notifier;
 use crate::{DriverError, ErrorClass, Order, Priority, Source};
 use kernelscope_driver::metal as driver;
 use objc2::rc::autoreleasepool;
@@ -94,7 +94,7 @@ impl Driver for Metal {
         "metal"
     }
 
-    fn open(&self, bell: &Arc<Bell>) -> Result<Arc<dyn Device>> {
+    fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>> {
         autoreleasepool(|_| {
             let gpu = Gpu::from(self.device()?);
             let context = Context {
@@ -102,7 +102,7 @@ impl Driver for Metal {
                 transfers: Transfers::new(&gpu)?,
                 staging: Staging::new(gpu.clone()),
                 outbox: Arc::default(),
-                bell: bell.clone(),
+                notifier: notifier.clone(),
                 gpu,
             };
             Ok(Arc::new(Arc::new(context)) as _)
@@ -117,7 +117,7 @@ struct Context {
     transfers: Transfers,
     staging: Arc<Staging>,
     outbox: Arc<Outbox>,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
 }
 
 impl Device for Arc<Context> {

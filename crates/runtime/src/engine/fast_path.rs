@@ -1,12 +1,12 @@
-//! The short way through the engine, for the usual case: plain work on serial streams that share no buffer.
+//! The fast path through the engine, for the usual case: plain work on serial streams that share no buffer.
 //!
-//! While there is no other operation, each queue's own order is all the ordering that is needed, so a
-//! command goes straight to the device and waits in its stream's column. Anything else, a failure above
-//! all, *disbands* the convoy: its members become ordinary operations, as if they had been all along.
+//! While there is no other operation, each queue's own order is all the ordering that is needed. So a
+//! command goes straight to the device, and waits in its stream's [`FastQueue`]. Any other work, and any
+//! failure, ends the fast path: its operations become ordinary, tracked operations.
 
 use super::admit::Arrival;
 use super::op::{Payload, duration_ns};
-use super::poll::{Line, count_ended};
+use super::poll::{PendingOps, count_ended};
 use super::settle::Tally;
 use super::streams::Streams;
 use super::{Core, Finished};
@@ -19,23 +19,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// One stream's members, oldest first.
-pub(super) type Column = VecDeque<(Arrival, Box<dyn Fence>)>;
+/// One stream's operations on the fast path, oldest first.
+pub(super) type FastQueue = VecDeque<(Arrival, Box<dyn Fence>)>;
 
 #[derive(Default)]
-pub(super) struct Convoy {
-    /// The keys of the streams that have members.
+pub(super) struct FastPath {
+    /// The keys of the streams that have operations on the fast path.
     streams: Vec<usize>,
 }
 
-impl Convoy {
+impl FastPath {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.streams.is_empty()
     }
 }
 
-impl Line for Column {
+impl PendingOps for FastQueue {
     #[inline]
     fn len(&self) -> usize {
         VecDeque::len(self)
@@ -66,20 +66,20 @@ impl Fence for Failed {
 }
 
 impl Streams {
-    /// Whether `stream` has a member with this id or a lower one.
+    /// Whether `stream` has an operation on the fast path with this id or a lower one.
     #[inline]
-    pub(super) fn has_member_up_to(&self, stream: usize, id: u64) -> bool {
-        self.all.get(stream).and_then(|it| it.column.front()).is_some_and(|it| it.0.id <= id)
+    pub(super) fn has_fast_op_up_to(&self, stream: usize, id: u64) -> bool {
+        self.all.get(stream).and_then(|it| it.fast_queue.front()).is_some_and(|it| it.0.id <= id)
     }
 }
 
 impl Core {
-    /// Whether `job`, the latest to arrive, can join the convoy or begin one.
+    /// Whether `job`, the latest to arrive, can take the fast path.
     #[inline]
-    pub(super) fn fits_convoy(&mut self, job: &Job, stream: usize) -> bool {
+    pub(super) fn fits_fast_path(&mut self, job: &Job, stream: usize) -> bool {
         let ([step], state) = (&job.steps[..], &self.streams.all[stream]) else { return false };
         let mut fits = self.ops.is_empty()
-            && state.column.len() < self.options.queue_depth
+            && state.fast_queue.len() < self.options.queue_depth
             && self.breaker.is_closed()
             && self.loss.is_none()
             && state.order == Order::Serial
@@ -94,30 +94,31 @@ impl Core {
         step.for_each_use(|memory, _| {
             let contents = &mut self.memories[memory.handle.key];
             contents.tracked.last_used = self.now;
-            let (user, id) = std::mem::replace(&mut contents.convoyed, (stream, self.admitted));
+            let (user, id) =
+                std::mem::replace(&mut contents.last_fast_use, (stream, self.admitted));
             fits &= contents.device.is_some()
                 && contents.lost.is_none()
-                && (user == stream || !self.streams.has_member_up_to(user, id));
+                && (user == stream || !self.streams.has_fast_op_up_to(user, id));
         });
         fits
     }
 
     #[inline]
-    pub(super) fn join_convoy(&mut self, arrival: Arrival, stream: usize) {
+    pub(super) fn send_on_fast_path(&mut self, arrival: Arrival, stream: usize) {
         let state = &mut self.streams.all[stream];
         let objects = (&self.memories, &self.pipelines, &self.events);
         let fence = match super::send::send(&arrival.job.steps[0], state, objects, &[]) {
             Ok(fence) => fence,
             Err(refusal) => return self.refuse(arrival, stream, refusal),
         };
-        state.column.push_back((arrival, fence));
-        if state.column.len() == 1 {
-            self.convoy.streams.push(stream);
+        state.fast_queue.push_back((arrival, fence));
+        if state.fast_queue.len() == 1 {
+            self.fast_path.streams.push(stream);
             self.flush(stream);
         }
     }
 
-    /// Makes an ordinary operation of one that has been sent once, and gives its key.
+    /// Makes an ordinary operation of an arrival that has been sent once, and gives its key.
     fn admit_sent(&mut self, arrival: Arrival, stream: usize) -> usize {
         let key = self.admit(arrival, Some(stream), &[]).key;
         self.place(key, stream);
@@ -132,70 +133,76 @@ impl Core {
         self.set_back(key, refusal, false);
     }
 
-    /// Makes ordinary operations of the convoy's members.
-    pub(super) fn disband(&mut self) {
-        let mut members = Vec::new();
-        for stream in self.convoy.streams.drain(..) {
-            members.extend(self.streams.all[stream].column.drain(..).map(|it| (it, stream)));
+    /// Turns every operation on the fast path into an ordinary operation.
+    pub(super) fn leave_fast_path(&mut self) {
+        let mut operations = Vec::new();
+        for stream in self.fast_path.streams.drain(..) {
+            operations.extend(self.streams.all[stream].fast_queue.drain(..).map(|it| (it, stream)));
         }
-        members.sort_by_key(|((arrival, _), _)| arrival.id);
-        for ((arrival, fence), stream) in members {
+        operations.sort_by_key(|((arrival, _), _)| arrival.id);
+        for ((arrival, fence), stream) in operations {
             let key = self.admit_sent(arrival, stream);
             self.set_running(key, stream, smallvec![fence], None);
         }
     }
 
-    /// Settles the members that have ended.
-    pub(super) fn advance_convoy(&mut self) {
+    /// Settles the fast path's operations that have ended.
+    pub(super) fn advance_fast_path(&mut self) {
         let mut at = 0;
-        while let Some(&stream) = self.convoy.streams.get(at) {
-            if !self.advance_column(stream) {
-                return self.disband();
+        while let Some(&stream) = self.fast_path.streams.get(at) {
+            if !self.advance_fast_queue(stream) {
+                return self.leave_fast_path();
             }
-            match self.streams.all[stream].column.is_empty() {
-                true => _ = self.convoy.streams.remove(at),
+            match self.streams.all[stream].fast_queue.is_empty() {
+                true => _ = self.fast_path.streams.remove(at),
                 false => at += 1,
             }
         }
     }
 
-    /// Settles one stream's members up to any that has failed, and says whether none has.
-    fn advance_column(&mut self, stream: usize) -> bool {
+    /// Settles one stream's operations up to the first that failed. Returns whether none failed.
+    fn advance_fast_queue(&mut self, stream: usize) -> bool {
         self.flush(stream);
-        let ended = count_ended(&mut self.streams.all[stream].column);
+        let ended = count_ended(&mut self.streams.all[stream].fast_queue);
         if ended == 0 {
             return true;
         }
         let now = self.tick();
-        self.recorder.look();
-        self.supervisor.has_news = true;
+        self.recorder.note_poll_time();
+        self.supervisor.has_progress = true;
         let state = &mut self.streams.all[stream];
         state.tracked.last_used = self.now;
-        let (stream_id, mut column) =
-            (state.tracked.resource.id, std::mem::take(&mut state.column));
-        let mut is_well = true;
+        let (stream_id, mut fast_queue) =
+            (state.tracked.resource.id, std::mem::take(&mut state.fast_queue));
+        let mut has_no_failure = true;
         for _ in 0..ended {
-            let Some((arrival, mut fence)) = column.pop_front() else { break };
+            let Some((arrival, mut fence)) = fast_queue.pop_front() else { break };
             match self.recorder.read_ending(&mut *fence) {
                 Ok(ended) => {
                     if let Some(queue) = &mut self.streams.all[stream].queue {
                         queue.recycle(fence);
                     }
-                    self.arrive(now - arrival.submitted, arrival, ended, stream_id);
+                    self.settle_fast_op(now - arrival.submitted, arrival, ended, stream_id);
                 }
                 Err(failure) => {
-                    column.push_front((arrival, Box::new(Failed(failure, fence))));
-                    is_well = false;
+                    fast_queue.push_front((arrival, Box::new(Failed(failure, fence))));
+                    has_no_failure = false;
                     break;
                 }
             }
         }
-        self.streams.all[stream].column = column;
-        is_well
+        self.streams.all[stream].fast_queue = fast_queue;
+        has_no_failure
     }
 
     #[inline]
-    fn arrive(&mut self, host_time: Duration, arrival: Arrival, ended: Ended, stream_id: u64) {
+    fn settle_fast_op(
+        &mut self,
+        host_time: Duration,
+        arrival: Arrival,
+        ended: Ended,
+        stream_id: u64,
+    ) {
         let Arrival { id, job, outcome, thread, .. } = arrival;
         let step = &job.steps[0];
         self.recorder.command(step, (stream_id, thread), Ok(&ended.times));

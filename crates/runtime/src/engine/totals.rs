@@ -11,7 +11,7 @@ use std::time::Duration;
 const RECENT: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Totals {
     operations: u64,
     failures: u64,
     time: Duration,
@@ -26,7 +26,7 @@ fn success_percent(operations: u64, failures: u64) -> Option<f64> {
     (operations != 0).then(|| 100.0 * (operations - failures) as f64 / operations as f64)
 }
 
-impl Ledger {
+impl Totals {
     #[inline]
     pub(super) fn add(&mut self, succeeded: bool, time: Duration) {
         (self.operations, self.time) = (self.operations + 1, self.time.saturating_add(time));
@@ -79,8 +79,8 @@ impl Core {
     }
 
     pub(super) fn statistics(&self) -> Statistics {
-        let Ledger { operations, failures, time, retries, device_recoveries, fallbacks, .. } =
-            self.ledger;
+        let Totals { operations, failures, time, retries, device_recoveries, fallbacks, .. } =
+            self.totals;
         let count = |kind| self.all_tracked().filter(|it| it.resource.kind == kind).count();
         Statistics {
             operations,
@@ -133,29 +133,29 @@ impl Core {
             breaker: self.breaker.state(self.now),
             stuck: stuck.map(|op| format!("{:?}", op.job.label())).collect(),
             unused: unused.map(|it| it.resource.to_string()).collect(),
-            recent_percent: self.ledger.recent_percent(),
+            recent_percent: self.totals.recent_percent(),
             events: self.events.live.len(),
         }
     }
 }
 
 impl Shared {
-    fn look<T>(&self, at: impl FnOnce(&Core) -> T) -> T {
+    fn inspect<T>(&self, at: impl FnOnce(&Core) -> T) -> T {
         let mut core = self.lock();
         core.step(self);
-        core.disband();
+        core.leave_fast_path();
         at(&core)
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
-        self.look(Core::statistics)
+        self.inspect(Core::statistics)
     }
 
     pub(crate) fn resources(&self) -> Vec<Resource> {
-        self.look(Core::resources)
+        self.inspect(Core::resources)
     }
 
     pub(crate) fn survey(&self) -> Survey {
-        self.look(Core::survey)
+        self.inspect(Core::survey)
     }
 }

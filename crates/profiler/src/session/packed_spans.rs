@@ -5,7 +5,7 @@
 use kernelscope_trace::{Event, Flags, Kind, NameId, State, Status};
 
 #[derive(Clone, Copy, Debug)]
-struct Brief {
+struct PackedSpan {
     end_ns: u64,
     duration_ns: u32,
     /// The name's id, above the kind's byte.
@@ -13,8 +13,8 @@ struct Brief {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Briefs {
-    list: Vec<Brief>,
+pub(super) struct PackedSpans {
+    list: Vec<PackedSpan>,
     /// Where in the list each thread took over.
     threads: Vec<(usize, u32)>,
 }
@@ -25,7 +25,7 @@ pub(super) fn event(kind: Kind, name: Option<NameId>, thread: u32, span: (u64, u
     event.with_name(name).with_thread(thread).with_status(Status::new(State::Done))
 }
 
-impl Briefs {
+impl PackedSpans {
     /// Adds an operation, unless it does not fit.
     #[inline]
     pub(super) fn push(&mut self, kind: Kind, name: NameId, thread: u32, span: (u64, u64)) -> bool {
@@ -36,7 +36,7 @@ impl Briefs {
         if self.threads.last().is_none_or(|last| last.1 != thread) {
             self.threads.push((self.list.len(), thread));
         }
-        self.list.push(Brief { end_ns: span.1, duration_ns, label });
+        self.list.push(PackedSpan { end_ns: span.1, duration_ns, label });
         true
     }
 
@@ -51,10 +51,18 @@ impl Briefs {
 
     pub(super) fn events(&self) -> impl Iterator<Item = Event> {
         let (mut changes, mut thread) = (self.threads.iter().peekable(), 0);
-        self.list.iter().enumerate().map(move |(index, &Brief { end_ns, duration_ns, label })| {
-            thread = changes.next_if(|change| change.0 == index).map_or(thread, |change| change.1);
-            let kind = Kind::from_number(label as u8).unwrap_or(Kind::Other);
-            event(kind, NameId::new(label >> 8), thread, (end_ns - u64::from(duration_ns), end_ns))
-        })
+        self.list.iter().enumerate().map(
+            move |(index, &PackedSpan { end_ns, duration_ns, label })| {
+                thread =
+                    changes.next_if(|change| change.0 == index).map_or(thread, |change| change.1);
+                let kind = Kind::from_number(label as u8).unwrap_or(Kind::Other);
+                event(
+                    kind,
+                    NameId::new(label >> 8),
+                    thread,
+                    (end_ns - u64::from(duration_ns), end_ns),
+                )
+            },
+        )
     }
 }

@@ -14,10 +14,10 @@ const BREAKER: [(BreakerState, &str); 3] = [
 const HEALTH: [Health; 5] =
     [Health::Healthy, Health::Warning, Health::Degraded, Health::Critical, Health::Offline];
 
-/// The session that takes every event of the runtime's to the metrics, whatever its profile has room for.
-pub(super) struct Outlet(pub(super) Session);
+/// The session that sends each of the runtime's events to the live metrics, even when the profile is full.
+pub(super) struct Exporter(pub(super) Session);
 
-impl Outlet {
+impl Exporter {
     pub(super) fn open(telemetry: &Telemetry, name: &str) -> Result<Self> {
         telemetry.session(name).map(Self).map_err(Error::profiler)
     }

@@ -37,20 +37,20 @@ impl Signal {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Bell {
-    /// For those who want to know of each command's end.
+pub(crate) struct Notifier {
+    /// Raised whenever a command ends.
     pub(super) progress: Signal,
-    /// For a supervisor that does not.
+    /// Raised only to wake an idle supervisor.
     pub(super) alarm: Signal,
 }
 
-impl Bell {
+impl Notifier {
     /// Says that a command has ended. It takes no lock of the engine's, so any thread may call it.
-    pub(crate) fn ring(&self) {
+    pub(crate) fn notify_progress(&self) {
         self.progress.raise();
     }
 
-    pub(super) fn summon(&self) {
+    pub(super) fn wake_supervisor(&self) {
         self.progress.raise();
         self.alarm.raise();
     }
