@@ -4,9 +4,9 @@
 //! [`recorder`]. It gets the device's times through [`inflight`](crate::inflight) if the API is asked about each
 //! command, or through [`correlate`](crate::correlate) if the API delivers batches of records.
 
-use crate::fork::{self, ForkAware};
-use crate::guard::contain;
 use crate::recorder;
+use crate::sys::fork::{self, ForkAware};
+use crate::sys::guard::contain;
 
 pub(crate) trait Backend: ForkAware {
     /// Records the times that are still missing when the process exits. It gives false if it has done so before, or cannot.

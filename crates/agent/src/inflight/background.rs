@@ -1,8 +1,8 @@
 //! Keeps the agent's own threads out of the driver at exit.
 
-use crate::checkers::leaks::is_under_memcheck;
-use crate::guard::contain;
 use crate::recorder::now_ns;
+use crate::sys::checkers::leaks::is_under_memcheck;
+use crate::sys::guard::contain;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -18,7 +18,7 @@ static TO_JOIN: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 /// Starts a thread that ends soon once the process [is exiting](is_exiting), and tells whether that worked.
 pub(crate) fn spawn(work: fn()) -> bool {
-    let Some(thread) = crate::threads::start(work) else { return false };
+    let Some(thread) = crate::sys::threads::start(work) else { return false };
     if is_under_memcheck()
         && let Ok(mut threads) = TO_JOIN.try_lock()
     {

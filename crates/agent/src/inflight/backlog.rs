@@ -5,8 +5,8 @@
 
 use super::Polled;
 use super::overtaken::{Dependencies, Overtaken};
-use crate::guard::lock;
 use crate::recorder::{Variant, now_ns};
+use crate::sys::guard::lock;
 use kernelscope_record::region::Slot;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;

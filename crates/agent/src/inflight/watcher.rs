@@ -8,7 +8,7 @@
 use super::Polled;
 use super::queue::{self, Queue};
 use super::{background, poll};
-use crate::guard::contain;
+use crate::sys::guard::contain;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;

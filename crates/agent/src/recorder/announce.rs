@@ -1,7 +1,7 @@
 //! Announces this process to the launcher, which can then learn how the process ends.
 
 use super::launcher;
-use crate::guard::{contain, quietly};
+use crate::sys::guard::{contain, quietly};
 use kernelscope_record::ProcessId;
 use kernelscope_record::announcement::{self, Announcement};
 use kernelscope_record::control::Control;

@@ -2,7 +2,7 @@
 
 use super::Launcher;
 use super::kernel_names::Usage;
-use crate::guard::quietly;
+use crate::sys::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::{Definition, RegionWriter, Role, Vacancies};

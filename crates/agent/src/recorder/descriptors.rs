@@ -1,7 +1,7 @@
 //! Opens files in a process that has used up its file descriptors.
 
-use crate::guard::contain;
-use crate::threads::without_signals;
+use crate::sys::guard::contain;
+use crate::sys::threads::without_signals;
 use std::ffi::{c_uint, c_void};
 use std::ptr::{from_mut, null, null_mut};
 

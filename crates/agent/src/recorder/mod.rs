@@ -21,8 +21,8 @@ pub(crate) use meter::Timing;
 pub(crate) use sampler::{Choice, Variant};
 pub(crate) use thread::{Open, Recorder};
 
-use crate::fork::{ForkAware, Held};
-use crate::guard::{lock, quietly};
+use crate::sys::fork::{ForkAware, Held};
+use crate::sys::guard::{lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
@@ -87,8 +87,8 @@ pub(crate) fn attach() -> bool {
         let spool = spool?;
         let control = Control::join(&spool)?;
         announce::attached(&control);
-        crate::guard::silence_panics(fail);
-        crate::fork::watch::<Recorder>();
+        crate::sys::guard::silence_panics(fail);
+        crate::sys::fork::watch::<Recorder>();
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);

@@ -16,7 +16,7 @@ const WRITERS_BYTES: usize = 32 << 20;
 /// What is kept of the regions of ended threads, for threads to come.
 const IDLE_BYTES: usize = 2 << 20;
 
-/// Its methods make system calls, and so must be called [quietly](crate::guard::quietly).
+/// Its methods make system calls, and so must be called [quietly](crate::sys::guard::quietly).
 pub(super) struct Pool {
     /// Threads that have a region.
     writers: usize,

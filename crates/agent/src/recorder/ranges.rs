@@ -4,7 +4,7 @@
 //! their own copies of `kernelscope.h`, so these functions keep their names and signatures for good.
 
 use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
-use crate::guard::{contain, quietly};
+use crate::sys::guard::{contain, quietly};
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status, range_name};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::RefCell;

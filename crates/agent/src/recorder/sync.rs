@@ -4,7 +4,7 @@
 //! later. So the agent polls for a bounded time, where the API's own wait could block for ever.
 
 use super::{Recorder, intern_name, named, now_ns};
-use crate::guard::quietly;
+use crate::sys::guard::quietly;
 use kernelscope_record::{DeviceId, Event, Flags, Kind, QueueId, Record, State, Status};
 use std::time::Duration;
 

@@ -31,7 +31,7 @@ fn key_of(event: &Event) -> (Key, usize, u64) {
     // Every detail that has bytes has them in its first word.
     let ([x, y, z, local], bytes) =
         if head as u8 == Kind::Kernel as u8 { (detail, 0) } else { ([0; 4], detail[0]) };
-    let place = crate::registry::spread(
+    let place = crate::sys::registry::spread(
         (head ^ name << 8 ^ queue >> 8 ^ x << 16 ^ y << 28) as usize,
         PLACES,
     );

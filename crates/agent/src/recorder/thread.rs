@@ -5,7 +5,7 @@ use super::meter::{Meter, Timing};
 use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
-use crate::guard::{contain, lock, quietly};
+use crate::sys::guard::{contain, lock, quietly};
 use kernelscope_record::region::{RegionWriter, Slot};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};

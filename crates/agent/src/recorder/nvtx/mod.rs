@@ -7,8 +7,8 @@ mod schema;
 pub(super) mod started;
 
 use super::{attach, ranges};
-use crate::fork::Held;
-use crate::guard::{contain, lock, quietly};
+use crate::sys::fork::Held;
+use crate::sys::guard::{contain, lock, quietly};
 use kernelscope_record::range_name;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_void};

@@ -4,8 +4,8 @@
 
 use super::schema::{self, Payload, message_among};
 use super::{Domain, NO_DEPTH, end, pop_in, push_named, start_named};
-use crate::guard::{contain, quietly};
 use crate::recorder::attach;
+use crate::sys::guard::{contain, quietly};
 use std::ffi::{c_int, c_void};
 
 const PAYLOAD_MODULE: u16 = 2;

@@ -1,7 +1,7 @@
 //! Finds a range's name in an NVTX payload, by the schema that the program registered for it.
 
 use super::{Domain, MOST_TEXT_BYTES, SHARED, key};
-use crate::guard::{contain, lock};
+use crate::sys::guard::{contain, lock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 

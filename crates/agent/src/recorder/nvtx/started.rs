@@ -1,8 +1,8 @@
 //! The ranges between `nvtxRangeStart` and `nvtxRangeEnd`, which any thread may end.
 
-use crate::fork::Held;
-use crate::guard::lock;
 use crate::recorder::{Open, Recorder, now_ns};
+use crate::sys::fork::Held;
+use crate::sys::guard::lock;
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
 use std::collections::BTreeMap;
 use std::sync::Mutex;

@@ -35,7 +35,7 @@ pub(super) fn is_on() -> bool {
     OVERHEAD_PPM.load(Relaxed) != 0
 }
 
-pub(super) fn lock_for_fork(held: &mut crate::fork::Held) {
+pub(super) fn lock_for_fork(held: &mut crate::sys::fork::Held) {
     held.lock(&BUDGET);
 }
 
@@ -105,7 +105,7 @@ impl Sampler {
     /// Sets the process's rate anew from this thread's latest costs.
     pub(super) fn adapt(&self, now_ns: u64, account: Account) {
         let overhead = f64::from(OVERHEAD_PPM.load(Relaxed)) / 1e6;
-        let scale = crate::guard::lock(&BUDGET).update(
+        let scale = crate::sys::guard::lock(&BUDGET).update(
             overhead,
             now_ns,
             account,

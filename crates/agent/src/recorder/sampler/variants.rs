@@ -39,7 +39,7 @@ impl Variant {
     #[inline]
     pub(super) fn of(name: u32, size: u64) -> &'static Self {
         let key = u64::from(name) << 8 | u64::from(size.leading_zeros() + 1);
-        let home = crate::registry::spread(key as usize, PLACES);
+        let home = crate::sys::registry::spread(key as usize, PLACES);
         for variant in (0..PROBES).map(|step| &VARIANTS[(home + step) % PLACES]) {
             match variant.key.load(Relaxed) {
                 held if held == key => return variant,

@@ -1,0 +1,291 @@
+//! Takes CUPTI's callbacks, on the program's threads, and keeps what one thread's callbacks tell each other.
+
+use super::Cuda;
+use super::arguments::Arguments;
+use super::calls::{CallType, Domain};
+use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM};
+use super::driver_calls::{self, Refusal};
+use super::flusher::{self, End};
+use super::generated::*;
+use super::streams::{DefaultStream, StreamId};
+use super::tracker::tracker;
+use crate::recorder::{self, Recorder, now_ns};
+use crate::sys::guard::{contain, quietly};
+use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The callbacks about modules are left out: for them CUPTI keeps a copy of each module, 85 MiB for a PyTorch job.
+pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
+    CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+    CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+    CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+    CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING,
+];
+
+/// How many streams and contexts have been destroyed. The driver reuses their handles.
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
+
+/// The runtime call that a thread is in.
+#[derive(Clone, Copy)]
+pub(super) struct RuntimeCall {
+    pub(super) of: &'static CallType,
+    /// The start of the part of the call that no record covers yet.
+    pub(super) begin_ns: u64,
+    /// Whether a driver call inside it has been recorded under its name.
+    pub(super) has_record: bool,
+    pub(super) device: Option<DeviceId>,
+}
+
+/// Where a call does its work.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    pub(super) device: Option<DeviceId>,
+    pub(super) stream: Option<StreamId>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct DestroyedContext {
+    pub(super) handle: usize,
+    /// The number by which records know it.
+    pub(super) id: u32,
+    pub(super) device: Option<DeviceId>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+struct Handles {
+    context: CUcontext,
+    stream: Option<CUstream>,
+    destroyed: u64,
+}
+
+pub(super) struct Thread {
+    pub(super) runtime_call: Cell<Option<RuntimeCall>>,
+    /// When the driver call in progress began.
+    pub(super) begin_ns: Cell<u64>,
+    /// Whether the call has added a node to a graph.
+    pub(super) has_captured: Cell<bool>,
+    /// The context that the call has destroyed.
+    pub(super) destroyed_context: Cell<Option<DestroyedContext>>,
+    /// Some of the commands that the call waits for, as they were at its start.
+    pub(super) awaited: Cell<[Option<EventId>; 4]>,
+    /// Whether the call holds the lock of `--sync`.
+    pub(super) holds_sync_lock: Cell<bool>,
+    /// Whether the thread is in a runtime call that is recorded as if it were the driver's.
+    is_in_runtime_wait: Cell<bool>,
+    latest_place: Cell<Option<(Handles, Place)>>,
+}
+
+thread_local! {
+    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    static THREAD: Thread = const {
+        Thread {
+            runtime_call: Cell::new(None),
+            begin_ns: Cell::new(0),
+            has_captured: Cell::new(false),
+            destroyed_context: Cell::new(None),
+            awaited: Cell::new([None; 4]),
+            holds_sync_lock: Cell::new(false),
+            is_in_runtime_wait: Cell::new(false),
+            latest_place: Cell::new(None),
+        }
+    };
+}
+
+impl Thread {
+    /// # Safety
+    /// The handles must be those of the callback in progress.
+    #[inline]
+    pub(super) unsafe fn place(
+        &self,
+        cuda: &Cuda,
+        context: CUcontext,
+        stream: Option<CUstream>,
+    ) -> Place {
+        let handles = Handles { context, stream, destroyed: DESTROYED.load(Relaxed) };
+        match self.latest_place.get() {
+            Some((known, place)) if known == handles => place,
+            _ if context.is_null() => Place::default(),
+            _ => {
+                // SAFETY: as this function's.
+                let place = unsafe { look_up(cuda, context, stream) };
+                self.latest_place.set(Some((handles, place)).filter(|_| place.device.is_some()));
+                place
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Thread::place`].
+unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
+    cuda.driver.gpus();
+    let identify = |context: CUcontext, stream| {
+        let defaults =
+            [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
+        Some(StreamId {
+            // SAFETY: as this function's.
+            id: unsafe { cuda.cupti.stream_id(context, stream) }?,
+            context: context.expose_provenance(),
+            default: defaults.into_iter().find(|it| it.0 == stream).map(|it| it.1),
+        })
+    };
+    // A program can wait for, or copy on, a stream of a device that is not its current one.
+    // SAFETY: as this function's.
+    let elsewhere = |stream| identify(unsafe { cuda.driver.context_of(stream) }?, stream);
+    let stream = stream.and_then(|it| identify(context, it).or_else(|| elsewhere(it)));
+    let context = stream.map_or(context, |it| std::ptr::with_exposed_provenance_mut(it.context));
+    // SAFETY: as this function's.
+    let ordinal = unsafe { cuda.cupti.device_of(context) };
+    Place { stream, device: ordinal.and_then(|it| tracker().names.device(it)) }
+}
+
+pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    // SAFETY: the domain says what `data` points to, until this returns.
+    contain(|| unsafe {
+        let Some(cuda) = super::recording() else { return finalize_if_due(domain, data) };
+        THREAD.with(|thread| match domain {
+            _ if driver::is_own_call() => None,
+            CUPTI_CB_DOMAIN_RUNTIME_API => on_runtime_call(
+                cuda,
+                thread,
+                Arguments::new(cuda.runtime_calls.get(id)?, &*data.cast()),
+            ),
+            CUPTI_CB_DOMAIN_DRIVER_API if !thread.is_in_runtime_wait.get() => on_driver_call(
+                cuda,
+                thread,
+                Arguments::new(cuda.driver_calls.get(id)?, &*data.cast()),
+            ),
+            CUPTI_CB_DOMAIN_RESOURCE => quietly(|| {
+                on_resource(cuda, thread, id, data.cast::<CUpti_ResourceData>().as_ref()?)
+            }),
+            CUPTI_CB_DOMAIN_STATE => {
+                quietly(|| on_fatal_error(data.cast::<CUpti_StateData>().as_ref()?))
+            }
+            _ => None,
+        })
+    });
+}
+
+/// # Safety
+/// The arguments must be those of the callback in progress.
+#[cold]
+unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
+    let cuda = super::cuda().filter(|_| domain == CUPTI_CB_DOMAIN_DRIVER_API)?;
+    // SAFETY: as this function's, and the site is checked.
+    unsafe {
+        let is_exit = (*data.cast::<CUpti_CallbackData>()).callbackSite == CUPTI_API_EXIT;
+        (is_exit && flusher::take_finalization()).then(|| cuda.cupti.finalize())
+    }
+}
+
+#[inline]
+fn on_driver_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
+    match call.data.callbackSite {
+        CUPTI_API_ENTER => quietly(|| driver_calls::enter(cuda, thread, call)),
+        _ => quietly(|| driver_calls::exit(cuda, thread, call)),
+    }
+    None
+}
+
+#[inline]
+fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
+    let is_entry = call.data.callbackSite == CUPTI_API_ENTER;
+    // With no context yet, the call is about to make one, which has a row of its own.
+    let begins_wait = is_entry && call.of.role.is_wait() && !call.data.context.is_null();
+    let was_in_wait = thread.is_in_runtime_wait.replace(begins_wait);
+    if begins_wait || was_in_wait && !is_entry {
+        return on_driver_call(cuda, thread, call);
+    }
+    if is_entry {
+        thread.runtime_call.set(Some(RuntimeCall {
+            of: call.of,
+            begin_ns: now_ns(),
+            has_record: false,
+            device: None,
+        }));
+        return None;
+    }
+    let RuntimeCall { of, begin_ns, has_record, device } = thread.runtime_call.take()?;
+    match call.code() {
+        0 if has_record => {}
+        0 => quietly(|| {
+            let event = Event::new(Kind::Other, Flags::NONE, of.name_id(), begin_ns)
+                .with_host_end(now_ns());
+            Recorder::with(|it| {
+                it.write(Record::plain(&event.with_status(Status::new(State::Done))))
+            });
+        }),
+        code => quietly(|| {
+            // SAFETY: the context is this callback's.
+            let device =
+                device.or_else(|| unsafe { thread.place(cuda, call.data.context, None) }.device);
+            let span = [begin_ns, now_ns()];
+            driver_calls::refuse(
+                cuda,
+                Refusal { name: of.name_id(), domain: Domain::Runtime, code, span, device },
+            );
+        }),
+    }
+    None
+}
+
+/// # Safety
+/// `resource` must be what CUPTI has passed with `id`.
+unsafe fn on_resource(
+    cuda: &Cuda,
+    thread: &Thread,
+    id: u32,
+    resource: &CUpti_ResourceData,
+) -> Option<()> {
+    // SAFETY: as this function's. The id says which fields are valid.
+    unsafe {
+        match id {
+            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => thread.has_captured.set(true),
+            CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING => {
+                let graph = resource.resourceDescriptor.cast::<CUpti_GraphData>().as_ref()?;
+                tracker().graph_memory.remove(&graph.graphExec.addr());
+            }
+            CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
+                let device = thread.place(cuda, resource.context, None).device;
+                DESTROYED.fetch_add(1, Relaxed);
+                let (handle, id) =
+                    (resource.context.addr(), cuda.cupti.context_id(resource.context)?);
+                thread.destroyed_context.set(Some(DestroyedContext { handle, id, device }));
+            }
+            CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING => {
+                let stream = thread
+                    .place(cuda, resource.context, Some(resource.resourceHandle.stream))
+                    .stream;
+                DESTROYED.fetch_add(1, Relaxed);
+                let tracker = &mut *tracker();
+                tracker.streams.forget_stream(stream?, &|id| tracker.in_flight.is_pending(id));
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// # Safety
+/// `state` must be what CUPTI has passed.
+unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
+    // SAFETY: as this function's.
+    let (code, message) = unsafe {
+        let notification = state.__bindgen_anon_1.notification;
+        (
+            notification.result,
+            (!notification.message.is_null()).then(|| CStr::from_ptr(notification.message)),
+        )
+    };
+    let message =
+        message.map(|it| format!(": {}", it.to_string_lossy().trim_end_matches(['.', '\n'])));
+    flusher::begin_to_end(End::Stopped).then(|| {
+        recorder::report(&format!(
+            "CUPTI stopped by itself (error {code}{}). The CUDA work from then on is missing.",
+            message.unwrap_or_default()
+        ));
+    })
+}

@@ -1,0 +1,143 @@
+//! Forces a flush when a process ends by `_exit`, `exec` or SIGTERM while an unfinished command holds back the
+//! times of commands that the program has waited for.
+//!
+//! A forced flush loses the unfinished command's own times, so it is right only when the process ends. All of this
+//! is set up only once a wait has left records held back, which [`padding`](super::padding) prevents in most programs.
+//! The SIGTERM handler is installed only while that lasts, and only in place of the default action. It is removed
+//! before the program's `sigaction` or `signal` could see it.
+//!
+//! Any of these calls can come from a signal handler or the child of a `vfork`, so the caller takes no lock.
+
+use crate::sys::guard::quietly;
+use crate::sys::libc_calls::{self, Call};
+use kernelscope_record::clock::now_ns;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::time::Duration;
+
+/// How long the end of a process waits for the flush. A signal can interrupt a thread that holds a lock which the flush needs.
+const PATIENCE_NS: u64 = 500_000_000;
+
+/// The process whose records are held back, or zero.
+static HOLDER: AtomicI32 = AtomicI32::new(0);
+static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+/// The requests for a forced flush, by [`Ending`].
+static IS_REQUESTED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Ending {
+    Certain,
+    /// An `exec` can fail, and the process then goes on.
+    Likely,
+}
+
+fn process_id() -> i32 {
+    std::process::id().cast_signed()
+}
+
+/// Redirects the C library's calls, and gives what [`Prepared::arm`] needs. It must not run under the flusher's lock,
+/// since it waits for any `dlopen` in progress.
+pub(super) fn prepare() -> Prepared {
+    Prepared { can_hide_handler: libc_calls::redirect(before_call) }
+}
+
+pub(super) struct Prepared {
+    can_hide_handler: bool,
+}
+
+impl Prepared {
+    /// Notes that records are held back.
+    pub(super) fn arm(self) {
+        let process = process_id();
+        HOLDER.store(process, SeqCst);
+        // The default action does not end the first process of a PID namespace.
+        if self.can_hide_handler && process != 1 && !HAS_HANDLER.swap(true, SeqCst) {
+            replace_action(libc::SIG_DFL, handler());
+        }
+    }
+}
+
+/// Notes that no records are held back.
+pub(super) fn disarm() {
+    HOLDER.store(0, SeqCst);
+    remove_handler();
+}
+
+fn remove_handler() {
+    if HAS_HANDLER.swap(false, SeqCst) {
+        replace_action(handler(), libc::SIG_DFL);
+    }
+}
+
+/// Runs `flush` if the end of the process is waiting for that.
+pub(super) fn serve(flush: impl Fn(Ending)) {
+    for ending in [Ending::Certain, Ending::Likely] {
+        if IS_REQUESTED[ending as usize].load(SeqCst) {
+            flush(ending);
+            IS_REQUESTED[ending as usize].store(false, SeqCst);
+        }
+    }
+}
+
+fn request_flush(ending: Ending) {
+    if HOLDER.load(SeqCst) != process_id() || super::recording().is_none() {
+        return;
+    }
+    let (is_requested, deadline_ns) = (&IS_REQUESTED[ending as usize], now_ns() + PATIENCE_NS);
+    is_requested.store(true, SeqCst);
+    while is_requested.load(SeqCst) && now_ns() < deadline_ns {
+        quietly(|| std::thread::sleep(Duration::from_millis(1)));
+    }
+}
+
+fn before_call(call: Call, first_argument: c_int) {
+    match call {
+        Call::Exit => request_flush(Ending::Certain),
+        Call::Exec => request_flush(Ending::Likely),
+        Call::SetAction if first_argument != libc::SIGTERM => {}
+        Call::SetAction if HOLDER.load(SeqCst) == process_id() => remove_handler(),
+        // The child of a `vfork` has actions of its own, but its parent's memory.
+        Call::SetAction if HAS_HANDLER.load(SeqCst) => _ = replace_action(handler(), libc::SIG_DFL),
+        Call::SetAction => {}
+    }
+}
+
+fn handler() -> libc::sighandler_t {
+    extern "C" fn on_sigterm(signal: c_int) {
+        // A library that was loaded while this handler was installed may call it from a handler of its own.
+        if action() == handler() {
+            request_flush(Ending::Certain);
+            replace_action(handler(), libc::SIG_DFL);
+            // SAFETY: this is safe in a handler. The signal is blocked until the handler returns.
+            unsafe { libc::raise(signal) };
+        }
+    }
+    on_sigterm as extern "C" fn(c_int) as libc::sighandler_t
+}
+
+fn action() -> libc::sighandler_t {
+    // SAFETY: zeros are a valid action, and the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGTERM, std::ptr::null(), &mut current);
+        current.sa_sigaction
+    }
+}
+
+/// Makes `new` the action for SIGTERM if `expected` is the action now, and tells whether it did.
+fn replace_action(expected: libc::sighandler_t, new: libc::sighandler_t) -> bool {
+    // SAFETY: zeros are a valid action, and `new` is the default or the handler, which is never unloaded.
+    action() == expected
+        && unsafe {
+            let [mut own, mut replaced]: [libc::sigaction; 2] = std::mem::zeroed();
+            own.sa_sigaction = new;
+            libc::sigaction(libc::SIGTERM, &own, &mut replaced);
+            let was_expected = replaced.sa_sigaction == expected;
+            // Another thread has just set an action, which must stay.
+            if !was_expected {
+                libc::sigaction(libc::SIGTERM, &replaced, std::ptr::null_mut());
+            }
+            was_expected
+        }
+}

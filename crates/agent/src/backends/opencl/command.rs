@@ -1,0 +1,306 @@
+//! The path that every enqueue takes.
+
+use super::call::{Call, Fault, Span, slice};
+use super::driver::invoke;
+use super::exit::{self, Stage};
+use super::hooks::events::{self, Waiter};
+use super::polling::{Poll, Reference};
+use super::queue::{HiddenQueueProperties, Queue};
+use super::sync;
+use crate::backends::opencl::OpenCl;
+use crate::inflight::backlog::Pending;
+use crate::inflight::overtaken::Dependencies;
+use crate::inflight::poll;
+use crate::inflight::watcher::Watched;
+use crate::recorder::{self, Choice, Open, Recorder, Timing};
+use crate::sys::guard::contain;
+use kernelscope_record::region::Slot;
+use kernelscope_record::{
+    Detail, Event, EventId, Flags, Kind, NameId, Record, Status, UntimedCause,
+};
+use opencl_sys::*;
+use std::ptr::null_mut;
+
+/// What a command is.
+pub(super) struct Command {
+    pub(super) kind: Kind,
+    pub(super) name: Option<NameId>,
+    pub(super) blocking: bool,
+    pub(super) detail: Detail,
+    pub(super) attributes: Vec<u8>,
+}
+
+impl Command {
+    #[inline]
+    pub(super) fn new(kind: Kind, detail: Detail) -> Self {
+        Self { kind, name: None, blocking: false, detail, attributes: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn blocking(self, blocking: cl_bool) -> Self {
+        Self { blocking: blocking != CL_FALSE, ..self }
+    }
+}
+
+/// The arguments that every enqueue has.
+#[derive(Clone, Copy)]
+pub(super) struct Links {
+    queue: cl_command_queue,
+    wait_count: cl_uint,
+    waits: *const cl_event,
+    event: *mut cl_event,
+    /// Whether the driver can be asked for an event that the program did not ask for.
+    can_add_event: bool,
+}
+
+impl Links {
+    #[inline]
+    pub(super) fn new(
+        queue: cl_command_queue,
+        wait_count: cl_uint,
+        waits: *const cl_event,
+        event: *mut cl_event,
+    ) -> Self {
+        Self { queue, wait_count, waits, event, can_add_event: true }
+    }
+
+    /// For the calls of OpenCL 1.1 that have no event, or that refuse a null one.
+    pub(super) fn as_they_are(self) -> Self {
+        Self { can_add_event: false, ..self }
+    }
+}
+
+/// How an enqueue went.
+#[derive(Clone, Copy)]
+pub(super) struct Enqueued {
+    pub(super) code: cl_int,
+    pub(super) id: Option<EventId>,
+    /// Whether the agent holds the event of an accepted command until the command ends.
+    pub(super) is_followed: bool,
+}
+
+/// What is remembered across the driver's call. It is small enough to stay in registers.
+#[derive(Clone, Copy)]
+struct Begun {
+    queue: Option<&'static Queue>,
+    id: Option<EventId>,
+    kind: Kind,
+    blocking: bool,
+    /// Whether the agent will hold an event until the command ends.
+    follow: bool,
+    choice: Choice,
+    probe: Option<u64>,
+}
+
+enum Start {
+    Recorded(Begun),
+    /// The command is only to be counted. The time is that of a probe of the agent's own cost.
+    Tallied(Option<u64>),
+}
+
+impl Call<'_> {
+    /// Records a command around `enqueue`, which gets the pointer for the event to pass on.
+    ///
+    /// # Safety
+    /// `links` must hold the program's own arguments.
+    #[inline(always)]
+    pub(super) unsafe fn enqueue(
+        &self,
+        links: Links,
+        describe: impl FnOnce() -> Command,
+        fault: impl FnOnce() -> Fault,
+        enqueue: impl FnOnce(*mut cl_event) -> cl_int,
+    ) -> Enqueued {
+        // Apart from the result, which would otherwise be copied whole for every command.
+        let (mut to_tally, mut open, mut dependencies) = (None, None, Dependencies::default());
+        // SAFETY: as this function's.
+        let begun = match contain(
+            #[inline(always)]
+            || unsafe { self.begin(links, describe, &mut to_tally, &mut open, &mut dependencies) },
+        ) {
+            Some(Start::Recorded(begun)) => begun,
+            Some(Start::Tallied(probe)) => return self.tally(&to_tally, probe, fault, enqueue),
+            None => return Enqueued { code: enqueue(links.event), id: None, is_followed: false },
+        };
+        let mut own = null_mut();
+        let to = if begun.follow && links.event.is_null() { &raw mut own } else { links.event };
+        let watched = begun.blocking.then(|| Watched::begin(begun.queue));
+        let code = enqueue(to);
+        drop(watched);
+        let end_ns = self.recorder.now_ns();
+        let span = Span { begin_ns: open.as_ref().map_or(end_ns, |open| open.begin_ns), end_ns };
+        let slot = open.and_then(|open| open.returned(end_ns));
+        if code == CL_SUCCESS {
+            // SAFETY: a driver that accepts a command has written its event.
+            let made = if to.is_null() { null_mut() } else { unsafe { *to } };
+            let reference = Reference { event: made, shared: !links.event.is_null() };
+            // SAFETY: as above.
+            contain(
+                #[inline(always)]
+                || unsafe { self.accepted(begun, span, slot, reference, dependencies) },
+            );
+            if recorder::syncs_each_launch()
+                && let Some(queue) = begun.queue.filter(|_| !begun.blocking)
+            {
+                // SAFETY: the driver has just accepted the handle.
+                contain(|| unsafe { sync::wait(self, links.queue, queue, begun.kind) });
+            }
+        } else {
+            self.refuse_open(slot, code, fault);
+            if code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
+                contain(|| poll::with_awaited(begun.queue, Poll::upto(end_ns)));
+            }
+        }
+        Enqueued { code, id: begun.id, is_followed: begun.follow }
+    }
+
+    #[inline(always)]
+    fn tally(
+        &self,
+        event: &Option<Event>,
+        probe: Option<u64>,
+        fault: impl FnOnce() -> Fault,
+        enqueue: impl FnOnce(*mut cl_event) -> cl_int,
+    ) -> Enqueued {
+        let probe = probe.map(|entered_ns| (entered_ns, self.recorder.now_ns()));
+        let code = enqueue(null_mut());
+        let probe =
+            probe.map(|(entered_ns, begin_ns)| [entered_ns, begin_ns, self.recorder.now_ns()]);
+        if let (CL_SUCCESS, Some(event)) = (code, event) {
+            contain(
+                #[inline(always)]
+                || self.recorder.tally(event, probe),
+            );
+        }
+        Enqueued { code: self.check(code, fault), id: None, is_followed: false }
+    }
+
+    #[inline(always)]
+    unsafe fn begin(
+        &self,
+        links: Links,
+        describe: impl FnOnce() -> Command,
+        to_tally: &mut Option<Event>,
+        open: &mut Option<Open>,
+        dependencies: &mut Dependencies<OpenCl>,
+    ) -> Start {
+        let probe = self.recorder.start_probe();
+        // A queue that came from an extension is met here first.
+        let queue = Queue::find(self.thread, links.queue)
+            // SAFETY: the loader reached this driver through the handle.
+            .or_else(|| unsafe {
+                Queue::add(self.driver, links.queue, HiddenQueueProperties::default())
+            });
+        let can_follow = (links.can_add_event || !links.event.is_null())
+            && queue.is_some_and(|queue| queue.is_timed() && queue.backlog.has_room());
+        // Last, so that it need not be put aside across the calls above.
+        let command = describe();
+        let choice = match can_follow && links.event.is_null() {
+            true => self.recorder.choose(command.name.or(self.name), command.detail.size()),
+            false => Choice::always(Timing::Given),
+        };
+        let skipped = choice.timing == Timing::Skipped;
+        let flags =
+            Flags::COMMAND.with(Flags::BLOCKING, command.blocking).with(Flags::SKIPPED, skipped);
+        let event = &Event::new(command.kind, flags, self.name, 0)
+            .with_name(command.name)
+            .with_device(queue.and_then(Queue::device))
+            .with_queue(queue.and_then(Queue::id))
+            .with_detail(command.detail);
+        // Anything more to a command, or that another command will refer to, needs its own record.
+        let is_simple = !command.blocking
+            && links.wait_count == 0
+            && !matches!(command.kind, Kind::Map | Kind::Free);
+        if skipped && is_simple {
+            *to_tally = Some(*event);
+            return Start::Tallied(probe);
+        }
+        let id = self.recorder.new_id();
+        let event = &event.with_id(id);
+        // SAFETY: this is the program's wait list.
+        let waits = unsafe { slice(links.waits, links.wait_count) };
+        // As one expression, both would go through the same memory, stored in words and loaded in
+        // pairs. That load waits for the record's stores.
+        if waits.is_empty() && command.attributes.is_empty() {
+            *open = self.recorder.open(Record::plain(event));
+        } else {
+            let waiter = queue.map(|queue| Waiter { queue, dependencies });
+            *open = open_with_tail(self.recorder, *event, waits, waiter, &command.attributes);
+        }
+        let follow = can_follow && !skipped && open.is_some();
+        let Command { kind, blocking, .. } = command;
+        Start::Recorded(Begun { queue, id, kind, blocking, follow, choice, probe })
+    }
+
+    #[inline(always)]
+    unsafe fn accepted(
+        &self,
+        begun: Begun,
+        span: Span,
+        slot: Option<Slot>,
+        reference: Reference,
+        dependencies: Dependencies<OpenCl>,
+    ) {
+        let (Begun { queue, choice, .. }, Span { begin_ns, end_ns }) = (begun, span);
+        let follow = begun.follow && !reference.event.is_null();
+        if reference.shared {
+            if follow {
+                // SAFETY: the event is live until the program has had it.
+                unsafe { invoke!(self.driver, clRetainEvent(reference.event)) };
+            }
+            events::track(reference.event, begun.id, end_ns, queue, follow);
+        }
+        let poll_now = match (slot, queue) {
+            (Some(slot), Some(queue)) if follow => {
+                slot.note_queued(choice.weight);
+                exit::watch(Stage::Enqueued);
+                let Choice { weight, variant, poll_now, .. } = choice;
+                queue.backlog.add(Pending {
+                    handle: reference,
+                    slot,
+                    begin_ns,
+                    end_ns,
+                    weight,
+                    variant,
+                    dependencies,
+                }) || poll_now
+            }
+            (slot, queue) => {
+                slot.into_iter().for_each(|slot| slot.close(untimed_on(queue)));
+                queue.is_some_and(|queue| queue.backlog.is_stale(end_ns))
+            }
+        };
+        self.recorder.count_cost(choice.timing, (begin_ns, end_ns), begun.blocking, begun.probe);
+        if begun.blocking {
+            poll::with_awaited(queue, Poll::upto(end_ns));
+        }
+        if let Some(queue) = queue.filter(|_| poll_now) {
+            poll::queue(queue, Poll::ROUTINE);
+        }
+        if self.recorder.take_changed_region() {
+            poll::stale::<OpenCl>(end_ns);
+        }
+    }
+}
+
+/// The status of a command on `queue` that the agent does not follow.
+#[inline(never)]
+fn untimed_on(queue: Option<&Queue>) -> Status {
+    Status::untimed(queue.and_then(|queue| match queue.is_timed() {
+        true => (!queue.backlog.has_room()).then_some(UntimedCause::PendingLimit),
+        false => Some(UntimedCause::QueueNotProfiled),
+    }))
+}
+
+#[inline(never)]
+fn open_with_tail(
+    recorder: &Recorder,
+    event: Event,
+    waits: &[cl_event],
+    waiter: Option<Waiter<'_>>,
+    attributes: &[u8],
+) -> Option<Open> {
+    events::with_ids(waits, waiter, |waits| {
+        recorder.open(Record { event: &event, waits, attributes })
+    })
+}

@@ -1,0 +1,167 @@
+//! The enqueues of smaller extensions: semaphores, shared objects, pipes, variables and rectangles of SVM.
+
+use crate::backends::opencl::call::Fault;
+use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::hooks::svm::copying;
+use crate::backends::opencl::hooks::transfers::{moving, triple};
+use crate::backends::opencl::queue::Queue;
+use crate::sys::guard::contain;
+use kernelscope_record::attributes::put;
+use kernelscope_record::{Detail, Kind};
+use opencl_sys::*;
+use std::ffi::{c_char, c_void};
+
+/// A marker, as far as a report goes.
+fn ordering() -> Command {
+    Command::new(Kind::Queue, Detail::None)
+}
+
+/// One side of a rectangle of SVM.
+struct Side {
+    pointer: *const c_void,
+    origin: *const usize,
+    row_pitch: usize,
+    slice_pitch: usize,
+}
+
+impl Side {
+    /// Its first byte. Its pitches are put under `key`. The arithmetic wraps, since it runs before
+    /// the driver has checked the numbers.
+    unsafe fn start(
+        &self,
+        [width, height, _]: [u64; 3],
+        key: &str,
+        attributes: &mut Vec<u8>,
+    ) -> *const c_void {
+        let row = if self.row_pitch == 0 { width } else { self.row_pitch as u64 };
+        let slice =
+            if self.slice_pitch == 0 { row.wrapping_mul(height) } else { self.slice_pitch as u64 };
+        put(attributes, key, &[row, slice][..]);
+        // SAFETY: the origin is the program's.
+        let [x, y, z] = unsafe { triple(self.origin) };
+        self.pointer.wrapping_byte_add(
+            x.wrapping_add(y.wrapping_mul(row)).wrapping_add(z.wrapping_mul(slice)) as usize,
+        )
+    }
+}
+
+unsafe fn copying_rectangle(region: *const usize, from: Side, to: Side) -> Command {
+    let mut attributes = Vec::new();
+    // SAFETY: the region and the origins are the program's.
+    let command = unsafe {
+        let region = triple(region);
+        put(&mut attributes, "region", &region[..]);
+        let from = from.start(region, "from_pitches", &mut attributes);
+        let to = to.start(region, "to_pitches", &mut attributes);
+        copying(region.into_iter().fold(1, u64::wrapping_mul) as usize, from, to)
+    };
+    Command { attributes, ..command }
+}
+
+/// Defines the hooks, and one more for each call that hands memory objects to or from another API.
+macro_rules! with_hand_overs {
+    ($($name:ident)*; |$call:ident, $real:ident| $($others:tt)*) => {
+        extension_hooks! { |$call, $real| $(
+            fn $name(
+                queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
+                wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+            ) -> cl_int => {
+                let links = Links::new(queue, wait_count, waits, optional_event);
+                $call.enqueue(links, ordering, Fault::default, |event| $real(queue, count, objects, wait_count, waits, event)).code
+            }
+        )* $($others)* }
+    };
+}
+
+with_hand_overs! {
+    clEnqueueAcquireExternalMemObjectsKHR clEnqueueReleaseExternalMemObjectsKHR
+    clEnqueueAcquireGrallocObjectsIMG clEnqueueReleaseGrallocObjectsIMG
+    clEnqueueAcquireVA_APIMediaSurfacesINTEL clEnqueueReleaseVA_APIMediaSurfacesINTEL;
+
+    |call, real|
+    fn clEnqueueWaitSemaphoresKHR(
+        queue: cl_command_queue, count: cl_uint, semaphores: *const c_void, optional_payloads: *const c_void,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        // Any queue can signal a semaphore.
+        contain(|| Queue::find(call.thread, queue).inspect(|queue| queue.note_wait_for_other()));
+        let real = |event| real(queue, count, semaphores, optional_payloads, wait_count, waits, event);
+        call.enqueue(Links::new(queue, wait_count, waits, optional_event), ordering, Fault::default, real).code
+    }
+
+    fn clEnqueueSignalSemaphoresKHR(
+        queue: cl_command_queue, count: cl_uint, semaphores: *const c_void, optional_payloads: *const c_void,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let real = |event| real(queue, count, semaphores, optional_payloads, wait_count, waits, event);
+        call.enqueue(Links::new(queue, wait_count, waits, optional_event), ordering, Fault::default, real).code
+    }
+
+    fn clEnqueueReadHostPipeINTEL(
+        queue: cl_command_queue, program: cl_program, pipe: *const c_char, blocking: cl_bool, pointer: *mut c_void, size: usize,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        call.enqueue(
+            Links::new(queue, wait_count, waits, optional_event),
+            || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
+            Fault::default,
+            |event| real(queue, program, pipe, blocking, pointer, size, wait_count, waits, event),
+        ).code
+    }
+
+    fn clEnqueueWriteHostPipeINTEL(
+        queue: cl_command_queue, program: cl_program, pipe: *const c_char, blocking: cl_bool, pointer: *const c_void, size: usize,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        call.enqueue(
+            Links::new(queue, wait_count, waits, optional_event),
+            || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
+            Fault::default,
+            |event| real(queue, program, pipe, blocking, pointer, size, wait_count, waits, event),
+        ).code
+    }
+
+    /// SYCL copies from a `device_global` with this.
+    fn clEnqueueReadGlobalVariableINTEL(
+        queue: cl_command_queue, program: cl_program, variable: *const c_char, blocking: cl_bool, size: usize, offset: usize,
+        pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        call.enqueue(
+            Links::new(queue, wait_count, waits, optional_event),
+            || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
+            Fault::default,
+            |event| real(queue, program, variable, blocking, size, offset, pointer, wait_count, waits, event),
+        ).code
+    }
+
+    fn clEnqueueWriteGlobalVariableINTEL(
+        queue: cl_command_queue, program: cl_program, variable: *const c_char, blocking: cl_bool, size: usize, offset: usize,
+        pointer: *const c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        call.enqueue(
+            Links::new(queue, wait_count, waits, optional_event),
+            || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
+            Fault::default,
+            |event| real(queue, program, variable, blocking, size, offset, pointer, wait_count, waits, event),
+        ).code
+    }
+
+    fn clEnqueueSVMMemcpyRectPOCL(
+        queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void,
+        to_origin: *const usize, from_origin: *const usize, region: *const usize,
+        to_row_pitch: usize, to_slice_pitch: usize, from_row_pitch: usize, from_slice_pitch: usize,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let source = Side { pointer: from, origin: from_origin, row_pitch: from_row_pitch, slice_pitch: from_slice_pitch };
+        let destination = Side { pointer: to, origin: to_origin, row_pitch: to_row_pitch, slice_pitch: to_slice_pitch };
+        call.enqueue(
+            Links::new(queue, wait_count, waits, optional_event),
+            || copying_rectangle(region, source, destination).blocking(blocking),
+            Fault::default,
+            |event| real(
+                queue, blocking, to, from, to_origin, from_origin, region, to_row_pitch, to_slice_pitch,
+                from_row_pitch, from_slice_pitch, wait_count, waits, event,
+            ),
+        ).code
+    }
+}

@@ -1,0 +1,144 @@
+//! Markers, barriers, the hand-over of shared objects, and the host's waits.
+
+use super::events::{self, EVENTS};
+use crate::backends::opencl::call::{Call, Fault, slice, write};
+use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::polling::Poll;
+use crate::backends::opencl::queue::Queue;
+use crate::inflight::poll;
+use crate::inflight::watcher::Watched;
+use crate::sys::guard::contain;
+use kernelscope_record::{Detail, Event, Flags, Kind, NameId, Record, State, Status};
+use opencl_sys::*;
+use std::ptr::{null, null_mut};
+
+hooks! { |call, real|
+    /// A short flush has no record, since a program may flush after every launch.
+    fn clFlush(queue: cl_command_queue) -> cl_int => {
+        let known = contain(|| Queue::find(call.thread, queue)).flatten();
+        let is_noted = contain(|| known.is_none_or(|it| it.backlog.note_flush())) == Some(true);
+        let (code, span) = call.time(Kind::Other, || real(queue));
+        if code == CL_SUCCESS && (!is_noted || span.is_long()) {
+            let event = call.event(Kind::Other, span).with_queue(known.and_then(Queue::id));
+            contain(|| write(Record::plain(&event.with_device(known.and_then(Queue::device)))));
+        }
+        call.check(code, Fault::default)
+    }
+
+    fn clFinish(queue: cl_command_queue) -> cl_int => {
+        let known = contain(|| Queue::find(call.thread, queue)).flatten();
+        let (code, begin_ns) = wait(&call, known, &[], || real(queue));
+        let poll = Poll::upto(begin_ns);
+        if let Some(known) = known.filter(|_| code == CL_SUCCESS) {
+            contain(|| poll::queue(known, poll.all_ended()));
+        }
+        contain(|| poll::with_awaited(known, poll));
+        code
+    }
+
+    fn clWaitForEvents(count: cl_uint, events: *const cl_event) -> cl_int,
+        via slice(events, count).first().copied().unwrap_or_default() => {
+        let list = slice(events, count);
+        let queue = contain(|| EVENTS.get(*list.first()?)?.queue).flatten();
+        let (code, _) = wait(&call, queue, list, || real(count, events));
+        if matches!(code, CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
+            // The last is usually the latest, and polling up to it covers the rest.
+            contain(|| list.iter().rev().for_each(|&event| events::seen(EVENTS.get(event), |poll| poll)));
+        }
+        code
+    }
+
+    fn clEnqueueMarkerWithWaitList(
+        queue: cl_command_queue, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        order(&call, Links::new(queue, wait_count, waits, optional_event), |event| real(queue, wait_count, waits, event))
+    }
+
+    fn clEnqueueBarrierWithWaitList(
+        queue: cl_command_queue, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        order(&call, Links::new(queue, wait_count, waits, optional_event), |event| real(queue, wait_count, waits, event))
+    }
+
+    fn clEnqueueMarker(queue: cl_command_queue, event: *mut cl_event) -> cl_int => {
+        order(&call, Links::new(queue, 0, null(), event).as_they_are(), |event| real(queue, event))
+    }
+
+    fn clEnqueueBarrier(queue: cl_command_queue) -> cl_int => {
+        order(&call, Links::new(queue, 0, null(), null_mut()).as_they_are(), |_| real(queue))
+    }
+
+    fn clEnqueueWaitForEvents(queue: cl_command_queue, count: cl_uint, events: *const cl_event) -> cl_int => {
+        order(&call, Links::new(queue, count, events, null_mut()).as_they_are(), |_| real(queue, count, events))
+    }
+
+    fn clEnqueueAcquireGLObjects(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    }
+
+    fn clEnqueueReleaseGLObjects(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    }
+
+    fn clEnqueueAcquireEGLObjectsKHR(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    }
+
+    fn clEnqueueReleaseEGLObjectsKHR(
+        queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
+        wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
+    ) -> cl_int => {
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    }
+}
+
+/// Whether a command's call is that of a barrier with an event.
+pub(in crate::backends::opencl) fn is_barrier(call: Option<NameId>) -> bool {
+    call == NameId::new(entry!(clEnqueueBarrierWithWaitList) as u32 + 1)
+}
+
+unsafe fn order(
+    call: &Call<'_>,
+    links: Links,
+    real: impl FnOnce(*mut cl_event) -> cl_int,
+) -> cl_int {
+    // SAFETY: the links are the program's.
+    unsafe { call.enqueue(links, || Command::new(Kind::Queue, Detail::None), Fault::default, real) }
+        .code
+}
+
+/// Records a wait from the moment it begins, so that a hang shows where it is. Gives that moment.
+fn wait(
+    call: &Call<'_>,
+    queue: Option<&'static Queue>,
+    list: &[cl_event],
+    real: impl FnOnce() -> cl_int,
+) -> (cl_int, u64) {
+    let _watched = Watched::begin(queue.filter(|_| list.len() <= 1));
+    let event = Event::new(Kind::Wait, Flags::BLOCKING, call.name, 0)
+        .with_queue(queue.and_then(Queue::id))
+        .with_device(queue.and_then(Queue::device));
+    let open = |waits: &[u64]| call.recorder.open(Record { event: &event, waits, attributes: &[] });
+    let open = contain(|| events::with_ids(list, None, open)).flatten();
+    let begin_ns = open.as_ref().map_or_else(|| call.recorder.now_ns(), |open| open.begin_ns);
+    let code = real();
+    match open.and_then(|open| open.returned(call.recorder.now_ns())) {
+        Some(slot) if code == CL_SUCCESS => slot.close(Status::new(State::Done)),
+        slot => call.refuse_open(slot, code, Fault::default),
+    }
+    contain(|| call.recorder.account_if_due(begin_ns));
+    (code, begin_ns)
+}

@@ -1,0 +1,63 @@
+//! Carries the agent through `fork`.
+//!
+//! The child keeps what is known of handles, which it may go on using. It gives up the parent's
+//! regions and pending commands, so that nothing is recorded twice.
+
+use crate::sys::guard::{contain, lock};
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+
+/// The locks held across a fork, so that the child finds no table half changed. No other code
+/// holds two of them at once, or one while it calls a driver, so any order is free of deadlock.
+pub(crate) struct Held(Vec<Box<dyn Any>>);
+
+impl Held {
+    pub(crate) fn lock<T>(&mut self, mutex: &'static Mutex<T>) {
+        self.0.push(Box::new(lock(mutex)));
+    }
+}
+
+thread_local! {
+    // Without a destructor it can be used while the thread exits. It is empty between forks.
+    static HELD: ManuallyDrop<RefCell<Held>> = const { ManuallyDrop::new(RefCell::new(Held(Vec::new()))) };
+}
+
+/// A part of the agent that has state to carry through a fork.
+pub(crate) trait ForkAware: 'static {
+    /// Takes the locks of the tables that the child goes on using.
+    fn lock_for_fork(held: &mut Held);
+
+    /// Makes the child give up what is its parent's.
+    ///
+    /// # Safety
+    /// The process must have one thread.
+    unsafe fn start_child();
+}
+
+/// In the child, parts start in the order in which they were first watched.
+pub(crate) fn watch<Part: ForkAware>() {
+    static WATCHED: Mutex<Vec<TypeId>> = Mutex::new(Vec::new());
+    let mut watched = lock(&WATCHED);
+    if watched.contains(&TypeId::of::<Part>()) {
+        return;
+    }
+    watched.push(TypeId::of::<Part>());
+    // SAFETY: the handlers stay valid, since the agent is never unloaded.
+    unsafe { libc::pthread_atfork(Some(prepare::<Part>), Some(unlock), Some(start_child::<Part>)) };
+}
+
+extern "C" fn prepare<Part: ForkAware>() {
+    contain(|| HELD.with(|held| Part::lock_for_fork(&mut held.borrow_mut())));
+}
+
+extern "C" fn unlock() {
+    contain(|| HELD.with(|held| held.borrow_mut().0 = Vec::new()));
+}
+
+extern "C" fn start_child<Part: ForkAware>() {
+    unlock();
+    // SAFETY: the child of a fork has one thread.
+    contain(|| unsafe { Part::start_child() });
+}

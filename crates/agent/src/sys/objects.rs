@@ -1,0 +1,180 @@
+//! Lists the process's shared objects, and sends their uses of a function to another.
+
+use crate::sys::pages::with_writable;
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const DT_NEEDED: usize = 1;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+/// The tags of the address and the size of each table of relocations: for calls, and for data.
+const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+/// `SHN_UNDEF`: another object defines the symbol.
+const UNDEFINED: u16 = 0;
+const RTLD_DL_SYMENT: c_int = 1;
+
+/// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
+pub(crate) struct Object<'a> {
+    pub(crate) path: &'a [u8],
+    pub(crate) base: usize,
+    headers: &'a [Elf64_Phdr],
+}
+
+/// Visits each object. `visit` runs under the dynamic linker's lock, and must load nothing.
+pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
+    type Visit<'a> = &'a mut dyn FnMut(&Object<'_>);
+    unsafe extern "C" fn each(info: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker describes an object, and `visit` is the one below.
+        crate::sys::guard::contain(|| unsafe {
+            let info = &*info;
+            let path = (!info.dlpi_name.is_null()).then(|| CStr::from_ptr(info.dlpi_name));
+            (*visit.cast::<Visit<'_>>())(&Object {
+                path: path.unwrap_or_default().to_bytes(),
+                base: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            });
+        });
+        0
+    }
+    let mut visit: Visit<'_> = &mut visit;
+    // SAFETY: `each` takes what is passed.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+/// The path of a `sought` object, if one is among this thread's latest callers.
+pub(crate) fn caller(sought: impl Fn(&Object<'_>) -> bool) -> Option<String> {
+    let mut is_loaded = false;
+    for_each(|object| is_loaded |= sought(object));
+    if !is_loaded {
+        return None;
+    }
+    let mut path = None;
+    for_each_caller(|object| {
+        if sought(object) {
+            path = Some(String::from_utf8_lossy(object.path).into());
+        }
+    });
+    path
+}
+
+/// [`for_each`], for the objects that are among this thread's latest callers.
+pub(crate) fn for_each_caller(mut visit: impl FnMut(&Object<'_>)) {
+    let mut callers = [std::ptr::null_mut(); 16];
+    // SAFETY: the list has the room that is stated.
+    unsafe { libc::backtrace(callers.as_mut_ptr(), callers.len() as c_int) };
+    for_each(|object| {
+        if callers.iter().any(|it| object.holds(it.addr())) {
+            visit(object);
+        }
+    });
+}
+
+impl Object<'_> {
+    pub(crate) fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        let wanted = move |it: &&Elf64_Phdr| it.p_type == kind;
+        self.headers.iter().filter(wanted).map(|it| {
+            let start = self.base.wrapping_add(it.p_vaddr as usize);
+            start..start + it.p_memsz as usize
+        })
+    }
+
+    pub(crate) fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
+    }
+
+    /// Whether its constants have this text.
+    pub(crate) fn has_text(&self, text: &[u8]) -> bool {
+        let is_constant = |it: &&Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD && it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+        };
+        self.headers.iter().filter(is_constant).any(|it| {
+            let start = with_exposed_provenance(self.base.wrapping_add(it.p_vaddr as usize));
+            // SAFETY: the segment is mapped and readable.
+            !unsafe { libc::memmem(start, it.p_filesz as usize, text.as_ptr().cast(), text.len()) }
+                .is_null()
+        })
+    }
+
+    /// The values of the dynamic section's entries with this tag.
+    fn entries(&self, tag: usize) -> impl Iterator<Item = usize> {
+        let addresses = self.segments(libc::PT_DYNAMIC).flat_map(|it| it.step_by(16));
+        // SAFETY: the section is mapped, and is pairs of words.
+        let pairs = addresses.map(|at| unsafe { *with_exposed_provenance::<[usize; 2]>(at) });
+        pairs.take_while(|it| it[0] != 0).filter(move |it| it[0] == tag).map(|it| it[1])
+    }
+
+    /// The linker has added the base, unless the section is read-only.
+    fn table(&self, tag: usize) -> Option<usize> {
+        let address = self.entries(tag).next()?;
+        [address, address.wrapping_add(self.base)].into_iter().find(|&it| self.holds(it))
+    }
+
+    /// The string at this offset of the dynamic section's strings, which are at `strings`.
+    fn text(&self, strings: usize, offset: usize) -> &CStr {
+        // SAFETY: the callers' offsets are the object's own.
+        unsafe { CStr::from_ptr(with_exposed_provenance::<c_char>(strings + offset)) }
+    }
+
+    /// Whether the object is linked to a library whose file name `is_sought`.
+    pub(crate) fn is_linked_to(&self, is_sought: fn(&[u8]) -> bool) -> bool {
+        self.table(DT_STRTAB).is_some_and(|strings| {
+            self.entries(DT_NEEDED).any(|name| is_sought(self.text(strings, name).to_bytes()))
+        })
+    }
+
+    /// Gives `visit` each name that the object imports, with the word that has its address.
+    pub(crate) fn imports(&self, mut visit: impl FnMut(&CStr, usize)) -> Option<()> {
+        let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
+        for (table, size) in RELOCATIONS {
+            let Some((table, size)) = self.table(table).zip(self.entries(size).next()) else {
+                continue;
+            };
+            for at in (table..table + size).step_by(size_of::<[usize; 3]>()) {
+                // SAFETY: the table is mapped, and each entry has the number of a symbol, or zero.
+                unsafe {
+                    let [offset, info, addend] = *with_exposed_provenance::<[usize; 3]>(at);
+                    if info >> 32 != 0 && addend == 0 {
+                        let symbol =
+                            &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32);
+                        if symbol.st_shndx == UNDEFINED {
+                            visit(self.text(strings, symbol.st_name as usize), self.base + offset);
+                        }
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+/// The word that `dlsym` and the dynamic linker find a function by, and what makes them find `other`.
+pub(crate) fn export_of(function: usize, other: usize) -> Option<(usize, usize)> {
+    // SAFETY: on success both outputs are filled.
+    unsafe {
+        let (mut object, mut symbol) = (std::mem::zeroed::<libc::Dl_info>(), std::ptr::null_mut());
+        let address = with_exposed_provenance(function);
+        let is_found = libc::dladdr1(address, &mut object, &mut symbol, RTLD_DL_SYMENT) != 0;
+        let symbol = symbol.cast::<Elf64_Sym>().as_ref().filter(|_| is_found)?;
+        let value = other.wrapping_sub(function).wrapping_add(symbol.st_value as usize);
+        Some(((&raw const symbol.st_value).expose_provenance(), value))
+    }
+}
+
+/// Stores a word that may be in a read-only page.
+///
+/// # Safety
+/// A thread that reads the word must be as well off with either value.
+pub(crate) unsafe fn store((address, value): (usize, usize)) -> std::io::Result<()> {
+    with_writable(address..address + size_of::<usize>(), || {
+        // SAFETY: the word is aligned and writable.
+        unsafe { AtomicUsize::from_ptr(with_exposed_provenance_mut(address)) }
+            .store(value, Ordering::Release);
+    })
+}
