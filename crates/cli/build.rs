@@ -7,6 +7,7 @@
 use std::env::{var, var_os};
 use std::error::Error;
 use std::fs;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,8 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     println!("cargo::rerun-if-env-changed={PREBUILT}");
     if let Ok(library) = var(PREBUILT) {
-        println!("cargo::rustc-env=KERNELSCOPE_AGENT={library}");
-        return Ok(());
+        return embed(library.as_ref());
     }
     let (agent, record) =
         (var("DEP_KERNELSCOPE_AGENT_SOURCE")?, var("DEP_KERNELSCOPE_AGENT_RECORD_SOURCE")?);
@@ -38,8 +38,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     if let Some(lock) = here.ancestors().map(|it| it.join("Cargo.lock")).find(|it| it.is_file()) {
         fs::write(folder.join("Cargo.lock"), fs::read(lock)?)?;
     }
-    let library = build(&folder)?;
+    embed(&build(&folder)?)
+}
+
+/// The library is hashed here, since `run` would otherwise read all of it at every start.
+fn embed(library: &Path) -> Result<(), Box<dyn Error>> {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&fs::read(library)?);
     println!("cargo::rustc-env=KERNELSCOPE_AGENT={}", library.display());
+    println!("cargo::rustc-env=KERNELSCOPE_AGENT_HASH={:016x}", hasher.finish());
     Ok(())
 }
 

@@ -4,13 +4,11 @@
 //! sends a datagram to the launcher's abstract socket, and gets an open file back. So the folder stays
 //! closed to other users, and the program inherits no descriptor.
 //!
-//! A process also hands the launcher each region's file that it has made by path. The launcher can then read the
-//! region even if the job deletes the folder at once.
-//!
 //! Any user can see the socket's name, and can take the name once the launcher has gone. So each side
 //! proves itself with a key that is only in the environment of the recorded processes.
 
 use crate::Loss;
+use crate::region::Order;
 use rustix::io::Errno;
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::{
@@ -30,13 +28,8 @@ pub const VARIABLE: &str = "KERNELSCOPE_LAUNCHER";
 /// How long a process waits for a launcher that is stopped.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// How long a process waits for room in the socket, to hand a file over.
-const HANDOVER_PATIENCE: Duration = Duration::from_millis(100);
-/// Added to a region's number in a handover, to tell the number from a size.
-const HANDOVER: u64 = 1 << 63;
-
-/// A key, and then a number: in a request the size of a region, in a handover the region's number, and in an answer
-/// the code of a [`Loss`].
+/// A key, and then a number. A request has an [`Order`], or zero. An answer has an offset if it comes with a file, and
+/// otherwise the code of a [`Loss`].
 type Message = [u8; 24];
 
 fn message(key: u128, number: u64) -> Message {
@@ -58,11 +51,17 @@ fn number_in(message: &[u8], key: u128) -> Option<u64> {
 pub enum Request {
     /// The control file.
     Control,
-    /// The zeroed file of a new region.
-    Region {
-        /// Its size.
-        bytes: usize,
-    },
+    /// The arena of a new region.
+    Region(Order),
+}
+
+/// A file that a process may map.
+#[derive(Debug)]
+pub struct Grant {
+    /// The open file.
+    pub file: File,
+    /// Where the process's part of the file begins.
+    pub offset: u64,
 }
 
 /// Where the launcher listens, with the keys of both sides.
@@ -96,7 +95,7 @@ impl Address {
     }
 
     /// The launcher's answer. A launcher that gives none in time makes the error `WouldBlock`.
-    pub(crate) fn ask(&self, request: Request) -> io::Result<Result<File, Loss>> {
+    pub(crate) fn ask(&self, request: Request) -> io::Result<Result<Grant, Loss>> {
         let socket = UnixDatagram::unbound()?;
         rustix::net::connect(&socket, &self.socket()?)?;
         // The kernel picks a name, for the answer to go to.
@@ -104,26 +103,18 @@ impl Address {
         socket.set_write_timeout(Some(PATIENCE))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         let deadline = Instant::now() + PATIENCE;
-        let bytes = match request {
+        let order = match request {
             Request::Control => 0,
-            Request::Region { bytes } => bytes as u64,
+            Request::Region(order) => order.encode(),
         };
-        let request = message(self.request_key, bytes);
+        let request = message(self.request_key, order);
         despite_signals(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
 
         let (answer, file, _) = despite_signals(deadline, || receive(&socket))?;
-        let code = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
+        let number = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
         // The kernel leaves out a descriptor for which the process has no room.
-        Ok(file.ok_or(Loss::from_code(code).unwrap_or(Loss::Descriptors)))
-    }
-
-    /// Sends the launcher a region's file, and awaits no answer. A socket that stays full makes the error `WouldBlock`.
-    pub(crate) fn hand_over(&self, number: u64, file: &File) -> io::Result<()> {
-        let socket = UnixDatagram::unbound()?;
-        socket.set_write_timeout(Some(HANDOVER_PATIENCE))?;
-        let (launcher, message) = (self.socket()?, message(self.request_key, HANDOVER | number));
-        let deadline = Instant::now() + HANDOVER_PATIENCE;
-        Ok(despite_signals(deadline, || send(&socket, &launcher, &message, Some(file)))?)
+        let loss = Loss::from_code(number).unwrap_or(Loss::Descriptors);
+        Ok(file.map(|file| Grant { file, offset: number }).ok_or(loss))
     }
 }
 
@@ -200,29 +191,20 @@ impl Listener {
         self.address
     }
 
-    /// Takes one datagram, and tells whether there was one. `open` answers a request, and `keep` gets a handover's
-    /// number and file. A datagram without the key is ignored.
-    pub fn serve(
-        &self,
-        open: impl FnOnce(Request) -> Result<File, Loss>,
-        keep: impl FnOnce(u64, File),
-    ) -> bool {
-        let Ok((datagram, file, sender)) = receive(&self.socket) else { return false };
-        match (number_in(&datagram, self.address.request_key), file, sender) {
-            (Some(number @ HANDOVER..), Some(file), _) => keep(number - HANDOVER, file),
-            (Some(0), _, Some(sender)) => self.answer(&sender, open(Request::Control)),
-            (Some(bytes @ ..HANDOVER), _, Some(sender)) => {
-                self.answer(&sender, open(Request::Region { bytes: bytes as usize }));
-            }
-            _ => {}
-        }
-        true
-    }
-
-    fn answer(&self, sender: &SocketAddrAny, file: Result<File, Loss>) {
-        let code = file.as_ref().err().map_or(0, |&it| it as u64);
+    /// Takes one datagram, if there is one, and has `open` answer it. A datagram without the key is ignored.
+    pub fn serve(&self, open: impl FnOnce(Request) -> Result<Grant, Loss>) {
+        let Ok((datagram, _, Some(sender))) = receive(&self.socket) else { return };
+        let request = match number_in(&datagram, self.address.request_key) {
+            Some(0) => Some(Request::Control),
+            order => order.and_then(Order::decode).map(Request::Region),
+        };
+        let (number, file) = match request.map(open) {
+            Some(Ok(Grant { file, offset })) => (offset, Some(file)),
+            Some(Err(loss)) => (loss as u64, None),
+            None => return,
+        };
         // The process may have ended meanwhile.
-        _ = send(&self.socket, sender, &message(self.address.answer_key, code), file.as_ref().ok());
+        _ = send(&self.socket, &sender, &message(self.address.answer_key, number), file.as_ref());
     }
 }
 
@@ -237,7 +219,7 @@ mod tests {
     use super::*;
 
     /// Asks a new listener at an address that `change` has altered. Tells whether it opened a file too.
-    fn exchange(change: impl FnOnce(&mut Address)) -> (io::Result<Result<File, Loss>>, bool) {
+    fn exchange(change: impl FnOnce(&mut Address)) -> (io::Result<Result<Grant, Loss>>, bool) {
         let listener = Listener::bind().unwrap();
         listener.socket.set_nonblocking(false).unwrap();
         let mut address = Address::parse(&listener.address().encode()).unwrap();
@@ -246,9 +228,9 @@ mod tests {
         let mut has_opened = false;
         let open = |_| {
             has_opened = true;
-            Ok(File::open("/dev/null")?)
+            Ok(Grant { file: File::open("/dev/null")?, offset: 0 })
         };
-        listener.serve(open, |_, _| {});
+        listener.serve(open);
         (asker.join().unwrap(), has_opened)
     }
 
@@ -261,17 +243,6 @@ mod tests {
     fn a_request_without_the_key_gets_nothing() {
         let (answer, has_opened) = exchange(|address| address.request_key ^= 1);
         assert_eq!((answer.unwrap_err().kind(), has_opened), (io::ErrorKind::WouldBlock, false));
-    }
-
-    #[test]
-    fn only_a_handover_with_the_key_is_kept() {
-        let (listener, file) = (Listener::bind().unwrap(), File::open("/dev/null").unwrap());
-        let address = listener.address();
-        Address { request_key: !address.request_key, ..address }.hand_over(6, &file).unwrap();
-        address.hand_over(7, &file).unwrap();
-        let mut kept = Vec::new();
-        while listener.serve(|_| Err(Loss::Unreachable), |number, _| kept.push(number)) {}
-        assert_eq!(kept, [7]);
     }
 
     #[test]

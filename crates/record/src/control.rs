@@ -40,7 +40,7 @@ pub enum Field {
     RegionNumbers = 9,
     /// The sizes of the regions that exist, as they count against the cap.
     RegionBytes = 10,
-    /// Regions made ready so far. When it changes, the launcher lists the folder again.
+    /// Regions made ready so far. When it changes, the launcher looks for the new ones.
     RegionsReady = 11,
     /// Drivers that the agent hooked, over all processes.
     DriversHooked = 12,
@@ -68,18 +68,14 @@ pub enum Field {
     IsMirror = 100,
     /// Those of [`RegionsReady`](Self::RegionsReady) that hold definitions.
     DefinitionsReady = 101,
+    /// The inode of the arena in which processes make regions by path.
+    ArenaInode = 102,
     /// The launcher's passes over the regions.
     Passes = 104,
     /// The launcher has left a request unanswered, and is not asked again before this pass.
     SilentUntilPass = 105,
     /// The code of the [`Loss`] for which the launcher cannot free regions.
     CapCause = 106,
-    /// The launcher's socket has stayed full, and gets no region's file before this pass.
-    FullUntilPass = 107,
-    /// The launcher has made the files of the next regions in advance, up to this number.
-    LastSpare = 108,
-    /// One if such a file has gone from the first folder, which the job is therefore deleting.
-    DeletionBegun = 109,
     /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
     AnnouncementKey = 254,
 }
@@ -121,12 +117,6 @@ impl Control {
     pub fn add(&self, field: Field, amount: i64) -> u64 {
         let before = self.0.words()[field as usize].fetch_add(amount as u64, Ordering::AcqRel);
         before.wrapping_add_signed(amount)
-    }
-
-    /// Whether the job has begun to delete the folder, and there is no substitute yet. A new file there would make
-    /// the deletion fail.
-    pub fn is_being_deleted(&self) -> bool {
-        self.get(Field::DeletionBegun) != 0 && self.get(Field::Generation) == 0
     }
 
     /// Counts events that were dropped.
@@ -180,11 +170,12 @@ impl Control {
 impl Control {
     /// Makes the control file in an existing folder. The mapping keeps a shared lock on the file.
     pub fn create(spool: &Spool, recording: u64, region_cap_bytes: u64) -> io::Result<Self> {
-        let (file, mapping) = Mapping::create(&spool.control(), WORDS)?;
-        let is_locked = file.try_lock_shared().is_ok();
+        let file = crate::disk::create(&spool.control(), 8 * WORDS)?;
+        let mapping = Mapping::of(&file, Access::Write, WORDS)?;
+        let is_locked = crate::lock::take(&file, 0);
         drop(file);
         let other = Access::Write.open(&spool.control())?;
-        let stays_locked = matches!(other.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+        let stays_locked = crate::lock::is_held(&other, 0) == Some(true);
         let free = crate::disk::FreeSpace::of(&other);
         let control = Self(mapping);
         control.set(Field::Recording, recording);
@@ -201,15 +192,16 @@ impl Control {
         let by_path =
             || Self::open(spool, Access::Write).ok().filter(|it| it.get(Field::IsMirror) == 0);
         let by_broker = || {
-            let file = spool.broker()?.ask(crate::broker::Request::Control).ok()?.ok()?;
-            Self::map(&file).ok()
+            let grant = spool.broker()?.ask(crate::broker::Request::Control).ok()?.ok()?;
+            Self::map(&grant.file).ok()
         };
         if spool.is_own() { by_path().or_else(by_broker) } else { by_broker().or_else(by_path) }
     }
 
     /// Makes a copy of this page the control file of `spool`.
     pub fn create_mirror(&self, spool: &Spool) -> io::Result<Self> {
-        let mirror = Self(Mapping::create(&spool.control(), WORDS)?.1);
+        let file = crate::disk::create(&spool.control(), 8 * WORDS)?;
+        let mirror = Self(Mapping::of(&file, Access::Write, WORDS)?);
         mirror.set(Field::IsMirror, 1);
         mirror.set(Field::TotalsAsked, self.get(Field::TotalsAsked));
         self.update_mirror(&mirror);

@@ -1,28 +1,27 @@
-//! The reserve of disk space that a recording leaves to the program.
+//! Takes disk space and gives it back, and keeps the reserve that a recording leaves to the program.
 
-use rustix::fs::StatVfs;
+use rustix::fs::{FallocateFlags, StatVfs};
+use rustix::process::{Resource, getrlimit};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 const MOST_RESERVE_BYTES: u64 = 256 << 20;
-const MOST_RESERVE_INODES: u64 = 1024;
 
 /// What a file system has left.
 pub struct FreeSpace(StatVfs);
 
 impl FreeSpace {
-    /// That of the file system which holds `path`.
-    pub fn at(path: &Path) -> io::Result<Self> {
-        Ok(Self(rustix::fs::statvfs(path)?))
-    }
-
     /// That of the file system which holds `file`.
     pub fn of(file: &File) -> io::Result<Self> {
         Ok(Self(rustix::fs::fstatvfs(file)?))
     }
 
-    fn bytes(&self) -> u64 {
+    /// What the user may still take.
+    pub fn bytes(&self) -> u64 {
         self.0.f_bavail.saturating_mul(self.0.f_frsize)
     }
 
@@ -39,12 +38,56 @@ impl FreeSpace {
             false => Err(io::ErrorKind::StorageFull.into()),
         }
     }
+}
 
-    /// Gives `StorageFull` if one more file would be among the last that the file system can hold.
-    pub fn check_inodes(&self) -> io::Result<()> {
-        match self.0.f_favail >= (self.0.f_files / 4).min(MOST_RESERVE_INODES) {
-            true => Ok(()),
-            false => Err(io::ErrorKind::StorageFull.into()),
+/// Makes a zeroed file that only the user can open.
+pub fn create(path: &Path, bytes: usize) -> io::Result<File> {
+    check_size_limit(bytes as u64)?;
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+    if bytes != 0 {
+        fill(&file, 0..bytes as u64).inspect_err(|_| drop(std::fs::remove_file(path)))?;
+    }
+    Ok(file)
+}
+
+/// Refuses a file size that would raise SIGXFSZ, which ends the program.
+pub(crate) fn check_size_limit(bytes: u64) -> io::Result<()> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if limit < bytes => Err(io::ErrorKind::FileTooLarge.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Gives a range all its blocks, since a write to a mapped hole on a full disk is SIGBUS. Where the file system has
+/// no call for that, this writes to the range, so nobody else may be using it.
+#[allow(unsafe_code)]
+pub(crate) fn fill(file: &File, range: Range<u64>) -> io::Result<()> {
+    let (offset, bytes) = (range.start as libc::off_t, (range.end - range.start) as libc::off_t);
+    loop {
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), offset, bytes) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
         }
     }
+}
+
+/// [`fill`], for a range that others are using. A file system without the call gives `Unsupported`.
+pub(crate) fn fill_shared(file: &File, range: Range<u64>) -> io::Result<()> {
+    fallocate(file, FallocateFlags::empty(), range)
+}
+
+pub(crate) fn punch_hole(file: &File, range: Range<u64>) -> io::Result<()> {
+    fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, range)
+}
+
+fn fallocate(file: &File, flags: FallocateFlags, range: Range<u64>) -> io::Result<()> {
+    let call = || rustix::fs::fallocate(file, flags, range.start, range.end - range.start);
+    rustix::io::retry_on_intr(call).map_err(|error| match error {
+        rustix::io::Errno::OPNOTSUPP | rustix::io::Errno::NOSYS => {
+            io::ErrorKind::Unsupported.into()
+        }
+        _ => error.into(),
+    })
 }

@@ -6,6 +6,7 @@ pub mod announcement;
 pub mod attributes;
 #[cfg(target_os = "linux")]
 pub mod broker;
+pub mod bulletin;
 #[cfg(target_os = "linux")]
 pub mod clock;
 pub mod control;
@@ -16,8 +17,12 @@ pub mod disk;
 mod event;
 mod ids;
 mod kind;
+#[cfg(target_os = "linux")]
+mod lock;
 mod loss;
 mod mapping;
+#[cfg(target_os = "linux")]
+pub mod process_stat;
 pub mod range_name;
 pub mod region;
 pub mod spool;

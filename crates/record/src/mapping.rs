@@ -22,32 +22,11 @@ impl Access {
     }
 }
 
-/// Refuses a file size that would raise SIGXFSZ, which ends the program.
+/// The size of a page of memory, to which a mapping's offset is aligned.
 #[cfg(target_os = "linux")]
-pub(crate) fn check_size_limit(bytes: usize) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: `limit` is valid for the write.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if limit.rlim_cur < bytes as libc::rlim_t {
-        Err(io::ErrorKind::FileTooLarge.into())
-    } else {
-        Ok(())
-    }
-}
-
-/// Gives a file all its blocks, since a write to a hole on a full disk is SIGBUS.
-#[cfg(target_os = "linux")]
-pub(crate) fn fill(file: &File, bytes: usize) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-
-    loop {
-        // SAFETY: the descriptor is open.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
-        }
-    }
+pub(crate) fn page_bytes() -> usize {
+    // SAFETY: this takes only a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 #[derive(Debug)]
@@ -71,17 +50,22 @@ impl Mapping {
         .map(Self)
     }
 
-    /// Makes a zeroed file that only the user can open, and maps it.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn create(path: &Path, words: usize) -> io::Result<(File, Self)> {
-        use std::os::unix::fs::OpenOptionsExt;
-
-        check_size_limit(8 * words)?;
-        let file =
-            File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
-        let mapping = fill(&file, 8 * words).and_then(|()| Self::of(&file, Access::Write, words));
-        let mapping = mapping.inspect_err(|_| drop(std::fs::remove_file(path)))?;
-        Ok((file, mapping))
+    /// Maps `bytes` of a file from `offset`, which is a multiple of 8.
+    pub(crate) fn part_of(
+        file: &File,
+        access: Access,
+        offset: u64,
+        bytes: usize,
+    ) -> io::Result<Self> {
+        if file.metadata()?.len() < offset + bytes as u64 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut options = MmapOptions::new();
+        match access {
+            Access::Read => options.offset(offset).len(bytes).map_raw_read_only(file),
+            Access::Write => options.offset(offset).len(bytes).map_raw(file),
+        }
+        .map(Self)
     }
 
     /// Zeroed memory with no file behind it.
@@ -90,25 +74,32 @@ impl Mapping {
         MmapOptions::new().len(bytes).map_anon().map(|memory| Self(memory.into()))
     }
 
-    /// Puts a file of the same size behind these addresses.
+    /// Puts a part of a file behind these addresses.
     #[cfg(target_os = "linux")]
-    pub(crate) fn occupy(&self, file: &File) -> io::Result<()> {
-        self.replace(libc::MAP_SHARED, std::os::fd::AsRawFd::as_raw_fd(file))
+    pub(crate) fn occupy(&self, file: &File, offset: u64) -> io::Result<()> {
+        self.replace(libc::MAP_SHARED, std::os::fd::AsRawFd::as_raw_fd(file), offset)
     }
 
     /// Lets go of the file, and leaves zeroed memory at its addresses.
     #[cfg(target_os = "linux")]
     pub(crate) fn vacate(&self) {
-        drop(self.replace(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1));
+        drop(self.replace(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0));
     }
 
     #[cfg(target_os = "linux")]
-    fn replace(&self, flags: libc::c_int, descriptor: libc::c_int) -> io::Result<()> {
+    fn replace(&self, flags: libc::c_int, descriptor: libc::c_int, offset: u64) -> io::Result<()> {
         let (start, access) = (self.0.as_mut_ptr().cast(), libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: the addresses are this mapping's own, and stay readable and writable. Their contents are
         // reached only through atomics, which another process could change just as well.
         match unsafe {
-            libc::mmap(start, self.0.len(), access, flags | libc::MAP_FIXED, descriptor, 0)
+            libc::mmap(
+                start,
+                self.0.len(),
+                access,
+                flags | libc::MAP_FIXED,
+                descriptor,
+                offset as _,
+            )
         } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             _ => Ok(()),
@@ -117,7 +108,7 @@ impl Mapping {
 
     #[inline]
     pub(crate) fn words(&self) -> &[AtomicU64] {
-        // SAFETY: a mapping is page-aligned and lives as long as `self`, any bits are a valid
+        // SAFETY: a mapping is aligned to a word and lives as long as `self`, any bits are a valid
         // `AtomicU64`, and every process reaches these bytes through atomics alone.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
     }

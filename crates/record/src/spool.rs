@@ -12,7 +12,7 @@ pub const VARIABLE: &str = "KERNELSCOPE_REGIONS";
 
 const MARKER: &str = "recording-";
 
-/// A folder with one control file and any number of regions.
+/// A folder with a fixed set of files, all of which are made before the program starts.
 #[derive(Clone, Debug)]
 pub struct Spool {
     folder: PathBuf,
@@ -55,33 +55,29 @@ impl Spool {
         self.folder.join("control")
     }
 
-    /// The path of the counts of a trace that has reached its size limit.
+    /// The paths of the [arenas](crate::region::Arena). Processes open the first by path. The launcher hands out the
+    /// second, also to processes of other users, who therefore cannot read the first.
+    pub fn arenas(&self) -> [PathBuf; 2] {
+        ["arena", "arena-brokered"].map(|name| self.folder.join(name))
+    }
+
+    /// The path of the [bulletin](crate::bulletin) with the counts of a trace that has reached its size limit.
     pub fn counts(&self) -> PathBuf {
         self.folder.join("counts")
     }
 
-    /// Where the counts are written, before they replace the last ones.
-    pub fn next_counts(&self) -> PathBuf {
-        self.folder.join("counts.new")
-    }
-
-    /// The path of the running totals, which the launcher writes when it is asked.
+    /// The path of the bulletin with the running totals, which the launcher writes when it is asked.
     pub fn totals(&self) -> PathBuf {
         self.folder.join("totals")
     }
 
-    /// Where those are written, before they replace the last ones.
-    pub fn next_totals(&self) -> PathBuf {
-        self.folder.join("totals.new")
-    }
-
-    /// The path of a region.
-    pub fn region(&self, number: u64) -> PathBuf {
+    /// The path of a region in a spool of release 0.1, which has a file for each region and no arena.
+    pub fn region_file(&self, number: u64) -> PathBuf {
         self.folder.join(format!("region-{number}"))
     }
 
-    /// The numbers of the regions that exist, in the order of their making.
-    pub fn regions(&self) -> io::Result<Vec<u64>> {
+    /// The numbers of those files, in the order of their making.
+    pub fn region_files(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for entry in std::fs::read_dir(&self.folder)? {
             let name = entry?.file_name();
@@ -97,9 +93,11 @@ impl Spool {
         if self.folder.ends_with("..") {
             return Self::at(self.folder.canonicalize()?).remove();
         }
-        let regions = self.regions()?.into_iter().map(|number| self.region(number));
-        let others = [self.counts(), self.next_counts(), self.totals(), self.next_totals()];
-        for path in regions.chain(others).chain([self.control()]) {
+        let regions = self.region_files()?.into_iter().map(|number| self.region_file(number));
+        // Release 0.1 can have left the second and the fourth.
+        let others =
+            ["counts", "counts.new", "totals", "totals.new"].map(|it| self.folder.join(it));
+        for path in regions.chain(self.arenas()).chain(others).chain([self.control()]) {
             match std::fs::remove_file(path) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}

@@ -14,8 +14,9 @@ pub fn spool_of(file: &File, real: &Path) -> Spool {
     if is_current { beside } else { substitute(file).unwrap_or(beside) }
 }
 
-#[cfg(target_os = "linux")]
-fn substitute(file: &File) -> Option<Spool> {
+/// The id of the recording in a trace.
+#[cfg(unix)]
+pub(crate) fn recording_id(file: &File) -> Option<u64> {
     use std::os::unix::fs::FileExt;
 
     /// The start chunk, which has the recording's id, lies within these.
@@ -24,7 +25,12 @@ fn substitute(file: &File) -> Option<Spool> {
     let mut start = vec![0; START_BYTES];
     let length = file.read_at(&mut start, 0).ok()?;
     start.truncate(length);
-    Spool::substitute(crate::Trace::from_bytes(start).ok()?.recording()?.id)
+    Some(crate::Trace::from_bytes(start).ok()?.recording()?.id)
+}
+
+#[cfg(target_os = "linux")]
+fn substitute(file: &File) -> Option<Spool> {
+    Spool::substitute(recording_id(file)?)
 }
 
 /// Only Linux has a launcher.

@@ -1,17 +1,20 @@
-//! The hidden file in which a trace begins when an earlier trace is at its path.
+//! The file in which a trace begins when an earlier trace is at its path.
 //!
 //! The earlier trace stays until the new run has recorded something, so that a run which fails or is killed at
-//! its start costs nothing. Readers of the path get the new recording from its start.
+//! its start costs nothing. Readers of the path get the new recording from its start. The two then exchange names, so the
+//! successor's file is the earlier trace until the program ends.
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 /// Where the trace that is to replace the one at `path` begins. `path` must not be a link.
+///
+/// The name is not hidden, since a job's `rm -r FOLDER/*` must leave the folder empty.
 pub fn path(path: &Path) -> PathBuf {
-    let mut name = std::ffi::OsString::from(".");
-    name.extend([path.file_name().unwrap_or_default(), ".next".as_ref()]);
-    path.with_file_name(name)
+    let mut name = path.as_os_str().to_owned();
+    name.push(".regions-next");
+    name.into()
 }
 
 /// Opens the latest trace at `path`: its successor if that counts, and otherwise the file itself.
@@ -30,14 +33,20 @@ pub fn open(real: &Path) -> Option<File> {
     // Asked first, since opening a pipe would block.
     let later = successor.symlink_metadata().ok().filter(|it| it.is_file())?;
     let file = File::open(successor).ok()?;
+    let control = Control::open(&Spool::beside(real), Access::Read).ok();
+    if let Some(control) = control.as_ref().filter(|_| earlier.is_file())
+        && crate::locate::recording_id(&File::open(real).ok()?)
+            == Some(control.get(Field::Recording))
+    {
+        return None;
+    }
     if matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)) {
         return Some(file);
     }
     drop(file.unlock());
-    let control = Control::open(&Spool::beside(real), Access::Read).ok()?;
     // Another trace may have been put at the path since.
     let is_later = (later.ctime(), later.ctime_nsec()) >= (earlier.ctime(), earlier.ctime_nsec());
-    (is_later && control.get(Field::Processes) != 0).then_some(file)
+    (is_later && control?.get(Field::Processes) != 0).then_some(file)
 }
 
 /// Only Linux has a launcher.

@@ -4,6 +4,7 @@
 
 use kernelscope_record::announcement::SPOOL_FILE;
 use kernelscope_record::broker::Address;
+use kernelscope_record::process_stat::Stat;
 use kernelscope_record::spool::Spool;
 use std::ffi::OsStr;
 use std::fs;
@@ -12,13 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 /// The spool of the nearest launcher.
 pub(super) fn spool() -> Option<Spool> {
     let parent = std::os::unix::process::parent_id();
-    std::iter::successors(Some(parent), |&pid| parent_of(pid)).find_map(published_by)
-}
-
-fn parent_of(pid: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    std::iter::successors(Some(parent), |&pid| Some(Stat::of(pid)?.parent)).find_map(published_by)
 }
 
 fn published_by(pid: u32) -> Option<Spool> {

@@ -23,9 +23,10 @@ pub(super) struct Pool {
     /// Partly filled by threads that have ended.
     idle: Vec<RegionWriter>,
     sealed: Vec<RegionWriter>,
-    /// Retired, with commands whose end will bring their pages back into memory.
+    /// To be retired, once their last commands have ended. Those bring the pages back into memory.
     unsettled: Vec<RegionWriter>,
-    retired: VecDeque<RegionWriter>,
+    /// To be retired, once some earlier command has ended too.
+    held: VecDeque<RegionWriter>,
     vacancies: Vacancies,
 }
 
@@ -36,7 +37,7 @@ impl Pool {
             idle: Vec::new(),
             sealed: Vec::new(),
             unsettled: Vec::new(),
-            retired: VecDeque::new(),
+            held: VecDeque::new(),
             vacancies: Vacancies::new(),
         }
     }
@@ -62,7 +63,7 @@ impl Pool {
             self.idle.push(region);
         } else {
             self.retire(region);
-            self.vacate_retired();
+            self.retire_settled();
         }
     }
 
@@ -77,8 +78,12 @@ impl Pool {
     }
 
     fn retire(&mut self, mut region: RegionWriter) {
-        region.retire();
-        self.unsettled.push(region);
+        if region.has_open() {
+            region.evict();
+            self.unsettled.push(region);
+        } else {
+            region.retire(&mut self.vacancies);
+        }
     }
 
     /// A region of at least `bytes` to write to.
@@ -89,7 +94,7 @@ impl Pool {
         bytes: usize,
     ) -> Result<RegionWriter, Loss> {
         self.retire_outdated(launcher.control.get(Field::Generation));
-        self.vacate_retired();
+        self.retire_settled();
         let region = match self.take_used(bytes) {
             Some(region) => region,
             None => {
@@ -120,38 +125,41 @@ impl Pool {
         let is_deleted = |region: &RegionWriter| region.generation() != generation;
         let idle = self.idle.extract_if(.., |it| is_deleted(it));
         let sealed = self.sealed.extract_if(.., |it| is_deleted(it) || it.bytes() != steady_bytes);
-        for mut region in idle.chain(sealed) {
-            region.retire();
-            self.unsettled.push(region);
+        for region in Vec::from_iter(idle.chain(sealed)) {
+            self.retire(region);
         }
     }
 
-    /// Unmaps what the launcher has deleted, which frees the disk. It deletes in order, except
-    /// where a command is still pending, so this looks a little past the first that it has not.
-    fn vacate_retired(&mut self) {
-        for settled in self.unsettled.extract_if(.., |region| !region.ends_open()) {
-            settled.evict();
-            self.retired.push_back(settled);
-        }
-        let mut misses_left = 4.min(self.retired.len());
-        while misses_left > 0
-            && let Some(region) = self.retired.pop_front()
-        {
-            if region.is_released() {
-                region.vacate(&mut self.vacancies);
+    /// Retires the regions whose records have all closed. Commands can stay pending for long, so this asks only a few
+    /// of the regions that such commands hold.
+    fn retire_settled(&mut self) {
+        for mut region in self.unsettled.extract_if(.., |region| !region.ends_open()) {
+            if region.has_open() {
+                region.evict();
+                self.held.push_back(region);
             } else {
+                region.retire(&mut self.vacancies);
+            }
+        }
+        let mut misses_left = 4.min(self.held.len());
+        while misses_left > 0
+            && let Some(mut region) = self.held.pop_front()
+        {
+            if region.has_open() {
                 // Asking brought pages back. At the back of the line, it holds up no other.
                 region.evict();
-                self.retired.push_back(region);
+                self.held.push_back(region);
                 misses_left -= 1;
+            } else {
+                region.retire(&mut self.vacancies);
             }
         }
     }
 
-    /// For the child of a fork, which must not keep its parent's files on the disk.
+    /// For the child of a fork, which must not write to its parent's regions.
     pub(super) fn start_child(&mut self) {
         let lists = [&mut self.idle, &mut self.sealed, &mut self.unsettled];
-        for region in lists.into_iter().flat_map(std::mem::take).chain(self.retired.drain(..)) {
+        for region in lists.into_iter().flat_map(std::mem::take).chain(self.held.drain(..)) {
             region.vacate(&mut self.vacancies);
         }
         self.writers = 0;

@@ -6,7 +6,7 @@ use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
 use crate::sys::guard::{contain, lock, quietly};
-use kernelscope_record::region::{RegionWriter, Slot};
+use kernelscope_record::region::{RegionWriter, Slot, Vacancies};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -319,7 +319,8 @@ impl Recorder {
     }
 
     pub(super) fn forget_parent(&self) {
-        self.region.take();
+        // The launcher will give the parent's range to another region.
+        self.region.take().into_iter().for_each(|it| quietly(|| it.vacate(&mut Vacancies::new())));
         self.filled_bytes.set(0);
         self.thread.set(0);
         self.meter.forget_costs();

@@ -11,24 +11,58 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 const AGENT: &[u8] = include_bytes!(env!("KERNELSCOPE_AGENT"));
 /// Where a program's marks find the agent, whether or not a loader has.
 const RANGES: &str = "KERNELSCOPE_RANGES";
 
-/// How soon a deleted agent is put back.
-const CHECK_EVERY: Duration = Duration::from_millis(100);
+/// The agent's file is named after its content, so releases and concurrent runs share a folder.
+const FILE_NAME: &str = concat!("agent-", env!("KERNELSCOPE_AGENT_HASH"), ".so");
+/// The time of modification that the file is given. Any later write changes it, so a start need not read the file.
+const STAMP: Duration = Duration::from_secs(1_700_000_000);
+/// No job removes these, so a new entry in them makes no `rm -r` fail.
+const PERMANENT: [&str; 3] = ["/var/lib", "/var/tmp", "/tmp"];
+/// Anywhere else, the time that a job gets to finish its deleting, before the agent is put back.
+const DELETING_TIME: Duration = Duration::from_millis(100);
 
-/// The agent's path. It is named after its content, so releases and concurrent runs share a folder.
-pub(super) fn unpack() -> anyhow::Result<PathBuf> {
+/// The unpacked agent.
+#[derive(Debug)]
+pub(super) struct Agent {
+    folder: PathBuf,
+    path: PathBuf,
+    /// While the agent is missing, the time of the next try at putting it back.
+    due: Option<Instant>,
+    has_tried: bool,
+}
+
+impl Agent {
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Unpacks the agent again if it was deleted, for the processes that start afterwards. A job that has deleted
+    /// the folder above too gets nothing back.
+    pub(super) fn keep_in_place(&mut self) {
+        let Some(above) = self.folder.parent().filter(|_| !self.path.exists()) else {
+            (self.due, self.has_tried) = (None, false);
+            return;
+        };
+        let is_harmless =
+            !self.folder.exists() && PERMANENT.iter().any(|it| above == Path::new(it));
+        let due = *self.due.get_or_insert_with(|| Instant::now() + DELETING_TIME);
+        if ((is_harmless && !self.has_tried) || Instant::now() >= due) && above.exists() {
+            drop(unpack_in(&self.folder));
+            (self.due, self.has_tried) = (None, true);
+        }
+    }
+}
+
+pub(super) fn unpack() -> anyhow::Result<Agent> {
     let mut reasons = Vec::new();
     for folder in folders() {
         match unpack_in(&folder) {
-            Ok(path) => {
-                keep_in_place(folder, path.clone());
-                return Ok(path);
-            }
+            Ok(path) => return Ok(Agent { folder, path, due: None, has_tried: false }),
             Err(error) => reasons.push(format!("{}: {error}", folder.display())),
         }
     }
@@ -39,23 +73,26 @@ pub(super) fn unpack() -> anyhow::Result<PathBuf> {
     )
 }
 
-/// Where the agent may go, the best first. Caches and temporary folders come late, since jobs empty them.
+/// Where the agent may go, the best first. Caches and `/tmp` come late, since jobs empty them. So does the home
+/// folder, which in CI can be the very folder that the job cleans.
 fn folders() -> Vec<PathBuf> {
     let absolute = |variable| var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let in_home = |path| Some(absolute("HOME")?.join(path));
     let is_root = system::user() == 0;
-    let own = [
-        absolute("XDG_STATE_HOME"),
-        is_root.then(|| "/var/lib".into()),
-        in_home(".local/state"),
-        absolute("XDG_CACHE_HOME").or_else(|| in_home(".cache")),
-        absolute("XDG_RUNTIME_DIR"),
-    ];
-    let own = own.into_iter().flatten().map(|it| it.join("kernelscope"));
+    let own = |above: Option<PathBuf>| Some(above?.join("kernelscope"));
     let shared =
-        [absolute("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())].into_iter().flatten();
-    let shared = shared.map(|it| it.join(format!("kernelscope-{}", system::user())));
-    let mut folders: Vec<_> = own.chain(shared).collect();
+        |above: Option<PathBuf>| Some(above?.join(format!("kernelscope-{}", system::user())));
+    let folders = [
+        own(absolute("XDG_STATE_HOME")),
+        own(is_root.then(|| "/var/lib".into())),
+        shared(Some("/var/tmp".into())),
+        own(in_home(".local/state")),
+        own(absolute("XDG_CACHE_HOME").or_else(|| in_home(".cache"))),
+        own(absolute("XDG_RUNTIME_DIR")),
+        shared(absolute("TMPDIR")),
+        shared(Some("/tmp".into())),
+    ];
+    let mut folders: Vec<_> = folders.into_iter().flatten().collect();
     if is_root {
         // Root's programs can become any user, who must still be able to load the agent.
         folders.sort_by_cached_key(|folder| !is_open_to_all(folder));
@@ -65,20 +102,6 @@ fn folders() -> Vec<PathBuf> {
 
 fn is_open_to_all(folder: &Path) -> bool {
     folder.ancestors().skip(1).all(|it| it.metadata().is_ok_and(|it| it.mode() & 0o001 != 0))
-}
-
-/// Unpacks the agent again whenever it is deleted, for the processes that start afterwards. A job that has deleted the
-/// folder above too, such as a temporary home, gets nothing back.
-fn keep_in_place(folder: PathBuf, agent: PathBuf) {
-    let watch = move || {
-        loop {
-            std::thread::sleep(CHECK_EVERY);
-            if !agent.exists() && folder.parent().is_some_and(Path::exists) {
-                drop(unpack_in(&folder));
-            }
-        }
-    };
-    drop(std::thread::Builder::new().name("keeper".into()).spawn(watch));
 }
 
 fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
@@ -103,15 +126,18 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
         drop(fs::set_permissions(&folder, Permissions::from_mode(metadata.mode() | 0o011)));
     }
 
-    let path = folder.join(format!("agent-{:016x}.so", xxhash_rust::xxh64::xxh64(AGENT, 0)));
-    let is_sound =
-        |it: fs::Metadata| it.is_file() && it.uid() == system::user() && it.mode() & 0o026 == 0o004;
-    if !(path.symlink_metadata().is_ok_and(is_sound)
-        && fs::read(&path).is_ok_and(|bytes| bytes == AGENT))
-    {
+    let (path, stamp) = (folder.join(FILE_NAME), SystemTime::UNIX_EPOCH + STAMP);
+    let is_sound = |it: fs::Metadata| {
+        let is_untouched = it.len() == AGENT.len() as u64 && it.modified().ok() == Some(stamp);
+        is_untouched && it.is_file() && it.uid() == system::user() && it.mode() & 0o026 == 0o004
+    };
+    if !path.symlink_metadata().is_ok_and(is_sound) {
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(AGENT)?;
+        // A power failure must not leave the stamp on a file that lacks its contents.
+        file.as_file().sync_data()?;
         drop(file.as_file().set_permissions(Permissions::from_mode(0o644)));
+        drop(file.as_file().set_modified(stamp));
         file.persist(&path)?;
     }
     Ok(path)

@@ -1,4 +1,7 @@
 //! Claims the trace's path. An earlier trace stays there until the new one is known to be worth keeping.
+//!
+//! While the program runs, no entry is added to the trace's folder or removed from it, since that can make the
+//! program's `rm -r` or `git clean` fail. So the two traces exchange names, and the earlier one is deleted at the end.
 
 use super::{recovery, system};
 use crate::output::holds_trace;
@@ -6,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::spool::{Access, Spool};
 use kernelscope_trace::{TraceFile, successor};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -21,11 +25,12 @@ pub(super) struct Destination {
     /// The new trace, locked.
     file: Option<File>,
     made_spool: bool,
-    /// The trace that is still at the path. Its lock keeps two runs from both replacing it.
+    /// The trace that was at the path. Its lock keeps two runs from both replacing it.
     earlier: Option<File>,
     /// Where the regions of an earlier trace were moved to.
-    displaced_spool: Option<PathBuf>,
+    displaced_spool: Option<Spool>,
     has_started: bool,
+    has_taken_path: bool,
 }
 
 impl Destination {
@@ -33,7 +38,17 @@ impl Destination {
         let real = path.canonicalize().or_else(|_| std::path::absolute(&path))?;
         let spool = Spool::beside(&real);
         let (file, made_spool, earlier, displaced_spool, has_started) = Default::default();
-        Ok(Self { path, real, spool, file, made_spool, earlier, displaced_spool, has_started })
+        Ok(Self {
+            path,
+            real,
+            spool,
+            file,
+            made_spool,
+            earlier,
+            displaced_spool,
+            has_started,
+            has_taken_path: false,
+        })
     }
 
     /// The first of `paths` at which there is nothing.
@@ -97,10 +112,14 @@ impl Destination {
 
     fn displace_spool(&mut self) -> anyhow::Result<()> {
         let folder = self.spool.folder();
+        let aside = Spool::beside(&successor::path(&self.real));
+        // A launcher that was killed has left this.
+        if aside.folder().symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            drop(aside.remove());
+        }
         if folder.symlink_metadata().is_ok() && fs::remove_dir(folder).is_err() {
             ensure!(self.spool.control().exists(), "{} is in the way", folder.display());
-            let aside = folder.with_file_name(format!(".kscope-replaced-{}", std::process::id()));
-            fs::rename(folder, &aside)?;
+            fs::rename(folder, aside.folder())?;
             self.displaced_spool = Some(aside);
         }
         Ok(())
@@ -148,7 +167,7 @@ impl Destination {
         self.has_started = true;
         let is_empty = |file: &File| file.metadata().is_ok_and(|it| it.len() == 0);
         if self.earlier.as_ref().is_none_or(is_empty) {
-            self.replace_earlier();
+            self.take_path();
         }
     }
 
@@ -157,22 +176,53 @@ impl Destination {
         self.earlier.as_ref().is_some_and(|earlier| recovery::is_at(earlier, &self.real))
     }
 
-    /// Puts the new trace in the earlier one's place. If that fails, [`recover`](Self::recover) finds it a place.
-    pub(super) fn replace_earlier(&mut self) {
-        if let Some(earlier) = self.earlier.take()
-            && let Some(successor) = self.file.as_ref().and_then(recovery::location)
-            && let Some(name) = self.real.file_name()
-        {
-            // The program may have renamed the folder, or put a file of its own at the path.
-            let place = successor.with_file_name(name);
-            let is_trace = |it: fs::Metadata| it.len() == 0 || holds_trace(&place).unwrap_or(true);
-            let is_replaceable = |it| recovery::is_at(&earlier, &place) && is_trace(it);
-            if place.symlink_metadata().ok().is_none_or(is_replaceable) {
-                drop(fs::rename(successor, &place));
+    /// Where the new trace is, and its place, unless the program has put a file of its own there.
+    fn pending_move(&self) -> Option<(PathBuf, PathBuf)> {
+        let (earlier, successor) =
+            (self.earlier.as_ref()?, recovery::location(self.file.as_ref()?)?);
+        // The program may have renamed the folder.
+        let place = successor.with_file_name(self.real.file_name()?);
+        let is_trace = |it: fs::Metadata| it.len() == 0 || holds_trace(&place).unwrap_or(true);
+        let is_replaceable = |it| recovery::is_at(earlier, &place) && is_trace(it);
+        place.symlink_metadata().ok().is_none_or(is_replaceable).then_some((successor, place))
+    }
+
+    /// Has the new trace exchange names with the earlier one, and frees the disk space of what it replaces.
+    pub(super) fn take_path(&mut self) {
+        if std::mem::replace(&mut self.has_taken_path, true) {
+            return;
+        }
+        if let Some((successor, place)) = self.pending_move() {
+            match renameat_with(CWD, &successor, CWD, &place, RenameFlags::EXCHANGE) {
+                Ok(()) => self.earlier.iter().for_each(|earlier| {
+                    drop(earlier.unlock());
+                    system::empty_if_unused(earlier);
+                }),
+                // The program is deleting the folder.
+                Err(rustix::io::Errno::NOENT) => {}
+                // NFS has no exchange.
+                Err(_) => drop(fs::rename(successor, place)),
             }
         }
+        for arena in self.displaced_spool.iter().flat_map(Spool::arenas) {
+            File::options().write(true).open(arena).iter().for_each(system::empty_if_unused);
+        }
+    }
+
+    /// Puts the new trace in the earlier one's place for good. The program must have ended. If that fails,
+    /// [`recover`](Self::recover) finds the trace a place.
+    pub(super) fn replace_earlier(&mut self) {
+        self.take_path();
+        if let Some((successor, place)) = self.pending_move() {
+            drop(fs::rename(successor, place));
+        }
+        let next = successor::path(&self.real);
+        let left = self.earlier.take().as_ref().and_then(recovery::location);
+        if let Some(left) = left.filter(|it| it.file_name() == next.file_name()) {
+            drop(fs::remove_file(left));
+        }
         if let Some(aside) = self.displaced_spool.take() {
-            drop(Spool::at(aside).remove());
+            drop(aside.remove());
         }
     }
 
@@ -188,7 +238,7 @@ impl Destination {
             own.for_each(|place| drop(fs::remove_file(place)));
         }
         if let Some(aside) = self.displaced_spool.take() {
-            drop(fs::rename(aside, self.spool.folder()));
+            drop(fs::rename(aside.folder(), self.spool.folder()));
         }
     }
 

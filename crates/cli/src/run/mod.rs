@@ -62,9 +62,9 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
         counters::warn(&mut collector, why.clone());
     }
     let witness = witness::Witness::start();
-    let descendants = Descendants::expect(collector.spool(), &agent)?;
+    let descendants = Descendants::expect(collector.spool(), agent.path())?;
     let mut command = Command::new(program);
-    command.args(words).envs(agent::environment(&agent, collector.spool()));
+    command.args(words).envs(agent::environment(agent.path(), collector.spool()));
     system::pass_on_inheritance(&mut command);
     system::adopt_orphans();
     let child = match command.spawn() {
@@ -85,7 +85,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let totals = live.totals();
     let counters = counters.and_then(Result::ok);
     let mut supervisor =
-        Supervisor::new(collector, signals, counters, live, descendants, destination);
+        Supervisor::new(collector, signals, counters, live, descendants, destination, agent);
     let (exit, ended_ns) = supervisor.follow(child, witness);
     let wall_ns = ended_ns - recording.start_ns;
     let Finished { kept, closed, children } = supervisor.finish();

@@ -3,65 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
-/// The kernel's flag for a thread that has begun to exit.
-const PF_EXITING: u64 = 4;
-
-/// Part of `/proc/PID/stat`.
-#[derive(Clone, Debug)]
-pub(super) struct Stat {
-    pub(super) name: String,
-    state: u8,
-    pub(super) parent: u32,
-    flags: u64,
-    pub(super) virtual_bytes: u64,
-    /// With `name`, this tells that the process has called `exec`.
-    pub(super) stack_address: u64,
-    wait_status: i32,
-}
-
-impl Stat {
-    pub(super) fn of(pid: u32) -> Option<Self> {
-        Self::read(format!("/proc/{pid}/stat"))
-    }
-
-    fn read(path: impl AsRef<Path>) -> Option<Self> {
-        let bytes = fs::read(path).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
-        // By the numbers in proc_pid_stat(5).
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        Some(Self {
-            name: name.into(),
-            state: fields.first()?.bytes().next()?,
-            parent: field(4)?.try_into().ok()?,
-            flags: field(9)?,
-            virtual_bytes: field(23)?,
-            stack_address: field(28)?,
-            wait_status: field(52).unwrap_or(0) as i32,
-        })
-    }
-
-    fn is_zombie(&self) -> bool {
-        matches!(self.state, b'Z' | b'X')
-    }
-
-    /// The wait status of a process that a signal is ending or has ended. Linux shows it from the start of the
-    /// exit, and shows zero to other users.
-    pub(super) fn killed_status(&self) -> Option<i32> {
-        let is_exiting = self.flags & PF_EXITING != 0;
-        let is_stop = super::system::is_stop(libc::WTERMSIG(self.wait_status));
-        (is_exiting && libc::WIFSIGNALED(self.wait_status) && !is_stop).then_some(self.wait_status)
-    }
-}
+pub(super) use kernelscope_record::process_stat::Stat;
 
 /// Whether a signal has stopped the process.
 pub(super) fn is_stopped(pid: u32) -> bool {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let mut threads = threads.filter_map(|thread| Stat::read(thread.path().join("stat")));
-    threads.find(|it| !it.is_zombie()).is_some_and(|it| matches!(it.state, b'T' | b't'))
+    threads.find(|it| !it.is_zombie()).is_some_and(|it| it.is_stopped())
 }
 
 /// The ids of all processes.

@@ -33,9 +33,9 @@ pub(super) fn recover(
     if !was_overwritten && is_at(file, path) {
         return Ok(());
     }
-    let hidden = successor::path(real);
+    let next = successor::path(real);
     let (how, place) = match location(file).filter(|_| !was_overwritten) {
-        Some(moved) if moved.file_name() != hidden.file_name() => {
+        Some(moved) if moved.file_name() != next.file_name() => {
             // A folder that the program renamed is not made again.
             ("moved", if fs::hard_link(&moved, real).is_ok() { real.into() } else { moved })
         }
@@ -48,7 +48,7 @@ pub(super) fn recover(
             let place = copy(trace, file, real).with_context(|| {
                 format!("{} was {how} during the run, and cannot be written again", path.display())
             })?;
-            left.into_iter().for_each(|hidden| drop(fs::remove_file(hidden)));
+            left.into_iter().for_each(|next| drop(fs::remove_file(next)));
             (how, place)
         }
     };

@@ -1,5 +1,6 @@
 //! The launcher's loop: collects records, passes signals on, and waits for the program.
 
+use super::agent::Agent;
 use super::counters::Counters;
 use super::descendants::Descendants;
 use super::destination::Destination;
@@ -49,6 +50,7 @@ pub(super) struct Supervisor {
     live: Live,
     descendants: Descendants,
     destination: Option<Destination>,
+    agent: Agent,
     nap: Duration,
     next_checkpoint: Instant,
 }
@@ -61,6 +63,7 @@ impl Supervisor {
         live: Live,
         descendants: Descendants,
         destination: Option<Destination>,
+        agent: Agent,
     ) -> Self {
         Self {
             collector,
@@ -69,6 +72,7 @@ impl Supervisor {
             live,
             descendants,
             destination,
+            agent,
             nap: SHORTEST_NAP,
             next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
         }
@@ -78,7 +82,10 @@ impl Supervisor {
     /// disk, leaves the records in their regions for the next try.
     fn step(&mut self) -> Option<i32> {
         self.descendants.poll();
-        self.replace_earlier_if_recorded();
+        self.agent.keep_in_place();
+        if self.descendants.have_recorded() {
+            self.destination.iter_mut().for_each(Destination::take_path);
+        }
         self.nap = match self.collector.collect() {
             Ok(BUSY_RECORDS..) => Duration::ZERO,
             Ok(256..) => SHORTEST_NAP,
@@ -156,12 +163,6 @@ impl Supervisor {
         exit
     }
 
-    fn replace_earlier_if_recorded(&mut self) {
-        if self.descendants.have_recorded() {
-            self.destination.iter_mut().for_each(Destination::replace_earlier);
-        }
-    }
-
     fn has_survivors(&mut self) -> bool {
         let has_descendants = loop {
             match system::reap() {
@@ -207,9 +208,8 @@ impl Supervisor {
 
     /// Makes sure that the new trace has a path, unless an earlier one is to stay.
     fn secure_trace(&mut self) -> Kept {
-        self.replace_earlier_if_recorded();
         let Some(destination) = &mut self.destination else { return Kept::Nothing };
-        if destination.has_earlier() {
+        if destination.has_earlier() && !self.descendants.have_recorded() {
             return Kept::Earlier(destination.path().into());
         }
         destination.replace_earlier();

@@ -1,10 +1,9 @@
 //! Tells which processes of a recording are still there.
 
-use super::procfs::{self, Environment};
+use super::procfs::{self, Environment, Stat};
 use kernelscope_record::spool::{self, Spool};
 use kernelscope_trace::Process;
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
 /// Whether a process runs, or `None` if its id has no meaning here.
@@ -13,22 +12,10 @@ fn runs(process: &Process) -> Option<bool> {
     if process.pid_namespace != Some(own_namespace) {
         return None;
     }
-    let stat = match fs::read(format!("/proc/{}/stat", process.pid)) {
-        Ok(stat) => stat,
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            return Some(super::system::exists(process.pid));
-        }
-        Err(_) => return None,
-    };
-    // The state is the first field after the name, and the number of threads the eighteenth. A
-    // process whose main thread has ended looks like a zombie while its other threads work on.
-    let fields: Vec<&[u8]> = stat
-        .rsplit(|&byte| byte == b')')
-        .next()?
-        .trim_ascii()
-        .split(|&byte| byte == b' ')
-        .collect();
-    Some(!(matches!(*fields.first()?, b"Z" | b"X") && matches!(*fields.get(17)?, b"0" | b"1")))
+    Some(
+        Stat::of(process.pid)
+            .map_or_else(|| super::system::exists(process.pid), |it| !it.has_ended()),
+    )
 }
 
 pub(super) fn has_ended(process: &Process) -> bool {

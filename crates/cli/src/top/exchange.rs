@@ -2,10 +2,11 @@
 //! answers with a file in the spool. So an unwatched run writes nothing, and no run is too long to watch.
 
 use kernelscope_analysis::live::Snapshot;
+use kernelscope_record::bulletin;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::spool::Spool;
 use serde::{Deserialize, Serialize};
-use std::{fs, io};
+use std::io;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Answer {
@@ -29,12 +30,14 @@ pub(crate) fn question(control: &Control) -> u64 {
 
 impl Answer {
     pub(crate) fn give(&self, spool: &Spool) -> io::Result<()> {
-        fs::write(spool.next_totals(), serde_json::to_vec(self)?)?;
-        fs::rename(spool.next_totals(), spool.totals())
+        bulletin::post(&spool.totals(), &serde_json::to_vec(self)?)
     }
 
     /// The latest answer, if there is one.
     pub(super) fn take(spool: &Spool) -> serde_json::Result<Option<Self>> {
-        fs::read(spool.totals()).ok().map(|bytes| serde_json::from_slice(&bytes)).transpose()
+        bulletin::read(&spool.totals(), u64::MAX)
+            .ok()
+            .map(|bytes| serde_json::from_slice(&bytes))
+            .transpose()
     }
 }

@@ -95,19 +95,59 @@ fn a_deleted_trace_goes_on_for_a_process_that_was_left_running() {
     scene.report_on(&["saved"]).expect_timed("tick", 30);
 }
 
+/// Has the trace grow to `bytes`, and gives the number of kernels.
+fn grow_to(scene: &Scene, running: &mut Running, bytes: u64) -> u64 {
+    let mut kernels = 0;
+    while scene.path(TRACE).metadata().map_or(0, |it| it.len()) < bytes {
+        running.step(100_000);
+        kernels += 100_000;
+    }
+    kernels
+}
+
 #[test]
-fn a_truncated_trace_that_was_large_says_what_it_lost() {
+fn a_truncated_trace_that_was_large_loses_nothing() {
     let scene = Scene::null();
     let mut running = scene.profiled(&workload("stepper")).start();
-    while scene.path(TRACE).metadata().map_or(0, |it| it.len()) < 5 << 19 {
-        running.step(100_000);
-    }
+    let kernels = grow_to(&scene, &mut running, 5 << 19);
     fs::write(scene.path(TRACE), "").unwrap();
     running.step(10);
     running.finish().expect_status(0);
     let report = scene.report_on(&["test-2.kscope"]);
-    assert!(!report.complete() && report.warnings() == ["damaged"], "{report}");
+    report.expect_timed("tick", kernels + 10);
+    assert!(report.complete(), "{report}");
+}
+
+#[test]
+fn a_truncated_trace_that_outgrew_its_backup_says_what_it_lost_with_unshare() {
+    let scene = Scene::null();
+    // On this disk the backup ends at 1 MiB.
+    let job = r#"until [ $(stat -c %s test.kscope) -gt 1500000 ]; do "$0" storm 100000; done; : >test.kscope"#;
+    crate::pressure::on_a_disk(&scene, "64m", &[], job);
+    let report = scene.report_on(&["test-2.kscope"]);
+    assert!(!report.complete() && report.warns("damaged"), "{report}");
     assert!(report.counts("tick")[0] > 100_000, "{report}");
+}
+
+#[test]
+fn a_replaced_trace_gives_its_space_back_unless_it_is_being_read() {
+    for is_read in [false, true] {
+        let (scene, mut earlier) = with_earlier();
+        earlier.resize(2 << 20, 0);
+        fs::write(scene.path(TRACE), &earlier).unwrap();
+        let _reader = is_read.then(|| fs::File::open(scene.path(TRACE)).unwrap());
+        let mut running = scene.profiled(&workload("stepper")).start();
+        running.step(33);
+        let earlier_bytes = || scene.path("test.kscope.regions-next").metadata().unwrap().len();
+        let kept_bytes = if is_read { 2 << 20 } else { 0 };
+        wait_until("the traces have changed places", || earlier_bytes() == kept_bytes);
+        unix::signal(-running.id(), libc::SIGKILL);
+        running.wait();
+        assert_eq!(earlier_bytes(), kept_bytes);
+        scene.report().expect_timed("tick", 33);
+        scene.record("clwork storm 5");
+        assert_eq!(scene.files(), [TRACE]);
+    }
 }
 
 /// A scene with a trace of 70 kernels, and that trace's bytes.

@@ -99,7 +99,7 @@ fn a_full_disk_does_not_stop_the_program_with_unshare() {
 }
 
 /// Runs `job` on a disk of `size`, with `options` for `run`, and copies the disk out. `$0` is `clwork`.
-fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) {
+pub(crate) fn on_a_disk(scene: &Scene, size: &str, options: &[&str], job: &str) {
     let unshare = argv(&["unshare", "--map-root-user", "--mount"]);
     fs::create_dir(scene.path("disk")).unwrap();
     let script =
@@ -193,8 +193,7 @@ fn memory_stays_flat_while_the_launcher_is_stopped() {
     step_through(&mut running, |launcher| unix::signal(launcher.id(), libc::SIGSTOP));
     assert!(peak_mib(&program) < 32, "the program took {} MiB", peak_mib(&program));
     unix::signal(running.id(), libc::SIGCONT);
-    let regions = || fs::read_dir(scene.path(&format!("{TRACE}.regions"))).unwrap().count();
-    wait_until("the launcher has caught up", || regions() < 40);
+    wait_until("the launcher has caught up", || crate::regions::disk_bytes(&scene) < 16 * MIB);
     let launcher = peak_mib(&running.id().to_string());
     assert!(launcher < 64, "the launcher took {launcher} MiB");
     running.finish().expect_status(0);

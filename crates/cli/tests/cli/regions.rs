@@ -3,7 +3,10 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::sync::Arc;
 
+use kernelscope_record::region::{Arena, RegionReader};
+use kernelscope_record::spool::{Access, Spool};
 use kernelscope_testkit::Driver;
 
 use crate::support::{Running, Scene, TRACE, argv, binary, unix, wait_until, workload};
@@ -18,10 +21,21 @@ fn script(text: &str, program: &str) -> Vec<OsString> {
     [argv(&["sh", "-ec", text]), workload(program)].concat()
 }
 
+/// The sizes of the regions that exist.
 fn region_bytes(scene: &Scene) -> u64 {
-    let entries = fs::read_dir(scene.path(REGIONS)).into_iter().flatten().flatten();
-    let regions = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("region"));
-    regions.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum()
+    let in_arena = |path: std::path::PathBuf| {
+        let arena = Arc::new(Arena::open(&path, Access::Read).unwrap());
+        let offsets = arena.offsets().unwrap().into_iter();
+        let regions = offsets.filter_map(|offset| RegionReader::in_arena(&arena, offset).ok());
+        regions.map(|region| region.bytes() as u64).sum::<u64>()
+    };
+    Spool::at(scene.path(REGIONS)).arenas().map(in_arena).iter().sum()
+}
+
+/// The disk space that the folder of regions takes.
+pub(crate) fn disk_bytes(scene: &Scene) -> u64 {
+    let entries = fs::read_dir(scene.path(REGIONS)).unwrap();
+    entries.map(|entry| 512 * entry.unwrap().metadata().unwrap().blocks()).sum()
 }
 
 #[track_caller]
@@ -37,10 +51,11 @@ fn a_short_process_takes_little_room_and_gives_it_back() {
     let job = r#"kill -STOP $PPID; seq 500 | xargs -P4 -I{} "$0" storm 3 >/dev/null; echo; cat"#;
     let mut running = scene.profiled(&script(job, "clwork")).start();
     running.await_lines(1);
-    let each = region_bytes(&scene) / 500;
+    let each = disk_bytes(&scene) / 500;
     assert!((1..=40 << 10).contains(&each), "{each} bytes a process");
     unix::signal(running.id(), libc::SIGCONT);
     wait_until("the regions are gone", || region_bytes(&scene) == 0);
+    wait_until("the disk has its space back", || disk_bytes(&scene) < 2_500_000);
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 1500);
 }
@@ -50,7 +65,7 @@ fn thousands_of_live_threads_are_all_recorded() {
     let scene = Scene::null();
     let mut running = scene.profiled(&workload("crowd 5000")).start();
     running.await_lines(1);
-    assert!(region_bytes(&scene) < 32_000_000, "{} bytes", region_bytes(&scene));
+    assert!(disk_bytes(&scene) < 32_000_000, "{} bytes", disk_bytes(&scene));
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 5000);
 }
@@ -141,6 +156,10 @@ fn a_child_of_another_user_is_recorded_in_private_as_root() {
         let read = format!("{user} cat {REGIONS}/control");
         scene.bare(&argv(&["sh", "-c", &read])).run().expect_status(1);
     }
+    // The other user's process gets only this file, which has none of the launcher's user's regions.
+    let [direct, brokered] = Spool::at(scene.path(REGIONS)).arenas();
+    let regions = |path| Arena::open(path, Access::Read).unwrap().offsets().unwrap().len();
+    assert!(regions(&direct) == 0 && regions(&brokered) > 0);
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 5000);
 }
@@ -171,19 +190,76 @@ fn a_job_may_delete_or_rename_the_regions() {
 }
 
 #[test]
+fn a_job_may_put_a_copy_in_the_place_of_the_regions() {
+    let scene = Scene::null();
+    let job = format!(
+        r#""$0" storm 10; cp -a {REGIONS} copy; rm -r {REGIONS}; mv copy {REGIONS}; "$0" storm 20000"#
+    );
+    scene.profiled(&script(&job, "clwork")).run().expect_status(0);
+    expect_all(&scene, TRACE, 20_010);
+}
+
+/// A deletion fails only if its folder changes, so this covers every moment at which a job could delete.
+#[test]
+fn no_folder_gains_or_loses_an_entry_while_the_job_runs() {
+    let scene = Scene::null();
+    // An earlier trace with its regions is there to be replaced.
+    let mut killed = scene.profiled(&workload("stepper")).start();
+    killed.step(10);
+    unix::signal(-killed.id(), libc::SIGKILL);
+    killed.wait();
+    let job = script(
+        r#"echo; read go; for i in $(seq 20); do "$0" storm 20000; done >/dev/null; echo; cat"#,
+        "clwork",
+    );
+    let mut running = scene.profiled_with(&["-o", TRACE, "--max-size", "100kB"], &job).start();
+    running.await_lines(1);
+    let changed = || scene.path(REGIONS).metadata().unwrap().modified().unwrap();
+    let names = || Vec::from_iter(scene.files().into_iter().filter(|name| name != "tmux"));
+    let before = (names(), changed());
+    running.send("go");
+    running.await_lines(2);
+    wait_until("the regions are gone", || region_bytes(&scene) == 0);
+    Tmux::top(&scene).await_text("400,000");
+    assert_eq!(scene.report().counts("tick").iter().sum::<u64>(), 400_000);
+    assert_eq!((names(), changed()), before);
+    running.finish().expect_status(0);
+    assert_eq!(names(), [TRACE]);
+}
+
+#[test]
+fn a_job_may_delete_its_folder_while_other_processes_record() {
+    for round in 0..10 {
+        let scene = Scene::null();
+        fs::create_dir(scene.path("job")).unwrap();
+        let job = format!(
+            r#"seq 20 | xargs -P2 -I{{}} "$0" storm 3000 & sleep 0.0{round}; rm -r job; wait $!"#
+        );
+        scene
+            .profiled_with(&["-o", "job/t.kscope"], &script(&job, "clwork"))
+            .run()
+            .expect_status(0);
+        expect_all(&scene, "job/t.kscope", 60_000);
+    }
+}
+
+#[test]
 fn a_folder_that_the_job_has_emptied_stays_empty() {
     let scene = Scene::null();
     fs::create_dir(scene.path("job")).unwrap();
-    let job = script(r#"rm -r job/*; "$0" storm 20000; rmdir job; "$0" storm 3"#, "clwork");
-    scene.profiled_with(&["-o", "job/t.kscope"], &job).run().expect_status(0);
-    expect_all(&scene, "job/t.kscope", 20_003);
+    // The second run has an earlier trace to replace.
+    for _ in 0..2 {
+        let job = r#""$0" storm 2; rm -r job/*; "$0" storm 20000; rmdir job; "$0" storm 3"#;
+        scene.profiled_with(&["-o", "job/t.kscope"], &script(job, "clwork")).run().expect_status(0);
+        expect_all(&scene, "job/t.kscope", 20_005);
+    }
 }
 
 #[test]
 fn a_folder_that_is_half_deleted_gets_no_new_file() {
     let scene = Scene::null();
     let job = format!(
-        r#"rm {REGIONS}/region-*; "$0" storm 20000; rm -r {REGIONS}/control {REGIONS}/recording-*; rmdir {REGIONS}"#
+        r#"rm {REGIONS}/arena* {REGIONS}/counts {REGIONS}/totals; "$0" storm 20000; rm -r {REGIONS}/control {REGIONS}/recording-*; rmdir {REGIONS}"#
     );
     scene.profiled(&script(&job, "clwork")).run().expect_status(0);
     expect_all(&scene, TRACE, 20_000);
@@ -192,7 +268,6 @@ fn a_folder_that_is_half_deleted_gets_no_new_file() {
 #[test]
 fn regions_that_are_deleted_before_the_launcher_looks_are_recorded() {
     let scene = Scene::null();
-    // The launcher has files open in advance for only some of these programs.
     let job = format!(
         r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT
         for i in $(seq 8); do "$0" storm 3; done; rm -r {REGIONS}"#
@@ -252,6 +327,33 @@ fn a_job_may_empty_the_cache() {
         run.env("HOME", scene.path("")).env_remove("XDG_CACHE_HOME").env_remove("XDG_STATE_HOME")
     });
     job.run().expect_status(0);
+    expect_all(&scene, TRACE, 100);
+}
+
+#[test]
+fn a_job_may_delete_its_home() {
+    let Some(scene) = open_scene(&["clwork"]) else { return };
+    fs::copy(binary(), scene.path("kernelscope")).unwrap();
+    fs::create_dir_all(scene.path("own/home")).unwrap();
+    for name in ["own", "own/home"] {
+        std::os::unix::fs::chown(scene.path(name), Some(65534), None).unwrap();
+    }
+    let run = format!(
+        r#"{AS_NOBODY} env -u XDG_STATE_HOME HOME="$PWD/own/home" ./kernelscope run -o own/t.kscope -- \
+            sh -ec 'rm -r "$HOME"; ./clwork storm 100; rm "$KERNELSCOPE_RANGES"'"#
+    );
+    scene.bare(&argv(&["sh", "-c", &run])).run().expect_status(0);
+    expect_all(&scene, "own/t.kscope", 100);
+}
+
+#[test]
+fn an_agent_that_was_changed_is_replaced() {
+    let scene = Scene::null();
+    fs::set_permissions(scene.path(""), Permissions::from_mode(0o755)).unwrap();
+    let scene = scene.with("XDG_STATE_HOME", scene.path(""));
+    let spoil = r#"echo spoilt | dd of="$KERNELSCOPE_RANGES" conv=notrunc"#;
+    scene.profiled(&argv(&["sh", "-c", spoil])).run().expect_status(0);
+    scene.record("clwork storm 100");
     expect_all(&scene, TRACE, 100);
 }
 

@@ -12,17 +12,31 @@ use std::sync::OnceLock;
 const OLDEST_MAJOR: u32 = 12;
 const MAJORS: RangeInclusive<u32> = OLDEST_MAJOR..=13;
 
-/// Where it lies within a CUDA toolkit, or within a Python or Conda environment.
-const FOLDERS: [&str; 5] = [
-    "lib64",
-    "extras/CUPTI/lib64",
-    "lib",
-    "lib/python3*/site-packages/nvidia/cu[0-9]*/lib",
-    "lib/python3*/site-packages/nvidia/cuda_cupti/lib",
-];
+/// Where it lies within a CUDA toolkit or a Conda environment.
+const FOLDERS: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 
-fn matching(pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    glob::glob(pattern).into_iter().flatten().flatten()
+/// The entries of a folder whose names are wanted, in order. `run` searches at every start, and a glob would ask
+/// about every part of every path.
+fn entries(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let all = folder.read_dir().into_iter().flatten().flatten();
+    let wanted = all.filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted));
+    let mut paths = Vec::from_iter(wanted.map(|entry| entry.path()));
+    paths.sort();
+    paths
+}
+
+/// The folders of NVIDIA's Python packages in an environment, with CUDA 13's before CUDA 12's.
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    let pythons = entries(&prefix.join("lib"), |name| name.starts_with("python3"));
+    let nvidias = Vec::from_iter(pythons.iter().map(|it| it.join("site-packages/nvidia")));
+    let is_versioned = |name: &str| {
+        name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+    };
+    let versioned = nvidias.iter().flat_map(|nvidia| entries(nvidia, is_versioned));
+    versioned
+        .chain(nvidias.iter().map(|it| it.join("cuda_cupti")))
+        .map(|it| it.join("lib"))
+        .collect()
 }
 
 /// The toolkits and environments that the user has named, and then those in the usual places.
@@ -31,7 +45,8 @@ fn prefixes() -> Vec<PathBuf> {
     let on_path = env::var_os("PATH").unwrap_or_default();
     let on_path = env::split_paths(&on_path).filter_map(|bin| Some(bin.parent()?.to_owned()));
     let named = named.into_iter().flatten().map(PathBuf::from).chain(on_path);
-    let usual = matching("/usr/local/cuda*").chain(matching("/opt/cuda"));
+    let usual = entries("/usr/local".as_ref(), |name| name.starts_with("cuda"));
+    let usual = usual.into_iter().chain(["/opt/cuda".into()]);
     let own = env::home_dir().map(|home| home.join(".local"));
     // A relative entry would load code from wherever the command is run.
     named.chain(usual).chain(own).filter(|prefix| prefix.is_absolute()).collect()
@@ -42,10 +57,11 @@ pub fn installed_cuptis() -> Vec<PathBuf> {
     let mut prefixes = prefixes();
     let mut seen = HashSet::new();
     prefixes.retain(|prefix| seen.insert(prefix.clone()));
-    let prefixes = prefixes.iter().filter_map(|it| it.to_str()).map(glob::Pattern::escape);
-    let folders = prefixes.flat_map(|it| FOLDERS.map(|folder| matching(&format!("{it}/{folder}"))));
+    let within = |prefix: &PathBuf| {
+        FOLDERS.map(|it| prefix.join(it)).into_iter().chain(package_folders(prefix))
+    };
     let names = |folder: PathBuf| MAJORS.map(move |major| folder.join(file_name(major)));
-    folders.flatten().flat_map(names).filter(|path| path.exists()).collect()
+    prefixes.iter().flat_map(within).flat_map(names).filter(|path| path.exists()).collect()
 }
 
 fn file_name(major: u32) -> String {

@@ -1,37 +1,41 @@
-//! A region: a preallocated file that one thread at a time appends records to.
+//! A region: a preallocated part of an [`Arena`] that one thread at a time appends records to.
 //!
 //! ```text
-//! word  0   magic and version, written last
+//! word  0   magic and version
 //!       1   process
 //!       2   role
 //!       3   lease: how often the region has been taken up
 //!       4   the word after the last whole record
 //!       5   the last lease that the writer has sealed
-//!       6   one if the writer will not take the region up again
-//!       7   one if the writer's mapping keeps the file locked, until the process ends or calls `exec`
+//!       6   one if the writer will never touch the region again
+//!       7   one if the writer's mapping keeps the region's first byte locked, until the process ends or calls `exec`
 //!       8   the last lease that is wholly in the trace; the launcher writes this one
 //!       9   how far records have been stored and then discarded, under `--keep last`; likewise
+//!      10   number, which no other region of the recording has
+//!      11   size in bytes
 //!      16.. records: an event, its wait list, and its attributes padded to a word
 //! ```
 //!
 //! A record is appended when its call begins and updated in place as it advances, so finishing one
 //! never needs room. A record's sequence number is its region, lease and position.
 
+mod arena;
 #[cfg(target_os = "linux")]
-mod file;
+mod obtain;
 mod reader;
 #[cfg(target_os = "linux")]
 mod writer;
 
+pub use arena::Arena;
 #[cfg(target_os = "linux")]
-pub use file::{allocate, charge, open_file};
+pub use arena::{Order, charge};
 pub use reader::{Cursor, RegionReader, Upto};
 #[cfg(target_os = "linux")]
 pub use writer::{RegionWriter, Slot, Vacancies};
 
 use crate::{Event, word};
 
-/// The size of the smallest region's file.
+/// The size of the smallest region.
 pub const MIN_BYTES: usize = 4 << 10;
 /// The size of the largest.
 pub const MAX_BYTES: usize = 256 << 10;
@@ -43,11 +47,14 @@ const LEASE: usize = 3;
 const COMMITTED: usize = 4;
 const SEALED: usize = 5;
 const RETIRED: usize = 6;
+#[cfg(target_os = "linux")]
 const LOCKED: usize = 7;
 const RELEASED: usize = 8;
 /// A lease, above a number of records in [`RECORD_BITS`].
 const DISCARDED: usize = 9;
 const RECORD_BITS: u32 = 16;
+const NUMBER: usize = 10;
+const BYTES: usize = 11;
 const FIRST_RECORD: usize = 16;
 
 /// What a region holds.
@@ -57,6 +64,26 @@ pub enum Role {
     Events = 1,
     /// A process's [`Definition`]s. The region stays as long as the process.
     Definitions = 2,
+}
+
+impl Role {
+    fn from_code(code: u64) -> Option<Self> {
+        [Self::Events, Self::Definitions].into_iter().find(|&role| role as u64 == code)
+    }
+}
+
+/// The words before the records, in a new region.
+#[cfg(target_os = "linux")]
+fn header(order: Order, number: u64) -> [u64; FIRST_RECORD] {
+    let mut words = [0; FIRST_RECORD];
+    words[0] = MAGIC;
+    words[PROCESS] = order.process.get().into();
+    words[ROLE] = order.role as u64;
+    words[LEASE] = 1;
+    words[COMMITTED] = FIRST_RECORD as u64;
+    words[NUMBER] = number;
+    words[BYTES] = order.bytes as u64;
+    words
 }
 
 /// What an id stands for. A record in a region of definitions describes it by attributes.

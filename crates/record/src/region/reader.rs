@@ -4,8 +4,9 @@ use super::*;
 use crate::mapping::{Access, Mapping};
 use crate::spool::Spool;
 use crate::{Event, ProcessId, Record, State, Status, word};
-use std::fs::File;
 use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 /// How much of a region has been read.
@@ -29,32 +30,105 @@ pub enum Upto {
 }
 
 /// A mapping of a region. Nothing in the file is trusted.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RegionReader {
-    mapping: Mapping,
+    mapping: Arc<Mapping>,
+    place: Place,
+    number: u64,
     process: ProcessId,
     role: Role,
 }
 
+#[derive(Clone, Debug)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the launcher frees regions"))]
+enum Place {
+    Arena { arena: Arc<Arena>, offset: u64 },
+    File(PathBuf),
+}
+
 impl RegionReader {
-    /// Maps a region. One that its writer has not finished making gives `UnexpectedEof`.
-    pub fn open(spool: &Spool, number: u64, access: Access) -> io::Result<Self> {
-        Self::map(&access.open(&spool.region(number))?, access)
+    /// Maps the region at one of an arena's [offsets](Arena::offsets). One that has been freed gives `NotFound`.
+    pub fn in_arena(arena: &Arc<Arena>, offset: u64) -> io::Result<Self> {
+        loop {
+            let frees = arena.frees();
+            if !arena.has_region_at(offset) {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            let region = Self::map(arena, offset);
+            // Otherwise the header may have been partly that of a later region.
+            if arena.frees() == frees {
+                return region;
+            }
+        }
     }
 
-    /// The same, for a region's file that is open.
-    pub fn map(file: &File, access: Access) -> io::Result<Self> {
-        let mapping = Mapping::of(file, access, FIRST_RECORD)?;
-        // The file may have been growing as it was mapped.
-        if mapping.load(0) == 0 || file.metadata()?.len() / 8 != mapping.words().len() as u64 {
+    fn map(arena: &Arc<Arena>, offset: u64) -> io::Result<Self> {
+        let map = |bytes| {
+            let mapped = Mapping::part_of(&arena.file, arena.access, offset, bytes);
+            mapped.map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => io::ErrorKind::InvalidData.into(),
+                _ => error,
+            })
+        };
+        let start = map(MIN_BYTES)?;
+        let mapping = match start.load(BYTES) as usize {
+            MIN_BYTES => start,
+            bytes @ MIN_BYTES..=MAX_BYTES if offset.is_multiple_of(bytes as u64) => map(bytes)?,
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        let number = mapping.load(NUMBER);
+        Self::checked(mapping, Place::Arena { arena: Arc::clone(arena), offset }, number)
+    }
+
+    /// Maps a [region's own file](Spool::region_file). One that its writer has not finished gives `UnexpectedEof`.
+    pub fn in_file(spool: &Spool, number: u64) -> io::Result<Self> {
+        let path = spool.region_file(number);
+        let mapping = Mapping::open(&path, Access::Read, FIRST_RECORD)?;
+        if mapping.load(0) == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        let ready = mapping.load(0) == MAGIC;
+        Self::checked(mapping, Place::File(path), number)
+    }
+
+    fn checked(mapping: Mapping, place: Place, number: u64) -> io::Result<Self> {
         let process = mapping.load(PROCESS).try_into().ok().and_then(ProcessId::new);
-        let mut roles = [Role::Events, Role::Definitions].into_iter();
-        match (process, roles.find(|&role| role as u64 == mapping.load(ROLE))) {
-            (Some(process), Some(role)) if ready => Ok(Self { mapping, process, role }),
+        match (mapping.load(0), process, Role::from_code(mapping.load(ROLE))) {
+            (MAGIC, Some(process), Some(role)) => {
+                Ok(Self { mapping: Arc::new(mapping), place, number, process, role })
+            }
             _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    /// The number by which chunks say how far they have stored the region.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Whether the launcher has yet to free the region. If it has, what was just read may be another region's.
+    pub fn exists(&self) -> bool {
+        match &self.place {
+            // The table is asked first, since reading a hole takes memory on tmpfs.
+            Place::Arena { arena, offset } => {
+                arena.has_region_at(*offset) && self.mapping.load(NUMBER) == self.number
+            }
+            Place::File(path) => path.exists(),
+        }
+    }
+
+    /// The region's offset, if it is in this arena.
+    pub fn offset_in(&self, other: &Arc<Arena>) -> Option<u64> {
+        match &self.place {
+            Place::Arena { arena, offset } if Arc::ptr_eq(arena, other) => Some(*offset),
+            _ => None,
+        }
+    }
+
+    /// Lets another region have the range. The writer must have [retired](Self::is_retired) the region, or ended.
+    #[cfg(target_os = "linux")]
+    pub fn free(&self) {
+        if let Place::Arena { arena, offset } = &self.place {
+            arena.free(*offset, self.bytes(), || self.mapping.store(NUMBER, 0));
         }
     }
 
@@ -68,18 +142,20 @@ impl RegionReader {
         self.role
     }
 
-    /// The size of the region's file.
+    /// The size of the region.
     pub fn bytes(&self) -> usize {
         8 * self.mapping.words().len()
     }
 
-    /// Whether the writing process has ended or called `exec`, if the lock on this region's file tells.
-    /// Unlike a process id, a lock means the same in every PID namespace.
-    pub fn writer_has_ended(&self, spool: &Spool, number: u64) -> Option<bool> {
-        if self.mapping.load(LOCKED) != 1 {
-            return None;
+    /// Whether the writing process has ended or called `exec`, if its lock on this region tells.
+    #[cfg(target_os = "linux")]
+    pub fn writer_has_ended(&self) -> Option<bool> {
+        match &self.place {
+            Place::Arena { arena, offset } if self.mapping.load(LOCKED) == 1 => {
+                crate::lock::is_held(&arena.file, *offset).map(|is_held| !is_held)
+            }
+            _ => None,
         }
-        Some(Access::Write.open(&spool.region(number)).ok()?.try_lock().is_ok())
     }
 
     /// Gives `visit` the records after `cursor`, and moves the cursor past them.
@@ -143,7 +219,7 @@ impl RegionReader {
         sealed == self.lease() && sealed != self.mapping.load(RELEASED) && !self.is_retired()
     }
 
-    /// Whether the writer has sealed the region for good.
+    /// Whether the writer has let go of the region for good.
     pub fn is_retired(&self) -> bool {
         self.mapping.load(RETIRED) == 1
     }

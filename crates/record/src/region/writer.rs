@@ -1,6 +1,7 @@
 //! The program's side of a region.
 
 use super::*;
+use crate::broker::Grant;
 use crate::control::{Control, Field};
 use crate::mapping::Mapping;
 use crate::spool::Spool;
@@ -42,6 +43,8 @@ pub struct RegionWriter {
     words: &'static [AtomicU64],
     next: usize,
     last: usize,
+    /// No record before this word is open.
+    settled: usize,
     generation: u64,
 }
 
@@ -55,34 +58,23 @@ impl RegionWriter {
         bytes: usize,
         vacancies: &mut Vacancies,
     ) -> Result<Self, Loss> {
-        let bytes = bytes.clamp(MIN_BYTES, MAX_BYTES).next_power_of_two();
+        let order = Order::new(process, role, bytes);
         let generation = control.get(Field::Generation);
-        // The addresses come first, so that a process without any makes no files.
-        let mapping = vacancies.take(bytes)?;
-        let file =
-            file::obtain(spool, control, bytes).inspect_err(|_| vacancies.0.push(mapping))?;
-        if let Err(error) = mapping.occupy(&file) {
-            vacancies.put(mapping);
-            drop(file.set_len(0));
-            control.add(Field::RegionBytes, -charge(bytes));
-            return Err(error.into());
-        }
+        // The addresses come first, so that a process without any makes no regions.
+        let mapping = vacancies.take(order.bytes)?;
+        let Grant { file, offset } =
+            obtain::obtain(spool, control, order).inspect_err(|_| vacancies.0.push(mapping))?;
+        // After an error the region stays empty, and is freed when the process ends.
+        mapping.occupy(&file, offset).inspect_err(|_| vacancies.put(mapping))?;
         let is_locked = role == Role::Definitions
             && control.get(Field::MappingsHoldLocks) == 1
-            && file.try_lock_shared().is_ok();
+            && crate::lock::take(&file, offset);
         mapping.store(LOCKED, is_locked.into());
-        mapping.store(PROCESS, process.get().into());
-        mapping.store(ROLE, role as u64);
-        mapping.store(LEASE, 1);
-        mapping.store(COMMITTED, FIRST_RECORD as u64);
-        mapping.store(0, MAGIC);
-        control.add(Field::RegionsReady, 1);
-        control.add(Field::DefinitionsReady, (role == Role::Definitions).into());
-        let words = mapping.words();
-        Ok(Self { mapping, words, next: FIRST_RECORD, last: FIRST_RECORD, generation })
+        let (words, first) = (mapping.words(), FIRST_RECORD);
+        Ok(Self { mapping, words, next: first, last: first, settled: first, generation })
     }
 
-    /// The size of the region's file.
+    /// The size of the region.
     pub fn bytes(&self) -> usize {
         8 * self.words.len()
     }
@@ -156,17 +148,30 @@ impl RegionWriter {
         self.next > FIRST_RECORD && state.is_some_and(State::is_open)
     }
 
+    /// Whether any record can still change. Each call goes on from the open record that the last one found.
+    pub fn has_open(&mut self) -> bool {
+        let written = &self.words[..self.next];
+        while let Some(fixed) = written.get(self.settled..).and_then(<[_]>::first_chunk) {
+            let event = Slot(fixed).event();
+            if event.status().state().is_some_and(State::is_open) {
+                return true;
+            }
+            self.settled += word::COUNT + event.wait_count() + event.attribute_bytes().div_ceil(8);
+        }
+        false
+    }
+
     /// Whether all of a sealed region is in the trace.
-    pub fn is_released(&self) -> bool {
+    fn is_released(&self) -> bool {
         self.mapping.load(RELEASED) == self.mapping.load(LEASE)
     }
 
-    /// Empties the region for a new lease, if it [is released](Self::is_released).
+    /// Empties the region for a new lease, if all of it is in the trace.
     pub fn reuse(&mut self) -> bool {
         if !self.is_released() {
             return false;
         }
-        self.next = FIRST_RECORD;
+        (self.next, self.settled) = (FIRST_RECORD, FIRST_RECORD);
         self.mapping.store(COMMITTED, FIRST_RECORD as u64);
         self.mapping.store(LEASE, self.mapping.load(LEASE) + 1);
         // A reader that sees any record of the new lease must also see that the lease changed.
@@ -174,12 +179,12 @@ impl RegionWriter {
         true
     }
 
-    /// Seals the region for good, so that the launcher deletes it, and takes it out of this
-    /// process's resident memory.
-    pub fn retire(&mut self) {
-        self.mapping.store(RETIRED, 1);
+    /// Gives up a region that has no [open](Self::has_open) record. The launcher stores it, and then frees it.
+    pub fn retire(mut self, vacancies: &mut Vacancies) {
         self.seal();
-        self.evict();
+        // The last access, since the range can be another process's from here on.
+        self.mapping.store(RETIRED, 1);
+        self.vacate(vacancies);
     }
 
     /// Takes the region out of this process's resident memory.
@@ -187,7 +192,7 @@ impl RegionWriter {
         self.mapping.evict();
     }
 
-    /// Lets go of the region's file. What is written to a slot of the region afterwards is not recorded.
+    /// Unmaps the region. What is written to a slot of the region afterwards is not recorded.
     pub fn vacate(self, vacancies: &mut Vacancies) {
         vacancies.put(self.mapping);
     }

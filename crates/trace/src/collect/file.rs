@@ -1,13 +1,13 @@
 //! The open trace file, which the program can delete or overwrite while it is written.
 
+use super::backup::Backup;
 use kernelscope_record::disk::FreeSpace;
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
-/// The start of the trace is also kept in memory, up to this size. Truncating the file destroys the rest.
-const BACKUP_BYTES: u64 = 2 << 20;
 /// These include the recording's id, so they tell this trace from any other.
 const COMPARED_BYTES: usize = 256;
 
@@ -19,17 +19,21 @@ pub struct TraceFile(RefCell<State>);
 struct State {
     file: File,
     bytes: u64,
-    backup: Vec<u8>,
+    /// The first [`COMPARED_BYTES`].
+    start: Vec<u8>,
+    backup: Option<Backup>,
     /// False for `/dev/null`.
     is_regular: bool,
     was_overwritten: bool,
 }
 
 impl TraceFile {
-    pub(super) fn new(file: File) -> Self {
+    /// `folder` is on the disk that is to hold the backup.
+    pub(super) fn new(file: File, folder: &Path) -> Self {
         let is_regular = file.metadata().is_ok_and(|it| it.is_file());
-        let (bytes, backup, was_overwritten) = Default::default();
-        Self(RefCell::new(State { file, bytes, backup, is_regular, was_overwritten }))
+        let backup = is_regular.then(|| Backup::create(folder).ok()).flatten();
+        let (bytes, start, was_overwritten) = Default::default();
+        Self(RefCell::new(State { file, bytes, start, backup, is_regular, was_overwritten }))
     }
 
     pub(super) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -41,11 +45,12 @@ impl TraceFile {
         }
         let end = offset + bytes.len() as u64;
         state.bytes = state.bytes.max(end);
-        if state.is_regular && offset < BACKUP_BYTES {
-            let place = offset as usize..end.min(BACKUP_BYTES) as usize;
-            state.backup.resize(state.backup.len().max(place.end), 0);
-            state.backup[place.clone()].copy_from_slice(&bytes[..place.len()]);
+        if offset < COMPARED_BYTES as u64 {
+            let place = offset as usize..end.min(COMPARED_BYTES as u64) as usize;
+            state.start.resize(state.start.len().max(place.end), 0);
+            state.start[place.clone()].copy_from_slice(&bytes[..place.len()]);
         }
+        state.backup.iter_mut().for_each(|backup| backup.write_at(bytes, offset));
         Ok(())
     }
 
@@ -54,7 +59,7 @@ impl TraceFile {
         state.leave_if_overwritten()?;
         state.file.set_len(bytes)?;
         state.bytes = bytes;
-        state.backup.truncate(bytes.min(BACKUP_BYTES) as usize);
+        state.start.truncate(bytes.min(COMPARED_BYTES as u64) as usize);
         Ok(())
     }
 
@@ -89,7 +94,7 @@ impl State {
 
     /// Whether the file still begins with the trace. An error is no sign that it does not.
     fn is_intact(&self) -> bool {
-        let expected = &self.backup[..self.backup.len().min(COMPARED_BYTES)];
+        let expected = &self.start[..];
         let found = &mut [0; COMPARED_BYTES][..expected.len()];
         let has_shrunk = self.file.metadata().is_ok_and(|it| it.len() < self.bytes);
         !has_shrunk && (self.file.read_exact_at(found, 0).is_err() || found == expected)
@@ -100,8 +105,9 @@ impl State {
             self.file.rewind()?;
             io::copy(&mut (&self.file).take(self.bytes), &mut file)?;
         } else {
-            // Readers report the hole after the backup as damage.
-            file.write_all_at(&self.backup, 0)?;
+            self.backup.iter_mut().try_for_each(|backup| backup.restore(self.bytes, &mut file))?;
+            file.write_all_at(&self.start, 0)?;
+            // Readers report a hole after the backup as damage.
             file.set_len(self.bytes)?;
         }
         self.file = file;

@@ -6,21 +6,21 @@
 //! processes get the page itself from the broker.
 
 use kernelscope_record::Loss;
-use kernelscope_record::broker::Request;
+use kernelscope_record::broker::{Grant, Request};
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::disk::FreeSpace;
-use kernelscope_record::region;
+use kernelscope_record::disk::{self, FreeSpace};
+use kernelscope_record::region::Arena;
 use kernelscope_record::spool::Spool;
 use rustix::fs::IFlags;
 use std::fs::{DirBuilder, File, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 #[derive(Debug)]
-pub(super) struct Folder {
+pub(crate) struct Folder {
     /// By a path through the descriptor.
     held: Spool,
     control: Control,
@@ -31,21 +31,37 @@ pub(super) struct Folder {
 #[derive(Debug)]
 struct State {
     descriptor: OwnedFd,
+    /// Two for each folder that there has been. Processes go on writing to the regions that they have in a deleted one.
+    arenas: Vec<Arc<Arena>>,
     mirror: Option<Control>,
     /// Earlier folders. One of which only the files were deleted is still to be removed.
     left: Vec<OwnedFd>,
 }
 
+struct Substitute {
+    folder: File,
+    arenas: [Arc<Arena>; 2],
+    mirror: Control,
+}
+
 impl Folder {
-    /// Takes hold of a spool that has its control file.
-    pub(super) fn hold(named: &Spool) -> io::Result<Self> {
+    /// Makes the files of a spool in its empty folder, and takes hold of the folder.
+    pub(super) fn create(
+        named: &Spool,
+        recording: u64,
+        cap_bytes: u64,
+    ) -> io::Result<(Self, Control)> {
+        let arenas = create_files(named)?;
+        let created = Control::create(named, recording, cap_bytes)?;
+        created.set(Field::ArenaInode, arenas[0].inode()?);
         let descriptor = OwnedFd::from(File::open(named.folder())?);
         let by_descriptor = spool_of(&descriptor);
         let held = if by_descriptor.control().exists() { by_descriptor } else { named.clone() };
         let control_file = File::options().read(true).write(true).open(held.control())?;
         let control = Control::map(&control_file)?;
-        let state = Mutex::new(State { descriptor, mirror: None, left: Vec::new() });
-        Ok(Self { held, control, control_file, state })
+        let state =
+            Mutex::new(State { descriptor, arenas: arenas.into(), mirror: None, left: Vec::new() });
+        Ok((Self { held, control, control_file, state }, created))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -56,30 +72,33 @@ impl Folder {
         &self.held
     }
 
-    pub(super) fn is_deleted(&self) -> bool {
-        self.control.is_being_deleted() || !self.held.control().exists()
+    /// Every arena, in the order of their making.
+    pub(crate) fn arenas(&self) -> Vec<Arc<Arena>> {
+        self.state().arenas.clone()
     }
 
-    /// Opens the file that a process has asked for. `keep` gets a region's file that is not a spare.
-    pub(super) fn open(
-        &self,
-        request: Request,
-        mut keep: impl FnMut(u64, File),
-    ) -> Result<File, Loss> {
-        match request {
-            Request::Control => Ok(self.control_file.try_clone()?),
-            Request::Region { bytes } => {
-                let mut allocate = || {
-                    self.restore()?;
-                    region::allocate(&self.held, &self.control, bytes, &mut keep)
-                };
-                match allocate() {
-                    // The deletion has only just shown.
-                    Err(Loss::Unreachable) => allocate(),
-                    result => result,
-                }
-            }
-        }
+    /// Gives the disk back what no region uses, and tells whether there was any.
+    pub(super) fn trim(&self) -> bool {
+        self.arenas().iter().filter(|arena| arena.trim()).count() != 0
+    }
+
+    /// Whether any file that processes or readers need is gone, or is a copy that the job has put in its place.
+    fn is_deleted(&self) -> bool {
+        let [direct, brokered] = self.held.arenas();
+        let is_own =
+            direct.metadata().is_ok_and(|it| it.ino() == self.control.get(Field::ArenaInode));
+        !(is_own && brokered.exists() && self.held.control().exists())
+    }
+
+    /// Opens the file that a process has asked for.
+    pub(super) fn open(&self, request: Request) -> Result<Grant, Loss> {
+        let Request::Region(order) = request else {
+            return Ok(Grant { file: self.control_file.try_clone()?, offset: 0 });
+        };
+        // Without a substitute, the deleted arena serves.
+        drop(self.restore());
+        let arena = self.arenas().pop().ok_or(Loss::Unreachable)?;
+        Ok(Grant { file: arena.reopen()?, offset: arena.allocate(&self.control, order)? })
     }
 
     /// Makes a substitute for a deleted folder. Once the program has ended, deleting it calls the recording off.
@@ -93,27 +112,32 @@ impl Folder {
         let made = places.find_map(|place| {
             DirBuilder::new().mode(0o700).create(&place).and_then(|()| self.furnish(place)).ok()
         });
-        let (folder, mirror) = made.map_or_else(|| self.furnish(make_temporary()?), Ok)?;
+        let Substitute { folder, arenas, mirror } =
+            made.map_or_else(|| self.furnish(make_temporary()?), Ok)?;
         let reserve_bytes = FreeSpace::of(&folder).map_or(0, |free| free.reserve_bytes());
         self.control.set(Field::ReserveBytes, reserve_bytes);
+        let inode = arenas[0].inode()?;
         state.left.push(earlier);
         // Under the same number, so that every copy of `held` leads to the new folder.
         rustix::io::dup3(&folder, &mut state.descriptor, rustix::io::DupFlags::CLOEXEC)?;
         state.mirror = Some(mirror);
+        state.arenas.extend(arenas);
+        self.control.set(Field::ArenaInode, inode);
         self.control.add(Field::Generation, 1);
         Ok(())
     }
 
-    /// Opens a new folder and puts a mirror there, or else removes the folder.
-    fn furnish(&self, path: PathBuf) -> io::Result<(File, Control)> {
+    /// Opens a new folder and makes its files, or else removes the folder.
+    fn furnish(&self, path: PathBuf) -> io::Result<Substitute> {
         let furnished = File::open(&path).and_then(|folder| {
             // On Btrfs, a write to a mapping would otherwise need a new block.
             if let Ok(flags) = rustix::fs::ioctl_getflags(&folder) {
                 _ = rustix::fs::ioctl_setflags(&folder, flags | IFlags::NOCOW);
             }
-            Ok((folder, self.control.create_mirror(&Spool::at(&path))?))
+            let (spool, arenas) = (Spool::at(&path), create_files(&Spool::at(&path))?);
+            Ok(Substitute { folder, arenas, mirror: self.control.create_mirror(&spool)? })
         });
-        furnished.inspect_err(|_| drop(std::fs::remove_dir(&path)))
+        furnished.inspect_err(|_| drop(Spool::at(&path).remove()))
     }
 
     pub(super) fn update_mirror(&self) {
@@ -126,6 +150,14 @@ impl Folder {
         self.state().left.drain(..).for_each(|folder| drop(remove(&spool_of(&folder))));
         remove(&self.held)
     }
+}
+
+/// Makes every file but the control file, which comes last because readers begin with it.
+fn create_files(spool: &Spool) -> io::Result<[Arc<Arena>; 2]> {
+    disk::create(&spool.counts(), 0)?;
+    disk::create(&spool.totals(), 0)?;
+    let [direct, brokered] = spool.arenas().map(|path| Arena::create(&path).map(Arc::new));
+    Ok([direct?, brokered?])
 }
 
 fn spool_of(folder: &OwnedFd) -> Spool {

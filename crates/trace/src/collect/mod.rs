@@ -1,5 +1,6 @@
 //! The launcher's side of a recording: moves records from the regions into the trace.
 
+mod backup;
 mod broker;
 mod counts;
 mod file;
@@ -9,8 +10,8 @@ mod output;
 mod ring;
 mod source;
 
-pub(crate) use broker::Inbox;
 pub use file::TraceFile;
+pub(crate) use folder::Folder;
 pub use observe::Observer;
 
 use crate::catalog::{Catalog, Found};
@@ -18,17 +19,15 @@ use crate::format::chunk::{HEADER_BYTES, Header};
 use crate::write::{closing, opening};
 use crate::{Device, Ending, Process, Recording};
 use broker::Broker;
-use folder::Folder;
-use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{self, Upto};
-use kernelscope_record::spool::{Access, Spool};
+use kernelscope_record::control::Field;
+use kernelscope_record::region::Upto;
+use kernelscope_record::spool::Spool;
 use kernelscope_record::{Loss, ProcessId};
 use output::Output;
 use source::{Shared, Source};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,17 +37,13 @@ const SPOOL_CAP_BYTES: u64 = 1 << 30;
 const RETIRED_PER_PASS: usize = 16;
 /// With more regions mapped than this, each is evicted after it is read.
 const RESIDENT_REGIONS: usize = 64;
-/// The next regions' files are opened in advance, so that few processes have to hand theirs over.
-const SPARE_FILES: u64 = 10;
-/// Between checkpoints, more are opened only once fewer than this are left. A program begins with up to four.
-const FEW_SPARE_FILES: usize = 5;
-/// A spare file that this many later regions have overtaken will not become a region.
-const SPARE_LAG: u64 = 64;
 /// How often the collector looks for processes that have ended. Each that has not lengthens the pause, so that
 /// looking stays a small part of the collector's time.
 const REAP_EVERY: Duration = Duration::from_millis(20);
 const REAP_PAUSE_EACH: Duration = Duration::from_micros(200);
-/// More than a busy process's regions come to. Below it, spent regions are deleted only at checkpoints.
+/// How often the disk gets back the space of freed regions. Until then, new regions use it at less cost.
+const TRIM_EVERY: Duration = Duration::from_secs(1);
+/// More than a busy process's regions come to.
 const AMPLE_BYTES: u64 = 8 << 20;
 
 /// Writes the trace of a running program. After an error, any method may be called again.
@@ -61,9 +56,8 @@ pub struct Collector {
     folder: Arc<Folder>,
     /// Absent where sockets are forbidden.
     broker: Option<Broker>,
-    /// The generation of the folder that the spare files are in.
-    spares_generation: u64,
     reap_at: Instant,
+    trim_at: Instant,
     closed: bool,
     /// How the program's descendants ended, for the trace's last chunk.
     pub children: crate::Children,
@@ -74,10 +68,10 @@ impl Collector {
     ///
     /// The caller should hold the file's lock: readers take that as the sign of a live recording.
     pub fn begin(file: File, spool: Spool, recording: &Recording) -> io::Result<Self> {
-        let control = Control::create(&spool, recording.id, SPOOL_CAP_BYTES)?;
+        let (folder, control) = Folder::create(&spool, recording.id, SPOOL_CAP_BYTES)?;
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
         control.set(Field::SyncEach, recording.syncs_each_launch.into());
-        let folder = Arc::new(Folder::hold(&spool)?);
+        let folder = Arc::new(folder);
         let mut output =
             Output::new(file, folder.spool().clone(), opening(recording), recording.max_size_bytes);
         if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
@@ -86,25 +80,22 @@ impl Collector {
         output.flush()?;
         // Regions stop at the whole reserve. The trace goes further, since storing regions frees them.
         output.leave_free(control.get(Field::ReserveBytes) / 2);
-        let mut catalog = Catalog::new(folder.spool().clone(), control, Access::Write);
+        let mut catalog = Catalog::new(folder.spool().clone(), control);
+        catalog.folder = Some(Arc::clone(&folder));
         let broker = Broker::bind(Arc::clone(&folder)).ok();
-        catalog.inbox = broker.as_ref().map(|it| Arc::clone(&it.inbox));
         let (scratch, observer, news) = Default::default();
-        let shared =
-            Shared { catalog, output, scratch, stores: true, may_delete: true, observer, news };
-        let mut this = Self {
+        let shared = Shared { catalog, output, scratch, stores: true, observer, news };
+        Ok(Self {
             shared,
             sources: BTreeMap::new(),
             spool: spool.with_broker(broker.as_ref().map(Broker::address)),
             folder,
             broker,
-            spares_generation: 0,
             reap_at: Instant::now(),
+            trim_at: Instant::now() + TRIM_EVERY,
             closed: false,
             children: Default::default(),
-        };
-        this.open_spares(|_| true);
-        Ok(this)
+        })
     }
 
     /// As [`begin`](Self::begin), for a recording that only its [observer](Self::show_to) sees.
@@ -155,6 +146,10 @@ impl Collector {
     pub fn collect(&mut self) -> io::Result<u64> {
         self.broker.iter_mut().for_each(|broker| drop(broker.start()));
         let collected = self.read_regions();
+        if collected.is_err() || Instant::now() >= self.trim_at {
+            self.folder.trim();
+            self.trim_at = Instant::now() + TRIM_EVERY;
+        }
         let control = &self.shared.catalog.control;
         control.set(Field::CapCause, self.cap_cause(collected.as_ref().err()) as u64);
         control.add(Field::Passes, 1);
@@ -168,13 +163,8 @@ impl Collector {
         // With little room, the program cannot add regions while a chunk fills or a checkpoint comes.
         let is_cramped = control.get(Field::Dropped) != 0
             || (1..AMPLE_BYTES).contains(&control.get(Field::ReserveBytes));
-        // `rm -r` and `git clean` fail on a folder that changes under them, so deleting waits while it can.
-        self.shared.may_delete = is_cramped || control.get(Field::RegionBytes) > AMPLE_BYTES;
-        if self.shared.catalog.spares.len() < FEW_SPARE_FILES {
-            self.open_spares(Self::may_add_files);
-        }
         self.shared.output.flush_if_due()?;
-        if self.shared.may_delete && Instant::now() >= self.reap_at {
+        if Instant::now() >= self.reap_at {
             self.reap()?;
         }
         self.take_found(None);
@@ -187,13 +177,6 @@ impl Collector {
             }
         }
         Ok(records)
-    }
-
-    /// Whether a recorded process may be running. Right after one has ended, a script may be deleting the folder.
-    fn may_add_files(&self) -> bool {
-        let catalog = &self.shared.catalog;
-        catalog.control.get(Field::MappingsHoldLocks) == 0
-            || catalog.processes().into_iter().any(|it| catalog.has_ended(it) == Some(false))
     }
 
     /// What is to blame if the regions reach their cap before the next pass.
@@ -212,37 +195,6 @@ impl Collector {
             None if are_most(true) => Loss::OpenRecords,
             None if are_most(false) => Loss::LiveThreads,
             None => Loss::LauncherBehind,
-        }
-    }
-
-    /// Opens files for the next regions, for as long as `may_go_on`.
-    fn open_spares(&mut self, may_go_on: fn(&Self) -> bool) {
-        let Catalog { control, spares, .. } = &mut self.shared.catalog;
-        let (generation, latest) =
-            (control.get(Field::Generation), control.get(Field::RegionNumbers));
-        let is_same_folder =
-            std::mem::replace(&mut self.spares_generation, generation) == generation;
-        spares.retain(|&number, _| {
-            latest.saturating_sub(number) < SPARE_LAG && (number <= latest || is_same_folder)
-        });
-        // A process deletes the file for its own number if there is no room for the region.
-        let is_gone = |(&number, file): (&u64, &File)| {
-            file.metadata().is_ok_and(|it| it.nlink() == 0)
-                && number > control.get(Field::RegionNumbers)
-        };
-        if spares.iter().any(is_gone) {
-            control.set(Field::DeletionBegun, 1);
-        }
-        for number in (1..=SPARE_FILES).map(|ahead| latest.saturating_add(ahead)) {
-            if !self.shared.catalog.spares.contains_key(&number) {
-                // A new file in a folder that is being deleted would make the deletion fail.
-                if !may_go_on(self) || self.folder.is_deleted() {
-                    return;
-                }
-                let Ok(file) = region::open_file(self.folder.spool(), number) else { return };
-                self.shared.catalog.spares.insert(number, file);
-                self.shared.catalog.control.set(Field::LastSpare, number);
-            }
         }
     }
 
@@ -279,8 +231,9 @@ impl Collector {
             retired += usize::from(wanted && found.retired);
             wanted && (!found.retired || retired <= RETIRED_PER_PASS)
         });
-        for Found { number, process, reader, .. } in taken {
-            self.sources.entry(process).or_insert_with(|| Source::new(process)).add(number, reader);
+        for Found { process, reader, .. } in taken {
+            self.shared.output.follow(&reader);
+            self.sources.entry(process).or_insert_with(|| Source::new(process)).add(reader);
         }
         retired > RETIRED_PER_PASS
     }
@@ -288,10 +241,7 @@ impl Collector {
     /// Writes what has been taken in, and retires the processes that `has_ended` picks.
     pub fn checkpoint(&mut self, has_ended: impl Fn(&Process) -> bool) -> io::Result<()> {
         drop(self.folder.restore());
-        self.shared.may_delete = true;
-        // First, since a spare file that has become a region must not be let go.
         self.shared.catalog.discover()?;
-        self.open_spares(|_| true);
         self.reap()?;
         let catalog = &mut self.shared.catalog;
         let mut ended = catalog.processes();
@@ -310,6 +260,14 @@ impl Collector {
         processes.into_iter().try_for_each(|process| self.retire(process))
     }
 
+    fn retire_everything(&mut self) -> io::Result<()> {
+        self.shared.catalog.discover()?;
+        let mut processes = self.shared.catalog.processes();
+        processes.extend(self.shared.catalog.found.iter().map(|found| found.process));
+        processes.extend(self.sources.keys());
+        self.retire_all(processes)
+    }
+
     fn retire(&mut self, process: ProcessId) -> io::Result<()> {
         loop {
             let more = self.take_found(Some(process));
@@ -322,10 +280,10 @@ impl Collector {
             }
         }
         if let Some(source) = self.sources.remove(&process) {
-            source.delete(&mut self.shared);
+            source.free(&mut self.shared);
         }
         self.shared.observer.iter_mut().for_each(|observer| observer.retire(process));
-        self.shared.catalog.delete_definitions(process);
+        self.shared.catalog.free_definitions(process);
         Ok(())
     }
 
@@ -348,28 +306,21 @@ impl Collector {
     /// Stores everything, ends the trace and removes the spool. No process may be recording.
     pub fn finish(&mut self) -> io::Result<()> {
         if !self.closed {
-            (self.broker, self.shared.may_delete) = (None, true);
+            self.broker = None;
             // What is left to store is smaller than the regions that it frees.
             self.shared.output.leave_free(0);
-            let catalog = &mut self.shared.catalog;
-            let made = catalog.control.get(Field::RegionsReady);
-            catalog.discover()?;
-            catalog.inbox = None;
-            if catalog.found_ever + catalog.unreadable < made {
-                catalog.control.report_failure(
-                    "the .regions folder was deleted before kernelscope had read all of it",
-                );
+            while let Err(error) = self.retire_everything() {
+                self.folder.trim().then_some(()).ok_or(error)?;
             }
-            let mut processes = self.shared.catalog.processes();
-            processes.extend(self.shared.catalog.found.iter().map(|found| found.process));
-            processes.extend(self.sources.keys());
-            self.retire_all(processes)?;
             let ending = Ending::from_control(&self.shared.catalog.control);
             let ending = Ending { children: self.children.clone(), ..ending };
             self.shared.output.close(|events| closing(&ending, events));
             self.closed = true;
         }
-        self.shared.output.flush()?;
+        self.shared.output.flush().or_else(|_| {
+            self.folder.trim();
+            self.shared.output.flush()
+        })?;
         match self.folder.remove() {
             Err(error)
                 if !matches!(

@@ -6,9 +6,11 @@ use super::file::TraceFile;
 use super::ring::Ring;
 use crate::format::chunk::{self, Header};
 use crate::{Batch, Measurement};
+use kernelscope_record::bulletin;
+use kernelscope_record::region::RegionReader;
 use kernelscope_record::spool::Spool;
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 
 /// The most of a limited trace that is kept back for counts. It holds some 15,000 names.
@@ -55,7 +57,7 @@ impl Output {
         let limit_bytes = limit_bytes.unwrap_or(u64::MAX);
         let counts_bytes = (limit_bytes / 4).min(MAX_COUNTS_BYTES);
         Self {
-            file: TraceFile::new(file),
+            file: TraceFile::new(file, spool.folder()),
             written_bytes: 0,
             reserve_bytes: 0,
             events: 0,
@@ -75,7 +77,7 @@ impl Output {
     /// Has the oldest chunks make way at the limit. Nothing may have been queued or flushed yet.
     pub(super) fn keep_last(&mut self, limit_bytes: u64) -> io::Result<()> {
         let opening = self.unwritten.pop_front().ok_or(io::ErrorKind::InvalidInput)?;
-        self.ring = Some(Ring::begin(&self.file, self.spool.clone(), &opening, limit_bytes)?);
+        self.ring = Some(Ring::begin(&self.file, &opening, limit_bytes)?);
         self.room_bytes = u64::MAX;
         Ok(())
     }
@@ -153,6 +155,11 @@ impl Output {
         self.unwritten.push_back(closing(self.events));
     }
 
+    /// Takes note of a region before any chunk has its records.
+    pub(super) fn follow(&mut self, region: &RegionReader) {
+        self.ring.iter_mut().for_each(|ring| ring.follow(region));
+    }
+
     pub(super) fn forget(&mut self, region: u64) {
         self.counts.iter_mut().for_each(|counts| counts.forget(region));
         self.ring.iter_mut().for_each(|ring| ring.forget(region));
@@ -178,8 +185,7 @@ impl Output {
             self.unwritten.pop_front();
         }
         if let Some(counts) = self.counts.as_mut().filter(|counts| counts.unsaved.is_some()) {
-            let written = fs::write(self.spool.next_counts(), counts.chunk(false));
-            match written.and_then(|()| fs::rename(self.spool.next_counts(), self.spool.counts())) {
+            match bulletin::post(&self.spool.counts(), &counts.chunk(false)) {
                 // Without its spool a trace can still be ended.
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}

@@ -14,7 +14,6 @@ use crate::format::{Decoder, FILE_HEADER_BYTES, Progress, take_progress};
 use crate::{Batch, Discarded, Measurement};
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::region::RegionReader;
-use kernelscope_record::spool::{Access, Spool};
 use rustc_hash::FxHashMap;
 use std::io;
 
@@ -53,19 +52,15 @@ pub(super) struct Ring {
     sequence: u64,
     is_saved: bool,
     has_cut_samples: bool,
-    spool: Spool,
+    /// The regions that exist, by number.
+    regions: FxHashMap<u64, RegionReader>,
     decoder: Decoder,
     scratch: Batch,
 }
 
 impl Ring {
     /// Begins the trace in an empty file. `opening` is what any other trace would begin with.
-    pub(super) fn begin(
-        file: &TraceFile,
-        spool: Spool,
-        opening: &[u8],
-        limit_bytes: u64,
-    ) -> io::Result<Self> {
+    pub(super) fn begin(file: &TraceFile, opening: &[u8], limit_bytes: u64) -> io::Result<Self> {
         let (file_header, start) = opening.split_at(FILE_HEADER_BYTES);
         let opening = Stretch { serial: 1, offset: PLACES.end, bytes: start.len() as u64 };
         let floor = opening.range().end + REASONS_BYTES;
@@ -80,7 +75,7 @@ impl Ring {
             sequence: 0,
             is_saved: true,
             has_cut_samples: false,
-            spool,
+            regions: FxHashMap::default(),
             decoder: Decoder::default(),
             scratch: Batch::default(),
         };
@@ -233,7 +228,7 @@ impl Ring {
         self.is_saved = false;
         // A quiet thread's records stay in its region, where a reader would take them for new.
         for Progress { region, lease, records } in contents.progress.into_values() {
-            if let Ok(region) = RegionReader::open(&self.spool, region, Access::Write) {
+            if let Some(region) = self.regions.get(&region) {
                 region.note_discarded(lease, records);
             }
         }
@@ -259,8 +254,13 @@ impl Ring {
         Ok(())
     }
 
+    pub(super) fn follow(&mut self, region: &RegionReader) {
+        self.regions.insert(region.number(), region.clone());
+    }
+
     /// Forgets how far a region was read, once it is gone.
     pub(super) fn forget(&mut self, region: u64) {
+        self.regions.remove(&region);
         self.stretches.iter_mut().for_each(|(_, it)| _ = it.progress.remove(&region));
     }
 }

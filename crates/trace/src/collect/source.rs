@@ -12,7 +12,6 @@ use std::io;
 
 #[derive(Debug)]
 struct Region {
-    number: u64,
     reader: RegionReader,
     cursor: Cursor,
     shown: Shown,
@@ -35,8 +34,6 @@ pub(super) struct Shared {
     pub(super) scratch: Batch,
     /// Whether there is a trace to encode the records for.
     pub(super) stores: bool,
-    /// Whether spent regions are deleted now, and not at the next checkpoint.
-    pub(super) may_delete: bool,
     pub(super) observer: Option<Box<dyn Observer>>,
     pub(super) news: Vec<Event>,
 }
@@ -55,9 +52,9 @@ impl Shared {
         }
     }
 
-    fn delete(&mut self, region: &Region) {
-        self.catalog.delete(region.number, &region.reader);
-        self.output.forget(region.number);
+    fn free(&mut self, region: &Region) {
+        self.output.forget(region.reader.number());
+        self.catalog.free(&region.reader);
     }
 }
 
@@ -67,9 +64,9 @@ impl Source {
         Self { process, regions: Vec::new(), encoder, progress: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, number: u64, reader: RegionReader) {
+    pub(super) fn add(&mut self, reader: RegionReader) {
         let (cursor, shown) = Default::default();
-        self.regions.push(Region { number, reader, cursor, shown });
+        self.regions.push(Region { reader, cursor, shown });
     }
 
     /// Encodes what is new, and gives the number of records. `evict` bounds resident memory.
@@ -96,7 +93,7 @@ impl Source {
             }
             region.cursor = cursor;
             shared.show(self.process, region, cursor, true);
-            let (region, records) = (region.number, cursor.records - count);
+            let (region, records) = (region.reader.number(), cursor.records - count);
             let has_chunk = shared.stores
                 && self.encode(Progress { region, lease: cursor.lease, records }, shared);
             total += count;
@@ -157,7 +154,8 @@ impl Source {
 
     /// Whether the program would get a region back if the chunk being encoded were finished now.
     pub(super) fn holds_awaited(&self) -> bool {
-        let mut regions = self.regions.iter().filter(|it| self.progress.contains_key(&it.number));
+        let mut regions =
+            self.regions.iter().filter(|it| self.progress.contains_key(&it.reader.number()));
         regions.any(|it| it.reader.is_awaited() && !it.reader.has_unread(&it.cursor))
     }
 
@@ -172,25 +170,25 @@ impl Source {
         Ok(())
     }
 
-    /// Gives back or deletes the regions that are wholly in the trace. The output must be flushed.
+    /// Gives back or frees the regions that are wholly in the trace. The output must be flushed.
     fn release(&mut self, shared: &mut Shared) {
         self.regions.retain(|region| {
-            if self.progress.contains_key(&region.number) {
+            if self.progress.contains_key(&region.reader.number()) {
                 return true;
             }
             // Asked before the release, so that the release is of the region's last lease.
             let retired = region.reader.is_retired();
-            let spent = region.reader.release(&region.cursor) && retired && shared.may_delete;
+            let spent = region.reader.release(&region.cursor) && retired;
             if spent {
-                shared.delete(region);
+                shared.free(region);
             }
             !spent
         });
     }
 
-    /// Deletes every region, after the last [`flush`](Self::flush).
-    pub(super) fn delete(self, shared: &mut Shared) {
-        self.regions.iter().for_each(|region| shared.delete(region));
+    /// Frees every region, after the last [`flush`](Self::flush).
+    pub(super) fn free(self, shared: &mut Shared) {
+        self.regions.iter().for_each(|region| shared.free(region));
     }
 
     /// What the regions count for against the cap: all, or only those that an open record holds back.

@@ -7,11 +7,14 @@ use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Encoder, MAX_BODY_BYTES, Progress};
 use crate::{Batch, Ending};
+use kernelscope_record::bulletin;
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{Cursor, Upto};
+use kernelscope_record::region::{Arena, Cursor, RegionReader, Upto};
 use kernelscope_record::spool::{Access, Spool};
+use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 #[derive(Debug)]
 pub(super) struct Leftovers {
@@ -39,36 +42,51 @@ impl Leftovers {
             counts: None,
             damaged_regions: 0,
         };
-        let mut catalog = Catalog::new(spool, control, Access::Read);
+        let (arenas, mut catalog) = (spool.arenas(), Catalog::new(spool, control));
+        for path in arenas {
+            let opened = Arena::open(&path, Access::Read).map(Arc::new);
+            leftovers.damaged_regions += is_damage(opened.map(|it| catalog.add_arena(it)));
+        }
         leftovers.damaged_regions += is_damage(catalog.discover());
         let mut batch = Batch::default();
         // Only those found so far: a live program can make regions faster than they are copied.
-        for found in std::mem::take(&mut catalog.found) {
-            let copied = leftovers.copy_region(&mut catalog, found, &mut batch);
+        let found = std::mem::take(&mut catalog.found);
+        let regions = Vec::from_iter(found.into_iter().map(|Found { reader, .. }| reader));
+        for region in regions.iter().filter(|region| region.exists()) {
+            let copied = leftovers.copy_region(&mut catalog, region, &mut batch);
             leftovers.damaged_regions += is_damage(copied);
         }
         leftovers.damaged_regions += catalog.unreadable;
-        leftovers.add_counts(&catalog.spool);
+        leftovers.add_counts(&catalog, regions);
         Some(leftovers)
     }
 
     /// Like the trace, the counts are read after the regions. They forget a region once it is stored and
-    /// deleted, so its copy must go too, and they are read again until none has gone meanwhile.
-    fn add_counts(&mut self, spool: &Spool) {
+    /// freed, so its copy must go too, and they are read again until none has gone meanwhile.
+    fn add_counts(&mut self, catalog: &Catalog, mut regions: Vec<RegionReader>) {
         loop {
-            let (copied, before) = (self.copy_counts(spool), self.chunks.len());
-            self.chunks.retain(|(start, _)| spool.region(start.region).exists());
+            let (copied, before) = (self.copy_counts(catalog), self.chunks.len());
+            regions.retain(|region| {
+                let exists = region.exists();
+                evict(region);
+                exists
+            });
+            let numbers = FxHashSet::from_iter(regions.iter().map(RegionReader::number));
+            self.chunks.retain(|(start, _)| numbers.contains(&start.region));
             if self.chunks.len() == before {
                 return self.damaged_regions += is_damage(copied);
             }
         }
     }
 
-    fn copy_counts(&mut self, spool: &Spool) -> io::Result<()> {
+    fn copy_counts(&mut self, catalog: &Catalog) -> io::Result<()> {
+        let (path, most_bytes) = (catalog.spool.counts(), (HEADER_BYTES + MAX_BODY_BYTES) as u64);
         let mut bytes = Vec::new();
-        File::open(spool.counts())?
-            .take((HEADER_BYTES + MAX_BODY_BYTES) as u64)
-            .read_to_end(&mut bytes)?;
+        if catalog.has_arenas() {
+            bytes = bulletin::read(&path, most_bytes)?;
+        } else {
+            File::open(path)?.take(most_bytes).read_to_end(&mut bytes)?;
+        }
         let is_sound = |it: Header| {
             it.is_within_limits() && chunk::checksum(&bytes[HEADER_BYTES..]) == it.body_crc
         };
@@ -83,14 +101,17 @@ impl Leftovers {
     fn copy_region(
         &mut self,
         catalog: &mut Catalog,
-        found: Found,
+        region: &RegionReader,
         batch: &mut Batch,
     ) -> io::Result<()> {
-        let Found { number, reader: region, .. } = found;
+        let number = region.number();
         let mut cursor = Cursor::default();
         batch.clear_records();
         let sound = region.read(&mut cursor, Upto::End, |record| batch.push(record));
-        if region.lease() != cursor.lease {
+        let (lease, records) = region.discarded();
+        let is_stored = region.lease() != cursor.lease || !region.exists();
+        evict(region);
+        if is_stored {
             return Ok(());
         }
         self.damaged_regions += u64::from(!sound);
@@ -105,10 +126,15 @@ impl Leftovers {
                 start.records = read;
             }
         }
-        let (lease, records) = region.discarded();
         self.discarded.push(Progress { region: number, lease, records });
         Ok(())
     }
+}
+
+/// Keeps a reader's resident memory flat, however many regions there are.
+fn evict(_region: &RegionReader) {
+    #[cfg(target_os = "linux")]
+    _region.evict();
 }
 
 /// One for an error, except that of a file which has gone: its records are in the trace.
@@ -116,15 +142,31 @@ fn is_damage(result: io::Result<()>) -> u64 {
     result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound).into()
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+    use kernelscope_record::ProcessId;
+    use kernelscope_record::region::{RegionWriter, Role, Vacancies};
 
     #[test]
-    fn the_copy_of_a_region_that_was_stored_and_deleted_meanwhile_is_dropped() {
+    fn the_copy_of_a_region_that_was_stored_and_freed_meanwhile_is_dropped() {
         let folder = tempfile::tempdir().unwrap();
         let spool = Spool::at(folder.path());
-        File::create(spool.region(2)).unwrap();
+        let control = Control::create(&spool, 1, u64::MAX).unwrap();
+        let arena = Arc::new(Arena::create(&spool.arenas()[0]).unwrap());
+        control.set(Field::ArenaInode, arena.inode().unwrap());
+        let process = ProcessId::new(1).unwrap();
+        let add = || {
+            RegionWriter::create(&spool, &control, process, Role::Events, 1, &mut Vacancies::new())
+                .unwrap()
+        };
+        (0..3).for_each(|_| _ = add());
+        let map = |offset| RegionReader::in_arena(&arena, offset).unwrap();
+        let regions = Vec::from_iter(arena.offsets().unwrap().into_iter().map(map));
+        regions[0].free();
+        regions[2].free();
+        // This takes the first one's range.
+        add();
         let copy = |region| (Progress { region, lease: 1, records: 0 }, Vec::new());
         let mut leftovers = Leftovers {
             recording: 1,
@@ -134,7 +176,7 @@ mod tests {
             counts: None,
             damaged_regions: 0,
         };
-        leftovers.add_counts(&spool);
+        leftovers.add_counts(&Catalog::new(spool, control), regions);
         assert_eq!((leftovers.chunks, leftovers.damaged_regions), (vec![copy(2)], 0));
     }
 }

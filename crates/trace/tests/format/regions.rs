@@ -35,6 +35,7 @@ pub(crate) struct Program {
     control: Control,
     threads: [Option<RegionWriter>; 2],
     sealed: Vec<RegionWriter>,
+    unsettled: Vec<RegionWriter>,
     open: Vec<(u64, Slot)>,
     pub(crate) states: BTreeMap<u64, State>,
 }
@@ -47,8 +48,8 @@ impl Program {
         let file = File::create(path).unwrap();
         let collector = Collector::begin(file, spool.clone(), recording).unwrap();
         let control = Control::open(&spool, Access::Write).unwrap();
-        let (threads, sealed, open, states) = Default::default();
-        (Self { spool, control, threads, sealed, open, states }, collector)
+        let (threads, sealed, unsettled, open, states) = Default::default();
+        (Self { spool, control, threads, sealed, unsettled, open, states }, collector)
     }
 
     /// Takes any step but a reader's.
@@ -87,12 +88,15 @@ impl Program {
                 return (id, slot);
             }
             match self.threads[thread].take() {
-                Some(mut full) if self.sealed.len() >= 3 => full.retire(),
+                Some(full) if self.sealed.len() >= 3 => self.unsettled.push(full),
                 Some(mut full) => {
                     full.seal();
                     self.sealed.push(full);
                 }
                 None => {}
+            }
+            for settled in self.unsettled.extract_if(.., |region| !region.has_open()) {
+                settled.retire(&mut Vacancies::new());
             }
             let reused = self
                 .sealed
@@ -180,18 +184,29 @@ fn the_trace_keeps_the_cause_of_each_loss() {
 }
 
 #[test]
-fn regions_that_were_deleted_unread_are_reported() {
-    for (records, is_lost) in [(10, false), (30_000, true)] {
+fn regions_that_were_deleted_unread_are_stored() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("t.kscope");
+    let (mut program, mut collector) = Program::begin(&path, &recording());
+    program.take(&Step::Append(0, 30_000, false), &mut collector);
+    fs::remove_dir_all(program.spool.folder()).unwrap();
+    collector.finish().unwrap();
+    assert_eq!(program.expect_in(&path), Condition::default());
+}
+
+#[test]
+fn a_damaged_arena_is_reported() {
+    // Within the table, within a region, and in every region's header.
+    for (length, zeroed) in [(100, 0..0), (300_000, 0..0), (usize::MAX, 65_536..usize::MAX)] {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("t.kscope");
         let (mut program, mut collector) = Program::begin(&path, &recording());
-        program.take(&Step::Append(0, records, false), &mut collector);
-        fs::remove_dir_all(program.spool.folder()).unwrap();
-        collector.finish().unwrap();
-        let trace = Trace::open(&path).unwrap();
-        assert_eq!(
-            (trace.events() < records, trace.ending().failure.is_some()),
-            (is_lost, is_lost)
-        );
+        program.take(&Step::Append(0, 5000, false), &mut collector);
+        let [arena, _] = program.spool.arenas();
+        let mut bytes = fs::read(&arena).unwrap();
+        bytes.truncate(length);
+        bytes.iter_mut().take(zeroed.end).skip(zeroed.start).for_each(|byte| *byte = 0);
+        fs::write(arena, bytes).unwrap();
+        assert!(Trace::open(&path).unwrap().condition().is_damaged(), "{length}");
     }
 }

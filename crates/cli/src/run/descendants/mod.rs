@@ -24,6 +24,8 @@ const SCAN_SHARE: u32 = 50;
 /// It may run ahead of that share for this long, as when the program starts many processes at once.
 const SCAN_BURST: Duration = Duration::from_secs(1);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(1);
+/// Until then the program is still being loaded, and a scan would only compete with that.
+const FIRST_SCAN_DELAY: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
 pub(super) struct Descendants {
@@ -50,7 +52,7 @@ impl Descendants {
             endings: Endings::default(),
             unrecorded: Unrecorded::new(agent),
             program_exit: None,
-            next_scan: Instant::now(),
+            next_scan: Instant::now() + FIRST_SCAN_DELAY,
             repaid_at: Instant::now(),
             _spool_file: system::memory_file(SPOOL_FILE, &values.concat()).ok(),
         })

@@ -1,6 +1,7 @@
 //! Lists the launcher's descendants.
 
 use crate::run::procfs::{self, Stat};
+use crate::run::system;
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,11 @@ impl Tree {
 
     /// The descendants, and some that have just ended.
     pub(super) fn list(&mut self) -> &BTreeSet<u32> {
+        // The launcher adopts orphans, though its copy in the background does not.
+        if std::process::id() == self.launcher && !system::has_children() {
+            self.members.clear();
+            return &self.members;
+        }
         let latest_pid = procfs::latest_pid().filter(|&pid| pid != 0);
         let is_same = std::mem::replace(&mut self.latest_pid, latest_pid) == latest_pid;
         self.repeats =

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Whether code can be loaded from a folder.
@@ -25,6 +26,24 @@ pub(crate) fn overwrite_in_place(folder: &Path) {
         if libc::ioctl(folder.as_raw_fd(), libc::FS_IOC_GETFLAGS, &mut flags) == 0 {
             libc::ioctl(folder.as_raw_fd(), libc::FS_IOC_SETFLAGS, &(flags | FS_NOCOW_FL));
         }
+    }
+}
+
+/// Frees the disk space of a large file that has one name, and that nobody else has open or mapped.
+pub(crate) fn empty_if_unused(file: &File) {
+    const LARGE_BYTES: u64 = 1 << 20;
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: these take only numbers.
+    let set =
+        |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) == 0 };
+    // Linux gives a write lease only on a file that is open once. Another opening would then raise a signal, and
+    // SIGURG, unlike the usual SIGIO, is ignored.
+    if file.metadata().is_ok_and(|it| it.len() > LARGE_BYTES && it.nlink() == 1)
+        && set(F_SETSIG, libc::SIGURG)
+        && set(libc::F_SETLEASE, libc::F_WRLCK)
+    {
+        set(libc::F_SETLEASE, libc::F_UNLCK);
+        drop(file.set_len(0));
     }
 }
 

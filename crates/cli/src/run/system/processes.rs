@@ -43,6 +43,14 @@ pub(crate) fn reap() -> Reaped {
     }
 }
 
+/// Whether this process has any child, ended or not.
+pub(crate) fn has_children() -> bool {
+    let (mut info, options) =
+        (std::mem::MaybeUninit::uninit(), libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+    // SAFETY: `info` is valid for the write.
+    unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), options) == 0 }
+}
+
 /// Signals a child that has not been reaped.
 pub(crate) fn send(child: u32, signal: i32) {
     // SAFETY: this takes only numbers.
