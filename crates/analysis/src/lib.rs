@@ -20,6 +20,7 @@ mod moments;
 mod names;
 mod outcome;
 pub mod picture;
+pub mod reader;
 pub mod report;
 mod rotation;
 mod rules;

@@ -3,14 +3,9 @@
 mod progress;
 
 use crate::interruption::Interruption;
-use crate::report::{find_window, open_all};
-use crate::{arguments, formats, output};
-use kernelscope_analysis::report::Report;
-use kernelscope_analysis::timeline::{Overview, Timeline};
-use kernelscope_analysis::{By, summarize_part};
-use kernelscope_export::events::{
-    Input, Stopped, write_csv, write_json, write_parquet, write_perfetto,
-};
+use crate::{arguments, formats, output, reading};
+use kernelscope_analysis::reader::Events;
+use kernelscope_export::events::{self, Input, Stopped};
 use kernelscope_export::file::write_whole;
 use progress::Progress;
 use std::io::{self, IsTerminal, Write};
@@ -29,24 +24,20 @@ pub(crate) enum Format {
     Parquet,
 }
 
-/// What is learnt of the traces before their events are written.
-enum Summary {
-    Overview(Box<Overview>),
-    Report(Box<Report>),
-}
-
-impl Summary {
-    fn report(&self) -> &Report {
+impl Format {
+    fn exporter(self) -> events::Exporter {
         match self {
-            Self::Overview(overview) => &overview.report,
-            Self::Report(report) => report,
+            Self::Json => events::write_json,
+            Self::Csv => events::write_csv,
+            Self::Perfetto => events::write_perfetto,
+            Self::Parquet => events::write_parquet,
         }
     }
 }
 
 /// Whether writing to `path` would reach a terminal.
 fn is_terminal(path: &Path) -> bool {
-    // Nothing else is opened: that would end the wait of a named pipe's reader.
+    // Only a character device is opened. Opening and closing a named pipe would give its reader an end of file.
     #[cfg(unix)]
     if !path
         .metadata()
@@ -69,14 +60,17 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         !to_terminal || matches!(format, Format::Json | Format::Csv),
         "this format is binary, and would garble the terminal; give -o a file, or use a pipe"
     );
-    let mut traces = open_all(&arguments.traces)?;
+    let reader = reading::open(&arguments.traces)?;
     let progress = Progress::new(!to_terminal);
-    let window = find_window(&mut traces, &arguments.window)?;
-    let timeline = Timeline::new(&mut traces)?.within(window.clone());
-    let summary = match format {
-        Format::Json => Summary::Overview(Overview::new(&mut traces, &timeline)?.into()),
-        _ => Summary::Report(summarize_part(&mut traces, window.as_ref(), By::Name)?.into()),
-    };
+    let mut reader = reading::narrow(reader, &arguments.window)?;
+    // These passes come before the signal handler, so that Ctrl-C still ends them at once.
+    match format {
+        Format::Json => _ = reader.overview()?,
+        Format::Csv | Format::Perfetto => _ = reader.report()?,
+        // Only the footer needs the report, so the report is computed while the rows are written.
+        Format::Parquet => reader.start_report(),
+    }
+    let Events { traces, timeline } = reader.events()?;
 
     let interruption = Interruption::default();
     // A write to a pipe can block for ever, and leaves nothing to remove.
@@ -84,15 +78,9 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         interruption.listen()?;
     }
     let events_read = progress.start_writing(timeline.events_ahead(&traces));
-    let timeline = timeline.counting(events_read);
-    let input = Input { traces: &mut traces, timeline, cancel: interruption.flag() };
+    let events = Events { traces, timeline: timeline.counting(events_read) };
     let write = |out: &mut dyn Write| {
-        match (&summary, format) {
-            (Summary::Overview(overview), _) => write_json(out, overview, input),
-            (Summary::Report(report), Format::Perfetto) => write_perfetto(out, report, input),
-            (Summary::Report(report), Format::Parquet) => write_parquet(out, report, input),
-            (Summary::Report(_), _) => write_csv(out, input),
-        }?;
+        format.exporter()(out, Input { reader: &reader, events, cancel: interruption.flag() })?;
         Ok(out.flush()?)
     };
     let written =
@@ -102,7 +90,7 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         // The signal came too late to stop the export, but a shell's loop must still learn of it.
         Ok(()) if interruption.flag().load(Ordering::Relaxed) => interruption.obey()?,
         Ok(()) => {
-            for warning in &summary.report().warnings {
+            for warning in &reader.report()?.warnings {
                 output::complain(&format!("warning: {}", warning.message));
             }
         }

@@ -9,6 +9,7 @@ mod interruption;
 mod manual;
 mod output;
 mod quantities;
+mod reading;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;

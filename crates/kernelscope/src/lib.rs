@@ -1,7 +1,7 @@
 //! Device timings, statistics and files for a Rust program's own GPU work.
 //!
-//! Hand a [`Session`] the events that your queue already gives you. It reads them later, so the
-//! queue never stalls, and ends as a [`Profile`].
+//! Hand a [`Session`] the events that your queue already gives you. The session reads them later, so
+//! the queue never stalls. Ending the session gives a [`Profile`].
 //!
 //! ```
 //! # #[cfg(feature = "opencl")] {
@@ -36,6 +36,8 @@
 //! | get each kernel's hardware counters | `opencl::sample_counters`, [`KernelCounters`] |
 //! | read the results | [`Profile::statistics`], [`Profile::events`], [`Profile::memory_operations`] |
 //! | write or read files | [`Profile::export`], [`Profile::open`], [`Profile::open_json`] |
+//! | read any traces: their report, findings, diagnoses and windows | [`Reader`], [`Report`], [`Window`] |
+//! | compare runs from before and after a change | [`Diff`] |
 //! | write a trace as the program runs, in flat memory | [`Session::stream_to`] |
 //! | end, close or export without blocking an executor | [`Session::end_async`], [`Profiler::close_async`], [`Profile::export_async`] |
 //! | manage many sessions | [`Profiler`] |
@@ -51,7 +53,8 @@
 //! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver. `metal`
 //! does the same for Metal, on macOS alone. `runtime` adds the `runtime` module. Those are on by default.
 //! `counters` lets `opencl::sample_counters` and `opencl::hardware_counters` sample an NVIDIA GPU.
-//! `prometheus` and `otlp` give [`Telemetry`] its ways out. Only `otlp` compiles any C, for TLS.
+//! `parquet` and `perfetto` add those export [`Format`]s. `prometheus` and `otlp` add [`Telemetry`]'s
+//! exporters. Only `otlp` compiles any C, for TLS.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "runtime")]
@@ -65,9 +68,10 @@ pub use kernelscope_profiler::metal;
 pub use kernelscope_profiler::opencl;
 #[doc(inline)]
 pub use kernelscope_profiler::{
-    AccessPattern, Bound, Call, DeviceUse, DeviceWork, Durations, Error, Events, Export, Format,
-    KernelCounters, Kind, MemoryAccess, MemoryOperation, Metadata, MetricsRegistry,
-    MetricsSnapshot, Operation, OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler,
-    ProfilerStatistics, Profiling, Range, RawTimestamps, Result, Scope, Segment, Session,
-    SessionId, Statistics, Summary, Telemetry, Value, Warning,
+    AccessPattern, Bound, By, Call, Change, Comparison, DeviceUse, DeviceWork, Diagnosis, Diff,
+    Durations, Edge, Error, Events, Export, Finding, Format, KernelCounters, Kind, MemoryAccess,
+    MemoryOperation, Metadata, MetricsRegistry, MetricsSnapshot, Operation, OperationChange,
+    OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler, ProfilerStatistics, Profiling,
+    Range, RawTimestamps, Reader, Recording, Report, ReportRow, Result, Scope, Segment, Session,
+    SessionId, Statistics, Summary, Suspect, Telemetry, Value, Verdict, Warning, Window,
 };

@@ -26,7 +26,7 @@ pub enum Error {
     /// A transfer was given a kind that is none.
     #[error("{0} is not a transfer; use Kind::HostToDevice, DeviceToHost or DeviceToDevice")]
     NotATransfer(crate::Kind),
-    /// Some other argument cannot be recorded.
+    /// Some other argument is not valid.
     #[error("{0}")]
     InvalidArgument(String),
     /// The session has ended.
@@ -105,6 +105,12 @@ pub enum Error {
         /// What is wrong with it. Bad content is [`io::ErrorKind::InvalidData`].
         reason: io::Error,
     },
+    /// A [`Window`](crate::Window) cannot be placed in the run, for example because no range has its name.
+    #[error("{0}")]
+    Window(String),
+    /// The traces of a [`Diff`](crate::Diff) cannot be compared, for example because one is on both sides.
+    #[error("{0}")]
+    Comparison(String),
     /// An export or a streamed trace could not be written. An export leaves a file that was there as it was.
     #[error("cannot write {}: {reason}", place(path, "the export"))]
     #[non_exhaustive]

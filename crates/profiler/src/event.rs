@@ -54,6 +54,9 @@ pub struct ProfiledEvent {
     pub device: Option<String>,
     /// The device's id, which is the same in every run on the machine: its UUID, or else its position.
     pub device_id: Option<String>,
+    /// The index of its trace in [`Report::recordings`](crate::Report::recordings), which has the host
+    /// and the rank. A session ignores this field.
+    pub recording: usize,
     /// The id of the process.
     pub process: Option<u32>,
     /// The thread: the system's id in a recorded program, and a number from 1 in a session.
@@ -155,6 +158,7 @@ impl ProfiledEvent {
             on_device: true,
             device: None,
             device_id: None,
+            recording: 0,
             process: None,
             thread: None,
             queue: None,
@@ -188,6 +192,7 @@ impl ProfiledEvent {
             on_device: entry.on_device(),
             device: entry.device.map(String::from),
             device_id: entry.device.and_then(|name| device_ids.get(name)).cloned(),
+            recording: entry.origin().key.0,
             process: entry.pid,
             thread: entry.thread(),
             queue: entry.event.queue().map(|it| it.get()),

@@ -26,6 +26,7 @@ mod operation;
 mod profile;
 mod profiler;
 mod range;
+mod reader;
 mod session;
 mod striped;
 mod telemetry;
@@ -38,11 +39,13 @@ pub use memory::{MemoryAccess, MemoryOperation};
 pub use metadata::{Metadata, Value};
 pub use metrics::{MetricsRegistry, MetricsSnapshot, OperationMetrics};
 pub use operation::Operation;
-pub use profile::{
-    DeviceUse, Durations, Events, Export, Format, Profile, Statistics, Summary, Warning,
-};
+pub use profile::{DeviceUse, Durations, Export, Format, Profile, Statistics, Summary};
 pub use profiler::{Profiler, ProfilerStatistics};
 pub use range::Range;
+pub use reader::{
+    By, Change, Comparison, Diagnosis, Diff, Edge, Events, Finding, OperationChange, Reader,
+    Recording, Report, ReportRow, Suspect, Verdict, Warning, Window,
+};
 #[doc(hidden)]
 pub use session::feed;
 pub use session::{DeviceWork, Profiling, Scope, Session, SessionId};

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod builder;
 mod catalog;
 mod children;
 #[cfg(target_os = "linux")]
@@ -11,6 +12,7 @@ mod collect;
 mod definitions;
 mod error;
 mod format;
+mod intern;
 mod locate;
 mod read;
 mod recording;
@@ -19,12 +21,14 @@ pub mod successor;
 mod write;
 
 pub use batch::Batch;
+pub use builder::{Builder, ProcessHandle};
 pub use children::{Children, KilledChild};
 #[cfg(target_os = "linux")]
 pub use collect::{Collector, Observer, TraceFile};
 pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};
+pub use intern::Interner;
 pub use kernelscope_record::cupti;
 pub use kernelscope_record::region::Definition;
 pub use kernelscope_record::{

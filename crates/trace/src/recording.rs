@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 /// What was known when a recording began.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Recording {
-    /// A random number that tells this recording from any other.
+    /// A random number that distinguishes this recording from any other.
     pub id: u64,
     /// The program's name. Its arguments are not kept, since they may hold secrets.
     pub name: String,
@@ -24,7 +24,7 @@ pub struct Recording {
     pub max_overhead_ppm: Option<u64>,
     /// The limit on the trace's size.
     pub max_size_bytes: Option<u64>,
-    /// Whether the oldest events make way at that limit.
+    /// Whether the oldest events are discarded at that limit (`--keep last`).
     pub keeps_last: bool,
     /// Whether the agent waited after each launch.
     pub syncs_each_launch: bool,
@@ -106,20 +106,20 @@ impl Exit {
 /// The time that recording took from the program's threads, as the recorder estimated it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Cost {
-    /// What could be measured.
+    /// The cost that could be measured.
     pub low_ns: u64,
-    /// That, and the whole of the calls whose share of the cost could not be.
+    /// `low_ns`, plus the whole duration of the calls in which the recorder's share could not be measured.
     pub high_ns: u64,
-    /// The part that went on commands which a budget left free to skip.
+    /// The cost of the commands that `--max-overhead` was allowed to skip.
     pub optional_ns: u64,
 }
 
-/// The start of a recording, where it has made way for the rest.
+/// The start of a recording, which `--keep last` has discarded.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub struct Discarded {
     /// The events that are no longer in the trace.
     pub events: u64,
-    /// A host time before which all of those were over. Some events from before it remain.
+    /// A host time by which all the discarded events had ended. Some earlier events remain in the trace.
     pub whole_from_ns: u64,
 }
 
@@ -132,7 +132,7 @@ pub struct Ending {
     pub exit: Option<Exit>,
     /// Events that were dropped.
     pub dropped: u64,
-    /// Those of them whose cause is known.
+    /// The dropped events whose cause is known.
     pub dropped_by_cause: BTreeMap<Loss, u64>,
     /// Why recording was turned off early.
     pub failure: Option<String>,
@@ -144,7 +144,7 @@ pub struct Ending {
     pub device_launches: u64,
     /// What recording cost.
     pub cost: Option<Cost>,
-    /// What a trace that keeps its last part has let go.
+    /// What `--keep last` has discarded.
     pub discarded: Option<Discarded>,
     /// How the program's descendants ended.
     pub children: crate::Children,

@@ -1,4 +1,4 @@
-//! Writes a trace from events that are at hand.
+//! Encodes records as the chunks of a trace file. [`Builder`](crate::Builder) adds ids, processes and sorting.
 
 use crate::format::chunk::{self, Header};
 use crate::format::{Encoder, file_header};
@@ -11,7 +11,7 @@ pub(crate) fn opening(recording: &Recording) -> Vec<u8> {
     [file_header(), Header::of_kind(chunk::START).frame(&recording.encode())].concat()
 }
 
-/// The chunk with which a trace of `events` ends.
+/// The last chunk of a trace that has `events` events.
 pub(crate) fn closing(ending: &Ending, events: u64) -> Vec<u8> {
     Header::of_kind(chunk::END).frame(&ending.encode(events))
 }
@@ -48,7 +48,7 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// Adds a batch that was read from a trace as one chunk, so that it is read back as it was.
+    /// Adds a batch that was read from a trace as one chunk, so that the batch reads back unchanged.
     pub fn copy(&mut self, batch: &Batch) -> io::Result<()> {
         let mut encoder = Encoder::new(batch.process);
         batch.records().for_each(|record| encoder.push(record, &batch.dictionary));
@@ -62,7 +62,7 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// The events in the chunks that the stream has taken.
+    /// How many events have been written.
     pub fn events(&self) -> u64 {
         self.events
     }

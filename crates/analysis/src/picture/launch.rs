@@ -3,11 +3,10 @@
 use super::lanes::Lanes;
 use super::marks::{Body, Mark, State};
 use super::subjects::Subjects;
-use crate::timeline::Entry;
-use kernelscope_trace::NameId;
+use crate::timeline::{CallKey, Entry};
 
-/// A lane, a thread, a call, and when that began and returned.
-type Key = (u32, Option<u32>, Option<NameId>, i64, i64);
+/// A lane, and a call in that lane.
+type Key = (u32, Option<CallKey>);
 
 /// The latest call that made commands, held back until its last one is known.
 #[derive(Debug, Default)]
@@ -23,7 +22,7 @@ impl Launch {
         lane: u32,
         mark: Mark,
     ) {
-        let key = (lane, entry.thread(), entry.event.call(), mark.start_ns, mark.end_ns);
+        let key = (lane, entry.call_key());
         match (&mut self.0, entry.call) {
             (Some((held, first)), Some(call)) if *held == key => {
                 first.subject = subjects.of_call(call.name);

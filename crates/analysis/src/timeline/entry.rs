@@ -65,6 +65,15 @@ pub fn starts_latency(call: &str) -> bool {
     call.starts_with("cu")
 }
 
+/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct CallKey {
+    process: (usize, Option<ProcessId>),
+    thread: u32,
+    name: kernelscope_trace::NameId,
+    span_ns: (i64, Option<i64>),
+}
+
 /// The process that something happened in.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin<'a> {
@@ -127,6 +136,14 @@ impl<'a> Entry<'a> {
             size: self.work_size(),
             outcome: discriminant(&self.outcome),
         })
+    }
+
+    /// The key of the API call that made this event.
+    #[inline]
+    pub fn call_key(&self) -> Option<CallKey> {
+        let (name, call) = self.event.call().zip(self.call)?;
+        let span_ns = (call.begin_ns, call.end_ns);
+        Some(CallKey { process: self.origin().key, thread: self.event.thread(), name, span_ns })
     }
 
     /// Its process.

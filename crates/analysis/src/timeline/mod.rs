@@ -15,7 +15,7 @@ mod tracks;
 
 pub use access::{Access, Pattern};
 pub(crate) use access::{History, Observed, Owner, is_memory, is_memory_command};
-pub use entry::{Call, Entry, Origin, Shape, Times, starts_latency};
+pub use entry::{Call, CallKey, Entry, Origin, Shape, Times, starts_latency};
 pub use levels::Level;
 pub use overview::{DeviceUse, Overview, Totals};
 pub use raw::put_raw_times;
@@ -188,6 +188,12 @@ impl Timeline {
     /// Each trace, in the order in which they were given.
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// The identity of each device that has one, by the device's name in the report.
+    pub fn device_ids(&self) -> std::collections::BTreeMap<String, String> {
+        let used = self.labels.iter().zip(&self.devices.list);
+        used.filter_map(|(label, it)| Some((label.clone(), it.device.identity.clone()?))).collect()
     }
 
     /// The first and the last moment of the window, or else of the recordings.

@@ -155,9 +155,6 @@ impl Overview {
                 all_skipped_ns.into_iter().chain(skipped_ns).reduce(u64::saturating_add);
             devices.insert(label.clone(), DeviceUse::new(timed_ns, skipped_ns, &report));
         }
-        let used = start.labels.iter().zip(&start.devices.list);
-        let device_ids =
-            used.filter_map(|(label, it)| Some((label.clone(), it.device.identity.clone()?)));
         let identities = traces.iter().map(|trace| trace.recording().cloned());
         Ok(Self {
             origin_unix_ns: start.origin_unix_ns,
@@ -165,7 +162,7 @@ impl Overview {
             event_count: by_kind.iter().map(|it| it.row.count).fold(0, u64::saturating_add),
             any_device: DeviceUse::new(any_ns, all_skipped_ns, &report),
             devices,
-            device_ids: device_ids.collect(),
+            device_ids: start.device_ids(),
             warnings: report.warnings.iter().map(|it| (it.id.into(), it.message.clone())).collect(),
             report,
             by_kind,

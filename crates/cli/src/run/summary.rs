@@ -1,17 +1,19 @@
 //! The summary that `run` prints on standard error.
 
+use kernelscope_analysis::By;
 use kernelscope_analysis::live::Snapshot;
+use kernelscope_analysis::reader::Reader;
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::units::duration;
 use kernelscope_export::table::live::{self, View};
 use kernelscope_export::table::{self, BOLD, Length};
 use kernelscope_export::text::{printable, shell_word};
-use kernelscope_trace::{Error, Exit, Trace};
+use kernelscope_trace::{Error, Exit};
 use std::io::{self, Write};
 use std::path::Path;
 
 pub(super) fn read(path: &Path) -> Result<Report, Error> {
-    kernelscope_analysis::summarize(&mut [Trace::open(path)?])
+    Reader::open(&[path])?.report_by(By::Name)
 }
 
 /// Prints the summary, with `advice` on its last line.

@@ -43,6 +43,7 @@ mod pressure;
 mod processes;
 mod ranges;
 mod ranks;
+mod reader;
 mod refusals;
 mod regions;
 mod reuse;

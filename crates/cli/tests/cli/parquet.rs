@@ -149,3 +149,26 @@ fn the_origin_puts_separate_files_on_one_clock() {
     assert_eq!(number(&apart[1], "ns") - number(&apart[0], "ns"), 1_000_000_000);
     assert_eq!(apart, together);
 }
+
+#[test]
+fn a_column_that_is_constant_in_one_group_can_differ_in_the_next() {
+    const FULL: i64 = 131_072;
+    let (scene, session) = (Scene::no_driver(), Session::begin("groups").unwrap());
+    let parts = [("a", 2 * FULL), ("b", FULL), ("b", 5)];
+    let names = parts.into_iter().flat_map(|(name, rows)| (0..rows).map(move |_| name));
+    for (step, name) in (0..).zip(names) {
+        session.record_event(&ProfiledEvent::new(Kind::Compile, name, step, step + 1)).unwrap();
+    }
+    session.end().unwrap().export(scene.path("out.parquet"), Format::Parquet).unwrap();
+    let [found] = query(
+        &scene,
+        [
+            "select name, count(kind) as n, min(start_ns) as first from 'out.parquet' group by name order by name",
+        ],
+    );
+    let expected = [("a", 2 * FULL, 0), ("b", FULL + 5, 2 * FULL)];
+    assert_eq!(
+        found,
+        expected.map(|(name, n, first)| json!({"name": name, "n": n, "first": first}))
+    );
+}

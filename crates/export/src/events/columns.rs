@@ -7,18 +7,18 @@ use std::io;
 
 /// What a column holds, for the formats that declare it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Sort {
+pub(super) enum ColumnType {
     Integer,
     Float,
     Bool,
     Text,
-    /// Of integers.
+    /// A list of integers.
     List,
 }
 
 /// One field of one event.
 pub(super) enum Cell<'a> {
-    /// Not measured, or not of this kind of event.
+    /// Not measured, or not a field of this kind of event.
     Absent,
     Value(Value<'a>),
     /// The event's metadata, which is a JSON object in every format.
@@ -56,12 +56,12 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
     }
 }
 
-/// Makes a list of names and sorts, and a function that visits the cells in the same order. It is
-/// straight code and no loop over pointers, since it runs tens of millions of times.
+/// Makes a list of names and types, and a function that visits the cells in the same order. The function is
+/// unrolled, rather than a loop over function pointers, because it runs tens of millions of times.
 macro_rules! columns {
-    ($(#[$doc:meta])* $names:ident, $visit:ident($it:ident: $from:ty) { $($name:ident: $sort:ident = $cell:expr,)* }) => {
+    ($(#[$doc:meta])* $names:ident, $visit:ident($it:ident: $from:ty) { $($name:ident: $type:ident = $cell:expr,)* }) => {
         $(#[$doc])*
-        pub(super) const $names: &[(&str, Sort)] = &[$((stringify!($name), Sort::$sort)),*];
+        pub(super) const $names: &[(&str, ColumnType)] = &[$((stringify!($name), ColumnType::$type)),*];
 
         #[inline]
         pub(super) fn $visit(
@@ -75,7 +75,7 @@ macro_rules! columns {
 }
 
 columns! {
-    /// What an event is. Like its context, this must follow from its [`Entry::shape`].
+    /// What an event is. These fields and those of [`CONTEXT`] must follow from [`Entry::shape`].
     IDENTITY, visit_identity(it: &Entry<'_>) {
         kind: Text = it.kind.name(),
         name: Text = it.name.text.as_str(),
@@ -84,7 +84,7 @@ columns! {
 }
 
 columns! {
-    /// What differs each time.
+    /// The fields that differ between events of one shape.
     TIMES, visit_times(it: &Entry<'_>) {
         queued_ns: Integer = it.times.and_then(|times| times.queued_ns),
         submitted_ns: Integer = it.times.and_then(|times| times.submitted_ns),
@@ -99,7 +99,7 @@ columns! {
 }
 
 columns! {
-    /// What it worked on, and where.
+    /// What an event worked on, and where.
     CONTEXT, visit_context(it: &Entry<'_>) {
         bytes: Integer = it.bytes(),
         metadata: Text = Cell::Metadata,
@@ -124,7 +124,7 @@ columns! {
 }
 
 columns! {
-    /// What a memory operation has besides.
+    /// The extra fields of a memory operation.
     MEMORY, visit_memory(it: Access) {
         segment: Text = it.segment.map(|segment| segment.name()),
         queue_depth: Integer = it.queue_depth,
@@ -135,7 +135,7 @@ columns! {
 }
 
 columns! {
-    /// What ties an event to the driver's own records. It comes last, so that older columns keep their places.
+    /// The ids that link an event to the driver's own records. They come last, so that older columns keep their positions.
     IDS, visit_ids(it: &Entry<'_>) {
         correlation: Integer = it.correlation(),
     }

@@ -9,14 +9,14 @@ use kernelscope_trace::attributes::Value;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
-/// Whether a spreadsheet would run this text as a formula. Text that begins with the apostrophe
-/// that prevents this gets one too, so that taking one off always gives the original.
+/// Whether a spreadsheet would run this text as a formula. Text that already begins with an apostrophe
+/// gets another, so that removing one apostrophe always gives the original.
 fn needs_apostrophe(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n', '\''])
         || text.trim_start().starts_with(['=', '+', '-', '@'])
 }
 
-/// Quotes the field from `start` to the end of `out`, if it must be.
+/// Quotes the field from `start` to the end of `out`, if the field needs quotes.
 fn quote(out: &mut Vec<u8>, start: usize) {
     static RULES: LazyLock<csv_core::Writer> = LazyLock::new(|| {
         csv_core::WriterBuilder::new().terminator(csv_core::Terminator::CRLF).build()
@@ -32,7 +32,7 @@ fn quote(out: &mut Vec<u8>, start: usize) {
 struct Csv;
 
 impl Dialect for Csv {
-    const OPENINGS: [&[u8]; 2] = [b"", b""];
+    const ROW_PREFIXES: [&[u8]; 2] = [b"", b""];
 
     #[inline(always)]
     fn field(out: &mut Vec<u8>, entry: &Entry<'_>, _: &str, cell: Cell<'_>) -> io::Result<()> {
@@ -69,7 +69,7 @@ impl Dialect for Csv {
 
 /// Writes a header, and then the events.
 pub fn write_csv(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
-    // Quoted, since readers guess the dialect from the first rows, where nothing else may be.
+    // Readers guess the quote character from the first rows, and those may have no other quoted field.
     let columns = [IDENTITY, TIMES, CONTEXT, MEMORY, IDS].concat();
     let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
     let header = format!("\"{}\"\r\n", names.join("\",\""));

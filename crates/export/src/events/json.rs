@@ -4,6 +4,7 @@ use super::columns::{Cell, visit_ids, visit_memory};
 use super::rows::{self, Dialect};
 use super::{Input, Stopped};
 use crate::json::write_escaped;
+use kernelscope_analysis::reader::Events;
 use kernelscope_analysis::timeline::{Entry, Overview, Totals};
 use kernelscope_trace::Trace;
 use kernelscope_trace::attributes::Value;
@@ -17,7 +18,7 @@ pub const FORMAT_VERSION: u32 = 1;
 
 #[inline]
 fn put_text(out: &mut Vec<u8>, text: &str) -> io::Result<()> {
-    // Folded and not short-circuited, so that it is vectorised.
+    // A fold does not stop early, so the compiler can vectorise the check.
     let is_plain = |byte| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
     if !text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
         return write_escaped(out, &serde_json::to_string(text)?);
@@ -62,7 +63,7 @@ pub(super) fn put_metadata(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<(
 struct Object;
 
 impl Dialect for Object {
-    const OPENINGS: [&[u8]; 2] = [b"\n{", b",\n{"];
+    const ROW_PREFIXES: [&[u8]; 2] = [b"\n{", b",\n{"];
 
     #[inline(always)]
     fn field(out: &mut Vec<u8>, entry: &Entry<'_>, key: &str, cell: Cell<'_>) -> io::Result<()> {
@@ -108,17 +109,17 @@ pub(super) fn date(unix_ns: Option<u64>) -> Option<String> {
 }
 
 /// The keys of the report's rows that say how they are split.
-const OF_SPLITS: [&str; 6] =
+const SPLIT_KEYS: [&str; 6] =
     ["label", "variant", "queue", "process", "remainder", "mixes_variants"];
 
-/// Rows with the report's keys, less those that belong to one device.
+/// Rows with the report's keys, except for the keys in `without` and [`SPLIT_KEYS`].
 fn summaries(totals: &[Totals], without: &[&str]) -> io::Result<Vec<Json>> {
     let row = |totals: &Totals| {
         let mut row = serde_json::to_value(&totals.row)?;
         row["coefficient_of_variation"] = totals.coefficient_of_variation().into();
         row["percentiles_exact"] = totals.exact.into();
         if let Some(members) = row.as_object_mut() {
-            members.retain(|key, _| !without.iter().chain(&OF_SPLITS).any(|it| it == key));
+            members.retain(|key, _| !without.iter().chain(&SPLIT_KEYS).any(|it| it == key));
         }
         Ok(row)
     };
@@ -190,10 +191,13 @@ fn heading(overview: &Overview) -> io::Result<Vec<(&'static str, Json)>> {
     Ok(heading)
 }
 
-fn write_readings(out: &mut dyn Write, input: &Input<'_>) -> Result<(), Stopped> {
+fn write_readings(
+    out: &mut dyn Write,
+    Events { traces, timeline }: &Events,
+) -> Result<(), Stopped> {
     out.write_all(br#""readings": ["#)?;
     let mut separator = "";
-    input.timeline.for_each_point(input.traces, Trace::readings, |point| {
+    timeline.for_each_point(traces, Trace::readings, |point| {
         let mut row = json!({"device": point.device, "time_ns": point.from_ns});
         point.names.iter().zip(point.values).for_each(|(name, &value)| row[name] = value.into());
         write_escaped(out, &format!("{}\n{row}", std::mem::replace(&mut separator, ",")))?;
@@ -202,17 +206,13 @@ fn write_readings(out: &mut dyn Write, input: &Input<'_>) -> Result<(), Stopped>
     Ok(out.write_all(b"],\n")?)
 }
 
-/// Writes what `overview` says, and then the events.
-pub fn write_json(
-    out: &mut dyn Write,
-    overview: &Overview,
-    input: Input<'_>,
-) -> Result<(), Stopped> {
+/// Writes the recording's identity, statistics and sensor readings, and then the events.
+pub fn write_json(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     out.write_all(b"{\n")?;
-    for (key, value) in heading(overview)? {
+    for (key, value) in heading(input.reader.overview()?)? {
         write_escaped(out, &format!("\"{key}\": {value:#},\n"))?;
     }
-    write_readings(out, &input)?;
+    write_readings(out, &input.events)?;
     out.write_all(br#""events": ["#)?;
     rows::write::<Object>(out, input)?;
     Ok(out.write_all(b"\n]\n}\n")?)

@@ -7,8 +7,9 @@ mod json;
 mod parquet;
 #[cfg(feature = "perfetto")]
 mod perfetto;
-mod relay;
+mod pipeline;
 mod rows;
+mod shape_cache;
 
 #[cfg(feature = "parquet")]
 pub use self::parquet::write_parquet;
@@ -17,8 +18,7 @@ pub use json::{FORMAT_VERSION, write_json};
 #[cfg(feature = "perfetto")]
 pub use perfetto::write_perfetto;
 
-use kernelscope_analysis::timeline::Timeline;
-use kernelscope_trace::Trace;
+use kernelscope_analysis::reader::{Events, Reader};
 use std::io;
 use std::sync::atomic::AtomicBool;
 
@@ -31,18 +31,21 @@ pub enum Stopped {
     /// The output could not be written.
     #[error(transparent)]
     Write(#[from] io::Error),
-    /// The caller asked.
+    /// The caller cancelled the export.
     #[error("the export was cancelled")]
     Cancelled,
 }
 
-/// What an export reads.
+/// Writes one format.
+pub type Exporter = fn(&mut dyn io::Write, Input<'_>) -> Result<(), Stopped>;
+
+/// What an exporter reads.
 #[derive(Debug)]
 pub struct Input<'a> {
-    /// The traces.
-    pub traces: &'a mut [Trace],
-    /// Where in them to start.
-    pub timeline: Timeline,
-    /// Stops the export once it is true.
+    /// The run, for its report or its statistics.
+    pub reader: &'a Reader,
+    /// The run's events.
+    pub events: Events,
+    /// Stops the export when set to true.
     pub cancel: &'a AtomicBool,
 }

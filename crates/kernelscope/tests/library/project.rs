@@ -97,7 +97,7 @@ impl Projects {
     }
 
     /// Builds `source`, runs it on PoCL, and gives what it printed.
-    pub(crate) fn run(&mut self, lines: &str, source: &str) -> String {
+    pub(crate) fn run(&mut self, lines: &str, source: &str, arguments: &[&str]) -> String {
         let project = tempfile::tempdir_in(&self.folder).unwrap();
         let project = project.path();
         fs::create_dir(project.join("src")).unwrap();
@@ -120,7 +120,7 @@ impl Projects {
         let graph: Value = serde_json::from_str(&graph).unwrap();
         let mut program = Command::new(self.build(&graph, &graph["resolve"]["root"]));
         Driver::Pocl.select(&mut program);
-        output(program.current_dir(project))
+        output(program.args(arguments).current_dir(project))
     }
 
     /// The library or the program of a package in Cargo's `graph`.

@@ -1,11 +1,11 @@
-//! Writes a profile, with the same code as `kernelscope export`.
+//! Exports a profile or a reader, with the same code as `kernelscope export`.
 
 use super::Profile;
 use crate::background::{NEVER, Task};
+use crate::error::require;
 use crate::event::milliseconds;
-use crate::striped::lock;
-use crate::{Error, Result, log};
-use kernelscope_export::events::{Input, Stopped, write_csv, write_json};
+use crate::{Error, Reader, Result, log};
+use kernelscope_export::events::{self, Exporter, Input, Stopped};
 use kernelscope_export::file::write_whole_via;
 use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
@@ -14,16 +14,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
-/// What to write a [`Profile`] as.
+/// The format in which a [`Profile`] or a [`Reader`] is exported.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Format {
-    /// Its identity, statistics and events. [`Profile::open_json`] reads it back.
+    /// The identity, the statistics and the events. [`Profile::open_json`] reads this format back.
     Json,
-    /// One event to a row, as RFC 4180 has it.
+    /// One row for each event, following RFC 4180.
     Csv,
     /// A `.kscope` trace, which is far smaller. [`Profile::open`] and the `kernelscope` command read it.
     Trace,
+    /// One row for each event, typed and compressed. Needs the feature `parquet`.
+    #[cfg(feature = "parquet")]
+    Parquet,
+    /// A timeline for ui.perfetto.dev. Needs the feature `perfetto`.
+    #[cfg(feature = "perfetto")]
+    Perfetto,
 }
 
 impl Format {
@@ -32,6 +38,10 @@ impl Format {
             Self::Json => "json",
             Self::Csv => "csv",
             Self::Trace => "trace",
+            #[cfg(feature = "parquet")]
+            Self::Parquet => "parquet",
+            #[cfg(feature = "perfetto")]
+            Self::Perfetto => "perfetto",
         }
     }
 }
@@ -43,7 +53,7 @@ impl Format {
 /// use std::sync::atomic::AtomicBool;
 ///
 /// let profile = Session::begin("long")?.end()?;
-/// let stop = AtomicBool::new(true); // As a rule another thread sets this.
+/// let stop = AtomicBool::new(true); // Normally another thread sets this.
 /// let result = profile.export_to(Vec::new(), Export::new(Format::Csv).cancelled_by(&stop));
 /// assert!(matches!(result, Err(Error::Cancelled)));
 /// # Ok::<(), Error>(())
@@ -73,7 +83,7 @@ impl From<Format> for Export<'_> {
     }
 }
 
-fn explain(stopped: Stopped, path: Option<&Path>) -> Error {
+fn to_error(stopped: Stopped, path: Option<&Path>) -> Error {
     match stopped {
         Stopped::Read(error) => Error::unreadable(error),
         Stopped::Write(reason) => Error::Write { path: path.map(Into::into), reason },
@@ -84,16 +94,16 @@ fn explain(stopped: Stopped, path: Option<&Path>) -> Error {
 /// Deletes an export's temporary file when its future is dropped, so that no part of the export
 /// remains even if the process exits before the exporting thread has stopped.
 #[derive(Default)]
-struct Temporary(OnceLock<PathBuf>);
+struct TemporaryGuard(OnceLock<PathBuf>);
 
-impl Temporary {
+impl TemporaryGuard {
     /// Gives the file to its guard, or deletes the file if the guard has been dropped already.
-    fn note(guard: &Weak<Self>, path: &Path) {
+    fn register(guard: &Weak<Self>, path: &Path) {
         _ = guard.upgrade().unwrap_or_default().0.set(path.into());
     }
 }
 
-impl Drop for Temporary {
+impl Drop for TemporaryGuard {
     fn drop(&mut self) {
         // A finished export has renamed or deleted the file.
         self.0.get().inspect(|path| _ = std::fs::remove_file(path));
@@ -108,10 +118,10 @@ impl Profile {
     /// `path` is then as it was.
     pub fn export<'a>(&self, path: impl AsRef<Path>, how: impl Into<Export<'a>>) -> Result<()> {
         let (path, how) = (path.as_ref(), how.into());
-        self.logged(how, Some(path), || self.write_file(path, how, |_| {}))
+        self.logged(how, Some(path), || self.reader().write_file(path, how, |_| {}))
     }
 
-    /// As [`export`](Self::export), but as a future for any executor. A thread of its own does the writing.
+    /// Writes a file on a new thread, and returns a future that works on any executor.
     ///
     /// Dropping the future cancels the export. `path` then has what it had before, or the whole
     /// export if that had just finished, and no temporary file remains.
@@ -138,12 +148,12 @@ impl Profile {
     }
 
     async fn export_on_thread(self, path: PathBuf, format: Format) -> Result<()> {
-        let temporary = Arc::<Temporary>::default();
+        let temporary = Arc::<TemporaryGuard>::default();
         let guard = Arc::downgrade(&temporary);
         let task = Task::start(move |cancel| {
             let how = Export { format, cancel };
-            let note = |temporary: &Path| Temporary::note(&guard, temporary);
-            self.logged(how, Some(&path), || match self.write_file(&path, how, note) {
+            let register = |temporary: &Path| TemporaryGuard::register(&guard, temporary);
+            self.logged(how, Some(&path), || match self.reader().write_file(&path, how, register) {
                 Err(_) if cancel.load(Ordering::Relaxed) => Err(Error::Cancelled),
                 written => written,
             })
@@ -151,26 +161,7 @@ impl Profile {
         task?.await
     }
 
-    fn write_file(
-        &self,
-        path: &Path,
-        how: Export<'_>,
-        on_temporary: impl FnOnce(&Path),
-    ) -> Result<()> {
-        // Comparing opens both, which a pipe would take for its reader or its writer.
-        let is_same = |input: &Path| {
-            input.is_file()
-                && path.is_file()
-                && same_file::is_same_file(input, path).unwrap_or(false)
-        };
-        if self.0.input.as_deref().is_some_and(is_same) {
-            return Err(Error::OverwritesInput(path.into()));
-        }
-        let written = write_whole_via(path, on_temporary, |out| self.write(out, how));
-        written.map_err(|stopped| explain(stopped, Some(path)))
-    }
-
-    /// Writes to a stream, in large pieces, and flushes it. The stream must not itself read this profile.
+    /// Writes to a stream, in large pieces, and flushes it.
     ///
     /// ```
     /// use kernelscope::{Format, Session};
@@ -183,15 +174,12 @@ impl Profile {
     ///
     /// # Errors
     /// [`Error::Write`] or [`Error::Cancelled`].
-    pub fn export_to<'a>(&self, mut out: impl Write, how: impl Into<Export<'a>>) -> Result<()> {
+    pub fn export_to<'a>(&self, out: impl Write, how: impl Into<Export<'a>>) -> Result<()> {
         let how = how.into();
-        self.logged(how, None, || {
-            let written = self.write(&mut out, how).and_then(|()| Ok(out.flush()?));
-            written.map_err(|stopped| explain(stopped, None))
-        })
+        self.logged(how, None, || self.reader().export_to(out, how))
     }
 
-    /// As [`export_to`](Self::export_to), but as a future for any executor, which gives the stream back.
+    /// Writes to a stream on a new thread. The future works on any executor, and gives the stream back.
     ///
     /// Dropping the future cancels the export, and drops the stream.
     ///
@@ -225,24 +213,74 @@ impl Profile {
         }
         result
     }
+}
+
+impl Reader {
+    /// Writes the events to a file, whole or not at all, as `kernelscope export` does.
+    ///
+    /// # Errors
+    /// [`Error::Read`], [`Error::Write`], [`Error::OverwritesInput`] or [`Error::Cancelled`]. An existing
+    /// file at `path` is then unchanged. [`Format::Trace`] gives [`Error::InvalidArgument`] for several
+    /// traces or for a window.
+    pub fn export<'a>(&self, path: impl AsRef<Path>, how: impl Into<Export<'a>>) -> Result<()> {
+        self.write_file(path.as_ref(), how.into(), |_| {})
+    }
+
+    /// Writes the events to a stream, in large pieces, and flushes the stream.
+    ///
+    /// # Errors
+    /// As for [`export`](Self::export).
+    pub fn export_to<'a>(&self, mut out: impl Write, how: impl Into<Export<'a>>) -> Result<()> {
+        let how = how.into();
+        self.require_exportable(how.format)?;
+        let written = self.write(&mut out, how).and_then(|()| Ok(out.flush()?));
+        written.map_err(|stopped| to_error(stopped, None))
+    }
+
+    fn require_exportable(&self, format: Format) -> Result<()> {
+        let is_one_whole_trace = self.inner.traces().len() == 1 && !self.has_window;
+        let message = "a trace holds one whole recording; export several traces or a window in another format";
+        require(format != Format::Trace || is_one_whole_trace, message)
+    }
+
+    fn write_file(
+        &self,
+        path: &Path,
+        how: Export<'_>,
+        on_temporary: impl FnOnce(&Path),
+    ) -> Result<()> {
+        self.require_exportable(how.format)?;
+        // Comparing opens both files, and a pipe would take that for its reader or its writer.
+        let is_same = |input: &PathBuf| {
+            input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
+        };
+        if path.is_file() && self.inputs.iter().any(is_same) {
+            return Err(Error::OverwritesInput(path.into()));
+        }
+        let written = write_whole_via(path, on_temporary, |out| self.write(out, how));
+        written.map_err(|stopped| to_error(stopped, Some(path)))
+    }
 
     fn write(
         &self,
         out: &mut dyn Write,
         Export { format, cancel }: Export<'_>,
     ) -> Result<(), Stopped> {
-        let traces = &mut *lock(&self.0.trace);
-        let timeline = self.0.start.clone();
-        match format {
-            Format::Json => write_json(out, &self.0.overview, Input { traces, timeline, cancel }),
-            Format::Csv => write_csv(out, Input { traces, timeline, cancel }),
-            Format::Trace => copy(out, &mut traces[0], cancel),
-        }
+        let exporter: Exporter = match format {
+            Format::Trace => return copy(out, self.inner.traces()[0].clone(), cancel),
+            Format::Json => events::write_json,
+            Format::Csv => events::write_csv,
+            #[cfg(feature = "parquet")]
+            Format::Parquet => events::write_parquet,
+            #[cfg(feature = "perfetto")]
+            Format::Perfetto => events::write_perfetto,
+        };
+        exporter(out, Input { reader: &self.inner, events: self.inner.events()?, cancel })
     }
 }
 
-/// Writes one whole file, whatever regions the trace was read with and whatever damage it has.
-fn copy(out: &mut dyn Write, trace: &mut Trace, cancel: &AtomicBool) -> Result<(), Stopped> {
+/// Copies a trace into one intact file. The copy includes the events from leftover regions, and omits damaged chunks.
+fn copy(out: &mut dyn Write, mut trace: Trace, cancel: &AtomicBool) -> Result<(), Stopped> {
     let start_ns = trace.extents().map(|it| it.first_ns).min().unwrap_or(0);
     let unknown = Recording { start_ns, ..Recording::default() };
     let mut writer = Writer::new(out, trace.recording().unwrap_or(&unknown))?;
@@ -252,18 +290,17 @@ fn copy(out: &mut dyn Write, trace: &mut Trace, cancel: &AtomicBool) -> Result<(
     for measurement in counters.chain(readings).chain(missing) {
         writer.measurement(&measurement?)?;
     }
-    let (mut batch, mut indices) = (Batch::default(), 0..trace.extents().count());
+    let mut batch = Batch::default();
     while !cancel.load(Ordering::Relaxed) {
-        let Some(index) = indices.next() else {
-            // The copy is sound, and must not pass for the whole recording where it is not.
+        if !trace.read(&mut batch)? {
+            // The copy has no damage of its own, so its ending must say that events are missing.
             let condition = trace.condition();
             let is_part = condition.live || condition.cut_short || condition.is_damaged();
             let partial = is_part.then(|| "this is a copy of an incomplete trace".into());
             let ending = trace.ending().clone();
             writer.finish(&Ending { failure: ending.failure.or(partial), ..ending })?;
             return Ok(());
-        };
-        trace.peek(index, &mut batch)?;
+        }
         writer.copy(&batch)?;
     }
     Err(Stopped::Cancelled)
@@ -276,8 +313,8 @@ mod tests {
     #[test]
     fn a_temporary_file_that_is_made_after_the_cancellation_is_deleted() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let dropped = Arc::downgrade(&Arc::<Temporary>::default());
-        Temporary::note(&dropped, file.path());
+        let dropped = Arc::downgrade(&Arc::<TemporaryGuard>::default());
+        TemporaryGuard::register(&dropped, file.path());
         assert!(!file.path().exists());
     }
 }

@@ -1,13 +1,12 @@
 //! Reads a JSON export back. Its statistics are computed afresh, so they always match its events.
 
-use super::{Profile, Provenance};
+use super::{Imported, Parts, ProcessEvents, Profile};
 use crate::session::{Catalog, ORIGIN_NS, Subject, encode, host_time};
 use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
 };
 use kernelscope_export::events::FORMAT_VERSION;
-use kernelscope_trace::{Batch, Device, DeviceTimes, Discarded, Ending, Name, NameId, Recording};
-use rustc_hash::FxHashMap;
+use kernelscope_trace::{Batch, Device, DeviceTimes, Discarded, Ending, Recording};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
@@ -18,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 /// What is wrong with a file's content.
-type Flaw = Box<dyn std::error::Error + Send + Sync>;
+type ContentError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Deserialize)]
 struct Document {
@@ -27,9 +26,9 @@ struct Document {
     start_time: Option<String>,
     complete: bool,
     dropped: u64,
-    discarded: Option<Start>,
+    discarded: Option<DiscardedStart>,
     recordings: Vec<Identity>,
-    warnings: Vec<Note>,
+    warnings: Vec<WarningRow>,
     statistics: Devices,
     events: Encoded,
 }
@@ -54,24 +53,24 @@ struct Identity {
 
 /// The start of a run, which its trace had discarded.
 #[derive(Deserialize)]
-struct Start {
+struct DiscardedStart {
     events: u64,
     whole_from_ns: i64,
 }
 
 #[derive(Deserialize)]
-struct Note {
+struct WarningRow {
     id: String,
     message: String,
 }
 
 #[derive(Deserialize)]
 struct Devices {
-    devices: Vec<Described>,
+    devices: Vec<DeviceRow>,
 }
 
 #[derive(Deserialize)]
-struct Described {
+struct DeviceRow {
     name: String,
     id: Option<String>,
     api: Option<String>,
@@ -121,7 +120,7 @@ struct MemoryRow {
     cache_hit_rate: Option<f64>,
 }
 
-fn value(json: Json) -> Result<Value, Flaw> {
+fn value(json: Json) -> Result<Value, ContentError> {
     Ok(match json {
         Json::Bool(truth) => truth.into(),
         Json::String(text) => text.into(),
@@ -133,12 +132,12 @@ fn value(json: Json) -> Result<Value, Flaw> {
     })
 }
 
-fn hexadecimal(text: &str) -> Result<u64, Flaw> {
+fn hexadecimal(text: &str) -> Result<u64, ContentError> {
     Ok(u64::from_str_radix(text, 16).map_err(|_| format!("{text:?} is not hexadecimal"))?)
 }
 
 impl Row {
-    fn into_event(self) -> Result<ProfiledEvent, Flaw> {
+    fn into_event(self) -> Result<ProfiledEvent, ContentError> {
         let unknown = |name: &str| format!("{name:?} is unknown here; upgrade kernelscope");
         let metadata = self.metadata.into_iter().map(|(key, json)| Ok((key, value(json)?)));
         let call = self.call.zip(self.call_begin_ns);
@@ -153,11 +152,12 @@ impl Row {
             bytes: self.bytes,
             global_size: self.global_size,
             local_size: self.local_size,
-            metadata: metadata.collect::<Result<_, Flaw>>()?,
+            metadata: metadata.collect::<Result<_, ContentError>>()?,
             on_device: self.on_device,
             device: self.device,
             // The list of devices has it.
             device_id: None,
+            recording: 0,
             process: self.process,
             thread: self.thread,
             queue: self.queue,
@@ -189,30 +189,20 @@ impl Row {
 #[derive(Default)]
 struct Encoded {
     catalog: Catalog,
-    /// The names of CUDA kernels. Their ids count down from the top, and the catalog's up from 1.
-    kernels: FxHashMap<Name, NameId>,
     processes: BTreeMap<Option<u32>, Batch>,
-    /// Where the last event that had a time was put. One without follows it, and so keeps its place.
+    /// The last event's host time. An event that has no time gets this one, and so keeps its place in the order.
     last_ns: Option<u64>,
     earliest_ns: Option<u64>,
 }
 
-/// Where events that precede every time are put, until the first time is known.
+/// The placeholder time of events that come before the first event that has a time.
 const UNPLACED: u64 = 0;
 
 impl Encoded {
-    fn add(&mut self, row: Row) -> Result<(), Flaw> {
+    fn add(&mut self, row: Row) -> Result<(), ContentError> {
         let (registers, shared_bytes) = (row.registers, row.shared_memory_bytes);
-        let subject = Subject::new(row.into_event()?);
-        let mut draft = encode(&subject, self.last_ns.unwrap_or(UNPLACED), &mut self.catalog)?;
-        if registers.or(shared_bytes).is_some() {
-            let (event, next) = (&subject.event, u32::MAX - self.kernels.len() as u32);
-            let (text, options) = (event.name.clone(), event.build_options.clone());
-            let name =
-                Name { text, program_hash: event.program_hash, options, registers, shared_bytes };
-            let next = NameId::new(next).ok_or("it has too many names")?;
-            draft.event = draft.event.with_name(Some(*self.kernels.entry(name).or_insert(next)));
-        }
+        let subject = Subject { registers, shared_bytes, ..Subject::new(row.into_event()?) };
+        let draft = encode(&subject, self.last_ns.unwrap_or(UNPLACED), &mut self.catalog)?;
         self.last_ns = Some(draft.event.host_begin_ns()).filter(|&ns| ns != UNPLACED);
         self.earliest_ns = self.earliest_ns.or(self.last_ns);
         self.processes.entry(subject.event.process).or_default().push(draft.record());
@@ -242,7 +232,7 @@ impl<'de> Visitor<'de> for Encoded {
 }
 
 impl Document {
-    fn into_profile(self, input: Option<PathBuf>) -> Result<Profile, Flaw> {
+    fn into_profile(self, input: Option<PathBuf>) -> Result<Profile, ContentError> {
         let Ok([identity]) = <[_; 1]>::try_from(self.recordings) else {
             return Err("it is not of one recording; export each trace on its own".into());
         };
@@ -259,7 +249,7 @@ impl Document {
             start_unix_ns: since_epoch.as_nanos().try_into()?,
             ..Recording::default()
         };
-        let discarded = self.discarded.map(|Start { events, whole_from_ns }| {
+        let discarded = self.discarded.map(|DiscardedStart { events, whole_from_ns }| {
             host_time(whole_from_ns).map(|whole_from_ns| Discarded { events, whole_from_ns })
         });
         let ending = Ending {
@@ -269,8 +259,8 @@ impl Document {
             failure: (!self.complete).then(|| "this was read from an incomplete export".into()),
             ..Ending::default()
         };
-        let Encoded { mut catalog, kernels, processes, earliest_ns, .. } = self.events;
-        catalog.described.extend(self.statistics.devices.into_iter().map(|it| Device {
+        let Encoded { mut catalog, processes, earliest_ns, .. } = self.events;
+        catalog.imported_devices.extend(self.statistics.devices.into_iter().map(|it| Device {
             name: it.name,
             api: it.api.unwrap_or_default(),
             vendor: it.vendor,
@@ -286,29 +276,25 @@ impl Document {
                 }
                 _ => (*it.event, it.attributes),
             });
-            (pid, records.collect())
+            ProcessEvents { pid, events: records.collect() }
         });
         let warnings = self.warnings.into_iter().map(|it| (it.id, it.message)).collect();
-        Ok(Profile::assemble(
-            &recording,
-            &ending,
-            catalog,
-            (processes.collect(), &[]),
-            Some(Provenance { input, warnings, kernels }),
-        )?)
+        let processes = processes.collect();
+        let parts = Parts { recording: &recording, ending, catalog, processes, measurements: &[] };
+        Ok(Profile::assemble(parts, Some(Imported { path: input, warnings }))?)
     }
 }
 
 fn read(json: impl Read, input: Option<PathBuf>) -> io::Result<Profile> {
-    let flawed = |flaw: Flaw| io::Error::new(io::ErrorKind::InvalidData, flaw);
+    let invalid_data = |error: ContentError| io::Error::new(io::ErrorKind::InvalidData, error);
     let document: Document =
         serde_json::from_reader(BufReader::new(json)).map_err(|error| match error.is_io() {
             true => error.into(),
-            false => {
-                flawed(format!("it is not a whole JSON export of kernelscope: {error}").into())
-            }
+            false => invalid_data(
+                format!("it is not a whole JSON export of kernelscope: {error}").into(),
+            ),
         })?;
-    document.into_profile(input).map_err(flawed)
+    document.into_profile(input).map_err(invalid_data)
 }
 
 impl Profile {

@@ -1,4 +1,4 @@
-//! A finished session, or an opened trace. Either is a trace, so one reader serves both.
+//! A finished session, or one opened trace: a [`Reader`] whose statistics have been computed.
 
 mod export;
 mod import;
@@ -8,66 +8,66 @@ pub use export::{Export, Format};
 pub use statistics::{DeviceUse, Durations, Statistics, Summary};
 
 use crate::memory::time_after;
+use crate::reader::plain_text;
 use crate::session::Catalog;
-use crate::striped::lock;
-use crate::{Error, MemoryOperation, ProfiledEvent, Result, SessionId};
-use kernelscope_analysis::timeline::{Overview, Timeline};
-use kernelscope_analysis::window::Window;
+use crate::{Error, Events, MemoryOperation, Reader, Result, SessionId, Warning};
+use kernelscope_analysis::reader as analysis;
+use kernelscope_analysis::timeline::Overview;
 use kernelscope_export::table::{self, Length};
-use kernelscope_trace::{
-    Ending, Event, Measurement, Name, NameId, Process, ProcessId, Record, Recording, Trace, Writer,
-};
-use rustc_hash::FxHashMap;
+use kernelscope_trace::{Builder, Ending, Event, Measurement, Process, Recording, Trace};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
-/// Something to know about a measurement before trusting its figures.
-#[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Warning {
-    /// What it is about, as in `kernelscope report`: `invalid_timestamps`, `damaged` and so on.
-    pub id: String,
-    /// A sentence or two for people.
-    pub message: String,
+/// The parts from which a trace is built in memory.
+pub(crate) struct Parts<'a> {
+    pub(crate) recording: &'a Recording,
+    pub(crate) ending: Ending,
+    pub(crate) catalog: Catalog,
+    pub(crate) processes: Vec<ProcessEvents<'a>>,
+    pub(crate) measurements: &'a [Measurement],
 }
 
-/// A process's id, and its events with their attributes.
-type Recorded<'a> = (Option<u32>, Vec<(Event, &'a [u8])>);
-
-/// Sorts events with their attributes, and gives their records.
-pub(crate) fn in_time_order<'a>(
-    events: &'a mut [(Event, &[u8])],
-) -> impl Iterator<Item = Record<'a>> {
-    events.sort_by_cached_key(|(event, _)| event.host_begin_ns());
-    let events: &'a [(Event, &'a [u8])] = events;
-    events.iter().map(|(event, attributes)| Record { event, waits: &[], attributes })
+/// One process's events, each with its attributes.
+pub(crate) struct ProcessEvents<'a> {
+    pub(crate) pid: Option<u32>,
+    pub(crate) events: Vec<(Event, &'a [u8])>,
 }
 
-/// What a JSON export adds to its events.
-pub(crate) struct Provenance {
-    input: Option<PathBuf>,
-    /// The events may no longer give cause for these.
+impl Parts<'_> {
+    fn build(self) -> io::Result<Trace> {
+        let mut builder = Builder::new(Vec::new(), self.recording)?;
+        self.catalog.define_all(builder.dictionary_mut());
+        for ProcessEvents { pid, mut events } in self.processes {
+            let name = self.recording.name.clone();
+            let process =
+                builder.add_process(pid.map(|pid| Process { pid, name, ..Process::default() }));
+            builder.write(process, &mut events)?;
+        }
+        self.measurements.iter().try_for_each(|measurement| builder.measurement(measurement))?;
+        Trace::from_bytes(builder.finish(&self.ending)?).map_err(io::Error::other)
+    }
+}
+
+/// What a JSON export says besides its events.
+pub(crate) struct Imported {
+    path: Option<PathBuf>,
+    /// The export's ids and messages. The exported events alone may not show their causes.
     warnings: Vec<(String, String)>,
-    /// The names of CUDA kernels, with their registers and shared memory.
-    kernels: FxHashMap<Name, NameId>,
 }
 
 #[derive(Debug)]
 struct Contents {
-    trace: Mutex<[Trace; 1]>,
-    start: Timeline,
-    overview: Overview,
+    reader: Reader,
     statistics: Statistics,
     warnings: Vec<Warning>,
-    input: Option<PathBuf>,
 }
 
 /// A session that has ended, or any trace: its events, its statistics and its files.
 ///
-/// It prints as the table of `kernelscope report`. A clone is cheap. Two are equal when their
-/// identity, their statistics and all their events are.
+/// A profile prints as the table of `kernelscope report`, and its [`reader`](Self::reader) has the findings
+/// and windows. A clone is cheap. Two profiles are equal if their identity, statistics and events are.
 ///
 /// ```
 /// use kernelscope::{Format, Kind, Operation, Profile, Session};
@@ -94,64 +94,45 @@ impl Profile {
     /// # Errors
     /// [`Error::Read`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let trace = Trace::open(&path).map_err(Error::unreadable)?;
-        Self::new(trace, path.as_ref().canonicalize().ok(), None)
+        Self::new(Reader::open(path)?)
     }
 
-    fn new(
-        trace: Trace,
-        input: Option<PathBuf>,
-        warnings: Option<Vec<(String, String)>>,
-    ) -> Result<Self> {
-        let mut trace = [trace];
-        let start = Timeline::new(&mut trace).map_err(Error::unreadable)?;
-        let start = start.within(Window::kept(&trace));
-        let mut overview = Overview::new(&mut trace, &start).map_err(Error::unreadable)?;
-        if let Some(warnings) = warnings {
-            overview.warnings = warnings;
-        }
+    fn new(reader: Reader) -> Result<Self> {
+        let overview = reader.inner.overview().map_err(Error::unreadable)?;
         let warnings =
             overview.warnings.iter().cloned().map(|(id, message)| Warning { id, message });
-        let (warnings, statistics) = (warnings.collect(), Statistics::of(&overview));
-        let trace = Mutex::new(trace);
-        Ok(Self(Arc::new(Contents { trace, start, overview, statistics, warnings, input })))
+        let (warnings, statistics) = (warnings.collect(), Statistics::of(overview));
+        Ok(Self(Arc::new(Contents { reader, statistics, warnings })))
     }
 
-    /// The profile of events that are at hand.
-    pub(crate) fn assemble(
-        recording: &Recording,
-        ending: &Ending,
-        catalog: Catalog,
-        (processes, measured): (Vec<Recorded<'_>>, &[Measurement]),
-        provenance: Option<Provenance>,
-    ) -> Result<Self> {
-        let write = || {
-            let mut dictionary = catalog.into_dictionary();
-            for (name, &id) in provenance.iter().flat_map(|it| &it.kernels) {
-                dictionary.define_name(id, name);
-            }
-            let mut writer = Writer::new(Vec::new(), recording)?;
-            // An unknown process comes first, while the dictionary defines none.
-            for (number, (pid, mut records)) in (1..).zip(processes) {
-                if let Some(pid) = pid {
-                    let name = recording.name.clone();
-                    dictionary.define_process(&Process { pid, name, ..Process::default() });
-                }
-                writer.write(ProcessId::new(number), &dictionary, in_time_order(&mut records))?;
-            }
-            measured.iter().try_for_each(|it| writer.measurement(it))?;
-            Trace::from_bytes(writer.finish(ending)?).map_err(io::Error::other)
-        };
-        let trace = write().map_err(|reason| Error::Write { path: None, reason })?;
-        let (input, warnings) = provenance.map(|it| (it.input, it.warnings)).unzip();
-        Self::new(trace, input.flatten(), warnings)
+    /// The profile of events that are in memory.
+    pub(crate) fn assemble(parts: Parts<'_>, imported: Option<Imported>) -> Result<Self> {
+        let trace = parts.build().map_err(|reason| Error::Write { path: None, reason })?;
+        let (mut reader, mut input) = (analysis::Reader::new([trace]), None);
+        if let Some(Imported { path, warnings }) = imported {
+            reader.replace_warnings(warnings).map_err(Error::unreadable)?;
+            input = path;
+        }
+        Self::new(Reader::new(reader, input))
+    }
+
+    /// The reader of the profile's trace, for the report, the findings and windows.
+    pub fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    fn overview(&self) -> &Overview {
+        self.reader()
+            .inner
+            .overview()
+            .expect("a profile's overview is computed when the profile is made")
     }
 
     fn recording(&self) -> Option<&Recording> {
-        self.0.overview.recordings.first()?.0.as_ref()
+        self.overview().recordings.first()?.0.as_ref()
     }
 
-    /// Its id. This, its name and its times are absent only where a trace's beginning is damaged.
+    /// The recording's id. The id, the name and the times are absent only if the trace's start is damaged.
     pub fn id(&self) -> Option<SessionId> {
         self.recording().map(|it| SessionId(it.id))
     }
@@ -161,19 +142,19 @@ impl Profile {
         self.recording().map(|it| it.name.as_str())
     }
 
-    /// When it began. The events' times count from here.
+    /// When the recording began. The events' times count from here.
     pub fn start_time(&self) -> Option<SystemTime> {
         UNIX_EPOCH.checked_add(Duration::from_nanos(self.recording()?.start_unix_ns))
     }
 
-    /// When it ended, or when its last event did, if that is later.
+    /// When the recording ended, or when its last event ended if that is later.
     pub fn end_time(&self) -> Option<SystemTime> {
-        time_after(self.start_time()?, self.0.overview.recordings.first()?.1.end_ns)
+        time_after(self.start_time()?, self.overview().recordings.first()?.1.end_ns)
     }
 
-    /// Whether it holds the whole recording: nothing was killed, dropped, cut short or damaged.
+    /// Whether the profile holds the whole recording: nothing was killed, dropped, cut short or damaged.
     pub fn is_complete(&self) -> bool {
-        self.0.overview.report.complete
+        self.overview().report.complete
     }
 
     /// What to know before trusting the figures.
@@ -181,14 +162,14 @@ impl Profile {
         &self.0.warnings
     }
 
-    /// Its statistics.
+    /// The statistics by kind and by name.
     pub fn statistics(&self) -> &Statistics {
         &self.0.statistics
     }
 
-    /// Its events, in the order in which they were enqueued or called.
+    /// The events, in the order in which they were enqueued or called.
     pub fn events(&self) -> Events {
-        Events { profile: self.clone(), timeline: Some(self.0.start.clone()) }
+        self.reader().events()
     }
 
     /// The profile of each transfer, fill, map, allocation and release, and of any other event that
@@ -224,32 +205,6 @@ impl fmt::Debug for Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut styled = Vec::new();
-        table::write(&mut styled, &self.0.overview.report, Length::Full).map_err(|_| fmt::Error)?;
-        anstream::adapter::strip_str(String::from_utf8_lossy(&styled).trim_end()).fmt(f)
+        plain_text(|out| table::write(out, &self.overview().report, Length::Full)).fmt(f)
     }
 }
-
-/// The iterator of [`Profile::events`]. An item is an error only if the trace's file cannot be read.
-#[derive(Debug)]
-pub struct Events {
-    profile: Profile,
-    timeline: Option<Timeline>,
-}
-
-impl Iterator for Events {
-    type Item = Result<ProfiledEvent>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let device_ids = &self.profile.0.overview.device_ids;
-        let entry = self.timeline.as_mut()?.next(&mut *lock(&self.profile.0.trace));
-        let event =
-            entry.map(|entry| entry.map(|it| ProfiledEvent::of(&it, device_ids))).transpose();
-        if !matches!(event, Some(Ok(_))) {
-            self.timeline = None;
-        }
-        event.map(|event| event.map_err(Error::unreadable))
-    }
-}
-
-impl std::iter::FusedIterator for Events {}

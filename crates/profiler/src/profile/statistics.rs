@@ -4,7 +4,7 @@ use crate::{KernelCounters, Kind};
 use kernelscope_analysis::timeline::{Overview, Totals};
 use std::time::Duration;
 
-/// The figures of a [`Profile`](crate::Profile), as `kernelscope report` computes them.
+/// The figures of a [`Profile`](crate::Profile) or a [`Reader`](crate::Reader), as `kernelscope report` computes them.
 ///
 /// ```
 /// use kernelscope::{Kind, Operation, Session};
@@ -39,7 +39,7 @@ pub struct Statistics {
     pub by_name: Vec<Summary>,
 }
 
-/// How long one device was at work. It has no figures until a command has been timed on it.
+/// How long one device was busy. A device that has no timed command has no figures.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DeviceUse {
@@ -49,7 +49,7 @@ pub struct DeviceUse {
     pub id: Option<String>,
     /// The time within the session in which at least one of its commands ran.
     pub busy: Option<Duration>,
-    /// That share of the wall time, from 0 to 100, unless a limit ended the timing early.
+    /// `busy` as a share of the wall time, from 0 to 100, unless a limit ended the timing early.
     pub utilization_percent: Option<f64>,
 }
 
@@ -59,21 +59,21 @@ pub struct DeviceUse {
 pub struct Summary {
     /// The kind.
     pub kind: Kind,
-    /// The name, unless this is of the whole kind.
+    /// The name, or `None` in the summary of a whole kind.
     pub name: Option<String>,
-    /// All its events: the sum of the five counts that follow.
+    /// The number of events: the sum of the five counts that follow.
     pub count: u64,
-    /// Those that gave a trusted duration.
+    /// The events that gave a trusted duration.
     pub timed: u64,
-    /// Those that were only counted.
+    /// The events that were only counted.
     pub untimed: u64,
-    /// Those that ended in an error.
+    /// The events that ended in an error.
     pub failed: u64,
-    /// Those that had not ended when the session did.
+    /// The events that had not ended when the session did.
     pub unfinished: u64,
-    /// Those with missing or impossible timestamps.
+    /// The events with missing or impossible timestamps.
     pub invalid: u64,
-    /// The figures of those that were timed, if any were. A batch of copies gives one duration.
+    /// The statistics of the timed events, if there are any. A batch of copies gives one duration.
     pub durations: Option<Durations>,
     /// The part of a kernel's or a migration's time in which page faults were being served.
     pub page_fault_ns: Option<u64>,
@@ -89,7 +89,7 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Durations {
-    /// Their sum.
+    /// The sum.
     pub total_ns: u64,
     /// The shortest.
     pub min_ns: u64,
@@ -103,7 +103,7 @@ pub struct Durations {
     pub p95_ns: f64,
     /// The 99th percentile.
     pub p99_ns: f64,
-    /// The sample standard deviation, which one duration does not have.
+    /// The sample standard deviation, which needs at least two durations.
     pub stddev_ns: Option<f64>,
     /// The standard deviation over the mean.
     pub coefficient_of_variation: Option<f64>,
@@ -133,7 +133,7 @@ impl Durations {
 }
 
 impl Summary {
-    fn of(totals: &Totals, is_named: bool) -> Self {
+    pub(crate) fn of(totals: &Totals, is_named: bool) -> Self {
         let row = &totals.row;
         Self {
             kind: Kind::of(row.kind),
@@ -154,7 +154,7 @@ impl Summary {
 }
 
 impl Statistics {
-    pub(super) fn of(overview: &Overview) -> Self {
+    pub(crate) fn of(overview: &Overview) -> Self {
         let devices = overview.devices.iter().map(|(name, used)| DeviceUse {
             name: name.clone(),
             id: overview.device_ids.get(name).cloned(),

@@ -13,16 +13,16 @@ use kernelscope_trace::{
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The furthest that a time may be from a session's start. A double holds every one exactly.
-const REACH_NS: u64 = 1 << 53;
+/// The furthest that a time may be from a session's start. A double holds every such offset exactly.
+const MAX_OFFSET_NS: u64 = 1 << 53;
 /// The host time of every session's start, which leaves room for work that began before it.
-pub(crate) const ORIGIN_NS: u64 = 4 * REACH_NS;
+pub(crate) const ORIGIN_NS: u64 = 4 * MAX_OFFSET_NS;
 
 /// A time since the session's start, as a host time.
 pub(crate) fn host_time(ns: i64) -> Result<u64> {
     let message =
         "a time is over 2^53 ns from the session's start; count times from Session::now_ns";
-    require(ns.unsigned_abs() <= REACH_NS, message)?;
+    require(ns.unsigned_abs() <= MAX_OFFSET_NS, message)?;
     Ok(ORIGIN_NS.wrapping_add_signed(ns))
 }
 
@@ -34,7 +34,7 @@ pub(super) fn relative(host_ns: u64) -> i64 {
 #[inline]
 pub(super) fn length_ns(duration: Duration) -> Result<u64> {
     let message = "a duration or a distance in time is over 2^53 ns (104 days); check its unit";
-    require(duration.as_nanos() <= REACH_NS.into(), message)?;
+    require(duration.as_nanos() <= MAX_OFFSET_NS.into(), message)?;
     Ok(duration.as_nanos() as u64)
 }
 
@@ -49,7 +49,10 @@ pub struct Subject {
     pub(crate) segment: Option<Segment>,
     /// A rectangular transfer's region, and the buffer's row and slice pitches.
     pub(crate) rectangle: Option<([u64; 3], [u64; 2])>,
-    /// The pieces of a command that its driver may time apart: a command buffer's encoders.
+    /// A CUDA kernel's registers for each thread, and shared memory for each block.
+    pub(crate) registers: Option<u64>,
+    pub(crate) shared_bytes: Option<u64>,
+    /// The pieces of a command that its driver may time separately: a command buffer's encoders.
     pub(crate) parts: Vec<Subject>,
 }
 
@@ -62,6 +65,8 @@ impl Subject {
             buffer: None,
             segment: None,
             rectangle: None,
+            registers: None,
+            shared_bytes: None,
             parts: Vec::new(),
         }
     }
@@ -119,8 +124,9 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     require(fits, "an event's metadata takes more than 256 KiB; record less of it")?;
 
     let (text, options) = (from.name.clone(), from.build_options.clone());
-    let name =
-        catalog.name(Name { text, program_hash: from.program_hash, options, ..Name::default() })?;
+    let mut name = Name { text, program_hash: from.program_hash, options, ..Name::default() };
+    (name.registers, name.shared_bytes) = (subject.registers, subject.shared_bytes);
+    let name = catalog.name(name)?;
     let device = match (&subject.device, from.device.as_ref().or(from.device_id.as_ref())) {
         (Some(device), _) => Some(catalog.device(device)?),
         (None, Some(name)) => {
@@ -157,9 +163,9 @@ fn is_batch(event: &ProfiledEvent) -> bool {
 
 /// `event` with the outcome and the times of `from`.
 fn timing(from: &ProfiledEvent, event: Event) -> Result<Event> {
-    let lightest = u32::from(from.outcome != Outcome::Untimed);
-    let weighable = (lightest..=Status::MAX_WEIGHT).contains(&from.weight) && from.count != 0;
-    require(weighable, "an event's weight must be from 1 to 2^24, and its count at least 1")?;
+    let min_weight = u32::from(from.outcome != Outcome::Untimed);
+    let is_valid = (min_weight..=Status::MAX_WEIGHT).contains(&from.weight) && from.count != 0;
+    require(is_valid, "an event's weight must be from 1 to 2^24, and its count at least 1")?;
     require(
         from.count == 1 || from.outcome != Outcome::Timed || is_batch(from),
         "a timed event has one duration, so its count must be 1 unless it is a batch of transfers; \
@@ -199,7 +205,7 @@ fn timing(from: &ProfiledEvent, event: Event) -> Result<Event> {
         }
         event = spanning(event, &times);
     }
-    // An end before the beginning is none, as in a recorder's count that was never closed.
+    // An end of 0, being before the beginning, means that the call has no end.
     Ok(call_begin
         .map_or(event, |ns| event.with_host_begin(ns).with_host_end(call_end.unwrap_or(0))))
 }
@@ -220,7 +226,7 @@ fn work_size(from: &ProfiledEvent) -> Result<Option<WorkSize>> {
     Ok(Some(size))
 }
 
-/// What the record has words for. The rest of what `subject` says about memory goes in `attributes`.
+/// The event's fixed detail fields. Memory facts that have no such field are appended to `attributes`.
 fn detail(subject: &Subject, catalog: &mut Catalog, attributes: &mut Vec<u8>) -> Result<Detail> {
     let (kind, segment) = (subject.event.kind, subject.segment);
     if kind.is_transfer() && subject.event.bytes == Some(0) {

@@ -8,6 +8,7 @@ use super::stream::Stream;
 use super::work::pause_after;
 use crate::error::require;
 use crate::event::milliseconds;
+use crate::profile::{Parts, ProcessEvents};
 use crate::striped::lock;
 use crate::telemetry::Hub;
 use crate::{Error, Profile, Result, Summary, background, log};
@@ -22,8 +23,8 @@ use std::time::{Duration, Instant};
 const WRITE_EVERY: Duration = Duration::from_millis(100);
 /// After this many events, a lane of a streaming session wakes the thread that writes.
 pub(super) const BACKLOG_CHECK_EVERY: u64 = 8192;
-/// A lane that holds this many by then is ahead of that thread, and its own thread writes instead.
-const MOST_BACKLOG: usize = 4 * BACKLOG_CHECK_EVERY as usize;
+/// A lane that holds this many events has outrun the writing thread, so the recording thread writes instead.
+const MAX_BACKLOG: usize = 4 * BACKLOG_CHECK_EVERY as usize;
 
 /// Where a session keeps the events of its profile.
 #[derive(Debug, Default)]
@@ -44,7 +45,7 @@ impl State {
         Ok(())
     }
 
-    /// Takes what is new to the live metrics, the commands that have ended included.
+    /// Sends the new events to the live metrics, including the commands that have just ended.
     pub(crate) fn publish(&self) {
         let Some(publisher) = &mut *lock(&self.publisher) else { return };
         for mut lane in self.lanes.each() {
@@ -107,7 +108,7 @@ impl State {
     #[cold]
     pub(super) fn limit_backlog(&self, held: usize) {
         match self.stream_thread.get() {
-            Some(_) if held >= MOST_BACKLOG => _ = self.write_stream(),
+            Some(_) if held >= MAX_BACKLOG => _ = self.write_stream(),
             Some(thread) => thread.unpark(),
             None => {}
         }
@@ -209,8 +210,12 @@ impl State {
         let mut catalog = lock(&self.catalog).take().unwrap_or_default();
         catalog.verdicts = verdicts;
         let ending = Ending { end_ns: Some(end_ns), ..Ending::default() };
-        let processes = vec![(Some(std::process::id()), records)];
-        Profile::assemble(&self.recording, &ending, catalog, (processes, measured), None)
+        let processes = vec![ProcessEvents { pid: Some(std::process::id()), events: records }];
+        let recording = &self.recording;
+        Profile::assemble(
+            Parts { recording, ending, catalog, processes, measurements: measured },
+            None,
+        )
     }
 
     fn log_end(&self, profile: &Profile) {

@@ -3,11 +3,10 @@
 use super::State;
 use super::align::Aligner;
 use super::lane::Lane;
-use crate::profile::in_time_order;
 use crate::{Error, Result, log};
 use kernelscope_analysis::units::counted;
 use kernelscope_export::file::write_whole;
-use kernelscope_trace::{Dictionary, Ending, Measurement, Process, ProcessId, Recording, Writer};
+use kernelscope_trace::{Builder, Ending, Measurement, Process, ProcessHandle, Recording};
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -53,43 +52,40 @@ fn create(path: &Path) -> io::Result<File> {
 #[derive(Debug)]
 pub(super) struct Stream {
     pub(super) path: PathBuf,
-    writer: Writer<Appender>,
-    dictionary: Dictionary,
-    /// The names and the devices in that.
+    builder: Builder<Appender>,
+    process: ProcessHandle,
+    /// How many names and devices the builder's dictionary has.
     defined: [usize; 2],
     aligner: Aligner,
-    /// The events that it was given, whether or not the file took them.
-    given: u64,
     first_error: Option<io::Error>,
 }
 
 impl Stream {
     pub(super) fn create(path: &Path, recording: &Recording) -> Result<Self> {
         let begin = || -> io::Result<_> {
-            let writer = Writer::new(Appender { file: create(path)?, length: 0 }, recording)?;
-            Ok((writer, path.canonicalize()?))
+            let builder = Builder::new(Appender { file: create(path)?, length: 0 }, recording)?;
+            Ok((builder, path.canonicalize()?))
         };
-        let (writer, path) =
+        let (mut builder, path) =
             begin().map_err(|reason| Error::Write { path: Some(path.into()), reason })?;
-        let (mut dictionary, name) = (Dictionary::default(), recording.name.clone());
-        dictionary.define_process(&Process { pid: std::process::id(), name, ..Process::default() });
-        let (defined, aligner, given, first_error) = Default::default();
-        Ok(Self { path, writer, dictionary, defined, aligner, given, first_error })
+        let (pid, name) = (std::process::id(), recording.name.clone());
+        let process = builder.add_process(Some(Process { pid, name, ..Process::default() }));
+        let (defined, aligner, first_error) = Default::default();
+        Ok(Self { path, builder, process, defined, aligner, first_error })
     }
 
-    /// Appends events and samples. What the file does not take is lost, and the next call tries again.
+    /// Appends events and samples. If the write fails they are lost, and the next call tries the file again.
     pub(super) fn write(&mut self, state: &State, lanes: &[Lane], measured: &[Measurement]) {
         let mut attributes = Vec::new();
         let mut records: Vec<_> = lanes.iter().flat_map(Lane::records).collect();
         let verdicts = state.verdicts_for(records.iter().map(|(event, _)| event));
-        state.define_after(&mut self.defined, &mut self.dictionary);
-        verdicts.define_in(&mut self.dictionary);
+        let dictionary = self.builder.dictionary_mut();
+        state.define_after(&mut self.defined, dictionary);
+        verdicts.define_in(dictionary);
         let rejections = self.aligner.place_keeping_raw(&mut records, &verdicts, &mut attributes);
-        state.log_objections(&rejections, &self.dictionary);
-        self.given += records.len() as u64;
-        let written =
-            self.writer.write(ProcessId::new(1), &self.dictionary, in_time_order(&mut records));
-        let sampled = measured.iter().try_for_each(|it| self.writer.measurement(it));
+        state.log_objections(&rejections, dictionary);
+        let written = self.builder.write(self.process, &mut records);
+        let sampled = measured.iter().try_for_each(|it| self.builder.measurement(it));
         if let (Err(error), None) = (written.and(sampled), &self.first_error) {
             log::streaming_failed(
                 Some(state.id()),
@@ -102,12 +98,12 @@ impl Stream {
 
     /// Ends the trace at a host time, and returns once the disk has all of it.
     pub(super) fn finish(self, state: &State, end_ns: u64) -> Result<()> {
-        let Self { path, writer, given, first_error, .. } = self;
+        let Self { path, builder, first_error, .. } = self;
         let failure = first_error.map(|error| {
-            let lost = counted(given - writer.events(), "event");
+            let lost = counted(builder.lost_events(), "event");
             format!("writing the trace failed with \"{error}\", which lost {lost}.")
         });
-        match writer.finish(&Ending { end_ns: Some(end_ns), failure, ..Ending::default() }) {
+        match builder.finish(&Ending { end_ns: Some(end_ns), failure, ..Ending::default() }) {
             // Closing would not release the lock while a forked child has the file.
             Ok(appender) => {
                 _ = appender.file.unlock();

@@ -2,7 +2,7 @@
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Decoder, Encoder, Progress, take_progress};
-use crate::{Batch, Dictionary, Name};
+use crate::{Batch, Dictionary, Interner, Name};
 use kernelscope_record::attributes::{self, key};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{
@@ -36,8 +36,9 @@ pub(super) struct Counts {
     totals: Vec<(Event, Vec<u8>, u64, u64)>,
     /// The definitions of all processes, each once, under new ids.
     dictionary: Dictionary,
-    ids: FxHashMap<Vec<u8>, u32>,
-    devices: u32,
+    names: Interner<String>,
+    /// By their encoded definitions.
+    devices: Interner<Vec<u8>>,
     progress: BTreeMap<u64, Progress>,
     range_ns: (u64, u64),
     /// Events since the counts were last saved.
@@ -48,15 +49,15 @@ pub(super) struct Counts {
 impl Counts {
     /// Once the counts take `room_bytes`, further names are counted under one.
     pub(super) fn new(room_bytes: usize) -> Self {
-        let (sorts, totals, dictionary, ids, progress, decoder) = Default::default();
+        let (sorts, totals, dictionary, names, devices, progress, decoder) = Default::default();
         let range_ns = (u64::MAX, 0);
         Self {
             room_bytes,
             sorts,
             totals,
             dictionary,
-            ids,
-            devices: 0,
+            names,
+            devices,
             progress,
             range_ns,
             unsaved: None,
@@ -143,23 +144,19 @@ impl Counts {
 
     /// The id of a name, unless it is new, not `needed`, and there is no room for it.
     fn name(&mut self, text: String, needed: bool) -> Option<NameId> {
-        if let Some(&id) = self.ids.get(text.as_bytes()) {
+        if let Some(id) = self.names.get(&text) {
             return NameId::new(id);
         }
         let bytes = text.len() + RECORD_BYTES / 2;
         self.room_bytes = self.room_bytes.checked_sub(bytes).or(needed.then_some(0))?;
-        let id = NameId::new(self.ids.len() as u32 + 1)?;
-        self.ids.insert(text.clone().into_bytes(), id.get());
+        let id = NameId::new(self.names.intern(&text))?;
         self.dictionary.define_name(id, &Name { text, ..Name::default() });
         Some(id)
     }
 
     fn device(&mut self, definition: &[u8]) -> Option<DeviceId> {
-        // No name begins with this byte, which is not UTF-8.
-        let number = *self.ids.entry([&[0xff], definition].concat()).or_insert(self.devices + 1);
-        let id = DeviceId::new(number.try_into().ok()?)?;
-        if number > self.devices {
-            self.devices = number;
+        let id = DeviceId::new(self.devices.intern(definition).try_into().ok()?)?;
+        if self.dictionary.get(Definition::Device(id)).is_none() {
             self.room_bytes = self.room_bytes.saturating_sub(definition.len());
             self.dictionary.define(Definition::Device(id), definition);
         }

@@ -19,7 +19,7 @@ pub(crate) fn take_progress(body: &mut &[u8], mut visit: impl FnMut(Progress)) -
 }
 
 /// Holds the memory that decoding reuses.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Decoder {
     expanded: Vec<u8>,
 }

@@ -64,13 +64,15 @@ pub struct Extent {
     pub last_ns: u64,
 }
 
+#[derive(Clone)]
 enum Body {
     InFile(u64),
     /// A whole chunk, of which the trace already holds this many records.
     Copied(Vec<u8>, u64),
 }
 
-/// An open trace.
+/// An open trace. A clone shares the file, and has a reading position of its own.
+#[derive(Clone)]
 pub struct Trace {
     path: PathBuf,
     source: SharedSource,

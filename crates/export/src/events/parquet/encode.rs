@@ -1,142 +1,147 @@
-//! Hands a gathered row group to the Parquet writer, column by column.
+//! Encodes a row group as Parquet's column chunks.
 
-use super::group::{Group, Kept, Pool};
-use super::schema::{Per, columns};
-use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
-use parquet::data_type::{ByteArrayType, DataType, Int64Type};
+use super::group::{Column, Group};
+use super::schema::{self, Per};
+use crate::events::columns::ColumnType;
+use bytes::Bytes;
+use parquet::column::writer::{
+    ColumnCloseResult, ColumnWriter, ColumnWriterImpl, get_column_writer,
+};
+use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+use rustc_hash::FxHashMap;
 
-/// Rows are spelt out this many at a time, so that they stay in the cache.
-const STRIDE: usize = 1024;
+type File = SerializedFileWriter<Vec<u8>>;
 
-/// One column of a group.
-#[derive(Clone, Copy)]
-struct Cells<'a> {
-    kept: &'a [Kept],
-    /// Each row's position in `kept`, unless that is the row's own number.
-    positions: Option<&'a [u32]>,
+const BATCH_ROWS: usize = 1024;
+
+/// The row count and the value of a column in which every row has the same cell.
+type Constant = (usize, Option<Vec<u8>>);
+
+/// Most columns are constant within a row group, such as the host, the device and all-null columns.
+/// The encoder reuses such a column's encoded chunk for as long as the column stays the same.
+#[derive(Default)]
+pub(super) struct Encoder {
+    /// The latest constant chunk, by the column's index.
+    constants: FxHashMap<usize, (Constant, Bytes, ColumnCloseResult)>,
+    /// A per-shape column, expanded to one cell for each row.
+    expanded: Column,
 }
 
-impl Cells<'_> {
-    fn for_each_stride(self, mut write: impl FnMut(&[Kept]) -> Result<usize>) -> Result<()> {
-        let Some(positions) = self.positions else {
-            return self.kept.chunks(STRIDE).try_for_each(|stride| write(stride).map(drop));
-        };
-        let mut stride = Vec::new();
-        positions.chunks(STRIDE).try_for_each(|positions| {
-            stride.clear();
-            stride.extend(positions.iter().map(|&position| self.kept[position as usize]));
-            write(&stride).map(drop)
-        })
+impl Encoder {
+    /// Appends `group` to `file`, and flushes the file.
+    pub(super) fn write(&mut self, file: &mut File, group: &Group) -> Result<()> {
+        let descriptors = file.schema_descr().clone();
+        let mut row_group = file.next_row_group()?;
+        for (index, (column_type, per)) in schema::layout().enumerate() {
+            let constant = constant(group, column_type, per);
+            let cached =
+                self.constants.get(&index).filter(|(key, ..)| Some(key) == constant.as_ref());
+            if let Some((_, bytes, metadata)) = cached {
+                row_group.append_column(bytes, metadata.clone())?;
+                continue;
+            }
+            let column = match per {
+                Per::Row(position) => &group.row_columns[position],
+                Per::Shape(position) => {
+                    self.expanded.clear();
+                    for (row, &shape) in group.rows.iter().enumerate() {
+                        self.expanded.push(row, group.shapes[shape as usize][position]);
+                    }
+                    &self.expanded
+                }
+            };
+            // The range of a text column that varies is slow to find, and seldom lets a query skip the group.
+            let properties =
+                schema::properties(column_type != ColumnType::Text || constant.is_some());
+            let mut sink = TrackedWrite::new(Vec::new());
+            let pages = Box::new(SerializedPageWriter::new(&mut sink));
+            let mut writer = get_column_writer(descriptors.column(index), properties, pages);
+            write_column(&mut writer, column, group)?;
+            let metadata = writer.close()?;
+            let bytes = Bytes::from(sink.into_inner()?);
+            row_group.append_column(&bytes, metadata.clone())?;
+            self.constants.extend(constant.map(|key| (index, (key, bytes, metadata))));
+        }
+        row_group.close()?;
+        Ok(file.flush()?)
     }
 }
 
-/// Fills in the definition levels, which say which cells have a value.
-fn define(levels: &mut Vec<i16>, stride: &[Kept]) {
-    levels.clear();
-    levels.extend(stride.iter().map(|cell| i16::from(!matches!(cell, Kept::Null))));
-}
-
-fn scalars<T: DataType>(
-    writer: &mut ColumnWriterImpl<'_, T>,
-    cells: Cells<'_>,
-    value: impl Fn(Kept) -> Option<T::T>,
-) -> Result<()> {
-    let (mut values, mut levels) = (Vec::new(), Vec::new());
-    cells.for_each_stride(|stride| {
-        define(&mut levels, stride);
-        values.clear();
-        values.extend(stride.iter().filter_map(|&cell| value(cell)));
-        writer.write_batch(&values, Some(&levels), None)
-    })
-}
-
-fn texts(
-    writer: &mut ColumnWriterImpl<'_, ByteArrayType>,
-    cells: Cells<'_>,
-    pool: &Pool,
-) -> Result<()> {
-    // Copying a text changes an atomic count, so a slot that holds the right one is left alone.
-    let (mut values, mut held) = (vec![Default::default(); STRIDE], [None; STRIDE]);
-    let mut levels = Vec::new();
-    cells.for_each_stride(|stride| {
-        define(&mut levels, stride);
-        let mut count = 0;
-        for &cell in stride {
-            let Kept::Text(position) = cell else { continue };
-            if held[count].replace(position) != Some(position) {
-                values[count] = pool.texts[position].clone();
-            }
-            count += 1;
+/// A column's content, if the column is constant.
+fn constant(group: &Group, column_type: ColumnType, per: Per) -> Option<Constant> {
+    let word = match per {
+        Per::Row(position) => group.row_columns[position].words.is_empty().then_some(None)?,
+        Per::Shape(position) => {
+            let first = group.shapes.first()?[position];
+            group.shapes.iter().all(|cells| cells[position] == first).then_some(first)?
         }
-        writer.write_batch(&values[..count], Some(&levels), None)
-    })
+    };
+    // An index into the pool means nothing in the next group.
+    let value = word.map(|word| match column_type {
+        ColumnType::Text | ColumnType::List => group.pool.values[word as usize].data().to_vec(),
+        _ => word.to_le_bytes().to_vec(),
+    });
+    Some((group.rows.len(), value))
 }
 
-fn lists(
-    writer: &mut ColumnWriterImpl<'_, Int64Type>,
-    cells: Cells<'_>,
-    pool: &Pool,
-) -> Result<()> {
-    // The definition levels of a list that may be null, and whose elements may be.
-    const NO_LIST: i16 = 0;
-    const EMPTY: i16 = 1;
-    const NO_ELEMENT: i16 = 2;
-    const ELEMENT: i16 = 3;
-    let (mut values, mut levels, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
-    cells.for_each_stride(|stride| {
-        values.clear();
-        levels.clear();
-        repeats.clear();
-        for &cell in stride {
-            let list = if let Kept::List(at) = cell { Some(&pool.lists[at]) } else { None };
-            if list.is_none_or(Vec::is_empty) {
-                levels.push(if list.is_some() { EMPTY } else { NO_LIST });
-                repeats.push(0);
-            }
-            for (index, &element) in list.into_iter().flatten().enumerate() {
-                let element = i64::try_from(element).ok();
-                values.extend(element);
-                levels.push(if element.is_some() { ELEMENT } else { NO_ELEMENT });
-                repeats.push(i16::from(index != 0));
-            }
-        }
-        writer.write_batch(&values, Some(&levels), Some(&repeats))
-    })
-}
-
-fn column(writer: &mut ColumnWriter<'_>, cells: Cells<'_>, pool: &Pool) -> Result<()> {
+fn write_column(writer: &mut ColumnWriter<'_>, column: &Column, group: &Group) -> Result<usize> {
+    let (levels, words) = (&column.levels[..group.rows.len()], column.words.iter().copied());
+    let pooled = words.clone().map(|word| &group.pool.values[word as usize]);
     match writer {
-        ColumnWriter::Int64ColumnWriter(it) if it.get_descriptor().max_rep_level() > 0 => {
-            lists(it, cells, pool)
+        ColumnWriter::ByteArrayColumnWriter(writer) => write_texts(writer, levels, pooled),
+        ColumnWriter::Int64ColumnWriter(writer) => match writer.get_descriptor().max_rep_level() {
+            0 => writer.write_batch(&column.words, Some(levels), None),
+            _ => write_lists(writer, levels, pooled),
+        },
+        ColumnWriter::DoubleColumnWriter(writer) => {
+            let values = Vec::from_iter(words.map(|word| f64::from_bits(word as u64)));
+            writer.write_batch(&values, Some(levels), None)
         }
-        ColumnWriter::Int64ColumnWriter(it) => {
-            scalars(it, cells, |cell| if let Kept::Integer(it) = cell { Some(it) } else { None })
+        ColumnWriter::BoolColumnWriter(writer) => {
+            writer.write_batch(&Vec::from_iter(words.map(|word| word != 0)), Some(levels), None)
         }
-        ColumnWriter::DoubleColumnWriter(it) => {
-            scalars(it, cells, |cell| if let Kept::Float(it) = cell { Some(it) } else { None })
-        }
-        ColumnWriter::BoolColumnWriter(it) => {
-            scalars(it, cells, |cell| if let Kept::Bool(it) = cell { Some(it) } else { None })
-        }
-        ColumnWriter::ByteArrayColumnWriter(it) => texts(it, cells, pool),
         _ => Err(ParquetError::General("a column has a type that no event has".into())),
     }
 }
 
-/// Appends `group` to the file, and flushes that.
-pub(super) fn row_group(file: &mut SerializedFileWriter<Vec<u8>>, group: &Group) -> Result<()> {
-    let (mut own, mut shared) = (group.own.iter(), group.shared.iter());
-    let mut all = columns().filter_map(|(_, _, per)| match per {
-        Per::Row => Some(Cells { kept: own.next()?, positions: None }),
-        Per::Shape => Some(Cells { kept: shared.next()?, positions: Some(&group.shapes) }),
-    });
-    let mut rows = file.next_row_group()?;
-    while let Some((cells, mut writer)) = all.next().zip(rows.next_column()?) {
-        column(writer.untyped(), cells, &group.pool)?;
-        writer.close()?;
+fn write_texts<'a>(
+    writer: &mut ColumnWriterImpl<'_, ByteArrayType>,
+    levels: &[i16],
+    mut texts: impl Iterator<Item = &'a ByteArray>,
+) -> Result<usize> {
+    let mut batch = vec![ByteArray::from(""); BATCH_ROWS];
+    levels.chunks(BATCH_ROWS).try_fold(0, |written, levels| {
+        let batch = &mut batch[..levels.iter().sum::<i16>() as usize];
+        // Cloning a text changes an atomic count, so a slot that already holds the right text is left alone.
+        let slots = batch.iter_mut().zip(&mut texts);
+        let stale = slots.filter(|(slot, text)| !std::ptr::eq(slot.data(), text.data()));
+        stale.for_each(|(slot, text)| *slot = text.clone());
+        Ok(written + writer.write_batch(batch, Some(levels), None)?)
+    })
+}
+
+fn write_lists<'a>(
+    writer: &mut ColumnWriterImpl<'_, Int64Type>,
+    row_levels: &[i16],
+    mut lists: impl Iterator<Item = &'a ByteArray>,
+) -> Result<usize> {
+    // The lower definition levels are those of `row_levels`: 0 for a null list, and 1 for an empty list.
+    const NULL_ELEMENT: i16 = 2;
+    let (mut elements, mut levels, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
+    for &level in row_levels {
+        let list = (level != 0).then(|| lists.next()).flatten().map_or(&[][..], ByteArray::data);
+        if list.is_empty() {
+            levels.push(level);
+            repetitions.push(0);
+        }
+        for (index, &bytes) in list.as_chunks::<8>().0.iter().enumerate() {
+            let element = i64::try_from(u64::from_le_bytes(bytes)).ok();
+            elements.extend(element);
+            levels.push(NULL_ELEMENT + i16::from(element.is_some()));
+            repetitions.push(i16::from(index != 0));
+        }
     }
-    rows.close()?;
-    Ok(file.flush()?)
+    writer.write_batch(&elements, Some(&levels), Some(&repetitions))
 }

@@ -1,147 +1,167 @@
-//! Gathers one row group in memory. What follows from an event's shape is kept once for all of that shape.
+//! Collects one row group in memory. Cells that follow from an event's shape are stored once for each shape.
+//!
+//! Every value is stored as one word: an integer, a float's bits, 0 or 1, or an index into the group's [`Pool`].
 
-use super::schema::{Per, columns};
-use crate::events::columns::{
-    CONTEXT, Cell, IDENTITY, MEMORY, TIMES, visit_context, visit_identity, visit_ids, visit_memory,
-    visit_times,
-};
+use crate::events::columns::{self, CONTEXT, Cell, IDENTITY, IDS, MEMORY, TIMES};
 use crate::events::json::put_metadata;
 use kernelscope_analysis::timeline::{Entry, Shape};
+use kernelscope_trace::Interner;
 use kernelscope_trace::attributes::Value;
 use parquet::data_type::ByteArray;
 use rustc_hash::FxHashMap;
 use std::io;
 
-const MOST_ROWS: usize = 1 << 17;
-/// Events that all differ, in their metadata for example, end a group at this size.
-const MOST_SHARED_BYTES: usize = 16 << 20;
-/// About what a text or a list takes besides its content.
+const MAX_ROWS: usize = 1 << 17;
+/// A group ends early at this size if its events all differ, for example in their metadata.
+const MAX_SHAPE_BYTES: usize = 16 << 20;
+/// About what a pooled value takes besides its content.
 const OVERHEAD_BYTES: usize = 96;
 
-/// A cell that outlives its event. Texts and lists are positions in the group's [`Pool`].
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Kept {
-    Null,
-    Integer(i64),
-    Float(f64),
-    Bool(bool),
-    Text(usize),
-    List(usize),
-}
+/// The columns that have one cell for each shape. The extra one is `origin_unix_ns`.
+const SHAPE_COLUMNS: usize = IDENTITY.len() + CONTEXT.len() + 1;
 
+/// The distinct texts and lists. A list is stored as the little-endian bytes of its elements.
 #[derive(Default)]
 pub(super) struct Pool {
-    pub(super) texts: Vec<ByteArray>,
-    pub(super) lists: Vec<Vec<u64>>,
-    positions: FxHashMap<Vec<u8>, usize>,
+    pub(super) values: Vec<ByteArray>,
+    numbers: Interner<Vec<u8>>,
     bytes: usize,
 }
 
 impl Pool {
-    fn text(&mut self, text: &[u8]) -> Kept {
-        Kept::Text(self.positions.get(text).copied().unwrap_or_else(|| {
-            self.bytes += 2 * text.len() + OVERHEAD_BYTES;
-            self.positions.insert(text.into(), self.texts.len());
-            self.texts.push(text.to_vec().into());
-            self.texts.len() - 1
-        }))
+    fn intern(&mut self, value: &[u8]) -> i64 {
+        let index = self.numbers.intern(value) as usize - 1;
+        if index == self.values.len() {
+            self.bytes += 2 * value.len() + OVERHEAD_BYTES;
+            self.values.push(value.into());
+        }
+        index as i64
     }
 
+    /// The word for a cell, or `None` for a null.
     #[inline(always)]
-    fn keep(&mut self, entry: &Entry<'_>, cell: Cell<'_>) -> io::Result<Kept> {
+    fn word(&mut self, entry: &Entry<'_>, cell: Cell<'_>) -> io::Result<Option<i64>> {
         Ok(match cell {
-            Cell::Absent => Kept::Null,
-            Cell::Value(Value::Signed(number)) => Kept::Integer(number),
-            // Wrapped or capped, it would pass for another number.
-            Cell::Value(Value::Unsigned(it)) => it.try_into().map_or(Kept::Null, Kept::Integer),
-            Cell::Value(Value::Float(number)) => Kept::Float(number),
-            Cell::Value(Value::Bool(truth)) => Kept::Bool(truth),
-            Cell::Value(Value::Text(text)) => self.text(text.as_bytes()),
+            Cell::Absent => None,
+            Cell::Value(Value::Signed(number)) => Some(number),
+            // A number that does not fit is null, because a wrapped or capped number would look valid.
+            Cell::Value(Value::Unsigned(number)) => number.try_into().ok(),
+            Cell::Value(Value::Float(number)) => Some(number.to_bits() as i64),
+            Cell::Value(Value::Bool(truth)) => Some(truth.into()),
+            Cell::Value(Value::Text(text)) => Some(self.intern(text.as_bytes())),
             Cell::Value(Value::List(list)) => {
-                self.bytes += size_of_val(&*list) + OVERHEAD_BYTES;
-                self.lists.push(list.into_owned());
-                Kept::List(self.lists.len() - 1)
+                Some(self.intern(&Vec::from_iter(list.iter().flat_map(|it| it.to_le_bytes()))))
             }
             Cell::Metadata => {
                 let mut json = Vec::new();
                 put_metadata(&mut json, entry)?;
-                self.text(&json)
+                Some(self.intern(&json))
             }
         })
     }
 }
 
-pub(super) struct Group {
-    /// The columns that have a cell for each row, and those that have one for each shape.
-    pub(super) own: Vec<Vec<Kept>>,
-    pub(super) shared: Vec<Vec<Kept>>,
-    /// Each row's position in the shared columns.
-    pub(super) shapes: Vec<u32>,
-    pub(super) pool: Pool,
-    positions: FxHashMap<Shape, u32>,
+/// One column's cells, laid out as the Parquet writer takes them. Adding a null costs nothing.
+pub(super) struct Column {
+    /// Parquet's definition level for each row: 1 if the row has a value, or else 0.
+    pub(super) levels: Vec<i16>,
+    pub(super) words: Vec<i64>,
 }
 
-impl Default for Group {
+impl Default for Column {
     fn default() -> Self {
-        let empty = |per| columns().filter(|it| it.2 == per).map(|_| Vec::new()).collect();
-        let (shapes, pool, positions) = Default::default();
-        Self { own: empty(Per::Row), shared: empty(Per::Shape), shapes, pool, positions }
+        Self { levels: vec![0; MAX_ROWS], words: Vec::new() }
     }
 }
 
-impl Group {
-    pub(super) fn rows(&self) -> usize {
-        self.shapes.len()
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        let cells = self.shared.len() * self.shared[0].len();
-        self.rows() >= MOST_ROWS || self.pool.bytes + cells * size_of::<Kept>() >= MOST_SHARED_BYTES
+impl Column {
+    #[inline(always)]
+    pub(super) fn push(&mut self, row: usize, word: Option<i64>) {
+        if let Some(word) = word {
+            self.levels[row] = 1;
+            self.words.push(word);
+        }
     }
 
     pub(super) fn clear(&mut self) {
-        self.own.iter_mut().chain(&mut self.shared).for_each(Vec::clear);
+        self.levels.fill(0);
+        self.words.clear();
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    /// The columns that have one cell for each row.
+    pub(super) row_columns: [Column; TIMES.len() + MEMORY.len() + IDS.len()],
+    /// The cells of each shape.
+    pub(super) shapes: Vec<[Option<i64>; SHAPE_COLUMNS]>,
+    /// Each row's index in `shapes`.
+    pub(super) rows: Vec<u32>,
+    pub(super) pool: Pool,
+    shape_indices: FxHashMap<Shape, u32>,
+}
+
+impl Group {
+    pub(super) fn is_full(&self) -> bool {
+        self.rows.len() >= MAX_ROWS
+            || self.pool.bytes + size_of_val(&*self.shapes) >= MAX_SHAPE_BYTES
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.row_columns.iter_mut().for_each(Column::clear);
         self.shapes.clear();
-        self.positions.clear();
+        self.rows.clear();
+        self.shape_indices.clear();
         self.pool = Pool::default();
     }
 
     #[inline]
     pub(super) fn add(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<()> {
-        let shape = entry.shape();
-        let position = match shape.and_then(|shape| self.positions.get(&shape)) {
-            Some(&position) => position,
-            None => {
-                let position = self.shared[0].len() as u32;
-                let (identity, rest) = self.shared.split_at_mut(IDENTITY.len());
-                let (context, origin) = rest.split_at_mut(CONTEXT.len());
-                visit_identity(entry, filler(identity, &mut self.pool, entry))?;
-                visit_context(entry, filler(context, &mut self.pool, entry))?;
-                origin[0].push(self.pool.keep(entry, origin_unix_ns.into())?);
-                self.positions.extend(shape.map(|shape| (shape, position)));
-                position
-            }
+        let (row, shape) = (self.rows.len(), entry.shape());
+        let index = match shape.as_ref().and_then(|shape| self.shape_indices.get(shape)) {
+            Some(&index) => index,
+            None => self.add_shape(entry, origin_unix_ns)?,
         };
-        self.shapes.push(position);
-        let (times, rest) = self.own.split_at_mut(TIMES.len());
+        self.rows.push(index);
+        let (times, rest) = self.row_columns.split_at_mut(TIMES.len());
         let (memory, ids) = rest.split_at_mut(MEMORY.len());
-        visit_ids(entry, filler(ids, &mut self.pool, entry))?;
-        visit_times(entry, filler(times, &mut self.pool, entry))?;
-        visit_memory(entry.access.unwrap_or_default(), filler(memory, &mut self.pool, entry))
+        columns::visit_times(entry, filler(times, row, &mut self.pool, entry))?;
+        if let Some(access) = entry.access {
+            columns::visit_memory(access, filler(memory, row, &mut self.pool, entry))?;
+        }
+        columns::visit_ids(entry, filler(ids, row, &mut self.pool, entry))
+    }
+
+    #[inline(never)]
+    fn add_shape(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<u32> {
+        let (mut cells, mut next) = ([None; SHAPE_COLUMNS], 0);
+        let mut push = |_, cell: Cell<'_>| {
+            cells[next] = self.pool.word(entry, cell)?;
+            next += 1;
+            Ok(())
+        };
+        columns::visit_identity(entry, &mut push)?;
+        columns::visit_context(entry, &mut push)?;
+        push("origin_unix_ns", origin_unix_ns.into())?;
+        let index = self.shapes.len() as u32;
+        self.shapes.push(cells);
+        self.shape_indices.extend(entry.shape().map(|shape| (shape, index)));
+        Ok(index)
     }
 }
 
-/// A visitor that adds each cell to the next of `columns`. Behind a reference it would not be inlined.
+/// A visitor that puts each cell in the next of `columns`. A closure passed by reference would not be inlined.
 #[inline(always)]
 fn filler(
-    columns: &mut [Vec<Kept>],
+    columns: &mut [Column],
+    row: usize,
     pool: &mut Pool,
     entry: &Entry<'_>,
 ) -> impl FnMut(&'static str, Cell<'_>) -> io::Result<()> {
     let mut next = 0;
     #[inline(always)]
     move |_, cell| {
-        columns[next].push(pool.keep(entry, cell)?);
+        columns[next].push(row, pool.word(entry, cell)?);
         next += 1;
         Ok(())
     }

@@ -2,12 +2,13 @@
 
 use super::packets::Packets;
 use super::proto::{Label, append};
-use super::texts::Texts;
+use super::strings::Strings;
 use super::tracks::is_on_queue;
 use crate::events::columns::{Cell, visit_context, visit_ids, visit_memory, visit_times};
+use crate::events::shape_cache::ShapeCache;
 use kernelscope_analysis::Outcome;
 use kernelscope_analysis::report::Report;
-use kernelscope_analysis::timeline::{Entry, Shape};
+use kernelscope_analysis::timeline::Entry;
 use kernelscope_trace::attributes::Value;
 use kernelscope_trace::{Flags, Kind};
 use rustc_hash::FxHashMap;
@@ -15,12 +16,10 @@ use std::io;
 
 /// The category of API calls that are not themselves a row of the report.
 const CALL: &str = "call";
-/// The columns that a slice's track already tells.
-const TOLD_BY_TRACK: [&str; 4] = ["on_device", "host", "rank", "process"];
-/// The most that is remembered of the shapes seen.
-const REMEMBERED_BYTES: usize = 2 << 20;
+/// The columns that a slice's track already shows.
+const SHOWN_BY_TRACK: [&str; 4] = ["on_device", "host", "rank", "process"];
 
-/// The report's short names of C++ kernels, by their whole ones.
+/// The report's short names of C++ kernels, by their full names.
 pub(super) type ShortNames<'a> = FxHashMap<&'a str, &'a str>;
 
 pub(super) fn short_names(report: &Report) -> ShortNames<'_> {
@@ -28,27 +27,25 @@ pub(super) fn short_names(report: &Report) -> ShortNames<'_> {
     rows.filter_map(|it| Some((it.name.as_str(), it.short_name.as_deref()?))).collect()
 }
 
-/// The encoded labels of the latest event, and what it takes to make the next ones quickly.
+/// The encoded labels of the latest event.
 pub(super) struct Labels {
-    /// For the event's own slice.
+    /// The label of the event's own slice.
     pub(super) own: Vec<u8>,
-    pub(super) texts: Texts,
-    /// Where a shape's own label begins in `remembered`, where its call's does, and where that ends.
-    places: FxHashMap<Shape, [usize; 3]>,
-    remembered: Vec<u8>,
-    call: std::ops::Range<usize>,
+    pub(super) strings: Strings,
+    /// For each shape, the constant part of the event's label, and the label of its call.
+    cache: ShapeCache<{ 2 << 20 }>,
     varying: Label,
 }
 
 impl Labels {
     pub(super) fn new(out: &mut Packets) -> Self {
-        let (own, places, remembered, call, varying) = Default::default();
-        Self { own, texts: Texts::new(out), places, remembered, call, varying }
+        let (own, cache, varying) = Default::default();
+        Self { own, strings: Strings::new(out), cache, varying }
     }
 
-    /// For the call that made the event, if that has a slice of its own.
+    /// The label of the call that made the event.
     pub(super) fn call(&self) -> &[u8] {
-        &self.remembered[self.call.clone()]
+        self.cache.parts()[1]
     }
 
     /// Makes the labels of `entry`.
@@ -59,20 +56,22 @@ impl Labels {
         entry: &Entry<'_>,
         short_names: &ShortNames<'_>,
     ) -> io::Result<()> {
-        let shape = entry.shape();
-        let [start, middle, end] = match shape.and_then(|shape| self.places.get(&shape)) {
-            Some(&place) => place,
-            None => self.remember(out, entry, shape, short_names)?,
-        };
-        self.call = middle..end;
+        self.cache.select(entry, |bytes| {
+            append(bytes, &shape_label(&mut self.strings, out, entry, short_names)?);
+            let call_start = bytes.len();
+            if let Some(call) = entry.call {
+                append(bytes, &self.strings.label(out, CALL, call.name));
+            }
+            Ok(call_start)
+        })?;
         self.own.clear();
-        self.own.extend_from_slice(&self.remembered[start..middle]);
+        self.own.extend_from_slice(self.cache.parts()[0]);
 
-        let (texts, arguments) = (&mut self.texts, &mut self.varying.debug_annotations);
+        let (strings, arguments) = (&mut self.strings, &mut self.varying.debug_annotations);
         arguments.clear();
         let mut add = |key: &str, cell: Cell<'_>| {
             if let Cell::Value(value) = cell {
-                arguments.push(texts.argument(out, key, &value));
+                arguments.push(strings.argument(out, key, &value));
             }
             Ok(())
         };
@@ -88,33 +87,11 @@ impl Labels {
         append(&mut self.own, &self.varying);
         Ok(())
     }
-
-    fn remember(
-        &mut self,
-        out: &mut Packets,
-        entry: &Entry<'_>,
-        shape: Option<Shape>,
-        short_names: &ShortNames<'_>,
-    ) -> io::Result<[usize; 3]> {
-        if self.remembered.len() > REMEMBERED_BYTES {
-            self.places.clear();
-            self.remembered.clear();
-        }
-        let start = self.remembered.len();
-        append(&mut self.remembered, &steady_label(&mut self.texts, out, entry, short_names)?);
-        let middle = self.remembered.len();
-        if let Some(call) = entry.call {
-            append(&mut self.remembered, &self.texts.label(out, CALL, call.name));
-        }
-        let place = [start, middle, self.remembered.len()];
-        self.places.extend(shape.map(|shape| (shape, place)));
-        Ok(place)
-    }
 }
 
 /// The part of an event's label that follows from its shape.
-fn steady_label(
-    texts: &mut Texts,
+fn shape_label(
+    strings: &mut Strings,
     out: &mut Packets,
     entry: &Entry<'_>,
     short_names: &ShortNames<'_>,
@@ -123,21 +100,21 @@ fn steady_label(
         (entry.kind.name(), entry.name.text.as_str(), entry.outcome_name());
     let short = short_names.get(whole).copied().filter(|_| entry.kind == Kind::Kernel);
     let name = short.unwrap_or(whole);
-    // Under the plain name, these would enter the viewer's statistics as durations.
+    // An event that was not timed gets a suffix, so that Perfetto does not add it to the name's durations.
     let mut label = match entry.outcome {
-        Outcome::Timed(_) => texts.label(out, kind, name),
+        Outcome::Timed(_) => strings.label(out, kind, name),
         Outcome::Refused => {
             let call = entry.call.map_or(name, |call| call.name);
-            texts.label(out, CALL, &format!("{call} ({outcome})"))
+            strings.label(out, CALL, &format!("{call} ({outcome})"))
         }
-        _ => texts.label(out, kind, &format!("{name} ({outcome})")),
+        _ => strings.label(out, kind, &format!("{name} ({outcome})")),
     };
     let arguments = &mut label.debug_annotations;
     if short.is_some() {
-        arguments.push(texts.argument(out, "name", &whole.into()));
+        arguments.push(strings.argument(out, "name", &whole.into()));
     }
     if entry.times.is_none() {
-        arguments.push(texts.argument(out, "outcome", &outcome.into()));
+        arguments.push(strings.argument(out, "outcome", &outcome.into()));
     }
     let is_on_queue = is_on_queue(entry);
     let is_linked = entry.call.is_some() && !entry.event.flags().has(Flags::COUNT_ONLY);
@@ -148,13 +125,13 @@ fn steady_label(
             ("call" | "thread", _) if is_on_queue && is_linked => {}
             ("device" | "queue", _) if is_on_queue => {}
             ("thread", _) if !is_on_queue => {}
-            _ if TOLD_BY_TRACK.contains(&key) => {}
-            (_, Cell::Value(value)) => arguments.push(texts.argument(out, key, &value)),
+            _ if SHOWN_BY_TRACK.contains(&key) => {}
+            (_, Cell::Value(value)) => arguments.push(strings.argument(out, key, &value)),
             (_, Cell::Metadata) => {
-                let notes = entry.metadata().map(|(key, value)| texts.argument(out, key, &value));
+                let notes = entry.metadata().map(|(key, value)| strings.argument(out, key, &value));
                 let notes: Vec<_> = notes.collect();
                 if !notes.is_empty() {
-                    arguments.push(texts.group(out, key, notes));
+                    arguments.push(strings.group(out, key, notes));
                 }
             }
         }

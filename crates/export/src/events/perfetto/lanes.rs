@@ -1,10 +1,10 @@
-//! Finds each slice a track on which it fits, since Perfetto drops or stretches those that partly overlap.
+//! Assigns slices to tracks, because Perfetto drops or stretches slices that partly overlap on one track.
 
 use super::packets::Span;
 use std::collections::BTreeSet;
 
 /// Perfetto limits how deep slices nest.
-const DEEPEST: usize = 128;
+const MAX_DEPTH: usize = 128;
 
 fn end_of(span: Span) -> i64 {
     span.end_ns.unwrap_or(i64::MAX)
@@ -12,19 +12,19 @@ fn end_of(span: Span) -> i64 {
 
 /// A thread's track, on which a slice may lie wholly within another.
 #[derive(Debug, Default)]
-pub(super) struct Nest {
+pub(super) struct SliceStack {
     /// The ends of the latest slice and of those around it, the outermost first.
     ends: Vec<i64>,
     latest_start_ns: Option<i64>,
 }
 
-impl Nest {
-    /// Takes the slice if it fits.
+impl SliceStack {
+    /// Adds the slice if it nests in the open slices or follows them, and tells whether it was added.
     #[inline]
-    pub(super) fn admit(&mut self, span: Span) -> bool {
+    pub(super) fn try_push(&mut self, span: Span) -> bool {
         let depth = self.ends.iter().take_while(|&&end| end > span.start_ns).count();
         let fits = self.latest_start_ns <= Some(span.start_ns)
-            && depth < DEEPEST
+            && depth < MAX_DEPTH
             && self.ends[..depth].last().is_none_or(|&around| end_of(span) <= around);
         if fits {
             self.ends.truncate(depth);
@@ -40,13 +40,13 @@ impl Nest {
 /// Only each lane's last end is kept, so memory grows with the work in flight and not with the run.
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
-    /// When each is free, with its track. The one that was last used stands apart.
+    /// When each lane becomes free, with the lane's track. The latest lane is kept apart, as a fast path.
     latest: Option<(i64, u64)>,
     others: BTreeSet<(i64, u64)>,
 }
 
 impl Lanes {
-    /// The track for a slice, which `add` makes if none is free.
+    /// The track for a slice. If no lane is free, `add` makes a new track.
     #[inline]
     pub(super) fn place(&mut self, span: Span, add: impl FnOnce() -> u64) -> u64 {
         let track = match self.latest {
@@ -90,12 +90,15 @@ mod tests {
     }
 
     #[test]
-    fn a_nest_takes_what_lies_within_or_after() {
-        let mut nest = Nest::default();
+    fn a_stack_takes_what_lies_within_or_after() {
+        let mut stack = SliceStack::default();
         let spans = [(0, 10), (0, 4), (3, 5), (4, 10), (9, 11), (10, 20), (8, 9)];
-        assert_eq!(spans.map(|it| nest.admit(span(it))), [1, 1, 0, 1, 0, 1, 0].map(|it| it == 1));
+        assert_eq!(
+            spans.map(|it| stack.try_push(span(it))),
+            [1, 1, 0, 1, 0, 1, 0].map(|it| it == 1)
+        );
         let open = |start_ns| Span { start_ns, end_ns: None };
-        assert!(!nest.admit(open(15)));
-        assert_eq!((20..1000).filter(|&start| nest.admit(open(start))).count(), DEEPEST);
+        assert!(!stack.try_push(open(15)));
+        assert_eq!((20..1000).filter(|&start| stack.try_push(open(start))).count(), MAX_DEPTH);
     }
 }

@@ -4,13 +4,13 @@ use super::proto::{
     self, CounterValue, DefinitionPacket, EventPacket, Placement, TrackDescriptor, Type, append,
 };
 use crate::events::Stopped;
-use crate::events::relay::{BLOCK_BYTES, Deliver};
+use crate::events::pipeline::{BLOCK_BYTES, Deliver};
 use prost::Message;
 
-/// All packets are of one sequence, and so share their interned texts.
+/// All packets belong to one sequence, and so share their interned strings.
 const SEQUENCE: u32 = 1;
 
-/// A stretch of time. One whose end was not recorded has none, and Perfetto draws it as unfinished.
+/// A time interval. Perfetto draws an interval that has no end as unfinished.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) struct Span {
     pub(super) start_ns: i64,
@@ -19,10 +19,10 @@ pub(super) struct Span {
 
 pub(super) struct Packets {
     pub(super) bytes: Vec<u8>,
-    /// The time that becomes 0, since Perfetto drops what is negative.
+    /// The time that becomes 0, because Perfetto drops events that have negative times.
     zero_ns: i64,
     tracks: u64,
-    /// Kept for its memory.
+    /// Reused, to avoid an allocation for each event.
     packet: EventPacket,
 }
 
@@ -37,9 +37,9 @@ impl Packets {
         Self { bytes: Vec::new(), zero_ns, tracks: 0, packet }
     }
 
-    /// Hands the block over if it is large enough.
+    /// Sends the block to the writing thread, if the block is large enough.
     #[inline]
-    pub(super) fn offer(&mut self, deliver: Deliver<'_, Vec<u8>>) -> Result<(), Stopped> {
+    pub(super) fn deliver_if_full(&mut self, deliver: Deliver<'_, Vec<u8>>) -> Result<(), Stopped> {
         if self.bytes.len() >= BLOCK_BYTES { deliver(&mut self.bytes) } else { Ok(()) }
     }
 
@@ -57,9 +57,9 @@ impl Packets {
 
     #[inline]
     fn event(&mut self, what: Type, track_uuid: u64, ns: i64, rest: impl FnOnce(&mut Vec<u8>)) {
-        let has_texts = matches!(what, Type::SliceBegin | Type::Instant);
+        let has_strings = matches!(what, Type::SliceBegin | Type::Instant);
         self.packet.timestamp = ns.saturating_sub(self.zero_ns).max(0) as u64;
-        self.packet.sequence_flags = has_texts.then_some(proto::NEEDS_INCREMENTAL_STATE);
+        self.packet.sequence_flags = has_strings.then_some(proto::NEEDS_INCREMENTAL_STATE);
         self.packet.track_event.clear();
         append(&mut self.packet.track_event, &Placement { r#type: what as i32, track_uuid });
         rest(&mut self.packet.track_event);
@@ -67,7 +67,7 @@ impl Packets {
     }
 
     /// Adds a slice, whose other fields are encoded in `label`. Perfetto sorts packets by time, and
-    /// keeps the order of those that have the same.
+    /// keeps the order of packets that have the same time.
     #[inline]
     pub(super) fn slice(&mut self, track: u64, span: Span, label: &[u8]) {
         self.event(Type::SliceBegin, track, span.start_ns, |out| out.extend_from_slice(label));

@@ -1,29 +1,30 @@
-//! Draws a device's hardware counters and sensors. They are of the whole device, and so of no process.
+//! Draws a device's hardware counters and sensors. They cover the whole device, so they belong to no process.
 
 use super::packets::{Packets, Span};
 use super::proto::{self, CounterDescriptor, TrackDescriptor};
-use super::texts::Texts;
+use super::strings::Strings;
 use kernelscope_analysis::timeline::Point;
+use kernelscope_trace::attributes::Value;
 use kernelscope_trace::{Counter, Reading, THROTTLE_REASONS};
 use prost::Message;
 use std::collections::BTreeMap;
 
-/// Samples that are this close follow one another: each of their times is rounded by itself.
+/// Samples this close count as adjacent, because their times are rounded separately.
 const ADJACENT_NS: i64 = 10_000;
-/// A unit cannot be busy for longer than its sample lasts, but for rounding.
-const MOST_SHARE: f64 = 1.02;
+/// A unit cannot be busy for longer than its sample lasts, apart from rounding.
+const MAX_SHARE: f64 = 1.02;
 const BYTES: &str = "bytes";
 
 /// How a track's value follows from a column's.
 #[derive(Clone, Copy)]
 enum Scale {
-    /// Times this.
+    /// The stored value, times this factor.
     Level(f64),
-    /// Times this, over the nanoseconds of the sample.
+    /// The stored value, times this factor, over the sample's length in nanoseconds.
     Rate(f64),
-    /// As a percentage of the sample's length.
+    /// The stored value, as a percentage of the sample's length.
     Share,
-    /// One bit of it.
+    /// One bit of the stored value.
     Bit(usize),
 }
 
@@ -83,18 +84,18 @@ struct Device {
     track: u64,
     /// The tracks of each column.
     columns: BTreeMap<String, Vec<(u64, Scale)>>,
-    /// For each set of counters that is sampled together, the stretches in which it was.
+    /// For each set of counters that is sampled together, the intervals in which the set was sampled.
     passes: BTreeMap<Vec<String>, Vec<(i64, i64)>>,
 }
 
-/// The tracks of one sort of samples.
+/// The tracks of the counters, or of the sensors.
 pub(super) struct Samples {
-    sort: &'static str,
+    title: &'static str,
     devices: BTreeMap<String, Device>,
 }
 
-/// The value under `key`, which is copied only if it is new.
-fn slot<'a, K: ToOwned<Owned: Ord> + Ord + ?Sized, V>(
+/// The value under `key`. The key is copied only if it is new.
+fn get_or_insert<'a, K: ToOwned<Owned: Ord> + Ord + ?Sized, V>(
     map: &'a mut BTreeMap<K::Owned, V>,
     key: &K,
     make: impl FnOnce() -> V,
@@ -102,22 +103,22 @@ fn slot<'a, K: ToOwned<Owned: Ord> + Ord + ?Sized, V>(
     if !map.contains_key(key) {
         map.insert(key.to_owned(), make());
     }
-    map.get_mut(key).expect("it is there now")
+    map.get_mut(key).expect("the key has been inserted")
 }
 
 impl Samples {
-    pub(super) fn new(sort: &'static str) -> Self {
-        Self { sort, devices: BTreeMap::new() }
+    pub(super) fn new(title: &'static str) -> Self {
+        Self { title, devices: BTreeMap::new() }
     }
 
     pub(super) fn add(&mut self, out: &mut Packets, point: &Point<'_>) {
-        let device = slot(&mut self.devices, point.device, || {
-            let name = format!("{}: {}", point.device, self.sort);
+        let device = get_or_insert(&mut self.devices, point.device, || {
+            let name = format!("{}: {}", point.device, self.title);
             let (columns, passes) = Default::default();
             Device { track: out.track(TrackDescriptor::named(name, None, 0)), columns, passes }
         });
         let length_ns = point.to_ns.saturating_sub(point.from_ns);
-        let (mut values, mut is_sound) = (Vec::new(), true);
+        let (mut values, mut is_plausible) = (Vec::new(), true);
         for (column, &stored) in point.names.iter().zip(point.values) {
             let (parent, rank) = (Some(device.track), device.columns.len() as i32 + 1);
             let declare = |(name, unit, scale): Plot| {
@@ -129,12 +130,13 @@ impl Samples {
                 (out.track(TrackDescriptor { counter, ..named }), scale)
             };
             let make = || plots(column).into_iter().map(declare).collect();
-            for &(track, scale) in slot(&mut device.columns, column.as_str(), make).iter() {
+            for &(track, scale) in get_or_insert(&mut device.columns, column.as_str(), make).iter()
+            {
                 let value = match scale {
                     Scale::Level(factor) => stored as f64 * factor,
                     Scale::Rate(_) | Scale::Share if length_ns <= 0 => continue,
                     Scale::Share => {
-                        is_sound &= stored as f64 <= MOST_SHARE * length_ns as f64;
+                        is_plausible &= stored as f64 <= MAX_SHARE * length_ns as f64;
                         100.0 * stored as f64 / length_ns as f64
                     }
                     Scale::Rate(factor) => stored as f64 * factor / length_ns as f64,
@@ -143,13 +145,13 @@ impl Samples {
                 values.push((track, value));
             }
         }
-        // An H100 gives such a sample now and then. It is left out whole, and so marked as a gap.
-        if !is_sound {
+        // An H100 sometimes reports a unit as over 100% busy. Such a sample is omitted, and so marked as a gap.
+        if !is_plausible {
             return;
         }
         values.into_iter().for_each(|(track, value)| out.counter(track, point.from_ns, value));
         if length_ns > 0 {
-            let covered = slot(&mut device.passes, point.names, Vec::new);
+            let covered = get_or_insert(&mut device.passes, point.names, Vec::new);
             match covered.last_mut() {
                 Some(last) if last.1.abs_diff(point.from_ns) <= ADJACENT_NS as u64 => {
                     last.1 = point.to_ns
@@ -159,11 +161,11 @@ impl Samples {
         }
     }
 
-    /// Marks the times of `span_ns` that no sample covers, since Perfetto draws a value on to the next.
+    /// Marks the times of `span_ns` that no sample covers, because Perfetto extends each value until the next one.
     pub(super) fn mark_gaps(
         self,
         out: &mut Packets,
-        texts: &mut Texts,
+        strings: &mut Strings,
         name: &str,
         span_ns: (i64, i64),
     ) {
@@ -172,13 +174,9 @@ impl Samples {
                 let track = out.track(TrackDescriptor::named(name, Some(device.track), 0));
                 let names: Vec<_> =
                     columns.iter().flat_map(|it| plots(it)).map(|it| it.0).collect();
-                let mut label = texts.label(out, super::OWN_CATEGORY, name);
-                let counters = names.join(", ");
-                label.debug_annotations.push(texts.argument(
-                    out,
-                    "counters",
-                    &counters.as_str().into(),
-                ));
+                let mut label = strings.label(out, super::OWN_CATEGORY, name);
+                let counters = Value::Text(names.join(", ").into());
+                label.debug_annotations.push(strings.argument(out, "counters", &counters));
                 covered.sort_unstable();
                 let (label, mut start_ns) = (label.encode_to_vec(), span_ns.0);
                 for (from_ns, to_ns) in covered.into_iter().chain([(span_ns.1, span_ns.1)]) {

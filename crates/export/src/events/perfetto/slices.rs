@@ -5,29 +5,20 @@ use super::packets::{Packets, Span};
 use super::proto::{Flow, append};
 use super::tracks::{Tracks, is_on_queue};
 use kernelscope_analysis::Outcome;
-use kernelscope_analysis::timeline::Entry;
-use kernelscope_trace::{Flags, NameId, ProcessId};
+use kernelscope_analysis::timeline::{CallKey, Entry};
+use kernelscope_trace::Flags;
 use std::io;
-
-/// A call that is written once its last command is known. A graph's launch makes many, and must
-/// carry the start of each one's flow.
-#[derive(Clone, Copy, PartialEq)]
-struct Launch {
-    process: (usize, Option<ProcessId>),
-    thread: Option<u32>,
-    name: Option<NameId>,
-    span: Span,
-}
 
 pub(super) struct Slices<'a> {
     pub(super) out: Packets,
     pub(super) tracks: Tracks,
     pub(super) labels: Labels,
     short_names: ShortNames<'a>,
-    /// The latest call that made commands, with its track, and its label so far.
-    launch: Option<(Launch, u64)>,
+    /// The latest call that made commands, with its interval and its track. The call's slice carries the
+    /// start of each command's flow, so the slice is written only after the call's last command.
+    launch: Option<(CallKey, Span, u64)>,
     launch_label: Vec<u8>,
-    /// The slices since that call. A flow is lost if its end comes before its start, even at the same time.
+    /// The slices since that call. Perfetto drops a flow whose end is written before its start, even at equal times.
     held: Packets,
     flows: u64,
 }
@@ -36,27 +27,19 @@ impl<'a> Slices<'a> {
     pub(super) fn new(zero_ns: i64, tracks: Tracks, short_names: ShortNames<'a>) -> Self {
         let [mut out, held] = [zero_ns; 2].map(Packets::new);
         let labels = Labels::new(&mut out);
-        Self {
-            out,
-            tracks,
-            labels,
-            short_names,
-            launch: None,
-            launch_label: Vec::new(),
-            held,
-            flows: 0,
-        }
+        let (launch, launch_label, flows) = Default::default();
+        Self { out, tracks, labels, short_names, launch, launch_label, held, flows }
     }
 
-    /// Writes what is held back.
+    /// Writes the latest call, and the slices that were held back for it.
     #[inline]
-    pub(super) fn settle(&mut self) {
-        if let Some((launch, track)) = self.launch.take() {
-            self.out.slice(track, launch.span, &self.launch_label);
+    pub(super) fn flush(&mut self) {
+        if let Some((_, span, track)) = self.launch.take() {
+            self.out.slice(track, span, &self.launch_label);
         }
         self.out.bytes.append(&mut self.held.bytes);
-        // No label that is still to be written refers to a text now.
-        if self.labels.texts.is_full() {
+        // No unwritten label refers to an interned string now, so the tables can be reset.
+        if self.labels.strings.is_full() {
             self.labels = Labels::new(&mut self.out);
         }
     }
@@ -73,14 +56,9 @@ impl<'a> Slices<'a> {
             Some(ran) => ran.end_ns > Some(returned),
             None => entry.outcome == Outcome::Unfinished,
         });
-        let launch = call.filter(|_| is_command || outlasts_call).map(|span| Launch {
-            process: entry.origin().key,
-            thread: entry.thread(),
-            name: entry.event.call(),
-            span,
-        });
-        if launch.is_none() || launch != self.launch.map(|it| it.0) {
-            self.settle();
+        let launch = entry.call_key().zip(call).filter(|_| is_command || outlasts_call);
+        if launch.is_none() || launch != self.launch.map(|(key, span, _)| (key, span)) {
+            self.flush();
         }
         self.labels.describe(&mut self.out, entry, &self.short_names)?;
         if let Some(launch) = launch {
@@ -101,7 +79,7 @@ impl<'a> Slices<'a> {
         let is_open = entry.outcome == Outcome::Unfinished && !is_count;
         match ran.or(is_open.then_some(open)).or(call) {
             Some(span) if outlasts_call => {
-                self.held.slice(thread.place_beside(out, span), span, label)
+                self.held.slice(thread.place_overlapping(out, span), span, label)
             }
             Some(span) => self.held.slice(thread.place(out, span), span, label),
             None => self.held.instant(thread.track, entry.begin_ns(), label),
@@ -109,12 +87,12 @@ impl<'a> Slices<'a> {
         Ok(())
     }
 
-    /// Joins the event that has just been described to the call that made it.
+    /// Adds a flow from a call to the event that has just been described.
     #[inline]
-    fn link(&mut self, entry: &Entry<'_>, launch: Launch) {
+    fn link(&mut self, entry: &Entry<'_>, (key, span): (CallKey, Span)) {
         if self.launch.is_none() {
-            let track = self.tracks.thread(&mut self.out, entry).place(&mut self.out, launch.span);
-            self.launch = Some((launch, track));
+            let track = self.tracks.thread(&mut self.out, entry).place(&mut self.out, span);
+            self.launch = Some((key, span, track));
             self.launch_label.clear();
             self.launch_label.extend_from_slice(self.labels.call());
         }

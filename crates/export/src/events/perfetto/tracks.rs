@@ -1,6 +1,6 @@
 //! The tree of tracks: each process, with its threads, and its devices with their queues and memory.
 
-use super::lanes::{Lanes, Nest};
+use super::lanes::{Lanes, SliceStack};
 use super::packets::{Packets, Span};
 use super::proto::{self, CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use kernelscope_analysis::timeline::{Entry, Level, Origin};
@@ -20,7 +20,7 @@ pub(super) fn is_on_queue(entry: &Entry<'_>) -> bool {
         && entry.outcome != Outcome::Refused
 }
 
-/// Perfetto takes equal ids for one process or thread, but hosts, containers and an `exec` repeat them.
+/// Perfetto merges processes or threads that have equal ids, but hosts, containers and `exec` can repeat an id.
 #[derive(Default)]
 struct Ids {
     owners: FxHashMap<i32, Key>,
@@ -28,7 +28,7 @@ struct Ids {
 }
 
 impl Ids {
-    /// The system's id, or a spare one if another process has that.
+    /// The system's id, or a spare id if another process already has the system's.
     fn get(&mut self, key: Key, real: Option<u32>) -> i32 {
         let usable = real.and_then(|id| i32::try_from(id).ok());
         match usable.filter(|id| (1..FIRST_SPARE_ID).contains(id)) {
@@ -47,7 +47,7 @@ struct Parents {
     /// Whether processes are from several hosts, so that their names must say which.
     names_hosts: bool,
     ids: Ids,
-    /// The track and the pid of each.
+    /// Each process's track and pid.
     processes: FxHashMap<Key, (u64, i32)>,
     devices: FxHashMap<(Key, Option<String>), u64>,
 }
@@ -83,21 +83,22 @@ impl Parents {
 pub(super) struct Thread {
     pub(super) track: u64,
     name: String,
-    nest: Nest,
-    beside: Lanes,
+    stack: SliceStack,
+    overlapping: Lanes,
 }
 
 impl Thread {
     /// The track for something that the thread spent its time in.
     #[inline]
     pub(super) fn place(&mut self, out: &mut Packets, span: Span) -> u64 {
-        if self.nest.admit(span) { self.track } else { self.place_beside(out, span) }
+        if self.stack.try_push(span) { self.track } else { self.place_overlapping(out, span) }
     }
 
     /// The track for something that went on while the thread did other things.
-    pub(super) fn place_beside(&mut self, out: &mut Packets, span: Span) -> u64 {
+    pub(super) fn place_overlapping(&mut self, out: &mut Packets, span: Span) -> u64 {
         let name = || format!("{}, overlapping", self.name);
-        self.beside.place(span, || out.track(TrackDescriptor::named(name(), Some(self.track), 0)))
+        self.overlapping
+            .place(span, || out.track(TrackDescriptor::named(name(), Some(self.track), 0)))
     }
 }
 
@@ -124,7 +125,7 @@ impl Queue {
             }
             Content::Driver(it) => (String::from(it.name()), (1 << 30) + 2 + 2 * it as i32),
         };
-        // A change in a pool's size is a moment, and lacks no time.
+        // A change in a pool's size is an instant, so its track is not labelled "not timed".
         match is_timed || content == Content::Driver(DriverActivity::Pools) {
             true => TrackDescriptor::named(name, Some(device), rank),
             false => TrackDescriptor::named(name + ", not timed", Some(device), rank + 1),
@@ -137,7 +138,7 @@ impl Queue {
         self.lanes.place(span, || out.track(Self::describe(self.device, self.content, true)))
     }
 
-    /// The track for commands of which it is not known when they ran, or whether.
+    /// The track for commands that have no device times.
     pub(super) fn untimed(&mut self, out: &mut Packets) -> u64 {
         let (device, content) = (self.device, self.content);
         *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, content, false)))
@@ -169,7 +170,7 @@ impl Tracks {
             let thread_name = if real == Some(tid as u32) { "thread".into() } else { name.clone() };
             let thread = Some(ThreadDescriptor { pid, tid, thread_name });
             let track = out.track(TrackDescriptor { thread, ..Default::default() });
-            Thread { track, name, nest: Nest::default(), beside: Lanes::default() }
+            Thread { track, name, stack: SliceStack::default(), overlapping: Lanes::default() }
         })
     }
 

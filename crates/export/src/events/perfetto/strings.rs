@@ -1,15 +1,15 @@
-//! Interns texts, so that the file spells each once, and makes labels and arguments of them.
+//! Interns strings, so that the file stores each string once, and builds labels and arguments from their ids.
 
 use super::packets::Packets;
 use super::proto::{
     self, DebugAnnotation, DebugValue, DefinitionPacket, Interned, InternedData, Label,
 };
+use kernelscope_trace::Interner;
 use kernelscope_trace::attributes::Value;
-use rustc_hash::FxHashMap;
 
-/// Past this much, the texts are forgotten, and those still in use are spelt anew.
-const MOST_BYTES: usize = 16 << 20;
-/// About what a text takes besides its content.
+/// Past this size the tables are reset, and the strings that are still in use are written again.
+const MAX_BYTES: usize = 16 << 20;
+/// About what a string takes besides its content.
 const OVERHEAD_BYTES: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -20,13 +20,13 @@ enum Table {
     Values,
 }
 
-pub(super) struct Texts {
-    tables: [FxHashMap<Box<str>, u64>; 4],
+pub(super) struct Strings {
+    tables: [Interner<String>; 4],
     bytes: usize,
 }
 
-impl Texts {
-    /// Begins with no texts, and tells the reader to forget those that it has.
+impl Strings {
+    /// Starts with empty tables, and tells Perfetto to clear its own.
     pub(super) fn new(out: &mut Packets) -> Self {
         let sequence_flags = Some(proto::INCREMENTAL_STATE_CLEARED);
         out.define(DefinitionPacket { sequence_flags, ..Default::default() });
@@ -34,19 +34,19 @@ impl Texts {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bytes > MOST_BYTES
+        self.bytes > MAX_BYTES
     }
 
     #[inline]
     fn id(&mut self, out: &mut Packets, table: Table, text: &str) -> u64 {
-        self.tables[table as usize].get(text).copied().unwrap_or_else(|| self.add(out, table, text))
+        let known = self.tables[table as usize].get(text);
+        known.map_or_else(|| self.add(out, table, text), u64::from)
     }
 
     #[cold]
     fn add(&mut self, out: &mut Packets, table: Table, text: &str) -> u64 {
-        let ids = &mut self.tables[table as usize];
-        let (iid, mut data) = (ids.len() as u64 + 1, InternedData::default());
-        ids.insert(text.into(), iid);
+        let iid = self.tables[table as usize].intern(text).into();
+        let mut data = InternedData::default();
         self.bytes += text.len() + OVERHEAD_BYTES;
         *match table {
             Table::Categories => &mut data.event_categories,

@@ -1,0 +1,143 @@
+//! Reads the two sides of a comparison, one run at a time, so that memory does not grow with the runs.
+
+use super::{Duplicate, Reader};
+use crate::By;
+use crate::compare::{Origin, Runs, Side, group_into_runs};
+use crate::report::{Discarded, Report};
+use crate::units::{counted, duration};
+use crate::window::{Edge, Request};
+use kernelscope_trace::{Error, Trace};
+use rustc_hash::FxHashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// Why the runs cannot be compared.
+#[derive(Debug)]
+pub enum RunsError {
+    /// A trace could not be read.
+    Read(Error),
+    /// The traces or the window do not suit a comparison. The message says what to do.
+    Unsuitable(String),
+}
+
+impl From<Error> for RunsError {
+    fn from(error: Error) -> Self {
+        Self::Read(error)
+    }
+}
+
+impl fmt::Display for RunsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Read(error) => error.fmt(f),
+            Self::Unsuitable(message) => f.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for RunsError {}
+
+/// Reads the traces of both sides. `notify` is told of each duplicate, and of ranks that form one run.
+pub fn read_runs(
+    [base, new]: [&[PathBuf]; 2],
+    window: Option<&Request>,
+    by: By,
+    mut notify: impl FnMut(String),
+) -> Result<Runs, RunsError> {
+    let (mut runs, listed) = (Runs::default(), list_runs(base, new, &mut notify)?);
+    for (side, paths) in &listed {
+        runs.add(*side, &report_on_run(paths, window, by)?);
+    }
+    if by == By::Name && runs.needs_variants() {
+        for (side, paths) in &listed {
+            runs.add_variants(*side, &report_on_run(paths, window, By::Variant)?);
+        }
+    }
+    Ok(runs)
+}
+
+fn report_on_run(paths: &[PathBuf], window: Option<&Request>, by: By) -> Result<Report, RunsError> {
+    let mut reader = Reader::open(paths)?;
+    if let Some(request) = window {
+        reader = reader.within(request).map_err(|error| {
+            let path = paths[0].display();
+            RunsError::Unsuitable(format!("cannot place the window in {path}: {error}"))
+        })?;
+    }
+    let report = reader.report_by(by)?;
+    require_whole(&report, window, &paths[0])?;
+    Ok(report)
+}
+
+/// Runs are compared by their totals, and the totals of a rotated trace show only how much fitted in the file.
+fn require_whole(report: &Report, window: Option<&Request>, path: &Path) -> Result<(), RunsError> {
+    let Some(Discarded { whole_from_ns, .. }) = report.discarded else { return Ok(()) };
+    match window {
+        Some(Request::Between(Some(Edge::Time { ns }), _)) if *ns >= whole_from_ns => Ok(()),
+        _ => Err(RunsError::Unsuitable(format!(
+            "cannot compare {}: the start of its run was discarded (--keep last), and it is whole only \
+             from {} on; give --from a later time",
+            path.display(),
+            duration(whole_from_ns as f64)
+        ))),
+    }
+}
+
+/// What distinguishes a recording from any other.
+#[derive(Eq, Hash, PartialEq)]
+enum Identity {
+    Recording(u64),
+    /// For a trace that has lost its start.
+    File(PathBuf),
+}
+
+fn identify(path: &Path) -> Result<(Identity, Origin), Error> {
+    let trace = Trace::open(path)?;
+    let Some(recording) = trace.recording() else {
+        let file = path.canonicalize().unwrap_or_else(|_| path.into());
+        return Ok((Identity::File(file), Origin::default()));
+    };
+    let origin = Origin { rank: recording.rank, start_unix_ns: recording.start_unix_ns };
+    Ok((Identity::Recording(recording.id), origin))
+}
+
+/// The paths of each run's traces, with no recording among them twice.
+fn list_runs(
+    base: &[PathBuf],
+    new: &[PathBuf],
+    notify: &mut impl FnMut(String),
+) -> Result<Vec<(Side, Vec<PathBuf>)>, RunsError> {
+    let (mut runs, mut seen) = (Vec::new(), FxHashMap::<Identity, (Side, &PathBuf)>::default());
+    for (side, option, paths) in [(Side::Base, "--base", base), (Side::New, "--new", new)] {
+        let (mut kept, mut origins) = (Vec::new(), Vec::new());
+        for path in paths {
+            let (identity, origin) = identify(path)?;
+            match seen.get(&identity) {
+                None => {
+                    seen.insert(identity, (side, path));
+                    kept.push(path);
+                    origins.push(origin);
+                }
+                Some(&(first_side, original)) if first_side == side => {
+                    notify(Duplicate { path: path.clone(), original: original.clone() }.to_string())
+                }
+                Some((_, original)) => {
+                    return Err(RunsError::Unsuitable(format!(
+                        "{} is the same recording as {}; give it to --base or to --new, not both",
+                        path.display(),
+                        original.display()
+                    )));
+                }
+            }
+        }
+        let groups = group_into_runs(&origins)
+            .map_err(|error| RunsError::Unsuitable(format!("in {option}: {error}")))?;
+        if groups.len() < kept.len() {
+            let (traces, runs) = (kept.len(), counted(groups.len() as u64, "run"));
+            notify(format!("the {traces} traces of {option} are the ranks of {runs}"));
+        }
+        let paths_of = |run: &[usize]| run.iter().map(|&index| kept[index].clone()).collect();
+        runs.extend(groups.iter().map(|run| (side, paths_of(run))));
+    }
+    Ok(runs)
+}
