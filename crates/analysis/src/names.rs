@@ -3,16 +3,16 @@
 mod sycl;
 
 use crate::report::Operation;
-use kernelscope_trace::{Kind, Name};
+use kernelscope_trace::{CallRole, Kind, Name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Template arguments are shown whole if the name is then no longer than this.
-const ROOM: usize = 32;
+const MAX_COLUMNS: usize = 32;
 /// The rounds in which kernels of one short name each get a word that tells them apart.
 const ROUNDS: usize = 8;
 const ANONYMOUS: &str = "(anonymous namespace)::";
 /// Words that say little of what a kernel does: the language's, and those of common wrappers.
-const BLAND: &str = "bool char const double false float int lambda long operator short signed true unsigned \
+const GENERIC_WORDS: &str = "bool char const double false float int lambda long operator short signed true unsigned \
     void array tuple Half BFloat16 __half __nv_bfloat16 AUnaryFunctor BUnaryFunctor BinaryFunctor ReduceOp \
     TensorIterator TensorIteratorBase TensorListMetadata TensorListScalarListMetadata func_wrapper_t \
     gpu_kernel_impl gpu_kernel_impl_nocast";
@@ -34,9 +34,9 @@ fn words(text: &str) -> Vec<&str> {
     text.split(|it| !is_in_word(it)).filter(|word| !word.is_empty()).collect()
 }
 
-fn is_telling(word: &str) -> bool {
+fn is_specific(word: &str) -> bool {
     !word.starts_with(|it: char| it.is_ascii_digit())
-        && BLAND.split_whitespace().all(|bland| bland != word)
+        && GENERIC_WORDS.split_whitespace().all(|generic| generic != word)
         // Nearly every kernel of dpnp's has one of these.
         && !word.ends_with("Indexer")
 }
@@ -70,19 +70,19 @@ impl Parts {
     }
 
     /// `None` for a name that is shown whole.
-    fn of_kernel(name: &str, is_cuda: bool) -> Option<Self> {
-        match is_cuda {
+    fn of_kernel(name: &str, is_signature: bool) -> Option<Self> {
+        match is_signature {
             true => Self::of(name),
-            false => (name.len() > ROOM).then(|| sycl::parts(name)).flatten(),
+            false => (name.len() > MAX_COLUMNS).then(|| sycl::parts(name)).flatten(),
         }
     }
 
     /// What stands for the arguments.
     fn hint(&self) -> &str {
-        match self.function.len() + self.arguments.len() + 2 <= ROOM {
+        match self.function.len() + self.arguments.len() + 2 <= MAX_COLUMNS {
             true => &self.arguments,
             false => {
-                words(&self.arguments).into_iter().find(|it| is_telling(it)).unwrap_or_default()
+                words(&self.arguments).into_iter().find(|it| is_specific(it)).unwrap_or_default()
             }
         }
     }
@@ -96,24 +96,26 @@ impl Parts {
     }
 }
 
-/// Whether a name is a CUDA kernel's or an OpenCL kernel's. `None` for that of a call or a range.
-fn is_cuda(name: &Name) -> Option<bool> {
+/// Whether a kernel's name is a function's signature, as the APIs that report registers give it, or
+/// may be a SYCL type. `None` for the name of a call or a range.
+fn is_signature(name: &Name) -> Option<bool> {
     (name.registers.is_some() || name.program_hash.is_some()).then_some(name.registers.is_some())
 }
 
 /// The short name of a kernel that is written in C++.
 pub(crate) fn short(name: &Name) -> Option<String> {
-    short_kernel(&name.text, is_cuda(name)?)
+    short_kernel(&name.text, is_signature(name)?)
 }
 
-/// The short form of a CUDA kernel's signature, or else of a SYCL kernel's type.
-pub(crate) fn short_kernel(text: &str, is_cuda: bool) -> Option<String> {
-    Parts::of_kernel(text, is_cuda).map(|parts| parts.with(&[parts.hint()]))
+/// The short form of a kernel's signature, or else of a SYCL kernel's type.
+pub(crate) fn short_kernel(text: &str, is_signature: bool) -> Option<String> {
+    Parts::of_kernel(text, is_signature).map(|parts| parts.with(&[parts.hint()]))
 }
 
 /// Whether a user can mean this by `wanted`: its whole name, its short one, or its function's.
 pub(crate) fn is_known_as(name: &Name, wanted: &str) -> bool {
-    let parts = || if is_cuda(name)? { Parts::of(&name.text) } else { sycl::parts(&name.text) };
+    let parts =
+        || if is_signature(name)? { Parts::of(&name.text) } else { sycl::parts(&name.text) };
     name.text == wanted
         || parts().is_some_and(|it| it.function == wanted || it.with(&[it.hint()]) == wanted)
 }
@@ -141,9 +143,11 @@ fn tell_apart<'a>(kernels: &[(&'a str, &'a Parts)]) -> Option<Vec<Option<&'a str
 pub(crate) fn shorten(operations: &mut [Operation]) {
     let parts = |row: &Operation| {
         // Only a finished launch has the registers that `launch` needs.
-        let can_be_cuda = row.launch.is_some() || row.unfinished == row.count;
-        let of_cuda = can_be_cuda.then(|| Parts::of_kernel(&row.name, true)).flatten();
-        of_cuda.or_else(|| Parts::of_kernel(&row.name, false))
+        let may_be_signature = row.launch.is_some() || row.unfinished == row.count;
+        may_be_signature
+            .then(|| Parts::of(&row.name))
+            .flatten()
+            .or_else(|| Parts::of_kernel(&row.name, false))
     };
     let kernels = || operations.iter().filter(|row| row.kind == Kind::Kernel);
     let cpp: FxHashMap<_, _> =
@@ -175,21 +179,20 @@ pub(crate) fn shorten(operations: &mut [Operation]) {
     for row in operations.iter_mut().filter(|row| row.kind == Kind::Kernel) {
         row.short_name = cpp.get(&row.name).map(|parts| parts.with(&hints[row.name.as_str()]));
     }
-    for row in operations.iter_mut().filter(|row| row.kind.is_transfer()) {
-        row.short_name = with_direction(&row.name, row.kind);
+    for row in operations.iter_mut().filter(|row| row.role == Some(CallRole::Copy)) {
+        row.short_name = row.kind.is_transfer().then(|| with_direction(&row.name, row.kind));
     }
 }
 
-/// OpenCL has one call for copies between pointers, whose rows would look alike without their directions.
-fn with_direction(call: &str, kind: Kind) -> Option<String> {
+/// The rows of a call that copies in any direction would look alike without their directions.
+fn with_direction(call: &str, kind: Kind) -> String {
     let direction = match kind {
         Kind::HostToDevice => "HtoD",
         Kind::DeviceToHost => "DtoH",
         Kind::DeviceToDevice => "DtoD",
         _ => "HtoH",
     };
-    (call.starts_with("clEnqueue") && call.contains("Memcpy"))
-        .then(|| format!("{call} {direction}"))
+    format!("{call} {direction}")
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
-//! Decides what one event's record is worth: a trusted duration, or which reason for none.
+//! Checks one event's timestamps, and gives a trusted duration or the reason why there is none.
 
 use crate::clock::{Clock, TOLERANCE_NS};
 use crate::span::device_span;
-use kernelscope_trace::{Event, Flags, Kind, State};
+use kernelscope_trace::{Dictionary, Event, Flags, Kind, State};
 
 /// A duration that passed its checks.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Timing {
     /// The duration, as the driver or the host's clock gave it.
     pub duration_ns: u64,
-    /// The start on the host's clock. It can lie outside its call by the clock's error.
+    /// The start on the host's clock. The clock's error can put the start before the call.
     pub start_ns: u64,
     /// Whether the device timed it.
     pub on_device: bool,
@@ -20,25 +20,25 @@ pub struct Timing {
 /// What became of a call or command.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Outcome {
-    /// It gave a trusted duration.
+    /// The event gave a trusted duration.
     Timed(Timing),
-    /// It was only counted.
+    /// The event was only counted.
     Untimed,
-    /// It ended in an error.
+    /// The event ended in an error.
     Failed,
-    /// It had not ended when the recording did.
+    /// The event had not ended when the recording ended.
     Unfinished,
-    /// Its timestamps are missing or impossible.
+    /// The event's timestamps are missing or impossible.
     Invalid,
     /// The driver refused the call.
     Refused,
 }
 
-/// The outcome of the first of `events`. The rest are those after it, which can vouch for it.
+/// The outcome of the first of `events`. The later events can confirm that the device's clock has jumped.
 ///
-/// Times that no recorder saw end are host times: a caller measured them, or CUPTI aligned them.
+/// The format says that a command without a time at which it was seen has its times on the host's clock.
 #[inline(always)]
-pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
+pub fn judge(events: &[Event], clock: Option<&mut Clock>, dictionary: &Dictionary) -> Outcome {
     let Some((event, later)) = events.split_first() else { return Outcome::Invalid };
     match event.status().state() {
         // A count stays open while it grows.
@@ -64,7 +64,7 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
     }
     let times = event.times();
     if matches!(event.kind(), Some(Kind::Queue | Kind::Migrate))
-        && did_nothing(event, clock.as_deref())
+        && has_stale_times(event, clock.as_deref(), dictionary)
     {
         return Outcome::Untimed;
     }
@@ -93,11 +93,13 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>) -> Outcome {
     Outcome::Timed(Timing { duration_ns: end - start, start_ns, on_device: true, out_of_order })
 }
 
-/// For a barrier or a migration that has nothing to do, NVIDIA's driver gives no times of its own:
-/// zeros, or what an earlier event left in its memory. So these get none of the usual tolerance.
+/// Whether a barrier or a migration had nothing to do, on a device that then gives zeros or an earlier
+/// command's times. A library session, whose commands have no call, leaves only such commands unaligned.
 #[cold]
-fn did_nothing(event: &Event, clock: Option<&Clock>) -> bool {
+fn has_stale_times(event: &Event, clock: Option<&Clock>, dictionary: &Dictionary) -> bool {
     let span = device_span(&event.times(), u64::MAX).ok();
+    let device = || dictionary.device(event.device()?);
     event.seen_ns().is_some()
         && !span.zip(clock).is_some_and(|(span, clock)| clock.encloses(event, span))
+        && (event.call().is_none() || device().is_some_and(|it| it.abilities().stale_times))
 }

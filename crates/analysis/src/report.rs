@@ -10,7 +10,7 @@ pub use crate::diagnosis::model::{
 pub use crate::traffic::model::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Abilities, Api, CallRole, Kind};
 use serde::{Serialize, Serializer};
 
 /// The version of the JSON contract.
@@ -40,7 +40,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// The time that the devices' busy time is a share of. It is not known if timing stopped at a limit.
+    /// The time that the devices' busy time is a share of. `None` if timing stopped at a size limit.
     pub fn timed_span_ns(&self) -> Option<u64> {
         self.wall_ns.filter(|_| self.warnings.iter().all(|it| it.id != "size_limit"))
     }
@@ -50,13 +50,24 @@ impl Report {
         self.recordings.iter().any(|it| it.sync)
     }
 
-    /// Whether any device was used through CUDA.
-    pub fn has_cuda(&self) -> bool {
-        self.devices.iter().any(|device| device.api.split('+').any(|api| api == "cuda"))
+    /// The known APIs through which the devices were used, once for each device.
+    pub fn apis(&self) -> impl Iterator<Item = &'static Api> {
+        self.devices.iter().flat_map(|device| Api::each_in(&device.api))
+    }
+
+    /// The words for the device of this name, or else for the whole report.
+    pub fn words(&self, device: Option<&str>) -> &'static Api {
+        let device = self.devices.iter().find(|it| Some(it.name.as_str()) == device);
+        device.map_or_else(|| Api::common(self.apis()), |it| Api::named(&it.api))
+    }
+
+    /// The first device on which `--max-overhead` can skip no command.
+    pub fn always_timed(&self) -> Option<&Device> {
+        self.devices.iter().find(|device| device.abilities.always_timed)
     }
 }
 
-/// The start of a run, where it made way for the rest.
+/// The start of a run that `--keep last` discarded.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Discarded {
     pub events: u64,
@@ -85,7 +96,7 @@ pub struct Variant {
     pub local_size: Option<Vec<u64>>,
 }
 
-/// How a CUDA kernel was launched. What differs among a row's launches is absent.
+/// How a kernel was launched, where the API says. What differs among a row's launches is absent.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
 pub struct Launch {
     pub grid: Option<[u64; 3]>,
@@ -102,7 +113,7 @@ pub struct Process {
     pub recording: usize,
 }
 
-/// Where the wall time went. The first six add up to it.
+/// Where the wall time went. The first six fields add up to the wall time.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct WallTime {
     pub host_ns: u64,
@@ -131,7 +142,7 @@ pub struct Finding {
     pub id: &'static str,
     /// The evidence.
     pub message: String,
-    pub remedy: &'static str,
+    pub remedy: String,
     pub saving_at_most_ns: Option<u64>,
 }
 
@@ -169,6 +180,8 @@ pub struct Device {
     /// Empty for a device that a library's caller has only named.
     #[serde(serialize_with = "unless_empty")]
     pub api: String,
+    #[serde(skip)]
+    pub abilities: Abilities,
     pub vendor: Option<String>,
     pub driver: Option<String>,
     pub busy_ns: Option<u64>,
@@ -184,6 +197,8 @@ pub struct Operation {
     #[serde(serialize_with = "kind_name")]
     pub kind: Kind,
     pub name: String,
+    #[serde(skip)]
+    pub role: Option<CallRole>,
     /// What tables show for a C++ kernel.
     pub short_name: Option<String>,
     pub device: Option<String>,
@@ -193,7 +208,7 @@ pub struct Operation {
     pub launch: Option<Launch>,
     pub queue: Option<u32>,
     pub process: Option<Process>,
-    /// Whether it holds what could not be split further.
+    /// Whether the row holds the events that could not be split further.
     pub remainder: bool,
     pub mixes_variants: bool,
     /// Whether these are commands, timed by the device, or calls, timed by the host.
@@ -242,17 +257,17 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// Whether it is listed under the device, as all commands are but host-to-host copies.
+    /// Whether the row is listed under the device. All commands are, except host-to-host copies.
     pub fn is_device_command(&self) -> bool {
         crate::rules::is_device_command(self.kind, self.on_device)
     }
 
-    /// How many durations its statistics are of. A batch of copies has one.
+    /// How many durations the row's statistics cover. A batch of copies has one.
     pub fn durations(&self) -> u64 {
         self.timed.saturating_sub(self.batched).saturating_add(self.batches)
     }
 
-    /// Its time for sums and shares. Page faults, and the migrations that serve them, are left out,
+    /// The row's time for sums and shares. Page faults, and the migrations that serve them, are left out,
     /// because the kernels' time includes them.
     pub fn exclusive_ns(&self) -> Option<u64> {
         match (self.kind, self.page_fault_ns) {

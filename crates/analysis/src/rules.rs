@@ -1,4 +1,4 @@
-//! What a report, an export and the live totals must all make of an event, so that they agree.
+//! The rules for classifying an event, which reports, exports and live totals share so that they agree.
 
 use kernelscope_trace::{DeviceId, Event, Kind, NameId, Segment, range_name};
 use std::borrow::Cow;
@@ -74,14 +74,14 @@ impl DriverActivity {
     }
 }
 
-/// Whether it is listed under the device. A queue orders and times a copy within host memory, but
-/// the device takes no part in it.
+/// Whether an event is listed under the device. A queue orders and times a copy within host memory, but
+/// the device takes no part in the copy.
 #[inline(always)]
 pub(crate) fn is_device_command(kind: Kind, on_device: bool) -> bool {
     on_device && kind != Kind::HostToHost
 }
 
-/// Whether it keeps the device busy. A marker or a barrier can last as long as it waits, while the
+/// Whether an event keeps the device busy. A marker or a barrier can wait for long while the
 /// device does nothing. Page faults are served within the time of the kernels that caused them.
 #[inline(always)]
 pub(crate) fn is_device_work(kind: Kind, on_device: bool) -> bool {

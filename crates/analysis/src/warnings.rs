@@ -5,13 +5,14 @@ mod causes;
 use crate::report::{Note, Report};
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
-use kernelscope_trace::{Exit, Trace, UntimedCause};
+use kernelscope_trace::api::table::{APIS, DEVICE_LAUNCHES, UNFLUSHED, UNFLUSHED_ID};
+use kernelscope_trace::{Api, Dictionary, Event, Exit, Trace, UntimedCause};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A clock that is further off than this is in the wrong unit; it is not drifting.
 pub(crate) const MAX_DRIFT_PPM: f64 = 10_000.0;
 
-/// Starting to record takes up to this long, which no budget can save.
+/// Starting to record takes up to this long, and no budget can save that time.
 const NOTICEABLE_NS: f64 = 2e6;
 
 /// What was noticed among the events, beyond what the report's rows show.
@@ -20,8 +21,8 @@ pub(crate) struct Anomalies {
     pub(crate) out_of_order: u64,
     untimed: BTreeMap<Option<UntimedCause>, u64>,
     pub(crate) past_size_limit: u64,
-    /// The codes with which commands failed, where a driver gave one.
-    pub(crate) failures: BTreeSet<i32>,
+    /// The codes with which commands failed, where a driver gave one, and their names.
+    failures: BTreeSet<(i32, String)>,
     /// For each device, the time by which skipped commands outlasted their estimates.
     pub(crate) unaccounted_ns: BTreeMap<String, u64>,
     pub(crate) merged: crate::summary::merged::Merged,
@@ -32,6 +33,12 @@ impl Anomalies {
     pub(crate) fn add_untimed(&mut self, cause: Option<UntimedCause>, commands: u64) {
         let total = self.untimed.entry(cause).or_default();
         *total = total.saturating_add(commands);
+    }
+
+    pub(crate) fn add_failure(&mut self, event: &Event, dictionary: &Dictionary) {
+        let device = event.device().and_then(|id| dictionary.device(id)).unwrap_or_default();
+        let code = event.status().code();
+        self.failures.insert((code, Api::named(&device.api).error_name(code)));
     }
 
     pub(crate) fn add_extension(&mut self, name: String, calls: u64) {
@@ -46,7 +53,7 @@ type RunRule = fn(&Report, &Anomalies) -> Option<String>;
 const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("killed", killed),
     ("killed", crate::killed::warning),
-    ("cuda_unflushed", cuda_unflushed),
+    (UNFLUSHED_ID, unflushed),
     ("device_launches", device_launches),
     ("in_progress", in_progress),
     ("cut_short", cut_short),
@@ -89,9 +96,9 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
             .filter_map(|&(id, rule)| Some(Note { id, message: rule(report, anomalies)? })),
     );
     notes.extend(size_limit(traces, anomalies).map(|message| Note { id: "size_limit", message }));
-    // No budget applies to CUDA, so none has been missed there.
-    let has_only_cuda = report.has_cuda() && report.devices.iter().all(|it| it.api == "cuda");
-    notes.retain(|note| note.id != "over_budget" || !has_only_cuda);
+    // A budget saves timing events, so it cannot be missed where the recorder adds none.
+    let adds_events = report.devices.iter().any(|it| it.abilities.event_cost_ns.is_some());
+    notes.retain(|note| note.id != "over_budget" || adds_events || report.always_timed().is_none());
     notes.extend(no_gpu_work(traces, report).map(|message| Note { id: "no_gpu_work", message }));
     notes
 }
@@ -99,20 +106,19 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
 fn killed(trace: &Trace) -> Option<String> {
     let signal = trace.ending().exit.and_then(Exit::signal)?;
     let kept = if trace.ending().unflushed == 0 && !is_rotated(trace) {
-        " Every command that it saw finish is in the trace."
+        " Every command that the program saw finish is in the trace."
     } else {
         ""
     };
     Some(format!("Signal {signal} ended the program.{kept}"))
 }
 
-fn cuda_unflushed(trace: &Trace) -> Option<String> {
+fn unflushed(trace: &Trace) -> Option<String> {
     let processes =
         Some(trace.ending().unflushed).filter(|&it| it != 0 && !trace.condition().live)?;
     Some(format!(
-        "{} ended without `exit` before CUPTI had given the times of the last CUDA commands. Those commands \
-         are counted as unfinished, so total times can be too low. The kernels inside a last graph launch, and \
-         the last allocations, may be missing.",
+        "{} {UNFLUSHED}, without calling `exit`. The last commands are counted as unfinished, so total \
+         times can be too low. The kernels of the last graph launch, and the last allocations, may be missing.",
         counted(processes, "process")
     ))
 }
@@ -120,18 +126,16 @@ fn cuda_unflushed(trace: &Trace) -> Option<String> {
 fn device_launches(trace: &Trace) -> Option<String> {
     let processes = Some(trace.ending().device_launches).filter(|&it| it != 0)?;
     Some(format!(
-        "{} loaded GPU code that uses CUDA's device runtime, or made a graph that kernels can launch. \
-         Any work launched by the device is not included in the counts and has no rows. A parent kernel's time \
-         lasts until its child kernels end.",
+        "{} {DEVICE_LAUNCHES}. Any work launched by the device is not included in the counts and has no \
+         rows. A parent kernel's time lasts until its child kernels end.",
         counted(processes, "process")
     ))
 }
 
 fn budget_ignored(report: &Report, _: &Anomalies) -> Option<String> {
-    (report.overhead?.budget_percent.is_some() && report.has_cuda()).then(|| {
-        "--max-overhead does not apply to CUDA, where CUPTI times every launch or none. All were timed."
-            .into()
-    })
+    let device = report.overhead?.budget_percent.and(report.always_timed())?;
+    let api = Api::each_in(&device.api).next().map_or(&*device.name, |api| api.title);
+    Some(format!("--max-overhead does not apply to {api}, so every {api} launch was timed."))
 }
 
 fn sync(report: &Report, _: &Anomalies) -> Option<String> {
@@ -153,7 +157,7 @@ fn in_progress(trace: &Trace) -> Option<String> {
 fn cut_short(trace: &Trace) -> Option<String> {
     let condition = trace.condition();
     condition.cut_short.then(|| match condition.merged_regions {
-        true => "kernelscope was killed before the program ended; this is what had been recorded."
+        true => "kernelscope was killed before the program ended. The figures cover what had been recorded."
             .into(),
         false => {
             "The trace stops before the end of the recording, and the figures cover the part that is there. \
@@ -200,12 +204,12 @@ fn over_budget(trace: &Trace) -> Option<String> {
     let budget = recording.max_overhead_ppm? as f64 / 1e6;
     let wall_ns = trace.ending().end_ns?.saturating_sub(recording.start_ns) as f64;
     let required_ns = cost.low_ns.saturating_sub(cost.optional_ns) as f64;
-    // Threads pay side by side, so their sum can pass the wall time.
+    // The cost is a sum over threads, so the cost can exceed the wall time.
     let slowdown = required_ns / (wall_ns - cost.low_ns as f64).max(wall_ns / 2.0);
     (slowdown > budget && required_ns > NOTICEABLE_NS).then(|| {
         format!(
-            "The budget of {}% could not be kept: counting every command, and timing those that must be timed (first \
-             launches, long kernels, and commands with the program's own event), took about {}% by itself.",
+            "The budget of {}% could not be kept. Counting every command and timing the required ones (first \
+             launches, long kernels, and commands with the program's own event) took about {}%. Raise --max-overhead.",
             (budget * 1e6).round() / 1e4,
             significant(100.0 * slowdown)
         )
@@ -230,7 +234,7 @@ fn size_limit(traces: &[Trace], anomalies: &Anomalies) -> Option<String> {
     (anomalies.past_size_limit != 0).then(|| {
         format!(
             "The trace reached its limit ({limit}), and has only counts and bytes for the last {}. Times, \
-             busy time and peak memory cover what came before.",
+             busy time and peak memory cover only the earlier events. Raise the limit to time every event.",
             counted(anomalies.past_size_limit, "event")
         )
     })
@@ -244,9 +248,9 @@ fn unaccounted_time(_: &Report, anomalies: &Anomalies) -> Option<String> {
         .collect();
     (!times.is_empty()).then(|| {
         format!(
-            "Commands that --max-overhead skipped held up their queue for longer than the estimates \
-             allow, by at least {}. Sampling probably missed some slow launches, so a kernel's total and \
-             interval are too low. Record without --max-overhead to find that kernel.",
+            "Commands that --max-overhead skipped took longer than estimated, by at least {}. Sampling \
+             probably missed some slow launches, so a kernel's total and interval are too low. Record \
+             without --max-overhead to find that kernel.",
             times.join(" and ")
         )
     })
@@ -255,13 +259,13 @@ fn unaccounted_time(_: &Report, anomalies: &Anomalies) -> Option<String> {
 fn regions_remain(trace: &Trace) -> Option<String> {
     let condition = trace.condition();
     (condition.merged_regions && !condition.live)
-        .then(|| "Part of the recording is in the .regions folder beside the trace; keep the two together.".into())
+        .then(|| "Part of the recording is in the .regions folder beside the trace; keep the folder and the trace together.".into())
 }
 
 fn unknown_events(trace: &Trace) -> Option<String> {
     let unknown = Some(trace.condition().unknown_events).filter(|&unknown| unknown != 0)?;
     Some(format!(
-        "Left out {} of kinds that only a newer kernelscope knows.",
+        "Left out {} of kinds that only a newer kernelscope knows. Upgrade to read the whole trace.",
         counted(unknown, "event")
     ))
 }
@@ -274,7 +278,7 @@ fn invalid_timestamps(report: &Report, _: &Anomalies) -> Option<String> {
     let invalid = report.operations.iter().map(|it| it.invalid).fold(0, u64::saturating_add);
     (invalid != 0).then(|| {
         format!(
-            "The driver gave missing or impossible timestamps for {}, which the statistics leave out.",
+            "The driver gave missing or impossible timestamps for {}. The statistics leave those commands out.",
             counted(invalid, "command")
         )
     })
@@ -282,14 +286,7 @@ fn invalid_timestamps(report: &Report, _: &Anomalies) -> Option<String> {
 
 fn failed_commands(report: &Report, anomalies: &Anomalies) -> Option<String> {
     let failed = report.operations.iter().map(|it| it.failed).fold(0, u64::saturating_add);
-    let name = |&code: &i32| match code {
-        -4 => "CL_MEM_OBJECT_ALLOCATION_FAILURE".into(),
-        -5 => "CL_OUT_OF_RESOURCES".into(),
-        -6 => "CL_OUT_OF_HOST_MEMORY".into(),
-        -14 => "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST".into(),
-        code => format!("code {code}"),
-    };
-    let codes: Vec<String> = anomalies.failures.iter().take(8).map(name).collect();
+    let codes = Vec::from_iter(anomalies.failures.iter().take(8).map(|(_, name)| name.as_str()));
     (!codes.is_empty()).then(|| {
         format!(
             "{} ended in an error ({}), and gave no time.",
@@ -302,8 +299,8 @@ fn failed_commands(report: &Report, anomalies: &Anomalies) -> Option<String> {
 fn timestamp_order(_: &Report, anomalies: &Anomalies) -> Option<String> {
     (anomalies.out_of_order != 0).then(|| {
         format!(
-            "The driver says that {} started before being queued or submitted. The durations are kept; \
-             the latencies are not.",
+            "The driver says that {} started before being queued or submitted. The statistics keep \
+             the durations of those commands, but not their latencies.",
             counted(anomalies.out_of_order, "command")
         )
     })
@@ -314,13 +311,13 @@ fn clock_scale(report: &Report, _: &Anomalies) -> Option<String> {
         let rate = 1.0 + device.clock_drift_ppm.filter(|ppm| ppm.abs() > MAX_DRIFT_PPM)? / 1e6;
         Some(match rate > 0.0 {
             true => format!(
-                "The clock of {} runs at {} times the host's, so its driver does not report nanoseconds. \
+                "The clock of {} runs at {} times the host's, so the driver does not report nanoseconds. \
                  Times are shown as reported: multiply them by {}.",
                 device.name,
                 significant(rate),
                 significant(1.0 / rate)
             ),
-            false => format!("The clock of {} does not advance, so none of its times can be used.", device.name),
+            false => format!("The clock of {} does not advance, so the device's times cannot be used.", device.name),
         })
     });
     Some(sentences.collect::<Vec<_>>().join(" ")).filter(|message| !message.is_empty())
@@ -370,11 +367,14 @@ fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
     if report.operations.iter().any(|it| it.on_device) || !traces.iter().all(is_whole) {
         return None;
     }
+    let apis = Vec::from_iter(APIS.iter().filter(|it| it.has_backend).map(|it| it.title));
     Some(match traces.iter().all(|trace| trace.ending().drivers_hooked == Some(0)) {
-        true => "No GPU work was recorded: no process was seen to load an OpenCL or CUDA driver. If the program \
-                 did use a GPU, check that its children inherit its environment (`env -i`, `sudo` and containers \
-                 clear it), and run `kernelscope devices` to check the drivers and the loader."
-            .into(),
+        true => format!(
+            "No GPU work was recorded: no process was seen to load an {} driver. If the program did use \
+             a GPU, check that child processes inherit the environment (`env -i`, `sudo` and containers clear \
+             it), and run `kernelscope devices` to check the drivers and the loader.",
+            apis.join(" or ")
+        ),
         false => "The program used no GPU: it loaded a driver, but enqueued no command.".into(),
     })
 }

@@ -141,7 +141,8 @@ pub(crate) enum By {
     Name,
     /// A kernel's program, build options and work sizes
     Variant,
-    /// The queue
+    /// The queue, or in CUDA the stream; `stream` is accepted too
+    #[value(alias = "stream")]
     Queue,
     /// The process
     Process,

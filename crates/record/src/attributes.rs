@@ -16,12 +16,18 @@ pub mod key {
     pub const REGISTERS: &str = "registers";
     pub const SHARED_BYTES: &str = "shared_bytes";
     pub const MERGED: &str = "merged";
+    pub const ROLE: &str = "role";
     // Devices
     pub const API: &str = "api";
     pub const VENDOR: &str = "vendor";
     pub const DRIVER: &str = "driver";
     pub const IDENTITY: &str = "identity";
     pub const STREAMS: &str = "streams";
+    pub const CLOCK: &str = "clock";
+    pub const EVENT_COST_NS: &str = "event_cost_ns";
+    pub const ALWAYS_TIMED: &str = "always_timed";
+    pub const ENDS_ONLY: &str = "ends_only";
+    pub const STALE_TIMES: &str = "stale_times";
     // Processes
     pub const PID: &str = "pid";
     pub const PARENT_PID: &str = "parent_pid";

@@ -47,7 +47,7 @@ impl Flags {
     /// The event stands for several like it, whose number replaces its id.
     pub const COUNT_ONLY: Self = Self(4);
 
-    /// The command was left untimed by a draw. Those that were timed by one stand for it.
+    /// Sampling left the command untimed. The sampled commands stand for it, by their weights.
     pub const SKIPPED: Self = Self(8);
     /// The copy has a side in host memory that is not pinned.
     pub const PAGEABLE: Self = Self(16);
@@ -309,7 +309,8 @@ impl Event {
         Some(self.0[word::SEEN]).filter(|&seen| seen != 0)
     }
 
-    /// Whether the event has not ended. An open CUDA command that was seen to end has, and only lacks its times.
+    /// Whether the event has not ended. An open command that has a correlation id and was seen to end has
+    /// ended, and only lacks its times.
     #[inline]
     pub fn is_outstanding(&self) -> bool {
         let has_ended =

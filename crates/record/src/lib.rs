@@ -21,6 +21,7 @@ mod kind;
 mod lock;
 mod loss;
 mod mapping;
+mod meaning;
 #[cfg(target_os = "linux")]
 pub mod process_stat;
 pub mod range_name;
@@ -34,4 +35,5 @@ pub use event::{Event, Flags, Record, word};
 pub use ids::{BufferId, DeviceId, EventId, NameId, ProcessId, QueueId};
 pub use kind::Kind;
 pub use loss::{Loss, UntimedCause};
+pub use meaning::{Abilities, CallRole, TimeBase};
 pub use status::{DeviceTimes, State, Status};

@@ -1,8 +1,9 @@
 //! What a process's ids stand for.
 
+use crate::api::{migrated_abilities, migrated_role};
 use kernelscope_record::attributes::{Value, get, is_set, key, put, put_some, text, unsigned};
 use kernelscope_record::region::Definition;
-use kernelscope_record::{DeviceId, NameId};
+use kernelscope_record::{Abilities, CallRole, DeviceId, NameId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -17,10 +18,12 @@ pub struct Name {
     pub program_hash: Option<u64>,
     /// For a kernel, the options that its program was built with.
     pub options: Option<String>,
-    /// For a CUDA kernel, the registers of each thread.
+    /// For a kernel, the registers of each thread, where the API reports them.
     pub registers: Option<u64>,
-    /// For a CUDA kernel, the static and dynamic shared memory of each block.
+    /// For such a kernel, the static and dynamic shared memory of each block.
     pub shared_bytes: Option<u64>,
+    /// For a call, what it does beyond the kind of its events.
+    pub role: Option<CallRole>,
 }
 
 /// A device, as its driver describes it.
@@ -28,29 +31,38 @@ pub struct Name {
 pub struct Device {
     /// The model's name.
     pub name: String,
-    /// The API through which it was used, such as `opencl`.
+    /// The [id](crate::Api::id) of the API through which the device was used.
     pub api: String,
-    /// Its maker.
+    /// The device's maker.
     pub vendor: Option<String>,
-    /// Its driver's version.
+    /// The driver's version.
     pub driver: Option<String>,
-    /// What tells it from others of its model in the machine: a UUID, or else a position.
+    /// What distinguishes devices of one model in a machine: a UUID, or else a position.
     pub identity: Option<String>,
-    /// Whether its queues are streams: all are in order, none needs a flush, and any call may block
+    /// Whether the queues are streams: all are in order, none needs a flush, and any call may block
     /// behind unfinished commands.
     pub streams: bool,
+    /// The abilities that the recorder gave. Read them through [`abilities`](Self::abilities).
+    pub stated_abilities: Option<Abilities>,
+}
+
+impl Device {
+    /// What the device can measure: as the recorder stated, or else as the [table](crate::api::table) says.
+    pub fn abilities(&self) -> Abilities {
+        self.stated_abilities.unwrap_or_else(|| migrated_abilities(self))
+    }
 }
 
 /// A recorded process.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Process {
-    /// The operating system's id for it.
+    /// The operating system's id of the process.
     pub pid: u32,
-    /// Its parent's.
+    /// The id of the parent process.
     pub parent_pid: Option<u32>,
     /// The inode of the namespace in which `pid` has meaning.
     pub pid_namespace: Option<u64>,
-    /// Its executable's name.
+    /// The executable's name.
     pub name: String,
 }
 
@@ -91,6 +103,11 @@ impl Dictionary {
             put_some(out, key::OPTIONS, name.options.as_deref());
             put_some(out, key::REGISTERS, name.registers);
             put_some(out, key::SHARED_BYTES, name.shared_bytes);
+            put_some(
+                out,
+                key::ROLE,
+                name.role.or_else(|| migrated_role(&name.text)).map(CallRole::name),
+            );
         });
     }
 
@@ -103,6 +120,7 @@ impl Dictionary {
             put_some(out, key::DRIVER, device.driver.as_deref());
             put_some(out, key::IDENTITY, device.identity.as_deref());
             put_some(out, key::STREAMS, device.streams.then_some(true));
+            device.abilities().put(out);
         });
     }
 
@@ -134,11 +152,14 @@ impl Dictionary {
         });
     }
 
-    /// A name. It is absent only where a full disk kept the definition from being written.
+    /// A name, which is absent only where a full disk kept the definition from being written.
     pub fn name(&self, id: NameId) -> Option<Name> {
         let bytes = self.get(Definition::Name(id))?;
+        let name = text(bytes, key::NAME)?;
         Some(Name {
-            text: text(bytes, key::NAME)?,
+            role: text(bytes, key::ROLE)
+                .map_or_else(|| migrated_role(&name), |it| CallRole::named(&it)),
+            text: name,
             program_hash: unsigned(bytes, key::PROGRAM_HASH),
             options: text(bytes, key::OPTIONS),
             registers: unsigned(bytes, key::REGISTERS),
@@ -161,6 +182,7 @@ impl Dictionary {
             driver: text(bytes, key::DRIVER),
             identity: text(bytes, key::IDENTITY),
             streams: is_set(bytes, key::STREAMS),
+            stated_abilities: Abilities::stated_in(bytes),
         })
     }
 

@@ -3,6 +3,7 @@
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 #![forbid(unsafe_code)]
 
+pub mod api;
 mod batch;
 mod builder;
 mod catalog;
@@ -20,6 +21,7 @@ mod samples;
 pub mod successor;
 mod write;
 
+pub use api::Api;
 pub use batch::Batch;
 pub use builder::{Builder, ProcessHandle};
 pub use children::{Children, KilledChild};
@@ -29,8 +31,8 @@ pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};
 pub use intern::Interner;
-pub use kernelscope_record::cupti;
 pub use kernelscope_record::region::Definition;
+pub use kernelscope_record::{Abilities, CallRole, TimeBase};
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, Loss, NameId, Place,
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,

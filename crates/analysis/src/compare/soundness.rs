@@ -6,6 +6,7 @@ use crate::report::Report;
 use crate::rules::is_device_work;
 use crate::units::counted;
 use kernelscope_trace::Kind;
+use kernelscope_trace::api::table::{UNFLUSHED, UNFLUSHED_ID};
 use std::collections::BTreeMap;
 
 /// The warnings that make a run unsound, each with what the run did.
@@ -18,7 +19,7 @@ const UNSOUND: [(&str, &str); 16] = [
     ("damaged", "left a damaged trace"),
     ("dropped", "dropped events"),
     ("recorder_failed", "had a part that was not recorded"),
-    ("cuda_unflushed", "ended before CUPTI gave the last times"),
+    (UNFLUSHED_ID, UNFLUSHED),
     ("size_limit", "reached the trace's size limit"),
     ("unknown_events", "had events that only a newer kernelscope knows"),
     ("clock_scale", "used a device whose clock cannot be trusted"),

@@ -122,9 +122,9 @@ impl Attribution {
         self.advance(u64::MAX, devices);
         let figures = |share: &Share| {
             let device = share.device?;
-            // CUPTI times CUDA's commands and the samples alike.
-            let of_cuda = (devices.list[device].device.api == "cuda").then_some(0);
-            share.figures(&self.lanes[device].sampled, clock_error_ns(device).or(of_cuda))
+            let clock = devices.list[device].device.abilities().clock;
+            let exact = (clock == kernelscope_trace::TimeBase::Host).then_some(0);
+            share.figures(&self.lanes[device].sampled, clock_error_ns(device).or(exact))
         };
         self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
     }

@@ -1,6 +1,6 @@
 //! A fatal error of a device, and the commands that could have caused it.
 
-use super::remains::{Item, Remains};
+use super::outstanding::{Item, Outstanding};
 use super::suspects;
 use super::verdict::subject;
 use crate::summary::tally::name_of;
@@ -12,7 +12,7 @@ use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record, State};
 pub(super) struct Fault {
     /// A noun phrase, such as "a device-side assert".
     what: String,
-    /// Whether only a kernel can raise it.
+    /// Whether only a kernel can raise the error.
     in_kernel: bool,
     call: String,
     thread: u32,
@@ -46,31 +46,36 @@ impl Fault {
             && self.device.zip(item.device).map_or(item.on_streams, |(own, its)| own == its)
     }
 
-    /// Whether a command that the fault cut short could have caused it. A graph launch is `Other`.
+    /// Whether a command that the fault cut short could have caused the fault. A graph launch is `Other`.
     pub(super) fn suspects(&self, item: &Item) -> bool {
         item.is_unfinished_work()
             && (!self.in_kernel || matches!(item.kind, Kind::Kernel | Kind::Other))
     }
 
-    pub(super) fn message(&self, remains: &Remains, suspects: &[&Item], is_synced: bool) -> String {
+    pub(super) fn message(
+        &self,
+        work: &Outstanding,
+        suspects: &[&Item],
+        is_synced: bool,
+    ) -> String {
         let Self { what, call, thread, .. } = self;
         let (who, noun) =
             if self.in_kernel { ("A kernel", "launch") } else { ("The device", "command") };
-        let blame = suspects::sentence(remains, suspects, noun, is_synced).unwrap_or_else(|| {
+        let culprits = suspects::sentence(work, suspects, noun, is_synced).unwrap_or_else(|| {
             format!("No recorded {noun} was unfinished, so the cause is not known.")
         });
         let first = self.first_unfinished(suspects).map(|first| {
             format!(
                 " {} was the first {noun} that had not finished when the device stopped.",
-                subject(remains, first)
+                subject(work, first)
             )
         });
         let first = first.unwrap_or_default();
-        format!("{who} hit {what}. {call} reported the error to thread {thread}.{first} {blame}")
+        format!("{who} hit {what}. {call} reported the error to thread {thread}.{first} {culprits}")
     }
 
     /// Of several suspects on one stream, the first, if the device's own timestamps were read after the fault.
-    /// That is no proof: a kernel can be launched to overlap the one before.
+    /// The order is no proof: a kernel can be launched to overlap the one before.
     fn first_unfinished<'a>(&self, suspects: &[&'a Item]) -> Option<&'a Item> {
         let (first, rest) = suspects.split_first()?;
         // A check is stored in whole milliseconds, rounded down.

@@ -1,19 +1,19 @@
-//! Follows each unfinished thing to what holds it up.
+//! Follows each unfinished call and command to the item that blocks it.
 //!
 //! Whatever an item waits for was made before it, so one pass in the order of the calls finds every
 //! root, and there can be no cycle.
 
 use super::model::{Cause, Chain, Step, Via};
-use super::remains::{Item, Remains};
+use super::outstanding::{Item, Outstanding};
 use kernelscope_trace::{DeviceId, Flags, Kind, QueueId, State};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
-/// A state says something of a hang only if the command's queue had stood still for this long.
-const STILL_NS: u64 = 90_000_000;
+/// A state is evidence of a hang only if the command's queue had stalled for this long.
+const STALL_NS: u64 = 90_000_000;
 /// A state that was read longer ago than this, and before any open wait, may since have changed.
 const FRESH_NS: u64 = 1_000_000_000;
-/// A call that is not meant to block says something of a hang once it has lasted this long.
+/// A call that is not meant to block is evidence of a hang once the call has lasted this long.
 const LONG_CALL_NS: u64 = 100_000_000;
 const MOST_STEPS: usize = 6;
 
@@ -24,7 +24,7 @@ struct Link {
     cause: Cause,
 }
 
-/// Of a queue's items so far, the ones to blame.
+/// The highest-ranked items so far on one queue.
 #[derive(Default)]
 struct Ahead {
     any: Option<usize>,
@@ -32,7 +32,7 @@ struct Ahead {
 }
 
 pub(super) struct Graph<'a> {
-    pub(super) remains: &'a Remains,
+    pub(super) work: &'a Outstanding,
     /// The host time up to which the recording goes.
     pub(super) until_ns: u64,
     first_wait_ns: u64,
@@ -43,10 +43,10 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub(super) fn new(remains: &'a Remains, until_ns: u64) -> Self {
-        let items = &remains.items;
+    pub(super) fn new(work: &'a Outstanding, until_ns: u64) -> Self {
+        let items = &work.items;
         let (links, gates) = Default::default();
-        let mut graph = Self { remains, until_ns, first_wait_ns: u64::MAX, links, gates };
+        let mut graph = Self { work, until_ns, first_wait_ns: u64::MAX, links, gates };
         let first_wait = items.iter().find(|it| graph.may_block(it));
         graph.first_wait_ns = first_wait.map_or(u64::MAX, |it| it.begin_ns);
         // For each device that has streams, the command to blame.
@@ -60,7 +60,7 @@ impl<'a> Graph<'a> {
             // What runs waits for nothing, and nor does a call that is not meant to block.
             let is_free =
                 item.is_in(State::Running) || item.is_in(State::InCall) && !graph.may_block(item);
-            let next = blockers.filter(|_| !is_free).max_by_key(|it| graph.blame(it.0));
+            let next = blockers.filter(|_| !is_free).max_by_key(|it| graph.rank(it.0));
             let next = next.or_else(|| graph.on_device(item, &devices));
             let link = match next {
                 Some((blocker, _)) => graph.links[blocker].map(|link| Link { next, ..link }),
@@ -73,7 +73,7 @@ impl<'a> Graph<'a> {
                 continue;
             }
             let worst = |old: Option<usize>| {
-                old.filter(|&old| graph.blame(old) > graph.blame(index)).unwrap_or(index)
+                old.filter(|&old| graph.rank(old) > graph.rank(index)).unwrap_or(index)
             };
             // The nodes of a graph share their launch's id.
             if let Some(id) = item.id {
@@ -81,7 +81,7 @@ impl<'a> Graph<'a> {
             }
             if item.flags.has(Flags::COMMAND) && item.queue.is_some() {
                 ahead.any = Some(worst(ahead.any));
-                if graph.is_barrier(item) {
+                if work.is_barrier(item) {
                     ahead.barrier = Some(worst(ahead.barrier));
                 }
                 if item.on_streams {
@@ -93,13 +93,13 @@ impl<'a> Graph<'a> {
     }
 
     /// Whether an open call has lasted long enough to say something of a hang, or is a wait.
-    pub(super) fn is_telling(&self, item: &Item) -> bool {
+    pub(super) fn may_show_hang(&self, item: &Item) -> bool {
         is_open_wait(item) || item.is_in(State::InCall) && self.age_ns(item) >= LONG_CALL_NS
     }
 
     /// Whether an item is an open call that commands can hold up. With streams, that is any call.
     fn may_block(&self, item: &Item) -> bool {
-        is_open_wait(item) || item.on_streams && self.is_telling(item)
+        is_open_wait(item) || item.on_streams && self.may_show_hang(item)
     }
 
     /// What an open call waits for on its device, where its stream and its wait list hold nothing.
@@ -112,7 +112,7 @@ impl<'a> Graph<'a> {
             return None;
         }
         let own = devices.iter().filter(|it| item.device.is_none() || *it.0 == item.device);
-        let worst = own.map(|it| *it.1).max_by_key(|&it| self.blame(it))?;
+        let worst = own.map(|it| *it.1).max_by_key(|&it| self.rank(it))?;
         match item.kind {
             Kind::Wait if is_device_wait(item) && item.device.is_some() => {
                 Some((worst, Via::Device))
@@ -126,7 +126,7 @@ impl<'a> Graph<'a> {
     /// The gates that may hold up an item which waits for nothing else.
     pub(super) fn gates_before(&self, item: &'a Item) -> impl Iterator<Item = usize> {
         self.gates.iter().copied().filter(move |&index| {
-            let gate = &self.remains.items[index];
+            let gate = &self.work.items[index];
             gate.begin_ns <= item.begin_ns
                 && (gate.queue == item.queue
                     || gate.id.is_some_and(|id| item.waits.contains(&id.get()))
@@ -143,7 +143,7 @@ impl<'a> Graph<'a> {
     /// What an item waits for by its place in its queue.
     fn ordered(&self, item: &Item, ahead: &Ahead) -> Option<(usize, Via)> {
         let is_command = item.flags.has(Flags::COMMAND);
-        let in_order = self.remains.queue_of(item)?.in_order == Some(true);
+        let in_order = self.work.queue_of(item)?.in_order == Some(true);
         let waits_for_all = matches!(item.kind, Kind::Wait | Kind::Queue) && item.waits.is_empty();
         match item.on_streams || waits_for_all || is_command && in_order {
             true => Some((ahead.any?, Via::Queue)),
@@ -151,16 +151,8 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn is_barrier(&self, item: &Item) -> bool {
-        item.kind == Kind::Queue
-            && matches!(
-                self.remains.name(item.call),
-                "clEnqueueBarrier" | "clEnqueueBarrierWithWaitList" | "clEnqueueWaitForEvents"
-            )
-    }
-
-    /// Orders items by how much they explain: the more telling cause first, and then the older.
-    pub(super) fn blame(&self, index: usize) -> impl Ord + use<> {
+    /// Ranks items by how much they explain: by their cause, and then by their age.
+    pub(super) fn rank(&self, index: usize) -> impl Ord + use<> {
         (self.links[index].map(|link| link.cause), Reverse(index))
     }
 
@@ -169,15 +161,15 @@ impl<'a> Graph<'a> {
         let is_fresh =
             |&ns: &u64| ns >= self.first_wait_ns || self.until_ns.saturating_sub(ns) <= FRESH_NS;
         let checked_ns = item.checked_ns().filter(is_fresh);
-        let has_lasted = checked_ns.is_some_and(|ns| ns - item.begin_ns >= STILL_NS);
+        let has_lasted = checked_ns.is_some_and(|ns| ns - item.begin_ns >= STALL_NS);
         match item.kind {
             Kind::Compile => Cause::Building,
             _ if item.is_user_event() => Cause::UserEvent,
             _ if item.is_in(State::InCall) => Cause::InDriver,
-            // A driver may start a command without a flush, so only its word shows that it has not.
+            // A driver may start a command without a flush, so only a fresh state shows that the command has not started.
             _ if !has_lasted => Cause::Unseen,
-            _ if self.still_ns(item) < Some(STILL_NS) => Cause::Progressing,
-            // CUPTI cannot tell that a command has started, but nothing is left ahead of this one.
+            _ if self.stall_ns(item) < Some(STALL_NS) => Cause::Progressing,
+            // A stream does not report that a command has started, but nothing is ahead of this command.
             _ if item.is_in(State::Running) || item.on_streams => Cause::Running,
             _ if self.is_unflushed(item) => Cause::Unflushed,
             _ => Cause::NotStarted,
@@ -189,20 +181,20 @@ impl<'a> Graph<'a> {
         item.is_in(State::Queued)
             && !item.on_streams
             && item.status.is_unflushed()
-            && self.remains.queue_of(item).is_some_and(|it| it.flushed_ns < item.begin_ns)
+            && self.work.queue_of(item).is_some_and(|it| it.flushed_ns < item.begin_ns)
     }
 
     /// For how long, when a command was last checked, nothing on its queue had been seen to end.
-    pub(super) fn still_ns(&self, item: &Item) -> Option<u64> {
-        let progress_ns = self.remains.queue_of(item).map_or(0, |it| it.progress_ns);
+    pub(super) fn stall_ns(&self, item: &Item) -> Option<u64> {
+        let progress_ns = self.work.queue_of(item).map_or(0, |it| it.progress_ns);
         Some(item.checked_ns()?.saturating_sub(progress_ns.max(item.begin_ns)))
     }
 
-    /// What an item comes down to.
+    /// The item at the end of an item's chain, and its cause.
     pub(super) fn root(&self, index: usize) -> (&'a Item, Cause) {
         let (root, cause) =
             self.links[index].map_or((index, Cause::Unseen), |it| (it.root, it.cause));
-        (&self.remains.items[root], cause)
+        (&self.work.items[root], cause)
     }
 
     pub(super) fn age_ns(&self, item: &Item) -> u64 {
@@ -223,7 +215,7 @@ impl<'a> Graph<'a> {
             cause: self.root(index).1,
             steps: shown
                 .into_iter()
-                .map(|(index, via)| self.step(&self.remains.items[index], via))
+                .map(|(index, via)| self.step(&self.work.items[index], via))
                 .collect(),
             steps_omitted: last.map_or(0, |(omitted, _)| omitted as u64),
         }
@@ -233,8 +225,8 @@ impl<'a> Graph<'a> {
         Step {
             via,
             kind: item.kind.name(),
-            name: self.remains.name(item.name).into(),
-            short_name: self.remains.short_name(item).map(Into::into),
+            name: self.work.name(item.name).into(),
+            short_name: self.work.short_name(item).map(Into::into),
             thread: item.thread,
             queue: item.queue.map(QueueId::get),
             stream: item.on_streams,

@@ -3,7 +3,7 @@
 mod fault;
 mod graph;
 pub(crate) mod model;
-mod remains;
+mod outstanding;
 mod suspects;
 mod verdict;
 
@@ -12,9 +12,9 @@ use crate::rotation::is_rotated;
 use crate::summary::stream;
 use fault::Fault;
 use graph::Graph;
-use kernelscope_trace::{Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
+use kernelscope_trace::{Api, Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
 use model::{Cause, Diagnosis, OpenCall, Queue};
-use remains::{Item, Model, ROOM_BYTES, Remains, ShortNames};
+use outstanding::{Item, MAX_BYTES, Outstanding, ShortNames, Tracking};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use verdict::{Fate, Verdict};
@@ -23,27 +23,27 @@ const MOST_DIAGNOSES: usize = 16;
 const MOST_CALLS: usize = 32;
 const MOST_QUEUES: usize = 32;
 
-type Processes = BTreeMap<Option<ProcessId>, Remains>;
+type Processes = BTreeMap<Option<ProcessId>, Outstanding>;
 
-/// Reads along with the summary where a trace is live or ended badly, and otherwise not at all.
+/// Collects unfinished work during the summary's pass, but only from traces that are live or ended badly.
 pub(crate) struct Examiner {
     /// One for each trace.
     traces: Vec<Option<Processes>>,
     /// The positions of the other traces in which a fault was found.
     with_faults: BTreeSet<usize>,
-    room_bytes: usize,
+    free_bytes: usize,
 }
 
 impl Examiner {
     pub(crate) fn new(traces: &[Trace]) -> Self {
-        let traces = traces.iter().map(|trace| is_suspect(trace).then(Processes::new));
-        Self { traces: traces.collect(), with_faults: BTreeSet::new(), room_bytes: ROOM_BYTES }
+        let traces = traces.iter().map(|trace| needs_diagnosis(trace).then(Processes::new));
+        Self { traces: traces.collect(), with_faults: BTreeSet::new(), free_bytes: MAX_BYTES }
     }
 
     /// Takes in a batch of the trace at `index`.
     pub(crate) fn add(&mut self, index: usize, batch: &Batch) {
         if let Some(processes) = &mut self.traces[index] {
-            processes.entry(batch.process).or_default().add(batch, &mut self.room_bytes);
+            processes.entry(batch.process).or_default().add(batch, &mut self.free_bytes);
         } else if Fault::is_in(batch) {
             self.with_faults.insert(index);
         }
@@ -58,7 +58,7 @@ impl Examiner {
             .collect();
         let mut found = Vec::new();
         for (index, trace) in traces.iter_mut().enumerate() {
-            // That a program which ended by itself left work behind shows only once it is read.
+            // A program that exited normally is known to have left work only after the first pass.
             let is_due = has_unfinished || self.with_faults.contains(&index);
             if is_due && has_calls(trace) && self.traces[index].is_none() {
                 self.traces[index] = Some(Processes::new());
@@ -85,7 +85,7 @@ fn has_calls(trace: &Trace) -> bool {
     trace.ending().drivers_hooked.is_some_and(|drivers| drivers != 0)
 }
 
-fn is_suspect(trace: &Trace) -> bool {
+fn needs_diagnosis(trace: &Trace) -> bool {
     let (condition, signal) = (trace.condition(), trace.ending().exit.and_then(Exit::signal));
     let is_killed = signal.is_some() || trace.ending().children.killed != 0;
     has_calls(trace) && (condition.live || condition.cut_short || is_killed)
@@ -106,47 +106,48 @@ fn examine(
     let is_alone = processes.keys().flatten().count() <= 1;
     let running: BTreeSet<_> = trace.processes_in_regions().filter(|_| condition.live).collect();
     let has_gaps = processes.values().any(|it| it.has_gaps);
-    let has_model = |model| processes.values().any(|it| it.has_model(model));
-    let has_queues = has_model(Model::Queues);
+    let has = |tracking| processes.values().any(|it| it.has(tracking));
+    let api = Api::common(processes.values().flat_map(Outstanding::queue_apis));
+    let has_queues = has(Tracking::Queues);
     let shows_open_calls =
-        !has_model(Model::EndsOnly) && (ending.unflushed == 0 || has_model(Model::Streams));
+        !has(Tracking::EndsOnly) && (ending.unflushed == 0 || has(Tracking::Streams));
     let checks = processes.values().flat_map(|it| &it.items).filter_map(|it| it.checked_ns());
     let until_ns = checks.fold(stream::span_ns(trace).1, u64::max);
-    processes.retain(|_, remains| remains.is_outstanding() || !remains.faults.is_empty());
+    processes.retain(|_, work| work.is_outstanding() || !work.faults.is_empty());
 
     let mut found = Vec::new();
-    for (process, remains) in &mut processes {
-        remains.close(short_names);
+    for (process, work) in &mut processes {
+        work.close(short_names);
         let own = ending.children.signal_of(*process).map(Fate::of_signal);
         let fate = if running.contains(process) { Fate::Live } else { own.unwrap_or(signalled) };
-        let diagnoses = if !remains.faults.is_empty() {
-            diagnose_faults(trace, remains, until_ns, fate)
-        } else if fate == Fate::Live || own.is_some() || !left_only_idle_threads(trace, remains) {
-            let mut diagnosis = diagnose(trace, &Graph::new(remains, until_ns), fate);
+        let diagnoses = if !work.faults.is_empty() {
+            diagnose_faults(trace, work, until_ns, fate)
+        } else if fate == Fate::Live || own.is_some() || !left_only_idle_threads(trace, work) {
+            let mut diagnosis = diagnose(trace, &Graph::new(work, until_ns), fate);
             if matches!(fate, Fate::Crashed(_)) && !is_alone && own.is_none() {
                 diagnosis.message +=
-                    " The signal was the first process's, which this one may not be.";
+                    " The signal ended the program's first process, which may be another process.";
             }
-            if is_rotated(trace) && remains.unfinished_commands != 0 && has_queues {
+            if is_rotated(trace) && work.unfinished_commands != 0 && has_queues {
                 diagnosis.message +=
-                    " Queues and user events from the discarded start are not followed.";
+                    " The diagnosis leaves out queues and user events from the discarded start.";
             }
             vec![diagnosis]
         } else {
             continue;
         };
-        found.extend(diagnoses.into_iter().map(|it| qualified(it, is_whole, remains.has_gaps)));
+        found.extend(diagnoses.into_iter().map(|it| qualified(it, is_whole, work.has_gaps)));
     }
-    // Beside a fault, it is no news that other processes do not hang.
+    // After a fault, there is no need to say that other processes do not hang.
     if found.iter().any(|it| it.cause == Cause::DeviceFault) {
         found.retain(|it| !matches!(it.cause, Cause::Unseen | Cause::Progressing));
     }
-    // Where records are missing, silence shows nothing.
-    if found.is_empty() && is_suspect(trace) && is_whole && shows_open_calls {
+    // Where records are missing, the absence of unfinished work proves nothing.
+    if found.is_empty() && needs_diagnosis(trace) && is_whole && shows_open_calls {
         let fate = if condition.live && ending.exit.is_none() { Fate::Live } else { signalled };
         let child = ending.children.listed.first().filter(|_| fate == Fate::Ended);
         let fate = child.map_or(fate, |child| Fate::of_signal(child.signal));
-        let (cause, message) = verdict::of_nothing(fate, has_queues);
+        let (cause, message) = verdict::of_nothing(fate, api);
         let pid = child.map(|child| child.pid);
         found.push(qualified(
             Diagnosis { pid, ..blank(trace, fate, cause, message) },
@@ -158,7 +159,7 @@ fn examine(
 }
 
 /// Whether a process that has ended, as `_exit` ends one, only cut short some threads that had no work.
-fn left_only_idle_threads(trace: &Trace, remains: &Remains) -> bool {
+fn left_only_idle_threads(trace: &Trace, work: &Outstanding) -> bool {
     let exit = trace.ending().exit;
     // A call that is no wait may be where a child crashed. But frameworks poll streams from threads
     // that they never join.
@@ -167,35 +168,32 @@ fn left_only_idle_threads(trace: &Trace, remains: &Remains) -> bool {
     };
     !trace.condition().cut_short
         && exit.and_then(Exit::signal).is_none()
-        && remains
-            .items
-            .iter()
-            .all(|it| !it.is_pending() && (!it.is_in(State::InCall) || is_idle(it)))
+        && work.items.iter().all(|it| !it.is_pending() && (!it.is_in(State::InCall) || is_idle(it)))
 }
 
 /// A diagnosis for each of a process's faults, and one for a hang that came after them.
 fn diagnose_faults(
     trace: &Trace,
-    remains: &mut Remains,
+    work: &mut Outstanding,
     until_ns: u64,
     fate: Fate,
 ) -> Vec<Diagnosis> {
     let mut found = Vec::new();
-    for fault in std::mem::take(&mut remains.faults) {
-        let ended = remains.take(|item| fault.has_ended(item));
+    for fault in std::mem::take(&mut work.faults) {
+        let ended = work.take(|item| fault.has_ended(item));
         let suspects: Vec<_> = ended.iter().filter(|item| fault.suspects(item)).collect();
-        let message = fault.message(remains, &suspects, is_synced(trace));
+        let message = fault.message(work, &suspects, is_synced(trace));
         let mut diagnosis = Diagnosis {
-            pid: remains.pid,
+            pid: work.pid,
             unfinished_commands: ended.iter().filter(|it| it.is_pending()).count() as u64,
             ..blank(trace, fate, Cause::DeviceFault, message)
         };
-        suspects::list(&mut diagnosis, remains, &suspects, until_ns);
+        suspects::list(&mut diagnosis, work, &suspects, until_ns);
         found.push(diagnosis);
     }
     // Many programs abort on a fault, so a signal after one needs no diagnosis of its own.
     let fate = if fate == Fate::Live { fate } else { Fate::Ended };
-    let rest = diagnose(trace, &Graph::new(remains, until_ns), fate);
+    let rest = diagnose(trace, &Graph::new(work, until_ns), fate);
     if rest.cause.is_hold_up() {
         found.push(rest);
     } else if let Some(last) = found.last_mut() {
@@ -214,37 +212,23 @@ fn qualified(mut diagnosis: Diagnosis, is_whole: bool, has_gaps: bool) -> Diagno
             | Cause::CrashInCall
     );
     if !is_whole {
-        diagnosis.message += " Records are missing, and could tell otherwise.";
+        diagnosis.message += " Some records are missing, so this diagnosis may be wrong.";
     } else if has_gaps && !is_certain {
-        diagnosis.message += " Some commands were not followed, and one of them may be the cause.";
+        diagnosis.message += " Some commands were not tracked, and one of them may be the cause.";
     }
     diagnosis
 }
 
 fn blank(trace: &Trace, fate: Fate, cause: Cause, message: String) -> Diagnosis {
-    Diagnosis {
-        path: trace.path().display().to_string(),
-        pid: None,
-        live: fate == Fate::Live,
-        cause,
-        message,
-        open_calls: Vec::new(),
-        open_calls_omitted: 0,
-        unfinished_commands: 0,
-        oldest_command: None,
-        queues: Vec::new(),
-        queues_omitted: 0,
-        suspects: Vec::new(),
-        suspects_omitted: 0,
-        suspect_names: Vec::new(),
-    }
+    let path = trace.path().display().to_string();
+    Diagnosis { path, live: fate == Fate::Live, cause, message, ..Diagnosis::default() }
 }
 
 fn diagnose(trace: &Trace, graph: &Graph<'_>, fate: Fate) -> Diagnosis {
-    let remains = graph.remains;
-    let items = &remains.items;
+    let work = graph.work;
+    let items = &work.items;
     let mut calls: Vec<_> = (0..items.len()).filter(|&it| items[it].is_in(State::InCall)).collect();
-    calls.sort_by_key(|&index| Reverse(graph.blame(index)));
+    calls.sort_by_key(|&index| Reverse(graph.rank(index)));
     if matches!(fate, Fate::Crashed(_)) {
         calls.sort_by_key(|&index| graph::is_open_wait(&items[index]));
     }
@@ -252,9 +236,9 @@ fn diagnose(trace: &Trace, graph: &Graph<'_>, fate: Fate) -> Diagnosis {
         let item = &items[index];
         OpenCall {
             thread: item.thread,
-            call: remains.name(item.call).into(),
-            kernel: (item.kind == Kind::Kernel).then(|| remains.name(item.name).into()),
-            short_kernel: remains.short_name(item).map(Into::into),
+            call: work.name(item.call).into(),
+            kernel: (item.kind == Kind::Kernel).then(|| work.name(item.name).into()),
+            short_kernel: work.short_name(item).map(Into::into),
             queue: item.queue.map(QueueId::get),
             stream: item.on_streams,
             open_ns: graph.age_ns(item),
@@ -265,16 +249,16 @@ fn diagnose(trace: &Trace, graph: &Graph<'_>, fate: Fate) -> Diagnosis {
     let (queues, queues_omitted) = queues(graph);
     let Verdict { cause, message, suspects } = verdict::of(graph, &calls, fate, is_synced(trace));
     let mut diagnosis = Diagnosis {
-        pid: remains.pid,
+        pid: work.pid,
         open_calls: calls.iter().take(MOST_CALLS).map(describe).collect(),
         open_calls_omitted: calls.len().saturating_sub(MOST_CALLS) as u64,
-        unfinished_commands: remains.unfinished_commands,
+        unfinished_commands: work.unfinished_commands,
         oldest_command: oldest.map(|index| graph.chain(index, true)),
         queues,
         queues_omitted,
         ..blank(trace, fate, cause, message)
     };
-    suspects::list(&mut diagnosis, remains, &suspects, graph.until_ns);
+    suspects::list(&mut diagnosis, work, &suspects, graph.until_ns);
     diagnosis
 }
 
@@ -285,13 +269,13 @@ fn queues(graph: &Graph<'_>) -> (Vec<Queue>, u64) {
         commands: u64,
     }
     let mut found = BTreeMap::new();
-    for (index, item) in graph.remains.items.iter().enumerate() {
+    for (index, item) in graph.work.items.iter().enumerate() {
         if let Some(queue) = item.queue.filter(|_| item.is_pending()) {
             found.entry(queue.get()).or_insert(Found { oldest: index, commands: 0 }).commands += 1;
         }
     }
     let mut found = Vec::from_iter(found);
-    found.sort_by_key(|(_, it)| Reverse(graph.blame(it.oldest)));
+    found.sort_by_key(|(_, it)| Reverse(graph.rank(it.oldest)));
     let listed = found.iter().take(MOST_QUEUES).map(|&(queue, Found { oldest, commands })| Queue {
         queue,
         unfinished_commands: commands,

@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 /// What one process was doing when its recording ended, or was read.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Diagnosis {
     pub path: String,
     pub pid: Option<u32>,
@@ -17,7 +17,7 @@ pub struct Diagnosis {
     pub unfinished_commands: u64,
     /// The oldest unfinished command, and then what it waits for.
     pub oldest_command: Option<Chain>,
-    /// Those with unfinished commands, the most telling first.
+    /// The queues that have unfinished commands, the most likely cause first.
     pub queues: Vec<Queue>,
     pub queues_omitted: u64,
     /// The commands that could be the cause, in launch order.
@@ -55,10 +55,11 @@ pub struct SuspectName {
 }
 
 /// Why work was unfinished, or where a crash came.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     // Of two causes that hold up the same work, the later is the one to name.
+    #[default]
     NothingOutstanding,
     Unseen,
     InDriver,
@@ -77,7 +78,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Whether it is a crash or a fault, which any unfinished command may have caused.
+    /// Whether the cause is a crash or a fault, which any unfinished command may have caused.
     pub fn is_failure(self) -> bool {
         self >= Self::CrashInProgram
     }
@@ -102,12 +103,12 @@ pub struct OpenCall {
     pub waits_for: Chain,
 }
 
-/// Things that each wait for the next.
+/// Calls, commands and user events that each wait for the next.
 #[derive(Clone, Debug, Serialize)]
 pub struct Chain {
     pub cause: Cause,
     pub steps: Vec<Step>,
-    /// Those left out before the last.
+    /// The steps that are left out before the last step.
     pub steps_omitted: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use super::graph::Graph;
 use super::model::{Cause, Diagnosis, Suspect, SuspectName};
-use super::remains::{Item, Remains};
+use super::outstanding::{Item, Outstanding};
 use super::verdict::subject;
 use crate::units::counted;
 use kernelscope_trace::QueueId;
@@ -22,12 +22,12 @@ pub(super) fn of_hang<'a>(graph: &Graph<'a>, root: &'a Item, cause: Cause) -> Ve
         Cause::Unflushed => &[Cause::Unflushed],
         _ => &[],
     };
-    let items = &graph.remains.items;
+    let items = &graph.work.items;
     let roots: Vec<_> = causes.iter().flat_map(|&cause| graph.roots(cause)).collect();
-    let is_stuck_call = cause == Cause::InDriver && graph.is_telling(root);
+    let is_stuck_call = cause == Cause::InDriver && graph.may_show_hang(root);
     let gated = roots.iter().map(|&index| &items[index]).chain(is_stuck_call.then_some(root));
     let gates = gated.flat_map(|item| graph.gates_before(item));
-    // A running command keeps CUPTI from saying whether those just after it, on other streams, have finished.
+    // Behind a running command, the recorder cannot learn whether later commands on other streams have finished.
     let is_unknown = |&index: &usize| {
         let item = &items[index];
         item.on_streams && item.is_pending() && graph.root(index).1 == Cause::Unseen
@@ -37,15 +37,15 @@ pub(super) fn of_hang<'a>(graph: &Graph<'a>, root: &'a Item, cause: Cause) -> Ve
     all.into_iter().map(|index| &items[index]).collect()
 }
 
-/// The suspects of a signal. A kernel on a CPU raises one itself, and some OpenCL drivers abort on a
+/// The suspects of a signal. A kernel on a CPU raises one itself, and some drivers abort on a
 /// GPU's fault. A device with streams reports its faults as errors, so it has no part in a crash.
-pub(super) fn of_crash(remains: &Remains) -> Vec<&Item> {
-    remains.items.iter().filter(|it| it.is_unfinished_work() && !it.on_streams).collect()
+pub(super) fn of_crash(work: &Outstanding) -> Vec<&Item> {
+    work.items.iter().filter(|it| it.is_unfinished_work() && !it.on_streams).collect()
 }
 
 /// Names the only suspect of a crash or a fault, or says how to find the culprit among several.
 pub(super) fn sentence(
-    remains: &Remains,
+    work: &Outstanding,
     suspects: &[&Item],
     noun: &str,
     is_synced: bool,
@@ -56,7 +56,7 @@ pub(super) fn sentence(
     };
     match suspects {
         [] => None,
-        [only] => Some(format!("{} was the only unfinished {noun}.", subject(remains, only))),
+        [only] => Some(format!("{} was the only unfinished {noun}.", subject(work, only))),
         _ => Some(format!(
             "{} had not been seen to finish, and any of them could be the cause.{advice}",
             counted(suspects.len() as u64, noun)
@@ -67,16 +67,16 @@ pub(super) fn sentence(
 /// Adds suspects to a diagnosis.
 pub(super) fn list(
     diagnosis: &mut Diagnosis,
-    remains: &Remains,
+    work: &Outstanding,
     suspects: &[&Item],
     until_ns: u64,
 ) {
     let mut positions = FxHashMap::default();
     for item in suspects {
-        let (name, kind) = (remains.name(item.name), item.kind.name());
+        let (name, kind) = (work.name(item.name), item.kind.name());
         let names = &mut diagnosis.suspect_names;
         let position = *positions.entry((name, kind)).or_insert_with(|| {
-            let short_name = remains.short_name(item).map(Into::into);
+            let short_name = work.short_name(item).map(Into::into);
             names.push(SuspectName { name: name.into(), short_name, kind, count: 0 });
             names.len() - 1
         });

@@ -25,7 +25,7 @@ pub(super) struct AllocationChurn {
 
 impl Rule for AllocationChurn {
     const ID: &str = "allocation_churn";
-    const REMEDY: &str = "Allocate outside the loop, or keep released buffers in a pool.";
+    const REMEDY: &str = "Allocate buffers once, outside the loop, or reuse them from a pool.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -56,7 +56,7 @@ impl Rule for AllocationChurn {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let allocations = self.allocations.total();
         let evidence = format!(
-            "{} allocations by {} took back {} that had been released. They and the releases took {}.",
+            "{} allocations by {} reallocated {} that the program had released. The allocations and releases took {}.",
             count(allocations),
             self.allocations.names(context)?,
             bytes(self.bytes.0),

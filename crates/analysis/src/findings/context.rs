@@ -2,6 +2,7 @@
 
 use crate::report::{Operation, Report};
 use kernelscope_trace::Kind;
+use std::collections::BTreeSet;
 
 /// A finding is shown only if this share of the wall time is at stake,
 const LEAST_SHARE: f64 = 0.05;
@@ -9,8 +10,6 @@ const LEAST_SHARE: f64 = 0.05;
 const LEAST_NS: u64 = 5_000_000;
 /// The share of an operation that may lack a duration.
 const MOST_MISSING: f64 = 0.01;
-/// What an event adds to a command on NVIDIA's driver, the dearest that has been measured.
-const DEAREST_EVENT_NS: u64 = 8_500;
 /// Longer names are cut, so that the evidence stays a sentence.
 const NAME_CHARACTERS: usize = 60;
 
@@ -25,7 +24,7 @@ pub(crate) struct Context<'a> {
     pub(crate) page_fault_ns: u64,
 }
 
-/// Whether the operation's total covers all of it that ran, by measurement or by estimate.
+/// Whether the operation's total covers all its commands that ran, by measurement or by estimate.
 fn is_covered(row: &Operation) -> bool {
     let covered = match row.total_ns.zip(row.mean_ns) {
         Some((total, mean)) if row.estimated && mean > 0.0 => total as f64 / mean,
@@ -56,12 +55,12 @@ impl Context<'_> {
         self.clocks_hold && self.has_all_calls() && commands.all(is_covered)
     }
 
-    /// Whether it is known when the devices ran what.
+    /// Whether every command's start and end are known.
     pub(super) fn has_timeline(&self) -> bool {
         !self.has_gaps && self.has_totals()
     }
 
-    /// Whether it is known what the host did meanwhile too.
+    /// Whether the host's timeline is known as well as the devices'.
     pub(super) fn has_both_timelines(&self) -> bool {
         self.report.wall_time.is_some() && self.has_timeline()
     }
@@ -81,23 +80,30 @@ impl Context<'_> {
         (self.per_command(all_ns) * commands as f64) as u64
     }
 
-    /// What more it may have cost each command inside the driver, by adding an event.
+    /// What the profiler may also have cost each command inside the driver.
     pub(super) fn event_cost_ns(&self) -> u64 {
         let all_ns = self.report.overhead.map_or(0, |it| it.high_ns.saturating_sub(it.low_ns));
         self.per_command(all_ns) as u64
     }
 
-    /// The part of `total_ns` that is surely the program's, where it is made of waits for commands that
-    /// usually take `each_ns`. The recorder cannot tell an event's cost from such a wait.
+    /// The part of `total_ns` that the profiler's timing events cannot explain. `total_ns` is a sum of waits
+    /// for commands that usually take `each_ns`, and the recorder cannot measure an event's cost in a wait.
     pub(super) fn without_events(&self, total_ns: u64, each_ns: u64) -> u64 {
+        let stated = self.report.devices.iter().filter_map(|it| it.abilities.event_cost_ns);
         let event_ns =
-            self.report.overhead.map_or(0, |_| self.event_cost_ns().max(DEAREST_EVENT_NS));
+            self.report.overhead.map_or(0, |_| stated.fold(self.event_cost_ns(), u64::max));
         let share = each_ns.saturating_sub(event_ns) as f64 / each_ns.max(1) as f64;
         // Both figures are rough, so a small difference between them shows nothing.
         if share < 0.2 { 0 } else { (share * total_ns as f64) as u64 }
     }
 
-    /// The name of a fact's operation.
+    /// A remedy in the words of the report's API, and then each API's hint for the finding `id`.
+    pub(super) fn remedy(&self, id: &str, template: &str) -> String {
+        let hints = BTreeSet::from_iter(self.report.apis().filter_map(|api| api.hint(id)));
+        hints.into_iter().fold(self.report.words(None).fill(template), |all, it| all + " " + it)
+    }
+
+    /// The name of the operation in a row.
     pub(super) fn name(&self, row: u32) -> Option<String> {
         self.report.operations.get(row as usize).map(name)
     }

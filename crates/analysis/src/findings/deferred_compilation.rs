@@ -12,8 +12,8 @@ pub(super) struct DeferredCompilation {
 
 impl Rule for DeferredCompilation {
     const ID: &str = "deferred_compilation";
-    const REMEDY: &str = "Keep the driver's kernel cache on, use fewer work-group sizes, or launch each \
-                          variant once while other work goes on.";
+    const REMEDY: &str = "Keep the driver's kernel cache on, or warm up each kernel with one launch while the \
+                          host does other work.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -30,8 +30,8 @@ impl Rule for DeferredCompilation {
             launches => format!("{} first launches", count(launches)),
         };
         let evidence = format!(
-            "The host waited {} for {launches} of {} to start on an idle device, which is how \
-             compiling or loading code at launch looks.",
+            "The host waited {} for {launches} of {} to start on an idle device. The driver was \
+             probably compiling (JIT) or loading the code.",
             time(ns),
             self.delay.names(context)?,
         );

@@ -1,4 +1,4 @@
-//! The same run of CUDA launches, again and again, with the device waiting for each call.
+//! A sequence of launches that repeats, with the device waiting for each launch call.
 
 use super::tallies::{Blame, Median, Sum, time};
 use super::{Context, Fact, Rule, Verdict};
@@ -29,8 +29,7 @@ pub(super) struct GraphCandidates {
 impl Rule for GraphCandidates {
     const ID: &str = "graph_candidates";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str = "Capture the repeated launches in a CUDA graph, and replay it: cudaStreamBeginCapture, \
-                          or in PyTorch torch.compile(mode=\"reduce-overhead\").";
+    const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -45,8 +44,8 @@ impl Rule for GraphCandidates {
         let (launches, gap_ns) = (self.launches.total(), self.gap.get()?);
         let own_ns = self.idle.0.saturating_sub(launches.saturating_mul(context.event_cost_ns()));
         let evidence = format!(
-            "{} launches of {} repeated an earlier sequence, a call for each, and the device idled \
-             about {} before each.",
+            "{} launches of {} repeated an earlier sequence, with a separate call for each launch. The \
+             device idled about {} before each launch.",
             count(launches),
             self.launches.names(context)?,
             time(gap_ns),

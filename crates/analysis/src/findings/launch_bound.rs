@@ -24,7 +24,7 @@ pub(super) struct LaunchBound {
     gap: Median,
     gaps: Sum,
     idle: Sum,
-    /// The rest is for a budget, under which the launch before is not known.
+    /// The remaining fields serve under a budget, where the previous launch is not known.
     call: Median,
     period: Median,
     /// The calls of the first and the last of the launches.
@@ -37,7 +37,7 @@ pub(super) struct LaunchBound {
 impl Rule for LaunchBound {
     const ID: &str = "launch_bound";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into one.";
+    const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -84,7 +84,7 @@ impl Rule for LaunchBound {
             // The calls that were timed had an event, so they only show that the host did little else.
             let is_launching = self.call.get()?.saturating_mul(3) >= self.period.get()?;
             let evidence = format!(
-                "An estimated {ran}, and the device idled {} between them.",
+                "An estimated {ran}, and the device idled {} between launches.",
                 time(idle_ns / launches)
             );
             return (ns < TINY_NS && is_launching && idle_ns / launches >= ns)
@@ -94,10 +94,11 @@ impl Rule for LaunchBound {
         let is_certain = gap_ns.saturating_sub(context.event_cost_ns()) >= ns;
         let doubt = match is_certain {
             true => "",
-            false if context.report.has_cuda() => " (in part the profiler's)",
-            false => " (in part the profiler's; --max-overhead leaves that out)",
+            false if context.report.always_timed().is_some() => " (partly the profiler's cost)",
+            false => " (partly the profiler's cost, which --max-overhead cuts)",
         };
-        let evidence = format!("{ran}, and the device idled {} between them{doubt}.", time(gap_ns));
+        let evidence =
+            format!("{ran}, and the device idled {} between launches{doubt}.", time(gap_ns));
         let is_bound = is_certain || ns < TINY_NS && gap_ns >= ns;
         (is_bound && context.has_both_timelines() && context.matters(self.gaps.0))
             .then_some(Verdict { evidence, saving_ns: Some(self.idle.0.saturating_sub(known_ns)) })

@@ -1,4 +1,4 @@
-//! A kernel has too few work-items under way to hide its waits.
+//! A kernel has too few threads in flight to hide latency.
 
 use super::context::name;
 use super::tallies::others;
@@ -14,8 +14,8 @@ pub(super) struct LowOccupancy;
 
 impl Rule for LowOccupancy {
     const ID: &str = "low_occupancy";
-    const REMEDY: &str = "Launch more work-items, in groups of 128 or more, and use fewer registers and \
-                          less local memory in each.";
+    const REMEDY: &str = "Launch more {work_item}s, with 128 or more in each {work_group}, and use fewer \
+                          registers and less {local_memory}.";
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let starved = context.commands().filter_map(|row| {
@@ -28,7 +28,7 @@ impl Rule for LowOccupancy {
         let starved: Vec<_> = starved.collect();
         let &(worst_ns, row, occupancy, busiest) = starved.iter().max_by_key(|it| it.0)?;
         let evidence = format!(
-            "{} keeps {} of the warps that fit under way, and no unit above {} of its peak.{}",
+            "{} is bound by latency: its occupancy is {}, and no unit of the GPU exceeds {} of its peak.{}",
             name(row),
             percent(occupancy),
             percent(busiest),

@@ -34,8 +34,8 @@ pub(super) struct MappedHostWork {
 impl Rule for MappedHostWork {
     const ID: &str = "mapped_host_work";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str =
-        "Do that work in a kernel, or use two buffers so that the device works on one meanwhile.";
+    const REMEDY: &str = "Move the host's work into a kernel, or use two buffers so that the device works on one \
+                          while the host works on the other.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {

@@ -17,16 +17,16 @@ struct Process {
     /// The row of its last allocation.
     row: u32,
     launches: Sum,
-    /// What it held at its first launch, and the most at any.
+    /// The bytes held at the first launch, and the most at any launch.
     first: Option<u64>,
     most: u64,
-    /// How often that rose, and after how many launches it last did.
+    /// How often `most` rose, and the number of launches at its last rise.
     steps: u64,
     last_step: u64,
 }
 
 impl Process {
-    /// What it gained after its first launch and kept, if it was still gaining in its last quarter.
+    /// The growth since the first launch that was kept, if memory still grew in the last quarter.
     fn leaked(&self, at_most: u64) -> Option<u64> {
         let (kept, gained) = (self.held.0.checked_sub(self.first?)?, self.most - self.first?);
         let kept = kept.min(at_most);
@@ -42,7 +42,7 @@ pub(super) struct MemoryLeak {
 
 impl Rule for MemoryLeak {
     const ID: &str = "memory_leak";
-    const REMEDY: &str = "Release each buffer when its round is over, or use the same one again.";
+    const REMEDY: &str = "Release each buffer at the end of its iteration, or reuse one buffer.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -82,7 +82,7 @@ impl Rule for MemoryLeak {
             false => "was still held when the recording stopped",
         };
         let evidence = format!(
-            "Memory from {} kept growing between launches ({} times), and {} of that {fate}.",
+            "Memory from {} kept growing between launches ({} times), and {} of the growth {fate}.",
             context.name(process.row)?,
             count(process.steps),
             bytes(leaked),

@@ -37,11 +37,12 @@ struct Verdict {
     saving_ns: Option<u64>,
 }
 
-/// A rule is silent when its input was not measured, and takes the profiler's own cost off what is at stake.
+/// A rule reports nothing when its input was not measured, and subtracts the profiler's own cost from a saving.
 trait Rule: Default {
     const ID: &str;
+    /// What to do in any API, with the placeholders of [`kernelscope_trace::Api::fill`].
     const REMEDY: &str;
-    /// Whether it judges waits, idle time or overlap, which `run --sync` makes the profiler's doing.
+    /// Whether the rule is about waits, idle time or overlap. Under `run --sync`, the profiler causes those.
     const IS_ABOUT_WAITING: bool = false;
 
     /// Each event in the window, in the order of the calls.
@@ -60,7 +61,7 @@ fn finding<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
     saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
         id: R::ID,
         message: evidence,
-        remedy: R::REMEDY,
+        remedy: context.remedy(R::ID, R::REMEDY),
         saving_at_most_ns: saving_ns.map(|ns| ns.min(wall_ns)),
     })
 }
@@ -79,7 +80,7 @@ macro_rules! rules {
                 $(self.$module.observe(fact, row);)*
             }
 
-            /// The findings, with the most time at stake first.
+            /// The findings, with the largest saving first.
             pub(crate) fn conclude(self, context: &Context<'_>) -> Vec<Finding> {
                 let mut findings: Vec<_> = [$(finding(self.$module, context)),*].into_iter().flatten().collect();
                 findings.sort_by_key(|it| Reverse(it.saving_at_most_ns));
@@ -89,7 +90,7 @@ macro_rules! rules {
     };
 }
 
-// Where savings are equal, the narrower diagnosis comes first.
+// Where savings are equal, the more specific finding comes first.
 rules! {
     wait_per_launch::WaitPerLaunch,
     graph_candidates::GraphCandidates,

@@ -34,8 +34,8 @@ pub(super) struct NoOverlap {
 impl Rule for NoOverlap {
     const ID: &str = "no_overlap";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str = "On a GPU, if the pieces are independent, copy the next on a second queue, \
-                          from pinned memory, while this one is computed.";
+    const REMEDY: &str = "If the chunks of data are independent, copy the next chunk from pinned memory on a \
+                          second {queue} while a GPU kernel processes the current chunk.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -62,7 +62,7 @@ impl Rule for NoOverlap {
         let copies_ns = self.copies.total();
         let (less_ns, more_ns) = (copies_ns.min(kernels_ns), copies_ns.max(kernels_ns));
         let evidence = format!(
-            "Copies by {} ({}) and kernels ({}) took turns {} times, and {} ran at once.",
+            "Copies by {} ({}) and kernels ({}) alternated {} times, and {} overlapped.",
             self.copies.names(context)?,
             time(copies_ns),
             time(kernels_ns),

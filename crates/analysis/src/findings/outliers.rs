@@ -31,8 +31,8 @@ pub(super) struct Outliers {
 
 impl Rule for Outliers {
     const ID: &str = "outliers";
-    const REMEDY: &str = "Find those launches with `kernelscope export`, and look at their data and at \
-                          what else used the device then.";
+    const REMEDY: &str = "Find the slow launches with `kernelscope export`. Check their input data, and whether \
+                          anything else used the device at the time.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -60,7 +60,7 @@ impl Rule for Outliers {
             || self.variants.iter().filter(|it| (1..=it.launches / RARITY).contains(&it.outliers));
         let worst = rare().max_by_key(|it| it.excess.0)?;
         let evidence = format!(
-            "{} of {} like launches of {} took over {FACTOR} times as long as usual: up to {}, against {}.",
+            "{} of {} same-size launches of {} took over {FACTOR} times as long as usual: up to {}, against the usual {}.",
             count(worst.outliers),
             count(worst.launches),
             context.name(worst.row)?,

@@ -10,15 +10,14 @@ pub(super) struct PageFaults;
 
 impl Rule for PageFaults {
     const ID: &str = "page_faults";
-    const REMEDY: &str = "Prefetch managed memory with cudaMemPrefetchAsync before the launch, or use device \
-                          memory (cudaMalloc) and copy the data.";
+    const REMEDY: &str = "Prefetch managed memory before the launch, or copy to device memory.";
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let kernels = context.commands().filter(|it| it.kind == Kind::Kernel);
         let faulted = kernels.filter_map(|it| Some((it.page_fault_ns?, it)));
         let (worst_ns, worst) = faulted.max_by_key(|it| it.0)?;
         let evidence = format!(
-            "{} ran for {}, and for {} of that the driver was serving page faults on managed memory.",
+            "{} ran for {}, and for {} of that time the driver was serving page faults on managed memory.",
             name(worst),
             time(worst.total_ns?),
             time(worst_ns),

@@ -20,8 +20,7 @@ pub(super) struct PageableCopies {
 impl Rule for PageableCopies {
     const ID: &str = "pageable_copies";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str = "Copy through pinned memory that is kept and reused: cudaMallocHost, or in PyTorch \
-                          pin_memory=True with non_blocking=True.";
+    const REMEDY: &str = "Copy through pinned memory that is allocated once and reused.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {

@@ -36,8 +36,8 @@ pub(super) struct PoolChurn {
 
 impl Rule for PoolChurn {
     const ID: &str = "pool_churn";
-    const REMEDY: &str = "Raise the pool's release threshold (cudaMemPoolAttrReleaseThreshold), so that it keeps \
-                          its memory across synchronisations, and do not trim the pool in the loop.";
+    const REMEDY: &str = "Raise the pool's release threshold, so that the pool keeps its memory across \
+                          synchronisations, and do not trim the pool in the loop.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -71,7 +71,7 @@ impl Rule for PoolChurn {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let evidence = format!(
             "A memory pool gave memory back to the device and then grew again {} times, by {} in all. \
-             The calls of {} that made it grow took {}.",
+             The calls of {} that made the pool grow took {}.",
             count(self.regrowths),
             bytes(self.bytes.0),
             self.calls.names(context)?,

@@ -13,8 +13,8 @@ pub(super) struct PoorCoalescing;
 
 impl Rule for PoorCoalescing {
     const ID: &str = "poor_coalescing";
-    const REMEDY: &str = "Have neighbouring work-items use neighbouring addresses: store a structure of \
-                          arrays, swap the indices, or transpose through local memory.";
+    const REMEDY: &str = "Make neighbouring {work_item}s access neighbouring addresses: use a structure of \
+                          arrays, swap the indices, or transpose through {local_memory}.";
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let wasteful = context.commands().filter_map(|row| {
@@ -27,10 +27,10 @@ impl Rule for PoorCoalescing {
         let wasteful: Vec<_> = wasteful.collect();
         let &(worst_ns, row, efficiency, rate) = wasteful.iter().max_by_key(|it| it.0)?;
         let evidence = format!(
-            "{} uses about {} of the memory that it moves{}.{}",
+            "{} uses about {} of the bytes that its memory accesses move{}.{}",
             name(row),
             percent(efficiency),
-            rate.map(|it| format!(", at {it:.0} GB/s of DRAM")).unwrap_or_default(),
+            rate.map(|it| format!(", at {it:.0} GB/s of DRAM bandwidth")).unwrap_or_default(),
             others(wasteful.len()),
         );
         let saving_ns = wasteful.iter().map(|it| it.0).reduce(u64::saturating_add);

@@ -4,11 +4,10 @@ use super::tallies::{slot, time};
 use super::{Context, Fact, Rule, Verdict};
 use crate::explain::Subject;
 use crate::units::counted;
+use kernelscope_trace::CallRole;
 use rustc_hash::FxHashMap;
 
 const MOST_SOURCES: usize = 1 << 16;
-/// A link is known by its inputs' sources, which may have been compiled with other options.
-const LINK: &str = "clLinkProgram";
 
 #[derive(Clone, Copy, Default)]
 struct Repeats {
@@ -26,7 +25,7 @@ pub(super) struct RepeatedCompilation {
 
 impl Rule for RepeatedCompilation {
     const ID: &str = "repeated_compilation";
-    const REMEDY: &str = "Build each program once, and keep it and its context.";
+    const REMEDY: &str = "Build each program once, and keep the program and its context.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -41,10 +40,10 @@ impl Rule for RepeatedCompilation {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let rows = (0..).zip(self.rows).filter(|(_, repeats)| repeats.builds != 0);
-        let rows = rows.filter_map(|(row, repeats)| Some((context.name(row)?, repeats)));
-        let rows: Vec<_> = rows.filter(|(name, _)| name != LINK).collect();
-        let (name, _) = rows.iter().max_by_key(|(_, repeats)| repeats.ns)?;
+        // A link is known by its inputs' sources, which may have been compiled with other options.
+        let mut rows = Vec::from_iter(context.report.operations.iter().zip(self.rows));
+        rows.retain(|(row, repeats)| repeats.builds != 0 && row.role != Some(CallRole::Link));
+        let name = super::context::name(rows.iter().max_by_key(|(_, repeats)| repeats.ns)?.0);
         let sum = |part: fn(Repeats) -> u64| {
             rows.iter().map(|it| part(it.1)).fold(0, u64::saturating_add)
         };

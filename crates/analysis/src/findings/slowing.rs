@@ -58,7 +58,7 @@ pub(super) struct Slowing {
 impl Rule for Slowing {
     const ID: &str = "slowing";
     const REMEDY: &str =
-        "Look for work that grows with each launch, and for a device that is hot or shared.";
+        "Check whether each launch gets more work, or the device is hot or shared.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -81,7 +81,7 @@ impl Rule for Slowing {
         let slowed = || self.variants.iter().filter_map(|it| Some((it, it.trend()?)));
         let (worst, trend) = slowed().max_by_key(|(_, trend)| trend.least_ns)?;
         let evidence = format!(
-            "{} slowed over {} like launches: at best {} early in the run, and {} late.",
+            "{} slowed down over {} same-size launches: the fastest took {} early in the run, and {} late.",
             context.name(worst.row)?,
             count(worst.launches),
             time(trend.early_ns),

@@ -1,4 +1,4 @@
-//! Many transfers, each so small that its fixed cost is nearly all of it.
+//! Many transfers, each so small that the fixed cost of a transfer dominates.
 
 use super::tallies::{Blame, Median, Sum, time};
 use super::{Context, Fact, Rule, Verdict};
@@ -24,7 +24,7 @@ impl Rule for SmallTransfers {
     const ID: &str = "small_transfers";
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str =
-        "Gather them into a few large transfers, or pass small values as kernel arguments.";
+        "Combine the transfers into a few large ones, or pass small values as kernel arguments.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {

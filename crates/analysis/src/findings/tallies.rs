@@ -42,7 +42,7 @@ impl Blame {
         self.0.iter().fold(0, |total, it| it.0.saturating_add(total))
     }
 
-    /// The name of the one with the most, and how many others have any.
+    /// The name of the operation with the largest amount, and how many other operations have any.
     pub(super) fn names(&self, context: &Context<'_>) -> Option<String> {
         let blamed = || self.0.iter().enumerate().filter(|(_, amount)| amount.0 != 0);
         let name = context.name(blamed().max_by_key(|(_, amount)| amount.0)?.0 as u32)?;
@@ -89,10 +89,7 @@ impl Median {
 pub(super) fn others(kernels: usize) -> String {
     match kernels {
         ..=1 => String::new(),
-        _ => format!(
-            " The same goes for {}.",
-            crate::units::counted(kernels as u64 - 1, "more kernel")
-        ),
+        _ => format!(" The same goes for {}.", counted(kernels as u64 - 1, "more kernel")),
     }
 }
 

@@ -37,8 +37,8 @@ pub(super) struct WaitPerLaunch {
 impl Rule for WaitPerLaunch {
     const ID: &str = "wait_per_launch";
     const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str =
-        "Wait only before the host needs a result: an in-order queue keeps kernels in order.";
+    const REMEDY: &str = "Wait only when the host needs a result. Kernels on one in-order {queue} already run in \
+                          order.";
 
     #[inline]
     fn observe(&mut self, fact: &Fact, row: u32) {
@@ -74,8 +74,8 @@ impl Rule for WaitPerLaunch {
         let idle_ns = self.idle.0.saturating_sub(context.known_cost_ns(waits));
         let own_ns = context.without_events(idle_ns, each_ns);
         let evidence = format!(
-            "{} launches of {} each followed a wait for the one before, which left the device idle for \
-             about {}.",
+            "{} launches of {} each followed a wait for the previous launch. Each wait left the device \
+             idle for about {}.",
             count(waits),
             self.waits.names(context)?,
             time(each_ns),

@@ -79,7 +79,7 @@ impl Meter {
             for (index, event) in run.iter().enumerate() {
                 let is_withdrawn = event.status().state() == Some(State::Withdrawn);
                 let Some(kind) = event.kind().filter(|_| !is_withdrawn) else { continue };
-                let outcome = judge(&rest[index..], clock.as_deref_mut());
+                let outcome = judge(&rest[index..], clock.as_deref_mut(), origin.dictionary);
                 let packed = subject_key(event, kind);
                 if last.0 != packed {
                     let name = || event.name().and_then(|id| origin.dictionary.name(id));

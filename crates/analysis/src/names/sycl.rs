@@ -3,7 +3,7 @@
 //! That type is a class, a lambda within the functions and lambdas around it, or either of those as
 //! an argument of a library's template.
 
-use super::{ANONYMOUS, Parts, is_in_word, is_telling, split_group, without_namespaces};
+use super::{ANONYMOUS, Parts, is_in_word, is_specific, split_group, without_namespaces};
 
 const MOST_WRAPPERS: usize = 4;
 
@@ -70,7 +70,7 @@ fn unwrapped(name: &str, wrappers_left: usize) -> Option<Type> {
     if (is_runtimes || word.ends_with("_wrapper")) && signature.is_none() && wrappers_left > 0 {
         let arguments = split_outside_brackets(arguments, ",").into_iter();
         let mut types = arguments.filter_map(|argument| unwrapped(argument, wrappers_left - 1));
-        if let Some(mut inner) = types.find(|it| !it.is_runtimes && is_telling(&it.parts.function))
+        if let Some(mut inner) = types.find(|it| !it.is_runtimes && is_specific(&it.parts.function))
         {
             inner.parts.wrappers.insert(0, word.into());
             return Some(inner);

@@ -23,14 +23,15 @@ impl Devices {
     /// The position of a device in the list.
     pub(crate) fn position(&mut self, host: &str, device: Device) -> usize {
         let key = (device.name.clone(), host.into(), device.identity.clone());
-        let api = device.api.clone();
+        let (api, abilities) = (device.api.clone(), device.abilities());
         let position = *self.positions.entry(key).or_insert_with(|| {
             self.list.push(Used { device, busy: None, stated_rate: None });
             self.list.len() - 1
         });
-        let known = &mut self.list[position].device.api;
-        let apis: BTreeSet<_> = known.split('+').chain([api.as_str()]).collect();
-        *known = Vec::from_iter(apis).join("+");
+        let known = &mut self.list[position].device;
+        known.stated_abilities = Some(known.abilities().merged(abilities));
+        let apis: BTreeSet<_> = known.api.split('+').chain([api.as_str()]).collect();
+        known.api = Vec::from_iter(apis).join("+");
         position
     }
 

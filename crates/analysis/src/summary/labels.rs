@@ -1,7 +1,7 @@
 //! Says in a few words what tells each row of a split report from the others of its name.
 
 use super::By;
-use crate::report::{Launch, Operation, Variant};
+use crate::report::{Launch, Operation, Report, Variant};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 
@@ -18,18 +18,18 @@ pub(crate) struct Row<'a> {
     pub(crate) remainder: bool,
 }
 
-pub(super) fn add(operations: &mut [Operation], by: By) {
+pub(super) fn add(report: &mut Report, by: By) {
     let labels = match by {
         By::Name => return,
-        By::Variant => of_variants(&Vec::from_iter(operations.iter().map(|it| Row {
+        By::Variant => of_variants(&Vec::from_iter(report.operations.iter().map(|it| Row {
             name: &it.name,
             variant: it.variant.as_ref(),
             launch: it.launch,
             remainder: it.remainder,
         }))),
-        By::Queue | By::Process => of_places(operations, by),
+        By::Queue | By::Process => of_places(report, by),
     };
-    for (operation, label) in operations.iter_mut().zip(labels) {
+    for (operation, label) in report.operations.iter_mut().zip(labels) {
         operation.label = Some(label).filter(|label| !label.is_empty());
     }
 }
@@ -38,14 +38,14 @@ fn distinct<T: Eq + Hash>(items: impl Iterator<Item = T>) -> usize {
     items.collect::<FxHashSet<_>>().len()
 }
 
-fn of_places(operations: &[Operation], by: By) -> Vec<String> {
+fn of_places(report @ Report { operations, .. }: &Report, by: By) -> Vec<String> {
     let processes = || operations.iter().filter_map(|it| it.process.as_ref());
     let names_process = by == By::Process || distinct(processes()) > 1;
     let names_trace = distinct(processes().map(|it| it.recording)) > 1;
     let label = |row: &Operation| {
         let process = row.process.as_ref().filter(|_| names_process);
         let parts = [
-            row.queue.map(|queue| format!("queue {queue}")),
+            row.queue.map(|queue| format!("{} {queue}", report.words(row.device.as_deref()).queue)),
             process.map(|it| format!("pid {}", it.pid)),
             process.filter(|_| by == By::Process).map(|it| it.name.clone()),
             process.filter(|_| names_trace).map(|it| format!("trace {}", it.recording + 1)),

@@ -107,6 +107,7 @@ pub fn summarize_part(
         report.percentiles_exact &= exact;
     });
     report.operations = operations;
+    labels::add(&mut report, by);
     let counted = report.operations.iter_mut().zip(counters.into_iter().flatten());
     counted.for_each(|(operation, counters)| operation.counters = counters);
     if let Some(narrowing) = &tally.narrowing {
@@ -241,6 +242,7 @@ fn devices(
         let rate = rates.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
         devices.push(report::Device {
             name: labels[position].clone(),
+            abilities: used.device.abilities(),
             api: used.device.api,
             vendor: used.device.vendor,
             driver: used.device.driver,

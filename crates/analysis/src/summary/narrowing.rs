@@ -70,7 +70,8 @@ impl Narrowing {
     /// Adds what the estimates outside the window would allow for, on each device.
     pub(super) fn add_room(&self, room_ns: &mut [u64]) {
         for (&(_, device, kind, _), row) in &self.sampled_outside {
-            let (operation, _) = row.finish(Key { kind, name: String::new(), device: None }, &[]);
+            let (operation, _) =
+                row.finish(Key { kind, name: String::new(), device: None, role: None }, &[]);
             room_ns[device] = room_ns[device].saturating_add(row.room_ns(&operation));
         }
     }

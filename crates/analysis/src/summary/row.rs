@@ -16,6 +16,7 @@ pub(crate) struct Key {
     pub(crate) kind: Kind,
     pub(crate) name: String,
     pub(crate) device: Option<usize>,
+    pub(crate) role: Option<kernelscope_trace::CallRole>,
 }
 
 #[derive(Debug, Default)]
@@ -122,6 +123,7 @@ impl Row {
         let operation = Operation {
             kind: key.kind,
             name: key.name,
+            role: key.role,
             device: key.device.map(|device| labels[device].clone()),
             short_name: None,
             launch: None,

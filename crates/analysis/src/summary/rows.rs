@@ -1,6 +1,5 @@
 //! Decides which row each event belongs in, however the rows are split.
 
-use super::labels;
 use super::merged::Merged;
 use super::row::{Key, Row};
 use super::tally::name_of;
@@ -175,7 +174,7 @@ impl Rows {
             true => Kept::NameOnly,
             false => Kept::All,
         };
-        let (key, has_own_name) = self.key(Key { kind, name, device });
+        let (key, has_own_name) = self.key(Key { kind, name, device, role: build.role });
         let has_room = self.builds.len() < MOST_NAMES || self.builds.contains_key(&build);
         let kept = match kept {
             _ if kind == Kind::Kernel && !has_own_name => Kept::Nothing,
@@ -296,12 +295,11 @@ impl Rows {
         };
         let mut operations: Vec<_> = self.entries.into_iter().map(finish).collect();
         names::shorten(&mut operations);
-        labels::add(&mut operations, self.by);
         operations
     }
 }
 
-/// `None` for a kernel that is not CUDA's.
+/// `None` for a kernel whose API reports no registers.
 fn launch(build: &Build, size: Option<WorkSize>, differs: [bool; 3]) -> Option<report::Launch> {
     let [other_build, other_global, other_local] = differs;
     let along = |sizes: &[u64], axis: usize| sizes.get(axis).map_or(1, |&it| it.max(1));

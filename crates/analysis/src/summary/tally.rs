@@ -116,7 +116,7 @@ impl Tally {
             for (index, record) in records.by_ref().take(length).enumerate() {
                 let (position, clock) =
                     link.as_mut().map_or((None, None), |it| (it.position, it.clock.as_mut()));
-                let outcome = judge(&rest[index..], clock);
+                let outcome = judge(&rest[index..], clock, &batch.dictionary);
                 let narrowing = self.narrowing.as_mut();
                 let Source { to_wall_clock, span_ns, .. } = *source;
                 if narrowing.is_none_or(|it| it.admits(record.event, to_wall_clock, span_ns.1)) {
@@ -210,7 +210,7 @@ impl Tally {
                 self.anomalies.out_of_order += u64::from(timing.out_of_order);
             }
             Outcome::Failed if event.status().code() != 0 => {
-                self.anomalies.failures.insert(event.status().code());
+                self.anomalies.add_failure(event, &batch.dictionary);
             }
             Outcome::Untimed if attributes::get(attributes, key::EXTENSION).is_some() => {
                 self.anomalies.add_extension(name_of(batch, event.call()).text, event.count());

@@ -62,7 +62,7 @@ pub struct Call<'a> {
 /// the call on the command's clock.
 #[inline]
 pub fn starts_latency(call: &str) -> bool {
-    call.starts_with("cu")
+    kernelscope_trace::api::clock_of_call(call) == kernelscope_trace::TimeBase::Host
 }
 
 /// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do.

@@ -117,7 +117,7 @@ impl Overview {
         }
 
         let finish = |kind, name, row: Row| {
-            let (row, exact) = row.finish(Key { kind, name, device: None }, &[]);
+            let (row, exact) = row.finish(Key { kind, name, device: None, role: None }, &[]);
             Totals { row, exact }
         };
         let (mut by_kind, mut by_name) = (Vec::new(), Vec::new());

@@ -57,7 +57,7 @@ impl Run {
                 source.clocks.extend(Fit::new(found).map(|fit| (link, Clock::new(fit))));
             }
             let clock = link.and_then(|link| source.clocks.get_mut(&link));
-            let outcome = judge(&batch.events()[index..], clock);
+            let outcome = judge(&batch.events()[index..], clock, &batch.dictionary);
             for id in [event.name(), event.call()] {
                 self.names.entry(id).or_insert_with(|| name_of(batch, id));
             }

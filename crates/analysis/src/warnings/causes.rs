@@ -1,12 +1,14 @@
 //! The sentences that say why events were dropped or commands were not timed, and what to do.
 
 use crate::units::counted;
-use kernelscope_trace::{Loss, UntimedCause};
+use kernelscope_trace::{Loss, UntimedCause, api};
+
+const UNKNOWN: &str = "The trace does not say why.";
 
 pub(super) fn of_loss(cause: Loss) -> &'static str {
     match cause {
         Loss::DiskFull => {
-            "The disk was nearly full, and kernelscope left the rest to the program. Free some space, or \
+            "The disk was nearly full, and kernelscope left the remaining space to the program. Free some space, or \
              record to another disk with -o."
         }
         Loss::Quota => {
@@ -14,21 +16,23 @@ pub(super) fn of_loss(cause: Loss) -> &'static str {
         }
         Loss::LauncherBehind => {
             "kernelscope did not keep up with the program, and the .regions folder reached its limit of 1 GiB. \
-             Keep kernelscope running, with a processor core to itself."
+             Keep kernelscope running, and leave a CPU core free for kernelscope."
         }
         Loss::TraceUnwritable => {
             "Writing the trace failed, and the .regions folder reached its limit of 1 GiB. Record to another \
              place with -o."
         }
         Loss::OpenRecords => {
-            "Thousands of unfinished commands or ranges held the .regions folder at its limit of 1 GiB. Let \
-             them end sooner."
+            "Thousands of unfinished commands or ranges held the .regions folder at its limit of 1 GiB. Wait \
+             for commands, and end ranges, sooner."
         }
         Loss::LiveThreads => {
-            "More threads and processes were recording at once than the .regions folder has room for. Record \
-             fewer at a time."
+            "More threads and processes were recording at once than the .regions folder has room for. Run \
+             fewer threads and processes at a time."
         }
-        Loss::FileSizeLimit => "The limit on file sizes was too low. Raise it with `ulimit -f`.",
+        Loss::FileSizeLimit => {
+            "The limit on file sizes was too low. Raise the limit with `ulimit -f`."
+        }
         Loss::Descriptors => {
             "The program had no free file descriptor. Raise the limit with `ulimit -n`."
         }
@@ -36,7 +40,7 @@ pub(super) fn of_loss(cause: Loss) -> &'static str {
             "The program could not map more memory. Check `ulimit -v` and the setting vm.max_map_count."
         }
         Loss::Unreachable => {
-            "A process could not open the .regions folder, and got no answer when it asked kernelscope to."
+            "A process could not open the .regions folder, and kernelscope did not answer its request for a file."
         }
         Loss::FileSystem => {
             "The file system gave an error in the .regions folder. Record to another disk with -o."
@@ -44,7 +48,7 @@ pub(super) fn of_loss(cause: Loss) -> &'static str {
         Loss::SignalHandler => {
             "A signal handler made GPU calls while its thread was recording another call."
         }
-        Loss::CuptiBuffers => "CUPTI had no buffer for its records.",
+        cause => api::explain_loss(cause).unwrap_or(UNKNOWN),
     }
 }
 
@@ -52,13 +56,10 @@ pub(super) fn of_untimed(cause: UntimedCause) -> &'static str {
     match cause {
         UntimedCause::QueueNotProfiled => "The driver would not turn profiling on for the queue.",
         UntimedCause::PendingLimit => {
-            "The queue had more unfinished commands than kernelscope follows. Wait for the device more often."
+            "The queue had more unfinished commands than kernelscope tracks. Wait for the device more often."
         }
         UntimedCause::Cancelled => "The thread was cancelled in the call.",
-        UntimedCause::OutlastedCuptiBuffers => {
-            "The commands were still running when kernelscope had to take CUPTI's buffers back."
-        }
-        UntimedCause::NoCuptiRecord => "CUPTI gave no times.",
+        cause => api::explain_untimed(cause).unwrap_or(UNKNOWN),
     }
 }
 
@@ -70,7 +71,7 @@ pub(super) fn explain(
 ) -> String {
     let mut causes: Vec<_> = known.collect();
     let unexplained = causes.iter().fold(total, |left, &(_, count)| left.saturating_sub(count));
-    causes.extend((unexplained != 0).then_some(("The trace does not say why.", unexplained)));
+    causes.extend((unexplained != 0).then_some((UNKNOWN, unexplained)));
     causes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     if let [(sentence, _)] = causes[..] {
         return sentence.into();

@@ -115,7 +115,7 @@ pub(super) fn launch(traces: &mut [Trace], kernel: &str, number: u64) -> Result<
 fn end_of(trace: &mut Trace, &(_, _, process, event): &Launch) -> Result<u64, Error> {
     let mut clock = calibrate(trace)?;
     let clock = event.device().and_then(|device| clock.get_mut(&(process, device)));
-    let end_ns = match judge(&[event], clock) {
+    let end_ns = match judge(&[event], clock, &Default::default()) {
         Outcome::Timed(timing) => timing.start_ns.saturating_add(timing.duration_ns),
         Outcome::Unfinished => span_ns(trace).1,
         _ => event.host_last_ns(),

@@ -13,6 +13,7 @@ pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
         name: name.into(),
         device: Some("gpu".into()),
         short_name: None,
+        role: None,
         launch: None,
         device_ns: None,
         host_ns: None,
@@ -73,6 +74,7 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
     let device = |name| Device {
         name,
         api: "OpenCL".into(),
+        abilities: Default::default(),
         vendor: None,
         driver: Some("1.0".into()),
         busy_ns: None,

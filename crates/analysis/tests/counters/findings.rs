@@ -55,6 +55,26 @@ fn low_occupancy() {
 }
 
 #[test]
+fn remedies_use_the_words_of_the_api() {
+    let rates = vec![
+        (L1Words, 32.0),
+        (L1ToL2Sectors, 32.0),
+        (OccupiedNs, 0.1),
+        (DramBusyNs, 0.2),
+        (IssueBusyNs, 0.1),
+    ];
+    let remedies = |api| {
+        let findings = Run { api, ..busy(&rates, 0).sampled() }.report().findings;
+        ["low_occupancy", "poor_coalescing"]
+            .map(|id| findings.iter().find(|it| it.id == id).unwrap().remedy.clone())
+    };
+    let [cuda, opencl] = [remedies("cuda"), remedies("opencl")];
+    assert!(cuda[0].contains("each block") && opencl[0].contains("each work-group"));
+    assert!(cuda.iter().all(|it| it.contains("threads") && it.contains("shared memory")));
+    assert!(opencl.iter().all(|it| it.contains("work-items") && it.contains("local memory")));
+}
+
+#[test]
 fn throttling() {
     let id = "throttling";
     let held = |mhz, reasons| {

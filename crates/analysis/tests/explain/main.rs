@@ -1,5 +1,6 @@
 //! The wall time, launch costs, findings and memory section of made-up traces, whose truth is known by construction.
 
+mod apis;
 mod batches;
 mod cuda;
 mod findings;

@@ -67,13 +67,22 @@ pub(crate) fn live(events: &[Event]) -> Snapshot {
 
 /// A trace that starts at `unix_ns`, with one process for each list.
 pub(crate) fn trace(unix_ns: u64, processes: &[Vec<Record<'_>>], ending: &Ending) -> Trace {
+    let device = Device { name: "device".into(), api: "opencl".into(), ..Device::default() };
+    trace_on(&device, unix_ns, processes, ending)
+}
+
+pub(crate) fn trace_on(
+    device: &Device,
+    unix_ns: u64,
+    processes: &[Vec<Record<'_>>],
+    ending: &Ending,
+) -> Trace {
     let mut dictionary = Dictionary::default();
     for (id, name) in (1..).zip(NAMES) {
         let name = Name { text: name.into(), ..Name::default() };
         dictionary.define_name(NameId::new(id).unwrap(), &name);
     }
-    let device = Device { name: "device".into(), ..Device::default() };
-    dictionary.define_device(DeviceId::new(1).unwrap(), &device);
+    dictionary.define_device(DeviceId::new(1).unwrap(), device);
     let recording = Recording { start_ns: START, start_unix_ns: unix_ns, ..Recording::default() };
     let mut writer = Writer::new(Vec::new(), &recording).unwrap();
     for (process, records) in (1..).zip(processes) {

@@ -33,10 +33,9 @@ pub(crate) fn dictionary() -> Dictionary {
     let mut dictionary = Dictionary::default();
     dictionary
         .define_name(NameId::new(1).unwrap(), &Name { text: "kernel".into(), ..Name::default() });
-    dictionary.define_device(
-        DeviceId::new(1).unwrap(),
-        &Device { name: "device".into(), ..Device::default() },
-    );
+    let stated_abilities = Some(Abilities { stale_times: true, ..Abilities::default() });
+    let device = Device { name: "device".into(), stated_abilities, ..Device::default() };
+    dictionary.define_device(DeviceId::new(1).unwrap(), &device);
     dictionary
 }
 

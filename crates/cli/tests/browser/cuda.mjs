@@ -37,6 +37,7 @@ export async function graph({ page }) {
   await openRow(page, "tack");
   await page.getByRole("button", { name: "Show on the timeline" }).dispatchEvent("click");
   assert.equal((await chosen(page)).title, "tack");
+  assert.match((await chosen(page)).On, /^Stream \d+$/);
   await press(page, "l");
   const call = await chosen(page);
   assert.deepEqual([call.title, call["Commands drawn"]], ["cudaGraphLaunch", "3"]);

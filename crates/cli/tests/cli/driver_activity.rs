@@ -80,7 +80,7 @@ fn the_table_says_it_in_words() {
         "peak memory 33.6 MB",
         "16 transfers (1.05 MB), 1 allocation (1.05 MB), pools held up to 33.6 MB",
         "└ page faults on managed memory were being served for 7.20 ms (90%) of this time",
-        "└ 1.60 ms of this served page faults and has no share",
+        "└ 1.60 ms served page faults and has no share",
         "└ 16 copies were timed in 1 batch;",
         "held by pools",
         "handed out by pools",

@@ -170,7 +170,7 @@ fn what_is_released_after_the_window_is_no_leak() {
 
 #[test]
 fn outliers() {
-    let words = ["4 of 200 like launches of work", "40.0 ms"];
+    let words = ["4 of 200 same-size launches of work", "40.0 ms"];
     let saving_ns = is_found_until_mended(&null(&[]), "spikes", "outliers", &words).unwrap();
     assert!(saving_ns.abs_diff(4 * 39_800_000) < MS, "{saving_ns}");
 }
@@ -178,7 +178,7 @@ fn outliers() {
 #[test]
 fn slowing_over_the_run() {
     let saving_ns =
-        is_found_until_mended(&null(&[]), "growth", "slowing", &["work slowed over 200"]);
+        is_found_until_mended(&null(&[]), "growth", "slowing", &["work slowed down over 200"]);
     assert_eq!(saving_ns, Some(104 * 990_000));
 }
 

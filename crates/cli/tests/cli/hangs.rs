@@ -16,7 +16,7 @@ cases! {
     long_queue on pocl => is_no_hang_while_commands_end();
     thousands_of_links on pocl => shortens_the_chain();
     never_flushed on null => polled("poll-unflushed", "unflushed", "never flushed");
-    never_submitted on null => polled("poll-flushed", "not_started", "had not submitted it");
+    never_submitted on null => polled("poll-flushed", "not_started", "had not submitted the command");
     stuck_in_the_driver on null => blames_no_command();
     endless_build on null => names_the_build();
     many_threads on null => bounds_the_threads();

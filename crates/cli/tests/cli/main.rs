@@ -33,6 +33,7 @@ mod launch;
 mod loaders;
 mod long_calls;
 mod manual;
+mod meaning;
 mod memory_section;
 mod names;
 mod nvtx;

@@ -22,7 +22,7 @@ const SLICES: &str = "
         join process p on p.upid = t.upid
     ), queues as materialized (
         select t.id, up.name as parent from track t join track up on up.id = t.parent_id
-        where t.name glob 'queue *' or t.name glob 'commands*'
+        where t.name glob 'queue *' or t.name glob 'stream *' or t.name glob 'commands*'
             or t.name in ('page faults', 'migrations', 'memory pools')
     ), flows as materialized (select slice_in, slice_out from flow)
     select s.id, category as kind, s.name, ts, dur, depth, t.name as track,

@@ -331,8 +331,8 @@ fn a_job_may_empty_the_cache() {
 }
 
 #[test]
-fn a_job_may_delete_its_home() {
-    let Some(scene) = open_scene(&["clwork"]) else { return };
+fn a_job_may_delete_its_home_as_root() {
+    let scene = open_scene(&["clwork"]);
     fs::copy(binary(), scene.path("kernelscope")).unwrap();
     fs::create_dir_all(scene.path("own/home")).unwrap();
     for name in ["own", "own/home"] {

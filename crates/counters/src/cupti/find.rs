@@ -2,7 +2,7 @@
 
 use super::api::Cupti;
 use crate::Unavailable;
-use kernelscope_trace::cupti::CHOSEN;
+use kernelscope_record::cupti::CHOSEN;
 use std::collections::HashSet;
 use std::env;
 use std::ops::RangeInclusive;

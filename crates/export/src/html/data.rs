@@ -70,12 +70,15 @@ fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_j
     let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
     let limits: BTreeSet<_> = limits.map(|it| (json!(it).to_string(), it.words())).collect();
     let limits = limits.iter().map(|(key, words)| (key.trim_matches('"'), words));
-    let lanes = picture.lanes.list().iter().map(|it| lane(it, picture));
+    let lanes = picture.lanes.list().iter().map(|it| lane(it, picture, report));
+    let words = report.words(None);
     let mut page = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "command": command(report, by),
         "report": summary,
         "omitted": omitted,
+        "shared_segment": words.shared_segment,
+        "size_words": [words.global_size, words.local_size],
         "operation_count": report.operations.len(),
         "totals": totals(report),
         "limits": limits.collect::<BTreeMap<_, _>>(),
@@ -104,7 +107,7 @@ fn command(report: &Report, by: By) -> String {
     let split = match by {
         By::Name => "",
         By::Variant => " --by variant",
-        By::Queue => " --by queue",
+        By::Queue => &format!(" --by {}", report.words(None).queue),
         By::Process => " --by process",
     };
     format!("kernelscope report {} --format html{split}", paths.join(" "))
@@ -131,7 +134,7 @@ fn totals(report: &Report) -> Value {
     totals.collect()
 }
 
-fn lane(lane: &Lane, picture: &Picture) -> Value {
+fn lane(lane: &Lane, picture: &Picture, report: &Report) -> Value {
     json!({
         "sort": match lane.sort {
             Sort::Ranges => "ranges",
@@ -141,6 +144,7 @@ fn lane(lane: &Lane, picture: &Picture) -> Value {
         },
         "process": lane.process.map(|at| &picture.processes[at].identity),
         "number": lane.number,
+        "noun": report.words(lane.device.as_deref()).queue,
         "device": lane.device,
         "activity": lane.activity.map(|it| it.name()),
         "shared": lane.is_shared,

@@ -55,9 +55,15 @@ fn remark(it: &Counters) -> Vec<String> {
     let reasons: Vec<_> = it.limited_by.iter().map(|limit| limit.words()).collect();
     let remark = match it.coverage.values().copied().reduce(f64::min) {
         _ if reasons.is_empty() => return Vec::new(),
-        Some(_) if !it.estimated => "the rest were not being counted while it ran".into(),
-        Some(least) => format!("from {} of its time: {}", percent(least), reasons.join("; ")),
-        None => format!("none: {}", reasons.join("; ")),
+        Some(_) if !it.estimated => {
+            "the other counters were not being collected while this kernel ran".into()
+        }
+        Some(least) => format!(
+            "measured over {} of this kernel's time: {}",
+            percent(least),
+            reasons.join("; ")
+        ),
+        None => format!("not measured: {}", reasons.join("; ")),
     };
     wrapped(&remark, COLUMNS - 4)
 }
@@ -108,7 +114,7 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
         let interval = ends.join(" to ");
         writeln!(
             out,
-            "{DIM}Sampled every {interval}; ~ marks an estimate, as coalescing always is.{DIM:#}"
+            "{DIM}Sampled every {interval}; ~ marks an estimate. Coalescing is always an estimate.{DIM:#}"
         )?;
     }
     Ok(())

@@ -1,8 +1,7 @@
 //! Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what it waits for.
 
-use super::{BOLD, Length, RED, YELLOW, labelled};
+use super::{BOLD, Length, RED, YELLOW, continued, labelled, write_more};
 use crate::text::cut;
-use anstyle::Style;
 use kernelscope_analysis::report::{Cause, Chain, Diagnosis, OpenCall, Report, Step, Via};
 use kernelscope_analysis::units::{count, counted, duration};
 use std::io::{self, Write};
@@ -56,13 +55,6 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io:
     }
     let more = others.len().saturating_sub(limits.diagnoses) as u64 + report.diagnoses_omitted;
     write_more(out, "", more, "more process")
-}
-
-fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Result<()> {
-    match more {
-        0 => Ok(()),
-        _ => labelled(out, BOLD, label, &format!("… {}", counted(more, noun))),
-    }
 }
 
 fn write_one(
@@ -120,15 +112,11 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) ->
         let is_shown = !diagnosis.cause.is_failure() || call.waits_for.cause == Cause::UserEvent;
         let lines = if is_shown { lines(&call.waits_for, &past) } else { Vec::new() };
         let is_repeat = !lines.is_empty() && shown.last() == Some(&lines);
-        let same = if is_repeat { ", waits for the same" } else { "" };
-        labelled(
-            out,
-            BOLD,
-            "Thread",
-            &format!("{}, called {}{same}", called(call), past(call.open_ns)),
-        )?;
+        let same = if is_repeat { ", with the same wait chain" } else { "" };
+        let text = format!("{}, called {}{same}", called(call), past(call.open_ns));
+        labelled(out, BOLD, "Thread", &text)?;
         if !is_repeat {
-            lines.iter().try_for_each(|line| labelled(out, Style::new(), "", line))?;
+            lines.iter().try_for_each(|line| continued(out, line))?;
             shown.push(lines);
         }
     }
@@ -144,14 +132,10 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) ->
             continue;
         };
         let (total, enqueued) = (count(queue.unfinished_commands), past(oldest.age_ns));
-        labelled(
-            out,
-            BOLD,
-            "Oldest",
-            &format!("of {total} unfinished, enqueued {enqueued}: {first}"),
-        )?;
+        let text = format!("of {total} unfinished, enqueued {enqueued}: {first}");
+        labelled(out, BOLD, "Oldest", &text)?;
         if !shown.iter().any(|lines| lines.ends_with(rest)) {
-            rest.iter().try_for_each(|line| labelled(out, Style::new(), "", line))?;
+            rest.iter().try_for_each(|line| continued(out, line))?;
             shown.push(lines);
         }
     }
@@ -202,7 +186,7 @@ fn line(step: &Step, past: &dyn Fn(u64) -> String) -> String {
             );
         }
         ("in_call", _) => format!("still in its call on thread {}", step.thread),
-        ("not_followed", _) => "which has no state of its own".into(),
+        ("not_followed", _) => "whose state is not tracked".into(),
         (_, Some(ns)) if step.stream => format!("unfinished when checked {}", past(ns)),
         (state, Some(ns)) => format!("{state} when checked {}", past(ns)),
         (_, None) => "not checked since its enqueue".into(),

@@ -97,7 +97,7 @@ pub(super) fn write_findings(
             format!("Up to {} ({:.0}%): ", duration(ns as f64), share(ns, wall_ns))
         });
         labelled(out, CYAN, "Finding", &(saving.unwrap_or_default() + &finding.message))?;
-        labelled(out, Style::new(), "  Fix", finding.remedy)?;
+        labelled(out, Style::new(), "  Fix", &finding.remedy)?;
     }
     let rest: Vec<_> = report.findings.iter().skip(most).map(|finding| finding.id).collect();
     if rest.is_empty() {

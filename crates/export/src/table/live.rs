@@ -36,7 +36,7 @@ pub enum Order {
 pub struct View<'a> {
     /// The totals.
     pub now: &'a Snapshot,
-    /// Those of `span_ns` before, or none to cover the whole run.
+    /// The totals of `span_ns` earlier, or none to cover the whole run.
     pub earlier: Option<&'a Snapshot>,
     /// The time that the recent figures cover.
     pub span_ns: u64,
@@ -182,7 +182,7 @@ impl<'a> View<'a> {
                 String::new()
             };
             format!(
-                "no end seen in {}: {}{more}",
+                "nothing finished in {}: {}{more}",
                 duration(*oldest_ns as f64),
                 shortened(oldest, 24)
             )
@@ -268,7 +268,7 @@ impl<'a> View<'a> {
                 "refused by the driver; a trace has the codes and arguments",
             ),
             (sum(|it| it.failed), "operation", "ended in an error"),
-            (sum(|it| it.invalid), "command", "with impossible timestamps, and so with no time"),
+            (sum(|it| it.invalid), "command", "had impossible timestamps, so no time is shown"),
             (sum(|it| it.unfinished), "operation", &unfinished),
         ];
         let losses = losses.into_iter().filter(|it| it.0 != 0);

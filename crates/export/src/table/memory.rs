@@ -3,7 +3,7 @@
 use super::{BOLD, DIM, labelled};
 use kernelscope_analysis::report::{Allocated, Allocations, Memory, QueueDepth, Report, Transfers};
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
-use kernelscope_trace::Segment;
+use kernelscope_trace::{Api, Segment};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
@@ -46,8 +46,9 @@ fn pool_peaks(allocations: &Allocations) -> Option<String> {
     Some(format!("pools held up to {}{}", peak(Segment::Pool)?, used.unwrap_or_default()))
 }
 
-fn segment_name(segment: Option<&str>) -> &str {
+fn segment_name(segment: Option<&'static str>, api: &Api) -> &'static str {
     match segment {
+        Some(name) if name == Segment::Shared.name() => api.shared_segment,
         Some(name) if name == Segment::Pool.name() => "held by pools",
         Some(name) if name == Segment::FromPool.name() => "handed out by pools",
         name => name.unwrap_or("not known"),
@@ -77,9 +78,10 @@ pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         labelled(out, BOLD, "Pattern", &format!("of transfers: {}", tallies.join(", ")))?;
     }
     if let Some(depth) = memory.queue_depth {
-        labelled(out, BOLD, "Queue", &queue_depth(depth))?;
+        let (initial, rest) = report.words(None).queue.split_at(1);
+        labelled(out, BOLD, &(initial.to_uppercase() + rest), &queue_depth(depth))?;
     }
-    memory.allocations.iter().try_for_each(|it| write_allocations(out, it))
+    memory.allocations.iter().try_for_each(|it| write_allocations(out, it, report.words(None)))
 }
 
 fn queue_depth(QueueDepth { mean, max, known, unknown }: QueueDepth) -> String {
@@ -121,12 +123,12 @@ fn write_transfers(out: &mut dyn Write, rows: &[Transfers]) -> io::Result<()> {
     let headings = ["Transfers", "size", "count", "timed", "bytes", "time", "GB/s"];
     write_table(out, headings, 2, cells.collect())?;
     if rows.iter().any(|row| row.timed != row.count) {
-        writeln!(out, "{DIM}Time and GB/s are of the timed transfers alone.{DIM:#}")?;
+        writeln!(out, "{DIM}Time and GB/s cover only the timed transfers.{DIM:#}")?;
     }
     Ok(())
 }
 
-fn write_allocations(out: &mut dyn Write, allocations: &Allocations) -> io::Result<()> {
+fn write_allocations(out: &mut dyn Write, allocations: &Allocations, api: &Api) -> io::Result<()> {
     let Allocations { all, by_segment } = allocations;
     let cells = |name: &str, it: &Allocated| {
         [
@@ -138,12 +140,12 @@ fn write_allocations(out: &mut dyn Write, allocations: &Allocations) -> io::Resu
             or_absent(it.leaked_bytes, bytes),
         ]
     };
-    let rows = by_segment.iter().map(|it| cells(segment_name(it.segment), &it.allocated));
+    let rows = by_segment.iter().map(|it| cells(segment_name(it.segment, api), &it.allocated));
     let rows = rows.chain((by_segment.len() > 1).then(|| cells("all", all)));
     let headings = ["Allocations", "count", "bytes", "peak", "leaked", "leaked bytes"];
     write_table(out, headings, 1, rows.collect())?;
     if allocations.of_segment(Segment::Pool).is_some() {
-        let note = "In \"all\", the peak counts what pools held; the other columns count what they handed out.";
+        let note = "In \"all\", the peak counts what pools held; the other columns count what pools handed out.";
         writeln!(out, "{DIM}{note}{DIM:#}")?;
     }
     if all.leaked_bytes.is_none() {

@@ -1,4 +1,4 @@
-//! The summary for a terminal. It always writes colour codes; the stream strips them where it must.
+//! The summary for a terminal. Colour codes are always written; the output stream strips them if needed.
 
 mod counters;
 mod diagnosis;
@@ -76,13 +76,13 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     if report.operations.iter().any(|operation| operation.estimated) {
         writeln!(
             out,
-            "{DIM}~ is from a sample, which can miss rare, long launches of a kernel that is usually short.{DIM:#}"
+            "{DIM}~ marks an estimate from sampling, which can miss a kernel's rare, slow launches.{DIM:#}"
         )?;
     }
     if !report.percentiles_exact {
         writeln!(
             out,
-            "{DIM}With this many events, percentiles are within 0.5% and not exact.{DIM:#}"
+            "{DIM}With this many events, percentiles are estimates, within 0.5%.{DIM:#}"
         )?;
     }
     explanation::write_findings(out, report, length)?;
@@ -120,17 +120,23 @@ fn write_tables(
 /// Writes a label, and beside it text that is wrapped to fit.
 pub fn labelled(out: &mut dyn Write, style: Style, label: &str, text: &str) -> io::Result<()> {
     const INDENT: usize = 9;
-    for (index, line) in wrapped(text, COLUMNS - INDENT).iter().enumerate() {
-        match index {
-            0 => writeln!(
-                out,
-                "{style}{label}{style:#}{}{line}",
-                " ".repeat(INDENT.saturating_sub(label.len()))
-            )?,
-            _ => writeln!(out, "{:INDENT$}{line}", "")?,
-        }
-    }
-    Ok(())
+    let mut lines = wrapped(text, COLUMNS - INDENT).into_iter();
+    let gap = INDENT.saturating_sub(label.len());
+    lines
+        .next()
+        .map_or(Ok(()), |line| writeln!(out, "{style}{label}{style:#}{:gap$}{line}", ""))?;
+    lines.try_for_each(|line| writeln!(out, "{:INDENT$}{line}", ""))
+}
+
+/// Writes text that continues the last label.
+fn continued(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    labelled(out, Style::new(), "", text)
+}
+
+/// Says how many more of `noun` there are than were shown, if any.
+fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Result<()> {
+    let text = format!("… {}", counted(more, noun));
+    if more == 0 { Ok(()) } else { labelled(out, BOLD, label, &text) }
 }
 
 fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
@@ -183,19 +189,12 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
     match cost.budget_percent {
-        // A budget goes with neither --sync nor counters, and does nothing for CUDA.
-        _ if report.has_sync() => Ok(()),
-        _ if report.has_cuda() || report.operations.iter().any(|row| row.counters.is_some()) => {
-            Ok(())
-        }
+        // A budget cannot be used with --sync or counters, and does nothing where every command is timed.
+        _ if report.has_sync() || report.always_timed().is_some() => Ok(()),
+        _ if report.operations.iter().any(|row| row.counters.is_some()) => Ok(()),
         // The range is wide only where the agent added events, which are what a budget saves.
         None if share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low => {
-            labelled(
-                out,
-                Style::new(),
-                "",
-                "--max-overhead 5 would cut that, by timing only some launches",
-            )
+            continued(out, "--max-overhead 5 would cut this cost, by timing only some launches")
         }
         _ => Ok(()),
     }
@@ -230,14 +229,9 @@ fn write_device(
     let clock = device.clock_error_ns.filter(|_| length == Length::Full);
     let clock = clock.map(|ns| format!("clock aligned to ±{}", duration(ns as f64)));
     let memory = device.peak_memory_bytes.map(|peak| format!("peak memory {}", bytes(peak)));
-    labelled(
-        out,
-        Style::new(),
-        "",
-        &busy.into_iter().chain(memory).chain(clock).collect::<Vec<_>>().join(", "),
-    )?;
+    continued(out, &busy.into_iter().chain(memory).chain(clock).collect::<Vec<_>>().join(", "))?;
     let mut sensors = device.sensors.iter().map(counters::sensors).filter(|line| !line.is_empty());
-    sensors.try_for_each(|line| labelled(out, Style::new(), "", &line))
+    sensors.try_for_each(|line| continued(out, &line))
 }
 
 fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
@@ -247,31 +241,14 @@ fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::R
         writeln!(out)?;
     }
     for refusal in report.errors.iter().take(most) {
-        let times = if refusal.count > 1 {
-            format!(", {} times", count(refusal.count))
-        } else {
-            String::new()
-        };
-        labelled(
-            out,
-            RED.bold(),
-            "Refused",
-            &format!("{} gave {}{times}", refusal.call, refusal.code),
-        )?;
+        let times = (refusal.count > 1).then(|| format!(", {} times", count(refusal.count)));
+        let text = format!("{} gave {}{}", refusal.call, refusal.code, times.unwrap_or_default());
+        labelled(out, RED.bold(), "Refused", &text)?;
         for line in refusal.detail.lines().take(most_lines) {
-            labelled(out, Style::new(), "", &line.replace('\t', " "))?;
+            continued(out, &line.replace('\t', " "))?;
         }
-        if let Some(more @ 1..) = refusal.detail.lines().count().checked_sub(most_lines) {
-            labelled(out, Style::new(), "", &format!("… {}", counted(more as u64, "more line")))?;
-        }
+        let more = refusal.detail.lines().count().saturating_sub(most_lines);
+        write_more(out, "", more as u64, "more line")?;
     }
-    match report.errors.len().checked_sub(most) {
-        Some(more @ 1..) => labelled(
-            out,
-            RED.bold(),
-            "Refused",
-            &format!("… {}", counted(more as u64, "more call")),
-        ),
-        _ => Ok(()),
-    }
+    write_more(out, "Refused", report.errors.len().saturating_sub(most) as u64, "more call")
 }

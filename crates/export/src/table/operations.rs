@@ -68,11 +68,13 @@ pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
 
 /// Explains the mark, if any of `rows` has it.
 pub(super) fn write_footnote(out: &mut dyn Write, rows: &[Operation]) -> io::Result<()> {
-    if rows.iter().all(|row| mark(row).is_empty()) {
-        return Ok(());
-    }
-    let note = "* mixes launches whose program, build options or sizes differ; report --by variant splits them.";
-    writeln!(out, "{DIM}{note}{DIM:#}")
+    let Some(row) = rows.iter().find(|row| !mark(row).is_empty()) else { return Ok(()) };
+    let what =
+        row.launch.map_or("program, build options or sizes", |_| "grids, blocks or shared memory");
+    writeln!(
+        out,
+        "{DIM}* mixes launches whose {what} differ; report --by variant splits them.{DIM:#}"
+    )
 }
 
 /// What the statistics of a row leave out.
@@ -111,7 +113,7 @@ fn fault_remark(row: &Operation) -> Option<String> {
             )
         }),
         _ => Some(format!(
-            "{time} of this served page faults and has no share, because the kernels' time includes it"
+            "{time} served page faults and has no share, because the kernels' time includes page faults"
         )),
     }
 }

@@ -19,5 +19,6 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         }
         None => format!("from {from} to {to}"),
     };
-    labelled(out, BOLD, "Window", &format!("{which}; what follows is for those {}", time(wall_ns)))
+    let text = format!("{which}; the figures below cover those {}", time(wall_ns));
+    labelled(out, BOLD, "Window", &text)
 }

@@ -48,7 +48,7 @@ impl Sampler {
             vendor: described.vendor().map(String::from),
             driver: None,
             identity: Some(described.identity()),
-            streams: false,
+            ..Device::default()
         });
         let (times_encoders, (pool, readings)) = (described.times_encoders(), Default::default());
         let sampler = Arc::new(Self { handle, device, times_encoders, pool, readings });

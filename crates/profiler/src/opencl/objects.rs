@@ -49,7 +49,7 @@ pub(crate) fn described(root: Root) -> Arc<Device> {
             vendor: described.vendor,
             driver: described.driver,
             identity: root.identity(),
-            streams: false,
+            ..Device::default()
         });
         lock(&KNOWN).push((root, device.clone()));
         device

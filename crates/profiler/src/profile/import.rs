@@ -266,7 +266,7 @@ impl Document {
             vendor: it.vendor,
             driver: it.driver,
             identity: it.id,
-            streams: false,
+            ..Device::default()
         }));
         let first_ns = earliest_ns.unwrap_or(ORIGIN_NS);
         let processes = processes.iter().map(|(&pid, batch)| {

@@ -143,7 +143,8 @@ impl Recorder {
         let exporter = telemetry.map(|it| Exporter::open(it, &options.name)).transpose()?;
         let session = Session::begin(&options.name).map_err(Error::profiler)?;
         exporter.iter().try_for_each(|exporter| exporter.watch(&session))?;
-        let device = Device { name, api: backend.into(), vendor, driver, identity, streams: false };
+        let device =
+            Device { name, api: backend.into(), vendor, driver, identity, ..Device::default() };
         Ok(Self {
             session,
             exporter,

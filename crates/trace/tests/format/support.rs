@@ -84,6 +84,7 @@ pub(crate) fn name(id: NameId) -> Name {
         program_hash: Some(u64::MAX),
         options: Some("-D é".into()),
         registers: Some(255),
+        role: Some(CallRole::Link),
         shared_bytes: Some(0),
     }
 }

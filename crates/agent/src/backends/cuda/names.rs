@@ -4,7 +4,7 @@ use super::arguments::SymbolName;
 use crate::recorder::{intern_device, intern_kernel, intern_name, named};
 use crate::sys::demangle::{MOST_NAME_BYTES, demangled};
 use kernelscope_record::attributes::{key, put, put_some};
-use kernelscope_record::{DeviceId, NameId};
+use kernelscope_record::{Abilities, DeviceId, NameId, TimeBase};
 use rustc_hash::FxHashMap;
 
 /// A program can give each launch its own amount of shared memory. Further amounts are not kept.
@@ -104,6 +104,8 @@ fn describe(name: &str, uuid: Option<u128>) -> Option<DeviceId> {
     let mut attributes = named(name);
     put(&mut attributes, key::API, "cuda");
     put(&mut attributes, key::STREAMS, true);
+    Abilities { clock: TimeBase::Host, always_timed: true, ..Abilities::default() }
+        .put(&mut attributes);
     put(&mut attributes, key::VENDOR, "NVIDIA Corporation");
     let about = std::fs::read_to_string("/proc/driver/nvidia/version").unwrap_or_default();
     put_some(&mut attributes, key::DRIVER, driver_version(&about));

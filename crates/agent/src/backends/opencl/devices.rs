@@ -72,6 +72,7 @@ unsafe fn describe(driver: &Driver, device: cl_device_id) -> Vec<u8> {
     let mut out = Vec::new();
     put(&mut out, key::NAME, text(CL_DEVICE_NAME).as_deref().map_or("unnamed device", str::trim));
     put(&mut out, key::API, "opencl");
+    super::meaning::abilities(text(CL_DEVICE_VENDOR).as_deref()).put(&mut out);
     put_some(&mut out, key::VENDOR, text(CL_DEVICE_VENDOR).as_deref().map(str::trim));
     put_some(&mut out, key::DRIVER, text(CL_DRIVER_VERSION).as_deref().map(str::trim));
     put_some(&mut out, key::IDENTITY, identity.as_deref());

@@ -11,6 +11,7 @@ mod driver;
 mod errors;
 mod exit;
 mod hooks;
+mod meaning;
 mod polling;
 mod queue;
 mod sync;

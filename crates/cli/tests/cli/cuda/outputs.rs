@@ -36,6 +36,8 @@ fn the_page_has_short_names_launches_and_one_call_for_a_graph() {
     launch.unwrap()["shared_memory_bytes"] = 1024.into();
     let edited = Profile::read_json(json.to_string().as_bytes()).unwrap();
     edited.export(tour.scene.path("edited"), Format::Trace).unwrap();
+    let table = tour.scene.kernelscope(&["report", "edited"]).run().stdout;
+    assert!(table.contains("whose grids, blocks or shared memory differ"), "{table}");
     let split = ["edited", "--by", "variant"];
     assert_eq!(tour.scene.report_on(&split).rows("kernel", REVERSE).len(), 2);
 
@@ -44,6 +46,18 @@ fn the_page_has_short_names_launches_and_one_call_for_a_graph() {
     html::make(&tour.scene, "transformer", &[trace.to_str().unwrap()]);
     html::make(&tour.scene, "variants", &split);
     html::browse(&tour.scene, &["tour:launch,graph", "transformer:shortNames", "variants"]);
+}
+
+#[test]
+fn every_output_says_stream() {
+    let scene = recorded("tour-13").scene;
+    assert!(crate::meaning::stated_roles(&scene, "CUDA").is_empty());
+    let table = |by| scene.kernelscope(&["report", TRACE, "--memory", "--by", by]).run().stdout;
+    let by_stream = table("stream");
+    assert_eq!(by_stream, table("queue"));
+    assert!(by_stream.contains("stream 7") && by_stream.contains("\nStream "), "{by_stream}");
+    assert!(by_stream.contains("\nmanaged ") && !by_stream.contains("\nshared "), "{by_stream}");
+    assert!(!by_stream.contains("queue ") && !by_stream.contains("Queue"), "{by_stream}");
 }
 
 #[test]
@@ -108,6 +122,7 @@ fn perfetto_has_short_names_and_one_call_for_a_graph() {
     assert_eq!(wholes.collect::<Vec<_>>(), [REVERSE; 5]);
     assert_eq!(loaded.extra, vec![json!({"shared": 768, "waited": 1}); 5]);
     let ids = |name, key| loaded.named(name).iter().map(|it| number(it, key)).collect::<Vec<_>>();
+    assert!(loaded.named("tack").iter().all(|it| text(it, "track").starts_with("stream ")));
     assert_eq!(ids("cudaGraphLaunch", "id").len(), 4);
     assert_eq!(ids("tack", "launched_by"), ids("cudaGraphLaunch", "id"));
 }

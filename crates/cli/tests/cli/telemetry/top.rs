@@ -138,7 +138,7 @@ fn a_device_that_is_held_up_is_not_called_idle() {
     let running = scene.profiled(&workload("hangs user-event")).start();
     running.await_lines(1);
     let tmux = Tmux::top(&scene);
-    let screen = tmux.await_text("no end seen in");
+    let screen = tmux.await_text("nothing finished in");
     assert!(!screen.contains("% busy") && row(&screen, "tick")[2] == "-", "{screen}");
     let thread = format!("Thread   {} in clFinish on queue 1, called", running.stdout().trim());
     assert!(screen.contains(&thread), "{screen}");

@@ -56,7 +56,8 @@ fn draw(
 ) -> Result<(), Stopped> {
     let zero_ns = timeline.unread_from_ns().unwrap_or(0).min(0);
     let names_hosts = timeline.sources().windows(2).any(|pair| pair[0].host != pair[1].host);
-    let mut slices = Slices::new(zero_ns, Tracks::new(names_hosts), labels::short_names(report));
+    let mut slices =
+        Slices::new(zero_ns, Tracks::new(names_hosts, report), labels::short_names(report));
     annotate(&mut slices.out, &mut slices.labels.strings, report, timeline);
     while let Some(entry) = timeline.next(traces)? {
         slices.add(&entry)?;

@@ -3,9 +3,10 @@
 use super::lanes::{Lanes, SliceStack};
 use super::packets::{Packets, Span};
 use super::proto::{self, CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Entry, Level, Origin};
 use kernelscope_analysis::{DriverActivity, Outcome};
-use kernelscope_trace::{DeviceId, ProcessId, QueueId};
+use kernelscope_trace::{Api, DeviceId, ProcessId, QueueId};
 use rustc_hash::FxHashMap;
 
 /// Linux gives no process or thread an id as high as this.
@@ -111,17 +112,18 @@ enum Content {
 
 pub(super) struct Queue {
     device: u64,
+    noun: &'static str,
     content: Content,
     lanes: Lanes,
     untimed: Option<u64>,
 }
 
 impl Queue {
-    fn describe(device: u64, content: Content, is_timed: bool) -> TrackDescriptor {
+    fn describe(device: u64, noun: &str, content: Content, is_timed: bool) -> TrackDescriptor {
         let (name, rank) = match content {
             Content::Commands(None) => ("commands".into(), 0),
             Content::Commands(Some(it)) => {
-                (format!("queue {}", it.get()), it.get().min(1 << 29) as i32 * 2)
+                (format!("{noun} {}", it.get()), it.get().min(1 << 29) as i32 * 2)
             }
             Content::Driver(it) => (String::from(it.name()), (1 << 30) + 2 + 2 * it as i32),
         };
@@ -135,13 +137,14 @@ impl Queue {
     /// The track for a command that ran.
     #[inline]
     pub(super) fn place(&mut self, out: &mut Packets, span: Span) -> u64 {
-        self.lanes.place(span, || out.track(Self::describe(self.device, self.content, true)))
+        let Self { device, noun, content, .. } = *self;
+        self.lanes.place(span, || out.track(Self::describe(device, noun, content, true)))
     }
 
     /// The track for commands that have no device times.
     pub(super) fn untimed(&mut self, out: &mut Packets) -> u64 {
-        let (device, content) = (self.device, self.content);
-        *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, content, false)))
+        let Self { device, noun, content, .. } = *self;
+        *self.untimed.get_or_insert_with(|| out.track(Self::describe(device, noun, content, false)))
     }
 }
 
@@ -152,11 +155,15 @@ pub(super) struct Tracks {
     queues: FxHashMap<(Key, Option<DeviceId>, Content), Queue>,
     /// By the track of their device.
     memories: FxHashMap<u64, u64>,
+    /// What each device's API calls a queue.
+    nouns: FxHashMap<String, &'static str>,
 }
 
 impl Tracks {
-    pub(super) fn new(names_hosts: bool) -> Self {
-        Self { parents: Parents { names_hosts, ..Parents::default() }, ..Self::default() }
+    pub(super) fn new(names_hosts: bool, report: &Report) -> Self {
+        let nouns =
+            report.devices.iter().map(|it| (it.name.clone(), Api::named(&it.api).queue)).collect();
+        Self { parents: Parents { names_hosts, ..Parents::default() }, nouns, ..Self::default() }
     }
 
     #[inline]
@@ -180,7 +187,8 @@ impl Tracks {
         let content = activity.map_or(Content::Commands(entry.event.queue()), Content::Driver);
         self.queues.entry((origin.key, entry.event.device(), content)).or_insert_with(|| {
             let device = self.parents.device(out, origin, entry.device);
-            Queue { device, content, lanes: Lanes::default(), untimed: None }
+            let noun = entry.device.and_then(|it| self.nouns.get(it)).unwrap_or(&"queue");
+            Queue { device, noun, content, lanes: Lanes::default(), untimed: None }
         })
     }
 

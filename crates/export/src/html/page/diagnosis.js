@@ -29,9 +29,8 @@ function stepWords(step, past) {
   }
   const [checked, found] = [step.checked_ago_ns, step.stream ? "unfinished" : step.state];
   const state =
-    { in_call: `still in its call on thread ${step.thread}`, not_followed: "which has no state of its own" }[
-      step.state
-    ] ?? (checked === undefined ? "not checked since its enqueue" : `${found} when checked ${past(checked)}`);
+    { in_call: `still in its call on thread ${step.thread}`, not_followed: "whose state is not tracked" }[step.state] ??
+    (checked === undefined ? "not checked since its enqueue" : `${found} when checked ${past(checked)}`);
   return `${link}${step.kind === "kernel" ? "kernel " : ""}${nameOf(step, 60)}${onQueue(step)}, ${state}`;
 }
 

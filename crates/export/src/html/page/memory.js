@@ -8,7 +8,7 @@ import { bytes, count, figure, moment } from "./units.js";
 /** @import { Allocated } from "./types" */
 
 /** @type {Record<string, string>} */
-const SEGMENT_NAMES = { pool: "held by pools", from_pool: "handed out by pools" };
+const SEGMENT_NAMES = { pool: "held by pools", from_pool: "handed out by pools", shared: page.shared_segment };
 
 function heldChart() {
   const [[from, to], [lastChange, lastBytes]] = [page.span_ns, page.held[page.held.length - 1]];
@@ -20,7 +20,7 @@ function heldChart() {
   const peak = points.reduce((most, it) => Math.max(most, it[1]), 0);
   return chart({
     label: "Memory held over the run",
-    caption: `The peak is ${bytes(peak)}. Of changes too close to tell apart, the highest and the last are drawn.`,
+    caption: `The peak is ${bytes(peak)}. Where changes are too close to draw, the chart shows the highest and the last.`,
     height: 220,
     columns: [points.map((it) => it[0]), points.map((it) => it[1])],
     describe: (at) => `From ${moment(points[at][0], (to - from) / 1e4)}: ${bytes(points[at][1])}`,
@@ -64,7 +64,7 @@ export function memorySection() {
     "Allocations",
     table(["Segment", "Count", "Bytes", "Peak", "Never released", "Their bytes"], rows),
     all.by_segment.some((it) => it.segment === "pool") &&
-      note('In "all", the peak counts what pools held; the other columns count what they handed out.'),
+      note('In "all", the peak counts what pools held; the other columns count what pools handed out.'),
   );
   return section(
     "memory",

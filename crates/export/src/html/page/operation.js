@@ -1,10 +1,10 @@
 // All that is known of one row: its figures, its distribution, and its trend over the run.
 
 import { FROM_ZERO, axis, chart, dots, inked, logAxis, runAxis } from "./charts.js";
-import { durationsOf, slicesOf } from "./data.js";
+import { durationsOf, page, slicesOf } from "./data.js";
 import { button, el, facts, note } from "./dom.js";
 import { colourOf } from "./theme.js";
-import { bytes, count, duration, figure, moment, rate, words } from "./units.js";
+import { bytes, capitalised, count, duration, figure, moment, rate, words } from "./units.js";
 
 /** @import { Operation } from "./types" */
 
@@ -119,8 +119,8 @@ function operationFacts(row) {
     ["First launches, latency", known(first?.latency_ns)],
     ["Program", variant?.program_hash],
     ["Build options", variant?.build_options],
-    ["Global size", !launch && variant?.global_size?.join(" × ")],
-    ["Local size", !launch && variant?.local_size?.join(" × ")],
+    [capitalised(page.size_words[0]), !launch && variant?.global_size?.join(" × ")],
+    [capitalised(page.size_words[1]), !launch && variant?.local_size?.join(" × ")],
     ["Grid", launch?.grid?.join(" × ")],
     ["Block", launch?.block?.join(" × ")],
     ["Registers", known(launch?.registers, count)],
@@ -144,14 +144,12 @@ export function operationDetails(row, showOnTimeline) {
       button("Show on the timeline", () => showOnTimeline(row)),
     ),
     operationFacts(row),
-    row.mixes_variants && note(`This name covers several ${differences}. --by variant parts them.`),
+    row.mixes_variants && note(`This name covers several ${differences}. --by variant gives each a row.`),
     profile &&
       durationsOf(row) > 1 &&
       el("div", { class: "pair" }, distributionChart(row, profile[0]), trendChart(row)),
     !profile &&
       durationsOf(row) > 1 &&
-      note(
-        "This row's events could not be told from another's, or it is among the least of very many, so it has no charts.",
-      ),
+      note("No charts: this row's events look like another row's, or the row is among the smallest of very many."),
   );
 }

@@ -129,15 +129,15 @@ function tableNotes() {
   const unlisted = page.operation_count - operations.length;
   return [
     operations.some((it) => it.estimated) &&
-      note("~ is from a sample, which can miss rare, long launches of a kernel that is usually short."),
+      note("~ marks an estimate from sampling, which can miss a kernel's rare, slow launches."),
     operations.some((it) => it.kind === "page_fault") &&
       note("Page faults, and the migrations that serve them, have no share, because the kernels' time includes them."),
     operations.some((it) => it.batches > 0) &&
       note("Copies in a batch were timed together. A row's mean, percentiles and charts count a batch as one."),
-    !report.percentiles_exact && note("With this many events, percentiles are within 0.5% and not exact."),
+    !report.percentiles_exact && note("With this many events, percentiles are estimates, within 0.5%."),
     unlisted > 0 &&
       note(
-        `To keep this file small, it leaves out ${counted(unlisted, "row")} with the least time. Shares count them, and --format json has them.`,
+        `To keep this file small, the table leaves out ${counted(unlisted, "row")} with the least time. Shares include those rows, and --format json lists them.`,
       ),
   ];
 }

@@ -76,7 +76,7 @@ function wallTimeCard() {
   if (!time || !wall) {
     return card(
       title,
-      note("This needs every call. A library session sees none, and a budget, a size limit or damage leaves some out."),
+      note("Not known: calls are missing, because of a library session, --max-overhead, a size limit or damage."),
     );
   }
   const parts = WALL_PARTS.filter(([key]) => time[key] > 0).sort((a, b) => time[b[0]] - time[a[0]]);

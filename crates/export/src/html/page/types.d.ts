@@ -201,6 +201,8 @@ export interface Lane {
   sort: "ranges" | "calls" | "queue" | "counted";
   process?: Process;
   number?: number;
+  /** What the API calls a queue. */
+  noun: string;
   device?: string;
   activity?: "page faults" | "migrations" | "memory pools";
   shared: boolean;
@@ -230,6 +232,8 @@ export interface Page {
   command: string;
   report: Report;
   omitted: { errors: number; warnings: number; recordings: number };
+  shared_segment: string;
+  size_words: [global: string, local: string];
   operation_count: number;
   totals: { kind: string; on_device: boolean; count: number; total_ns?: number; estimated: boolean }[];
   limits: Record<string, string>;

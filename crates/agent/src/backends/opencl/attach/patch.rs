@@ -108,7 +108,7 @@ unsafe fn adopt(
     for hook in hooks::all(driver.index) {
         recorder::define_fixed_name(
             NameId::new(hook.entry as u32 + 1)?,
-            recorder::named(hook.name),
+            crate::backends::opencl::meaning::call_named(hook.name),
         );
     }
     Some(driver)

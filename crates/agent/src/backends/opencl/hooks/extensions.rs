@@ -140,8 +140,7 @@ pub(in crate::backends::opencl) fn stand_in(
         return Some(hook);
     }
     let Extension { targets, stand_ins, .. } = find(text)?;
-    let mut attributes = Vec::new();
-    put(&mut attributes, key::NAME, text);
+    let attributes = crate::backends::opencl::meaning::call_named(text);
     let (name, function) = (recorder::intern_name(attributes), function as usize);
     let is_ours = |target: &OnceLock<Target>| {
         let target = target.get_or_init(|| Target { driver, function, name });

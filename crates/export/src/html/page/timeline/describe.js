@@ -12,12 +12,12 @@ import { blockOf, commandsOf, eventOf, peerOf, stripOf, subjectOf } from "./mode
 
 /** @type {Record<string, string>} */
 const STATE_WORDS = {
-  untimed: "It was not timed.",
-  failed: "It ended in an error.",
-  unfinished: "Its command had not ended when the recording did.",
-  invalid: "Its command's timestamps are missing or impossible.",
+  untimed: "This event was not timed.",
+  failed: "This event ended in an error.",
+  unfinished: "This call's command was still pending when the recording ended.",
+  invalid: "The timestamps of this call's command are missing or impossible.",
   refused: "The driver refused the call.",
-  open: "It had not ended when the recording did.",
+  open: "This event was still open when the recording ended.",
 };
 
 /** @param {{start: number, end: number}} it */
@@ -43,7 +43,7 @@ function describeMark(mark, strip, letters) {
         ["Longest", !isCounted && `${duration(block.longest)}${block.mixed ? `, ${name}` : ""}`],
         ["Failed, refused or invalid", block.faults > 0 && count(block.faults)],
       ]),
-      note(isCounted ? "These were counted and not timed." : "These are too fine to keep apart, and are merged."),
+      note(isCounted ? "These events were counted, not timed." : "These events are merged, being too short to draw."),
     ];
   }
   const isCommand = strip.lane?.sort === "queue";

@@ -58,10 +58,10 @@ export function mergeNotice() {
     eachTimed(view.from, view.to, (mark) => {
       if (eventsIn(mark) > 1) [merged, first] = [merged + eventsIn(mark), Math.min(first, mark.start)];
     });
-    const rule = `To keep this file small, neighbours shorter than ${duration(grain)} are merged into blocks; the tables count every event.`;
+    const rule = `To keep this file small, neighbouring events shorter than ${duration(grain)} are merged into blocks; the tables count every event.`;
     line.hidden = merged === 0;
     if (merged === 0) {
-      text.textContent = `${rule} None in view is merged.`;
+      text.textContent = `${rule} No event in view is merged.`;
       return;
     }
     const stretch = stretchThatFits(view, Math.max(0, view.from, first));

@@ -173,11 +173,13 @@ export function subjectOf(mark) {
 }
 
 /** @param {Lane} lane */
-export function laneLabel({ sort, number, shared, activity }) {
+export function laneLabel({ sort, number, noun, shared, activity }) {
   if (activity) return capitalised(activity);
   if (shared)
-    return { calls: "Other threads", ranges: "Other ranges", queue: "Other queues", counted: "Others, counted" }[sort];
-  const name = `${sort === "calls" || sort === "ranges" ? "Thread" : "Queue"}${number === undefined ? "" : ` ${number}`}`;
+    return { calls: "Other threads", ranges: "Other ranges", queue: `Other ${noun}s`, counted: "Others, counted" }[
+      sort
+    ];
+  const name = `${sort === "calls" || sort === "ranges" ? "Thread" : capitalised(noun)}${number === undefined ? "" : ` ${number}`}`;
   if (sort === "counted") return number === undefined ? "Only counted" : `${name}, only counted`;
   return sort === "ranges" ? `${name} ranges` : name;
 }

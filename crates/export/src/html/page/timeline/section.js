@@ -33,7 +33,7 @@ function choicePanel(view, scroller, open) {
   if (!view.chosen)
     return [
       note(
-        "Click an event for its details. Drag to pan, Ctrl+wheel to zoom, or drag along the ruler to zoom to a stretch.",
+        "Click an event for its details. Drag to pan, Ctrl+wheel to zoom, or drag along the ruler to zoom to a time range.",
       ),
     ];
   const { mark } = view.chosen;

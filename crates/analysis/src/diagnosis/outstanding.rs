@@ -4,39 +4,35 @@ use super::fault::Fault;
 use crate::names::short_kernel;
 use crate::summary::tally::name_of;
 use kernelscope_trace::{
-    Batch, Device, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
-    attributes,
+    Api, Batch, CallRole, Device, DeviceId, Event, EventId, Flags, Kind, Name, NameId, QueueId,
+    Record, State, Status, attributes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
 /// About the most bytes that a trace's commands and user events may take. Batches come oldest
-/// first, and it is the oldest that hold up the rest.
-pub(super) const ROOM_BYTES: usize = 48 << 20;
+/// first, so the commands that hold up the others are kept.
+pub(super) const MAX_BYTES: usize = 48 << 20;
 /// The barriers without an event that are kept for a queue. Nothing tells when they have ended.
 const BARRIERS_KEPT: usize = 64;
 
 /// The short names of the report's operations, by their whole names.
 pub(super) type ShortNames<'a> = FxHashMap<&'a str, &'a str>;
 
-/// What a device's records can tell.
+/// How a device's unfinished work was recorded.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Model {
-    /// OpenCL's queues, whose commands have states.
+pub(super) enum Tracking {
+    /// Each command has a state that the driver reported.
     Queues,
     Streams,
-    /// The first release recorded a CUDA call or command only once it had ended. A command that is
-    /// open there merely lacks its times.
+    /// Work was recorded only after it had ended, so an open command merely lacks its times.
     EndsOnly,
 }
 
-impl Model {
+impl Tracking {
     fn of(device: &Device) -> Self {
-        match device.api.as_str() {
-            _ if device.streams => Self::Streams,
-            "cuda" => Self::EndsOnly,
-            _ => Self::Queues,
-        }
+        let other = if device.streams { Self::Streams } else { Self::Queues };
+        if device.abilities().ends_only { Self::EndsOnly } else { other }
     }
 }
 
@@ -52,7 +48,7 @@ pub(super) struct Item {
     pub(super) thread: u32,
     pub(super) device: Option<DeviceId>,
     pub(super) queue: Option<QueueId>,
-    /// Whether its device has streams. [`Remains::close`] sets it.
+    /// Whether the device has streams. [`Outstanding::close`] sets this field.
     pub(super) on_streams: bool,
     pub(super) begin_ns: u64,
     pub(super) waits: Box<[u64]>,
@@ -63,19 +59,19 @@ impl Item {
         self.status.state() == Some(state)
     }
 
-    /// Whether it is a command that the driver has, and has not been seen to finish.
+    /// Whether this is an enqueued command that was not seen to finish.
     pub(super) fn is_pending(&self) -> bool {
         matches!(self.status.state(), Some(State::Queued | State::Submitted | State::Running))
     }
 
-    /// Whether it is a command that may be running on its device, and is more than a marker.
+    /// Whether this is a command, other than a marker, that may be running on its device.
     pub(super) fn is_unfinished_work(&self) -> bool {
         self.flags.has(Flags::COMMAND)
             && self.kind != Kind::Queue
             && self.status.state().is_some_and(State::is_open)
     }
 
-    /// Whether it holds up a stream for a time that is not recorded, as a host function does.
+    /// Whether this is a *gate*: a command that blocks a stream for an unrecorded time, such as a host function.
     pub(super) fn is_gate(&self) -> bool {
         self.on_streams && self.is_in(State::Untimed)
     }
@@ -84,7 +80,7 @@ impl Item {
         self.kind == Kind::UserEvent && self.is_in(State::Done)
     }
 
-    /// When the driver last gave its state.
+    /// When the driver last reported the command's state.
     pub(super) fn checked_ns(&self) -> Option<u64> {
         let after_ns = self.status.checked_after_ns().filter(|_| self.is_pending())?;
         Some(self.begin_ns.saturating_add(after_ns))
@@ -104,32 +100,34 @@ pub(super) struct Queue {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Remains {
+pub(super) struct Outstanding {
     pub(super) pid: Option<u32>,
     pub(super) items: Vec<Item>,
     pub(super) queues: FxHashMap<QueueId, Queue>,
     pub(super) faults: Vec<Fault>,
     pub(super) unfinished_commands: u64,
-    /// Whether some commands have no record of their own, or there was no room for them here.
+    /// Whether some commands have no record of their own, or did not fit in [`MAX_BYTES`].
     pub(super) has_gaps: bool,
     user_events: FxHashMap<u64, Item>,
     /// User events whose completion has been read before their creation.
     completed_early: FxHashSet<u64>,
-    names: FxHashMap<Option<NameId>, String>,
+    names: FxHashMap<Option<NameId>, Name>,
     short_names: FxHashMap<Option<NameId>, String>,
-    models: FxHashMap<DeviceId, Model>,
+    devices: FxHashMap<DeviceId, (Tracking, &'static Api)>,
     /// When the latest wait for a whole device began, of those that returned.
     drained_ns: FxHashMap<Option<DeviceId>, u64>,
 }
 
-impl Remains {
-    pub(super) fn add(&mut self, batch: &Batch, room_bytes: &mut usize) {
+impl Outstanding {
+    pub(super) fn add(&mut self, batch: &Batch, free_bytes: &mut usize) {
         self.pid = self.pid.or_else(|| batch.dictionary.process().map(|it| it.pid));
         for run in
             batch.events().chunk_by(|a, b| (a.queue(), a.device()) == (b.queue(), b.device()))
         {
-            if let Some(id) = run[0].device().filter(|id| !self.models.contains_key(id)) {
-                self.models.extend(batch.dictionary.device(id).map(|it| (id, Model::of(&it))));
+            if let Some(id) = run[0].device().filter(|id| !self.devices.contains_key(id)) {
+                let device = batch.dictionary.device(id);
+                self.devices
+                    .extend(device.map(|it| (id, (Tracking::of(&it), Api::named(&it.api)))));
             }
             if let Some(queue) = run[0].queue() {
                 let queue = self.queues.entry(queue).or_default();
@@ -145,17 +143,17 @@ impl Remains {
                 (Kind::Range, _) => {}
                 _ if event.flags().has(Flags::COUNT_ONLY) => self.has_gaps = true,
                 _ if event.is_outstanding() => {
-                    if self.model(event) == Some(Model::EndsOnly) {
+                    if self.tracking(event) == Some(Tracking::EndsOnly) {
                         continue;
                     }
                     self.unfinished_commands += u64::from(is_command && state != State::InCall);
-                    // There is about one open call for a thread, so those always have room.
-                    if state == State::InCall || self.take_room(record, room_bytes) {
+                    // There is about one open call for a thread, so open calls are always kept.
+                    if state == State::InCall || self.reserve(record, free_bytes) {
                         let item = self.item(batch, record, kind);
                         self.items.push(item);
                     }
                 }
-                (Kind::UserEvent, State::Done) => self.add_user_event(batch, record, room_bytes),
+                (Kind::UserEvent, State::Done) => self.add_user_event(batch, record, free_bytes),
                 (Kind::Queue, State::Done) if !is_command => {
                     if let Some(queue) = event.queue() {
                         let in_order = attributes::get(record.attributes, "in_order");
@@ -166,7 +164,7 @@ impl Remains {
                 (Kind::Queue, State::Untimed) => self.add_barrier(batch, record),
                 // On a stream, such a command is known to have ended.
                 (_, State::Untimed) if is_command => {
-                    self.has_gaps |= self.model(event) != Some(Model::Streams);
+                    self.has_gaps |= self.tracking(event) != Some(Tracking::Streams);
                 }
                 (Kind::Wait, State::Done) if event.queue().is_none() && record.waits.is_empty() => {
                     let drained_ns = self.drained_ns.entry(event.device()).or_default();
@@ -174,7 +172,7 @@ impl Remains {
                 }
                 (_, State::Refused) => {
                     let fault = Fault::of(batch, record);
-                    let fault = fault.filter(|_| self.take_room(record, room_bytes));
+                    let fault = fault.filter(|_| self.reserve(record, free_bytes));
                     self.faults.extend(fault);
                 }
                 _ => {}
@@ -182,24 +180,29 @@ impl Remains {
         }
     }
 
-    fn model(&self, event: &Event) -> Option<Model> {
-        self.models.get(&event.device()?).copied()
+    fn tracking(&self, event: &Event) -> Option<Tracking> {
+        Some(self.devices.get(&event.device()?)?.0)
     }
 
-    pub(super) fn has_model(&self, model: Model) -> bool {
-        self.models.values().any(|&it| it == model)
+    pub(super) fn has(&self, tracking: Tracking) -> bool {
+        self.devices.values().any(|it| it.0 == tracking)
     }
 
-    fn take_room(&mut self, record: Record<'_>, room_bytes: &mut usize) -> bool {
-        let left = room_bytes.checked_sub(2 * size_of::<Item>() + size_of_val(record.waits));
-        *room_bytes = left.unwrap_or(*room_bytes);
+    /// The APIs of the devices that have queues, and so have flushes and user events.
+    pub(super) fn queue_apis(&self) -> impl Iterator<Item = &'static Api> {
+        self.devices.values().filter(|it| it.0 == Tracking::Queues).map(|it| it.1)
+    }
+
+    fn reserve(&mut self, record: Record<'_>, free_bytes: &mut usize) -> bool {
+        let left = free_bytes.checked_sub(2 * size_of::<Item>() + size_of_val(record.waits));
+        *free_bytes = left.unwrap_or(*free_bytes);
         self.has_gaps |= left.is_none();
         left.is_some()
     }
 
     fn item(&mut self, batch: &Batch, Record { event, waits, .. }: Record<'_>, kind: Kind) -> Item {
         for id in [event.call(), event.name()] {
-            self.names.entry(id).or_insert_with(|| name_of(batch, id).text);
+            self.names.entry(id).or_insert_with(|| name_of(batch, id));
         }
         Item {
             kind,
@@ -217,15 +220,14 @@ impl Remains {
         }
     }
 
-    fn add_user_event(&mut self, batch: &Batch, record: Record<'_>, room_bytes: &mut usize) {
+    fn add_user_event(&mut self, batch: &Batch, record: Record<'_>, free_bytes: &mut usize) {
         match (record.waits, record.event.id()) {
             (&[completed], _) => match self.user_events.remove(&completed) {
-                Some(_) => *room_bytes += 2 * size_of::<Item>(),
+                Some(_) => *free_bytes += 2 * size_of::<Item>(),
                 None => _ = self.completed_early.insert(completed),
             },
             (_, Some(id))
-                if !self.completed_early.remove(&id.get())
-                    && self.take_room(record, room_bytes) =>
+                if !self.completed_early.remove(&id.get()) && self.reserve(record, free_bytes) =>
             {
                 let item = self.item(batch, record, Kind::UserEvent);
                 self.user_events.insert(id.get(), item);
@@ -261,10 +263,10 @@ impl Remains {
         self.items.sort_unstable_by_key(|it| (it.begin_ns, it.id, it.thread));
         self.faults.sort_unstable_by_key(|it| it.reported_ns);
 
-        let has_only_streams = self.has_model(Model::Streams) && !self.has_model(Model::Queues);
+        let has_only_streams = self.has(Tracking::Streams) && !self.has(Tracking::Queues);
         for item in &mut self.items {
-            let model = item.device.and_then(|id| self.models.get(&id));
-            item.on_streams = model.map_or(has_only_streams, |&it| it == Model::Streams);
+            let device = item.device.and_then(|id| self.devices.get(&id));
+            item.on_streams = device.map_or(has_only_streams, |it| it.0 == Tracking::Streams);
         }
         self.items.retain(|item| {
             let passed_ns = item.queue.and_then(|id| self.queues.get(&id)).map(|it| it.passed_ns);
@@ -272,10 +274,13 @@ impl Remains {
             !item.is_gate() || passed_ns.max(drained_ns) <= Some(item.begin_ns)
         });
         let kernels = self.items.iter().filter(|it| it.kind == Kind::Kernel);
-        for (id, is_cuda) in kernels.map(|it| (it.name, it.on_streams)).collect::<FxHashSet<_>>() {
+        for (id, on_streams) in kernels.map(|it| (it.name, it.on_streams)).collect::<FxHashSet<_>>()
+        {
             let name = self.name(id);
-            let short =
-                short_names.get(name).map(|&it| it.into()).or_else(|| short_kernel(name, is_cuda));
+            let short = short_names
+                .get(name)
+                .map(|&it| it.into())
+                .or_else(|| short_kernel(name, on_streams));
             self.short_names.extend(short.map(|it| (id, it)));
         }
     }
@@ -294,7 +299,11 @@ impl Remains {
     }
 
     pub(super) fn name(&self, id: Option<NameId>) -> &str {
-        self.names.get(&id).map_or("", String::as_str)
+        self.names.get(&id).map_or("", |it| &it.text)
+    }
+
+    pub(super) fn is_barrier(&self, item: &Item) -> bool {
+        self.names.get(&item.call).is_some_and(|it| it.role == Some(CallRole::Barrier))
     }
 
     pub(super) fn queue_of(&self, item: &Item) -> Option<&Queue> {
@@ -310,7 +319,7 @@ impl Queue {
         if seen_ns.is_some() || flags.has(Flags::BLOCKING) || !flags.has(Flags::COMMAND) {
             self.flushed_ns = self.flushed_ns.max(event.host_begin_ns());
         }
-        // Times that no recorder saw end are on the host's clock.
+        // Without a time at which it was seen, a command's times are on the host's clock.
         self.progress_ns = self.progress_ns.max(seen_ns.or(event.times().end).unwrap_or(0));
         let has_passed = match (event.kind(), event.status().state()) {
             (Some(Kind::Queue), _) => false,
