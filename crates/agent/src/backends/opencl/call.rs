@@ -1,5 +1,6 @@
 //! One call of the program's, on its way to the driver, and the ways to record it on the host.
 
+use super::arguments::Create;
 use super::driver::Driver;
 use super::errors;
 use crate::backends::opencl::thread::Thread;
@@ -176,23 +177,16 @@ impl Call<'_> {
     }
 
     /// [`create`](Self::create), for an object whose making is recorded only if it takes long.
-    ///
-    /// # Safety
-    /// `status` must be null or valid.
-    pub(super) unsafe fn forward_create<T>(
+    pub(super) fn forward_create<T>(
         &self,
-        status: *mut cl_int,
-        create: impl FnOnce(*mut cl_int) -> *mut T,
+        real: Create<impl FnOnce(*mut cl_int) -> *mut T>,
         fault: impl FnOnce() -> Fault,
         created: impl FnOnce(*mut T),
     ) -> *mut T {
-        // SAFETY: as this function's.
-        unsafe {
-            self.create(Kind::Other, status, create, fault, |object, event| {
-                self.keep_if_long(Span::of(&event));
-                created(object);
-            })
-        }
+        self.create(Kind::Other, real, fault, |object, event| {
+            self.keep_if_long(Span::of(&event));
+            created(object);
+        })
     }
 
     /// Records `code` if it is a refusal, and gives it back.
@@ -205,24 +199,17 @@ impl Call<'_> {
         code
     }
 
-    /// Makes an object through `create`, and then records the refusal or runs `created`.
-    ///
-    /// # Safety
-    /// `status` must be null or valid.
-    pub(super) unsafe fn create<T>(
+    /// Has the driver create an object, and then records the error or runs `created`.
+    pub(super) fn create<T>(
         &self,
         kind: Kind,
-        status: *mut cl_int,
-        create: impl FnOnce(*mut cl_int) -> *mut T,
+        real: Create<impl FnOnce(*mut cl_int) -> *mut T>,
         fault: impl FnOnce() -> Fault,
         created: impl FnOnce(*mut T, Event),
     ) -> *mut T {
-        let mut own = CL_SUCCESS;
-        let status = if status.is_null() { &raw mut own } else { status };
-        let (object, span) = self.time(kind, || create(status));
+        let ((code, object), span) = self.time(kind, || real.run());
         if object.is_null() {
-            // SAFETY: a driver that makes no object says why.
-            self.refuse(self.event(kind, span), unsafe { *status }, fault);
+            self.refuse(self.event(kind, span), code, fault);
         } else {
             contain(|| created(object, self.event(kind, span)));
         }

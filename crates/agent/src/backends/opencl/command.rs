@@ -1,5 +1,6 @@
 //! The path that every enqueue takes.
 
+use super::arguments::{Enqueue, Links};
 use super::call::{Call, Fault, Span, slice};
 use super::driver::invoke;
 use super::exit::{self, Stage};
@@ -42,34 +43,6 @@ impl Command {
     }
 }
 
-/// The arguments that every enqueue has.
-#[derive(Clone, Copy)]
-pub(super) struct Links {
-    queue: cl_command_queue,
-    wait_count: cl_uint,
-    waits: *const cl_event,
-    event: *mut cl_event,
-    /// Whether the driver can be asked for an event that the program did not ask for.
-    can_add_event: bool,
-}
-
-impl Links {
-    #[inline]
-    pub(super) fn new(
-        queue: cl_command_queue,
-        wait_count: cl_uint,
-        waits: *const cl_event,
-        event: *mut cl_event,
-    ) -> Self {
-        Self { queue, wait_count, waits, event, can_add_event: true }
-    }
-
-    /// For the calls of OpenCL 1.1 that have no event, or that refuse a null one.
-    pub(super) fn as_they_are(self) -> Self {
-        Self { can_add_event: false, ..self }
-    }
-}
-
 /// How an enqueue went.
 #[derive(Clone, Copy)]
 pub(super) struct Enqueued {
@@ -99,21 +72,19 @@ enum Start {
 }
 
 impl Call<'_> {
-    /// Records a command around `enqueue`, which gets the pointer for the event to pass on.
-    ///
-    /// # Safety
-    /// `links` must hold the program's own arguments.
+    /// Forwards an enqueue to the driver, and records the command.
     #[inline(always)]
-    pub(super) unsafe fn enqueue(
+    pub(super) fn enqueue(
         &self,
-        links: Links,
+        real: Enqueue<impl FnOnce(*mut cl_event) -> cl_int>,
         describe: impl FnOnce() -> Command,
         fault: impl FnOnce() -> Fault,
-        enqueue: impl FnOnce(*mut cl_event) -> cl_int,
     ) -> Enqueued {
+        // SAFETY: `enqueue` is given null, the program's event pointer, or a pointer to `own`.
+        let (links, enqueue) = unsafe { real.into_parts() };
         // Apart from the result, which would otherwise be copied whole for every command.
         let (mut to_tally, mut open, mut dependencies) = (None, None, Dependencies::default());
-        // SAFETY: as this function's.
+        // SAFETY: an `Enqueue` holds the arguments of a call in progress.
         let begun = match contain(
             #[inline(always)]
             || unsafe { self.begin(links, describe, &mut to_tally, &mut open, &mut dependencies) },

@@ -3,6 +3,7 @@
 //! Every loader reaches a driver through the table that its handles point to, so one set of hooks
 //! serves any loader, and several at once, and sits below the user's own layers.
 
+mod arguments;
 mod attach;
 mod call;
 mod command;

@@ -25,10 +25,12 @@ hooks! { |call, real|
     fn clBuildProgram(
         program: cl_program, device_count: cl_uint, optional_devices: *const cl_device_id,
         optional_options: *const c_char, notify: Option<Callback>, optional_data: *mut c_void,
-    ) -> cl_int => {
-        let job = Job { made: Made::InPlace(program), options: optional_options, failure: CL_BUILD_PROGRAM_FAILURE };
+    ) -> cl_int as Raw => {
+        // SAFETY: OpenCL requires the options to be null or a C string.
+        let job = unsafe { Job::new(Made::InPlace(program), optional_options, CL_BUILD_PROGRAM_FAILURE) };
         build(&call, job, (notify, optional_data), |notify, data| {
-            (real(program, device_count, optional_devices, optional_options, notify, data), program)
+            // SAFETY: the arguments are the program's, except that `build` may pass its own callback and data.
+            (unsafe { real(program, device_count, optional_devices, optional_options, notify, data) }, program)
         }).0
     }
 
@@ -36,11 +38,13 @@ hooks! { |call, real|
         program: cl_program, device_count: cl_uint, optional_devices: *const cl_device_id,
         optional_options: *const c_char, header_count: cl_uint, optional_headers: *const cl_program,
         optional_names: *mut *const c_char, notify: Option<Callback>, optional_data: *mut c_void,
-    ) -> cl_int => {
-        let job = Job { made: Made::InPlace(program), options: optional_options, failure: CL_COMPILE_PROGRAM_FAILURE };
+    ) -> cl_int as Raw => {
+        // SAFETY: OpenCL requires the options to be null or a C string.
+        let job = unsafe { Job::new(Made::InPlace(program), optional_options, CL_COMPILE_PROGRAM_FAILURE) };
+        let (devices, options, headers, names) = (optional_devices, optional_options, optional_headers, optional_names);
         build(&call, job, (notify, optional_data), |notify, data| {
-            let (devices, headers) = (optional_devices, optional_headers);
-            (real(program, device_count, devices, optional_options, header_count, headers, optional_names, notify, data), program)
+            // SAFETY: the arguments are the program's, except that `build` may pass its own callback and data.
+            (unsafe { real(program, device_count, devices, options, header_count, headers, names, notify, data) }, program)
         }).0
     }
 
@@ -48,14 +52,17 @@ hooks! { |call, real|
         context: cl_context, device_count: cl_uint, optional_devices: *const cl_device_id,
         optional_options: *const c_char, input_count: cl_uint, inputs: *const cl_program,
         notify: Option<Callback>, optional_data: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_program => {
-        let made = Made::Linked(slice(inputs, input_count));
-        let job = Job { made, options: optional_options, failure: CL_LINK_PROGRAM_FAILURE };
+    ) -> cl_program as Raw => {
+        // SAFETY: OpenCL requires `input_count` inputs, and the options to be null or a C string.
+        let job = unsafe { Job::new(Made::Linked(slice(inputs, input_count)), optional_options, CL_LINK_PROGRAM_FAILURE) };
+        let (devices, options) = (optional_devices, optional_options);
         build(&call, job, (notify, optional_data), |notify, data| {
             let mut own = CL_SUCCESS;
             let status = if optional_status.is_null() { &raw mut own } else { optional_status };
-            let program = real(context, device_count, optional_devices, optional_options, input_count, inputs, notify, data, status);
-            (*status, program)
+            // SAFETY: the arguments are the program's, except for the status pointer and `build`'s callback and data.
+            let program = unsafe { real(context, device_count, devices, options, input_count, inputs, notify, data, status) };
+            // SAFETY: the driver has written the status. A failed link can return a program too.
+            (unsafe { *status }, program)
         }).1
     }
 }
@@ -71,6 +78,14 @@ struct Job<'a> {
     options: *const c_char,
     /// The code of a build of this sort that fails.
     failure: cl_int,
+}
+
+impl<'a> Job<'a> {
+    /// # Safety
+    /// `options` must be null, or a C string that outlives the result.
+    unsafe fn new(made: Made<'a>, options: *const c_char, failure: cl_int) -> Self {
+        Self { made, options, failure }
+    }
 }
 
 /// What a build's call and its callback share. Whichever comes second ends the record.
@@ -127,7 +142,7 @@ fn describe(made: Made<'_>, options: Option<&str>) -> Program {
     }
 }
 
-unsafe fn build(
+fn build(
     call: &Call<'_>,
     job: Job<'_>,
     (callback, data): (Option<Callback>, *mut c_void),
@@ -137,7 +152,7 @@ unsafe fn build(
         if let Made::InPlace(program) = job.made { program } else { std::ptr::null_mut() };
     let earlier = contain(|| PROGRAMS.get(rebuilt)).flatten();
     let begun = contain(|| {
-        // SAFETY: the options are the program's.
+        // SAFETY: `Job::new` requires null or a C string.
         let options = unsafe { c_text(job.options) };
         let program = describe(job.made, Some(options.as_deref().unwrap_or_default()));
         let mut attributes = Vec::new();

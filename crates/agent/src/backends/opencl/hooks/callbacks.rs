@@ -1,7 +1,8 @@
 //! The program's other callbacks, each of which tells it that commands have ended.
 
+use crate::backends::opencl::arguments::{Enqueue, Links};
 use crate::backends::opencl::call::{Fault, slice};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
 use crate::backends::opencl::thread::Thread;
@@ -94,10 +95,12 @@ unsafe extern "C" fn run_native(block: *mut c_void) {
 }
 
 hooks! { |call, real|
-    fn clSetMemObjectDestructorCallback(object: cl_mem, callback: Option<Destructor>, optional_data: *mut c_void) -> cl_int => {
+    fn clSetMemObjectDestructorCallback(object: cl_mem, callback: Option<Destructor>, optional_data: *mut c_void) -> cl_int as Raw => {
         let real = || match callback {
-            Some(own) => real(object, Some(destroyed), boxed((own, optional_data))),
-            None => real(object, None, optional_data),
+            // SAFETY: `destroyed` expects a box with the program's callback and data.
+            Some(own) => unsafe { real(object, Some(destroyed), boxed((own, optional_data))) },
+            // SAFETY: the arguments are the program's.
+            None => unsafe { real(object, None, optional_data) },
         };
         call.forward(real, Fault::default)
     }
@@ -106,29 +109,34 @@ hooks! { |call, real|
         queue: cl_command_queue, function: Option<Native>, arguments: *mut c_void, size: usize,
         object_count: cl_uint, optional_objects: *const cl_mem, optional_places: *mut *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Raw => {
         // Arguments that the driver must refuse reach it as they are.
         let has_arguments = !arguments.is_null();
         let is_sound = has_arguments == (size != 0) && (has_arguments || object_count == 0) && size < 1 << 24;
         let real = |function, block, size, places, event| {
-            real(queue, function, block, size, object_count, optional_objects, places, wait_count, waits, event)
+            // SAFETY: the callers below pass the program's function and arguments, or `run_native` and a prefixed copy.
+            unsafe { real(queue, function, block, size, object_count, optional_objects, places, wait_count, waits, event) }
         };
         let enqueue = |event| {
             let Some(function) = function.filter(|_| is_sound) else {
                 return real(function, arguments, size, optional_places, event);
             };
             let mut block = vec![0u8; size_of::<Prefix>()];
-            block.extend_from_slice(slice(arguments.cast_const().cast(), size as cl_uint));
+            // SAFETY: OpenCL requires the arguments to have `size` bytes.
+            block.extend_from_slice(unsafe { slice(arguments.cast_const().cast(), size as cl_uint) });
             let start = block.as_mut_ptr().cast::<c_void>();
-            start.cast::<Prefix>().write_unaligned(Prefix { function, queue, has_arguments });
+            // SAFETY: the block begins with room for a prefix.
+            unsafe { start.cast::<Prefix>().write_unaligned(Prefix { function, queue, has_arguments }) };
             let moved = |place: &*const c_void| {
                 start.wrapping_byte_add(size_of::<Prefix>()).wrapping_byte_add(place.addr().wrapping_sub(arguments.addr())).cast_const()
             };
-            let mut places: Vec<*const c_void> = slice(optional_places, object_count).iter().map(moved).collect();
+            // SAFETY: OpenCL requires one location for each object.
+            let mut places: Vec<*const c_void> = unsafe { slice(optional_places, object_count) }.iter().map(moved).collect();
             let places = if places.is_empty() { optional_places } else { places.as_mut_ptr() };
             real(Some(run_native), start, block.len(), places, event)
         };
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        call.enqueue(links, || Command::new(Kind::Kernel, Detail::None), Fault::default, enqueue).code
+        // SAFETY: the links are the program's.
+        let real = unsafe { Enqueue::new(Links::new(queue, wait_count, waits, optional_event), enqueue) };
+        call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), Fault::default).code
     }
 }

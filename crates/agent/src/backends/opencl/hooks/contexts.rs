@@ -1,6 +1,7 @@
 //! Contexts, which can take long to make and to release; and the refusals of sub-devices and samplers.
 
 use crate::backends::opencl::OpenCl;
+use crate::backends::opencl::arguments::Create;
 use crate::backends::opencl::attach::Hook;
 use crate::backends::opencl::call::{Call, Fault, Shown, write};
 use crate::backends::opencl::driver::{Driver, MAX_DRIVERS};
@@ -17,7 +18,7 @@ type Notify = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *
 hooks! { |call, real|
     fn clReleaseContext(context: cl_context) -> cl_int => {
         contain(|| poll::with_awaited(None, Poll::ROUTINE.rationed()));
-        let (code, span) = call.time(Kind::Other, || real(context));
+        let (code, span) = call.time(Kind::Other, real);
         if code == CL_SUCCESS {
             contain(|| write(Record::plain(&call.event(Kind::Other, span))));
         }
@@ -29,29 +30,27 @@ hooks! { |call, real|
         if what == CL_CONTEXT_REFERENCE_COUNT {
             contain(|| poll::with_awaited(None, Poll::THOROUGH));
         }
-        call.record_if_long(|| real(context, what, room, to, size))
+        call.record_if_long(real)
     }
 
     fn clCreateSubDevices(
         device: cl_device_id, properties: *const cl_device_partition_property, room: cl_uint,
         optional_devices: *mut cl_device_id, optional_count: *mut cl_uint,
     ) -> cl_int => {
-        call.forward(|| real(device, properties, room, optional_devices, optional_count), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clCreateSampler(
         context: cl_context, normalized: cl_bool, addressing: cl_addressing_mode, filter: cl_filter_mode,
         optional_status: *mut cl_int,
-    ) -> cl_sampler => {
-        let create = |status| real(context, normalized, addressing, filter, status);
-        call.forward_create(optional_status, create, Fault::default, |_| ())
+    ) -> cl_sampler as Create => {
+        call.forward_create(real, Fault::default, |_| ())
     }
 
     fn clCreateSamplerWithProperties(
         context: cl_context, properties: *const cl_sampler_properties, optional_status: *mut cl_int,
-    ) -> cl_sampler => {
-        let create = |status| real(context, properties, status);
-        call.forward_create(optional_status, create, Fault::default, |_| ())
+    ) -> cl_sampler as Create => {
+        call.forward_create(real, Fault::default, |_| ())
     }
 }
 
@@ -78,7 +77,7 @@ unsafe fn create(
         let create = |status| real(status).unwrap_or_default();
         let created = |_, event| write(Record::plain(&event));
         // SAFETY: `status` is the program's.
-        unsafe { call.create(Kind::Other, status, create, Fault::default, created) }
+        call.create(Kind::Other, unsafe { Create::new(status, create) }, Fault::default, created)
     })
 }
 

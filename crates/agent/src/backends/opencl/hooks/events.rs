@@ -201,20 +201,22 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
 hooks! { |call, real|
     fn clRetainEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.retain(event));
-        call.forward(|| real(event), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clReleaseEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.release(event));
-        call.forward(|| real(event), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clGetEventInfo(event: cl_event, what: cl_event_info, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
-        let code = call.record_if_long(|| real(event, what, room, to, size));
+        let code = call.record_if_long(real);
         if code == CL_SUCCESS && !to.is_null() {
             let answer = to.cast::<cl_int>();
+            // SAFETY: for the queries that use this, the driver has just written a 32-bit answer.
+            let read_answer = || unsafe { answer.read_unaligned() };
             contain(|| match what {
-                CL_EVENT_COMMAND_EXECUTION_STATUS if answer.read_unaligned() <= CL_COMPLETE => {
+                CL_EVENT_COMMAND_EXECUTION_STATUS if read_answer() <= CL_COMPLETE => {
                     seen(EVENTS.get(event), |poll| poll);
                 }
                 // A program that polls can hang in no call at all.
@@ -225,7 +227,9 @@ hooks! { |call, real|
                     }
                 }
                 CL_EVENT_REFERENCE_COUNT if EVENTS.get(event).is_some_and(|it| it.hold == Hold::Held) => {
-                    answer.write_unaligned((answer.read_unaligned() - 1).max(1));
+                    let count = (read_answer() - 1).max(1);
+                    // SAFETY: this overwrites the driver's answer.
+                    unsafe { answer.write_unaligned(count) };
                 }
                 _ => {}
             });
@@ -239,35 +243,40 @@ hooks! { |call, real|
         let tracked = contain(|| EVENTS.get(event)).flatten();
         let hidden = match tracked {
             Some(tracked) => tracked.hides_profiling,
-            None => contain(|| is_of_hidden_queue(call.driver, call.thread, event)) == Some(true),
+            // SAFETY: the loader reached this driver through the event.
+            None => contain(|| unsafe { is_of_hidden_queue(call.driver, call.thread, event) }) == Some(true),
         };
         if hidden {
             return CL_PROFILING_INFO_NOT_AVAILABLE;
         }
-        let code = call.record_if_long(|| real(event, what, room, to, size));
+        let code = call.record_if_long(real);
         if code == CL_SUCCESS {
             contain(|| seen(tracked, |poll| poll));
         }
         code
     }
 
-    fn clSetEventCallback(event: cl_event, trigger: cl_int, callback: Option<Callback>, optional_data: *mut c_void) -> cl_int => {
+    fn clSetEventCallback(event: cl_event, trigger: cl_int, callback: Option<Callback>, optional_data: *mut c_void) -> cl_int as Raw => {
         type Deliver = unsafe extern "C-unwind" fn(cl_event, cl_int, *mut c_void);
         let Some(own) = callback else {
-            return call.forward(|| real(event, trigger, callback, optional_data), Fault::default);
+            // SAFETY: the arguments are the program's.
+            return call.forward(|| unsafe { real(event, trigger, callback, optional_data) }, Fault::default);
         };
         let retained = contain(|| EVENTS.retain(event)) == Some(true);
         let subscription = boxed(Subscription { callback: own, data: optional_data, retained });
-        let deliver = std::mem::transmute::<Deliver, Callback>(deliver);
-        let code = call.record_if_long(|| real(event, trigger, Some(deliver), subscription));
-        if code != CL_SUCCESS && unbox::<Subscription>(subscription).retained {
+        // SAFETY: the two types differ only in whether the function may unwind.
+        let deliver = unsafe { std::mem::transmute::<Deliver, Callback>(deliver) };
+        // SAFETY: `deliver` expects a boxed `Subscription`.
+        let code = call.record_if_long(|| unsafe { real(event, trigger, Some(deliver), subscription) });
+        // SAFETY: a driver that rejects the callback never uses the box.
+        if code != CL_SUCCESS && unsafe { unbox::<Subscription>(subscription) }.retained {
             contain(|| EVENTS.release(event));
         }
         call.check(code, Fault::default)
     }
 
-    fn clCreateUserEvent(context: cl_context, optional_status: *mut cl_int) -> cl_event => {
-        call.create(Kind::UserEvent, optional_status, |status| real(context, status), Fault::default, |handle, event| {
+    fn clCreateUserEvent(context: cl_context, optional_status: *mut cl_int) -> cl_event as Create => {
+        call.create(Kind::UserEvent, real, Fault::default, |handle, event| {
             let event = event.with_id(call.recorder.new_id());
             track(handle, event.id(), event.host_last_ns(), None, false);
             write(Record::plain(&event));
@@ -281,7 +290,7 @@ hooks! { |call, real|
         if status <= CL_COMPLETE && recorder::syncs_each_launch() {
             contain(|| advance_gate(event, Gate::Completed));
         }
-        let (code, span) = call.time(Kind::UserEvent, || real(event, status));
+        let (code, span) = call.time(Kind::UserEvent, real);
         if code == CL_SUCCESS {
             let event = &call.event(Kind::UserEvent, span).with_status(Status::new(State::Done).with_code(status));
             contain(|| write(Record { event, waits: &[id], attributes: &[] }));

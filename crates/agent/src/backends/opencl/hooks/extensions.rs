@@ -10,7 +10,8 @@
 macro_rules! extension_hooks {
     (suffix $suffix:literal, |$call:ident, $real:ident| $(
         $(#[$doc:meta])*
-        fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty => $body:block
+        fn $name:ident($($argument:ident: $type:ty $(as $view:ident)?),* $(,)?) -> $result:ty
+            $(as $form:ident)? => $body:block
     )*) => {
         #[allow(non_snake_case)]
         pub(super) fn extensions() -> Vec<$crate::backends::opencl::hooks::extensions::Extension> {
@@ -24,13 +25,14 @@ macro_rules! extension_hooks {
                 #[allow(clippy::too_many_arguments, clippy::unused_unit)]
                 unsafe fn $name(target: &Target, $($argument: $type),*) -> $result {
                     type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
-                    // SAFETY: the extension gives the function this signature. The arguments are the
-                    // program's own, and the body reads them only as the driver will.
-                    unsafe {
-                        let $real = std::mem::transmute::<usize, Real>(target.function);
-                        let arguments = &move || vec![$((stringify!($argument), $argument.shown())),*];
-                        Call::enter(target.driver, target.name, arguments, #[inline(always)] |$call| $body)
-                    }
+                    // SAFETY: the extension's specification gives the function this signature.
+                    let function = unsafe { std::mem::transmute::<usize, Real>(target.function) };
+                    let arguments = &move || vec![$((stringify!($argument), $argument.shown())),*];
+                    Call::enter(target.driver, target.name, arguments, #[inline(always)] |$call| {
+                        let $real = bind_real!([$($form)?] function [] $($argument)*);
+                        $($(bind_view!($argument as $view);)?)*
+                        $body
+                    })
                 }
 
                 unsafe extern "C-unwind" fn stand_in<const INDEX: usize>($($argument: $type),*) -> $result {
@@ -96,8 +98,9 @@ extension_hooks! { |call, real|
     fn clCreateCommandQueueWithPropertiesKHR(
         context: cl_context, device: cl_device_id, optional_properties: *const cl_queue_properties,
         optional_status: *mut cl_int,
-    ) -> cl_command_queue => {
-        create_from_list(&call, optional_properties, optional_status, |list, status| real(context, device, list, status))
+    ) -> cl_command_queue as Raw => {
+        // SAFETY: the arguments are the program's, except for the valid list and status that `create_from_list` passes.
+        unsafe { create_from_list(&call, optional_properties, optional_status, |list, status| real(context, device, list, status)) }
     }
 }
 
@@ -122,11 +125,13 @@ fn find(name: &str) -> Option<Extension> {
 
 hooks! { |call, real|
     fn clGetExtensionFunctionAddressForPlatform(platform: cl_platform_id, name: *const c_char) -> *mut c_void => {
-        let function = real(platform, name);
+        let function = real();
         if function.is_null() {
             return function;
         }
-        contain(|| stand_in(call.driver, &c_text(name)?, function)).flatten().unwrap_or(function)
+        // SAFETY: the driver has just found a function by this C string.
+        let name = || unsafe { c_text(name) };
+        contain(|| stand_in(call.driver, &name()?, function)).flatten().unwrap_or(function)
     }
 }
 

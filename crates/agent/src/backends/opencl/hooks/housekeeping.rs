@@ -10,7 +10,7 @@ macro_rules! forwarded {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         hooks! { |call, real| $(
             fn $name($($argument: $type),*) -> cl_int => {
-                call.forward(|| real($($argument),*), Fault::default)
+                call.forward(real, Fault::default)
             }
         )*}
     };

@@ -1,8 +1,9 @@
 //! Commands that move or fill the pixels of images.
 
 use super::memory::{OBJECTS, place, sizes};
-use super::transfers::{moving, triple, with_geometry};
-use crate::backends::opencl::command::{Command, Links};
+use super::transfers::{moving, with_geometry};
+use crate::backends::opencl::arguments::Triple;
+use crate::backends::opencl::command::Command;
 use kernelscope_record::attributes::put;
 use kernelscope_record::{Kind, Place};
 use opencl_sys::*;
@@ -18,9 +19,8 @@ pub(super) struct Area {
 
 impl Area {
     /// The arithmetic wraps, since it runs before the driver has checked the numbers.
-    pub(super) unsafe fn new(image: cl_mem, origin: *const usize, region: *const usize) -> Self {
-        // SAFETY: both are the program's.
-        let ([x, y, z], region) = unsafe { (triple(origin), triple(region)) };
+    pub(super) fn new(image: cl_mem, origin: Triple, region: Triple) -> Self {
+        let ([x, y, z], region) = (origin.or_zeros(), region.or_zeros());
         let Some((buffer, pixels)) = OBJECTS.get(image).and_then(|it| it.id.zip(it.pixels)) else {
             return Self { bytes: 0, place: None, region };
         };
@@ -52,78 +52,72 @@ impl Area {
 
 hooks! { |call, real|
     fn clEnqueueReadImage(
-        queue: cl_command_queue, image: cl_mem, blocking: cl_bool, origin: *const usize, region: *const usize,
+        queue: cl_command_queue, image: cl_mem, blocking: cl_bool, origin: *const usize as Triple, region: *const usize as Triple,
         row_pitch: usize, slice_pitch: usize, pointer: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(image, origin, region).read(Kind::DeviceToHost, None).blocking(blocking),
             || with_geometry(sizes(&[("image", image)]), &[("origin", origin), ("region", region)]),
-            |event| real(queue, image, blocking, origin, region, row_pitch, slice_pitch, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueWriteImage(
-        queue: cl_command_queue, image: cl_mem, blocking: cl_bool, origin: *const usize, region: *const usize,
+        queue: cl_command_queue, image: cl_mem, blocking: cl_bool, origin: *const usize as Triple, region: *const usize as Triple,
         row_pitch: usize, slice_pitch: usize, pointer: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(image, origin, region).written(Kind::HostToDevice, None).blocking(blocking),
             || with_geometry(sizes(&[("image", image)]), &[("origin", origin), ("region", region)]),
-            |event| real(queue, image, blocking, origin, region, row_pitch, slice_pitch, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueCopyImage(
         queue: cl_command_queue, from: cl_mem, to: cl_mem,
-        from_origin: *const usize, to_origin: *const usize, region: *const usize,
+        from_origin: *const usize as Triple, to_origin: *const usize as Triple, region: *const usize as Triple,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let geometry = [("from_origin", from_origin), ("to_origin", to_origin), ("region", region)];
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(from, from_origin, region).read(Kind::DeviceToDevice, Area::new(to, to_origin, region).place),
             || with_geometry(sizes(&[("source", from), ("destination", to)]), &geometry),
-            |event| real(queue, from, to, from_origin, to_origin, region, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueCopyImageToBuffer(
-        queue: cl_command_queue, image: cl_mem, buffer: cl_mem, origin: *const usize, region: *const usize, offset: usize,
+        queue: cl_command_queue, image: cl_mem, buffer: cl_mem, origin: *const usize as Triple, region: *const usize as Triple, offset: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(image, origin, region).read(Kind::DeviceToDevice, place(&call, buffer, offset)),
             || with_geometry(sizes(&[("image", image), ("buffer", buffer)]), &[("origin", origin), ("region", region)]),
-            |event| real(queue, image, buffer, origin, region, offset, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueCopyBufferToImage(
-        queue: cl_command_queue, buffer: cl_mem, image: cl_mem, offset: usize, origin: *const usize, region: *const usize,
+        queue: cl_command_queue, buffer: cl_mem, image: cl_mem, offset: usize, origin: *const usize as Triple, region: *const usize as Triple,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(image, origin, region).written(Kind::DeviceToDevice, place(&call, buffer, offset)),
             || with_geometry(sizes(&[("buffer", buffer), ("image", image)]), &[("origin", origin), ("region", region)]),
-            |event| real(queue, buffer, image, offset, origin, region, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueFillImage(
-        queue: cl_command_queue, image: cl_mem, colour: *const c_void, origin: *const usize, region: *const usize,
+        queue: cl_command_queue, image: cl_mem, colour: *const c_void, origin: *const usize as Triple, region: *const usize as Triple,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Area::new(image, origin, region).written(Kind::Fill, None),
             || with_geometry(sizes(&[("image", image)]), &[("origin", origin), ("region", region)]),
-            |event| real(queue, image, colour, origin, region, wait_count, waits, event),
         ).code
     }
 }

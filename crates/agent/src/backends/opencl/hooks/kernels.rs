@@ -2,7 +2,7 @@
 
 use super::programs::PROGRAMS;
 use crate::backends::opencl::call::{Call, Fault, c_text, slice};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::driver::{asking, query_text};
 use crate::recorder;
 use crate::sys::guard::contain;
@@ -49,83 +49,88 @@ fn sizes(label: &str, sizes: &[usize]) -> String {
 }
 
 hooks! { |call, real|
-    fn clCreateKernel(program: cl_program, name: *const c_char, optional_status: *mut cl_int) -> cl_kernel => {
-        let fault = || Fault { subject: c_text(name).map(|name| format!("name=\"{name}\"")), log: None };
-        call.forward_create(optional_status, |status| real(program, name, status), fault, |kernel| {
-            add(kernel, program, c_text(name).unwrap_or_default());
+    fn clCreateKernel(program: cl_program, name: *const c_char, optional_status: *mut cl_int) -> cl_kernel as Create => {
+        // SAFETY: OpenCL requires the name to be a C string.
+        let name = || unsafe { c_text(name) };
+        let fault = || Fault { subject: name().map(|name| format!("name=\"{name}\"")), log: None };
+        call.forward_create(real, fault, |kernel| {
+            add(kernel, program, name().unwrap_or_default());
         })
     }
 
     fn clCreateKernelsInProgram(
         program: cl_program, room: cl_uint, optional_kernels: *mut cl_kernel, optional_count: *mut cl_uint,
-    ) -> cl_int => {
+    ) -> cl_int as Raw => {
         let mut own = 0;
         let count = if optional_count.is_null() && !optional_kernels.is_null() { &raw mut own } else { optional_count };
-        let code = call.forward(|| real(program, room, optional_kernels, count), Fault::default);
+        // SAFETY: the arguments are the program's, except that `count` may point to `own`.
+        let code = call.forward(|| unsafe { real(program, room, optional_kernels, count) }, Fault::default);
         if code == CL_SUCCESS && !optional_kernels.is_null() {
-            contain(|| for &kernel in slice(optional_kernels, room.min(*count)) {
-                let name = query_text(asking!(call.driver, clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME)));
+            // SAFETY: the driver has just written the count and that many kernels.
+            let kernels = unsafe { slice(optional_kernels, room.min(*count)) };
+            contain(|| for &kernel in kernels {
+                // SAFETY: the driver has just created the kernel.
+                let name = unsafe { query_text(asking!(call.driver, clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME))) };
                 add(kernel, program, name.unwrap_or_default());
             });
         }
         code
     }
 
-    fn clCloneKernel(kernel: cl_kernel, optional_status: *mut cl_int) -> cl_kernel => {
-        call.forward_create(optional_status, |status| real(kernel, status), || named(kernel).into(), |clone| {
+    fn clCloneKernel(kernel: cl_kernel, optional_status: *mut cl_int) -> cl_kernel as Create => {
+        call.forward_create(real, || named(kernel).into(), |clone| {
             KERNELS.get(kernel).into_iter().for_each(|kernel| KERNELS.insert_cached(clone, kernel));
         })
     }
 
     fn clRetainKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.retain(kernel));
-        call.forward(|| real(kernel), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clReleaseKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.release_cached(kernel));
-        call.forward(|| real(kernel), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clSetKernelArg(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> cl_int => {
-        call.forward(|| real(kernel, index, size, value), || named(kernel).into())
+        call.forward(real, || named(kernel).into())
     }
 
     fn clSetKernelArgSVMPointer(kernel: cl_kernel, index: cl_uint, value: *const c_void) -> cl_int => {
-        call.forward(|| real(kernel, index, value), || named(kernel).into())
+        call.forward(real, || named(kernel).into())
     }
 
     fn clSetKernelExecInfo(kernel: cl_kernel, what: cl_kernel_exec_info, size: usize, value: *const c_void) -> cl_int => {
-        call.forward(|| real(kernel, what, size, value), || named(kernel).into())
+        call.forward(real, || named(kernel).into())
     }
 
     fn clEnqueueNDRangeKernel(
         queue: cl_command_queue, kernel: cl_kernel, dimensions: cl_uint,
         optional_offset: *const usize, global: *const usize, optional_local: *const usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         // With too many dimensions the arrays may be shorter, and the driver will not read them.
-        let read = |sizes| slice(sizes, if dimensions <= 3 { dimensions } else { 0 });
+        // SAFETY: otherwise the offset and both sizes have one number for each dimension.
+        let read = |sizes| unsafe { slice(sizes, if dimensions <= 3 { dimensions } else { 0 }) };
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             #[inline(always)]
             || launch(&call, kernel, #[inline(always)] || WorkSize::new(read(global), Some(read(optional_local)))),
             || {
                 let shape = [("global", global), ("local", optional_local), ("offset", optional_offset)];
                 shape.iter().fold(named(kernel), |text, &(label, list)| text + &sizes(label, read(list))).into()
             },
-            |event| real(queue, kernel, dimensions, optional_offset, global, optional_local, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueTask(
         queue: cl_command_queue, kernel: cl_kernel, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || launch(&call, kernel, #[inline(always)] || WorkSize::new(&[1], Some(&[1]))),
             || named(kernel).into(),
-            |event| real(queue, kernel, wait_count, waits, event),
         ).code
     }
 }

@@ -1,6 +1,7 @@
 //! Memory objects: their allocation and release.
 
 use super::extensions::extension_hooks;
+use crate::backends::opencl::arguments::Create;
 use crate::backends::opencl::call::{Call, Fault, Span, write};
 use crate::backends::opencl::devices;
 use crate::backends::opencl::driver::{asking, query};
@@ -85,18 +86,14 @@ enum Sort {
     Image,
 }
 
-unsafe fn create(
+fn create(
     call: &Call<'_>,
     (sort, backing): (Sort, Backing),
-    status: *mut cl_int,
-    real: impl FnOnce(*mut cl_int) -> cl_mem,
+    real: Create<impl FnOnce(*mut cl_int) -> cl_mem>,
 ) -> cl_mem {
-    // SAFETY: `status` is the program's, and the driver has just made the object.
-    unsafe {
-        call.create(Kind::Allocate, status, real, Fault::default, |handle, event| {
-            add(call, handle, sort, backing, event)
-        })
-    }
+    // SAFETY: the driver has just created the object.
+    let created = |handle, event| unsafe { add(call, handle, sort, backing, event) };
+    call.create(Kind::Allocate, real, Fault::default, created)
 }
 
 unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, event: Event) {
@@ -153,106 +150,102 @@ fn release(handle: cl_mem) -> Option<Allocation> {
     object.allocation.or_else(|| release(null_mut::<c_void>().with_addr(object.parent?)))
 }
 
-unsafe fn image(
+fn image(
     context: cl_context,
     flags: cl_mem_flags,
-    shape: *const cl_image_desc,
+    shape: Option<&cl_image_desc>,
 ) -> (Sort, Backing) {
-    // SAFETY: the description is the program's.
-    let parent =
-        unsafe { shape.as_ref() }.map(|shape| shape.buffer).filter(|parent| !parent.is_null());
+    let parent = shape.map(|shape| shape.buffer).filter(|parent| !parent.is_null());
     (Sort::Image, parent.map_or(Backing::Own(context, flags), Backing::View))
 }
 
 hooks! { |call, real|
     fn clCreateBuffer(
         context: cl_context, flags: cl_mem_flags, size: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, size, host_pointer, status);
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateBufferWithProperties(
         context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
         host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, optional_properties, flags, size, host_pointer, status);
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateSubBuffer(
         buffer: cl_mem, flags: cl_mem_flags, sort: cl_buffer_create_type, region: *const c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
+    ) -> cl_mem as Create => {
         let fault = || {
-            let region = region.cast::<cl_buffer_region>().as_ref().filter(|_| sort == CL_BUFFER_CREATE_TYPE_REGION);
+            // SAFETY: with this type, OpenCL requires the pointer to be to a `cl_buffer_region`.
+            let read = || unsafe { region.cast::<cl_buffer_region>().as_ref() };
+            let region = (sort == CL_BUFFER_CREATE_TYPE_REGION).then(read).flatten();
             let region = region.map(|region| format!("origin={}, size={}", region.origin, region.size));
             sizes(&[("buffer", buffer)]).subject.into_iter().chain(region).collect::<Vec<_>>().join(", ").into()
         };
-        call.create(Kind::Other, optional_status, |status| real(buffer, flags, sort, region, status), fault, |view, event| {
-            add(&call, view, Sort::Buffer, Backing::View(buffer), event);
+        call.create(Kind::Other, real, fault, |view, event| {
+            // SAFETY: the driver has just created the sub-buffer.
+            unsafe { add(&call, view, Sort::Buffer, Backing::View(buffer), event) };
         })
     }
 
     fn clCreateImage(
         context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, shape: *const cl_image_desc,
         host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        create(&call, image(context, flags, shape), optional_status, |status| real(context, flags, format, shape, host_pointer, status))
+    ) -> cl_mem as Create => {
+        // SAFETY: OpenCL requires `shape` to be null or an image description.
+        create(&call, image(context, flags, unsafe { shape.as_ref() }), real)
     }
 
     fn clCreateImageWithProperties(
         context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags,
         format: *const cl_image_format, shape: *const cl_image_desc, host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, optional_properties, flags, format, shape, host_pointer, status);
-        create(&call, image(context, flags, shape), optional_status, real)
+    ) -> cl_mem as Create => {
+        // SAFETY: OpenCL requires `shape` to be null or an image description.
+        create(&call, image(context, flags, unsafe { shape.as_ref() }), real)
     }
 
     fn clCreateImage2D(
         context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize,
         row_pitch: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, format, width, height, row_pitch, host_pointer, status);
-        create(&call, (Sort::Image, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Image, Backing::Own(context, flags)), real)
     }
 
     fn clCreateImage3D(
         context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize, depth: usize,
         row_pitch: usize, slice_pitch: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, format, width, height, depth, row_pitch, slice_pitch, host_pointer, status);
-        create(&call, (Sort::Image, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Image, Backing::Own(context, flags)), real)
     }
 
     fn clCreatePipe(
         context: cl_context, flags: cl_mem_flags, packet_size: cl_uint, packets: cl_uint,
         optional_properties: *const cl_pipe_properties, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, packet_size, packets, optional_properties, status);
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
     }
 
-    fn clCreateFromGLBuffer(context: cl_context, flags: cl_mem_flags, buffer: cl_uint, optional_status: *mut cl_int) -> cl_mem => {
-        create(&call, (Sort::Buffer, Backing::OpenGl), optional_status, |status| real(context, flags, buffer, status))
+    fn clCreateFromGLBuffer(context: cl_context, flags: cl_mem_flags, buffer: cl_uint, optional_status: *mut cl_int) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::OpenGl), real)
     }
 
     fn clCreateFromGLTexture(
         context: cl_context, flags: cl_mem_flags, target: cl_uint, level: cl_int, texture: cl_uint, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, target, level, texture, status);
-        create(&call, (Sort::Image, Backing::OpenGl), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Image, Backing::OpenGl), real)
     }
 
     fn clRetainMemObject(object: cl_mem) -> cl_int => {
         contain(|| OBJECTS.retain(object));
-        call.forward(|| real(object), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clReleaseMemObject(object: cl_mem) -> cl_int => {
         let Some(freed) = contain(|| release(object)).flatten() else {
-            return call.forward(|| real(object), Fault::default);
+            return call.forward(real, Fault::default);
         };
-        let (code, span) = call.time(Kind::Free, || real(object));
+        let (code, span) = call.time(Kind::Free, real);
         contain(|| freed.write(call.event(Kind::Free, span)));
         call.check(code, Fault::default)
     }
@@ -265,27 +258,25 @@ extension_hooks! { |call, real|
     fn clCreateBufferWithPropertiesINTEL(
         context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
         host_pointer: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, optional_properties, flags, size, host_pointer, status);
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateBufferNV(
         context: cl_context, flags: cl_mem_flags, nv_flags: cl_bitfield, size: usize, host_pointer: *mut c_void,
         optional_status: *mut cl_int,
-    ) -> cl_mem => {
+    ) -> cl_mem as Create => {
         let backing = match nv_flags & CL_MEM_LOCATION_HOST_NV {
             0 => Backing::Own(context, flags),
             _ => Backing::Placed(context, flags, Segment::Pinned),
         };
-        create(&call, (Sort::Buffer, backing), optional_status, |status| real(context, flags, nv_flags, size, host_pointer, status))
+        create(&call, (Sort::Buffer, backing), real)
     }
 
     fn clImportMemoryARM(
         context: cl_context, flags: cl_mem_flags, optional_properties: *const isize, memory: *mut c_void, size: usize,
         optional_status: *mut cl_int,
-    ) -> cl_mem => {
-        let real = |status| real(context, flags, optional_properties, memory, size, status);
-        create(&call, (Sort::Buffer, Backing::Placed(context, flags, Segment::Host)), optional_status, real)
+    ) -> cl_mem as Create => {
+        create(&call, (Sort::Buffer, Backing::Placed(context, flags, Segment::Host)), real)
     }
 }

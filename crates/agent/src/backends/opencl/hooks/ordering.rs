@@ -1,8 +1,9 @@
 //! Markers, barriers, the hand-over of shared objects, and the host's waits.
 
 use super::events::{self, EVENTS};
+use crate::backends::opencl::arguments::{Enqueue, Links};
 use crate::backends::opencl::call::{Call, Fault, slice, write};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
 use crate::inflight::poll;
@@ -17,7 +18,7 @@ hooks! { |call, real|
     fn clFlush(queue: cl_command_queue) -> cl_int => {
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
         let is_noted = contain(|| known.is_none_or(|it| it.backlog.note_flush())) == Some(true);
-        let (code, span) = call.time(Kind::Other, || real(queue));
+        let (code, span) = call.time(Kind::Other, real);
         if code == CL_SUCCESS && (!is_noted || span.is_long()) {
             let event = call.event(Kind::Other, span).with_queue(known.and_then(Queue::id));
             contain(|| write(Record::plain(&event.with_device(known.and_then(Queue::device)))));
@@ -27,7 +28,7 @@ hooks! { |call, real|
 
     fn clFinish(queue: cl_command_queue) -> cl_int => {
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
-        let (code, begin_ns) = wait(&call, known, &[], || real(queue));
+        let (code, begin_ns) = wait(&call, known, &[], real);
         let poll = Poll::upto(begin_ns);
         if let Some(known) = known.filter(|_| code == CL_SUCCESS) {
             contain(|| poll::queue(known, poll.all_ended()));
@@ -37,10 +38,12 @@ hooks! { |call, real|
     }
 
     fn clWaitForEvents(count: cl_uint, events: *const cl_event) -> cl_int,
-        via slice(events, count).first().copied().unwrap_or_default() => {
-        let list = slice(events, count);
+        // SAFETY: OpenCL requires the list to have `count` events.
+        via unsafe { slice(events, count) }.first().copied().unwrap_or_default() => {
+        // SAFETY: as above.
+        let list = unsafe { slice(events, count) };
         let queue = contain(|| EVENTS.get(*list.first()?)?.queue).flatten();
-        let (code, _) = wait(&call, queue, list, || real(count, events));
+        let (code, _) = wait(&call, queue, list, real);
         if matches!(code, CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
             // The last is usually the latest, and polling up to it covers the rest.
             contain(|| list.iter().rev().for_each(|&event| events::seen(EVENTS.get(event), |poll| poll)));
@@ -50,58 +53,60 @@ hooks! { |call, real|
 
     fn clEnqueueMarkerWithWaitList(
         queue: cl_command_queue, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        order(&call, Links::new(queue, wait_count, waits, optional_event), |event| real(queue, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 
     fn clEnqueueBarrierWithWaitList(
         queue: cl_command_queue, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        order(&call, Links::new(queue, wait_count, waits, optional_event), |event| real(queue, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 
-    fn clEnqueueMarker(queue: cl_command_queue, event: *mut cl_event) -> cl_int => {
-        order(&call, Links::new(queue, 0, null(), event).as_they_are(), |event| real(queue, event))
+    fn clEnqueueMarker(queue: cl_command_queue, event: *mut cl_event) -> cl_int as Raw => {
+        let links = Links::new(queue, 0, null(), event).without_added_event();
+        // SAFETY: the links and the driver's arguments are the program's.
+        order(&call, unsafe { Enqueue::new(links, |event| real(queue, event)) })
     }
 
-    fn clEnqueueBarrier(queue: cl_command_queue) -> cl_int => {
-        order(&call, Links::new(queue, 0, null(), null_mut()).as_they_are(), |_| real(queue))
+    fn clEnqueueBarrier(queue: cl_command_queue) -> cl_int as Raw => {
+        let links = Links::new(queue, 0, null(), null_mut()).without_added_event();
+        // SAFETY: the links and the driver's arguments are the program's.
+        order(&call, unsafe { Enqueue::new(links, |_| real(queue)) })
     }
 
-    fn clEnqueueWaitForEvents(queue: cl_command_queue, count: cl_uint, events: *const cl_event) -> cl_int => {
-        order(&call, Links::new(queue, count, events, null_mut()).as_they_are(), |_| real(queue, count, events))
+    fn clEnqueueWaitForEvents(queue: cl_command_queue, count: cl_uint, events: *const cl_event) -> cl_int as Raw => {
+        let links = Links::new(queue, count, events, null_mut()).without_added_event();
+        // SAFETY: the links and the driver's arguments are the program's.
+        order(&call, unsafe { Enqueue::new(links, |_| real(queue, count, events)) })
     }
 
     fn clEnqueueAcquireGLObjects(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 
     fn clEnqueueReleaseGLObjects(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 
     fn clEnqueueAcquireEGLObjectsKHR(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 
     fn clEnqueueReleaseEGLObjectsKHR(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        order(&call, links, |event| real(queue, count, objects, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        order(&call, real)
     }
 }
 
@@ -110,14 +115,8 @@ pub(in crate::backends::opencl) fn is_barrier(call: Option<NameId>) -> bool {
     call == NameId::new(entry!(clEnqueueBarrierWithWaitList) as u32 + 1)
 }
 
-unsafe fn order(
-    call: &Call<'_>,
-    links: Links,
-    real: impl FnOnce(*mut cl_event) -> cl_int,
-) -> cl_int {
-    // SAFETY: the links are the program's.
-    unsafe { call.enqueue(links, || Command::new(Kind::Queue, Detail::None), Fault::default, real) }
-        .code
+fn order(call: &Call<'_>, real: Enqueue<impl FnOnce(*mut cl_event) -> cl_int>) -> cl_int {
+    call.enqueue(real, || Command::new(Kind::Queue, Detail::None), Fault::default).code
 }
 
 /// Records a wait from the moment it begins, so that a hang shows where it is. Gives that moment.

@@ -16,16 +16,16 @@ macro_rules! timed {
     ) => {
         hooks! { |call, real|
             $(fn $query($($subject: $subject_type,)* what: cl_uint, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
-                call.record_if_long(|| real($($subject,)* what, room, to, size))
+                call.record_if_long(real)
             })*
 
             $(fn $name($($argument: $type),*) -> $result => {
-                call.record_if_long(|| real($($argument),*))
+                call.record_if_long(real)
             })*
 
             /// A driver may compile the program here. So the call is visible from its start, as a build is.
             fn clGetProgramInfo(program: cl_program, what: cl_uint, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
-                let (code, span) = call.time(Kind::Other, || real(program, what, room, to, size));
+                let (code, span) = call.time(Kind::Other, real);
                 call.keep_if_long(span);
                 code
             }

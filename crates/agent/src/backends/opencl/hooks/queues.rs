@@ -1,5 +1,6 @@
 //! Command queues: turns profiling on, and keeps that from the program.
 
+use crate::backends::opencl::arguments::Create;
 use crate::backends::opencl::call::{Call, Fault, reply, write};
 use crate::backends::opencl::driver::{asking, invoke, query};
 use crate::backends::opencl::polling::Poll;
@@ -17,23 +18,24 @@ use std::ptr::null_mut;
 hooks! { |call, real|
     fn clCreateCommandQueue(
         context: cl_context, device: cl_device_id, flags: cl_command_queue_properties, optional_status: *mut cl_int,
-    ) -> cl_command_queue => {
+    ) -> cl_command_queue as Raw => {
         let hidden = (flags & CL_QUEUE_PROFILING_ENABLE == 0).then_some(HiddenQueueProperties { added_profiling: true, asked: None });
-        create(&call, optional_status, hidden, |changed, status| {
-            real(context, device, if changed { flags | CL_QUEUE_PROFILING_ENABLE } else { flags }, status)
-        })
+        let flags = |changed| if changed { flags | CL_QUEUE_PROFILING_ENABLE } else { flags };
+        // SAFETY: the pointers are the program's, except for the valid status pointer that `create` passes.
+        unsafe { create(&call, optional_status, hidden, |changed, status| real(context, device, flags(changed), status)) }
     }
 
     fn clCreateCommandQueueWithProperties(
         context: cl_context, device: cl_device_id, optional_properties: *const cl_queue_properties,
         optional_status: *mut cl_int,
-    ) -> cl_command_queue => {
-        create_from_list(&call, optional_properties, optional_status, |list, status| real(context, device, list, status))
+    ) -> cl_command_queue as Raw => {
+        // SAFETY: the arguments are the program's, except for the valid list and status that `create_from_list` passes.
+        unsafe { create_from_list(&call, optional_properties, optional_status, |list, status| real(context, device, list, status)) }
     }
 
     fn clRetainCommandQueue(queue: cl_command_queue) -> cl_int => {
         contain(|| Queue::retain(queue));
-        call.forward(|| real(queue), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clReleaseCommandQueue(queue: cl_command_queue) -> cl_int => {
@@ -43,10 +45,11 @@ hooks! { |call, real|
             // The release must flush, but a driver may put that off while the agent holds events.
             if !last.backlog.is_idle() {
                 contain(|| last.backlog.note_flush());
-                invoke!(call.driver, clFlush(queue));
+                // SAFETY: the program still holds the queue.
+                unsafe { invoke!(call.driver, clFlush(queue)) };
             }
         }
-        let code = call.forward(|| real(queue), Fault::default);
+        let code = call.forward(real, Fault::default);
         if let Some(last) = last {
             contain(|| {
                 poll::queue(last, Poll::THOROUGH);
@@ -58,7 +61,7 @@ hooks! { |call, real|
 
     fn clGetCommandQueueInfo(
         queue: cl_command_queue, what: cl_command_queue_info, room: usize, to: *mut c_void, size: *mut usize,
-    ) -> cl_int => {
+    ) -> cl_int as Raw => {
         let known = contain(|| Queue::find(call.thread, queue)).flatten();
         if what == CL_QUEUE_REFERENCE_COUNT && known.is_some() {
             // A driver may count a queue's events among its references.
@@ -66,13 +69,17 @@ hooks! { |call, real|
         }
         if what == CL_QUEUE_PROPERTIES_ARRAY
             && let Some(asked) = contain(|| Queue::asked_properties(queue)).flatten()
-            && real(queue, what, 0, null_mut(), &mut 0) == CL_SUCCESS
+            // SAFETY: this asks only for the answer's size.
+            && unsafe { real(queue, what, 0, null_mut(), &mut 0) } == CL_SUCCESS
         {
-            return reply(&asked, room, to, size);
+            // SAFETY: these are the program's output arguments.
+            return unsafe { reply(&asked, room, to, size) };
         }
-        let code = call.record_if_long(|| real(queue, what, room, to, size));
+        // SAFETY: the arguments are the program's.
+        let code = call.record_if_long(|| unsafe { real(queue, what, room, to, size) });
         if what == CL_QUEUE_PROPERTIES && code == CL_SUCCESS && known.is_some_and(Queue::hides_profiling) {
-            hide_profiling(to.cast());
+            // SAFETY: the driver has just written the properties, unless the pointer is null.
+            unsafe { hide_profiling(to.cast()) };
         }
         code
     }
@@ -80,17 +87,21 @@ hooks! { |call, real|
     fn clSetCommandQueueProperty(
         queue: cl_command_queue, flags: cl_command_queue_properties, enable: cl_bool,
         optional_before: *mut cl_command_queue_properties,
-    ) -> cl_int => {
-        let code = call.forward(|| real(queue, flags, enable, optional_before), Fault::default);
+    ) -> cl_int as Raw => {
+        // SAFETY: the arguments are the program's.
+        let code = call.forward(|| unsafe { real(queue, flags, enable, optional_before) }, Fault::default);
         if code == CL_SUCCESS && let Some(known) = contain(|| Queue::find(call.thread, queue)).flatten() {
             if known.hides_profiling() {
-                hide_profiling(optional_before);
+                // SAFETY: the driver has just written the earlier properties, unless the pointer is null.
+                unsafe { hide_profiling(optional_before) };
             }
             let hidden = match flags & CL_QUEUE_PROFILING_ENABLE {
                 0 => known.hides_profiling(),
-                _ => enable == CL_FALSE && real(queue, CL_QUEUE_PROFILING_ENABLE, CL_TRUE, null_mut()) == CL_SUCCESS,
+                // SAFETY: the driver has just accepted the queue.
+                _ => enable == CL_FALSE && unsafe { real(queue, CL_QUEUE_PROFILING_ENABLE, CL_TRUE, null_mut()) } == CL_SUCCESS,
             };
-            let now = query(asking!(call.driver, clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES)));
+            // SAFETY: as above.
+            let now = unsafe { query(asking!(call.driver, clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES))) };
             known.set_properties(now.unwrap_or_default(), hidden);
         }
         code
@@ -111,17 +122,16 @@ pub(super) unsafe fn create_from_list(
     status: *mut cl_int,
     real: impl Fn(*const cl_queue_properties, *mut cl_int) -> cl_command_queue,
 ) -> cl_command_queue {
-    // SAFETY: the list is the program's, and `status` too.
-    unsafe {
-        let asked = contain(|| read_list(list));
-        let changed =
-            asked.as_deref().and_then(|asked| contain(|| with_profiling(asked)).flatten());
-        let hidden =
-            changed.is_some().then_some(HiddenQueueProperties { added_profiling: true, asked });
-        create(call, status, hidden, |change, status| {
-            real(changed.as_deref().filter(|_| change).map_or(list, <[_]>::as_ptr), status)
-        })
-    }
+    // SAFETY: the list is the program's.
+    let asked = contain(|| unsafe { read_list(list) });
+    let changed = asked.as_deref().and_then(|asked| contain(|| with_profiling(asked)).flatten());
+    let hidden =
+        changed.is_some().then_some(HiddenQueueProperties { added_profiling: true, asked });
+    let real = |change, status| {
+        real(changed.as_deref().filter(|_| change).map_or(list, <[_]>::as_ptr), status)
+    };
+    // SAFETY: `status` is the program's.
+    unsafe { create(call, status, hidden, real) }
 }
 
 /// A list with its closing zero, or nothing for a null one.
@@ -179,5 +189,5 @@ unsafe fn create(
         write(Record { event, waits: &[], attributes: &attributes });
     };
     // SAFETY: `status` is the program's.
-    unsafe { call.create(Kind::Queue, status, create, Fault::default, created) }
+    call.create(Kind::Queue, unsafe { Create::new(status, create) }, Fault::default, created)
 }

@@ -5,8 +5,9 @@ use super::extensions::extension_hooks;
 use super::maps::{map_shared, unmap};
 use super::memory::{Allocation, new_id};
 use super::transfers::moving;
+use crate::backends::opencl::arguments::{Enqueue, Links};
 use crate::backends::opencl::call::{Fault, Span, slice};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::devices;
 use crate::sys::checkers::leaks::masked;
 use crate::sys::guard::{contain, lock};
@@ -78,20 +79,22 @@ macro_rules! core_and_arm_hooks {
 
 core_and_arm_hooks! { |call, real|
     fn clSVMAlloc(context: cl_context, flags: cl_svm_mem_flags, size: usize, alignment: cl_uint) -> *mut c_void => {
-        let (pointer, span) = call.time(Kind::Allocate, || real(context, flags, size, alignment));
+        let (pointer, span) = call.time(Kind::Allocate, real);
         let event = call.event(Kind::Allocate, span);
         if pointer.is_null() {
             // This call has no code of its own.
             call.refuse(event, CL_SUCCESS, Fault::default);
         } else {
-            contain(|| add(event, (pointer, size), devices::of_context(call.driver, context), Segment::Shared, flags));
+            // SAFETY: the driver has accepted the context.
+            let device = || unsafe { devices::of_context(call.driver, context) };
+            contain(|| add(event, (pointer, size), device(), Segment::Shared, flags));
         }
         pointer
     }
 
     fn clSVMFree(context: cl_context, pointer: *mut c_void) -> () => {
         let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
-        let ((), span) = call.time(Kind::Free, || real(context, pointer));
+        let ((), span) = call.time(Kind::Free, real);
         contain(|| freed.map(|freed| freed.write(call.event(Kind::Free, span))));
     }
 
@@ -100,9 +103,10 @@ core_and_arm_hooks! { |call, real|
         queue: cl_command_queue, count: cl_uint, pointers: *mut *mut c_void,
         callback: Option<SvmFree>, optional_data: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Raw => {
         let take = |pointer: &*mut c_void| lock(&ALLOCATIONS).remove_entry(&masked(*pointer));
-        let by_driver = if callback.is_none() { slice(pointers, count) } else { &[] };
+        // SAFETY: OpenCL requires the list to have `count` pointers.
+        let by_driver = if callback.is_none() { unsafe { slice(pointers, count) } } else { &[] };
         let freed: Vec<(usize, Allocation)> = contain(|| by_driver.iter().filter_map(take).collect()).unwrap_or_default();
         // A record names one allocation. So the command has a lone release, and several get a record each.
         let (detail, several) = match &freed[..] {
@@ -111,12 +115,10 @@ core_and_arm_hooks! { |call, real|
         };
         let begin_ns = call.recorder.now_ns();
         let (callback, data) = wrap_svm_free(callback, optional_data);
-        let code = call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
-            || Command::new(Kind::Free, detail),
-            Fault::default,
-            |event| real(queue, count, pointers, callback, data, wait_count, waits, event),
-        ).code;
+        let links = Links::new(queue, wait_count, waits, optional_event);
+        // SAFETY: the arguments are the program's, except for the event pointer and a callback with its own data.
+        let real = unsafe { Enqueue::new(links, |event| real(queue, count, pointers, callback, data, wait_count, waits, event)) };
+        let code = call.enqueue(real, || Command::new(Kind::Free, detail), Fault::default).code;
         if code == CL_SUCCESS {
             let release = call.event(Kind::Free, Span { begin_ns, end_ns: begin_ns }).with_status(Status::new(State::Untimed));
             contain(|| several.iter().for_each(|(_, freed)| freed.write(release)));
@@ -129,56 +131,51 @@ core_and_arm_hooks! { |call, real|
     fn clEnqueueSVMMemcpy(
         queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let describe = || copying(size, from, to).blocking(blocking);
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        call.enqueue(links, describe, Fault::default, |event| real(queue, blocking, to, from, size, wait_count, waits, event)).code
+        call.enqueue(real, describe, Fault::default).code
     }
 
     fn clEnqueueSVMMemFill(
         queue: cl_command_queue, pointer: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::Fill, size, None, place(pointer)),
             Fault::default,
-            |event| real(queue, pointer, pattern, pattern_size, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueSVMMap(
         queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        let real = |event| real(queue, blocking, flags, pointer, size, wait_count, waits, event);
-        map_shared(&call, links, (blocking, flags), (pointer, size), real)
+    ) -> cl_int as Enqueue => {
+        map_shared(&call, real, (blocking, flags), (pointer, size))
     }
 
     fn clEnqueueSVMUnmap(
         queue: cl_command_queue, pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        unmap(&call, links, (0, pointer.addr()), |event| real(queue, pointer, wait_count, waits, event))
+    ) -> cl_int as Enqueue => {
+        unmap(&call, real, (0, pointer.addr()))
     }
 
     fn clEnqueueSVMMigrateMem(
         queue: cl_command_queue, count: cl_uint, pointers: *mut *const c_void, optional_sizes: *const usize,
         flags: cl_mem_migration_flags, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let describe = || {
+            // SAFETY: OpenCL requires `count` pointers, and as many sizes if there are any.
+            let (pointers, sizes) = unsafe { (slice(pointers, count), slice(optional_sizes, count)) };
             // A size of zero, or none, means the whole allocation.
-            let size = |(index, &pointer)| match slice(optional_sizes, count).get(index) {
+            let size = |(index, &pointer)| match sizes.get(index) {
                 None | Some(0) => locate(pointer).map(|pointee| pointee.bytes as usize),
                 Some(&size) => Some(size),
             };
-            let mut sizes = slice(pointers, count).iter().enumerate().map(size);
+            let mut sizes = pointers.iter().enumerate().map(size);
             let bytes = sizes.try_fold(0usize, |sum, size| sum.checked_add(size?));
             moving(Kind::Migrate, bytes.unwrap_or(0), None, None)
         };
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        let real = |event| real(queue, count, pointers, optional_sizes, flags, wait_count, waits, event);
-        call.enqueue(links, describe, Fault::default, real).code
+        call.enqueue(real, describe, Fault::default).code
     }
 }

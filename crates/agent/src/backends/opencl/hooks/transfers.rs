@@ -2,8 +2,9 @@
 
 use super::extensions::extension_hooks;
 use super::memory::{OBJECTS, place, sizes};
+use crate::backends::opencl::arguments::Triple;
 use crate::backends::opencl::call::{Call, Fault, slice};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use kernelscope_record::attributes::put;
 use kernelscope_record::{Detail, Kind, Place};
 use opencl_sys::*;
@@ -14,37 +15,29 @@ pub(super) fn moving(kind: Kind, bytes: usize, from: Option<Place>, to: Option<P
     Command::new(kind, Detail::Move { bytes: bytes as u64, from, to })
 }
 
-/// Three numbers of the program's. A null pointer reads as zeros, and the driver will refuse it.
-pub(super) unsafe fn triple(numbers: *const usize) -> [u64; 3] {
-    // SAFETY: origins and regions have three numbers.
-    unsafe { slice(numbers, 3) }.first_chunk().map_or([0; 3], |three| three.map(|it| it as u64))
-}
-
-/// Adds the origins and the region of a refused call to what `fault` says.
-pub(super) unsafe fn with_geometry(fault: Fault, triples: &[(&str, *const usize)]) -> Fault {
-    let given = triples.iter().filter(|(_, numbers)| !numbers.is_null());
-    // SAFETY: as for `triple`.
-    let given = given.map(|&(label, numbers)| format!("{label}={:?}", unsafe { triple(numbers) }));
+/// Adds the origins and the region of a failed call to `fault`.
+pub(super) fn with_geometry(fault: Fault, triples: &[(&str, Triple)]) -> Fault {
+    let given =
+        triples.iter().filter_map(|(label, triple)| Some(format!("{label}={:?}", triple.get()?)));
     fault.subject.into_iter().chain(given).collect::<Vec<_>>().join(", ").into()
 }
 
 /// The device's side of a rectangular transfer.
 struct Rectangle {
     buffer: cl_mem,
-    origin: *const usize,
+    origin: Triple,
     row_pitch: usize,
     slice_pitch: usize,
 }
 
 /// The arithmetic wraps, since it runs before the driver has checked the numbers.
-unsafe fn rectangular(
+fn rectangular(
     call: &Call<'_>,
     kind: Kind,
-    region: *const usize,
+    region: Triple,
     sides: [Option<Rectangle>; 2],
 ) -> Command {
-    // SAFETY: the region is the program's.
-    let region @ [width, height, depth] = unsafe { triple(region) };
+    let region @ [width, height, depth] = region.or_zeros();
     let mut attributes = Vec::new();
     put(&mut attributes, "region", &region[..]);
     let mut locate = |side: &Option<Rectangle>, key| {
@@ -53,8 +46,7 @@ unsafe fn rectangular(
         let slice =
             if side.slice_pitch == 0 { row.wrapping_mul(height) } else { side.slice_pitch as u64 };
         put(&mut attributes, key, &[row, slice][..]);
-        // SAFETY: the origin is the program's.
-        let [x, y, z] = unsafe { triple(side.origin) };
+        let [x, y, z] = side.origin.or_zeros();
         place(
             call,
             side.buffer,
@@ -95,116 +87,100 @@ hooks! { |call, real|
     fn clEnqueueReadBuffer(
         queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool, offset: usize, size: usize, pointer: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::DeviceToHost, size, place(&call, buffer, offset), None).blocking(blocking),
             || sizes(&[("buffer", buffer)]),
-            |event| real(queue, buffer, blocking, offset, size, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueWriteBuffer(
         queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool, offset: usize, size: usize, pointer: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::HostToDevice, size, None, place(&call, buffer, offset)).blocking(blocking),
             || sizes(&[("buffer", buffer)]),
-            |event| real(queue, buffer, blocking, offset, size, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueCopyBuffer(
         queue: cl_command_queue, from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::DeviceToDevice, size, place(&call, from, from_offset), place(&call, to, to_offset)),
             || sizes(&[("source", from), ("destination", to)]),
-            |event| real(queue, from, to, from_offset, to_offset, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueFillBuffer(
         queue: cl_command_queue, buffer: cl_mem, pattern: *const c_void, pattern_size: usize, offset: usize, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::Fill, size, None, place(&call, buffer, offset)),
             || sizes(&[("buffer", buffer)]),
-            |event| real(queue, buffer, pattern, pattern_size, offset, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueReadBufferRect(
         queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool,
-        origin: *const usize, host_origin: *const usize, region: *const usize,
+        origin: *const usize as Triple, host_origin: *const usize, region: *const usize as Triple,
         row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, pointer: *mut c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let side = Rectangle { buffer, origin, row_pitch, slice_pitch };
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || rectangular(&call, Kind::DeviceToHost, region, [Some(side), None]).blocking(blocking),
             || with_geometry(sizes(&[("buffer", buffer)]), &[("origin", origin), ("region", region)]),
-            |event| real(
-                queue, buffer, blocking, origin, host_origin, region, row_pitch, slice_pitch,
-                host_row_pitch, host_slice_pitch, pointer, wait_count, waits, event,
-            ),
         ).code
     }
 
     fn clEnqueueWriteBufferRect(
         queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool,
-        origin: *const usize, host_origin: *const usize, region: *const usize,
+        origin: *const usize as Triple, host_origin: *const usize, region: *const usize as Triple,
         row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, pointer: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let side = Rectangle { buffer, origin, row_pitch, slice_pitch };
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || rectangular(&call, Kind::HostToDevice, region, [None, Some(side)]).blocking(blocking),
             || with_geometry(sizes(&[("buffer", buffer)]), &[("origin", origin), ("region", region)]),
-            |event| real(
-                queue, buffer, blocking, origin, host_origin, region, row_pitch, slice_pitch,
-                host_row_pitch, host_slice_pitch, pointer, wait_count, waits, event,
-            ),
         ).code
     }
 
     fn clEnqueueCopyBufferRect(
         queue: cl_command_queue, from: cl_mem, to: cl_mem,
-        from_origin: *const usize, to_origin: *const usize, region: *const usize,
+        from_origin: *const usize as Triple, to_origin: *const usize as Triple, region: *const usize as Triple,
         from_row_pitch: usize, from_slice_pitch: usize, to_row_pitch: usize, to_slice_pitch: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let sides = [
             Some(Rectangle { buffer: from, origin: from_origin, row_pitch: from_row_pitch, slice_pitch: from_slice_pitch }),
             Some(Rectangle { buffer: to, origin: to_origin, row_pitch: to_row_pitch, slice_pitch: to_slice_pitch }),
         ];
         let geometry = [("from_origin", from_origin), ("to_origin", to_origin), ("region", region)];
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || rectangular(&call, Kind::DeviceToDevice, region, sides),
             || with_geometry(sizes(&[("source", from), ("destination", to)]), &geometry),
-            |event| real(
-                queue, from, to, from_origin, to_origin, region, from_row_pitch, from_slice_pitch,
-                to_row_pitch, to_slice_pitch, wait_count, waits, event,
-            ),
         ).code
     }
 
     fn clEnqueueMigrateMemObjects(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let describe = || migrating_objects(&call, slice(objects, count), flags);
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        call.enqueue(links, describe, Fault::default, |event| real(queue, count, objects, flags, wait_count, waits, event)).code
+    ) -> cl_int as Enqueue => {
+        // SAFETY: OpenCL requires the list to have `count` objects.
+        let describe = || migrating_objects(&call, unsafe { slice(objects, count) }, flags);
+        call.enqueue(real, describe, Fault::default).code
     }
 }
 
@@ -212,9 +188,9 @@ extension_hooks! { |call, real|
     fn clEnqueueMigrateMemObjectEXT(
         queue: cl_command_queue, count: cl_uint, objects: *const cl_mem, flags: cl_mem_migration_flags,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let describe = || migrating_objects(&call, slice(objects, count), flags);
-        let links = Links::new(queue, wait_count, waits, optional_event);
-        call.enqueue(links, describe, Fault::default, |event| real(queue, count, objects, flags, wait_count, waits, event)).code
+    ) -> cl_int as Enqueue => {
+        // SAFETY: OpenCL requires the list to have `count` objects.
+        let describe = || migrating_objects(&call, unsafe { slice(objects, count) }, flags);
+        call.enqueue(real, describe, Fault::default).code
     }
 }

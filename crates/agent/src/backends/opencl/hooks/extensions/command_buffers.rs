@@ -4,8 +4,9 @@
 //! Those reach the driver untouched. The calls here are the same in every revision.
 
 use super::replay_start::{self, Marker};
+use crate::backends::opencl::arguments::{Create, Enqueue, Links};
 use crate::backends::opencl::call::{Call, Fault, slice};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::queue::Queue;
 use crate::sys::guard::contain;
 use crate::sys::registry::Registry;
@@ -34,53 +35,55 @@ impl Queues {
 /// The queues that each buffer was made for. A replay that names none uses these.
 pub(super) static QUEUES: Registry<Queues> = Registry::new();
 
-unsafe fn create(
+fn create(
     call: &Call<'_>,
     queues: &[cl_command_queue],
-    status: *mut cl_int,
-    real: impl FnOnce(*mut cl_int) -> cl_command_buffer_khr,
+    real: Create<impl FnOnce(*mut cl_int) -> cl_command_buffer_khr>,
 ) -> cl_command_buffer_khr {
     let created =
         |buffer, _| Queues::of(queues).into_iter().for_each(|it| QUEUES.insert(buffer, it));
-    // SAFETY: `status` is the program's.
-    unsafe { call.create(Kind::Other, status, real, Fault::default, created) }
+    call.create(Kind::Other, real, Fault::default, created)
 }
 
 extension_hooks! { |call, real|
     fn clCreateCommandBufferKHR(
         count: cl_uint, queues: *const cl_command_queue, optional_properties: *const cl_properties, optional_status: *mut cl_int,
-    ) -> cl_command_buffer_khr => {
-        create(&call, slice(queues, count), optional_status, |status| real(count, queues, optional_properties, status))
+    ) -> cl_command_buffer_khr as Create => {
+        // SAFETY: the extension requires the list to have `count` queues.
+        create(&call, unsafe { slice(queues, count) }, real)
     }
 
     fn clRemapCommandBufferKHR(
         buffer: cl_command_buffer_khr, automatic: cl_bool, count: cl_uint, queues: *const cl_command_queue,
         command_count: cl_uint, optional_commands: *const c_void, optional_new_commands: *mut c_void, optional_status: *mut cl_int,
-    ) -> cl_command_buffer_khr => {
-        let real = |status| real(buffer, automatic, count, queues, command_count, optional_commands, optional_new_commands, status);
-        create(&call, slice(queues, count), optional_status, real)
+    ) -> cl_command_buffer_khr as Create => {
+        // SAFETY: the extension requires the list to have `count` queues.
+        create(&call, unsafe { slice(queues, count) }, real)
     }
 
     fn clRetainCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.retain(buffer));
-        call.forward(|| real(buffer), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clReleaseCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.release(buffer));
-        call.forward(|| real(buffer), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clFinalizeCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
-        call.forward(|| real(buffer), Fault::default)
+        call.forward(real, Fault::default)
     }
 
     fn clEnqueueCommandBufferKHR(
         count: cl_uint, optional_queues: *mut cl_command_queue, buffer: cl_command_buffer_khr,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let real = |wait_count, waits, event| real(count, optional_queues, buffer, wait_count, waits, event);
-        let queues = contain(|| Queues::of(slice(optional_queues, count)).or_else(|| QUEUES.get(buffer))).flatten();
+    ) -> cl_int as Raw => {
+        // SAFETY: the callers below pass the program's wait list or one live marker, and a valid event pointer.
+        let real = |wait_count, waits, event| unsafe { real(count, optional_queues, buffer, wait_count, waits, event) };
+        // SAFETY: the extension requires the list to be null or to have `count` queues.
+        let named = unsafe { slice(optional_queues, count) };
+        let queues = contain(|| Queues::of(named).or_else(|| QUEUES.get(buffer))).flatten();
         // Every buffer that the driver made is known, so it will refuse this one.
         let Some(Queues { first, has_others }) = queues else {
             return call.forward(|| real(wait_count, waits, optional_event), Fault::default);
@@ -89,20 +92,24 @@ extension_hooks! { |call, real|
         let enqueue = |event: *mut cl_event| {
             // A wait list that the driver must refuse reaches it as it is.
             let is_wanted = !event.is_null() && waits.is_null() == (wait_count == 0);
-            let mark = || Marker::enqueue(call.driver, first, slice(waits, wait_count));
+            // SAFETY: the queue and the wait list are the program's.
+            let mark = || unsafe { Marker::enqueue(call.driver, first, slice(waits, wait_count)) };
             let Some(marker) = is_wanted.then(|| contain(mark)).flatten().flatten() else {
                 return real(wait_count, waits, event);
             };
             // The marker has waited for the first queue, which the commands of other queues must not.
             let code = if has_others { real(wait_count, waits, event) } else { real(1, &marker.event(), event) };
             if code == CL_SUCCESS {
-                marked.set(Some(*event));
-                contain(|| marker.keep_for(*event));
+                // SAFETY: the pointer is not null, and the driver has just written the replay's event.
+                let replay = unsafe { *event };
+                marked.set(Some(replay));
+                contain(|| marker.keep_for(replay));
             }
             code
         };
-        let links = Links::new(first, wait_count, waits, optional_event);
-        let enqueued = call.enqueue(links, || Command::new(Kind::Kernel, Detail::None), Fault::default, enqueue);
+        // SAFETY: the links are the program's, and the command buffer keeps its queue alive.
+        let real = unsafe { Enqueue::new(Links::new(first, wait_count, waits, optional_event), enqueue) };
+        let enqueued = call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), Fault::default);
         contain(|| {
             marked.get().filter(|_| !enqueued.is_followed).into_iter().for_each(replay_start::forget);
             Queue::find(call.thread, first).filter(|_| has_others).inspect(|queue| queue.note_wait_for_other());

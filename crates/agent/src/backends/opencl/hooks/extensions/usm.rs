@@ -3,8 +3,9 @@
 //! Its allocations are listed with those of SVM, since the calls of each accept the other's pointers.
 
 use crate::backends::opencl::OpenCl;
+use crate::backends::opencl::arguments::Create;
 use crate::backends::opencl::call::{Call, Fault};
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::devices;
 use crate::backends::opencl::hooks::kernels::named;
 use crate::backends::opencl::hooks::svm::{self, ALLOCATIONS, copying, place};
@@ -18,16 +19,14 @@ use kernelscope_record::{Detail, DeviceId, Event, Flags, Kind, Segment, State, S
 use opencl_sys::*;
 use std::ffi::c_void;
 
-unsafe fn allocate(
+fn allocate(
     call: &Call<'_>,
     (size, segment): (usize, Segment),
     device: impl FnOnce() -> Option<DeviceId>,
-    status: *mut cl_int,
-    real: impl FnOnce(*mut cl_int) -> *mut c_void,
+    real: Create<impl FnOnce(*mut cl_int) -> *mut c_void>,
 ) -> *mut c_void {
     let created = |pointer, event| svm::add(event, (pointer, size), device(), segment, 0);
-    // SAFETY: `status` is the program's.
-    unsafe { call.create(Kind::Allocate, status, real, Fault::default, created) }
+    call.create(Kind::Allocate, real, Fault::default, created)
 }
 
 /// With `Flags::BLOCKING`, the driver first waits for the commands that may use the memory.
@@ -60,88 +59,84 @@ extension_hooks! { |call, real|
     fn clHostMemAllocINTEL(
         context: cl_context, optional_properties: *const cl_mem_properties_intel, size: usize, alignment: cl_uint,
         optional_status: *mut cl_int,
-    ) -> *mut c_void => {
-        let real = |status| real(context, optional_properties, size, alignment, status);
-        allocate(&call, (size, Segment::Pinned), || None, optional_status, real)
+    ) -> *mut c_void as Create => {
+        allocate(&call, (size, Segment::Pinned), || None, real)
     }
 
     fn clDeviceMemAllocINTEL(
         context: cl_context, device: cl_device_id, optional_properties: *const cl_mem_properties_intel, size: usize,
         alignment: cl_uint, optional_status: *mut cl_int,
-    ) -> *mut c_void => {
-        let real = |status| real(context, device, optional_properties, size, alignment, status);
-        allocate(&call, (size, Segment::Global), || devices::id(call.driver, device), optional_status, real)
+    ) -> *mut c_void as Create => {
+        // SAFETY: `allocate` asks for the device only after the driver has accepted it.
+        allocate(&call, (size, Segment::Global), || unsafe { devices::id(call.driver, device) }, real)
     }
 
     fn clSharedMemAllocINTEL(
         context: cl_context, optional_device: cl_device_id, optional_properties: *const cl_mem_properties_intel,
         size: usize, alignment: cl_uint, optional_status: *mut cl_int,
-    ) -> *mut c_void => {
+    ) -> *mut c_void as Create => {
         let device = || match optional_device.is_null() {
-            true => devices::of_context(call.driver, context),
-            false => devices::id(call.driver, optional_device),
+            // SAFETY: `allocate` asks for the device only after the driver has accepted the handles.
+            true => unsafe { devices::of_context(call.driver, context) },
+            // SAFETY: as above.
+            false => unsafe { devices::id(call.driver, optional_device) },
         };
-        let real = |status| real(context, optional_device, optional_properties, size, alignment, status);
-        allocate(&call, (size, Segment::Shared), device, optional_status, real)
+        allocate(&call, (size, Segment::Shared), device, real)
     }
 
     fn clMemFreeINTEL(context: cl_context, pointer: *mut c_void) -> cl_int => {
-        free(&call, pointer, Flags::NONE, || real(context, pointer))
+        free(&call, pointer, Flags::NONE, real)
     }
 
     fn clMemBlockingFreeINTEL(context: cl_context, pointer: *mut c_void) -> cl_int => {
-        free(&call, pointer, Flags::BLOCKING, || real(context, pointer))
+        free(&call, pointer, Flags::BLOCKING, real)
     }
 
     fn clSetKernelArgMemPointerINTEL(kernel: cl_kernel, index: cl_uint, value: *const c_void) -> cl_int => {
-        call.forward(|| real(kernel, index, value), || named(kernel).into())
+        call.forward(real, || named(kernel).into())
     }
 
     fn clEnqueueMemcpyINTEL(
         queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || copying(size, from, to).blocking(blocking),
             Fault::default,
-            |event| real(queue, blocking, to, from, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueMemFillINTEL(
         queue: cl_command_queue, pointer: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::Fill, size, None, place(pointer)),
             Fault::default,
-            |event| real(queue, pointer, pattern, pattern_size, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueMemsetINTEL(
         queue: cl_command_queue, pointer: *mut c_void, value: cl_int, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::Fill, size, None, place(pointer)),
             Fault::default,
-            |event| real(queue, pointer, value, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueMigrateMemINTEL(
         queue: cl_command_queue, pointer: *const c_void, size: usize, flags: cl_mem_migration_flags,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || migrating(size, place(pointer), flags),
             Fault::default,
-            |event| real(queue, pointer, size, flags, wait_count, waits, event),
         ).code
     }
 
@@ -149,12 +144,11 @@ extension_hooks! { |call, real|
     fn clEnqueueMemAdviseINTEL(
         queue: cl_command_queue, pointer: *const c_void, size: usize, advice: cl_uint,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || Command::new(Kind::Queue, Detail::None),
             Fault::default,
-            |event| real(queue, pointer, size, advice, wait_count, waits, event),
         ).code
     }
 }

@@ -1,9 +1,10 @@
 //! The enqueues of smaller extensions: semaphores, shared objects, pipes, variables and rectangles of SVM.
 
+use crate::backends::opencl::arguments::Triple;
 use crate::backends::opencl::call::Fault;
-use crate::backends::opencl::command::{Command, Links};
+use crate::backends::opencl::command::Command;
 use crate::backends::opencl::hooks::svm::copying;
-use crate::backends::opencl::hooks::transfers::{moving, triple};
+use crate::backends::opencl::hooks::transfers::moving;
 use crate::backends::opencl::queue::Queue;
 use crate::sys::guard::contain;
 use kernelscope_record::attributes::put;
@@ -19,7 +20,7 @@ fn ordering() -> Command {
 /// One side of a rectangle of SVM.
 struct Side {
     pointer: *const c_void,
-    origin: *const usize,
+    origin: Triple,
     row_pitch: usize,
     slice_pitch: usize,
 }
@@ -27,7 +28,7 @@ struct Side {
 impl Side {
     /// Its first byte. Its pitches are put under `key`. The arithmetic wraps, since it runs before
     /// the driver has checked the numbers.
-    unsafe fn start(
+    fn start(
         &self,
         [width, height, _]: [u64; 3],
         key: &str,
@@ -37,24 +38,20 @@ impl Side {
         let slice =
             if self.slice_pitch == 0 { row.wrapping_mul(height) } else { self.slice_pitch as u64 };
         put(attributes, key, &[row, slice][..]);
-        // SAFETY: the origin is the program's.
-        let [x, y, z] = unsafe { triple(self.origin) };
+        let [x, y, z] = self.origin.or_zeros();
         self.pointer.wrapping_byte_add(
             x.wrapping_add(y.wrapping_mul(row)).wrapping_add(z.wrapping_mul(slice)) as usize,
         )
     }
 }
 
-unsafe fn copying_rectangle(region: *const usize, from: Side, to: Side) -> Command {
+fn copying_rectangle(region: Triple, from: Side, to: Side) -> Command {
     let mut attributes = Vec::new();
-    // SAFETY: the region and the origins are the program's.
-    let command = unsafe {
-        let region = triple(region);
-        put(&mut attributes, "region", &region[..]);
-        let from = from.start(region, "from_pitches", &mut attributes);
-        let to = to.start(region, "to_pitches", &mut attributes);
-        copying(region.into_iter().fold(1, u64::wrapping_mul) as usize, from, to)
-    };
+    let region = region.or_zeros();
+    put(&mut attributes, "region", &region[..]);
+    let from = from.start(region, "from_pitches", &mut attributes);
+    let to = to.start(region, "to_pitches", &mut attributes);
+    let command = copying(region.into_iter().fold(1, u64::wrapping_mul) as usize, from, to);
     Command { attributes, ..command }
 }
 
@@ -65,9 +62,8 @@ macro_rules! with_hand_overs {
             fn $name(
                 queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
                 wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-            ) -> cl_int => {
-                let links = Links::new(queue, wait_count, waits, optional_event);
-                $call.enqueue(links, ordering, Fault::default, |event| $real(queue, count, objects, wait_count, waits, event)).code
+            ) -> cl_int as Enqueue => {
+                $call.enqueue($real, ordering, Fault::default).code
             }
         )* $($others)* }
     };
@@ -82,42 +78,38 @@ with_hand_overs! {
     fn clEnqueueWaitSemaphoresKHR(
         queue: cl_command_queue, count: cl_uint, semaphores: *const c_void, optional_payloads: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         // Any queue can signal a semaphore.
         contain(|| Queue::find(call.thread, queue).inspect(|queue| queue.note_wait_for_other()));
-        let real = |event| real(queue, count, semaphores, optional_payloads, wait_count, waits, event);
-        call.enqueue(Links::new(queue, wait_count, waits, optional_event), ordering, Fault::default, real).code
+        call.enqueue(real, ordering, Fault::default).code
     }
 
     fn clEnqueueSignalSemaphoresKHR(
         queue: cl_command_queue, count: cl_uint, semaphores: *const c_void, optional_payloads: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
-        let real = |event| real(queue, count, semaphores, optional_payloads, wait_count, waits, event);
-        call.enqueue(Links::new(queue, wait_count, waits, optional_event), ordering, Fault::default, real).code
+    ) -> cl_int as Enqueue => {
+        call.enqueue(real, ordering, Fault::default).code
     }
 
     fn clEnqueueReadHostPipeINTEL(
         queue: cl_command_queue, program: cl_program, pipe: *const c_char, blocking: cl_bool, pointer: *mut c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
             Fault::default,
-            |event| real(queue, program, pipe, blocking, pointer, size, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueWriteHostPipeINTEL(
         queue: cl_command_queue, program: cl_program, pipe: *const c_char, blocking: cl_bool, pointer: *const c_void, size: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
             Fault::default,
-            |event| real(queue, program, pipe, blocking, pointer, size, wait_count, waits, event),
         ).code
     }
 
@@ -125,43 +117,37 @@ with_hand_overs! {
     fn clEnqueueReadGlobalVariableINTEL(
         queue: cl_command_queue, program: cl_program, variable: *const c_char, blocking: cl_bool, size: usize, offset: usize,
         pointer: *mut c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
             Fault::default,
-            |event| real(queue, program, variable, blocking, size, offset, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueWriteGlobalVariableINTEL(
         queue: cl_command_queue, program: cl_program, variable: *const c_char, blocking: cl_bool, size: usize, offset: usize,
         pointer: *const c_void, wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
             Fault::default,
-            |event| real(queue, program, variable, blocking, size, offset, pointer, wait_count, waits, event),
         ).code
     }
 
     fn clEnqueueSVMMemcpyRectPOCL(
         queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void,
-        to_origin: *const usize, from_origin: *const usize, region: *const usize,
+        to_origin: *const usize as Triple, from_origin: *const usize as Triple, region: *const usize as Triple,
         to_row_pitch: usize, to_slice_pitch: usize, from_row_pitch: usize, from_slice_pitch: usize,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
-    ) -> cl_int => {
+    ) -> cl_int as Enqueue => {
         let source = Side { pointer: from, origin: from_origin, row_pitch: from_row_pitch, slice_pitch: from_slice_pitch };
         let destination = Side { pointer: to, origin: to_origin, row_pitch: to_row_pitch, slice_pitch: to_slice_pitch };
         call.enqueue(
-            Links::new(queue, wait_count, waits, optional_event),
+            real,
             || copying_rectangle(region, source, destination).blocking(blocking),
             Fault::default,
-            |event| real(
-                queue, blocking, to, from, to_origin, from_origin, region, to_row_pitch, to_slice_pitch,
-                from_row_pitch, from_slice_pitch, wait_count, waits, event,
-            ),
         ).code
     }
 }
