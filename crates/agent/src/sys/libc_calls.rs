@@ -1,12 +1,11 @@
-//! Runs a function of the agent's before the program's calls that end its process or set a signal's action.
+//! Runs an agent function before the program's calls that end its process, set a signal's action or load a library.
 //!
-//! Nothing is preloaded, so the agent changes the addresses that each loaded object has imported.
+//! Nothing is preloaded, so the agent patches the addresses that each loaded object has imported.
 
 use super::library::Library;
-use super::objects;
+use super::objects::{self, Import};
 use crate::sys::guard::lock;
 use std::ffi::{CStr, c_int};
-use std::ptr::with_exposed_provenance;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock};
@@ -16,6 +15,8 @@ pub(crate) enum Call {
     Exit,
     Exec,
     SetAction,
+    /// The new library's own calls are not redirected until the next [`redirect`].
+    Load,
 }
 
 type Trampoline = unsafe extern "C" fn();
@@ -27,9 +28,11 @@ macro_rules! calls {
 }
 
 calls! {
-    Exit: 0 c"_exit" 1 c"_Exit";
-    Exec: 2 c"execl" 3 c"execle" 4 c"execlp" 5 c"execv" 6 c"execve" 7 c"execveat" 8 c"execvp" 9 c"execvpe" 10 c"fexecve";
-    SetAction: 11 c"sigaction" 12 c"signal" 13 c"__sysv_signal";
+    Exit: 0 c"_exit" 1 c"_Exit" 2 c"quick_exit";
+    Exec: 3 c"execl" 4 c"execle" 5 c"execlp" 6 c"execv" 7 c"execve" 8 c"execveat" 9 c"execvp" 10 c"execvpe" 11 c"fexecve";
+    SetAction: 12 c"sigaction" 13 c"__sigaction" 14 c"signal" 15 c"bsd_signal" 16 c"ssignal" 17 c"sysv_signal"
+        18 c"__sysv_signal" 19 c"sigset";
+    Load: 20 c"dlopen" 21 c"dlmopen";
 }
 
 static ORIGINALS: [AtomicUsize; CALLS.len()] = [const { AtomicUsize::new(0) }; CALLS.len()];
@@ -41,7 +44,8 @@ extern "C" fn run_before(first_argument: c_int, index: usize) -> usize {
     ORIGINALS[index].load(Acquire)
 }
 
-/// It leaves the arguments' registers and the stack as they were, since `execl` takes any number of arguments.
+/// Leaves the argument registers and the stack as they were: `execl` takes any number of arguments, and `dlopen`
+/// finds its caller's search path by the return address.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 unsafe extern "C" fn trampoline<const INDEX: usize>() {
@@ -75,26 +79,48 @@ unsafe extern "C" fn trampoline<const INDEX: usize>() {
     )
 }
 
-/// Has `before` run with each call's first argument, in all objects that are loaded now. It gives false if the
-/// program has its own version of a function that sets a signal's action, as a sanitizer's runtime is.
+/// The objects that are loaded at one moment.
+#[derive(Default, Eq, PartialEq)]
+struct Loaded {
+    /// Their base addresses, sorted.
+    bases: Vec<usize>,
+    unloads: u64,
+}
+
+impl Loaded {
+    fn now() -> Self {
+        let mut loaded = Self::default();
+        objects::for_each(|object| {
+            loaded.bases.push(object.base);
+            loaded.unloads = object.unloads;
+        });
+        loaded.bases.sort_unstable();
+        loaded
+    }
+
+    /// After an unload, the object at a known address may be another, so no object counts as known.
+    fn has(&self, object: &objects::Object<'_>) -> bool {
+        object.unloads == self.unloads && self.bases.binary_search(&object.base).is_ok()
+    }
+}
+
+/// Makes `before` run with each call's first argument, in all objects that are loaded now. Returns false if the
+/// program has its own version of a function that sets a signal's action, as a sanitizer's runtime does.
 pub(crate) fn redirect(before: fn(Call, c_int)) -> bool {
-    /// The addresses of the objects that have been changed, in order.
-    static DONE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    static PATCHED: Mutex<Loaded> = Mutex::new(Loaded { bases: Vec::new(), unloads: 0 });
     BEFORE.get_or_init(|| before);
-    let mut loaded = Vec::new();
-    objects::for_each(|object| loaded.push(object.base));
-    loaded.sort_unstable();
-    if *lock(&DONE) != loaded {
+    let loaded = Loaded::now();
+    if *lock(&PATCHED) != loaded {
         // This waits for any `dlopen` in progress, so the dynamic linker has finished with the objects in the list.
         find_originals();
-        let done = &mut *lock(&DONE);
+        let patched = &mut *lock(&PATCHED);
         objects::for_each(|object| {
-            let is_in = |list: &[usize]| list.binary_search(&object.base).is_ok();
-            if is_in(&loaded) && !is_in(done) && !object.holds((&raw const DONE).addr()) {
+            let is_agent = object.holds((&raw const PATCHED).addr());
+            if loaded.has(object) && !patched.has(object) && !is_agent {
                 redirect_in(object);
             }
         });
-        *done = loaded;
+        *patched = loaded;
     }
     let is_redirected = |original: &AtomicUsize| original.load(Acquire) != 0;
     CALLS.iter().zip(&ORIGINALS).all(|(call, it)| call.1 != Call::SetAction || is_redirected(it))
@@ -102,21 +128,21 @@ pub(crate) fn redirect(before: fn(Call, c_int)) -> bool {
 
 /// A function that the program or a preloaded library defines too is left alone.
 fn find_originals() {
-    let Some(libc) = Library::open(b"libc.so.6", libc::RTLD_NOLOAD) else { return };
+    // Before glibc 2.34, `dlopen` is in libdl, and libpthread has a `sigaction` of its own.
+    let glibc = [&b"libc.so.6"[..], b"libpthread.so.0", b"libdl.so.2"]
+        .map(|name| Library::open(name, libc::RTLD_NOLOAD));
     for (&(name, ..), original) in CALLS.iter().zip(&ORIGINALS) {
-        let address = libc.address(name).filter(|&it| Library::GLOBAL.address(name) == Some(it));
-        address.inspect(|&it| original.store(it, Release));
+        let is_glibcs =
+            |&address: &usize| glibc.iter().flatten().any(|it| it.address(name) == Some(address));
+        Library::GLOBAL.address(name).filter(is_glibcs).inspect(|&it| original.store(it, Release));
     }
 }
 
 fn redirect_in(object: &objects::Object<'_>) {
-    object.imports(|name, word| {
+    object.imports(|Import { name, word, target, is_unbound }| {
         let Some(index) = CALLS.iter().position(|it| it.0 == name) else { return };
         let original = ORIGINALS[index].load(Acquire);
-        // SAFETY: the word is in the object's table of addresses.
-        let bound = unsafe { *with_exposed_provenance::<usize>(word) };
-        // Until the first call, the word may point into the object itself, at the code that binds the function.
-        if original != 0 && (bound == original || object.holds(bound)) {
+        if original != 0 && (target == original || is_unbound) {
             // SAFETY: the trampoline goes on to the same function.
             drop(unsafe { objects::store((word, CALLS[index].2 as usize)) });
         }

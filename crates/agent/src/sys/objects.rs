@@ -10,8 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const DT_NEEDED: usize = 1;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
-/// The tags of the address and the size of each table of relocations: for calls, and for data.
-const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+/// `DT_JMPREL` and `DT_PLTRELSZ`: the address and the size of the PLT's relocations.
+const PLT_RELOCATIONS: (usize, usize) = (23, 2);
+/// `DT_RELA` and `DT_RELASZ`: the same for the other relocations.
+const DATA_RELOCATIONS: (usize, usize) = (7, 8);
 /// `SHN_UNDEF`: another object defines the symbol.
 const UNDEFINED: u16 = 0;
 const RTLD_DL_SYMENT: c_int = 1;
@@ -20,7 +22,20 @@ const RTLD_DL_SYMENT: c_int = 1;
 pub(crate) struct Object<'a> {
     pub(crate) path: &'a [u8],
     pub(crate) base: usize,
+    /// How many objects the process has unloaded so far. After an unload, a base address can be reused.
+    pub(crate) unloads: u64,
     headers: &'a [Elf64_Phdr],
+}
+
+/// A word in which the dynamic linker stores the address of another object's symbol.
+pub(crate) struct Import<'a> {
+    pub(crate) name: &'a CStr,
+    /// The word's address.
+    pub(crate) word: usize,
+    /// The word's present value.
+    pub(crate) target: usize,
+    /// Whether the word is a PLT slot that lazy binding has not filled yet.
+    pub(crate) is_unbound: bool,
 }
 
 /// Visits each object. `visit` runs under the dynamic linker's lock, and must load nothing.
@@ -34,6 +49,7 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
             (*visit.cast::<Visit<'_>>())(&Object {
                 path: path.unwrap_or_default().to_bytes(),
                 base: info.dlpi_addr as usize,
+                unloads: info.dlpi_subs,
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             });
         });
@@ -129,24 +145,31 @@ impl Object<'_> {
         })
     }
 
-    /// Gives `visit` each name that the object imports, with the word that has its address.
-    pub(crate) fn imports(&self, mut visit: impl FnMut(&CStr, usize)) -> Option<()> {
+    /// Visits each of the object's imports.
+    pub(crate) fn imports(&self, mut visit: impl FnMut(Import<'_>)) -> Option<()> {
         let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
-        for (table, size) in RELOCATIONS {
-            let Some((table, size)) = self.table(table).zip(self.entries(size).next()) else {
+        for tags in [PLT_RELOCATIONS, DATA_RELOCATIONS] {
+            let Some((table, size)) = self.table(tags.0).zip(self.entries(tags.1).next()) else {
                 continue;
             };
             for at in (table..table + size).step_by(size_of::<[usize; 3]>()) {
-                // SAFETY: the table is mapped, and each entry has the number of a symbol, or zero.
-                unsafe {
-                    let [offset, info, addend] = *with_exposed_provenance::<[usize; 3]>(at);
-                    if info >> 32 != 0 && addend == 0 {
-                        let symbol =
-                            &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32);
-                        if symbol.st_shndx == UNDEFINED {
-                            visit(self.text(strings, symbol.st_name as usize), self.base + offset);
-                        }
-                    }
+                // SAFETY: the table is mapped.
+                let [offset, info, addend] = unsafe { *with_exposed_provenance::<[usize; 3]>(at) };
+                let word = self.base.wrapping_add(offset);
+                // A pointer in a packed struct cannot be replaced atomically.
+                if info >> 32 == 0 || addend != 0 || word % align_of::<usize>() != 0 {
+                    continue;
+                }
+                // SAFETY: the upper half of `info` is an index into the symbol table.
+                let symbol =
+                    unsafe { &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32) };
+                if symbol.st_shndx == UNDEFINED {
+                    // SAFETY: the dynamic linker has written to this word.
+                    let target = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
+                    // Outside the PLT, a word that points into its own object is a variable that the program has set.
+                    let is_unbound = tags == PLT_RELOCATIONS && self.holds(target);
+                    let name = self.text(strings, symbol.st_name as usize);
+                    visit(Import { name, word, target, is_unbound });
                 }
             }
         }

@@ -10,10 +10,9 @@ use super::flusher::{self, End};
 use crate::recorder;
 use crate::sys::guard::{contain, quietly};
 use crate::sys::library::Library;
-use crate::sys::objects;
+use crate::sys::objects::{self, Import};
 use kernelscope_record::cupti::CHOSEN;
 use std::ffi::{CStr, c_int};
-use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Each of these takes at most five arguments, and all in integer registers.
@@ -104,11 +103,9 @@ pub(super) fn watch(cupti: &Cupti) {
         if !object.is_linked_to(is_cupti) {
             return;
         }
-        object.imports(|name, word| {
+        object.imports(|Import { name, word, target, .. }| {
             let Some(index) = OPENINGS.iter().position(|it| it.0 == name) else { return };
-            // SAFETY: the word is in the object's table of addresses.
-            let bound = unsafe { *with_exposed_provenance::<usize>(word) };
-            if bound != 0 && bound == ORIGINALS[index].load(Ordering::Acquire) {
+            if target != 0 && target == ORIGINALS[index].load(Ordering::Acquire) {
                 words.push((word, OPENINGS[index].1 as usize));
             }
         });

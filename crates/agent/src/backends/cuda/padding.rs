@@ -41,11 +41,18 @@ pub(super) fn end_buffer(cuda: &Cuda, serial: u64) {
     IS_POSSIBLE.fetch_and(buffers::newest() != serial, Relaxed);
 }
 
+#[derive(Clone, Copy)]
+struct Command {
+    id: EventId,
+    stream: u32,
+    /// The serial number of the buffer that has the command's record.
+    buffer: u64,
+}
+
 /// Where the process's commands change from one stream to another.
 #[derive(Default)]
 pub(super) struct Switches {
-    /// The latest command, with its stream.
-    latest: Option<(u32, EventId)>,
+    latest: Option<Command>,
     /// The serial number of the buffer that was the newest at the latest change.
     buffer: u64,
     /// The time by which the budget has paid for all padding so far.
@@ -58,13 +65,14 @@ impl Switches {
     /// The latest command, if it is on another stream than this one.
     #[inline]
     pub(super) fn latest_elsewhere(&self, stream: u32) -> Option<EventId> {
-        self.latest.filter(|it| it.0 != stream).map(|it| it.1)
+        self.latest.filter(|it| it.stream != stream).map(|it| it.id)
     }
 
     /// Notes a command whose record has gone to the buffer with this serial number.
     #[inline]
     pub(super) fn note_command(&mut self, stream: u32, id: EventId, buffer: u64) {
-        if self.latest.replace((stream, id)).is_some_and(|it| it.0 != stream) {
+        if self.latest.replace(Command { id, stream, buffer }).is_some_and(|it| it.stream != stream)
+        {
             self.buffer = buffer;
         }
     }
@@ -83,8 +91,12 @@ impl Switches {
         self.has_new_kernel || self.paid_ns <= now_ns + BURST_NS * BUDGET_PARTS
     }
 
+    /// Forgets the latest command if its buffer has ended. Padding can time out, and another thread can launch meanwhile.
+    fn note_newest_buffer(&mut self, newest: u64) {
+        self.latest.take_if(|it| it.buffer < newest);
+    }
+
     fn charge(&mut self, [begin_ns, end_ns]: [u64; 2]) {
-        self.latest = None;
         if !std::mem::take(&mut self.has_new_kernel) {
             self.paid_ns = self.paid_ns.max(begin_ns) + (end_ns - begin_ns) * BUDGET_PARTS;
         }
@@ -97,8 +109,10 @@ pub(super) fn before_command() {
     let begin_ns = now_ns();
     flusher::end_newest_buffer();
     let end_ns = now_ns();
-    tracker().switches.charge([begin_ns, end_ns]);
     super::add_cost(end_ns - begin_ns);
+    let switches = &mut tracker().switches;
+    switches.note_newest_buffer(buffers::newest());
+    switches.charge([begin_ns, end_ns]);
 }
 
 /// The serial number of the newest buffer and the command that holds it back, with the time since when.
@@ -121,6 +135,17 @@ pub(super) fn behind_long_command(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_change_of_stream_counts_unless_padding_ended_the_buffer() {
+        for (newest, can_overtake) in [(5, true), (6, false)] {
+            let mut switches = Switches::default();
+            switches.note_command(1, EventId::correlated(1), 5);
+            switches.note_newest_buffer(newest);
+            switches.note_command(2, EventId::correlated(2), newest);
+            assert_eq!(switches.are_in(&[5]), can_overtake);
+        }
+    }
 
     #[test]
     fn a_program_that_always_changes_streams_pays_one_percent() {

@@ -4,7 +4,8 @@
 //! A forced flush loses the unfinished command's own times, so it is right only when the process ends. All of this
 //! is set up only once a wait has left records held back, which [`padding`](super::padding) prevents in most programs.
 //! The SIGTERM handler is installed only while that lasts, and only in place of the default action. It is removed
-//! before the program's `sigaction` or `signal` could see it.
+//! before the program's `sigaction` or `signal` could see it, and before the program loads a library, whose calls
+//! are not redirected yet.
 //!
 //! Any of these calls can come from a signal handler or the child of a `vfork`, so the caller takes no lock.
 
@@ -96,24 +97,42 @@ fn before_call(call: Call, first_argument: c_int) {
         Call::Exit => request_flush(Ending::Certain),
         Call::Exec => request_flush(Ending::Likely),
         Call::SetAction if first_argument != libc::SIGTERM => {}
-        Call::SetAction if HOLDER.load(SeqCst) == process_id() => remove_handler(),
-        // The child of a `vfork` has actions of its own, but its parent's memory.
-        Call::SetAction if HAS_HANDLER.load(SeqCst) => _ = replace_action(handler(), libc::SIG_DFL),
-        Call::SetAction => {}
+        Call::SetAction | Call::Load => hide_handler(),
+    }
+}
+
+fn hide_handler() {
+    if HOLDER.load(SeqCst) == process_id() {
+        remove_handler();
+    } else if HAS_HANDLER.load(SeqCst) {
+        // The child of a `vfork` has signal actions of its own, but shares its parent's memory.
+        replace_action(handler(), libc::SIG_DFL);
     }
 }
 
 fn handler() -> libc::sighandler_t {
     extern "C" fn on_sigterm(signal: c_int) {
-        // A library that was loaded while this handler was installed may call it from a handler of its own.
-        if action() == handler() {
+        // Another thread may have restored the default action since the signal arrived. Any other action
+        // is a handler of the program's that has learned this handler's address, and is chaining to it.
+        if [handler(), libc::SIG_DFL].contains(&action()) {
             request_flush(Ending::Certain);
             replace_action(handler(), libc::SIG_DFL);
-            // SAFETY: this is safe in a handler. The signal is blocked until the handler returns.
-            unsafe { libc::raise(signal) };
+            raise_now(signal);
         }
     }
     on_sigterm as extern "C" fn(c_int) as libc::sighandler_t
+}
+
+/// Raises a signal from its own handler. Left pending, the signal would be blocked again when `sigsuspend`
+/// or `ppoll` restores the program's mask.
+fn raise_now(signal: c_int) {
+    // SAFETY: zeros are an empty set, and all three functions are async-signal-safe.
+    unsafe {
+        let mut only: libc::sigset_t = std::mem::zeroed();
+        libc::sigaddset(&mut only, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, std::ptr::null_mut());
+        libc::raise(signal);
+    }
 }
 
 fn action() -> libc::sighandler_t {
