@@ -11,9 +11,13 @@
 //   subscribe  subscribes to that library's callbacks
 //   ignore-interrupts
 //   actions    prints whether SIGTERM has its default action
+//   unseen     does the same through `dlsym`, which is not redirected, as a new library's calls are not
+//   suspend    gets SIGTERM inside `sigsuspend`, and blocks it otherwise
+//   own-exit   points a variable that began as `_exit` at a function that prints a line
+//   call-exit  calls through that variable
 //   handle     sets a handler for SIGTERM, which prints a line and returns
 //   no-exec    tries to run a program that does not exist
-//   _exit      ends so
+//   _exit, quick_exit  end so
 //   exec       runs a program in its place, which succeeds if it gets all of its many arguments
 //   term, kill raise SIGTERM and SIGKILL
 #include "stand_in.h"
@@ -49,6 +53,22 @@ static void ignore(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *)
 
 static void say_handled(int) { REQUIRE(write(STDOUT_FILENO, "own handler\n", 12) == 12); }
 
+static void (*volatile exit_function)(int) = _exit;
+
+static void print_action(__typeof__(sigaction) *ask) {
+    struct sigaction action;
+    REQUIRE(!(ask ? ask(SIGTERM, NULL, &action) : sigaction(SIGTERM, NULL, &action)));
+    puts(action.sa_handler == SIG_DFL ? "default" : "handled");
+}
+
+static void suspend(void) {
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigprocmask(SIG_BLOCK, &blocked, &before);
+    raise(SIGTERM);
+    sigsuspend(&before);
+}
+
 static int find_cupti(struct dl_phdr_info *object, size_t, void *path) {
     return strstr(object->dlpi_name, "libcupti.so") && (*(const char **)path = object->dlpi_name);
 }
@@ -79,11 +99,12 @@ int main(int, char **step) {
             wait(NULL);
         }
         if (!strcmp(*step, "pause")) getchar();
-        if (!strcmp(*step, "actions")) {
-            struct sigaction action;
-            REQUIRE(!sigaction(SIGTERM, NULL, &action));
-            puts(action.sa_handler == SIG_DFL ? "default" : "handled");
-        }
+        if (!strcmp(*step, "actions")) print_action(NULL);
+        if (!strcmp(*step, "unseen")) print_action((__typeof__(sigaction) *)dlsym(RTLD_DEFAULT, "sigaction"));
+        if (!strcmp(*step, "suspend")) suspend();
+        if (!strcmp(*step, "own-exit")) exit_function = say_handled;
+        if (!strcmp(*step, "call-exit")) exit_function(0);
+        if (!strcmp(*step, "quick_exit")) quick_exit(0);
         if (!strcmp(*step, "handle")) REQUIRE(signal(SIGTERM, say_handled) == SIG_DFL);
         if (!strcmp(*step, "no-exec")) REQUIRE(execl("/nowhere", "nothing", NULL) == -1 && errno == ENOENT);
         if (!strcmp(*step, "_exit")) _exit(0);

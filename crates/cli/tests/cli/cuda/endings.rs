@@ -125,7 +125,7 @@ fn expect_all_but_the_long_kernel(report: &Report) {
 
 #[test]
 fn with_no_budget_an_ordinary_end_loses_nothing() {
-    for end in ["_exit", "exec", "term", "fork term", "no-exec _exit"] {
+    for end in ["_exit", "quick_exit", "call-exit", "exec", "term", "fork term", "no-exec _exit"] {
         let run = Run::replayed(&[], "overtakes-late", &format!("init work {end}"));
         expect_all_but_the_long_kernel(&run.report);
         assert_eq!(run.report.warnings().contains(&"killed"), end.ends_with("term"));
@@ -143,12 +143,29 @@ fn with_no_budget_an_ordinary_end_loses_nothing_on_a_gpu() {
 
 #[test]
 fn the_program_never_sees_the_agents_sigterm_handler() {
-    for (steps, printed) in [("actions", "default\n"), ("handle term", "own handler\n")] {
+    for (steps, printed) in [
+        ("actions", "default\n"),
+        ("load=libm.so.6 unseen", "default\n"),
+        ("handle term", "own handler\n"),
+    ] {
         let machine = Machine::new("overtakes-late");
         let output = machine.scene.profiled(&program(false, &format!("init work {steps}"))).run();
         assert_eq!(output.expect_status(0).stdout, printed);
         expect_all_but_the_long_kernel(&machine.scene.report());
     }
+}
+
+#[test]
+fn sigterm_ends_a_program_that_unblocks_it_only_while_waiting() {
+    let machine = Machine::new("overtakes-late");
+    machine.scene.profiled(&program(false, "init work suspend")).run().expect_status(143);
+    expect_all_but_the_long_kernel(&machine.scene.report());
+}
+
+#[test]
+fn a_function_pointer_that_the_program_has_set_is_left_alone() {
+    let output = Machine::new("overtakes-late").run(false, "own-exit init work call-exit");
+    assert_eq!(output.stdout, "own handler\n");
 }
 
 #[test]
