@@ -1,19 +1,20 @@
 //! What the agent needs from the code that records one GPU API.
 //!
-//! A backend gets into the program in its API's own way, calls [`attach`], and writes records through the
-//! [`recorder`]. It gets the device's times through [`inflight`](crate::inflight) if the API is asked about each
-//! command, or through [`correlate`](crate::correlate) if the API delivers batches of records.
+//! A backend is loaded into the program in its API's own way, calls [`attach`], and writes records through the
+//! [`recorder`]. The backend gets the device's times through [`inflight`](crate::inflight) if the API must be polled
+//! for each command, or through [`correlate`](crate::correlate) if the API delivers batches of records.
 
 use crate::recorder;
 use crate::sys::fork::{self, ForkAware};
 use crate::sys::guard::contain;
 
 pub(crate) trait Backend: ForkAware {
-    /// Records the times that are still missing when the process exits. It gives false if it has done so before, or cannot.
+    /// Records the times that are still missing when the process exits. Returns false if that has been done before, or
+    /// cannot be done.
     fn finish() -> bool;
 }
 
-/// Connects to the launcher, and tells whether there is one.
+/// Connects to the launcher, and returns whether a launcher exists.
 pub(crate) fn attach<B: Backend>() -> bool {
     let has_launcher = recorder::attach();
     if has_launcher {

@@ -1,11 +1,11 @@
-//! A map for ids that come nearly in order and leave nearly in order, as those of calls do. A tree would move
-//! its large values about at every launch.
+//! A map for ids that are inserted and removed nearly in order, as the ids of calls are. A tree would move its large
+//! values at every launch.
 
 use kernelscope_record::EventId;
 use std::collections::VecDeque;
 
 pub(super) struct ById<T> {
-    /// In the order of their ids. A removed value leaves a hole until the holes before it have gone.
+    /// Sorted by id. A removed value leaves a hole until all entries before it have been removed.
     places: VecDeque<(EventId, Option<T>)>,
 }
 

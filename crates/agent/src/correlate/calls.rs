@@ -1,7 +1,8 @@
-//! The calls that have not returned, or whose record of the works may still come.
+//! The calls that have not returned, or whose activity records may still arrive.
 //!
-//! A call has an open record in the trace from its start. A call's *effects* are the commands, allocations and
-//! releases that it causes. The first effect takes the call's record over, and any further ones, such as a graph's nodes, get records of their own.
+//! A call has an open record in the trace from its start. A call's *effects* are the commands, allocations and releases
+//! that it causes. The first effect takes over the call's record. Further effects, such as a graph's nodes, get their
+//! own records.
 
 use super::by_id::ById;
 use super::{Batched, Expected, QueueKey};
@@ -16,15 +17,15 @@ use std::marker::PhantomData;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Outcome {
     Accepted,
-    /// It added a node to a graph, and queued nothing.
+    /// The call added a node to a graph, and queued nothing.
     Captured,
-    /// It failed. The refusal gets a record of its own.
+    /// The call failed. The error gets its own record.
     Refused,
-    /// It waited for the device, and then returned the device's fault.
+    /// The call waited for the device, and then returned the device's fault.
     Faulted,
 }
 
-/// A moment, on the host's clock and among the buffers that are lent to the API.
+/// A point in time, on the host's clock and in the sequence of buffers that are lent to the API.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
     pub(crate) ns: u64,
@@ -33,7 +34,7 @@ pub(crate) struct Moment {
 }
 
 struct Call<B> {
-    /// Its record as it was opened.
+    /// The call's record as it was opened.
     event: Event,
     expected: Expected,
     queue: Option<QueueKey>,
@@ -43,11 +44,12 @@ struct Call<B> {
     /// What the API reported before the call had returned.
     early: Vec<Event>,
     has_effect: bool,
-    /// Whether its command is known to have finished, though the API has not given its times.
+    /// Whether the call's command is known to have finished, though the API has not delivered its times.
     is_finished: bool,
-    /// Whether its kernel's record was taken by force before the kernel had finished. The kernel will never have
-    /// times, but stays open until it is known to have finished, since it can still hang or fault.
-    is_orphan: bool,
+    /// Whether a forced flush took the kernel's record before the kernel had finished. The kernel will never have
+    /// times. Its record stays open until the kernel is known to have finished, since the kernel can still hang or
+    /// fault.
+    was_taken_early: bool,
     backend: PhantomData<B>,
 }
 
@@ -65,11 +67,12 @@ pub(crate) struct Calls<B> {
     newest: u64,
     /// How many of the calls have returned.
     returned: usize,
-    /// The commands whose calls had returned by each time have finished. A sweep applies these.
+    /// For each scope, a time by which every call that had returned has a finished command. [`sweep`](Self::sweep)
+    /// applies these times.
     finished_ns: FxHashMap<Scope, u64>,
 }
 
-/// Writes a record with the thread and the times that it has.
+/// Writes a record with the event's own thread and times.
 pub(crate) fn write(event: &Event) -> Option<Slot> {
     Recorder::with(|recorder| recorder.write_for_another(Record::plain(event)))
 }
@@ -94,7 +97,7 @@ impl<B: Batched> Call<B> {
         }
     }
 
-    /// Ends the record as that of a call which caused nothing with a record of its own.
+    /// Closes the record as a plain host call, which caused no separately recorded work.
     fn store_alone(&mut self, kind: Kind) {
         let opened = &self.event;
         let is_gate = self.expected == Expected::Gate && kind == Kind::Queue;
@@ -133,7 +136,7 @@ impl<B: Batched> Call<B> {
             .with_host_end(self.end_ns())
     }
 
-    /// `checked_ns` is when an unfinished command was last known to be so.
+    /// `checked_ns` is when the command was last known to be unfinished.
     fn add_effect(&mut self, effect: Event, checked_ns: Option<u64>) {
         let mut event = self.adopt(effect);
         let is_open = event.status().state().is_some_and(State::is_open);
@@ -154,21 +157,22 @@ impl<B: Batched> Call<B> {
             .for_each(|effect| self.add_effect(effect, None));
     }
 
-    /// Ends the call's record, now that no record of the work can come. It gives false for a kernel that had none.
+    /// Closes the call's record, now that no activity record can arrive. Returns false for a kernel that had no
+    /// activity record.
     fn retire(&mut self) -> bool {
         let is_lost = !self.has_effect && self.expected == Expected::Kernel;
         match self.has_effect {
-            true if self.is_orphan => self.give_up(),
+            true if self.was_taken_early => self.close_untimed(),
             true => self.withdraw(),
-            false if is_lost => self.give_up(),
+            false if is_lost => self.close_untimed(),
             false => self.store_alone(Kind::Other),
         }
         !is_lost
     }
 
     /// Leaves the call's command counted and named, with no times.
-    fn give_up(&mut self) {
-        let status = Status::untimed(Some(match self.is_orphan {
+    fn close_untimed(&mut self) {
+        let status = Status::untimed(Some(match self.was_taken_early {
             true => B::TAKEN_EARLY,
             false => B::NO_RECORD,
         }));
@@ -190,7 +194,7 @@ impl<B: Batched> Calls<B> {
         self.known_id(correlation)
     }
 
-    /// [`id`](Self::id), for a correlation id that has come before, or may be none at all.
+    /// [`id`](Self::id), for a correlation id that has been seen before, or that may be invalid.
     #[inline]
     pub(crate) fn known_id(&self, correlation: u32) -> EventId {
         EventId::correlated(self.extend(correlation))
@@ -202,7 +206,7 @@ impl<B: Batched> Calls<B> {
         self.newest.checked_add_signed(ahead.into()).unwrap_or(correlation.into())
     }
 
-    /// Whether the command of this id is not known to have finished.
+    /// True unless the command with this id is known to have finished.
     #[inline]
     pub(crate) fn is_pending(&self, id: EventId) -> bool {
         self.calls.get(id).is_some_and(|it| !it.is_finished)
@@ -213,7 +217,7 @@ impl<B: Batched> Calls<B> {
         self.newest
     }
 
-    /// Whether the API has records of calls that have returned.
+    /// Whether the API still owes records for calls that have returned.
     pub(crate) fn awaits_records(&self) -> bool {
         self.returned != 0
     }
@@ -226,7 +230,7 @@ impl<B: Batched> Calls<B> {
         self.calls.get(id).map(|it| it.expected)
     }
 
-    /// The contexts that have unfinished commands, each with the record of its first.
+    /// The contexts that have unfinished commands, each with the record of its first unfinished command.
     pub(crate) fn busy_contexts(&self) -> FxHashMap<usize, Event> {
         let pending =
             self.calls.values().rev().filter(|it| it.expected.is_command() && !it.is_finished);
@@ -273,7 +277,7 @@ impl<B: Batched> Calls<B> {
                         early: Vec::new(),
                         has_effect: false,
                         is_finished: false,
-                        is_orphan: false,
+                        was_taken_early: false,
                         backend: PhantomData,
                     },
                 );
@@ -313,7 +317,7 @@ impl<B: Batched> Calls<B> {
         };
         let has_early = !call.early.is_empty();
         call.add_early_effects();
-        // Repeated records must find their call, to be passed over.
+        // The call must stay known, so that the records which repeat it can be skipped.
         let has_repeats = call.expected == Expected::Repeats && outcome == Outcome::Accepted;
         match awaits_records && !(has_early && call.expected == Expected::Kernel) || has_repeats {
             true => self.count_returned(self.returned + 1),
@@ -321,7 +325,7 @@ impl<B: Batched> Calls<B> {
         }
     }
 
-    /// Records what a call caused. It gives the effect back if the call is not one that is followed.
+    /// Records an effect of a call. Returns the effect if the call is not tracked.
     #[inline]
     pub(crate) fn add_effect(
         &mut self,
@@ -335,7 +339,7 @@ impl<B: Batched> Calls<B> {
             return None;
         }
         if call.expected == Expected::Kernel && effect.status().state() == Some(State::Untimed) {
-            (call.is_orphan, call.has_effect) = (true, true);
+            (call.was_taken_early, call.has_effect) = (true, true);
             return None;
         }
         call.add_effect(effect, checked_ns);
@@ -350,7 +354,8 @@ impl<B: Batched> Calls<B> {
         None
     }
 
-    /// Notes that a wait which began at `began_ns` has seen these commands finish, and all before them.
+    /// Notes that a wait which began at `began_ns` has seen these commands finish, with all earlier commands on their
+    /// queues.
     pub(crate) fn note_finished(&mut self, commands: impl Iterator<Item = EventId>, began_ns: u64) {
         for call in commands.filter_map(|id| self.calls.get(id)) {
             if let Some((queue, returned)) = call.queue.zip(call.returned) {
@@ -360,7 +365,7 @@ impl<B: Batched> Calls<B> {
         }
     }
 
-    /// The same for all the commands of a context.
+    /// [`note_finished`](Self::note_finished), for all the commands of a context.
     pub(crate) fn note_context_finished(&mut self, context: usize, began_ns: u64) {
         self.finished_ns.insert(Scope::Context(context), began_ns);
     }
@@ -383,15 +388,15 @@ impl<B: Batched> Calls<B> {
         call.slot.iter().for_each(|slot| slot.note_checked(State::Queued, ns));
     }
 
-    /// Retires the calls that had returned by `ns` and have no record left in a buffer. `held_back` has the
-    /// serial numbers of the buffers with unread records, in order. It gives the number of kernels that had no record.
+    /// Retires the calls that had returned by `ns` and have no record left in a buffer. `held_back` has the sorted
+    /// serial numbers of the buffers with unread records. Returns the number of kernels that had no record.
     pub(crate) fn sweep(&mut self, ns: u64, held_back: &[u64]) -> u64 {
         let (finished_ns, mut returned, mut lost) = (&self.finished_ns, self.returned, 0);
         self.calls.retain(|call| {
             let Some(at) = call.returned.filter(|at| at.ns <= ns) else { return true };
             let next_held_back =
                 held_back.get(held_back.partition_point(|&it| it < call.first_buffer));
-            let is_running = call.is_orphan && !call.is_finished;
+            let is_running = call.was_taken_early && !call.is_finished;
             if next_held_back.is_none_or(|&buffer| buffer > at.buffer) && !is_running {
                 lost += u64::from(!call.retire());
                 returned -= 1;
@@ -413,11 +418,13 @@ impl<B: Batched> Calls<B> {
         lost
     }
 
-    /// Leaves the orphans on a device that has had a fault unfinished for good, as suspects.
-    pub(crate) fn strand_orphans(&mut self, device: Option<DeviceId>) {
+    /// After a device fault, leaves the kernels whose records were taken early unfinished for good, so that they are
+    /// suspects.
+    pub(crate) fn leave_taken_early_unfinished(&mut self, device: Option<DeviceId>) {
         let mut returned = self.returned;
         self.calls.retain(|call| {
-            let is_stranded = call.is_orphan && !call.is_finished && call.event.device() == device;
+            let is_stranded =
+                call.was_taken_early && !call.is_finished && call.event.device() == device;
             returned -= usize::from(is_stranded);
             !is_stranded
         });
@@ -427,13 +434,13 @@ impl<B: Batched> Calls<B> {
     /// Forgets all calls, and ends their records untimed. At an exit, a call in progress stays open.
     pub(crate) fn abandon(&mut self, at: Moment, is_exiting: bool) {
         self.calls.retain(|call| {
-            if !is_exiting || call.is_orphan {
+            if !is_exiting || call.was_taken_early {
                 call.returned.get_or_insert(at);
                 call.add_early_effects();
                 match call.slot {
-                    None if call.has_effect && !call.is_orphan => {}
+                    None if call.has_effect && !call.was_taken_early => {}
                     None if !call.expected.is_command() => call.store_alone(Kind::Other),
-                    _ => call.give_up(),
+                    _ => call.close_untimed(),
                 }
             }
             false

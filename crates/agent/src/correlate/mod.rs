@@ -15,7 +15,7 @@ use kernelscope_record::UntimedCause;
 pub(crate) trait Batched: Backend + Default {
     /// Why a command has no times if the API gave no record of it.
     const NO_RECORD: UntimedCause;
-    /// Why a command has no times if its record was taken by force before the command had finished.
+    /// Why a command has no times if a forced flush took its record before the command had finished.
     const TAKEN_EARLY: UntimedCause;
 }
 
@@ -32,7 +32,7 @@ pub(crate) enum Expected {
     Allocations,
     /// Records that repeat what the backend has recorded from the call's arguments.
     Repeats,
-    /// None, though the call holds up its queue.
+    /// No records, though the call blocks its queue.
     Gate,
     Nothing,
 }

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread::JoinHandle;
 
-const PATIENCE_AT_EXIT_NS: u64 = 2_000_000_000;
+const EXIT_TIMEOUT_NS: u64 = 2_000_000_000;
 
 static IN_DRIVER: AtomicU32 = AtomicU32::new(0);
 static EXITING: AtomicBool = AtomicBool::new(false);
-/// Memcheck reports a leak for each thread that outlives the program, so under Memcheck they are joined at exit.
-/// The lock is only ever tried, since a fork can leave it held.
+/// Memcheck reports a leak for each thread that outlives the program, so under Memcheck the agent's threads are joined
+/// at exit. The lock is taken only with `try_lock`, since a fork can leave it held.
 static TO_JOIN: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
-/// Starts a thread that ends soon once the process [is exiting](is_exiting), and tells whether that worked.
+/// Starts a thread that ends soon once the process [is exiting](is_exiting), and returns whether that worked.
 pub(crate) fn spawn(work: fn()) -> bool {
     let Some(thread) = crate::sys::threads::start(work) else { return false };
     if is_under_memcheck()
@@ -32,7 +32,7 @@ pub(crate) fn is_exiting() -> bool {
     EXITING.load(SeqCst)
 }
 
-/// Runs work that calls the driver, or gives false if the process is exiting.
+/// Runs work that calls the driver, or returns false if the process is exiting.
 pub(crate) fn in_driver(work: impl FnOnce()) -> bool {
     IN_DRIVER.fetch_add(1, SeqCst);
     let may = !is_exiting();
@@ -43,12 +43,12 @@ pub(crate) fn in_driver(work: impl FnOnce()) -> bool {
     may
 }
 
-/// Keeps the threads out of the driver, which is about to be taken apart.
+/// Keeps the agent's threads out of the driver, which is about to shut down.
 pub(crate) fn stop_for_exit() {
     if EXITING.swap(true, SeqCst) {
         return;
     }
-    let deadline = now_ns() + PATIENCE_AT_EXIT_NS;
+    let deadline = now_ns() + EXIT_TIMEOUT_NS;
     while IN_DRIVER.load(SeqCst) != 0 && now_ns() < deadline {
         std::thread::yield_now();
     }

@@ -1,7 +1,7 @@
 //! The commands of one queue whose end has not been recorded yet.
 //!
-//! A backlog has two locks, so that an enqueue never waits for a thread that is in the driver. Adding
-//! takes the first for a moment. Asking the driver holds the second, which is only ever tried.
+//! A backlog has two locks, so that an enqueue never waits for a thread that is in the driver. Adding a command holds
+//! the first lock briefly. Polling holds the second lock, which is taken only with `try_lock`.
 
 use super::Polled;
 use super::overtaken::{Dependencies, Overtaken};
@@ -14,11 +14,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
-/// The most commands that the agent holds for one queue. Commands past it are counted only.
+/// The most commands that the agent tracks for one queue. Further commands are counted, but not timed.
 const MAX_PENDING: u64 = 1 << 18;
 /// Commands between two polls of a queue that the program does not wait for.
 const POLL_EVERY: u64 = 1024;
-/// How long a queue that gets no commands may keep ended ones, and with them their regions.
+/// How long a queue that gets no new commands may keep finished commands, which keep their regions in use.
 const STALE_NS: u64 = 100_000_000;
 
 pub(crate) struct Pending<B: Polled> {
@@ -31,19 +31,19 @@ pub(crate) struct Pending<B: Polled> {
     pub(crate) dependencies: Dependencies<B>,
 }
 
-/// What a thread works on while it asks the driver.
+/// The state that a thread owns while it polls the driver.
 pub(crate) struct Work<B: Polled> {
-    /// In the order in which their calls began.
+    /// Sorted by the time at which each command's call began.
     pub(crate) pending: VecDeque<Pending<B>>,
-    /// On an out-of-order queue, those that were found pending move here.
+    /// On an out-of-order queue, the commands that a poll found still pending move here.
     pub(crate) overtaken: Overtaken<B>,
-    /// The handles of recorded commands, which wait to be released.
-    pub(crate) spent: Vec<B::Handle>,
+    /// The handles of recorded commands, which have yet to be released.
+    pub(crate) to_release: Vec<B::Handle>,
 }
 
 impl<B: Polled> Default for Work<B> {
     fn default() -> Self {
-        Self { pending: VecDeque::new(), overtaken: Overtaken::default(), spent: Vec::new() }
+        Self { pending: VecDeque::new(), overtaken: Overtaken::default(), to_release: Vec::new() }
     }
 }
 
@@ -81,12 +81,12 @@ impl<B: Polled> Backlog<B> {
         unsafe { &*self.0.get() }
     }
 
-    /// Forgets everything, locks included, without touching it. For the child of a fork.
+    /// Resets the backlog, including its locks, without reading or dropping the old state. For the child of a fork.
     ///
     /// # Safety
     /// The process must have one thread.
     pub(crate) unsafe fn abandon(&self) {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { self.0.get().write(State::default()) };
     }
 
@@ -106,7 +106,7 @@ impl<B: Polled> Backlog<B> {
         self.held() < MAX_PENDING
     }
 
-    /// Adds a command, and tells whether it is time to poll.
+    /// Adds a command, and returns whether it is time to poll.
     #[inline(always)]
     pub(crate) fn add(&self, pending: Pending<B>) -> bool {
         let state = self.state();
@@ -117,13 +117,13 @@ impl<B: Polled> Backlog<B> {
         added >= state.poll_at_added.load(Relaxed).max(POLL_EVERY)
     }
 
-    /// Notes a flush in the record of the newest command, or gives false if that is out of reach.
+    /// Notes a flush in the record of the newest command. Returns false if that record is not available.
     pub(crate) fn note_flush(&self) -> bool {
         let note = |command: &Pending<B>| command.slot.note_flushed();
         if self.is_idle() || lock(&self.state().incoming).last().map(note).is_some() {
             return true;
         }
-        self.take_turn(0).map(|turn| turn.work.newest().map(note)).is_some()
+        self.try_lock_for_poll(0).map(|guard| guard.work.newest().map(note)).is_some()
     }
 
     /// Whether the backlog has commands that have not been polled for a while.
@@ -136,9 +136,9 @@ impl<B: Polled> Backlog<B> {
         self.is_stale(now_ns) && now_ns >= self.state().status_poll_at_ns.load(Relaxed)
     }
 
-    /// Takes the turn to ask the driver. The wait for it is bounded, because the thread that has it
-    /// may be waiting for a lock that the driver holds around this thread's callback.
-    pub(crate) fn take_turn(&self, patience_ns: u64) -> Option<Turn<'_, B>> {
+    /// Takes the right to poll. The wait has a timeout, because the thread that is polling may be waiting for a lock
+    /// that the driver holds around this thread's callback.
+    pub(crate) fn try_lock_for_poll(&self, timeout_ns: u64) -> Option<PollGuard<'_, B>> {
         let (state, mut deadline) = (self.state(), None);
         let mut work = loop {
             match state.work.try_lock() {
@@ -146,7 +146,7 @@ impl<B: Polled> Backlog<B> {
                 Err(TryLockError::Poisoned(_)) => return None,
                 Err(TryLockError::WouldBlock) => {
                     let now = now_ns();
-                    if now >= *deadline.get_or_insert(now + patience_ns) {
+                    if now >= *deadline.get_or_insert(now + timeout_ns) {
                         return None;
                     }
                     std::thread::yield_now();
@@ -169,26 +169,26 @@ impl<B: Polled> Backlog<B> {
                 work.pending.insert(place, command);
             }
         }
-        Some(Turn { state, held: work.unfinished() + work.spent.len(), work })
+        Some(PollGuard { state, held: work.unfinished() + work.to_release.len(), work })
     }
 }
 
-/// The right to ask the driver about a backlog's commands.
-pub(crate) struct Turn<'a, B: Polled> {
+/// The exclusive right to poll a backlog's commands.
+pub(crate) struct PollGuard<'a, B: Polled> {
     state: &'a State<B>,
     held: usize,
     pub(crate) work: MutexGuard<'a, Work<B>>,
 }
 
-impl<B: Polled> Turn<'_, B> {
-    /// Puts off the next routine poll, by more after one that found many commands pending.
+impl<B: Polled> PollGuard<'_, B> {
+    /// Postpones the next routine poll. The delay is longer after a poll that found many commands pending.
     pub(crate) fn postpone_poll(&self, now_ns: u64, still_pending: u64) {
         let added = self.state.added.load(Relaxed);
         self.state.poll_at_added.store(added + POLL_EVERY.max(still_pending), Relaxed);
         self.state.poll_at_ns.store(stale_at_ns(now_ns, still_pending), Relaxed);
     }
 
-    /// Puts off the next status poll. The next full poll stays due, since a status poll releases nothing.
+    /// Postpones the next status poll. The next full poll stays due, since a status poll releases nothing.
     pub(crate) fn postpone_status_poll(&self, now_ns: u64, still_pending: u64) {
         self.state.status_poll_at_ns.store(stale_at_ns(now_ns, still_pending), Relaxed);
     }
@@ -198,9 +198,9 @@ fn stale_at_ns(polled_ns: u64, still_pending: u64) -> u64 {
     polled_ns + STALE_NS + 2000 * still_pending
 }
 
-impl<B: Polled> Drop for Turn<'_, B> {
+impl<B: Polled> Drop for PollGuard<'_, B> {
     fn drop(&mut self) {
-        let released = self.held - self.work.unfinished() - self.work.spent.len();
+        let released = self.held - self.work.unfinished() - self.work.to_release.len();
         self.state.released.store(self.state.released.load(Relaxed) + released as u64, Release);
     }
 }

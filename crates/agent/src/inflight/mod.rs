@@ -1,4 +1,4 @@
-//! Gets the device's times from an API that is asked about each command, such as OpenCL.
+//! Gets the device's times from an API that must be polled for each command, such as OpenCL.
 //!
 //! A backend adds each accepted command to its [`Queue`]'s backlog, and calls [`poll`] before the program can learn
 //! that a command has ended. The [`watcher`] and the [`reaper`] poll when none of the program's threads does.
@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicI64;
 
 /// A backend whose commands are polled.
 pub(crate) trait Polled: Backend + Copy + Default {
-    /// The agent's reference to what the API is asked about, such as an event.
+    /// The agent's reference to the API object that is polled, such as an event.
     type Handle: Copy + Send;
     /// What the driver has told one of the program's callbacks about a command.
     type Notice: Copy;
@@ -29,13 +29,13 @@ pub(crate) trait Polled: Backend + Copy + Default {
     /// The backend's one instance of [`Shared`].
     fn shared() -> &'static Shared<Self>;
 
-    /// Asks how far a command has come, without waiting for the device.
+    /// Queries a command's status, without waiting for the device.
     ///
     /// # Safety
     /// The handle must not have been released.
     unsafe fn query(handle: Self::Handle, known: Known<Self::Notice>) -> Progress;
 
-    /// Whether a command has succeeded. It asks for no times.
+    /// Whether a command has succeeded. Does not query the command's times.
     ///
     /// # Safety
     /// As for [`query`](Self::query).
@@ -49,7 +49,7 @@ pub(crate) trait Polled: Backend + Copy + Default {
     fn is_barrier(call: Option<NameId>) -> bool;
 }
 
-/// What is known before the driver is asked about a command.
+/// What is already known when a command is queried.
 #[derive(Clone, Copy)]
 pub(crate) struct Known<Notice> {
     /// Whether the driver has said that all the queue's commands have ended.
@@ -59,19 +59,19 @@ pub(crate) struct Known<Notice> {
     pub(crate) notice: Option<Notice>,
 }
 
-/// How far a command has come.
+/// A command's status.
 pub(crate) enum Progress {
-    /// It has not ended. The driver may have said which state it is in.
+    /// The command has not ended. The driver may have reported its state.
     Pending(Option<State>),
     Done(DeviceTimes),
-    /// It failed with this code of the driver's.
+    /// The command failed with this driver error code.
     Failed(i32),
 }
 
 /// What the threads of a process share about one backend's commands.
 pub(crate) struct Shared<B: Polled> {
     pub(crate) queues: QueueList<B>,
-    /// What polls have earned towards visiting every queue.
+    /// The budget that polls have accumulated for visiting every queue.
     visit_credit: AtomicI64,
     watcher: watcher::State,
     reaper: reaper::State,
@@ -88,7 +88,7 @@ impl<B: Polled> Shared<B> {
     }
 }
 
-/// Makes the child of a fork give up its parent's pending commands and threads.
+/// Makes the child of a fork forget its parent's pending commands and threads.
 ///
 /// # Safety
 /// The process must have one thread.
@@ -97,7 +97,7 @@ pub(crate) unsafe fn start_child<B: Polled>() {
     reaper::start_child::<B>();
     watcher::start_child::<B>();
     for queue in queue::all::<B>() {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { queue.backlog.abandon() };
     }
 }

@@ -1,8 +1,8 @@
-//! The commands of an out-of-order queue that were found pending, and that later ones may have overtaken.
+//! The commands of an out-of-order queue that were found pending, and that later commands may have overtaken.
 //!
-//! Asking about all of them at every wait would take time in the square of their number. A wait asks about its own
-//! command, about barriers, and about the oldest until a few have not ended, which finds all that a marker waited for.
-//! What a wait list names beyond those is noted as a [`Dependency`]. Each new command pays for a few more questions.
+//! Querying all these commands at every wait would take quadratic time. A wait queries its own command, the barriers,
+//! and the oldest commands until a few have not ended, which finds everything that a marker waited for. Any other
+//! command in a wait list is noted as a [`Dependency`]. Each new command adds a few queries to a budget.
 
 use super::Polled;
 use super::backlog::Pending;
@@ -11,12 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::RangeInclusive;
 
-/// The oldest commands that every poll asks about.
+/// How many of the oldest commands every poll queries.
 const FEW_COMMANDS: usize = 16;
-/// The questions that each command pays for, about others that may not have ended.
+/// The queries that each command adds to the budget, for other commands that may not have ended.
 const CREDIT_EACH: usize = 4;
 
-/// When a command's call returned, and a number that tells apart those of one time.
+/// When a command's call returned, and a number that breaks ties.
 type Key = (u64, u64);
 
 fn keys_at(enqueued_ns: u64) -> RangeInclusive<Key> {
@@ -26,7 +26,7 @@ fn keys_at(enqueued_ns: u64) -> RangeInclusive<Key> {
 #[derive(Default)]
 pub(crate) struct Overtaken<B: Polled> {
     commands: BTreeMap<Key, Pending<B>>,
-    /// The barriers among them, which later commands wait for without naming them.
+    /// The barriers among the commands. Later commands wait for a barrier without naming it.
     barriers: BTreeSet<Key>,
     inserted: u64,
     credit: usize,
@@ -58,8 +58,8 @@ impl<B: Polled> Overtaken<B> {
         self.credit = self.credit.saturating_add(CREDIT_EACH * commands);
     }
 
-    /// Asks about the commands that are due, and gives each that has ended to `ended`. Tells how many
-    /// had not. `named_ns` is when the call returned whose command is known to have ended.
+    /// Queries the commands that are due, and passes each ended command to `ended`. Returns how many had not ended.
+    /// `named_ns` is the return time of the call whose command is known to have ended.
     pub(crate) fn ask<T>(
         &mut self,
         is_exhaustive: bool,
@@ -112,7 +112,7 @@ pub(crate) struct Dependency<B: Polled> {
 }
 
 impl<B: Polled> Dependency<B> {
-    /// Whether a command of `waiter` must note that it waits for one of `queue`.
+    /// Whether a command on `waiter` must note that it waits for a command on `queue`.
     #[inline]
     pub(crate) fn is_needed(waiter: &Queue<B>, queue: &Queue<B>) -> bool {
         (!queue.is_in_order() && queue.backlog.held() > FEW_COMMANDS as u64)

@@ -7,57 +7,57 @@
 use super::backlog::{Pending, Work};
 use super::overtaken::{Dependency, Overtaken};
 use super::queue::{self, Queue};
-use super::thread::{self, Raised, Thread};
+use super::thread::{self, FlagGuard, Thread};
 use super::{Known, Polled, Progress};
 use crate::recorder::{Recorder, SKEW_NS, now_ns};
 use kernelscope_record::region::Slot;
 use kernelscope_record::{State, Status};
 use std::sync::atomic::Ordering;
 
-const PATIENCE_NS: u64 = 500_000_000;
-/// Ended commands that share one reading of the host clock.
+const TIMEOUT_NS: u64 = 500_000_000;
+/// How many ended commands share one reading of the host clock.
 const GROUP: usize = 64;
-/// Handles that stay unreleased in a callback. The driver may hold the locks of the latest, and the
-/// last may be all that keeps its context alive.
+/// How many handles stay unreleased in a callback. The driver may hold the locks of the latest handles, and the last
+/// handle may be all that keeps its context alive.
 const KEPT_IN_CALLBACK: usize = 1024;
-/// What each poll of all queues earns towards visiting more than the oldest few, and what a visit to a queue with
-/// pending commands costs. A visit to an idle queue costs 1.
+/// Visiting more than the oldest few queues has a budget. Each poll of all queues adds `VISIT_CREDIT`. A visit costs
+/// `BUSY_VISIT_COST` if the queue has pending commands, and 1 if the queue is idle.
 const VISIT_CREDIT: i64 = 128;
 const BUSY_VISIT_COST: i64 = 16;
 
-/// What one poll of a queue is for.
+/// Which commands a poll of a queue covers, and what is already known about them.
 #[derive(Clone, Copy)]
 pub(crate) struct Poll<B: Polled> {
     /// Commands whose calls began later are left alone.
     upto_ns: u64,
-    patience_ns: u64,
+    timeout_ns: u64,
     notice: Option<B::Notice>,
     /// Whether the driver has said that the commands have ended.
     all_ended: bool,
-    /// Whether to ask about every command of every queue, however many have not ended.
+    /// Whether to query every command of every queue, however many have not ended.
     is_exhaustive: bool,
 }
 
 impl<B: Polled> Poll<B> {
-    /// To bound what is held, when nobody depends on the outcome.
+    /// A poll that only bounds the number of held handles. Nothing depends on its result.
     pub(crate) const ROUTINE: Self = Self {
         upto_ns: u64::MAX,
-        patience_ns: 0,
+        timeout_ns: 0,
         notice: None,
         all_ended: false,
         is_exhaustive: true,
     };
-    pub(crate) const THOROUGH: Self = Self { patience_ns: PATIENCE_NS, ..Self::ROUTINE };
-    /// The program has learned of an end, but the agent cannot tell of which command.
-    pub(crate) const SOME_ENDED: Self = Self::THOROUGH.rationed();
+    pub(crate) const THOROUGH: Self = Self { timeout_ns: TIMEOUT_NS, ..Self::ROUTINE };
+    /// The program has learned that a command ended, but the agent cannot tell which command.
+    pub(crate) const SOME_ENDED: Self = Self::THOROUGH.budgeted();
 
     /// The program has learned of the end of a command, and so of all that the command waited for.
     pub(crate) fn upto(upto_ns: u64) -> Self {
         Self { upto_ns: upto_ns + SKEW_NS, ..Self::SOME_ENDED }
     }
 
-    /// For a poll that can come once for each command, and so must not ask about them all each time.
-    pub(crate) const fn rationed(self) -> Self {
+    /// For a poll that can happen once for each command, and so must not query every command each time.
+    pub(crate) const fn budgeted(self) -> Self {
         Self { is_exhaustive: false, ..self }
     }
 
@@ -75,7 +75,7 @@ impl<B: Polled> Poll<B> {
     }
 }
 
-/// Polls a queue, and any others that it may have waited for. `None` stands for any queue.
+/// Polls a queue, and any other queues that it may have waited for. `None` means all queues.
 #[inline]
 pub(crate) fn with_awaited<B: Polled>(queue: Option<&Queue<B>>, poll: Poll<B>) {
     match queue {
@@ -89,8 +89,8 @@ pub(crate) fn with_awaited<B: Polled>(queue: Option<&Queue<B>>, poll: Poll<B>) {
     }
 }
 
-/// Among many queues, most polls visit only their own and the oldest few. A command that waits for
-/// any other has noted a [`Dependency`].
+/// If there are many queues, most polls visit only their own queue and the oldest few. A command that waits for any
+/// other queue has noted a [`Dependency`].
 fn across_queues<B: Polled>(own: Option<&Queue<B>>, poll: Poll<B>) {
     let credit = &B::shared().visit_credit;
     if poll.is_exhaustive || queue::are_few::<B>() {
@@ -116,12 +116,12 @@ pub(crate) fn stale<B: Polled>(now_ns: u64) {
     stale.for_each(|queue| self::queue(queue, Poll::ROUTINE));
 }
 
-/// Records how far the queues that have been left alone have come. It releases nothing, so that
-/// none of the program's destructor callbacks runs from here.
+/// Records the status of commands on queues that have not been polled for a while. Releases no handles, so that none of
+/// the program's destructor callbacks runs from here.
 pub(crate) fn status_of_stale<B: Polled>() {
     if thread::may_ask_for_status() {
         Thread::with(|thread| {
-            let _polling = Raised::new(&thread.is_polling);
+            let _polling = FlagGuard::new(&thread.is_polling);
             record_stale::<B>(now_ns());
         });
     }
@@ -130,15 +130,15 @@ pub(crate) fn status_of_stale<B: Polled>() {
 fn record_stale<B: Polled>(began_ns: u64) {
     let mut implied = Vec::new();
     for queue in queue::all::<B>().filter(|queue| queue.backlog.is_due_a_status_poll(began_ns)) {
-        if let Some(mut turn) = queue.backlog.take_turn(0) {
+        if let Some(mut guard) = queue.backlog.try_lock_for_poll(0) {
             let (polled_ns, still_pending) =
-                record_ended(queue, &mut turn.work, Poll::ROUTINE, false, &mut implied);
-            turn.postpone_status_poll(polled_ns, still_pending);
+                record_ended(queue, &mut guard.work, Poll::ROUTINE, false, &mut implied);
+            guard.postpone_status_poll(polled_ns, still_pending);
         }
     }
     while let Some(Dependency { queue, enqueued_ns }) = implied.pop() {
-        if let Some(mut turn) = queue.backlog.take_turn(0) {
-            record_ended(queue, &mut turn.work, Poll::upto(enqueued_ns), false, &mut implied);
+        if let Some(mut guard) = queue.backlog.try_lock_for_poll(0) {
+            record_ended(queue, &mut guard.work, Poll::upto(enqueued_ns), false, &mut implied);
         }
     }
 }
@@ -146,10 +146,10 @@ fn record_stale<B: Polled>(began_ns: u64) {
 /// Whether one query at most shows that all of a queue's commands have ended.
 pub(super) fn has_ended<B: Polled>(queue: &Queue<B>) -> bool {
     let ask_newest = |thread: &Thread| {
-        let _polling = Raised::new(&thread.is_polling);
-        let turn = queue.backlog.take_turn(0)?;
-        // SAFETY: only the thread that has the turn can release the handle.
-        Some(unsafe { B::has_succeeded(turn.work.pending.back()?.handle) })
+        let _polling = FlagGuard::new(&thread.is_polling);
+        let guard = queue.backlog.try_lock_for_poll(0)?;
+        // SAFETY: only the thread that holds the guard can release the handle.
+        Some(unsafe { B::has_succeeded(guard.work.pending.back()?.handle) })
     };
     queue.backlog.is_idle()
         || (queue.is_in_order()
@@ -166,7 +166,7 @@ pub(crate) fn queue<B: Polled>(queue: &Queue<B>, poll: Poll<B>) {
         let mut implied = Vec::new();
         visit(thread, queue, poll, &mut implied);
         while let Some(Dependency { queue, enqueued_ns }) = implied.pop() {
-            let poll = Poll { patience_ns: poll.patience_ns, ..Poll::upto(enqueued_ns) };
+            let poll = Poll { timeout_ns: poll.timeout_ns, ..Poll::upto(enqueued_ns) };
             visit(thread, queue, poll, &mut implied);
         }
     });
@@ -181,37 +181,37 @@ fn visit<B: Polled>(
     if queue.backlog.is_idle() || thread.is_polling.get() {
         return;
     }
-    let (polling, began_ns) = (Raised::new(&thread.is_polling), now_ns());
-    let Some(mut turn) = queue.backlog.take_turn(poll.patience_ns) else { return };
+    let (polling, began_ns) = (FlagGuard::new(&thread.is_polling), now_ns());
+    let Some(mut guard) = queue.backlog.try_lock_for_poll(poll.timeout_ns) else { return };
     let in_callback = thread.in_callback.get();
     let (polled_ns, still_pending) =
-        record_ended(queue, &mut turn.work, poll, in_callback, implied);
-    if poll.is_exhaustive || turn.work.unfinished() == 0 {
-        turn.postpone_poll(polled_ns, still_pending);
+        record_ended(queue, &mut guard.work, poll, in_callback, implied);
+    if poll.is_exhaustive || guard.work.unfinished() == 0 {
+        guard.postpone_poll(polled_ns, still_pending);
     }
-    let spent = &mut turn.work.spent;
+    let to_release = &mut guard.work.to_release;
     let mut releasing = match in_callback {
-        true => spent.drain(..spent.len().saturating_sub(KEPT_IN_CALLBACK)).collect(),
-        false => std::mem::take(spent),
+        true => to_release.drain(..to_release.len().saturating_sub(KEPT_IN_CALLBACK)).collect(),
+        false => std::mem::take(to_release),
     };
     // A release can run the program's destructor callbacks, which can come back here.
-    drop((turn, polling));
+    drop((guard, polling));
     let released = releasing.len() as u64;
     if released != 0 {
         // SAFETY: the handles have left the backlog.
         unsafe { B::release(releasing.drain(..)) };
         // Handing the memory back keeps the next poll from allocating.
-        if let Some(mut turn) =
-            queue.backlog.take_turn(0).filter(|it| it.work.spent.capacity() == 0)
+        if let Some(mut guard) =
+            queue.backlog.try_lock_for_poll(0).filter(|it| it.work.to_release.capacity() == 0)
         {
-            turn.work.spent = releasing;
+            guard.work.to_release = releasing;
         }
     }
     Recorder::with(|recorder| recorder.count_chore((began_ns, recorder.now_ns()), released));
 }
 
-/// Gives the host time of the poll, and the number of commands that it found still pending. What the
-/// ended commands waited for, and the poll did not reach, is added to `implied`.
+/// Returns the host time of the poll, and the number of commands that were still pending. Dependencies of the ended
+/// commands that the poll did not reach are added to `implied`.
 fn record_ended<B: Polled>(
     queue: &Queue<B>,
     work: &mut Work<B>,
@@ -219,12 +219,12 @@ fn record_ended<B: Polled>(
     in_callback: bool,
     implied: &mut Vec<Dependency<B>>,
 ) -> (u64, u64) {
-    let Work { pending, overtaken, spent } = work;
+    let Work { pending, overtaken, to_release } = work;
     let (mut group, mut grouped) = ([const { None }; GROUP], 0);
     let (in_order, implied_before) = (queue.is_in_order(), implied.len());
     let mut still_pending = match overtaken.len() {
         0 => 0,
-        _ => record_overtaken(overtaken, spent, poll, in_callback, implied),
+        _ => record_overtaken(overtaken, to_release, poll, in_callback, implied),
     };
     let (mut kept, mut first_kept, mut upto_ns) = (Vec::new(), None, poll.upto_ns);
     while pending.front().is_some_and(|command| command.begin_ns <= upto_ns)
@@ -232,7 +232,7 @@ fn record_ended<B: Polled>(
     {
         match ask(&command, poll, in_callback) {
             Some(status) => {
-                spent.push(command.handle);
+                to_release.push(command.handle);
                 command.dependencies.move_to(implied);
                 group[grouped] = Some((command.slot, status));
                 grouped += 1;
@@ -246,8 +246,8 @@ fn record_ended<B: Polled>(
                 still_pending += 1;
             }
             None => {
-                // Behind a pending command, only those whose calls overlapped its own can have ended.
-                // In a callback a failed command polls pending, so one is looked past.
+                // After a pending command, only commands whose calls overlapped that command's call can have ended. In
+                // a callback a failed command appears pending, so the first pending command does not stop the poll.
                 if !in_callback || first_kept.is_some() {
                     upto_ns = upto_ns.min(command.end_ns + SKEW_NS);
                 }
@@ -269,11 +269,11 @@ fn record_ended<B: Polled>(
     (close(&mut group[..grouped]), still_pending as u64)
 }
 
-/// The same for the commands that were overtaken. It is apart, to keep the loop over the others tight.
+/// [`record_ended`], for the overtaken commands. A separate function keeps the main loop tight.
 #[inline(never)]
 fn record_overtaken<B: Polled>(
     overtaken: &mut Overtaken<B>,
-    spent: &mut Vec<B::Handle>,
+    to_release: &mut Vec<B::Handle>,
     poll: Poll<B>,
     in_callback: bool,
     implied: &mut Vec<Dependency<B>>,
@@ -287,7 +287,7 @@ fn record_overtaken<B: Polled>(
             false => None,
         },
         |command, status| {
-            spent.push(command.handle);
+            to_release.push(command.handle);
             command.dependencies.move_to(implied);
             ended.push(Some((command.slot, status)));
         },

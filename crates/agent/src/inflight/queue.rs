@@ -1,7 +1,7 @@
 //! What polling needs to know of each queue.
 //!
-//! A [`Queue`] is never freed, only given to another of the API's queues, so a reference to one needs no count.
-//! The worst that a stale reference can cause is a needless poll.
+//! A [`Queue`] is never freed, only reused for another of the API's queues, so references need no counting. The worst
+//! that a stale reference can cause is a needless poll.
 
 use super::Polled;
 use super::backlog::Backlog;
@@ -78,7 +78,7 @@ pub(super) fn are_few<B: Polled>() -> bool {
 }
 
 impl<B: Polled> Queue<B> {
-    /// Makes this stand for a queue that the program has just created.
+    /// Reuses this entry for a queue that the program has just created.
     pub(crate) fn assign(&self, id: u32, device: Option<DeviceId>) {
         self.id.store(id, Relaxed);
         self.device.store(device.map_or(0, DeviceId::get), Relaxed);
@@ -96,7 +96,7 @@ impl<B: Polled> Queue<B> {
         DeviceId::new(self.device.load(Relaxed))
     }
 
-    /// Gives the earlier value.
+    /// Returns the previous value.
     pub(crate) fn set_released(&self, is_released: bool) -> bool {
         self.released.swap(is_released, Release)
     }

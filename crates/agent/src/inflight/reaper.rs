@@ -1,9 +1,9 @@
 //! Releases the handles of queues that the program released with work in flight.
 //!
-//! An OpenCL event keeps its context alive, and the program may never call again. Once it has released a
-//! context, somebody must release those events when they end. A callback cannot: NVIDIA's driver
-//! crashes when a context's last reference goes on its callback thread. So in this case the
-//! agent has a thread of its own, for as long as that work lasts.
+//! An OpenCL event keeps its context alive, and the program may make no further call. So once the program has released
+//! a context, the agent must release its events when their commands end. A callback cannot do that: NVIDIA's driver
+//! crashes when a context's last reference is released on its callback thread. So the agent runs a thread until those
+//! commands have ended.
 
 use super::Polled;
 use super::poll::{self, Poll};
@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-const LONGEST_PERIOD: Duration = Duration::from_millis(50);
+const MAX_PERIOD: Duration = Duration::from_millis(50);
 
 pub(super) struct State {
     has_released_context: AtomicBool,
@@ -39,7 +39,8 @@ pub(crate) fn note_context_released<B: Polled>() {
 }
 
 pub(crate) fn note_queue_released<B: Polled>(queue: &queue::Queue<B>) {
-    // The queue is marked as released. Either the first release of a context sees that, or this sees the release.
+    // The queue is already marked as released. Either the first release of a context sees the mark, or this call sees
+    // that release.
     std::sync::atomic::fence(SeqCst);
     if B::shared().reaper.has_released_context.load(SeqCst) && !queue.backlog.is_idle() {
         start::<B>();
@@ -56,7 +57,7 @@ fn reap<B: Polled>() {
     let mut period = Duration::from_micros(200);
     loop {
         std::thread::sleep(period);
-        period = (period * 5 / 4).min(LONGEST_PERIOD);
+        period = (period * 5 / 4).min(MAX_PERIOD);
         let exiting = !background::in_driver(|| {
             orphans::<B>().for_each(|queue| poll::queue(queue, Poll::ROUTINE));
         });

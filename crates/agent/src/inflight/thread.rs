@@ -1,4 +1,4 @@
-//! Whether the calling thread may ask the driver about commands.
+//! Whether the calling thread may query the driver about commands.
 
 use std::cell::Cell;
 
@@ -10,7 +10,7 @@ pub(super) struct Thread {
 }
 
 thread_local! {
-    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    // Has no destructor, so the variable stays usable in the program's thread-exit and process-exit code.
     static THREAD: Thread = const { Thread { in_callback: Cell::new(false), is_polling: Cell::new(false) } };
 }
 
@@ -29,22 +29,22 @@ pub(crate) fn may_ask_for_status() -> bool {
 /// Runs `work` as part of one of the program's callbacks.
 pub(crate) fn in_callback<T>(work: impl FnOnce() -> T) -> T {
     Thread::with(|thread| {
-        let _raised = Raised::new(&thread.in_callback);
+        let _raised = FlagGuard::new(&thread.in_callback);
         work()
     })
 }
 
 /// Sets a flag until dropped.
-pub(crate) struct Raised<'a>(&'a Cell<bool>, bool);
+pub(crate) struct FlagGuard<'a>(&'a Cell<bool>, bool);
 
-impl<'a> Raised<'a> {
+impl<'a> FlagGuard<'a> {
     #[inline]
     pub(crate) fn new(flag: &'a Cell<bool>) -> Self {
         Self(flag, flag.replace(true))
     }
 }
 
-impl Drop for Raised<'_> {
+impl Drop for FlagGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.set(self.1);

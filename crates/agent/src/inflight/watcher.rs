@@ -1,9 +1,9 @@
 //! Reads the states of commands while the program is in a long wait.
 //!
-//! A thread that is stuck in a wait polls nothing, so the trace could not tell the command that
-//! hangs from those that ended before it. The watcher is a thread that only asks, which the API must allow
-//! from any thread. It asks only while one of the program's is in the driver too, and it ends soon
-//! after the last wait, since a process lives as long as any of its threads.
+//! A thread that is stuck in a wait polls nothing, so the trace could not tell the command that hangs from the commands
+//! that ended before it. The watcher is a thread that only queries statuses, which the API must allow from any thread.
+//! The watcher queries only while one of the program's threads is in the driver too. It exits soon after the last wait,
+//! since a process lives as long as any of its threads.
 
 use super::Polled;
 use super::queue::{self, Queue};
@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;
 
 const PERIOD: Duration = Duration::from_millis(100);
-/// It ends when it has found nobody waiting this many times in a row.
+/// The watcher exits when it has found no waiting thread this many times in a row.
 const IDLE_PERIODS: u32 = 3;
 
 pub(super) struct State {
@@ -37,7 +37,7 @@ fn is_running<B: Polled>() -> &'static AtomicBool {
 #[derive(Default)]
 pub(crate) struct Waiters {
     count: AtomicI32,
-    /// Whether the watcher has found some since there last were none.
+    /// Whether the watcher has seen a waiting thread since the count was last zero.
     met: AtomicBool,
 }
 
@@ -57,7 +57,7 @@ impl Waiters {
 pub(crate) struct Watched(&'static Waiters);
 
 impl Watched {
-    /// Begins a wait for commands of `queue`, or of any.
+    /// Begins a wait for commands on `queue`, or on any queue if `queue` is `None`.
     #[inline]
     pub(crate) fn begin<B: Polled>(queue: Option<&'static Queue<B>>) -> Self {
         let waiters = queue.map_or(&B::shared().watcher.on_no_single_queue, |queue| &queue.waiters);
@@ -81,7 +81,7 @@ impl Drop for Watched {
 #[inline(never)]
 fn start_if_needed<B: Polled>(queue: Option<&Queue<B>>) {
     let is_needed = queue.is_none_or(|it| it.waits_for_others() || !poll::has_ended(it));
-    // Where a limit refuses the thread, it is not tried again at every wait.
+    // If a resource limit prevents starting the thread, later waits do not retry.
     if is_needed && !is_running::<B>().swap(true, SeqCst) {
         background::spawn(watch::<B>);
     }
@@ -112,7 +112,7 @@ fn watch<B: Polled>() {
     }
 }
 
-/// The child of a fork has no such thread, and none that waits.
+/// The child of a fork has no watcher and no waiting threads.
 pub(crate) fn start_child<B: Polled>() {
     is_running::<B>().store(false, SeqCst);
     Waiters::all::<B>().for_each(|waiters| waiters.count.store(0, SeqCst));

@@ -1,7 +1,7 @@
-//! Carries the agent through `fork`.
+//! Keeps the agent's state consistent across `fork`.
 //!
-//! The child keeps what is known of handles, which it may go on using. It gives up the parent's
-//! regions and pending commands, so that nothing is recorded twice.
+//! The child keeps the tables of handles, since it may go on using the handles. The child drops the parent's regions
+//! and pending commands, so that nothing is recorded twice.
 
 use crate::sys::guard::{contain, lock};
 use std::any::{Any, TypeId};
@@ -9,8 +9,8 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
-/// The locks held across a fork, so that the child finds no table half changed. No other code
-/// holds two of them at once, or one while it calls a driver, so any order is free of deadlock.
+/// The locks held across a fork, so that the child finds no table half changed. No other code holds two of these locks
+/// at once, or holds any of them while calling a driver, so every locking order is free of deadlock.
 pub(crate) struct Held(Vec<Box<dyn Any>>);
 
 impl Held {
@@ -20,7 +20,7 @@ impl Held {
 }
 
 thread_local! {
-    // Without a destructor it can be used while the thread exits. It is empty between forks.
+    // Has no destructor, so the variable stays usable while the thread exits. The list is empty between forks.
     static HELD: ManuallyDrop<RefCell<Held>> = const { ManuallyDrop::new(RefCell::new(Held(Vec::new()))) };
 }
 
@@ -29,7 +29,7 @@ pub(crate) trait ForkAware: 'static {
     /// Takes the locks of the tables that the child goes on using.
     fn lock_for_fork(held: &mut Held);
 
-    /// Makes the child give up what is its parent's.
+    /// Makes the child drop the state that belongs to its parent.
     ///
     /// # Safety
     /// The process must have one thread.

@@ -38,7 +38,7 @@ calls! {
 static ORIGINALS: [AtomicUsize; CALLS.len()] = [const { AtomicUsize::new(0) }; CALLS.len()];
 static BEFORE: OnceLock<fn(Call, c_int)> = OnceLock::new();
 
-/// Gives the address of the function that the program meant to call.
+/// Returns the address of the function that the program meant to call.
 extern "C" fn run_before(first_argument: c_int, index: usize) -> usize {
     BEFORE.get().inspect(|before| before(CALLS[index].1, first_argument));
     ORIGINALS[index].load(Acquire)

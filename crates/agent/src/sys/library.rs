@@ -37,7 +37,7 @@ impl Library {
     /// # Safety
     /// `F` must be the function's type.
     pub(crate) unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         self.address(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
     }
 }

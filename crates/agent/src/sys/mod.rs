@@ -1,4 +1,4 @@
-//! Lets the agent live inside another program's process without disturbing it. Nothing here knows of records.
+//! Lets the agent run inside a program's process without disturbing the program. Nothing here depends on records.
 
 pub(crate) mod checkers;
 pub(crate) mod demangle;

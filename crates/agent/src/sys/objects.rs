@@ -1,4 +1,4 @@
-//! Lists the process's shared objects, and sends their uses of a function to another.
+//! Lists the process's shared objects, and patches the addresses that they import and export.
 
 use crate::sys::pages::with_writable;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
@@ -18,7 +18,7 @@ const DATA_RELOCATIONS: (usize, usize) = (7, 8);
 const UNDEFINED: u16 = 0;
 const RTLD_DL_SYMENT: c_int = 1;
 
-/// A loaded object, as the dynamic linker describes it. It stays loaded while this is borrowed.
+/// A loaded object, as the dynamic linker describes it. The object stays loaded during the borrow.
 pub(crate) struct Object<'a> {
     pub(crate) path: &'a [u8],
     pub(crate) base: usize,
@@ -105,7 +105,7 @@ impl Object<'_> {
         self.segments(libc::PT_LOAD).any(|segment| segment.contains(&address))
     }
 
-    /// Whether its constants have this text.
+    /// Whether the object's read-only segments contain this text.
     pub(crate) fn has_text(&self, text: &[u8]) -> bool {
         let is_constant = |it: &&Elf64_Phdr| {
             it.p_type == libc::PT_LOAD && it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
@@ -126,7 +126,8 @@ impl Object<'_> {
         pairs.take_while(|it| it[0] != 0).filter(move |it| it[0] == tag).map(|it| it[1])
     }
 
-    /// The linker has added the base, unless the section is read-only.
+    /// The address of a table. The dynamic linker has already added the base address, unless the dynamic section is
+    /// read-only.
     fn table(&self, tag: usize) -> Option<usize> {
         let address = self.entries(tag).next()?;
         [address, address.wrapping_add(self.base)].into_iter().find(|&it| self.holds(it))
@@ -177,7 +178,8 @@ impl Object<'_> {
     }
 }
 
-/// The word that `dlsym` and the dynamic linker find a function by, and what makes them find `other`.
+/// The address of the symbol value by which `dlsym` and the dynamic linker find `function`, and the value that makes
+/// them find `other`.
 pub(crate) fn export_of(function: usize, other: usize) -> Option<(usize, usize)> {
     // SAFETY: on success both outputs are filled.
     unsafe {

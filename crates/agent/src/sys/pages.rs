@@ -22,7 +22,7 @@ pub(crate) fn with_writable(bytes: Range<usize>, work: impl FnOnce()) -> std::io
     protect(0)
 }
 
-/// The pages under `bytes` that cannot be written, each run with its present protection.
+/// The ranges of read-only pages that overlap `bytes`, each with its current protection.
 fn read_only_pages(bytes: Range<usize>) -> std::io::Result<Vec<(Range<usize>, c_int)>> {
     // SAFETY: this has no requirements.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;

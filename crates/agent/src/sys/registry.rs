@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 
 const SHARDS: usize = 32;
 
-/// One of `count` places for an address. Allocators align, so the low bits alone would not do.
+/// Hashes an address to one of `count` slots. Allocators align addresses, so the low bits alone would not do.
 #[inline]
 pub(crate) fn spread(handle: usize, count: usize) -> usize {
     ((handle as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % count
@@ -26,10 +26,10 @@ struct Shard<T>(Mutex<FxHashMap<usize, Entry<T>>>);
 
 /// A map that follows the program's own references to each handle.
 ///
-/// Call [`release`](Self::release) before the driver's: after that the address may be reused.
+/// Call [`release`](Self::release) before the driver releases the handle, since the driver may then reuse the address.
 pub(crate) struct Registry<T> {
     shards: [Shard<T>; SHARDS],
-    /// Changes whenever an address may have taken on a new meaning.
+    /// Changes whenever an address may have been reused for another object.
     epoch: AtomicU32,
 }
 
@@ -69,14 +69,14 @@ impl<T> Registry<T> {
         self.with(handle, |value| value.clone())
     }
 
-    /// Adds a reference, and tells whether the handle is known.
+    /// Adds a reference, and returns whether the handle is known.
     #[inline]
     pub(crate) fn retain<H>(&self, handle: *mut H) -> bool {
         let mut shard = self.shard(masked(handle));
         shard.get_mut(&masked(handle)).map(|entry| entry.references += 1).is_some()
     }
 
-    /// Drops a reference, and gives the value if that was the last.
+    /// Drops a reference, and returns the value if that was the last.
     #[inline]
     pub(crate) fn release<H>(&self, handle: *mut H) -> Option<T> {
         let mut shard = self.shard(masked(handle));
@@ -98,7 +98,7 @@ impl<T> Registry<T> {
     }
 }
 
-/// One thread's recent look-ups in a registry, so that the usual one takes no lock.
+/// One thread's recent look-ups in a registry, so that most look-ups take no lock.
 pub(crate) struct Cache<V, const N: usize>([Cell<(usize, u32, Option<V>)>; N]);
 
 impl<V: Copy, const N: usize> Cache<V, N> {

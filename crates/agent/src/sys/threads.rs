@@ -4,7 +4,7 @@ use crate::sys::checkers::races::Ignored;
 use crate::sys::guard::quietly;
 use std::thread::JoinHandle;
 
-/// Starts a thread, and tells whether that worked.
+/// Starts a thread, and returns whether that worked.
 pub(crate) fn spawn(work: fn()) -> bool {
     start(work).is_some()
 }
@@ -16,7 +16,7 @@ pub(crate) fn start(work: fn()) -> Option<JoinHandle<()>> {
     quietly(|| without_signals(start))
 }
 
-/// A thread that is started in here inherits a full mask, and so takes none of the program's signals.
+/// A thread that `work` starts inherits a full signal mask, and so receives none of the program's signals.
 pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: both sets are initialised before they are read, and the mask is put back.
     unsafe {

@@ -6,9 +6,9 @@ use super::generated::*;
 use kernelscope_record::{Kind, Segment, WorkSize};
 use std::ffi::CStr;
 
-/// The kinds that are always on, each with the size of the type that reads it.
+/// The activity kinds that are always enabled, each with the size of its record's type.
 const KINDS: [(CUpti_ActivityKind, usize); 6] = [
-    // This kind leaves kernels free to run at the same time.
+    // Unlike the plain kernel kind, this kind does not serialise kernels.
     (CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, size_of::<CUpti_ActivityKernel9>()),
     (CUPTI_ACTIVITY_KIND_MEMCPY, size_of::<CUpti_ActivityMemcpy5>()),
     (CUPTI_ACTIVITY_KIND_MEMCPY2, size_of::<CUpti_ActivityMemcpyPtoP4>()),
@@ -17,7 +17,7 @@ const KINDS: [(CUpti_ActivityKind, usize); 6] = [
     (CUPTI_ACTIVITY_KIND_MEMORY_POOL, size_of::<CUpti_ActivityMemoryPool2>()),
 ];
 /// No version of CUPTI has this many kinds.
-const MOST_KINDS: usize = 128;
+const MAX_KINDS: usize = 128;
 /// `CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC`.
 const IS_ASYNC: u8 = 1;
 
@@ -34,7 +34,7 @@ pub(super) enum Work<'a> {
         registers: u16,
         shared_bytes: u64,
     },
-    /// One copy, or a batch. `host` is the sort of the host's memory, if the copy has a side there.
+    /// One copy, or a batch. `host` is the kind of host memory, if the copy reads or writes any.
     Copy {
         kind: Kind,
         bytes: u64,
@@ -73,14 +73,14 @@ pub(super) struct Allocation {
     pub(super) pool: Option<PoolSize>,
 }
 
-/// What a memory pool holds. One that another process made holds nothing of this process's.
+/// The size of a memory pool. A pool imported from another process holds none of this process's memory.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct PoolSize {
     pub(super) address: u64,
     pub(super) bytes: u64,
 }
 
-/// A migration of managed memory, or with no bytes a group of page faults.
+/// A migration of managed memory, or a group of page faults if there is no byte count.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Paging {
     pub(super) name: &'static str,
@@ -89,7 +89,7 @@ pub(super) struct Paging {
     pub(super) bytes: Option<u64>,
 }
 
-/// One record. Times are on CUPTI's clock, and a correlation ties the record to its call.
+/// An activity record. Times are on CUPTI's clock, and a correlation id ties the record to its call.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Activity<'a> {
     Command(Command<'a>),
@@ -117,12 +117,12 @@ fn segment(memory_kind: CUpti_ActivityMemoryKind) -> Option<Segment> {
     })
 }
 
-/// The sizes of this CUPTI's records, as far as they have been needed.
-pub(super) struct Sizes([Option<usize>; MOST_KINDS]);
+/// The record sizes of the loaded CUPTI, each looked up on first use.
+pub(super) struct Sizes([Option<usize>; MAX_KINDS]);
 
 impl Sizes {
     pub(super) const fn new() -> Self {
-        Self([None; MOST_KINDS])
+        Self([None; MAX_KINDS])
     }
 
     #[inline]
@@ -137,7 +137,7 @@ pub(super) fn check_sizes(cupti: &Cupti) -> Result<(), String> {
     match KINDS.into_iter().find(|&(kind, least)| cupti.record_bytes(kind) < Some(least)) {
         None => Ok(()),
         Some((kind, _)) => Err(format!(
-            "CUPTI's records of kind {kind} are not those of version 12 or 13; use one of those versions"
+            "CUPTI's records of kind {kind} do not have the layout of version 12 or 13. Use CUPTI 12 or 13"
         )),
     }
 }
@@ -147,7 +147,7 @@ pub(super) fn check_sizes(cupti: &Cupti) -> Result<(), String> {
 /// # Safety
 /// `T` must be one of the generated types, for which any bytes are valid.
 unsafe fn fields<T>(record: &[u8]) -> Option<T> {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     (record.len() >= size_of::<T>())
         .then(|| unsafe { record.as_ptr().cast::<T>().read_unaligned() })
 }
@@ -203,7 +203,7 @@ fn copy(direction: u8, [from, to]: [u8; 2], flags: u8, bytes: u64, copies: u64) 
 unsafe fn kernel<'a>(it: &CUpti_ActivityKernel9) -> Command<'a> {
     let [grid, block] = [[it.gridX, it.gridY, it.gridZ], [it.blockX, it.blockY, it.blockZ]];
     let work = Work::Kernel {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         symbol: if it.name.is_null() { b"" } else { unsafe { CStr::from_ptr(it.name) }.to_bytes() },
         size: work_size(grid.map(i32::cast_unsigned), block.map(i32::cast_unsigned)),
         registers: it.registersPerThread,
@@ -216,7 +216,7 @@ unsafe fn kernel<'a>(it: &CUpti_ActivityKernel9) -> Command<'a> {
 /// # Safety
 /// The name must be null or a C string.
 unsafe fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     let is_named = |name| !it.name.is_null() && unsafe { CStr::from_ptr(it.name) } == name;
     match it.memoryKind {
         CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC => return Some(Activity::ManagedVariable),
@@ -250,7 +250,7 @@ unsafe fn allocation(it: &CUpti_ActivityMemory3) -> Option<Activity<'static>> {
     }))
 }
 
-/// The record of a pool's creation gives a size that the pool has not taken yet, so that record is passed over.
+/// The record of a pool's creation has a size that the pool has not reserved yet, so that record is skipped.
 fn pool_change(it: &CUpti_ActivityMemoryPool2) -> Option<Activity<'static>> {
     let bytes = match it.memoryPoolOperationType {
         CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED => it.size,
@@ -319,13 +319,13 @@ pub(super) unsafe fn read(kind: CUpti_ActivityKind, record: &[u8]) -> Option<Act
     Some(Activity::Command(command))
 }
 
-/// The record of a command that has not finished. CUPTI fills in all its fields at the launch, but for
-/// the times and the kind. Which type it is shows by which one has the correlation of a pending command.
+/// The record of a command that has not finished. At the launch, CUPTI fills in every field except the times and the
+/// kind. The record's type is the type whose correlation field matches a pending command.
 #[derive(Clone, Copy)]
 pub(super) struct Incomplete<'a>(pub(super) &'a [u8]);
 
 impl<'a> Incomplete<'a> {
-    /// The correlation that it has if it is a kernel's, and those if it is a copy's or a memset's.
+    /// The correlation id if the record is read as a kernel, and the ids if it is read as a copy or a memset.
     pub(super) fn correlations(self) -> (Option<u32>, [Option<u32>; 2]) {
         // SAFETY: these are generated types. A memset has its correlation where a copy does.
         unsafe {
@@ -339,12 +339,12 @@ impl<'a> Incomplete<'a> {
         }
     }
 
-    /// The kernel, if that is a node of a graph.
+    /// The record's kernel, if the kernel is a node of a graph.
     ///
     /// # Safety
     /// The record must be a kernel's, and its call must have returned.
     pub(super) unsafe fn graph_node(self) -> Option<Command<'a>> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe {
             fields::<CUpti_ActivityKernel9>(self.0)
                 .filter(|it| it.graphId != 0)

@@ -8,7 +8,7 @@ use kernelscope_record::{Kind, Segment};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
-/// A pool has taken memory from a device, or from the host, or given some back.
+/// A pool has reserved or released device memory or host memory.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) struct PoolChange {
     pub(super) kind: Kind,
@@ -27,19 +27,19 @@ pub(super) struct Allocations {
     /// For each address, its latest allocation, or a release that came before its allocation.
     latest: FxHashMap<u64, Allocation>,
     pools: FxHashMap<u64, Pool>,
-    /// When each destroyed context went, on the host's clock.
+    /// When each destroyed context was destroyed, on the host's clock.
     destroyed_ns: FxHashMap<u32, u64>,
 }
 
 impl Allocation {
-    /// The ordinal of the device whose memory it is.
+    /// The ordinal of the device that holds the memory.
     pub(super) fn on_device(&self) -> Option<u32> {
         (!matches!(self.segment, Segment::Host | Segment::Pinned)).then_some(self.device)
     }
 }
 
 impl Allocations {
-    /// Takes in an allocation or a release that belongs to a context.
+    /// Adds an allocation or a release that belongs to a context.
     pub(super) fn add(&mut self, record: Allocation) {
         match self.latest.entry(record.address) {
             Entry::Vacant(vacant) => _ = vacant.insert(record),
@@ -54,7 +54,8 @@ impl Allocations {
         }
     }
 
-    /// What a context held when it was destroyed, oldest first. Pools and their memory outlive a context.
+    /// The allocations that a context held when it was destroyed, oldest first. Pools and their memory outlive a
+    /// context.
     pub(super) fn take_held_by(&mut self, context: u32, destroyed_ns: u64) -> Vec<Allocation> {
         self.destroyed_ns.insert(context, destroyed_ns);
         let owned = self.latest.extract_if(|_, it| it.context == context).map(|it| it.1);
@@ -67,8 +68,8 @@ impl Allocations {
         self.destroyed_ns.get(&context).copied()
     }
 
-    /// Takes in the size that a pool had when it handed memory out. A graph's allocations name the
-    /// default pool with a size of zero, so this never takes a pool to have shrunk.
+    /// Notes the size that a pool had when it served an allocation. A graph's allocations name the default pool with a
+    /// size of zero, so a smaller size is never read as shrinking.
     pub(super) fn grow_pool(&mut self, size: PoolSize, by: &Allocation) -> Option<PoolChange> {
         let new = Pool { bytes: 0, device: by.on_device(), changed_ns: 0 };
         let pool = self.pools.entry(size.address).or_insert(new);

@@ -16,7 +16,7 @@ fn is_checked(version: u32) -> bool {
     matches!(version, 18..=28 | 130_000..130_600)
 }
 
-/// Later versions 13 are asked whether they still have the records of this one.
+/// The version of the generated types. Later 13.x versions are checked for this version's record layouts.
 const GENERATED_FROM: u32 = 130_000;
 
 /// The handle of the one subscription that CUPTI allows.
@@ -37,7 +37,7 @@ pub(super) struct Cupti {
     set_attribute: unsafe extern "C" fn(u32, *mut usize, *mut c_void) -> c_int,
     enable: unsafe extern "C" fn(u32) -> c_int,
     disable: unsafe extern "C" fn(u32) -> c_int,
-    /// Before CUPTI 12.5 there are records of all calls or of none.
+    /// Before CUPTI 12.5, API call records can be enabled only for all calls at once.
     enable_call_records: Option<unsafe extern "C" fn(u32, u8) -> c_int>,
     count_managed:
         unsafe extern "C" fn(*mut CUpti_ActivityUnifiedMemoryCounterConfig, u32) -> c_int,
@@ -57,18 +57,20 @@ pub(super) type Unusable = String;
 fn check(call: &str, code: c_int) -> Result<(), String> {
     let (cause, remedy) = match code as u32 {
         CUPTI_SUCCESS => return Ok(()),
-        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
-            ("another profiler is attached to it", "run it under one profiler at a time")
-        }
-        CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
-            ("the driver denies this user tracing", "run as root, or ask who runs the machine")
-        }
-        _ => ("CUPTI would not start", "use a CUPTI that matches the driver and the GPU"),
+        CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => (
+            "another profiler is attached to the program",
+            "Run the program under one profiler at a time",
+        ),
+        CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => (
+            "the driver does not allow this user to profile",
+            "Run as root, or ask the administrator for access",
+        ),
+        _ => ("CUPTI would not start", "Use a CUPTI that matches the driver and the GPU"),
     };
-    Err(format!("{cause} ({call} gave error {code}); {remedy}"))
+    Err(format!("{cause} ({call} gave error {code}). {remedy}"))
 }
 
-/// The value that a call of CUPTI's writes through its last parameter, if the call succeeds.
+/// The value that a CUPTI call writes through its last parameter, if the call succeeds.
 fn output<T: Default>(call: impl FnOnce(*mut T) -> c_int) -> Option<T> {
     let mut value = T::default();
     (call(&mut value) == 0).then_some(value)
@@ -169,7 +171,7 @@ impl Cupti {
         check("cuptiActivityRegisterCallbacks", unsafe { (self.register)(lend, take_back) })
     }
 
-    /// Sets an attribute of type `T`, and tells whether this CUPTI and this GPU allow that.
+    /// Sets an attribute of type `T`, and returns whether this CUPTI and this GPU allow that.
     fn set<T>(&self, attribute: CUpti_ActivityAttribute, mut value: T) -> bool {
         // SAFETY: the value has the size that is stated.
         unsafe {
@@ -195,13 +197,13 @@ impl Cupti {
         unsafe { (self.disable)(kind) };
     }
 
-    /// Turns the records of one of the driver's calls on or off, and tells whether that worked.
+    /// Enables or disables the records of one driver call, and returns whether that worked.
     pub(super) fn switch_call_records(&self, id: u32, is_on: bool) -> bool {
         // SAFETY: this takes only numbers.
         self.enable_call_records.is_some_and(|switch| unsafe { switch(id, is_on.into()) } == 0)
     }
 
-    /// Turns on the records of managed memory's migrations and page faults, or gives CUPTI's error.
+    /// Turns on the records of managed memory's migrations and page faults, or returns CUPTI's error.
     pub(super) fn enable_managed_memory(&self, devices: u32) -> Result<(), c_int> {
         let kinds = [
             CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD,
@@ -227,8 +229,8 @@ impl Cupti {
         }
     }
 
-    /// Has CUPTI fill in the times that it can, and return the buffers whose records are then all
-    /// complete, or with `is_forced` all buffers. It gives CUPTI's error if that fails.
+    /// Makes CUPTI fill in the times that it has, and hand back the buffers whose records are then all complete. With
+    /// `is_forced`, CUPTI hands back all buffers. Returns CUPTI's error code on failure.
     pub(super) fn flush(&self, is_forced: bool) -> Result<(), c_int> {
         // SAFETY: this takes only a number.
         match unsafe { (self.flush)(is_forced.into()) } {
@@ -237,7 +239,7 @@ impl Cupti {
         }
     }
 
-    /// The record after `previous`, or with null the first, unless that record is incomplete.
+    /// The record after `previous`, or the first record if `previous` is null. `None` if that record is incomplete.
     ///
     /// # Safety
     /// The buffer must begin with a record or with zeros, and `previous` must be null or a record in it.
@@ -246,12 +248,12 @@ impl Cupti {
         (buffer, bytes): (*const u8, usize),
         mut previous: *const u8,
     ) -> Option<*const u8> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         (bytes != 0 && unsafe { (self.next)(buffer, bytes, &mut previous) } == 0)
             .then_some(previous)
     }
 
-    /// The size of this version's records of a kind: how far CUPTI steps over one.
+    /// The size of a record of this kind in the loaded CUPTI, measured by how far CUPTI steps over such a record.
     pub(super) fn record_bytes(&self, kind: CUpti_ActivityKind) -> Option<usize> {
         #[repr(align(8))]
         struct Records([CUpti_ActivityKind; 512]);
@@ -262,24 +264,24 @@ impl Cupti {
         Some(second.addr() - first.addr())
     }
 
-    /// The records that CUPTI had no room for since this was last asked.
+    /// How many records CUPTI has dropped for lack of buffers since the last call of this function.
     pub(super) fn take_dropped(&self) -> u64 {
         // SAFETY: a null context is that of the one queue of buffers.
         output(|dropped| unsafe { (self.dropped)(null_mut(), 0, dropped) }).unwrap_or(0) as u64
     }
 
-    /// The time on the clock of the records.
+    /// The current time on the clock that activity records use.
     pub(super) fn now_ns(&self) -> Option<u64> {
         // SAFETY: `ns` is valid for the write.
         output(|ns| unsafe { (self.timestamp)(ns) })
     }
 
-    /// The number by which records know a stream, unless the stream is another context's.
+    /// The stream's id in activity records. `None` if the stream belongs to another context.
     ///
     /// # Safety
     /// Both handles must be what the program has just passed to the driver, or got from it.
     pub(super) unsafe fn stream_id(&self, context: CUcontext, stream: CUstream) -> Option<u32> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         output(|id| unsafe { (self.stream_id)(context, stream, 0, id) })
     }
 
@@ -288,25 +290,26 @@ impl Cupti {
     /// # Safety
     /// The context must be one that a callback in progress was given.
     pub(super) unsafe fn device_of(&self, context: CUcontext) -> Option<u32> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         output(|id| unsafe { (self.device_id)(context, id) })
     }
 
-    /// The number by which records know a context.
+    /// The context's id in activity records.
     ///
     /// # Safety
     /// As for [`device_of`](Self::device_of).
     pub(super) unsafe fn context_id(&self, context: CUcontext) -> Option<u32> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         output(|id| unsafe { (self.context_id)(context, id) })
     }
 
-    /// Detaches CUPTI from the driver, which 12.8 does and 13.0 does not. Any later call would attach it again.
+    /// Detaches CUPTI from the driver. This works in 12.8, but not in 13.0. Any later CUPTI call would attach CUPTI
+    /// again.
     ///
     /// # Safety
     /// The thread must be in the callback for the exit of a call.
     pub(super) unsafe fn finalize(&self) {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { (self.finalize)() };
     }
 }

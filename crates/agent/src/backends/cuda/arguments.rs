@@ -49,7 +49,7 @@ impl<'a> Arguments<'a> {
     /// # Safety
     /// The call's parameters must begin with those of `T`.
     unsafe fn parameters<T>(self) -> Option<&'a T> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { self.data.functionParams.cast::<T>().as_ref() }
     }
 
@@ -61,14 +61,14 @@ impl<'a> Arguments<'a> {
         unsafe { self.parameters::<cuLaunchKernelEx_params>()?.config.as_ref() }
     }
 
-    /// The call's result. For the callback at its exit.
+    /// The call's result. Valid only in the exit callback.
     pub(super) fn code(self) -> c_int {
         // SAFETY: all the calls that are followed return a status.
         unsafe { self.data.functionReturnValue.cast::<c_int>().as_ref() }.copied().unwrap_or(0)
     }
 
-    /// The stream that the call works on, with a default stream spelt out. It is `None` for a call with no
-    /// stream, and for one that is newer than the generated table.
+    /// The stream that the call works on, with the default stream resolved to its explicit handle. `None` for a call
+    /// that has no stream, or that is newer than the generated table.
     pub(super) fn stream(self) -> Option<CUstream> {
         let handle = match (self.of.stream_offset, self.of.role) {
             // SAFETY: the table has this call's offset from its header.
@@ -143,7 +143,7 @@ impl<'a> Arguments<'a> {
         Some(event.addr())
     }
 
-    /// The address that a copy goes to, if that is its first parameter.
+    /// A copy's destination address, if the destination is the call's first parameter.
     pub(super) fn destination(self) -> Option<u64> {
         // SAFETY: every copy has a first parameter of this size.
         matches!(self.of.role, Role::Copy(..))
@@ -209,7 +209,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// What a successful call of the virtual memory interface has done.
+    /// What a successful call of the virtual memory API has done.
     pub(super) fn block_change(self) -> Option<BlockChange> {
         let Role::Block(call) = self.of.role else { return None };
         // SAFETY: the role says which call this is, and the call has read or written what these point to.

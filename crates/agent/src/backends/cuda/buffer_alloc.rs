@@ -1,20 +1,20 @@
-//! The memory of CUPTI's buffers, kept from changing how the program's own `malloc` behaves.
+//! Allocates CUPTI's buffers without changing how the program's own `malloc` behaves.
 
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The largest buffer. On an H100 each costs the program about 130 µs, whatever its size.
-pub(super) const MOST_BYTES: usize = 512 << 10;
-/// Freeing a larger block would raise the size from which `malloc` maps memory.
-const MOST_FROM_HEAP: usize = 120 << 10;
+/// The size of the largest buffer. On an H100 each buffer costs the program about 130 µs, whatever its size.
+pub(super) const MAX_BYTES: usize = 512 << 10;
+/// Freeing a larger block would raise `malloc`'s mmap threshold.
+const MAX_HEAP_BYTES: usize = 120 << 10;
 
-/// Mappings of [`MOST_BYTES`] whose pages are there already.
+/// Spare mappings of [`MAX_BYTES`], whose pages are already resident.
 static SPARES: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
 
-/// At most [`MOST_BYTES`] of zeros, aligned as records need, or null.
+/// Allocates at most [`MAX_BYTES`] of zeroed memory, aligned for records. Returns null on failure.
 pub(super) fn take(bytes: usize) -> *mut u8 {
-    if bytes <= MOST_FROM_HEAP {
+    if bytes <= MAX_HEAP_BYTES {
         // SAFETY: this takes only numbers.
         return unsafe { libc::calloc(1, bytes) }.cast();
     }
@@ -23,7 +23,7 @@ pub(super) fn take(bytes: usize) -> *mut u8 {
         let (access, sort) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the system picks an address that is free.
-        let mapped = unsafe { libc::mmap(null_mut(), MOST_BYTES, access, sort, -1, 0) };
+        let mapped = unsafe { libc::mmap(null_mut(), MAX_BYTES, access, sort, -1, 0) };
         if mapped == libc::MAP_FAILED { null_mut() } else { mapped.cast() }
     })
 }
@@ -36,12 +36,12 @@ pub(super) unsafe fn give_back(memory: *mut u8, bytes: usize, used_bytes: usize)
         |it: &AtomicPtr<u8>| it.compare_exchange(null_mut(), memory, Release, Relaxed).is_ok();
     // SAFETY: it goes back where it came from.
     unsafe {
-        if bytes <= MOST_FROM_HEAP {
+        if bytes <= MAX_HEAP_BYTES {
             return libc::free(memory.cast());
         }
         memory.write_bytes(0, used_bytes);
         if !SPARES.iter().any(keeps) {
-            libc::munmap(memory.cast(), MOST_BYTES);
+            libc::munmap(memory.cast(), MAX_BYTES);
         }
     }
 }
@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn buffers_are_zeroed_and_apart_and_a_few_mappings_are_kept() {
-        let sizes = [8, MOST_FROM_HEAP, MOST_FROM_HEAP + 8, MOST_BYTES].repeat(4);
+        let sizes = [8, MAX_HEAP_BYTES, MAX_HEAP_BYTES + 8, MAX_BYTES].repeat(4);
         for _ in 0..3 {
             let taken: Vec<_> = sizes.iter().map(|&bytes| (take(bytes), bytes)).collect();
             assert!(SPARES.iter().all(|it| it.load(Relaxed).is_null()));

@@ -1,13 +1,13 @@
-//! Lends CUPTI buffers, and reads the records in them, whether or not CUPTI has given the buffers back.
+//! Lends buffers to CUPTI, and reads their records, whether or not CUPTI has returned the buffers.
 //!
-//! CUPTI completes a buffer's records in order, up to the first command that has not finished. It keeps that
-//! buffer and all later ones, and a busy device always has such a command. So after each flush the agent
-//! reads the complete records in the buffers that are still lent.
+//! CUPTI completes a buffer's records in order, up to the first command that has not finished. CUPTI keeps that buffer
+//! and all later buffers, and a busy device always has an unfinished command. So after each flush the agent reads the
+//! complete records in the buffers that CUPTI still holds.
 
 use super::Cuda;
 use super::activity::{self, Activity, Incomplete, Sizes};
 use super::api::Cupti;
-use super::buffer_alloc::{self, MOST_BYTES};
+use super::buffer_alloc::{self, MAX_BYTES};
 use super::tracker::{self, tracker};
 use crate::recorder;
 use crate::sys::guard::{contain, lock, quietly};
@@ -20,38 +20,40 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// Room for about 30 launches.
-const LEAST_BYTES: usize = 8 << 10;
+const MIN_BYTES: usize = 8 << 10;
 /// The size after a buffer that was padded, since the next is likely to be padded too.
 const SMALL_BYTES: usize = 2 << 10;
-/// Buffers are sized to fill in between these times.
+/// The buffer size adapts so that filling a buffer takes between these two times.
 const QUICK_NS: u64 = 20_000_000;
 const SLOW_NS: u64 = 50_000_000;
-/// With more than this lent, CUPTI is left to drop records, and they are counted.
-const MOST_LENT_BYTES: usize = 256 << 20;
-/// With this many bytes lent, and no buffer given back for this long, a kernel that does not end is holding them up.
+/// Above this total the agent lends no more buffers. CUPTI then drops records, which are counted.
+const MAX_LENT_BYTES: usize = 256 << 20;
+/// If this many bytes are lent and no buffer has come back for this long, a kernel that does not end is blocking the
+/// buffers.
 const STUCK: (usize, u64) = (32 << 20, 1_000_000_000);
-/// Records that are read for each hold of the tracker's lock, which the program's launches need too.
+/// How many records are read each time the tracker's lock is taken. The program's launches need that lock too.
 const BATCH: usize = 8;
-/// So many zeros show that no record follows, even if other threads have taken places and not yet written to them.
+/// This many zero bytes show that no record follows, even if other threads have reserved space and not yet written to
+/// it.
 const EMPTY_BYTES: usize = 4096;
 /// No record is smaller.
-pub(super) const LEAST_RECORD_BYTES: usize = 16;
+pub(super) const MIN_RECORD_BYTES: usize = 16;
 
-static NEXT_BYTES: AtomicUsize = AtomicUsize::new(LEAST_BYTES);
+static NEXT_BYTES: AtomicUsize = AtomicUsize::new(MIN_BYTES);
 static LAST_LENT_NS: AtomicU64 = AtomicU64::new(0);
 static LAST_BACK_NS: AtomicU64 = AtomicU64::new(0);
 static LENT_BYTES: AtomicUsize = AtomicUsize::new(0);
 static NEWEST: AtomicU64 = AtomicU64::new(0);
 static IS_NEXT_SMALL: AtomicBool = AtomicBool::new(false);
 
-/// A buffer that CUPTI has.
+/// A buffer that CUPTI holds.
 struct Loan {
     serial: u64,
     address: usize,
     bytes: usize,
     read_bytes: usize,
-    /// Whether CUPTI has moved on to a later buffer, and all records in this one have been read.
-    is_spent: bool,
+    /// Whether CUPTI has moved on to a later buffer, and all of this buffer's records have been read.
+    is_fully_read: bool,
 }
 
 struct Reader {
@@ -59,15 +61,15 @@ struct Reader {
     sizes: Sizes,
 }
 
-/// Apart from the reader's, so that a launch which needs a buffer never waits for a reading.
+/// Kept apart from the reader's list, so that a launch which needs a buffer never waits for the reader.
 static NEW_LOANS: Mutex<Vec<Loan>> = Mutex::new(Vec::new());
 static READER: Mutex<Reader> = Mutex::new(Reader { loans: VecDeque::new(), sizes: Sizes::new() });
 
 fn next_bytes(last_bytes: usize, since_ns: u64) -> usize {
     match since_ns {
-        ..QUICK_NS => (2 * last_bytes).min(MOST_BYTES),
+        ..QUICK_NS => (2 * last_bytes).min(MAX_BYTES),
         QUICK_NS..SLOW_NS => last_bytes,
-        _ => (last_bytes / (since_ns / SLOW_NS + 1) as usize).next_multiple_of(8).max(LEAST_BYTES),
+        _ => (last_bytes / (since_ns / SLOW_NS + 1) as usize).next_multiple_of(8).max(MIN_BYTES),
     }
 }
 
@@ -103,10 +105,10 @@ pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, mos
         LENT_BYTES.fetch_add(bytes, Relaxed);
         let mut loans = lock(&NEW_LOANS);
         let (serial, address) = (NEWEST.fetch_add(1, Relaxed) + 1, memory.expose_provenance());
-        loans.push(Loan { serial, address, bytes, read_bytes: 0, is_spent: false });
+        loans.push(Loan { serial, address, bytes, read_bytes: 0, is_fully_read: false });
         Some((memory, bytes))
     };
-    let has_room = LENT_BYTES.load(Relaxed) < MOST_LENT_BYTES && super::cuda().is_some();
+    let has_room = LENT_BYTES.load(Relaxed) < MAX_LENT_BYTES && super::cuda().is_some();
     let (memory, bytes) =
         has_room.then(|| quietly(take)).flatten().unwrap_or((std::ptr::null_mut(), 0));
     // SAFETY: CUPTI's pointers are valid for the writes.
@@ -144,7 +146,7 @@ impl Loan {
         std::ptr::with_exposed_provenance(self.address + offset)
     }
 
-    /// The next record that is complete, with its size. `end` is where the records stop at the latest.
+    /// The next complete record, with its size. No record extends past `end`.
     fn next(
         &self,
         cupti: &Cupti,
@@ -153,7 +155,7 @@ impl Loan {
     ) -> Option<(usize, Option<Activity<'static>>)> {
         let rest = (
             self.at(self.read_bytes),
-            end.checked_sub(self.read_bytes).filter(|&it| it >= LEAST_RECORD_BYTES)?,
+            end.checked_sub(self.read_bytes).filter(|&it| it >= MIN_RECORD_BYTES)?,
         );
         // SAFETY: the rest begins with a record or with zeros. CUPTI writes a record's kind once the record is
         // complete, and changes it no more. A kernel's name lasts as long as CUPTI.
@@ -168,13 +170,14 @@ impl Loan {
         }
     }
 
-    /// Reads what is new. `used_bytes` is known once CUPTI has given the buffer back.
+    /// Reads the new records. `used_bytes` is known once CUPTI has returned the buffer.
     fn read(&mut self, cupti: &Cupti, sizes: &mut Sizes, used_bytes: Option<usize>) {
         let (end, mut has_more) = (used_bytes.unwrap_or(self.bytes), true);
         while has_more {
             let batch: [_; BATCH] = std::array::from_fn(|_| {
                 let next = has_more.then(|| self.next(cupti, sizes, end)).flatten();
-                // A forced flush on another thread may be marking records, and says itself what they mean.
+                // A forced flush on another thread may be completing records. Only that flush knows why they have no
+                // times.
                 let lacks_times =
                     |it: &(_, _)| matches!(it.1, Some(Activity::Command(it)) if it.span[1] == 0);
                 let next = next.filter(|it| used_bytes.is_some() || !lacks_times(it));
@@ -189,7 +192,7 @@ impl Loan {
         }
     }
 
-    /// A copy of what follows the complete records, unless nothing does.
+    /// A copy of the bytes after the complete records. `None` if nothing follows those records.
     fn unread<'a>(&self, copy: &'a mut [u8; EMPTY_BYTES]) -> Option<Incomplete<'a>> {
         let copy = &mut copy[..(self.bytes - self.read_bytes).min(EMPTY_BYTES)];
         // SAFETY: this much of the buffer is left. What CUPTI writes meanwhile is of calls that have not returned.
@@ -198,14 +201,14 @@ impl Loan {
     }
 }
 
-/// What a reading of the lent buffers has found.
+/// The result of reading the lent buffers.
 #[derive(Default)]
 pub(super) struct Reading {
     /// The serial numbers of the buffers that have unread records, in order.
     pub(super) held_back: Vec<u64>,
-    /// The serial number of the newest buffer and the command that holds it back, if one does.
+    /// The newest buffer's serial number and the unfinished command that holds that buffer back, if any.
     pub(super) blocker: Option<(u64, EventId)>,
-    /// Whether the unread records can include those of finished commands.
+    /// Whether the unread records can include records of finished commands.
     pub(super) may_hide_finished: bool,
 }
 
@@ -218,11 +221,11 @@ pub(super) fn read_lent(cupti: &Cupti, began_ns: u64, has_checked: bool) -> Read
     let Some(newest) = loans.back().map(|it| it.serial) else { return reading };
     tracker::align(cupti);
     let mut copy = [0; EMPTY_BYTES];
-    for loan in loans.iter_mut().filter(|it| !it.is_spent) {
+    for loan in loans.iter_mut().filter(|it| !it.is_fully_read) {
         loan.read(cupti, sizes, None);
         let Some(record) = loan.unread(&mut copy) else {
             // A thread can still be writing the last record of the buffer before the newest.
-            loan.is_spent = loan.serial + 1 < newest;
+            loan.is_fully_read = loan.serial + 1 < newest;
             continue;
         };
         reading.held_back.push(loan.serial);
@@ -240,12 +243,12 @@ mod tests {
     #[test]
     fn a_buffer_comes_to_fill_within_100_ms_at_any_pace() {
         const LAUNCH_BYTES: u64 = 256;
-        for start in [LEAST_BYTES, MOST_BYTES] {
+        for start in [MIN_BYTES, MAX_BYTES] {
             for launch_ns in [2_000, 10_000, 100_000, 1_000_000, 3_000_000] {
                 let fill_ns = |bytes| bytes as u64 / LAUNCH_BYTES * launch_ns;
                 let bytes = (0..6).fold(start, |bytes, _| next_bytes(bytes, fill_ns(bytes)));
                 assert!(fill_ns(bytes) <= 100_000_000, "{bytes} at {launch_ns}");
-                assert!(fill_ns(bytes) >= QUICK_NS || bytes == MOST_BYTES);
+                assert!(fill_ns(bytes) >= QUICK_NS || bytes == MAX_BYTES);
             }
         }
     }

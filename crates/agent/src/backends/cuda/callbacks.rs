@@ -1,4 +1,4 @@
-//! Takes CUPTI's callbacks, on the program's threads, and keeps what one thread's callbacks tell each other.
+//! Handles CUPTI's callbacks on the program's threads, and keeps each thread's state between callbacks.
 
 use super::Cuda;
 use super::arguments::Arguments;
@@ -17,7 +17,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The callbacks about modules are left out: for them CUPTI keeps a copy of each module, 85 MiB for a PyTorch job.
+/// Module callbacks are not enabled: they make CUPTI keep a copy of each module, 85 MiB for a PyTorch job.
 pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
     CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
     CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
@@ -34,12 +34,12 @@ pub(super) struct RuntimeCall {
     pub(super) of: &'static CallType,
     /// The start of the part of the call that no record covers yet.
     pub(super) begin_ns: u64,
-    /// Whether a driver call inside it has been recorded under its name.
+    /// Whether a driver call inside the runtime call has been recorded under the runtime call's name.
     pub(super) has_record: bool,
     pub(super) device: Option<DeviceId>,
 }
 
-/// Where a call does its work.
+/// The device and the stream that a call works on.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
     pub(super) device: Option<DeviceId>,
@@ -49,7 +49,7 @@ pub(super) struct Place {
 #[derive(Clone, Copy)]
 pub(super) struct DestroyedContext {
     pub(super) handle: usize,
-    /// The number by which records know it.
+    /// The context's id in activity records.
     pub(super) id: u32,
     pub(super) device: Option<DeviceId>,
 }
@@ -69,7 +69,7 @@ pub(super) struct Thread {
     pub(super) has_captured: Cell<bool>,
     /// The context that the call has destroyed.
     pub(super) destroyed_context: Cell<Option<DestroyedContext>>,
-    /// Some of the commands that the call waits for, as they were at its start.
+    /// Some of the commands that the call waits for, as of the call's start.
     pub(super) awaited: Cell<[Option<EventId>; 4]>,
     /// Whether the call holds the lock of `--sync`.
     pub(super) holds_sync_lock: Cell<bool>,
@@ -79,7 +79,7 @@ pub(super) struct Thread {
 }
 
 thread_local! {
-    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    // Has no destructor, so the variable stays usable in the program's thread-exit and process-exit code.
     static THREAD: Thread = const {
         Thread {
             runtime_call: Cell::new(None),
@@ -109,7 +109,7 @@ impl Thread {
             Some((known, place)) if known == handles => place,
             _ if context.is_null() => Place::default(),
             _ => {
-                // SAFETY: as this function's.
+                // SAFETY: the caller guarantees this.
                 let place = unsafe { look_up(cuda, context, stream) };
                 self.latest_place.set(Some((handles, place)).filter(|_| place.device.is_some()));
                 place
@@ -126,18 +126,18 @@ unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> 
         let defaults =
             [(LEGACY_STREAM, DefaultStream::Legacy), (PER_THREAD_STREAM, DefaultStream::PerThread)];
         Some(StreamId {
-            // SAFETY: as this function's.
+            // SAFETY: the caller guarantees this.
             id: unsafe { cuda.cupti.stream_id(context, stream) }?,
             context: context.expose_provenance(),
             default: defaults.into_iter().find(|it| it.0 == stream).map(|it| it.1),
         })
     };
     // A program can wait for, or copy on, a stream of a device that is not its current one.
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     let elsewhere = |stream| identify(unsafe { cuda.driver.context_of(stream) }?, stream);
     let stream = stream.and_then(|it| identify(context, it).or_else(|| elsewhere(it)));
     let context = stream.map_or(context, |it| std::ptr::with_exposed_provenance_mut(it.context));
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     let ordinal = unsafe { cuda.cupti.device_of(context) };
     Place { stream, device: ordinal.and_then(|it| tracker().names.device(it)) }
 }
@@ -174,7 +174,7 @@ pub(super) unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, dat
 #[cold]
 unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
     let cuda = super::cuda().filter(|_| domain == CUPTI_CB_DOMAIN_DRIVER_API)?;
-    // SAFETY: as this function's, and the site is checked.
+    // SAFETY: the caller guarantees this, and the site is checked.
     unsafe {
         let is_exit = (*data.cast::<CUpti_CallbackData>()).callbackSite == CUPTI_API_EXIT;
         (is_exit && flusher::take_finalization()).then(|| cuda.cupti.finalize())
@@ -193,7 +193,7 @@ fn on_driver_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<(
 #[inline]
 fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
     let is_entry = call.data.callbackSite == CUPTI_API_ENTER;
-    // With no context yet, the call is about to make one, which has a row of its own.
+    // If there is no context yet, the call is about to create one, and the creation gets its own row.
     let begins_wait = is_entry && call.of.role.is_wait() && !call.data.context.is_null();
     let was_in_wait = thread.is_in_runtime_wait.replace(begins_wait);
     if begins_wait || was_in_wait && !is_entry {
@@ -240,7 +240,7 @@ unsafe fn on_resource(
     id: u32,
     resource: &CUpti_ResourceData,
 ) -> Option<()> {
-    // SAFETY: as this function's. The id says which fields are valid.
+    // SAFETY: the caller guarantees this. The id says which fields are valid.
     unsafe {
         match id {
             CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => thread.has_captured.set(true),
@@ -272,7 +272,7 @@ unsafe fn on_resource(
 /// # Safety
 /// `state` must be what CUPTI has passed.
 unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     let (code, message) = unsafe {
         let notification = state.__bindgen_anon_1.notification;
         (
@@ -282,7 +282,7 @@ unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
     };
     let message =
         message.map(|it| format!(": {}", it.to_string_lossy().trim_end_matches(['.', '\n'])));
-    flusher::begin_to_end(End::Stopped).then(|| {
+    flusher::request_end(End::Stopped).then(|| {
         recorder::report(&format!(
             "CUPTI stopped by itself (error {code}{}). The CUDA work from then on is missing.",
             message.unwrap_or_default()

@@ -42,7 +42,7 @@ pub(super) struct Driver {
     node_child: unsafe extern "C" fn(CUgraphNode, *mut CUgraph) -> c_int,
 }
 
-/// A graph's node that is about memory, or that can hold such nodes.
+/// A graph node that allocates or frees memory, or that can contain such nodes.
 #[derive(Clone, Copy)]
 pub(super) enum GraphNode {
     Allocate { address: u64, bytes: u64, device: Option<u32> },
@@ -50,7 +50,7 @@ pub(super) enum GraphNode {
     Child(CUgraph),
 }
 
-/// The ordinal of the device that a place for memory is on.
+/// The ordinal of the device that a memory location names.
 pub(super) fn device_at(location: CUmemLocation) -> Option<u32> {
     let place = location.__bindgen_anon_1;
     // SAFETY: the type says which field is valid.
@@ -70,7 +70,7 @@ pub(super) struct Gpu {
 
 static GPUS: OnceLock<Vec<Option<Gpu>>> = OnceLock::new();
 
-/// One of the GPUs, once [`Driver::gpus`] has listed them. This calls nothing.
+/// The GPU with this ordinal, once [`Driver::gpus`] has listed the GPUs. Makes no driver call.
 pub(super) fn known_gpu(ordinal: u32) -> Option<&'static Gpu> {
     GPUS.get()?.get(ordinal as usize)?.as_ref()
 }
@@ -152,7 +152,7 @@ impl Driver {
         GPUS.get_or_init(|| (0..self.make_idle_call()).map(describe).collect())
     }
 
-    /// Counts the GPUs: a call that changes nothing and needs no context, for its record or its callback.
+    /// Calls `cuDeviceGetCount` only to cause a record or a callback. The call changes nothing and needs no context.
     pub(super) fn make_idle_call(&self) -> c_int {
         let mut count = 0;
         // SAFETY: `count` is valid for the write.
@@ -171,13 +171,13 @@ impl Driver {
         memory_type == 0 || is_managed != 0
     }
 
-    /// What `cuStreamQuery` answers. It does not disturb a capture on another stream.
+    /// The result of `cuStreamQuery`. The query does not disturb a capture on another stream.
     ///
     /// # Safety
     /// The stream must be alive, and not be capturing.
     pub(super) unsafe fn query(&self, stream: CUstream) -> c_int {
         let mut mode = CAPTURE_MODE_RELAXED;
-        // SAFETY: as this function's. The thread's mode is put back.
+        // SAFETY: the caller guarantees this. The thread's mode is put back.
         own(|| unsafe {
             (self.exchange_capture_mode)(&mut mode);
             let code = (self.query_stream)(stream);
@@ -186,12 +186,12 @@ impl Driver {
         })
     }
 
-    /// The error that a context gives for any call, if it has had a fault. For a thread of the agent's.
+    /// The sticky error that a context returns for every call after a fault. Call this only on an agent thread.
     ///
     /// # Safety
     /// The context must be alive.
     pub(super) unsafe fn error_of(&self, context: CUcontext) -> c_int {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe {
             (self.set_context)(context);
             self.query(LEGACY_STREAM)
@@ -202,7 +202,7 @@ impl Driver {
     /// The stream must be alive.
     pub(super) unsafe fn context_of(&self, stream: CUstream) -> Option<CUcontext> {
         let mut context = null_mut();
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         (unsafe { (self.stream_context)(stream, &mut context) } == 0).then_some(context)
     }
 
@@ -212,17 +212,17 @@ impl Driver {
     /// The stream must be alive.
     pub(super) unsafe fn is_capturing(&self, stream: CUstream) -> bool {
         let mut status = 0;
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { (self.is_capturing)(stream, &mut status) != 0 || status != 0 }
     }
 
-    /// Those of a graph's own nodes that the agent follows, in the order in which they were added.
+    /// The graph's own nodes of the types that the agent tracks, in the order in which they were added.
     ///
     /// # Safety
     /// The graph must be alive, and no other thread may be changing it.
     pub(super) unsafe fn graph_nodes(&self, graph: CUgraph) -> Vec<GraphNode> {
         let mut count = 0;
-        // SAFETY: as this function's. The list has the length that is stated.
+        // SAFETY: the caller guarantees this. The list has the length that is stated.
         unsafe {
             (self.graph_nodes)(graph, null_mut(), &mut count);
             let mut nodes = vec![null_mut(); count];
@@ -243,7 +243,7 @@ impl Driver {
             // SAFETY: zeros are valid for each of the driver's types, and for what the driver leaves of them.
             unsafe { (call(node, answer.as_mut_ptr()) == 0).then(|| answer.assume_init()) }
         }
-        // SAFETY: as this function's. The node's type says which question applies.
+        // SAFETY: the caller guarantees this. The node's type says which question applies.
         unsafe {
             match ask(self.node_type, node)? {
                 CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
@@ -267,7 +267,7 @@ impl Driver {
     /// # Safety
     /// The stream must be alive.
     pub(super) unsafe fn queue_host_function(&self, stream: CUstream, function: HostFunction) {
-        // SAFETY: as this function's. The agent is never unloaded.
+        // SAFETY: the caller guarantees this. The agent is never unloaded.
         own(|| unsafe {
             if !self.is_capturing(stream) {
                 (self.launch_host_function)(stream, function, null_mut());

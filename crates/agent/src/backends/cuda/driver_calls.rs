@@ -14,17 +14,17 @@ use kernelscope_record::{
     Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
 };
 
-/// The upper bound of the profiler's cost counts this much of each call. CUPTI adds 1 to 3 µs to a launch.
-const MOST_COST_NS: u64 = 4_000;
+/// The upper bound on the profiler's overhead counts at most this much of each call. CUPTI adds 1 to 3 µs to a launch.
+const MAX_COST_NS: u64 = 4_000;
 /// A call that returns a fault after this long has been waiting for the device.
 const LONG_CALL_NS: u64 = 100_000;
-/// No call returns sooner than this from a round trip to the device.
+/// A call that makes a round trip to the device takes at least this long.
 const ROUND_TRIP_NS: u64 = 5_000;
-/// A record must be far smaller than a region.
-const MOST_WAITS: usize = 1024;
-/// `CUDA_ERROR_NOT_PERMITTED` and `CUDA_ERROR_NOT_SUPPORTED`. PyTorch and NCCL learn from these that a system
-/// has no fabric memory, and then ask for another sort.
-const PROBE_ANSWERS: [i32; 2] = [800, 801];
+/// The longest wait list that is recorded. A record must be far smaller than a region.
+const MAX_WAITS: usize = 1024;
+/// `CUDA_ERROR_NOT_PERMITTED` and `CUDA_ERROR_NOT_SUPPORTED`. PyTorch and NCCL learn from these errors that a system
+/// has no fabric memory, and then ask for another kind of memory.
+const PROBE_ERRORS: [i32; 2] = [800, 801];
 
 /// A call that failed.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Refusal {
     }
 }
 
-/// Records a refusal, and with it the device's fault if this is the first call to return that.
+/// Records a failed call. Records the device's fault too, if this call is the first to return the fault.
 #[cold]
 pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
     let (mut event, mut attributes) = refusal.record(cuda);
@@ -72,7 +72,7 @@ pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
         it.write_for_another(Record { event: &event, waits: &[], attributes: &attributes })
     });
     if fault.is_some() {
-        tracker().in_flight.strand_orphans(refusal.device);
+        tracker().in_flight.leave_taken_early_unfinished(refusal.device);
         flusher::flush_after_fault(refusal.device);
     }
 }
@@ -95,7 +95,7 @@ fn tail(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<EventId
     }
 }
 
-/// An event's device is that of its commands, and need not be the thread's current one.
+/// An event's device is the device of its commands, which need not be the thread's current device.
 #[inline]
 fn device_of(
     tracker: &Tracker,
@@ -110,21 +110,21 @@ fn device_of(
     of_commands.or(place.device)
 }
 
-/// The ids of the commands on other streams that a call waits for. `tail` is that of a wait.
+/// The ids of the commands on other streams that a call waits for. For a wait, `tail` has the awaited commands.
 #[inline]
 fn wait_list(tracker: &mut Tracker, role: Role, place: Place, tail: &[EventId]) -> Vec<u64> {
-    let numbers = |ids: &[EventId]| Vec::from_iter(ids.iter().take(MOST_WAITS).map(|it| it.get()));
+    let numbers = |ids: &[EventId]| Vec::from_iter(ids.iter().take(MAX_WAITS).map(|it| it.get()));
     match (role, place.stream) {
         (_, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
             numbers(tracker.streams.dependencies(stream, &|id| tracker.in_flight.is_pending(id)))
         }
-        // A wait with no list and no stream would be one for the whole device.
+        // A wait with no list and no stream would be read as a wait for the whole device.
         (Role::Wait(Target::Event | Target::Stream), _) if tail.is_empty() => vec![0],
         _ => numbers(tail),
     }
 }
 
-/// Whether a command can overtake the one before it, which is on another stream, and the budget allows for padding.
+/// Whether a command can overtake the previous command, which is on another stream, and the budget allows padding.
 #[inline]
 fn must_pad(tracker: &mut Tracker, place: Place) -> bool {
     let Tracker { streams, in_flight, switches, .. } = tracker;
@@ -245,9 +245,9 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
             flusher::flush_after_wait();
         }
         0 => {}
-        // The runtime can have a code of its own for the failure, or try something else.
+        // The runtime may translate the error code, or retry in another way.
         _ if runtime_call.is_some() => {}
-        _ if role == Role::Block(BlockCall::Create) && PROBE_ANSWERS.contains(&code) => {
+        _ if role == Role::Block(BlockCall::Create) && PROBE_ERRORS.contains(&code) => {
             let record = refusal.record(cuda);
             tracker().probe = Some(record);
         }
@@ -263,7 +263,7 @@ struct Closing {
     outcome: Outcome,
 }
 
-/// Ends the call's part in the tracker, and tells whether the call has waited for commands that have no times yet.
+/// Closes the call in the tracker, and returns whether the call has waited for commands that have no times yet.
 #[inline]
 fn close(
     cuda: &Cuda,
@@ -311,12 +311,12 @@ fn close(
     }
     if !matches!(call.of.role, Role::Query(_) | Role::DestroyEvent) {
         tracker.in_flight.close(id, at, outcome);
-        tracker.cost_ns += (span[1] - span[0]).min(MOST_COST_NS);
+        tracker.cost_ns += (span[1] - span[0]).min(MAX_COST_NS);
     }
     is_accepted && note_order(tracker, thread, call, place, (id, at))
 }
 
-/// Notes what a successful call says about the order of commands, and tells whether the call has waited for any.
+/// Notes what a successful call says about the order of commands, and returns whether the call has waited for any.
 #[inline]
 fn note_order(
     tracker: &mut Tracker,
@@ -348,7 +348,8 @@ fn note_order(
             in_flight.note_finished(thread.awaited.get().into_iter().flatten(), begin_ns);
             return in_flight.awaits_records();
         }
-        // A program can poll events that have long been complete, so a query costs a flush only if it has news.
+        // A program can poll events that completed long ago, so a query causes a flush only if it shows that more
+        // commands have finished.
         (Role::Query(_), ..) => {
             let tail = tail(tracker, call, place);
             tracker.in_flight.note_finished(tail.iter().copied(), begin_ns);
@@ -359,7 +360,8 @@ fn note_order(
     false
 }
 
-/// Whether a call that is no wait by name can have waited for the device, or has records that are cheap to have at once.
+/// Whether a call that is not an explicit wait may have waited for the device, or has records that are cheap to flush
+/// now.
 #[inline]
 fn may_have_waited(cuda: &Cuda, call: Arguments<'_>, [begin_ns, end_ns]: [u64; 2]) -> bool {
     match call.of.role {

@@ -1,11 +1,11 @@
-//! What CUDA's error codes are called, and which of them are faults of the device.
+//! The names of CUDA's error codes, and which codes mean a device fault.
 
 use super::calls::Domain;
 use super::driver::Driver;
 use kernelscope_record::attributes::{key, put};
 
-/// The runtime's codes are the driver's, but for these. A program can have the runtime linked in, with no
-/// function to ask.
+/// The runtime's codes that differ from the driver's. A statically linked runtime exports no function that names its
+/// codes.
 const OF_THE_RUNTIME: [(i32, &str); 8] = [
     (2, "cudaErrorMemoryAllocation"),
     (9, "cudaErrorInvalidConfiguration"),
@@ -22,7 +22,7 @@ const OF_THE_RUNTIME: [(i32, &str); 8] = [
 pub(super) struct Fault {
     code: i32,
     description: &'static str,
-    /// Whether only a kernel can raise it, and not a copy or the hardware.
+    /// Whether only a kernel can cause the fault, and not a copy or the hardware.
     is_in_kernel: bool,
 }
 

@@ -1,7 +1,7 @@
 //! Chooses the CUPTI to load.
 //!
-//! A program that loads its own later gets the one that is there by then, if both have one name. So
-//! the copy that the program ships comes before any other.
+//! If the program later loads a CUPTI with the same soname, it gets the copy that is already loaded. So the copy that
+//! the program ships is preferred to any other.
 
 use super::api::{Cupti, Unusable};
 use super::driver;
@@ -15,12 +15,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const MAJORS: [u32; 2] = [13, 12];
-/// Where it lies, from the folder of the CUDA runtime: in wheels for 13 and toolkits, in wheels for
-/// 12, and in older toolkits.
+/// CUPTI's folder, relative to the CUDA runtime's folder: in CUDA 13 wheels and toolkits, in CUDA 12 wheels, and in
+/// older toolkits.
 const BESIDE_RUNTIME: [&str; 4] =
     [".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64"];
 
-/// The folder of the copy that Triton's profiler opens when it starts, from that profiler's library.
+/// The folder of the CUPTI that Triton's profiler opens when it starts, relative to that profiler's library.
 const BESIDE_PROTON: &str = "../backends/nvidia/lib/cupti";
 
 pub(super) fn is_cupti(file_name: &[u8]) -> bool {
@@ -45,7 +45,7 @@ fn load(path: &Path) -> Option<Result<Cupti, Unusable>> {
     Some(cupti.map_err(|why| format!("{} {why}", path.display())))
 }
 
-/// The first library that can be used, or else what is wrong with the first that is there.
+/// The first usable library, or else the reason why the first library that exists is unusable.
 fn first_of(paths: impl Iterator<Item = PathBuf>) -> Result<Cupti, Option<String>> {
     let mut fault = None;
     for loaded in paths.filter_map(|path| load(&path)) {
@@ -57,7 +57,7 @@ fn first_of(paths: impl Iterator<Item = PathBuf>) -> Result<Cupti, Option<String
     Err(fault)
 }
 
-/// A static runtime has no version to ask for, but it has the name of each of its calls.
+/// A static runtime has no version function to call, but its binary contains the name of each runtime call.
 fn is_called_by_runtime_13() -> bool {
     const NEW_CALL: &[u8] = b"cudaMemPrefetchBatchAsync";
     let mut is_found = false;
@@ -77,8 +77,8 @@ pub(super) fn cupti() -> Result<Cupti, String> {
     let cupti = choose()?;
     if !cupti.is_13 && driver_major().is_none_or(|it| it >= 13) && is_called_by_runtime_13() {
         recorder::report(&format!(
-            "it was built with CUDA 13, and only CUPTI 12 was loaded. Calls that are new in CUDA 13, such as batches \
-             of copies, are missing; `pip install nvidia-cuda-cupti`, or set {CHOSEN} to CUPTI 13, to record them."
+            "the program was built with CUDA 13, but only CUPTI 12 was loaded. Calls that are new in CUDA 13, such as \
+             batched copies, are missing. To record them, run `pip install nvidia-cuda-cupti`, or set {CHOSEN} to CUPTI 13."
         ));
     }
     Ok(cupti)
@@ -88,7 +88,7 @@ fn choose() -> Result<Cupti, String> {
     if let Some(path) = var_os(CHOSEN).filter(|path| !path.is_empty()) {
         return first_of(std::iter::once(path.into())).map_err(|fault| {
             format!(
-                "{CHOSEN} does not name CUPTI 12 or 13{}; correct or unset it",
+                "{CHOSEN} does not name CUPTI 12 or 13{}. Correct or unset that variable",
                 in_brackets(fault)
             )
         });
@@ -106,14 +106,15 @@ fn choose() -> Result<Cupti, String> {
         let major = name.strip_prefix("libcudart.so.").and_then(|it| it.get(..2)?.parse().ok());
         runtimes.extend(path.parent().map(Path::to_owned).zip(major));
     });
-    // CUPTI 13.0 never lets go of the driver, so it must not come before a copy that is about to be used.
+    // CUPTI 13.0 never detaches from the driver, so the agent must load the same copy that Proton is about to use.
     if let Ok(cupti) = first_of(protons.into_iter()) {
         return Ok(cupti);
     }
     if !own.is_empty() {
         return first_of(own.into_iter()).map_err(|fault| {
             format!(
-                "it has loaded a CUPTI other than 12 or 13, or one that does not work{}; build it with one of those",
+                "the program has loaded a CUPTI that does not work, or a version other than 12 or 13{}. Build the \
+                 program with CUPTI 12 or 13",
                 in_brackets(fault)
             )
         });
@@ -131,7 +132,7 @@ fn choose() -> Result<Cupti, String> {
     first_of(shipped.chain(others)).map_err(|fault| {
         let package = if newest >= 13 { "nvidia-cuda-cupti" } else { "nvidia-cuda-cupti-cu12" };
         format!(
-            "CUPTI 12 or 13 was not found{}; install the CUDA toolkit or `pip install {package}`, or set \
+            "CUPTI 12 or 13 was not found{}. Install the CUDA toolkit, run `pip install {package}`, or set \
              {CHOSEN} to the library's path",
             in_brackets(fault)
         )

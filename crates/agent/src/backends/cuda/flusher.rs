@@ -1,7 +1,6 @@
-//! Has CUPTI complete its records: after each wait of the program's, at least every 20 ms on a thread of the agent's,
-//! and for the last time.
+//! Flushes CUPTI's records: after each of the program's waits, at least every 20 ms on an agent thread, and at the end.
 //!
-//! The last flush is that thread's too, so that a program never waits long for one that is stuck.
+//! The agent's thread does the last flush too, so that the program never waits long for a flush that hangs.
 
 use super::buffers::{self, Reading};
 use super::calls::Domain;
@@ -25,23 +24,24 @@ use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_millis(20);
-/// The period while launches come quickly. It leaves less for the program's own flush, at its next wait.
+/// The period while the launch rate is high. A shorter period leaves less work for the flush at the program's next
+/// wait.
 const BUSY_PERIOD: Duration = Duration::from_millis(4);
-/// Launches come quickly if a period has this many calls.
+/// The launch rate is high if a period has this many calls.
 const BUSY_CALLS: u64 = 32;
-/// How long commands may take to end before CUPTI is left to another client.
+/// How long running commands may take to finish before CUPTI is handed to another client.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long the program waits for the last flush.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a host function or a launch waits for the agent's thread.
-const SHORT_PATIENCE: Duration = Duration::from_millis(20);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum End {
     Exit,
     /// The program is about to use the same CUPTI.
     Yield,
-    /// The program is about to use another copy, and the driver serves only one.
+    /// The program is about to use another copy of CUPTI, and the driver serves only one copy.
     Detach,
     /// CUPTI has shut itself down, and any call would start it again.
     Stopped,
@@ -56,10 +56,10 @@ enum Phase {
 
 struct Requests {
     phase: Phase,
-    /// The flushes that other threads have asked for, and those that are done.
+    /// How many flushes other threads have requested, and how many of those requests are done.
     asked: u64,
     served: u64,
-    /// The serial number of a buffer that a thread is waiting to have ended.
+    /// The serial number of a buffer that a launching thread wants ended.
     buffer_to_end: Option<u64>,
 }
 
@@ -71,24 +71,26 @@ static LOCK: TimedLock = TimedLock::new(2_000_000_000);
 static MUST_FINALIZE: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start() -> Result<(), String> {
-    // The new thread makes the first flush and then unlocks, so a CUPTI whose flushes hang never has a thread of the program's.
+    // The new thread makes the first flush and then unlocks. So if CUPTI's flushes hang, no thread of the program
+    // enters a flush.
     LOCK.lock();
     if !threads::spawn(|| _ = contain(run)) {
-        return Err("no thread could be started to collect it; raise the limit on processes".into());
+        return Err("kernelscope could not start a thread to collect the records. Raise the limit on processes (`ulimit -u`)".into());
     }
     // CUPTI is loaded by now, so its own exit handlers run later.
     backend::finish_at_exit::<CudaBackend>();
     Ok(())
 }
 
-/// Reads the records of all commands that have finished, and with `force` those of the others. It needs the lock.
+/// Reads the records of all finished commands, and with `force` the records of unfinished commands too. The caller
+/// holds the lock.
 fn flush(cuda: &Cuda, force: Option<MissingTimes>) -> Reading {
     let began_ns = now_ns();
     force.inspect(|&meaning| tracker().missing_times = meaning);
     let result = cuda.cupti.flush(force.is_some());
     if let Err(code) = result {
         recorder::report(&format!(
-            "CUPTI stopped giving the times of its CUDA work (cuptiActivityFlushAll gave error {code})."
+            "CUPTI stopped delivering the times of CUDA work (cuptiActivityFlushAll gave error {code})."
         ));
     }
     let mut reading = buffers::read_lent(&cuda.cupti, began_ns, result.is_ok());
@@ -96,7 +98,7 @@ fn flush(cuda: &Cuda, force: Option<MissingTimes>) -> Reading {
     tracker.missing_times = MissingTimes::Invalid;
     if tracker.in_flight.sweep(began_ns, &reading.held_back) != 0 && super::recording().is_some() {
         recorder::report(
-            "CUPTI gave no record of some of its kernels, which are counted without times. CUPTI has stopped, \
+            "CUPTI gave no record of some kernels, which are counted without times. CUPTI has stopped, \
              has run out of buffers, or is in use by another profiler.",
         );
     }
@@ -117,14 +119,14 @@ fn with_lock<T>(work: impl FnOnce(&Cuda) -> T) -> Option<T> {
     result.flatten()
 }
 
-/// Stores the times of what the program has just waited for, before the program can act on that and end.
+/// Stores the times of the commands that the program has just waited for, before the program can continue and exit.
 pub(super) fn flush_after_wait() {
     let began_ns = now_ns();
     with_lock(|cuda| flush(cuda, None)).inspect(protect_held_back);
     super::add_cost(now_ns() - began_ns);
 }
 
-/// Sees to it that what the program has waited for, and CUPTI still holds, survives the end of the process.
+/// Makes sure that awaited commands whose records CUPTI still holds keep their times if the process ends.
 fn protect_held_back(reading: &Reading) {
     if reading.may_hide_finished {
         let prepared = sudden_exit::prepare();
@@ -139,8 +141,8 @@ fn flush_for_sudden_exit(ending: Ending) {
     });
 }
 
-/// The same, as a host function that runs just before one of the program's. A host function must not call
-/// into CUDA, so the agent's thread does the work.
+/// Flushes from a host function that runs just before the program's own host function. A host function must not call
+/// CUDA, so the agent's thread does the flush.
 pub(super) extern "C" fn flush_before_host_function(_: *mut c_void) {
     contain(|| {
         quietly(|| {
@@ -149,33 +151,33 @@ pub(super) extern "C" fn flush_before_host_function(_: *mut c_void) {
             let ticket = requests.asked;
             CHANGED.notify_all();
             let is_waiting = |it: &mut Requests| it.phase == Phase::Running && it.served < ticket;
-            drop(CHANGED.wait_timeout_while(requests, SHORT_PATIENCE, is_waiting));
+            drop(CHANGED.wait_timeout_while(requests, SHORT_TIMEOUT, is_waiting));
         });
     });
 }
 
-/// Has the agent's thread end the newest buffer. CUPTI makes no record of an idle call inside a runtime call,
-/// so a thread that is launching cannot do that itself.
+/// Makes the agent's thread end the newest buffer. CUPTI does not record an idle call made inside a runtime call, so a
+/// launching thread cannot pad the buffer itself.
 pub(super) fn end_newest_buffer() {
     let (mut requests, serial) = (lock(&REQUESTS), buffers::newest());
     requests.buffer_to_end = Some(serial);
     CHANGED.notify_all();
     let is_waiting =
         |it: &mut Requests| it.phase == Phase::Running && it.buffer_to_end == Some(serial);
-    drop(CHANGED.wait_timeout_while(requests, SHORT_PATIENCE, is_waiting));
+    drop(CHANGED.wait_timeout_while(requests, SHORT_TIMEOUT, is_waiting));
 }
 
 fn unfinished(cuda: &Cuda, only_on: Option<DeviceId>) -> MissingTimes {
     MissingTimes::Unfinished { only_on, checked_ns: cuda.has_times_on_host.then(now_ns) }
 }
 
-/// Takes all records, since a device that has had a fault finishes no more commands.
+/// Forces out all records, since a device finishes no more commands after a fault.
 pub(super) fn flush_after_fault(device: Option<DeviceId>) {
     with_lock(|cuda| flush(cuda, Some(unfinished(cuda, device))));
 }
 
-/// Has the agent's thread end the recording of CUDA work, and tells whether the recording was still going on.
-pub(super) fn begin_to_end(why: End) -> bool {
+/// Has the agent's thread end the recording of CUDA work, and returns whether the recording was still going on.
+pub(super) fn request_end(why: End) -> bool {
     let mut requests = lock(&REQUESTS);
     let was_running = requests.phase == Phase::Running;
     if was_running {
@@ -186,13 +188,13 @@ pub(super) fn begin_to_end(why: End) -> bool {
     was_running
 }
 
-/// [`begin_to_end`], and waits for the end.
+/// Calls [`request_end`], and waits until the recording has ended.
 pub(super) fn end(why: End) -> bool {
     super::cuda().is_some()
         && quietly(|| {
-            let was_running = begin_to_end(why);
-            let waited = CHANGED
-                .wait_timeout_while(lock(&REQUESTS), PATIENCE, |it| it.phase != Phase::Ended);
+            let was_running = request_end(why);
+            let waited =
+                CHANGED.wait_timeout_while(lock(&REQUESTS), TIMEOUT, |it| it.phase != Phase::Ended);
             if let Ok((mut requests, _)) = waited {
                 requests.phase = Phase::Ended;
             }
@@ -200,7 +202,7 @@ pub(super) fn end(why: End) -> bool {
         })
 }
 
-/// Whether the callback in progress, at the exit of a call of the agent's, is the one that is to finalize CUPTI.
+/// Whether the current callback, at the exit of one of the agent's calls, must finalize CUPTI.
 pub(super) fn take_finalization() -> bool {
     MUST_FINALIZE.load(Relaxed)
         && super::driver::is_own_call()
@@ -252,7 +254,7 @@ fn run() {
     }
 }
 
-/// A program can exit after a fault that none of the calls which the agent follows has returned.
+/// A program can exit after a fault that no recorded call has returned.
 fn record_unreported_faults(cuda: &Cuda) {
     let contexts = tracker().in_flight.busy_contexts();
     for (context, command) in contexts {
@@ -269,7 +271,7 @@ fn record_unreported_faults(cuda: &Cuda) {
 }
 
 fn finish(cuda: &Cuda, why: End) {
-    // If another thread's flush is stuck, this flush will be too. The program waits only so long for it.
+    // If another thread's flush hangs, this flush will hang too. The program's wait for this flush has a timeout.
     LOCK.lock();
     match why {
         End::Stopped => {}
@@ -308,9 +310,7 @@ fn close_records(why: End) {
     tracker.is_closed = true;
     tracker.in_flight.abandon(Moment { ns: now_ns(), buffer: buffers::newest() }, why == End::Exit);
     if tracker.has_managed_variable && !MANAGED_MEMORY.is_completed() {
-        recorder::report(
-            "the migrations and page faults of its `__managed__` variables are missing.",
-        );
+        recorder::report("the migrations and page faults of `__managed__` variables are missing.");
     }
     if let Some((event, attributes)) = &tracker.probe {
         Recorder::with(|recorder| {

@@ -1,4 +1,4 @@
-//! The allocations that a graph both makes and frees. CUPTI has no record of those, so the agent reads them
+//! The allocations that a graph both makes and frees. CUPTI does not record these allocations, so the agent reads them
 //! from the graph's nodes when the graph is instantiated, and records them at each launch.
 
 use super::Cuda;
@@ -15,24 +15,24 @@ pub(super) struct MemoryNode {
     pub(super) kind: Kind,
     pub(super) address: u64,
     pub(super) bytes: u64,
-    /// The ordinal of the device whose memory it is.
+    /// The ordinal of the device that holds the memory.
     pub(super) device: Option<u32>,
 }
 
-/// For each executable graph that has any, the nodes that CUPTI leaves out, by the graph's handle.
+/// The memory nodes that CUPTI does not record, by the handle of their executable graph.
 pub(super) type GraphMemory = FxHashMap<usize, Vec<MemoryNode>>;
 
-/// The nodes that are about memory, with those of child graphs, in the order in which they were added.
+/// The allocation and free nodes of a graph and its child graphs, in the order in which they were added.
 ///
 /// # Safety
 /// The graph must be alive, and no other thread may be changing it.
 unsafe fn memory_nodes(driver: &Driver, graph: CUgraph) -> Vec<GraphNode> {
     let flatten = |node| match node {
-        // SAFETY: as this function's. A child graph belongs to its node.
+        // SAFETY: the caller guarantees this. A child graph belongs to its node.
         GraphNode::Child(child) => unsafe { memory_nodes(driver, child) },
         other => vec![other],
     };
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     unsafe { driver.graph_nodes(graph) }.into_iter().flat_map(flatten).collect()
 }
 
@@ -67,7 +67,7 @@ pub(super) fn read(cuda: &Cuda, call: Arguments<'_>) -> Option<()> {
     let nodes = paired(&unsafe { memory_nodes(&cuda.driver, call.source_graph()?) });
     let known = &mut tracker().graph_memory;
     if !(nodes.is_empty() && known.is_empty()) {
-        // The driver reuses the handles of graphs that went with their context.
+        // The driver reuses the handles of graphs that were destroyed with their context.
         let handle = call.executable_graph().or_else(|| call.new_executable_graph())?;
         known.remove(&handle);
         known.extend((!nodes.is_empty()).then_some((handle, nodes)));

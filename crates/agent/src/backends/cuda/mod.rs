@@ -58,8 +58,8 @@ struct Cuda {
     has_times_on_host: bool,
 }
 
-/// CUPTI keeps three of these for each context, and more as needed. Each has the times of 30,000 commands. The
-/// usual 3.2 MB would take 10 MiB more of the program's memory.
+/// CUPTI keeps three timestamp buffers for each context, and more as needed. Each buffer holds the times of 30,000
+/// commands. CUPTI's default of 3.2 MB would take 10 MiB more of the program's memory.
 const TIMESTAMP_BUFFER_BYTES: usize = 1 << 20;
 
 static CUDA: OnceLock<Cuda> = OnceLock::new();
@@ -103,26 +103,27 @@ impl Batched for CudaBackend {
     const TAKEN_EARLY: UntimedCause = UntimedCause::OutlastedCuptiBuffers;
 }
 
-/// The entry that the driver seeks in the library that `CUDA_INJECTION64_PATH` names.
+/// The entry point that the driver calls in the library that `CUDA_INJECTION64_PATH` names.
 #[unsafe(export_name = "InitializeInjection")]
 extern "C" fn enter() -> c_int {
     static ENTERED: AtomicBool = AtomicBool::new(false);
     contain(|| {
         quietly(|| {
-            // CUPTI starts a thread, which must take none of the program's signals.
+            // CUPTI starts a thread, which must not receive the program's signals.
             if !is_for_opencl()
                 && !ENTERED.swap(true, Relaxed)
                 && let Some(Err(why)) =
                     backend::attach::<CudaBackend>().then(|| threads::without_signals(start))
             {
-                recorder::report(&format!("its CUDA work is missing, because {why}."));
+                recorder::report(&format!("the program's CUDA work is missing, because {why}."));
             }
         });
     });
     1
 }
 
-/// NVIDIA's OpenCL driver calls the same entry, though CUPTI sees none of its work. CUDA's calls it again.
+/// NVIDIA's OpenCL driver calls the same entry point, though CUPTI sees no OpenCL work. The CUDA driver calls the entry
+/// point again.
 fn is_for_opencl() -> bool {
     let is_called_by = |name| objects::caller(|it| it.file_name().starts_with(name)).is_some();
     is_called_by(&b"libnvidia-opencl.so"[..]) && !is_called_by(b"libcuda.so")
@@ -131,11 +132,11 @@ fn is_for_opencl() -> bool {
 fn start() -> Result<(), String> {
     let cupti = find::cupti()?;
     let driver =
-        Driver::find().ok_or("the NVIDIA driver is older than CUDA 12; update the driver")?;
+        Driver::find().ok_or("the NVIDIA driver is older than CUDA 12. Update the driver")?;
     other_clients::check_for_earlier(&cupti)?;
     let subscriber = cupti.subscribe(callbacks::handle)?;
-    // With a buffer for each thread, an unfinished command holds back the times of all that its thread does
-    // later. With shared buffers it holds back only the rest of its own buffer.
+    // With per-thread buffers, an unfinished command holds back the times of all its thread's later commands. With
+    // shared buffers, the command holds back only the rest of its own buffer.
     cupti.set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, false);
     cupti.set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, true);
     cupti.set_size(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE, TIMESTAMP_BUFFER_BYTES);
@@ -169,7 +170,7 @@ fn note_device_launches() {
     }
 }
 
-/// Counts time that a thread of the program's has spent on the agent's work.
+/// Adds time that one of the program's threads has spent on the agent's work to the overhead.
 fn add_cost(ns: u64) {
     [Field::CostLowNs, Field::CostHighNs].into_iter().for_each(|field| recorder::add(field, ns));
 }
@@ -207,14 +208,14 @@ impl Cuda {
         MANAGED_MEMORY.call_once(|| {
             if let Err(code) = self.cupti.enable_managed_memory(self.driver.gpus().len() as u32) {
                 recorder::report(&format!(
-                    "the migrations and page faults of its managed memory are missing, because CUPTI cannot \
+                    "the migrations and page faults of managed memory are missing, because CUPTI cannot \
                      record them on this system (error {code})."
                 ));
             }
         });
     }
 
-    /// Turns the records off, and leaves CUPTI fit for another client's buffers.
+    /// Disables the records, and leaves CUPTI ready for another client's buffers.
     fn stop_collecting(&self) {
         let managed =
             MANAGED_MEMORY.is_completed().then_some(CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);

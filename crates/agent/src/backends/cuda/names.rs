@@ -2,7 +2,7 @@
 
 use super::arguments::SymbolName;
 use crate::recorder::{intern_device, intern_kernel, intern_name, named};
-use crate::sys::demangle::{MOST_NAME_BYTES, demangled};
+use crate::sys::demangle::{MAX_NAME_BYTES, demangled};
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::{Abilities, DeviceId, NameId, TimeBase};
 use rustc_hash::FxHashMap;
@@ -125,7 +125,7 @@ fn readable(symbol: &[u8]) -> String {
     match demangled(symbol) {
         Some(text) => text,
         None if symbol.is_empty() => "(unnamed)".into(),
-        None => String::from_utf8_lossy(&symbol[..symbol.len().min(MOST_NAME_BYTES)]).into(),
+        None => String::from_utf8_lossy(&symbol[..symbol.len().min(MAX_NAME_BYTES)]).into(),
     }
 }
 

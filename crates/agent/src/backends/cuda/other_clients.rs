@@ -1,7 +1,7 @@
-//! Leaves CUPTI to a program that uses it itself, as `torch.profiler` does.
+//! Hands CUPTI over to a program that uses CUPTI itself, as `torch.profiler` does.
 //!
-//! CUPTI serves one client, and has no call that says whether it has one: a second takes over the
-//! first one's buffers. So the agent stands in front of the calls that a client begins with.
+//! CUPTI serves one client, and has no call that says whether a client exists: a second client takes over the first
+//! client's buffers. So the agent hooks the calls that a client begins with.
 
 use super::api::Cupti;
 use super::driver;
@@ -15,16 +15,16 @@ use kernelscope_record::cupti::CHOSEN;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Each of these takes at most five arguments, and all in integer registers.
+/// Each hooked function takes at most five arguments, all in integer registers.
 type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
 
-macro_rules! openings {
+macro_rules! client_calls {
     ($($index:literal $name:literal)*) => {
-        const OPENINGS: &[(&CStr, Function)] = &[$(($name, before_opening::<$index>)),*];
+        const CLIENT_CALLS: &[(&CStr, Function)] = &[$(($name, before_client_call::<$index>)),*];
     };
 }
 
-openings! {
+client_calls! {
     0 c"cuptiActivityRegisterCallbacks"
     1 c"cuptiActivityRegisterCallbacks_v2"
     2 c"cuptiActivityRegisterTimestampCallback"
@@ -39,18 +39,19 @@ openings! {
     11 c"cuptiFinalize"
 }
 
-static ORIGINALS: [AtomicUsize; OPENINGS.len()] = [const { AtomicUsize::new(0) }; OPENINGS.len()];
-/// The driver's `cuGetExportTable`, through which any copy of CUPTI attaches to it.
+static ORIGINALS: [AtomicUsize; CLIENT_CALLS.len()] =
+    [const { AtomicUsize::new(0) }; CLIENT_CALLS.len()];
+/// The driver's `cuGetExportTable`, through which any copy of CUPTI attaches to the driver.
 static ATTACHING: AtomicUsize = AtomicUsize::new(0);
 
 /// `other` is the path of the client's CUPTI, if that is not the agent's.
-fn give_way(other: Option<String>) {
+fn hand_over(other: Option<String>) {
     if flusher::end(if other.is_some() { End::Detach } else { End::Yield }) {
         let remedy =
             other.map(|it| format!(" If that profiler could not start, set {CHOSEN} to {it}."));
         recorder::report(&format!(
-            "it started a CUPTI client of its own, such as torch.profiler, and CUPTI serves only one. Its CUDA \
-             work from then on is missing; turn that profiler off to record it.{}",
+            "the program started a CUPTI client of its own, such as torch.profiler, and CUPTI serves only one client. \
+             The CUDA work from then on is missing. To record that work, turn that profiler off.{}",
             remedy.unwrap_or_default()
         ));
     }
@@ -63,20 +64,20 @@ unsafe fn forward(original: &AtomicUsize, [a, b, c, d, e]: [usize; 5]) -> c_int 
     }
 }
 
-unsafe extern "C" fn before_opening<const INDEX: usize>(
+unsafe extern "C" fn before_client_call<const INDEX: usize>(
     a: usize,
     b: usize,
     c: usize,
     d: usize,
     e: usize,
 ) -> c_int {
-    contain(|| give_way(None));
+    contain(|| hand_over(None));
     // SAFETY: this stands in for that function.
     unsafe { forward(&ORIGINALS[INDEX], [a, b, c, d, e]) }
 }
 
 unsafe extern "C" fn before_attaching(a: usize, b: usize, c: usize, d: usize, e: usize) -> c_int {
-    contain(|| quietly(calling_cupti).map(|path| give_way(Some(path))));
+    contain(|| quietly(calling_cupti).map(|path| hand_over(Some(path))));
     // SAFETY: this stands in for that function.
     unsafe { forward(&ATTACHING, [a, b, c, d, e]) }
 }
@@ -87,26 +88,26 @@ fn calling_cupti() -> Option<String> {
     objects::caller(|object| is_cupti(object.file_name()) && !object.holds(own))
 }
 
-/// Makes sure that the agent has given way before any client of the program's begins.
+/// Installs hooks that make the agent hand CUPTI over before any client in the program starts.
 pub(super) fn watch(cupti: &Cupti) {
     let hook = |library: Library, (name, hook): (&CStr, Function), original: &AtomicUsize| {
         let function = library.address(name)?;
         original.store(function, Ordering::Release);
         objects::export_of(function, hook as usize)
     };
-    let exports = OPENINGS.iter().zip(&ORIGINALS);
+    let exports = CLIENT_CALLS.iter().zip(&ORIGINALS);
     let mut words: Vec<_> = exports.filter_map(|(&it, to)| hook(cupti.library, it, to)).collect();
     let attaching = (c"cuGetExportTable", before_attaching as Function);
     words.extend(driver::library().and_then(|driver| hook(driver, attaching, &ATTACHING)));
-    // What is linked to a CUPTI that was loaded before has the functions' addresses already.
+    // An object that is linked to a CUPTI loaded earlier has already resolved the functions' addresses.
     objects::for_each(|object| {
         if !object.is_linked_to(is_cupti) {
             return;
         }
         object.imports(|Import { name, word, target, .. }| {
-            let Some(index) = OPENINGS.iter().position(|it| it.0 == name) else { return };
+            let Some(index) = CLIENT_CALLS.iter().position(|it| it.0 == name) else { return };
             if target != 0 && target == ORIGINALS[index].load(Ordering::Acquire) {
-                words.push((word, OPENINGS[index].1 as usize));
+                words.push((word, CLIENT_CALLS[index].1 as usize));
             }
         });
     });
@@ -140,8 +141,8 @@ pub(super) fn check_for_earlier(cupti: &Cupti) -> Result<(), String> {
         };
     match has_flushed && has_marked_thread() == Some(false) {
         false => Ok(()),
-        true => Err("it had started a CUPTI client of its own, and CUPTI serves only one; turn that profiler off \
-                     to record it"
+        true => Err("the program had started a CUPTI client of its own, and CUPTI serves only one client. To record \
+                     the work, turn that profiler off"
             .into()),
     }
 }

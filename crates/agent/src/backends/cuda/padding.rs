@@ -1,11 +1,11 @@
 //! Ends CUPTI's newest buffer early, so that one stream's unfinished command does not hold back another stream's times.
 //!
-//! CUPTI completes a buffer's records in order, and has no call that ends a buffer. So the agent fills the rest of
-//! the buffer with the records of an idle call. It does that before a command that can overtake the one before it,
-//! as far as a budget allows, and otherwise once a command has held a buffer back for a while.
+//! CUPTI completes a buffer's records in order, and has no call that ends a buffer. So the agent pads the rest of the
+//! buffer with the records of an idle call. The agent pads before a command that can overtake the previous command, as
+//! far as a budget allows, and otherwise once a command has held a buffer back for a while.
 
-use super::buffer_alloc::MOST_BYTES;
-use super::buffers::{self, LEAST_RECORD_BYTES};
+use super::buffer_alloc::MAX_BYTES;
+use super::buffers::{self, MIN_RECORD_BYTES};
 use super::tracker::tracker;
 use super::{Cuda, flusher};
 use crate::recorder::now_ns;
@@ -13,11 +13,11 @@ use kernelscope_record::EventId;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Padding may take 1 part in this many of the program's time, and this long at a stretch. One
-/// padding takes about 0.1 ms in a program that pads often, and up to 4 ms in a program that has large buffers.
+/// Padding may take 1/`BUDGET_PARTS` of the program's time, and `BURST_NS` in one burst. Padding a buffer takes about
+/// 0.1 ms in a program that pads often, and up to 4 ms in a program that has large buffers.
 const BUDGET_PARTS: u64 = 100;
 const BURST_NS: u64 = 10_000_000;
-/// A command that has held back the newest buffer for this long is a long one.
+/// A command that has held back the newest buffer for this long counts as long.
 const LONG_NS: u64 = 20_000_000;
 
 static IS_POSSIBLE: AtomicBool = AtomicBool::new(false);
@@ -30,14 +30,14 @@ pub(super) fn allow(is_possible: bool) {
     IS_POSSIBLE.store(is_possible, Relaxed);
 }
 
-/// Makes CUPTI go on from the buffer with this serial number to another.
+/// Pads the buffer with this serial number until CUPTI starts another buffer.
 pub(super) fn end_buffer(cuda: &Cuda, serial: u64) {
     let is_due = || is_possible() && buffers::newest() == serial;
     buffers::make_next_small();
-    for _ in (0..MOST_BYTES / LEAST_RECORD_BYTES).take_while(|_| is_due()) {
+    for _ in (0..MAX_BYTES / MIN_RECORD_BYTES).take_while(|_| is_due()) {
         cuda.driver.make_idle_call();
     }
-    // If that did not fill the buffer, this CUPTI has no record of the call.
+    // If the idle calls did not fill the buffer, this CUPTI does not record them.
     IS_POSSIBLE.fetch_and(buffers::newest() != serial, Relaxed);
 }
 
@@ -49,7 +49,7 @@ struct Command {
     buffer: u64,
 }
 
-/// Where the process's commands change from one stream to another.
+/// Tracks where consecutive commands of the process are on different streams.
 #[derive(Default)]
 pub(super) struct Switches {
     latest: Option<Command>,
@@ -62,7 +62,7 @@ pub(super) struct Switches {
 }
 
 impl Switches {
-    /// The latest command, if it is on another stream than this one.
+    /// The latest command, unless that command is on `stream`.
     #[inline]
     pub(super) fn latest_elsewhere(&self, stream: u32) -> Option<EventId> {
         self.latest.filter(|it| it.stream != stream).map(|it| it.id)
@@ -103,7 +103,7 @@ impl Switches {
     }
 }
 
-/// Holds up a thread that is about to launch until the newest buffer has ended.
+/// Blocks a thread that is about to launch until the newest buffer has ended.
 #[cold]
 pub(super) fn before_command() {
     let begin_ns = now_ns();
@@ -115,10 +115,10 @@ pub(super) fn before_command() {
     switches.charge([begin_ns, end_ns]);
 }
 
-/// The serial number of the newest buffer and the command that holds it back, with the time since when.
+/// The newest buffer's serial number, the command that holds the buffer back, and the time when that was first seen.
 pub(super) type Blocked = Option<((u64, EventId), u64)>;
 
-/// Ends the newest buffer if a long command holds it back, and other streams' commands have come after that one.
+/// Ends the newest buffer if a long command holds the buffer back, and other streams have launched commands since.
 pub(super) fn behind_long_command(
     cuda: &Cuda,
     blocker: Option<(u64, EventId)>,

@@ -1,6 +1,6 @@
 //! Works out which commands on other streams a command waits for, and which commands a wait covers.
 //!
-//! Streams are in order, so a stream's latest command stands for all its earlier ones.
+//! Streams are in order, so waiting for a stream's latest command covers all its earlier commands.
 
 use kernelscope_record::EventId;
 use rustc_hash::FxHashMap;
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) struct StreamId {
     pub(super) id: u32,
-    /// The handle of its context.
+    /// The handle of the stream's context.
     pub(super) context: usize,
     pub(super) default: Option<DefaultStream>,
 }
@@ -20,17 +20,17 @@ pub(super) enum DefaultStream {
     PerThread,
 }
 
-/// Tells whether a command is not known to have finished.
+/// Returns true unless a command is known to have finished.
 pub(super) type IsPending<'a> = &'a dyn Fn(EventId) -> bool;
 
 #[derive(Default)]
 struct Stream {
     latest: Option<EventId>,
-    /// What its next command waits for, through `cudaStreamWaitEvent` or the legacy stream.
+    /// The commands that the stream's next command waits for, through `cudaStreamWaitEvent` or the legacy stream.
     awaited: Vec<EventId>,
-    /// Whether it takes turns with the legacy stream, as one made without `cudaStreamNonBlocking` does.
+    /// Whether the stream synchronises with the legacy stream, as it does unless created with `cudaStreamNonBlocking`.
     is_blocking: bool,
-    /// The latest of the legacy stream's commands that it has come to wait for.
+    /// The latest command on the legacy stream that this stream has waited for.
     after_legacy: Option<EventId>,
 }
 
@@ -38,7 +38,7 @@ struct Stream {
 #[derive(Default)]
 struct Legacy {
     latest: Option<EventId>,
-    /// The latest command of each blocking stream that has had one since the legacy stream last waited.
+    /// The latest command of each blocking stream that has been used since the legacy stream last waited.
     blocking: Vec<(u32, EventId)>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    /// The stream, once it has taken on the waits that the legacy stream's rules give it.
+    /// The stream, after adding the implicit waits that the legacy stream's rules require.
     fn ordered(&mut self, at: StreamId, is_pending: IsPending<'_>) -> &mut Stream {
         let stream = self.streams.entry(at.id).or_default();
         stream.is_blocking |= at.default == Some(DefaultStream::PerThread);
@@ -89,13 +89,13 @@ impl Streams {
         }
     }
 
-    /// The unfinished commands that a wait for the stream covers, each with all before it on its own stream.
+    /// The unfinished commands that a wait for the stream covers. Each implies the earlier commands on its own stream.
     pub(super) fn tail(&mut self, at: StreamId, is_pending: IsPending<'_>) -> Vec<EventId> {
         let stream = self.ordered(at, is_pending);
         stream.awaited.iter().copied().chain(stream.latest.filter(|&id| is_pending(id))).collect()
     }
 
-    /// The same for an event.
+    /// [`tail`](Self::tail), for a wait for an event.
     pub(super) fn tail_of_event(&self, event: usize, is_pending: IsPending<'_>) -> Vec<EventId> {
         self.events
             .get(&event)
@@ -129,7 +129,7 @@ impl Streams {
         self.events.remove(&event);
     }
 
-    /// A destroyed stream's commands still run, but the legacy stream's list of them must not grow.
+    /// A destroyed stream's commands still run, but the legacy stream's list of blocking streams must not grow.
     pub(super) fn forget_stream(&mut self, at: StreamId, is_pending: IsPending<'_>) {
         self.streams.remove(&at.id);
         if let Some(legacy) = self.legacies.get_mut(&at.context) {

@@ -1,11 +1,11 @@
 //! Forces a flush when a process ends by `_exit`, `exec` or SIGTERM while an unfinished command holds back the
 //! times of commands that the program has waited for.
 //!
-//! A forced flush loses the unfinished command's own times, so it is right only when the process ends. All of this
-//! is set up only once a wait has left records held back, which [`padding`](super::padding) prevents in most programs.
-//! The SIGTERM handler is installed only while that lasts, and only in place of the default action. It is removed
-//! before the program's `sigaction` or `signal` could see it, and before the program loads a library, whose calls
-//! are not redirected yet.
+//! A forced flush loses the unfinished command's own times, so it is right only when the process ends. The hooks are
+//! installed only once a wait has left records held back, which [`padding`](super::padding) prevents in most programs.
+//! The SIGTERM handler is installed only while records are held back, and only in place of the default action. The
+//! handler is removed before the program's `sigaction` or `signal` could see it, and before the program loads a
+//! library, whose calls are not redirected yet.
 //!
 //! Any of these calls can come from a signal handler or the child of a `vfork`, so the caller takes no lock.
 
@@ -18,10 +18,10 @@ use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::time::Duration;
 
 /// How long the end of a process waits for the flush. A signal can interrupt a thread that holds a lock which the flush needs.
-const PATIENCE_NS: u64 = 500_000_000;
+const TIMEOUT_NS: u64 = 500_000_000;
 
 /// The process whose records are held back, or zero.
-static HOLDER: AtomicI32 = AtomicI32::new(0);
+static ARMED_PROCESS: AtomicI32 = AtomicI32::new(0);
 static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
 /// The requests for a forced flush, by [`Ending`].
 static IS_REQUESTED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
@@ -37,8 +37,8 @@ fn process_id() -> i32 {
     std::process::id().cast_signed()
 }
 
-/// Redirects the C library's calls, and gives what [`Prepared::arm`] needs. It must not run under the flusher's lock,
-/// since it waits for any `dlopen` in progress.
+/// Redirects the C library's calls, and returns what [`Prepared::arm`] needs. Do not call this under the flusher's
+/// lock, since it waits for any `dlopen` in progress.
 pub(super) fn prepare() -> Prepared {
     Prepared { can_hide_handler: libc_calls::redirect(before_call) }
 }
@@ -51,7 +51,7 @@ impl Prepared {
     /// Notes that records are held back.
     pub(super) fn arm(self) {
         let process = process_id();
-        HOLDER.store(process, SeqCst);
+        ARMED_PROCESS.store(process, SeqCst);
         // The default action does not end the first process of a PID namespace.
         if self.can_hide_handler && process != 1 && !HAS_HANDLER.swap(true, SeqCst) {
             replace_action(libc::SIG_DFL, handler());
@@ -61,7 +61,7 @@ impl Prepared {
 
 /// Notes that no records are held back.
 pub(super) fn disarm() {
-    HOLDER.store(0, SeqCst);
+    ARMED_PROCESS.store(0, SeqCst);
     remove_handler();
 }
 
@@ -71,7 +71,7 @@ fn remove_handler() {
     }
 }
 
-/// Runs `flush` if the end of the process is waiting for that.
+/// Runs `flush` if a thread that is ending the process has requested a flush.
 pub(super) fn serve(flush: impl Fn(Ending)) {
     for ending in [Ending::Certain, Ending::Likely] {
         if IS_REQUESTED[ending as usize].load(SeqCst) {
@@ -82,10 +82,10 @@ pub(super) fn serve(flush: impl Fn(Ending)) {
 }
 
 fn request_flush(ending: Ending) {
-    if HOLDER.load(SeqCst) != process_id() || super::recording().is_none() {
+    if ARMED_PROCESS.load(SeqCst) != process_id() || super::recording().is_none() {
         return;
     }
-    let (is_requested, deadline_ns) = (&IS_REQUESTED[ending as usize], now_ns() + PATIENCE_NS);
+    let (is_requested, deadline_ns) = (&IS_REQUESTED[ending as usize], now_ns() + TIMEOUT_NS);
     is_requested.store(true, SeqCst);
     while is_requested.load(SeqCst) && now_ns() < deadline_ns {
         quietly(|| std::thread::sleep(Duration::from_millis(1)));
@@ -102,7 +102,7 @@ fn before_call(call: Call, first_argument: c_int) {
 }
 
 fn hide_handler() {
-    if HOLDER.load(SeqCst) == process_id() {
+    if ARMED_PROCESS.load(SeqCst) == process_id() {
         remove_handler();
     } else if HAS_HANDLER.load(SeqCst) {
         // The child of a `vfork` has signal actions of its own, but shares its parent's memory.
@@ -144,7 +144,7 @@ fn action() -> libc::sighandler_t {
     }
 }
 
-/// Makes `new` the action for SIGTERM if `expected` is the action now, and tells whether it did.
+/// Makes `new` the action for SIGTERM if `expected` is the action now, and returns whether it did.
 fn replace_action(expected: libc::sighandler_t, new: libc::sighandler_t) -> bool {
     // SAFETY: zeros are a valid action, and `new` is the default or the handler, which is never unloaded.
     action() == expected

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 
 /// One thread at a time launches and waits.
 static LOCK: TimedLock = TimedLock::new(sync::PATIENCE_NS);
-/// The streams on which a wait has given up. Nobody waits for one of those until it has been found idle.
+/// The streams on which a wait has timed out. Such a stream is not waited for again until it has been found idle.
 static OVERDUE: Mutex<Vec<Option<QueueId>>> = Mutex::new(Vec::new());
 
 pub(super) fn begin(thread: &Thread) {
@@ -28,7 +28,7 @@ pub(super) fn end(thread: &Thread) {
     }
 }
 
-/// Waits for the command that a call has queued. `blamed` is the call, in case the command has a fault.
+/// Waits for the command that a call has queued. If the command faults, the fault is recorded against `blamed`.
 #[cold]
 pub(super) fn wait(cuda: &Cuda, call: Arguments<'_>, place: Place, blamed: Refusal) {
     // SAFETY: the driver has just accepted the stream.

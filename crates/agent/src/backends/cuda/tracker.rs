@@ -1,4 +1,4 @@
-//! What all threads share about a process's CUDA work, and the turning of activity records into events.
+//! Holds the state of a process's CUDA work that all threads share, and turns activity records into events.
 
 use super::CudaBackend;
 use super::activity::{Activity, Allocation, Command, Incomplete, Paging, Work};
@@ -20,7 +20,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
-/// The two clocks are slewed together. A difference of more than this is a step, and less is noise.
+/// CUPTI's clock and the host's clock are slewed together. A larger difference than this is a clock step, and a smaller
+/// difference is noise.
 const STEP_NS: u64 = 5_000;
 const ALIGN_EVERY_NS: u64 = 2_000_000;
 /// A device time that is further in the future than this is garbage.
@@ -30,16 +31,16 @@ const TOLERANCE_NS: u64 = 1_000_000;
 const POOL: [&str; 2] = ["memory pool grew", "memory pool shrank"];
 const GRAPH_POOL: [&str; 2] = ["graph memory pool grew", "graph memory pool shrank"];
 
-/// What it means that a command's record has no times.
+/// Why a command's record has no times.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(super) enum MissingTimes {
-    /// CUPTI calls the record complete, so it has failed to take the times.
+    /// CUPTI has marked the record complete, so CUPTI failed to take the times.
     #[default]
     Invalid,
-    /// The record was taken by force, and the command goes on.
+    /// A forced flush took the record, and the command is still running.
     Untimed,
-    /// The record was taken by force, and the command will never finish: on any device if the process is
-    /// exiting, or on the one that had a fault. `checked_ns` is when the command was known not to have finished.
+    /// A forced flush took the record, and the command will never finish. That holds for every device if the process is
+    /// exiting, or else for the device that faulted. `checked_ns` is when the command was known not to have finished.
     Unfinished { only_on: Option<DeviceId>, checked_ns: Option<u64> },
 }
 
@@ -57,16 +58,16 @@ pub(super) struct Tracker {
     pub(super) graph_memory: GraphMemory,
     /// The devices whose fault has been recorded.
     pub(super) faulted: Vec<Option<DeviceId>>,
-    /// The record and the attributes of a refusal that may have been a probe.
+    /// The record and the attributes of a failed call that may only have been probing for fabric memory.
     pub(super) probe: Option<(Event, Vec<u8>)>,
     pub(super) has_managed_variable: bool,
-    /// The most that CUPTI has cost the program's calls since the last flush.
+    /// An upper bound on the time that CUPTI has added to the program's calls since the last flush.
     pub(super) cost_ns: u64,
-    /// Whether the recording has ended, so that later records are of calls that have been given up.
+    /// Whether the recording has ended. Later records belong to calls that have been closed without times.
     pub(super) is_closed: bool,
 }
 
-/// Nobody calls CUPTI or the driver with this lock, since callbacks take it while those hold their own.
+/// Never call CUPTI or the driver under this lock: callbacks take it while CUPTI and the driver hold their own locks.
 pub(super) fn tracker() -> MutexGuard<'static, Tracker> {
     static TRACKER: LazyLock<Mutex<Tracker>> = LazyLock::new(Mutex::default);
     lock(&TRACKER)
@@ -78,7 +79,7 @@ pub(super) fn align(cupti: &Cupti) {
     if now_ns() < DUE_NS.load(Relaxed) {
         return;
     }
-    // The closest of a few readings, as the thread can be held up between the clocks.
+    // Uses the tightest of a few readings, as the thread can be preempted between the two clocks.
     let read = |_| {
         let (before, theirs, after) = (now_ns(), cupti.now_ns()?, now_ns());
         Some((after - before, before.midpoint(after).wrapping_sub(theirs)))
@@ -91,7 +92,7 @@ pub(super) fn align(cupti: &Cupti) {
     }
 }
 
-/// An allocation or a release. It has no duration but its call's.
+/// An allocation or a release. Its only duration is the duration of its call.
 fn memory_event(
     kind: Kind,
     bytes: u64,
@@ -133,7 +134,7 @@ fn copy_name(kind: Kind, is_peer: bool, host: Option<Segment>) -> &'static str {
 }
 
 impl Tracker {
-    /// Takes in a complete record, or one that was taken by force.
+    /// Adds a complete record, or a record that a forced flush took.
     pub(super) fn add(&mut self, activity: Activity<'_>, now_ns: u64) {
         match activity {
             _ if self.is_closed => {}
@@ -162,7 +163,7 @@ impl Tracker {
         cupti_ns.wrapping_add(self.shift_ns).min(now_ns)
     }
 
-    /// Work that has no call yet. Until it has, its host times are its start.
+    /// Device work that is not matched to a call yet. Until then, its host times equal its start time.
     fn on_device(
         &mut self,
         kind: Kind,
@@ -245,7 +246,8 @@ impl Tracker {
             }
             None => self.allocations.add(it),
         }
-        // Another context's unfinished command has held this record back until after its own context went.
+        // Another context's unfinished command has held this record back until after the record's own context was
+        // destroyed.
         if let Some(destroyed_ns) = self.allocations.destroyed_ns(it.context) {
             for held in self.allocations.take_held_by(it.context, destroyed_ns) {
                 let event =
@@ -254,7 +256,7 @@ impl Tracker {
             }
         }
         let event = self.allocation_event(&it, at_ns);
-        // A graph's launch has its record for its commands.
+        // The record of a graph launch is reserved for the graph's commands.
         let unclaimed = match expected {
             Some(Expected::Allocations) => self.in_flight.add_effect(id, event, None),
             _ => Some(event),
@@ -296,7 +298,7 @@ impl Tracker {
         }
     }
 
-    /// Gives the call of `id`, which is about to be closed, the blocks that it made or freed.
+    /// Attaches the blocks that the call of `id` created or freed to that call, which is about to be closed.
     pub(super) fn change_blocks(&mut self, id: EventId, change: BlockChange, at_ns: u64) {
         let is_new = matches!(change, BlockChange::Created { .. });
         self.probe.take_if(|_| is_new);
@@ -310,7 +312,7 @@ impl Tracker {
         }
     }
 
-    /// Gives the call of `id`, which is about to be closed, the releases of all that a destroyed context held.
+    /// Attaches a release of each allocation of a destroyed context to the call of `id`, which is about to be closed.
     pub(super) fn release_context(&mut self, id: EventId, context: u32, at_ns: u64) {
         for held in self.allocations.take_held_by(context, at_ns) {
             let event = self.allocation_event(&Allocation { kind: Kind::Free, ..held }, at_ns);
@@ -318,7 +320,7 @@ impl Tracker {
         }
     }
 
-    /// Notes that the command which holds back a buffer had not finished when a flush began at `ns`, and gives its id.
+    /// Notes that the command which holds back a buffer had not finished when a flush began at `ns`, and returns its id.
     /// `previous` is the id for the buffer before, since only the first of a graph's unfinished nodes is noted.
     pub(super) fn note_unfinished(
         &mut self,

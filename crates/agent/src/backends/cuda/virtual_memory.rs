@@ -1,14 +1,14 @@
 //! Follows the physical blocks of `cuMemCreate`, which PyTorch's expandable segments, XLA and NCCL use.
 //!
-//! A block holds memory until all its handles are released and all its mappings are unmapped. CUPTI's
-//! records follow the mappings instead, so the agent goes by the calls.
+//! A block holds memory until all its handles are released and all its mappings are unmapped. CUPTI's records describe
+//! the mappings instead, so the agent uses the calls' arguments.
 
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(super) enum BlockChange {
-    /// A block on a device, or with none in pinned host memory.
+    /// A block on a device, or in pinned host memory if `device` is `None`.
     Created {
         handle: u64,
         bytes: u64,
@@ -33,9 +33,9 @@ pub(super) struct Block {
 
 #[derive(Default)]
 pub(super) struct PhysicalBlocks {
-    /// By serial number, each with its handles and mappings counted together.
+    /// The live blocks by serial number, each with the total count of its handles and mappings.
     live: FxHashMap<u64, (Block, u64)>,
-    /// The serial number of each handle's latest block. A block that another process made has none.
+    /// The serial number of each handle's latest block. A block imported from another process has no serial number.
     handles: FxHashMap<u64, u64>,
     /// The handle and the serial number that each address maps.
     mappings: BTreeMap<u64, (u64, u64)>,
@@ -60,14 +60,16 @@ impl PhysicalBlocks {
             }
             BlockChange::Released(handle) => {
                 let serial = self.handles.get(&handle).copied();
-                return Vec::from_iter(serial.and_then(|serial| self.let_go(handle, serial)));
+                return Vec::from_iter(
+                    serial.and_then(|serial| self.note_released(handle, serial)),
+                );
             }
             BlockChange::Unmapped(addresses) => {
                 let unmapped: Vec<_> =
                     self.mappings.range(addresses).map(|(&at, &it)| (at, it)).collect();
                 let unmap = |(address, (handle, serial))| {
                     self.mappings.remove(&address);
-                    self.let_go(handle, serial)
+                    self.note_released(handle, serial)
                 };
                 return unmapped.into_iter().filter_map(unmap).collect();
             }
@@ -81,7 +83,7 @@ impl PhysicalBlocks {
         Some(serial)
     }
 
-    fn let_go(&mut self, handle: u64, serial: u64) -> Option<Block> {
+    fn note_released(&mut self, handle: u64, serial: u64) -> Option<Block> {
         let references = &mut self.live.get_mut(&serial)?.1;
         *references -= 1;
         if *references != 0 {

@@ -37,7 +37,7 @@ impl Links {
     }
 }
 
-/// An enqueue call of the program's that has not reached the driver yet.
+/// One of the program's enqueue calls that has not reached the driver yet.
 pub(super) struct Enqueue<F> {
     links: Links,
     forward: F,
@@ -69,7 +69,7 @@ impl<T, F: FnOnce(*mut cl_event) -> T> Enqueue<F> {
     }
 }
 
-/// A call of the program's that returns a pointer and writes a status, and has not reached the driver yet.
+/// A call that returns a pointer and writes a status, and that has not reached the driver yet.
 pub(super) struct Create<F> {
     status: *mut cl_int,
     forward: F,
@@ -94,7 +94,7 @@ impl<T, F: FnOnce(*mut cl_int) -> *mut T> Create<F> {
     }
 }
 
-/// An origin or a region of the program's.
+/// An origin or a region that the program has passed.
 #[derive(Clone, Copy)]
 pub(super) struct Triple(*const usize);
 

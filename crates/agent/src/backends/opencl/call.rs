@@ -1,10 +1,10 @@
-//! One call of the program's, on its way to the driver, and the ways to record it on the host.
+//! An intercepted OpenCL call, and the ways to record its time on the host.
 
 use super::arguments::Create;
 use super::driver::Driver;
 use super::errors;
 use crate::backends::opencl::thread::Thread;
-use crate::inflight::thread::Raised;
+use crate::inflight::thread::FlagGuard;
 use crate::recorder::{Recorder, now_ns};
 use crate::sys::guard::contain;
 use kernelscope_record::attributes::{key, put, put_some};
@@ -13,9 +13,9 @@ use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
 use opencl_sys::*;
 use std::ffi::{CStr, c_char, c_void};
 
-/// The most of a name, an option string or a build log that is kept. Three fit in a region.
+/// Names, option strings and build logs are cut to this size. Three such texts fit in a region.
 const MAX_TEXT_BYTES: usize = 48 << 10;
-/// A call that has no record otherwise gets one if it takes this long.
+/// A call that is normally not recorded gets a record if it takes this long.
 const LONG_CALL_NS: u64 = 100_000;
 
 /// An argument, as far as it can be shown without following a pointer.
@@ -57,14 +57,14 @@ impl<F: Copy> Shown for Option<F> {
     }
 }
 
-/// What a hook can add about a refusal: arguments behind pointers, and a build log.
+/// What a hook can add about a failed call: arguments behind pointers, and a build log.
 #[derive(Default)]
-pub(super) struct Fault {
+pub(super) struct ErrorDetails {
     pub(super) subject: Option<String>,
     pub(super) log: Option<String>,
 }
 
-impl From<String> for Fault {
+impl From<String> for ErrorDetails {
     fn from(subject: String) -> Self {
         Self { subject: Some(subject), log: None }
     }
@@ -110,7 +110,7 @@ impl Call<'_> {
         Thread::with(
             #[inline(always)]
             |thread| {
-                let _in_hook = Raised::new(&thread.in_hook);
+                let _in_hook = FlagGuard::new(&thread.in_hook);
                 Recorder::with(
                     #[inline(always)]
                     |recorder| body(Call { driver, thread, recorder, name, arguments }),
@@ -119,14 +119,14 @@ impl Call<'_> {
         )
     }
 
-    /// The event of a host call that is over.
+    /// The event of a host call that has returned.
     pub(super) fn event(&self, kind: Kind, span: Span) -> Event {
         let event = Event::new(kind, Flags::NONE, self.name, span.begin_ns);
         event.with_host_end(span.end_ns).with_status(Status::new(State::Done))
     }
 
-    /// Times the driver's part of a call. Meanwhile it has an open record, so that a crash or a hang
-    /// shows where it is. That record is then withdrawn, and the caller writes what is to stay.
+    /// Times the driver's part of a call. Meanwhile the call has an open record, so that a crash or a hang can be
+    /// located. That record is then withdrawn, and the caller writes the final record.
     pub(super) fn time<T>(&self, kind: Kind, work: impl FnOnce() -> T) -> (T, Span) {
         let event = Event::new(kind, Flags::NONE, self.name, 0);
         let open = contain(|| self.recorder.open_if_room(&event)).flatten();
@@ -138,7 +138,7 @@ impl Call<'_> {
         (result, Span { begin_ns, end_ns })
     }
 
-    /// Runs a call that is usually short, and records it if it was not. That costs two readings of the clock.
+    /// Runs a call that is usually short, and records the call if it was long. That costs two readings of the clock.
     #[inline(always)]
     pub(super) fn record_if_long<T>(&self, real: impl FnOnce() -> T) -> T {
         let begin_ns = self.recorder.now_ns();
@@ -147,7 +147,7 @@ impl Call<'_> {
         result
     }
 
-    /// Records a call that is over, if it took long.
+    /// Records a call that has returned, if the call took long.
     #[inline(always)]
     pub(super) fn keep_if_long(&self, span: Span) {
         #[cold]
@@ -159,42 +159,46 @@ impl Call<'_> {
         }
     }
 
-    /// Runs a call that is recorded only if it takes long or is refused, and gives its code.
+    /// Runs a call that is recorded only if it takes long or fails, and returns its code.
     #[inline(always)]
     pub(super) fn forward(
         &self,
         real: impl FnOnce() -> cl_int,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
     ) -> cl_int {
         let begin_ns = self.recorder.now_ns();
         let code = real();
         let span = Span { begin_ns, end_ns: self.recorder.now_ns() };
         match code {
             CL_SUCCESS => self.keep_if_long(span),
-            _ => self.refuse(self.event(Kind::Other, span), code, fault),
+            _ => self.refuse(self.event(Kind::Other, span), code, details),
         }
         code
     }
 
-    /// [`create`](Self::create), for an object whose making is recorded only if it takes long.
+    /// [`create`](Self::create), for an object whose creation is recorded only if it takes long.
     pub(super) fn forward_create<T>(
         &self,
         real: Create<impl FnOnce(*mut cl_int) -> *mut T>,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
         created: impl FnOnce(*mut T),
     ) -> *mut T {
-        self.create(Kind::Other, real, fault, |object, event| {
+        self.create(Kind::Other, real, details, |object, event| {
             self.keep_if_long(Span::of(&event));
             created(object);
         })
     }
 
-    /// Records `code` if it is a refusal, and gives it back.
+    /// Records `code` if it is an error, and returns `code`.
     #[inline]
-    pub(super) fn check(&self, code: cl_int, fault: impl FnOnce() -> Fault) -> cl_int {
+    pub(super) fn check(&self, code: cl_int, details: impl FnOnce() -> ErrorDetails) -> cl_int {
         if code != CL_SUCCESS {
             let now = now_ns();
-            self.refuse(self.event(Kind::Other, Span { begin_ns: now, end_ns: now }), code, fault);
+            self.refuse(
+                self.event(Kind::Other, Span { begin_ns: now, end_ns: now }),
+                code,
+                details,
+            );
         }
         code
     }
@@ -204,12 +208,12 @@ impl Call<'_> {
         &self,
         kind: Kind,
         real: Create<impl FnOnce(*mut cl_int) -> *mut T>,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
         created: impl FnOnce(*mut T, Event),
     ) -> *mut T {
         let ((code, object), span) = self.time(kind, || real.run());
         if object.is_null() {
-            self.refuse(self.event(kind, span), code, fault);
+            self.refuse(self.event(kind, span), code, details);
         } else {
             contain(|| created(object, self.event(kind, span)));
         }
@@ -218,11 +222,16 @@ impl Call<'_> {
 
     /// Records that the driver refused the call of `event`.
     #[cold]
-    pub(super) fn refuse(&self, event: Event, code: cl_int, fault: impl FnOnce() -> Fault) {
+    pub(super) fn refuse(
+        &self,
+        event: Event,
+        code: cl_int,
+        details: impl FnOnce() -> ErrorDetails,
+    ) {
         contain(|| {
-            let fault = fault();
-            let arguments = self.describe_arguments(code, fault.subject);
-            write_refusal(event, code, &arguments, fault.log.as_deref());
+            let details = details();
+            let arguments = self.describe_arguments(code, details.subject);
+            write_refusal(event, code, &arguments, details.log.as_deref());
         });
     }
 
@@ -232,16 +241,16 @@ impl Call<'_> {
         &self,
         slot: Option<Slot>,
         code: cl_int,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
     ) {
         if let Some(slot) = slot {
             let event = slot.event();
             slot.close(Status::new(State::Withdrawn));
-            self.refuse(event, code, fault);
+            self.refuse(event, code, details);
         }
     }
 
-    /// Numbers and null pointers. Addresses would tell the user nothing, and differ from run to run.
+    /// Lists the numbers and the null pointers. Addresses would tell the user nothing, and differ from run to run.
     fn describe_arguments(&self, code: cl_int, subject: Option<String>) -> String {
         let relevant = |name: &str| match name {
             "wait_count" | "waits" => code == CL_INVALID_EVENT_WAIT_LIST,
@@ -269,7 +278,7 @@ pub(super) fn write_refusal(event: Event, code: cl_int, arguments: &str, log: Op
     write(Record { event, waits: &[], attributes: &attributes });
 }
 
-/// Records something that is over.
+/// Writes a record that is already complete.
 pub(super) fn write(record: Record<'_>) {
     Recorder::with(|recorder| recorder.write(record));
 }
@@ -287,17 +296,18 @@ pub(super) fn text(bytes: &[u8]) -> String {
 /// # Safety
 /// `string` must be null or a C string.
 pub(super) unsafe fn c_text(string: *const c_char) -> Option<String> {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     (!string.is_null()).then(|| text(unsafe { CStr::from_ptr(string) }.to_bytes()))
 }
 
-/// A program's array. A null one is empty here, and the driver will refuse it if it must.
+/// One of the program's arrays. A null pointer reads as an empty array. If null is invalid there, the driver rejects
+/// the call.
 ///
 /// # Safety
 /// `items` must be null or point to `count` items that outlive the result.
 #[inline]
 pub(super) unsafe fn slice<'a, T>(items: *const T, count: cl_uint) -> &'a [T] {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     if items.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(items, count as usize) } }
 }
 
@@ -314,7 +324,7 @@ pub(super) unsafe fn reply<T>(
     if !to.is_null() && room < size_of_val(answer) {
         return CL_INVALID_VALUE;
     }
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     unsafe {
         if !to.is_null() {
             to.copy_from_nonoverlapping(answer.as_ptr().cast(), size_of_val(answer));

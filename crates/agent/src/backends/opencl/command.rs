@@ -1,7 +1,7 @@
 //! The path that every enqueue takes.
 
 use super::arguments::{Enqueue, Links};
-use super::call::{Call, Fault, Span, slice};
+use super::call::{Call, ErrorDetails, Span, slice};
 use super::driver::invoke;
 use super::exit::{self, Stage};
 use super::hooks::events::{self, Waiter};
@@ -22,7 +22,7 @@ use kernelscope_record::{
 use opencl_sys::*;
 use std::ptr::null_mut;
 
-/// What a command is.
+/// A hook's description of a command.
 pub(super) struct Command {
     pub(super) kind: Kind,
     pub(super) name: Option<NameId>,
@@ -43,7 +43,7 @@ impl Command {
     }
 }
 
-/// How an enqueue went.
+/// The result of an enqueue.
 #[derive(Clone, Copy)]
 pub(super) struct Enqueued {
     pub(super) code: cl_int,
@@ -52,7 +52,7 @@ pub(super) struct Enqueued {
     pub(super) is_followed: bool,
 }
 
-/// What is remembered across the driver's call. It is small enough to stay in registers.
+/// The state that is kept across the driver's call. The struct is small enough to stay in registers.
 #[derive(Clone, Copy)]
 struct Begun {
     queue: Option<&'static Queue>,
@@ -67,7 +67,8 @@ struct Begun {
 
 enum Start {
     Recorded(Begun),
-    /// The command is only to be counted. The time is that of a probe of the agent's own cost.
+    /// The command is only counted. The value is the start time of a measurement of the agent's own overhead, if one is
+    /// due.
     Tallied(Option<u64>),
 }
 
@@ -78,11 +79,11 @@ impl Call<'_> {
         &self,
         real: Enqueue<impl FnOnce(*mut cl_event) -> cl_int>,
         describe: impl FnOnce() -> Command,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
     ) -> Enqueued {
         // SAFETY: `enqueue` is given null, the program's event pointer, or a pointer to `own`.
         let (links, enqueue) = unsafe { real.into_parts() };
-        // Apart from the result, which would otherwise be copied whole for every command.
+        // These are not part of `begin`'s result, which would otherwise be copied whole for every command.
         let (mut to_tally, mut open, mut dependencies) = (None, None, Dependencies::default());
         // SAFETY: an `Enqueue` holds the arguments of a call in progress.
         let begun = match contain(
@@ -90,7 +91,7 @@ impl Call<'_> {
             || unsafe { self.begin(links, describe, &mut to_tally, &mut open, &mut dependencies) },
         ) {
             Some(Start::Recorded(begun)) => begun,
-            Some(Start::Tallied(probe)) => return self.tally(&to_tally, probe, fault, enqueue),
+            Some(Start::Tallied(probe)) => return self.tally(&to_tally, probe, details, enqueue),
             None => return Enqueued { code: enqueue(links.event), id: None, is_followed: false },
         };
         let mut own = null_mut();
@@ -117,7 +118,7 @@ impl Call<'_> {
                 contain(|| unsafe { sync::wait(self, links.queue, queue, begun.kind) });
             }
         } else {
-            self.refuse_open(slot, code, fault);
+            self.refuse_open(slot, code, details);
             if code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
                 contain(|| poll::with_awaited(begun.queue, Poll::upto(end_ns)));
             }
@@ -130,7 +131,7 @@ impl Call<'_> {
         &self,
         event: &Option<Event>,
         probe: Option<u64>,
-        fault: impl FnOnce() -> Fault,
+        details: impl FnOnce() -> ErrorDetails,
         enqueue: impl FnOnce(*mut cl_event) -> cl_int,
     ) -> Enqueued {
         let probe = probe.map(|entered_ns| (entered_ns, self.recorder.now_ns()));
@@ -143,7 +144,7 @@ impl Call<'_> {
                 || self.recorder.tally(event, probe),
             );
         }
-        Enqueued { code: self.check(code, fault), id: None, is_followed: false }
+        Enqueued { code: self.check(code, details), id: None, is_followed: false }
     }
 
     #[inline(always)]
@@ -156,7 +157,7 @@ impl Call<'_> {
         dependencies: &mut Dependencies<OpenCl>,
     ) -> Start {
         let probe = self.recorder.start_probe();
-        // A queue that came from an extension is met here first.
+        // A queue that an extension created is first seen here.
         let queue = Queue::find(self.thread, links.queue)
             // SAFETY: the loader reached this driver through the handle.
             .or_else(|| unsafe {
@@ -164,7 +165,7 @@ impl Call<'_> {
             });
         let can_follow = (links.can_add_event || !links.event.is_null())
             && queue.is_some_and(|queue| queue.is_timed() && queue.backlog.has_room());
-        // Last, so that it need not be put aside across the calls above.
+        // Called last, so that the result need not be spilled across the calls above.
         let command = describe();
         let choice = match can_follow && links.event.is_null() {
             true => self.recorder.choose(command.name.or(self.name), command.detail.size()),
@@ -178,7 +179,7 @@ impl Call<'_> {
             .with_device(queue.and_then(Queue::device))
             .with_queue(queue.and_then(Queue::id))
             .with_detail(command.detail);
-        // Anything more to a command, or that another command will refer to, needs its own record.
+        // A command that blocks or has a wait list, or that another command will refer to, needs its own record.
         let is_simple = !command.blocking
             && links.wait_count == 0
             && !matches!(command.kind, Kind::Map | Kind::Free);
@@ -190,8 +191,8 @@ impl Call<'_> {
         let event = &event.with_id(id);
         // SAFETY: this is the program's wait list.
         let waits = unsafe { slice(links.waits, links.wait_count) };
-        // As one expression, both would go through the same memory, stored in words and loaded in
-        // pairs. That load waits for the record's stores.
+        // If the two branches were one expression, both records would go through the same memory, stored as words and
+        // loaded as pairs. That load would wait for the record's stores.
         if waits.is_empty() && command.attributes.is_empty() {
             *open = self.recorder.open(Record::plain(event));
         } else {

@@ -30,7 +30,7 @@ fn all() -> impl Iterator<Item = &'static Driver> {
 }
 
 impl Driver {
-    /// Adds a driver. Callers take turns.
+    /// Adds a driver. Calls must not overlap.
     pub(super) fn add(table: usize, functions: [usize; ENTRIES]) -> Option<&'static Self> {
         let index = all().count();
         // SAFETY: every field is a nullable pointer.
@@ -65,7 +65,8 @@ impl Driver {
         }
     }
 
-    /// The driver of a table that is a copy of a hooked one, told by an entry whose hook differs for each driver.
+    /// The driver of a table that is a copy of a hooked table. An entry whose hook differs for each driver identifies
+    /// the driver.
     #[cold]
     unsafe fn of_copy(table: *const cl_icd_dispatch) -> &'static Self {
         // SAFETY: every table has a second entry.
@@ -81,7 +82,7 @@ impl Driver {
     }
 }
 
-/// Calls one of a driver's own functions. One that it lacks gives `CL_INVALID_OPERATION`.
+/// Calls one of a driver's own functions. Returns `CL_INVALID_OPERATION` if the driver lacks the function.
 macro_rules! invoke {
     ($driver:expr, $function:ident($($argument:expr),*)) => {
         match $driver.real.$function {
@@ -99,7 +100,7 @@ macro_rules! asking {
 }
 pub(super) use {asking, invoke};
 
-/// An answer of fixed size. It starts as zero, because some drivers succeed without writing it.
+/// Queries a value of fixed size. The value starts as zero, because some drivers succeed without writing it.
 #[inline]
 pub(super) fn query<T: Default>(
     ask: impl Fn(usize, *mut c_void, *mut usize) -> cl_int,

@@ -33,7 +33,7 @@ impl ForkAware for OpenCl {
     }
 
     unsafe fn start_child() {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { inflight::start_child::<Self>() };
     }
 }

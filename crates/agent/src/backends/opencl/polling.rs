@@ -1,4 +1,4 @@
-//! How OpenCL is asked about a command: through an event that the agent holds a reference to.
+//! Polls an OpenCL command through an event that the agent holds a reference to.
 
 use super::OpenCl;
 use super::driver::{Driver, asking, invoke, query};
@@ -12,7 +12,7 @@ use opencl_sys::*;
 
 pub(super) type Poll = poll::Poll<OpenCl>;
 
-/// A reference of the agent's to a driver's event.
+/// The agent's reference to a driver's event.
 #[derive(Clone, Copy)]
 pub(crate) struct Reference {
     pub(super) event: cl_event,
@@ -27,7 +27,7 @@ unsafe impl Send for Reference {}
 /// The event must be live.
 #[inline(always)]
 unsafe fn status_of(event: cl_event) -> Option<cl_int> {
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     unsafe {
         let driver = Driver::of(event);
         query(asking!(driver, clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS)))
@@ -52,8 +52,8 @@ impl Polled for OpenCl {
         let driver = unsafe { Driver::of(event) };
         // SAFETY: as above.
         let time = |which| unsafe { query(asking!(driver, clGetEventProfilingInfo(event, which))) };
-        // Only a complete command has times. Asking for one first saves asking for the status, and PoCL
-        // can run a callback while it holds the lock of an earlier event, which a status query would take.
+        // Only a complete command has times, so querying the end time first saves the status query. Also, PoCL can run
+        // a callback while it holds the lock of an earlier event, and a status query would take that lock.
         let end = (known.all_ended || known.in_callback).then(|| time(CL_PROFILING_COMMAND_END));
         // NVIDIA's driver gives zeros, and no error, for a command that waits for a user event.
         let end = end.flatten().filter(|&end: &u64| end != 0);
@@ -95,7 +95,7 @@ impl Polled for OpenCl {
         for Reference { event, shared } in references {
             replay_start::forget(event);
             if shared {
-                events::let_go(event);
+                events::note_released(event);
             }
             // SAFETY: this is the agent's own reference.
             unsafe { invoke!(Driver::of(event), clReleaseEvent(event)) };

@@ -16,9 +16,9 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// Released queues that stay known, because a program can still reach one through its events.
+/// How many released queues stay known. A program can still reach a released queue through its events.
 const RELEASED_KEPT: usize = 64;
-/// The released queues that are tried for a new handle. One with pending commands cannot be given away.
+/// How many released queues are tried for reuse by a new handle. A queue with pending commands cannot be reused.
 const RELEASED_TRIED: usize = 4;
 
 pub(super) type Queue = inflight::queue::Queue<OpenCl>;
@@ -30,14 +30,14 @@ pub(crate) struct QueueState {
     timed: AtomicBool,
     /// The program did not ask for timing, and must not find out.
     hidden: AtomicBool,
-    /// A wait of `--sync` gave up, and the commands that it waited for may not have ended.
+    /// A wait of `--sync` timed out, and the commands that it waited for may not have ended.
     pub(super) is_overdue: AtomicBool,
 }
 
 struct Entry {
     queue: &'static Queue,
     references: u32,
-    /// The properties that the program gave, where the driver got others.
+    /// The properties that the program passed, if the agent passed different properties to the driver.
     asked: Option<Vec<cl_queue_properties>>,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn lock_for_fork(held: &mut Held) {
     held.lock(&QUEUES);
 }
 
-/// How the agent changed a queue as it was made.
+/// How the agent changed a queue's properties at its creation.
 #[derive(Default)]
 pub(super) struct HiddenQueueProperties {
     pub(super) added_profiling: bool,
@@ -98,7 +98,7 @@ impl Queue {
         handle: cl_command_queue,
         hidden: HiddenQueueProperties,
     ) -> Option<&'static Self> {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         let (device, properties) = unsafe {
             let device = query(asking!(driver, clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE)))?;
             let properties =
@@ -142,7 +142,7 @@ impl Queue {
         }
     }
 
-    /// Drops one of the program's references, and gives the queue if that was the last.
+    /// Drops one of the program's references, and returns the queue if that was the last.
     pub(super) fn release(handle: cl_command_queue) -> Option<&'static Self> {
         let queues = &mut *lock(&QUEUES);
         let entry = queues.by_handle.get_mut(&masked(handle))?;
@@ -154,7 +154,7 @@ impl Queue {
         })
     }
 
-    /// The properties that the program gave, if the driver got others.
+    /// The properties that the program passed, if the agent passed different properties to the driver.
     pub(super) fn asked_properties(handle: cl_command_queue) -> Option<Vec<cl_queue_properties>> {
         lock(&QUEUES).by_handle.get(&masked(handle))?.asked.clone()
     }

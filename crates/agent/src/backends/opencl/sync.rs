@@ -11,20 +11,20 @@ use kernelscope_record::Kind;
 use opencl_sys::cl_command_queue;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Waits for a queue on which a command of `kind` has just been enqueued. Transfers are waited for
-/// too, since one that was not seen to end would be a suspect beside the next kernel.
+/// Waits for a queue on which a command of `kind` has just been enqueued. Transfers are waited for too, since a
+/// transfer that is still pending would be a suspect beside the next kernel.
 ///
 /// # Safety
 /// `handle` must be the live handle of `queue`.
 #[cold]
 pub(super) unsafe fn wait(call: &Call<'_>, handle: cl_command_queue, queue: &Queue, kind: Kind) {
-    // In a callback, the command may need this very thread of the driver's.
+    // In a callback, the command may need this same driver thread in order to finish.
     if !inflight::thread::may_ask_for_status() {
         return;
     }
     // Even with no wait here, a later wait on another queue may depend on this command.
     queue.backlog.note_flush();
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     unsafe { invoke!(call.driver, clFlush(handle)) };
     if kind == Kind::Queue || events::has_awaited_user_event() {
         return;
@@ -41,6 +41,6 @@ pub(super) unsafe fn wait(call: &Call<'_>, handle: cl_command_queue, queue: &Que
         queue.backlog.is_idle() || events::has_awaited_user_event()
     });
     queue.api.is_overdue.store(!has_ended, Relaxed);
-    // The commands that this one waited for on other queues have ended too.
+    // The commands on other queues that this command waited for have ended too.
     poll::with_awaited(Some(queue), Poll::ROUTINE);
 }

@@ -14,7 +14,7 @@ pub(super) struct Thread {
 }
 
 thread_local! {
-    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    // Has no destructor, so the variable stays usable in the program's thread-exit and process-exit code.
     static THREAD: Thread = const {
         Thread {
             in_hook: Cell::new(false),

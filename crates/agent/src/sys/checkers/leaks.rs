@@ -10,8 +10,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 
-/// A handle's address in a form that is no pointer to a leak checker. Tables are keyed by this, since the address
-/// itself would make an object that the program has leaked seem reachable.
+/// A handle's address in a form that a leak checker does not take for a pointer. Tables use this form as their key,
+/// since the address itself would make an object that the program has leaked seem reachable.
 #[inline(always)]
 pub(crate) fn masked<H>(handle: *mut H) -> usize {
     !handle.addr()
@@ -40,10 +40,11 @@ pub(crate) fn is_under_memcheck() -> bool {
     }
 }
 
-/// Several times the blocks that the agent has at its cap on names. The pages are touched only under Memcheck.
+/// Several times the number of blocks that the agent has allocated when it reaches its limit on names. The pages are
+/// touched only under Memcheck.
 const PLACES: usize = 1 << 19;
 const PROBES: usize = 64;
-/// A table without a lock, which a fork could leave held.
+/// The table has no lock, since a fork could leave a lock held.
 static BLOCKS: [AtomicPtr<u8>; PLACES] = [const { AtomicPtr::new(null_mut()) }; PLACES];
 
 /// Replaces `old` with `new` in one of the places for `block`.
@@ -74,22 +75,22 @@ static ALLOCATOR: Allocator = Allocator;
 // SAFETY: every call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         remember(unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         remember(unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         remember(unsafe { System.realloc(forget(block), layout, bytes) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as this function's.
+        // SAFETY: the caller guarantees this.
         unsafe { System.dealloc(forget(block), layout) }
     }
 }

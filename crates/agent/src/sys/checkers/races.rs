@@ -1,8 +1,8 @@
 //! Hides the agent's own memory accesses from ThreadSanitizer.
 //!
-//! The sanitizer intercepts the agent's `malloc`, `free` and `memmove`, but cannot see the agent's locks, which
-//! are plain atomics in code that it did not instrument. So it takes accesses under a lock for races. Telling it of
-//! the locks would order the program's threads too, and hide the program's own races.
+//! The sanitizer intercepts the agent's `malloc`, `free` and `memmove`, but cannot see the agent's locks, which are
+//! plain atomics in uninstrumented code. So the sanitizer reports accesses under a lock as races. Annotating the locks
+//! would order the program's threads too, and hide the program's own races.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -18,7 +18,8 @@ struct Sanitizer {
 static IS_ABSENT: AtomicBool = AtomicBool::new(false);
 static SANITIZER: OnceLock<Option<Sanitizer>> = OnceLock::new();
 
-/// While this lives, the sanitizer ignores the thread's reads and writes. It holds nothing, to cost a launch no register.
+/// While this guard lives, the sanitizer ignores the thread's reads and writes. The guard is empty, so that it costs a
+/// launch no register.
 pub(crate) struct Ignored(());
 
 impl Ignored {
@@ -43,7 +44,8 @@ impl Drop for Ignored {
 #[cold]
 #[inline(never)]
 fn annotate(pick: fn(&Sanitizer) -> Annotation) {
-    // Finding it takes the dynamic linker's lock, which another caller may hold. So nobody waits for the finder.
+    // Finding the sanitizer takes the dynamic linker's lock, which another caller may hold. So no thread waits for
+    // another's look-up.
     let sanitizer = SANITIZER.get().unwrap_or_else(|| {
         let found = crate::sys::guard::quietly(find);
         SANITIZER.get_or_init(|| found)

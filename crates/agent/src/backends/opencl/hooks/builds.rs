@@ -1,7 +1,7 @@
-//! Builds, compiles and links. One with a callback may go on after its call returns.
+//! Builds, compiles and links. If a build has a callback, the build may continue after its call returns.
 
 use super::programs::{PROGRAMS, Program};
-use crate::backends::opencl::call::{Call, Fault, c_text, slice, text, write_refusal};
+use crate::backends::opencl::call::{Call, ErrorDetails, c_text, slice, text, write_refusal};
 use crate::backends::opencl::driver::{Driver, asking, query, query_list, query_text};
 use crate::recorder::now_ns;
 use crate::sys::guard::{contain, lock};
@@ -17,7 +17,7 @@ use xxhash_rust::xxh64::xxh64;
 
 type Callback = unsafe extern "C" fn(cl_program, *mut c_void);
 
-/// The latest builds whose callbacks have come. They are kept for a driver that calls back once for each device.
+/// The latest builds whose callbacks have run. The builds are kept for a driver that calls back once for each device.
 pub(super) static NOTIFIED: Mutex<VecDeque<Arc<Build>>> = Mutex::new(VecDeque::new());
 const NOTIFIED_KEPT: usize = 1024;
 
@@ -76,7 +76,7 @@ enum Made<'a> {
 struct Job<'a> {
     made: Made<'a>,
     options: *const c_char,
-    /// The code of a build of this sort that fails.
+    /// The error code that this kind of build returns when compilation fails.
     failure: cl_int,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Job<'a> {
     }
 }
 
-/// What a build's call and its callback share. Whichever comes second ends the record.
+/// The state that a build's call and its callback share. Whichever finishes second closes the record.
 pub(super) struct Build {
     driver: &'static Driver,
     options: Option<String>,
@@ -105,17 +105,18 @@ unsafe impl Sync for Build {}
 
 #[derive(Default)]
 struct Progress {
-    /// A linked program, until either side has learnt its handle.
+    /// A linked program, until the call or the callback has learned its handle.
     unregistered: Option<Program>,
     /// The record, once the call has returned and the callback is still to come.
     returned: Option<Slot>,
-    /// Whether the callback has come, and the log if it found a failure.
+    /// Whether the callback has run, with the build log if the build failed.
     notified: Option<Option<String>>,
     /// Whether the callback's reference has gone to [`NOTIFIED`].
     is_retired: bool,
 }
 
-/// What is known of the program that a build makes. A link's inputs stand in for its source.
+/// What is known of the program that a build produces. A linked program is hashed by its inputs, since it has no
+/// source.
 fn describe(made: Made<'_>, options: Option<&str>) -> Program {
     match made {
         Made::InPlace(program) => {
@@ -177,7 +178,7 @@ fn build(
         )
     });
     let Some((build, open)) = begun else { return real(callback, data) };
-    // Only the callback gives up its reference: after a refusal a driver may or may not call it.
+    // Only the callback drops its reference: after an error, a driver may or may not run the callback.
     let (code, program) = match callback {
         Some(_) => real(Some(notified), Arc::into_raw(Arc::clone(&build)).cast_mut().cast()),
         None => real(None, data),
@@ -187,13 +188,13 @@ fn build(
     contain(|| {
         build.register(program);
         if code != CL_SUCCESS {
-            // Kernels that can still be made are those of the build before.
+            // Any kernels that can still be created come from the previous build.
             PROGRAMS.with(rebuilt, |program| *program = earlier.unwrap_or_default());
             let built = if code == build.failure { program } else { std::ptr::null_mut() };
             // SAFETY: a driver that got as far as a failed build has accepted the program.
             let log = unsafe { failure_log(call.driver, built) };
-            let fault = || Fault { subject: build.subject(), log };
-            return call.refuse_open(slot, code, fault);
+            let details = || ErrorDetails { subject: build.subject(), log };
+            return call.refuse_open(slot, code, details);
         }
         let mut progress = lock(&build.progress);
         match (slot, progress.notified.take()) {

@@ -1,13 +1,13 @@
-//! The program's other callbacks, each of which tells it that commands have ended.
+//! The program's other callbacks, each of which tells the program that commands have ended.
 
 use crate::backends::opencl::arguments::{Enqueue, Links};
-use crate::backends::opencl::call::{Fault, slice};
+use crate::backends::opencl::call::{ErrorDetails, slice};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
 use crate::backends::opencl::thread::Thread;
 use crate::inflight::poll;
-use crate::inflight::thread::{Raised, in_callback};
+use crate::inflight::thread::{FlagGuard, in_callback};
 use crate::sys::checkers::races::Ignored;
 use crate::sys::guard::contain;
 use kernelscope_record::{Detail, Kind};
@@ -19,7 +19,7 @@ type Destructor = unsafe extern "C" fn(cl_mem, *mut c_void);
 pub(super) type SvmFree =
     unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void);
 
-/// Data for a callback of the agent's, which the driver may run on another thread.
+/// Boxes data for one of the agent's callbacks, which the driver may run on another thread.
 pub(super) fn boxed<T>(data: T) -> *mut c_void {
     let _ignored = Ignored::begin();
     Box::into_raw(Box::new(data)).cast()
@@ -29,7 +29,7 @@ pub(super) fn boxed<T>(data: T) -> *mut c_void {
 /// `data` must be from [`boxed`], of this type, and not be used again.
 pub(super) unsafe fn unbox<T>(data: *mut c_void) -> T {
     let _ignored = Ignored::begin();
-    // SAFETY: as this function's.
+    // SAFETY: the caller guarantees this.
     let data = unsafe { Box::from_raw(data.cast::<T>()) };
     *data
 }
@@ -37,7 +37,7 @@ pub(super) unsafe fn unbox<T>(data: *mut c_void) -> T {
 /// Records what has ended on `queue`, or on any queue, and then runs the program's `callback`.
 fn after_polling(queue: Option<cl_command_queue>, callback: impl FnOnce()) {
     Thread::with(|thread| {
-        let _in_hook = Raised::new(&thread.in_hook);
+        let _in_hook = FlagGuard::new(&thread.in_hook);
         in_callback(|| {
             let known = || queue.and_then(|queue| Queue::find(thread, queue));
             contain(|| poll::with_awaited(known(), Poll::SOME_ENDED));
@@ -54,8 +54,8 @@ unsafe extern "C" fn destroyed(object: cl_mem, own: *mut c_void) {
     }
 }
 
-/// What to give the driver in place of the program's callback and its data. If the driver refuses
-/// the call, the few bytes are left.
+/// The callback and the data to pass to the driver in place of the program's. If the driver rejects the call, the small
+/// box leaks.
 pub(super) fn wrap_svm_free(
     callback: Option<SvmFree>,
     data: *mut c_void,
@@ -75,7 +75,7 @@ pub(super) fn wrap_svm_free(
     callback.map_or((None, data), |callback| (Some(free), boxed((callback, data))))
 }
 
-/// What goes in front of a native kernel's arguments. Its size keeps their alignment.
+/// The header that the agent puts before a native kernel's arguments. The header's size preserves their alignment.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Prefix {
@@ -102,7 +102,7 @@ hooks! { |call, real|
             // SAFETY: the arguments are the program's.
             None => unsafe { real(object, None, optional_data) },
         };
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clEnqueueNativeKernel(
@@ -110,7 +110,7 @@ hooks! { |call, real|
         object_count: cl_uint, optional_objects: *const cl_mem, optional_places: *mut *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int as Raw => {
-        // Arguments that the driver must refuse reach it as they are.
+        // Invalid arguments reach the driver unchanged, so that the driver rejects them.
         let has_arguments = !arguments.is_null();
         let is_sound = has_arguments == (size != 0) && (has_arguments || object_count == 0) && size < 1 << 24;
         let real = |function, block, size, places, event| {
@@ -137,6 +137,6 @@ hooks! { |call, real|
         };
         // SAFETY: the links are the program's.
         let real = unsafe { Enqueue::new(Links::new(queue, wait_count, waits, optional_event), enqueue) };
-        call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), Fault::default).code
+        call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), ErrorDetails::default).code
     }
 }

@@ -1,9 +1,9 @@
-//! Contexts, which can take long to make and to release; and the refusals of sub-devices and samplers.
+//! Contexts, which can take long to create and to release, and the errors in creating sub-devices and samplers.
 
 use crate::backends::opencl::OpenCl;
 use crate::backends::opencl::arguments::Create;
 use crate::backends::opencl::attach::Hook;
-use crate::backends::opencl::call::{Call, Fault, Shown, write};
+use crate::backends::opencl::call::{Call, ErrorDetails, Shown, write};
 use crate::backends::opencl::driver::{Driver, MAX_DRIVERS};
 use crate::backends::opencl::polling::Poll;
 use crate::inflight::poll;
@@ -17,13 +17,13 @@ type Notify = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *
 
 hooks! { |call, real|
     fn clReleaseContext(context: cl_context) -> cl_int => {
-        contain(|| poll::with_awaited(None, Poll::ROUTINE.rationed()));
+        contain(|| poll::with_awaited(None, Poll::ROUTINE.budgeted()));
         let (code, span) = call.time(Kind::Other, real);
         if code == CL_SUCCESS {
             contain(|| write(Record::plain(&call.event(Kind::Other, span))));
         }
         contain(reaper::note_context_released::<OpenCl>);
-        call.check(code, Fault::default)
+        call.check(code, ErrorDetails::default)
     }
 
     fn clGetContextInfo(context: cl_context, what: cl_context_info, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
@@ -37,20 +37,20 @@ hooks! { |call, real|
         device: cl_device_id, properties: *const cl_device_partition_property, room: cl_uint,
         optional_devices: *mut cl_device_id, optional_count: *mut cl_uint,
     ) -> cl_int => {
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clCreateSampler(
         context: cl_context, normalized: cl_bool, addressing: cl_addressing_mode, filter: cl_filter_mode,
         optional_status: *mut cl_int,
     ) -> cl_sampler as Create => {
-        call.forward_create(real, Fault::default, |_| ())
+        call.forward_create(real, ErrorDetails::default, |_| ())
     }
 
     fn clCreateSamplerWithProperties(
         context: cl_context, properties: *const cl_sampler_properties, optional_status: *mut cl_int,
     ) -> cl_sampler as Create => {
-        call.forward_create(real, Fault::default, |_| ())
+        call.forward_create(real, ErrorDetails::default, |_| ())
     }
 }
 
@@ -77,7 +77,12 @@ unsafe fn create(
         let create = |status| real(status).unwrap_or_default();
         let created = |_, event| write(Record::plain(&event));
         // SAFETY: `status` is the program's.
-        call.create(Kind::Other, unsafe { Create::new(status, create) }, Fault::default, created)
+        call.create(
+            Kind::Other,
+            unsafe { Create::new(status, create) },
+            ErrorDetails::default,
+            created,
+        )
     })
 }
 

@@ -1,15 +1,15 @@
-//! The events that the program holds: what it may learn of them, and what their end tells the agent.
+//! The events that the program holds: what their queries return, and what their completion tells the agent.
 
 use super::callbacks::{boxed, unbox};
 use crate::backends::opencl::OpenCl;
-use crate::backends::opencl::call::{Fault, write};
+use crate::backends::opencl::call::{ErrorDetails, write};
 use crate::backends::opencl::driver::{Driver, asking, query};
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
 use crate::backends::opencl::thread::Thread;
 use crate::inflight::overtaken::{Dependencies, Dependency};
 use crate::inflight::poll;
-use crate::inflight::thread::{Raised, in_callback};
+use crate::inflight::thread::{FlagGuard, in_callback};
 use crate::recorder;
 use crate::sys::guard::contain;
 use crate::sys::registry::Registry;
@@ -18,7 +18,7 @@ use opencl_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// The longest wait list that is recorded whole. With it a record still fits a region.
+/// The longest wait list that is recorded whole. A record with such a list still fits a region.
 const MAX_WAITS: usize = 8192;
 const WAITS_ON_STACK: usize = 32;
 
@@ -26,16 +26,16 @@ const WAITS_ON_STACK: usize = 32;
 enum Hold {
     /// The agent has a reference of its own.
     Held,
-    /// It had one, and the command's end is recorded.
+    /// The agent has released its reference, and the command's end is recorded.
     Released,
     Never,
 }
 
-/// How far a user event has come. Only `--sync` keeps track.
+/// The state of a user event. Only `--sync` tracks this state.
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Gate {
     Unused,
-    /// It is in a command's wait list, and is not complete.
+    /// The event is in a command's wait list, and is not complete.
     Awaited,
     Completed,
 }
@@ -93,7 +93,7 @@ pub(in crate::backends::opencl) fn track(
 
 /// Notes that the agent is about to release its own reference.
 #[inline]
-pub(in crate::backends::opencl) fn let_go(handle: cl_event) {
+pub(in crate::backends::opencl) fn note_released(handle: cl_event) {
     EVENTS.with(handle, |tracked| tracked.hold = Hold::Released);
 }
 
@@ -103,7 +103,7 @@ pub(in crate::backends::opencl) struct Waiter<'a> {
     pub(in crate::backends::opencl) dependencies: &'a mut Dependencies<OpenCl>,
 }
 
-/// Gives `work` the stored ids of a wait list, and notes what `waiter` thereby waits for.
+/// Passes the stored ids of a wait list to `work`, and notes the dependencies of `waiter`.
 #[inline(always)]
 pub(in crate::backends::opencl) fn with_ids<T>(
     waits: &[cl_event],
@@ -160,7 +160,7 @@ pub(super) fn seen(tracked: Option<Tracked>, adjust: impl FnOnce(Poll) -> Poll) 
     }
 }
 
-/// Whether an event that an extension made is of a queue whose profiling is hidden.
+/// Whether an event that an extension created belongs to a queue whose profiling is hidden.
 unsafe fn is_of_hidden_queue(driver: &Driver, thread: &Thread, event: cl_event) -> bool {
     // SAFETY: the loader reached this driver through the event.
     let queue = unsafe { query(asking!(driver, clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE))) };
@@ -172,7 +172,8 @@ type Callback = unsafe extern "C" fn(cl_event, cl_int, *mut c_void);
 struct Subscription {
     callback: Callback,
     data: *mut c_void,
-    /// Whether it keeps the event known: the program may use it in the callback after releasing it.
+    /// Whether the subscription holds a reference in [`EVENTS`]. The program may release the event and still use it in
+    /// the callback.
     retained: bool,
 }
 
@@ -181,7 +182,7 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
     // SAFETY: the box was made for this one call.
     let subscription = unsafe { unbox::<Subscription>(subscription) };
     let run = |thread: &Thread| {
-        let _in_hook = Raised::new(&thread.in_hook);
+        let _in_hook = FlagGuard::new(&thread.in_hook);
         if status <= CL_COMPLETE {
             contain(|| seen(EVENTS.get(event), |poll| poll.with_notice((event, status))));
         }
@@ -201,12 +202,12 @@ unsafe extern "C-unwind" fn deliver(event: cl_event, status: cl_int, subscriptio
 hooks! { |call, real|
     fn clRetainEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.retain(event));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseEvent(event: cl_event) -> cl_int => {
         contain(|| EVENTS.release(event));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clGetEventInfo(event: cl_event, what: cl_event_info, room: usize, to: *mut c_void, size: *mut usize) -> cl_int => {
@@ -219,7 +220,7 @@ hooks! { |call, real|
                 CL_EVENT_COMMAND_EXECUTION_STATUS if read_answer() <= CL_COMPLETE => {
                     seen(EVENTS.get(event), |poll| poll);
                 }
-                // A program that polls can hang in no call at all.
+                // A program that polls can hang outside any blocking call.
                 CL_EVENT_COMMAND_EXECUTION_STATUS => {
                     let queue = EVENTS.get(event).and_then(|it| it.queue);
                     if queue.is_some_and(|it| it.backlog.is_due_a_status_poll(call.recorder.now_ns())) {
@@ -260,7 +261,7 @@ hooks! { |call, real|
         type Deliver = unsafe extern "C-unwind" fn(cl_event, cl_int, *mut c_void);
         let Some(own) = callback else {
             // SAFETY: the arguments are the program's.
-            return call.forward(|| unsafe { real(event, trigger, callback, optional_data) }, Fault::default);
+            return call.forward(|| unsafe { real(event, trigger, callback, optional_data) }, ErrorDetails::default);
         };
         let retained = contain(|| EVENTS.retain(event)) == Some(true);
         let subscription = boxed(Subscription { callback: own, data: optional_data, retained });
@@ -272,11 +273,11 @@ hooks! { |call, real|
         if code != CL_SUCCESS && unsafe { unbox::<Subscription>(subscription) }.retained {
             contain(|| EVENTS.release(event));
         }
-        call.check(code, Fault::default)
+        call.check(code, ErrorDetails::default)
     }
 
     fn clCreateUserEvent(context: cl_context, optional_status: *mut cl_int) -> cl_event as Create => {
-        call.create(Kind::UserEvent, real, Fault::default, |handle, event| {
+        call.create(Kind::UserEvent, real, ErrorDetails::default, |handle, event| {
             let event = event.with_id(call.recorder.new_id());
             track(handle, event.id(), event.host_last_ns(), None, false);
             write(Record::plain(&event));
@@ -295,6 +296,6 @@ hooks! { |call, real|
             let event = &call.event(Kind::UserEvent, span).with_status(Status::new(State::Done).with_code(status));
             contain(|| write(Record { event, waits: &[id], attributes: &[] }));
         }
-        call.check(code, Fault::default)
+        call.check(code, ErrorDetails::default)
     }
 }

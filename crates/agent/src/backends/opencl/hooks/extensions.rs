@@ -1,12 +1,12 @@
 //! Functions that the program gets by name, and calls without the dispatch table.
 //!
-//! A function whose signature is known has a hook like any other. An unknown enqueue is counted and
-//! passed on untouched: nothing says which of its arguments is the event, so it cannot be timed.
+//! A function whose signature is known has an ordinary hook. An unknown enqueue is counted and forwarded unchanged. The
+//! agent cannot tell which of its arguments is the event, so its command cannot be timed.
 
-/// As `hooks!`, for functions of extensions. `extensions` gives them all.
+/// As `hooks!`, for the functions of extensions. `extensions` returns them all.
 ///
-/// Each function's name ends in `suffix`. It has a stand-in for each driver, since its first argument
-/// need not lead to a dispatch table.
+/// Each function's name ends in `suffix`. A function has one wrapper for each driver, since its first argument need not
+/// lead to a dispatch table.
 macro_rules! extension_hooks {
     (suffix $suffix:literal, |$call:ident, $real:ident| $(
         $(#[$doc:meta])*
@@ -41,7 +41,7 @@ macro_rules! extension_hooks {
                 }
 
                 let name = concat!(stringify!($name), $suffix);
-                Extension { name, targets: &TARGETS, stand_ins: copies!(stand_in, 0).to_vec() }
+                Extension { name, targets: &TARGETS, wrappers: copies!(stand_in, 0).to_vec() }
             }),*]
         }
     };
@@ -57,7 +57,7 @@ mod vendors;
 use super::queues::create_from_list;
 use super::{memory, svm, transfers};
 use crate::backends::opencl::attach::hook_for;
-use crate::backends::opencl::call::{Call, Fault, c_text, write};
+use crate::backends::opencl::call::{Call, ErrorDetails, c_text, write};
 use crate::backends::opencl::driver::{Driver, MAX_DRIVERS};
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
@@ -71,7 +71,7 @@ use opencl_sys::*;
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
-/// A function of a driver's, for which the program got a stand-in.
+/// A driver's function, in whose place the program got a wrapper.
 pub(super) struct Target {
     pub(super) driver: &'static Driver,
     pub(super) function: usize,
@@ -80,11 +80,11 @@ pub(super) struct Target {
 
 pub(super) type Targets = [OnceLock<Target>; MAX_DRIVERS];
 
-/// A function of an extension. Each stand-in calls the target at its own position.
+/// An extension's function. Each wrapper calls the target that has the same index.
 pub(super) struct Extension {
     pub(super) name: &'static str,
     pub(super) targets: &'static [OnceLock<Target>],
-    pub(super) stand_ins: Vec<*const c_void>,
+    pub(super) wrappers: Vec<*const c_void>,
 }
 
 static UNKNOWN_ENQUEUES: [OnceLock<Target>; 48] = [const { OnceLock::new() }; 48];
@@ -117,7 +117,7 @@ fn find(name: &str) -> Option<Extension> {
     let unknown_enqueue = || Extension {
         name: "clEnqueue",
         targets: &UNKNOWN_ENQUEUES,
-        stand_ins: [copies!(enqueue, 0), copies!(enqueue, 16), copies!(enqueue, 32)].concat(),
+        wrappers: [copies!(enqueue, 0), copies!(enqueue, 16), copies!(enqueue, 32)].concat(),
     };
     let known = families.into_iter().flat_map(|family| family()).find(|it| it.name == name);
     known.or_else(|| name.starts_with("clEnqueue").then(unknown_enqueue))
@@ -135,7 +135,8 @@ hooks! { |call, real|
     }
 }
 
-/// What to give the program for the driver's `function`, whose name is `text`, if not the function itself.
+/// The wrapper to give the program in place of the driver's `function`, whose name is `text`. `None` if the function
+/// needs no wrapper.
 pub(in crate::backends::opencl) fn stand_in(
     driver: &'static Driver,
     text: &str,
@@ -144,7 +145,7 @@ pub(in crate::backends::opencl) fn stand_in(
     if let Some(hook) = hook_for(driver, function) {
         return Some(hook);
     }
-    let Extension { targets, stand_ins, .. } = find(text)?;
+    let Extension { targets, wrappers, .. } = find(text)?;
     let attributes = crate::backends::opencl::meaning::call_named(text);
     let (name, function) = (recorder::intern_name(attributes), function as usize);
     let is_ours = |target: &OnceLock<Target>| {
@@ -154,16 +155,16 @@ pub(in crate::backends::opencl) fn stand_in(
     let index = targets.iter().position(is_ours);
     if index.is_none() {
         recorder::report(&format!(
-            "the program uses too many extensions; calls of {text} are not counted"
+            "the program uses too many OpenCL extension functions, so calls of {text} are not counted"
         ));
     }
-    index.map(|index| stand_ins[index].cast_mut())
+    index.map(|index| wrappers[index].cast_mut())
 }
 
 macro_rules! pass_through {
     ($first:ident $($rest:ident)*) => {
-        /// OpenCL's arguments are all integers or pointers, each in a register or a stack word of
-        /// its own. So passing on more words than any enqueue has passes on all that this one has.
+        /// OpenCL's arguments are all integers or pointers, each in its own register or stack word. So forwarding more
+        /// words than any enqueue takes forwards all the arguments of this enqueue.
         unsafe extern "C-unwind" fn enqueue<const INDEX: usize>($first: usize, $($rest: usize),*) -> usize {
             type Real = unsafe extern "C-unwind" fn(usize, $(pass_through!(@word $rest)),*) -> usize;
             let target = UNKNOWN_ENQUEUES[INDEX].wait();
@@ -186,7 +187,7 @@ fn count(target: &Target, first_argument: usize, real: &dyn Fn() -> usize) -> us
                 .with_device(queue.and_then(Queue::device));
             // A few enqueues give a pointer, which does not look like one of OpenCL's codes.
             if let code @ -9999..0 = result as cl_int {
-                return call.refuse(event, code, Fault::default);
+                return call.refuse(event, code, ErrorDetails::default);
             }
             let mut attributes = Vec::new();
             put(&mut attributes, key::EXTENSION, Value::Bool(true));

@@ -1,6 +1,7 @@
-//! Reference counts and settings that the agent need not follow. They are recorded only if refused or long.
+//! Reference counts and settings that the agent need not track. These calls are recorded only if they fail or take
+//! long.
 
-use crate::backends::opencl::call::Fault;
+use crate::backends::opencl::call::ErrorDetails;
 use opencl_sys::*;
 use std::ffi::c_void;
 
@@ -10,7 +11,7 @@ macro_rules! forwarded {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         hooks! { |call, real| $(
             fn $name($($argument: $type),*) -> cl_int => {
-                call.forward(real, Fault::default)
+                call.forward(real, ErrorDetails::default)
             }
         )*}
     };

@@ -1,7 +1,7 @@
 //! Kernels and their launches.
 
 use super::programs::PROGRAMS;
-use crate::backends::opencl::call::{Call, Fault, c_text, slice};
+use crate::backends::opencl::call::{Call, ErrorDetails, c_text, slice};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::driver::{asking, query_text};
 use crate::recorder;
@@ -52,8 +52,8 @@ hooks! { |call, real|
     fn clCreateKernel(program: cl_program, name: *const c_char, optional_status: *mut cl_int) -> cl_kernel as Create => {
         // SAFETY: OpenCL requires the name to be a C string.
         let name = || unsafe { c_text(name) };
-        let fault = || Fault { subject: name().map(|name| format!("name=\"{name}\"")), log: None };
-        call.forward_create(real, fault, |kernel| {
+        let details = || ErrorDetails { subject: name().map(|name| format!("name=\"{name}\"")), log: None };
+        call.forward_create(real, details, |kernel| {
             add(kernel, program, name().unwrap_or_default());
         })
     }
@@ -64,7 +64,7 @@ hooks! { |call, real|
         let mut own = 0;
         let count = if optional_count.is_null() && !optional_kernels.is_null() { &raw mut own } else { optional_count };
         // SAFETY: the arguments are the program's, except that `count` may point to `own`.
-        let code = call.forward(|| unsafe { real(program, room, optional_kernels, count) }, Fault::default);
+        let code = call.forward(|| unsafe { real(program, room, optional_kernels, count) }, ErrorDetails::default);
         if code == CL_SUCCESS && !optional_kernels.is_null() {
             // SAFETY: the driver has just written the count and that many kernels.
             let kernels = unsafe { slice(optional_kernels, room.min(*count)) };
@@ -85,12 +85,12 @@ hooks! { |call, real|
 
     fn clRetainKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.retain(kernel));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseKernel(kernel: cl_kernel) -> cl_int => {
         contain(|| KERNELS.release_cached(kernel));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clSetKernelArg(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> cl_int => {

@@ -5,7 +5,7 @@ use super::memory::{place, sizes};
 use super::svm;
 use super::transfers::with_geometry;
 use crate::backends::opencl::arguments::{Create, Enqueue, Links, Triple};
-use crate::backends::opencl::call::{Call, Fault};
+use crate::backends::opencl::call::{Call, ErrorDetails};
 use crate::backends::opencl::command::Command;
 use crate::sys::guard::{contain, lock};
 use kernelscope_record::{Detail, Kind, Place};
@@ -16,7 +16,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-/// The detail of the unmaps to come, by object and pointer. One pointer can be mapped many times.
+/// The details for the unmaps that are still to come, by object and pointer. One pointer can be mapped many times.
 pub(super) static MAPS: Mutex<FxHashMap<(usize, usize), Vec<Detail>>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
@@ -33,7 +33,7 @@ fn map(
     real: Enqueue<impl FnOnce(*mut cl_event) -> (cl_int, *mut c_void)>,
     Request { object, blocking, flags }: Request,
     extent: impl FnOnce() -> (usize, Option<Place>),
-    fault: impl FnOnce() -> Fault,
+    details: impl FnOnce() -> ErrorDetails,
 ) -> (cl_int, *mut c_void) {
     let (bytes, place) = contain(extent).map_or((0, None), |(bytes, place)| (bytes as u64, place));
     let describe =
@@ -43,7 +43,7 @@ fn map(
         pointer.set(mapped);
         code
     });
-    let enqueued = call.enqueue(real, describe, fault);
+    let enqueued = call.enqueue(real, describe, details);
     if enqueued.code == CL_SUCCESS {
         let unmap = Detail::Unmap { bytes, place, map: enqueued.id };
         contain(|| {
@@ -61,7 +61,7 @@ pub(super) fn map_shared(
 ) -> cl_int {
     let request = Request { object: null_mut(), blocking, flags };
     let extent = || (size, svm::place(pointer));
-    map(call, real.map(|code| (code, pointer)), request, extent, Fault::default).0
+    map(call, real.map(|code| (code, pointer)), request, extent, ErrorDetails::default).0
 }
 
 pub(super) fn unmap(
@@ -79,11 +79,11 @@ pub(super) fn unmap(
     };
     let detail = contain(take).flatten();
     let describe = || Command::new(Kind::Unmap, detail.unwrap_or(Detail::None));
-    let fault = || Fault {
+    let details = || ErrorDetails {
         subject: detail.is_none().then(|| "the pointer is not mapped".into()),
         log: None,
     };
-    let code = call.enqueue(real, describe, fault).code;
+    let code = call.enqueue(real, describe, details).code;
     if let Some(detail) = detail.filter(|_| code != CL_SUCCESS) {
         contain(|| lock(&MAPS).entry(key).or_default().push(detail));
     }
@@ -124,8 +124,8 @@ hooks! { |call, real|
             let area = Area::new(image, origin, region);
             (area.bytes, area.place)
         };
-        let fault = || with_geometry(sizes(&[("image", image)]), &[("origin", origin), ("region", region)]);
-        map(&call, real, Request { object: image, blocking, flags }, extent, fault).1
+        let details = || with_geometry(sizes(&[("image", image)]), &[("origin", origin), ("region", region)]);
+        map(&call, real, Request { object: image, blocking, flags }, extent, details).1
     }
 
     fn clEnqueueUnmapMemObject(

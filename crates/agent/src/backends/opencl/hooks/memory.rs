@@ -2,7 +2,7 @@
 
 use super::extensions::extension_hooks;
 use crate::backends::opencl::arguments::Create;
-use crate::backends::opencl::call::{Call, Fault, Span, write};
+use crate::backends::opencl::call::{Call, ErrorDetails, Span, write};
 use crate::backends::opencl::devices;
 use crate::backends::opencl::driver::{asking, query};
 use crate::backends::opencl::exit::{self, Stage};
@@ -42,9 +42,9 @@ pub(super) struct Object {
     pub(super) id: Option<BufferId>,
     pub(super) bytes: u64,
     pub(super) pixels: Option<Pixels>,
-    /// A view of another object, or of OpenGL's memory, has none.
+    /// `None` for a view of another object, or of OpenGL's memory.
     allocation: Option<Allocation>,
-    /// The address of the object that this one is a view of, and keeps alive.
+    /// The address of the parent object, which this view keeps alive.
     parent: Option<usize>,
 }
 
@@ -61,42 +61,42 @@ pub(super) fn place(call: &Call<'_>, object: cl_mem, offset: usize) -> Option<Pl
     Some(Place { buffer, offset: offset as u64 })
 }
 
-/// The sizes of the objects in a refused call, which is often the whole explanation.
-pub(super) fn sizes(objects: &[(&str, cl_mem)]) -> Fault {
+/// Lists the sizes of the objects in a failed call. The sizes often explain the failure.
+pub(super) fn sizes(objects: &[(&str, cl_mem)]) -> ErrorDetails {
     let size = |&(label, object): &(&str, cl_mem)| {
         Some(format!("{label} of {} bytes", OBJECTS.get(object)?.bytes))
     };
     let sizes: Vec<String> = objects.iter().filter_map(size).collect();
-    Fault { subject: (!sizes.is_empty()).then(|| sizes.join(", ")), log: None }
+    ErrorDetails { subject: (!sizes.is_empty()).then(|| sizes.join(", ")), log: None }
 }
 
-/// Whose memory a new object has.
+/// Where a new object's memory comes from.
 #[derive(Clone, Copy)]
 enum Backing {
     Own(cl_context, cl_mem_flags),
-    /// Its own, in a segment that an extension chose and the flags do not tell.
+    /// The object's own memory, in a segment that an extension chose and that the flags do not show.
     Placed(cl_context, cl_mem_flags, Segment),
     View(cl_mem),
     OpenGl,
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]
-enum Sort {
+enum ObjectType {
     Buffer,
     Image,
 }
 
 fn create(
     call: &Call<'_>,
-    (sort, backing): (Sort, Backing),
+    (sort, backing): (ObjectType, Backing),
     real: Create<impl FnOnce(*mut cl_int) -> cl_mem>,
 ) -> cl_mem {
     // SAFETY: the driver has just created the object.
     let created = |handle, event| unsafe { add(call, handle, sort, backing, event) };
-    call.create(Kind::Allocate, real, Fault::default, created)
+    call.create(Kind::Allocate, real, ErrorDetails::default, created)
 }
 
-unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, event: Event) {
+unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: ObjectType, backing: Backing, event: Event) {
     // SAFETY: the object is the driver's.
     let bytes =
         unsafe { query::<usize>(asking!(call.driver, clGetMemObjectInfo(handle, CL_MEM_SIZE))) };
@@ -104,13 +104,13 @@ unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, eve
     let of_image =
         |what| unsafe { query::<usize>(asking!(call.driver, clGetImageInfo(handle, what))) };
     let count = |what| of_image(what).unwrap_or(0).max(1) as u64;
-    let pixels =
-        (sort == Sort::Image).then(|| of_image(CL_IMAGE_ELEMENT_SIZE)).flatten().map(|each| {
-            Pixels {
-                bytes_each: each as u64,
-                in_row: count(CL_IMAGE_WIDTH),
-                rows: count(CL_IMAGE_HEIGHT),
-            }
+    let pixels = (sort == ObjectType::Image)
+        .then(|| of_image(CL_IMAGE_ELEMENT_SIZE))
+        .flatten()
+        .map(|each| Pixels {
+            bytes_each: each as u64,
+            in_row: count(CL_IMAGE_WIDTH),
+            rows: count(CL_IMAGE_HEIGHT),
         });
     let (id, bytes) = (new_id(), bytes.unwrap_or(0) as u64);
     let mut object = Object { id, bytes, pixels, allocation: None, parent: None };
@@ -134,17 +134,17 @@ unsafe fn add(call: &Call<'_>, handle: cl_mem, sort: Sort, backing: Backing, eve
     OBJECTS.insert_cached(handle, object);
 }
 
-fn segment(sort: Sort, flags: cl_mem_flags) -> Segment {
+fn segment(sort: ObjectType, flags: cl_mem_flags) -> Segment {
     match sort {
         _ if flags & CL_MEM_USE_HOST_PTR != 0 => Segment::Host,
         _ if flags & CL_MEM_ALLOC_HOST_PTR != 0 => Segment::Pinned,
-        Sort::Image => Segment::Image,
-        Sort::Buffer if flags & CL_MEM_READ_ONLY != 0 => Segment::Constant,
-        Sort::Buffer => Segment::Global,
+        ObjectType::Image => Segment::Image,
+        ObjectType::Buffer if flags & CL_MEM_READ_ONLY != 0 => Segment::Constant,
+        ObjectType::Buffer => Segment::Global,
     }
 }
 
-/// Drops a reference, and gives the allocation that goes with it, if any does.
+/// Drops a reference, and returns the allocation that this frees, if any.
 fn release(handle: cl_mem) -> Option<Allocation> {
     let object = OBJECTS.release_cached(handle)?;
     object.allocation.or_else(|| release(null_mut::<c_void>().with_addr(object.parent?)))
@@ -154,38 +154,38 @@ fn image(
     context: cl_context,
     flags: cl_mem_flags,
     shape: Option<&cl_image_desc>,
-) -> (Sort, Backing) {
+) -> (ObjectType, Backing) {
     let parent = shape.map(|shape| shape.buffer).filter(|parent| !parent.is_null());
-    (Sort::Image, parent.map_or(Backing::Own(context, flags), Backing::View))
+    (ObjectType::Image, parent.map_or(Backing::Own(context, flags), Backing::View))
 }
 
 hooks! { |call, real|
     fn clCreateBuffer(
         context: cl_context, flags: cl_mem_flags, size: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateBufferWithProperties(
         context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
         host_pointer: *mut c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateSubBuffer(
         buffer: cl_mem, flags: cl_mem_flags, sort: cl_buffer_create_type, region: *const c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        let fault = || {
+        let details = || {
             // SAFETY: with this type, OpenCL requires the pointer to be to a `cl_buffer_region`.
             let read = || unsafe { region.cast::<cl_buffer_region>().as_ref() };
             let region = (sort == CL_BUFFER_CREATE_TYPE_REGION).then(read).flatten();
             let region = region.map(|region| format!("origin={}, size={}", region.origin, region.size));
             sizes(&[("buffer", buffer)]).subject.into_iter().chain(region).collect::<Vec<_>>().join(", ").into()
         };
-        call.create(Kind::Other, real, fault, |view, event| {
+        call.create(Kind::Other, real, details, |view, event| {
             // SAFETY: the driver has just created the sub-buffer.
-            unsafe { add(&call, view, Sort::Buffer, Backing::View(buffer), event) };
+            unsafe { add(&call, view, ObjectType::Buffer, Backing::View(buffer), event) };
         })
     }
 
@@ -209,49 +209,49 @@ hooks! { |call, real|
         context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize,
         row_pitch: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Image, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Image, Backing::Own(context, flags)), real)
     }
 
     fn clCreateImage3D(
         context: cl_context, flags: cl_mem_flags, format: *const cl_image_format, width: usize, height: usize, depth: usize,
         row_pitch: usize, slice_pitch: usize, host_pointer: *mut c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Image, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Image, Backing::Own(context, flags)), real)
     }
 
     fn clCreatePipe(
         context: cl_context, flags: cl_mem_flags, packet_size: cl_uint, packets: cl_uint,
         optional_properties: *const cl_pipe_properties, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateFromGLBuffer(context: cl_context, flags: cl_mem_flags, buffer: cl_uint, optional_status: *mut cl_int) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::OpenGl), real)
+        create(&call, (ObjectType::Buffer, Backing::OpenGl), real)
     }
 
     fn clCreateFromGLTexture(
         context: cl_context, flags: cl_mem_flags, target: cl_uint, level: cl_int, texture: cl_uint, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Image, Backing::OpenGl), real)
+        create(&call, (ObjectType::Image, Backing::OpenGl), real)
     }
 
     fn clRetainMemObject(object: cl_mem) -> cl_int => {
         contain(|| OBJECTS.retain(object));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseMemObject(object: cl_mem) -> cl_int => {
         let Some(freed) = contain(|| release(object)).flatten() else {
-            return call.forward(real, Fault::default);
+            return call.forward(real, ErrorDetails::default);
         };
         let (code, span) = call.time(Kind::Free, real);
         contain(|| freed.write(call.event(Kind::Free, span)));
-        call.check(code, Fault::default)
+        call.check(code, ErrorDetails::default)
     }
 }
 
-/// Of `cl_nv_create_buffer`, which Khronos's headers lack.
+/// From `cl_nv_create_buffer`, which Khronos's headers lack.
 const CL_MEM_LOCATION_HOST_NV: cl_bitfield = 1;
 
 extension_hooks! { |call, real|
@@ -259,7 +259,7 @@ extension_hooks! { |call, real|
         context: cl_context, optional_properties: *const cl_mem_properties, flags: cl_mem_flags, size: usize,
         host_pointer: *mut c_void, optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::Own(context, flags)), real)
+        create(&call, (ObjectType::Buffer, Backing::Own(context, flags)), real)
     }
 
     fn clCreateBufferNV(
@@ -270,13 +270,13 @@ extension_hooks! { |call, real|
             0 => Backing::Own(context, flags),
             _ => Backing::Placed(context, flags, Segment::Pinned),
         };
-        create(&call, (Sort::Buffer, backing), real)
+        create(&call, (ObjectType::Buffer, backing), real)
     }
 
     fn clImportMemoryARM(
         context: cl_context, flags: cl_mem_flags, optional_properties: *const isize, memory: *mut c_void, size: usize,
         optional_status: *mut cl_int,
     ) -> cl_mem as Create => {
-        create(&call, (Sort::Buffer, Backing::Placed(context, flags, Segment::Host)), real)
+        create(&call, (ObjectType::Buffer, Backing::Placed(context, flags, Segment::Host)), real)
     }
 }

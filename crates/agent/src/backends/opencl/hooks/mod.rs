@@ -94,8 +94,8 @@ macro_rules! entry {
     };
 }
 
-/// The addresses of sixteen copies of a function that is generic over a number, from `base` on.
-/// That is how a function without a handle among its arguments knows whom it stands in for.
+/// The addresses of sixteen instances of a function that is generic over a number, from `base` on. The number tells a
+/// hook that has no handle among its arguments which driver function it replaces.
 macro_rules! copies {
     ($function:ident, $base:literal) => { copies!($function, $base, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15) };
     ($function:ident, $base:literal, $($index:literal)*) => {

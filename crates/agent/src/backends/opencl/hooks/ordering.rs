@@ -1,8 +1,8 @@
-//! Markers, barriers, the hand-over of shared objects, and the host's waits.
+//! Markers, barriers, the acquisition and release of shared objects, and the host's waits.
 
 use super::events::{self, EVENTS};
 use crate::backends::opencl::arguments::{Enqueue, Links};
-use crate::backends::opencl::call::{Call, Fault, slice, write};
+use crate::backends::opencl::call::{Call, ErrorDetails, slice, write};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::Queue;
@@ -23,7 +23,7 @@ hooks! { |call, real|
             let event = call.event(Kind::Other, span).with_queue(known.and_then(Queue::id));
             contain(|| write(Record::plain(&event.with_device(known.and_then(Queue::device)))));
         }
-        call.check(code, Fault::default)
+        call.check(code, ErrorDetails::default)
     }
 
     fn clFinish(queue: cl_command_queue) -> cl_int => {
@@ -45,7 +45,7 @@ hooks! { |call, real|
         let queue = contain(|| EVENTS.get(*list.first()?)?.queue).flatten();
         let (code, _) = wait(&call, queue, list, real);
         if matches!(code, CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
-            // The last is usually the latest, and polling up to it covers the rest.
+            // The last event in the list is usually the latest, and polling up to that event covers the others.
             contain(|| list.iter().rev().for_each(|&event| events::seen(EVENTS.get(event), |poll| poll)));
         }
         code
@@ -110,16 +110,16 @@ hooks! { |call, real|
     }
 }
 
-/// Whether a command's call is that of a barrier with an event.
+/// Whether `call` is `clEnqueueBarrierWithWaitList`.
 pub(in crate::backends::opencl) fn is_barrier(call: Option<NameId>) -> bool {
     call == NameId::new(entry!(clEnqueueBarrierWithWaitList) as u32 + 1)
 }
 
 fn order(call: &Call<'_>, real: Enqueue<impl FnOnce(*mut cl_event) -> cl_int>) -> cl_int {
-    call.enqueue(real, || Command::new(Kind::Queue, Detail::None), Fault::default).code
+    call.enqueue(real, || Command::new(Kind::Queue, Detail::None), ErrorDetails::default).code
 }
 
-/// Records a wait from the moment it begins, so that a hang shows where it is. Gives that moment.
+/// Records a wait from its start, so that a hang can be located. Returns the wait's code and its start time.
 fn wait(
     call: &Call<'_>,
     queue: Option<&'static Queue>,
@@ -136,7 +136,7 @@ fn wait(
     let code = real();
     match open.and_then(|open| open.returned(call.recorder.now_ns())) {
         Some(slot) if code == CL_SUCCESS => slot.close(Status::new(State::Done)),
-        slot => call.refuse_open(slot, code, Fault::default),
+        slot => call.refuse_open(slot, code, ErrorDetails::default),
     }
     contain(|| call.recorder.account_if_due(begin_ns));
     (code, begin_ns)

@@ -1,7 +1,7 @@
-//! Programs, each known by a hash of what it was made from.
+//! Programs, each identified by a hash of its source or binary.
 
 use crate::backends::opencl::arguments::Create;
-use crate::backends::opencl::call::{Call, Fault, slice};
+use crate::backends::opencl::call::{Call, ErrorDetails, slice};
 use crate::backends::opencl::devices;
 use crate::sys::guard::contain;
 use crate::sys::registry::Registry;
@@ -14,7 +14,7 @@ use xxhash_rust::xxh64::Xxh64;
 #[derive(Clone, Default)]
 pub(super) struct Program {
     pub(super) hash: Option<u64>,
-    /// Those of its latest build.
+    /// The options of the program's latest build.
     pub(super) options: Option<Arc<str>>,
     pub(super) device: Option<DeviceId>,
 }
@@ -71,7 +71,7 @@ hooks! { |call, real|
 
     /// A constant changes the code as much as the source does.
     fn clSetProgramSpecializationConstant(program: cl_program, id: cl_uint, size: usize, value: *const c_void) -> cl_int => {
-        let code = call.forward(real, Fault::default);
+        let code = call.forward(real, ErrorDetails::default);
         if code == CL_SUCCESS {
             // SAFETY: the driver has just read this many bytes.
             let value = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) };
@@ -83,12 +83,12 @@ hooks! { |call, real|
 
     fn clRetainProgram(program: cl_program) -> cl_int => {
         contain(|| PROGRAMS.retain(program));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseProgram(program: cl_program) -> cl_int => {
         contain(|| PROGRAMS.release(program));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 }
 
@@ -99,7 +99,7 @@ fn create(
     real: Create<impl FnOnce(*mut cl_int) -> cl_program>,
     content: impl FnOnce(&mut Xxh64),
 ) -> cl_program {
-    call.forward_create(real, Fault::default, |program| {
+    call.forward_create(real, ErrorDetails::default, |program| {
         let mut hash = Xxh64::new(0);
         content(&mut hash);
         // SAFETY: the driver has accepted the context.

@@ -1,7 +1,7 @@
-//! Command queues: turns profiling on, and keeps that from the program.
+//! Command queues: enables profiling, and hides that change from the program.
 
 use crate::backends::opencl::arguments::Create;
-use crate::backends::opencl::call::{Call, Fault, reply, write};
+use crate::backends::opencl::call::{Call, ErrorDetails, reply, write};
 use crate::backends::opencl::driver::{asking, invoke, query};
 use crate::backends::opencl::polling::Poll;
 use crate::backends::opencl::queue::{HiddenQueueProperties, Queue};
@@ -35,7 +35,7 @@ hooks! { |call, real|
 
     fn clRetainCommandQueue(queue: cl_command_queue) -> cl_int => {
         contain(|| Queue::retain(queue));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseCommandQueue(queue: cl_command_queue) -> cl_int => {
@@ -49,7 +49,7 @@ hooks! { |call, real|
                 unsafe { invoke!(call.driver, clFlush(queue)) };
             }
         }
-        let code = call.forward(real, Fault::default);
+        let code = call.forward(real, ErrorDetails::default);
         if let Some(last) = last {
             contain(|| {
                 poll::queue(last, Poll::THOROUGH);
@@ -89,7 +89,7 @@ hooks! { |call, real|
         optional_before: *mut cl_command_queue_properties,
     ) -> cl_int as Raw => {
         // SAFETY: the arguments are the program's.
-        let code = call.forward(|| unsafe { real(queue, flags, enable, optional_before) }, Fault::default);
+        let code = call.forward(|| unsafe { real(queue, flags, enable, optional_before) }, ErrorDetails::default);
         if code == CL_SUCCESS && let Some(known) = contain(|| Queue::find(call.thread, queue)).flatten() {
             if known.hides_profiling() {
                 // SAFETY: the driver has just written the earlier properties, unless the pointer is null.
@@ -134,7 +134,7 @@ pub(super) unsafe fn create_from_list(
     unsafe { create(call, status, hidden, real) }
 }
 
-/// A list with its closing zero, or nothing for a null one.
+/// Copies a property list with its terminating zero. A null list gives an empty vector.
 unsafe fn read_list(list: *const cl_queue_properties) -> Vec<cl_queue_properties> {
     if list.is_null() {
         return Vec::new();
@@ -146,7 +146,7 @@ unsafe fn read_list(list: *const cl_queue_properties) -> Vec<cl_queue_properties
     }
 }
 
-/// The list with profiling turned on, unless it is on or the queue is one that kernels enqueue to.
+/// The list with profiling enabled. `None` if profiling is enabled already, or if the queue is a device-side queue.
 fn with_profiling(asked: &[cl_queue_properties]) -> Option<Vec<cl_queue_properties>> {
     let mut pairs = asked.as_chunks::<2>().0.to_vec();
     match pairs.iter_mut().find(|pair| pair[0] == CL_QUEUE_PROPERTIES.into()) {
@@ -159,7 +159,8 @@ fn with_profiling(asked: &[cl_queue_properties]) -> Option<Vec<cl_queue_properti
     Some(pairs.into_iter().flatten().chain([0]).collect())
 }
 
-/// Makes a queue with profiling added if there is a `hidden`, and as asked if that is refused.
+/// Creates a queue, with profiling added if `hidden` is `Some`. If the driver rejects that, creates the queue as the
+/// program asked.
 unsafe fn create(
     call: &Call<'_>,
     status: *mut cl_int,
@@ -189,5 +190,5 @@ unsafe fn create(
         write(Record { event, waits: &[], attributes: &attributes });
     };
     // SAFETY: `status` is the program's.
-    call.create(Kind::Queue, unsafe { Create::new(status, create) }, Fault::default, created)
+    call.create(Kind::Queue, unsafe { Create::new(status, create) }, ErrorDetails::default, created)
 }

@@ -6,7 +6,7 @@ use super::maps::{map_shared, unmap};
 use super::memory::{Allocation, new_id};
 use super::transfers::moving;
 use crate::backends::opencl::arguments::{Enqueue, Links};
-use crate::backends::opencl::call::{Fault, Span, slice};
+use crate::backends::opencl::call::{ErrorDetails, Span, slice};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::devices;
 use crate::sys::checkers::leaks::masked;
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-/// By their [masked] addresses, and so from the highest address to the lowest.
+/// Keyed by [masked] address, and so sorted from the highest address to the lowest.
 pub(super) static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
 
 /// What a pointer points into.
@@ -82,8 +82,8 @@ core_and_arm_hooks! { |call, real|
         let (pointer, span) = call.time(Kind::Allocate, real);
         let event = call.event(Kind::Allocate, span);
         if pointer.is_null() {
-            // This call has no code of its own.
-            call.refuse(event, CL_SUCCESS, Fault::default);
+            // This call returns no error code.
+            call.refuse(event, CL_SUCCESS, ErrorDetails::default);
         } else {
             // SAFETY: the driver has accepted the context.
             let device = || unsafe { devices::of_context(call.driver, context) };
@@ -98,7 +98,7 @@ core_and_arm_hooks! { |call, real|
         contain(|| freed.map(|freed| freed.write(call.event(Kind::Free, span))));
     }
 
-    /// With a callback the program does the freeing, and that call is recorded in its turn.
+    /// With a callback, the program frees the memory itself, and that later call is recorded.
     fn clEnqueueSVMFree(
         queue: cl_command_queue, count: cl_uint, pointers: *mut *mut c_void,
         callback: Option<SvmFree>, optional_data: *mut c_void,
@@ -108,7 +108,8 @@ core_and_arm_hooks! { |call, real|
         // SAFETY: OpenCL requires the list to have `count` pointers.
         let by_driver = if callback.is_none() { unsafe { slice(pointers, count) } } else { &[] };
         let freed: Vec<(usize, Allocation)> = contain(|| by_driver.iter().filter_map(take).collect()).unwrap_or_default();
-        // A record names one allocation. So the command has a lone release, and several get a record each.
+        // A record names one allocation. So a single release goes in the command's record, and several releases get a
+        // record each.
         let (detail, several) = match &freed[..] {
             [(_, only)] => (only.detail, &[][..]),
             several => (Detail::None, several),
@@ -118,7 +119,7 @@ core_and_arm_hooks! { |call, real|
         let links = Links::new(queue, wait_count, waits, optional_event);
         // SAFETY: the arguments are the program's, except for the event pointer and a callback with its own data.
         let real = unsafe { Enqueue::new(links, |event| real(queue, count, pointers, callback, data, wait_count, waits, event)) };
-        let code = call.enqueue(real, || Command::new(Kind::Free, detail), Fault::default).code;
+        let code = call.enqueue(real, || Command::new(Kind::Free, detail), ErrorDetails::default).code;
         if code == CL_SUCCESS {
             let release = call.event(Kind::Free, Span { begin_ns, end_ns: begin_ns }).with_status(Status::new(State::Untimed));
             contain(|| several.iter().for_each(|(_, freed)| freed.write(release)));
@@ -133,7 +134,7 @@ core_and_arm_hooks! { |call, real|
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int as Enqueue => {
         let describe = || copying(size, from, to).blocking(blocking);
-        call.enqueue(real, describe, Fault::default).code
+        call.enqueue(real, describe, ErrorDetails::default).code
     }
 
     fn clEnqueueSVMMemFill(
@@ -143,7 +144,7 @@ core_and_arm_hooks! { |call, real|
         call.enqueue(
             real,
             || moving(Kind::Fill, size, None, place(pointer)),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -176,6 +177,6 @@ core_and_arm_hooks! { |call, real|
             let bytes = sizes.try_fold(0usize, |sum, size| sum.checked_add(size?));
             moving(Kind::Migrate, bytes.unwrap_or(0), None, None)
         };
-        call.enqueue(real, describe, Fault::default).code
+        call.enqueue(real, describe, ErrorDetails::default).code
     }
 }

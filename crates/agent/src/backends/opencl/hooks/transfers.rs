@@ -3,7 +3,7 @@
 use super::extensions::extension_hooks;
 use super::memory::{OBJECTS, place, sizes};
 use crate::backends::opencl::arguments::Triple;
-use crate::backends::opencl::call::{Call, Fault, slice};
+use crate::backends::opencl::call::{Call, ErrorDetails, slice};
 use crate::backends::opencl::command::Command;
 use kernelscope_record::attributes::put;
 use kernelscope_record::{Detail, Kind, Place};
@@ -15,11 +15,11 @@ pub(super) fn moving(kind: Kind, bytes: usize, from: Option<Place>, to: Option<P
     Command::new(kind, Detail::Move { bytes: bytes as u64, from, to })
 }
 
-/// Adds the origins and the region of a failed call to `fault`.
-pub(super) fn with_geometry(fault: Fault, triples: &[(&str, Triple)]) -> Fault {
+/// Adds the origins and the region of a failed call to `details`.
+pub(super) fn with_geometry(details: ErrorDetails, triples: &[(&str, Triple)]) -> ErrorDetails {
     let given =
         triples.iter().filter_map(|(label, triple)| Some(format!("{label}={:?}", triple.get()?)));
-    fault.subject.into_iter().chain(given).collect::<Vec<_>>().join(", ").into()
+    details.subject.into_iter().chain(given).collect::<Vec<_>>().join(", ").into()
 }
 
 /// The device's side of a rectangular transfer.
@@ -72,7 +72,7 @@ pub(super) fn migrating(
     }
 }
 
-/// The bytes are the objects' sizes. A driver moves nothing of one that is already in place.
+/// The byte count is the sum of the objects' sizes, though a driver does not move an object that is already in place.
 fn migrating_objects(
     call: &Call<'_>,
     objects: &[cl_mem],
@@ -180,7 +180,7 @@ hooks! { |call, real|
     ) -> cl_int as Enqueue => {
         // SAFETY: OpenCL requires the list to have `count` objects.
         let describe = || migrating_objects(&call, unsafe { slice(objects, count) }, flags);
-        call.enqueue(real, describe, Fault::default).code
+        call.enqueue(real, describe, ErrorDetails::default).code
     }
 }
 
@@ -191,6 +191,6 @@ extension_hooks! { |call, real|
     ) -> cl_int as Enqueue => {
         // SAFETY: OpenCL requires the list to have `count` objects.
         let describe = || migrating_objects(&call, unsafe { slice(objects, count) }, flags);
-        call.enqueue(real, describe, Fault::default).code
+        call.enqueue(real, describe, ErrorDetails::default).code
     }
 }

@@ -1,11 +1,11 @@
 //! Command buffers (`cl_khr_command_buffer`). Each replay is one command, on the buffer's first queue.
 //!
-//! The extension's revisions changed the signatures of the `clCommand*` calls, which fill a buffer.
-//! Those reach the driver untouched. The calls here are the same in every revision.
+//! The extension's revisions changed the signatures of the `clCommand*` calls, which fill a buffer, so those calls are
+//! not hooked. The calls here are the same in every revision.
 
 use super::replay_start::{self, Marker};
 use crate::backends::opencl::arguments::{Create, Enqueue, Links};
-use crate::backends::opencl::call::{Call, Fault, slice};
+use crate::backends::opencl::call::{Call, ErrorDetails, slice};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::queue::Queue;
 use crate::sys::guard::contain;
@@ -32,7 +32,7 @@ impl Queues {
     }
 }
 
-/// The queues that each buffer was made for. A replay that names none uses these.
+/// The queues that each buffer was created for. A replay that names no queues uses these.
 pub(super) static QUEUES: Registry<Queues> = Registry::new();
 
 fn create(
@@ -42,7 +42,7 @@ fn create(
 ) -> cl_command_buffer_khr {
     let created =
         |buffer, _| Queues::of(queues).into_iter().for_each(|it| QUEUES.insert(buffer, it));
-    call.create(Kind::Other, real, Fault::default, created)
+    call.create(Kind::Other, real, ErrorDetails::default, created)
 }
 
 extension_hooks! { |call, real|
@@ -63,16 +63,16 @@ extension_hooks! { |call, real|
 
     fn clRetainCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.retain(buffer));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clReleaseCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
         contain(|| QUEUES.release(buffer));
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clFinalizeCommandBufferKHR(buffer: cl_command_buffer_khr) -> cl_int => {
-        call.forward(real, Fault::default)
+        call.forward(real, ErrorDetails::default)
     }
 
     fn clEnqueueCommandBufferKHR(
@@ -84,20 +84,20 @@ extension_hooks! { |call, real|
         // SAFETY: the extension requires the list to be null or to have `count` queues.
         let named = unsafe { slice(optional_queues, count) };
         let queues = contain(|| Queues::of(named).or_else(|| QUEUES.get(buffer))).flatten();
-        // Every buffer that the driver made is known, so it will refuse this one.
+        // Every buffer that the driver created is known, so the driver will reject this buffer.
         let Some(Queues { first, has_others }) = queues else {
-            return call.forward(|| real(wait_count, waits, optional_event), Fault::default);
+            return call.forward(|| real(wait_count, waits, optional_event), ErrorDetails::default);
         };
         let marked = Cell::new(None);
         let enqueue = |event: *mut cl_event| {
-            // A wait list that the driver must refuse reaches it as it is.
+            // An invalid wait list reaches the driver unchanged, so that the driver rejects it.
             let is_wanted = !event.is_null() && waits.is_null() == (wait_count == 0);
             // SAFETY: the queue and the wait list are the program's.
             let mark = || unsafe { Marker::enqueue(call.driver, first, slice(waits, wait_count)) };
             let Some(marker) = is_wanted.then(|| contain(mark)).flatten().flatten() else {
                 return real(wait_count, waits, event);
             };
-            // The marker has waited for the first queue, which the commands of other queues must not.
+            // The marker waits for the first queue, and commands on other queues must not wait for that queue.
             let code = if has_others { real(wait_count, waits, event) } else { real(1, &marker.event(), event) };
             if code == CL_SUCCESS {
                 // SAFETY: the pointer is not null, and the driver has just written the replay's event.
@@ -109,7 +109,7 @@ extension_hooks! { |call, real|
         };
         // SAFETY: the links are the program's, and the command buffer keeps its queue alive.
         let real = unsafe { Enqueue::new(Links::new(first, wait_count, waits, optional_event), enqueue) };
-        let enqueued = call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), Fault::default);
+        let enqueued = call.enqueue(real, || Command::new(Kind::Kernel, Detail::None), ErrorDetails::default);
         contain(|| {
             marked.get().filter(|_| !enqueued.is_followed).into_iter().for_each(replay_start::forget);
             Queue::find(call.thread, first).filter(|_| has_others).inspect(|queue| queue.note_wait_for_other());

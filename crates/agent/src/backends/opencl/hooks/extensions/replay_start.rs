@@ -1,8 +1,8 @@
 //! Finds when the replay of a command buffer started, on a driver that does not say.
 //!
-//! A replay's event must span all of its commands. PoCL's is instead that of a marker after the last
-//! command, and lasts under a microsecond. So there the agent puts a marker of its own before the
-//! replay, and the replay starts when that marker ends.
+//! A replay's event must span all of the replay's commands. PoCL instead returns the event of a marker after the last
+//! command, which lasts under a microsecond. So on PoCL the agent enqueues its own marker before the replay, and takes
+//! that marker's end as the replay's start.
 
 use crate::backends::opencl::driver::{Driver, asking, invoke, query, query_text};
 use crate::sys::registry::Registry;
@@ -13,7 +13,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// An event of the agent's own, which is released when this is dropped.
+/// One of the agent's own events, which is released on drop.
 pub(super) struct Marker {
     driver: &'static Driver,
     event: cl_event,
@@ -22,14 +22,14 @@ pub(super) struct Marker {
 // SAFETY: OpenCL objects may be used from any thread.
 unsafe impl Send for Marker {}
 
-/// By the event of the replay that follows each.
+/// The markers, by the event of the replay that follows each marker.
 pub(super) static MARKERS: Registry<Marker> = Registry::new();
-/// The number of those, so that other commands need no look-up.
+/// The number of markers, so that other commands need no look-up.
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
 impl Marker {
-    /// A marker that ends when a command that came next on `queue`, with these `waits`, could start.
-    /// `None` on a driver that needs no marker, or that refuses one.
+    /// Enqueues a marker that ends when the next command on `queue`, with these `waits`, could start. `None` if the
+    /// driver needs no marker, or rejects the marker.
     ///
     /// # Safety
     /// `queue` and `waits` must be the driver's.
@@ -38,7 +38,7 @@ impl Marker {
         queue: cl_command_queue,
         waits: &[cl_event],
     ) -> Option<Self> {
-        // SAFETY: as this function's, and the other handles are those that the driver gives.
+        // SAFETY: the caller guarantees this, and the other handles are those that the driver gives.
         unsafe {
             let handle =
                 |what| query::<*mut _>(asking!(driver, clGetCommandQueueInfo(queue, what)));
@@ -84,8 +84,8 @@ impl Marker {
         (code == CL_SUCCESS).then(|| Self { driver, event })
     }
 
-    /// PoCL's markers wait for all that is on an out-of-order queue, whatever their wait lists. An
-    /// empty native kernel waits only for barriers, as the replay does. Not every device runs those.
+    /// PoCL's markers wait for every command on an out-of-order queue, whatever their wait lists. An empty native
+    /// kernel waits only for barriers, as the replay does. Not every device runs native kernels.
     unsafe fn after_barriers(driver: &'static Driver, queue: cl_command_queue) -> Option<Self> {
         extern "C" fn nothing(_: *mut c_void) {}
         let mut event = null_mut();
@@ -137,7 +137,7 @@ unsafe fn is_pocl(driver: &Driver, device: cl_device_id) -> bool {
     suffix.is_some_and(|suffix| suffix.eq_ignore_ascii_case("pocl"))
 }
 
-/// The times of the command of `event`, given those that the driver has for that event.
+/// Corrects the driver's times for `event`, if the event is a replay that has a marker.
 #[inline]
 pub(in crate::backends::opencl) fn correct(event: cl_event, times: DeviceTimes) -> DeviceTimes {
     #[cold]

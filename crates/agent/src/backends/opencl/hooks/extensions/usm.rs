@@ -1,10 +1,10 @@
-//! Unified shared memory (`cl_intel_unified_shared_memory`), which SYCL's pointers are.
+//! Unified shared memory (`cl_intel_unified_shared_memory`), which SYCL uses for its pointers.
 //!
-//! Its allocations are listed with those of SVM, since the calls of each accept the other's pointers.
+//! USM and SVM allocations share one list, since the calls of each accept the other's pointers.
 
 use crate::backends::opencl::OpenCl;
 use crate::backends::opencl::arguments::Create;
-use crate::backends::opencl::call::{Call, Fault};
+use crate::backends::opencl::call::{Call, ErrorDetails};
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::devices;
 use crate::backends::opencl::hooks::kernels::named;
@@ -26,7 +26,7 @@ fn allocate(
     real: Create<impl FnOnce(*mut cl_int) -> *mut c_void>,
 ) -> *mut c_void {
     let created = |pointer, event| svm::add(event, (pointer, size), device(), segment, 0);
-    call.create(Kind::Allocate, real, Fault::default, created)
+    call.create(Kind::Allocate, real, ErrorDetails::default, created)
 }
 
 /// With `Flags::BLOCKING`, the driver first waits for the commands that may use the memory.
@@ -36,14 +36,14 @@ fn free(
     flags: Flags,
     real: impl FnOnce() -> cl_int,
 ) -> cl_int {
-    // Once the driver has freed it, another thread can be given the address.
+    // Once the driver has freed the memory, another thread can be given the same address.
     let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
     let watched = flags.has(Flags::BLOCKING).then(|| Watched::begin::<OpenCl>(None));
     let (code, span) = call.time(Kind::Free, real);
     let event = Event::new(Kind::Free, flags, call.name, span.begin_ns).with_host_end(span.end_ns);
     if code != CL_SUCCESS {
         contain(|| lock(&ALLOCATIONS).extend(freed.map(|freed| (masked(pointer), freed))));
-        call.refuse(event, code, Fault::default);
+        call.refuse(event, code, ErrorDetails::default);
         return code;
     }
     contain(|| freed.map(|freed| freed.write(event.with_status(Status::new(State::Done)))));
@@ -103,7 +103,7 @@ extension_hooks! { |call, real|
         call.enqueue(
             real,
             || copying(size, from, to).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -114,7 +114,7 @@ extension_hooks! { |call, real|
         call.enqueue(
             real,
             || moving(Kind::Fill, size, None, place(pointer)),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -125,7 +125,7 @@ extension_hooks! { |call, real|
         call.enqueue(
             real,
             || moving(Kind::Fill, size, None, place(pointer)),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -136,7 +136,7 @@ extension_hooks! { |call, real|
         call.enqueue(
             real,
             || migrating(size, place(pointer), flags),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -148,7 +148,7 @@ extension_hooks! { |call, real|
         call.enqueue(
             real,
             || Command::new(Kind::Queue, Detail::None),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 }

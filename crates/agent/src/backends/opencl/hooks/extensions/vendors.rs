@@ -1,7 +1,7 @@
 //! The enqueues of smaller extensions: semaphores, shared objects, pipes, variables and rectangles of SVM.
 
 use crate::backends::opencl::arguments::Triple;
-use crate::backends::opencl::call::Fault;
+use crate::backends::opencl::call::ErrorDetails;
 use crate::backends::opencl::command::Command;
 use crate::backends::opencl::hooks::svm::copying;
 use crate::backends::opencl::hooks::transfers::moving;
@@ -12,7 +12,7 @@ use kernelscope_record::{Detail, Kind};
 use opencl_sys::*;
 use std::ffi::{c_char, c_void};
 
-/// A marker, as far as a report goes.
+/// A command that the report treats as a marker.
 fn ordering() -> Command {
     Command::new(Kind::Queue, Detail::None)
 }
@@ -26,8 +26,8 @@ struct Side {
 }
 
 impl Side {
-    /// Its first byte. Its pitches are put under `key`. The arithmetic wraps, since it runs before
-    /// the driver has checked the numbers.
+    /// The address of the side's first byte. Also stores the side's pitches under `key`. The arithmetic wraps, since it
+    /// runs before the driver has checked the numbers.
     fn start(
         &self,
         [width, height, _]: [u64; 3],
@@ -55,21 +55,21 @@ fn copying_rectangle(region: Triple, from: Side, to: Side) -> Command {
     Command { attributes, ..command }
 }
 
-/// Defines the hooks, and one more for each call that hands memory objects to or from another API.
-macro_rules! with_hand_overs {
+/// Defines the given hooks, and one hook for each named call that acquires or releases another API's memory objects.
+macro_rules! with_acquire_and_release {
     ($($name:ident)*; |$call:ident, $real:ident| $($others:tt)*) => {
         extension_hooks! { |$call, $real| $(
             fn $name(
                 queue: cl_command_queue, count: cl_uint, objects: *const cl_mem,
                 wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
             ) -> cl_int as Enqueue => {
-                $call.enqueue($real, ordering, Fault::default).code
+                $call.enqueue($real, ordering, ErrorDetails::default).code
             }
         )* $($others)* }
     };
 }
 
-with_hand_overs! {
+with_acquire_and_release! {
     clEnqueueAcquireExternalMemObjectsKHR clEnqueueReleaseExternalMemObjectsKHR
     clEnqueueAcquireGrallocObjectsIMG clEnqueueReleaseGrallocObjectsIMG
     clEnqueueAcquireVA_APIMediaSurfacesINTEL clEnqueueReleaseVA_APIMediaSurfacesINTEL;
@@ -81,14 +81,14 @@ with_hand_overs! {
     ) -> cl_int as Enqueue => {
         // Any queue can signal a semaphore.
         contain(|| Queue::find(call.thread, queue).inspect(|queue| queue.note_wait_for_other()));
-        call.enqueue(real, ordering, Fault::default).code
+        call.enqueue(real, ordering, ErrorDetails::default).code
     }
 
     fn clEnqueueSignalSemaphoresKHR(
         queue: cl_command_queue, count: cl_uint, semaphores: *const c_void, optional_payloads: *const c_void,
         wait_count: cl_uint, waits: *const cl_event, optional_event: *mut cl_event,
     ) -> cl_int as Enqueue => {
-        call.enqueue(real, ordering, Fault::default).code
+        call.enqueue(real, ordering, ErrorDetails::default).code
     }
 
     fn clEnqueueReadHostPipeINTEL(
@@ -98,7 +98,7 @@ with_hand_overs! {
         call.enqueue(
             real,
             || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -109,7 +109,7 @@ with_hand_overs! {
         call.enqueue(
             real,
             || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -121,7 +121,7 @@ with_hand_overs! {
         call.enqueue(
             real,
             || moving(Kind::DeviceToHost, size, None, None).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -132,7 +132,7 @@ with_hand_overs! {
         call.enqueue(
             real,
             || moving(Kind::HostToDevice, size, None, None).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 
@@ -147,7 +147,7 @@ with_hand_overs! {
         call.enqueue(
             real,
             || copying_rectangle(region, source, destination).blocking(blocking),
-            Fault::default,
+            ErrorDetails::default,
         ).code
     }
 }
