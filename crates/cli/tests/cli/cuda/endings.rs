@@ -209,7 +209,7 @@ fn a_cupti_that_stops_is_named() {
     assert_eq!([kernels(&report, "count"), kernels(&report, "unfinished")], [150, 0], "{report}");
 
     let report = Machine::new("waits-0").with("STANDIN_SILENT", &from).record("init work");
-    expect_failure(&report, "CUPTI gave no record of some of its kernels");
+    expect_failure(&report, "CUPTI gave no record of some kernels");
     assert_eq!([kernels(&report, "timed"), kernels(&report, "untimed")], [150, 50], "{report}");
 
     // An earlier message does not hide this one.

@@ -96,18 +96,21 @@ fn one_that_is_older_than_the_programs_static_runtime_is_named() {
 fn whatever_is_wrong_the_program_runs_and_a_warning_has_the_remedy() {
     let fault = |what| ("STANDIN_FAULT", what);
     for ((variable, value), words) in [
-        (("KERNELSCOPE_CUPTI", "/no/such/file"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
-        (("KERNELSCOPE_CUPTI", "libc.so.6"), ["KERNELSCOPE_CUPTI", "correct or unset"]),
-        (("STANDIN_VERSION", "17"), ["other than 12 or 13", "build it with"]),
+        (("KERNELSCOPE_CUPTI", "/no/such/file"), ["KERNELSCOPE_CUPTI", "Correct or unset"]),
+        (("KERNELSCOPE_CUPTI", "libc.so.6"), ["KERNELSCOPE_CUPTI", "Correct or unset"]),
+        (("STANDIN_VERSION", "17"), ["other than 12 or 13", "Build the program with"]),
         (("STANDIN_VERSION", "130900"), ["other than 12 or 13", "API version 130900"]),
-        (("STANDIN_VERSION", "140000"), ["other than 12 or 13", "build it with"]),
-        (fault("999 0 cuptiGetVersion"), ["cuptiGetVersion gave error 999", "build it with"]),
+        (("STANDIN_VERSION", "140000"), ["other than 12 or 13", "Build the program with"]),
+        (
+            fault("999 0 cuptiGetVersion"),
+            ["cuptiGetVersion gave error 999", "Build the program with"],
+        ),
         (fault("1 0 cuptiEnableCallback"), ["cuptiEnableCallback", "matches the driver"]),
         (
             fault("39 1 cuptiActivityRegisterCallbacks"),
             ["another profiler", "one profiler at a time"],
         ),
-        (fault("35 3 cuptiActivityEnable"), ["denies", "run as root"]),
+        (fault("35 3 cuptiActivityEnable"), ["does not allow this user", "Run as root"]),
         (fault("15 1 cuptiActivityEnable"), ["error 15", "matches the driver"]),
     ] {
         let machine = Machine::new("tour-13").with(variable, value);
