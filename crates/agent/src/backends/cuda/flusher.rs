@@ -244,7 +244,7 @@ fn run() {
             has_work.then(|| with_lock(|cuda| flush(cuda, force))).flatten().unwrap_or_default();
         let earlier_calls = std::mem::replace(&mut calls, tracker().in_flight.call_count());
         period = if calls - earlier_calls >= BUSY_CALLS { BUSY_PERIOD } else { PERIOD };
-        if served != asked {
+        if sudden_exit::is_due_after_load() || served != asked {
             protect_held_back(&reading);
         }
         sudden_exit::serve(flush_for_sudden_exit);

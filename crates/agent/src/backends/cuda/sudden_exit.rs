@@ -14,7 +14,7 @@ use crate::sys::libc_calls::{self, Call};
 use kernelscope_record::clock::now_ns;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8};
 use std::time::Duration;
 
 /// How long the end of a process waits for the flush. A signal can interrupt a thread that holds a lock which the flush needs.
@@ -23,6 +23,8 @@ const TIMEOUT_NS: u64 = 500_000_000;
 /// The process whose records are held back, or zero.
 static ARMED_PROCESS: AtomicI32 = AtomicI32::new(0);
 static HAS_HANDLER: AtomicBool = AtomicBool::new(false);
+/// The flusher's periods until it redirects a newly loaded library's calls, or zero.
+static PERIODS_AFTER_LOAD: AtomicU8 = AtomicU8::new(0);
 /// The requests for a forced flush, by [`Ending`].
 static IS_REQUESTED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
@@ -71,6 +73,11 @@ fn remove_handler() {
     }
 }
 
+/// Counts one of the flusher's periods, and returns whether it is time to arm again after a library was loaded.
+pub(super) fn is_due_after_load() -> bool {
+    PERIODS_AFTER_LOAD.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1)
+}
+
 /// Runs `flush` if a thread that is ending the process has requested a flush.
 pub(super) fn serve(flush: impl Fn(Ending)) {
     for ending in [Ending::Certain, Ending::Likely] {
@@ -97,7 +104,13 @@ fn before_call(call: Call, first_argument: c_int) {
         Call::Exit => request_flush(Ending::Certain),
         Call::Exec => request_flush(Ending::Likely),
         Call::SetAction if first_argument != libc::SIGTERM => {}
-        Call::SetAction | Call::Load => hide_handler(),
+        Call::SetAction => hide_handler(),
+        Call::Load if ARMED_PROCESS.load(SeqCst) == 0 => {}
+        Call::Load => {
+            // A whole period passes first, by when the `dlopen` has the dynamic linker's lock or has returned.
+            PERIODS_AFTER_LOAD.store(2, SeqCst);
+            hide_handler();
+        }
     }
 }
 
