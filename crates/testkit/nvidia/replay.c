@@ -11,7 +11,7 @@
 //   subscribe  subscribes to that library's callbacks
 //   ignore-interrupts
 //   actions    prints whether SIGTERM has its default action
-//   unseen     does the same through `dlsym`, which is not redirected, as a new library's calls are not
+//   await-handler  waits until SIGTERM has a handler, asking through `dlsym` so that the call is not redirected
 //   suspend    gets SIGTERM inside `sigsuspend`, and blocks it otherwise
 //   own-exit   points a variable that began as `_exit` at a function that prints a line
 //   call-exit  calls through that variable
@@ -55,10 +55,10 @@ static void say_handled(int) { REQUIRE(write(STDOUT_FILENO, "own handler\n", 12)
 
 static void (*volatile exit_function)(int) = _exit;
 
-static void print_action(__typeof__(sigaction) *ask) {
+static void await_handler(void) {
+    __typeof__(sigaction) *ask = (__typeof__(sigaction) *)dlsym(RTLD_DEFAULT, "sigaction");
     struct sigaction action;
-    REQUIRE(!(ask ? ask(SIGTERM, NULL, &action) : sigaction(SIGTERM, NULL, &action)));
-    puts(action.sa_handler == SIG_DFL ? "default" : "handled");
+    for (int tries = 0; !ask(SIGTERM, NULL, &action) && action.sa_handler == SIG_DFL; usleep(1000)) REQUIRE(++tries < 30000);
 }
 
 static void suspend(void) {
@@ -99,8 +99,12 @@ int main(int, char **step) {
             wait(NULL);
         }
         if (!strcmp(*step, "pause")) getchar();
-        if (!strcmp(*step, "actions")) print_action(NULL);
-        if (!strcmp(*step, "unseen")) print_action((__typeof__(sigaction) *)dlsym(RTLD_DEFAULT, "sigaction"));
+        if (!strcmp(*step, "actions")) {
+            struct sigaction action;
+            REQUIRE(!sigaction(SIGTERM, NULL, &action));
+            puts(action.sa_handler == SIG_DFL ? "default" : "handled");
+        }
+        if (!strcmp(*step, "await-handler")) await_handler();
         if (!strcmp(*step, "suspend")) suspend();
         if (!strcmp(*step, "own-exit")) exit_function = say_handled;
         if (!strcmp(*step, "call-exit")) exit_function(0);

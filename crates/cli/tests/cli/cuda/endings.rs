@@ -1,5 +1,7 @@
 //! What becomes of CUDA work when the program ends without `exit`, or CUPTI ends early.
 
+use std::process::Command;
+
 use super::machine::{Machine, correlation_of, expect_missed, program};
 use super::programs::Run;
 use super::tour;
@@ -143,16 +145,32 @@ fn with_no_budget_an_ordinary_end_loses_nothing_on_a_gpu() {
 
 #[test]
 fn the_program_never_sees_the_agents_sigterm_handler() {
-    for (steps, printed) in [
-        ("actions", "default\n"),
-        ("load=libm.so.6 unseen", "default\n"),
-        ("handle term", "own handler\n"),
-    ] {
+    for (steps, printed) in [("actions", "default\n"), ("handle term", "own handler\n")] {
         let machine = Machine::new("overtakes-late");
         let output = machine.scene.profiled(&program(false, &format!("init work {steps}"))).run();
         assert_eq!(output.expect_status(0).stdout, printed);
         expect_all_but_the_long_kernel(&machine.scene.report());
     }
+}
+
+/// The library's constructor runs before its calls can be redirected.
+#[test]
+fn a_library_that_is_loaded_later_never_sees_the_agents_sigterm_handler() {
+    const SOURCE: &str = r#"
+        #include <signal.h>
+        #include <unistd.h>
+        __attribute__((constructor)) static void check(void) {
+            if (signal(SIGTERM, SIG_DFL) != SIG_DFL) _exit(9);
+        }"#;
+    let machine = Machine::new("overtakes-late");
+    let [source, library] = ["late.c", "late.so"].map(|name| machine.path(name));
+    std::fs::write(&source, SOURCE).unwrap();
+    let built =
+        Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();
+    assert!(built.unwrap().success());
+    let steps = format!("init work load={} await-handler term", library.display());
+    machine.scene.profiled(&program(false, &steps)).run().expect_status(143);
+    expect_all_but_the_long_kernel(&machine.scene.report());
 }
 
 #[test]
