@@ -3,14 +3,16 @@
 //! A value that was not measured is `None`. docs/report.md explains each field.
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
-pub use crate::counters::model::{Counters, Limit, Sensors};
-pub use crate::diagnosis::model::{
-    Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via,
-};
-pub use crate::traffic::model::{
+mod counters;
+pub(crate) mod diagnosis;
+mod memory;
+
+pub use counters::{Counters, Limit, Sensors};
+pub use diagnosis::{Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via};
+use kernelscope_trace::{Abilities, Api, CallRole, Kind};
+pub use memory::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
-use kernelscope_trace::{Abilities, Api, CallRole, Kind};
 use serde::{Serialize, Serializer};
 
 /// The version of the JSON contract.

@@ -1,11 +1,11 @@
 //! What follows when a trace has discarded its start, under `--keep last`.
 //!
-//! Its report is that of a [window](crate::window::Window::kept), less the figures which need the
+//! Such a trace's report is that of a [window](crate::window::Window::kept), less the figures which need the
 //! events before the window.
 
-use crate::explain::Spans;
+use crate::base::IntervalSet;
 use crate::report::{Discarded, Overhead, Report};
-use crate::summary::stream::{span_ns, to_wall_clock};
+use crate::resolve::recording::{span_ns, to_wall_clock};
 use kernelscope_trace::Trace;
 
 pub(crate) fn is_rotated(trace: &Trace) -> bool {
@@ -19,12 +19,12 @@ pub(crate) fn whole_from_ns(trace: &Trace) -> u64 {
 
 /// The wall-clock time of which some trace has lost events. The others' events of that time would
 /// pass for all that happened, so no figure covers it.
-pub(crate) fn lost(traces: &[Trace]) -> Spans {
+pub(crate) fn lost(traces: &[Trace]) -> IntervalSet<u64> {
     let span = |trace: &Trace| {
         let ends = [span_ns(trace).0, whole_from_ns(trace)];
         ends.map(|ns| ns.wrapping_add(to_wall_clock(trace))).into()
     };
-    Spans::new(traces.iter().filter(|it| is_rotated(it)).map(span).collect())
+    IntervalSet::new(traces.iter().filter(|it| is_rotated(it)).map(span).collect())
 }
 
 /// `left_out` events are still in the traces, but began in the time that is lost.

@@ -1,16 +1,18 @@
 //! What a reader must know about the measurement before trusting the figures.
 
 mod causes;
+pub(crate) mod killed;
+mod merged;
 
+pub(crate) use merged::Merged;
+
+use crate::clock::MAX_DRIFT_PPM;
 use crate::report::{Note, Report};
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
 use kernelscope_trace::api::table::{APIS, DEVICE_LAUNCHES, UNFLUSHED, UNFLUSHED_ID};
 use kernelscope_trace::{Api, Dictionary, Event, Exit, Trace, UntimedCause};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// A clock that is further off than this is in the wrong unit; it is not drifting.
-pub(crate) const MAX_DRIFT_PPM: f64 = 10_000.0;
 
 /// Starting to record takes up to this long, and no budget can save that time.
 const NOTICEABLE_NS: f64 = 2e6;
@@ -25,7 +27,7 @@ pub(crate) struct Anomalies {
     failures: BTreeSet<(i32, String)>,
     /// For each device, the time by which skipped commands outlasted their estimates.
     pub(crate) unaccounted_ns: BTreeMap<String, u64>,
-    pub(crate) merged: crate::summary::merged::Merged,
+    pub(crate) merged: Merged,
     extensions: BTreeMap<String, u64>,
 }
 
@@ -52,7 +54,7 @@ type RunRule = fn(&Report, &Anomalies) -> Option<String>;
 
 const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("killed", killed),
-    ("killed", crate::killed::warning),
+    ("killed", killed::warning),
     (UNFLUSHED_ID, unflushed),
     ("device_launches", device_launches),
     ("in_progress", in_progress),

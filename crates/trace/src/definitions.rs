@@ -6,6 +6,7 @@ use kernelscope_record::region::Definition;
 use kernelscope_record::{Abilities, CallRole, DeviceId, NameId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 const CLOCK_RATE: &str = "clock_rate";
 
@@ -71,12 +72,30 @@ pub struct Process {
 pub struct Dictionary {
     places: FxHashMap<Definition, Range<usize>>,
     bytes: Vec<u8>,
+    /// A chunk's names. A reader knows most of them already, so they are indexed only when one is asked for.
+    chunk_names: Vec<(Definition, Range<usize>)>,
+    chunk_name_places: OnceLock<FxHashMap<Definition, Range<usize>>>,
 }
 
 impl Dictionary {
     /// Defines `what` by its encoded attributes.
     pub fn define(&mut self, what: Definition, attributes: &[u8]) {
         self.define_with(what, |out| out.extend_from_slice(attributes));
+    }
+
+    /// Fills an empty dictionary from a chunk. `places` are the definitions' attributes within `section`.
+    pub(crate) fn define_chunk(
+        &mut self,
+        section: &[u8],
+        places: impl Iterator<Item = (Definition, Range<usize>)>,
+    ) {
+        self.bytes.extend_from_slice(section);
+        for (what, place) in places {
+            match what {
+                Definition::Name(_) => self.chunk_names.push((what, place)),
+                _ => drop(self.places.insert(what, place)),
+            }
+        }
     }
 
     fn define_with(&mut self, what: Definition, write: impl FnOnce(&mut Vec<u8>)) {
@@ -87,12 +106,17 @@ impl Dictionary {
 
     /// The encoded attributes of `what`.
     pub fn get(&self, what: Definition) -> Option<&[u8]> {
-        self.places.get(&what).map(|place| &self.bytes[place.clone()])
+        let names =
+            || self.chunk_name_places.get_or_init(|| self.chunk_names.iter().cloned().collect());
+        let in_chunk = || matches!(what, Definition::Name(_)).then(names)?.get(&what);
+        self.places.get(&what).or_else(in_chunk).map(|place| &self.bytes[place.clone()])
     }
 
     pub(crate) fn clear(&mut self) {
         self.places.clear();
         self.bytes.clear();
+        self.chunk_names.clear();
+        self.chunk_name_places.take();
     }
 
     /// Defines a name.

@@ -39,7 +39,7 @@ pub use kernelscope_record::{
     range_name, word,
 };
 pub use locate::spool_of;
-pub use read::{Condition, Extent, SampleReader, Trace};
+pub use read::{ChunkReader, Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};
 pub use write::Writer;

@@ -110,7 +110,7 @@ impl Fit {
 
     /// The [`rate`](Self::rate), if drift cannot explain it: the clock is in another unit, or stands still.
     pub fn wrong_rate(&self) -> Option<f64> {
-        self.rate.filter(|rate| (rate - 1.0).abs() * 1e6 > crate::warnings::MAX_DRIFT_PPM)
+        self.rate.filter(|rate| (rate - 1.0).abs() * 1e6 > super::MAX_DRIFT_PPM)
     }
 
     /// Whether the device's clock stands still or runs backwards.

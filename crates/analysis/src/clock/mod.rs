@@ -9,16 +9,25 @@ mod fit;
 pub use anchor::Anchor;
 pub use fit::Fit;
 
+use crate::base::WallNs;
 use kernelscope_trace::{DeviceId, Event};
 use rustc_hash::FxHashMap;
 
 /// How far outside its bounds a time may lie before it is impossible. Drivers that relate the two
 /// clocks themselves are off by microseconds; garbage is off by far more than this.
 pub(crate) const TOLERANCE_NS: i64 = 1_000_000;
+/// A clock whose rate is further off than this is in the wrong unit, and is not just drifting.
+pub(crate) const MAX_DRIFT_PPM: f64 = 10_000.0;
 /// The fastest that two healthy clocks part, as one part in this many. NTP slews by half of it.
 const MAX_WANDER: u64 = 1000;
 /// A batch gives each device the best anchors of this many groups of commands.
 const GROUPS_PER_BATCH: usize = 64;
+
+/// The watermark for commands' starts, given the watermark for their calls. An aligned start can lie
+/// before its call by as much as the checks allow.
+pub(crate) fn starts_watermark(calls: WallNs) -> WallNs {
+    if calls == WallNs::MAX { calls } else { calls.minus(2 * TOLERANCE_NS as u64) }
+}
 
 /// The best evidence in a batch about each device's clock.
 pub(crate) fn anchors(batch: &[Event]) -> FxHashMap<DeviceId, Vec<Anchor>> {

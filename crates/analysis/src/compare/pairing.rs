@@ -1,8 +1,8 @@
 //! Decides which operations of the two sides share a row.
 
 use super::samples::{Key, Keys};
+use crate::passes::rows::labels;
 use crate::report::Launch;
-use crate::summary::labels;
 use std::collections::BTreeMap;
 
 #[derive(Debug)]

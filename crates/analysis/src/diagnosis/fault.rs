@@ -3,7 +3,7 @@
 use super::outstanding::{Item, Outstanding};
 use super::suspects;
 use super::verdict::subject;
-use crate::summary::tally::name_of;
+use crate::resolve::name_of;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record, State};
 

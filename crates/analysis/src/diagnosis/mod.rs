@@ -2,14 +2,14 @@
 
 mod fault;
 mod graph;
-pub(crate) mod model;
 mod outstanding;
 mod suspects;
 mod verdict;
 
 use crate::report::Report;
+use crate::report::diagnosis as model;
+use crate::resolve::recording;
 use crate::rotation::is_rotated;
-use crate::summary::stream;
 use fault::Fault;
 use graph::Graph;
 use kernelscope_trace::{Api, Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
@@ -112,7 +112,7 @@ fn examine(
     let shows_open_calls =
         !has(Tracking::EndsOnly) && (ending.unflushed == 0 || has(Tracking::Streams));
     let checks = processes.values().flat_map(|it| &it.items).filter_map(|it| it.checked_ns());
-    let until_ns = checks.fold(stream::span_ns(trace).1, u64::max);
+    let until_ns = checks.fold(recording::span_ns(trace).1, u64::max);
     processes.retain(|_, work| work.is_outstanding() || !work.faults.is_empty());
 
     let mut found = Vec::new();

@@ -2,7 +2,7 @@
 
 use super::fault::Fault;
 use crate::names::short_kernel;
-use crate::summary::tally::name_of;
+use crate::resolve::name_of;
 use kernelscope_trace::{
     Api, Batch, CallRole, Device, DeviceId, Event, EventId, Flags, Kind, Name, NameId, QueueId,
     Record, State, Status, attributes,

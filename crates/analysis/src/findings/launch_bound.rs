@@ -2,7 +2,8 @@
 
 use super::tallies::{Blame, Median, Sum, time};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Novelty;
+use crate::base::WallNs;
+use crate::resolve::Novelty;
 use crate::units::count;
 use kernelscope_trace::Kind;
 
@@ -28,7 +29,7 @@ pub(super) struct LaunchBound {
     call: Median,
     period: Median,
     /// The calls of the first and the last of the launches.
-    span_ns: Option<(u64, u64)>,
+    span_ns: Option<(WallNs, WallNs)>,
     /// The estimated time of all commands: since the first of the launches, and up to the last.
     busy: Sum,
     busy_in_span: u64,

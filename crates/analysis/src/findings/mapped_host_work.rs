@@ -2,7 +2,7 @@
 
 use super::tallies::{Blame, Sum, slot, time};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Subject;
+use crate::resolve::Subject;
 use crate::units::count;
 use kernelscope_trace::{EventId, Kind};
 use rustc_hash::FxHashMap;

@@ -2,7 +2,7 @@
 
 use super::tallies::{Sum, slot};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Subject;
+use crate::resolve::Subject;
 use crate::rules::is_requested;
 use crate::units::{bytes, count};
 use kernelscope_trace::Kind;

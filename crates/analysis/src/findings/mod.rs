@@ -25,8 +25,8 @@ mod wait_per_launch;
 
 pub(crate) use context::Context;
 
-use crate::explain::Fact;
 use crate::report::Finding;
+use crate::resolve::ResolvedEvent as Fact;
 use std::cmp::Reverse;
 
 /// What a rule has found.

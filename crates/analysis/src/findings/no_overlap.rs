@@ -2,6 +2,7 @@
 
 use super::tallies::{Blame, Sum, time};
 use super::{Context, Fact, Rule, Verdict};
+use crate::base::WallNs;
 use crate::units::count;
 use kernelscope_trace::Kind;
 
@@ -17,7 +18,7 @@ const MOST_IMBALANCE: u64 = 5;
 struct Engine {
     busy: Sum,
     /// When the last of its commands so far ends.
-    free_ns: u64,
+    free_ns: WallNs,
 }
 
 #[derive(Default)]

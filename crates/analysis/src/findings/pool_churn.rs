@@ -2,7 +2,8 @@
 
 use super::tallies::{Blame, Sum, slot, time};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Subject;
+use crate::base::WallNs;
+use crate::resolve::Subject;
 use crate::units::{bytes, count};
 use kernelscope_trace::{Kind, Segment};
 
@@ -14,7 +15,7 @@ struct Call {
     row: u32,
     /// The part of its time in which the device was idle, until a regrowth has been charged with it.
     idle_ns: u64,
-    returned_ns: u64,
+    returned_ns: WallNs,
 }
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use super::tallies::{slot, time};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Subject;
+use crate::resolve::Subject;
 use crate::units::counted;
 use kernelscope_trace::CallRole;
 use rustc_hash::FxHashMap;

@@ -1,16 +1,8 @@
 //! Small running figures that rules share.
 
 use super::Context;
+pub(super) use crate::base::slot;
 use crate::units::{counted, duration};
-
-/// The item at `index`, which the list grows to hold.
-#[inline]
-pub(super) fn slot<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
-    if list.len() <= index as usize {
-        list.resize_with(index as usize + 1, T::default);
-    }
-    &mut list[index as usize]
-}
 
 /// A time in the units that people read.
 pub(super) fn time(ns: u64) -> String {

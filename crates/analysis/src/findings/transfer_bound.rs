@@ -3,6 +3,7 @@
 use super::context::name;
 use super::tallies::{Sum, time};
 use super::{Context, Fact, Rule, Verdict};
+use crate::base::WallNs;
 use crate::units::{bytes, significant};
 use kernelscope_trace::Kind::{self, DeviceToHost, HostToDevice, Kernel, Map, Migrate, Unmap};
 
@@ -12,7 +13,7 @@ const TRANSFERS: &[Kind] = &[HostToDevice, DeviceToHost, Map, Unmap, Migrate];
 pub(super) struct TransferBound {
     /// The time in which a kernel that gave no duration, such as one that never ended, may have run.
     unmeasured: Sum,
-    unmeasured_until_ns: u64,
+    unmeasured_until_ns: WallNs,
 }
 
 impl Rule for TransferBound {

@@ -2,7 +2,7 @@
 
 use super::tallies::{Blame, Median, Sum, time};
 use super::{Context, Fact, Rule, Verdict};
-use crate::explain::Novelty;
+use crate::resolve::Novelty;
 use crate::units::count;
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;

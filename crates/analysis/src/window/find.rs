@@ -1,12 +1,11 @@
 //! Searches traces for a launch, for a range's occurrences, and for what a size limit only counted.
 
 use super::error::MOST_NAMES;
-use super::{Error, Intervals, extents, reach};
-use crate::explain::{Spans, Stream};
+use super::{Error, Intervals, Spans, extents, reach};
+use crate::base::IntervalStream as Stream;
+use crate::resolve::recording::{span_ns, to_wall_clock};
+use crate::resolve::{calibrate, name_of};
 use crate::rotation::{is_rotated, whole_from_ns};
-use crate::summary::calibrate::calibrate;
-use crate::summary::stream::{span_ns, to_wall_clock};
-use crate::summary::tally::name_of;
 use crate::{Outcome, judge, names, row_name};
 use kernelscope_trace::{Batch, Event, Flags, Kind, NameId, ProcessId, State, Trace};
 use rustc_hash::FxHashMap;

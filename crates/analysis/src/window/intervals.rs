@@ -1,6 +1,6 @@
 //! A window's intervals of time. A range can occur millions of times, so most go to a temporary file.
 
-use crate::explain::Spans;
+use super::Spans;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex, PoisonError};

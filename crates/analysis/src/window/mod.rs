@@ -3,17 +3,19 @@
 mod error;
 mod find;
 mod intervals;
+mod wall_clock;
 
 pub use error::Error;
 pub(crate) use intervals::Intervals;
 
-use crate::explain::Spans;
-use crate::summary::{recorded, stream::to_wall_clock};
+use crate::resolve::recording::{recorded, to_wall_clock};
 use crate::units::duration;
 use crate::{report, rotation};
 use intervals::Store;
 use kernelscope_trace::{Event, Extent, Flags, Trace};
 use std::fmt;
+
+type Spans = crate::base::IntervalSet<u64>;
 
 /// One end of a window.
 #[derive(Clone, Debug, Eq, PartialEq)]

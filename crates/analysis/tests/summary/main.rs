@@ -2,6 +2,7 @@
 
 mod clocks;
 mod estimates;
+mod many_processes;
 mod stalls;
 mod support;
 mod timelines;

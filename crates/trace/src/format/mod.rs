@@ -8,7 +8,7 @@ pub(crate) mod ring;
 mod samples;
 mod times;
 
-pub(crate) use decode::{Decoder, take_progress};
+pub(crate) use decode::{Decoder, PackedEvents, is_unknown, take_progress};
 pub(crate) use encode::Encoder;
 pub(crate) use samples::{decode_missing, decode_samples};
 

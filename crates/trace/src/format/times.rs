@@ -8,7 +8,7 @@ use kernelscope_record::{Event, Status, word};
 pub(super) const COLUMNS: usize = 6;
 
 /// What the events so far in a chunk say about the next.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Predictor {
     host_end: u64,
     /// The device's clock less the host's.
@@ -50,6 +50,14 @@ impl Predictor {
             columns[column] = value.wrapping_sub(guess);
             value
         });
+    }
+
+    /// When the next event's call began, for a reader that needs none of its other times.
+    #[inline(always)]
+    pub(super) fn host_begin(&mut self, difference: impl Fn(usize) -> u64) -> u64 {
+        let begin = self.host_end.wrapping_add(difference(0));
+        self.host_end = begin.wrapping_add(difference(1));
+        begin
     }
 
     /// Fills in the times of `event`, which are zero, from the stored `difference` of each column.

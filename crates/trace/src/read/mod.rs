@@ -1,5 +1,6 @@
 //! Reads a trace, with whatever regions remain beside it, one batch at a time.
 
+mod chunk_reader;
 mod file;
 mod gzip;
 mod index;
@@ -8,6 +9,7 @@ mod progress;
 mod ring;
 mod samples;
 
+pub use chunk_reader::ChunkReader;
 pub use samples::SampleReader;
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
@@ -16,8 +18,8 @@ use crate::{Batch, Ending, Error, Problem, Recording};
 use file::TraceFile;
 use gzip::Decompressed;
 use index::{SharedSource, Source};
+use kernelscope_record::ProcessId;
 use kernelscope_record::spool::Spool;
-use kernelscope_record::{ProcessId, State};
 use leftovers::Leftovers;
 use rustc_hash::FxHashSet;
 use std::fs::{File, TryLockError};
@@ -85,8 +87,8 @@ pub struct Trace {
     samples: Vec<(Header, u64)>,
     missing: Vec<String>,
     next: usize,
-    bytes: Vec<u8>,
-    decoder: Decoder,
+    /// The chunks whose losses `condition` includes.
+    chunks_with_losses: FxHashSet<usize>,
     /// When its regions had been copied, if it is live.
     copied_at: Option<SystemTime>,
 }
@@ -156,8 +158,7 @@ impl Trace {
             samples: Vec::new(),
             missing: Vec::new(),
             next: 0,
-            bytes: Vec::new(),
-            decoder: Decoder::default(),
+            chunks_with_losses: FxHashSet::default(),
             copied_at,
         };
         let mut end = None;
@@ -216,10 +217,11 @@ impl Trace {
         Ok(trace)
     }
 
-    /// Reads a body into `self.bytes`, and tells whether its checksum holds.
-    fn read_body(&mut self, header: &Header, offset: u64) -> io::Result<bool> {
-        self.source.read_range(offset, header.body_bytes as usize, &mut self.bytes)?;
-        Ok(chunk::checksum(&self.bytes) == header.body_crc)
+    /// A chunk's body, if its checksum holds.
+    fn read_body(&self, header: &Header, offset: u64) -> io::Result<Option<Vec<u8>>> {
+        let mut body = Vec::new();
+        self.source.read_range(offset, header.body_bytes as usize, &mut body)?;
+        Ok(Some(body).filter(|body| chunk::checksum(body) == header.body_crc))
     }
 
     fn read_small<T>(
@@ -228,9 +230,9 @@ impl Trace {
         offset: u64,
         decode: fn(&[u8]) -> Option<T>,
     ) -> io::Result<Option<T>> {
-        let value = self.read_body(header, offset)?.then(|| decode(&self.bytes)).flatten();
+        let value = self.read_body(header, offset)?.and_then(|body| decode(&body));
         if value.is_none() {
-            self.condition.damaged_bytes += (HEADER_BYTES + self.bytes.len()) as u64;
+            self.condition.damaged_bytes += HEADER_BYTES as u64 + u64::from(header.body_bytes);
         }
         Ok(value)
     }
@@ -342,10 +344,8 @@ impl Trace {
 
     /// Replaces `batch` with the one at `index` of [`extents`](Self::extents), out of turn.
     pub fn peek(&mut self, index: usize, batch: &mut Batch) -> Result<(), Error> {
-        let (next, condition) = (std::mem::replace(&mut self.next, index), self.condition.clone());
-        let read = self.read(batch);
-        (self.next, self.condition) = (next, condition);
-        read.map(drop)
+        self.open_chunk(index, batch)?.read(usize::MAX, batch);
+        Ok(())
     }
 
     /// A host time before which no unread event begins, or `None` when all have been read.
@@ -355,34 +355,47 @@ impl Trace {
 
     /// Replaces `batch` with the next, or gives false at the end. A damaged batch comes empty.
     pub fn read(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+        let mut chunk = self.open_chunk(self.next, batch)?;
+        chunk.read(usize::MAX, batch);
+        self.note_losses(&chunk);
+        let has_read = self.next < self.chunks.len();
+        self.next += usize::from(has_read);
+        Ok(has_read)
+    }
+
+    /// Opens the chunk at `index` of [`extents`](Self::extents), and replaces `batch` with the chunk's
+    /// process and definitions. A damaged chunk has no events, and leaves the batch empty.
+    pub fn open_chunk(&self, index: usize, batch: &mut Batch) -> Result<ChunkReader, Error> {
         batch.clear();
-        let Some(&(header, ref body)) = self.chunks.get(self.next) else { return Ok(false) };
-        self.next += 1;
-        let (decoded, doubles) = match *body {
-            Body::Copied(ref bytes, doubles) => {
-                (self.decoder.decode(&header, &bytes[HEADER_BYTES..], batch), doubles)
+        let mut open = |header, body: &[u8]| Decoder::default().open(header, body, batch);
+        let (packed, duplicates) = match self.chunks.get(index) {
+            Some((header, Body::Copied(bytes, duplicates))) => {
+                (open(header, &bytes[HEADER_BYTES..]), Some(*duplicates))
             }
-            Body::InFile(offset) => match self.read_body(&header, offset) {
-                Ok(true) => (self.decoder.decode(&header, &self.bytes, batch), 0),
-                Ok(false) => (None, 0),
+            Some((header, Body::InFile(offset))) => match self.read_body(header, *offset) {
+                Ok(body) => (body.and_then(|body| open(header, &body)), None),
                 Err(error) => return Err(Error { path: self.path.clone(), problem: error.into() }),
             },
+            None => (None, None),
         };
-        if decoded.is_none() {
+        if packed.is_none() {
             batch.clear();
-            self.condition.damaged_bytes += HEADER_BYTES as u64 + u64::from(header.body_bytes);
-            self.condition.lost_events += u64::from(header.events);
         }
-        let unknown =
-            |event: &crate::Event| event.kind().is_none() || event.status().state().is_none();
-        let unknown_events = batch.events().iter().filter(|event| unknown(event)).count();
-        self.condition.unknown_events += unknown_events as u64;
-        if unknown_events != 0 || matches!(self.chunks[self.next - 1].1, Body::Copied(..)) {
-            batch.retain(|index, event| {
-                let withdrawn = event.status().state() == Some(State::Withdrawn);
-                index as u64 >= doubles && !unknown(event) && !withdrawn
-            });
+        Ok(ChunkReader { index, packed, duplicates, unknown_events: 0 })
+    }
+
+    /// Adds what a finished chunk has lost to the trace's [`condition`](Self::condition). A chunk that
+    /// is read twice counts once.
+    pub fn note_losses(&mut self, chunk: &ChunkReader) {
+        let Some((header, _)) = self.chunks.get(chunk.index) else { return };
+        let is_damaged = chunk.packed.is_none();
+        if (is_damaged || chunk.unknown_events != 0) && self.chunks_with_losses.insert(chunk.index)
+        {
+            self.condition.unknown_events += chunk.unknown_events;
+            if is_damaged {
+                self.condition.damaged_bytes += HEADER_BYTES as u64 + u64::from(header.body_bytes);
+                self.condition.lost_events += u64::from(header.events);
+            }
         }
-        Ok(true)
     }
 }

@@ -21,6 +21,23 @@ proptest! {
     }
 
     #[test]
+    fn a_chunk_read_in_parts_is_the_whole_chunk(records in prop::collection::vec(any_record(), 1..250)) {
+        let mut trace = Trace::from_bytes(write(&records)).unwrap();
+        let (mut whole, mut part) = (Batch::default(), Batch::default());
+        trace.peek(0, &mut whole).unwrap();
+        let (mut chunk, mut expected) = (trace.open_chunk(0, &mut part).unwrap(), whole.records());
+        while !chunk.is_finished() {
+            let start_ns = chunk.part_starts_ns(32).first().copied();
+            chunk.read(32, &mut part);
+            prop_assert_eq!(start_ns, part.events().iter().map(Event::host_begin_ns).min());
+            let wanted = Vec::from_iter(expected.by_ref().take(32));
+            let found = Vec::from_iter(part.records());
+            prop_assert!(found == wanted);
+        }
+        prop_assert_eq!(expected.next(), None);
+    }
+
+    #[test]
     fn any_attributes_come_back(key: String, text: String, list: Vec<u64>, signed: i64, float in -1e300..1e300, truth: bool) {
         let values =
             [Value::Text(text.into()), Value::List(list.into()), Value::Signed(signed), Value::Float(float), Value::Bool(truth)];

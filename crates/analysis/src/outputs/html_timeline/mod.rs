@@ -1,0 +1,204 @@
+//! A run of any length as a timeline of bounded size, for the HTML page: lanes of events, each row's shape, and tracks.
+//!
+//! Times are a [`Timeline`]'s. Memory grows with the report's rows, and not with the events.
+
+mod bandwidths;
+mod held;
+mod lanes;
+mod launch;
+mod marks;
+mod processes;
+mod profile;
+mod scope;
+mod subjects;
+mod tracks;
+
+pub use bandwidths::Bandwidth;
+pub use lanes::{Lane, Lanes, Sort};
+pub use marks::{Body, Mark, State};
+pub use processes::Process;
+pub use profile::{Profile, Slice, ranked};
+pub use subjects::{Other, Subjects};
+pub use tracks::Track;
+
+use crate::outputs::timeline::{Entry, Shape, Timeline};
+use crate::report::Report;
+use crate::window::Window;
+use crate::{By, Outcome};
+use bandwidths::Bandwidths;
+use held::Held;
+use kernelscope_trace::{Error, Flags, Kind, Trace};
+use launch::Launch;
+use profile::Profiles;
+use rustc_hash::FxHashMap;
+use scope::Scope;
+
+/// The shapes whose places are remembered. A shape lasts only as long as its batch.
+const MOST_SHAPES: usize = 1 << 13;
+
+/// What the HTML page draws of some traces.
+#[derive(Debug)]
+pub struct Picture {
+    /// The first and the last moment of the run, or of its window.
+    pub span_ns: (i64, i64),
+    /// The span, stretched over the commands that were enqueued within it and ran outside it.
+    pub reach_ns: (i64, i64),
+    /// The longest stretches within the span that the window leaves out, in order.
+    pub gaps_ns: Vec<(i64, i64)>,
+    /// The processes, to which lanes refer by position.
+    pub processes: Vec<Process>,
+    /// The threads and queues, with their events.
+    pub lanes: Lanes,
+    /// What the marks show.
+    pub subjects: Subjects,
+    /// One for each of the report's operations, unless the operation has no durations or is among the smallest of very many.
+    pub profiles: Vec<Option<Profile>>,
+    /// By kind, then by size.
+    pub bandwidths: Vec<Bandwidth>,
+    /// Times, each with the bytes that the program held from then on.
+    pub held: Vec<(i64, u64)>,
+    /// When the bytes held stop being known: at the last event, or where allocations are only counted.
+    pub held_until_ns: Option<i64>,
+    /// Counters and sensors.
+    pub tracks: Vec<Track>,
+}
+
+/// Where the entries of one shape go.
+#[derive(Clone, Copy)]
+struct Place {
+    subject: Option<u32>,
+    call: Option<u32>,
+    host_lane: Option<u32>,
+    queue_lane: Option<u32>,
+}
+
+impl Picture {
+    /// Reads the traces once more. `report` is of the same traces and window, and split by `by`.
+    pub fn new(
+        traces: &mut [Trace],
+        report: &Report,
+        window: Option<&Window>,
+        by: By,
+    ) -> Result<Self, Error> {
+        // What came before the window can still run, or hold memory, within the window.
+        let mut timeline = Timeline::new(traces)?;
+        let (processes, process_positions) = processes::list(&timeline.resolver);
+        let scope = Scope::new(window, timeline.span_ns().1.max(0));
+        let tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
+        let (mut lanes, mut subjects) = (Lanes::default(), Subjects::new(&report.operations, by));
+        let (mut profiles, mut bandwidths) =
+            (Profiles::new(&report.operations), Bandwidths::default());
+        let (mut held, mut launch) = (Held::new(&scope, &timeline), Launch::default());
+        let (mut places, mut reach_ns) = (FxHashMap::<Shape, Place>::default(), scope.span_ns);
+
+        while let Some(entry) = timeline.next(traces)? {
+            let shape = entry.shape();
+            let known = shape.and_then(|it| places.get(&it).copied());
+            let (begin_ns, process) =
+                (entry.begin_ns(), process_positions[entry.resolved.process as usize]);
+            if scope.is_past(begin_ns) {
+                break;
+            }
+            held.observe(&entry);
+            let (call_ns, is_inside) = (on_host(&entry), scope.has_call(begin_ns));
+            let run_ns =
+                entry.times.filter(|_| entry.on_device()).map(|it| (it.start_ns, it.end_ns));
+            let [call_ns, run_ns] =
+                [call_ns, run_ns].map(|span| span.filter(|&it| is_inside || scope.overlaps(it)));
+            if !is_inside && call_ns.or(run_ns).is_none() {
+                continue;
+            }
+
+            let mut place = known.unwrap_or_else(|| Place {
+                subject: subjects.of(&entry, process.map(|at| &processes[at])),
+                call: entry.call.and_then(|call| subjects.call(call.name)),
+                host_lane: None,
+                queue_lane: None,
+            });
+            let is_new = known.is_none()
+                || call_ns.is_some() && place.host_lane.is_none()
+                || run_ns.is_some() && place.queue_lane.is_none();
+            if is_new {
+                let mut lane = |sort| lanes.find(sort, process, &entry);
+                place.host_lane = call_ns.map(|_| lane(host_sort(&entry))).or(place.host_lane);
+                place.queue_lane = run_ns.map(|_| lane(Sort::Queue)).or(place.queue_lane);
+                if places.len() >= MOST_SHAPES {
+                    places.clear();
+                }
+                places.extend(shape.map(|shape| (shape, place)));
+            }
+
+            if !entry.on_device() {
+                launch.settle(&mut lanes);
+            }
+            let ends = [place.host_lane.zip(call_ns), place.queue_lane.zip(run_ns)];
+            let is_launch = entry.on_device() && !is_count(&entry);
+            for (own, other, is_launch) in
+                [(ends[0], ends[1], is_launch), (ends[1], ends[0], false)]
+            {
+                let Some((lane, span_ns)) = own else { continue };
+                let peer = other.map(|(lane, (start_ns, _))| (lane, start_ns));
+                let mark = Mark::of(&entry, span_ns, (place.subject, place.call), peer);
+                match is_launch {
+                    true => launch.add((&mut lanes, &mut subjects), &entry, lane, mark),
+                    false => lanes.add(lane, mark),
+                }
+                if is_inside {
+                    reach_ns = (reach_ns.0.min(span_ns.0), reach_ns.1.max(span_ns.1));
+                }
+            }
+            if let Some((times, ns)) = entry.times.zip(entry.duration_ns()).filter(|_| is_inside) {
+                profiles.add(place.subject, times.start_ns, ns, entry.weight());
+                bandwidths.add(&entry, ns);
+            }
+        }
+
+        launch.settle(&mut lanes);
+        lanes.finish();
+        // What was held when a discarded start ended is not known, and so no later level is.
+        let (held, held_until_ns) =
+            if report.discarded.is_some() { Default::default() } else { held.finish() };
+        Ok(Self {
+            span_ns: scope.span_ns,
+            reach_ns,
+            gaps_ns: scope.gaps_ns(),
+            processes,
+            lanes,
+            subjects,
+            profiles: profiles.finish(),
+            bandwidths: bandwidths.finish(),
+            held,
+            held_until_ns,
+            tracks,
+        })
+    }
+}
+
+fn is_count(entry: &Entry<'_>) -> bool {
+    entry.event.flags().has(Flags::COUNT_ONLY)
+}
+
+fn host_sort(entry: &Entry<'_>) -> Sort {
+    match entry.kind {
+        _ if is_count(entry) => Sort::Counted,
+        Kind::Range => Sort::Ranges,
+        _ => Sort::Calls,
+    }
+}
+
+/// When the host was in an entry's call or range, or a count was open. A call that never
+/// returned lasts until the recording ends.
+fn on_host(entry: &Entry<'_>) -> Option<(i64, i64)> {
+    let event = entry.event;
+    if !entry.on_device() && matches!(entry.outcome, Outcome::Timed(_)) {
+        return entry.times.map(|it| (it.start_ns, it.end_ns));
+    }
+    // A library session sees commands, and not the calls that enqueued them.
+    if entry.on_device() && entry.call.is_none() && !is_count(entry) {
+        return None;
+    }
+    let begin_ns = entry.begin_ns();
+    let end_ns =
+        marks::returned_ns(event).map_or(entry.source.end_ns, |ns| entry.source.place_host(ns));
+    Some((begin_ns, end_ns.max(begin_ns)))
+}

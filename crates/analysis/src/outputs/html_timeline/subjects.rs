@@ -1,0 +1,160 @@
+//! Finds the report's row for an entry, and names the entries that have none.
+
+use super::{Process, is_count};
+use crate::outputs::timeline::Entry;
+use crate::report::{self, Operation};
+use crate::{By, Outcome, names, row_name};
+use kernelscope_trace::{Flags, Kind};
+use rustc_hash::FxHashMap;
+
+/// Of names that have no row, and of calls. Marks of any more go unnamed.
+const MOST_NAMES: usize = 1024;
+
+/// What tells a row from the others of its kind, name and device.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+struct Part {
+    /// A program's hash and its build options.
+    build: Option<(Option<String>, Option<String>)>,
+    /// A CUDA kernel's registers and shared memory.
+    resources: Option<(u64, Option<u64>)>,
+    /// The global and the local size.
+    sizes: (Option<Vec<u64>>, Option<Vec<u64>>),
+    queue: Option<u32>,
+    process: Option<report::Process>,
+    remainder: bool,
+}
+
+#[derive(Debug)]
+struct Family {
+    kind: Kind,
+    device: Option<String>,
+    rows: FxHashMap<Part, u32>,
+}
+
+/// What has marks and no row: a refused call, a graph's launch, or work that began before the window.
+#[derive(Debug)]
+pub struct Other {
+    /// The event's kind.
+    pub kind: Kind,
+    /// The whole name.
+    pub name: String,
+    /// What is shown for a C++ kernel.
+    pub short_name: Option<String>,
+}
+
+/// What marks are of: first the report's operations, and then the [others](Self::others).
+#[derive(Debug)]
+pub struct Subjects {
+    by: By,
+    rows: u32,
+    families: FxHashMap<String, Vec<Family>>,
+    /// The subjects that have no row.
+    pub others: Vec<Other>,
+    /// The names of API calls.
+    pub calls: Vec<String>,
+}
+
+impl Subjects {
+    pub(super) fn new(operations: &[Operation], by: By) -> Self {
+        let mut families = FxHashMap::<String, Vec<Family>>::default();
+        for (position, row) in (0..).zip(operations) {
+            let named = families.entry(row.name.clone()).or_default();
+            let known = named.iter().position(|it| it.kind == row.kind && it.device == row.device);
+            let at = known.unwrap_or_else(|| {
+                let (kind, device) = (row.kind, row.device.clone());
+                named.push(Family { kind, device, rows: FxHashMap::default() });
+                named.len() - 1
+            });
+            let variant = row.variant.clone();
+            let launch = row.launch.filter(|_| variant.is_some());
+            let part = Part {
+                resources: launch.and_then(|it| Some((it.registers?, it.shared_memory_bytes))),
+                build: variant.clone().map(|it| (it.program_hash, it.build_options)),
+                sizes: variant.map(|it| (it.global_size, it.local_size)).unwrap_or_default(),
+                queue: row.queue,
+                process: row.process.clone(),
+                remainder: row.remainder,
+            };
+            named[at].rows.insert(part, position);
+        }
+        let rows = operations.len() as u32;
+        Self { by, rows, families, others: Vec::new(), calls: Vec::new() }
+    }
+
+    pub(super) fn of(&mut self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
+        let short_name = || names::short(entry.name);
+        let name = || row_name(entry.kind, &entry.name.text);
+        self.row(entry, process).or_else(|| self.other(entry.kind, &name(), short_name))
+    }
+
+    /// The subject of a call that made several commands, and so is of none of them.
+    pub(super) fn of_call(&mut self, name: &str) -> Option<u32> {
+        self.other(Kind::Other, name, || None)
+    }
+
+    fn other(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        short_name: impl FnOnce() -> Option<String>,
+    ) -> Option<u32> {
+        let is_it = |it: &Other| it.kind == kind && it.name == name;
+        let make = || Other { kind, name: name.into(), short_name: short_name() };
+        Some(self.rows + intern(&mut self.others, is_it, make)?)
+    }
+
+    pub(super) fn call(&mut self, name: &str) -> Option<u32> {
+        intern(&mut self.calls, |it| it == name, || name.into())
+    }
+
+    fn row(&self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
+        let named = self.families.get(&*row_name(entry.kind, &entry.name.text))?;
+        let is_it = |it: &&Family| it.kind == entry.kind && it.device.as_deref() == entry.device;
+        let rows = &named.iter().find(is_it).filter(|_| entry.outcome != Outcome::Refused)?.rows;
+        let wanted = self.part(entry, process);
+        // Past the report's limits, a variant loses its sizes, and a queue its number.
+        let rest = || {
+            let (build, resources) = (wanted.build.clone(), wanted.resources);
+            Part { build, resources, remainder: true, ..Part::default() }
+        };
+        rows.get(&wanted).or_else(|| rows.get(&rest())).copied()
+    }
+
+    fn part(&self, entry: &Entry<'_>, process: Option<&Process>) -> Part {
+        let (whole, identity) = (Part::default(), || process.map(|it| it.identity.clone()));
+        match (self.by, entry.event.queue()) {
+            (By::Name, _) => whole,
+            (By::Variant, _) if entry.kind != Kind::Kernel => whole,
+            _ if is_count(entry) && !entry.event.flags().has(Flags::SKIPPED) => {
+                Part { remainder: true, ..whole }
+            }
+            (By::Variant, _) => {
+                let (name, size) = (entry.name, entry.work_size());
+                let hash = name.program_hash.map(|hash| format!("{hash:016x}"));
+                Part {
+                    build: Some((hash, name.options.clone().filter(|it| !it.is_empty()))),
+                    resources: name.registers.map(|it| (it, name.shared_bytes)),
+                    sizes: (size.map(|it| it.global().into()), size.and_then(|it| it.local())),
+                    ..whole
+                }
+            }
+            (By::Queue, Some(queue)) => {
+                Part { queue: Some(queue.get()), process: identity(), ..whole }
+            }
+            (By::Queue, None) => whole,
+            (By::Process, _) => Part { process: identity(), ..whole },
+        }
+    }
+}
+
+fn intern<T>(
+    all: &mut Vec<T>,
+    is_it: impl Fn(&T) -> bool,
+    make: impl FnOnce() -> T,
+) -> Option<u32> {
+    let position = all.iter().position(is_it).unwrap_or(all.len());
+    if position == all.len() && position < MOST_NAMES {
+        all.push(make());
+    }
+    (position < MOST_NAMES).then_some(position as u32)
+}

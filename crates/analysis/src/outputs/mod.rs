@@ -1,0 +1,6 @@
+//! What the resolved events become: the report, the exports' timeline, the HTML page's timeline, and live figures.
+
+pub mod html_timeline;
+pub mod live;
+pub(crate) mod summary;
+pub mod timeline;

@@ -1,0 +1,140 @@
+//! Makes the report of one or more traces, in one reading and in memory that does not grow with them.
+
+use crate::passes::rows::{By, Rows};
+use crate::passes::{self, Draft, Scope, WindowEdges};
+use crate::report::{self, FORMAT_VERSION, Report};
+use crate::resolve::Resolver;
+use crate::resolve::recording::{is_complete, recorded};
+use crate::window::{Intervals, Window};
+use crate::{rotation, warnings};
+use kernelscope_trace::{Error, Exit, Trace};
+use rustc_hash::FxHashSet;
+use std::cmp::Reverse;
+
+/// Reads the traces to their ends, and reports on them as one run.
+pub fn summarize(traces: &mut [Trace]) -> Result<Report, Error> {
+    summarize_part(traces, None, By::Name)
+}
+
+/// As [`summarize`], for a window that was found in these traces, and with rows split further.
+pub fn summarize_part(
+    traces: &mut [Trace],
+    window: Option<&Window>,
+    by: By,
+) -> Result<Report, Error> {
+    let window = window.cloned().or_else(|| Window::kept(traces));
+    let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
+    let wall_ns = time.as_ref().map(Intervals::total_ns);
+    let lacks_start = traces.iter().any(rotation::is_rotated);
+    let (mut edges, mut rows) = (window.clone().map(WindowEdges::new), Rows::new(by));
+    let scope = Scope { window, time: time.unwrap_or_default(), lacks_start };
+
+    let mut resolver = Resolver::new(traces, None)?;
+    let mut passes = passes::all(traces, &resolver, &scope);
+    let has_counts =
+        passes::run(traces, &mut resolver, &scope, edges.as_mut(), &mut rows, &mut passes)?;
+
+    let report = Report {
+        window: scope.window.map(|window| window.description),
+        wall_ns,
+        ..outline(traces, &resolver, edges.as_ref())
+    };
+    let is_damaged = traces.iter().any(|trace| trace.condition().is_damaged());
+    let mut draft = Draft {
+        has_gaps: has_counts || is_damaged || report.dropped != 0,
+        skipped: vec![Default::default(); report.devices.len()],
+        traces,
+        resolver: &resolver,
+        report,
+        anomalies: Default::default(),
+        page_fault_ns: 0,
+    };
+    rows.finish(&mut draft);
+    passes.iter_mut().try_for_each(|pass| pass.finish(&mut draft))?;
+    passes.into_iter().try_for_each(|pass| pass.conclude(&mut draft))?;
+    Ok(publish(draft, edges))
+}
+
+/// The part of a report that needs no pass.
+fn outline(traces: &[Trace], resolver: &Resolver, edges: Option<&WindowEdges>) -> Report {
+    let in_window = |cost| edges.map_or(cost, |it| it.share_of(rotation::share_of(traces, cost)));
+    Report {
+        format_version: FORMAT_VERSION,
+        complete: traces.iter().all(is_complete),
+        dropped: traces.iter().map(|trace| trace.ending().dropped).fold(0, u64::saturating_add),
+        discarded: rotation::describe(traces, edges.map_or(0, |edges| edges.lost)),
+        percentiles_exact: true,
+        overhead: overhead(traces).map(in_window),
+        recordings: traces.iter().map(describe).collect(),
+        devices: devices(resolver),
+        ..Report::default()
+    }
+}
+
+/// Sorts the report, adds its warnings, and takes out what a part of a run cannot tell.
+fn publish(
+    Draft { traces, mut report, anomalies, .. }: Draft<'_>,
+    edges: Option<WindowEdges>,
+) -> Report {
+    if traces.iter().any(rotation::is_rotated) {
+        rotation::withhold(&mut report);
+    }
+    report.devices.sort_by_cached_key(|device| (Reverse(device.busy_ns), device.name.clone()));
+    report.operations.sort_by_cached_key(|it| {
+        (!it.is_device_command(), Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
+    });
+    report.warnings = warnings::all(traces, &report, &anomalies);
+    edges.inspect(|edges| edges.revise(&mut report));
+    report
+}
+
+fn overhead(traces: &[Trace]) -> Option<report::Overhead> {
+    let costs = || traces.iter().filter_map(|trace| trace.ending().cost);
+    let budget_ppm = traces.iter().filter_map(|trace| trace.recording()?.max_overhead_ppm).max();
+    Some(report::Overhead {
+        low_ns: costs().map(|cost| cost.low_ns).reduce(u64::saturating_add)?,
+        high_ns: costs().map(|cost| cost.high_ns).reduce(u64::saturating_add)?,
+        budget_percent: budget_ppm.map(|ppm| ppm as f64 / 1e4),
+    })
+}
+
+fn describe(trace: &Trace) -> report::Recording {
+    let kept = trace.extents().filter(|it| it.last_ns >= rotation::whole_from_ns(trace));
+    let processes: FxHashSet<_> = kept.map(|it| it.process).collect();
+    let (recording, exit) = (trace.recording(), trace.ending().exit);
+    report::Recording {
+        path: trace.path().display().to_string(),
+        program: recording.map(|it| it.name.clone()),
+        host: recording.map(|it| it.host.clone()),
+        rank: recording.and_then(|it| it.rank),
+        exit_code: exit.and_then(Exit::code),
+        signal: exit.and_then(Exit::signal),
+        processes: processes.iter().flatten().count().max(processes.len().min(1)) as u64,
+        sync: recording.is_some_and(|it| it.syncs_each_launch),
+        children: trace.ending().children.clone(),
+        cost_ns: trace.ending().cost.map(|cost| cost.low_ns),
+    }
+}
+
+fn devices(resolver: &Resolver) -> Vec<report::Device> {
+    let labelled = resolver.devices.list.iter().cloned().zip(resolver.devices.labels());
+    let devices = labelled.enumerate().map(|(position, (used, name))| {
+        let rates = resolver.clocks(position).filter_map(|clock| clock.fit().rate);
+        let rates = rates.chain(used.stated_rate);
+        let rate = rates.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
+        report::Device {
+            name,
+            abilities: used.device.abilities(),
+            api: used.device.api,
+            vendor: used.device.vendor,
+            driver: used.device.driver,
+            busy_ns: None,
+            busy_estimated: false,
+            peak_memory_bytes: None,
+            clock_drift_ppm: rate.map(|rate| (rate - 1.0) * 1e6),
+            clock_error_ns: resolver.clock_error_ns(position),
+            sensors: None,
+        }
+    });
+    devices.collect()
+}

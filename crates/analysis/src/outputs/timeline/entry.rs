@@ -1,0 +1,263 @@
+//! One event of a timeline, with all that an export says about it.
+
+use super::{Access, Source, keys, raw};
+use crate::base::gb_per_s;
+use crate::outcome::Outcome;
+use crate::resolve::latency::wait_ns;
+use crate::resolve::time_base::has_device_clock;
+use crate::resolve::{RecordedProcess, ResolvedEvent};
+use kernelscope_trace::attributes::{self, Value, key};
+use kernelscope_trace::{
+    Detail, DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
+};
+use std::borrow::Cow;
+use std::mem::{Discriminant, discriminant};
+
+/// When a timed event ran, on the host's clock.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[allow(missing_docs, reason = "docs/export.md is the reference")]
+pub struct Times {
+    pub queued_ns: Option<i64>,
+    pub submitted_ns: Option<i64>,
+    pub start_ns: i64,
+    pub end_ns: i64,
+}
+
+impl Times {
+    #[inline]
+    pub(super) fn of(resolved: &ResolvedEvent, event: &Event, source: &Source) -> Option<Self> {
+        let Outcome::Timed(timing) = resolved.outcome else { return None };
+        // The clock's error can put a command just before its call. The whole command is then moved.
+        let start_ns = source.place_host(timing.start_ns).max(source.place(resolved.at_ns));
+        let raw = event.times();
+        let before = |time| start_ns.checked_sub_unsigned(wait_ns(event, timing, time)?);
+        Some(Self {
+            queued_ns: before(raw.queued),
+            submitted_ns: before(raw.submitted),
+            start_ns,
+            end_ns: start_ns.saturating_add_unsigned(timing.duration_ns),
+        })
+    }
+}
+
+/// The API call that an event was recorded from. A library session sees none.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[allow(missing_docs, reason = "docs/export.md is the reference")]
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub begin_ns: i64,
+    pub end_ns: Option<i64>,
+}
+
+/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct CallKey {
+    process: (usize, Option<ProcessId>),
+    thread: u32,
+    name: kernelscope_trace::NameId,
+    span_ns: (i64, Option<i64>),
+}
+
+/// The process that something happened in.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    /// The trace's position, and the process's id in that trace. Unlike a pid, the key is unique.
+    pub key: (usize, Option<ProcessId>),
+    /// The pid and the name, unless they are lost.
+    pub process: Option<&'a Process>,
+    /// The process's trace.
+    pub source: &'a Source,
+}
+
+impl<'a> Origin<'a> {
+    #[inline]
+    pub(super) fn new(process: &'a RecordedProcess, source: &'a Source) -> Self {
+        Self { key: (process.trace, process.id), process: process.definition.as_ref(), source }
+    }
+}
+
+/// A resolved event with its names and its stored record.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "docs/export.md is the reference")]
+pub struct Entry<'a> {
+    pub kind: Kind,
+    pub name: &'a Name,
+    pub outcome: Outcome,
+    pub times: Option<Times>,
+    pub call: Option<Call<'a>>,
+    /// The device, by its name in the report.
+    pub device: Option<&'a str>,
+    pub source: &'a Source,
+    pub pid: Option<u32>,
+    pub access: Option<Access>,
+    /// The record as it was stored, with raw times.
+    pub event: &'a Event,
+    pub(crate) resolved: &'a ResolvedEvent,
+    pub(super) attributes: &'a [u8],
+    pub(super) chunk: usize,
+    pub(super) process: &'a RecordedProcess,
+}
+
+/// Entries of one shape differ in nothing but their times and their [`Access`].
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct Shape {
+    /// Where its ids have their meaning: a trace, and a process in it or else a batch.
+    scope: (usize, Result<ProcessId, usize>),
+    words: [u64; 6],
+    size: Option<WorkSize>,
+    outcome: Discriminant<Outcome>,
+}
+
+impl<'a> Entry<'a> {
+    /// The entry's shape, unless the entry has attributes other than raw times.
+    #[inline]
+    pub fn shape(&self) -> Option<Shape> {
+        let (event, at) = (self.event, |index: usize| self.event.0[index]);
+        let (count, bytes) = (event.count(), event.detail().bytes().unwrap_or(0));
+        raw::is_all(self.attributes).then(|| Shape {
+            scope: (self.process.trace, self.process.id.ok_or(self.chunk)),
+            words: [
+                at(word::HEAD),
+                at(word::NAME),
+                at(word::ORIGIN),
+                at(word::STATUS),
+                count,
+                bytes,
+            ],
+            size: self.work_size(),
+            outcome: discriminant(&self.outcome),
+        })
+    }
+
+    /// The key of the API call that made this event.
+    #[inline]
+    pub fn call_key(&self) -> Option<CallKey> {
+        let (name, call) = self.event.call().zip(self.call)?;
+        let span_ns = (call.begin_ns, call.end_ns);
+        Some(CallKey { process: self.origin().key, thread: self.event.thread(), name, span_ns })
+    }
+
+    /// The entry's process.
+    #[inline]
+    pub fn origin(&self) -> Origin<'a> {
+        Origin::new(self.process, self.source)
+    }
+
+    /// The entry's place in the stream: when its call began, or when a library session says that it began.
+    #[inline]
+    pub fn begin_ns(&self) -> i64 {
+        self.source.place(self.resolved.at_ns)
+    }
+
+    /// The outcome, by the name of the report's column that counts it.
+    pub fn outcome_name(&self) -> &'static str {
+        match self.outcome {
+            Outcome::Timed(_) => "timed",
+            Outcome::Untimed => "untimed",
+            Outcome::Failed => "failed",
+            Outcome::Unfinished => "unfinished",
+            Outcome::Invalid => "invalid",
+            Outcome::Refused => "refused",
+        }
+    }
+
+    /// Whether the entry is a command, timed by a device, and not a call, timed by the host.
+    pub fn on_device(&self) -> bool {
+        self.resolved.is_command
+    }
+
+    /// The duration, if it can be trusted.
+    pub fn duration_ns(&self) -> Option<u64> {
+        if let Outcome::Timed(timing) = self.outcome { Some(timing.duration_ns) } else { None }
+    }
+
+    /// From a command's queueing to its start. If the API gives no queued time, from the start of the call.
+    #[inline]
+    pub fn latency_ns(&self) -> Option<u64> {
+        self.resolved.latency_ns
+    }
+
+    /// The driver's own timestamps, if a session has stored them beside the aligned ones.
+    #[inline]
+    fn session_raw_times(&self) -> Option<DeviceTimes> {
+        if self.attributes.is_empty() {
+            None
+        } else {
+            raw::stored(self.attributes, &self.event.times())
+        }
+    }
+
+    /// The driver's own timestamps of a command. A driver that aligns its times itself gives none.
+    pub fn raw_times(&self) -> Option<DeviceTimes> {
+        let is_raw = self.on_device()
+            && has_device_clock(self.event)
+            && matches!(self.outcome, Outcome::Timed(_) | Outcome::Invalid);
+        let own = Some(self.event.times()).filter(|it| is_raw && *it != DeviceTimes::default());
+        self.session_raw_times().or(own)
+    }
+
+    /// The bytes worked on.
+    pub fn bytes(&self) -> Option<u64> {
+        self.event.detail().bytes().or_else(|| attributes::unsigned(self.attributes, keys::BYTES))
+    }
+
+    /// The bandwidth, if there is one.
+    pub fn gb_per_s(&self) -> Option<f64> {
+        gb_per_s(self.kind, self.bytes()?, self.duration_ns()?)
+    }
+
+    /// A launch's shape.
+    pub fn work_size(&self) -> Option<WorkSize> {
+        if let Detail::Launch(size) = self.event.detail() { Some(size) } else { None }
+    }
+
+    /// The driver's id for its call, which all commands of that call share.
+    #[inline]
+    pub fn correlation(&self) -> Option<u64> {
+        self.event.id()?.correlation()
+    }
+
+    /// The calling thread.
+    pub fn thread(&self) -> Option<u32> {
+        Some(self.event.thread()).filter(|&thread| thread != 0)
+    }
+
+    /// How many commands the duration stands for. A command that sampling skipped stands for none.
+    pub fn weight(&self) -> u32 {
+        if self.event.flags().has(Flags::SKIPPED) { 0 } else { self.event.status().weight() }
+    }
+
+    /// The driver's code for a failure or a refusal.
+    pub fn error_code(&self) -> Option<i32> {
+        Some(self.event.status().code()).filter(|&code| code != 0)
+    }
+
+    /// The hash of a kernel's program, or of the program that a build is of.
+    pub fn program_hash(&self) -> Option<u64> {
+        self.name.program_hash.or_else(|| attributes::unsigned(self.attributes, key::PROGRAM_HASH))
+    }
+
+    /// That program's build options, if it has any.
+    pub fn build_options(&self) -> Option<Cow<'a, str>> {
+        let own = self.name.options.as_deref().map(Cow::from);
+        own.or_else(|| attributes::text(self.attributes, key::OPTIONS).map(Cow::from))
+            .filter(|options| !options.is_empty())
+    }
+
+    /// The caller's metadata, and whatever the recorder noted that has no field of its own.
+    pub fn metadata(&self) -> impl Iterator<Item = (&'a str, Value<'a>)> + use<'a> {
+        let all = self.attributes;
+        attributes::pairs(all).filter_map(move |(name, value)| {
+            if let Some(own) = name.strip_prefix(keys::USER) {
+                return Some((own, value));
+            }
+            let has_field = name.starts_with(keys::MEMORY)
+                || name.starts_with(raw::OFFSET)
+                || [key::PROGRAM_HASH, key::OPTIONS].contains(&name);
+            let is_taken = || {
+                attributes::pairs(all).any(|other| other.0.strip_prefix(keys::USER) == Some(name))
+            };
+            (!has_field && !is_taken()).then_some((name, value))
+        })
+    }
+}

@@ -1,0 +1,21 @@
+//! Runs the [diagnosis](crate::diagnosis) of hangs, crashes and faults.
+
+use super::{Block, Draft, Feed, Pass};
+use crate::diagnosis::Examiner;
+use kernelscope_trace::Error;
+
+impl Pass for Examiner {
+    fn feed(&self) -> Feed {
+        Feed::Records
+    }
+
+    fn read(&mut self, block: &Block<'_>) {
+        if block.begins_batch {
+            self.add(block.trace, block.batch);
+        }
+    }
+
+    fn conclude(self: Box<Self>, draft: &mut Draft<'_>) -> Result<(), Error> {
+        Examiner::finish(*self, draft.traces, &mut draft.report)
+    }
+}
