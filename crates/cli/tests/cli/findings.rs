@@ -44,8 +44,7 @@ fn tiny_kernels() {
     let scene = null(&[("NULLCL_LAUNCH_NS", 5500), ("NULLCL_EVENT_NS", 8500)]);
     let words = ["19,999 launches of work", "profiler's"];
     let saving_ns = is_found_until_mended(&scene, "tiny-kernels", "launch_bound", &words);
-    let cost_ns = number(&scene.report().json["overhead"], "low_ns");
-    assert!(saving_ns.unwrap() + cost_ns >= 19_999 * 5500, "{saving_ns:?}");
+    assert!(saving_ns >= Some(19_999 * 5500), "{saving_ns:?}");
 }
 
 #[test]
@@ -92,8 +91,8 @@ fn a_wait_after_every_launch() {
     let scene = null(&[("NULLCL_WAIT_NS", 600_000)]);
     let saving_ns =
         is_found_until_mended(&scene, "waits", "wait_per_launch", &["299 launches of work"]);
-    let cost_ns = number(&scene.report().json["overhead"], "low_ns");
-    assert!(saving_ns.unwrap() + cost_ns >= 299 * 600_000, "{saving_ns:?}");
+    // The saving leaves out the profiler's own cost, which is allowed a twentieth.
+    assert!(saving_ns >= Some(299 * 570_000), "{saving_ns:?}");
 }
 
 #[test]
