@@ -221,8 +221,6 @@ impl ProfiledEvent {
 
     /// The driver's own timestamps, from which the aligned times come. An [invalid](Outcome::Invalid)
     /// command has them too. Host work, a caller's measurements and CUDA commands have none.
-    ///
-    /// Events that differ only in these are equal.
     pub fn raw_timestamps(&self) -> Option<RawTimestamps> {
         let DeviceTimes { queued, submitted, start, end } = self.raw?;
         Some(RawTimestamps {
