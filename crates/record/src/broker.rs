@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrAny, SocketAddrUnix,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix,
 };
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -110,7 +110,7 @@ impl Address {
         let request = message(self.request_key, order);
         despite_signals(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
 
-        let (answer, file, _) = despite_signals(deadline, || receive(&socket))?;
+        let (answer, file) = despite_signals(deadline, || receive(&socket))?;
         let number = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
         // The kernel leaves out a descriptor for which the process has no room.
         let loss = Loss::from_code(number).unwrap_or(Loss::Descriptors);
@@ -134,10 +134,8 @@ fn send(
     rustix::net::sendmsg_addr(socket, to, &parts, &mut rights, SendFlags::NOSIGNAL).map(drop)
 }
 
-/// The next datagram, with its file and its sender.
-fn receive(
-    socket: &UnixDatagram,
-) -> rustix::io::Result<(Vec<u8>, Option<File>, Option<SocketAddrAny>)> {
+/// The next datagram, with its file.
+fn receive(socket: &UnixDatagram) -> rustix::io::Result<(Vec<u8>, Option<File>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let (mut message, mut rights) = (Message::default(), RecvAncillaryBuffer::new(&mut space));
     let parts = &mut [IoSliceMut::new(&mut message)];
@@ -147,7 +145,7 @@ fn receive(
         _ => None,
     });
     let message = message.into_iter().take(received.bytes).collect();
-    Ok((message, file.map(File::from), received.address))
+    Ok((message, file.map(File::from)))
 }
 
 fn despite_signals<T>(
@@ -183,6 +181,7 @@ impl Listener {
         let socket = UnixDatagram::unbound()?;
         rustix::net::bind(&socket, &address.socket()?)?;
         socket.set_nonblocking(true)?;
+        rustix::net::sockopt::set_socket_passcred(&socket, true)?;
         Ok(Self { socket, address })
     }
 
@@ -191,14 +190,17 @@ impl Listener {
         self.address
     }
 
-    /// Takes one datagram, if there is one, and has `open` answer it. A datagram without the key is ignored.
-    pub fn serve(&self, open: impl FnOnce(Request) -> Result<Grant, Loss>) {
-        let Ok((datagram, _, Some(sender))) = receive(&self.socket) else { return };
-        let request = match number_in(&datagram, self.address.request_key) {
+    /// Answers one request, if there is one. `open` gets the request and the sender's user id. A datagram without the
+    /// key is ignored.
+    pub fn serve(&self, open: impl FnOnce(Request, u32) -> Result<Grant, Loss>) {
+        let (user, mut datagram) = (crate::sender::peek_user(&self.socket), Message::default());
+        let received = rustix::net::recvfrom(&self.socket, &mut datagram[..], RecvFlags::DONTWAIT);
+        let (Some(user), Ok((bytes, _, Some(sender)))) = (user, received) else { return };
+        let request = match number_in(&datagram[..bytes], self.address.request_key) {
             Some(0) => Some(Request::Control),
             order => order.and_then(Order::decode).map(Request::Region),
         };
-        let (number, file) = match request.map(open) {
+        let (number, file) = match request.map(|request| open(request, user)) {
             Some(Ok(Grant { file, offset })) => (offset, Some(file)),
             Some(Err(loss)) => (loss as u64, None),
             None => return,
@@ -226,7 +228,8 @@ mod tests {
         change(&mut address);
         let asker = std::thread::spawn(move || address.ask(Request::Control));
         let mut has_opened = false;
-        let open = |_| {
+        let open = |_, user| {
+            assert_eq!(user, rustix::process::getuid().as_raw());
             has_opened = true;
             Ok(Grant { file: File::open("/dev/null")?, offset: 0 })
         };

@@ -26,6 +26,8 @@ mod meaning;
 pub mod process_stat;
 pub mod range_name;
 pub mod region;
+#[cfg(target_os = "linux")]
+mod sender;
 pub mod spool;
 mod status;
 pub mod varint;

@@ -55,10 +55,10 @@ impl Spool {
         self.folder.join("control")
     }
 
-    /// The paths of the [arenas](crate::region::Arena). Processes open the first by path. The launcher hands out the
-    /// second, also to processes of other users, who therefore cannot read the first.
-    pub fn arenas(&self) -> [PathBuf; 2] {
-        ["arena", "arena-brokered"].map(|name| self.folder.join(name))
+    /// The paths of the [arenas](crate::region::Arena). Processes open the first by path. The launcher gives each
+    /// of the others to the processes of one user, so that no user can read or write another user's regions.
+    pub fn arenas(&self) -> [PathBuf; 4] {
+        ["arena", "arena-1", "arena-2", "arena-3"].map(|name| self.folder.join(name))
     }
 
     /// The path of the [bulletin](crate::bulletin) with the counts of a trace that has reached its size limit.

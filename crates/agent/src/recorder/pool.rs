@@ -20,6 +20,8 @@ const IDLE_BYTES: usize = 2 << 20;
 pub(super) struct Pool {
     /// Threads that have a region.
     writers: usize,
+    /// The largest size that regions may grow to. A low limit on file sizes lowers it.
+    largest_bytes: usize,
     /// Partly filled by threads that have ended.
     idle: Vec<RegionWriter>,
     sealed: Vec<RegionWriter>,
@@ -34,6 +36,7 @@ impl Pool {
     pub(super) const fn new() -> Self {
         Self {
             writers: 0,
+            largest_bytes: MAX_BYTES,
             idle: Vec::new(),
             sealed: Vec::new(),
             unsettled: Vec::new(),
@@ -44,7 +47,7 @@ impl Pool {
 
     /// The size at which regions stop growing, and are reused.
     fn steady_bytes(&self) -> usize {
-        let mut bytes = MAX_BYTES;
+        let mut bytes = self.largest_bytes;
         while bytes > MIN_BYTES && bytes * self.writers > WRITERS_BYTES {
             bytes /= GROWTH;
         }
@@ -84,6 +87,11 @@ impl Pool {
         } else {
             region.retire(&mut self.vacancies);
         }
+    }
+
+    /// Keeps regions smaller than `refused_bytes` from now on.
+    pub(super) fn shrink_below(&mut self, refused_bytes: usize) {
+        self.largest_bytes = (refused_bytes / GROWTH).max(MIN_BYTES);
     }
 
     /// A region of at least `bytes` to write to.

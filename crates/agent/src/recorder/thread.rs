@@ -6,7 +6,7 @@ use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
 use crate::sys::guard::{contain, lock, quietly};
-use kernelscope_record::region::{RegionWriter, Slot, Vacancies};
+use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot, Vacancies};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -220,8 +220,14 @@ impl Recorder {
                 defined?;
             }
             let bytes = shared.pool.next_bytes(self.filled_bytes.get());
-            let taken =
-                shared.pool.take(launcher, process, bytes.max(RegionWriter::bytes_for(words)))?;
+            let least_bytes = RegionWriter::bytes_for(words).max(MIN_BYTES);
+            let taken = match shared.pool.take(launcher, process, bytes.max(least_bytes)) {
+                Err(Loss::FileSizeLimit) if bytes > least_bytes => {
+                    shared.pool.shrink_below(bytes);
+                    continue;
+                }
+                taken => taken?,
+            };
             if region.insert(taken).has_room(words) {
                 // Asking for the region may have had the launcher make a substitute folder, which needs the names too.
                 _ = defined.and_then(|()| shared.definitions.write(launcher, process));

@@ -17,7 +17,7 @@ pub(super) fn obtain(spool: &Spool, control: &Control, order: Order) -> Result<G
 }
 
 fn by_path(spool: &Spool, control: &Control, order: Order) -> Result<Grant, Loss> {
-    let [path, _] = match control.get(Field::Generation) {
+    let [path, ..] = match control.get(Field::Generation) {
         0 => spool.arenas(),
         _ => Spool::substitute(control.get(Field::Recording)).ok_or(Loss::Unreachable)?.arenas(),
     };

@@ -64,6 +64,6 @@ fn serve(listener: &Listener, folder: &Folder, line: &UnixStream) {
         if poll(&mut awaited, None).is_ok() && !awaited[0].revents().is_empty() {
             return;
         }
-        listener.serve(|request| folder.open(request));
+        listener.serve(|request, user| folder.open(request, user));
     }
 }

@@ -5,6 +5,7 @@
 //! keep the control page that they have mapped, so the substitute gets a *mirror* of that page for readers, and new
 //! processes get the page itself from the broker.
 
+use super::arenas::Arenas;
 use kernelscope_record::Loss;
 use kernelscope_record::broker::{Grant, Request};
 use kernelscope_record::control::{Control, Field};
@@ -31,8 +32,9 @@ pub(crate) struct Folder {
 #[derive(Debug)]
 struct State {
     descriptor: OwnedFd,
-    /// Two for each folder that there has been. Processes go on writing to the regions that they have in a deleted one.
-    arenas: Vec<Arc<Arena>>,
+    arenas: Arenas,
+    /// The arenas of deleted folders. Processes go on writing to the regions that they have there.
+    deleted_arenas: Vec<Arc<Arena>>,
     mirror: Option<Control>,
     /// Earlier folders. One of which only the files were deleted is still to be removed.
     left: Vec<OwnedFd>,
@@ -40,7 +42,7 @@ struct State {
 
 struct Substitute {
     folder: File,
-    arenas: [Arc<Arena>; 2],
+    arenas: Arenas,
     mirror: Control,
 }
 
@@ -53,14 +55,14 @@ impl Folder {
     ) -> io::Result<(Self, Control)> {
         let arenas = create_files(named)?;
         let created = Control::create(named, recording, cap_bytes)?;
-        created.set(Field::ArenaInode, arenas[0].inode()?);
+        created.set(Field::ArenaInode, arenas.direct.inode()?);
         let descriptor = OwnedFd::from(File::open(named.folder())?);
         let by_descriptor = spool_of(&descriptor);
         let held = if by_descriptor.control().exists() { by_descriptor } else { named.clone() };
         let control_file = File::options().read(true).write(true).open(held.control())?;
         let control = Control::map(&control_file)?;
-        let state =
-            Mutex::new(State { descriptor, arenas: arenas.into(), mirror: None, left: Vec::new() });
+        let (deleted_arenas, mirror, left) = Default::default();
+        let state = Mutex::new(State { descriptor, arenas, deleted_arenas, mirror, left });
         Ok((Self { held, control, control_file, state }, created))
     }
 
@@ -74,7 +76,8 @@ impl Folder {
 
     /// Every arena, in the order of their making.
     pub(crate) fn arenas(&self) -> Vec<Arc<Arena>> {
-        self.state().arenas.clone()
+        let state = self.state();
+        state.deleted_arenas.iter().chain(state.arenas.iter()).cloned().collect()
     }
 
     /// Gives the disk back what no region uses, and tells whether there was any.
@@ -84,21 +87,20 @@ impl Folder {
 
     /// Whether any file that processes or readers need is gone, or is a copy that the job has put in its place.
     fn is_deleted(&self) -> bool {
-        let [direct, brokered] = self.held.arenas();
+        let [direct, brokered @ ..] = self.held.arenas();
         let is_own =
             direct.metadata().is_ok_and(|it| it.ino() == self.control.get(Field::ArenaInode));
-        !(is_own && brokered.exists() && self.held.control().exists())
+        !(is_own && brokered.iter().all(|it| it.exists()) && self.held.control().exists())
     }
 
-    /// Opens the file that a process has asked for.
-    pub(super) fn open(&self, request: Request) -> Result<Grant, Loss> {
+    /// Opens the file that a process of `user` has asked for.
+    pub(super) fn open(&self, request: Request, user: u32) -> Result<Grant, Loss> {
         let Request::Region(order) = request else {
             return Ok(Grant { file: self.control_file.try_clone()?, offset: 0 });
         };
         // Without a substitute, the deleted arena serves.
         drop(self.restore());
-        let arena = self.arenas().pop().ok_or(Loss::Unreachable)?;
-        Ok(Grant { file: arena.reopen()?, offset: arena.allocate(&self.control, order)? })
+        self.state().arenas.grant(user, order, &self.control, self.held.folder())
     }
 
     /// Makes a substitute for a deleted folder. Once the program has ended, deleting it calls the recording off.
@@ -116,12 +118,13 @@ impl Folder {
             made.map_or_else(|| self.furnish(make_temporary()?), Ok)?;
         let reserve_bytes = FreeSpace::of(&folder).map_or(0, |free| free.reserve_bytes());
         self.control.set(Field::ReserveBytes, reserve_bytes);
-        let inode = arenas[0].inode()?;
+        let inode = arenas.direct.inode()?;
         state.left.push(earlier);
         // Under the same number, so that every copy of `held` leads to the new folder.
         rustix::io::dup3(&folder, &mut state.descriptor, rustix::io::DupFlags::CLOEXEC)?;
         state.mirror = Some(mirror);
-        state.arenas.extend(arenas);
+        let deleted = std::mem::replace(&mut state.arenas, arenas);
+        state.deleted_arenas.extend(deleted.iter().cloned());
         self.control.set(Field::ArenaInode, inode);
         self.control.add(Field::Generation, 1);
         Ok(())
@@ -153,11 +156,10 @@ impl Folder {
 }
 
 /// Makes every file but the control file, which comes last because readers begin with it.
-fn create_files(spool: &Spool) -> io::Result<[Arc<Arena>; 2]> {
+fn create_files(spool: &Spool) -> io::Result<Arenas> {
     disk::create(&spool.counts(), 0)?;
     disk::create(&spool.totals(), 0)?;
-    let [direct, brokered] = spool.arenas().map(|path| Arena::create(&path).map(Arc::new));
-    Ok([direct?, brokered?])
+    Arenas::create(spool)
 }
 
 fn spool_of(folder: &OwnedFd) -> Spool {

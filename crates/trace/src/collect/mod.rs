@@ -1,5 +1,6 @@
 //! The launcher's side of a recording: moves records from the regions into the trace.
 
+mod arenas;
 mod backup;
 mod broker;
 mod counts;

@@ -202,7 +202,7 @@ fn a_damaged_arena_is_reported() {
         let path = folder.path().join("t.kscope");
         let (mut program, mut collector) = Program::begin(&path, &recording());
         program.take(&Step::Append(0, 5000, false), &mut collector);
-        let [arena, _] = program.spool.arenas();
+        let [arena, ..] = program.spool.arenas();
         let mut bytes = fs::read(&arena).unwrap();
         bytes.truncate(length);
         bytes.iter_mut().take(zeroed.end).skip(zeroed.start).for_each(|byte| *byte = 0);

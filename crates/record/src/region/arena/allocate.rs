@@ -3,7 +3,7 @@
 use super::{Arena, BLOCK_BYTES, BLOCKS, FREES, PAGE_BYTES, TABLE_BYTES, locate, starts};
 use crate::control::{Control, Field};
 use crate::disk::{self, FreeSpace};
-use crate::mapping::Access;
+use crate::mapping::{Access, Mapping};
 use crate::region::{self, MAX_BYTES, MIN_BYTES, Role};
 use crate::{Loss, ProcessId};
 use std::fs::File;
@@ -42,6 +42,11 @@ impl Order {
         Self { process, role, bytes: bytes.max(least).min(MAX_BYTES).next_power_of_two() }
     }
 
+    /// Whether an empty arena can hold the region, under this process's limit on file sizes.
+    pub fn is_within_size_limit(self) -> bool {
+        disk::check_size_limit((self.bytes.max(TABLE_BYTES) + self.bytes) as u64).is_ok()
+    }
+
     pub(crate) fn encode(self) -> u64 {
         u64::from(self.process.get()) << 32 | (self.role as u64) << 24 | self.bytes as u64
     }
@@ -60,7 +65,20 @@ fn pages_of(bytes: usize) -> u64 {
 impl Arena {
     /// Makes an empty arena that only the user can open.
     pub fn create(path: &Path) -> io::Result<Self> {
+        if disk::check_size_limit(TABLE_BYTES as u64).is_err() {
+            // The program must run all the same. It gets no region, and its events are counted as dropped.
+            let (file, table) = (disk::create(path, 0)?, Mapping::vacant(TABLE_BYTES)?);
+            return Ok(Self { file, access: Access::Write, table });
+        }
         Self::of(disk::create(path, TABLE_BYTES)?, Access::Write)
+    }
+
+    /// Makes an empty arena of an empty file.
+    pub fn create_in(file: File, control: &Control) -> io::Result<Self> {
+        disk::check_size_limit(TABLE_BYTES as u64)?;
+        FreeSpace::of(&file)?.check_bytes(TABLE_BYTES as u64, control.get(Field::ReserveBytes))?;
+        disk::fill(&file, 0..TABLE_BYTES as u64)?;
+        Self::of(file, Access::Write)
     }
 
     /// Tells this file from a copy at the same path.
