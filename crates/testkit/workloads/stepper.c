@@ -1,7 +1,11 @@
 // For each number on its standard input, runs that many kernels and prints the truth, so that a test sets the pace.
 // With STEPPER_RANGE, all of it is in a range of that name. With STEPPER_EXEC, it starts anew after each.
 // With STEPPER_MARKERS, short calls precede each step, from which a profiler can align the clock even on a busy machine.
+// With STEPPER_CLONE, a child takes over after each step, and is made without the handlers of fork.
 #include "truth.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
 
 #include "kernelscope.h"
 
@@ -18,5 +22,6 @@ int main(void) {
         for (; left > 0; left -= 1000) run_tiny(queue, kernel, "tick", left < 1000 ? left : 1000);
         print_truth();
         if (getenv("STEPPER_EXEC")) execl("/proc/self/exe", "stepper", (char *)NULL);
+        if (getenv("STEPPER_CLONE") && syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) != 0) _exit(0);
     }
 }

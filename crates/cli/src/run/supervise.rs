@@ -222,7 +222,7 @@ impl Supervisor {
     /// Ends the trace. No process may be recording.
     fn close(&mut self) -> Finished {
         // This shows the totals each process's unfinished commands. An error comes again below.
-        drop(self.collector.checkpoint(|_| true));
+        drop(self.collector.last_checkpoint());
         let totals = self.live.totals();
         let children = self.descendants.finish(|process| totals.has_left_commands(process));
         self.collector.children = children.clone();

@@ -239,16 +239,31 @@ impl Collector {
         retired > RETIRED_PER_PASS
     }
 
-    /// Writes what has been taken in, and retires the processes that `has_ended` picks.
+    /// Writes the records that were read, and retires the processes that `has_ended` picks.
+    ///
+    /// A process whose lock is still held stays. A child made without `fork`'s handlers may be writing its regions.
     pub fn checkpoint(&mut self, has_ended: impl Fn(&Process) -> bool) -> io::Result<()> {
+        self.checkpoint_retiring(|catalog, process| {
+            catalog.dictionary(process).process().is_some_and(|it| has_ended(&it))
+                && catalog.has_ended(process) != Some(false)
+        })
+    }
+
+    /// [`checkpoint`](Self::checkpoint), once no process is recording.
+    pub fn last_checkpoint(&mut self) -> io::Result<()> {
+        self.checkpoint_retiring(|catalog, process| catalog.dictionary(process).process().is_some())
+    }
+
+    fn checkpoint_retiring(
+        &mut self,
+        has_ended: impl Fn(&mut Catalog, ProcessId) -> bool,
+    ) -> io::Result<()> {
         drop(self.folder.restore());
         self.shared.catalog.discover()?;
         self.reap()?;
         let catalog = &mut self.shared.catalog;
         let mut ended = catalog.processes();
-        ended.retain(|&process| {
-            catalog.dictionary(process).process().is_some_and(|it| has_ended(&it))
-        });
+        ended.retain(|&process| has_ended(catalog, process));
         self.retire_all(ended)?;
         self.sources.values_mut().try_for_each(|source| source.flush(&mut self.shared))
     }
