@@ -7,7 +7,7 @@ use kernelscope_record::cupti;
 use kernelscope_record::spool::Spool;
 use std::env::var_os;
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -34,6 +34,8 @@ pub(super) struct Agent {
     /// While the agent is missing, the time of the next try at putting it back.
     due: Option<Instant>,
     has_tried: bool,
+    /// `systemd-tmpfiles` does not clean a locked folder. If it did, another user could take the agent's path.
+    _lock: Option<File>,
 }
 
 impl Agent {
@@ -62,7 +64,10 @@ pub(super) fn unpack() -> anyhow::Result<Agent> {
     let mut reasons = Vec::new();
     for folder in folders() {
         match unpack_in(&folder) {
-            Ok(path) => return Ok(Agent { folder, path, due: None, has_tried: false }),
+            Ok(path) => {
+                let _lock = File::open(&folder).ok().filter(|it| it.try_lock_shared().is_ok());
+                return Ok(Agent { folder, path, due: None, has_tried: false, _lock });
+            }
             Err(error) => reasons.push(format!("{}: {error}", folder.display())),
         }
     }
@@ -109,6 +114,8 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
     let existing = folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
     existing.as_deref().map_or(Ok(()), check_only_user_can_replace)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    // Any user can take the name in a shared folder first, also for a link to one of this user's folders.
+    ensure!(folder.symlink_metadata()?.uid() == system::user(), "it belongs to another user");
     let folder = folder.canonicalize()?;
     check_only_user_can_replace(&folder)?;
     let metadata = folder.metadata()?;
