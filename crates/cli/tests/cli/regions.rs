@@ -1,5 +1,6 @@
 //! Regions take room only for work in flight, and a job cannot cut its processes off from them.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -157,11 +158,81 @@ fn a_child_of_another_user_is_recorded_in_private_as_root() {
         scene.bare(&argv(&["sh", "-c", &read])).run().expect_status(1);
     }
     // The other user's process gets only this file, which has none of the launcher's user's regions.
-    let [direct, brokered] = Spool::at(scene.path(REGIONS)).arenas();
+    let [direct, brokered, ..] = Spool::at(scene.path(REGIONS)).arenas();
     let regions = |path| Arena::open(path, Access::Read).unwrap().offsets().unwrap().len();
     assert!(regions(&direct) == 0 && regions(&brokered) > 0);
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 5000);
+}
+
+#[test]
+fn no_two_users_get_the_same_arena_as_root() {
+    let scene = open_scene(&["stepper"]);
+    // More users than there are arenas with a name, and two processes for each user.
+    let job = r#"exec 3<&0; for user in 1 2 3 4 5 1 2 3 4 5; do
+            (echo 3000; cat <&3) | setpriv --reuid 6550$user --regid 65534 --clear-groups \
+                sh -c 'echo $0 >pids/$$; exec ./stepper' $user &
+        done; wait"#;
+    fs::create_dir(scene.path("pids")).unwrap();
+    fs::set_permissions(scene.path("pids"), Permissions::from_mode(0o777)).unwrap();
+    let mut running = scene.profiled(&argv(&["sh", "-c", job])).start();
+    running.await_lines(10);
+    let folder = scene.path(REGIONS).canonicalize().unwrap();
+    let mut user_by_inode = HashMap::new();
+    for entry in fs::read_dir(scene.path("pids")).unwrap().flatten() {
+        let user = fs::read_to_string(entry.path()).unwrap();
+        let maps = fs::read_to_string(format!("/proc/{}/maps", entry.file_name().display()));
+        let is_region =
+            |line: &&str| line.contains(folder.to_str().unwrap()) && !line.ends_with("control");
+        for line in maps.unwrap().lines().filter(is_region) {
+            let inode = line.split_whitespace().nth(4).unwrap().to_owned();
+            assert_eq!(*user_by_inode.entry(inode).or_insert(user.clone()), user, "{line}");
+        }
+    }
+    assert_eq!(user_by_inode.len(), 5);
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 30_000);
+}
+
+#[test]
+fn a_low_limit_on_file_sizes_loses_nothing() {
+    // In blocks of 512 bytes. The first limit is below a full-sized region, and each is below the sum of the regions.
+    for (blocks, threads) in [(256, 200), (2048, 3000)] {
+        let scene = Scene::null();
+        // The agent is larger than the limit, so it must be unpacked already.
+        scene.record("clwork storm 1");
+        let job = format!(
+            r#"ulimit -f {blocks}; exec "$1" run -o {TRACE} -- \
+                sh -ec '"$0" {threads} </dev/null; "$1" storm 3000' "$0" "$2""#
+        );
+        let words = [script(&job, "crowd"), vec![binary().into()], workload("clwork")];
+        scene.bare(&words.concat()).run().expect_status(0);
+        expect_all(&scene, TRACE, threads + 3000);
+    }
+}
+
+#[test]
+fn a_limit_on_file_sizes_that_allows_no_region_lets_the_program_run() {
+    let scene = Scene::null();
+    scene.record("clwork storm 1");
+    let job = format!(r#"ulimit -f 64; exec "$1" run -o {TRACE} -- "$0" storm 100"#);
+    let outcome = scene.bare(&[script(&job, "clwork"), vec![binary().into()]].concat()).run();
+    assert!(outcome.expect_status(0).stderr.contains("ulimit"));
+    assert!(scene.report().dropped() >= 100);
+}
+
+#[test]
+fn a_child_made_without_the_handlers_of_fork_keeps_its_regions() {
+    let scene = Scene::null().with("STEPPER_CLONE", "1");
+    let mut running = scene.profiled(&script(r#""$0" | cat"#, "stepper")).start();
+    let trace_bytes = || scene.path(TRACE).metadata().unwrap().len();
+    (0..2).for_each(|_| running.step(10));
+    let before = trace_bytes();
+    running.step(10);
+    wait_until("the launcher has seen that the parent ended", || trace_bytes() > before);
+    running.step(10);
+    running.finish().expect_status(0);
+    scene.report().expect_timed("tick", 40);
 }
 
 #[test]
@@ -344,6 +415,29 @@ fn a_job_may_delete_its_home_as_root() {
     );
     scene.bare(&argv(&["sh", "-c", &run])).run().expect_status(0);
     expect_all(&scene, "own/t.kscope", 100);
+}
+
+#[test]
+fn the_agent_avoids_a_folder_that_is_not_safe_as_root_with_unshare() {
+    let taken = "/var/tmp/kernelscope-65534";
+    for setup in [
+        format!("{AS_A_THIRD_USER} mkdir -m 777 {taken}"),
+        format!("{AS_A_THIRD_USER} ln -s $PWD/own/private {taken}"),
+        "mount -o remount,noexec /var/tmp".into(),
+    ] {
+        let scene = open_scene(&["clwork"]);
+        fs::copy(binary(), scene.path("kernelscope")).unwrap();
+        let job = format!(
+            r#"mount -t tmpfs none /var/tmp; install -d -o 65534 -m 700 own own/private; {setup}
+            {AS_NOBODY} env -u XDG_STATE_HOME HOME="$PWD/own" ./kernelscope run -o own/t.kscope -- \
+                sh -ec './clwork storm 100 >/dev/null; echo "$KERNELSCOPE_RANGES"'"#
+        );
+        let outcome = scene.bare(&argv(&["unshare", "--mount", "sh", "-ec", &job])).run();
+        let agent = outcome.expect_status(0).stdout;
+        assert!(agent.contains("own/.local/state/kernelscope/"), "after {setup}: {agent}");
+        assert_eq!(scene.path("own/private").metadata().unwrap().mode() & 0o777, 0o700);
+        expect_all(&scene, "own/t.kscope", 100);
+    }
 }
 
 #[test]
