@@ -37,8 +37,8 @@ pub(crate) enum Command {
     /// Print the manual page, as roff
     Man,
     #[cfg(target_os = "linux")]
-    #[command(name = crate::run::witness::COMMAND, hide = true)]
-    Witness,
+    #[command(name = crate::run::signal_probe::COMMAND, hide = true)]
+    SignalProbe,
     #[cfg(target_os = "linux")]
     #[command(name = crate::run::counters::COMMAND, hide = true)]
     Sampler { interval_ns: u64 },

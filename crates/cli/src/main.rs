@@ -55,7 +55,7 @@ fn execute(command: Command) -> anyhow::Result<u8> {
             anyhow::bail!("`run` and `top` work on Linux only; the other commands work here")
         }
         #[cfg(target_os = "linux")]
-        Command::Witness => Ok(run::witness::serve()),
+        Command::SignalProbe => Ok(run::signal_probe::serve()),
         #[cfg(target_os = "linux")]
         Command::Sampler { interval_ns } => {
             run::counters::serve(std::time::Duration::from_nanos(interval_ns))?;

@@ -28,7 +28,7 @@ pub(crate) fn watch(command: &mut Command) -> Watched {
         seen[0] = seen[0].max(peak_mib(&pid).unwrap_or(0.0));
         let children =
             fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
-        // The first child is the launcher's signal witness.
+        // The first child is the launcher's signal probe.
         if let Some(program) = children.split_whitespace().nth(1).and_then(peak_mib) {
             (seen[1], seen[2]) = (seen[1].max(program), seen[0]);
         }

@@ -14,14 +14,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 const AGENT: &[u8] = include_bytes!(env!("KERNELSCOPE_AGENT"));
-/// Where a program's marks find the agent, whether or not a loader has.
+/// The variable by which a program's range calls find the agent, even if no loader has loaded it.
 const RANGES: &str = "KERNELSCOPE_RANGES";
 
 /// The agent's file is named after its content, so releases and concurrent runs share a folder.
 const FILE_NAME: &str = concat!("agent-", env!("KERNELSCOPE_AGENT_HASH"), ".so");
 /// The time of modification that the file is given. Any later write changes it, so a start need not read the file.
 const STAMP: Duration = Duration::from_secs(1_700_000_000);
-/// No job removes these, so a new entry in them makes no `rm -r` fail.
+/// No job removes these folders, so a new entry in one of them makes no `rm -r` fail.
 const PERMANENT: [&str; 3] = ["/var/lib", "/var/tmp", "/tmp"];
 /// Anywhere else, the time that a job gets to finish its deleting, before the agent is put back.
 const DELETING_TIME: Duration = Duration::from_millis(100);
@@ -43,8 +43,8 @@ impl Agent {
         &self.path
     }
 
-    /// Unpacks the agent again if it was deleted, for the processes that start afterwards. A job that has deleted
-    /// the folder above too gets nothing back.
+    /// Unpacks the agent again if it was deleted, for the processes that start afterwards. If the job has deleted
+    /// the parent folder too, nothing is created.
     pub(super) fn keep_in_place(&mut self) {
         let Some(above) = self.folder.parent().filter(|_| !self.path.exists()) else {
             (self.due, self.has_tried) = (None, false);
@@ -186,11 +186,11 @@ pub(super) fn environment(agent: &Path, spool: &Spool) -> Vec<(&'static str, OsS
         (cupti::FOUND, std::env::join_paths(cuptis).unwrap_or_default()),
     ];
     variables.extend(spool.variables());
-    // Each of these takes one library.
+    // Each of these variables can name only one library.
     for (variable, what) in
         [("CUDA_INJECTION64_PATH", "CUDA work"), ("NVTX_INJECTION64_PATH", "NVTX ranges")]
     {
-        // Under another kernelscope, all of them have its agent.
+        // Under another kernelscope, all the variables name the outer agent.
         match var_os(variable).filter(|it| !it.is_empty() && Some(it) != var_os(RANGES).as_ref()) {
             Some(_) => complain(&format!("{variable} is set, so {what} will not be recorded")),
             None => variables.push((variable, agent.into())),

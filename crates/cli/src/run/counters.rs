@@ -19,11 +19,11 @@ use std::time::{Duration, Instant};
 pub(crate) const COMMAND: &str = "counter-sampler";
 
 /// The longest that the sampler may take to start, and to stop.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The byte that it sends before its chunks, and again after them.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// The byte that the sampler sends before its chunks, and again after them.
 const MARK: u8 = b'.';
 
-/// The launcher's end.
+/// The launcher's end of the connection to the sampler.
 #[derive(Debug)]
 pub(super) struct Counters {
     pid: u32,
@@ -59,8 +59,8 @@ impl Counters {
 
     fn spawn(interval: Duration) -> io::Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
-        line.set_read_timeout(Some(PATIENCE))?;
-        // In a group of its own, it outlasts Ctrl-C for as long as the program does.
+        line.set_read_timeout(Some(TIMEOUT))?;
+        // In its own process group, the sampler does not get Ctrl-C, and runs as long as the program does.
         let pid = Command::new("/proc/self/exe")
             .arg0("kscope")
             .args([COMMAND, &interval.as_nanos().to_string()])
@@ -73,7 +73,7 @@ impl Counters {
         Ok(Self { pid, line, received, named, has_ended })
     }
 
-    /// Names the program's new devices to the sampler, and stores what it has sent.
+    /// Names the program's new devices to the sampler, and stores what the sampler has sent.
     pub(super) fn exchange(&mut self, collector: &mut Collector) {
         for device in collector.devices() {
             let plain = |text: &str| text.replace(['\t', '\n'], " ");
@@ -93,7 +93,7 @@ impl Counters {
         self.exchange(collector);
         drop(self.line.shutdown(Shutdown::Write));
         let began = Instant::now();
-        while !self.has_ended && began.elapsed() < PATIENCE {
+        while !self.has_ended && began.elapsed() < TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
             self.exchange(collector);
         }
@@ -114,20 +114,20 @@ impl Drop for Counters {
     }
 }
 
-/// The lines that the launcher sends. Once it has gone, nobody else would end a sampler that hangs.
+/// The lines that the launcher sends. Once the launcher has ended, nobody else would end a sampler that hangs.
 fn listen(line: UnixStream) -> io::Result<mpsc::Receiver<String>> {
     let (tell, told) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
         io::BufReader::new(line).lines().map_while(Result::ok).for_each(|it| drop(tell.send(it)));
         drop(tell);
         // A launcher that is still there acts first, and so knows a hang from a crash.
-        std::thread::sleep(PATIENCE + Duration::from_secs(1));
+        std::thread::sleep(TIMEOUT + Duration::from_secs(1));
         super::system::send(std::process::id(), libc::SIGKILL);
     })?;
     Ok(told)
 }
 
-/// The sampler's own work, which ends when the launcher says so or is gone.
+/// The sampler's main loop, which ends when the launcher says so or is gone.
 pub(crate) fn serve(interval: Duration) -> io::Result<()> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     super::system::close_inherited_files();
@@ -144,7 +144,7 @@ pub(crate) fn serve(interval: Duration) -> io::Result<()> {
         let start = || Sampler::start(&gpu, interval, &clock, sink.clone());
         samplers.entry(gpu.identity()).or_insert_with(start).1.clone()
     };
-    // Of several GPUs, the others may be other people's.
+    // Other GPUs of the machine may be in use by other people.
     if let Ok([only]) = Gpu::all().as_deref() {
         drop(sample(only.clone()));
     }

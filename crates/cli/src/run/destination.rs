@@ -1,4 +1,4 @@
-//! Claims the trace's path. An earlier trace stays there until the new one is known to be worth keeping.
+//! Claims the trace's path. An earlier trace stays there until the new trace is known to be worth keeping.
 //!
 //! While the program runs, no entry is added to the trace's folder or removed from it, since that can make the
 //! program's `rm -r` or `git clean` fail. So the two traces exchange names, and the earlier one is deleted at the end.
@@ -83,8 +83,7 @@ impl Destination {
     }
 
     fn lock_earlier(&mut self) -> anyhow::Result<()> {
-        const IN_USE: &str =
-            "another recording is writing it; put %p or %r in -o to give each its own";
+        const IN_USE: &str = "another recording is writing it; put %p or %r in -o to give each recording its own file";
         let Ok(metadata) = self.real.metadata() else { return Ok(()) };
         ensure!(metadata.is_file(), "it is not a regular file");
         let earlier = File::options().read(true).write(true).open(&self.real)?;
@@ -92,7 +91,7 @@ impl Destination {
         let is_busy = is_locked(&earlier);
         let successor = successor::open(&self.real);
         let is_busy = is_busy || successor.as_ref().is_some_and(is_locked);
-        // One that is only waiting for a daemon which its program left behind may be replaced.
+        // A recording may be replaced if its program has ended, and only a daemon of that program still runs.
         let spool = kernelscope_trace::spool_of(&earlier, &self.real);
         let has_ended =
             Control::open(&spool, Access::Read).is_ok_and(|it| it.get(Field::EndedNs) != 0);
@@ -113,7 +112,7 @@ impl Destination {
     fn displace_spool(&mut self) -> anyhow::Result<()> {
         let folder = self.spool.folder();
         let aside = Spool::beside(&successor::path(&self.real));
-        // A launcher that was killed has left this.
+        // A killed launcher may have left this folder.
         if aside.folder().symlink_metadata().is_ok_and(|it| it.is_dir()) {
             drop(aside.remove());
         }
@@ -162,7 +161,7 @@ impl Destination {
         self.file.as_ref().ok_or(ErrorKind::NotFound)?.try_clone()
     }
 
-    /// Notes that the program runs. From now on, dropping this undoes nothing.
+    /// Notes that the program runs. From now on, dropping the destination deletes nothing.
     pub(super) fn start(&mut self) {
         self.has_started = true;
         let is_empty = |file: &File| file.metadata().is_ok_and(|it| it.len() == 0);

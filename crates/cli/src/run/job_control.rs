@@ -1,11 +1,11 @@
 //! Stops the launcher while the program is stopped, since a shell sees only the launcher.
 
+use super::signal_probe::SignalProbe;
 use super::system::{self, Terminal};
-use super::witness::Witness;
 
 /// Stops with the signal that stopped the program, and returns once either has been continued.
-pub(super) fn stop_with(program: u32, signal: i32, witness: Option<&mut Witness>) {
-    let will_be_woken = witness.is_some_and(|witness| witness.wake_with(program));
+pub(super) fn stop_with(program: u32, signal: i32, probe: Option<&mut SignalProbe>) {
+    let will_be_woken = probe.is_some_and(|probe| probe.wake_with(program));
     // SIGSTOP usually comes from a tool that will continue the program alone.
     if signal == libc::SIGSTOP && !will_be_woken {
         return;
@@ -19,7 +19,7 @@ pub(super) fn stop_with(program: u32, signal: i32, witness: Option<&mut Witness>
     }
 }
 
-/// Passes SIGCONT on. A program that runs has had its own, and the signal was the witness's.
+/// Passes SIGCONT on. A running program needs no SIGCONT: the signal then came from the signal probe.
 pub(super) fn resume(program: u32) {
     if super::procfs::is_stopped(program) {
         system::send_with_own_group(program, libc::SIGCONT);

@@ -1,6 +1,6 @@
-//! The running totals of a recording, which `top`, the outlets and a run without a trace show.
+//! The running totals of a recording, which `top`, the exporters and a run without a trace show.
 
-use super::outlets::Outlets;
+use super::exporters::Exporters;
 use crate::top::exchange::{self, Answer};
 use kernelscope_analysis::live::{Meter, Origin, Snapshot};
 use kernelscope_export::telemetry::{Figures, Source};
@@ -13,10 +13,10 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How far behind the outlets may be, when records that are still open hold others back.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// Looking ahead takes at most one part in this many of the launcher's time.
-const LOOK_SHARE: u32 = 20;
+/// How far behind the exporters may be, when records that are still open hold later records back.
+const PEEK_EVERY: Duration = Duration::from_millis(250);
+/// The launcher spends at most 1/N of its time peeking past open records.
+const PEEK_SHARE: u32 = 20;
 
 #[derive(Debug)]
 struct Shared {
@@ -46,7 +46,7 @@ impl Totals {
         self.0.left_commands.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether a process whose events have all come left any command unfinished.
+    /// Whether a process whose events have all been collected left any command unfinished.
     pub(super) fn has_left_commands(&self, process: ProcessId) -> bool {
         self.left_commands().contains(&process)
     }
@@ -76,7 +76,7 @@ impl Observer for Totals {
         }
     }
 
-    fn glimpse(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
+    fn peek_open(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
         self.meter().add_open(origin(process, dictionary), events, now_ns());
     }
 
@@ -88,19 +88,19 @@ impl Observer for Totals {
 #[derive(Debug)]
 pub(super) struct Live {
     totals: Totals,
-    outlets: Outlets,
+    exporters: Exporters,
     program: String,
     start_ns: u64,
     answered: u64,
-    looked: Instant,
-    look_took: Duration,
+    last_peek: Instant,
+    peek_duration: Duration,
 }
 
 impl Live {
     pub(super) fn begin(
         collector: &mut Collector,
         recording: &Recording,
-        outlets: Outlets,
+        exporters: Exporters,
     ) -> io::Result<Self> {
         let totals = Totals(Arc::new(Shared {
             meter: Mutex::default(),
@@ -111,12 +111,12 @@ impl Live {
         collector.show_to(totals.clone());
         Ok(Self {
             totals,
-            outlets,
+            exporters,
             program: recording.name.clone(),
             start_ns: recording.start_ns,
             answered: 0,
-            looked: Instant::now(),
-            look_took: Duration::ZERO,
+            last_peek: Instant::now(),
+            peek_duration: Duration::ZERO,
         })
     }
 
@@ -124,13 +124,13 @@ impl Live {
         self.totals.clone()
     }
 
-    pub(super) fn open_outlets(&mut self) -> io::Result<()> {
-        self.outlets.open(&self.totals.source())
+    pub(super) fn open_exporters(&mut self) -> io::Result<()> {
+        self.exporters.open(&self.totals.source())
     }
 
-    /// Sends the last figures, and ends the outlets' threads.
-    pub(super) fn close_outlets(&mut self) {
-        self.outlets.close();
+    /// Sends the last figures, and ends the exporters' threads.
+    pub(super) fn close_exporters(&mut self) {
+        self.exporters.close();
     }
 
     /// Brings the totals up to date if anybody is watching, and answers `top`.
@@ -138,14 +138,14 @@ impl Live {
         let question = exchange::question(&self.totals.0.control);
         let pause = match question != self.answered {
             true => Duration::ZERO,
-            false if self.outlets.is_any_wanted() => LOOK_EVERY,
+            false if self.exporters.is_any_wanted() => PEEK_EVERY,
             false => return,
         };
-        if self.looked.elapsed() >= pause.max(LOOK_SHARE * self.look_took) {
-            self.looked = Instant::now();
+        if self.last_peek.elapsed() >= pause.max(PEEK_SHARE * self.peek_duration) {
+            self.last_peek = Instant::now();
             self.totals.meter().forget_open();
-            drop(collector.look_ahead());
-            self.look_took = self.looked.elapsed();
+            drop(collector.peek_ahead());
+            self.peek_duration = self.last_peek.elapsed();
         }
         if std::mem::replace(&mut self.answered, question) != question {
             let (program, elapsed_ns) = (self.program.clone(), now_ns() - self.start_ns);

@@ -4,20 +4,20 @@ mod agent;
 pub(crate) mod counters;
 mod descendants;
 mod destination;
+mod exporters;
 mod job_control;
 mod live;
 mod naming;
-mod outlets;
 mod procfs;
 mod rank;
 mod recovery;
 mod scratch;
+pub(crate) mod signal_probe;
 mod stuck;
 mod summary;
 mod supervise;
 mod survivors;
 pub(crate) mod system;
-pub(crate) mod witness;
 
 use crate::arguments::Run;
 use crate::output::complain;
@@ -25,11 +25,11 @@ use anyhow::Context;
 use counters::Counters;
 use descendants::Descendants;
 use destination::Destination;
+use exporters::Exporters;
 use kernelscope_analysis::describe_killed;
 use kernelscope_record::clock::now_ns;
 use kernelscope_trace::{Collector, Exit, Recording};
 use live::Live;
-use outlets::Outlets;
 use scratch::Scratch;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -51,17 +51,17 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let interval = arguments.counter_interval.unwrap_or(kernelscope_counters::DEFAULT_INTERVAL);
     let counters = arguments.counters.then(|| Counters::start(interval));
     let recording = begin(&name, arguments);
-    let outlets = Outlets::claim(arguments, &recording)?;
+    let exporters = Exporters::claim(arguments, &recording)?;
     let (mut scratch, mut destination, mut collector) = match arguments.no_trace {
         true => Scratch::open(&recording).map(|it| (Some(it.0), None, it.1))?,
         false => claim(arguments, &recording).map(|it| (None, Some(it.0), it.1))?,
     };
-    let mut live = Live::begin(&mut collector, &recording, outlets)?;
-    live.open_outlets()?;
+    let mut live = Live::begin(&mut collector, &recording, exporters)?;
+    live.open_exporters()?;
     if let Some(Err(why)) = &counters {
         counters::warn(&mut collector, why.clone());
     }
-    let witness = witness::Witness::start();
+    let probe = signal_probe::SignalProbe::start();
     let descendants = Descendants::expect(collector.spool(), agent.path())?;
     let mut command = Command::new(program);
     command.args(words).envs(agent::environment(agent.path(), collector.spool()));
@@ -86,7 +86,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let counters = counters.and_then(Result::ok);
     let mut supervisor =
         Supervisor::new(collector, signals, counters, live, descendants, destination, agent);
-    let (exit, ended_ns) = supervisor.follow(child, witness);
+    let (exit, ended_ns) = supervisor.follow(child, probe);
     let wall_ns = ended_ns - recording.start_ns;
     let Finished { kept, closed, children } = supervisor.finish();
     match kept {
@@ -137,7 +137,7 @@ fn claim(arguments: &Run, recording: &Recording) -> anyhow::Result<(Destination,
     };
     match claimed.and_then(|it| open(it, recording)) {
         // A full disk must not keep the program from running.
-        Err(error) if is_for_want_of_room(&error) => {
+        Err(error) if is_out_of_space(&error) => {
             let elsewhere = defaults().map(|name| std::env::temp_dir().join(name));
             let Ok(opened) = Destination::first_free(elsewhere).and_then(|it| open(it, recording))
             else {
@@ -162,7 +162,7 @@ fn open(
     Ok((destination, collector))
 }
 
-fn is_for_want_of_room(error: &anyhow::Error) -> bool {
+fn is_out_of_space(error: &anyhow::Error) -> bool {
     let kind = error.root_cause().downcast_ref::<io::Error>().map(io::Error::kind);
     matches!(kind, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }

@@ -5,19 +5,19 @@ use super::counters::Counters;
 use super::descendants::Descendants;
 use super::destination::Destination;
 use super::live::Live;
+use super::signal_probe::SignalProbe;
 use super::system::{self, EndTime, Reaped, Signals};
-use super::witness::Witness;
 use super::{job_control, stuck, survivors};
 use kernelscope_trace::{Children, Collector, Exit};
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// The shortest and the longest sleep between looks at the regions. A program that launches as
-/// fast as it can fills those that it keeps for reuse in about the longest.
-const SHORTEST_NAP: Duration = Duration::from_micros(500);
-const LONGEST_NAP: Duration = Duration::from_millis(8);
-/// A pass that finds this many records is followed by another at once.
+/// The shortest and the longest sleep between polls of the regions. A program that launches as
+/// fast as it can fills its reusable regions in about the longest sleep.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
+const LONGEST_SLEEP: Duration = Duration::from_millis(8);
+/// A pass that finds this many records is followed by another pass at once.
 const BUSY_RECORDS: u64 = 4096;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 /// How long descendants get to end after the program, as helpers that watch a pipe do.
@@ -51,7 +51,7 @@ pub(super) struct Supervisor {
     descendants: Descendants,
     destination: Option<Destination>,
     agent: Agent,
-    nap: Duration,
+    sleep: Duration,
     next_checkpoint: Instant,
 }
 
@@ -73,12 +73,12 @@ impl Supervisor {
             descendants,
             destination,
             agent,
-            nap: SHORTEST_NAP,
+            sleep: SHORTEST_SLEEP,
             next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
         }
     }
 
-    /// Collects once, and sleeps until a signal comes or it is time again. An error, such as a full
+    /// Collects once, and sleeps until a signal arrives or the next poll is due. An error, such as a full
     /// disk, leaves the records in their regions for the next try.
     fn step(&mut self) -> Option<i32> {
         self.descendants.poll();
@@ -86,10 +86,10 @@ impl Supervisor {
         if self.descendants.have_recorded() {
             self.destination.iter_mut().for_each(Destination::take_path);
         }
-        self.nap = match self.collector.collect() {
+        self.sleep = match self.collector.collect() {
             Ok(BUSY_RECORDS..) => Duration::ZERO,
-            Ok(256..) => SHORTEST_NAP,
-            _ => (2 * self.nap).clamp(SHORTEST_NAP, LONGEST_NAP),
+            Ok(256..) => SHORTEST_SLEEP,
+            _ => (2 * self.sleep).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
         };
         if let Some(counters) = &mut self.counters {
             counters.exchange(&mut self.collector);
@@ -99,22 +99,23 @@ impl Supervisor {
             drop(self.collector.checkpoint(survivors::has_ended));
             self.next_checkpoint = Instant::now() + CHECKPOINT_EVERY;
         }
-        self.signals.wait(self.nap)
+        self.signals.wait(self.sleep)
     }
 
-    /// Runs until the program has ended, and gives its end with the host time of that.
-    pub(super) fn follow(&mut self, program: u32, mut witness: Option<Witness>) -> (Exit, u64) {
+    /// Runs until the program has ended, and returns its exit status and the host time of its end.
+    pub(super) fn follow(&mut self, program: u32, mut probe: Option<SignalProbe>) -> (Exit, u64) {
         let (mut explain_at, mut end_time) = (None, EndTime::watch(program));
         loop {
             match self.step() {
                 Some(libc::SIGCHLD) => {
-                    if let Some(status) = self.reap(program, &mut witness) {
+                    if let Some(status) = self.reap(program, &mut probe) {
                         let ended_ns = end_time.take_ns();
                         return (self.note_end(program, status, ended_ns), ended_ns);
                     }
                 }
                 Some(signal) => {
-                    let went_to_group = witness.as_mut().is_some_and(|witness| witness.got(signal));
+                    let went_to_group =
+                        probe.as_mut().is_some_and(|probe| probe.has_received(signal));
                     match signal {
                         _ if went_to_group && system::shares_group(program) => {}
                         libc::SIGCONT => job_control::resume(program),
@@ -124,7 +125,7 @@ impl Supervisor {
                         _ => system::send(program, signal),
                     }
                     if signal == libc::SIGINT {
-                        explain_at.get_or_insert(Instant::now() + stuck::PATIENCE);
+                        explain_at.get_or_insert(Instant::now() + stuck::GRACE_PERIOD);
                     }
                 }
                 None if explain_at.take_if(|at| Instant::now() >= *at).is_some() => {
@@ -135,17 +136,17 @@ impl Supervisor {
         }
     }
 
-    /// Takes the news of all children, and gives the program's wait status if that is among them.
-    fn reap(&mut self, program: u32, witness: &mut Option<Witness>) -> Option<i32> {
+    /// Reaps every child that has ended or stopped. Returns the program's wait status if the program has ended.
+    fn reap(&mut self, program: u32, probe: &mut Option<SignalProbe>) -> Option<i32> {
         loop {
             match system::reap() {
                 Reaped::Child { pid, status } if pid == program => return Some(status),
-                Reaped::Child { pid, status } => match witness.take_if(|it| it.pid() == pid) {
-                    Some(witness) => witness.forget(),
+                Reaped::Child { pid, status } => match probe.take_if(|it| it.pid() == pid) {
+                    Some(probe) => probe.forget(),
                     None => self.descendants.reaped(pid, status),
                 },
                 Reaped::Stopped { pid, signal } if pid == program => {
-                    job_control::stop_with(program, signal, witness.as_mut());
+                    job_control::stop_with(program, signal, probe.as_mut());
                 }
                 Reaped::Stopped { .. } => {}
                 Reaped::AllRunning | Reaped::NoChildren => return None,
@@ -179,7 +180,7 @@ impl Supervisor {
     }
 
     /// Ends the trace. If the program has left processes running that do or may record, a detached
-    /// copy of the launcher goes on collecting and ends it after them, and this one returns at once.
+    /// copy of the launcher goes on collecting and ends the trace after those processes. The launcher itself returns at once.
     pub(super) fn finish(mut self) -> Finished {
         if let Some(counters) = self.counters.take() {
             counters.finish(&mut self.collector);
@@ -187,22 +188,22 @@ impl Supervisor {
         let deadline = Instant::now() + GRACE;
         while self.has_survivors() {
             if Instant::now() >= deadline {
-                self.live.close_outlets();
+                self.live.close_exporters();
                 let kept = self.secure_trace();
                 // Once `run` has named the trace, moving or deleting it is the user's choice.
                 self.destination.take_if(|_| !matches!(kept, Kept::Earlier(_)));
                 self.collector.prepare_fork();
                 let closed = system::in_background(|| {
-                    drop(self.live.open_outlets());
-                    self.outlast();
-                    self.live.close_outlets();
+                    drop(self.live.open_exporters());
+                    self.collect_from_survivors();
+                    self.live.close_exporters();
                 });
                 return Finished { kept, closed, children: Children::default() };
             }
             self.step();
         }
         let finished = self.close();
-        self.live.close_outlets();
+        self.live.close_exporters();
         finished
     }
 
@@ -221,7 +222,7 @@ impl Supervisor {
 
     /// Ends the trace. No process may be recording.
     fn close(&mut self) -> Finished {
-        // This shows the totals each process's unfinished commands. An error comes again below.
+        // This shows the totals each process's unfinished commands. Any error is repeated by `finish`.
         drop(self.collector.last_checkpoint());
         let totals = self.live.totals();
         let children = self.descendants.finish(|process| totals.has_left_commands(process));
@@ -233,18 +234,18 @@ impl Supervisor {
         Finished { kept, closed, children }
     }
 
-    fn outlast(&mut self) {
-        let mut next_look = Instant::now();
-        // Deleting the regions is the way to call it off.
+    fn collect_from_survivors(&mut self) {
+        let mut next_poll = Instant::now();
+        // The user cancels the recording by deleting the regions.
         while self.collector.held_spool().control().exists() {
             if self.step() == Some(libc::SIGTERM) {
                 return;
             }
-            if Instant::now() >= next_look {
+            if Instant::now() >= next_poll {
                 if !self.is_recording() && !survivors::any_carries(self.collector.spool()) {
                     return drop(self.close());
                 }
-                next_look = Instant::now() + GRACE;
+                next_poll = Instant::now() + GRACE;
             }
         }
     }

@@ -32,10 +32,10 @@ pub(super) fn any_carries(spool: &Spool) -> bool {
         let folder = Environment::of(pid).and_then(|it| it.get(spool::VARIABLE));
         folder.is_some_and(|it| it == spool.folder().as_os_str())
     };
-    let look = || procfs::pids().any(carries);
-    // One look misses a process that is in the middle of `exec`, or hands over to a new child.
-    look() || {
+    let scan = || procfs::pids().any(carries);
+    // One scan can miss a process that is in the middle of `exec`, or hands over to a new child.
+    scan() || {
         std::thread::sleep(std::time::Duration::from_millis(10));
-        look()
+        scan()
     }
 }

@@ -16,7 +16,7 @@ const MOST_PIDFDS: usize = 512;
 #[derive(Debug)]
 struct Watched {
     latest: Announcement,
-    /// How many ids it has had in the recording: one for each executable that recorded.
+    /// How many ids the process has had in the recording: one for each executable that recorded.
     images: u64,
     pidfd: Option<Pidfd>,
     end: Option<End>,
@@ -56,7 +56,7 @@ pub(super) struct Endings {
     /// By the id in this PID namespace.
     watched: BTreeMap<u32, Watched>,
     children: Children,
-    /// Those that SIGTERM ended, which is also how a pool of workers ends them after their work.
+    /// The processes that SIGTERM ended, which is also how a pool of workers ends them after their work.
     terminated: Vec<KilledChild>,
     /// How many of the recording's ids are of processes that ended by themselves, or whose signal is reported.
     accounted_for: u64,
@@ -94,7 +94,7 @@ impl Endings {
         without_pidfd.for_each(|(&pid, watched)| watched.poll_proc(pid));
     }
 
-    /// Takes what can be known now as final.
+    /// Polls one last time, and treats the result as final.
     pub(super) fn end_all(&mut self) {
         for (&pid, watched) in &mut self.watched {
             // In this order, a process that is reaped between the two is not missed.
@@ -104,7 +104,7 @@ impl Endings {
         }
     }
 
-    /// Counts the processes that have ended, and lets go of them.
+    /// Counts the processes that have ended, and stops watching them.
     pub(super) fn settle(&mut self) {
         self.watched.retain(|_, watched| {
             let Announcement { process, pid, exit_code, ref name } = watched.latest;

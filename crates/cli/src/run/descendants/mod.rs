@@ -19,9 +19,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use unrecorded::Unrecorded;
 
-/// Reading `/proc` takes at most one part in this many of a processor.
+/// Reading `/proc` takes at most 1/N of one core.
 const SCAN_SHARE: u32 = 50;
-/// It may run ahead of that share for this long, as when the program starts many processes at once.
+/// Scanning may exceed that share for this long, as when the program starts many processes at once.
 const SCAN_BURST: Duration = Duration::from_secs(1);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(1);
 /// Until then the program is still being loaded, and a scan would only compete with that.
@@ -37,7 +37,7 @@ pub(super) struct Descendants {
     next_scan: Instant,
     /// The time by which the scans so far are within their share.
     repaid_at: Instant,
-    /// An agent that has lost the spool's variables reads them here.
+    /// An agent that has lost the spool's variables reads their values from this file.
     _spool_file: Option<File>,
 }
 
@@ -106,7 +106,7 @@ impl Descendants {
         });
     }
 
-    /// Takes a last look. `left_commands` tells whether a process ended with commands unfinished.
+    /// Scans one last time. `left_commands` tells whether a process ended with commands unfinished.
     pub(super) fn finish(&mut self, left_commands: impl Fn(ProcessId) -> bool) -> Children {
         self.settle();
         self.endings.end_all();

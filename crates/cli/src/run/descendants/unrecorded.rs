@@ -113,7 +113,7 @@ pub(super) struct Unrecorded {
     agent: Agent,
     tree: Tree,
     images: BTreeMap<u32, Image>,
-    /// Of the images that the last scan found gone.
+    /// For the executables that the last scan found ended.
     ended: Vec<Sighting>,
     named: BTreeSet<String>,
     unnamed: u64,
@@ -159,7 +159,7 @@ impl Unrecorded {
         self.ended.extend(earlier.into_values().filter_map(|image| image.sighting));
     }
 
-    /// Takes what can be seen now as final.
+    /// Treats what the last scan found as final.
     pub(super) fn end_all(&mut self) {
         self.scan();
         self.ended.extend(self.images.values_mut().filter_map(|image| image.sighting.take()));

@@ -96,7 +96,7 @@ pub(crate) fn at_low_priority<T: Send>(
     })
 }
 
-/// Does `work` in a copy of this process that holds nobody up. No other thread may be at work.
+/// Does `work` in a detached copy of this process. No other thread may be running.
 pub(crate) fn in_background(work: impl FnOnce()) -> io::Result<()> {
     // SAFETY: any other thread only waits for a collector that does not answer, and holds no lock that
     // the copy takes. The copy never returns.

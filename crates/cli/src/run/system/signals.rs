@@ -62,7 +62,7 @@ fn wait_for(set: &sigset_t, limit: Duration) -> Option<c_int> {
     Some(unsafe { libc::sigtimedwait(set, null_mut(), &limit) }).filter(|&signal| signal > 0)
 }
 
-/// While this lives, the signals that concern the program are blocked, and wait to be taken.
+/// While this value exists, the signals that concern the program are blocked, and wait to be taken.
 #[derive(Debug)]
 pub(crate) struct Signals(());
 
@@ -75,7 +75,7 @@ impl Signals {
     pub(crate) fn take_over() -> Self {
         // SAFETY: no handler is installed.
         unsafe {
-            // If this one were ignored, the kernel would discard the program's status.
+            // If SIGCHLD were ignored, the kernel would discard the program's status.
             libc::signal(SIGCHLD, libc::SIG_DFL);
             // A limit on file size is then an error to handle, like a full disk.
             libc::signal(libc::SIGXFSZ, libc::SIG_IGN);

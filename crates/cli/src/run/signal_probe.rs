@@ -1,10 +1,11 @@
 //! Tells a signal that was sent to the whole process group from one sent to the launcher alone.
 //!
-//! The program has the first sort already, and must not get it twice; the second must be passed on.
-//! Nothing in a signal says which it is. So a small process waits in the same group with its signals
-//! blocked, and is asked whether it got one too.
+//! The program has already received a signal to the group, and must not get it twice. A signal to the launcher alone
+//! must be passed on.
+//! A signal does not say where it was sent. So a small process, the probe, waits in the same group with its signals
+//! blocked, and the launcher asks whether the probe received the signal too.
 //!
-//! That process also continues the launcher, if the launcher has stopped with the program and the program alone is
+//! The probe also continues the launcher, if the launcher has stopped with the program and the program alone is
 //! continued or killed.
 
 use super::procfs::is_stopped;
@@ -16,57 +17,59 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-pub(crate) const COMMAND: &str = "signal-witness";
+pub(crate) const COMMAND: &str = "signal-probe";
 
 /// How long the kernel may take to reach the rest of a group.
-const DELIVERY: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(1);
+const DELIVERY_TIME: Duration = Duration::from_millis(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 /// In place of a signal's number, this asks for a wake-up. The program's id follows.
 const WAKE_WITH: u8 = 0;
 const WAKE_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
-pub(super) struct Witness {
+pub(super) struct SignalProbe {
     child: Option<Child>,
-    line: UnixStream,
+    socket: UnixStream,
 }
 
-impl Witness {
-    /// Starts one. The signals must be blocked already, so that it inherits that. Without one,
+impl SignalProbe {
+    /// Starts the probe. The signals must be blocked already, so that the probe inherits the mask. Without a probe,
     /// every signal is passed on.
     pub(super) fn start() -> Option<Self> {
-        let (line, far_end) = UnixStream::pair().ok()?;
-        line.set_read_timeout(Some(PATIENCE)).ok()?;
+        let (socket, other_end) = UnixStream::pair().ok()?;
+        socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
         // Under a name of its own, `pkill kernelscope` does not look like a signal to the group.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("kscope").arg(COMMAND);
-        command.stdin(OwnedFd::from(far_end)).stdout(Stdio::null()).stderr(Stdio::null());
-        Some(Self { child: Some(command.spawn().ok()?), line })
+        command.stdin(OwnedFd::from(other_end)).stdout(Stdio::null()).stderr(Stdio::null());
+        Some(Self { child: Some(command.spawn().ok()?), socket })
     }
 
     pub(super) fn pid(&self) -> u32 {
         self.child.as_ref().map_or(0, Child::id)
     }
 
-    /// Lets go of one that has been reaped, whose id may be another process's by now.
+    /// Forgets a probe that has been reaped, whose id may be another process's by now.
     pub(super) fn forget(mut self) {
         self.child = None;
     }
 
-    /// Has the launcher continued once `program` is no longer stopped. The next question calls that off.
+    /// Has the launcher continued once `program` is no longer stopped. The next request cancels the wake-up.
     pub(super) fn wake_with(&mut self, program: u32) -> bool {
-        self.line.write_all(&[&[WAKE_WITH][..], &program.to_le_bytes()].concat()).is_ok()
+        self.socket.write_all(&[&[WAKE_WITH][..], &program.to_le_bytes()].concat()).is_ok()
     }
 
-    pub(super) fn got(&mut self, signal: i32) -> bool {
+    pub(super) fn has_received(&mut self, signal: i32) -> bool {
         let mut answer = [0];
-        let asked =
-            self.line.write_all(&[signal as u8]).and_then(|()| self.line.read_exact(&mut answer));
+        let asked = self
+            .socket
+            .write_all(&[signal as u8])
+            .and_then(|()| self.socket.read_exact(&mut answer));
         asked.is_ok() && answer == [signal as u8]
     }
 }
 
-impl Drop for Witness {
+impl Drop for SignalProbe {
     fn drop(&mut self) {
         if let Some(child) = &mut self.child {
             drop(child.kill().and_then(|()| child.wait()));
@@ -74,16 +77,16 @@ impl Drop for Witness {
     }
 }
 
-/// The witness's own work, which ends when the launcher does.
+/// The probe's main loop, which ends when the launcher does.
 pub(crate) fn serve() -> u8 {
     let answer_all = || -> io::Result<()> {
-        let mut line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         system::close_inherited_files();
         let mut asked = [0];
         let (launcher, mut stopped_program) = (std::os::unix::process::parent_id(), None);
         loop {
-            line.set_read_timeout(stopped_program.map(|_| WAKE_CHECK_EVERY))?;
-            match line.read_exact(&mut asked) {
+            socket.set_read_timeout(stopped_program.map(|_| WAKE_CHECK_EVERY))?;
+            match socket.read_exact(&mut asked) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     if stopped_program.is_some_and(|it| !is_stopped(it)) && is_stopped(launcher) {
                         system::send(launcher, libc::SIGCONT);
@@ -95,11 +98,11 @@ pub(crate) fn serve() -> u8 {
             stopped_program = None;
             if asked == [WAKE_WITH] {
                 let mut program = [0; 4];
-                line.read_exact(&mut program)?;
+                socket.read_exact(&mut program)?;
                 stopped_program = Some(u32::from_le_bytes(program));
                 continue;
             }
-            line.write_all(&[if Signals::take_one(asked[0].into(), DELIVERY) {
+            socket.write_all(&[if Signals::take_one(asked[0].into(), DELIVERY_TIME) {
                 asked[0]
             } else {
                 0

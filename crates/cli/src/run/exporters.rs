@@ -1,4 +1,4 @@
-//! Where a run's live metrics go: to whoever scrapes them, and to a collector.
+//! Exports a run's live metrics to Prometheus and to an OpenTelemetry collector.
 
 use crate::arguments::Run;
 use crate::output::complain;
@@ -7,16 +7,16 @@ use kernelscope_trace::Recording;
 use std::io;
 use std::net::TcpListener;
 
-/// They can be closed and opened again, as a launcher must have one thread to go on in the background.
+/// The exporters can be stopped and restarted, because the launcher must have only one thread when it forks.
 #[derive(Debug)]
-pub(super) struct Outlets {
+pub(super) struct Exporters {
     listener: Option<TcpListener>,
     server: Option<prometheus::Server>,
     collector: Option<otlp::Destination>,
     sender: Option<otlp::Sender>,
 }
 
-impl Outlets {
+impl Exporters {
     /// Takes the port and checks the settings, and starts no thread yet.
     pub(super) fn claim(arguments: &Run, recording: &Recording) -> io::Result<Self> {
         let address = arguments.prometheus.as_deref();
