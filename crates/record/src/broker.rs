@@ -8,7 +8,7 @@
 //! proves itself with a key that is only in the environment of the recorded processes.
 
 use crate::Loss;
-use crate::region::Order;
+use crate::region::RegionSpec;
 use rustix::io::Errno;
 use rustix::net::addr::SocketAddrArg;
 use rustix::net::{
@@ -26,9 +26,9 @@ use std::time::{Duration, Instant};
 pub const VARIABLE: &str = "KERNELSCOPE_LAUNCHER";
 
 /// How long a process waits for a launcher that is stopped.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A key, and then a number. A request has an [`Order`], or zero. An answer has an offset if it comes with a file, and
+/// A key, and then a number. A request has a [`RegionSpec`], or zero. An answer has an offset if it comes with a file, and
 /// otherwise the code of a [`Loss`].
 type Message = [u8; 24];
 
@@ -52,7 +52,7 @@ pub enum Request {
     /// The control file.
     Control,
     /// The arena of a new region.
-    Region(Order),
+    Region(RegionSpec),
 }
 
 /// A file that a process may map.
@@ -94,23 +94,23 @@ impl Address {
         SocketAddrUnix::new_abstract_name(format!("kernelscope-{:032x}", self.name).as_bytes())
     }
 
-    /// The launcher's answer. A launcher that gives none in time makes the error `WouldBlock`.
+    /// The launcher's answer. If the launcher does not answer in time, the error is `WouldBlock`.
     pub(crate) fn ask(&self, request: Request) -> io::Result<Result<Grant, Loss>> {
         let socket = UnixDatagram::unbound()?;
         rustix::net::connect(&socket, &self.socket()?)?;
         // The kernel picks a name, for the answer to go to.
         rustix::net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        let deadline = Instant::now() + PATIENCE;
-        let order = match request {
+        socket.set_write_timeout(Some(TIMEOUT))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        let deadline = Instant::now() + TIMEOUT;
+        let spec = match request {
             Request::Control => 0,
-            Request::Region(order) => order.encode(),
+            Request::Region(spec) => spec.encode(),
         };
-        let request = message(self.request_key, order);
-        despite_signals(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
+        let request = message(self.request_key, spec);
+        retry_interrupted(deadline, || rustix::net::send(&socket, &request, SendFlags::NOSIGNAL))?;
 
-        let (answer, file) = despite_signals(deadline, || receive(&socket))?;
+        let (answer, file) = retry_interrupted(deadline, || receive(&socket))?;
         let number = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
         // The kernel leaves out a descriptor for which the process has no room.
         let loss = Loss::from_code(number).unwrap_or(Loss::Descriptors);
@@ -148,7 +148,7 @@ fn receive(socket: &UnixDatagram) -> rustix::io::Result<(Vec<u8>, Option<File>)>
     Ok((message, file.map(File::from)))
 }
 
-fn despite_signals<T>(
+fn retry_interrupted<T>(
     deadline: Instant,
     mut call: impl FnMut() -> rustix::io::Result<T>,
 ) -> rustix::io::Result<T> {
@@ -198,7 +198,7 @@ impl Listener {
         let (Some(user), Ok((bytes, _, Some(sender)))) = (user, received) else { return };
         let request = match number_in(&datagram[..bytes], self.address.request_key) {
             Some(0) => Some(Request::Control),
-            order => order.and_then(Order::decode).map(Request::Region),
+            spec => spec.and_then(RegionSpec::decode).map(Request::Region),
         };
         let (number, file) = match request.map(|request| open(request, user)) {
             Some(Ok(Grant { file, offset })) => (offset, Some(file)),

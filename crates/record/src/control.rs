@@ -52,9 +52,9 @@ pub enum Field {
     Dropped = 16,
     /// The least that recording has cost the program's threads, as the agent estimates it.
     CostLowNs = 24,
-    /// The most.
+    /// The most that recording has cost those threads.
     CostHighNs = 25,
-    /// The part of either that went on commands timed by a draw.
+    /// The part of either cost that was spent on sampled commands.
     CostOptionalNs = 26,
     /// The free space that regions leave on their disk.
     ReserveBytes = 96,
@@ -157,7 +157,7 @@ impl Control {
         for message in
             bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(String::from_utf8_lossy)
         {
-            // Two processes can leave the same one at the same moment.
+            // Two processes can leave the same message at the same moment.
             if !messages.contains(&message) {
                 messages.push(message);
             }
@@ -209,7 +209,7 @@ impl Control {
         Ok(mirror)
     }
 
-    /// Brings such a copy up to date, and takes from it the questions of `top`.
+    /// Updates the mirror, and reads from it how often `top` has asked for the totals.
     pub fn update_mirror(&self, mirror: &Self) {
         let asked = &self.0.words()[Field::TotalsAsked as usize];
         asked.fetch_max(mirror.get(Field::TotalsAsked), Ordering::AcqRel);

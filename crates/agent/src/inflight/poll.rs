@@ -207,7 +207,7 @@ fn visit<B: Polled>(
             guard.work.to_release = releasing;
         }
     }
-    Recorder::with(|recorder| recorder.count_chore((began_ns, recorder.now_ns()), released));
+    Recorder::with(|recorder| recorder.count_bookkeeping((began_ns, recorder.now_ns()), released));
 }
 
 /// Returns the host time of the poll, and the number of commands that were still pending. Dependencies of the ended

@@ -5,7 +5,7 @@ use super::kernel_names::Usage;
 use crate::sys::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::control::Field;
-use kernelscope_record::region::{Definition, RegionWriter, Role, Vacancies};
+use kernelscope_record::region::{Definition, RegionWriter, Role, SpareMappings};
 use kernelscope_record::{DeviceId, Loss, ProcessId, Record, word};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::os::unix::fs::MetadataExt;
@@ -24,9 +24,9 @@ pub(super) struct Definitions {
     written: Option<usize>,
     /// The generation of the folder that they are in.
     generation: u64,
-    /// The last is being filled. Each holds a lock, by which the launcher knows that the process lives.
+    /// The last region is being filled. Each region holds a lock, by which the launcher knows that the process is running.
     regions: Vec<RegionWriter>,
-    vacancies: Vacancies,
+    spare_mappings: SpareMappings,
 }
 
 impl Definitions {
@@ -40,7 +40,7 @@ impl Definitions {
             written: None,
             generation: 0,
             regions: Vec::new(),
-            vacancies: Vacancies::new(),
+            spare_mappings: SpareMappings::new(),
         }
     }
 
@@ -75,7 +75,7 @@ impl Definitions {
 
     /// The child of a fork lets go of its parent's locks, and writes everything again.
     pub(super) fn start_child(&mut self) {
-        self.regions.drain(..).for_each(|region| region.vacate(&mut self.vacancies));
+        self.regions.drain(..).for_each(|region| region.vacate(&mut self.spare_mappings));
         self.written = None;
     }
 
@@ -130,7 +130,8 @@ impl Definitions {
         process: ProcessId,
         bytes: usize,
     ) -> Result<(), Loss> {
-        let add = || launcher.add_region(process, Role::Definitions, bytes, &mut self.vacancies);
+        let add =
+            || launcher.add_region(process, Role::Definitions, bytes, &mut self.spare_mappings);
         let region = quietly(add)?;
         self.regions.push(region);
         Ok(())

@@ -18,7 +18,7 @@ impl Typical {
     fn observe(&self, ns: u64) {
         let (ns, typical) = (ns.clamp(1, u32::MAX.into()) as u32, self.0.get());
         let step = typical / 32 + 1;
-        // First calls are slow, so the way down is quick.
+        // First calls are slow, so the estimate falls faster than it rises.
         self.0.set(match typical {
             0 => ns,
             _ => ns
@@ -32,18 +32,18 @@ impl Typical {
     }
 }
 
-/// Whose event a command has.
+/// Who asked for a command's event.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Timing {
-    /// The program's own, or none is to be had. The driver's work is no cost of the agent's.
+    /// The program asked for the event, or the command cannot have one. The driver's work is no cost of the agent's.
     Given,
-    /// The agent's, by a rule.
+    /// The agent added the event, because the command must be timed.
     Required,
-    /// The agent's, by a draw.
+    /// The agent added the event, because the command was sampled.
     Drawn,
-    /// None, by a draw.
+    /// No event, because the command was not sampled.
     Skipped,
-    /// None, by a draw, and the command has no record of its own either.
+    /// No event, and the command is only counted, with no record of its own.
     Tallied,
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Account {
     pub(super) own_ns: f64,
     /// The driver's work on events that the agent had to add.
     pub(super) required_ns: f64,
-    /// All the work on commands that were timed by a draw.
+    /// All the work on sampled commands.
     pub(super) drawn_ns: f64,
     /// What timing one more command would cost.
     pub(super) each_ns: f64,
@@ -64,7 +64,7 @@ pub(super) struct Meter {
     until_probe: Cell<u32>,
     commands: [Cell<u32>; 5],
     /// Time spent on ended commands and on regions, which is all measured.
-    chores_ns: Cell<u64>,
+    bookkeeping_ns: Cell<u64>,
     own: Typical,
     own_tallying: Typical,
     reading: Typical,
@@ -78,7 +78,7 @@ impl Meter {
             // The first command finds every cache cold.
             until_probe: Cell::new(1),
             commands: [const { Cell::new(0) }; 5],
-            chores_ns: Cell::new(0),
+            bookkeeping_ns: Cell::new(0),
             own: Typical::new(),
             own_tallying: Typical::new(),
             reading: Typical::new(),
@@ -115,8 +115,8 @@ impl Meter {
         }
     }
 
-    pub(super) fn chore(&self, ns: u64, commands_read: u64) {
-        self.chores_ns.update(|total| total + ns);
+    pub(super) fn add_bookkeeping(&self, ns: u64, commands_read: u64) {
+        self.bookkeeping_ns.update(|total| total + ns);
         if let Some(each) = ns.checked_div(commands_read) {
             self.reading.observe(each);
         }
@@ -125,7 +125,7 @@ impl Meter {
     /// For the child of a fork, whose parent will account for these.
     pub(super) fn forget_costs(&self) {
         self.commands.iter().for_each(|count| count.set(0));
-        self.chores_ns.set(0);
+        self.bookkeeping_ns.set(0);
     }
 
     /// Tells the launcher the cost since the last account.
@@ -139,7 +139,7 @@ impl Meter {
         let event_ns = (ns(&self.with_event) - ns(&self.without_event)).max(0.0);
         let own_ns = (given + required + drawn + skipped) * ns(&self.own)
             + tallied * ns(&self.own_tallying)
-            + self.chores_ns.take() as f64;
+            + self.bookkeeping_ns.take() as f64;
         let (required_ns, each_ns) = (required * event_ns, event_ns + ns(&self.reading));
         let events_ns = (required + drawn) * event_ns;
         let is_known = self.without_event.get().is_some();

@@ -26,7 +26,7 @@ use crate::sys::guard::{lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{Definition, RegionWriter, Role, Vacancies};
+use kernelscope_record::region::{Definition, RegionWriter, Role, SpareMappings};
 use kernelscope_record::spool::Spool;
 use kernelscope_record::{
     DeviceId, Event, Flags, Kind, Loss, NameId, ProcessId, Record, State, Status,
@@ -49,10 +49,11 @@ impl Launcher {
         process: ProcessId,
         role: Role,
         bytes: usize,
-        vacancies: &mut Vacancies,
+        spare_mappings: &mut SpareMappings,
     ) -> Result<RegionWriter, Loss> {
-        let mut create =
-            || RegionWriter::create(&self.spool, &self.control, process, role, bytes, vacancies);
+        let mut create = || {
+            RegionWriter::create(&self.spool, &self.control, process, role, bytes, spare_mappings)
+        };
         match create() {
             Err(Loss::Descriptors) => {
                 descriptors::with_own_table(create).ok_or(Loss::Descriptors)?

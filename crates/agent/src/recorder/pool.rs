@@ -2,7 +2,7 @@
 
 use super::Launcher;
 use kernelscope_record::control::Field;
-use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, Vacancies};
+use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, SpareMappings};
 use kernelscope_record::{Loss, ProcessId};
 use std::collections::VecDeque;
 
@@ -18,18 +18,18 @@ const IDLE_BYTES: usize = 2 << 20;
 
 /// Its methods make system calls, and so must be called [quietly](crate::sys::guard::quietly).
 pub(super) struct Pool {
-    /// Threads that have a region.
+    /// The number of threads that have a region.
     writers: usize,
     /// The largest size that regions may grow to. A low limit on file sizes lowers it.
     largest_bytes: usize,
     /// Partly filled by threads that have ended.
     idle: Vec<RegionWriter>,
     sealed: Vec<RegionWriter>,
-    /// To be retired, once their last commands have ended. Those bring the pages back into memory.
+    /// To be retired, once their last commands have ended. Those commands bring the pages back into memory.
     unsettled: Vec<RegionWriter>,
     /// To be retired, once some earlier command has ended too.
     held: VecDeque<RegionWriter>,
-    vacancies: Vacancies,
+    spare_mappings: SpareMappings,
 }
 
 impl Pool {
@@ -41,7 +41,7 @@ impl Pool {
             sealed: Vec::new(),
             unsettled: Vec::new(),
             held: VecDeque::new(),
-            vacancies: Vacancies::new(),
+            spare_mappings: SpareMappings::new(),
         }
     }
 
@@ -85,7 +85,7 @@ impl Pool {
             region.evict();
             self.unsettled.push(region);
         } else {
-            region.retire(&mut self.vacancies);
+            region.retire(&mut self.spare_mappings);
         }
     }
 
@@ -107,7 +107,7 @@ impl Pool {
             Some(region) => region,
             None => {
                 let region =
-                    launcher.add_region(process, Role::Events, bytes, &mut self.vacancies)?;
+                    launcher.add_region(process, Role::Events, bytes, &mut self.spare_mappings)?;
                 if bytes == MAX_BYTES && !self.sealed.is_empty() {
                     region.populate();
                 }
@@ -138,7 +138,7 @@ impl Pool {
         }
     }
 
-    /// Retires the regions whose records have all closed. Commands can stay pending for long, so this asks only a few
+    /// Retires the regions whose records have all closed. Commands can stay pending for long, so this checks only a few
     /// of the regions that such commands hold.
     fn retire_settled(&mut self) {
         for mut region in self.unsettled.extract_if(.., |region| !region.ends_open()) {
@@ -146,7 +146,7 @@ impl Pool {
                 region.evict();
                 self.held.push_back(region);
             } else {
-                region.retire(&mut self.vacancies);
+                region.retire(&mut self.spare_mappings);
             }
         }
         let mut misses_left = 4.min(self.held.len());
@@ -154,12 +154,12 @@ impl Pool {
             && let Some(mut region) = self.held.pop_front()
         {
             if region.has_open() {
-                // Asking brought pages back. At the back of the line, it holds up no other.
+                // The check brought pages back into memory. At the back of the queue, this region delays no other region.
                 region.evict();
                 self.held.push_back(region);
                 misses_left -= 1;
             } else {
-                region.retire(&mut self.vacancies);
+                region.retire(&mut self.spare_mappings);
             }
         }
     }
@@ -168,7 +168,7 @@ impl Pool {
     pub(super) fn start_child(&mut self) {
         let lists = [&mut self.idle, &mut self.sealed, &mut self.unsettled];
         for region in lists.into_iter().flat_map(std::mem::take).chain(self.held.drain(..)) {
-            region.vacate(&mut self.vacancies);
+            region.vacate(&mut self.spare_mappings);
         }
         self.writers = 0;
     }

@@ -16,7 +16,7 @@ const MOST_OPEN: usize = 64;
 const MOST_NAME_BYTES: usize = 1024;
 /// The names that a thread remembers, so as not to take the process's lock for them.
 const MOST_NAMES: usize = 1024;
-/// A library can put a serial number in each name. Past this many, new names are all one.
+/// A library can put a serial number in each name. Past this many, new names share one id.
 const MOST_DEFINITIONS: u32 = 1 << 16;
 /// Past this many, new names lose their ids, so that ids do not use up the rest. A report drops them anyway.
 const MOST_WHOLE_NAMES: u32 = MOST_DEFINITIONS / 2;
@@ -32,7 +32,7 @@ struct Pushed {
 }
 
 struct Ranges {
-    /// Each with its ticket, the innermost last. One for which there was no room has no record.
+    /// Each with its ticket, the innermost last. A range for which there was no room has no record.
     open: Vec<(u64, Option<Open>)>,
     too_deep: u64,
     /// NVTX's stacks, one for each domain.
@@ -72,7 +72,7 @@ impl Ranges {
                     .or_else(|| intern_name_among(MOST_DEFINITIONS, without_ids()))
                     .or_else(|| intern_name(named("(other names)")))
             };
-            // A mark can come before any loader has let the agent in.
+            // A range can begin before any loader has loaded the agent.
             let id = attach().then(intern).flatten();
             *self.names.entry(bytes.into()).or_insert(id)
         })

@@ -1,4 +1,4 @@
-//! Counts the commands that a budget skips, in place in one record for each sort.
+//! Counts the commands that a budget skips, in place in one record for each group of like commands.
 //!
 //! This reads no clock and touches no new memory, which is most of what a whole record costs.
 
@@ -43,7 +43,7 @@ impl Tallies {
         Self { places: RefCell::new([const { None }; PLACES]), taken: Cell::new(0) }
     }
 
-    /// Counts a command, if its sort has an open record.
+    /// Counts a command, if its group has an open record.
     #[inline(always)]
     pub(super) fn count(&self, event: &Event) -> bool {
         let (key, place, bytes) = key_of(event);
@@ -61,7 +61,7 @@ impl Tallies {
         true
     }
 
-    /// The record with which a sort's count begins.
+    /// The record with which a group's count begins.
     pub(super) fn first_record(event: &Event) -> Event {
         let event = event.with_count(1).with_status(Status::new(State::Queued));
         match key_of(&event) {
@@ -70,7 +70,7 @@ impl Tallies {
         }
     }
 
-    /// Goes on counting the sort of `event` in `slot`, which holds its first record.
+    /// Goes on counting the group of `event` in `slot`, which holds its first record.
     pub(super) fn keep(&self, event: &Event, slot: Slot, now_ns: u64) {
         let (key, place, bytes) = key_of(event);
         let tally = Tally { key, slot, count: 1, bytes };

@@ -6,7 +6,7 @@ use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
 use crate::sys::guard::{contain, lock, quietly};
-use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot, Vacancies};
+use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot, SpareMappings};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -198,7 +198,7 @@ impl Recorder {
         let replaced = quietly(|| self.replace_region(region, words));
         let found = replaced.map_err(|loss| self.loss.set(loss)).is_ok();
         self.retry_at_ns.set(if found { 0 } else { began_ns + RETRY_NS });
-        self.meter.chore(self.now_ns() - began_ns, 0);
+        self.meter.add_bookkeeping(self.now_ns() - began_ns, 0);
         found
     }
 
@@ -307,8 +307,8 @@ impl Recorder {
     }
 
     /// Counts the cost of reading the times of commands that have ended.
-    pub(crate) fn count_chore(&self, (begin_ns, end_ns): (u64, u64), commands: u64) {
-        self.meter.chore(end_ns - begin_ns, commands);
+    pub(crate) fn count_bookkeeping(&self, (begin_ns, end_ns): (u64, u64), commands: u64) {
+        self.meter.add_bookkeeping(end_ns - begin_ns, commands);
         if end_ns >= self.account_at_ns.get() || (commands > 16 && !sampler::is_on()) {
             self.account(end_ns);
         }
@@ -326,7 +326,10 @@ impl Recorder {
 
     pub(super) fn forget_parent(&self) {
         // The launcher will give the parent's range to another region.
-        self.region.take().into_iter().for_each(|it| quietly(|| it.vacate(&mut Vacancies::new())));
+        self.region
+            .take()
+            .into_iter()
+            .for_each(|it| quietly(|| it.vacate(&mut SpareMappings::new())));
         self.filled_bytes.set(0);
         self.thread.set(0);
         self.meter.forget_costs();

@@ -22,7 +22,7 @@ use std::path::Path;
 #[cfg(target_os = "linux")]
 mod allocate;
 #[cfg(target_os = "linux")]
-pub use allocate::{Order, charge};
+pub use allocate::{RegionSpec, charge};
 
 const PAGE_BYTES: u64 = MIN_BYTES as u64;
 const BLOCK_BYTES: u64 = MAX_BYTES as u64;

@@ -28,10 +28,10 @@ mod writer;
 
 pub use arena::Arena;
 #[cfg(target_os = "linux")]
-pub use arena::{Order, charge};
+pub use arena::{RegionSpec, charge};
 pub use reader::{Cursor, RegionReader, Upto};
 #[cfg(target_os = "linux")]
-pub use writer::{RegionWriter, Slot, Vacancies};
+pub use writer::{RegionWriter, Slot, SpareMappings};
 
 use crate::{Event, word};
 
@@ -74,15 +74,15 @@ impl Role {
 
 /// The words before the records, in a new region.
 #[cfg(target_os = "linux")]
-fn header(order: Order, number: u64) -> [u64; FIRST_RECORD] {
+fn header(spec: RegionSpec, number: u64) -> [u64; FIRST_RECORD] {
     let mut words = [0; FIRST_RECORD];
     words[0] = MAGIC;
-    words[PROCESS] = order.process.get().into();
-    words[ROLE] = order.role as u64;
+    words[PROCESS] = spec.process.get().into();
+    words[ROLE] = spec.role as u64;
     words[LEASE] = 1;
     words[COMMITTED] = FIRST_RECORD as u64;
     words[NUMBER] = number;
-    words[BYTES] = order.bytes as u64;
+    words[BYTES] = spec.bytes as u64;
     words
 }
 

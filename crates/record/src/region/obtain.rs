@@ -1,22 +1,22 @@
 //! How a recorded process gets a new region: by the spool's path, or else from the launcher.
 
-use super::{Arena, Order};
+use super::{Arena, RegionSpec};
 use crate::Loss;
 use crate::broker::{Grant, Request};
 use crate::control::{Control, Field};
 use crate::spool::{Access, Spool};
 use std::io;
 
-pub(super) fn obtain(spool: &Spool, control: &Control, order: Order) -> Result<Grant, Loss> {
-    match by_path(spool, control, order) {
+pub(super) fn obtain(spool: &Spool, control: &Control, spec: RegionSpec) -> Result<Grant, Loss> {
+    match by_path(spool, control, spec) {
         Err(loss @ (Loss::Unreachable | Loss::FileSizeLimit | Loss::FileSystem)) => {
-            ask_launcher(spool, control, order).unwrap_or(Err(loss))
+            ask_launcher(spool, control, spec).unwrap_or(Err(loss))
         }
         result => result,
     }
 }
 
-fn by_path(spool: &Spool, control: &Control, order: Order) -> Result<Grant, Loss> {
+fn by_path(spool: &Spool, control: &Control, spec: RegionSpec) -> Result<Grant, Loss> {
     let [path, ..] = match control.get(Field::Generation) {
         0 => spool.arenas(),
         _ => Spool::substitute(control.get(Field::Recording)).ok_or(Loss::Unreachable)?.arenas(),
@@ -26,16 +26,16 @@ fn by_path(spool: &Spool, control: &Control, order: Order) -> Result<Grant, Loss
     if arena.inode()? != control.get(Field::ArenaInode) {
         return Err(Loss::Unreachable);
     }
-    Ok(Grant { offset: arena.allocate(control, order)?, file: arena.file })
+    Ok(Grant { offset: arena.allocate(control, spec)?, file: arena.file })
 }
 
 /// The launcher's answer, if it gives one. A launcher that is stopped holds a process up only once.
-fn ask_launcher(spool: &Spool, control: &Control, order: Order) -> Option<Result<Grant, Loss>> {
+fn ask_launcher(spool: &Spool, control: &Control, spec: RegionSpec) -> Option<Result<Grant, Loss>> {
     let next_pass = control.get(Field::Passes).wrapping_add(1);
     if control.get(Field::SilentUntilPass) == next_pass {
         return None;
     }
-    match spool.broker()?.ask(Request::Region(order)) {
+    match spool.broker()?.ask(Request::Region(spec)) {
         Ok(answer) => Some(answer),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             control.set(Field::SilentUntilPass, next_pass);

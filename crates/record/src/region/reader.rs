@@ -105,7 +105,7 @@ impl RegionReader {
         self.number
     }
 
-    /// Whether the launcher has yet to free the region. If it has, what was just read may be another region's.
+    /// Whether the launcher has yet to free the region. If the region was freed, the records that were just read may be another region's.
     pub fn exists(&self) -> bool {
         match &self.place {
             // The table is asked first, since reading a hole takes memory on tmpfs.

@@ -15,9 +15,9 @@ const PREFETCH_WORDS: usize = 4 * word::COUNT;
 ///
 /// A range is never unmapped, so a [`Slot`] points to valid memory however long it is kept.
 #[derive(Debug, Default)]
-pub struct Vacancies(Vec<&'static Mapping>);
+pub struct SpareMappings(Vec<&'static Mapping>);
 
-impl Vacancies {
+impl SpareMappings {
     /// None yet.
     pub const fn new() -> Self {
         Self(Vec::new())
@@ -36,7 +36,7 @@ impl Vacancies {
     }
 }
 
-/// The right to append to a region. Dropping it leaves the mapping, since slots point into it.
+/// The right to append to a region. Dropping the writer keeps the mapping, since slots point into the mapping.
 #[derive(Debug)]
 pub struct RegionWriter {
     mapping: &'static Mapping,
@@ -56,16 +56,16 @@ impl RegionWriter {
         process: ProcessId,
         role: Role,
         bytes: usize,
-        vacancies: &mut Vacancies,
+        spare_mappings: &mut SpareMappings,
     ) -> Result<Self, Loss> {
-        let order = Order::new(process, role, bytes);
+        let spec = RegionSpec::new(process, role, bytes);
         let generation = control.get(Field::Generation);
         // The addresses come first, so that a process without any makes no regions.
-        let mapping = vacancies.take(order.bytes)?;
+        let mapping = spare_mappings.take(spec.bytes)?;
         let Grant { file, offset } =
-            obtain::obtain(spool, control, order).inspect_err(|_| vacancies.0.push(mapping))?;
+            obtain::obtain(spool, control, spec).inspect_err(|_| spare_mappings.0.push(mapping))?;
         // After an error the region stays empty, and is freed when the process ends.
-        mapping.occupy(&file, offset).inspect_err(|_| vacancies.put(mapping))?;
+        mapping.occupy(&file, offset).inspect_err(|_| spare_mappings.put(mapping))?;
         let is_locked = role == Role::Definitions
             && control.get(Field::MappingsHoldLocks) == 1
             && crate::lock::take(&file, offset);
@@ -142,7 +142,7 @@ impl RegionWriter {
         self.mapping.store(SEALED, self.mapping.load(LEASE));
     }
 
-    /// Whether the last record can still change. Once it cannot, few of the others can.
+    /// Whether the last record can still change. Once the last record has closed, few earlier records are open.
     pub fn ends_open(&self) -> bool {
         let state = Status(self.mapping.load(self.last + word::STATUS)).state();
         self.next > FIRST_RECORD && state.is_some_and(State::is_open)
@@ -180,11 +180,11 @@ impl RegionWriter {
     }
 
     /// Gives up a region that has no [open](Self::has_open) record. The launcher stores it, and then frees it.
-    pub fn retire(mut self, vacancies: &mut Vacancies) {
+    pub fn retire(mut self, spare_mappings: &mut SpareMappings) {
         self.seal();
         // The last access, since the range can be another process's from here on.
         self.mapping.store(RETIRED, 1);
-        self.vacate(vacancies);
+        self.vacate(spare_mappings);
     }
 
     /// Takes the region out of this process's resident memory.
@@ -193,8 +193,8 @@ impl RegionWriter {
     }
 
     /// Unmaps the region. What is written to a slot of the region afterwards is not recorded.
-    pub fn vacate(self, vacancies: &mut Vacancies) {
-        vacancies.put(self.mapping);
+    pub fn vacate(self, spare_mappings: &mut SpareMappings) {
+        spare_mappings.put(self.mapping);
     }
 }
 

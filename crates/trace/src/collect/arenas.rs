@@ -5,7 +5,7 @@
 use kernelscope_record::Loss;
 use kernelscope_record::broker::Grant;
 use kernelscope_record::control::Control;
-use kernelscope_record::region::{Arena, Order};
+use kernelscope_record::region::{Arena, RegionSpec};
 use kernelscope_record::spool::Spool;
 use std::io;
 use std::path::Path;
@@ -41,15 +41,15 @@ impl Arenas {
     pub(super) fn grant(
         &mut self,
         user: u32,
-        order: Order,
+        spec: RegionSpec,
         control: &Control,
         folder: &Path,
     ) -> Result<Grant, Loss> {
-        if !order.is_within_size_limit() {
+        if !spec.is_within_size_limit() {
             return Err(Loss::FileSizeLimit);
         }
         let grant_in = |arena: &Arena| -> Result<Grant, Loss> {
-            Ok(Grant { file: arena.reopen()?, offset: arena.allocate(control, order)? })
+            Ok(Grant { file: arena.reopen()?, offset: arena.allocate(control, spec)? })
         };
         let mut full_arenas = 0;
         // Arenas are given away in order, so the user's own come before any that is unused.

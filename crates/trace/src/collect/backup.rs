@@ -1,4 +1,4 @@
-//! A second copy of the trace's start, which outlasts a job that truncates the trace.
+//! A second copy of the trace's start, for a job that truncates the trace.
 
 use kernelscope_record::disk::FreeSpace;
 use rustix::fs::{Mode, OFlags};
@@ -37,7 +37,7 @@ impl Backup {
         }
     }
 
-    /// Writes what it has of a trace of `trace_bytes` to an empty file.
+    /// Writes the saved part of a trace of `trace_bytes` to an empty file.
     pub(super) fn restore(&mut self, trace_bytes: u64, to: &mut File) -> io::Result<()> {
         self.file.rewind()?;
         io::copy(&mut (&self.file).take(self.limit_bytes.min(trace_bytes)), to).map(drop)

@@ -19,7 +19,7 @@ pub(super) struct Broker {
 #[derive(Debug)]
 struct Running {
     /// Shutting this down ends the thread.
-    line: UnixStream,
+    stop_socket: UnixStream,
     thread: JoinHandle<()>,
 }
 
@@ -35,18 +35,18 @@ impl Broker {
     /// Starts the thread, unless it is running. Requests wait in the socket while it is not.
     pub(super) fn start(&mut self) -> io::Result<()> {
         if self.running.is_none() {
-            let (line, far_end) = UnixStream::pair()?;
+            let (stop_socket, other_end) = UnixStream::pair()?;
             let (listener, folder) = (Arc::clone(&self.listener), Arc::clone(&self.folder));
             let builder = std::thread::Builder::new().name("broker".into());
-            let thread = builder.spawn(move || serve(&listener, &folder, &far_end))?;
-            self.running = Some(Running { line, thread });
+            let thread = builder.spawn(move || serve(&listener, &folder, &other_end))?;
+            self.running = Some(Running { stop_socket, thread });
         }
         Ok(())
     }
 
     pub(super) fn stop(&mut self) {
-        if let Some(Running { line, thread }) = self.running.take() {
-            drop(line.shutdown(Shutdown::Both));
+        if let Some(Running { stop_socket, thread }) = self.running.take() {
+            drop(stop_socket.shutdown(Shutdown::Both));
             drop(thread.join());
         }
     }
@@ -58,9 +58,10 @@ impl Drop for Broker {
     }
 }
 
-fn serve(listener: &Listener, folder: &Folder, line: &UnixStream) {
+fn serve(listener: &Listener, folder: &Folder, stop_socket: &UnixStream) {
     loop {
-        let mut awaited = [PollFd::new(line, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+        let mut awaited =
+            [PollFd::new(stop_socket, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
         if poll(&mut awaited, None).is_ok() && !awaited[0].revents().is_empty() {
             return;
         }

@@ -1,4 +1,4 @@
-//! Folds the events for which a trace has no room into one count-only record for each sort.
+//! Folds the events for which a trace has no room into one count-only record for each group of like events.
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Decoder, Encoder, Progress, take_progress};
@@ -32,7 +32,7 @@ fn pool_of(event: &Event) -> Option<Segment> {
 pub(super) struct Counts {
     room_bytes: usize,
     sorts: FxHashMap<Sort, usize>,
-    /// Each sort's event, attributes, count and bytes.
+    /// Each group's event, attributes, count and bytes.
     totals: Vec<(Event, Vec<u8>, u64, u64)>,
     /// The definitions of all processes, each once, under new ids.
     dictionary: Dictionary,

@@ -1,6 +1,6 @@
-//! The launcher's hold on the spool's folder, which the job may rename or delete.
+//! The launcher's handle to the spool's folder, which the job may rename or delete.
 //!
-//! The launcher reaches the folder through a descriptor, so a new name changes nothing for it. A deleted
+//! The launcher reaches the folder through a descriptor, so a new name changes nothing for the launcher. A deleted
 //! folder gets a *substitute* elsewhere: to put anything back would make the job's `rm -r` or `rmdir` fail. Processes
 //! keep the control page that they have mapped, so the substitute gets a *mirror* of that page for readers, and new
 //! processes get the page itself from the broker.
@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 #[derive(Debug)]
 pub(crate) struct Folder {
-    /// By a path through the descriptor.
+    /// The spool, by a path through the folder's descriptor.
     held: Spool,
     control: Control,
     control_file: File,
@@ -36,7 +36,7 @@ struct State {
     /// The arenas of deleted folders. Processes go on writing to the regions that they have there.
     deleted_arenas: Vec<Arc<Arena>>,
     mirror: Option<Control>,
-    /// Earlier folders. One of which only the files were deleted is still to be removed.
+    /// Earlier folders. If the job deleted only a folder's files, the launcher must still remove that folder.
     left: Vec<OwnedFd>,
 }
 
@@ -95,15 +95,15 @@ impl Folder {
 
     /// Opens the file that a process of `user` has asked for.
     pub(super) fn open(&self, request: Request, user: u32) -> Result<Grant, Loss> {
-        let Request::Region(order) = request else {
+        let Request::Region(spec) = request else {
             return Ok(Grant { file: self.control_file.try_clone()?, offset: 0 });
         };
-        // Without a substitute, the deleted arena serves.
+        // If no substitute can be made, the deleted arenas are used.
         drop(self.restore());
-        self.state().arenas.grant(user, order, &self.control, self.held.folder())
+        self.state().arenas.grant(user, spec, &self.control, self.held.folder())
     }
 
-    /// Makes a substitute for a deleted folder. Once the program has ended, deleting it calls the recording off.
+    /// Makes a substitute for a deleted folder. Once the program has ended, deleting the folder cancels the recording.
     pub(super) fn restore(&self) -> io::Result<()> {
         let mut state = self.state();
         if !self.is_deleted() || self.control.get(Field::EndedNs) != 0 {
@@ -112,10 +112,14 @@ impl Folder {
         let earlier = state.descriptor.try_clone()?;
         let mut places = Spool::substitute_places(self.control.get(Field::Recording)).into_iter();
         let made = places.find_map(|place| {
-            DirBuilder::new().mode(0o700).create(&place).and_then(|()| self.furnish(place)).ok()
+            DirBuilder::new()
+                .mode(0o700)
+                .create(&place)
+                .and_then(|()| self.create_substitute(place))
+                .ok()
         });
         let Substitute { folder, arenas, mirror } =
-            made.map_or_else(|| self.furnish(make_temporary()?), Ok)?;
+            made.map_or_else(|| self.create_substitute(make_temporary()?), Ok)?;
         let reserve_bytes = FreeSpace::of(&folder).map_or(0, |free| free.reserve_bytes());
         self.control.set(Field::ReserveBytes, reserve_bytes);
         let inode = arenas.direct.inode()?;
@@ -131,8 +135,8 @@ impl Folder {
     }
 
     /// Opens a new folder and makes its files, or else removes the folder.
-    fn furnish(&self, path: PathBuf) -> io::Result<Substitute> {
-        let furnished = File::open(&path).and_then(|folder| {
+    fn create_substitute(&self, path: PathBuf) -> io::Result<Substitute> {
+        let created = File::open(&path).and_then(|folder| {
             // On Btrfs, a write to a mapping would otherwise need a new block.
             if let Ok(flags) = rustix::fs::ioctl_getflags(&folder) {
                 _ = rustix::fs::ioctl_setflags(&folder, flags | IFlags::NOCOW);
@@ -140,7 +144,7 @@ impl Folder {
             let (spool, arenas) = (Spool::at(&path), create_files(&Spool::at(&path))?);
             Ok(Substitute { folder, arenas, mirror: self.control.create_mirror(&spool)? })
         });
-        furnished.inspect_err(|_| drop(Spool::at(&path).remove()))
+        created.inspect_err(|_| drop(Spool::at(&path).remove()))
     }
 
     pub(super) fn update_mirror(&self) {

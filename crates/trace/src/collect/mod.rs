@@ -32,14 +32,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The most disk that regions take when the launcher lags. Past it, events are dropped.
+/// The most disk that regions take when the launcher lags. Past this cap, events are dropped.
 const SPOOL_CAP_BYTES: u64 = 1 << 30;
 /// Retired regions read in one pass. With the next limit, this bounds the launcher's memory.
 const RETIRED_PER_PASS: usize = 16;
 /// With more regions mapped than this, each is evicted after it is read.
 const RESIDENT_REGIONS: usize = 64;
-/// How often the collector looks for processes that have ended. Each that has not lengthens the pause, so that
-/// looking stays a small part of the collector's time.
+/// How often the collector polls for processes that have ended. Each running process lengthens the pause, so that
+/// polling stays a small part of the collector's time.
 const REAP_EVERY: Duration = Duration::from_millis(20);
 const REAP_PAUSE_EACH: Duration = Duration::from_micros(200);
 /// How often the disk gets back the space of freed regions. Until then, new regions use it at less cost.
@@ -52,7 +52,7 @@ const AMPLE_BYTES: u64 = 8 << 20;
 pub struct Collector {
     shared: Shared,
     sources: BTreeMap<ProcessId, Source>,
-    /// As programs are to find it.
+    /// The spool, by the path that programs are given.
     spool: Spool,
     folder: Arc<Folder>,
     /// Absent where sockets are forbidden.
@@ -84,8 +84,8 @@ impl Collector {
         let mut catalog = Catalog::new(folder.spool().clone(), control);
         catalog.folder = Some(Arc::clone(&folder));
         let broker = Broker::bind(Arc::clone(&folder)).ok();
-        let (scratch, observer, news) = Default::default();
-        let shared = Shared { catalog, output, scratch, stores: true, observer, news };
+        let (scratch, observer, unseen) = Default::default();
+        let shared = Shared { catalog, output, scratch, stores: true, observer, unseen };
         Ok(Self {
             shared,
             sources: BTreeMap::new(),
@@ -113,10 +113,10 @@ impl Collector {
         self.shared.observer = Some(Box::new(observer));
     }
 
-    /// Shows the observer all that has ended behind records which are still open.
-    pub fn look_ahead(&mut self) -> io::Result<()> {
+    /// Shows the observer the ended records that come after a record which is still open.
+    pub fn peek_ahead(&mut self) -> io::Result<()> {
         let evict = self.must_evict();
-        self.sources.values_mut().try_for_each(|it| it.look_ahead(evict, &mut self.shared))
+        self.sources.values_mut().try_for_each(|it| it.peek_ahead(evict, &mut self.shared))
     }
 
     fn must_evict(&self) -> bool {
@@ -143,7 +143,7 @@ impl Collector {
         self.broker.iter_mut().for_each(Broker::stop);
     }
 
-    /// Takes in the records that have ended, and gives their number. One call does bounded work.
+    /// Reads the records that have ended, and returns their number. One call does bounded work.
     pub fn collect(&mut self) -> io::Result<u64> {
         self.broker.iter_mut().for_each(|broker| drop(broker.start()));
         let collected = self.read_regions();
@@ -162,7 +162,7 @@ impl Collector {
         self.shared.catalog.discover()?;
         let control = &self.shared.catalog.control;
         // With little room, the program cannot add regions while a chunk fills or a checkpoint comes.
-        let is_cramped = control.get(Field::Dropped) != 0
+        let is_low_on_space = control.get(Field::Dropped) != 0
             || (1..AMPLE_BYTES).contains(&control.get(Field::ReserveBytes));
         self.shared.output.flush_if_due()?;
         if Instant::now() >= self.reap_at {
@@ -173,14 +173,14 @@ impl Collector {
         let mut records = 0;
         for source in self.sources.values_mut() {
             records += source.read(Upto::FirstOpen, evict, &mut self.shared)?;
-            if is_cramped && source.holds_awaited() {
+            if is_low_on_space && source.holds_awaited() {
                 source.flush(&mut self.shared)?;
             }
         }
         Ok(records)
     }
 
-    /// What is to blame if the regions reach their cap before the next pass.
+    /// The cause to report if the regions reach their cap before the next pass.
     fn cap_cause(&self, error: Option<&io::Error>) -> Loss {
         let Shared { catalog, output, .. } = &self.shared;
         let are_most = |only_held| {
@@ -223,7 +223,7 @@ impl Collector {
         catalog.processes().into_iter().flat_map(|id| catalog.dictionary(id).devices()).collect()
     }
 
-    /// Takes up new regions, of one process or of all, and tells whether it left any for later.
+    /// Starts reading new regions, of one process or of all. Returns true if some regions were left for a later pass.
     fn take_found(&mut self, only: Option<ProcessId>) -> bool {
         let catalog = &mut self.shared.catalog;
         let mut retired = 0;
@@ -268,7 +268,7 @@ impl Collector {
         self.sources.values_mut().try_for_each(|source| source.flush(&mut self.shared))
     }
 
-    /// Stores all of these processes, which can write no more, open records included.
+    /// Stores every record of these ended processes, open records included.
     fn retire_all(&mut self, mut processes: Vec<ProcessId>) -> io::Result<()> {
         self.shared.catalog.discover()?;
         processes.sort_unstable();

@@ -1,19 +1,19 @@
-//! Shows each record once to an observer, without waiting for the open ones before it.
+//! Shows each record once to an observer, without waiting for earlier records that are still open.
 //!
 //! The trace takes a region's records in order, so one long range or one pending command holds back
-//! all that follow. An observer also gets those early, and is spared them when their turn comes.
+//! all later records. An observer gets those later records early, and does not get them again when they are stored.
 
 use crate::{Dictionary, Event, Flags, Kind, ProcessId, State, word};
 
-/// What follows a recording as it is collected.
+/// Receives a recording's events as they are collected.
 pub trait Observer: std::fmt::Debug {
     /// Takes events that have ended or never will. A count that is still growing comes in parts.
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
 
-    /// Sees a stretch of records again, the open ones among them, each time that the collector looks ahead.
-    fn glimpse(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
+    /// Receives the records that are not stored yet, open records included, each time that the collector peeks ahead.
+    fn peek_open(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
 
-    /// Hears that all of a process's events have come.
+    /// Is called once all of a process's events have been observed.
     fn retire(&mut self, process: ProcessId);
 }
 
@@ -29,20 +29,20 @@ struct Open {
 #[derive(Debug, Default)]
 pub(super) struct Shown {
     lease: u64,
-    /// All before this have been, but for the open ones.
+    /// Every record before this index has been shown, except the open records.
     upto: u64,
     open: Vec<Open>,
 }
 
 impl Shown {
-    /// Those of `events` that are news. They are the records of `lease` from `first` on, and with
-    /// `is_last`, they will not be read again.
-    pub(super) fn sift<'a>(
+    /// The events that the observer has not seen. `events` are the records of `lease` from index `first` on. With
+    /// `is_last`, these records will not be read again.
+    pub(super) fn filter_unseen<'a>(
         &mut self,
         (lease, first): (u64, u64),
         events: &'a [Event],
         is_last: bool,
-        news: &'a mut Vec<Event>,
+        unseen: &'a mut Vec<Event>,
     ) -> &'a [Event] {
         if self.lease != lease {
             *self = Self { lease, ..Self::default() };
@@ -50,7 +50,7 @@ impl Shown {
         if is_last && first >= self.upto {
             return events;
         }
-        news.clear();
+        unseen.clear();
         let mut earlier = std::mem::take(&mut self.open).into_iter().peekable();
         for (index, event) in (first..).zip(events) {
             let mut shown = match earlier.next_if(|it| it.index == index) {
@@ -60,20 +60,20 @@ impl Shown {
             };
             let has_ended = is_last || !event.status().state().is_some_and(State::is_open);
             if event.flags().has(Flags::COUNT_ONLY) {
-                news.push(shown.rest_of(event));
+                unseen.push(shown.rest_of(event));
             } else if has_ended {
-                news.push(*event);
+                unseen.push(*event);
             }
             self.open.extend((!has_ended).then_some(shown));
         }
         self.open.extend(earlier);
         self.upto = self.upto.max(first + events.len() as u64);
-        news
+        unseen
     }
 }
 
 impl Open {
-    /// The part of a count that has not been shown, which now is.
+    /// Returns the part of a count that has not been shown, and marks that part as shown.
     fn rest_of(&mut self, event: &Event) -> Event {
         let since = |shown: &mut u64, now: u64| now.saturating_sub(std::mem::replace(shown, now));
         let mut rest = event.with_count(since(&mut self.count, event.count()));
@@ -104,7 +104,7 @@ mod tests {
         ) {
             let is_open = |event: &Event| event.status().state().unwrap().is_open();
             let (mut region, mut stored, mut shown) = (Vec::new(), 0, Shown::default());
-            let (mut seen, mut news) = (vec![0; steps.len()], Vec::new());
+            let (mut seen, mut unseen) = (vec![0; steps.len()], Vec::new());
             for (step, pick) in steps {
                 let fresh = Event::new(Kind::Kernel, Flags::COMMAND, None, region.len() as u64);
                 let at = pick.index(region.len().max(1));
@@ -119,7 +119,7 @@ mod tests {
                     _ => {
                         let (unread, is_stored) = (&region[stored..], step == 4);
                         let length = unread.iter().take_while(|it| !(is_stored && is_open(it))).count();
-                        for event in shown.sift((1, stored as u64), &unread[..length], is_stored, &mut news) {
+                        for event in shown.filter_unseen((1, stored as u64), &unread[..length], is_stored, &mut unseen) {
                             seen[event.host_begin_ns() as usize] += event.count();
                         }
                         stored += if is_stored { length } else { 0 };
@@ -130,7 +130,7 @@ mod tests {
                     }
                 }
             }
-            for event in shown.sift((1, stored as u64), &region[stored..], true, &mut news) {
+            for event in shown.filter_unseen((1, stored as u64), &region[stored..], true, &mut unseen) {
                 seen[event.host_begin_ns() as usize] += event.count();
             }
             prop_assert_eq!(&seen[..region.len()], region.iter().map(Event::count).collect::<Vec<_>>());

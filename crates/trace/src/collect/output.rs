@@ -39,9 +39,9 @@ pub(super) struct Output {
     /// What is left of [`REASONS_BYTES`].
     reasons_bytes: u64,
     has_cut_samples: bool,
-    /// What has come since the limit was reached. It waits in the spool until the end.
+    /// The counts of the events since the limit was reached. They are kept in the spool until the end.
     counts: Option<Counts>,
-    /// Places the chunks, if the oldest are to make way.
+    /// Places the chunks, if the oldest chunks are to be discarded.
     ring: Option<Ring>,
     spool: Spool,
     scratch: Batch,
@@ -74,7 +74,7 @@ impl Output {
         }
     }
 
-    /// Has the oldest chunks make way at the limit. Nothing may have been queued or flushed yet.
+    /// Discards the oldest chunks once the limit is reached. Nothing may have been queued or flushed yet.
     pub(super) fn keep_last(&mut self, limit_bytes: u64) -> io::Result<()> {
         let opening = self.unwritten.pop_front().ok_or(io::ErrorKind::InvalidInput)?;
         self.ring = Some(Ring::begin(&self.file, &opening, limit_bytes)?);
@@ -195,7 +195,7 @@ impl Output {
         Ok(())
     }
 
-    /// [`flush`](Self::flush), unless that would rewrite the counts for little. Tells which.
+    /// [`flush`](Self::flush), unless that would rewrite the counts for a few events. Returns true if it flushed.
     pub(super) fn flush_if_due(&mut self) -> io::Result<bool> {
         let is_early = |it: &Counts| {
             it.unsaved

@@ -3,7 +3,7 @@
 //! A stretch leaves the stored [`Layout`] before a byte of it is overwritten, and a chunk enters it
 //! only once it is whole. So the file is a sound trace at every moment.
 //!
-//! The stretch that goes is the one whose work ended first. That need not be the one written first:
+//! The stretch whose work ended first is discarded first. That need not be the stretch written first:
 //! a launcher that is catching up stores a program's latest records before its backlog.
 
 use super::file::TraceFile;
@@ -26,11 +26,11 @@ const REASONS_BYTES: u64 = 1024;
 /// On a full disk, a trace with this many stretches makes do with the room that it has.
 const FEWEST_TO_ROTATE: usize = 4;
 
-/// What goes when some chunks do.
+/// What is lost when some chunks are discarded.
 #[derive(Debug, Default)]
 struct Contents {
     events: u64,
-    /// A host time by which all of it was over.
+    /// A host time by which all of their work had ended.
     over_ns: u64,
     /// For the regions that still exist.
     progress: FxHashMap<u64, Progress>,
@@ -40,15 +40,15 @@ struct Contents {
 pub(super) struct Ring {
     /// The start of the recording and the reasons, which are never discarded.
     opening: Stretch,
-    /// The others, of which the last is being filled.
+    /// The other stretches. The last is being filled.
     stretches: Vec<(Stretch, Contents)>,
-    /// Where those may lie.
+    /// The part of the file that those stretches may use.
     floor: u64,
     limit_bytes: u64,
     file_bytes: u64,
     discarded: Option<Discarded>,
     last_serial: u64,
-    /// Of the next layout.
+    /// The next layout's number.
     sequence: u64,
     is_saved: bool,
     has_cut_samples: bool,
@@ -185,7 +185,7 @@ impl Ring {
             if let Some(offset) = self.find_room(ceiling, bytes) {
                 break offset;
             }
-            // The one being filled goes last. It may hold calls that have hung since long ago.
+            // The stretch being filled is discarded last. It may hold calls that have hung since long ago.
             let earlier = 0..self.stretches.len().saturating_sub(1);
             let oldest = earlier.min_by_key(|&at| self.stretches[at].1.over_ns).unwrap_or(0);
             let (_, contents) = self.stretches.remove(oldest);

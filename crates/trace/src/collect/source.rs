@@ -35,7 +35,7 @@ pub(super) struct Shared {
     /// Whether there is a trace to encode the records for.
     pub(super) stores: bool,
     pub(super) observer: Option<Box<dyn Observer>>,
-    pub(super) news: Vec<Event>,
+    pub(super) unseen: Vec<Event>,
 }
 
 impl Shared {
@@ -44,11 +44,11 @@ impl Shared {
         let Some(observer) = &mut self.observer else { return };
         let events = self.scratch.events();
         let start = (cursor.lease, cursor.records - events.len() as u64);
-        let news = region.shown.sift(start, events, is_last, &mut self.news);
+        let unseen = region.shown.filter_unseen(start, events, is_last, &mut self.unseen);
         let dictionary = self.catalog.dictionary(process);
-        observer.observe(process, news, dictionary);
+        observer.observe(process, unseen, dictionary);
         if !is_last {
-            observer.glimpse(process, events, dictionary);
+            observer.peek_open(process, events, dictionary);
         }
     }
 
@@ -111,7 +111,7 @@ impl Source {
     }
 
     /// Shows the observer the records that [`read`](Self::read) has stopped before.
-    pub(super) fn look_ahead(&mut self, evict: bool, shared: &mut Shared) -> io::Result<()> {
+    pub(super) fn peek_ahead(&mut self, evict: bool, shared: &mut Shared) -> io::Result<()> {
         for region in self.regions.iter_mut().filter(|it| it.reader.has_unread(&it.cursor)) {
             let mut cursor = region.cursor;
             shared.scratch.clear_records();

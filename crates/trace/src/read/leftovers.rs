@@ -146,7 +146,7 @@ fn is_damage(result: io::Result<()>) -> u64 {
 mod tests {
     use super::*;
     use kernelscope_record::ProcessId;
-    use kernelscope_record::region::{RegionWriter, Role, Vacancies};
+    use kernelscope_record::region::{RegionWriter, Role, SpareMappings};
 
     #[test]
     fn the_copy_of_a_region_that_was_stored_and_freed_meanwhile_is_dropped() {
@@ -157,8 +157,15 @@ mod tests {
         control.set(Field::ArenaInode, arena.inode().unwrap());
         let process = ProcessId::new(1).unwrap();
         let add = || {
-            RegionWriter::create(&spool, &control, process, Role::Events, 1, &mut Vacancies::new())
-                .unwrap()
+            RegionWriter::create(
+                &spool,
+                &control,
+                process,
+                Role::Events,
+                1,
+                &mut SpareMappings::new(),
+            )
+            .unwrap()
         };
         (0..3).for_each(|_| _ = add());
         let map = |offset| RegionReader::in_arena(&arena, offset).unwrap();

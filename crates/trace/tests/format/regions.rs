@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use kernelscope_record::control::Control;
-use kernelscope_record::region::{MAX_BYTES, RegionWriter, Role, Slot, Vacancies};
+use kernelscope_record::region::{MAX_BYTES, RegionWriter, Role, Slot, SpareMappings};
 use kernelscope_record::spool::{Access, Spool};
 use kernelscope_trace::*;
 use proptest::prelude::*;
@@ -96,7 +96,7 @@ impl Program {
                 None => {}
             }
             for settled in self.unsettled.extract_if(.., |region| !region.has_open()) {
-                settled.retire(&mut Vacancies::new());
+                settled.retire(&mut SpareMappings::new());
             }
             let reused = self
                 .sealed
@@ -110,7 +110,7 @@ impl Program {
                     ProcessId::new(1).unwrap(),
                     Role::Events,
                     MAX_BYTES >> (id % 3),
-                    &mut Vacancies::new(),
+                    &mut SpareMappings::new(),
                 )
                 .unwrap()
             };
@@ -164,7 +164,7 @@ fn a_slot_may_outlive_its_region() {
     let path = folder.path().join("t.kscope");
     let (mut program, _collector) = Program::begin(&path, &recording());
     let (_, slot) = program.append(0, State::Queued);
-    program.threads[0].take().unwrap().vacate(&mut Vacancies::new());
+    program.threads[0].take().unwrap().vacate(&mut SpareMappings::new());
     slot.close(Status::new(State::Done));
     // The record is as it was when the region was given up.
     program.expect_in(&path);

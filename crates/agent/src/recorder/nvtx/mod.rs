@@ -1,4 +1,4 @@
-//! Takes NVTX's ranges as named ranges. NVTX lets the agent in at a program's first use of it.
+//! Takes NVTX's ranges as named ranges. NVTX loads the agent at a program's first NVTX call.
 //!
 //! This does without CUPTI, so a range is in the trace from its beginning, in any program.
 
@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 /// What a push or a pop gives when no tool is there.
 const NO_DEPTH: c_int = -2;
-/// A program can register a string for each request, and none is ever given back. Past this many, new ones are all one.
+/// A program can register a string for each request, and none is ever given back. Past this many, new strings share one handle.
 const MOST_TEXTS: usize = 1 << 16;
 /// Past this many, new ones lose their ids, so that ids do not use up the rest.
 const MOST_WHOLE_TEXTS: usize = MOST_TEXTS / 2;

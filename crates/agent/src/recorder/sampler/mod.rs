@@ -46,7 +46,7 @@ pub(crate) struct Choice {
     pub(crate) weight: u32,
     /// What to tell of the command's duration.
     pub(crate) variant: Option<&'static Variant>,
-    /// Whether the sampler is waiting to learn the duration of an earlier one.
+    /// Whether the sampler is waiting to learn the duration of an earlier command.
     pub(crate) poll_now: bool,
 }
 
@@ -67,7 +67,7 @@ impl Sampler {
         Self { random: Cell::new(0), importance: Cell::new(0.0) }
     }
 
-    /// Gives the thread draws of its own.
+    /// Seeds the thread's random number generator.
     pub(super) fn seed(&self, thread: u32) {
         if is_on() {
             self.random.set(RandomState::new().hash_one(thread));

@@ -29,13 +29,13 @@ pub fn charge(bytes: usize) -> i64 {
 
 /// The region that a process wants.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Order {
+pub struct RegionSpec {
     pub(crate) process: ProcessId,
     pub(crate) role: Role,
     pub(crate) bytes: usize,
 }
 
-impl Order {
+impl RegionSpec {
     /// `bytes` is rounded up to a size that can be mapped.
     pub(crate) fn new(process: ProcessId, role: Role, bytes: usize) -> Self {
         let least = MIN_BYTES.max(crate::mapping::page_bytes());
@@ -101,13 +101,13 @@ impl Arena {
     }
 
     /// Adds an empty region, and gives its offset.
-    pub fn allocate(&self, control: &Control, order: Order) -> Result<u64, Loss> {
-        let charge = charge(order.bytes);
+    pub fn allocate(&self, control: &Control, spec: RegionSpec) -> Result<u64, Loss> {
+        let charge = charge(spec.bytes);
         let is_in_cap =
             control.add(Field::RegionBytes, charge) <= control.get(Field::RegionCapBytes);
-        let made = match is_in_cap.then(|| self.take_pages(order.bytes)).flatten() {
-            Some(offset) => self.begin_region(control, order, offset).map_err(|error| {
-                self.release_pages(offset, order.bytes);
+        let made = match is_in_cap.then(|| self.take_pages(spec.bytes)).flatten() {
+            Some(offset) => self.begin_region(control, spec, offset).map_err(|error| {
+                self.release_pages(offset, spec.bytes);
                 Loss::from(error)
             }),
             None => {
@@ -141,14 +141,14 @@ impl Arena {
         self.taken(block).fetch_and(!(pages_of(bytes) << page), AcqRel);
     }
 
-    fn begin_region(&self, control: &Control, order: Order, offset: u64) -> io::Result<u64> {
-        self.provide_space(offset, order.bytes as u64, control.get(Field::ReserveBytes))?;
-        let header = region::header(order, control.add(Field::RegionNumbers, 1));
+    fn begin_region(&self, control: &Control, spec: RegionSpec, offset: u64) -> io::Result<u64> {
+        self.provide_space(offset, spec.bytes as u64, control.get(Field::ReserveBytes))?;
+        let header = region::header(spec, control.add(Field::RegionNumbers, 1));
         self.file.write_all_at(header.map(u64::to_ne_bytes).as_flattened(), offset)?;
         let (block, page) = locate(offset);
         self.table.words()[starts(block)].fetch_or(1 << page, AcqRel);
         control.add(Field::RegionsReady, 1);
-        control.add(Field::DefinitionsReady, (order.role == Role::Definitions).into());
+        control.add(Field::DefinitionsReady, (spec.role == Role::Definitions).into());
         Ok(offset)
     }
 
