@@ -176,11 +176,9 @@ impl Control {
         drop(file);
         let other = Access::Write.open(&spool.control())?;
         let stays_locked = crate::lock::is_held(&other, 0) == Some(true);
-        let free = crate::disk::FreeSpace::of(&other);
         let control = Self(mapping);
         control.set(Field::Recording, recording);
         control.set(Field::RegionCapBytes, region_cap_bytes);
-        control.set(Field::ReserveBytes, free.map_or(0, |free| free.reserve_bytes()));
         control.set(Field::MappingsHoldLocks, (is_locked && stays_locked).into());
         control.set(Field::ClockOffsetNs, crate::clock::namespace_offset_ns().unwrap_or(0) as u64);
         control.0.store(0, MAGIC);

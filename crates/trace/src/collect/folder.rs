@@ -53,10 +53,14 @@ impl Folder {
         recording: u64,
         cap_bytes: u64,
     ) -> io::Result<(Self, Control)> {
+        let descriptor = File::open(named.folder())?;
+        // Measured first, so that the spool's own files do not lower the reserve.
+        let reserve_bytes = FreeSpace::of(&descriptor).map_or(0, |free| free.reserve_bytes());
         let arenas = create_files(named)?;
         let created = Control::create(named, recording, cap_bytes)?;
         created.set(Field::ArenaInode, arenas.direct.inode()?);
-        let descriptor = OwnedFd::from(File::open(named.folder())?);
+        created.set(Field::ReserveBytes, reserve_bytes);
+        let descriptor = OwnedFd::from(descriptor);
         let by_descriptor = spool_of(&descriptor);
         let held = if by_descriptor.control().exists() { by_descriptor } else { named.clone() };
         let control_file = File::options().read(true).write(true).open(held.control())?;
