@@ -78,11 +78,18 @@ pub(super) fn unpack() -> anyhow::Result<Agent> {
     )
 }
 
-/// Where the agent may go, the best first. Caches and `/tmp` come late, since jobs empty them. So does the home
-/// folder, which in CI can be the very folder that the job cleans.
+/// Whether the job may delete the home folder. In CI, that folder can be a checkout, or lie inside one.
+fn is_part_of_job(home: &Path) -> bool {
+    let is_inside = |job: PathBuf| job.parent().is_some() && home.starts_with(&job) && home != job;
+    std::env::current_dir().is_ok_and(is_inside) || home.join(".git").exists()
+}
+
+/// Where the agent may go, the best first. Caches and `/tmp` come late, since jobs empty them. Shared folders come after
+/// the home folder: if the job deleted the agent's folder there, another user could take its name.
 fn folders() -> Vec<PathBuf> {
     let absolute = |variable| var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let in_home = |path| Some(absolute("HOME")?.join(path));
+    let is_home_lasting = absolute("HOME").is_some_and(|home| !is_part_of_job(&home));
     let is_root = system::user() == 0;
     let own = |above: Option<PathBuf>| Some(above?.join("kernelscope"));
     let shared =
@@ -90,8 +97,9 @@ fn folders() -> Vec<PathBuf> {
     let folders = [
         own(absolute("XDG_STATE_HOME")),
         own(is_root.then(|| "/var/lib".into())),
+        own(in_home(".local/state").filter(|_| is_home_lasting)),
         shared(Some("/var/tmp".into())),
-        own(in_home(".local/state")),
+        own(in_home(".local/state").filter(|_| !is_home_lasting)),
         own(absolute("XDG_CACHE_HOME").or_else(|| in_home(".cache"))),
         own(absolute("XDG_RUNTIME_DIR")),
         shared(absolute("TMPDIR")),

@@ -418,6 +418,19 @@ fn a_job_may_delete_its_home_as_root() {
 }
 
 #[test]
+fn the_agent_is_in_a_lasting_home_and_not_in_a_shared_folder_as_root() {
+    let scene = open_scene(&[]);
+    fs::copy(binary(), scene.path("kernelscope")).unwrap();
+    fs::create_dir(scene.path("own")).unwrap();
+    std::os::unix::fs::chown(scene.path("own"), Some(65534), None).unwrap();
+    let run = format!(
+        r#"cd own; {AS_NOBODY} env -u XDG_STATE_HOME HOME="$PWD" ../kernelscope run -- printenv KERNELSCOPE_RANGES"#
+    );
+    let agent = scene.bare(&argv(&["sh", "-c", &run])).run().expect_status(0).stdout;
+    assert!(agent.contains("/own/.local/state/kernelscope/agent-"), "{agent}");
+}
+
+#[test]
 fn the_agent_avoids_a_folder_that_is_not_safe_as_root_with_unshare() {
     let taken = "/var/tmp/kernelscope-65534";
     for setup in [
