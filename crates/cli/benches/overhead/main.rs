@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -p kernelscope-cli -- --help` has the options; docs/performance.md has the results.
 
+mod baseline;
 mod bench;
 mod control;
 mod exports;
@@ -32,6 +33,8 @@ enum Part {
     Sampling,
     /// Memory and disk over a long, steady run; only if it is named
     Soak,
+    /// Reading and start-up, in turns with the binary that --baseline names
+    Baseline,
 }
 
 #[derive(Debug, Parser)]
@@ -44,6 +47,9 @@ struct Options {
     /// The Intercept Layer's launcher, to compare with
     #[arg(long, value_name = "PATH")]
     cliloader: Option<PathBuf>,
+    /// Another build of kernelscope, to compare with
+    #[arg(long, value_name = "PATH", required_if_eq("parts", "baseline"))]
+    baseline: Option<PathBuf>,
     /// Of the contenders for `launches`, keep only the bare program and those with this in their names
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
@@ -76,6 +82,7 @@ fn main() {
             Part::Scale => scale::report(&bench),
             Part::Exports => exports::against_target(&bench),
             Part::Sampling => sampling::accuracy(&bench),
+            Part::Baseline => options.baseline.iter().for_each(|it| baseline::compare(&bench, it)),
             Part::Soak if options.parts.is_empty() => continue,
             Part::Soak => soak::over_time(&bench, options.seconds, &options.run_options),
         }

@@ -14,6 +14,8 @@ fn peak_mib(pid: &str) -> Option<f64> {
 /// What was seen of a command while it ran.
 pub(crate) struct Watched {
     pub(crate) seconds: f64,
+    /// The time since the program was last seen running.
+    pub(crate) seconds_after_child: f64,
     pub(crate) own_mib: f64,
     /// The largest child's peak, and the command's own until its last child ended.
     pub(crate) child_mib: f64,
@@ -24,6 +26,7 @@ pub(crate) fn watch(command: &mut Command) -> Watched {
     let (began, mut child) =
         (Instant::now(), command.stdout(std::process::Stdio::null()).spawn().unwrap());
     let (pid, mut seen) = (child.id().to_string(), [0.0f64; 3]);
+    let mut child_seen = began;
     while child.try_wait().unwrap().is_none() {
         seen[0] = seen[0].max(peak_mib(&pid).unwrap_or(0.0));
         let children =
@@ -31,12 +34,14 @@ pub(crate) fn watch(command: &mut Command) -> Watched {
         // The first child is the launcher's signal probe.
         if let Some(program) = children.split_whitespace().nth(1).and_then(peak_mib) {
             (seen[1], seen[2]) = (seen[1].max(program), seen[0]);
+            child_seen = Instant::now();
         }
         std::thread::sleep(Duration::from_millis(2));
     }
     assert!(child.wait().unwrap().success(), "{command:?}");
     Watched {
         seconds: began.elapsed().as_secs_f64(),
+        seconds_after_child: child_seen.elapsed().as_secs_f64(),
         own_mib: seen[0],
         child_mib: seen[1],
         own_with_child_mib: seen[2],
