@@ -156,6 +156,13 @@ pub struct Overhead {
     pub budget_percent: Option<f64>,
 }
 
+impl Overhead {
+    pub(crate) fn share(self, share: f64) -> Self {
+        let [low_ns, high_ns] = [self.low_ns, self.high_ns].map(|ns| (ns as f64 * share) as u64);
+        Self { low_ns, high_ns, ..self }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Recording {
     pub path: String,

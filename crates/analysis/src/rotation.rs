@@ -5,7 +5,7 @@
 
 use crate::base::IntervalSet;
 use crate::report::{Discarded, Overhead, Report};
-use crate::resolve::recording::{span_ns, to_wall_clock};
+use crate::resolve::recording::{on_wall_clock, span_ns};
 use kernelscope_trace::Trace;
 
 pub(crate) fn is_rotated(trace: &Trace) -> bool {
@@ -19,17 +19,15 @@ pub(crate) fn whole_from_ns(trace: &Trace) -> u64 {
 
 /// The wall-clock time of which some trace has lost events. The others' events of that time would
 /// pass for all that happened, so no figure covers it.
-pub(crate) fn lost(traces: &[Trace]) -> IntervalSet<u64> {
+pub(crate) fn lost(traces: &[Trace]) -> IntervalSet {
     let span = |trace: &Trace| {
-        let ends = [span_ns(trace).0, whole_from_ns(trace)];
-        ends.map(|ns| ns.wrapping_add(to_wall_clock(trace))).into()
+        [span_ns(trace).0, whole_from_ns(trace)].map(|ns| on_wall_clock(trace, ns)).into()
     };
     IntervalSet::new(traces.iter().filter(|it| is_rotated(it)).map(span).collect())
 }
 
 /// `left_out` events are still in the traces, but began in the time that is lost.
 pub(crate) fn describe(traces: &[Trace], left_out: u64) -> Option<Discarded> {
-    let on_wall_clock = |trace: &Trace, ns: u64| ns.wrapping_add(to_wall_clock(trace));
     let rotated = traces.iter().filter(|it| is_rotated(it));
     let whole_from = rotated.map(|it| on_wall_clock(it, whole_from_ns(it))).max()?;
     let origin = traces.iter().map(|it| on_wall_clock(it, span_ns(it).0)).min()?;
@@ -47,9 +45,7 @@ fn discarded_events(traces: &[Trace]) -> u64 {
 /// The share of the profiler's cost that is for the events which are left, for the rules to discount.
 pub(crate) fn share_of(traces: &[Trace], cost: Overhead) -> Overhead {
     let left = traces.iter().map(Trace::events).sum::<u64>().max(1) as f64;
-    let share = left / (left + discarded_events(traces) as f64);
-    let [low_ns, high_ns] = [cost.low_ns, cost.high_ns].map(|ns| (ns as f64 * share) as u64);
-    Overhead { low_ns, high_ns, ..cost }
+    cost.share(left / (left + discarded_events(traces) as f64))
 }
 
 /// Takes out what depends on the start: what was held then, and what had been launched.

@@ -1,6 +1,8 @@
 //! The rules for classifying an event, which reports, exports and live totals share so that they agree.
 
-use kernelscope_trace::{DeviceId, Event, Kind, NameId, Segment, range_name};
+use kernelscope_trace::{
+    Detail, DeviceId, Event, Flags, Kind, NameId, Segment, WorkSize, range_name,
+};
 use std::borrow::Cow;
 
 /// Stands for a name that a full disk kept from being written.
@@ -16,6 +18,23 @@ pub(crate) fn subject_key(event: &Event, kind: Kind) -> u64 {
 #[inline]
 pub fn row_name(kind: Kind, name: &str) -> Cow<'_, str> {
     if kind == Kind::Range { range_name::without_ids(name) } else { name.into() }
+}
+
+/// Whether a size limit left only a count, with no variant, queue or process. A budget's counts have all three.
+#[inline]
+pub(crate) fn is_past_limit(event: &Event) -> bool {
+    event.flags().has(Flags::COUNT_ONLY) && !event.flags().has(Flags::SKIPPED)
+}
+
+/// The host time at which a call returned, a range ended or a count was closed.
+#[inline]
+pub(crate) fn returned_ns(event: &Event) -> Option<u64> {
+    event.host_end_ns().filter(|&ns| ns >= event.host_begin_ns())
+}
+
+#[inline]
+pub(crate) fn work_size(event: &Event) -> Option<WorkSize> {
+    if let Detail::Launch(size) = event.detail() { Some(size) } else { None }
 }
 
 /// The bytes that an event adds to its operation's.

@@ -8,6 +8,7 @@ pub(crate) use merged::Merged;
 
 use crate::clock::MAX_DRIFT_PPM;
 use crate::report::{Note, Report};
+use crate::resolve::recording::is_intact;
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
 use kernelscope_trace::api::table::{APIS, DEVICE_LAUNCHES, UNFLUSHED, UNFLUSHED_ID};
@@ -355,16 +356,9 @@ fn extension_enqueues(_: &Report, anomalies: &Anomalies) -> Option<String> {
 
 fn no_gpu_work(traces: &[Trace], report: &Report) -> Option<String> {
     let is_whole = |trace: &Trace| {
-        let condition = trace.condition();
-        let ending = trace.ending();
-        !condition.cut_short
-            && !condition.is_damaged()
+        is_intact(trace)
             && !is_rotated(trace)
-            && ending.dropped == 0
-            && ending.failure.is_none()
-            && ending.unflushed == 0
-            && ending.children.killed == 0
-            && (!condition.live || ending.exit.is_some())
+            && (!trace.condition().live || trace.ending().exit.is_some())
     };
     if report.operations.iter().any(|it| it.on_device) || !traces.iter().all(is_whole) {
         return None;

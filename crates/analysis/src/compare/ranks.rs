@@ -2,7 +2,6 @@
 
 use crate::units::counted;
 use std::collections::BTreeMap;
-use std::fmt;
 
 /// Where and when a trace was recorded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,19 +13,13 @@ pub struct Origin {
 }
 
 /// Two ranks that have different numbers of traces, each with its number.
-#[derive(Debug, Eq, PartialEq)]
+#[derive(Debug, Eq, PartialEq, thiserror::Error)]
+#[error("{} and {}; give the same ranks of every job", traces_of(.0[0]), traces_of(.0[1]))]
 pub struct UnevenRanks([(u64, usize); 2]);
 
-impl fmt::Display for UnevenRanks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [one, other] = self
-            .0
-            .map(|(rank, traces)| format!("rank {rank} has {}", counted(traces as u64, "trace")));
-        write!(f, "{one} and {other}; give the same ranks of every job")
-    }
+fn traces_of((rank, traces): (u64, usize)) -> String {
+    format!("rank {rank} has {}", counted(traces as u64, "trace"))
 }
-
-impl std::error::Error for UnevenRanks {}
 
 /// The positions of each run's traces. The nth trace of each rank, in time, belongs to the nth job:
 /// a trace names no job, and only the order within a rank is safe from the skew between hosts.

@@ -101,7 +101,7 @@ fn examine(
     short_names: &ShortNames<'_>,
 ) -> Vec<Diagnosis> {
     let (condition, ending) = (trace.condition(), trace.ending());
-    let is_whole = ending.dropped == 0 && ending.failure.is_none() && !condition.is_damaged();
+    let is_whole = !recording::has_lost_events(trace) && ending.failure.is_none();
     let signalled = ending.exit.and_then(Exit::signal).map_or(Fate::Ended, Fate::of_signal);
     let is_alone = processes.keys().flatten().count() <= 1;
     let running: BTreeSet<_> = trace.processes_in_regions().filter(|_| condition.live).collect();

@@ -4,7 +4,7 @@ use crate::passes::rows::{By, Rows};
 use crate::passes::{self, Draft, Scope, WindowEdges};
 use crate::report::{self, FORMAT_VERSION, Report};
 use crate::resolve::Resolver;
-use crate::resolve::recording::{is_complete, recorded};
+use crate::resolve::recording::{has_lost_events, is_complete, recorded};
 use crate::window::{Intervals, Window};
 use crate::{rotation, warnings};
 use kernelscope_trace::{Error, Exit, Trace};
@@ -39,9 +39,8 @@ pub fn summarize_part(
         wall_ns,
         ..outline(traces, &resolver, edges.as_ref())
     };
-    let is_damaged = traces.iter().any(|trace| trace.condition().is_damaged());
     let mut draft = Draft {
-        has_gaps: has_counts || is_damaged || report.dropped != 0,
+        has_gaps: has_counts || traces.iter().any(has_lost_events),
         skipped: vec![Default::default(); report.devices.len()],
         traces,
         resolver: &resolver,

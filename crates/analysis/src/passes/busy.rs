@@ -31,7 +31,7 @@ impl BusyTime {
         let busy = slot(&mut self.devices, device).get_or_insert_default();
         match &self.window {
             None => busy.add(start, end),
-            Some(window) => window.parts(start, end).for_each(|(from, to)| busy.add(from, to)),
+            Some(window) => window.clip(start, end).for_each(|(from, to)| busy.add(from, to)),
         }
     }
 

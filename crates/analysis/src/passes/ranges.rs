@@ -46,9 +46,9 @@ impl Ranges {
     pub(super) fn new(scope: &Scope) -> Self {
         // Host time ends at a window's last call. What the host does while the last launch runs depends on
         // where the program waits.
-        let last_call_ns = scope.window.as_ref().map(|window| window.calls.end_ns());
+        let last_call_ns = scope.window.as_ref().map(|window| window.calls.end());
         Self {
-            until_ns: last_call_ns.into_iter().fold(scope.time.end_ns(), WallNs::min),
+            until_ns: last_call_ns.into_iter().fold(scope.time.end(), WallNs::min),
             ..Self::default()
         }
     }

@@ -1,8 +1,9 @@
 //! Sums up each device's readings of power, clocks, temperature, memory and throttling.
 
 use super::{Draft, Pass};
+use crate::base::WallNs;
 use crate::report::Sensors;
-use crate::resolve::recording::to_wall_clock;
+use crate::resolve::recording::on_wall_clock;
 use crate::window::Intervals;
 use kernelscope_trace::Reading::{self, *};
 use kernelscope_trace::{Error, THROTTLE_REASONS};
@@ -30,14 +31,14 @@ impl Level {
 
 #[derive(Clone, Default)]
 struct Track {
-    last_ns: Option<u64>,
+    last_ns: Option<WallNs>,
     read_ns: u64,
     levels: [Level; Reading::ALL.len()],
     /// Of the readings that were taken within the scope. A later one may show what came after it.
     greatest: Values,
     max_clock_mhz: Option<u64>,
     /// When the energy counter was last seen to move, and to what.
-    last_energy: Option<(u64, u64)>,
+    last_energy: Option<(WallNs, u64)>,
     /// From that counter. The driver's own figure lags a burst of work by up to a second.
     watts: Level,
     throttled_ns: u64,
@@ -47,12 +48,12 @@ struct Track {
 
 impl Track {
     /// A reading stands for the time since the one before it.
-    fn add(&mut self, (time, values): (u64, Values), interval_ns: u64, scope: &Intervals) {
+    fn add(&mut self, (time, values): (WallNs, Values), interval_ns: u64, scope: &Intervals) {
         // The ranks of one job each read the same device.
         if self.last_ns >= Some(time) {
             return;
         }
-        let known_since = |since: u64| {
+        let known_since = |since: WallNs| {
             let ns: u64 = scope.clip(since, time).map(|(from, to)| to - from).sum();
             (ns != 0 && time - since <= interval_ns.saturating_mul(LONGEST_GAP)).then_some(ns)
         };
@@ -118,7 +119,7 @@ impl Pass for SensorReadings {
                 let Some(device) = devices.find(&recording.host, &table.device) else { continue };
                 let columns = Reading::ALL.map(|reading| table.column(reading.name()));
                 for row in table.rows() {
-                    let time = row.from_ns.wrapping_add(to_wall_clock(trace));
+                    let time = on_wall_clock(trace, row.from_ns);
                     let values = columns.map(|column| column.map(|at| row.values[at]));
                     tracks[device].add((time, values), table.interval_ns, &self.0);
                 }

@@ -125,7 +125,7 @@ impl Pass for WallTimeSplit {
         }
         while self.closed_ns < watermark {
             let step = SCOPE_STEP.max(self.pending());
-            let scope = Vec::from_iter(self.scope.parts(self.closed_ns, watermark).take(step));
+            let scope = Vec::from_iter(self.scope.clip(self.closed_ns, watermark).take(step));
             self.closed_ns = scope.get(step - 1).map_or(watermark, |&(_, end)| end);
             self.account(&IntervalSet::new(scope), self.closed_ns);
         }

@@ -34,20 +34,20 @@ impl WindowEdges {
     ) {
         let Window { calls, time, lost, .. } = &self.window;
         for (event, Record { event: stored, .. }) in events.iter_mut().zip(records) {
-            let (at_ns, is_inside) = (event.at_ns, calls.has(event.at_ns));
+            let (at_ns, is_inside) = (event.at_ns, calls.contains(event.at_ns));
             event.is_in_window = is_inside;
-            self.lost += u64::from(!is_inside && lost.has(at_ns));
+            self.lost += u64::from(!is_inside && lost.contains(at_ns));
             if event.is_command {
-                let counts = [true, at_ns < time.end_ns(), is_inside];
+                let counts = [true, at_ns < time.end(), is_inside];
                 for (total, counts) in self.commands.iter_mut().zip(counts) {
                     *total = total.saturating_add(if counts { stored.count() } else { 0 });
                 }
             } else if event.kind == Kind::Free && !is_inside {
                 self.frees_between |=
-                    at_ns < calls.end_ns() && calls.parts(WallNs(0), at_ns).next().is_some();
+                    at_ns < calls.end() && calls.clip(WallNs(0), at_ns).next().is_some();
             }
             if stored.flags().has(Flags::SKIPPED)
-                && self.window.cuts(stored, source.to_wall_clock.0, source.end.0)
+                && self.window.cuts(stored, source.to_wall_clock, source.end)
             {
                 // The first command of a count is at the count's own time.
                 self.across_edges = self.across_edges.saturating_add(stored.count() - 1);
@@ -58,9 +58,7 @@ impl WindowEdges {
     /// The share of the profiler's cost for the commands up to the window's end. The findings discount
     /// this share. The report does not show it, since it was not measured.
     pub(crate) fn share_of(&self, cost: Overhead) -> Overhead {
-        let share = self.commands[1] as f64 / self.commands[0].max(1) as f64;
-        let [low_ns, high_ns] = [cost.low_ns, cost.high_ns].map(|ns| (ns as f64 * share) as u64);
-        Overhead { low_ns, high_ns, ..cost }
+        cost.share(self.commands[1] as f64 / self.commands[0].max(1) as f64)
     }
 
     /// Takes out what a window cannot tell, and adds the window's warnings.

@@ -8,34 +8,18 @@ use crate::units::{counted, duration};
 use crate::window::{Edge, Request};
 use kernelscope_trace::{Error, Trace};
 use rustc_hash::FxHashMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// Why the runs cannot be compared.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum RunsError {
     /// A trace could not be read.
-    Read(Error),
+    #[error(transparent)]
+    Read(#[from] Error),
     /// The traces or the window do not suit a comparison. The message says what to do.
+    #[error("{0}")]
     Unsuitable(String),
 }
-
-impl From<Error> for RunsError {
-    fn from(error: Error) -> Self {
-        Self::Read(error)
-    }
-}
-
-impl fmt::Display for RunsError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Read(error) => error.fmt(f),
-            Self::Unsuitable(message) => f.write_str(message),
-        }
-    }
-}
-
-impl std::error::Error for RunsError {}
 
 /// Reads the traces of both sides. `notify` is told of each duplicate, and of ranks that form one run.
 pub fn read_runs(

@@ -76,10 +76,10 @@ impl Resolver {
         let mut resolver = Self::default();
         for (position, trace) in traces.iter_mut().enumerate() {
             let (start, end) = span_ns(trace);
-            let to_wall_clock = ToWallClock(match (trace.recording(), fallback_start) {
-                (None, Some(fallback)) => fallback.0.wrapping_sub(start),
+            let to_wall_clock = match (trace.recording(), fallback_start) {
+                (None, Some(fallback)) => ToWallClock(fallback.0.wrapping_sub(start)),
                 _ => to_wall_clock(trace),
-            });
+            };
             let (mut spans, mut processes) = (BTreeMap::new(), FxHashMap::default());
             for extent in trace.extents() {
                 let span = spans.entry(extent.process).or_insert([u64::MAX, 0]);

@@ -1,11 +1,11 @@
 //! A window's intervals of time. A range can occur millions of times, so most go to a temporary file.
 
-use super::Spans;
+use crate::base::{IntervalSet, WallNs};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-type Interval = (u64, u64);
+type Interval = (WallNs, WallNs);
 
 const INTERVAL_BYTES: usize = 16;
 /// The intervals that are read from the file together.
@@ -22,7 +22,7 @@ pub(crate) struct Intervals(Arc<Store>);
 pub(super) struct Store {
     pages: Option<Mutex<Pages>>,
     /// The end of each page's last interval.
-    page_ends: Vec<u64>,
+    page_ends: Vec<WallNs>,
     /// The intervals that follow the pages. The last interval is always here.
     latest: Vec<Interval>,
     total_ns: u64,
@@ -36,7 +36,7 @@ struct Pages {
 }
 
 impl Store {
-    pub(super) fn extend(&mut self, spans: Spans) {
+    pub(super) fn extend(&mut self, spans: IntervalSet) {
         for (start, end) in spans.into_intervals() {
             match self.latest.last_mut() {
                 Some(last) if start <= last.1 => {
@@ -63,7 +63,7 @@ impl Store {
                 none.insert(Mutex::new(Pages { file, cache }))
             }
         };
-        let times = self.latest.iter().flat_map(|&(start, end)| [start, end]);
+        let times = self.latest.iter().flat_map(|&(start, end)| [start.0, end.0]);
         let bytes = Vec::from_iter(times.flat_map(u64::to_le_bytes));
         pages.get_mut().unwrap_or_else(PoisonError::into_inner).file.write_all(&bytes)?;
         self.page_ends.extend(self.latest.chunks(PAGE).map(|page| page[PAGE - 1].1));
@@ -76,7 +76,7 @@ impl Store {
     }
 
     #[inline(never)]
-    fn first_in_file_after(&self, time: u64) -> Option<Interval> {
+    fn first_in_file_after(&self, time: WallNs) -> Option<Interval> {
         let number = self.page_ends.partition_point(|&end| end <= time);
         let mut pages = self.pages.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
         let page = pages.get(number).expect("cannot read the window's own temporary file");
@@ -94,18 +94,19 @@ impl Pages {
         self.file.seek(SeekFrom::Start(number as u64 * bytes.len() as u64))?;
         self.file.read_exact(&mut bytes)?;
         let pairs = bytes.as_chunks::<8>().0.as_chunks::<2>().0;
-        let page = pairs.iter().map(|pair| Interval::from(pair.map(u64::from_le_bytes)));
+        let page =
+            pairs.iter().map(|pair| Interval::from(pair.map(u64::from_le_bytes).map(WallNs)));
         Ok(&slot.insert((number, page.collect())).1)
     }
 }
 
 #[inline]
-fn first_after(intervals: &[Interval], time: u64) -> Option<Interval> {
+fn first_after(intervals: &[Interval], time: WallNs) -> Option<Interval> {
     intervals.get(intervals.partition_point(|&(_, end)| end <= time)).copied()
 }
 
 impl Intervals {
-    pub(crate) fn of(spans: Spans) -> Self {
+    pub(crate) fn of(spans: IntervalSet) -> Self {
         let mut store = Store::default();
         store.extend(spans);
         store.finish()
@@ -113,7 +114,7 @@ impl Intervals {
 
     /// The first interval that ends after `time`.
     #[inline]
-    fn first_after(&self, time: u64) -> Option<Interval> {
+    fn first_after(&self, time: WallNs) -> Option<Interval> {
         match self.0.page_ends.last() {
             Some(&end) if time < end => self.0.first_in_file_after(time),
             _ => first_after(&self.0.latest, time),
@@ -121,13 +122,13 @@ impl Intervals {
     }
 
     #[inline]
-    pub(crate) fn contains(&self, time: u64) -> bool {
+    pub(crate) fn contains(&self, time: WallNs) -> bool {
         self.first_after(time).is_some_and(|(start, _)| start <= time)
     }
 
     /// The parts of an interval that lie within these.
     #[inline]
-    pub(crate) fn clip(&self, start: u64, end: u64) -> impl Iterator<Item = Interval> {
+    pub(crate) fn clip(&self, start: WallNs, end: WallNs) -> impl Iterator<Item = Interval> {
         let mut next_after = Some(start);
         std::iter::from_fn(move || {
             let (from, to) = self.first_after(next_after?).filter(|next| next.0 < end)?;
@@ -137,16 +138,16 @@ impl Intervals {
     }
 
     /// Whether an interval is partly within these and partly not.
-    pub(super) fn cuts(&self, start: u64, end: u64) -> bool {
+    pub(super) fn cuts(&self, start: WallNs, end: WallNs) -> bool {
         self.clip(start, end).next().is_some_and(|part| part != (start, end))
     }
 
-    pub(super) fn start(&self) -> Option<u64> {
-        self.first_after(0).map(|first| first.0)
+    pub(super) fn start(&self) -> Option<WallNs> {
+        self.first_after(WallNs(0)).map(|first| first.0)
     }
 
-    pub(crate) fn end(&self) -> u64 {
-        self.0.latest.last().map_or(0, |last| last.1)
+    pub(crate) fn end(&self) -> WallNs {
+        self.0.latest.last().map_or(WallNs(0), |last| last.1)
     }
 
     pub(crate) fn total_ns(&self) -> u64 {

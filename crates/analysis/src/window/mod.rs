@@ -3,19 +3,19 @@
 mod error;
 mod find;
 mod intervals;
-mod wall_clock;
 
 pub use error::Error;
 pub(crate) use intervals::Intervals;
 
-use crate::resolve::recording::{recorded, to_wall_clock};
+use crate::base::{HostNs, IntervalSet, ToWallClock, WallNs};
+use crate::resolve::ResolvedEvent;
+use crate::resolve::recording::{origin, recorded};
+use crate::rules::returned_ns;
 use crate::units::duration;
 use crate::{report, rotation};
 use intervals::Store;
-use kernelscope_trace::{Event, Extent, Flags, Trace};
+use kernelscope_trace::{Event, Flags, Kind, Trace};
 use std::fmt;
-
-type Spans = crate::base::IntervalSet<u64>;
 
 /// One end of a window.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -48,15 +48,15 @@ pub enum Request {
 /// Takes a window's time in order, and keeps the part that the traces have whole.
 struct Builder {
     /// The time during which any recording ran, and the time of which events were discarded.
-    whole: Spans,
-    lost: Spans,
+    whole: IntervalSet,
+    lost: IntervalSet,
     calls: Store,
     time: Store,
     is_in_run: bool,
 }
 
 impl Builder {
-    fn add(&mut self, calls: &Spans, time: &Spans) {
+    fn add(&mut self, calls: &IntervalSet, time: &IntervalSet) {
         let time = time.split(&self.whole).0;
         self.is_in_run |= time.total() != 0;
         self.calls.extend(calls.split(&self.lost).1);
@@ -74,7 +74,7 @@ pub struct Window {
     /// The time of which events were discarded. It is in no window.
     pub(crate) lost: Intervals,
     /// The start of the earliest recording.
-    origin_unix_ns: u64,
+    origin: WallNs,
     /// Occurrences of its range whose end was not recorded.
     pub(crate) unended: u64,
     pub(crate) description: report::Window,
@@ -85,23 +85,21 @@ impl Window {
     pub fn kept(traces: &[Trace]) -> Option<Self> {
         let whole_from_ns = rotation::describe(traces, 0)?.whole_from_ns;
         let (whole, lost) = (recorded(traces)?, rotation::lost(traces));
-        let origin = traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns)).min()?;
-        let [calls, time] = [&Spans::new(vec![(0, u64::MAX)]), &whole]
+        let origin = origin(traces)?;
+        let [calls, time] = [&IntervalSet::new(vec![(WallNs(0), WallNs::MAX)]), &whole]
             .map(|spans| Intervals::of(spans.split(&lost).1));
-        let since_start = |ns: u64| ns.saturating_sub(origin);
+        let since_start = |ns: WallNs| ns.saturating_sub(origin);
         let from_ns = time.start().map_or(whole_from_ns, since_start);
         let (to_ns, run_ns) = (since_start(time.end()).max(from_ns), whole.total());
         let description = report::Window { from_ns, to_ns, run_ns, ..Default::default() };
         let lost = Intervals::of(lost);
-        Some(Self { calls, time, lost, origin_unix_ns: origin, unended: 0, description })
+        Some(Self { calls, time, lost, origin, unended: 0, description })
     }
 
     /// Finds the window. It neither needs nor moves the traces' own reading positions.
     pub fn find(traces: &mut [Trace], request: &Request) -> Result<Self, Error> {
-        let whole = recorded(traces).ok_or(Error::NoStart)?;
-        let starts = traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns));
-        let origin = starts.min().ok_or(Error::NoStart)?;
-        let since_start = |ns: u64| ns.saturating_sub(origin);
+        let (whole, origin) = recorded(traces).zip(origin(traces)).ok_or(Error::NoStart)?;
+        let since_start = |ns: WallNs| ns.saturating_sub(origin);
         let mut description = report::Window { run_ns: whole.total(), ..Default::default() };
         let (lost, [calls, time]) = (rotation::lost(traces), Default::default());
         let mut builder = Builder { whole, lost, calls, time, is_in_run: false };
@@ -115,19 +113,19 @@ impl Window {
             Request::Between(from, to) => {
                 let mut place = |edge: &Option<Edge>| match edge {
                     None => Ok(None),
-                    Some(Edge::Time { ns }) => Ok(Some([origin.saturating_add(*ns); 3])),
+                    Some(Edge::Time { ns }) => Ok(Some([origin.plus(*ns); 3])),
                     Some(Edge::Launch { kernel, number }) => find::launch(traces, kernel, *number)
-                        .map(|(call, end)| Some([call, call.saturating_add(1), end])),
+                        .map(|(call, end)| Some([call, call.plus(1), end])),
                 };
-                let [start, ..] = place(from)?.unwrap_or([0; 3]);
-                let [_, last_call, end] = place(to)?.unwrap_or([u64::MAX; 3]);
+                let [start, ..] = place(from)?.unwrap_or([WallNs(0); 3]);
+                let [_, last_call, end] = place(to)?.unwrap_or([WallNs::MAX; 3]);
                 [description.from, description.to] =
                     [from, to].map(|edge| edge.as_ref().map(Edge::to_string));
                 if last_call < start {
                     let [from_ns, to_ns] = [start, last_call].map(since_start);
                     return Err(Error::Reversed { from_ns, to_ns });
                 }
-                let until = |end| Spans::new(vec![(start, end)]);
+                let until = |end| IntervalSet::new(vec![(start, end)]);
                 let end = if last_call == start { start } else { end.max(last_call) };
                 builder.add(&until(last_call), &until(end));
                 (None, 0)
@@ -147,35 +145,32 @@ impl Window {
             return Err(Error::OnlyCounted { from_ns: since_start(start) });
         }
         (description.from_ns, description.to_ns) = (since_start(first), since_start(time.end()));
-        Ok(Self { calls, time, lost, origin_unix_ns: origin, unended, description })
+        Ok(Self { calls, time, lost, origin, unended, description })
     }
 
     /// A timeline's time, on the wall clock.
     #[inline]
-    pub(crate) fn on_wall_clock(&self, ns: i64) -> u64 {
-        self.origin_unix_ns.saturating_add_signed(ns)
+    pub(crate) fn on_wall_clock(&self, ns: i64) -> WallNs {
+        WallNs(self.origin.0.saturating_add_signed(ns))
+    }
+
+    /// Whether an event can bear on the window. An earlier event can still run or hold memory in the
+    /// window, and a kernel that was launched in the window can fault after its end.
+    #[inline]
+    pub(crate) fn reaches(&self, event: &ResolvedEvent) -> bool {
+        event.is_in_window || event.at_ns < self.time.end() || event.kind == Kind::PageFault
     }
 
     /// Whether `event` counts skipped commands, of which some may be in the window and some not.
-    pub(crate) fn cuts(&self, event: &Event, to_wall_clock: u64, end_ns: u64) -> bool {
+    pub(crate) fn cuts(&self, event: &Event, to_wall_clock: ToWallClock, end_ns: HostNs) -> bool {
         let (start, end) = reach(event, to_wall_clock, end_ns);
         event.flags().has(Flags::COUNT_ONLY) && event.count() > 1 && self.calls.cuts(start, end)
     }
 }
 
 /// The wall-clock time that a range or a count spans. One that is open runs to the host time `end_ns`.
-fn reach(event: &Event, to_wall_clock: u64, end_ns: u64) -> (u64, u64) {
+fn reach(event: &Event, to_wall_clock: ToWallClock, end_ns: HostNs) -> (WallNs, WallNs) {
     let begin = event.host_begin_ns();
-    let end = event.host_end_ns().filter(|&ns| ns >= begin).unwrap_or(end_ns.max(begin));
-    (begin.wrapping_add(to_wall_clock), end.wrapping_add(to_wall_clock))
-}
-
-/// What a trace's batches cover, on the wall clock, with their positions.
-fn extents(trace: &Trace) -> impl Iterator<Item = (usize, Extent)> {
-    let shift = to_wall_clock(trace);
-    let shifted = move |it: Extent| {
-        let [first_ns, last_ns] = [it.first_ns, it.last_ns].map(|ns| ns.wrapping_add(shift));
-        Extent { first_ns, last_ns, ..it }
-    };
-    trace.extents().map(shifted).enumerate()
+    let end = returned_ns(event).unwrap_or(end_ns.0.max(begin));
+    (to_wall_clock.convert(HostNs(begin)), to_wall_clock.convert(HostNs(end)))
 }

@@ -2,7 +2,7 @@
 
 use crate::Outcome;
 use crate::outputs::timeline::Entry;
-use kernelscope_trace::Event;
+use crate::rules::returned_ns;
 
 /// What became of an event.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -58,12 +58,6 @@ pub enum Body {
         /// How many failed, were refused, or have invalid times.
         faults: u64,
     },
-}
-
-/// The host time at which a call returned, a range ended or a count was closed.
-#[inline]
-pub(super) fn returned_ns(event: &Event) -> Option<u64> {
-    event.host_end_ns().filter(|&ns| ns >= event.host_begin_ns())
 }
 
 impl Mark {

@@ -23,6 +23,7 @@ pub use tracks::Track;
 
 use crate::outputs::timeline::{Entry, Shape, Timeline};
 use crate::report::Report;
+use crate::rules::returned_ns;
 use crate::window::Window;
 use crate::{By, Outcome};
 use bandwidths::Bandwidths;
@@ -198,7 +199,6 @@ fn on_host(entry: &Entry<'_>) -> Option<(i64, i64)> {
         return None;
     }
     let begin_ns = entry.begin_ns();
-    let end_ns =
-        marks::returned_ns(event).map_or(entry.source.end_ns, |ns| entry.source.place_host(ns));
+    let end_ns = returned_ns(event).map_or(entry.source.end_ns, |ns| entry.source.place_host(ns));
     Some((begin_ns, end_ns.max(begin_ns)))
 }

@@ -1,5 +1,6 @@
 //! The time that an HTML timeline covers, on a timeline's clock.
 
+use crate::base::WallNs;
 use crate::window::Window;
 use std::cmp::Reverse;
 
@@ -61,7 +62,7 @@ impl<'a> Scope<'a> {
 }
 
 fn parts_from(window: &Window, ns: i64) -> impl Iterator<Item = (i64, i64)> {
-    let since_start = |time: u64| time.wrapping_sub(window.on_wall_clock(0)) as i64;
-    let parts = window.time.clip(window.on_wall_clock(ns), u64::MAX);
+    let since_start = |time: WallNs| time.wrapping_sub(window.on_wall_clock(0)) as i64;
+    let parts = window.time.clip(window.on_wall_clock(ns), WallNs::MAX);
     parts.map(move |(from, to)| (since_start(from), since_start(to)))
 }

@@ -6,9 +6,10 @@ use crate::outcome::Outcome;
 use crate::resolve::latency::wait_ns;
 use crate::resolve::time_base::has_device_clock;
 use crate::resolve::{RecordedProcess, ResolvedEvent};
+use crate::rules::work_size;
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{
-    Detail, DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
+    DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
 };
 use std::borrow::Cow;
 use std::mem::{Discriminant, discriminant};
@@ -208,7 +209,7 @@ impl<'a> Entry<'a> {
 
     /// A launch's shape.
     pub fn work_size(&self) -> Option<WorkSize> {
-        if let Detail::Launch(size) = self.event.detail() { Some(size) } else { None }
+        work_size(self.event)
     }
 
     /// The driver's id for its call, which all commands of that call share.

@@ -20,7 +20,7 @@ pub use tracks::Point;
 
 use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::resolve::access::AccessHistory;
-use crate::resolve::{BatchReader, Resolver};
+use crate::resolve::{BatchReader, Resolver, recording};
 use crate::window::Window;
 use kernels::Kernels;
 use kernelscope_trace::{Batch, Error, Trace};
@@ -89,8 +89,7 @@ pub struct Timeline {
 impl Timeline {
     /// The start of the stream. A timeline neither needs nor moves the traces' own reading positions.
     pub fn new(traces: &mut [Trace]) -> Result<Self, Error> {
-        let origin_unix_ns =
-            traces.iter().filter_map(|it| Some(it.recording()?.start_unix_ns)).min();
+        let origin_unix_ns = recording::origin(traces).map(|origin| origin.0);
         let origin = WallNs(origin_unix_ns.unwrap_or(0));
         let (mut resolver, mut sources) = (Resolver::new(traces, Some(origin))?, Vec::new());
         for (position, trace) in traces.iter().enumerate() {
@@ -149,7 +148,7 @@ impl Timeline {
     pub fn events_ahead(&self, traces: &[Trace]) -> u64 {
         let events: Vec<Vec<u32>> =
             traces.iter().map(|trace| trace.extents().map(|it| it.events).collect()).collect();
-        let until = self.window.as_ref().map_or(WallNs::MAX, |window| window.calls.end_ns());
+        let until = self.window.as_ref().map_or(WallNs::MAX, |window| window.calls.end());
         let reached = self.reader.unread().filter(|next| next.first_ns < until);
         reached.map(|next| u64::from(events[next.trace][next.chunk])).sum()
     }
@@ -189,9 +188,9 @@ impl Timeline {
         let (run, position) = loop {
             let Some((time, run, position)) = self.take_front(traces)? else { return Ok(None) };
             match &self.window {
-                Some(window) if time >= window.calls.end_ns() => return Ok(None),
+                Some(window) if time >= window.calls.end() => return Ok(None),
                 // A buffer's segment and a queue's depth can come from before the window.
-                Some(window) if !window.calls.has(time) => {
+                Some(window) if !window.calls.contains(time) => {
                     self.history.observe(&self.runs[run].observed(position));
                 }
                 _ => break (run, position),

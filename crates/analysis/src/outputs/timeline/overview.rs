@@ -85,7 +85,8 @@ impl Overview {
         let mut samples = 0;
         while let Some(entry) = timeline.next(traces)? {
             let event = entry.resolved;
-            if !event.is_refused() && window.is_none_or(|window| window.calls.has(event.at_ns)) {
+            if !event.is_refused() && window.is_none_or(|window| window.calls.contains(event.at_ns))
+            {
                 samples += u64::from(entry.times.is_some());
                 let (whole, names) = kinds.entry(entry.kind).or_default();
                 let name = row_name(entry.kind, &entry.name.text);

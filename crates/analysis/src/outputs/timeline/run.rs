@@ -4,6 +4,7 @@ use super::{Call, Entry, Source, Times};
 use crate::base::{NameMap, WallNs};
 use crate::resolve::access::Observed;
 use crate::resolve::{ResolvedEvent, Resolver, name_of};
+use crate::rules::returned_ns;
 use kernelscope_trace::{Batch, Event, Name, NameId};
 use std::ops::Range;
 
@@ -100,8 +101,6 @@ impl Run {
         let (resolved, item) = (&self.events[position], &self.items[position]);
         let (event, process) = (&item.stored, &resolver.processes[self.process as usize]);
         let source = &sources[process.trace];
-        // A count that was still growing has no end yet.
-        let returned = event.host_end_ns().filter(|&ns| ns >= event.host_begin_ns());
         Entry {
             kind: resolved.kind,
             name: &self.names[item.name as usize],
@@ -110,7 +109,7 @@ impl Run {
             call: event.call().map(|_| Call {
                 name: &self.names[item.call as usize].text,
                 begin_ns: source.place(resolved.at_ns),
-                end_ns: returned.map(|ns| source.place_host(ns)),
+                end_ns: returned_ns(event).map(|ns| source.place_host(ns)),
             }),
             device: resolved.device.map(|position| labels[position as usize].as_str()),
             source,

@@ -49,7 +49,7 @@ impl Attribution {
         let feeds = traces.iter().map(|trace| SampleTables {
             reader: trace.counters(),
             host: trace.recording().map(|it| it.host.clone()).unwrap_or_default(),
-            to_wall_clock: to_wall_clock(trace),
+            to_wall_clock: to_wall_clock(trace).0,
             waiting: None,
         });
         let feeds: Vec<_> = feeds.filter(|feed| feed.next_ns().is_some()).collect();

@@ -84,7 +84,7 @@ impl MemorySection {
         Self {
             ends,
             window: window.cloned(),
-            until_ns: window.map_or(WallNs::MAX, |it| it.time.end_ns().max(it.calls.end_ns())),
+            until_ns: window.map_or(WallNs::MAX, |it| it.time.end().max(it.calls.end())),
             ledger: Ledger::new(window),
             device_peaks: Peaks::new(window),
             ..Self::default()

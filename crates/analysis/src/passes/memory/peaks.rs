@@ -36,7 +36,7 @@ impl Peaks {
                 // What has been held since the last change counts, even if it came before the window.
                 let since = std::mem::replace(&mut self.last_change_ns, change.at_ns);
                 let until = change.at_ns.plus(1);
-                if self.window.as_ref().is_none_or(|it| it.parts(since, until).next().is_some()) {
+                if self.window.as_ref().is_none_or(|it| it.clip(since, until).next().is_some()) {
                     self.overall = self.overall.map(|peak| peak.max(self.held.total()));
                     for (place, bytes) in self.held.by_place() {
                         self.by_place.entry(place).and_modify(|peak| *peak = bytes.max(*peak));

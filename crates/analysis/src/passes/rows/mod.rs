@@ -11,10 +11,12 @@ use crate::names;
 use crate::outcome::Outcome;
 use crate::report;
 use crate::resolve::{self, ResolvedEvent, name_of};
-use crate::rules::{counted_bytes, is_device_work, row_name, subject_key};
+use crate::rules::{
+    counted_bytes, is_device_work, is_past_limit, row_name, subject_key, work_size,
+};
 use crate::warnings::Merged;
 use kernelscope_trace::attributes::OTHER_KERNELS;
-use kernelscope_trace::{Batch, Detail, Event, Flags, Kind, Name, QueueId, Record, WorkSize};
+use kernelscope_trace::{Batch, Event, Kind, Name, QueueId, Record, WorkSize};
 use rustc_hash::FxHashMap;
 
 /// A program can give each launch a size of its own. Past this many sizes for one build of a kernel,
@@ -358,15 +360,4 @@ fn launch(build: &Build, size: Option<WorkSize>, differs: [bool; 3]) -> Option<r
         registers: Some(build.registers?).filter(|_| !other_build),
         shared_memory_bytes: build.shared_bytes.filter(|_| !other_build),
     })
-}
-
-/// Whether a size limit left only a count, with no variant, queue or process. A budget's counts have all three.
-#[inline]
-fn is_past_limit(event: &Event) -> bool {
-    event.flags().has(Flags::COUNT_ONLY) && !event.flags().has(Flags::SKIPPED)
-}
-
-#[inline]
-fn work_size(event: &Event) -> Option<WorkSize> {
-    if let Detail::Launch(size) = event.detail() { Some(size) } else { None }
 }

@@ -9,6 +9,7 @@ mod sweep;
 use super::rows::{Key, Row};
 use super::{Block, Draft, Feed, Pass};
 use crate::base::{Reorder, WallNs, slot};
+use crate::resolve::recording::has_lost_events;
 use crate::rotation::is_rotated;
 use kernelscope_trace::{Error, Kind, NameId, Trace};
 use rustc_hash::FxHashMap;
@@ -33,8 +34,7 @@ impl Stalls {
     pub(super) fn new(traces: &[Trace]) -> Self {
         let is_searched = traces.iter().map(|trace| {
             trace.recording().is_some_and(|it| it.max_overhead_ppm.is_some())
-                && trace.ending().dropped == 0
-                && !trace.condition().is_damaged()
+                && !has_lost_events(trace)
                 && !is_rotated(trace)
         });
         Self { is_searched: is_searched.collect(), ..Self::default() }
