@@ -4,12 +4,12 @@
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
 mod counters;
-pub(crate) mod diagnosis;
+mod diagnosis;
 mod memory;
 
 pub use counters::{Counters, Limit, Sensors};
 pub use diagnosis::{Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via};
-use kernelscope_trace::{Abilities, Api, CallRole, Kind};
+use kernelscope_trace::{Abilities, Api, CallRole, Kind, Name, WorkSize};
 pub use memory::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
@@ -98,6 +98,17 @@ pub struct Variant {
     pub local_size: Option<Vec<u64>>,
 }
 
+impl Variant {
+    pub(crate) fn of(kernel: &Name, size: Option<WorkSize>) -> Self {
+        Self {
+            program_hash: kernel.program_hash.map(|hash| format!("{hash:016x}")),
+            build_options: kernel.options.clone().filter(|options| !options.is_empty()),
+            global_size: size.map(|size| size.global().into()),
+            local_size: size.and_then(|size| size.local()),
+        }
+    }
+}
+
 /// How a kernel was launched, where the API says. What differs among a row's launches is absent.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
 pub struct Launch {
@@ -182,7 +193,7 @@ pub struct Recording {
     pub cost_ns: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Device {
     /// The model, with what tells it from others of that model in the report.
     pub name: String,

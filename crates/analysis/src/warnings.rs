@@ -6,13 +6,14 @@ mod merged;
 
 pub(crate) use merged::Merged;
 
+use crate::base::Sum;
 use crate::clock::MAX_DRIFT_PPM;
 use crate::report::{Note, Report};
 use crate::resolve::recording::is_intact;
 use crate::rotation::is_rotated;
 use crate::units::{count, counted, duration, significant};
 use kernelscope_trace::api::table::{APIS, DEVICE_LAUNCHES, UNFLUSHED, UNFLUSHED_ID};
-use kernelscope_trace::{Api, Dictionary, Event, Exit, Trace, UntimedCause};
+use kernelscope_trace::{Api, Exit, Trace, UntimedCause};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Starting to record takes up to this long, and no budget can save that time.
@@ -22,32 +23,14 @@ const NOTICEABLE_NS: f64 = 2e6;
 #[derive(Debug, Default)]
 pub(crate) struct Anomalies {
     pub(crate) out_of_order: u64,
-    untimed: BTreeMap<Option<UntimedCause>, u64>,
+    pub(crate) untimed: BTreeMap<Option<UntimedCause>, Sum>,
     pub(crate) past_size_limit: u64,
     /// The codes with which commands failed, where a driver gave one, and their names.
-    failures: BTreeSet<(i32, String)>,
+    pub(crate) failures: BTreeSet<(i32, String)>,
     /// For each device, the time by which skipped commands outlasted their estimates.
     pub(crate) unaccounted_ns: BTreeMap<String, u64>,
     pub(crate) merged: Merged,
-    extensions: BTreeMap<String, u64>,
-}
-
-impl Anomalies {
-    pub(crate) fn add_untimed(&mut self, cause: Option<UntimedCause>, commands: u64) {
-        let total = self.untimed.entry(cause).or_default();
-        *total = total.saturating_add(commands);
-    }
-
-    pub(crate) fn add_failure(&mut self, event: &Event, dictionary: &Dictionary) {
-        let device = event.device().and_then(|id| dictionary.device(id)).unwrap_or_default();
-        let code = event.status().code();
-        self.failures.insert((code, Api::named(&device.api).error_name(code)));
-    }
-
-    pub(crate) fn add_extension(&mut self, name: String, calls: u64) {
-        let total = self.extensions.entry(name).or_default();
-        *total = total.saturating_add(calls);
-    }
+    pub(crate) extensions: BTreeMap<String, Sum>,
 }
 
 type TraceRule = fn(&Trace) -> Option<String>;
@@ -327,10 +310,10 @@ fn clock_scale(report: &Report, _: &Anomalies) -> Option<String> {
 }
 
 fn untimed(_: &Report, anomalies: &Anomalies) -> Option<String> {
-    let total = anomalies.untimed.values().copied().fold(0, u64::saturating_add);
+    let total = anomalies.untimed.values().map(|it| it.0).fold(0, u64::saturating_add);
     let known = anomalies.untimed.iter();
     let known =
-        known.filter_map(|(&cause, &commands)| Some((causes::of_untimed(cause?), commands)));
+        known.filter_map(|(&cause, &commands)| Some((causes::of_untimed(cause?), commands.0)));
     (total != 0).then(|| {
         format!(
             "Counted {} without timing, so totals are too low. {}",
@@ -344,7 +327,7 @@ fn extension_enqueues(_: &Report, anomalies: &Anomalies) -> Option<String> {
     let calls: Vec<String> = anomalies
         .extensions
         .iter()
-        .map(|(name, &calls)| format!("{name} ({})", count(calls)))
+        .map(|(name, &calls)| format!("{name} ({})", count(calls.0)))
         .collect();
     (!calls.is_empty()).then(|| {
         format!(

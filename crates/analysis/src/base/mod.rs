@@ -23,6 +23,9 @@ pub(crate) use pipeline::pipeline;
 pub(crate) use reorder::{Ordered, Reorder};
 pub(crate) use time::{DeviceNs, HostNs, ToWallClock, WallNs};
 
+/// A sum that stops at the largest number, since a trace can hold any times at all.
+pub(crate) type Sum = std::num::Saturating<u64>;
+
 /// The item at `index`. The list grows to hold it.
 #[inline]
 pub(crate) fn slot<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {

@@ -2,6 +2,7 @@
 
 use super::model::Operation;
 use super::tally::Tally;
+use crate::base::Sum;
 use crate::report::Report;
 use crate::rules::is_device_work;
 use crate::units::counted;
@@ -39,7 +40,7 @@ struct Run {
     commands: u64,
     refused_calls: u64,
     /// How many of the program's GPU processes exited with each error status.
-    failed_children: BTreeMap<u8, u64>,
+    failed_children: BTreeMap<u8, Sum>,
     /// How many ended in an unknown way, and so can have had any status.
     unknown_endings: u64,
 }
@@ -48,9 +49,13 @@ impl Run {
     /// An error status that more of this run's children had than `other`'s can have had.
     fn status_beyond(&self, other: &Self) -> Option<u8> {
         let most = |status| {
-            other.failed_children.get(status).unwrap_or(&0).saturating_add(other.unknown_endings)
+            other
+                .failed_children
+                .get(status)
+                .map_or(0, |it| it.0)
+                .saturating_add(other.unknown_endings)
         };
-        self.failed_children.iter().find(|&(status, &count)| count > most(status)).map(|it| *it.0)
+        self.failed_children.iter().find(|&(status, &count)| count.0 > most(status)).map(|it| *it.0)
     }
 }
 
@@ -68,10 +73,9 @@ impl Soundness {
             (work().all(|it| it.total_ns.unwrap_or(0) == 0), "timed no command"),
         ];
         let children = || report.recordings.iter().map(|it| &it.children);
-        let mut failed_children = BTreeMap::<u8, u64>::new();
+        let mut failed_children = BTreeMap::<u8, Sum>::new();
         for (&status, &count) in children().flat_map(|it| &it.failed) {
-            let total = failed_children.entry(status).or_default();
-            *total = total.saturating_add(count);
+            *failed_children.entry(status).or_default() += count;
         }
         self.0[side].push(Run {
             failed_children,

@@ -3,8 +3,8 @@
 //! Whatever an item waits for was made before it, so one pass in the order of the calls finds every
 //! root, and there can be no cycle.
 
-use super::model::{Cause, Chain, Step, Via};
 use super::outstanding::{Item, Outstanding};
+use crate::report::{Cause, Chain, Step, Via};
 use kernelscope_trace::{DeviceId, Flags, Kind, QueueId, State};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -143,7 +143,7 @@ impl<'a> Graph<'a> {
     /// What an item waits for by its place in its queue.
     fn ordered(&self, item: &Item, ahead: &Ahead) -> Option<(usize, Via)> {
         let is_command = item.flags.has(Flags::COMMAND);
-        let in_order = self.work.queue_of(item)?.in_order == Some(true);
+        let in_order = self.work.queue_of(item)?.in_order;
         let waits_for_all = matches!(item.kind, Kind::Wait | Kind::Queue) && item.waits.is_empty();
         match item.on_streams || waits_for_all || is_command && in_order {
             true => Some((ahead.any?, Via::Queue)),

@@ -6,14 +6,12 @@ mod outstanding;
 mod suspects;
 mod verdict;
 
-use crate::report::Report;
-use crate::report::diagnosis as model;
+use crate::report::{Cause, Diagnosis, OpenCall, Queue, Report};
 use crate::resolve::recording;
 use crate::rotation::is_rotated;
 use fault::Fault;
 use graph::Graph;
 use kernelscope_trace::{Api, Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
-use model::{Cause, Diagnosis, OpenCall, Queue};
 use outstanding::{Item, MAX_BYTES, Outstanding, ShortNames, Tracking};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

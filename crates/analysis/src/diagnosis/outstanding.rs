@@ -89,7 +89,7 @@ impl Item {
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    pub(super) in_order: Option<bool>,
+    pub(super) in_order: bool,
     /// Commands whose calls began by then have been flushed, or else have ended.
     pub(super) flushed_ns: u64,
     /// When a command was last seen to have ended.
@@ -156,9 +156,8 @@ impl Outstanding {
                 (Kind::UserEvent, State::Done) => self.add_user_event(batch, record, free_bytes),
                 (Kind::Queue, State::Done) if !is_command => {
                     if let Some(queue) = event.queue() {
-                        let in_order = attributes::get(record.attributes, "in_order");
                         self.queues.entry(queue).or_default().in_order =
-                            in_order.map(|it| matches!(it, attributes::Value::Bool(true)));
+                            attributes::is_set(record.attributes, "in_order");
                     }
                 }
                 (Kind::Queue, State::Untimed) => self.add_barrier(batch, record),

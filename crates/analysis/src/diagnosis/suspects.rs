@@ -1,9 +1,9 @@
 //! The commands that could have caused a hang, a crash or a fault.
 
 use super::graph::Graph;
-use super::model::{Cause, Diagnosis, Suspect, SuspectName};
 use super::outstanding::{Item, Outstanding};
 use super::verdict::subject;
+use crate::report::{Cause, Diagnosis, Suspect, SuspectName};
 use crate::units::counted;
 use kernelscope_trace::QueueId;
 use rustc_hash::FxHashMap;

@@ -1,9 +1,9 @@
 //! Names a process's cause, in words that claim no more than was measured.
 
 use super::graph::{Graph, is_open_wait};
-use super::model::Cause;
 use super::outstanding::{Item, Outstanding};
 use super::suspects;
+use crate::report::Cause;
 use crate::units::{counted, duration};
 use kernelscope_trace::{Api, Kind, State};
 

@@ -1,8 +1,9 @@
 //! Memory that is released and then allocated again, over and over.
 
-use super::tallies::{Blame, Sum, slot, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::resolve::Subject;
+use super::tallies::{Blame, time};
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, slot};
+use crate::resolve::{ResolvedEvent, Subject};
 use crate::units::{bytes, count};
 use kernelscope_trace::{Kind, Segment};
 
@@ -28,21 +29,21 @@ impl Rule for AllocationChurn {
     const REMEDY: &str = "Allocate buffers once, outside the loop, or reuse them from a pool.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Subject::Memory { bytes: size, segment, is_timed } = fact.subject else { return };
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Subject::Memory { bytes: size, segment, is_timed } = event.subject else { return };
         // Using a pool is this rule's remedy.
         if matches!(segment, Some(Segment::Pool | Segment::FromPool)) {
             return;
         }
-        let released = slot(&mut self.processes, fact.process);
+        let released = slot(&mut self.processes, event.process);
         // One call is releasing several blocks, as a device reset does. No pool would outlive that.
-        if fact.kind == Kind::Free && !is_timed && !fact.is_command {
+        if event.kind == Kind::Free && !is_timed && !event.is_command {
             return *released = Released::default();
         }
-        let Some(returned) = fact.returned_ns else { return };
+        let Some(returned) = event.returned_ns else { return };
         // While the device is busy, the call holds nothing up, or is itself a wait for the device.
-        let ns = returned.saturating_sub(fact.unhindered_ns());
-        if fact.kind == Kind::Free {
+        let ns = returned.saturating_sub(event.unhindered_ns());
+        if event.kind == Kind::Free {
             released.bytes += size;
             released.calls += ns;
         } else if let Some(left) = released.bytes.0.checked_sub(size) {

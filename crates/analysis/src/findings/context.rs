@@ -14,9 +14,9 @@ const MOST_MISSING: f64 = 0.01;
 const NAME_CHARACTERS: usize = 60;
 
 pub(crate) struct Context<'a> {
-    /// All but its findings. A fact's row is the position of its operation.
+    /// All but its findings. An event's row is the position of its operation.
     pub(crate) report: &'a Report,
-    /// Whether some calls or commands gave no fact.
+    /// Whether some calls or commands have no record of their own.
     pub(crate) has_gaps: bool,
     /// Whether every device's clock counts nanoseconds.
     pub(crate) clocks_hold: bool,

@@ -1,7 +1,8 @@
 //! Compilation that the driver put off until a kernel's first launch.
 
 use super::tallies::{Blame, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::{Context, Rule, Verdict};
+use crate::resolve::ResolvedEvent;
 use crate::units::count;
 
 #[derive(Default)]
@@ -16,10 +17,10 @@ impl Rule for DeferredCompilation {
                           host does other work.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        if let Some((start, _)) = fact.ran_ns.filter(|_| fact.setting.is_compiled_for) {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        if let Some((start, _)) = event.ran_ns.filter(|_| event.setting.is_compiled_for) {
             self.launches += 1;
-            self.delay.add(row, start - fact.unhindered_ns());
+            self.delay.add(row, start - event.unhindered_ns());
         }
     }
 

@@ -1,7 +1,9 @@
 //! A sequence of launches that repeats, with the device waiting for each launch call.
 
-use super::tallies::{Blame, Median, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::tallies::{Blame, Median, time};
+use super::{Context, Rule, Verdict};
+use crate::base::Sum;
+use crate::resolve::ResolvedEvent;
 use crate::units::count;
 use kernelscope_trace::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,11 +34,11 @@ impl Rule for GraphCandidates {
     const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        if fact.is_graphable {
-            self.launch(fact, row);
-        } else if !self.latest.is_empty() && (fact.is_blocking || fact.kind == Kind::Free) {
-            self.latest.remove(&fact.process);
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        if event.is_graphable {
+            self.launch(event, row);
+        } else if !self.latest.is_empty() && (event.is_blocking || event.kind == Kind::Free) {
+            self.latest.remove(&event.process);
         }
     }
 
@@ -56,15 +58,15 @@ impl Rule for GraphCandidates {
 }
 
 impl GraphCandidates {
-    fn launch(&mut self, fact: &Fact, row: u32) {
+    fn launch(&mut self, event: &ResolvedEvent, row: u32) {
         if self.latest.len() >= MOST_KEPT {
             self.latest.clear();
         }
-        let run = self.latest.entry(fact.process).or_default();
+        let run = self.latest.entry(event.process).or_default();
         run.rotate_left(1);
-        run[RUN - 1] = fact.setting.variant;
-        let Some((start, _)) = fact.ran_ns.filter(|_| !run.contains(&None)) else { return };
-        let gap_ns = start.saturating_sub(fact.setting.device_free_ns);
+        run[RUN - 1] = event.setting.variant;
+        let Some((start, _)) = event.ran_ns.filter(|_| !run.contains(&None)) else { return };
+        let gap_ns = start.saturating_sub(event.setting.device_free_ns);
         if !self.runs.contains(run) {
             self.runs.extend((self.runs.len() < MOST_KEPT).then_some(*run));
         } else if (NODE_GAP_NS..MOST_GAP_NS).contains(&gap_ns) {

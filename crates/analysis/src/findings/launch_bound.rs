@@ -1,9 +1,9 @@
 //! Kernels so short that the device spends longer between them than on them.
 
-use super::tallies::{Blame, Median, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::base::WallNs;
-use crate::resolve::Novelty;
+use super::tallies::{Blame, Median, time};
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, WallNs};
+use crate::resolve::{Novelty, ResolvedEvent};
 use crate::units::count;
 use kernelscope_trace::Kind;
 
@@ -41,31 +41,31 @@ impl Rule for LaunchBound {
     const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let (Some((start, end)), Some(call_ns)) = (fact.ran_ns, fact.call_ns()) else {
-            self.is_in_run &= fact.kind == Kind::Wait;
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let (Some((start, end)), Some(call_ns)) = (event.ran_ns, event.call_ns()) else {
+            self.is_in_run &= event.kind == Kind::Wait;
             return;
         };
-        let (ns, weight) = (end.wrapping_sub(start), u64::from(fact.weight));
-        let is_short = fact.kind == Kind::Kernel && ns < SHORT_NS;
+        let (ns, weight) = (end.wrapping_sub(start), u64::from(event.weight));
+        let is_short = event.kind == Kind::Kernel && ns < SHORT_NS;
         let follows = std::mem::replace(&mut self.is_in_run, is_short);
-        if is_short && follows && fact.setting.novelty == Novelty::Repeat {
-            let idle_ns = start.saturating_sub(fact.setting.device_free_ns);
-            let host_ns = fact.host_before_ns().min(idle_ns);
+        if is_short && follows && event.setting.novelty == Novelty::Repeat {
+            let idle_ns = start.saturating_sub(event.setting.device_free_ns);
+            let host_ns = event.host_before_ns().min(idle_ns);
             self.launches.add(row, weight);
             self.duration.add(ns);
             self.gap.add(idle_ns - host_ns);
             self.gaps += idle_ns - host_ns;
             self.idle += idle_ns - host_ns.saturating_sub(SET_UP_NS);
-            let (_, last_ns) = self.span_ns.get_or_insert((fact.at_ns, fact.at_ns));
-            let since_ns = fact.at_ns.saturating_sub(std::mem::replace(last_ns, fact.at_ns));
+            let (_, last_ns) = self.span_ns.get_or_insert((event.at_ns, event.at_ns));
+            let since_ns = event.at_ns.saturating_sub(std::mem::replace(last_ns, event.at_ns));
             if weight > 1 {
                 self.call.add(call_ns);
                 self.period.add(since_ns / weight);
             }
             self.busy_in_span = self.busy.0;
         }
-        if self.span_ns.is_some() && fact.is_device_work() {
+        if self.span_ns.is_some() && event.is_device_work() {
             self.busy += ns.saturating_mul(weight);
         }
     }

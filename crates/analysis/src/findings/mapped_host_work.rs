@@ -1,8 +1,9 @@
 //! The host works on a mapped buffer between kernels, and the device has nothing to do meanwhile.
 
-use super::tallies::{Blame, Sum, slot, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::resolve::Subject;
+use super::tallies::{Blame, time};
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, slot};
+use crate::resolve::{ResolvedEvent, Subject};
 use crate::units::count;
 use kernelscope_trace::{EventId, Kind};
 use rustc_hash::FxHashMap;
@@ -38,24 +39,24 @@ impl Rule for MappedHostWork {
                           while the host works on the other.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         self.idle +=
-            fact.host_before_ns().min(fact.at_ns.saturating_sub(fact.setting.device_free_ns));
-        match (fact.kind, fact.subject) {
+            event.host_before_ns().min(event.at_ns.saturating_sub(event.setting.device_free_ns));
+        match (event.kind, event.subject) {
             (Kind::Kernel, _) => {
-                if let Some(process) = self.processes.get_mut(fact.process as usize) {
+                if let Some(process) = self.processes.get_mut(event.process as usize) {
                     process.open.clear();
                     process.is_in_round = false;
                 }
             }
             (Kind::Map, Subject::Mapping(id)) => {
-                let open = &mut slot(&mut self.processes, fact.process).open;
+                let open = &mut slot(&mut self.processes, event.process).open;
                 if open.len() < MOST_OPEN {
                     open.insert(id, (row, self.idle.0));
                 }
             }
             (Kind::Unmap, Subject::Mapping(id)) => {
-                let process = slot(&mut self.processes, fact.process);
+                let process = slot(&mut self.processes, event.process);
                 let Some((row, before_ns)) = process.open.remove(&id) else { return };
                 self.mapped.add(row, self.idle.0 - before_ns.max(self.counted_ns));
                 self.counted_ns = self.idle.0;

@@ -1,8 +1,8 @@
 //! Device memory that grows from launch to launch, and is never released.
 
-use super::tallies::{Sum, slot};
-use super::{Context, Fact, Rule, Verdict};
-use crate::resolve::Subject;
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, slot};
+use crate::resolve::{ResolvedEvent, Subject};
 use crate::rules::is_requested;
 use crate::units::{bytes, count};
 use kernelscope_trace::Kind;
@@ -45,15 +45,15 @@ impl Rule for MemoryLeak {
     const REMEDY: &str = "Release each buffer at the end of its iteration, or reuse one buffer.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let process = slot(&mut self.processes, fact.process);
-        let size = match fact.subject {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let process = slot(&mut self.processes, event.process);
+        let size = match event.subject {
             Subject::Memory { bytes, segment, .. } if is_requested(segment) => Some(bytes),
             _ => None,
         };
-        match (fact.kind, size) {
+        match (event.kind, size) {
             (Kind::Kernel, _) => {
-                process.launches += fact.weight.into();
+                process.launches += u64::from(event.weight);
                 if process.first.is_none() {
                     (process.first, process.most) = (Some(process.held.0), process.held.0);
                 } else if process.held.0 > process.most {

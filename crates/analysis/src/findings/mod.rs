@@ -26,7 +26,7 @@ mod wait_per_launch;
 pub(crate) use context::Context;
 
 use crate::report::Finding;
-use crate::resolve::ResolvedEvent as Fact;
+use crate::resolve::ResolvedEvent;
 use std::cmp::Reverse;
 
 /// What a rule has found.
@@ -47,7 +47,7 @@ trait Rule: Default {
 
     /// Each event in the window, in the order of the calls.
     #[inline]
-    fn observe(&mut self, _fact: &Fact, _row: u32) {}
+    fn observe(&mut self, _event: &ResolvedEvent, _row: u32) {}
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict>;
 }
@@ -75,9 +75,9 @@ macro_rules! rules {
 
         impl Rules {
             #[inline]
-            pub(crate) fn observe(&mut self, fact: &Fact) {
-                let Some(row) = fact.row else { return };
-                $(self.$module.observe(fact, row);)*
+            pub(crate) fn observe(&mut self, event: &ResolvedEvent) {
+                let Some(row) = event.row else { return };
+                $(self.$module.observe(event, row);)*
             }
 
             /// The findings, with the largest saving first.

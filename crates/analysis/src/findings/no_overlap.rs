@@ -1,8 +1,9 @@
 //! Large copies and kernels that take turns, where a device could run both at once.
 
-use super::tallies::{Blame, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::base::WallNs;
+use super::tallies::{Blame, time};
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, WallNs};
+use crate::resolve::ResolvedEvent;
 use crate::units::count;
 use kernelscope_trace::Kind;
 
@@ -39,10 +40,10 @@ impl Rule for NoOverlap {
                           second {queue} while a GPU kernel processes the current chunk.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Some((start, end)) = fact.ran_ns else { return };
-        let (ns, is_large) = (end.wrapping_sub(start), fact.bytes() >= Some(LARGE_BYTES));
-        let (other_ns, engine) = match fact.kind {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Some((start, end)) = event.ran_ns else { return };
+        let (ns, is_large) = (end.wrapping_sub(start), event.bytes() >= Some(LARGE_BYTES));
+        let (other_ns, engine) = match event.kind {
             Kind::Kernel => (self.up.free_ns.max(self.down.free_ns), &mut self.kernels),
             Kind::HostToDevice if is_large => (self.kernels.free_ns, &mut self.up),
             Kind::DeviceToHost if is_large => (self.kernels.free_ns, &mut self.down),

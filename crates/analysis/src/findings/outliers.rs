@@ -1,7 +1,9 @@
 //! A few launches that take far longer than others of the same kernel and size.
 
-use super::tallies::{Sum, slot, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, slot};
+use crate::resolve::ResolvedEvent;
 use crate::units::count;
 
 /// The launches from which the usual duration is first learnt. Cold caches slow them.
@@ -35,8 +37,8 @@ impl Rule for Outliers {
                           anything else used the device at the time.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Some((variant, ns)) = fact.setting.variant.zip(fact.duration_ns()) else { return };
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Some((variant, ns)) = event.setting.variant.zip(event.duration_ns()) else { return };
         let it = slot(&mut self.variants, variant);
         it.launches += 1;
         if it.launches <= LEARNING {
@@ -46,7 +48,7 @@ impl Rule for Outliers {
         let (usual_ns, step_ns) = (it.usual_ns, it.usual_ns / 16 + 1);
         // Time for which an earlier command was still running or queued is not lost to this one.
         let alone_ns =
-            fact.ran_ns.map_or(0, |it| it.1.saturating_sub(fact.setting.device_free_ns)).min(ns);
+            event.ran_ns.map_or(0, |it| it.1.saturating_sub(event.setting.device_free_ns)).min(ns);
         if alone_ns.saturating_sub(usual_ns) >= LEAST_EXCESS_NS && alone_ns / FACTOR >= usual_ns {
             it.outliers += 1;
             it.worst_ns = it.worst_ns.max((ns, usual_ns));

@@ -1,7 +1,9 @@
 //! Large copies from or to host memory that is not pinned, which the driver stages while the thread waits.
 
-use super::tallies::{Blame, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::tallies::{Blame, time};
+use super::{Context, Rule, Verdict};
+use crate::base::Sum;
+use crate::resolve::ResolvedEvent;
 use crate::units::{bytes, counted, significant};
 
 /// Pinning memory costs more than one copy of it saves.
@@ -23,15 +25,15 @@ impl Rule for PageableCopies {
     const REMEDY: &str = "Copy through pinned memory that is allocated once and reused.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        if fact.is_pageable
-            && fact.is_device_work()
-            && let Some(size) = fact.transfer_bytes().filter(|&size| size > LARGE_BYTES)
-            && let Some(((start, end), returned)) = fact.ran_ns.zip(fact.returned_ns)
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        if event.is_pageable
+            && event.is_device_work()
+            && let Some(size) = event.transfer_bytes().filter(|&size| size > LARGE_BYTES)
+            && let Some(((start, end), returned)) = event.ran_ns.zip(event.returned_ns)
         {
             self.copies += 1;
             self.bytes += size;
-            self.cost.add(row, end.max(returned).saturating_sub(fact.unhindered_ns().min(start)));
+            self.cost.add(row, end.max(returned).saturating_sub(event.unhindered_ns().min(start)));
         }
     }
 

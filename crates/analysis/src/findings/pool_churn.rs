@@ -1,9 +1,9 @@
 //! A memory pool that gives its memory back to the device and then grows again, over and over.
 
-use super::tallies::{Blame, Sum, slot, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::base::WallNs;
-use crate::resolve::Subject;
+use super::tallies::{Blame, time};
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, WallNs, slot};
+use crate::resolve::{ResolvedEvent, Subject};
 use crate::units::{bytes, count};
 use kernelscope_trace::{Kind, Segment};
 
@@ -41,25 +41,25 @@ impl Rule for PoolChurn {
                           synchronisations, and do not trim the pool in the loop.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Subject::Memory { bytes: size, segment: Some(segment), .. } = fact.subject else {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Subject::Memory { bytes: size, segment: Some(segment), .. } = event.subject else {
             return;
         };
-        let process = slot(&mut self.processes, fact.process);
-        match (segment, fact.kind, fact.returned_ns) {
+        let process = slot(&mut self.processes, event.process);
+        match (segment, event.kind, event.returned_ns) {
             (Segment::Pool, Kind::Free, _) => process.released_bytes += size,
             (Segment::Pool, ..) if process.released_bytes.0 != 0 => {
                 let again = size.min(process.released_bytes.0);
                 process.released_bytes.0 -= again;
                 self.regrowths += 1;
                 self.bytes += again;
-                match process.last.as_mut().filter(|call| fact.at_ns <= call.returned_ns) {
+                match process.last.as_mut().filter(|call| event.at_ns <= call.returned_ns) {
                     Some(call) => self.calls.add(call.row, std::mem::take(&mut call.idle_ns)),
                     None => process.has_regrown = true,
                 }
             }
             (Segment::FromPool, Kind::Allocate, Some(returned_ns)) => {
-                let mut idle_ns = returned_ns.saturating_sub(fact.unhindered_ns());
+                let mut idle_ns = returned_ns.saturating_sub(event.unhindered_ns());
                 if std::mem::take(&mut process.has_regrown) {
                     self.calls.add(row, std::mem::take(&mut idle_ns));
                 }

@@ -1,8 +1,9 @@
 //! The same source, built again with the same options for the same device.
 
-use super::tallies::{slot, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::resolve::Subject;
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+use crate::base::slot;
+use crate::resolve::{ResolvedEvent, Subject};
 use crate::units::counted;
 use kernelscope_trace::CallRole;
 use rustc_hash::FxHashMap;
@@ -28,9 +29,9 @@ impl Rule for RepeatedCompilation {
     const REMEDY: &str = "Build each program once, and keep the program and its context.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Subject::Source(source) = fact.subject else { return };
-        if let Some((was_repeated, ns)) = self.sources.get_mut(&source).zip(fact.call_ns()) {
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Subject::Source(source) = event.subject else { return };
+        if let Some((was_repeated, ns)) = self.sources.get_mut(&source).zip(event.call_ns()) {
             let repeats = slot(&mut self.rows, row);
             repeats.sources += u64::from(!std::mem::replace(was_repeated, true));
             (repeats.builds, repeats.ns) = (repeats.builds + 1, repeats.ns.saturating_add(ns));

@@ -1,7 +1,9 @@
 //! A kernel that takes longer late in the run than early, at the same size.
 
-use super::tallies::{Sum, slot, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, slot};
+use crate::resolve::ResolvedEvent;
 use crate::units::count;
 
 const STRETCHES: usize = 16;
@@ -61,8 +63,8 @@ impl Rule for Slowing {
         "Check whether each launch gets more work, or the device is hot or shared.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let Some((variant, ns)) = fact.setting.variant.zip(fact.duration_ns()) else { return };
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let Some((variant, ns)) = event.setting.variant.zip(event.duration_ns()) else { return };
         let it = slot(&mut self.variants, variant);
         if it.launches >> it.scale == STRETCHES as u64 {
             for at in 0..STRETCHES / 2 {

@@ -1,7 +1,9 @@
 //! Many transfers, each so small that the fixed cost of a transfer dominates.
 
-use super::tallies::{Blame, Median, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
+use super::tallies::{Blame, Median, time};
+use super::{Context, Rule, Verdict};
+use crate::base::Sum;
+use crate::resolve::ResolvedEvent;
 use crate::units::{bytes, count};
 
 const LEAST_TRANSFERS: u64 = 200;
@@ -27,17 +29,19 @@ impl Rule for SmallTransfers {
         "Combine the transfers into a few large ones, or pass small values as kernel arguments.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let is_transfer = fact.kind.is_transfer() && fact.is_device_work();
-        let Some(size) = fact.transfer_bytes().filter(|&it| it <= SMALL_BYTES && is_transfer)
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let is_transfer = event.kind.is_transfer() && event.is_device_work();
+        let Some(size) = event.transfer_bytes().filter(|&it| it <= SMALL_BYTES && is_transfer)
         else {
             return;
         };
-        let (Some((start, end)), Some(returned)) = (fact.ran_ns, fact.returned_ns) else { return };
+        let (Some((start, end)), Some(returned)) = (event.ran_ns, event.returned_ns) else {
+            return;
+        };
         let ns = end.wrapping_sub(start);
         let most_ns =
-            ns.saturating_add(returned.wrapping_sub(fact.at_ns)).saturating_add(LATENCY_NS);
-        let cost_ns = end.max(returned).saturating_sub(fact.unhindered_ns()).min(most_ns);
+            ns.saturating_add(returned.wrapping_sub(event.at_ns)).saturating_add(LATENCY_NS);
+        let cost_ns = end.max(returned).saturating_sub(event.unhindered_ns()).min(most_ns);
         self.transfers.add(row, 1);
         self.bytes += size;
         self.running += ns.min(cost_ns);

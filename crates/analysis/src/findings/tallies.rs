@@ -1,23 +1,12 @@
 //! Small running figures that rules share.
 
 use super::Context;
-pub(super) use crate::base::slot;
+use crate::base::{Sum, slot};
 use crate::units::{counted, duration};
 
 /// A time in the units that people read.
 pub(super) fn time(ns: u64) -> String {
     duration(ns as f64)
-}
-
-/// A sum that stops at the largest number, since a trace can hold any times at all.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Sum(pub(super) u64);
-
-impl std::ops::AddAssign<u64> for Sum {
-    #[inline]
-    fn add_assign(&mut self, more: u64) {
-        self.0 = self.0.saturating_add(more);
-    }
 }
 
 /// How much of something each operation is to blame for.

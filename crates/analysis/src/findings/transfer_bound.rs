@@ -1,9 +1,10 @@
 //! Moving data between the host and the device takes longer than computing on it.
 
 use super::context::name;
-use super::tallies::{Sum, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::base::WallNs;
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+use crate::base::{Sum, WallNs};
+use crate::resolve::ResolvedEvent;
 use crate::units::{bytes, significant};
 use kernelscope_trace::Kind::{self, DeviceToHost, HostToDevice, Kernel, Map, Migrate, Unmap};
 
@@ -22,9 +23,9 @@ impl Rule for TransferBound {
         "Keep data on the device between kernels, move only what changed, and use pinned memory.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, _row: u32) {
-        if let (Kernel, Some(until_ns)) = (fact.kind, fact.outstanding_until_ns) {
-            let from_ns = fact.unhindered_ns().max(self.unmeasured_until_ns);
+    fn observe(&mut self, event: &ResolvedEvent, _row: u32) {
+        if let (Kernel, Some(until_ns)) = (event.kind, event.outstanding_until_ns) {
+            let from_ns = event.unhindered_ns().max(self.unmeasured_until_ns);
             self.unmeasured += until_ns.saturating_sub(from_ns);
             self.unmeasured_until_ns = self.unmeasured_until_ns.max(until_ns);
         }

@@ -1,8 +1,9 @@
 //! A thread that launches one kernel, waits for it, and launches the next without having read anything.
 
-use super::tallies::{Blame, Median, Sum, time};
-use super::{Context, Fact, Rule, Verdict};
-use crate::resolve::Novelty;
+use super::tallies::{Blame, Median, time};
+use super::{Context, Rule, Verdict};
+use crate::base::Sum;
+use crate::resolve::{Novelty, ResolvedEvent};
 use crate::units::count;
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
@@ -41,8 +42,8 @@ impl Rule for WaitPerLaunch {
                           order.";
 
     #[inline]
-    fn observe(&mut self, fact: &Fact, row: u32) {
-        let thread = (fact.process, fact.thread);
+    fn observe(&mut self, event: &ResolvedEvent, row: u32) {
+        let thread = (event.process, event.thread);
         if self.current.0 != thread {
             if self.others.len() >= MOST_THREADS {
                 self.others.clear();
@@ -50,13 +51,13 @@ impl Rule for WaitPerLaunch {
             self.others.insert(self.current.0, self.current.1);
             self.current = (thread, self.others.get(&thread).copied().unwrap_or_default());
         }
-        self.current.1 = match (self.current.1, fact.kind, fact.ran_ns) {
+        self.current.1 = match (self.current.1, event.kind, event.ran_ns) {
             (Step::Launched(_) | Step::Batch, Kind::Kernel, _) => Step::Batch,
             (step, Kind::Kernel, Some((start, end))) => {
-                if let (Step::Waited(ran_ns), Novelty::Repeat) = (step, fact.setting.novelty) {
-                    let idle_ns = start.saturating_sub(fact.setting.device_free_ns);
+                if let (Step::Waited(ran_ns), Novelty::Repeat) = (step, event.setting.novelty) {
+                    let idle_ns = start.saturating_sub(event.setting.device_free_ns);
                     // Without the wait, the host's work would overlap the kernel for as long as that ran.
-                    let ns = idle_ns.saturating_sub(fact.host_before_ns().saturating_sub(ran_ns));
+                    let ns = idle_ns.saturating_sub(event.host_before_ns().saturating_sub(ran_ns));
                     self.waits.add(row, 1);
                     self.idle += ns;
                     self.each.add(ns);
@@ -64,7 +65,7 @@ impl Rule for WaitPerLaunch {
                 Step::Launched(end.wrapping_sub(start))
             }
             (Step::Launched(ns) | Step::Waited(ns), Kind::Wait, _) => Step::Waited(ns),
-            (step, Kind::Queue, _) if fact.is_command => step,
+            (step, Kind::Queue, _) if event.is_command => step,
             _ => Step::Nothing,
         };
     }

@@ -49,6 +49,7 @@ pub fn summarize_part(
         page_fault_ns: 0,
     };
     rows.finish(&mut draft);
+    let mut passes = Vec::from_iter(passes.readers.into_iter().chain(passes.observers));
     passes.iter_mut().try_for_each(|pass| pass.finish(&mut draft))?;
     passes.into_iter().try_for_each(|pass| pass.conclude(&mut draft))?;
     Ok(publish(draft, edges))
@@ -127,12 +128,9 @@ fn devices(resolver: &Resolver) -> Vec<report::Device> {
             api: used.device.api,
             vendor: used.device.vendor,
             driver: used.device.driver,
-            busy_ns: None,
-            busy_estimated: false,
-            peak_memory_bytes: None,
             clock_drift_ppm: rate.map(|rate| (rate - 1.0) * 1e6),
             clock_error_ns: resolver.clock_error_ns(position),
-            sensors: None,
+            ..report::Device::default()
         }
     });
     devices.collect()

@@ -1,17 +1,14 @@
 //! Counts the events that the report's warnings are about.
 
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::outcome::Outcome;
 use crate::resolve::{ResolvedEvent, name_of};
+use crate::rules::is_past_limit;
 use crate::warnings::Anomalies;
 use kernelscope_trace::attributes::{self, key};
-use kernelscope_trace::{Batch, Error, Flags, Kind, Record};
+use kernelscope_trace::{Api, Batch, Error, Kind, Record};
 
 impl Pass for Anomalies {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         for (event, record) in block.iter().filter(|(event, _)| event.is_in_window) {
             match event.outcome {
@@ -40,20 +37,22 @@ fn note_untimed(
     batch: &Batch,
 ) {
     let (stored, status, count) = (record.event, record.event.status(), record.event.count());
-    if event.is_only_counted && !stored.flags().has(Flags::SKIPPED) {
+    if is_past_limit(stored) {
         anomalies.past_size_limit = anomalies.past_size_limit.saturating_add(count);
     }
     // A barrier or a migration with nothing to do has no times.
     let has_times = event.is_command && !matches!(event.kind, Kind::Queue | Kind::Migrate);
     match event.outcome {
         Outcome::Failed if status.code() != 0 => {
-            anomalies.add_failure(stored, &batch.dictionary);
+            let device = stored.device().and_then(|id| batch.dictionary.device(id));
+            let api = Api::named(&device.unwrap_or_default().api);
+            anomalies.failures.insert((status.code(), api.error_name(status.code())));
         }
         Outcome::Untimed if attributes::get(record.attributes, key::EXTENSION).is_some() => {
-            anomalies.add_extension(name_of(batch, stored.call()).text, count);
+            *anomalies.extensions.entry(name_of(batch, stored.call()).text).or_default() += count;
         }
         Outcome::Untimed if has_times && !event.is_only_counted => {
-            anomalies.add_untimed(status.untimed_cause(), count);
+            *anomalies.untimed.entry(status.untimed_cause()).or_default() += count;
         }
         _ => {}
     }

@@ -1,14 +1,10 @@
 //! Runs the [diagnosis](crate::diagnosis) of hangs, crashes and faults.
 
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::diagnosis::Examiner;
 use kernelscope_trace::Error;
 
 impl Pass for Examiner {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         if block.begins_batch {
             self.add(block.trace, block.batch);

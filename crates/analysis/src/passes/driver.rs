@@ -4,7 +4,7 @@
 //! records. A second thread sorts the events by their calls, and runs the other passes.
 
 use super::rows::Rows;
-use super::{Block, Feed, Pass, Scope, WindowEdges};
+use super::{Block, Pass, Passes, Scope, WindowEdges};
 use crate::base::{HostNs, Ordered, Reorder, ToWallClock, WallNs, pipeline};
 use crate::clock::starts_watermark;
 use crate::resolve::{BatchReader, History, ResolvedEvent, Resolver};
@@ -36,10 +36,8 @@ pub(crate) fn run(
     scope: &Scope,
     mut window: Option<&mut WindowEdges>,
     rows: &mut Rows,
-    passes: &mut [Box<dyn Pass>],
+    Passes { readers, observers }: &mut Passes,
 ) -> Result<bool, Error> {
-    let (mut readers, observers): (Vec<_>, _) =
-        passes.iter_mut().partition(|pass| pass.feed() == Feed::Records);
     let history = History::new(scope.lacks_start);
     let mut calls =
         CallFeed { passes: observers, reorder: Reorder::default(), history, gathered: Vec::new() };
@@ -92,7 +90,7 @@ fn watermarks(batch: &Batch, to_wall_clock: ToWallClock, reader: &BatchReader) -
     blocks.collect()
 }
 
-/// Takes out of the block at `start` what [`Feed::Calls`] leaves out. Gives whether the block had
+/// Takes out of the block at `start` what [`Passes::observers`] do not get. Gives whether the block had
 /// counts of calls or commands.
 fn keep_calls(events: &mut Vec<ResolvedEvent>, start: usize, scope: &Scope) -> bool {
     let is_plain = |it: &ResolvedEvent| it.is_in_window && !it.is_only_counted && !it.is_refused();
@@ -114,7 +112,7 @@ fn keep_calls(events: &mut Vec<ResolvedEvent>, start: usize, scope: &Scope) -> b
 }
 
 struct CallFeed<'a> {
-    passes: Vec<&'a mut Box<dyn Pass>>,
+    passes: &'a mut [Box<dyn Pass>],
     reorder: Reorder<ResolvedEvent>,
     history: History,
     /// Where threads or processes take turns, short runs of events are gathered into a block.

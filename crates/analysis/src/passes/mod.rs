@@ -28,42 +28,39 @@ use crate::warnings::Anomalies;
 use crate::window::{Intervals, Window};
 use kernelscope_trace::{Batch, Error, Record, Trace};
 
+/// The passes, by how they get the events. The two lists run on two threads.
+pub(crate) struct Passes {
+    /// [`Pass::read`] gets every event with its stored record, in stored order.
+    pub(crate) readers: Vec<Box<dyn Pass>>,
+    /// [`Pass::observe`] gets events in the order of their calls, each with its `setting`. These events
+    /// leave out counts and what began after the window. A refused call is only time in the driver.
+    pub(crate) observers: Vec<Box<dyn Pass>>,
+}
+
 /// Every pass. Their order does not matter.
-pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Vec<Box<dyn Pass>> {
+pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passes {
     let window = scope.window.as_ref();
-    let mut passes: Vec<Box<dyn Pass>> = vec![
+    let mut readers: Vec<Box<dyn Pass>> = vec![
         Box::new(Anomalies::default()),
         Box::new(refusals::Refusals::default()),
+        Box::new(memory::MemorySection::new(resolver, window)),
+        Box::new(stalls::Stalls::new(traces)),
+        Box::new(crate::diagnosis::Examiner::new(traces)),
+    ];
+    readers.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));
+    let observers: Vec<Box<dyn Pass>> = vec![
         Box::new(BusyTime::new(resolver, window)),
         Box::new(wall_time::WallTimeSplit::new(scope.time.clone())),
         Box::new(launch_cost::LaunchCosts::default()),
         Box::new(ranges::Ranges::new(scope)),
         Box::new(page_faults::PageFaults::default()),
-        Box::new(memory::MemorySection::new(resolver, window)),
-        Box::new(stalls::Stalls::new(traces)),
         Box::new(sensors::SensorReadings(scope.time.clone())),
         Box::new(crate::findings::Rules::default()),
-        Box::new(crate::diagnosis::Examiner::new(traces)),
     ];
-    passes.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));
-    passes
-}
-
-/// How a pass gets the events. The two feeds run on two threads.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Feed {
-    /// [`Pass::read`] gets every event with its stored record, in stored order.
-    Records,
-    /// [`Pass::observe`] gets events in the order of their calls, each with its `setting`. This feed
-    /// leaves out counts and what began after the window. A refused call is only time in the driver.
-    Calls,
+    Passes { readers, observers }
 }
 
 pub(crate) trait Pass: Send {
-    fn feed(&self) -> Feed {
-        Feed::Calls
-    }
-
     fn read(&mut self, _block: &Block<'_>) {}
 
     fn observe(&mut self, _events: &[ResolvedEvent]) {}

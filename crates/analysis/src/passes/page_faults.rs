@@ -4,7 +4,7 @@
 //! device at that moment is given the time.
 
 use super::{Draft, Pass};
-use crate::base::{IntervalSet, IntervalStream, WallNs};
+use crate::base::{IntervalSet, IntervalStream, Sum, WallNs};
 use crate::resolve::ResolvedEvent;
 use kernelscope_trace::{Error, Kind};
 use rustc_hash::FxHashMap;
@@ -29,9 +29,9 @@ pub(super) struct PageFaults {
     backlog: usize,
     arrivals: usize,
     /// By row.
-    totals_ns: FxHashMap<u32, u64>,
+    totals_ns: FxHashMap<u32, Sum>,
     /// The time in which page faults were served during any kernel, counted once where kernels overlap.
-    in_kernels_ns: u64,
+    in_kernels_ns: Sum,
 }
 
 impl Pass for PageFaults {
@@ -62,8 +62,7 @@ impl Pass for PageFaults {
                 add(&mut self.totals_ns, launch.row, served.total_within(launch.start, launch.end));
                 running.push((launch.start, launch.end));
             }
-            let ns = served.total_shared(&IntervalSet::new(running));
-            self.in_kernels_ns = self.in_kernels_ns.saturating_add(ns);
+            self.in_kernels_ns += served.total_shared(&IntervalSet::new(running));
         }
         self.serving.retain(|_, serving| serving.len() != 0);
         self.launches.retain(|launch| launch.end > watermark);
@@ -72,17 +71,16 @@ impl Pass for PageFaults {
     }
 
     fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Error> {
-        draft.page_fault_ns = self.in_kernels_ns;
+        draft.page_fault_ns = self.in_kernels_ns.0;
         for (&row, &ns) in &self.totals_ns {
-            draft.report.operations[row as usize].page_fault_ns = Some(ns);
+            draft.report.operations[row as usize].page_fault_ns = Some(ns.0);
         }
         Ok(())
     }
 }
 
-fn add(totals_ns: &mut FxHashMap<u32, u64>, row: u32, ns: u64) {
+fn add(totals_ns: &mut FxHashMap<u32, Sum>, row: u32, ns: u64) {
     if ns != 0 {
-        let total_ns = totals_ns.entry(row).or_default();
-        *total_ns = total_ns.saturating_add(ns);
+        *totals_ns.entry(row).or_default() += ns;
     }
 }

@@ -5,7 +5,7 @@
 //! program's thread waits. The helper thread's waits for the device then belong to those ranges too.
 
 use super::{Draft, Pass, Scope};
-use crate::base::WallNs;
+use crate::base::{Sum, WallNs};
 use crate::resolve::ResolvedEvent;
 use kernelscope_trace::{Error, Kind};
 use rustc_hash::FxHashMap;
@@ -37,7 +37,7 @@ pub(super) struct Ranges {
     /// The number keeps a command from counting twice where a name nests in itself.
     totals: FxHashMap<u32, (Option<u64>, u64)>,
     /// For each row, its time on the host, less its waits.
-    host_ns: FxHashMap<u32, u64>,
+    host_ns: FxHashMap<u32, Sum>,
     /// The end of the report's time. Later waits are not seen.
     until_ns: WallNs,
 }
@@ -67,8 +67,8 @@ impl Ranges {
                 waited_until_ns: at_ns,
             });
             if let Some(row) = row {
-                let host_ns = self.host_ns.entry(row).or_default();
-                *host_ns = host_ns.saturating_add(end_ns.min(self.until_ns).saturating_sub(at_ns));
+                *self.host_ns.entry(row).or_default() +=
+                    end_ns.min(self.until_ns).saturating_sub(at_ns);
             }
         }
     }
@@ -90,7 +90,7 @@ impl Ranges {
                 && (range.thread == event.thread || !has_own && range.helper == Some(event.thread))
                 && let Some(host_ns) = range.row.and_then(|row| self.host_ns.get_mut(&row))
             {
-                *host_ns = host_ns.saturating_sub(to_ns - from_ns);
+                *host_ns -= to_ns - from_ns;
                 range.waited_until_ns = to_ns;
             }
         }
@@ -139,7 +139,7 @@ impl Pass for Ranges {
         let has_all_commands = self.has_commands && !draft.has_gaps;
         for (row, range) in (0..).zip(&mut draft.report.operations) {
             if range.kind == Kind::Range && !self.is_overrun {
-                range.host_ns = range.total_ns.and(self.host_ns.get(&row).copied());
+                range.host_ns = range.total_ns.and(self.host_ns.get(&row).map(|ns| ns.0));
                 let total_ns = self.totals.get(&row).map_or(without_commands, |&(ns, _)| ns);
                 range.device_ns = total_ns.filter(|_| has_all_commands);
             }

@@ -1,6 +1,6 @@
 //! Groups the calls that a driver refused.
 
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::report::Refusal;
 use crate::resolve::name_of;
 use kernelscope_trace::Error;
@@ -40,10 +40,6 @@ impl Refusals {
 }
 
 impl Pass for Refusals {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         for (_, record) in
             block.iter().filter(|(event, _)| event.is_refused() && event.is_in_window)

@@ -1,6 +1,6 @@
 //! Which clock a command's stored times are on.
 
-use kernelscope_trace::{Device, Event, TimeBase, api};
+use kernelscope_trace::{Event, TimeBase, api};
 
 /// Whether the latency of this call's commands counts from the call. Such an API gives no queued
 /// time, but has the call and the command on one clock.
@@ -14,9 +14,4 @@ pub fn starts_latency(call: &str) -> bool {
 #[inline]
 pub(crate) fn has_device_clock(command: &Event) -> bool {
     command.seen_ns().is_some()
-}
-
-/// Whether a device's commands and its counter samples are timed by the same clock.
-pub(crate) fn shares_clock_with_counters(device: &Device) -> bool {
-    device.abilities().clock == TimeBase::Host
 }

@@ -1,10 +1,11 @@
 //! Finds the report's row for an entry, and names the entries that have none.
 
-use super::{Process, is_count};
+use super::Process;
 use crate::outputs::timeline::Entry;
-use crate::report::{self, Operation};
+use crate::report::{self, Operation, Variant};
+use crate::rules::is_past_limit;
 use crate::{By, Outcome, names, row_name};
-use kernelscope_trace::{Flags, Kind};
+use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
 
 /// Of names that have no row, and of calls. Marks of any more go unnamed.
@@ -13,23 +14,16 @@ const MOST_NAMES: usize = 1024;
 /// What tells a row from the others of its kind, name and device.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 struct Part {
-    /// A program's hash and its build options.
-    build: Option<(Option<String>, Option<String>)>,
+    variant: Option<Variant>,
     /// A CUDA kernel's registers and shared memory.
     resources: Option<(u64, Option<u64>)>,
-    /// The global and the local size.
-    sizes: (Option<Vec<u64>>, Option<Vec<u64>>),
     queue: Option<u32>,
     process: Option<report::Process>,
     remainder: bool,
 }
 
-#[derive(Debug)]
-struct Family {
-    kind: Kind,
-    device: Option<String>,
-    rows: FxHashMap<Part, u32>,
-}
+/// A row's name, kind and device.
+type Key = (String, Kind, Option<String>);
 
 /// What has marks and no row: a refused call, a graph's launch, or work that began before the window.
 #[derive(Debug)]
@@ -47,7 +41,7 @@ pub struct Other {
 pub struct Subjects {
     by: By,
     rows: u32,
-    families: FxHashMap<String, Vec<Family>>,
+    positions: FxHashMap<Key, FxHashMap<Part, u32>>,
     /// The subjects that have no row.
     pub others: Vec<Other>,
     /// The names of API calls.
@@ -56,29 +50,23 @@ pub struct Subjects {
 
 impl Subjects {
     pub(super) fn new(operations: &[Operation], by: By) -> Self {
-        let mut families = FxHashMap::<String, Vec<Family>>::default();
+        let mut positions = FxHashMap::<Key, FxHashMap<_, _>>::default();
         for (position, row) in (0..).zip(operations) {
-            let named = families.entry(row.name.clone()).or_default();
-            let known = named.iter().position(|it| it.kind == row.kind && it.device == row.device);
-            let at = known.unwrap_or_else(|| {
-                let (kind, device) = (row.kind, row.device.clone());
-                named.push(Family { kind, device, rows: FxHashMap::default() });
-                named.len() - 1
-            });
-            let variant = row.variant.clone();
-            let launch = row.launch.filter(|_| variant.is_some());
+            let launch = row.launch.filter(|_| row.variant.is_some());
             let part = Part {
                 resources: launch.and_then(|it| Some((it.registers?, it.shared_memory_bytes))),
-                build: variant.clone().map(|it| (it.program_hash, it.build_options)),
-                sizes: variant.map(|it| (it.global_size, it.local_size)).unwrap_or_default(),
+                variant: row.variant.clone(),
                 queue: row.queue,
                 process: row.process.clone(),
                 remainder: row.remainder,
             };
-            named[at].rows.insert(part, position);
+            positions
+                .entry((row.name.clone(), row.kind, row.device.clone()))
+                .or_default()
+                .insert(part, position);
         }
         let rows = operations.len() as u32;
-        Self { by, rows, families, others: Vec::new(), calls: Vec::new() }
+        Self { by, rows, positions, others: Vec::new(), calls: Vec::new() }
     }
 
     pub(super) fn of(&mut self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
@@ -108,14 +96,14 @@ impl Subjects {
     }
 
     fn row(&self, entry: &Entry<'_>, process: Option<&Process>) -> Option<u32> {
-        let named = self.families.get(&*row_name(entry.kind, &entry.name.text))?;
-        let is_it = |it: &&Family| it.kind == entry.kind && it.device.as_deref() == entry.device;
-        let rows = &named.iter().find(is_it).filter(|_| entry.outcome != Outcome::Refused)?.rows;
+        let name = row_name(entry.kind, &entry.name.text).into_owned();
+        let rows = self.positions.get(&(name, entry.kind, entry.device.map(String::from)));
+        let rows = rows.filter(|_| entry.outcome != Outcome::Refused)?;
         let wanted = self.part(entry, process);
         // Past the report's limits, a variant loses its sizes, and a queue its number.
         let rest = || {
-            let (build, resources) = (wanted.build.clone(), wanted.resources);
-            Part { build, resources, remainder: true, ..Part::default() }
+            let variant = wanted.variant.as_ref().map(|_| Variant::of(entry.name, None));
+            Part { variant, resources: wanted.resources, remainder: true, ..Part::default() }
         };
         rows.get(&wanted).or_else(|| rows.get(&rest())).copied()
     }
@@ -125,19 +113,12 @@ impl Subjects {
         match (self.by, entry.event.queue()) {
             (By::Name, _) => whole,
             (By::Variant, _) if entry.kind != Kind::Kernel => whole,
-            _ if is_count(entry) && !entry.event.flags().has(Flags::SKIPPED) => {
-                Part { remainder: true, ..whole }
-            }
-            (By::Variant, _) => {
-                let (name, size) = (entry.name, entry.work_size());
-                let hash = name.program_hash.map(|hash| format!("{hash:016x}"));
-                Part {
-                    build: Some((hash, name.options.clone().filter(|it| !it.is_empty()))),
-                    resources: name.registers.map(|it| (it, name.shared_bytes)),
-                    sizes: (size.map(|it| it.global().into()), size.and_then(|it| it.local())),
-                    ..whole
-                }
-            }
+            _ if is_past_limit(entry.event) => Part { remainder: true, ..whole },
+            (By::Variant, _) => Part {
+                variant: Some(Variant::of(entry.name, entry.work_size())),
+                resources: entry.name.registers.map(|it| (it, entry.name.shared_bytes)),
+                ..whole
+            },
             (By::Queue, Some(queue)) => {
                 Part { queue: Some(queue.get()), process: identity(), ..whole }
             }

@@ -170,13 +170,13 @@ impl Meter {
                 held.apply(&MemoryChange { at_ns: WallNs(0), process, place, effect }, |_, _| {});
             }
         }
-        let held = FxHashMap::from_iter(
-            held.by_place().map(|(at, bytes)| (at.map(|at| at as usize), bytes)),
-        );
+        let held = FxHashMap::from_iter(held.by_place());
         Snapshot {
             open_calls: self.outstanding.calls(),
             oldest_commands: self.outstanding.commands(),
-            ..self.totals.snapshot(|device| held.get(&device).copied().unwrap_or(0))
+            ..self
+                .totals
+                .snapshot(|device| held.get(&device.map(|at| at as u32)).copied().unwrap_or(0))
         }
     }
 }

@@ -42,7 +42,7 @@ impl Bucket {
 }
 
 /// What tells a device from the others.
-#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct DeviceLabel {
     /// The device's model.
     pub name: String,

@@ -19,7 +19,7 @@ const LONGEST_NAME: usize = 120;
 /// The latest commands of a device among which a late command is still counted exactly.
 const OPEN_INTERVALS: usize = 1 << 16;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Used {
     label: DeviceLabel,
     busy: Option<Busy>,
@@ -61,13 +61,7 @@ impl Totals {
             label = DeviceLabel { name: OTHER.into(), identity: None };
         }
         find(&self.devices, &label).unwrap_or_else(|| {
-            self.devices.push(Used {
-                label,
-                busy: None,
-                skipped_ns: 0,
-                is_clock_wrong: false,
-                backlog: None,
-            });
+            self.devices.push(Used { label, ..Used::default() });
             self.devices.len() - 1
         })
     }

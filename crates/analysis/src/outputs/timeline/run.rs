@@ -82,12 +82,9 @@ impl Run {
 
     #[inline]
     pub(super) fn observed(&self, position: usize) -> Observed<'_> {
-        let item = &self.items[position];
-        Observed::new(
-            &self.events[position],
-            &item.stored,
-            &self.attributes[item.attributes.clone()],
-        )
+        let Item { stored: event, attributes, .. } = &self.items[position];
+        let attributes = &self.attributes[attributes.clone()];
+        Observed { resolved: &self.events[position], event, attributes }
     }
 
     #[inline(always)]

@@ -3,15 +3,14 @@
 mod figures;
 mod lane;
 
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::base::{WallNs, slot};
 use crate::clock::starts_watermark;
 use crate::report::Counters;
 use crate::resolve::recording::to_wall_clock;
-use crate::resolve::time_base::shares_clock_with_counters;
 use crate::resolve::{Devices, ResolvedEvent, Resolver};
 use figures::Share;
-use kernelscope_trace::{Error, Kind, SampleReader, Samples, Trace};
+use kernelscope_trace::{Error, Kind, SampleReader, Samples, TimeBase, Trace};
 use lane::{Lane, Work};
 
 /// One trace's samples.
@@ -109,7 +108,8 @@ impl Attribution {
     pub(crate) fn figures(&mut self, resolver: &Resolver) -> Result<Vec<Option<Counters>>, Error> {
         self.share_samples(WallNs::MAX, &resolver.devices);
         let clock_errors_ns = resolver.devices.list.iter().enumerate().map(|(position, used)| {
-            let exact = shares_clock_with_counters(&used.device).then_some(0);
+            // Commands on the host's clock share that clock with the samples.
+            let exact = (used.device.abilities().clock == TimeBase::Host).then_some(0);
             resolver.clock_error_ns(position).or(exact)
         });
         let clock_errors_ns = Vec::from_iter(clock_errors_ns);
@@ -122,10 +122,6 @@ impl Attribution {
 }
 
 impl Pass for Attribution {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         // A command outside the window has no row, but explains its share of the device's activity.
         block

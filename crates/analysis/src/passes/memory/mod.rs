@@ -5,7 +5,7 @@ mod leaks;
 mod peaks;
 mod transfers;
 
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::base::{Ordered, Reorder, WallNs};
 use crate::outcome::Outcome;
 use crate::report::{Memory, QueueDepth};
@@ -121,7 +121,7 @@ impl MemorySection {
     }
 
     fn take(&mut self, item @ Item { event, stored, attributes }: &Item) {
-        let access = self.history.observe(&Observed::new(event, stored, attributes));
+        let access = self.history.observe(&Observed { resolved: event, event: stored, attributes });
         let access = access.unwrap_or_default();
         self.has_any |= event.is_in_window;
         if !is_memory_command(event.kind) {
@@ -138,10 +138,6 @@ impl MemorySection {
 }
 
 impl Pass for MemorySection {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         for (event, record) in block.iter() {
             if matches!(event.outcome, Outcome::Unfinished)

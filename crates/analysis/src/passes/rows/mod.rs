@@ -47,9 +47,10 @@ pub enum By {
 type Build = Name;
 
 /// Which of a key's events a row has. Builds and processes go by their positions.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 enum Part {
     /// The events that the split does not apply to.
+    #[default]
     Whole,
     Variant(usize, Option<WorkSize>),
     OtherSizes(usize),
@@ -85,7 +86,7 @@ pub(crate) struct SkippedTime {
     pub(super) slack_ns: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Entry {
     row: Row,
     key: usize,
@@ -247,15 +248,7 @@ impl Rows {
     }
 
     fn add_row(&mut self, key: usize, part: Part) -> usize {
-        let row = Row::default();
-        self.entries.push(Entry {
-            row,
-            key,
-            part,
-            variant: None,
-            differs: [false; 3],
-            compared: None,
-        });
+        self.entries.push(Entry { key, part, ..Entry::default() });
         self.entries.len() - 1
     }
 
@@ -307,12 +300,7 @@ impl Rows {
         let devices = draft.resolver.devices.labels();
         let identity = |process: usize| draft.resolver.processes[process].identity();
         let (keys, builds) = (in_order(self.keys), in_order(self.builds));
-        let variant = |build: usize, size: Option<WorkSize>| report::Variant {
-            program_hash: builds[build].program_hash.map(|hash| format!("{hash:016x}")),
-            build_options: builds[build].options.clone(),
-            global_size: size.map(|size| size.global().into()),
-            local_size: size.and_then(|size| size.local()),
-        };
+        let variant = |build: usize, size| report::Variant::of(&builds[build], size);
         let finish = |Entry { row, key, part, variant: first, differs, .. }| {
             let key: &Key = &keys[key];
             let (mut operation, exact) = row.finish(key.clone(), &devices);

@@ -7,7 +7,7 @@ mod steps;
 mod sweep;
 
 use super::rows::{Key, Row};
-use super::{Block, Draft, Feed, Pass};
+use super::{Block, Draft, Pass};
 use crate::base::{Reorder, WallNs, slot};
 use crate::resolve::recording::has_lost_events;
 use crate::rotation::is_rotated;
@@ -48,10 +48,6 @@ impl Stalls {
 }
 
 impl Pass for Stalls {
-    fn feed(&self) -> Feed {
-        Feed::Records
-    }
-
     fn read(&mut self, block: &Block<'_>) {
         if !self.is_searched[block.trace] {
             return;

@@ -4,8 +4,9 @@ use super::Span;
 use crate::base::{Ordered, WallNs};
 use crate::outcome::Outcome;
 use crate::resolve::ResolvedEvent;
-use kernelscope_trace::attributes::{self, Value};
-use kernelscope_trace::{Detail, Event, Flags, Kind, NameId, QueueId, Record, WorkSize};
+use kernelscope_trace::{
+    Detail, Event, Flags, Kind, NameId, QueueId, Record, WorkSize, attributes,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a healthy driver may leave between two commands, several times over.
@@ -144,7 +145,7 @@ impl Baselines {
             _ => 0,
         };
         self.owed_ns = self.owed_ns.saturating_add(owed_ns);
-        if attributes::get(attributes, "in_order") == Some(Value::Bool(true)) {
+        if attributes::is_set(attributes, "in_order") {
             self.in_order.extend(event.queue());
         }
     }

@@ -98,19 +98,9 @@ pub(crate) fn is_memory(kind: Kind) -> bool {
 /// As much of an event as its [`Access`] is derived from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Observed<'a> {
-    pub(crate) process: u32,
-    pub(crate) kind: Kind,
+    pub(crate) resolved: &'a ResolvedEvent,
     pub(crate) event: &'a Event,
-    pub(crate) outcome: Outcome,
     pub(crate) attributes: &'a [u8],
-}
-
-impl<'a> Observed<'a> {
-    #[inline]
-    pub(crate) fn new(resolved: &ResolvedEvent, event: &'a Event, attributes: &'a [u8]) -> Self {
-        let &ResolvedEvent { kind, outcome, process, .. } = resolved;
-        Self { process, kind, event, outcome, attributes }
-    }
 }
 
 /// The memory commands of one queue that may still be outstanding.
@@ -151,7 +141,7 @@ impl Backlog {
     /// How many were outstanding when a command was enqueued.
     fn depth(&mut self, entry: &Observed<'_>) -> Option<u64> {
         let (event, queued) = (entry.event, entry.event.times().queued);
-        let Outcome::Timed(timing) = entry.outcome else { return None };
+        let Outcome::Timed(timing) = entry.resolved.outcome else { return None };
         wait_ns(event, timing, queued)?;
         self.forget_until(queued.map(DeviceNs));
         let is_certain = self.uncertain_until.is_none_or(|until| until <= event.host_begin_ns());
@@ -160,12 +150,13 @@ impl Backlog {
 
     fn enter(&mut self, entry: &Observed<'_>) -> Option<u64> {
         let (event, raw, depth) = (entry.event, entry.event.times(), self.depth(entry));
-        if matches!(entry.outcome, Outcome::Timed(it) if wait_ns(event, it, raw.queued).is_none()) {
+        if matches!(entry.resolved.outcome, Outcome::Timed(it) if wait_ns(event, it, raw.queued).is_none())
+        {
             // Without a queued time, what had ended by this command's start is as good as gone.
             self.forget_until(raw.start.map(DeviceNs));
         }
         let mut doubt_until = |ns| self.uncertain_until = self.uncertain_until.max(Some(ns));
-        match entry.outcome {
+        match entry.resolved.outcome {
             Outcome::Timed(timing) => {
                 let end_ns = timing.start_ns.saturating_add(timing.duration_ns);
                 self.ended_by = self.ended_by.max(end_ns).max(event.host_last_ns());
@@ -221,7 +212,7 @@ impl AccessHistory {
 
     /// The memory commands that were outstanding on a kernel's queue when it was enqueued.
     pub(crate) fn depth_before(&mut self, kernel: &Observed<'_>) -> Option<u64> {
-        let queues = &mut self.processes.entry(kernel.process).or_default().queues;
+        let queues = &mut self.processes.entry(kernel.resolved.process).or_default().queues;
         forget_idle(queues, kernel.event.host_begin_ns());
         queues.entry(kernel.event.queue()?).or_default().depth(kernel)
     }
@@ -233,27 +224,31 @@ impl AccessHistory {
 
     #[inline]
     fn derive(&mut self, entry: &Observed<'_>) -> Option<Access> {
-        if !is_memory(entry.kind) || entry.outcome == Outcome::Refused {
+        if !is_memory(entry.resolved.kind) || entry.resolved.outcome == Outcome::Refused {
             return None;
         }
         let Process { buffers, queues, has_gaps } =
-            self.processes.entry(entry.process).or_default();
+            self.processes.entry(entry.resolved.process).or_default();
         let (mut access, flags) = (Access::default(), entry.event.flags());
-        let is_command = is_memory_command(entry.kind) && flags.has(Flags::COMMAND);
+        let is_command = is_memory_command(entry.resolved.kind) && flags.has(Flags::COMMAND);
         if let Some(queue) = entry.event.queue().filter(|_| is_command) {
             forget_idle(queues, entry.event.host_begin_ns());
             access.queue_depth = queues.entry(queue).or_default().enter(entry);
         }
         if flags.has(Flags::COUNT_ONLY) {
-            has_gaps[0] |=
-                matches!(entry.kind, Kind::DeviceToHost | Kind::DeviceToDevice | Kind::Map);
-            has_gaps[1] |=
-                matches!(entry.kind, Kind::HostToDevice | Kind::DeviceToDevice | Kind::Fill);
+            has_gaps[0] |= matches!(
+                entry.resolved.kind,
+                Kind::DeviceToHost | Kind::DeviceToDevice | Kind::Map
+            );
+            has_gaps[1] |= matches!(
+                entry.resolved.kind,
+                Kind::HostToDevice | Kind::DeviceToDevice | Kind::Fill
+            );
         }
         let sides = match entry.event.detail() {
             Detail::Memory { buffer, segment, .. } => {
                 match buffer {
-                    Some(id) if entry.kind == Kind::Free => buffers.release(id),
+                    Some(id) if entry.resolved.kind == Kind::Free => buffers.release(id),
                     Some(id) => buffers.allocate(id, segment),
                     None => {}
                 }
