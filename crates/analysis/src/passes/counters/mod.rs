@@ -60,6 +60,8 @@ impl Attribution {
     #[inline]
     pub(crate) fn add(&mut self, event: &ResolvedEvent) {
         let (row, (WallNs(from_ns), WallNs(to_ns))) = match event.outstanding_until_ns {
+            // Commands are only counted past the size limit, where the samples stop too.
+            _ if event.is_only_counted => return,
             Some(until) => (None, (event.at_ns, until)),
             None => {
                 let Some(span) = event.busy_ns() else { return };
@@ -124,10 +126,7 @@ impl Attribution {
 impl Pass for Attribution {
     fn read(&mut self, block: &Block<'_>) {
         // A command outside the window has no row, but explains its share of the device's activity.
-        block
-            .iter()
-            .filter(|(event, _)| !event.is_only_counted)
-            .for_each(|(event, _)| self.add(event));
+        block.iter().for_each(|(event, _)| self.add(event));
         self.share_samples(block.watermark, &block.resolver.devices);
     }
 
