@@ -109,23 +109,32 @@ impl io::Write for Stalled {
 
 #[test]
 fn an_awaited_export_is_the_same_and_a_cancelled_one_leaves_nothing() {
-    let profile = profile_of((0..100).map(|at| ProfiledEvent::new(Kind::Kernel, "k", at, at + 9)));
+    let profile =
+        profile_of((0..20_000).map(|at| ProfiledEvent::new(Kind::Kernel, "k", at, at + 9)));
     let folder = tempfile::tempdir().unwrap();
     let (path, files) = (folder.path().join("out"), || fs::read_dir(&folder).unwrap().count());
     for format in [Format::Json, Format::Csv, Format::Trace] {
-        fs::write(&path, "before").unwrap();
-        // An export that stalls holds up the next, which by then has made its temporary file.
+        // An export that stalls holds up no other export.
         let ((reached, is_reached), (release, released)) = (mpsc::channel(), mpsc::channel());
         let stalled = started(profile.export_to_async(Stalled(reached, released), format));
         is_reached.recv().unwrap();
-        let export = started(profile.export_async(path.clone(), format));
-        eventually(|| files() == 2);
-        drop(export);
-        eventually(|| files() == 1);
+        let bytes = block_on(profile.export_to_async(Vec::new(), format)).unwrap();
         drop(release);
         block_on(stalled).unwrap();
-        let bytes = block_on(profile.export_to_async(Vec::new(), format)).unwrap();
-        assert_eq!((fs::read(&path).unwrap(), files()), (b"before".to_vec(), 1));
+
+        // An export can finish before it is cancelled, so this goes on until one is cancelled halfway.
+        eventually(|| {
+            fs::write(&path, "before").unwrap();
+            let export = started(profile.export_async(path.clone(), format));
+            while files() == 1 && fs::metadata(&path).unwrap().len() == 6 {
+                std::thread::yield_now();
+            }
+            drop(export);
+            eventually(|| files() == 1);
+            let left = fs::read(&path).unwrap();
+            assert!(left == b"before" || left == bytes);
+            left == b"before"
+        });
 
         block_on(profile.export_async(&path, format)).unwrap();
         assert!(fs::read(&path).unwrap() == bytes && bytes == exported(&profile, format));
