@@ -50,11 +50,11 @@
 //!
 //! # Features
 //!
-//! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver. `metal`
-//! does the same for Metal, on macOS alone. `runtime` adds the `runtime` module. Those are on by default.
-//! `counters` lets `opencl::sample_counters` and `opencl::hardware_counters` sample an NVIDIA GPU.
-//! `parquet` and `perfetto` add those export [`Format`]s. `prometheus` and `otlp` add [`Telemetry`]'s
-//! exporters. Only `otlp` compiles any C, for TLS.
+//! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver.
+//! `metal` does the same for Metal, on macOS only. `runtime` adds the `runtime` module. These three
+//! are on by default. `counters` lets `opencl::sample_counters` and `opencl::hardware_counters`
+//! sample an NVIDIA GPU. `parquet` and `perfetto` add those export [`Format`]s. `prometheus` and
+//! `otlp` add [`Telemetry`]'s exporters. Only `otlp` compiles any C, for TLS.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "runtime")]

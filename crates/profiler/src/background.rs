@@ -1,4 +1,4 @@
-//! Runs blocking work on a thread of its own, so that any executor can await it.
+//! Runs blocking work on a separate thread, so that any executor can await it.
 
 use crate::{Error, Result};
 use futures_channel::oneshot;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::thread::{self, Thread};
 
-/// The cancellation flag of work that runs to its end.
+/// A cancellation flag that is never set.
 pub(crate) static NEVER: AtomicBool = AtomicBool::new(false);
 
 /// Starts a thread that logs to the caller's subscriber.
@@ -20,7 +20,7 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
     Ok(started.map_err(Error::Thread)?.thread().clone())
 }
 
-/// The future of work on its own thread. Dropping it sets the flag that the work was given.
+/// The future of work on a separate thread. Dropping the future sets the work's cancellation flag.
 #[derive(Debug)]
 pub(crate) struct Task<T> {
     result: oneshot::Receiver<thread::Result<T>>,

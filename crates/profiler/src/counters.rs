@@ -9,27 +9,28 @@ use std::sync::{Arc, Mutex};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KernelCounters {
-    /// What it read from the device's memory.
+    /// The bytes that the kernel read from DRAM.
     pub dram_read_bytes: Option<u64>,
-    /// What it wrote there.
+    /// The bytes that the kernel wrote to DRAM.
     pub dram_write_bytes: Option<u64>,
-    /// Both over its time, in 10⁹ bytes a second.
+    /// The DRAM bandwidth of reads and writes together, in 10⁹ bytes a second.
     pub dram_gb_per_s: Option<f64>,
-    /// That share of the device's peak.
+    /// The DRAM bandwidth as a share of the device's peak.
     pub dram_share_of_peak: Option<f64>,
-    /// The share of what it asked of the L2 cache for which nothing was read from DRAM.
+    /// The share of the kernel's L2 cache requests that needed no read from DRAM.
     pub cache_hit_rate: Option<f64>,
-    /// An estimate of the share of the memory that it moved which it also used.
+    /// An estimate of the bytes that the kernel used, as a share of the bytes that it moved.
     pub coalescing_efficiency: Option<f64>,
-    /// Its resident warps over the most that fit.
+    /// The resident warps as a share of the maximum.
     pub occupancy: Option<f64>,
-    /// Instructions, counted once for a warp.
+    /// The instructions executed, counted once for each warp.
     pub instructions: Option<u64>,
     /// Sequential or scattered.
     pub access_pattern: Option<AccessPattern>,
-    /// What limits its speed.
+    /// What limits the kernel's speed.
     pub bound_by: Option<Bound>,
-    /// The least share of its time that any figure's samples cover. It is `None` with no figure.
+    /// The share of the kernel's time that samples cover, for the figure with the lowest coverage.
+    /// `None` if there are no figures.
     pub coverage: Option<f64>,
     /// Whether the figures are estimates. The profile's `Display` says why.
     pub estimated: bool,
@@ -57,14 +58,15 @@ impl KernelCounters {
 /// The samplers of one session, and what they have measured.
 #[derive(Debug, Default)]
 pub(crate) struct Sampling {
-    /// By their devices' identities.
+    /// Each sampler, with its device's identity.
     #[cfg(feature = "counters")]
     samplers: Vec<(String, kernelscope_counters::Sampler)>,
     measured: Arc<Mutex<Vec<Measurement>>>,
 }
 
 impl Sampling {
-    /// Starts to sample a device, unless that has been done. `clock` reads the session's host time.
+    /// Starts sampling a device, unless it is already sampled. `clock` reads the session's host
+    /// time.
     #[cfg(feature = "counters")]
     pub(crate) fn start(
         &mut self,
@@ -101,7 +103,7 @@ impl Sampling {
         std::mem::take(&mut crate::striped::lock(&self.measured))
     }
 
-    /// Stops, and gives all that was measured.
+    /// Stops sampling, and returns the remaining measurements.
     pub(crate) fn finish(&mut self) -> Vec<Measurement> {
         let measured = std::mem::take(self).measured;
         std::mem::take(&mut crate::striped::lock(&measured))

@@ -23,7 +23,7 @@ pub enum Error {
     /// A transfer was given a size of 0.
     #[error("a transfer cannot be of 0 bytes; give the size that was enqueued")]
     EmptyTransfer,
-    /// A transfer was given a kind that is none.
+    /// A transfer was given a [`Kind`](crate::Kind) that is not a transfer.
     #[error("{0} is not a transfer; use Kind::HostToDevice, DeviceToHost or DeviceToDevice")]
     NotATransfer(crate::Kind),
     /// Some other argument is not valid.
@@ -35,10 +35,10 @@ pub enum Error {
          for as long as it records"
     )]
     Ended,
-    /// A handle, of the sort that is named, was null.
+    /// A handle was null. The field names the handle's type.
     #[error("the {0} handle is null; check that the call that should have made it succeeded")]
     NullHandle(&'static str),
-    /// The event's queue takes no timestamps.
+    /// The event's queue was created without profiling, so it takes no timestamps.
     #[error("the event's queue is not profiled; create it with CL_QUEUE_PROFILING_ENABLE")]
     ProfilingDisabled,
     /// The command ended in an error. The session counts it as failed.
@@ -64,7 +64,7 @@ pub enum Error {
     /// The command had not ended in the time allowed. Nothing was recorded.
     #[error("the command had not ended after {0:?}; allow longer, or hand it to Session::track")]
     TimedOut(Duration),
-    /// A Metal command buffer was waited for, and no thread committed it within 2 seconds. Nothing
+    /// A Metal command buffer was waited for, but no thread committed it within 2 seconds. Nothing
     /// was recorded.
     #[error(
         "the command buffer has not been committed, so it cannot end; commit it before waiting, or \
@@ -93,16 +93,16 @@ pub enum Error {
     NoCounters {
         /// The device's name.
         device: String,
-        /// Why not.
+        /// Why the counters cannot be read.
         reason: String,
     },
     /// A trace or a JSON export could not be read.
     #[error("cannot read {}: {reason}", place(path, "the input"))]
     #[non_exhaustive]
     Read {
-        /// The file, if it was one.
+        /// The file's path, if the input was a file.
         path: Option<PathBuf>,
-        /// What is wrong with it. Bad content is [`io::ErrorKind::InvalidData`].
+        /// What is wrong with the input. Bad content is [`io::ErrorKind::InvalidData`].
         reason: io::Error,
     },
     /// A [`Window`](crate::Window) cannot be placed in the run, for example because no range has its name.
@@ -111,11 +111,12 @@ pub enum Error {
     /// The traces of a [`Diff`](crate::Diff) cannot be compared, for example because one is on both sides.
     #[error("{0}")]
     Comparison(String),
-    /// An export or a streamed trace could not be written. An export leaves a file that was there as it was.
+    /// An export or a streamed trace could not be written. A failed export leaves an existing file
+    /// unchanged.
     #[error("cannot write {}: {reason}", place(path, "the export"))]
     #[non_exhaustive]
     Write {
-        /// The file, if it was one.
+        /// The file's path, if the output was a file.
         path: Option<PathBuf>,
         /// What went wrong.
         reason: io::Error,
@@ -123,10 +124,10 @@ pub enum Error {
     /// An export would have replaced the file that its profile came from.
     #[error("{} is the profile's own input, and would be overwritten; choose another path", .0.display())]
     OverwritesInput(PathBuf),
-    /// An export was cancelled. A file that was there is as it was.
+    /// An export was cancelled. An existing file is unchanged.
     #[error("the export was cancelled")]
     Cancelled,
-    /// The system refused a thread that the call needs. Nothing has changed.
+    /// The system could not start a thread that the call needs. Nothing has changed.
     #[error("cannot start a thread: {0}; raise the limit on processes or on memory")]
     Thread(io::Error),
     /// Live metrics cannot be served or sent.
@@ -149,7 +150,7 @@ impl Error {
     }
 }
 
-/// Refuses an argument with `message`, unless `holds`.
+/// Returns [`Error::InvalidArgument`] with `message` if `holds` is false.
 pub(crate) fn require(holds: bool, message: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::InvalidArgument(message.into())) }
 }

@@ -1,4 +1,4 @@
-//! One profiled event, as a caller sees or builds it.
+//! One profiled event, as a caller reads or builds it.
 
 use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
 use kernelscope_analysis::timeline::{Entry, starts_latency};
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-/// A command or a call, with what was measured of it.
+/// A device command or a host call, with its measurements.
 ///
 /// Times are nanoseconds on the host's clock, from the session's start. They are negative for work
 /// that began earlier. What was not measured is `None`.
@@ -26,36 +26,36 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ProfiledEvent {
-    /// What it is.
+    /// The kind of event.
     pub kind: Kind,
-    /// The kernel's name, the API call's, or the one that the caller gave.
+    /// The kernel's name, the API call's name, or a name that the caller gave.
     pub name: String,
-    /// What became of it.
+    /// Whether the event was timed, and if not, why.
     pub outcome: Outcome,
-    /// When the host enqueued it.
+    /// When the host enqueued the command.
     pub queued_ns: Option<i64>,
-    /// When the driver submitted it to the device.
+    /// When the driver submitted the command to the device.
     pub submitted_ns: Option<i64>,
-    /// When it began to run.
+    /// When execution started.
     pub start_ns: Option<i64>,
-    /// When it ended.
+    /// When execution ended.
     pub end_ns: Option<i64>,
-    /// The bytes that it worked on.
+    /// The number of bytes that the event moved, mapped, allocated or freed.
     pub bytes: Option<u64>,
     /// A launch's work-items along each dimension.
     pub global_size: Option<Vec<u64>>,
     /// A launch's work-group size, unless that was left to the driver.
     pub local_size: Option<Vec<u64>>,
-    /// The caller's notes, or in a recorded program the recorder's.
+    /// The caller's metadata or, in a recorded program, the recorder's metadata.
     pub metadata: Metadata,
-    /// Whether it ran on a device, and so counts towards that device's utilisation.
+    /// Whether the event ran on a device, and so counts towards that device's utilisation.
     pub on_device: bool,
     /// The device's name.
     pub device: Option<String>,
     /// The device's id, which is the same in every run on the machine: its UUID, or else its position.
     pub device_id: Option<String>,
-    /// The index of its trace in [`Report::recordings`](crate::Report::recordings), which has the host
-    /// and the rank. A session ignores this field.
+    /// The index of the event's trace in [`Report::recordings`](crate::Report::recordings), which
+    /// has the host and the rank. A session ignores this field.
     pub recording: usize,
     /// The id of the process.
     pub process: Option<u32>,
@@ -63,23 +63,23 @@ pub struct ProfiledEvent {
     pub thread: Option<u32>,
     /// The queue, numbered from 1 within its process.
     pub queue: Option<u32>,
-    /// The API call that made it, in a program recorded by `kernelscope run`.
+    /// The API call that made the event, in a program recorded by `kernelscope run`.
     pub call: Option<Call>,
     /// CUPTI's correlation id for that call, which all commands of the call share.
     pub correlation: Option<u64>,
-    /// The XXH64 of the program's source, which tells apart kernels of one name.
+    /// The XXH64 hash of the program's source, which distinguishes kernels of the same name.
     pub program_hash: Option<u64>,
     /// The program's build options.
     pub build_options: Option<String>,
-    /// How many commands its duration stands for. It is 1 but under sampling, where one that was
-    /// skipped has 0.
+    /// How many commands this event's duration represents. It is 1 except under sampling, where a
+    /// skipped command has weight 0.
     pub weight: u32,
-    /// How many events this one counts. It is above 1 only where a recorder kept just their number,
-    /// or for a batch of transfers that were timed together. No other timed event counts several.
+    /// How many events this entry counts. It is above 1 only if the recorder kept just a count, or
+    /// for a batch of transfers that were timed together. Every other timed event has a count of 1.
     pub count: u64,
-    /// The driver's code for a failure or a refusal.
+    /// The driver's error code for a failed command or a refused call.
     pub error_code: Option<i32>,
-    /// How it reached memory. When a caller leaves this out, the session derives what it can.
+    /// How the event accessed memory. If a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
     pub(crate) raw: Option<DeviceTimes>,
 }
@@ -102,11 +102,11 @@ pub struct RawTimestamps {
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Call {
-    /// Its name, such as `clEnqueueNDRangeKernel`.
+    /// The call's name, such as `clEnqueueNDRangeKernel`.
     pub name: String,
-    /// When it began.
+    /// When the call began.
     pub begin_ns: i64,
-    /// When it returned, if it did.
+    /// When the call returned, if it did.
     pub end_ns: Option<i64>,
 }
 
@@ -174,7 +174,7 @@ impl ProfiledEvent {
         }
     }
 
-    /// `device_ids` are by the devices' names.
+    /// `device_ids` maps each device's name to its id.
     pub(crate) fn of(entry: &Entry<'_>, device_ids: &BTreeMap<String, String>) -> Self {
         let (times, size) = (entry.times, entry.work_size());
         Self {
@@ -212,15 +212,16 @@ impl ProfiledEvent {
         }
     }
 
-    /// This event with one more item of metadata.
+    /// Adds one item of metadata.
     #[must_use]
     pub fn with(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
     }
 
-    /// The driver's own timestamps, from which the aligned times come. An [invalid](Outcome::Invalid)
-    /// command has them too. Host work, a caller's measurements and CUDA commands have none.
+    /// The driver's raw timestamps, before alignment to the host's clock. An
+    /// [invalid](Outcome::Invalid) command has raw timestamps too. Host work, a caller's own
+    /// measurements and CUDA commands have none.
     pub fn raw_timestamps(&self) -> Option<RawTimestamps> {
         let DeviceTimes { queued, submitted, start, end } = self.raw?;
         Some(RawTimestamps {
@@ -231,7 +232,7 @@ impl ProfiledEvent {
         })
     }
 
-    /// From its start to its end.
+    /// The time from start to end.
     pub fn duration(&self) -> Option<Duration> {
         between(self.start_ns, self.end_ns)
     }
@@ -241,7 +242,8 @@ impl ProfiledEvent {
         self.duration().map(milliseconds)
     }
 
-    /// From being queued to its start. CUDA gives no queued time, so there it is from its call.
+    /// The time from being queued to starting. CUDA gives no queued time, so a CUDA command's
+    /// latency counts from the start of its API call.
     pub fn latency(&self) -> Option<Duration> {
         let call = self.call.as_ref().filter(|call| self.on_device && starts_latency(&call.name));
         between(self.queued_ns.or(call.map(|call| call.begin_ns)), self.start_ns)
@@ -252,13 +254,13 @@ impl ProfiledEvent {
         self.latency().map(milliseconds)
     }
 
-    /// A transfer's or a fill's bandwidth, in 10⁹ bytes a second. A duration of zero gives none.
+    /// A transfer's or a fill's bandwidth, in 10⁹ bytes a second. `None` if the duration is zero.
     pub fn gb_per_s(&self) -> Option<f64> {
         gb_per_s(self.kind, self.bytes, self.duration())
     }
 }
 
-/// One line, whatever the name holds.
+/// Prints one line, even if the name contains line breaks.
 impl fmt::Display for ProfiledEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = |duration: Duration| units::duration(duration.as_nanos() as f64);

@@ -1,4 +1,5 @@
-//! The public enums. They mirror internal ones, so that those can change and these do not.
+//! The public enums. They mirror internal enums, so that the internal ones can change while these
+//! stay stable.
 
 use kernelscope_analysis::timeline::Pattern;
 use std::fmt;
@@ -15,7 +16,7 @@ macro_rules! named {
         }
 
         impl $name {
-            /// Its name in reports and exports.
+            /// The name used in reports and exports.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)*
@@ -52,7 +53,7 @@ macro_rules! named {
 }
 
 named! {
-    /// What an event is.
+    /// The kind of an event.
     ///
     /// ```
     /// use kernelscope::Kind;
@@ -93,15 +94,17 @@ named! {
         UserEvent: "user_event",
         /// Anything else.
         Other: "other",
-        /// A stretch of time that the program has named.
+        /// A span of time that the program has named.
         Range: "range",
-        /// Serving a group of a GPU's page faults on managed memory. It lies within kernels' time.
+        /// Serving a group of a GPU's page faults on managed memory. This time is part of the
+        /// kernels' durations.
         PageFault: "page_fault",
     }
 }
 
 impl Kind {
-    /// Whether this kind copies bytes from one place to another. It is then the direction too.
+    /// Whether this kind copies bytes from one place to another. A transfer's kind is also its
+    /// direction.
     pub const fn is_transfer(self) -> bool {
         self.stored().is_transfer()
     }
@@ -112,7 +115,7 @@ impl Kind {
 }
 
 named! {
-    /// What became of an event. Only one that is timed has times.
+    /// How an event ended. Only a timed event has times.
     ///
     /// ```
     /// use kernelscope::{Kind, Outcome, ProfiledEvent};
@@ -120,15 +123,15 @@ named! {
     /// assert_eq!(ProfiledEvent::new(Kind::Kernel, "scale", 0, 1500).outcome, Outcome::Timed);
     /// ```
     Outcome {
-        /// It gave a trusted duration.
+        /// The event has a trusted duration.
         Timed: "timed",
-        /// It was only counted.
+        /// The event was counted, but not timed.
         Untimed: "untimed",
-        /// It ended in an error.
+        /// The event ended in an error.
         Failed: "failed",
-        /// It had not ended when the session did.
+        /// The event had not ended when the session ended.
         Unfinished: "unfinished",
-        /// Its timestamps are missing or impossible.
+        /// The event's timestamps are missing or impossible.
         Invalid: "invalid",
         /// The driver refused the call, so the statistics leave it out.
         Refused: "refused",
@@ -136,7 +139,7 @@ named! {
 }
 
 named! {
-    /// A sort of memory.
+    /// A type of memory.
     ///
     /// ```
     /// assert_eq!(kernelscope::Segment::Pinned.to_string(), "pinned");
@@ -158,23 +161,24 @@ named! {
         Local: "local",
         /// Device memory that a pool holds. It counts towards peak memory, and is never a leak.
         Pool: "pool",
-        /// Memory that a pool has handed out. It can leak, and does not count towards peak memory again.
+        /// Memory allocated from a pool. It can leak, and is not counted a second time towards peak
+        /// memory.
         FromPool: "from_pool",
     }
 }
 
 named! {
-    /// The order in which memory was reached.
+    /// The order in which memory was accessed.
     ///
     /// ```
     /// assert_eq!(kernelscope::AccessPattern::Strided.to_string(), "strided");
     /// ```
     AccessPattern = Pattern {
-        /// One piece after another.
+        /// Each access follows the previous one.
         Sequential: "sequential",
-        /// Pieces a fixed distance apart.
+        /// The accesses are a fixed distance apart.
         Strided: "strided",
-        /// Pieces at changing distances.
+        /// The distances between accesses vary.
         Random: "random",
         /// Strided or random, which hardware counters cannot tell apart.
         Scattered: "scattered",
@@ -188,11 +192,11 @@ named! {
     /// assert_eq!(kernelscope::Bound::Memory.to_string(), "memory");
     /// ```
     Bound {
-        /// DRAM or a cache is near its peak.
+        /// DRAM or a cache is near its peak throughput.
         Memory: "memory",
-        /// The arithmetic units are near theirs.
+        /// The arithmetic units are near their peak throughput.
         Compute: "compute",
-        /// Neither is, so its threads mostly wait.
+        /// Neither memory nor arithmetic is near its peak, so the kernel's threads mostly wait.
         Latency: "latency",
     }
 }

@@ -1,7 +1,7 @@
 //! Profiling sessions, their statistics and their files.
 //!
 //! Use these through the `kernelscope` crate, which is the stable interface.
-// Without a GPU API nothing makes device work, and the code that follows it goes unused.
+// Without a GPU API nothing creates device work, so the code that tracks device work is unused.
 #![cfg_attr(not(feature = "opencl"), allow(dead_code))]
 
 mod background;

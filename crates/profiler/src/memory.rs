@@ -4,20 +4,22 @@ use crate::{AccessPattern, Kind, ProfiledEvent, Segment};
 use kernelscope_analysis::timeline::Access;
 use std::time::{Duration, SystemTime};
 
-/// How an operation reached memory. What was not measured is `None`.
+/// How an operation accessed memory. What was not measured is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct MemoryAccess {
-    /// The sort of memory, from the buffer's flags. For a copy, the destination's; for a kernel, global.
+    /// The type of memory, from the buffer's flags. For a copy, this describes the destination. For
+    /// a kernel, it is global memory.
     pub segment: Option<Segment>,
-    /// The memory operations that were outstanding on its queue when it was enqueued.
+    /// How many memory operations were outstanding on the queue when this one was enqueued.
     pub queue_depth: Option<u64>,
-    /// For a transfer, what its geometry and the offsets of the buffer's earlier transfers show.
-    /// A kernel's launch has this and the next two from the counters of all launches of its variant.
+    /// A transfer's pattern comes from its geometry and from the offsets of earlier transfers on
+    /// the same buffer. For a kernel launch, this field and the next two come from the hardware
+    /// counters of all launches of the same kernel variant.
     pub pattern: Option<AccessPattern>,
     /// Ideal memory transactions over actual ones, from 0 to 1. It needs hardware counters.
     pub coalescing_efficiency: Option<f64>,
-    /// The L2 cache's, from 0 to 1. It needs hardware counters.
+    /// The L2 cache hit rate, from 0 to 1. It needs hardware counters.
     pub cache_hit_rate: Option<f64>,
 }
 
@@ -63,30 +65,32 @@ impl MemoryAccess {
 pub struct MemoryOperation {
     /// The type of operation, which for a transfer is its direction.
     pub kind: Kind,
-    /// Its event's name.
+    /// The name of the operation's event.
     pub name: String,
-    /// The bytes that it worked on.
+    /// The operation's size in bytes.
     pub bytes: Option<u64>,
-    /// The device's name, which no other device in the profile has.
+    /// The device's name, which is unique within the profile.
     pub device: Option<String>,
     /// The device's [id](ProfiledEvent::device_id).
     pub device_id: Option<String>,
-    /// When it began. One that is recorded without this is taken to have just ended.
+    /// When the operation began. If a caller leaves this out, the session assumes that the
+    /// operation has just ended.
     pub start_time: Option<SystemTime>,
-    /// How long it took.
+    /// How long the operation took.
     pub duration: Option<Duration>,
-    /// How it reached memory.
+    /// How the operation accessed memory.
     pub access: MemoryAccess,
 }
 
-/// `ns` after `origin`.
+/// The time `ns` nanoseconds after `origin`.
 pub(crate) fn time_after(origin: SystemTime, ns: i64) -> Option<SystemTime> {
     let distance = Duration::from_nanos(ns.unsigned_abs());
     if ns < 0 { origin.checked_sub(distance) } else { origin.checked_add(distance) }
 }
 
 impl MemoryOperation {
-    /// One that the caller measured, for [`Session::record_memory`](crate::Session::record_memory).
+    /// An operation that the caller measured, for
+    /// [`Session::record_memory`](crate::Session::record_memory).
     pub fn new(kind: Kind, name: impl Into<String>, bytes: u64, duration: Duration) -> Self {
         Self {
             kind,
@@ -113,7 +117,7 @@ impl MemoryOperation {
         })
     }
 
-    /// A transfer's or a fill's bandwidth, in 10⁹ bytes a second. A duration of zero gives none.
+    /// A transfer's or a fill's bandwidth, in 10⁹ bytes a second. `None` if the duration is zero.
     pub fn gb_per_s(&self) -> Option<f64> {
         crate::event::gb_per_s(self.kind, self.bytes, self.duration)
     }

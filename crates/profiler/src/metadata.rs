@@ -1,11 +1,11 @@
-//! A caller's own typed notes on an event.
+//! Typed metadata that a caller attaches to an event.
 
 use crate::{Error, Result};
 use kernelscope_analysis::timeline::keys;
 use kernelscope_trace::attributes::{self, Value as Stored};
 use std::collections::BTreeMap;
 
-/// An event's notes, by key. Any key will do, and together they may take 256 KiB.
+/// An event's metadata, by key. Any key is allowed. One event's metadata may take up to 256 KiB.
 pub type Metadata = BTreeMap<String, Value>;
 
 /// A value in [`Metadata`]. It keeps its type through a trace and through JSON.
@@ -77,7 +77,8 @@ impl Value {
     }
 }
 
-/// Appends `metadata` as attributes that no reader takes for a recorder's.
+/// Appends `metadata` as attributes, with a key prefix that separates them from the recorder's
+/// attributes.
 pub(crate) fn put(out: &mut Vec<u8>, metadata: &Metadata) -> Result<()> {
     for (key, value) in metadata {
         let stored = value.stored().ok_or_else(|| {

@@ -21,7 +21,8 @@ impl Tally {
     }
 }
 
-/// A running summary of one operation, which any thread can add to. It takes about 2 kB, for good.
+/// A running summary of one operation, which any thread can add to. It takes about 2 kB, and never
+/// grows.
 ///
 /// ```
 /// use kernelscope::OperationMetrics;
@@ -41,12 +42,13 @@ pub struct OperationMetrics {
 }
 
 impl OperationMetrics {
-    /// A summary of no executions.
+    /// An empty summary.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), tallies: Striped::default() }
     }
 
-    /// Adds an execution. One that failed counts in the times too. Times are capped at 584 years.
+    /// Adds an execution. A failed execution counts in the times too. Times are capped at 584
+    /// years.
     #[inline]
     pub fn record(&self, elapsed: Duration, success: bool) {
         let ns = elapsed.as_nanos().try_into().unwrap_or(u64::MAX);
@@ -102,17 +104,18 @@ impl fmt::Debug for OperationMetrics {
     }
 }
 
-/// The figures of an [`OperationMetrics`] at one moment. Those that need an execution are `None` without.
+/// The figures of an [`OperationMetrics`] at one moment. The optional figures are `None` if there
+/// has been no execution.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct MetricsSnapshot {
     /// The operation's name.
     pub name: String,
-    /// How often it ran.
+    /// The number of executions.
     pub executions: u64,
-    /// How often it succeeded.
+    /// The number of successful executions.
     pub successes: u64,
-    /// From 0 to 100.
+    /// The success rate, from 0 to 100.
     pub success_percent: Option<f64>,
     /// The time of all executions.
     pub total: Duration,
@@ -126,7 +129,7 @@ pub struct MetricsSnapshot {
     pub variance_ms2: Option<f64>,
 }
 
-/// One line.
+/// Prints one line.
 impl fmt::Display for MetricsSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", printable(&self.name), units::counted(self.executions, "execution"))?;
@@ -163,12 +166,13 @@ pub struct MetricsRegistry {
 }
 
 impl MetricsRegistry {
-    /// A registry of no operations.
+    /// An empty registry.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The metrics under `name`, which are made at first use. Keep them to save the look-up.
+    /// The metrics for `name`, which are created on first use. Keep the handle to avoid repeated
+    /// look-ups.
     pub fn get(&self, name: &str) -> Arc<OperationMetrics> {
         let known = self.metrics.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
         known.unwrap_or_else(|| {
@@ -197,7 +201,8 @@ impl MetricsRegistry {
         self.all().iter().map(|metrics| metrics.snapshot()).collect()
     }
 
-    /// Forgets every execution. The names stay, so that what [`get`](Self::get) gave still counts here.
+    /// Forgets every execution. The names stay, so handles from [`get`](Self::get) still count
+    /// towards this registry.
     pub fn reset(&self) {
         self.all().iter().for_each(|metrics| metrics.reset());
     }

@@ -21,7 +21,7 @@ use crate::{Kind, ProfiledEvent, Value};
 pub struct Operation<'a> {
     pub(crate) kind: Kind,
     pub(crate) name: &'a str,
-    /// Absent until more than the kind and the name is said, so that the usual case allocates nothing.
+    /// `None` while only the kind and the name are set, so that the usual case allocates nothing.
     pub(crate) subject: Option<Box<Subject>>,
 }
 
@@ -32,12 +32,12 @@ impl<'a> Operation<'a> {
         Self { kind, name, subject: None }
     }
 
-    /// This operation, on this many bytes.
+    /// Sets the number of bytes that the operation works on.
     pub fn bytes(self, bytes: u64) -> Self {
         self.change(|subject| subject.event.bytes = Some(bytes))
     }
 
-    /// This operation with one more item of metadata.
+    /// Adds one item of metadata.
     pub fn with(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.change(|subject| _ = subject.event.metadata.insert(key.into(), value.into()))
     }

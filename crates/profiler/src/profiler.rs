@@ -13,19 +13,20 @@ use std::time::{Duration, Instant};
 pub(crate) struct Roster {
     created: u64,
     events_of_closed: u64,
-    /// Each with its place in the order of creation.
+    /// The open sessions, each with its index in the order of creation.
     open: HashMap<SessionId, (u64, Arc<State>)>,
-    /// The sessions of a close that has not given their profiles yet, by that place.
+    /// The sessions that are being closed and whose profiles have not been returned yet, by
+    /// creation index.
     closing: BTreeMap<u64, Arc<State>>,
 }
 
 impl Roster {
-    /// Notes that a session records no more.
+    /// Marks a session as no longer recording.
     pub(crate) fn retire(&mut self, id: SessionId) {
         self.events_of_closed += self.open.remove(&id).map_or(0, |(_, state)| state.events());
     }
 
-    /// Whether a close has taken on this session, and has not given its profile yet.
+    /// Whether this session is being closed, and its profile has not been returned yet.
     pub(crate) fn is_closing(&self, id: SessionId) -> bool {
         self.closing.values().any(|state| state.id() == id)
     }
@@ -33,7 +34,7 @@ impl Roster {
 
 /// Begins sessions and keeps count of them. A program with one session needs only [`Session::begin`].
 ///
-/// Dropping it ends its open sessions at once, and releases every handle that they hold.
+/// Dropping the profiler ends its open sessions at once, and releases every handle that they hold.
 /// [`Session::end`] still gives their profiles.
 ///
 /// ```
@@ -58,11 +59,11 @@ pub struct Profiler {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct ProfilerStatistics {
-    /// The sessions that it has begun.
+    /// The number of sessions begun.
     pub sessions_created: u64,
-    /// Those that have been neither ended nor dropped.
+    /// The number of sessions that have been neither ended nor dropped.
     pub sessions_open: u64,
-    /// The events that they have all taken in.
+    /// The number of events that all the sessions have accepted.
     pub events_profiled: u64,
 }
 
@@ -107,7 +108,8 @@ impl Profiler {
         profiles.into_iter().map(|(_, profile)| profile).collect()
     }
 
-    /// As [`close`](Self::close), but as a future for any executor. A thread of its own does the waiting.
+    /// As [`close`](Self::close), but as a future for any executor. A separate thread does the
+    /// waiting.
     ///
     /// Dropping the future stops the wait, and loses nothing: the next close gives every profile that
     /// this one would have given.
@@ -129,7 +131,8 @@ impl Profiler {
     }
 }
 
-/// Ends the open sessions, and those of a cancelled close. Gives each one's place and profile, oldest first.
+/// Ends the open sessions, and any left by a cancelled close. Returns each session's creation index
+/// and profile, oldest first.
 fn end_all(
     roster: &Mutex<Roster>,
     timeout: Duration,

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-/// A named stretch of a program, which `kernelscope report --range NAME` can be narrowed to.
+/// A named span of a program. `kernelscope report --range NAME` reports on that span only.
 ///
-/// It is recorded when the program runs under `kernelscope run`, and otherwise does nothing. It ends
-/// when it is dropped, on the thread that began it. For a range in a session, see
+/// The range is recorded when the program runs under `kernelscope run`, and otherwise does nothing.
+/// It ends when it is dropped, on the thread that began it. For a range in a session, see
 /// [`Session::range`](crate::Session::range).
 ///
 /// ```
@@ -22,7 +22,7 @@ pub struct Range {
 }
 
 impl Range {
-    /// Begins a range. The name is kept up to its first NUL, and to 1,024 bytes.
+    /// Begins a range. The name is truncated at its first NUL, and to 1,024 bytes.
     #[inline]
     pub fn begin(name: &str) -> Self {
         Self { ticket: recorder::begin(name), on_this_thread: PhantomData }
@@ -65,11 +65,11 @@ mod recorder {
     type End = extern "C" fn(u64);
 
     static MARKS: LazyLock<Option<(Begin, End)>> = LazyLock::new(|| {
-        // A set-user-id program must not load what its caller names.
+        // A set-user-id program must not load a library that its caller chooses.
         let path = std::env::var_os("KERNELSCOPE_RANGES").filter(|_| getauxval(AT_SECURE) == 0)?;
         let path = CString::new(path.into_vec()).ok().filter(|path| !path.is_empty())?;
-        // SAFETY: `kernelscope run` names its agent, whose two functions have these types. It is
-        // never unloaded, and a symbol that is missing is null, which is `None`.
+        // SAFETY: `kernelscope run` names its agent, whose two functions have these types. The
+        // agent is never unloaded, and a symbol that is missing is null, which is `None`.
         unsafe {
             let library = Some(dlopen(path.as_ptr(), RTLD_NOW)).filter(|it| !it.is_null())?;
             let [begin, end] = [c"kernelscope_begin", c"kernelscope_end_ticket"]

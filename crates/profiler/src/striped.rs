@@ -1,4 +1,4 @@
-//! A value in several parts, so that threads that add to it do not wait for each other.
+//! A value split into shards, so that threads that add to it do not wait for each other.
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::cell::Cell;
@@ -24,7 +24,8 @@ pub(crate) fn thread_number() -> u32 {
     NUMBER.get()
 }
 
-/// Locks `mutex`. Only a caller's writer can panic under one, and that leaves the data sound.
+/// Locks `mutex`. Only a caller's writer can panic while a lock is held, and that leaves the data
+/// valid.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -32,13 +33,14 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Two cache lines, as processors fetch them in pairs.
 ///
-/// Nothing spins on this lock. It is here because unlocking it is a plain store, which halves what
-/// a [`Mutex`] costs a thread that has it to itself.
+/// Nothing spins on this lock. A spin lock is used because unlocking it is a plain store, which
+/// halves the cost of an uncontended [`Mutex`].
 #[derive(Debug, Default)]
 #[repr(align(128))]
 struct Stripe<T>(SpinMutex<T>);
 
-/// Tries until it succeeds, sleeping between, so that a holder which is not running gets to.
+/// Retries until `attempt` succeeds. It sleeps between rounds, so that a descheduled lock holder
+/// can run.
 fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         match (0..4 * STRIPES).find_map(|_| attempt()) {
@@ -52,7 +54,8 @@ fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 pub(crate) struct Striped<T>([Stripe<T>; STRIPES]);
 
 impl<T> Striped<T> {
-    /// This thread's part. A thread that finds it in use moves on for good, so busy threads spread out.
+    /// This thread's shard. A thread that finds its shard locked moves to another permanently, so
+    /// busy threads spread out.
     #[inline]
     pub(crate) fn mine(&self) -> SpinMutexGuard<'_, T> {
         self.0[STRIPE.get() % STRIPES].0.try_lock().unwrap_or_else(|| self.another())
@@ -66,7 +69,7 @@ impl<T> Striped<T> {
         })
     }
 
-    /// Every part in turn.
+    /// Locks each shard in turn.
     pub(crate) fn each(&self) -> impl Iterator<Item = SpinMutexGuard<'_, T>> {
         self.0.iter().map(|stripe| patiently(|| stripe.0.try_lock()))
     }

@@ -1,4 +1,4 @@
-//! A hold on a caller's command buffer, which is only ever looked at or waited for.
+//! A reference to a caller's command buffer, which the library only polls or waits for.
 //!
 //! No completion handler is added: Metal aborts if the buffer has been committed, and another
 //! thread could commit it just after any check.
@@ -28,8 +28,9 @@ pub(super) struct Held {
     passes: Passes,
 }
 
-// SAFETY: Metal allows one thread at a time to encode into a command buffer, and this never encodes.
-// It reads the status and the results, which Metal's own threads set, waits, and releases.
+// SAFETY: Metal allows one thread at a time to encode into a command buffer, and this type never
+// encodes. It only reads the status and the results, which Metal's own threads set, waits, and
+// releases.
 unsafe impl Send for Held {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Held {}
@@ -105,7 +106,7 @@ impl Running for Held {
         self.ending()
     }
 
-    /// A committed buffer starts by itself, and committing is for its owner.
+    /// A committed buffer starts by itself, and only its owner may commit it.
     fn flush(&self) {}
 
     fn completion(&mut self, ending: &Result<DeviceTimes, Failure>) -> Completion {
@@ -117,7 +118,8 @@ impl Running for Held {
                 completion = Completion::default();
                 completion.notes.extend(text.map(|text| ("metal.error".into(), text.into())));
             }
-            // Metal's times are the host's. Reading its clock first makes this late, if anything.
+            // Metal's times are on the host's clock. Reading Metal's clock first means that the
+            // computed end can be late, but never early.
             let age_ns = times.end.and_then(|end| uptime_ns().checked_sub(end));
             completion.ended =
                 age_ns.and_then(|ns| Instant::now().checked_sub(Duration::from_nanos(ns)));
@@ -135,9 +137,11 @@ impl Drop for Held {
             } else if self.buffer.retainedReferences() {
                 passes.abandon(&self.sampler);
             }
-            // Otherwise only the pool keeps the samples' buffer alive, so their slots stay lent.
+            // Otherwise only the pool keeps the samples' buffer alive, so the slots are not
+            // returned to the pool.
 
-            // SAFETY: it is not used again. The last release may autorelease, so it is made in here.
+            // SAFETY: the buffer is not used again. The last release may autorelease, so it happens
+            // inside this autorelease pool.
             unsafe { ManuallyDrop::drop(&mut self.buffer) };
         });
     }

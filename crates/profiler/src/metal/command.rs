@@ -1,4 +1,5 @@
-//! Describes one command buffer to a session. A caller's raw handles come in here.
+//! Describes one command buffer to a session. This is where a caller's raw handles enter the
+//! library.
 #![allow(unsafe_code)]
 
 use super::buffer::Held;
@@ -14,12 +15,13 @@ use std::ffi::c_void;
 
 /// A command buffer, for a [`Session`](crate::Session) to track, wait for or await.
 ///
-/// It may be handed over before or after its commit, which is always the caller's to make. It holds
-/// its own reference to the buffer. Whatever is wrong with it is reported by the session's call.
+/// The command may be given to a session before or after the buffer is committed. The caller always
+/// commits the buffer. The command holds its own reference to the buffer. Any error in building the
+/// command is returned by the session call that receives it.
 ///
 /// The buffer is recorded as one kernel, under its label. If it has [passes](Self::compute_pass)
-/// and none has a bad sample, they are recorded in its place. Each event's metadata has `metal.granularity`,
-/// which is `command_buffer` or `encoder`.
+/// and none has a bad sample, the passes are recorded instead of the buffer. Each event's metadata
+/// has `metal.granularity`, which is `command_buffer` or `encoder`.
 ///
 /// ```
 /// use kernelscope::metal::objc2_metal::*;
@@ -59,8 +61,8 @@ impl Command {
         Self { held, event, name: None, passes: Vec::new(), place: None, segment: None }
     }
 
-    /// The work of `buffer`. Its name is the label that it has when a session takes it, or else
-    /// `command buffer`.
+    /// The work of `buffer`. The command's name is the buffer's label at the time when a session
+    /// receives the command, or else `command buffer`.
     pub fn new(buffer: &ProtocolObject<dyn MTLCommandBuffer>) -> Self {
         Self::holding(Ok(Held::new(buffer)))
     }
@@ -70,15 +72,16 @@ impl Command {
     /// # Safety
     /// `buffer` must be null, or a live object of that type. It need live only for this call.
     pub unsafe fn raw(buffer: *mut c_void) -> Self {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         let buffer = unsafe { buffer.cast::<ProtocolObject<dyn MTLCommandBuffer>>().as_ref() };
         Self::holding(buffer.map(Held::new).ok_or(Error::NullHandle("command buffer")))
     }
 
-    /// A descriptor with which to make one compute encoder of this buffer, to be timed as `name`.
+    /// Returns a descriptor for creating one compute encoder of this buffer, which is timed as
+    /// `name`.
     ///
-    /// Where the device cannot time it, the descriptor is a plain one and the buffer's time is kept.
-    /// Work in other encoders is in no pass's time.
+    /// If the device cannot time the encoder, the descriptor is a plain one and the whole buffer's
+    /// time is recorded. Work in other encoders does not count towards any pass.
     #[must_use = "make an encoder with it"]
     pub fn compute_pass(&mut self, name: &str) -> Retained<MTLComputePassDescriptor> {
         let pass = autoreleasepool(|_| MTLComputePassDescriptor::new());
@@ -86,13 +89,13 @@ impl Command {
         pass
     }
 
-    /// As [`compute_pass`](Self::compute_pass), in the caller's `MTLComputePassDescriptor`, whose
-    /// first sample buffer attachment it replaces.
+    /// As [`compute_pass`](Self::compute_pass), but uses the caller's `MTLComputePassDescriptor`,
+    /// and replaces its first sample buffer attachment.
     ///
     /// # Safety
     /// `pass` must be null, or a live object of that type which no other thread is using.
     pub unsafe fn raw_compute_pass(&mut self, name: &str, pass: *mut c_void) {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         match unsafe { pass.cast::<MTLComputePassDescriptor>().as_ref() } {
             Some(pass) => self.add_pass(name, pass),
             None if self.held.is_ok() => self.held = Err(Error::NullHandle("pass descriptor")),
@@ -107,25 +110,25 @@ impl Command {
         }
     }
 
-    /// This command under a name of the caller's.
+    /// Sets the command's name.
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// This command as other work than a kernel, such as the transfer that a buffer of blits makes.
+    /// Sets a kind other than kernel, such as a transfer for a buffer of blits.
     pub fn kind(mut self, kind: Kind) -> Self {
         self.event.kind = kind;
         self
     }
 
-    /// This command, on this many bytes.
+    /// Sets the number of bytes that the command works on.
     pub fn bytes(mut self, bytes: usize) -> Self {
         self.event.bytes = Some(bytes as u64);
         self
     }
 
-    /// This transfer or fill, on `buffer` from `offset` on: the one that it writes, or that a download
-    /// reads. That gives its memory segment and its access pattern.
+    /// Sets the buffer and offset of a transfer or fill: the buffer that is written or, for a
+    /// download, read. They determine the memory segment and the access pattern.
     pub fn buffer(self, buffer: &ProtocolObject<dyn MTLBuffer>, offset: usize) -> Self {
         let is_shared = buffer.storageMode() == MTLStorageMode::Shared;
         let segment = Some(if is_shared { Segment::Pinned } else { Segment::Global });
@@ -137,19 +140,20 @@ impl Command {
     /// # Safety
     /// `buffer` must be null, or a live object of that type. It need live only for this call.
     pub unsafe fn raw_buffer(self, buffer: *mut c_void, offset: usize) -> Self {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         match unsafe { buffer.cast::<ProtocolObject<dyn MTLBuffer>>().as_ref() } {
             Some(buffer) => self.buffer(buffer, offset),
             None => Self { held: self.held.and(Err(Error::NullHandle("buffer"))), ..self },
         }
     }
 
-    /// This transfer, to or from a texture. It has no access pattern, as Metal hides a texture's layout.
+    /// Marks a transfer as going to or from a texture. Such a transfer has no access pattern,
+    /// because Metal hides a texture's layout.
     pub fn texture(self, _texture: &ProtocolObject<dyn MTLTexture>) -> Self {
         Self { place: None, segment: Some(Segment::Image), ..self }
     }
 
-    /// This command with one more item of metadata, which its passes get too.
+    /// Adds one item of metadata to the command and to its passes.
     pub fn with(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         Self { event: self.event.with(key, value), ..self }
     }

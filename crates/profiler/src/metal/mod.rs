@@ -1,7 +1,7 @@
 //! Profiles a caller's own Metal command buffers, and the compute encoders in them.
 //!
-//! The safe calls take [`objc2_metal`]'s types. With another binding, use [`Command`]'s `raw` calls.
-//! This has been run against a stand-in for Metal, and not on Apple's hardware.
+//! The safe calls take [`objc2_metal`]'s types. With another binding, use [`Command`]'s `raw`
+//! calls. This has been run against a mock of Metal, and not on Apple's hardware.
 
 mod buffer;
 mod command;
@@ -21,14 +21,15 @@ use std::collections::BTreeMap;
 /// The system's default device.
 ///
 /// # Errors
-/// [`Error::NoDriver`], where Metal finds none.
+/// [`Error::NoDriver`], if Metal finds no device.
 pub fn default_device() -> Result<Retained<ProtocolObject<dyn MTLDevice>>> {
     kernelscope_driver::metal::preferred_device().map_err(|why| Error::NoDriver(why.to_string()))
 }
 
 /// The counter sets that a device offers, each with the names of its counters.
 ///
-/// A Metal counter has a value only where an encoder samples it. The library samples the timestamp alone.
+/// A Metal counter has a value only where an encoder samples it. The library samples only the
+/// timestamp.
 ///
 /// ```
 /// use kernelscope::metal::{default_device, hardware_counters};
@@ -41,7 +42,7 @@ pub fn default_device() -> Result<Retained<ProtocolObject<dyn MTLDevice>>> {
 /// ```
 ///
 /// # Errors
-/// [`Error::NoCounters`], if it offers none.
+/// [`Error::NoCounters`], if the device offers no counter sets.
 pub fn hardware_counters(
     device: &ProtocolObject<dyn MTLDevice>,
 ) -> Result<BTreeMap<String, Vec<String>>> {

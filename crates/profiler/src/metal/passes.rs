@@ -8,7 +8,7 @@ use crate::session::Completion;
 use kernelscope_trace::DeviceTimes;
 use objc2_metal::MTLComputePassDescriptor;
 
-/// Its callers provide the autorelease pool.
+/// The caller must provide the autorelease pool.
 #[derive(Debug, Default)]
 pub(super) struct Passes {
     slots: Vec<Result<Slot, Fault>>,

@@ -23,7 +23,8 @@ struct SampleBuffer(Retained<ProtocolObject<dyn MTLCounterSampleBuffer>>);
 // SAFETY: Metal's objects belong to no thread, and this one is used only under its pool's lock.
 unsafe impl Send for SampleBuffer {}
 
-/// One for each device, until the process ends. Its callers provide the autorelease pool.
+/// One sampler for each device, kept until the process ends. The caller must provide the
+/// autorelease pool.
 #[derive(Debug)]
 pub(super) struct Sampler {
     handle: Handle,
@@ -37,7 +38,8 @@ impl Sampler {
     pub(super) fn of(handle: Handle) -> Arc<Self> {
         static ALL: Mutex<Vec<Arc<Sampler>>> = Mutex::new(Vec::new());
         let mut all = lock(&ALL);
-        // By address: a device that is plugged in again is a new object, and the old one's buffers are dead.
+        // Compared by address: a device that is plugged in again is a new object, and the old one's
+        // buffers are unusable.
         if let Some(known) = all.iter().find(|it| std::ptr::eq(&*it.handle, &*handle)) {
             return known.clone();
         }
@@ -75,14 +77,14 @@ impl Sampler {
     fn new_buffer(&self) -> Option<SampleBuffer> {
         let descriptor = MTLCounterSampleBufferDescriptor::new();
         descriptor.setCounterSet(Some(&*timestamp_counters(&self.handle)?));
-        // Only a shared one can be resolved by the host.
+        // The host can resolve only a shared sample buffer.
         descriptor.setStorageMode(MTLStorageMode::Shared);
         // SAFETY: a count that the device does not allow is refused with an error below.
         unsafe { descriptor.setSampleCount(SAMPLES) };
         self.handle.newCounterSampleBufferWithDescriptor_error(&descriptor).ok().map(SampleBuffer)
     }
 
-    /// Points the first attachment of `pass` at a slot, or else at nothing.
+    /// Points the first attachment of `pass` at a slot, or at nothing if no slot is available.
     pub(super) fn attach(&self, pass: &MTLComputePassDescriptor) -> Result<Slot, Fault> {
         let mut pool = lock(&self.pool);
         let slot = match self.times_encoders {
@@ -102,7 +104,7 @@ impl Sampler {
         slot
     }
 
-    /// Reads and takes back a slot whose command buffer has ended.
+    /// Reads a slot whose command buffer has ended, and returns the slot to the pool.
     pub(super) fn resolve(&self, mut slot: Slot) -> Result<Samples, Fault> {
         let mut pool = lock(&self.pool);
         let range = NSRange::new(slot.index, 2);

@@ -14,8 +14,8 @@ struct Parts {
 
 /// A command that has been enqueued, for a [`Session`](crate::Session) to track, wait for or await.
 ///
-/// It holds its own reference to the event. Whatever is wrong with it, such as a null handle or a
-/// transfer of 0 bytes, is reported by the session's call.
+/// The command holds its own reference to the event. Any error in building it, such as a null
+/// handle or a transfer of 0 bytes, is returned by the session call that receives it.
 ///
 #[doc = setting!()]
 /// use kernelscope::{Kind, Session, opencl::Command};

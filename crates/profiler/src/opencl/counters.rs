@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 /// How long [`hardware_counters`] samples for.
 const GLANCE: Duration = Duration::from_millis(100);
-/// The counters that it gives. The rest mean little outside a kernel's formulas.
+/// The counters that [`hardware_counters`] returns. The others are useful only in the formulas for
+/// a kernel.
 const GIVEN: [Counter; 4] =
     [Counter::ActiveNs, Counter::DramReadBytes, Counter::DramWriteBytes, Counter::Instructions];
 
@@ -26,9 +27,9 @@ pub(super) fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Devic
 
 /// Samples a device until `session` ends, so that its kernels get [`KernelCounters`](crate::KernelCounters).
 ///
-/// Hand the session every command that the device runs meanwhile: work that it does not know of can be
-/// taken for a neighbour's. Starting takes about half a second. Sampling takes about a processor, and
-/// up to 1 MB of memory a second.
+/// Give the session every command that the device runs while it is sampled: unknown work can be
+/// attributed to an adjacent kernel. Starting takes about half a second. Sampling uses about one
+/// CPU core, and up to 1 MB of memory a second.
 ///
 /// ```
 /// use kernelscope::opencl::{default_device, sample_counters};
@@ -41,13 +42,15 @@ pub(super) fn identified(device: &Device) -> Result<Arc<kernelscope_trace::Devic
 /// ```
 ///
 /// # Errors
-/// [`Error::NoCounters`], with the cause and the remedy; the session then times as usual. It needs the
-/// `counters` feature and an NVIDIA GPU, which one session at a time can sample. [`Error::Ended`].
+/// [`Error::NoCounters`], with the cause and the remedy; the session still times commands as usual.
+/// Sampling needs the `counters` feature and an NVIDIA GPU, which only one session at a time can
+/// sample. [`Error::Ended`].
 pub fn sample_counters(session: &Session, device: &Device) -> Result<()> {
     session.state().sample(&*identified(device)?)
 }
 
-/// What a whole device does in the next tenth of a second, and its sensors' readings, by name.
+/// Samples a whole device for a tenth of a second, and returns its counters and sensor readings by
+/// name.
 ///
 /// | name | is |
 /// | --- | --- |

@@ -2,7 +2,8 @@
 //!
 //! The safe calls take [`opencl3`]'s types. With another binding, use [`Command`]'s `raw` calls.
 
-/// The hidden start of an example: `queue`, the 1,024 floats of `buffer`, and `kernel`, which is `scale`.
+/// The hidden setup of a doc example. It defines `queue`, a `buffer` of 1,024 floats, and a
+/// `kernel` named `scale`.
 macro_rules! setting {
     () => {
         r#"```
@@ -43,7 +44,8 @@ pub fn default_device() -> Result<Device> {
     found.map(Device::new).map_err(|reason| Error::NoDriver(reason.to_string()))
 }
 
-/// The [id](crate::ProfiledEvent::device_id) that a device has in events and statistics. A sub-device has its parent's.
+/// The [id](crate::ProfiledEvent::device_id) that a device has in events and statistics. A
+/// sub-device has its parent's id.
 ///
 /// ```
 /// use kernelscope::opencl::{default_device, device_id};

@@ -1,4 +1,4 @@
-//! What OpenCL's objects and codes mean to a session.
+//! Translates OpenCL's objects and error codes for a session.
 
 use crate::session::{Failure, KnownKernel, Markers, Measured, Running, Subject, Verdict};
 use crate::striped::lock;
@@ -88,9 +88,10 @@ pub(super) fn learn(kernel: Kernel, queue: &Queue) -> Result<KnownKernel> {
 pub(super) struct Enqueued {
     pub(super) event: Event,
     pub(super) queue: Queue,
-    /// Whether its driver may take the queued time only when it submits the command.
+    /// Whether the driver may take the queued time only when it submits the command.
     pub(super) stamps_late: bool,
-    /// Whether its times may be an earlier event's, which a session cannot tell from its own.
+    /// Whether the driver may report an earlier event's times for this command, which a session
+    /// cannot detect.
     pub(super) may_be_stale: bool,
 }
 
@@ -114,13 +115,14 @@ impl Running for Enqueued {
     }
 
     fn wait(&self) -> Result<DeviceTimes, Failure> {
-        // The wait's own code says only that something failed. The event's says what.
+        // The wait's own code says only that something failed. The event's status says what failed.
         let waited = self.event.wait();
         self.poll().unwrap_or_else(|| self.ending(waited))
     }
 
     fn flush(&self) {
-        // A queue that cannot be flushed leaves its commands unfinished, and they are counted so.
+        // A queue that cannot be flushed leaves its commands unfinished, and they are counted as
+        // unfinished.
         _ = self.queue.flush();
     }
 

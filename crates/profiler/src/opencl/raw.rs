@@ -1,4 +1,4 @@
-//! Where a caller's handles come in. Each becomes a reference of the library's own at once.
+//! Where a caller's handles enter the library, which immediately retains its own reference to each.
 #![allow(unsafe_code)]
 
 use super::Command;
@@ -9,7 +9,7 @@ use opencl3::memory::ClMem;
 use std::ffi::c_void;
 
 /// # Safety
-/// `handle` must be null, or what `retain` needs.
+/// `handle` must be null, or valid for `retain`.
 unsafe fn hold<T>(
     handle: *mut c_void,
     (sort, call): (&'static str, &'static str),
@@ -18,7 +18,7 @@ unsafe fn hold<T>(
     if handle.is_null() {
         return Err(Error::NullHandle(sort));
     }
-    // SAFETY: as this function's.
+    // SAFETY: guaranteed by this function's caller.
     unsafe { retain(handle) }.map_err(refused(call))
 }
 
@@ -45,8 +45,8 @@ impl Command {
         unsafe { Self::raw(kind, name, event.get()) }
     }
 
-    /// This command, on `buffer` from `offset` bytes in: for a copy, its destination. That gives its
-    /// memory segment and its access pattern.
+    /// Sets the buffer that the command works on, and the byte offset in it. For a copy, give the
+    /// destination. They determine the memory segment and the access pattern.
     pub fn buffer(self, buffer: &impl ClMem, offset: usize) -> Self {
         // SAFETY: as in `kernel`.
         unsafe { self.raw_buffer(buffer.get(), offset) }

@@ -46,7 +46,7 @@ impl Format {
     }
 }
 
-/// A [`Format`], with a way to cancel a long export.
+/// A [`Format`], with a flag that cancels a long export.
 ///
 /// ```
 /// use kernelscope::{Error, Export, Format, Session};
@@ -65,12 +65,12 @@ pub struct Export<'a> {
 }
 
 impl<'a> Export<'a> {
-    /// An export that runs to its end.
+    /// An export that cannot be cancelled.
     pub fn new(format: Format) -> Self {
         Self { format, cancel: &NEVER }
     }
 
-    /// This export, which stops with [`Error::Cancelled`] once `flag` is true.
+    /// Makes the export stop with [`Error::Cancelled`] once `flag` is true.
     #[must_use]
     pub fn cancelled_by(self, flag: &'a AtomicBool) -> Self {
         Self { cancel: flag, ..self }
@@ -111,11 +111,11 @@ impl Drop for TemporaryGuard {
 }
 
 impl Profile {
-    /// Writes a file, whole or not at all.
+    /// Writes a file atomically: whole or not at all.
     ///
     /// # Errors
-    /// [`Error::Write`], [`Error::OverwritesInput`] or [`Error::Cancelled`]. A file that was at
-    /// `path` is then as it was.
+    /// [`Error::Write`], [`Error::OverwritesInput`] or [`Error::Cancelled`]. An existing file at
+    /// `path` is then unchanged.
     pub fn export<'a>(&self, path: impl AsRef<Path>, how: impl Into<Export<'a>>) -> Result<()> {
         let (path, how) = (path.as_ref(), how.into());
         self.logged(how, Some(path), || self.reader().write_file(path, how, |_| {}))
@@ -250,7 +250,8 @@ impl Reader {
         on_temporary: impl FnOnce(&Path),
     ) -> Result<()> {
         self.require_exportable(how.format)?;
-        // Comparing opens both files, and a pipe would take that for its reader or its writer.
+        // Comparing opens both files, and a pipe would treat that as its reader or writer
+        // connecting.
         let is_same = |input: &PathBuf| {
             input.is_file() && same_file::is_same_file(input, path).unwrap_or(false)
         };

@@ -155,7 +155,7 @@ impl Row {
             metadata: metadata.collect::<Result<_, ContentError>>()?,
             on_device: self.on_device,
             device: self.device,
-            // The list of devices has it.
+            // Taken from the export's list of devices.
             device_id: None,
             recording: 0,
             process: self.process,
@@ -298,7 +298,8 @@ fn read(json: impl Read, input: Option<PathBuf>) -> io::Result<Profile> {
 }
 
 impl Profile {
-    /// Reads the JSON export of one session or trace, which gives an equal profile.
+    /// Reads the JSON export of one session or trace, which gives a profile equal to the exported
+    /// one.
     ///
     /// # Errors
     /// [`Error::Read`].

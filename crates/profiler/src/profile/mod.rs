@@ -53,7 +53,8 @@ impl Parts<'_> {
 /// What a JSON export says besides its events.
 pub(crate) struct Imported {
     path: Option<PathBuf>,
-    /// The export's ids and messages. The exported events alone may not show their causes.
+    /// The ids and messages of the export's warnings. The exported events alone may not show their
+    /// causes.
     warnings: Vec<(String, String)>,
 }
 
@@ -89,7 +90,7 @@ pub struct Profile(Arc<Contents>);
 
 impl Profile {
     /// Opens a `.kscope` trace, of a session or of `kernelscope run`. It may be live, cut short or
-    /// damaged. Its events stay in the file, so memory does not grow with it.
+    /// damaged. Its events stay in the file, so memory use does not grow with the trace.
     ///
     /// # Errors
     /// [`Error::Read`].
@@ -157,7 +158,7 @@ impl Profile {
         self.overview().report.complete
     }
 
-    /// What to know before trusting the figures.
+    /// Warnings to read before trusting the figures.
     pub fn warnings(&self) -> &[Warning] {
         &self.0.warnings
     }

@@ -22,9 +22,9 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// From the start to the end.
+    /// The time from the start of the recording to its end.
     pub wall_time: Option<Duration>,
-    /// Every event but the calls that a driver refused.
+    /// The number of events, excluding calls that a driver refused.
     pub event_count: u64,
     /// The share of the wall time in which any device was busy, from 0 to 100. It is `None` if a limit on
     /// the trace's size or the session's events ended the timing early.
@@ -47,7 +47,7 @@ pub struct DeviceUse {
     pub name: String,
     /// The device's [id](crate::ProfiledEvent::device_id).
     pub id: Option<String>,
-    /// The time within the session in which at least one of its commands ran.
+    /// The time within the session in which at least one of the device's commands ran.
     pub busy: Option<Duration>,
     /// `busy` as a share of the wall time, from 0 to 100, unless a limit ended the timing early.
     pub utilization_percent: Option<f64>,
@@ -81,7 +81,7 @@ pub struct Summary {
     pub bytes: Option<u64>,
     /// The bytes of the timed transfers over their time, in 10⁹ bytes a second.
     pub gb_per_s: Option<f64>,
-    /// The hardware counters of a named kernel that ran on one device, if that was sampled.
+    /// The hardware counters of a named kernel that ran on one device, if that device was sampled.
     pub counters: Option<KernelCounters>,
 }
 
@@ -178,7 +178,7 @@ impl Statistics {
     }
 
     /// The summary of a kind and name, if there was any event of it. Ranges that differ only in a
-    /// labelled id, such as `request id=7`, share one.
+    /// labelled id, such as `request id=7`, share one summary.
     pub fn operation(&self, kind: Kind, name: &str) -> Option<&Summary> {
         let name = &*kernelscope_analysis::row_name(kind.stored(), name);
         self.by_name.iter().find(|it| it.kind == kind && it.name.as_deref() == Some(name))

@@ -194,7 +194,7 @@ impl Comparison {
         self.comparison.operations.iter().map(convert).collect()
     }
 
-    /// What to know before trusting the verdicts.
+    /// Warnings to read before trusting the verdicts.
     pub fn warnings(&self) -> Vec<Warning> {
         self.comparison.warnings.iter().map(Warning::of).collect()
     }

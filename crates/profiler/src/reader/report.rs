@@ -11,7 +11,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// What splits a report's rows of one kind, name and device.
+/// How to split a report's rows beyond kind, name and device.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum By {
@@ -215,12 +215,12 @@ impl Report {
         self.report.findings.iter().map(convert).collect()
     }
 
-    /// The accounts of processes that hung, crashed or were killed, or that are still running.
+    /// The diagnoses of processes that hung, crashed or were killed, or that are still running.
     pub fn diagnoses(&self) -> Vec<Diagnosis> {
         self.report.diagnoses.iter().map(Diagnosis::of).collect()
     }
 
-    /// What to know before trusting the figures.
+    /// Warnings to read before trusting the figures.
     pub fn warnings(&self) -> Vec<Warning> {
         self.report.warnings.iter().map(Warning::of).collect()
     }

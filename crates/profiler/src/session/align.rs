@@ -1,11 +1,12 @@
 //! Moves a caller's commands from their devices' clocks to the session's.
 //!
-//! A recorded program's enqueue calls bound a clock on both sides, and the analysis fits a line
-//! between. A session sees no call. It knows that a command was queued by the time it was handed
-//! over, and had ended by the time it was seen to have; either may be true by any margin. So each
-//! command gives only a ceiling for the clock's offset, and the lowest ceilings are nearest the truth.
-//! The result is never earlier than the truth, and no duration or latency changes.
-//! Whether a clock counts nanoseconds at all is for [`probe`](super::probe) to find.
+//! In a recorded program, the enqueue calls bound the device's clock on both sides, and the
+//! analysis fits a line between the bounds. A session sees no enqueue calls. It knows only that a
+//! command was queued before it was handed to the session, and ended before the session saw it end,
+//! in both cases by an unknown margin. So each command gives only an upper bound on the clock's
+//! offset, and the lowest bounds are the most accurate. An aligned time is never earlier than the
+//! true time, and durations and latencies do not change. [`probe`](super::probe) checks whether a
+//! clock counts nanoseconds at all.
 
 use super::checks::{self, Verdicts, longest, needs_placing};
 use super::encode::spanning;
@@ -13,7 +14,7 @@ use kernelscope_analysis::timeline::put_raw_times;
 use kernelscope_trace::{DeviceId, DeviceTimes, Event, NameId, Record};
 use rustc_hash::FxHashMap;
 
-/// The fastest that two healthy clocks part, as one part in this many. It is NTP's limit.
+/// The maximum drift between two healthy clocks, as one part in this many. This is NTP's limit.
 const MAX_DRIFT: i128 = 2000;
 
 struct Command<'a> {
@@ -21,12 +22,13 @@ struct Command<'a> {
     times: DeviceTimes,
     start: i128,
     end: i128,
-    /// What to add to its times. It begins as the most that it can be.
+    /// The offset to add to the command's times. It starts at its upper bound.
     offset: i128,
 }
 
 impl<'a> Command<'a> {
-    /// A command that ran from `start` to `end`. `wrong_rate` is that of a clock in another unit.
+    /// A command that ran from `start` to `end`. `wrong_rate` is the clock's rate, if the clock
+    /// does not count nanoseconds.
     fn new(event: &'a mut Event, (start, end): (u64, u64), wrong_rate: Option<f64>) -> Self {
         let (raw, seen) = (event.times(), event.host_last_ns());
         let near =
@@ -59,12 +61,14 @@ struct Placed {
     offset: i128,
 }
 
-/// Lowers the offsets of one device's commands until they are as one clock could have them, and gives the last's.
+/// Lowers the offsets of one device's commands until they are consistent with a single clock.
+/// Returns the last command's placement.
 fn agree(commands: &mut [Command<'_>], earlier: Option<Placed>) -> Placed {
     let reach = commands.iter().map(|it| i128::from(longest(it.event))).max().unwrap_or(0);
     let middle = commands.len() / 2;
     let usual = commands.select_nth_unstable_by_key(middle, |it| it.offset).1.offset;
-    // One from another epoch would drag the rest with it. It stays where its own ceiling puts it.
+    // A command from another clock epoch would drag the others with it, so it keeps its own upper
+    // bound.
     let mut peers: Vec<_> =
         commands.iter_mut().filter(|it| (it.offset - usual).abs() <= reach).collect();
     peers.sort_by_key(|it| it.start);
@@ -73,8 +77,8 @@ fn agree(commands: &mut [Command<'_>], earlier: Option<Placed>) -> Placed {
         peers[0].offset = peers[0].offset.min(earlier.offset + leeway);
     }
 
-    // The offset follows drift, but changes only while the device is idle, and by no more than that
-    // time. So commands that overlapped still do, and no others.
+    // The offset follows drift, but changes only while the device is idle, and by no more than the
+    // idle time. So commands that overlapped still do, and no new overlaps appear.
     let mut busy_until = i128::MIN;
     let leeway = peers.windows(2).map(|pair| {
         busy_until = busy_until.max(pair[0].end);
@@ -94,15 +98,16 @@ fn agree(commands: &mut [Command<'_>], earlier: Option<Placed>) -> Placed {
 /// The name of each command that its device's clock ruled out, with the [reason](checks::rejection).
 pub(super) type Rejections = Vec<(NameId, &'static str)>;
 
-/// Places commands, all at once or batch after batch.
+/// Converts commands to the host's clock, all at once or in batches.
 #[derive(Debug, Default)]
 pub(super) struct Aligner {
-    /// Each device's last command of the batches before.
+    /// Each device's last command in the earlier batches.
     latest: FxHashMap<Option<DeviceId>, Placed>,
 }
 
 impl Aligner {
-    /// Puts the commands among `events` on the host's clock. Those with impossible times are left with none.
+    /// Puts the commands among `events` on the host's clock. Commands with impossible times lose
+    /// their times.
     pub(super) fn place<'a>(
         &mut self,
         events: impl IntoIterator<Item = &'a mut Event>,
@@ -124,7 +129,8 @@ impl Aligner {
         }
         commands.sort_by_key(|it| it.event.device());
         for peers in commands.chunk_by_mut(|a, b| a.event.device() == b.event.device()) {
-            // A clock in another unit has no steady offset, so each of its commands stays at its own ceiling.
+            // A clock that does not count nanoseconds has no steady offset, so each of its commands
+            // keeps its own upper bound.
             if verdicts.of(peers[0].event).is_none_or(|it| it.wrong_rate().is_none()) {
                 let device = peers[0].event.device();
                 let last = agree(peers, self.latest.get(&device).copied());
@@ -135,7 +141,8 @@ impl Aligner {
         rejections
     }
 
-    /// As [`place`](Self::place), and adds each command's raw times to its attributes, which then lie in `buffer`.
+    /// As [`place`](Self::place), and adds each command's raw times to its attributes, which are
+    /// then stored in `buffer`.
     pub(super) fn place_keeping_raw<'a>(
         &mut self,
         records: &mut [(Event, &'a [u8])],

@@ -6,18 +6,18 @@ use kernelscope_trace::{DeviceId, Dictionary, Event, Flags, Kind};
 
 /// How long before its session a command can have been queued. Garbage is off by far more.
 const HEAD_START_NS: u64 = 24 * 3600 * 1_000_000_000;
-/// How far a healthy clock can be ahead of a marker's reading: by this, and by one part in
-/// [`MAX_WANDER`] of the time since. These are the limits of `kernelscope run`.
+/// The maximum that a healthy clock can be ahead of a marker's reading: this tolerance, plus one
+/// part in [`MAX_WANDER`] of the time since the reading. `kernelscope run` uses the same limits.
 const TOLERANCE_NS: i128 = 1_000_000;
 const MAX_WANDER: i128 = 1000;
 
-/// What a probe found of a device's clock. A `Moment` is a time on the host's clock.
+/// The result of probing a device's clock. A `Moment` is a time on the host's clock.
 #[derive(Clone, Copy, Debug)]
 #[allow(unreachable_pub, reason = "a sealed trait names it, and it is not exported")]
 pub enum Verdict<Moment = i128> {
-    /// It counts nanoseconds, and read at most `device_ns` at `moment`.
+    /// The clock counts nanoseconds, and read at most `device_ns` at `moment`.
     Sound { moment: Moment, device_ns: u64 },
-    /// Its nanoseconds to one of the host's, which drift cannot explain.
+    /// Device nanoseconds per host nanosecond, where drift cannot explain the ratio.
     WrongRate(f64),
 }
 
@@ -32,7 +32,7 @@ impl<Moment> Verdict<Moment> {
     }
 }
 
-/// The verdicts on a session's devices, as far as there are any.
+/// The verdicts on those of a session's devices that have been probed.
 #[derive(Debug, Default)]
 pub(super) struct Verdicts(pub(super) Vec<(DeviceId, Verdict)>);
 
@@ -54,12 +54,13 @@ impl Verdicts {
     }
 }
 
-/// The longest that anything seen with this event can have lasted.
+/// An upper bound on any duration that this event can report.
 pub(super) fn longest(event: &Event) -> u64 {
     event.host_last_ns() - ORIGIN_NS + HEAD_START_NS
 }
 
-/// Whether its driver's zeros are no fault. It keeps them, so that every reader judges it alike.
+/// Whether the command had no work to do, so that zero timestamps are not an error. The event keeps
+/// the zeros, so that every reader judges it the same way.
 pub(super) fn had_nothing_to_do(event: &Event) -> bool {
     matches!(event.kind(), Some(Kind::Queue | Kind::Migrate))
         && event.times().start.unwrap_or(0) == 0
@@ -70,7 +71,8 @@ pub(super) fn needs_placing(event: &Event) -> bool {
     event.flags().has(Flags::COMMAND) && event.seen_ns().is_some() && !had_nothing_to_do(event)
 }
 
-/// A command's start and end on its device's clock, or the log's word for why no clock can have given them.
+/// A command's start and end on its device's clock, or the reason to log if the times are
+/// impossible on any clock.
 pub(super) fn span(event: &Event) -> Result<(u64, u64), &'static str> {
     device_span(&event.times(), longest(event)).map_err(|reason| match reason {
         ImpossibleSpan::Missing => "missing",
@@ -79,7 +81,7 @@ pub(super) fn span(event: &Event) -> Result<(u64, u64), &'static str> {
     })
 }
 
-/// The log's word for why a command's own clock rules out its [`span`], if it does.
+/// The reason to log if the device's measured clock rules out the command's [`span`].
 pub(super) fn rejection(
     event: &Event,
     (start, end): (u64, u64),
@@ -91,8 +93,9 @@ pub(super) fn rejection(
     let (seen, start, end) = (i128::from(event.host_last_ns()), i128::from(start), i128::from(end));
     let latest =
         i128::from(device_ns) + (seen - moment) + (seen - moment).abs() / MAX_WANDER + TOLERANCE_NS;
-    // A clock that was set forward since the probe puts ends after `latest` too. As a rule it does the
-    // same to the starts, or else to a small part of commands that were held for as long as they ran.
+    // If the clock was set forward after the probe, ends also fall after `latest`. But then the
+    // starts usually do too. If not, only a small part of the command falls after `latest`, and the
+    // session held the command for as long as it ran.
     let held = seen - i128::from(event.host_begin_ns());
     let is_impossible =
         start <= latest && start.midpoint(end) > latest && end - start > held + TOLERANCE_NS;

@@ -25,7 +25,7 @@ pub(super) struct Clocks {
     session: SessionId,
     /// When the session began.
     start: Instant,
-    /// The id of the last command's device, which saves the next command the lock.
+    /// The id of the last command's device, so that the next command can skip the lock.
     latest: AtomicU16,
     clocks: Mutex<Vec<SessionClock>>,
 }
@@ -35,7 +35,7 @@ impl Clocks {
         Self { session, start, latest: AtomicU16::new(0), clocks: Mutex::default() }
     }
 
-    /// Notes a command's device. This calls no driver but through `markers`, and waits for nothing.
+    /// Registers a command's device. This calls the driver only through `markers`, and never waits.
     #[inline]
     pub(super) fn register(
         &self,
@@ -81,7 +81,7 @@ impl Clocks {
         self.verdicts()
     }
 
-    /// What is known so far.
+    /// The verdicts so far.
     pub(super) fn verdicts(&self) -> Verdicts {
         self.review(&mut lock(&self.clocks))
     }

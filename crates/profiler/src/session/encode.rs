@@ -1,4 +1,4 @@
-//! Checks what a caller has described, and turns it into the record that traces store.
+//! Checks what a caller has described, and encodes it into the record that traces store.
 #![allow(unreachable_pub, reason = "a sealed trait's parts must be public, and are not exported")]
 
 use super::Catalog;
@@ -13,12 +13,13 @@ use kernelscope_trace::{
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The furthest that a time may be from a session's start. A double holds every such offset exactly.
+/// The furthest that a time may be from a session's start. An `f64` holds every such offset
+/// exactly.
 const MAX_OFFSET_NS: u64 = 1 << 53;
 /// The host time of every session's start, which leaves room for work that began before it.
 pub(crate) const ORIGIN_NS: u64 = 4 * MAX_OFFSET_NS;
 
-/// A time since the session's start, as a host time.
+/// Converts a time since the session's start to a host time.
 pub(crate) fn host_time(ns: i64) -> Result<u64> {
     let message =
         "a time is over 2^53 ns from the session's start; count times from Session::now_ns";
@@ -26,7 +27,7 @@ pub(crate) fn host_time(ns: i64) -> Result<u64> {
     Ok(ORIGIN_NS.wrapping_add_signed(ns))
 }
 
-/// A host time, since the session's start.
+/// Converts a host time to a time since the session's start.
 pub(super) fn relative(host_ns: u64) -> i64 {
     host_ns.wrapping_sub(ORIGIN_NS) as i64
 }
@@ -72,7 +73,7 @@ impl Subject {
     }
 }
 
-/// A record that owns its attributes.
+/// A record that owns its attributes, and is not stored yet.
 #[derive(Debug)]
 pub(crate) struct Draft {
     pub(crate) event: Event,
@@ -84,14 +85,15 @@ impl Draft {
         Record { attributes: &self.attributes, ..Record::plain(&self.event) }
     }
 
-    /// This draft, for a call that ran between two host times.
+    /// Sets the times of a call that ran between two host times.
     pub(super) fn timed_by_host(self, begin: u64, end: u64) -> Self {
         let event = self.event.with_host_begin(begin).with_host_end(end);
         Self { event: event.with_status(Status::new(State::Done)), ..self }
     }
 }
 
-/// A command with times on the host's clock. It has no call, so it spans its own times.
+/// Gives a command its times on the host's clock. The command has no API call, so its host span is
+/// set from those times.
 pub(super) fn spanning(event: Event, times: &DeviceTimes) -> Event {
     let in_order = times.queued.max(times.submitted) <= times.start;
     let begin = times.queued.filter(|_| in_order).or(times.start).unwrap_or(event.host_begin_ns());
@@ -205,7 +207,7 @@ fn timing(from: &ProfiledEvent, event: Event) -> Result<Event> {
         }
         event = spanning(event, &times);
     }
-    // An end of 0, being before the beginning, means that the call has no end.
+    // An end of 0 is before the beginning, and means that the call has not returned.
     Ok(call_begin
         .map_or(event, |ns| event.with_host_begin(ns).with_host_end(call_end.unwrap_or(0))))
 }

@@ -1,6 +1,7 @@
-//! The runtime's way into a session: whole records, with their names looked up beforehand.
+//! The interface by which the runtime adds complete records to a session, with names looked up in
+//! advance.
 //!
-//! This is no part of the stable interface. A session that has ended takes nothing, and says nothing.
+//! This is not part of the stable interface. A session that has ended silently ignores new records.
 
 use super::Session;
 use super::probe::DeviceClock;
@@ -13,7 +14,7 @@ use std::time::Instant;
 
 pub use kernelscope_export::telemetry::RuntimeFigures;
 
-/// An event of this kind, name and device, to be given the rest.
+/// A template event with this kind, name and device. The caller fills in the other fields.
 pub fn template(
     session: &Session,
     (kind, flags): (Kind, Flags),
@@ -45,19 +46,19 @@ pub fn is_streaming(session: &Session) -> bool {
     session.state().stream_thread.get().is_some()
 }
 
-/// A moment as an event's host time.
+/// Converts a moment to an event's host time.
 #[inline]
 pub fn host_time(session: &Session, moment: Instant) -> u64 {
     session.state().host_time(moment)
 }
 
-/// This thread, as an event's.
+/// This thread's number, as events store it.
 #[inline]
 pub fn thread_number() -> u32 {
     crate::striped::thread_number()
 }
 
-/// Adds an event. If it says when it was seen, its times are on its device's clock.
+/// Adds an event. If the event has a `seen` time, its times are on its device's clock.
 #[inline]
 pub fn add(session: &Session, event: &Event) {
     add_with(session, event, &[]);
@@ -81,7 +82,7 @@ pub fn publish(session: &Session, event: &Event) {
     });
 }
 
-/// Has `session` watched by whatever publishes `other`.
+/// Publishes `session` to the same live metrics as `other`, if `other` is published.
 pub fn publish_beside(session: &Session, other: &Session) -> Result<()> {
     let hub = lock(&other.state().publisher).as_ref().map(|it| it.hub.clone());
     hub.map_or(Ok(()), |hub| session.publish_to(&hub, true))
@@ -104,7 +105,8 @@ pub fn refusals(session: &Session, call: &str, count: u64) -> Option<Event> {
     Some(event.with_status(Status::new(State::Refused)).with_count(count))
 }
 
-/// Adds those, with the name of the driver's code and a compiler's messages.
+/// Adds the event from [`refusals`], with the name of the driver's error code and the compiler's
+/// messages.
 pub fn add_refusals(session: &Session, call: &str, (code, log): (&str, &str), count: u64) {
     let Some(event) = &refusals(session, call, count) else { return };
     let mut attributes = Vec::new();

@@ -1,7 +1,7 @@
 //! Awaits a command on any executor.
 //!
-//! It polls on a timer. A driver's callback would cost each launch more, is not called after some
-//! failures, and cannot be withdrawn when the future is dropped.
+//! The future polls on a timer. A driver's callback would cost each launch more, is not called
+//! after some failures, and cannot be withdrawn when the future is dropped.
 
 use super::clocks::Clocks;
 use super::pending::Pending;
@@ -24,7 +24,8 @@ pub struct Profiling {
     first_polled: Option<Instant>,
     timeout: Duration,
     pause: Option<Delay>,
-    /// The measuring of the device's clock, which blocks, and so has a thread of its own.
+    /// The task that measures the device's clock. Measuring blocks, so it runs on a separate
+    /// thread.
     probe: Option<Task<()>>,
     has_probed: bool,
 }
@@ -48,7 +49,8 @@ impl Profiling {
 
     /// Gives up with [`Error::TimedOut`] once `timeout` has passed since [`Session::profile`].
     ///
-    /// Without this, it gives up only on a command buffer that is [not committed](Error::NotCommitted).
+    /// Without a timeout, the future gives up only on a command buffer that is [not
+    /// committed](Error::NotCommitted).
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

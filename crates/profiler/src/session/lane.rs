@@ -1,4 +1,4 @@
-//! One stripe of a session's events, which as a rule only one thread adds to.
+//! A lane is one shard of a session's events. Usually only one thread adds to a lane.
 
 use super::State;
 use super::packed_spans::{self, PackedSpans};
@@ -11,23 +11,25 @@ use kernelscope_trace::{Batch, Event, Kind, Name, NameId, Record};
 use rustc_hash::FxHashMap;
 use std::mem::take;
 
-/// Commands that may wait before any is looked at. Asking the driver costs more than holding them.
+/// How many commands may be pending before the first poll. Polling the driver costs more than
+/// holding the commands.
 const FIRST_SWEEP: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Lane {
-    /// Every event that it ever took in.
+    /// The number of events that the lane has ever accepted.
     pub(super) accepted: u64,
     packed_spans: PackedSpans,
-    /// Saves going to the catalog, which all threads share.
+    /// A cache in front of the catalog, which all threads share.
     names: FxHashMap<Box<str>, NameId>,
     full: Batch,
-    /// A runtime's events, which reach the live metrics by a way of their own.
+    /// A runtime's events, which reach the live metrics by a separate path.
     fed: Batch,
-    /// How many of the packed spans and of the full events are in those metrics.
+    /// How many of the packed spans and of the full events have been sent to the live metrics.
     published: (usize, usize),
     pending: Vec<Pending>,
-    /// The weight of those, now and after the last sweep. Parts hold scarce samples, so they count.
+    /// The total weight of the pending commands, now and after the last sweep. A command's parts
+    /// count too, because they hold scarce counter samples.
     weight: usize,
     weight_left: usize,
 }
@@ -70,7 +72,7 @@ impl Lane {
         self.fed.push(record);
     }
 
-    /// The events since it was last asked. Unless it `keeps` them, it forgets them.
+    /// Returns the events added since the last call. The lane forgets them unless `keeps` is set.
     pub(super) fn unpublished(&mut self, keeps: bool) -> Unpublished {
         if !keeps {
             let full = take(&mut self.full).into_events();
@@ -84,7 +86,8 @@ impl Lane {
         }
     }
 
-    /// Those, and the commands that will now never be seen to end.
+    /// Returns the unpublished events, plus the pending commands, whose ends will now never be
+    /// seen.
     pub(super) fn last_news(&mut self, keeps: bool) -> Unpublished {
         let mut unpublished = self.unpublished(keeps);
         unpublished.full.extend(self.pending.iter().flat_map(Pending::records).map(|it| *it.event));
@@ -94,7 +97,7 @@ impl Lane {
     pub(super) fn track(&mut self, pending: Pending, state: &State) {
         self.weight += pending.weight();
         self.pending.push(pending);
-        // Waiting for the list to double keeps a stalled queue from being asked again and again.
+        // Waiting for the list to double avoids polling a stalled queue repeatedly.
         if self.weight >= FIRST_SWEEP.max(2 * self.weight_left) {
             self.sweep(state);
         }
@@ -119,12 +122,12 @@ impl Lane {
         }
     }
 
-    /// How many ended events it holds.
+    /// How many ended events the lane holds.
     pub(super) fn held(&self) -> usize {
         self.packed_spans.len() + self.full.events().len() + self.fed.events().len()
     }
 
-    /// Takes those events.
+    /// Takes the ended events.
     pub(super) fn take_held(&mut self) -> Self {
         let published = take(&mut self.published);
         let (packed_spans, full, fed) =
@@ -132,12 +135,12 @@ impl Lane {
         Self { packed_spans, full, fed, published, ..Self::default() }
     }
 
-    /// Takes all but the count.
+    /// Takes everything except the count of accepted events.
     pub(super) fn take(&mut self) -> Self {
         std::mem::replace(self, Self { accepted: self.accepted, ..Self::default() })
     }
 
-    /// Every event with its attributes, those still pending among them.
+    /// Every event with its attributes, including pending commands.
     pub(super) fn records(&self) -> impl Iterator<Item = (Event, &[u8])> {
         let packed_spans = self.packed_spans.events().map(|event| (event, &[][..]));
         let others = self

@@ -40,7 +40,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
-/// What tells a session or a recording from every other. It shows as 16 hexadecimal digits.
+/// The unique id of a session or a recording. It prints as 16 hexadecimal digits.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct SessionId(pub(crate) u64);
 
@@ -50,7 +50,8 @@ impl fmt::Display for SessionId {
     }
 }
 
-/// The caller's hold on a session. A profiler's is apart, so that this one's end is noticed.
+/// The caller's reference to a session. A profiler holds the state separately, so that the session
+/// can tell when the caller drops the last clone.
 struct Hold(Arc<State>);
 
 impl Drop for Hold {
@@ -60,10 +61,10 @@ impl Drop for Hold {
     }
 }
 
-/// A span of a program's life, into which any number of threads record events.
+/// A period of a program's run, during which any number of threads record events.
 ///
-/// A clone is the same session. Once it has [ended](Self::end), every call that records gives
-/// [`Error::Ended`](crate::Error::Ended). Dropping the last clone releases its handles and
+/// A clone is the same session. Once the session has [ended](Self::end), every call that records
+/// gives [`Error::Ended`](crate::Error::Ended). Dropping the last clone releases its handles and
 /// discards its events, unless it [streams](Self::stream_to) them.
 ///
 /// ```
@@ -106,17 +107,19 @@ impl Session {
         &self.0.0
     }
 
-    /// Has its events published, and with `keeps`, kept as well.
+    /// Publishes the session's events to `hub`. With `keeps`, the session also keeps them for its
+    /// profile.
     pub(crate) fn publish_to(&self, hub: &Arc<Hub>, keeps: bool) -> Result<()> {
         self.state().begin_publishing(hub, keeps).map(|()| hub.add_session(&self.0.0))
     }
 
-    /// Writes the session to a trace file from now on, with the events that it already has.
+    /// Writes the session to a trace file from now on, including the events already recorded.
     ///
-    /// The session's memory then stays flat. A thread appends the events that have ended ten times a
-    /// second, and a thread that records faster than the file takes them does the writing itself.
-    /// The file opens while the session runs, and after a crash. Ending or dropping the session
-    /// finishes the file, and the [`Profile`] reads its events from there.
+    /// The session's memory use then stays constant. Ten times a second, a background thread
+    /// appends the events that have ended. If a thread records faster than that thread can write,
+    /// the recording thread does the writing itself. The file can be opened while the session runs,
+    /// and after a crash. Ending or dropping the session finishes the file, and the [`Profile`]
+    /// reads its events from the file.
     ///
     /// ```
     /// use kernelscope::{Kind, Operation, Profile, Session};
@@ -139,32 +142,33 @@ impl Session {
         self.0.0.begin_streaming(path.as_ref())
     }
 
-    /// Its id.
+    /// The session's id.
     pub fn id(&self) -> SessionId {
         self.state().id()
     }
 
-    /// Its name.
+    /// The session's name.
     pub fn name(&self) -> &str {
         &self.state().recording.name
     }
 
-    /// When it began.
+    /// When the session began.
     pub fn start_time(&self) -> SystemTime {
         self.state().start_time
     }
 
-    /// The nanoseconds since it began: the clock of a [`ProfiledEvent`]'s times.
+    /// The nanoseconds since the session began. A [`ProfiledEvent`]'s times are on this clock.
     pub fn now_ns(&self) -> i64 {
         encode::relative(self.state().now())
     }
 
-    /// Hands over a command, to be read once it has ended. This neither waits nor flushes the queue.
+    /// Tracks a command: the session reads its times once it has ended. This neither waits nor
+    /// flushes the queue.
     ///
     /// The caller may release its event at once. A command that fails is counted as failed.
     ///
     /// # Errors
-    /// Whatever is wrong with `work` itself, such as a null handle or a queue without profiling.
+    /// Any error in `work` itself, such as a null handle or a queue without profiling.
     pub fn track(&self, work: impl DeviceWork) -> Result<()> {
         let (mut pending, subject) = self.state().take_in(work)?;
         pending.name = subject.event.name;
@@ -176,9 +180,10 @@ impl Session {
 
     /// Waits for a command, records it, and gives its event.
     ///
-    /// The duration and the latency are the device's own. The times are placed on the session's
-    /// clock by this command alone; the [`Profile`] may place them earlier, knowing the others.
-    /// A barrier or a migration that had nothing to do may have none, and is [`Outcome::Untimed`].
+    /// The duration and the latency are the device's own measurements. The times are aligned to the
+    /// session's clock using only this command. The [`Profile`] aligns all commands together, and
+    /// may place this one earlier. A barrier or a migration that had nothing to do may have no
+    /// times, and is then [`Outcome::Untimed`].
     ///
     /// # Errors
     /// As [`track`](Self::track); [`Error::CommandFailed`](crate::Error::CommandFailed) and
@@ -191,7 +196,8 @@ impl Session {
         self.state().deliver(pending, ending, subject, Clocks::probe)
     }
 
-    /// As [`wait`](Self::wait), but as a future for any executor. Dropping it cancels it.
+    /// As [`wait`](Self::wait), but as a future for any executor. Dropping the future cancels the
+    /// wait.
     pub fn profile(&self, work: impl DeviceWork) -> Profiling {
         Profiling::new(self.clone(), self.state().take_in(work))
     }
@@ -220,9 +226,10 @@ impl Session {
         Ok(Scope::new(self.state(), self.state().draft(&operation.into_subject())?))
     }
 
-    /// Names the time from now until the guard is dropped, for `kernelscope report --range NAME`.
+    /// Records a named range from now until the guard is dropped, for
+    /// `kernelscope report --range NAME`.
     ///
-    /// Ranges may nest and overlap. One that is still open when the session ends is left out.
+    /// Ranges may nest and overlap. A range that is still open when the session ends is left out.
     ///
     /// ```
     /// use kernelscope::{Kind, Session};
@@ -242,7 +249,8 @@ impl Session {
         self.scope(Operation::new(Kind::Range, name))
     }
 
-    /// Records an event that the caller measured. Its process becomes this one.
+    /// Records an event that the caller measured. The event's process is set to the current
+    /// process.
     ///
     /// ```
     /// use kernelscope::{Kind, ProfiledEvent, Session};
@@ -256,7 +264,7 @@ impl Session {
     ///
     /// # Errors
     /// A blank name, an end before the start, a time more than 2⁵³ ns from the session's start, or
-    /// any other field that cannot be so.
+    /// any other invalid field.
     pub fn record_event(&self, event: &ProfiledEvent) -> Result<()> {
         self.state().add(&self.state().draft(&Subject::new(event.clone()))?)
     }
@@ -292,9 +300,10 @@ impl Session {
         self.end_within(Self::END_TIMEOUT)
     }
 
-    /// Ends the session and releases its handles. Commands that outlast `timeout` are unfinished.
+    /// Ends the session and releases its handles. Commands that do not end within `timeout` are
+    /// recorded as unfinished.
     ///
-    /// Ending it again gives the same profile.
+    /// Ending the session again gives the same profile.
     ///
     /// # Errors
     /// As [`end`](Self::end).
@@ -310,8 +319,8 @@ impl Session {
         self.end_within_async(Self::END_TIMEOUT)
     }
 
-    /// As [`end_within`](Self::end_within), but as a future for any executor. Its first poll ends the
-    /// recording, and a thread of its own does the waiting and the statistics.
+    /// As [`end_within`](Self::end_within), but as a future for any executor. Its first poll ends
+    /// the recording, and a separate thread waits for the commands and computes the statistics.
     ///
     /// Dropping the future stops the wait, and loses nothing: the session keeps its events and its
     /// pending commands, and the next end gives them all.

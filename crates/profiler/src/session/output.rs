@@ -71,7 +71,8 @@ impl State {
         self.require_open()?;
         let message = "the session streams to a file already; call stream_to only once";
         require(matches!(*output, Output::Memory), message)?;
-        // The thread comes first, so that a refused thread replaces no file. It waits for the locks.
+        // The thread is started first, so that no file is replaced if starting fails. The thread
+        // waits for the locks held here.
         let state = Arc::downgrade(self);
         let thread = background::spawn("kernelscope-trace", move || {
             while state.upgrade().is_some_and(|state| state.write_stream()) {
@@ -98,13 +99,15 @@ impl State {
         if let Some(publisher) = &mut *publisher {
             lanes.iter_mut().for_each(|lane| publisher.publish(self, lane.unpublished(true)));
         }
-        // Starting a sampler holds this lock for long. Its samples can wait for the next round.
+        // Starting a sampler holds this lock for a long time. The samples can wait for the next
+        // round.
         let measured = self.sampling.try_lock().map(|it| it.take()).unwrap_or_default();
         stream.write(self, &lanes, &measured);
         true
     }
 
-    /// Keeps a streaming session's memory flat, given the events that the caller's lane holds.
+    /// Keeps a streaming session's memory bounded. `held` is the number of events in the caller's
+    /// lane.
     #[cold]
     pub(super) fn limit_backlog(&self, held: usize) {
         match self.stream_thread.get() {
@@ -150,7 +153,8 @@ impl State {
         }
     }
 
-    /// Gives the metrics and the trace file the last events of a session that is dropped without an end.
+    /// Gives the metrics and the trace file the last events of a session that is dropped without
+    /// being ended.
     pub(super) fn abandon(&self) {
         let has_outputs = || lock(&self.publisher).is_some() || self.stream_thread.get().is_some();
         if !self.is_being_closed() && has_outputs() {
@@ -220,7 +224,7 @@ impl State {
 
     fn log_end(&self, profile: &Profile) {
         let (id, statistics) = (Some(self.id()), profile.statistics());
-        // A session of host work alone is no fault.
+        // A session with only host work needs no warning.
         for warning in profile.warnings().iter().filter(|it| it.id != "no_gpu_work") {
             log::session_warning(id, &warning.id, &warning.message);
         }

@@ -1,6 +1,7 @@
 //! Operations with nothing but a kind, a name and their times, packed until the session ends.
 //!
-//! Touching fresh memory is much of what recording costs, and these take an eighth of an [`Event`].
+//! Page faults on fresh memory are a large part of the cost of recording, and a packed span is an
+//! eighth of the size of an [`Event`].
 
 use kernelscope_trace::{Event, Flags, Kind, NameId, State, Status};
 
@@ -8,14 +9,14 @@ use kernelscope_trace::{Event, Flags, Kind, NameId, State, Status};
 struct PackedSpan {
     end_ns: u64,
     duration_ns: u32,
-    /// The name's id, above the kind's byte.
+    /// The name's id in the upper bytes, and the kind in the lowest byte.
     label: u32,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct PackedSpans {
     list: Vec<PackedSpan>,
-    /// Where in the list each thread took over.
+    /// The list index at which each run of one thread's spans begins, with that thread's number.
     threads: Vec<(usize, u32)>,
 }
 

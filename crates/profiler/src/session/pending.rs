@@ -5,24 +5,25 @@ use super::{Draft, State, checks};
 use crate::{Metadata, log, metadata};
 use kernelscope_trace::{DeviceTimes, Record, State as Stored, Status};
 
-/// A command whose end has not been seen. Its event begins when it was handed over.
+/// A command whose end has not been seen. Its event begins when the session received the command.
 #[derive(Debug)]
 pub(super) struct Pending {
     pub(super) draft: Draft,
-    /// For the log.
+    /// The command's name, for the log.
     pub(super) name: String,
-    /// The pieces of it that its driver may time apart.
+    /// The parts of the command that the driver may time separately.
     pub(super) parts: Vec<Draft>,
-    /// Whether they were, so that recording the whole would count its time twice.
+    /// Whether the parts were timed, in which case recording the whole command would count its time
+    /// twice.
     pub(super) is_split: bool,
     pub(super) running: Box<dyn Running>,
-    /// Whether its queued time had been taken when it was handed over.
+    /// Whether the driver had already taken the queued time when the session received the command.
     pub(super) had_queued_time: bool,
 }
 
 impl Pending {
-    /// Puts an ending that has just been seen in the events, with the device's times as they came.
-    /// Gives what it added to their metadata.
+    /// Stores a newly seen result in the events, with the device's raw times. Returns the metadata
+    /// that was added to the events.
     pub(super) fn settle(&mut self, ending: &Ending, state: &State) -> Metadata {
         let now = state.now();
         let completion = self.running.completion(ending);
@@ -30,8 +31,8 @@ impl Pending {
         let had_queued_time = self.had_queued_time;
         let done = |draft: &Draft, times: &DeviceTimes| {
             let event = draft.event.with_host_end(seen);
-            // A later queued time, taken to precede the handing over, would pull its device's
-            // whole clock back by as long as this command was held up.
+            // If the queued time was taken after the session received the command, assuming the
+            // opposite would shift the device's whole clock back by the length of that delay.
             let event = if had_queued_time { event } else { event.with_host_begin(seen) };
             event.with_status(Status::new(Stored::Done)).with_times(times).with_seen(seen)
         };
@@ -71,12 +72,12 @@ impl Pending {
         }
     }
 
-    /// What is to be recorded of it.
+    /// The records to store for this command.
     pub(super) fn records(&self) -> impl Iterator<Item = Record<'_>> {
         (!self.is_split).then_some(&self.draft).into_iter().chain(&self.parts).map(Draft::record)
     }
 
-    /// The most events that it can become.
+    /// The maximum number of events that the command can become.
     pub(super) fn weight(&self) -> usize {
         1 + self.parts.len()
     }

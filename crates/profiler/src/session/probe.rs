@@ -1,8 +1,8 @@
 //! Remembers what is known of each device's clock, which is measured once in a process.
 //!
 //! `kernelscope run` fits a clock to the program's enqueue calls, which bound it on both sides. A
-//! session sees no call, and a command that is handed over late looks like one on a slow clock. So
-//! the session has the driver crate's probe run markers on a private queue.
+//! session sees no such calls, and a command that reaches the session late looks like one on a slow
+//! clock. So the session has the driver crate's probe run markers on a private queue.
 
 use super::checks::Verdict;
 use super::work::{Markers, Measured, Running};
@@ -45,7 +45,7 @@ impl DeviceClock {
         self.verdict.get().is_some()
     }
 
-    /// Whether a probe is worth its time before the session's end.
+    /// Whether the clock should be probed before the session ends.
     pub(super) fn is_due(&self) -> bool {
         !self.is_measured() && self.attempts.load(Ordering::Relaxed) < MOST_ATTEMPTS
     }

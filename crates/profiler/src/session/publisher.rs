@@ -1,4 +1,4 @@
-//! Takes a session's new events to the live metrics.
+//! Sends a session's new events to the live metrics.
 
 use super::State;
 use super::align::Aligner;
@@ -9,10 +9,10 @@ use kernelscope_analysis::live::Origin;
 use kernelscope_trace::{Dictionary, Event};
 use std::sync::Arc;
 
-/// The events that are unpacked, and added under the meter's lock, at a time.
+/// How many events are unpacked and added at a time, under the meter's lock.
 const STRIDE: usize = 4096;
 
-/// What a lane has gained since it was last asked.
+/// The events added to a lane since it was last published.
 #[derive(Debug, Default)]
 pub(super) struct Unpublished {
     pub(super) packed_spans: PackedSpans,
@@ -25,7 +25,7 @@ pub(super) struct Publisher {
     /// Whether the session keeps its events for a profile.
     pub(super) keeps: bool,
     dictionary: Dictionary,
-    /// The names and the devices in that.
+    /// How many names and devices `dictionary` has.
     defined: [usize; 2],
 }
 
@@ -53,7 +53,8 @@ impl Publisher {
             to_common_ns: recording.start_unix_ns.wrapping_sub(recording.start_ns),
         };
         let rejections = Aligner::default().place(&mut full, &verdicts);
-        // Events that are kept are placed again, and logged then.
+        // Events that the session keeps are aligned again later, and their rejections are logged
+        // then.
         if !self.keeps {
             state.log_objections(&rejections, &self.dictionary);
         }

@@ -5,7 +5,8 @@ use crate::Result;
 use kernelscope_trace::Status;
 use std::time::Duration;
 
-/// Records its operation when it is dropped: as failed if that is by a panic.
+/// Records its operation when dropped. If a panic drops the guard, the operation is recorded as
+/// failed.
 ///
 /// ```
 /// use kernelscope::{Kind, Operation, Session};
@@ -38,7 +39,7 @@ impl<'a> Scope<'a> {
     /// Records the operation now, and gives its duration.
     ///
     /// # Errors
-    /// [`Error::Ended`](crate::Error::Ended), which dropping the guard passes over in silence.
+    /// [`Error::Ended`](crate::Error::Ended). Dropping the guard ignores that error.
     pub fn finish(mut self) -> Result<Duration> {
         self.close(true)
     }

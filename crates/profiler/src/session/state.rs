@@ -1,4 +1,4 @@
-//! What all the holders of one session share, and how events get into it.
+//! The state that all handles of one session share, and the functions that add events to it.
 
 use super::align::{Aligner, Rejections};
 use super::checks::{self, Verdicts};
@@ -34,7 +34,7 @@ pub(crate) struct State {
     pub(super) kernels: Kernels,
     pub(super) clocks: Clocks,
     pub(super) sampling: Mutex<Sampling>,
-    /// Locked for as long as events are on their way to the metrics.
+    /// Locked while events are being sent to the metrics.
     pub(super) publisher: Mutex<Option<Publisher>>,
     pub(super) output: Mutex<Output>,
     /// The thread that writes the trace file, if there is one.
@@ -51,7 +51,8 @@ impl State {
         let (start, start_time) = (Instant::now(), SystemTime::now());
         let since_epoch = start_time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let recording = Recording {
-            // The process id is there for the child of a fork, which has its parent's random keys.
+            // The process id is hashed too for the child of a fork, which inherits its parent's
+            // random keys.
             id: RandomState::new().hash_one((start_time, std::process::id())),
             name: name.into(),
             host,
@@ -92,13 +93,13 @@ impl State {
         self.host_time(Instant::now())
     }
 
-    /// A moment before the session's start counts as that.
+    /// A moment before the session's start is clamped to the start.
     #[inline]
     pub(super) fn host_time(&self, moment: Instant) -> u64 {
         ORIGIN_NS + moment.saturating_duration_since(self.start).as_nanos() as u64
     }
 
-    /// How many events it has taken in.
+    /// How many events the session has accepted.
     pub(crate) fn events(&self) -> u64 {
         self.lanes.each().map(|lane| lane.accepted).sum()
     }
@@ -131,9 +132,9 @@ impl State {
         act(lock(&self.catalog).as_mut().ok_or(Error::Ended)?)
     }
 
-    /// Adds to `dictionary` the names and the devices that came after those `defined`.
+    /// Adds to `dictionary` the names and the devices beyond the counts in `defined`.
     pub(super) fn define_after(&self, defined: &mut [usize; 2], dictionary: &mut Dictionary) {
-        // The catalog goes only after the last of these calls.
+        // The catalog is removed only after the last call of this function.
         if let Some(catalog) = &*lock(&self.catalog) {
             *defined = catalog.define_after(*defined, dictionary);
         }
@@ -170,10 +171,10 @@ impl State {
         })
     }
 
-    /// Takes hold of a command, and gives what is known of its event so far.
+    /// Retains a command, and returns what is known of its event so far.
     pub(super) fn take_in(&self, work: impl DeviceWork) -> Result<(Pending, Subject)> {
         let (subject, running) = work.describe(&self.kernels)?;
-        // Asked before the draft reads the clock.
+        // Queried before `draft` reads the clock.
         let had_queued_time = running.has_queued_time();
         let draft = self.draft(&subject)?;
         let parts = subject.parts.iter().map(|part| self.draft(part)).collect::<Result<_>>()?;
@@ -245,7 +246,7 @@ impl State {
         }
     }
 
-    /// Whether its profiler has begun to close it, and so will end it.
+    /// Whether the profiler has begun to close this session, and so will end it.
     pub(super) fn is_being_closed(&self) -> bool {
         self.roster.upgrade().is_some_and(|roster| lock(&roster).is_closing(self.id()))
     }

@@ -44,7 +44,7 @@ fn create(path: &Path) -> io::Result<File> {
     // Replaced and not truncated, since a profile may still be reading the earlier trace.
     write_whole(path, |_| io::Result::Ok(()))?;
     let file = File::options().append(true).open(path)?;
-    // On a file system without locks, a reader takes the live trace for one that was cut short.
+    // On a file system without locks, a reader mistakes the live trace for a truncated one.
     _ = file.try_lock();
     Ok(file)
 }

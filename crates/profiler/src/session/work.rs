@@ -1,4 +1,5 @@
-//! What a session needs of a GPU API: to have a command described, and to learn of its end.
+//! What a session needs from a GPU API: a description of each command, and a way to learn when it
+//! ends.
 #![allow(unreachable_pub, reason = "a sealed trait's parts must be public, and are not exported")]
 
 use super::Subject;
@@ -22,7 +23,7 @@ pub trait DeviceWork: Describe {}
 
 /// Keeps other crates from implementing [`DeviceWork`].
 pub trait Describe {
-    /// What the command is, and a hold on it.
+    /// Returns the command's description, and a reference that keeps the command alive.
     fn describe(self, kernels: &Kernels) -> Result<(Subject, Box<dyn Running>)>;
 }
 
@@ -36,25 +37,26 @@ pub struct Failure {
 /// How a command ended.
 pub(super) type Ending = Result<DeviceTimes, Failure>;
 
-/// A hold on a command, which dropping releases.
+/// A reference to a command. Dropping it releases the command.
 pub trait Running: Debug + Send + Sync {
-    /// Whether the time that it will give for its queueing has surely been taken by now.
+    /// Whether the driver has certainly taken the command's queued timestamp by now.
     fn has_queued_time(&self) -> bool;
-    /// How it ended, if it has. This must not block.
+    /// The command's result, if it has ended. This must not block.
     fn poll(&self) -> Option<Ending>;
-    /// How it ended, once it has.
+    /// Waits for the command, and returns its result.
     fn wait(&self) -> Ending;
-    /// Sees to it that the command will start.
+    /// Makes sure that the command will start.
     fn flush(&self);
-    /// Whether its owner has done what it needs in order to start.
+    /// Whether the command's owner has committed it, so that it can start.
     fn is_committed(&self) -> bool {
         true
     }
-    /// What else is known now that it has ended. This is asked once.
+    /// Extra information that is available once the command has ended. Called once.
     fn completion(&mut self, _: &Ending) -> Completion {
         Completion::default()
     }
-    /// The means to measure its device's clock. Metal's times are the host's, and need none.
+    /// A way to measure the device's clock. Metal needs none, since its times are on the host's
+    /// clock.
     fn markers(&self) -> Option<Arc<dyn Markers>> {
         None
     }
@@ -62,7 +64,8 @@ pub trait Running: Debug + Send + Sync {
 
 /// A queue on which a session can run commands that do no work, to measure the device's clock.
 pub trait Markers: Debug + Send + Sync {
-    /// Runs them on a new queue of the same device, which none of the caller's commands holds up.
+    /// Runs the markers on a new queue of the same device, so that the caller's commands cannot
+    /// delay them.
     fn measure_clock(&self) -> Measured;
 }
 
@@ -99,19 +102,19 @@ pub struct Completion {
 }
 
 impl Completion {
-    /// Whether the parts' times stand in for the whole's.
+    /// Whether the parts' times replace the whole command's time.
     pub(crate) fn is_split(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Timed(_)))
     }
 }
 
-/// How long to leave a command that has been waited for this long, so that its end is seen at most
-/// a sixteenth late.
+/// How long to sleep before the next poll, so that a command's end is seen late by at most a
+/// sixteenth of the time waited.
 pub(super) fn pause_after(waited: Duration) -> Duration {
     (waited / 16).clamp(Duration::from_micros(20), Duration::from_millis(20))
 }
 
-/// How long a command that is waited for is given to be committed by another thread.
+/// How long a wait allows for another thread to commit the command.
 pub(super) const COMMIT_GRACE: Duration = Duration::from_secs(2);
 
 /// Waits until a command has been committed, since until then a wait for its end may never return.
@@ -127,16 +130,16 @@ pub(super) fn await_commit(running: &dyn Running) -> Result<()> {
     Ok(())
 }
 
-/// What is too slow to ask about a kernel at each launch.
+/// Kernel properties that are too slow to query at each launch.
 #[derive(Debug)]
 pub(crate) struct KnownKernel {
     pub(crate) name: Name,
     pub(crate) required_local_size: Option<[usize; 3]>,
-    /// Keeps the kernel's address from passing to another.
+    /// Keeps the kernel alive, so that no other kernel can reuse its address.
     pub(crate) _hold: Box<dyn Debug + Send + Sync>,
 }
 
-/// The kernels that a session has lately seen, by address, until it ends.
+/// A cache of recently seen kernels, by address. It is kept until the session ends.
 #[derive(Debug)]
 pub struct Kernels(Mutex<Option<FxHashMap<usize, Arc<KnownKernel>>>>);
 

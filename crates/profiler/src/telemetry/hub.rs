@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{fmt, io};
 
-/// How long a session holds events that it does not keep.
+/// How often the sessions' new events are gathered. A session that keeps no events holds them this
+/// long.
 const GATHER_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ impl fmt::Debug for Hub {
 }
 
 impl Hub {
-    /// Its thread ends after the last session and handle have gone.
+    /// Starts the gathering thread, which ends after the last session and handle have been dropped.
     pub(super) fn start() -> io::Result<Arc<Self>> {
         let this = Arc::<Self>::default();
         let hub = Arc::downgrade(&this);
@@ -53,7 +54,8 @@ impl Hub {
     }
 
     pub(super) fn figures(&self) -> Figures {
-        // First, since a runtime that is asked takes in the commands that have ended.
+        // Runtimes come first, because querying a runtime makes it record the commands that have
+        // ended.
         let runtimes = self.runtimes.figures();
         self.gather();
         Figures { totals: lock(&self.meter).snapshot(), runtimes }

@@ -20,11 +20,11 @@ struct Outlets {
     servers: Mutex<Vec<outlet::prometheus::Server>>,
 }
 
-/// Publishes what sessions and runtimes record, as the metrics that `kernelscope run` has.
+/// Publishes what sessions and runtimes record, with the same metrics as `kernelscope run`.
 ///
-/// A thread of its own adds up new events ten times a second, so recording costs no more than without.
-/// A clone is the same one, and dropping the last [closes](Self::close) it. The features `prometheus` and
-/// `otlp` each add a way out.
+/// A background thread aggregates new events ten times a second, so publishing adds no cost to
+/// recording. Clones share one instance, and dropping the last clone [closes](Self::close) it. The
+/// features `prometheus` and `otlp` each add an exporter.
 ///
 /// ```
 /// # #[cfg(feature = "prometheus")] {
@@ -54,16 +54,17 @@ impl fmt::Debug for Telemetry {
 }
 
 impl Telemetry {
-    /// Metrics of nothing yet, which go nowhere yet.
+    /// Creates empty metrics, with no exporter yet.
     ///
     /// # Errors
-    /// [`Error::Telemetry`], if the system refuses a thread.
+    /// [`Error::Telemetry`], if the system cannot start a thread.
     pub fn new() -> Result<Self> {
         Ok(Self { hub: Hub::start().map_err(Error::Telemetry)?, outlets: Arc::default() })
     }
 
-    /// Begins a session that keeps no event once it is in the metrics, and so can stay open for ever.
-    /// Its profile is empty. It does keep each distinct name, so put no serial number in those.
+    /// Begins a session that discards each event once it is in the metrics, and so can stay open
+    /// indefinitely. The session's profile is empty. The session does keep each distinct name, so
+    /// do not put serial numbers in names.
     ///
     /// # Errors
     /// [`Error::BlankName`].
@@ -72,19 +73,20 @@ impl Telemetry {
         session.publish_to(&self.hub, false).map(|()| session)
     }
 
-    /// Publishes the events of an ordinary session too, those that it already has included.
+    /// Also publishes the events of an ordinary session, including those already recorded.
     ///
     /// # Errors
-    /// [`Error::Ended`]; [`Error::InvalidArgument`] if it is published already.
+    /// [`Error::Ended`]; [`Error::InvalidArgument`] if the session is already published.
     pub fn watch(&self, session: &Session) -> Result<()> {
         session.publish_to(&self.hub, true)
     }
 
-    /// Serves `/metrics` at a port of the loopback interface, such as `9464`, or at a host and port, such
-    /// as `0.0.0.0:9464`. Gives the address, which tells what port `0` became.
+    /// Serves `/metrics` at a port of the loopback interface, such as `9464`, or at a host and
+    /// port, such as `0.0.0.0:9464`. Returns the bound address, which shows the port chosen for
+    /// port `0`.
     ///
     /// # Errors
-    /// [`Error::Telemetry`], if the address is none or is taken.
+    /// [`Error::Telemetry`], if the address is invalid or in use.
     #[cfg(feature = "prometheus")]
     pub fn serve_prometheus(&self, address: &str) -> Result<std::net::SocketAddr> {
         let server = outlet::prometheus::listen(address)
@@ -101,11 +103,12 @@ impl Telemetry {
         outlet::prometheus::text(&self.hub.figures())
     }
 
-    /// Sends what happens from now on to an OpenTelemetry collector, such as `http://localhost:4318`.
-    /// The standard `OTEL_*` variables hold, and without a `url` they say where.
+    /// Sends what happens from now on to an OpenTelemetry collector, such as
+    /// `http://localhost:4318`. The standard `OTEL_*` variables apply, and give the endpoint if
+    /// `url` is `None`.
     ///
-    /// A collector that is down holds nothing up, and is tried again. Its complaints, and each variable
-    /// that is ignored, are logged through `tracing` as the warning `otlp_warning`.
+    /// If the collector is down, nothing blocks and the export is retried. The collector's errors,
+    /// and each ignored variable, are logged through `tracing` as the warning `otlp_warning`.
     ///
     /// # Errors
     /// [`Error::Telemetry`], if the URL is wrong, or a certificate's file cannot be read.
@@ -131,11 +134,11 @@ impl Telemetry {
         Ok(())
     }
 
-    /// Stops serving and sending, for its clones too. Each collector gets the last figures, and two
-    /// seconds to take them.
+    /// Stops serving and sending, for all clones. Each collector is sent the final figures, with a
+    /// timeout of two seconds.
     ///
     /// # Errors
-    /// [`Error::Telemetry`], with the reason why a collector did not.
+    /// [`Error::Telemetry`], with the reason why a collector did not accept the final figures.
     pub fn close(self) -> Result<()> {
         #[cfg(feature = "prometheus")]
         lock(&self.outlets.servers).clear();

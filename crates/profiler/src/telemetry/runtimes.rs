@@ -1,18 +1,18 @@
-//! The runtimes that are published together, each under a name whose counts never fall.
+//! The runtimes that are published together. The counters under each name never decrease.
 
 use crate::striped::lock;
 use kernelscope_export::telemetry::RuntimeFigures;
 use std::sync::{Arc, Mutex};
 
-/// Past this many names, those of runtimes that have closed are forgotten.
+/// Past this many names, the names of closed runtimes are forgotten.
 const MOST_NAMES: usize = 64;
 
-/// Gives a runtime's figures. That can wake a task, so it is called with no lock held.
+/// Gives a runtime's figures. Calling it can wake a task, so call it with no lock held.
 pub(crate) type Gauges = Arc<dyn Fn() -> Option<RuntimeFigures> + Send + Sync>;
 
 #[derive(Clone)]
 struct Entry {
-    /// The name, with the counts of those that had it before.
+    /// The name, with the counts of earlier runtimes of that name.
     earlier: RuntimeFigures,
     gauges: Gauges,
 }
@@ -36,7 +36,8 @@ impl Entry {
 pub(crate) struct Runtimes(Mutex<Vec<Entry>>);
 
 impl Runtimes {
-    /// Adds one. It goes on from a namesake that has closed, and gets a number beside one that is open.
+    /// Adds a runtime. If a closed runtime had the same name, the counts continue from it. If an
+    /// open runtime has the name, the new one gets a numeric suffix.
     pub(crate) fn add(&self, name: &str, gauges: Gauges) {
         let all = lock(&self.0).clone().into_iter();
         let closed = all.map(|it| (it.figures(), it.gauges)).filter(|it| it.0.health.is_empty());

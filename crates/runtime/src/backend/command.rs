@@ -20,7 +20,7 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(crate) enum Shape {
     Buffer,
-    /// Its transfers are always of all of it, with the rows packed.
+    /// A texture is always transferred whole, with its rows packed.
     Texture {
         size: [usize; 2],
         format: Format,
@@ -32,7 +32,7 @@ pub(crate) enum Shape {
 pub(crate) struct Layout {
     pub(crate) bytes: usize,
     pub(crate) shape: Shape,
-    /// Never `Mirrored`, which is the engine's affair.
+    /// Never `Mirrored`, which the engine implements itself.
     pub(crate) storage: Storage,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct Layout {
 pub(crate) enum Parameter {
     Buffer,
     Texture,
-    /// Of this type, if that is a built-in one.
+    /// A constant, with its type if that is a built-in type.
     Constant(Option<Numeric>),
     /// A buffer or, unless it is written, a constant: Metal takes both in the same way.
     #[allow(dead_code, reason = "only Metal has it")]
@@ -125,7 +125,7 @@ impl fmt::Display for Parameter {
     }
 }
 
-/// What a pipeline's dispatches must fit.
+/// The parameters and limits that a pipeline's dispatches must match.
 #[derive(Clone, Debug)]
 pub(crate) struct Signature {
     pub(crate) parameters: Vec<Parameter>,
@@ -191,7 +191,8 @@ pub(crate) enum Command<'a> {
         to: &'a Object,
         range: Range<usize>,
     },
-    /// Nothing but its end and that end's time. It records the [event](super::Device::event), if given one.
+    /// A marker, which does no work and only gives an end time. It records the
+    /// [event](super::Device::event), if one is given.
     #[allow(dead_code, reason = "only an API with reusable events reads it")]
     Mark {
         event: Option<&'a Object>,

@@ -62,7 +62,7 @@ impl Clock {
     }
 }
 
-/// The engine orders commands, so its lock is never waited for.
+/// The engine orders commands, so this lock is never contended.
 #[derive(Clone)]
 struct Memory(Arc<RwLock<Aligned>>);
 
@@ -98,7 +98,8 @@ impl Device for Processor {
         for _ in 0..if order == Order::Serial { 1 } else { cores() } {
             let (inbox, clock, notifier) = (inbox.clone(), self.clock, self.notifier.clone());
             let work = move || {
-                // Each waits only for tasks that were taken before it, so none waits for ever.
+                // A task waits only for tasks that were dequeued before it, so there is no
+                // deadlock.
                 for task in std::iter::from_fn(|| lock(&inbox).recv().ok()) {
                     task.run(clock);
                     notifier.notify_progress();
@@ -155,7 +156,7 @@ impl Device for Processor {
 type Data = Option<Arc<dyn HostBytes>>;
 type Body = Box<dyn FnOnce() -> Result<Data> + Send>;
 
-/// Where a task leaves its ending, for one taker.
+/// Where a task stores its result, which can be taken once.
 #[derive(Clone, Default)]
 struct Done(Arc<OnceLock<Mutex<Option<Result<Ended>>>>>);
 
@@ -265,7 +266,7 @@ fn body(command: &Command<'_>) -> Result<Body> {
     })
 }
 
-/// Its threads end once it is dropped and they have run all that it was given.
+/// The threads exit once this queue is dropped and they have run all its tasks.
 struct Threads {
     tasks: mpsc::Sender<Task>,
     clock: Clock,

@@ -2,11 +2,12 @@
 
 use kernelscope_trace::DeviceTimes;
 
-/// How long a reading serves as the start of a fit. A longer base gives a better rate, but is
-/// likelier to span a change in the device's clock.
+/// How long a clock reading may be reused as the start of a fit. A longer baseline gives a better
+/// rate, but is more likely to span a change in the device's clock.
 const FRESH_NS: u64 = 1_000_000_000;
 
-/// A command buffer's times, from its seconds. Metal leaves zero in one that it did not take.
+/// Converts a command buffer's times from seconds. Metal gives zero for a time that it did not
+/// take.
 pub(crate) fn buffer_times([scheduled, start, end]: [f64; 3]) -> DeviceTimes {
     let ns = |seconds: f64| {
         Some((seconds * 1e9).round()).filter(|&ns| ns > 0.0 && ns < 1e19).map(|ns| ns as u64)
@@ -22,7 +23,8 @@ pub(crate) struct Reading {
     pub(crate) ticks: u64,
 }
 
-/// A device's latest reading. Taking one can trap to the kernel, so command buffers share them.
+/// A device's latest clock reading. Taking a reading can trap into the OS kernel, so command
+/// buffers share readings.
 #[derive(Debug, Default)]
 pub(crate) struct Readings(Option<Reading>);
 
@@ -55,7 +57,7 @@ pub(crate) struct Fit {
 }
 
 impl Fit {
-    /// There is none unless both clocks advanced. Some devices read zero every time.
+    /// Returns `None` unless both clocks advanced. Some devices always read zero.
     pub(crate) fn new(from: Reading, to: Reading) -> Option<Self> {
         let advance = |from: u64, to: u64| to.checked_sub(from).filter(|&it| it != 0);
         let (host_ns, ticks) = (advance(from.host_ns, to.host_ns)?, advance(from.ticks, to.ticks)?);

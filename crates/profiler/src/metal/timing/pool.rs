@@ -1,4 +1,4 @@
-//! Lends each encoder two samples of a few large counter sample buffers.
+//! Gives each encoder two samples from a pool of a few large counter sample buffers.
 
 use std::collections::VecDeque;
 
@@ -8,13 +8,15 @@ const SLOTS: usize = SAMPLES / 2;
 /// Metal allows about 32 buffers at once. The rest are left to the program.
 const MOST_BUFFERS: usize = 8;
 
-/// Room for one encoder's start and end. Only its holder may have them written.
+/// Space for one encoder's start and end samples. Only the slot's holder may have the device write
+/// to it.
 #[derive(Debug)]
 pub(crate) struct Slot {
     page: usize,
     /// The index of the start's sample. The end's is the next.
     pub(crate) index: usize,
-    /// What it held when it was last read, and still does if the device has not written it since.
+    /// The slot's samples when it was last read. They are still there if the device has not written
+    /// the slot since.
     pub(crate) previous: [u64; 2],
 }
 
@@ -38,7 +40,8 @@ impl<B> Default for Pool<B> {
 }
 
 impl<B> Pool<B> {
-    /// A slot, if one is free or there is room for a buffer that `make` can make. It never waits.
+    /// Returns a free slot, adding a buffer from `make` if necessary and if the pool has room.
+    /// Never waits.
     pub(crate) fn lend(&mut self, make: impl FnOnce() -> Option<B>) -> Option<Slot> {
         if self.free.is_empty() {
             let page = self.pages.iter().position(Option::is_none)?;
@@ -58,8 +61,8 @@ impl<B> Pool<B> {
         self.free.push_back(slot);
     }
 
-    /// Writes off a slot that the device may yet write, which would spoil the next holder's times.
-    /// A buffer with no other slots is dropped, to make room for a new one.
+    /// Retires a slot that the device may still write, which would corrupt the next holder's times.
+    /// Once all of a buffer's slots are retired, the buffer is dropped to make room for a new one.
     pub(crate) fn abandon(&mut self, slot: Slot) {
         self.pages[slot.page].take_if(|page| {
             page.abandoned += 1;

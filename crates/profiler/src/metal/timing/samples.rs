@@ -1,22 +1,24 @@
 //! Checks a command buffer's counter samples, and decides whether its encoders' times replace its own.
 //!
-//! Either the encoders are timed or the buffer is, as both would count the same time twice. One bad
-//! sample leaves the buffer's time, since the other encoders alone would give a total that is too low.
-//! An encoder with no samples at all, as one with no dispatch may have, is only left without a time.
+//! Either the encoders are timed or the buffer is, since recording both would count the same time
+//! twice. If any sample is bad, the buffer's time is used, since the remaining encoders would give
+//! too low a total. An encoder with no samples at all, which can happen if it has no dispatch, is
+//! simply left untimed.
 
 use super::clock::Fit;
 use crate::session::{Completion, Part};
 use kernelscope_trace::DeviceTimes;
 
-/// The metadata that says what an event's time is of: [`ENCODER`] or [`COMMAND_BUFFER`].
+/// The metadata key that says what was timed: [`ENCODER`] or [`COMMAND_BUFFER`].
 pub(crate) const GRANULARITY: &str = "metal.granularity";
 pub(crate) const ENCODER: &str = "encoder";
 pub(crate) const COMMAND_BUFFER: &str = "command_buffer";
 
 /// `MTLCounterErrorValue`.
 const ERROR_VALUE: u64 = u64::MAX;
-/// How far outside its command buffer an encoder may seem to lie. The two are stamped by different
-/// means, and the readings of a fit are only nearly simultaneous.
+/// How far outside its command buffer an encoder may seem to lie. Encoders and buffers are
+/// timestamped by different mechanisms, and the two clock readings of a fit are only nearly
+/// simultaneous.
 const TOLERANCE_NS: u64 = 50_000;
 
 /// Why an encoder has no time.
@@ -49,7 +51,7 @@ impl Fault {
     }
 }
 
-/// What a slot holds now, and held before it was lent.
+/// A slot's current samples, and its samples before it was handed out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Samples {
     pub(crate) ticks: [u64; 2],
@@ -90,7 +92,7 @@ fn check(samples: Samples, fit: Option<Fit>, buffer: &DeviceTimes) -> Result<Dev
     Ok(DeviceTimes { start: Some(start), end: Some(end), ..DeviceTimes::default() })
 }
 
-/// What becomes of the encoders of a command buffer that completed with the times `buffer`.
+/// Decides the outcome of each encoder of a command buffer that completed with the times `buffer`.
 pub(crate) fn judge(
     encoders: impl IntoIterator<Item = Result<Samples, Fault>>,
     fit: Option<Fit>,
