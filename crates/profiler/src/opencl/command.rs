@@ -84,33 +84,33 @@ impl Command {
         self
     }
 
-    /// This command under a name of the caller's.
+    /// Sets the command's name.
     pub fn named(self, name: &str) -> Self {
         self.change(|it| it.event.name = name.into())
     }
 
-    /// This command with one more item of metadata.
+    /// Adds one item of metadata.
     pub fn with(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         self.change(|it| _ = it.event.metadata.insert(key.into(), value.into()))
     }
 
-    /// This command, on this many bytes.
+    /// Sets the number of bytes that the command works on.
     pub fn bytes(self, bytes: usize) -> Self {
         self.change(|it| it.event.bytes = Some(bytes as u64))
     }
 
-    /// This launch with its global size, which OpenCL does not tell afterwards. A work-group size
+    /// Sets a launch's global size, which OpenCL does not report afterwards. A work-group size
     /// that the kernel's source requires is then filled in too.
     pub fn global_size(self, sizes: &[usize]) -> Self {
         self.change(|it| it.event.global_size = Some(widened(sizes)))
     }
 
-    /// This launch with its work-group size. It needs the [global size](Self::global_size) too.
+    /// Sets a launch's work-group size. The [global size](Self::global_size) must be set too.
     pub fn local_size(self, sizes: &[usize]) -> Self {
         self.change(|it| it.event.local_size = Some(widened(sizes)))
     }
 
-    /// This transfer as a rectangle, with the region and the buffer's pitches that it was enqueued
+    /// Marks a transfer as rectangular, with the region and buffer pitches that it was enqueued
     /// with. Gaps between its rows or slices make its access pattern strided.
     pub fn rectangle(self, region: [usize; 3], row_pitch: usize, slice_pitch: usize) -> Self {
         let region @ [width, rows, _] = region.map(|it| it as u64);
@@ -153,7 +153,7 @@ impl Describe for Command {
         }
         let vendor = subject.device.as_ref().and_then(|it| it.vendor.as_deref());
         let stamps_late = vendor.is_some_and(|vendor| vendor.contains("NVIDIA"));
-        // There, a barrier or a migration that has nothing to do gets no times of its own.
+        // On NVIDIA, a barrier or a migration that has nothing to do gets no times of its own.
         let may_be_stale = stamps_late
             && matches!(subject.event.kind, Kind::Queue | Kind::Migrate)
             && event.command_type() != Ok(opencl3::event::CL_COMMAND_MARKER);

@@ -69,7 +69,7 @@ impl Command {
     /// Each handle must be null, or a live object of its type that was made through the system's
     /// OpenCL loader. It need live only for this call, which takes a reference of its own.
     pub unsafe fn raw_kernel(kernel: *mut c_void, event: *mut c_void) -> Self {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         let (kernel, command) =
             unsafe { (hold(kernel, KERNEL, Kernel::retain), Self::raw(Kind::Kernel, "", event)) };
         command.launching(kernel)
@@ -86,7 +86,7 @@ impl Command {
         if bytes == 0 {
             return Self::refused(Error::EmptyTransfer);
         }
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         unsafe { Self::raw(direction, "", event) }.named_after_call().bytes(bytes)
     }
 
@@ -95,7 +95,7 @@ impl Command {
     /// # Safety
     /// As for [`raw_kernel`](Self::raw_kernel).
     pub unsafe fn raw(kind: Kind, name: &str, event: *mut c_void) -> Self {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         Self::of_event(kind, name, unsafe { hold(event, EVENT, Event::retain) })
     }
 
@@ -104,13 +104,13 @@ impl Command {
     /// # Safety
     /// As for [`raw_kernel`](Self::raw_kernel).
     pub unsafe fn raw_buffer(self, buffer: *mut c_void, offset: usize) -> Self {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         self.on_memory(unsafe { hold(buffer, MEMORY, Memory::retain) }, offset)
     }
 }
 
 impl Operation<'_> {
-    /// This allocation or release, with the size, the segment and the device of an OpenCL buffer.
+    /// Takes an allocation's or a release's size, segment and device from an OpenCL buffer.
     ///
     #[doc = setting!()]
     /// use kernelscope::{Kind, Operation, Segment, Session};
