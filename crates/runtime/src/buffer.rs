@@ -15,29 +15,31 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Storage {
-    /// In memory that only the device uses, which is the fastest for it.
+    /// In memory that only the device uses, which is the fastest for kernels.
     #[default]
     Private,
     /// As `Private`, and the runtime keeps what is uploaded in host memory too, until the device
     /// writes to the buffer. Those contents survive the loss of the device. While the device is
     /// failing, transfers use the host's copy, so that a CPU fallback has its inputs.
     Mirrored,
-    /// In host memory that the device reaches.
+    /// In host memory that the device can access.
     Shared,
-    /// In both, kept equal by the driver. Only Metal tells this from `Private`.
+    /// In both host and device memory, kept in sync by the driver. Only Metal distinguishes this
+    /// from `Private`.
     Managed,
 }
 
 /// Device memory for elements of type `T`. A clone is the same buffer.
 ///
-/// Operations that share a buffer take effect in the order of their submission, on whichever streams
-/// they are. Its memory is released once the last clone is dropped and the last of them has ended.
+/// Operations that share a buffer take effect in submission order, even across streams. The memory
+/// is released once the last clone is dropped and the last such operation has ended.
 ///
-/// Elements that were never written are zero. The runtime zeroes them when a kernel is first given the
-/// buffer or a transfer first reads them, so a buffer that transfers have written in full costs nothing.
+/// Elements that were never written are zero. The runtime zeroes them when a kernel is first given
+/// the buffer or a transfer first reads them, so a buffer that transfers have written in full is
+/// never zeroed.
 ///
-/// When an operation that writes it fails, its contents are lost:
-/// using them is [an error](crate::Error::ContentsLost) until all of it has been written again.
+/// If an operation that writes the buffer fails, the contents are lost: using them is [an
+/// error](crate::Error::ContentsLost) until the whole buffer has been written again.
 ///
 #[doc = setting!()]
 /// let y = runtime.buffer::<f32>(1024)?.named("y");

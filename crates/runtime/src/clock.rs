@@ -1,4 +1,4 @@
-//! The clock of retry delays, the breaker, and ages, which a caller can replace.
+//! The replaceable clock for retry delays, the circuit breaker and ages.
 
 use crate::lock;
 use std::fmt::Debug;
@@ -13,7 +13,8 @@ pub trait Clock: Debug + Send + Sync {
     /// The time since any fixed moment. It must not go back.
     fn now(&self) -> Duration;
 
-    /// Says that a retry is waiting for `deadline`. A simulated clock may jump there. It must not block.
+    /// Tells the clock that a retry is waiting for `deadline`. A simulated clock may jump to that
+    /// time. This method must not block.
     fn skip_to(&self, deadline: Duration) {
         _ = deadline;
     }
@@ -47,7 +48,7 @@ impl ManualClock {
         Self { skips: true, ..Self::default() }
     }
 
-    /// Moves it on.
+    /// Moves the clock forward.
     pub fn advance(&self, by: Duration) {
         let mut now = lock(&self.now);
         *now = now.saturating_add(by);

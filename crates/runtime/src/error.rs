@@ -11,13 +11,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorClass {
-    /// It tries again after a delay, unless Metal stopped the command for running too long.
+    /// The runtime retries after a delay, unless Metal stopped the command for running too long.
     Transient,
-    /// It frees what it can, and tries again.
+    /// The runtime frees what memory it can, and retries.
     OutOfMemory,
-    /// It reopens the device.
+    /// The runtime reopens the device.
     DeviceLost,
-    /// Nothing: the source or an argument is wrong.
+    /// The runtime does not retry: the source or an argument is wrong.
     Permanent,
 }
 
@@ -46,7 +46,7 @@ impl DriverError {
         Self(Arc::new(Details { class, call, code, text: text.into(), forbids_retry: false }))
     }
 
-    /// This error, for a command that must not go to the device again.
+    /// Marks this error as one whose command must not be sent to the device again.
     #[allow(dead_code, reason = "only Metal has such")]
     pub(crate) fn forbidding_retry(&self) -> Self {
         Self(Arc::new(Details { text: self.0.text.clone(), forbids_retry: true, ..*self.0 }))
@@ -65,12 +65,12 @@ impl DriverError {
         )
     }
 
-    /// This error, in another class.
+    /// A copy of this error with another class.
     pub(crate) fn as_class(&self, class: ErrorClass) -> Self {
         Self::new(class, self.0.call, self.code(), self.text())
     }
 
-    /// Its class.
+    /// The error's class.
     pub fn class(&self) -> ErrorClass {
         self.0.class
     }
@@ -85,7 +85,7 @@ impl DriverError {
         self.0.code
     }
 
-    /// The driver's own words: the code's name, and a compiler's messages on the lines after it.
+    /// The driver's text: the code's name, and a compiler's messages on the lines after it.
     pub fn text(&self) -> &str {
         &self.0.text
     }

@@ -1,4 +1,4 @@
-//! Moments on a stream, to wait for and to measure between.
+//! Events: points in a stream, to wait for and to measure between.
 
 use crate::engine::{EventKind, Handle, Payload, Receipt, Shared};
 use crate::error::require;
@@ -8,9 +8,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-/// A moment on a stream. Recording it again replaces the moment.
+/// A point in a stream. Recording the event again replaces the point.
 ///
-/// It says that the work before it has ended, and not how.
+/// An event shows that the work before it has ended, but not whether that work succeeded.
 ///
 #[doc = setting!()]
 /// let (other, filled) = (runtime.stream()?, runtime.sync_event()?);
@@ -104,14 +104,14 @@ impl fmt::Debug for Event {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct TimingPair {
-    /// The one to record first.
+    /// The event to record first.
     pub start: Event,
-    /// The one to record last.
+    /// The event to record last.
     pub end: Event,
 }
 
 impl TimingPair {
-    /// Waits for both, and gives the device's time between them.
+    /// Waits for both events, and gives the device's time between them.
     ///
     /// # Errors
     /// As [`Event::elapsed_since`].

@@ -1,4 +1,4 @@
-//! Checks whether the device works and the runtime is well used.
+//! Checks whether the device works and the runtime is being used properly.
 
 use crate::engine::{Shared, Survey};
 use crate::error::require;
@@ -10,25 +10,26 @@ use serde::Serialize;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-/// How well a runtime is, from best to worst.
+/// A runtime's health, from best to worst.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
     /// There is no issue.
     Healthy,
-    /// Work is unaffected: resources lie unused, events run short, or the runtime is paused.
+    /// Work is unaffected: resources are unused, events are near their limit, or the runtime is
+    /// paused.
     Warning,
     /// Some work is affected: operations are stuck, or too many fail.
     Degraded,
-    /// The device does not compute: the probe failed, or the breaker is open.
+    /// The device is not working: the probe failed, or the breaker is open.
     Critical,
     /// The device was lost and cannot be reopened.
     Offline,
 }
 
 impl Health {
-    /// Its name in logs and reports.
+    /// The name used in logs and reports.
     pub fn name(self) -> &'static str {
         ["healthy", "warning", "degraded", "critical", "offline"][self as usize]
     }
@@ -41,7 +42,7 @@ pub struct HealthIssue {
     /// `offline`, `breaker_open`, `probe_failed`, `stuck_operations`, `low_success_rate`,
     /// `unused_resources`, `high_event_usage` or `paused`.
     pub id: &'static str,
-    /// How bad it is.
+    /// The issue's severity.
     pub severity: Health,
     /// A sentence for people.
     pub message: String,
@@ -59,7 +60,7 @@ pub struct HealthReport {
     pub probe_ms: Option<f64>,
 }
 
-/// All that there is to say about a runtime, for a bug report or a status page.
+/// A full description of a runtime, for a bug report or a status page.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnostics {
@@ -67,16 +68,16 @@ pub struct Diagnostics {
     pub device: DeviceInfo,
     /// A fresh health check.
     pub check: HealthReport,
-    /// The figures.
+    /// The runtime's statistics.
     pub statistics: Statistics,
-    /// All that is alive.
+    /// The live resources.
     pub resources: Vec<Resource>,
 }
 
 impl Diagnostics {
-    /// It as one line of JSON, with the fields' names as keys.
+    /// The diagnostics as one line of JSON, with the fields' names as keys.
     pub fn to_json(&self) -> String {
-        // Nothing in it can fail to serialise.
+        // No field can fail to serialise.
         serde_json::to_string(self).unwrap_or_default()
     }
 }
@@ -164,7 +165,7 @@ impl Shared {
         issues
     }
 
-    /// The health that a check would find, if its probe went as the last one did.
+    /// The health that a check would find, if its probe gave the same result as the last one.
     pub(crate) fn health_without_probing(&self) -> Health {
         let failure = self.probe_failed.load(Ordering::Relaxed).then(String::new);
         worst(&self.issues(failure, self.is_paused()))
@@ -206,8 +207,8 @@ impl Runtime {
 
     /// Runs a probe kernel on the device, unless the runtime is paused, and looks for other trouble.
     ///
-    /// The probe is recovered like any operation, but never falls back. Once an open breaker has
-    /// rested, it can be the operation that closes it.
+    /// The probe is retried like any operation, but never uses the CPU fallback. Once an open
+    /// breaker's wait is over, the probe can be the operation that closes the breaker.
     ///
     #[doc = setting!()]
     /// assert_eq!(runtime.check_health().health, Health::Healthy);

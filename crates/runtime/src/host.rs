@@ -9,7 +9,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-/// `len` elements, or an error where `vec!` would end the process.
+/// Allocates `len` zeroed elements, or an error where `vec!` would abort the process.
 pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>, DriverError> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         let text = format!("the host has no room for {} bytes", len.saturating_mul(size_of::<T>()));
@@ -79,7 +79,7 @@ impl HostKernel {
     }
 }
 
-/// One argument, as far as a kernel may use it.
+/// One argument, with the access that the kernel is allowed.
 pub(crate) enum Slot<'a> {
     Input(&'a [u8]),
     Output(Cell<Option<&'a mut [u8]>>),
@@ -89,7 +89,8 @@ pub(crate) enum Slot<'a> {
 
 /// What a [CPU kernel](crate::Source::cpu) is given: the arguments of one whole dispatch.
 ///
-/// A buffer's slice runs from its binding's offset to its end. A texture's holds its rows in order.
+/// A buffer's slice runs from its binding's offset to its end. A texture's slice holds its rows in
+/// order.
 pub struct Arguments<'a> {
     slots: Vec<Slot<'a>>,
     extent: Extent,
@@ -103,7 +104,7 @@ impl<'a> Arguments<'a> {
     /// The argument at `index`, which was bound as an input.
     ///
     /// # Errors
-    /// It was not, or does not divide into elements of this type.
+    /// The argument was not bound as an input, or does not divide into elements of this type.
     pub fn input<T: Pod>(&self, index: usize) -> Result<&'a [T]> {
         let Some(Slot::Input(bytes)) = self.slots.get(index) else {
             return Err(Error::InvalidArgument(format!(
@@ -113,7 +114,8 @@ impl<'a> Arguments<'a> {
         bytemuck::try_cast_slice(bytes).map_err(|_| misfit(index))
     }
 
-    /// The argument at `index`, which was bound as an output or as both. It can be taken once.
+    /// The argument at `index`, which was bound with `output` or `in_out`. It can be taken only
+    /// once.
     ///
     /// # Errors
     /// As [`input`](Self::input).
@@ -132,7 +134,7 @@ impl<'a> Arguments<'a> {
     /// The constant at `index`.
     ///
     /// # Errors
-    /// It is no constant, or has another size or type.
+    /// The argument is not a constant, or has another size or type.
     pub fn constant<T: Pod>(&self, index: usize) -> Result<T> {
         let Some(Slot::Constant(bytes, given)) = self.slots.get(index) else {
             return Err(Error::InvalidArgument(format!("argument {index} is not a constant")));

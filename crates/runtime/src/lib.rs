@@ -2,10 +2,11 @@
 //!
 //! Use it through the `kernelscope` crate, which is the stable interface.
 //!
-//! The public types are handles. Every decision is the `engine`'s, and a `backend` only carries
-//! out commands and says how they ended.
+//! The public types are handles. The `engine` makes every decision. A `backend` only runs commands
+//! and reports how they ended.
 
-/// The hidden start of an example: `runtime`, `stream`, the 1,024 floats of `x`, and the pipeline `double`.
+/// The hidden setup of a doc example. It defines `runtime`, `stream`, a buffer `x` of 1,024 floats,
+/// and the pipeline `double`.
 macro_rules! setting {
     () => {
         r#"```
@@ -64,7 +65,7 @@ pub use work::Work;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Locks `mutex`. Only a caller's log subscriber or clock can panic under one.
+/// Locks `mutex`. Only a caller's log subscriber or clock can panic while a lock is held.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -14,14 +14,15 @@ impl Library {
     /// The kernel called `name`, ready to dispatch.
     ///
     /// # Errors
-    /// A permanent [`Error::Driver`](crate::Error::Driver) if there is none of that name.
+    /// A permanent [`Error::Driver`](crate::Error::Driver) if there is no kernel of that name.
     pub fn pipeline(&self, name: &str) -> Result<Pipeline> {
         crate::error::require_name(name)?;
         Ok(Pipeline(Arc::new(self.0.shared.pipeline(&self.0, name)?)))
     }
 }
 
-/// A kernel that is ready to dispatch. It keeps its library alive, and outlives the loss of the device.
+/// A kernel that is ready to dispatch. It keeps its library alive, and survives the loss of the
+/// device.
 #[derive(Clone)]
 pub struct Pipeline(pub(crate) Arc<Kernel>);
 
@@ -31,7 +32,7 @@ impl Pipeline {
         &self.0.name
     }
 
-    /// The most threads that one of its threadgroups can have.
+    /// The maximum number of threads in one threadgroup of this kernel.
     pub fn max_threadgroup_threads(&self) -> usize {
         self.0.signature.max_threads
     }

@@ -15,14 +15,15 @@ pub(crate) fn ms(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
-/// Whether anyone may be listening at `level`. It guards fields that take work to make.
+/// Whether any subscriber may be enabled at `level`. Used to skip fields that are costly to
+/// compute.
 #[inline]
 pub(crate) fn wants(level: Level) -> bool {
     tracing::level_filters::LevelFilter::current() >= level
 }
 
 impl Log {
-    /// Logs what has been done and what is held.
+    /// Logs the operation counts and the resource usage.
     pub(crate) fn usage(self, it: &crate::Statistics) {
         self.performance_metrics(it.operations, it.success_percent, it.mean_ms);
         self.resource_usage(it.buffers, it.textures, it.pipelines, it.memory_bytes);

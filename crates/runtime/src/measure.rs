@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Measurement {
-    /// By the device's own clock.
+    /// The duration on the device's own clock.
     pub device_time: Duration,
-    /// From before its submission until its result was there.
+    /// The time from just before submission until the result was available.
     pub host_time: Duration,
     /// The host time beyond the device time, or zero.
     pub overhead: Duration,
@@ -21,7 +21,7 @@ pub struct Measurement {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Benchmark {
-    /// Each run's, in order, without the warm-ups.
+    /// Each run's time, in order, without the warm-ups.
     pub times: Vec<Duration>,
     /// Their mean.
     pub mean: Duration,
@@ -31,9 +31,10 @@ pub struct Benchmark {
     pub max: Duration,
     /// The 95th percentile, interpolated as NumPy does.
     pub p95: Duration,
-    /// How many are more than 1.5 interquartile ranges outside the quartiles. They count in the rest too.
+    /// How many times are more than 1.5 interquartile ranges outside the quartiles. The other
+    /// figures include them.
     pub outliers: usize,
-    /// One second over the mean, unless that is zero.
+    /// The reciprocal of the mean, in runs a second. `None` if the mean is zero.
     pub operations_per_s: Option<f64>,
 }
 

@@ -1,4 +1,4 @@
-//! The types of numbers that a constant is given as and declared as, and which of them fit each other.
+//! The numeric types that callers pass and kernels declare for constants, and which are compatible.
 
 use std::any::TypeId;
 use std::fmt;
@@ -6,11 +6,11 @@ use std::fmt;
 /// A number's type.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 struct Scalar {
-    /// Its name in OpenCL C and MSL.
+    /// The type's name in OpenCL C and MSL.
     kernel_name: &'static str,
     rust_name: &'static str,
     bytes: usize,
-    /// Whether Rust has it as a float. Stable Rust holds a `half` as its bits.
+    /// Whether the Rust type is a float. Stable Rust holds a `half` as its bits.
     is_float: bool,
 }
 
@@ -42,7 +42,8 @@ pub(crate) struct Numeric {
 }
 
 impl Numeric {
-    /// The type of a Rust number, or of an array as long as a vector. Any other type is only bytes.
+    /// The type of a Rust number, or of an array as long as a vector. Any other type is treated as
+    /// untyped bytes.
     #[inline]
     pub(crate) fn of<T: 'static>() -> Option<Self> {
         #[inline]
@@ -82,7 +83,7 @@ impl Numeric {
         SCALARS[usize::from(self.scalar)]
     }
 
-    /// The lanes that it has room for. A vector of three takes the room of four.
+    /// The number of lanes including padding. A vector of three takes the space of four.
     fn padded_lanes(self) -> u8 {
         self.lanes.next_power_of_two()
     }
@@ -92,10 +93,11 @@ impl Numeric {
         self.scalar().bytes * usize::from(self.padded_lanes())
     }
 
-    /// Whether a parameter of this type may be given a constant of that one, their sizes aside.
+    /// Whether a parameter of this type accepts a constant of type `given`, ignoring their total
+    /// sizes.
     ///
-    /// Integers of one width fit whatever their sign, as in C. An array of `u8` is raw bytes, and the
-    /// lanes of a vector of integers may be packed into wider integers.
+    /// Integers of one width are compatible regardless of sign, as in C. An array of `u8` is raw
+    /// bytes, and the lanes of a vector of integers may be packed into wider integers.
     #[inline]
     pub(crate) fn takes(self, given: Self) -> bool {
         self.scalar == given.scalar || {
@@ -106,13 +108,13 @@ impl Numeric {
         }
     }
 
-    /// Whether it is an array of `u8`, which stands for the bytes of any type.
+    /// Whether this is an array of `u8`, which stands for the bytes of any type.
     #[inline]
     pub(crate) fn is_raw(self) -> bool {
         self.scalar().rust_name == "u8" && self.lanes > 1
     }
 
-    /// Its name in Rust.
+    /// The type's name in Rust.
     pub(crate) fn in_rust(self) -> String {
         match (self.scalar().rust_name, self.lanes) {
             (name, 1) => name.into(),
@@ -120,13 +122,13 @@ impl Numeric {
         }
     }
 
-    /// The Rust type that a parameter of this type is best given.
+    /// The recommended Rust type to pass for a parameter of this type.
     pub(crate) fn best_given(self) -> String {
         Self { lanes: self.padded_lanes(), ..self }.in_rust()
     }
 }
 
-/// Its name in a kernel's source.
+/// The type's name in a kernel's source.
 impl fmt::Display for Numeric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.scalar().kernel_name)?;

@@ -1,4 +1,4 @@
-//! The runtime's numbers, each of which a caller can change.
+//! The runtime's limits, timeouts and other settings.
 
 use crate::error::require;
 use crate::{Clock, Result};
@@ -33,40 +33,40 @@ macro_rules! options {
 }
 
 options! {
-    /// The name of its profiling sessions.
+    /// The name of the runtime's profiling sessions.
     name: String = "runtime".into();
     /// A clock in place of the system's.
     clock: Option<Arc<dyn Clock>> = None;
-    /// What publishes its commands, its state and its health as live metrics, under `name`.
+    /// Publishes the runtime's commands, state and health as live metrics, under `name`.
     telemetry: Option<Telemetry> = None;
-    /// The commands that a session keeps whole, at 32 to 128 bytes each. Later ones are only counted, until
-    /// [`take_profile`](crate::Runtime::take_profile) begins another session. A session that
-    /// [streams](kernelscope_profiler::Session::stream_to) to a file has no limit.
+    /// How many commands a session records individually, at 32 to 128 bytes each. Later ones are
+    /// only counted, until [`take_profile`](crate::Runtime::take_profile) begins another session. A
+    /// session that [streams](kernelscope_profiler::Session::stream_to) to a file has no limit.
     session_events: usize = 250_000;
     /// How long pausing, closing, memory recovery and a fallback's reads wait for the device.
     drain_timeout: Duration = Duration::from_secs(10);
     /// How often [`maintain`](crate::Runtime::maintain) runs by itself.
     maintenance_interval: Duration = Duration::from_secs(60);
 
-    /// The streams that can have a queue at once.
+    /// How many streams can have a device queue at once.
     max_streams: usize = 32;
-    /// How long the creation of one more waits.
+    /// How long creating a stream waits when that limit is reached.
     stream_timeout: Duration = Duration::from_secs(30);
-    /// The streams in a group, in place of the device's optimal count.
+    /// The number of streams in a group. Overrides the device's optimal count.
     group_size: Option<usize> = None;
     /// How long a stream is idle before its queue is reclaimed.
     stream_idle: Duration = Duration::from_secs(300);
-    /// The operations of one stream that can be on the device at once. The rest wait on the host.
+    /// How many operations of one stream can be on the device at once. The rest wait on the host.
     /// NVIDIA's driver makes an enqueue wait once about 340 commands are in a queue.
     queue_depth: usize = 256;
     /// The longest that an operation is held back for more urgent work.
     priority_patience: Duration = Duration::from_secs(1);
 
-    /// The events that can be alive at once.
+    /// How many events can be alive at once.
     max_events: usize = 1000;
     /// The number of live events above which a warning is logged.
     event_warning: usize = 800;
-    /// The spare events that each pool begins with, and is trimmed to.
+    /// The number of spare events that each pool starts with, and is trimmed to.
     event_pool_min: usize = 10;
     /// The most spare events that each pool keeps.
     event_pool_max: usize = 50;
@@ -76,31 +76,32 @@ options! {
     /// The most memory of dropped buffers that is kept for reuse.
     memory_pool_bytes: u64 = 256 << 20;
 
-    /// The retries after transient errors.
+    /// The maximum number of retries after transient errors.
     retries: u32 = 3;
     /// The first retry's delay. It doubles each time, and jitter adds up to as much again.
     retry_delay: Duration = Duration::from_millis(100);
-    /// The longest delay.
+    /// The longest delay before a retry.
     max_retry_delay: Duration = Duration::from_secs(5);
-    /// The retries after memory has been freed.
+    /// The maximum number of retries after freeing memory.
     memory_retries: u32 = 2;
-    /// The operations in a row that fail on the device, after recovery, before the breaker opens.
+    /// How many operations in a row must fail on the device, after recovery, to open the circuit
+    /// breaker.
     breaker_failures: u32 = 3;
-    /// How long it then stays open.
+    /// How long the circuit breaker then stays open.
     breaker_open: Duration = Duration::from_secs(30);
 
-    /// The runs that a benchmark measures.
+    /// The number of runs that a benchmark measures.
     benchmark_runs: u32 = 50;
-    /// The runs before those.
+    /// The number of unmeasured runs before a benchmark's measured runs.
     benchmark_warm_ups: u32 = 5;
 
     /// How long a health check waits for its probe.
     probe_timeout: Duration = Duration::from_secs(10);
     /// The age at which an unfinished operation is a health issue.
     stuck_after: Duration = Duration::from_secs(300);
-    /// How long a resource is unused before it is one.
+    /// How long a resource can be unused before that is a health issue.
     unused_after: Duration = Duration::from_secs(3600);
-    /// The success rate, over the last 1,000 operations, under which that is one.
+    /// The success rate over the last 1,000 operations below which a health check reports an issue.
     healthy_percent: f64 = 95.0;
 }
 
@@ -135,7 +136,7 @@ impl Options {
     pub(crate) fn retry_delays(&self) -> impl Iterator<Item = Duration> + use<> {
         use backon::{BackoffBuilder, ExponentialBuilder};
         let most = self.max_retry_delay;
-        // The jitter's arithmetic has no room for delays of centuries.
+        // The jitter's arithmetic would overflow on delays of centuries.
         let sane = |delay: Duration| delay.min(most).min(Duration::from_secs(u32::MAX.into()));
         let delays = ExponentialBuilder::new()
             .with_min_delay(sane(self.retry_delay))

@@ -17,14 +17,16 @@ use std::thread::JoinHandle;
 
 /// A device, with its streams, resources and recovery. Any number of threads can share it.
 ///
-/// Dropping it [closes](Self::close) it. Whatever came from it then gives [`Error::Closed`].
+/// Dropping the runtime [closes](Self::close) it. Its streams, buffers and other objects then give
+/// [`Error::Closed`].
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
     pub(crate) probe: Mutex<Option<Probe>>,
     groups: Mutex<FxHashMap<String, Weak<[Stream]>>>,
-    /// Absent once it is closed.
+    /// `None` once the runtime is closed.
     supervisor: Option<JoinHandle<()>>,
-    /// Kept here, and not in what its threads share, as dropping the last one waits for those threads.
+    /// Kept here and not in the threads' shared state, because dropping the last `Telemetry` waits
+    /// for those threads.
     _telemetry: Option<Telemetry>,
 }
 
@@ -36,7 +38,7 @@ pub struct Closing {
     pub leaks: Vec<Resource>,
     /// The names of the operations that did not end in time. They failed with [`Error::Closed`].
     pub abandoned: Vec<String>,
-    /// The last figures.
+    /// The final statistics.
     pub statistics: Statistics,
     /// All that ran since the last [`Runtime::take_profile`].
     pub profile: Profile,
@@ -76,13 +78,14 @@ impl Runtime {
     /// Compiles kernels.
     ///
     /// # Safety
-    /// The runtime cannot see what device code does. In every dispatch that is made of it, each kernel
-    /// must stay within its arguments, write none that is bound as an input, and get constants of the
-    /// types that it declares. On a CPU device, anything else can corrupt this process.
+    /// The runtime cannot see what device code does. In every dispatch of this source, each kernel
+    /// must stay within its arguments, write no argument that is bound as an input, and get
+    /// constants of the types that it declares. On a CPU device, anything else can corrupt this
+    /// process.
     ///
     /// # Errors
-    /// A permanent [`Error::Driver`] with the compiler's messages, or without source in this backend's
-    /// language; any other once recovery has failed.
+    /// A permanent [`Error::Driver`] with the compiler's messages, or if there is no source in this
+    /// backend's language. Any other driver error once recovery has failed.
     #[allow(unsafe_code, reason = "this is where a caller vouches for device code")]
     pub unsafe fn compile(&self, source: Source) -> Result<Library> {
         Ok(Library(Arc::new(self.shared.compile(source)?)))
@@ -101,7 +104,7 @@ impl Runtime {
     /// As [`buffer`](Self::buffer), in this `storage`.
     ///
     /// # Errors
-    /// As there.
+    /// As [`buffer`](Self::buffer).
     pub fn buffer_in<T: Pod>(&self, len: usize, storage: Storage) -> Result<Buffer<T>> {
         Buffer::new(&self.shared, len, Shape::Buffer, storage)
     }
@@ -117,7 +120,7 @@ impl Runtime {
     /// As [`texture`](Self::texture), in this `storage`.
     ///
     /// # Errors
-    /// As there.
+    /// As [`texture`](Self::texture).
     pub fn texture_in<T: Texel>(
         &self,
         width: usize,
@@ -144,12 +147,12 @@ impl Runtime {
     /// As [`stream`](Self::stream), with this priority and order.
     ///
     /// # Errors
-    /// As there.
+    /// As [`stream`](Self::stream).
     pub fn stream_with(&self, priority: Priority, order: Order) -> Result<Stream> {
         Ok(Stream(Arc::new(self.shared.stream(priority, order)?)))
     }
 
-    /// The group called `name`. Unless someone holds it already, it is made of the device's optimal
+    /// The group called `name`. If no such group is alive, one is created with the device's optimal
     /// number of new streams.
     ///
     /// # Errors
@@ -199,18 +202,18 @@ impl Runtime {
     /// Refuses new work until [`resume`](Self::resume), and waits for what has been submitted.
     ///
     /// # Errors
-    /// [`Error::TimedOut`] after [`Options::drain_timeout`]. It is paused all the same.
+    /// [`Error::TimedOut`] after [`Options::drain_timeout`]. The runtime is still paused.
     pub fn pause(&self) -> Result<()> {
         self.shared.set_paused(true);
         self.shared.drain()
     }
 
-    /// Takes work again.
+    /// Accepts new work again.
     pub fn resume(&self) {
         self.shared.set_paused(false);
     }
 
-    /// Whether it is paused.
+    /// Whether the runtime is paused.
     pub fn is_paused(&self) -> bool {
         self.shared.is_paused()
     }
@@ -221,7 +224,7 @@ impl Runtime {
         self.shared.maintain();
     }
 
-    /// Its figures so far.
+    /// The runtime's statistics so far.
     pub fn statistics(&self) -> Statistics {
         let it = self.shared.statistics();
         self.shared.log.execution_context_stats(
@@ -243,8 +246,8 @@ impl Runtime {
         &self.shared.metrics
     }
 
-    /// The current session, for events of the caller's own. End it with
-    /// [`take_profile`](Self::take_profile), which adds the last of the runtime's.
+    /// The current session, to which the caller can add events. End it with
+    /// [`take_profile`](Self::take_profile), which adds the runtime's remaining events.
     pub fn session(&self) -> Session {
         self.shared.session()
     }

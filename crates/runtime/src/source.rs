@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-/// Kernels in one language or several. A backend compiles its own, and ignores the others.
+/// Kernels in one language or several. A backend compiles its own language, and ignores the others.
 ///
-/// A kernel's CPU form serves the CPU backend, and is its fallback on the others.
+/// A kernel's CPU form runs on the CPU backend, and is the kernel's fallback on the other backends.
 ///
 /// ```
 /// let source = kernelscope::runtime::Source::new()
@@ -37,22 +37,22 @@ pub(crate) enum MetalSource {
 }
 
 impl Source {
-    /// No kernels yet.
+    /// A source with no kernels.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// With this OpenCL C.
+    /// Sets the OpenCL C source.
     pub fn opencl(self, text: impl Into<String>) -> Self {
         Self { opencl: Some(text.into()), ..self }
     }
 
-    /// With these options for the OpenCL compiler, such as `-D TILE=16`.
+    /// Sets the options for the OpenCL compiler, such as `-D TILE=16`.
     pub fn opencl_options(self, options: impl Into<String>) -> Self {
         Self { opencl_options: Some(options.into()), ..self }
     }
 
-    /// With this Metal Shading Language, in place of any earlier text or metallib.
+    /// Sets the Metal Shading Language source, replacing any earlier text or metallib.
     ///
     /// An encoder has one sequence of indices, so no two parameters of a kernel may share a number:
     /// write `[[buffer(0)]]`, `[[texture(1)]]`, `[[threadgroup(2)]]`. Numbers may be skipped. The
@@ -61,16 +61,17 @@ impl Source {
         Self { metal: Some(MetalSource::Text(text.into())), ..self }
     }
 
-    /// With the bytes of this compiled Metal library, in place of any earlier text or metallib. Its
+    /// Sets the bytes of a compiled Metal library, replacing any earlier text or metallib. Its
     /// parameters are numbered as for [`metal`](Self::metal).
     pub fn metallib(self, bytes: impl Into<Vec<u8>>) -> Self {
         Self { metal: Some(MetalSource::Library(bytes.into())), ..self }
     }
 
-    /// With the CPU form of the kernel `name`, which takes this many `arguments`.
+    /// Adds the CPU form of the kernel `name`, which takes this many `arguments`.
     ///
-    /// The closure is called once for a dispatch, on one of the runtime's threads, and does the work
-    /// of the whole grid. Its error or panic fails the operation for good.
+    /// The closure is called once for a dispatch, on one of the runtime's threads, and does the
+    /// work of the whole grid. If the closure returns an error or panics, the operation fails
+    /// without a retry.
     pub fn cpu(
         mut self,
         name: &str,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use std::fmt;
 
-/// A sort of resource.
+/// A type of resource.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -13,7 +13,7 @@ pub enum ResourceKind {
     Texture,
     Pipeline,
     Library,
-    /// A stream's.
+    /// A stream's queue.
     Queue,
     Event,
 }
@@ -28,11 +28,11 @@ impl ResourceKind {
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Resource {
-    /// Its `resource_id` in the log.
+    /// The resource's `resource_id` in the log.
     pub id: u64,
-    /// Its sort.
+    /// The resource's type.
     pub kind: ResourceKind,
-    /// The caller's name for it, its kernel's, or else its sort and id.
+    /// The name that the caller gave, the kernel's name, or else the resource's type and id.
     pub name: String,
     /// A buffer's or texture's size, or that of a library's source.
     pub size_bytes: Option<u64>,
@@ -54,7 +54,7 @@ pub enum BreakerState {
     Closed,
     /// Work fails fast, or falls back.
     Open,
-    /// One operation goes to the device, or has gone, to see whether that works again.
+    /// A single trial operation is allowed, to test whether the device works again.
     HalfOpen,
 }
 
@@ -62,19 +62,19 @@ pub enum BreakerState {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// The operations that have their result.
+    /// The number of operations that have a result.
     pub operations: u64,
-    /// Those of them that failed.
+    /// How many of those operations failed.
     pub failures: u64,
-    /// The share that did not, from 0 to 100, unless there are none.
+    /// The share that succeeded, from 0 to 100. `None` if there are no operations.
     pub success_percent: Option<f64>,
-    /// Their mean time from submission to result, unless there are none.
+    /// The mean time from submission to result. `None` if there are no operations.
     pub mean_ms: Option<f64>,
     /// The operations that have no result yet.
     pub active_operations: usize,
     /// The retries after transient errors and after freeing memory.
     pub retries: u64,
-    /// The times that a lost device was reopened.
+    /// How many times a lost device was reopened.
     pub device_recoveries: u64,
     /// The operations that were given to the CPU fallback.
     pub fallbacks: u64,
@@ -82,26 +82,26 @@ pub struct Statistics {
     pub breaker: BreakerState,
     /// The buffers, textures, pipelines, libraries and streams that are alive.
     pub resources: usize,
-    /// The buffers among them.
+    /// The live buffers.
     pub buffers: usize,
-    /// The textures among them.
+    /// The live textures.
     pub textures: usize,
-    /// The pipelines among them.
+    /// The live pipelines.
     pub pipelines: usize,
     /// The streams that have a queue.
     pub streams: usize,
     /// The device memory that buffers and textures take.
     pub memory_bytes: u64,
-    /// The device memory that is kept for reuse, besides.
+    /// The device memory that is kept for reuse. It is not part of `memory_bytes`.
     pub pooled_bytes: u64,
     /// The events that are alive.
     pub events: usize,
-    /// The events that were ever made, those that the pools began with included.
+    /// The number of events ever created, including the pools' initial events.
     pub events_created: u64,
     /// The events that came from a pool.
     pub events_reused: u64,
-    /// Reused over created and reused, unless both are zero.
+    /// `events_reused / (events_created + events_reused)`, or `None` if both are zero.
     pub event_reuse_ratio: Option<f64>,
-    /// The time since it was opened.
+    /// The time since the runtime was opened.
     pub uptime_s: f64,
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 /// How urgent a stream's work is.
 ///
-/// The driver is told, where it takes such a hint. Otherwise the runtime holds work back while a
-/// more urgent stream has some on the device.
+/// The priority is passed to the driver, if the driver accepts priority hints. Otherwise the
+/// runtime holds work back while a higher-priority stream has work on the device.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it")]
@@ -30,10 +30,12 @@ impl Priority {
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Order {
-    /// One after another. One that is retried can end up after later ones that share no buffer with it.
+    /// Operations run one after another. A retried operation can end up after later operations that
+    /// share no buffer with it.
     #[default]
     Serial,
-    /// Together, where the device can and they write no buffer in common.
+    /// Operations may overlap, if the device allows it and neither writes a buffer that the other
+    /// uses.
     Concurrent,
 }
 
@@ -45,8 +47,8 @@ impl Order {
 
 /// A queue on the device. A clone is the same stream, and any thread may use it.
 ///
-/// Dropping the last clone lets its work finish, and then frees the queue. A queue that was
-/// reclaimed for idleness comes back with the next operation.
+/// Dropping the last clone lets its work finish, and then frees the queue. If an idle stream's
+/// queue was reclaimed, the next operation creates a new one.
 #[derive(Clone, Debug)]
 pub struct Stream(pub(crate) Arc<Handle>);
 
@@ -60,7 +62,7 @@ impl Stream {
         Ticket { shared: self.shared().clone(), receipt, decode }
     }
 
-    /// Its `stream_id` in the log.
+    /// The stream's `stream_id` in the log.
     pub fn id(&self) -> u64 {
         self.0.id
     }
@@ -68,7 +70,7 @@ impl Stream {
     /// Adds an operation. This never waits for the device.
     ///
     /// # Errors
-    /// Whatever is wrong with `work` itself, [`Error::Paused`](crate::Error::Paused) and
+    /// Any error in `work` itself, [`Error::Paused`](crate::Error::Paused) and
     /// [`Error::Closed`](crate::Error::Closed). The device's errors come through the ticket.
     #[inline]
     pub fn submit<T>(&self, work: Work<T>) -> Result<Ticket<T>> {
@@ -78,12 +80,12 @@ impl Stream {
     /// Runs a graph on this stream alone. See [`StreamGroup::run`].
     ///
     /// # Errors
-    /// As there.
+    /// As [`StreamGroup::run`].
     pub fn run(&self, graph: Graph) -> Result<Ticket<GraphReport>> {
         graph.run(Arc::new([self.clone()]))
     }
 
-    /// Sets `event` to the moment when all that was submitted here so far has ended.
+    /// Records `event` at the point where all work submitted to this stream so far has ended.
     ///
     /// # Errors
     /// As [`submit`](Self::submit).
@@ -94,7 +96,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Makes what is submitted here from now on wait for `event`. The wait is on the device.
+    /// Makes all later work on this stream wait for `event`. The wait is on the device.
     ///
     /// # Errors
     /// As [`submit`](Self::submit), or the event has not been recorded.
@@ -103,10 +105,10 @@ impl Stream {
         self.shared().submit(self.0.key, job, Some(event.receipt()?.op)).map(drop)
     }
 
-    /// Waits until all that was submitted here so far has its result.
+    /// Waits until all work submitted to this stream so far has a result.
     ///
     /// # Errors
-    /// The stream's first failure since it was last finished.
+    /// The stream's first failure since the last call of `finish`.
     pub fn finish(&self) -> Result<()> {
         self.finish_timeout(Duration::MAX)
     }
@@ -114,7 +116,7 @@ impl Stream {
     /// As [`finish`](Self::finish), for at most `timeout`.
     ///
     /// # Errors
-    /// As there, or [`Error::TimedOut`](crate::Error::TimedOut).
+    /// As [`finish`](Self::finish), or [`Error::TimedOut`](crate::Error::TimedOut).
     pub fn finish_timeout(&self, timeout: Duration) -> Result<()> {
         self.shared().finish_stream(self.0.key, timeout)
     }
@@ -127,19 +129,19 @@ pub struct StreamGroup {
 }
 
 impl StreamGroup {
-    /// Its streams, which can be used one by one too.
+    /// The group's streams, which can also be used individually.
     pub fn streams(&self) -> &[Stream] {
         &self.streams
     }
 
     /// Runs a graph. This never waits for the device.
     ///
-    /// The ticket succeeds once every node has an outcome, whichever that is.
+    /// The ticket succeeds once every node has an outcome, even if some nodes failed.
     ///
     /// # Errors
     /// Before anything runs: [`Error::Cycle`](crate::Error::Cycle),
-    /// [`Error::UnknownDependency`](crate::Error::UnknownDependency), two nodes of one name, and
-    /// those of [`Stream::submit`].
+    /// [`Error::UnknownDependency`](crate::Error::UnknownDependency), two nodes with the same name,
+    /// and the errors of [`Stream::submit`].
     pub fn run(&self, graph: Graph) -> Result<Ticket<GraphReport>> {
         graph.run(self.streams.clone())
     }

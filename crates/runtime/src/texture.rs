@@ -28,7 +28,8 @@ macro_rules! texels {
 
 texels!(f32: R32Float, [f32; 4]: Rgba32Float, [u8; 4]: Rgba8Unorm);
 
-/// A two-dimensional image on the device. It is ordered, released and lost as a [`Buffer`] is.
+/// A two-dimensional image on the device. It follows the same rules as a [`Buffer`] for ordering,
+/// release and lost contents.
 ///
 #[doc = setting!()]
 /// let image = runtime.texture::<f32>(2, 2)?;

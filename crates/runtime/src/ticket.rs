@@ -23,15 +23,15 @@ pub enum Place {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Completed<T = ()> {
-    /// What it gave, such as a download's elements.
+    /// The operation's value, such as a download's elements.
     pub value: T,
-    /// Where it ran.
+    /// Where the operation ran.
     pub place: Place,
-    /// How long the device ran it, by the device's own clock, if that gave a time to trust.
+    /// The duration on the device's own clock, if the device gave trustworthy times.
     pub device_time: Option<Duration>,
-    /// The time from its submission until the runtime saw its result.
+    /// The time from submission until the runtime saw the result.
     pub host_time: Duration,
-    /// How often the runtime tried it on the device.
+    /// How many times the runtime tried the operation on the device.
     pub attempts: u32,
 }
 
@@ -43,10 +43,11 @@ impl Finished {
     }
 }
 
-/// A claim on an operation's result. It is a future, for any executor.
+/// A handle to an operation's result. It is also a future, for any executor.
 ///
-/// Dropping it cancels nothing. A failure that nobody looks at still shows in whatever uses the
-/// operation's outputs, and in [`Stream::finish`](crate::Stream::finish).
+/// Dropping a ticket does not cancel the operation. An unchecked failure is still reported by any
+/// operation that uses the failed operation's outputs, and by
+/// [`Stream::finish`](crate::Stream::finish).
 ///
 #[doc = setting!()]
 /// let fill = stream.submit(x.fill(3.0))?;

@@ -12,7 +12,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A hold on a buffer or a texture.
+/// A reference to a buffer or a texture.
 pub(crate) type MemoryRef = Arc<Memory>;
 
 pub(crate) struct Memory {
@@ -21,7 +21,7 @@ pub(crate) struct Memory {
     pub(crate) is_mirrored: bool,
 }
 
-/// What a pipeline is, whichever device it is on.
+/// The part of a pipeline that survives reopening the device.
 pub(crate) struct Kernel {
     pub(crate) handle: Handle,
     pub(crate) name: String,
@@ -35,10 +35,10 @@ pub(crate) struct Kernel {
 /// What a step does to a buffer.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) struct Access {
-    /// It reads what was there before.
+    /// The step reads the previous contents.
     pub(crate) reads: bool,
     pub(crate) writes: bool,
-    /// Nothing that was there before matters.
+    /// The step overwrites everything, so the previous contents do not matter.
     pub(crate) replaces: bool,
 }
 
@@ -50,7 +50,7 @@ impl Access {
         Self { reads: false, writes: true, replaces: is_whole }
     }
 
-    /// This access and a later one, as one.
+    /// Combines this access with a later one.
     pub(crate) fn then(self, later: Self) -> Self {
         let reads = self.reads || later.reads && !self.replaces;
         let replaces = !reads && (self.replaces || later.replaces);
@@ -67,7 +67,7 @@ pub(crate) enum Argument {
         offset: usize,
         access: Access,
     },
-    /// Its bytes, and their type if they were given as numbers.
+    /// A constant's bytes, and their type if they were given as numbers.
     Constant(SmallVec<[u8; 16]>, Option<Numeric>),
     /// This many bytes of threadgroup memory.
     Threadgroup(usize),
@@ -85,7 +85,7 @@ pub(crate) struct Dispatch {
 #[derive(Clone)]
 pub(crate) enum Step {
     Dispatch(Dispatch),
-    /// `mirror` has the same bytes as `data`, for a buffer that keeps them.
+    /// `mirror` has the same bytes as `data`, for a mirrored buffer.
     Upload {
         to: MemoryRef,
         offset: usize,
@@ -129,7 +129,7 @@ impl Step {
         }
     }
 
-    /// Visits each buffer that it touches.
+    /// Visits each buffer that the step accesses.
     #[inline]
     pub(crate) fn for_each_use<'a>(&'a self, mut visit: impl FnMut(&'a MemoryRef, Access)) {
         let write = |to: &Memory, bytes: usize| Access::write(bytes == to.layout.bytes);
@@ -173,9 +173,9 @@ pub(crate) struct Job {
     pub(crate) steps: Vec<Step>,
     pub(crate) name: Option<Arc<str>>,
     pub(crate) is_repeatable: bool,
-    /// The id of the runtime whose objects it uses.
+    /// The id of the runtime whose objects the job uses.
     pub(crate) runtime: u64,
-    /// An empty list with room in it, for the next encoder to be given this job.
+    /// An empty list with spare capacity, for the next encoder that reuses this job.
     pub(crate) spare_arguments: Vec<Argument>,
 }
 
@@ -184,7 +184,7 @@ thread_local! {
 }
 
 impl Job {
-    /// A job of no steps, in the box that this thread was last left, if there is one.
+    /// An empty job. Reuses this thread's spare allocation, if there is one.
     #[inline]
     pub(crate) fn empty(runtime: u64) -> Box<Self> {
         let mut job = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
@@ -192,7 +192,7 @@ impl Job {
         job
     }
 
-    /// Lets go of all that its steps use, and keeps their memory.
+    /// Drops the steps' references to resources, and keeps the allocations for reuse.
     #[inline]
     pub(crate) fn clear(&mut self) {
         if let Some(Step::Dispatch(dispatch)) = self.steps.last_mut() {
@@ -202,37 +202,38 @@ impl Job {
         self.steps.clear();
     }
 
-    /// Leaves this thread a job that has no steps.
+    /// Stores an empty job as this thread's spare.
     #[inline]
     pub(crate) fn recycle(self: Box<Self>) {
         _ = SPARE.try_with(|spare| spare.set(Some(self)));
     }
 
-    /// Whether it is the runtime's own zeroing, which is in no statistic.
+    /// Whether the job is the runtime's internal zeroing, which the statistics leave out.
     #[inline]
     pub(crate) fn is_zeroing(&self) -> bool {
         matches!(self.steps.first(), Some(Step::Zero { .. }))
     }
 
-    /// Its name in logs and metrics.
+    /// The job's name in logs and metrics.
     #[inline]
     pub(crate) fn label(&self) -> &str {
         self.name.as_deref().unwrap_or_else(|| self.steps.first().map_or("finish", Step::name))
     }
 
-    /// A job of the runtime's own making, which does the same however often it runs.
+    /// A job of one step that the runtime builds itself, and that is safe to repeat.
     pub(crate) fn of(step: Step, runtime: u64) -> Box<Self> {
         Box::new(Self { steps: vec![step], is_repeatable: true, runtime, ..Self::default() })
     }
 }
 
-/// Makes an operation's value from what it left.
+/// Builds an operation's value from its result.
 pub(crate) type Decode<T> = fn(&Finished) -> Result<T>;
 
 /// An operation that gives a `T`, for a [`Stream`](crate::Stream) or a [`Graph`](crate::Graph).
 ///
-/// A [`Buffer`](crate::Buffer)'s transfers and an [`Encoder`](crate::Encoder) make it. It keeps
-/// what it uses alive. Whatever is wrong with it is reported when it is submitted.
+/// A [`Buffer`](crate::Buffer)'s transfer methods and an [`Encoder`](crate::Encoder) create it. It
+/// keeps the resources that it uses alive. Any error in building it is returned when it is
+/// submitted.
 #[must_use = "submit it to a Stream, or add it to a Graph"]
 pub struct Work<T = ()> {
     pub(crate) job: Result<Box<Job>>,
@@ -247,7 +248,7 @@ impl Work {
 }
 
 impl<T> Work<T> {
-    /// This operation under a name for logs and metrics, in place of its first kernel's.
+    /// Sets the operation's name in logs and metrics. The default is the name of its first kernel.
     pub fn named(mut self, name: &str) -> Self {
         self.job = self.job.and_then(|mut job| {
             require_name(name)?;
@@ -257,10 +258,12 @@ impl<T> Work<T> {
         self
     }
 
-    /// Declares that running it again, after it has run in part or in whole, gives the right result.
+    /// Declares that running the operation again gives the right result, even after it has run in
+    /// part or in full.
     ///
-    /// Only then is it retried, or given to its fallback, once it may have started. A kernel that reads inputs and writes outputs
-    /// is repeatable; one that adds to a buffer is not. Transfers always are.
+    /// Once an operation may have started, the runtime retries it or runs it on the CPU only if it
+    /// is repeatable. A kernel that reads inputs and writes outputs is repeatable; one that adds to
+    /// a buffer is not. Transfers always are.
     #[inline]
     pub fn repeatable(mut self) -> Self {
         if let Ok(job) = &mut self.job {

@@ -1,9 +1,9 @@
-//! A run of one process's events, with the definitions that they use.
+//! A sequence of one process's events, with the definitions that they use.
 
 use crate::Dictionary;
 use kernelscope_record::{Event, ProcessId, Record};
 
-/// The unit in which a trace is read. One value can be filled again and again.
+/// The unit in which a trace is read. One value can be reused for each read.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The process that the events are from.
@@ -31,7 +31,7 @@ impl Batch {
         &self.events
     }
 
-    /// Those, for keeps.
+    /// Takes ownership of the events.
     pub fn into_events(self) -> Vec<Event> {
         self.events
     }

@@ -22,7 +22,7 @@ pub struct Builder<W> {
     /// Each process's description, if it is known, and its buffered events.
     processes: Vec<(Option<Process>, Batch)>,
     buffered_bytes: usize,
-    /// The process that `dictionary` describes. A dictionary has room for one.
+    /// The process that `dictionary` describes. A dictionary describes one process at a time.
     defined_process: Option<ProcessHandle>,
     /// The events that were given to the writer, whether or not the stream took them.
     offered_events: u64,
@@ -97,7 +97,8 @@ impl<W: Write> Builder<W> {
         self.writer.write(ProcessId::new(process.0 as u32 + 1), &self.dictionary, records)
     }
 
-    /// Adds one event to a buffer, which is written when it is full. This keeps memory flat.
+    /// Adds one event to a buffer, which is written when it is full. This keeps memory use
+    /// constant.
     pub fn push(
         &mut self,
         process: ProcessHandle,

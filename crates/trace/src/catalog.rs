@@ -1,4 +1,4 @@
-//! Follows what a spool holds: which regions there are, and each process's definitions.
+//! Tracks a spool's contents: which regions there are, and each process's definitions.
 
 use crate::Dictionary;
 use kernelscope_record::ProcessId;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) struct Found {
     pub(crate) process: ProcessId,
     pub(crate) retired: bool,
-    /// Its mapping is not resident, as there can be thousands.
+    /// The reader's mapping is not kept resident, because there can be thousands of regions.
     pub(crate) reader: RegionReader,
 }
 
@@ -30,7 +30,7 @@ struct Definitions {
 struct Listing {
     arena: Arc<Arena>,
     known: FxHashSet<u64>,
-    /// The arena's count of freed regions, as far as `known` allows for them.
+    /// The arena's count of freed regions, as of when `known` was last correct.
     frees: u64,
 }
 
@@ -38,23 +38,23 @@ struct Listing {
 pub(crate) struct Catalog {
     pub(crate) spool: Spool,
     pub(crate) control: Control,
-    /// Regions of events that nobody has taken from here yet, oldest first.
+    /// Regions of events that have not been taken from the catalog yet, oldest first.
     pub(crate) found: Vec<Found>,
     /// Regions that were there at the last listing, but could not be understood.
     pub(crate) unreadable: u64,
-    /// A launcher's, which gains arenas when the job deletes it.
+    /// The launcher's spool folder, which gains arenas if the job deletes it.
     #[cfg(target_os = "linux")]
     pub(crate) folder: Option<Arc<crate::collect::Folder>>,
     listings: Vec<Listing>,
     ready_when_listed: Option<u64>,
     definitions_when_listed: Option<u64>,
-    /// By number.
+    /// The numbers of the known regions.
     known: FxHashSet<u64>,
     definitions: FxHashMap<ProcessId, Definitions>,
 }
 
 impl Catalog {
-    /// With no arena yet.
+    /// A catalog with no arenas yet.
     pub(crate) fn new(spool: Spool, control: Control) -> Self {
         Self {
             spool,
@@ -86,7 +86,7 @@ impl Catalog {
         if self.definitions_when_listed == ready { Ok(()) } else { self.list() }
     }
 
-    /// Looks for new regions. This is one load when there are none.
+    /// Looks for new regions. This costs one atomic load when there are none.
     pub(crate) fn discover(&mut self) -> io::Result<()> {
         let ready = Some(self.control.get(Field::RegionsReady));
         if self.ready_when_listed == ready { Ok(()) } else { self.list() }
@@ -113,7 +113,8 @@ impl Catalog {
     fn map_new(&mut self, regions: &mut Vec<RegionReader>) -> io::Result<()> {
         let mut take = |mapped: io::Result<RegionReader>| {
             match mapped.as_ref().map_err(io::Error::kind) {
-                // The launcher has just freed it, or its writer is still making its file.
+                // The launcher has just freed the region, or the writer is still creating the
+                // region's file.
                 Err(io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) => return Ok(false),
                 Err(io::ErrorKind::InvalidData) => {
                     self.unreadable += 1;
@@ -121,7 +122,7 @@ impl Catalog {
                 }
                 _ => {}
             }
-            // There can be thousands.
+            // There can be thousands of regions, so none is kept resident.
             #[cfg(target_os = "linux")]
             mapped.iter().for_each(RegionReader::evict);
             regions.push(mapped?);
@@ -192,7 +193,7 @@ impl Catalog {
         self.definitions.keys().copied().collect()
     }
 
-    /// Whether a process has ended or called `exec`, if the locks on its regions tell.
+    /// Whether a process has ended or called `exec`, if the locks on its regions show that.
     pub(crate) fn has_ended(&self, process: ProcessId) -> Option<bool> {
         let regions =
             self.definitions.get(&process).into_iter().flat_map(|it| it.regions.iter().rev());

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// A sort of device.
+/// A type of device.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -18,7 +18,7 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    /// Its name in logs and reports.
+    /// The name used in logs and reports.
     pub fn name(self) -> &'static str {
         ["cpu", "integrated", "discrete", "apple_silicon"][self as usize]
     }
@@ -33,21 +33,22 @@ impl Architecture {
     }
 }
 
-/// What an [`Encoder`](crate::Encoder) and allocations are held to.
+/// The device limits that an [`Encoder`](crate::Encoder) and allocations must respect.
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The size of one buffer.
+    /// The maximum size of one buffer.
     pub max_buffer_bytes: u64,
-    /// A texture's width and height. It is zero if the device has none.
+    /// The maximum width and height of a texture. Zero if the device has no textures.
     pub max_texture_side: usize,
     /// The number of argument indices.
     pub max_arguments: usize,
-    /// The size of one constant.
+    /// The maximum size of one constant.
     pub max_constant_bytes: usize,
-    /// A threadgroup's threads along each axis. A [pipeline](crate::Pipeline) limits their product.
+    /// The maximum threads of a threadgroup along each axis. A [pipeline](crate::Pipeline) limits
+    /// their product.
     pub max_threadgroup: [usize; 3],
-    /// A threadgroup's memory.
+    /// The maximum threadgroup memory.
     pub max_threadgroup_bytes: usize,
     /// What a binding's offset in bytes must be a multiple of.
     pub offset_alignment: usize,
@@ -57,23 +58,23 @@ pub struct Limits {
 #[derive(Clone, Debug, Eq, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// Its model.
+    /// The device's model name.
     pub name: String,
     /// The backend's name: `metal`, `opencl` or `cpu`.
     pub backend: &'static str,
-    /// Its maker.
+    /// The device's vendor.
     pub vendor: Option<String>,
-    /// Its driver's version.
+    /// The driver's version.
     pub driver: Option<String>,
-    /// Its sort.
+    /// The device's type.
     pub architecture: Architecture,
-    /// Whether its driver takes a stream's priority as a hint.
+    /// Whether the driver accepts a stream's priority as a hint.
     pub has_priority_hints: bool,
-    /// The streams in a group: 6 on Apple Silicon, and 4 elsewhere.
+    /// The default number of streams in a group: 6 on Apple Silicon, and 4 elsewhere.
     pub optimal_streams: usize,
-    /// Its limits.
+    /// The device's limits.
     pub limits: Limits,
-    /// What tells it from others of its model in a trace.
+    /// The id that distinguishes the device from others of its model in a trace.
     #[serde(skip)]
     pub(crate) identity: Option<String>,
 }

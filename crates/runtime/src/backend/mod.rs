@@ -1,7 +1,8 @@
-//! What the engine needs of a GPU API, and the choice among them.
+//! The interface that the engine needs from a GPU API, and the choice of backend.
 //!
-//! A backend decides nothing. It is given commands that have been checked, and keeps whatever a
-//! command uses alive for as long as the device may touch it, even if its fence is dropped first.
+//! A backend makes no decisions. It receives commands that have been checked, and keeps whatever a
+//! command uses alive for as long as the device may touch it, even if the command's fence is
+//! dropped first.
 
 mod command;
 mod cpu;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 pub(crate) type Result<T> = std::result::Result<T, DriverError>;
 
-/// A backend's memory, library, pipeline or event. Only the device that made it is given it.
+/// A backend's memory, library, pipeline or event. It is passed only to the device that created it.
 pub(crate) type Object = Arc<dyn Any + Send + Sync>;
 
 /// Host memory that a transfer reads, or has written.
@@ -35,9 +36,9 @@ pub(crate) trait HostBytes: Any + Send + Sync {
 
 /// An API, and which of its devices to use.
 pub(crate) trait Driver: Send + Sync {
-    /// Its name in logs.
+    /// The API's name in logs.
     fn name(&self) -> &'static str;
-    /// Opens the device afresh. A backend that learns of a command's end by itself calls `notifier`.
+    /// Opens the device afresh. A backend that gets completion callbacks calls `notifier`.
     fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>>;
 }
 
@@ -45,9 +46,9 @@ pub(crate) trait Driver: Send + Sync {
 pub(crate) trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
     fn queue(&self, priority: Priority, order: Order) -> Result<Box<dyn Queue>>;
-    /// Memory, which holds `contents` by the time this returns.
+    /// Allocates memory, which holds `contents` by the time this returns.
     fn allocate(&self, layout: &Layout, contents: Option<&[u8]>) -> Result<Object>;
-    /// A library, and what tells its source from others.
+    /// Compiles a library, and returns it with the identity of its source.
     fn compile(&self, source: &Source) -> Result<Compiled>;
     fn pipeline(&self, library: &Object, name: &str) -> Result<(Object, Signature)>;
 
@@ -56,43 +57,46 @@ pub(crate) trait Device: Send + Sync {
         false
     }
 
-    /// A copy of `bytes` in memory that uploads are faster from. An upload must take any other too.
+    /// Copies `bytes` to staging memory, from which uploads are faster. Uploads must also accept
+    /// unstaged memory.
     fn stage(&self, _bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         None
     }
 
-    /// An event that can be recorded again and again, if the API has such.
+    /// Creates an event that can be recorded repeatedly, if the API has such events.
     fn event(&self) -> Result<Option<Object>> {
         Ok(None)
     }
 
-    /// Frees the memory that it keeps for reuse.
+    /// Frees the memory that the backend keeps for reuse.
     fn trim(&self) {}
 }
 
-/// No call of a queue or a fence may wait for the device.
+/// A command queue. No method of a queue or a fence may wait for the device.
 pub(crate) trait Queue: Send {
-    /// Adds a command that begins once those of `after` have ended, well or not. An error means that
-    /// none of it will run.
+    /// Submits a command that starts once the commands in `after` have ended, whether or not they
+    /// succeeded. An error means that no part of the command will run.
     fn submit(&mut self, command: &Command<'_>, after: &[&dyn Fence]) -> Result<Box<dyn Fence>>;
-    /// Sees to it that its commands will start.
+    /// Makes sure that the submitted commands will start.
     fn flush(&mut self) -> Result<()>;
-    /// Drops a fence of its own. It may keep the box for a later one.
+    /// Drops one of this queue's fences. The queue may reuse the allocation for a later fence.
     fn recycle(&mut self, _fence: Box<dyn Fence>) {}
 }
 
 /// A command that has been submitted.
 pub(crate) trait Fence: Any + Send {
     fn has_ended(&mut self) -> bool;
-    /// Whether it has been seen to end well. A backend that gains nothing from `precede_success` need not say.
+    /// Whether the command has been seen to succeed. A backend that gains nothing from
+    /// `precede_success` need not implement this.
     fn has_succeeded(&self) -> bool {
         false
     }
-    /// Says that a later command of its serial queue has ended well.
+    /// Tells the fence that a later command on its serial queue has succeeded.
     fn precede_success(&mut self) {}
-    /// How it ended. This is asked once, after it has.
+    /// The command's result. Called once, after the command has ended.
     fn ending(&mut self) -> Result<Ended>;
-    /// When the driver submitted it to the device, if [`ending`](Self::ending) left that out to save a driver call.
+    /// When the driver submitted the command to the device, if [`ending`](Self::ending) left that
+    /// out to save a driver call.
     fn submitted_ns(&self) -> Option<u64> {
         None
     }
@@ -100,7 +104,7 @@ pub(crate) trait Fence: Any + Send {
     fn native(&self) -> &dyn Any;
 }
 
-/// What a command that succeeded has left.
+/// The results of a command that succeeded.
 pub(crate) struct Ended {
     /// Nanoseconds on the device's clock, as the driver gave them.
     pub(crate) times: DeviceTimes,
@@ -115,7 +119,7 @@ pub(crate) struct Compiled {
     pub(crate) options: Option<String>,
 }
 
-/// A backend's own type, out of what the engine has handed back.
+/// Downcasts an object from the engine to the backend's own type.
 #[inline]
 fn own<T: Any>(object: &dyn Any) -> Result<&T> {
     object.downcast_ref().ok_or_else(|| permanent("submission", "an object is another backend's"))
@@ -125,7 +129,7 @@ fn permanent(call: &'static str, text: impl Into<String>) -> DriverError {
     DriverError::new(ErrorClass::Permanent, call, None, text)
 }
 
-/// An API and a device of it, for [`Runtime::open`](crate::Runtime::open).
+/// An API and one of its devices, for [`Runtime::open`](crate::Runtime::open).
 #[derive(Clone)]
 pub struct Backend(pub(crate) Arc<dyn Driver>);
 
@@ -159,7 +163,7 @@ impl Backend {
         Self(Arc::new(metal::api::Metal::on(device)))
     }
 
-    /// This backend, going wrong as `faults` says.
+    /// Wraps this backend so that it fails as `faults` specifies.
     #[must_use]
     pub fn with_faults(self, faults: &Faults) -> Self {
         Self(Arc::new(faults::Faulty::new(self.0, faults.clone())))

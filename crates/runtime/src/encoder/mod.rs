@@ -16,7 +16,7 @@ use std::time::Duration;
 use std::{fmt, iter, mem};
 use tracing::Level;
 
-/// An encoder begins with room for this many, so that setting them allocates nothing.
+/// An encoder reserves room for this many arguments, so that setting them allocates nothing.
 const USUAL_ARGUMENTS: usize = 4;
 
 /// Encodes dispatches that run in order, as one operation.

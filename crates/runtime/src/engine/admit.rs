@@ -1,4 +1,4 @@
-//! Takes operations in, and ties each to the earlier ones that it must come after.
+//! Admits operations, and links each to the earlier operations that it must follow.
 
 use super::op::{Node, Op, OpRef, Phase, Use};
 use super::{Core, Outcome, Payload, Receipt, Shared};
@@ -72,7 +72,8 @@ impl Core {
             contents.hazard.enter(this, it.access.writes, &self.ops, &mut after);
         }
         if let Some(stream) = stream {
-            // To its stream a mark is what a writer is to a buffer: after all before it, and before all after.
+            // A marker orders its stream as a writer orders a buffer: it follows all earlier
+            // operations, and precedes all later ones.
             let is_mark = matches!(job.steps.first(), Some(Step::Mark(_)));
             self.streams.all[stream].hazard.enter(this, is_mark, &self.ops, &mut after);
         }
@@ -105,7 +106,7 @@ impl Core {
         this
     }
 
-    /// Adds an operation to a stream, and sends it to the device if it can go.
+    /// Adds an operation to a stream, and sends it to the device if it is ready.
     #[inline(always)]
     pub(super) fn enqueue(
         &mut self,
@@ -126,7 +127,7 @@ impl Core {
         op
     }
 
-    /// Adds an operation that is on no stream until those before it have settled.
+    /// Adds an operation that gets no stream until its predecessors have settled.
     fn admit_unplaced(&mut self, job: Box<Job>, before: &[OpRef], outcome: Outcome) -> OpRef {
         let arrival = self.arrival(job, outcome);
         let op = self.admit(arrival, None, before);
@@ -135,7 +136,7 @@ impl Core {
         op
     }
 
-    /// Adds an operation that only waits for those `before` it, and then gives `payload`.
+    /// Adds an operation that only waits for the operations in `before`, and then gives `payload`.
     fn join(&mut self, before: &[OpRef], payload: Payload) -> Receipt {
         let outcome = Outcome::default();
         let op = self.admit_unplaced(Box::default(), before, outcome.clone());
@@ -183,7 +184,8 @@ impl Shared {
         let mut admitted = vec![None; jobs.len()];
         let mut core = self.lock();
         core.require_running()?;
-        // A graph on one stream is part of that stream's work: after its last mark, and before its next.
+        // A graph on one stream is part of that stream's work: after the stream's last marker, and
+        // before its next.
         let only = if let [only] = &streams[..] { Some(only.0.key) } else { None };
         let mark = only.and_then(|it| core.streams.all[it].hazard.writer());
         for &index in &run.plan.order {

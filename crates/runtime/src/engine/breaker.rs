@@ -1,4 +1,4 @@
-//! The circuit breaker, which rests a device that keeps failing.
+//! The circuit breaker, which stops sending work to a device that keeps failing.
 
 use crate::log::Log;
 use crate::work::Job;
@@ -10,7 +10,8 @@ pub(super) enum Breaker {
     Closed {
         failures: u32,
     },
-    /// After `until`, one operation is let through as the `probe`. Should that hang, so is another later.
+    /// After `until`, one operation is let through as the `probe`. If the probe hangs, another is
+    /// let through later.
     Open {
         until: Duration,
         probe: Option<u64>,
@@ -38,7 +39,7 @@ impl Breaker {
         }
     }
 
-    /// The error while it is resting the device.
+    /// The error to return while the breaker is open.
     pub(super) fn refusal(&self, now: Duration) -> Option<Error> {
         match *self {
             Self::Open { until, .. } if now < until => Some(Error::BreakerOpen(until - now)),
@@ -54,7 +55,7 @@ impl Breaker {
         Ok(())
     }
 
-    /// Zeroing does not end a run of failures, as it can come before each operation that fails.
+    /// Zeroing does not reset the failure count, because it can precede each operation that fails.
     #[inline]
     pub(super) fn succeed(&mut self, op: u64, job: &Job, log: Log) {
         if self.is_probe(op) {
@@ -78,7 +79,7 @@ impl Breaker {
         }
     }
 
-    /// Lets another probe through, if this one has ended without saying anything of the device.
+    /// Lets another probe through, if this one has ended without showing whether the device works.
     #[inline]
     pub(super) fn forget(&mut self, op: u64) {
         if self.is_probe(op) {

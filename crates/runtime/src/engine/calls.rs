@@ -1,4 +1,4 @@
-//! Recovery for the calls that a caller waits in, such as an allocation or a compilation.
+//! Recovery for blocking calls, such as an allocation or a compilation.
 
 use super::loss::DeviceState;
 use super::recovery::{Remedy, Retries};
@@ -11,7 +11,7 @@ use std::time::Duration;
 /// Why an attempt at a call did not succeed.
 pub(super) enum Miss {
     Refused(DriverError),
-    /// The device was lost meanwhile, so what the call made is void.
+    /// The device was lost meanwhile, so what the call made is invalid.
     Outdated,
 }
 
@@ -21,19 +21,20 @@ impl From<DriverError> for Miss {
     }
 }
 
-/// One opening of the device.
+/// The open device, with its generation.
 pub(super) struct Opening {
     pub(super) device: Arc<dyn Device>,
     generation: u64,
 }
 
 impl Shared {
-    /// The lock, unless the device has been lost since `opening`.
+    /// Takes the lock, unless the device has been lost since `opening`.
     pub(super) fn lock_for(&self, opening: &Opening) -> Result<Locked<'_>, Miss> {
         Some(self.lock()).filter(|core| core.generation == opening.generation).ok_or(Miss::Outdated)
     }
 
-    /// Waits out a reopening, and begins one if the device is offline and `may_reopen`.
+    /// Waits for any reopening to finish. Starts one if the device is offline and `may_reopen` is
+    /// set.
     fn opening(&self, name: &str, mut may_reopen: bool) -> Result<Opening> {
         self.wait_until(Duration::MAX, |core| match &core.device {
             _ if core.is_closed => Some(Err(Error::Closed)),
@@ -53,7 +54,7 @@ impl Shared {
         })?
     }
 
-    /// Makes `attempt` until it succeeds or recovery has nothing left to try.
+    /// Repeats `attempt` until it succeeds or recovery has nothing left to try.
     pub(super) fn recovering<T>(
         &self,
         name: &str,
@@ -96,8 +97,8 @@ impl Shared {
         }
     }
 
-    /// As `recovering`, for what an operation makes itself if it is missing. A failing device is
-    /// left alone, so that work can still reach its fallback.
+    /// As `recovering`, for an object that an operation can create at first use. If the device is
+    /// failing, this does nothing, so that work can still reach its CPU fallback.
     pub(super) fn now_or_at_first_use(
         &self,
         name: &str,

@@ -16,26 +16,28 @@ pub(super) struct Contents {
     pub(super) tracked: Tracked,
     pub(super) layout: Layout,
     pub(super) hazard: Hazard,
-    /// The stream and the id of the last operation that asked to use it on the fast path.
+    /// The stream and the id of the last operation that asked to use the buffer on the fast path.
     pub(super) last_fast_use: (usize, u64),
-    /// As the operations that have been issued leave it.
+    /// The device's copy. It reflects every operation that has been issued.
     pub(super) device: Option<Allocation>,
-    /// As the operations that have settled left it.
+    /// The host's copy. It reflects every operation that has settled.
     pub(super) host: Option<Arc<Aligned>>,
-    /// Whether nothing has been written to it, so that it has nothing to lose.
+    /// Whether the buffer has never been written, so that it has no contents to lose.
     pub(super) is_blank: bool,
-    /// The id of the last operation that is relied on to overwrite what its allocation held before.
+    /// The id of the last operation that is relied on to overwrite the allocation's uninitialised
+    /// bytes.
     pub(super) covered_by: u64,
-    /// Why it cannot be trusted.
+    /// Why the contents cannot be trusted, if they were lost.
     pub(super) lost: Option<Box<Error>>,
-    /// The number of the attempt that last changed it, of an operation that has settled. One that
-    /// was issued before that has run on something else.
+    /// The attempt number of the last settled operation that changed the buffer. An attempt issued
+    /// before that one ran on stale contents.
     pub(super) changed_at: u64,
     /// The highest id of an operation whose writes may be in the device's copy.
     pub(super) ahead: u64,
-    /// The operations on the device that only read it, and those that write it.
+    /// How many running operations only read the buffer, and how many write it.
     running: [u32; 2],
-    /// The operations on it that have been set back. While there are any, none runs ahead of another.
+    /// How many operations on the buffer are in recovery. While there are any, no operation on it
+    /// is issued before its predecessors settle.
     pub(super) setbacks: u32,
 }
 
@@ -77,7 +79,7 @@ impl Contents {
         self.running[1] == 0 && (!access.writes || self.running[0] == 0)
     }
 
-    /// The error for an access that needs what has been lost.
+    /// The error for an access that needs contents that were lost.
     #[inline]
     pub(super) fn refuses(&self, access: Access) -> Option<Error> {
         let cause = self.lost.as_ref().filter(|_| !access.replaces)?;
@@ -85,13 +87,14 @@ impl Contents {
     }
 
     /// Whether the device's copy no longer has what `op` should read: a later operation has written
-    /// to it, or `op` itself has, in a way that running it again would not put right.
+    /// to it, or `op` itself has written to it in a way that a retry would not correct.
     pub(super) fn is_spoiled_for(&self, op: &Op) -> bool {
         let is_polluted = op.setback.as_ref().is_some_and(|it| it.ran_on_wrong_inputs);
         self.ahead > op.id || self.ahead == op.id && (is_polluted || !op.job.is_repeatable)
     }
 
-    /// Keeps the host's copy equal to the device's after `step` has written that, or drops it.
+    /// Updates the host's copy to match after `step` has written the device's copy, or else drops
+    /// the host's copy.
     #[inline]
     pub(super) fn follow(&mut self, step: Option<&Step>) {
         if let Some(Step::Zero { range, .. }) = step {
@@ -128,7 +131,7 @@ impl Contents {
 }
 
 impl Core {
-    /// Whether `op` ran on contents that have turned out not to be those that it should have had.
+    /// Whether `op` ran on buffer contents that have turned out to be wrong.
     #[inline]
     pub(super) fn is_disturbed(&self, op: &Op) -> bool {
         op.uses.iter().any(|it| {
@@ -142,14 +145,16 @@ impl Core {
         op.uses.iter().find_map(|it| self.memories[it.memory].refuses(it.access))
     }
 
-    /// Makes the writes of an operation on the device count, or else marks what it should have written as lost.
+    /// Commits the writes of an operation that ran on the device. If the operation failed, marks
+    /// the buffers that it should have written as lost.
     #[inline]
     pub(super) fn commit(&mut self, op: &Op, failure: Option<&Error>) {
         for &Use { memory, access } in op.uses.iter().filter(|it| it.access.writes) {
             let mut failure = failure;
             if failure.is_some() {
                 self.discard_uninitialized(memory, op);
-                // Failed zeroing loses nothing that the next allocation cannot be given.
+                // Failed zeroing loses nothing if the next allocation can be given the same
+                // contents.
                 let it = &self.memories[memory];
                 let is_restorable = it.is_blank || it.host.is_some() || it.lost.is_some();
                 failure = failure.filter(|_| !(op.job.is_zeroing() && is_restorable));

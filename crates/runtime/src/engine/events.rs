@@ -13,9 +13,10 @@ pub(crate) enum EventKind {
     Sync,
 }
 
-/// What is pooled. An OpenCL event belongs to one command, so there it is only the number.
+/// A pooled event. An OpenCL event belongs to one command and cannot be reused, so on OpenCL the
+/// slot is only a number.
 pub(super) struct Slot {
-    /// Its handle in the log.
+    /// The event's handle in the log.
     number: u64,
     pub(super) object: Option<Object>,
 }
@@ -29,7 +30,7 @@ pub(super) struct LiveEvent {
 #[derive(Default)]
 pub(super) struct Events {
     pub(super) live: Slab<LiveEvent>,
-    /// One for each kind.
+    /// One pool for each kind of event.
     pools: [Vec<Slot>; 2],
     pub(super) created: u64,
     pub(super) reused: u64,
@@ -46,7 +47,7 @@ impl Events {
         Ok(events)
     }
 
-    /// Without a device, the slot gets its object when that is reopened.
+    /// Without a device, the slot gets its object when the device is reopened.
     fn create(&mut self, device: Option<&dyn Device>) -> Result<Slot, DriverError> {
         let object = device.map(Device::event).transpose()?.flatten();
         self.created += 1;
@@ -104,7 +105,7 @@ impl Shared {
         let (mut core, most) = (self.lock(), self.options.max_events);
         core.require_open()?;
         if core.events.live.len() >= most {
-            // A dropped event is held until it has passed.
+            // A dropped event is held until the device has passed it.
             core.step(self);
         }
         let live = core.events.live.len() + 1;

@@ -1,4 +1,4 @@
-//! Gives a runtime's events and its state to the live metrics.
+//! Exports a runtime's events and its state to the live metrics.
 
 use super::Shared;
 use crate::{BreakerState, Error, Health, Result, Statistics};
@@ -35,7 +35,8 @@ impl Shared {
         feed::publish_runtime(telemetry, &self.options.name, gauges);
     }
 
-    /// Leaves the counts of a runtime that has closed for one more scrape or export. It has no state.
+    /// Keeps a closed runtime's counts for one more scrape or export, without its breaker or health
+    /// state.
     pub(super) fn publish_end(&self, statistics: &Statistics) {
         _ = self.last_figures.set(counts(statistics));
     }

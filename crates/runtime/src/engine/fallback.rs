@@ -1,4 +1,5 @@
-//! Runs an operation on the host, on contents that are known to be the right ones.
+//! The CPU fallback: runs an operation on the host, using buffer contents that are known to be
+//! correct.
 
 use super::op::{OpRef, Phase};
 use super::{Core, Payload, Shared};
@@ -11,14 +12,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The fallbacks that run at once, each on a thread of its own.
+/// The maximum number of fallbacks that run at once, each on its own thread.
 const MOST_THREADS: usize = 32;
 
 /// Where the fallback gets a buffer's contents from.
 enum Origin {
     Host(Arc<Aligned>),
     Device(Arc<dyn Device>, Object),
-    /// They do not matter.
+    /// The contents do not matter.
     Nowhere,
 }
 
@@ -73,7 +74,8 @@ impl Core {
         inputs.collect()
     }
 
-    /// Takes over an operation that the device will not run, unless it has no form for the host.
+    /// Takes over an operation that the device will not run, unless the operation has no CPU
+    /// implementation.
     pub(super) fn fall_back(&mut self, key: usize, cause: &Error) -> bool {
         if self.download_from_host(key) {
             return true;
@@ -84,7 +86,7 @@ impl Core {
         if is_probe || would_repeat || !op.job.steps.iter().all(Self::has_host_form) {
             return false;
         }
-        // It stays in its line, and is looked at again.
+        // The operation stays in its stream's held queue, and is considered again later.
         if self.fallbacks_running == MOST_THREADS || self.loss.is_some() {
             return true;
         }
@@ -106,7 +108,7 @@ impl Core {
         true
     }
 
-    /// Makes the host's copies of what an operation wrote the only ones.
+    /// Adopts the fallback's results as the only copies of the buffers that the operation wrote.
     fn adopt(&mut self, key: usize, mut copies: Copies) {
         self.issued += 1;
         for it in self.ops[key].uses.clone().into_iter().filter(|it| it.access.writes) {
@@ -211,7 +213,7 @@ impl Shared {
             }
             Ok(copies)
         });
-        // Its holds on the buffers must be gone by the time that anyone sees the result.
+        // The job's references to the buffers must be dropped before anyone sees the result.
         drop(job);
         let mut core = self.lock();
         core.fallbacks_running -= 1;

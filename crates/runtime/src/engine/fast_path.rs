@@ -47,8 +47,8 @@ impl PendingOps for FastQueue {
     }
 }
 
-/// Stands for a command whose failure has been read, so that it can be read again. Until then, a
-/// command on another stream may have to wait for it.
+/// Replaces the fence of a command whose failure has been read, so that the failure can be read
+/// again. Until then, a command on another stream may have to wait for the command.
 struct Failed(DriverError, Box<dyn Fence>);
 
 impl Fence for Failed {
@@ -118,7 +118,7 @@ impl Core {
         }
     }
 
-    /// Makes an ordinary operation of an arrival that has been sent once, and gives its key.
+    /// Converts an arrival that has been sent once into an ordinary operation, and returns its key.
     fn admit_sent(&mut self, arrival: Arrival, stream: usize) -> usize {
         let key = self.admit(arrival, Some(stream), &[]).key;
         self.place(key, stream);

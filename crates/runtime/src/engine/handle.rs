@@ -1,4 +1,4 @@
-//! A caller's hold on a resource, and what is tracked about each.
+//! A caller's handle to a resource, and the data that is tracked for each resource.
 
 use super::{Core, Locked, Shared};
 use crate::{Resource, ResourceKind, lock};
@@ -6,11 +6,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Keeps a resource alive. Operations hold those that they use.
+/// Keeps a resource alive. Operations hold handles to the resources that they use.
 pub(crate) struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(crate) id: u64,
-    /// Its place in the core's table of its kind.
+    /// The resource's key in the core's table for its kind.
     pub(crate) key: usize,
     kind: ResourceKind,
 }
@@ -18,7 +18,7 @@ pub(crate) struct Handle {
 pub(super) struct Tracked {
     pub(super) resource: Resource,
     pub(super) last_used: Duration,
-    /// Whether it is the runtime's own, which no statistic counts.
+    /// Whether the resource is internal to the runtime, and so left out of the statistics.
     pub(super) is_hidden: bool,
 }
 
@@ -96,7 +96,7 @@ impl Core {
         all.filter(|it| !it.is_hidden)
     }
 
-    /// Releases what the last handles to have been dropped stood for.
+    /// Releases the resources whose last handles have been dropped.
     pub(super) fn reap(&mut self, shared: &Shared) {
         let released = std::mem::take(&mut *lock(&shared.released));
         for (kind, key) in released {

@@ -3,13 +3,13 @@
 use super::op::{Op, OpRef};
 use slab::Slab;
 
-/// The latest users of something that many may read at once, or one may write.
+/// The latest users of a resource that allows many readers at once, or one writer.
 #[derive(Default)]
 pub(super) struct Hazard {
     writer: Option<OpRef>,
-    /// Those since the writer.
+    /// The readers since the last writer.
     readers: Vec<OpRef>,
-    /// How many readers were left when those that had settled were last removed.
+    /// How many readers remained after settled readers were last removed.
     survivors: usize,
 }
 
@@ -27,7 +27,7 @@ impl Hazard {
         self.writer.iter().chain(&self.readers).all(|user| user.get(ops).is_none())
     }
 
-    /// Adds a user, and gives `after` those that it conflicts with.
+    /// Adds a user, and calls `after` with each earlier user that conflicts with it.
     #[inline]
     pub(super) fn enter(
         &mut self,

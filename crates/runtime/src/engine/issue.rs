@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 /// How many of a concurrent stream's held operations the engine checks for readiness.
 const LOOK_AHEAD: usize = 256;
-/// The most that a stream has on the device while a more urgent one exists. What is there cannot be overtaken.
+/// The maximum operations that a stream has on the device while a higher-priority stream exists.
+/// Work that is already on the device cannot be overtaken.
 const YIELDING_DEPTH: usize = 32;
 
 impl Core {
-    /// Issues those of one stream's held operations that are ready.
+    /// Issues a stream's held operations that are ready.
     #[inline]
     pub(super) fn serve(&mut self, stream: usize) {
         let reach = if self.streams.all[stream].order == Order::Serial { 1 } else { LOOK_AHEAD };
@@ -25,7 +26,7 @@ impl Core {
         }
     }
 
-    /// Whether an operation can go to the device before those that it comes after have settled.
+    /// Whether an operation can go to the device before its predecessors have settled.
     #[inline]
     fn can_run_ahead(&self, op: &Op) -> bool {
         let is_on_its_way = |it: &Op| {
@@ -43,7 +44,7 @@ impl Core {
             })
     }
 
-    /// Whether a stream has room on the device, and nothing more urgent is in `op`'s way.
+    /// Whether a stream has room on the device, and `op` need not yield to higher-priority work.
     #[inline]
     fn has_room(&self, op: &Op, stream: usize, has_priority_hints: bool) -> bool {
         let (streams, state) = (&self.streams, &self.streams.all[stream]);
@@ -57,7 +58,8 @@ impl Core {
                     || self.now.saturating_sub(op.born) >= self.options.priority_patience)
     }
 
-    /// Keeps an operation that is looked at again and again from costing as much as all that it ever waited for.
+    /// Drops settled predecessors, so that checking an operation repeatedly does not rescan
+    /// everything that it ever waited for.
     #[cold]
     fn forget_settled(&mut self, key: usize) {
         let mut before = std::mem::take(&mut self.ops[key].before);
@@ -100,7 +102,7 @@ impl Core {
         }
     }
 
-    /// Gives the device what an operation needs there.
+    /// Creates the queue and the allocations that an operation needs on the device.
     #[cold]
     fn prepare(
         &mut self,
@@ -142,7 +144,8 @@ impl Core {
         }
     }
 
-    /// Notes that a held operation's steps are on the device, but for those from a `refusal` on.
+    /// Records that a held operation's steps are on the device. After a `refusal`, the refused step
+    /// and later steps are not.
     #[inline]
     pub(super) fn set_running(
         &mut self,
@@ -155,7 +158,7 @@ impl Core {
         self.issued += 1;
         let (op, state) = (&mut self.ops[key], &mut self.streams.all[stream]);
         op.uses.iter().for_each(|it| self.memories[it.memory].begin(op.id, it.access));
-        // What follows an operation that went in only in part must wait for its recovery.
+        // If an operation was only partly submitted, later operations must wait for its recovery.
         state.is_broken = refusal.is_some();
         (op.phase, op.issued, op.fences, op.fault) = (Phase::Running, self.issued, fences, refusal);
         state.running.push_back(key);
@@ -186,7 +189,7 @@ impl Core {
         let is_waited_for =
             |it: &&Op| it.phase == Phase::Running && !(is_serial && it.stream == Some(stream));
         if self.ops[key].blockers != 0 && self.streams.busy.len() > 1 {
-            // A wait for a command that its own queue has not sent could last for ever.
+            // Waiting for a command whose own queue has not been flushed could last forever.
             let others = self.ops[key]
                 .before
                 .iter()

@@ -1,6 +1,7 @@
-//! Launches that ended well, packed until their session ends.
+//! Launches that succeeded, packed until their session ends.
 //!
-//! Touching fresh memory is much of what recording costs, and these take a quarter of an [`Event`].
+//! Page faults on fresh memory are a large part of the cost of recording, and a packed launch is a
+//! quarter of the size of an [`Event`].
 
 use crate::backend::Extent;
 use kernelscope_trace::{DeviceTimes, Event};
@@ -11,12 +12,12 @@ pub(super) type Shape = (usize, (u64, u32), Extent);
 
 struct Launch {
     start_ns: u64,
-    /// The host time at which it was seen to have ended.
+    /// The host time at which the launch was seen to have ended.
     seen_ns: u64,
     duration_ns: u32,
-    /// From its queueing to its start.
+    /// The time from queued to start.
     latency_ns: u32,
-    /// From its submission to its start, or [`NOT_SUBMITTED`].
+    /// The time from submission to start, or [`NOT_SUBMITTED`].
     since_submission_ns: u32,
     event: u32,
 }
@@ -27,10 +28,10 @@ const NOT_SUBMITTED: u32 = u32::MAX;
 #[derive(Default)]
 pub(super) struct Launches {
     list: Vec<Launch>,
-    /// Each shape's event, but for its times.
+    /// Each shape's event, without times.
     events: Vec<Event>,
     shapes: FxHashMap<Shape, u32>,
-    /// The last to have been found, which is most often the next.
+    /// The last shape that was found, which is usually the next one needed.
     latest: Option<(Shape, u32)>,
 }
 
@@ -74,7 +75,7 @@ impl Launches {
         Some(())
     }
 
-    /// Takes over the memory of an earlier session's launches, if that is more than it has.
+    /// Reuses the allocation of an earlier session's launches, if it is larger than this one.
     pub(super) fn inherit(&mut self, earlier: &mut Self) {
         if earlier.list.capacity() > self.list.capacity() {
             earlier.list.clear();

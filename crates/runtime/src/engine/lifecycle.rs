@@ -15,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use tracing::subscriber::NoSubscriber;
 
 impl Shared {
-    /// Gives the supervisor's thread too.
+    /// Also returns the supervisor's thread.
     pub(crate) fn open(
         Backend(driver): Backend,
         options: Options,
@@ -27,7 +27,8 @@ impl Shared {
         let info = device.info().clone();
         let events = Events::new(&*device, options.event_pool_min)?;
         let recorder = Recorder::new(&options, &info, metrics.clone(), telemetry)?;
-        // Without one, a subscriber that is installed for the whole process later must still be heard.
+        // If there is no subscriber now, store none, so that a global subscriber installed later
+        // still gets the events.
         let subscriber =
             tracing::dispatcher::get_default(|it| (!it.is::<NoSubscriber>()).then(|| it.clone()));
         let shared = Arc::new_cyclic(|shared| {
@@ -114,13 +115,13 @@ impl Shared {
         }
     }
 
-    /// Gives the leaks, the names of the operations that were abandoned, and the last figures.
+    /// Gives the leaks, the names of the operations that were abandoned, and the final statistics.
     pub(crate) fn close(
         &self,
         supervisor: JoinHandle<()>,
     ) -> (Vec<Resource>, Vec<String>, Statistics) {
         self.lock().is_closed = true;
-        // What outlasts this is abandoned below.
+        // Work that outlasts this wait is abandoned below.
         _ = self.drain();
         let mut core = self.lock();
         core.leave_fast_path();

@@ -1,4 +1,4 @@
-//! Gives up a lost device, and opens it again.
+//! Abandons a lost device, and opens it again.
 
 use super::op::Phase;
 use super::{Core, Shared};
@@ -9,7 +9,8 @@ use std::sync::Arc;
 pub(super) enum DeviceState {
     Ready(Arc<dyn Device>),
     Reopening,
-    /// Why it could not be reopened. Each later operation that the breaker allows tries again.
+    /// Why the device could not be reopened. Each later operation that the breaker allows tries
+    /// again.
     Offline(DriverError),
 }
 
@@ -23,10 +24,10 @@ impl DeviceState {
     }
 }
 
-/// What is left of a device that has been given up.
+/// The driver objects of an abandoned device, waiting to be dropped.
 pub(super) type Debris = Vec<Box<dyn Send>>;
 
-/// Drops `debris` on a thread of its own, since releasing what a hung device uses may never return.
+/// Drops `debris` on a separate thread, since releasing a hung device's objects may never return.
 pub(super) fn discard(debris: Debris) {
     drop(
         std::thread::Builder::new().name("kernelscope-release".into()).spawn(move || drop(debris)),
@@ -79,7 +80,7 @@ impl Core {
     pub(super) fn handle_loss(&mut self) {
         let Some((name, error)) = self.loss.take() else { return };
         let (mut debris, was_busy) = self.abandon_device(DeviceState::Reopening);
-        // What an operation wrote is gone with the device, even if it had ended well.
+        // What an operation wrote is gone with the device, even if the operation succeeded.
         for (_, op) in
             self.ops.iter_mut().filter(|(_, op)| op.phase == Phase::Ended && op.fault.is_none())
         {
@@ -90,7 +91,7 @@ impl Core {
         {
             contents.lost.get_or_insert_with(|| Box::new(error.clone().into()));
         }
-        // Where it is safe, the old device's memory goes before the new one's is asked for.
+        // Where it is safe, the old device's memory is freed before the new device allocates.
         if was_busy {
             discard(std::mem::take(&mut debris));
         }
@@ -109,7 +110,7 @@ impl Core {
             let failure = shared.open_again().err();
             let mut core = shared.lock();
             if let Some(it) = failure.filter(|_| matches!(core.device, DeviceState::Reopening)) {
-                // Whatever the driver calls it, the device is as good as lost.
+                // Whatever class the driver's error has, treat the device as lost.
                 core.device = DeviceState::Offline(it.as_class(ErrorClass::DeviceLost));
             }
             shared.notifier.wake_supervisor();

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Looking through more than this costs more than allocating.
+/// Searching a pool larger than this costs more than allocating.
 const MOST_POOLED: usize = 256;
 
 pub(super) struct Allocation {
@@ -25,15 +25,16 @@ pub(super) struct Pool {
     /// Oldest first.
     spare: VecDeque<Allocation>,
     pub(super) spare_bytes: u64,
-    /// Those in use too.
+    /// All allocated bytes, both pooled and in use.
     pub(super) allocated_bytes: u64,
-    /// Those that the driver is being asked for.
+    /// The bytes of allocations that are in progress in the driver.
     reserved_bytes: u64,
 }
 
 impl Core {
-    /// Sees to it that the device has a copy of a buffer for the operation `op`: the host's copy, or
-    /// else zeros, unless that operation is a transfer to all of it.
+    /// Makes sure that the device has a copy of a buffer for the operation `op`. A new copy is
+    /// initialised from the host's copy, or else with zeros, unless `op` is a transfer that
+    /// overwrites the whole buffer.
     #[inline]
     pub(super) fn make_resident(
         &mut self,
@@ -76,14 +77,14 @@ impl Core {
         self.account_for(layout, device.allocate(&layout, contents), began)
     }
 
-    /// Gives pooled memory, or else sets aside room in the budget for new.
+    /// Returns a pooled allocation, or else reserves room in the budget for a new one.
     fn reuse_or_reserve(
         &mut self,
         key: usize,
         has_contents: bool,
     ) -> Result<Option<Allocation>, DriverError> {
         let Contents { layout, ref tracked, .. } = self.memories[key];
-        // A health probe is to test the device, and not the budget.
+        // A health probe tests the device, so the budget does not apply to it.
         let limit = self.options.memory_limit_bytes.filter(|_| !tracked.is_hidden);
         let (pool, bytes) = (&mut self.pool, layout.bytes as u64);
         let spare = pool
@@ -110,7 +111,7 @@ impl Core {
         Ok(None)
     }
 
-    /// Ends a reservation with what the driver has `made`.
+    /// Ends a reservation, given the driver's result in `made`.
     fn account_for(
         &mut self,
         layout: Layout,
@@ -126,7 +127,7 @@ impl Core {
     }
 
     pub(super) fn free(&mut self, Allocation { object, layout }: Allocation) {
-        // The driver is called only if this is the last hold on it.
+        // The driver is called only if this is the last reference to the object.
         let began = (Arc::strong_count(&object) == 1).then(Instant::now);
         drop(object);
         self.pool.allocated_bytes -= layout.bytes as u64;
@@ -161,7 +162,7 @@ impl Core {
         }
     }
 
-    /// Frees all that the device has, and adds a last hold on each allocation to `debris`.
+    /// Frees all device memory, and adds the last reference to each allocation to `debris`.
     pub(super) fn abandon_memory(&mut self, debris: &mut Vec<Box<dyn Send>>) {
         let in_use = self.memories.iter().filter_map(|(_, it)| it.device.as_ref());
         debris.extend(in_use.chain(&self.pool.spare).map(|it| Box::new(it.object.clone()) as _));
@@ -174,7 +175,7 @@ impl Core {
         self.shrink_pool(0);
     }
 
-    /// Frees what can be, without losing anything.
+    /// Frees as much device memory as possible without losing any contents.
     pub(super) fn free_memory(&mut self, shared: &Shared) {
         self.leave_fast_path();
         self.reap(shared);
@@ -184,7 +185,7 @@ impl Core {
         if shared.info.architecture.has_unified_memory() {
             return self.log.unified_memory_cleanup();
         }
-        // Here the host's memory is another, so a buffer that has a copy there can leave the device.
+        // A discrete device has its own memory, so a buffer that has a host copy can be evicted.
         let can_leave = |it: &Contents| {
             it.host.is_some() && it.is_quiet_for(Access::MODIFY) && it.hazard.is_idle(&self.ops)
         };
@@ -237,7 +238,7 @@ impl Shared {
         Ok(())
     }
 
-    /// A copy of `bytes` in the memory that the device uploads from best, if it has such.
+    /// Copies `bytes` to the device's staging memory, if it has any.
     pub(crate) fn stage(&self, bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         let device = self.lock().usable_device()?;
         device.stage(bytes)

@@ -63,7 +63,7 @@ use std::time::Duration;
 
 /// What every handle of one runtime shares.
 pub(crate) struct Shared {
-    /// What tells this runtime from others.
+    /// The runtime's unique id.
     pub(crate) id: u64,
     pub(crate) info: DeviceInfo,
     pub(crate) options: Options,
@@ -71,23 +71,25 @@ pub(crate) struct Shared {
     pub(crate) metrics: Arc<MetricsRegistry>,
     /// Whether the last health check's probe failed.
     pub(crate) probe_failed: AtomicBool,
-    /// What the live metrics show once it has closed.
+    /// What the live metrics show once the runtime has closed.
     last_figures: Arc<OnceLock<RuntimeFigures>>,
-    /// What `Instant::now` reads, without its search for that.
+    /// The clock behind `Instant::now`, stored to avoid looking it up at each call.
     pub(crate) counter: quanta::Clock,
     driver: Arc<dyn Driver>,
     notifier: Arc<Notifier>,
     ids: AtomicU64,
-    /// A number that grows while callers keep the machine moving.
+    /// A counter that grows while callers are advancing the engine.
     activity: AtomicU64,
-    /// The subscriber of the thread that opened it, for the threads that it starts.
+    /// The `tracing` subscriber of the thread that opened the runtime, for the runtime's own
+    /// threads.
     subscriber: Option<tracing::Dispatch>,
-    /// Handles can be dropped under the lock, so they leave word here.
+    /// Resources to release. A handle can be dropped while the core is locked, so it only adds an
+    /// entry here.
     released: Mutex<Vec<(ResourceKind, usize)>>,
     core: Mutex<Core>,
 }
 
-/// All that changes.
+/// All the mutable state.
 struct Core {
     shared: Weak<Shared>,
     options: Options,
@@ -101,9 +103,10 @@ struct Core {
     is_closed: bool,
 
     device: loss::DeviceState,
-    /// How often the device has been lost. What belongs to an earlier opening is void.
+    /// How many times the device has been lost. Objects of an earlier generation are invalid.
     generation: u64,
-    /// The operation that saw the device lost, and how, until that has been dealt with.
+    /// The name of the operation that found the device lost, and its error, until the loss is
+    /// handled.
     loss: Option<(String, crate::DriverError)>,
     breaker: breaker::Breaker,
 
@@ -114,9 +117,9 @@ struct Core {
     admitted: u64,
     /// Numbers the attempts, on the device or the host, in the order of their issue.
     issued: u64,
-    /// Operations whose fate can now be decided.
+    /// Operations whose outcome can now be decided.
     due: Vec<usize>,
-    /// The operations that no stream has, and those that a future waits for.
+    /// How many operations have no stream, or are awaited by a future.
     watched: usize,
     fallbacks_running: usize,
 
@@ -134,15 +137,15 @@ struct Core {
     chores: Vec<Chore>,
 }
 
-/// What runs a caller's code, and so must wait until the lock has been let go.
+/// An action that runs a caller's code, and so must wait until the lock is released.
 enum Chore {
     Wake(Waker),
     Drop(Box<dyn Send>),
 }
 
 impl Core {
-    /// Reads the clocks, and gives the real time. That is the processor's counter where it is steady,
-    /// which takes a third as long to read as the system's clock.
+    /// Reads the clocks, and gives the real time. The real time comes from the CPU's cycle counter
+    /// where that is stable, since reading it takes a third as long as reading the system's clock.
     #[inline]
     fn tick(&mut self) -> Instant {
         let now = self.counter.now();

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-/// A count of changes. A thread reads it, looks at the state, and sleeps only if it is still the same.
+/// A count of changes. A thread reads the count, checks the state, and sleeps only if the count is
+/// unchanged.
 #[derive(Debug, Default)]
 pub(super) struct Signal {
     count: AtomicU64,
@@ -45,7 +46,8 @@ pub(crate) struct Notifier {
 }
 
 impl Notifier {
-    /// Says that a command has ended. It takes no lock of the engine's, so any thread may call it.
+    /// Signals that a command has ended. It takes no lock of the engine's, so any thread may call
+    /// it.
     pub(crate) fn notify_progress(&self) {
         self.progress.raise();
     }

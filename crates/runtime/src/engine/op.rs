@@ -1,4 +1,4 @@
-//! An operation on its way, and what it leaves.
+//! An operation in progress, and its result.
 
 use super::recovery::Setback;
 use crate::backend::{Fence, HostBytes};
@@ -15,7 +15,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-/// Names an operation, which may since have settled and given its place to another.
+/// A reference to an operation. The operation may since have settled, and its key may have been
+/// reused.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) struct OpRef {
     pub(super) key: usize,
@@ -46,26 +47,27 @@ impl OpRef {
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Phase {
-    /// On no stream: a graph's node before its turn, or an operation that only waits for others.
+    /// Not on a stream: a graph node that is not ready yet, or an operation that only waits for
+    /// others.
     Unplaced,
-    /// In its stream's line on the host.
+    /// In its stream's held queue on the host.
     Held,
     /// On the device.
     Running,
-    /// Off the device, until those before it have settled.
+    /// Finished on the device, and waiting for its predecessors to settle.
     Ended,
-    /// In its fallback. It keeps its place in the line.
+    /// Running on the CPU fallback. The operation keeps its place in the held queue.
     OnHost,
 }
 
-/// All that an operation does to one buffer.
+/// An operation's combined access to one buffer.
 #[derive(Clone, Copy)]
 pub(super) struct Use {
     pub(super) memory: usize,
     pub(super) access: Access,
 }
 
-/// What a graph's node has beyond other operations.
+/// The extra state of an operation that is a graph node.
 pub(super) struct Node {
     pub(super) run: Arc<GraphRun>,
     pub(super) index: usize,
@@ -77,31 +79,31 @@ pub(super) struct Op {
     pub(super) job: Box<Job>,
     pub(super) uses: SmallVec<[Use; 4]>,
     pub(super) phase: Phase,
-    /// Its stream's key, once it is placed.
+    /// The key of the operation's stream, once it has one.
     pub(super) stream: Option<usize>,
     pub(super) node: Option<Box<Node>>,
 
-    /// The operations that it comes after, and how many of them have not settled.
+    /// The operation's predecessors, and how many of them have not settled.
     pub(super) before: SmallVec<[OpRef; 2]>,
     pub(super) blockers: usize,
-    /// The keys of those that come after it.
+    /// The keys of the operation's successors.
     pub(super) after: SmallVec<[usize; 2]>,
 
-    /// The number of its latest attempt among all, or zero.
+    /// The runtime-wide number of the operation's latest attempt, or zero before the first.
     pub(super) issued: u64,
     pub(super) attempts: u32,
-    /// One for each step that is on the device.
+    /// One fence for each step that is on the device.
     pub(super) fences: SmallVec<[Box<dyn Fence>; 1]>,
-    /// How its latest attempt failed.
+    /// How the latest attempt failed.
     pub(super) fault: Option<DriverError>,
-    /// Whether that was only because another operation had.
+    /// Whether the attempt failed only because another operation failed.
     pub(super) is_bystander: bool,
     pub(super) setback: Option<Box<Setback>>,
 
     pub(super) device_time: Option<Duration>,
     pub(super) payload: Payload,
     pub(super) submitted: Instant,
-    /// The same moment, on the caller's clock.
+    /// The submission time on the caller's clock.
     pub(super) born: Duration,
     pub(super) thread: u32,
     pub(super) outcome: Outcome,
@@ -109,25 +111,26 @@ pub(super) struct Op {
 }
 
 impl Op {
-    /// Whether it records an event or waits for one. It has no effect to repeat, and cannot fail.
+    /// Whether the operation records an event or waits for one. Such a marker has no effect to
+    /// repeat, and cannot fail.
     #[inline]
     pub(super) fn is_mark(&self) -> bool {
         matches!(self.job.steps.first(), Some(Step::Mark(_)))
     }
 
-    /// Whether it is a caller's work, and not an event, a wait or zeroing.
+    /// Whether the operation is a caller's work, and not an event, a wait or zeroing.
     #[inline]
     pub(super) fn is_work(&self) -> bool {
         !self.job.steps.is_empty() && !self.is_mark() && !self.job.is_zeroing()
     }
 }
 
-/// What an operation gives.
+/// The value that an operation returns.
 #[derive(Default)]
 pub(crate) enum Payload {
     #[default]
     None,
-    /// A download's bytes are this range of these.
+    /// A download's bytes: a host buffer, and the range within it.
     Bytes(Arc<dyn HostBytes>, Range<usize>),
     Graph(Arc<GraphRun>),
     Moment(Box<Moment>),
@@ -145,7 +148,7 @@ impl Payload {
 pub(crate) struct Moment {
     pub(super) device_ns: u64,
     pub(super) generation: u64,
-    /// The host times between which it was.
+    /// The host times that bound the moment.
     pub(super) between: (Instant, Instant),
 }
 

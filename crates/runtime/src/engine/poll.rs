@@ -1,18 +1,18 @@
-//! Finds how many of a serial queue's commands have ended, in the order that is cheapest to ask in.
+//! Finds how many of a serial queue's commands have ended, polling them in the cheapest order.
 //!
-//! On an H100, NVIDIA's driver takes 3.4 µs to find that one command has completed. But once it has
-//! found that of a queue's newest command, it knows it of all.
+//! On an H100, NVIDIA's driver takes 3.4 µs to find that one command has completed. But once the
+//! driver has seen a queue's newest command complete, it knows that all earlier commands have too.
 
 use crate::backend::Fence;
 
-/// The newest command is asked about before each of this many others. A device that keeps up with
-/// the host ends it by then.
+/// The newest command is polled again before each of this many older commands. If the device keeps
+/// up with the host, the newest has ended by then.
 const TRIES: usize = 8;
 
 /// A queue's operations, oldest first.
 pub(super) trait PendingOps {
     fn len(&self) -> usize;
-    /// One for each of an operation's commands, in order.
+    /// One fence for each of an operation's commands, in order.
     fn fences(&mut self, at: usize) -> &mut [Box<dyn Fence>];
 }
 
@@ -21,7 +21,7 @@ pub(super) trait PendingOps {
 pub(super) fn count_ended(line: &mut impl PendingOps) -> usize {
     let (len, mut newest_has_succeeded) = (line.len(), false);
     for at in 0..len {
-        // If not even the oldest has ended, one question is enough.
+        // If not even the oldest has ended, one poll is enough.
         if (1..=TRIES).contains(&at) && !newest_has_succeeded {
             let newest = line.fences(len - 1).last_mut();
             newest_has_succeeded = newest.is_some_and(|it| it.has_ended() && it.has_succeeded());

@@ -1,4 +1,4 @@
-//! Libraries and pipelines, which are kept with what it takes to build them again.
+//! Libraries and pipelines, which are kept with what is needed to rebuild them.
 
 use super::handle::Tracked;
 use super::{Chore, Core, Handle, Shared};
@@ -14,14 +14,15 @@ pub(super) struct LibraryEntry {
     pub(super) tracked: Tracked,
     pub(super) object: Option<Object>,
     source: Arc<Source>,
-    /// What its kernels are told from their namesakes by, in a trace.
+    /// The program hash and options that distinguish the library's kernels from others of the same
+    /// name in a trace.
     variant: Name,
 }
 
 pub(super) struct PipelineEntry {
     pub(super) tracked: Tracked,
     pub(super) object: Option<Object>,
-    /// Its library's id.
+    /// The id of the pipeline's library.
     pub(super) library: u64,
 }
 
@@ -30,7 +31,7 @@ pub(super) type Rebuilt = FxHashMap<u64, Object>;
 
 impl Core {
     pub(super) fn release_library(&mut self, key: usize) {
-        // Its closures may own anything, even the runtime.
+        // The library's CPU closures may own anything, even the runtime.
         self.chores.push(Chore::Drop(Box::new(self.libraries.remove(key))));
     }
 
@@ -111,7 +112,8 @@ impl Shared {
         })
     }
 
-    /// Builds every library and pipeline on `device`. None can be added meanwhile, as there is no other.
+    /// Builds every library and pipeline on `device`. None can be added meanwhile, because no other
+    /// device is open.
     pub(super) fn rebuild_programs(&self, device: &dyn Device) -> Result<Rebuilt, DriverError> {
         let core = self.lock();
         let libraries: Vec<_> = core

@@ -13,13 +13,13 @@ const TICK: Duration = Duration::from_millis(1);
 /// The longest that the end of a command goes unseen.
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-/// The longest that maintenance goes without reading the clock.
+/// The longest that the supervisor sleeps before checking whether maintenance is due.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// A thread that only submits advances the engine this often, which is before a queue of the default
-/// depth is full. On NVIDIA's driver a step costs as much as a launch or two.
+/// A thread that only submits advances the engine once in this many submissions, which is before a
+/// queue of the default depth is full. On NVIDIA's driver a step costs as much as a launch or two.
 const STRIDE: u64 = 224;
-/// A thread that submits this many in a tick is left alone by the supervisor.
+/// The supervisor does not poll while a thread submits this many operations in a tick.
 const BUSY: u64 = 16;
 
 /// The pause before the next poll: a sixteenth of the wait so far, which bounds how late an end is seen.
@@ -29,11 +29,11 @@ pub(super) fn pause_after(waited: Duration) -> Duration {
 
 #[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
 enum Attention {
-    /// It may not poll for a long time.
+    /// The supervisor may not poll for a long time.
     Asleep,
-    /// It polls every tick.
+    /// The supervisor polls every tick.
     Dozing,
-    /// It polls as often as a caller who waits.
+    /// The supervisor polls as often as a waiting caller would.
     #[default]
     Keen,
 }
@@ -41,7 +41,7 @@ enum Attention {
 #[derive(Default)]
 pub(super) struct Supervisor {
     attention: Attention,
-    /// Whether an operation has settled since sleepers were last told.
+    /// Whether an operation has settled since sleeping threads were last woken.
     pub(super) has_progress: bool,
     /// The id of the submission that is to advance the engine.
     next_step: u64,
@@ -50,7 +50,7 @@ pub(super) struct Supervisor {
 }
 
 impl Core {
-    /// Does all that can be done without waiting.
+    /// Advances the engine as far as possible without waiting.
     pub(super) fn step(&mut self, shared: &Shared) {
         shared.note_activity();
         self.advance_fast_path();
@@ -66,7 +66,7 @@ impl Core {
             self.decide_due(now);
             self.handle_loss();
             self.decide_due(now);
-            // A line that is served does not add to the busy ones; only a decision does.
+            // Serving a stream does not add to the busy list. Only `decide_due` does.
             for at in 0..self.streams.busy.len() {
                 let stream = self.streams.busy[at];
                 let state = &mut self.streams.all[stream];
@@ -121,7 +121,7 @@ impl Core {
 }
 
 impl Shared {
-    /// It is called only under the lock.
+    /// Called only under the lock.
     #[inline]
     fn note_activity(&self) {
         self.activity.store(self.activity.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
@@ -167,7 +167,7 @@ impl Shared {
             .map_or_else(|| self.wait_until(timeout, |_| receipt.outcome.get()), Ok)
     }
 
-    /// The result, or else nothing, and then `waker` is woken once there is one.
+    /// Returns the result if it is ready. Otherwise arranges for `waker` to be woken when it is.
     pub(crate) fn watch<'a>(&self, receipt: &'a Receipt, waker: &Waker) -> Option<&'a Finished> {
         if receipt.outcome.get().is_none() {
             let (waker, mut core) = (waker.clone(), self.lock());
@@ -220,7 +220,8 @@ impl Shared {
                 || core.streams.busy.iter().any(|&it| !core.streams.all[it].held.is_empty());
             let pause = match pause_after(changed.elapsed()) {
                 pause if is_keen => pause,
-                // A caller's clock can jump, so maintenance cannot be slept towards.
+                // A caller's clock can jump, so the supervisor cannot just sleep until maintenance
+                // is due.
                 pause if core.is_idle() && pause > TICK => {
                     self.options.maintenance_interval.clamp(TICK, LONGEST_SLEEP)
                 }
@@ -239,10 +240,11 @@ impl Shared {
         }
     }
 
-    /// Sleeps, and goes on until maintenance may be due if other threads advance the engine.
+    /// Sleeps. While other threads are advancing the engine, keeps sleeping until maintenance may
+    /// be due.
     ///
-    /// Taking the lock would hold them up: a thread that submits has it nearly always, and would make
-    /// a system call at each release to wake this one.
+    /// Taking the lock would slow those threads: a submitting thread holds the lock nearly all the
+    /// time, and would make a system call at each unlock to wake the supervisor.
     fn doze(&self, alarms: u64, pause: Duration) {
         let longest = self.options.maintenance_interval.clamp(LONGEST_PAUSE, LONGEST_SLEEP);
         for _ in 0..if pause > TICK { 1 } else { longest.as_millis() } {

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The first labels, in the order of their indices. Kernels' follow.
+/// The first labels, in index order. The kernels' labels follow them.
 const FIXED: [(Kind, &str); 9] = [
     (Kind::HostToDevice, "upload"),
     (Kind::DeviceToHost, "download"),
@@ -32,14 +32,15 @@ const ALLOCATE: usize = 5;
 const FREE: usize = 6;
 const COMPILE: usize = 7;
 const ZERO: usize = 8;
-/// The different refusals that a session keeps.
+/// The maximum number of distinct refusals that a session keeps.
 const MOST_REFUSALS: usize = 1000;
 
 struct Label {
     kind: Kind,
     name: Name,
     metrics: Option<Arc<OperationMetrics>>,
-    /// Its event in this session: on the device, and in the fallback.
+    /// The label's event templates in this session: one for the device, and one for the CPU
+    /// fallback.
     templates: [Option<Event>; 2],
     /// The same for the live metrics.
     live_templates: [Option<Event>; 2],
@@ -55,24 +56,26 @@ pub(super) struct Recorder {
     session: Session,
     exporter: Option<Exporter>,
     metrics: Arc<MetricsRegistry>,
-    /// The device, and the fallback.
+    /// The device, and the CPU fallback.
     devices: [Device; 2],
-    /// Whether the device's clock stands still, so that it times nothing.
+    /// Whether the device's clock stands still, so that no command can be timed.
     pub(super) is_clock_stopped: bool,
     labels: Vec<Label>,
     kernels: FxHashMap<Name, usize>,
     launches: Launches,
-    /// Whether the session streams to a file. It then gets every event at once, and has room for all.
+    /// Whether the session streams to a file. The session then gets every event immediately, and
+    /// has no event limit.
     is_streaming: bool,
     seen: Instant,
-    /// That moment on the session's clock.
+    /// The time in `seen`, on the session's clock.
     seen_ns: u64,
-    /// The events that the session still keeps whole.
+    /// How many more events the session can keep individually.
     events_left: usize,
-    /// The number and the bytes of the rest, by label, device and whether they failed.
+    /// The count and total bytes of the events over that limit, by label, device and whether they
+    /// failed.
     counts: FxHashMap<(usize, usize, bool), (u64, u64)>,
     refusals: FxHashMap<(String, String), u64>,
-    /// Room for an event's attributes.
+    /// A scratch buffer for an event's attributes.
     attributes: Vec<u8>,
 }
 
@@ -107,7 +110,8 @@ fn detail_of(step: &Step) -> Detail {
             moved(range.len(), at(from, range.start), at(to, *offset))
         }
         Step::Fill { to, .. } => moved(to.layout.bytes, None, at(to, 0)),
-        // With a place, it would be a jump in the access pattern of the caller's own writes.
+        // Zeroing gets no buffer or offset, which would show as a jump in the access pattern of the
+        // caller's own writes.
         Step::Zero { range, .. } => moved(range.len(), None, None),
         Step::Mark(_) => Detail::None,
     }
@@ -171,7 +175,7 @@ impl Recorder {
         })
     }
 
-    /// There is none only if a caller has ended the session, which then takes nothing more.
+    /// Returns `None` only if a caller has ended the session, which then accepts no more events.
     #[inline]
     fn template(&mut self, label: usize, device: usize) -> Option<Event> {
         let Label { kind, name, templates, .. } = &mut self.labels[label];
@@ -181,7 +185,8 @@ impl Recorder {
         templates[device]
     }
 
-    /// Gives the live metrics an event, which `complete` gives all but its name, device and detail.
+    /// Sends an event to the live metrics. `complete` fills in everything except the name, device
+    /// and detail.
     fn publish(
         &mut self,
         (label, device): (usize, usize),
@@ -196,15 +201,15 @@ impl Recorder {
             .inspect(|event| feed::publish(session, &complete(event.with_detail(detail), session)));
     }
 
-    /// Ends its part in the live metrics.
+    /// Stops sending events to the live metrics.
     pub(super) fn stop_publishing(&mut self) {
         self.exporter = None;
     }
 
-    /// Adds an event, which `complete` gives all but its name, device and detail.
+    /// Adds an event. `complete` fills in everything except the name, device and detail.
     ///
-    /// A transfer states its `segment`, as its buffer's allocation may be another buffer's, reused
-    /// from the pool, or in an earlier session.
+    /// A transfer states its `segment`, because its buffer's allocation event may be missing: the
+    /// memory may be reused from the pool, or allocated in an earlier session.
     #[inline]
     fn add(
         &mut self,
@@ -291,7 +296,7 @@ impl Recorder {
         Ok(ended)
     }
 
-    /// A command that has ended, from a stream and a thread.
+    /// Records a command that has ended. `from` is its stream and thread.
     #[inline]
     pub(super) fn command(
         &mut self,
@@ -301,7 +306,7 @@ impl Recorder {
     ) {
         match (step, ending) {
             (Step::Dispatch(launch), Ok(times)) if self.pack(launch, from, times).is_some() => {}
-            // A mark has a moment, and no duration.
+            // A marker has a time, but no duration.
             (Step::Mark(_), Ok(_)) => self.on_device(step, from, Status::new(State::Untimed), None),
             (_, Ok(times)) => self.on_device(step, from, Status::new(State::Done), Some(times)),
             (_, Err(error)) => {
@@ -311,12 +316,12 @@ impl Recorder {
         }
     }
 
-    /// A command that was given up on.
+    /// Records a command that was abandoned.
     pub(super) fn unfinished(&mut self, step: &Step, from: (u64, u32)) {
         self.on_device(step, from, Status::new(State::Queued), None);
     }
 
-    /// A step of a fallback.
+    /// Records a step of a CPU fallback.
     pub(super) fn on_host(&mut self, step: &Step, thread: u32, span: (Instant, Instant)) {
         self.add((label_of(step), 1, false), (detail_of(step), None), |event, session| {
             let event = spanning(event, session, span).with_thread(thread);
@@ -381,13 +386,14 @@ impl Recorder {
         }
     }
 
-    /// Adds what was only counted.
+    /// Adds the events that were only counted.
     fn add_counts(&mut self) {
         let now = Instant::now();
         for ((label, device, has_failed), (count, bytes)) in std::mem::take(&mut self.counts) {
             let Some(event) = self.template(label, device) else { continue };
             let detail = match label {
-                // As one change, their bytes would make a peak that never was.
+                // Recorded as one event, their total bytes would show a memory peak that never
+                // happened.
                 _ if bytes == 0 || [ALLOCATE, FREE].contains(&label) => Detail::None,
                 _ => Detail::Move { bytes, from: None, to: None },
             };
@@ -416,19 +422,19 @@ fn add_launches(session: &Session, launches: &Launches) {
     }
 }
 
-/// `event`, from a stream and a thread.
+/// Sets the stream and the thread of `event`.
 fn with_origin(event: Event, (stream, thread): (u64, u32)) -> Event {
     event.with_queue(QueueId::new(stream as u32)).with_thread(thread)
 }
 
-/// `event`, as it was seen at a host time. Its submission would bound nothing, as a driver may stamp
-/// it as queued much later.
+/// Sets the host time at which `event` was seen to have ended. The time of submission is not used
+/// as a bound, because a driver may take the queued timestamp much later.
 fn with_seen_time(event: Event, times: Option<&DeviceTimes>, seen_ns: u64) -> Event {
     let event = event.with_host_begin(seen_ns).with_host_end(seen_ns);
     times.map_or(event, |times| event.with_times(times).with_seen(seen_ns))
 }
 
-/// `event`, as a call that ran over `span`.
+/// Makes `event` a host call that ran over `span`.
 fn spanning(event: Event, session: &Session, span: (Instant, Instant)) -> Event {
     let event = event
         .with_host_begin(feed::host_time(session, span.0))
@@ -441,7 +447,7 @@ impl Shared {
         self.lock().recorder.session.clone()
     }
 
-    /// Begins a session, and gives the last one, to be ended.
+    /// Begins a new session, and returns the previous one for the caller to end.
     pub(crate) fn next_session(&self) -> Result<Session> {
         let next = Session::begin(&self.options.name).map_err(Error::profiler)?;
         let mut core = self.lock();

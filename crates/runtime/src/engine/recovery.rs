@@ -9,8 +9,8 @@ use crate::{DriverError, Error, ErrorClass, Options, Place};
 use quanta::Instant;
 use std::time::Duration;
 
-/// The losses of the device that an operation sits through as a bystander. Which operation is to
-/// blame is only a guess, and may be none.
+/// How many device losses an operation may survive without being blamed for them. The blame is only
+/// a guess, and no operation may be at fault.
 const MOST_LOSSES: u32 = 8;
 
 /// What to do before trying again.
@@ -71,18 +71,19 @@ impl Retries {
 
 enum Wait {
     Until(Duration),
-    /// For the attempts up to this number to leave the device, but not past this time.
+    /// Wait for the attempts up to this number to leave the device. The time is when the wait
+    /// began, for its timeout.
     Memory(u64, Instant),
 }
 
-/// What an operation has been through.
+/// An operation's recovery state.
 #[derive(Default)]
 pub(super) struct Setback {
     retries: Retries,
     wait: Option<Wait>,
-    /// Its own last failure on the device.
+    /// The operation's own last failure on the device.
     fault: Option<DriverError>,
-    /// Why it will not go to the device again.
+    /// Why the operation will not be sent to the device again.
     pub(super) given_up: Option<Error>,
     pub(super) ran_on_wrong_inputs: bool,
     losses: u32,
@@ -155,11 +156,11 @@ impl Core {
         }
     }
 
-    /// Whether a set-back operation has waited as long as it must.
+    /// Whether an operation in recovery has waited as long as it must.
     fn has_waited(&mut self, key: usize) -> bool {
         let op = &self.ops[key];
         let Some(setback) = &op.setback else { return true };
-        // Later operations may have gone ahead of it.
+        // Later operations may have been issued ahead of this one.
         if !op.uses.iter().all(|it| self.memories[it.memory].is_quiet_for(it.access)) {
             return false;
         }
@@ -206,8 +207,8 @@ impl Core {
         }
     }
 
-    /// Handles all that is unusual about an operation whose turn has come, and says whether it may
-    /// now go to the device.
+    /// Handles recovery, lost contents and the breaker for an operation whose turn has come, and
+    /// says whether it may now go to the device.
     #[cold]
     pub(super) fn is_cleared_for_device(&mut self, key: usize) -> bool {
         if !self.has_waited(key) {
@@ -241,7 +242,8 @@ impl Core {
         }
         let (id, setback) = (self.ops[key].id, self.setback(key));
         setback.given_up = Some(error.clone());
-        // A lost input is no fault of the device's, but the failure that lost it may have been this one's.
+        // A lost input is not the device's fault, but this operation's own failure may be what lost
+        // the input.
         if setback.fault.take().is_some_and(|it| it.class() != ErrorClass::Permanent) {
             self.breaker.fail(id, self.now, &self.options, self.log);
         }

@@ -13,11 +13,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What is counted and logged of an operation that has settled.
+/// The data that is counted and logged for a settled operation.
 pub(super) struct Tally<'a> {
     pub(super) id: u64,
     pub(super) job: &'a Job,
-    /// Absent if it failed.
+    /// Where the operation ran, or `None` if it failed.
     pub(super) place: Option<Place>,
     pub(super) stream_id: Option<u64>,
     pub(super) device_time: Option<Duration>,
@@ -62,7 +62,7 @@ impl Core {
         self.due.extend((op.blockers == 0).then_some(key));
     }
 
-    /// Reads and records how the commands of an operation ended, as was seen by `seen`.
+    /// Reads and records how the commands of an operation ended, as observed at the time `seen`.
     #[inline]
     pub(super) fn read_ending(&mut self, key: usize, seen: Instant) {
         let op = &mut self.ops[key];
@@ -110,13 +110,13 @@ impl Core {
         } else if let Some(refusal) = &op.fault
             && refusal.class() == ErrorClass::DeviceLost
         {
-            // The steps before the one that was refused had already ended well.
+            // The steps before the one that was refused had already succeeded.
             self.loss.get_or_insert_with(|| (op.job.label().into(), refusal.clone()));
         }
         self.leave_device(key, stream);
     }
 
-    /// Decides every operation that is due, and those that become so.
+    /// Decides every operation that is due, including those that become due as a result.
     #[inline]
     pub(super) fn decide_due(&mut self, now: Instant) {
         let mut next = 0;
@@ -134,7 +134,8 @@ impl Core {
     fn decide_ended(&mut self, key: usize, now: Instant) {
         let op = &self.ops[key];
         if op.is_mark() {
-            // The operation that it should have followed will run again later, so this time would mislead.
+            // The operation that the marker should have followed will run again later, so this time
+            // would mislead.
             if op.stream.is_some_and(|it| self.streams.all[it].set_back_at >= op.issued) {
                 self.ops[key].payload = Payload::None;
             }
@@ -177,12 +178,12 @@ impl Core {
         }
     }
 
-    /// Ends an operation for good. It must not be on the device.
+    /// Gives an operation its final result. The operation must not be on the device.
     #[inline]
     pub(super) fn settle(&mut self, key: usize, outcome: Result<Place>, now: Instant) {
         let mut op = self.ops.remove(key);
         match &outcome {
-            // A fallback has left its own results.
+            // The CPU fallback has already stored its results.
             Ok(Place::Fallback) => op.device_time = None,
             other => self.commit(&op, other.as_ref().err()),
         }

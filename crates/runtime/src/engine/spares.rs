@@ -14,7 +14,7 @@ pub(super) struct Spares {
 }
 
 impl Spares {
-    /// Gives an outcome for a submission, and leaves its thread a job for the next.
+    /// Returns an outcome for a submission, and gives this thread a spare job for the next one.
     #[inline]
     pub(super) fn hand_out(&mut self) -> Outcome {
         self.jobs.pop().into_iter().for_each(Job::recycle);
@@ -23,14 +23,14 @@ impl Spares {
 
     #[inline]
     pub(super) fn keep_job(&mut self, mut job: Box<Job>) {
-        // The room for many steps would be held for ever.
+        // A job with capacity for many steps would hold that memory forever.
         if self.jobs.len() < MOST && job.steps.capacity() == 1 {
             job.clear();
             self.jobs.push(job);
         }
     }
 
-    /// It must be unset, and have no other holder.
+    /// The outcome must be unset, and have no other references.
     #[inline]
     pub(super) fn keep_outcome(&mut self, outcome: Outcome) {
         if self.outcomes.len() < MOST {

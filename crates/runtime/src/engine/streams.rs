@@ -1,4 +1,5 @@
-//! Each stream's line of operations, and the limited number of queues that streams share out.
+//! Each stream's pending operations, and the limited number of device queues that the streams
+//! share.
 
 use super::fast_path::FastQueue;
 use super::handle::Tracked;
@@ -16,22 +17,25 @@ pub(super) struct StreamState {
     pub(super) priority: Priority,
     pub(super) order: Order,
     pub(super) queue: Option<Box<dyn Queue>>,
-    /// Whether it counts towards the limit. It keeps its slot while its queue is being replaced.
+    /// Whether the stream counts towards the queue limit. A stream keeps its slot while its queue
+    /// is being replaced.
     has_slot: bool,
     pub(super) needs_flush: bool,
-    /// Whether a command has failed on its queue, which is then replaced once the rest have ended.
+    /// Whether a command has failed on the stream's queue. The queue is replaced once its other
+    /// commands have ended.
     pub(super) is_broken: bool,
-    /// The number of the last attempt to have been issued when one of its own was last set back.
+    /// The latest attempt number at the time when one of this stream's operations last entered
+    /// recovery.
     pub(super) set_back_at: u64,
-    /// Keys of operations, by id.
+    /// The keys of the operations that wait on the host, in id order.
     pub(super) held: VecDeque<usize>,
-    /// Keys of operations, in the order of their issue.
+    /// The keys of the operations on the device, in issue order.
     pub(super) running: VecDeque<usize>,
-    /// Those in any phase.
+    /// The number of unsettled operations, in any phase.
     pub(super) unsettled: usize,
     pub(super) fast_queue: FastQueue,
     pub(super) hazard: Hazard,
-    /// Its first since it was last finished.
+    /// The stream's first failure since the last call of `finish`.
     pub(super) failure: Option<Error>,
     pub(super) is_dropped: bool,
 }
@@ -39,10 +43,10 @@ pub(super) struct StreamState {
 #[derive(Default)]
 pub(super) struct Streams {
     pub(super) all: Slab<StreamState>,
-    /// The keys of those with unsettled operations, most urgent first.
+    /// The keys of the streams with unsettled operations, most urgent first.
     pub(super) busy: Vec<usize>,
     pub(super) slots: usize,
-    /// For each priority, the streams that there are, and their operations on the device.
+    /// For each priority, the number of streams, and the number of their operations on the device.
     pub(super) of_priority: [usize; 3],
     pub(super) running: [usize; 3],
     pub(super) created: u64,
@@ -79,7 +83,7 @@ impl Core {
         self.hold(key, stream);
     }
 
-    /// Puts an operation in its stream's line.
+    /// Puts an operation in its stream's held queue.
     #[inline]
     pub(super) fn hold(&mut self, key: usize, stream: usize) {
         self.ops[key].phase = Phase::Held;
@@ -101,7 +105,7 @@ impl Core {
         }
     }
 
-    /// Forgets the streams that have nothing to do, and frees those of them that were dropped.
+    /// Removes idle streams from the busy list, and frees those that were dropped.
     pub(super) fn retire_idle_streams(&mut self) {
         let mut busy = std::mem::take(&mut self.streams.busy);
         busy.retain(|&key| {
@@ -129,7 +133,8 @@ impl Core {
         }
     }
 
-    /// Gets back the slot of a stream that was reclaimed, from one that has nothing on the device if need be.
+    /// Gives a reclaimed stream a queue slot again. If necessary, takes the slot from a stream that
+    /// has nothing on the device.
     pub(super) fn regain_slot(&mut self, key: usize) -> bool {
         let streams = &mut self.streams;
         if streams.all[key].has_slot || streams.all[key].tracked.is_hidden {
@@ -158,7 +163,8 @@ impl Core {
         Ok(())
     }
 
-    /// Gives a new device's queues to the streams that had some. One that fails is tried again at its next use.
+    /// Creates queues on a new device for the streams that had one. If creation fails, it is
+    /// retried at the stream's next use.
     pub(super) fn reopen_queues(&mut self, device: &dyn Device) {
         let keys: Vec<_> =
             self.streams.all.iter().filter(|(_, it)| it.has_slot).map(|(key, _)| key).collect();
@@ -212,7 +218,8 @@ impl Shared {
         })
     }
 
-    /// A stream beyond the limit, whose operations are not counted and do not fall back.
+    /// A stream for health probes. It is exempt from the stream limit, and its operations are not
+    /// counted and do not fall back.
     pub(crate) fn probe_stream(self: &Arc<Self>) -> Handle {
         self.add_stream(&mut self.lock(), Priority::Normal, Order::Serial, false)
     }

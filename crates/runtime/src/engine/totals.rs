@@ -1,4 +1,4 @@
-//! Counts what has happened, and looks over the state for statistics and health checks.
+//! Counts what has happened, and summarises the state for statistics and health checks.
 
 use super::loss::DeviceState;
 use super::{Core, Shared};
@@ -7,7 +7,7 @@ use crate::{BreakerState, DriverError, Resource, ResourceKind, Statistics};
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// The operations that health is judged by. Over a long life, all of them would hide a bad hour.
+/// How many recent operations the health check judges. A lifetime rate would hide a bad hour.
 const RECENT: usize = 1000;
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Totals {
 pub(crate) struct Survey {
     pub(crate) offline: Option<DriverError>,
     pub(crate) breaker: BreakerState,
-    /// Operations and resources, as people would name them.
+    /// The names of stuck operations and unused resources, for messages.
     pub(crate) stuck: Vec<String>,
     pub(crate) unused: Vec<String>,
     pub(crate) recent_percent: Option<f64>,
@@ -112,7 +112,7 @@ impl Core {
         let stuck =
             self.active().into_iter().filter(|op| is_older(op.born, self.options.stuck_after));
         let unused = self.all_tracked().filter(|it| match it.resource.kind {
-            // A stream is reclaimed, and a library is used through its pipelines.
+            // An idle stream is reclaimed anyway, and a library is used through its pipelines.
             ResourceKind::Queue | ResourceKind::Event => false,
             ResourceKind::Library
                 if self

@@ -1,8 +1,9 @@
-//! Keeps what an allocation held before from being read: bytes that were never written are zeros.
+//! Keeps an allocation's old contents from being read: bytes that were never written read as zero.
 //!
-//! Zeroing waits for the first operation that could read such bytes, and goes ahead of it as an
-//! operation of the runtime's own. So a buffer that transfers write in full before that is never zeroed.
-//! A kernel counts as a reader whatever its bindings say, since nothing proves that it writes every byte.
+//! Zeroing is deferred until the first operation that could read such bytes, and runs just before
+//! it as an internal operation. So a buffer that transfers fill completely first is never zeroed. A
+//! kernel counts as a reader whatever its bindings say, since nothing proves that it writes every
+//! byte.
 
 use super::Core;
 use super::op::Op;
@@ -13,7 +14,7 @@ use std::ops::Range;
 /// A buffer that is written in more scattered pieces than this is zeroed early, so that its list stays short.
 const MOST_GAPS: usize = 64;
 
-/// By each buffer's key, the bytes that no operation so far admitted writes. No list is empty.
+/// For each buffer's key, the byte ranges that no admitted operation writes. No list is empty.
 pub(super) type Gaps = FxHashMap<usize, Vec<Range<usize>>>;
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
@@ -37,7 +38,8 @@ impl Core {
         }
     }
 
-    /// Gives `stream` the zeroing that must precede `job`, which must be the next to be admitted.
+    /// Enqueues on `stream` the zeroing that must precede `job`, which must be the next to be
+    /// admitted.
     #[cold]
     pub(super) fn zero_before(&mut self, job: &Job, stream: usize) {
         for step in &job.steps {
@@ -84,8 +86,9 @@ impl Core {
         }
     }
 
-    /// Frees the allocation of a buffer whose uninitialized bytes `failed` should have overwritten. Its next
-    /// allocation is made with contents, and the operations that ran ahead on this one are invalid.
+    /// Frees the allocation of a buffer whose uninitialized bytes `failed` should have overwritten.
+    /// The next allocation is made with contents, and the operations that already ran on this
+    /// allocation are invalid.
     #[cold]
     pub(super) fn discard_uninitialized(&mut self, key: usize, failed: &Op) {
         if failed.id <= self.memories[key].covered_by {

@@ -1,4 +1,4 @@
-//! The GPU APIs: the words that each API's users read, and what an older trace leaves unstated.
+//! The GPU APIs: each API's terminology, and defaults for what older traces do not state.
 //!
 //! Only [`table`] names an API or its calls. Analyses and outputs go by a device's [`Abilities`] and
 //! a call's [`CallRole`], and take their words from an [`Api`].
@@ -17,9 +17,9 @@ pub struct Api {
     pub title: &'static str,
     /// Whether `kernelscope run` records programs that use the API.
     pub has_backend: bool,
-    /// What commands are submitted to.
+    /// The API's word for what commands are submitted to.
     pub queue: &'static str,
-    /// One instance of a kernel.
+    /// The API's word for one instance of a kernel.
     pub work_item: &'static str,
     /// The instances of a kernel that can share memory and synchronise.
     pub work_group: &'static str,
@@ -47,9 +47,9 @@ pub struct Api {
     untimed_causes: &'static [(UntimedCause, &'static str)],
     /// How the names of the API's calls begin.
     pub call_prefix: Option<&'static str>,
-    /// For a trace that states no roles: the calls that have one.
+    /// For a trace that states no roles: the calls that have a role.
     roles: &'static [(&'static str, CallRole)],
-    /// For a device that states no abilities: the ones that it has.
+    /// For a device that states no abilities: its default abilities.
     abilities: fn(&Device) -> Abilities,
 }
 
@@ -58,7 +58,7 @@ fn find<K: PartialEq, V: Copy>(pairs: &[(K, V)], key: &K) -> Option<V> {
 }
 
 impl Api {
-    /// The known APIs in a device's `api`. A report joins those of one device with `+`.
+    /// The known APIs in a device's `api`. A report joins the APIs of one device with `+`.
     pub fn each_in(ids: &str) -> impl Iterator<Item = &'static Self> {
         ids.split('+').filter_map(|id| APIS.iter().find(|api| api.id == id))
     }
@@ -106,12 +106,12 @@ pub fn explain_untimed(cause: UntimedCause) -> Option<&'static str> {
     APIS.iter().find_map(|api| find(api.untimed_causes, &cause))
 }
 
-/// The abilities of a device that states none.
+/// The abilities of a device for which the trace states none.
 pub(crate) fn migrated_abilities(device: &Device) -> Abilities {
     (Api::named(&device.api).abilities)(device)
 }
 
-/// The role of a call that states none.
+/// The role of a call for which the trace states none.
 pub(crate) fn migrated_role(call: &str) -> Option<CallRole> {
     APIS.iter().find_map(|api| find(api.roles, &call))
 }

@@ -3,7 +3,8 @@
 use super::Api;
 use crate::{Abilities, CallRole, Loss, TimeBase, UntimedCause};
 
-/// The words for an unknown API, or for several at once. A row takes from here what it leaves out.
+/// The words for an unknown API, or for several at once. Other rows take their defaults from this
+/// one.
 pub const NEUTRAL: Api = Api {
     id: "",
     title: "this device",

@@ -1,4 +1,4 @@
-//! A backend that goes wrong on purpose: the faults that a caller can ask for.
+//! Fault injection: a backend that fails on purpose, in the ways that a caller asks for.
 
 mod wrapper;
 
@@ -8,11 +8,11 @@ use crate::{Clock, ErrorClass, lock};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// A sort of call to a backend.
+/// A type of call to a backend.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum Call {
-    /// Opening the device, at first or after its loss.
+    /// Opening the device, initially or after it was lost.
     Open,
     /// Making a queue.
     Queue,
@@ -34,7 +34,8 @@ pub enum Call {
     Fill,
     /// The recording of an event, or a wait for one.
     Event,
-    /// The runtime's own zeroing of memory that was never written. A fault strikes it only if told to.
+    /// The runtime's own zeroing of memory that was never written. A fault affects this call only
+    /// if [`Fault::on`] lists it.
     Zero,
 }
 
@@ -51,17 +52,17 @@ enum Effect {
     Hang,
 }
 
-/// One way of going wrong. By default it strikes every dispatch and transfer.
+/// One injected fault. By default it affects every dispatch and transfer.
 ///
-/// A call that is no command, such as an allocation, has no later ending. Any failure then refuses it,
-/// and a delay or a hang blocks it. After a [lost device](ErrorClass::DeviceLost), all on that device
-/// fails until it is reopened.
+/// A call that is not a command, such as an allocation, completes synchronously. For such a call,
+/// any failure is a refusal, and a delay or a hang blocks the call. After a [lost
+/// device](ErrorClass::DeviceLost), everything on that device fails until the device is reopened.
 #[derive(Clone, Debug)]
 #[must_use = "give it to Faults::inject"]
 pub struct Fault {
     effect: Effect,
     calls: Vec<Call>,
-    /// The numbers of the first call that it may strike and of the first that it no longer may.
+    /// The half-open range of call numbers that the fault may affect.
     span: (u64, u64),
     rate: Option<(f64, fastrand::Rng)>,
     seen: u64,
@@ -77,7 +78,7 @@ impl Fault {
         Self::new(Effect::Refuse(class))
     }
 
-    /// The driver takes the command, which fails without having run.
+    /// The driver accepts the command, which fails without having run.
     pub fn fail(class: ErrorClass) -> Self {
         Self::new(Effect::Fail { class, runs: false, takes_queue: false })
     }
@@ -102,22 +103,24 @@ impl Fault {
         Self::new(Effect::Hang)
     }
 
-    /// This fault, for these calls.
+    /// Applies the fault to these calls.
     pub fn on(self, calls: &[Call]) -> Self {
         Self { calls: calls.into(), ..self }
     }
 
-    /// This fault, for only the `n`th of its calls. The first after its injection is number 1.
+    /// Limits the fault to the `n`th matching call. The first call after the fault is injected is
+    /// number 1.
     pub fn nth(self, n: u64) -> Self {
         self.run(n, 1)
     }
 
-    /// This fault, for `count` of its calls from number `first` on.
+    /// Limits the fault to `count` matching calls, starting at number `first`.
     pub fn run(self, first: u64, count: u64) -> Self {
         Self { span: (first, first.saturating_add(count)), ..self }
     }
 
-    /// This fault, for each call with a `probability` from 0 to 1. The same `seed` gives the same draws.
+    /// Applies the fault to each call with a `probability` from 0 to 1. The same `seed` gives the
+    /// same sequence.
     pub fn rate(self, probability: f64, seed: u64) -> Self {
         Self { rate: Some((probability, fastrand::Rng::with_seed(seed))), ..self }
     }
@@ -137,12 +140,12 @@ struct Script {
     faults: Vec<Fault>,
     calls: [u64; Call::COUNT],
     struck: u64,
-    /// How often it has been cleared.
+    /// How many times the faults have been cleared.
     era: u64,
 }
 
-/// The faults of a [backend that has them](crate::Backend::with_faults). They can change while it runs.
-/// A clone is the same set.
+/// The set of faults for a [faulty backend](crate::Backend::with_faults). The set can change while
+/// the backend runs. Clones share one set.
 ///
 /// ```
 /// use kernelscope::runtime::*;
@@ -165,34 +168,34 @@ pub struct Faults {
 }
 
 impl Faults {
-    /// No faults yet.
+    /// An empty set of faults.
     pub fn new() -> Self {
         Self { script: Arc::default(), clock: None, began: Instant::now() }
     }
 
-    /// No faults yet, and delays by `clock`.
+    /// An empty set of faults, whose delays are measured by `clock`.
     pub fn with_clock(clock: Arc<dyn Clock>) -> Self {
         Self { clock: Some(clock), ..Self::new() }
     }
 
-    /// Adds a fault. Of several that strike one call, the earliest added takes effect.
+    /// Adds a fault. If several faults match one call, the earliest added takes effect.
     pub fn inject(&self, fault: Fault) {
         lock(&self.script).faults.push(fault);
     }
 
-    /// Removes every fault, and lets what is hung or delayed end.
+    /// Removes every fault, and lets hung or delayed calls and commands end.
     pub fn clear(&self) {
         let mut script = lock(&self.script);
         script.faults.clear();
         script.era += 1;
     }
 
-    /// How many calls of this sort the backend has been given, struck or not.
+    /// How many calls of this type the backend has received, with or without a fault.
     pub fn calls(&self, call: Call) -> u64 {
         lock(&self.script).calls[call as usize]
     }
 
-    /// How many calls a fault has struck.
+    /// How many calls a fault has affected.
     pub fn struck(&self) -> u64 {
         lock(&self.script).struck
     }
@@ -205,7 +208,7 @@ impl Faults {
         lock(&self.script).era
     }
 
-    /// Counts a call, and gives what is to go wrong with it, and the era in which that was decided.
+    /// Counts a call. Returns the fault's effect on the call, if any, and the current era.
     fn draw(&self, call: Call) -> Option<(Effect, u64)> {
         let mut script = lock(&self.script);
         script.calls[call as usize] += 1;

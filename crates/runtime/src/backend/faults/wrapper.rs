@@ -1,4 +1,4 @@
-//! Passes calls on to another backend, except as the faults say.
+//! Forwards calls to another backend, and applies the injected faults.
 
 use super::{Call, Effect, Faults};
 use crate::backend::{
@@ -22,13 +22,13 @@ fn injected(class: ErrorClass) -> DriverError {
     DriverError::new(class, "the faulty backend", None, text)
 }
 
-/// Keeps something from ending until a time, or until the faults are cleared.
+/// Keeps a call or a command from ending until a deadline, or until the faults are cleared.
 struct Stall {
     until: Duration,
     era: u64,
 }
 
-/// The faults, and whether they have lost one opening of the device.
+/// The faults, and whether they have made this open device lost.
 #[derive(Clone)]
 struct Fate {
     faults: Faults,
@@ -59,7 +59,7 @@ impl Fate {
         stall.as_ref().is_some_and(|it| self.faults.now() < it.until && self.faults.era() == it.era)
     }
 
-    /// Lets a call that is no command go ahead, or not.
+    /// Applies the faults to a call that is not a command.
     fn pass(&self, call: Call) -> Result<()> {
         let (effect, stall) = self.draw(call)?;
         while self.is_stalled(&stall) {
@@ -171,7 +171,7 @@ impl Queue for FaultyQueue {
             }
             _ => (None, true),
         };
-        // A mark holds the place of a command that does not run, so that it fails in its turn.
+        // A marker replaces a command that does not run, so that the failure comes in queue order.
         let inner = self
             .inner
             .submit(if runs { command } else { &Command::Mark { event: None } }, after)?;

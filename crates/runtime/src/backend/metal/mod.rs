@@ -1,5 +1,5 @@
-//! The Metal backend. `api` makes the calls, and `rules` has what can be decided without Metal, and
-//! so is tested on every system.
+//! The Metal backend. `api` makes the calls, and `rules` holds the logic that needs no Metal, which
+//! is therefore tested on every system.
 
 #[cfg(all(feature = "metal", any(target_os = "macos", metal_stand_in)))]
 pub(super) mod api;

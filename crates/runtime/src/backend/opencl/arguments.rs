@@ -1,4 +1,4 @@
-//! Sets a kernel's arguments, but for those that it already has.
+//! Sets a kernel's arguments, skipping those that have not changed.
 
 use super::objects::{Handle, Memory, memory, refused};
 use crate::backend::{Bound, Result};
@@ -12,7 +12,8 @@ use std::ptr;
 #[derive(Clone)]
 enum Known {
     Nothing,
-    /// All of the memory with this serial number. A handle could be another's once that is freed.
+    /// The whole memory object with this serial number. Handles are not compared, because a freed
+    /// handle can be reused.
     Memory(u64),
     Constant(Vec<u8>),
     Threadgroup(usize),
@@ -39,14 +40,17 @@ pub(super) struct BoundKernel {
     known: Vec<Known>,
 }
 
-/// The sub-buffers of one launch, to be dropped as soon as it is queued. OpenCL keeps them for its sake.
+/// The sub-buffers of one launch, to be dropped as soon as the launch is enqueued. OpenCL keeps
+/// them alive for the launch.
 ///
-/// NVIDIA's driver crashes on the release of a sub-buffer while a later one that overlaps it is held.
+/// NVIDIA's driver crashes if a sub-buffer is released while a newer, overlapping sub-buffer is
+/// still held.
 #[derive(Default)]
 pub(super) struct SubBuffers(Vec<Handle>);
 
 impl SubBuffers {
-    /// The rest of a buffer from `offset` on. OpenCL has no other way to pass one.
+    /// A sub-buffer from `offset` to the buffer's end. OpenCL has no other way to bind at an
+    /// offset.
     fn rest_of(&mut self, buffer: &Memory, offset: usize) -> Result<cl_mem> {
         let region = cl_buffer_region { origin: offset, size: buffer.layout.bytes - offset };
         // SAFETY: the buffer is live, and the region is what this type of sub-buffer takes.
@@ -86,7 +90,7 @@ impl BoundKernel {
     }
 
     fn set(&mut self, index: usize, argument: &Bound<'_>, parts: &mut SubBuffers) -> Result<()> {
-        // A call that fails may have left anything there.
+        // If the call fails, the argument's value in the driver is unknown.
         let before = std::mem::replace(&mut self.known[index], Known::Nothing);
         let handle: cl_mem;
         let (size, value, known): (_, *const c_void, _) = match *argument {
@@ -108,14 +112,15 @@ impl BoundKernel {
             Bound::Threadgroup(bytes) => (bytes, ptr::null(), Known::Threadgroup(bytes)),
             Bound::Unset => return Ok(()),
         };
-        // SAFETY: `value` has `size` bytes, and the encoder has checked that it is of the parameter's sort.
+        // SAFETY: `value` has `size` bytes, and the encoder has checked that it matches the
+        // parameter's type.
         unsafe { set_kernel_arg(self.handle.raw(), index as u32, size, value) }
             .map_err(refused("clSetKernelArg"))?;
         self.known[index] = known;
         Ok(())
     }
 
-    /// Has every argument set anew at the next launch.
+    /// Forces every argument to be set again at the next launch.
     #[cold]
     pub(super) fn forget(&mut self) {
         self.known.fill(Known::Nothing);

@@ -1,4 +1,4 @@
-//! Asks a device what it is, and for its limits.
+//! Queries a device's description and limits.
 
 use super::objects::{Handle, refused};
 use crate::backend::{Architecture, DeviceInfo, Limits, Result, permanent};
@@ -7,7 +7,7 @@ use cl3::device::*;
 use cl3::types::cl_device_id;
 use kernelscope_driver::opencl::handles::Queue;
 
-/// What only the backend needs to know of its driver.
+/// Driver properties that only the backend needs.
 pub(super) struct Traits {
     pub(super) has_out_of_order_queues: bool,
     /// Whether `CL_OUT_OF_RESOURCES` as a command's status leaves the whole context unusable.
@@ -48,7 +48,7 @@ pub(super) fn describe(id: cl_device_id, queue: &Handle) -> Result<(DeviceInfo, 
         _ => Architecture::Integrated,
     };
     let extensions = String::from(ask(CL_DEVICE_EXTENSIONS)?);
-    // The hint goes in a list of properties, which OpenCL 2.0 brought.
+    // The hint goes in a list of properties, which needs OpenCL 2.0.
     let has_priority_hints = extensions.split_whitespace().any(|it| it == "cl_khr_priority_hints")
         && described.version.is_some_and(|it| !it.starts_with("OpenCL 1."));
     let traits = Traits {

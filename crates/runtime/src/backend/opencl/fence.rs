@@ -1,4 +1,4 @@
-//! Reads how a command ended, and holds the host memory that it uses until then.
+//! Reads a command's result, and keeps the command's host memory alive until it has ended.
 
 use super::objects::{Handle, failed};
 use super::staging::Pinned;
@@ -22,14 +22,15 @@ pub(super) enum Kept {
 pub(super) struct Enqueued {
     event: Handle,
     kept: Option<Box<Kept>>,
-    /// Its status, once that is final.
+    /// The command's status, once it is final.
     status: Option<i32>,
-    /// Its end, if that was asked for in place of its status.
+    /// The command's end time, if that was queried instead of its status.
     end_ns: Option<u64>,
     faults_end_context: bool,
 }
 
-// These queries call the loader, as `cl3`'s general ones cost several times as much.
+// These queries call the loader directly, because `cl3`'s generic queries cost several times as
+// much.
 impl Enqueued {
     #[inline]
     pub(super) fn new(event: Handle, kept: Kept, faults_end_context: bool) -> Self {
@@ -87,8 +88,9 @@ impl Fence for Enqueued {
         self.status == Some(CL_COMPLETE)
     }
 
-    /// Only a command that has completed has an end, so this saves a query. It is not trusted alone,
-    /// as NVIDIA's driver answers for others too.
+    /// Only a completed command has an end time, so querying that saves the status query. The end
+    /// time is trusted only after a later command succeeded, because NVIDIA's driver also answers
+    /// for commands that have not completed.
     fn precede_success(&mut self) {
         if self.status.is_none() {
             self.end_ns = self.ask_time(CL_PROFILING_COMMAND_END).filter(|&ns| ns != 0);

@@ -1,6 +1,7 @@
 //! The OpenCL backend: opening a device, and allocating on it.
 //!
-//! Ends are found by asking, since an event callback nearly doubles the cost of a launch on NVIDIA's driver.
+//! Completion is detected by polling, since an event callback nearly doubles the cost of a launch
+//! on NVIDIA's driver.
 #![allow(unsafe_code)]
 
 mod arguments;
@@ -34,7 +35,7 @@ use std::ptr;
 use std::sync::Arc;
 
 pub(super) struct OpenCl {
-    /// The device's address, unless it is to be chosen.
+    /// The device's address, or `None` to choose the preferred device.
     device: Option<usize>,
 }
 

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 type Release = unsafe fn(*mut c_void) -> Result<(), i32>;
 
-/// One reference to an object. Each constructor takes over what a call of the driver has just given.
+/// One reference to an object. Each constructor takes ownership of a handle that the driver has
+/// just returned.
 #[derive(Debug)]
 pub(super) struct Handle(*mut c_void, Release);
 
@@ -46,7 +47,8 @@ impl Handle {
 impl Drop for Handle {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: this gives up the reference that it owns. A lost device may refuse, which changes nothing.
+        // SAFETY: this releases the reference that the handle owns. A lost device may refuse, which
+        // changes nothing.
         _ = unsafe { self.1(self.0) };
     }
 }
@@ -54,7 +56,7 @@ impl Drop for Handle {
 pub(super) struct Memory {
     pub(super) handle: Handle,
     pub(super) layout: Layout,
-    /// No other memory of this process has had it, or will.
+    /// A number that is unique among all memory objects of this process, and is never reused.
     pub(super) serial: u64,
 }
 
@@ -95,7 +97,8 @@ pub(super) fn refused(call: &'static str) -> impl Fn(i32) -> DriverError {
     move |code| DriverError::new(class_of(code), call, Some(code), error_text(code))
 }
 
-/// The error for a command's status. Its arguments were accepted, so it is no caller's mistake.
+/// The error for a command's status. The driver accepted the command's arguments, so the failure is
+/// not the caller's mistake.
 pub(super) fn failed(status: i32, faults_end_context: bool) -> DriverError {
     let class = match class_of(status) {
         ErrorClass::Transient if faults_end_context && status == CL_OUT_OF_RESOURCES => {

@@ -1,4 +1,4 @@
-//! Builds programs, and learns what their kernels take.
+//! Builds programs, and queries their kernels' parameters.
 
 use super::Context;
 use super::arguments::BoundKernel;
@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 struct Program(Handle);
 
-/// Setting its arguments and enqueueing it must not be split by another thread. Commands are
-/// submitted under the engine's lock, so none ever waits for this one, which is the cheapest to take.
+/// The lock keeps another thread from intervening between setting the arguments and enqueueing.
+/// Commands are submitted under the engine's lock, so this lock is never contended, and a spin lock
+/// is the cheapest to take.
 pub(super) struct Kernel(pub(super) SpinMutex<BoundKernel>);
 
 fn terminated(text: &str, what: &str) -> Result<CString> {
@@ -32,7 +33,8 @@ pub(super) fn compile(context: &Context, source: &Source) -> Result<Compiled> {
         ));
     };
     terminated(text, "the source")?;
-    // Without the kinds of the parameters, a constant could be passed for a buffer, and be followed.
+    // Without the kinds of the parameters, a constant could be passed for a buffer, and be
+    // dereferenced.
     let options = source.opencl_options.as_deref().unwrap_or_default();
     let options = terminated(format!("-cl-kernel-arg-info {options}").trim_end(), "an option")?;
     let program = create_program_with_source(context.context.raw(), &[text]);
@@ -64,15 +66,15 @@ fn parameter(kernel: &Handle, index: u32) -> Result<Parameter> {
     else {
         return Ok(Parameter::Any);
     };
-    // `to_string` would keep the zero at its end.
+    // `to_string` would keep the trailing NUL.
     let sort = String::from(sort);
     let is_pointer = sort.contains('*');
     Ok(match space.to_uint() {
         _ if !is_pointer && sort.ends_with("image2d_t") => Parameter::Texture,
         CL_KERNEL_ARG_ADDRESS_LOCAL => Parameter::Threadgroup,
         CL_KERNEL_ARG_ADDRESS_PRIVATE if !["sampler_t", "queue_t"].contains(&sort.as_str()) => {
-            // Only the driver can check the size of a struct or a typedef, at submission. PoCL does not.
-            // `bfloat` is built into MSL alone.
+            // Only the driver can check the size of a struct or a typedef, at submission. PoCL does
+            // not. `bfloat` is built into MSL only.
             Parameter::Constant(Numeric::named(&sort).filter(|_| !sort.starts_with("bfloat")))
         }
         CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT

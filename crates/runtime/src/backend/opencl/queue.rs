@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-/// Fences end in bursts, which are more than the allocator keeps at hand.
+/// Fences end in bursts that are larger than the allocator's cache.
 const MOST_SPARE_FENCES: usize = 256;
 
 pub(super) struct CommandQueue {
@@ -46,7 +46,7 @@ impl CommandQueue {
         const ORIGIN: &[usize; 3] = &[0; 3];
         let (origin, now) = (ORIGIN.as_ptr(), CL_NON_BLOCKING);
         // SAFETY: the handles are live and the ranges checked. Host memory has the bytes that are
-        // named, and is in `kept`. The caller has vouched for what a kernel does.
+        // named, and is in `kept`. The caller is responsible for what a kernel does.
         unsafe {
             match *command {
                 Command::Dispatch { pipeline, arguments, extent } => {
@@ -198,7 +198,7 @@ impl CommandQueue {
         }
     }
 
-    /// Puts room for a download in `kept`, and gives its address.
+    /// Allocates a download's destination in `kept`, and returns its address.
     fn destination(&self, bytes: usize, kept: &mut Kept) -> Result<*mut u8> {
         let address;
         (address, *kept) = match self.staging.take(bytes) {

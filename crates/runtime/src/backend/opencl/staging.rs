@@ -1,6 +1,6 @@
 //! Pinned host memory for a discrete device's transfers.
 //!
-//! With ordinary memory a driver copies through a buffer of its own, and may make the enqueue wait
+//! With pageable memory a driver copies through an internal buffer, and may make the enqueue wait
 //! for that. Pinning is slow, so blocks are reused.
 
 use super::objects::{Handle, refused};
@@ -14,9 +14,9 @@ use cl3::types::CL_BLOCKING;
 use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
-/// The most that is kept for reuse.
+/// The maximum staging memory that is kept for reuse.
 const SPARE_BYTES: usize = 1 << 30;
-/// An upload smaller than this costs less than finding it a block.
+/// For a smaller upload, finding a pinned block costs more than it saves.
 const SMALLEST_UPLOAD: usize = 64 << 10;
 
 /// A buffer that stays mapped.
@@ -33,7 +33,7 @@ impl Drop for Block {
         // SAFETY: this ends the block's one mapping, to which nothing refers any more.
         let unmap =
             unsafe { enqueue_unmap_mem_object(queue, self.memory.raw(), address, 0, ptr::null()) };
-        // Only maps use this queue, so nothing long is waited for.
+        // Only maps use this queue, so the wait is short.
         _ = unmap.map(Handle::event).and_then(|_| finish(queue));
     }
 }
@@ -85,10 +85,10 @@ impl Staging {
         })
     }
 
-    /// Pinned memory, if that is of use and can be had.
+    /// Pinned memory, if pinning helps on this device and succeeds.
     pub(super) fn take(self: &Arc<Self>, len: usize) -> Option<Pinned> {
         let context = self.context.as_ref()?;
-        // Eight sizes to each doubling waste at most a quarter.
+        // Eight sizes for each power of two waste at most a quarter.
         let bytes =
             len.checked_next_multiple_of((len.checked_next_power_of_two()? / 8).max(4096))?;
         let mut spare = lock(&self.spare);
@@ -104,7 +104,7 @@ impl Staging {
 
     pub(super) fn stage(self: &Arc<Self>, bytes: &[u8]) -> Option<Arc<dyn HostBytes>> {
         let pinned = (bytes.len() >= SMALLEST_UPLOAD).then(|| self.take(bytes.len()))??;
-        // SAFETY: the block has room for them, and nothing else refers to it.
+        // SAFETY: the block has room for the bytes, and nothing else refers to it.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), pinned.address(), bytes.len()) };
         Some(Arc::new(pinned))
     }
@@ -115,7 +115,7 @@ impl Staging {
     }
 }
 
-/// The use of a block, which goes back when this is dropped.
+/// A borrowed pinned block, which returns to the pool when dropped.
 pub(super) struct Pinned {
     block: Option<Block>,
     len: usize,

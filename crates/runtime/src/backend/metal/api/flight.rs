@@ -1,4 +1,4 @@
-//! A submitted command buffer: its completion handler, and the fence that the engine asks.
+//! A submitted command buffer: its completion handler, and the fence that the engine polls.
 
 use super::Context;
 use super::objects::complaint;
@@ -20,15 +20,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 type CommandBuffer = ProtocolObject<dyn MTLCommandBuffer>;
 
-/// What the handler shares with the fence. The command buffer itself is left to Metal.
+/// The state that the completion handler shares with the fence. Metal owns the command buffer
+/// itself.
 pub(super) struct Flight {
-    /// On its queue's timeline.
+    /// The command's point on its queue's timeline.
     pub(super) point: Point,
-    /// What it waits for on the device.
+    /// The points that the command waits for on the device.
     pub(super) waits: SmallVec<[Point; 4]>,
-    /// On the timeline of the event that it records.
+    /// The command's point on the timeline of the event that it records.
     recording: Option<Point>,
-    /// Metal keeps the buffer alive. This keeps it from being reused.
+    /// Metal keeps the staging buffer alive. This reference keeps it from being reused.
     staged: Mutex<Option<Arc<Staged>>>,
     ending: OnceLock<Result<DeviceTimes>>,
 }
@@ -44,8 +45,8 @@ impl Flight {
         Arc::new(Self { point, waits, recording, staged, ending })
     }
 
-    /// A command whose wait timed out fails before those that it follows have ended. It is not over
-    /// until they have, since its end stands for theirs.
+    /// A command whose wait timed out fails before its dependencies have ended. It counts as ended
+    /// only once they have, since later commands take its end to imply theirs.
     fn is_over(&self) -> bool {
         self.ending.get().is_some_and(|it| it.is_ok() || self.waits.iter().all(Point::has_passed))
     }

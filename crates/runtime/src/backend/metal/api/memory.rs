@@ -1,7 +1,8 @@
 //! Allocates buffers and textures.
 //!
-//! The host touches one only while making it. Every later transfer is a command, in its queue's
-//! order, so the host's copy of managed memory is never read and needs no synchronising.
+//! The host accesses a buffer or texture only while creating it. Every later transfer is a command,
+//! in its queue's order, so the host's copy of managed memory is never read and needs no
+//! synchronising.
 
 use super::objects::{Gpu, Held, size};
 use crate::backend::metal::rules::devices::Mode;

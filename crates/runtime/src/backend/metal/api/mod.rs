@@ -1,6 +1,7 @@
 //! Metal's calls: opening a device, and what the engine asks of it.
 //!
-//! The engine's threads have no autorelease pools, so each way in from it makes one.
+//! The engine's threads have no autorelease pools, so each function that the engine calls creates
+//! one.
 #![allow(unsafe_code)]
 
 mod flight;
@@ -110,7 +111,7 @@ impl Driver for Metal {
     }
 }
 
-/// What one opening of a device shares with its queues.
+/// The state that one open device shares with its queues.
 struct Context {
     gpu: Gpu,
     info: DeviceInfo,

@@ -1,4 +1,4 @@
-//! References to Metal's objects, and its two ways of refusing: nil, and an `NSError`.
+//! References to Metal's objects, and Metal's two ways of reporting failure: nil, and an `NSError`.
 
 use crate::backend::Result;
 use crate::backend::metal::rules::endings::{Complaint, not_made};
@@ -10,13 +10,13 @@ use objc2_metal::{MTLDevice, MTLSize};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
-/// A reference that any thread may use and drop. It is not for an encoder, and a command buffer goes
-/// into one only when its encoding is over.
+/// A reference that any thread may use and drop. It must not hold an encoder, and may hold a
+/// command buffer only after encoding has finished.
 pub(super) struct Held<P: ?Sized>(ManuallyDrop<Retained<ProtocolObject<P>>>);
 
-// SAFETY: Metal's objects are thread-safe, but for command buffers and encoders, which are for one
-// thread at a time. A held command buffer is only committed, by the thread that takes it from the
-// outbox. The contents of a buffer are reached only through unsafe code.
+// SAFETY: Metal's objects are thread-safe, except for command buffers and encoders, which are for
+// one thread at a time. A held command buffer is only committed, by the thread that takes it from
+// the outbox. The contents of a buffer are accessed only through unsafe code.
 unsafe impl<P: ?Sized> Send for Held<P> {}
 // SAFETY: as above.
 unsafe impl<P: ?Sized> Sync for Held<P> {}
@@ -43,7 +43,8 @@ impl<P: ?Sized> Deref for Held<P> {
 
 impl<P: ?Sized> Drop for Held<P> {
     fn drop(&mut self) {
-        // SAFETY: it is not used again. The pool is for whatever a deallocation autoreleases.
+        // SAFETY: the object is not used again. The pool collects whatever a deallocation
+        // autoreleases.
         autoreleasepool(|_| unsafe { ManuallyDrop::drop(&mut self.0) });
     }
 }
@@ -51,7 +52,7 @@ impl<P: ?Sized> Drop for Held<P> {
 pub(super) type Gpu = Held<dyn MTLDevice>;
 
 impl Gpu {
-    /// What `call` made, or the error for its nil.
+    /// The object that `call` created, or an error if it returned nil.
     pub(super) fn made<T>(&self, call: &'static str, object: Option<T>) -> Result<T> {
         object.ok_or_else(|| not_made(call, false, self.is_listed()))
     }

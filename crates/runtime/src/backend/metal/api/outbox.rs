@@ -1,8 +1,8 @@
 //! Keeps command buffers on the host until their waits on the device will be short.
 //!
-//! Metal ends a command buffer that has waited some seconds for an event, and goes on to the next. So
-//! one is committed only when those that it waits for are next to run, and none is committed behind
-//! a wait that could still time out.
+//! Metal fails a command buffer that has waited some seconds for an event, and goes on to the next.
+//! So a command buffer is committed only when its dependencies are next to run, and never behind a
+//! wait that could still time out.
 
 use super::objects::Held;
 use super::timeline::Point;
@@ -17,13 +17,14 @@ use std::sync::{Mutex, MutexGuard};
 pub(super) struct Parcel {
     pub(super) gate: Option<Held<dyn MTLCommandBuffer>>,
     pub(super) buffer: Held<dyn MTLCommandBuffer>,
-    /// What must have passed before the commit. All are of commands that were posted earlier.
+    /// The points that must have passed before the commit. They all belong to commands that were
+    /// posted earlier.
     pub(super) holds: SmallVec<[Point; 4]>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Each queue's parcels, oldest first. A line that is empty is removed.
+    /// Each queue's parcels, oldest first. A queue with no parcels has no entry.
     lines: BTreeMap<u64, VecDeque<Parcel>>,
     /// One thread commits at a time, which keeps the order without a lock around Metal's call.
     is_sending: bool,
@@ -41,7 +42,8 @@ impl State {
     }
 }
 
-/// The completion handlers share it, so a parcel is sent even if its queue has been dropped.
+/// The completion handlers share the outbox, so a parcel is committed even if its queue has been
+/// dropped.
 #[derive(Default)]
 pub(super) struct Outbox {
     state: Mutex<State>,
@@ -59,7 +61,7 @@ impl Outbox {
         self.send(state);
     }
 
-    /// Commits what is due, now that a point has passed.
+    /// Commits the parcels that have become ready because a point has passed.
     pub(super) fn send_due(&self) {
         self.send(lock(&self.state));
     }

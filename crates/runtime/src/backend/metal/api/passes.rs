@@ -78,8 +78,8 @@ impl Pass<'_> {
         check_threadgroup(lengths.chain([pipeline.threadgroup_bytes]), most)?;
         self.compute(pipeline, |encoder| {
             for (index, argument) in arguments.iter().enumerate() {
-                // SAFETY: each argument is of its parameter's sort, and the command buffer retains it.
-                // The caller has vouched for what the kernel does.
+                // SAFETY: each argument matches its parameter's type, and the command buffer
+                // retains it. The caller is responsible for what the kernel does.
                 unsafe {
                     match *argument {
                         Bound::Memory { object, offset, .. } => match Memory::of(object)? {
@@ -109,7 +109,7 @@ impl Pass<'_> {
         })
     }
 
-    /// Each end is a buffer and an offset in it.
+    /// `from` and `to` are each a buffer and an offset in it.
     pub(super) fn copy(
         self,
         from: (&Buffer, usize),
@@ -161,7 +161,7 @@ impl Pass<'_> {
         })
     }
 
-    /// The range must be one that a blit can do.
+    /// The range must be aligned for a blit.
     pub(super) fn zero(self, to: &Buffer, range: Range<usize>) -> Result<()> {
         self.blit(|it| it.fillBuffer_range_value(to, NSRange::new(range.start, range.len()), 0))
     }

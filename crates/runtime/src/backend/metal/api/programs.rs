@@ -1,4 +1,4 @@
-//! Makes libraries and pipelines, and learns what their kernels take.
+//! Creates libraries and pipelines, and reflects their kernels' parameters.
 
 use super::objects::{Gpu, Held, complaint};
 use crate::Source;
@@ -67,7 +67,7 @@ pub(super) fn compile(gpu: &Gpu, source: &Source) -> Result<Compiled> {
     Ok(Compiled { library: Arc::new(library), source, options: None })
 }
 
-/// Metal ends the process if a compute pipeline is asked of any other function.
+/// Metal aborts the process if a compute pipeline is created from a function that is not a kernel.
 fn kernel(library: &Library, name: &str) -> Result<Retained<ProtocolObject<dyn MTLFunction>>> {
     let text = match library.newFunctionWithName(&NSString::from_str(name)) {
         None => {
@@ -139,7 +139,7 @@ fn build(gpu: &Gpu, library: &Library, name: &str) -> Result<(Pipeline, Vec<Refl
 
 pub(super) fn pipeline(gpu: &Gpu, library: &Object, name: &str) -> Result<(Object, Signature)> {
     let (pipeline, reflected) = build(gpu, own(&**library)?, name)?;
-    // The query came with macOS 26.
+    // This query was added in macOS 26.
     let can_ask = pipeline.state.respondsToSelector(sel!(requiredThreadsPerThreadgroup));
     let required = can_ask.then(|| pipeline.state.requiredThreadsPerThreadgroup());
     let signature = Signature {

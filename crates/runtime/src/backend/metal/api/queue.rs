@@ -1,4 +1,5 @@
-//! Commits each command as a command buffer of its own, which is what has times and an error.
+//! Commits each command as its own command buffer, since Metal gives times and errors for each
+//! command buffer.
 
 use super::Context;
 use super::flight::{Committed, Flight};
@@ -17,17 +18,20 @@ use objc2_metal::{MTLBuffer, MTLCommandQueue, MTLDevice, MTLFence};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-/// The commands that one of Metal's queues is given at once.
+/// The maximum number of pending commands on one Metal queue.
 const LANE_COMMANDS: u64 = 1024;
-/// A command takes up to two command buffers, and their places are freed a little after its handler.
+/// A command takes up to two command buffers, and Metal frees their queue slots shortly after the
+/// completion handler runs.
 const LANE_BUFFERS: usize = 2 * LANE_COMMANDS as usize + 64;
 
-/// One of Metal's queues. Asking a full one for a command buffer would block, and no depth is enough,
-/// as an operation has any number of commands. So a full lane is left to drain, and a new one follows it.
+/// One Metal queue. Asking a full queue for a command buffer would block, and no fixed depth is
+/// enough, because an operation can have any number of commands. So a full lane is left to drain,
+/// and a new lane takes over.
 struct Lane {
     queue: Held<dyn MTLCommandQueue>,
     timeline: Timeline,
-    /// Metal overlaps passes that share no memory. On a serial stream this chains each to the last.
+    /// Metal overlaps passes that share no memory. On a serial stream this fence orders each pass
+    /// after the previous one.
     chain: Option<Held<dyn MTLFence>>,
     is_used: bool,
 }
@@ -47,7 +51,7 @@ impl Lane {
     }
 }
 
-/// The fewest points that stand for some others.
+/// A minimal set of points: waiting for these implies waiting for every point that was added.
 #[derive(Default)]
 struct Points(SmallVec<[Point; 4]>);
 
@@ -62,11 +66,12 @@ impl Points {
 
 pub(super) struct CommandQueue {
     context: Arc<Context>,
-    /// Its line in the outbox.
+    /// The queue's id in the outbox.
     line: u64,
     lane: Lane,
     last: Option<Arc<Flight>>,
-    /// What a mark writes to. A command buffer that does nothing may be given no times.
+    /// The buffer that a marker writes to. Metal may give no times to a command buffer that does
+    /// nothing.
     scratch: Held<dyn MTLBuffer>,
 }
 
@@ -131,7 +136,8 @@ impl CommandQueue {
         Ok(None)
     }
 
-    /// What the next command waits for on the device, and what holds it on the host before that.
+    /// The points that the next command waits for on the device, and the points that must pass
+    /// before it is committed.
     fn waits_and_holds(&self, after: &[&dyn Fence]) -> Result<[SmallVec<[Point; 4]>; 2]> {
         let (mut waits, mut holds) = (Points::default(), Points::default());
         self.last.iter().flat_map(|it| &it.waits).for_each(|it| holds.add(it));
@@ -162,8 +168,9 @@ impl CommandQueue {
             waits.iter().for_each(|it| it.await_in(&buffer));
             Ok(buffer)
         };
-        // A wait may count towards its command buffer's time, so one goes ahead that only waits.
-        // The command's own waits too, since Metal can time the first out.
+        // A wait may count towards its command buffer's time, so an extra command buffer goes first
+        // and only waits. The command's own buffer waits too, since Metal can time out the extra
+        // one.
         let gate = (!waits.is_empty()).then(waiting_buffer).transpose()?;
         let (buffer, updates) = (waiting_buffer()?, lane.chain.as_deref());
         let waits_for = updates.filter(|_| lane.is_used);
@@ -172,12 +179,13 @@ impl CommandQueue {
             Pass { context: &self.context, buffer: &buffer, waits_for, updates },
         )?;
 
-        // Nothing fails from here on. An event whose last recording is pending is left alone: that
-        // may be on another queue, and this signal would release those who wait for it.
+        // Nothing fails from here on. An event whose last recording is pending is not signalled:
+        // that recording may be on another queue, and this signal would release its waiters early.
         let recording = event.filter(|it| it.pending() == 0).map(|it| it.signal_from(&buffer));
         let download = staged.clone().filter(|_| matches!(command, Command::Download { .. }));
         // A concurrent stream's commands may end in any order, and a signal from one would release
-        // those who wait for an earlier one. There the host signals, as far as all have ended.
+        // the waiters of an earlier one. So on such a stream the host signals, up to the first
+        // command that has not ended.
         let point = match lane.chain {
             Some(_) => lane.timeline.signal_from(&buffer),
             None => lane.timeline.next_point(),

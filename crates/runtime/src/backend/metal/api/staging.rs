@@ -11,10 +11,11 @@ use std::any::Any;
 use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
-/// The most that is kept for reuse.
+/// The limits on the staging memory that is kept for reuse.
 const SPARE_BYTES: usize = 256 << 20;
 const SPARE_BLOCKS: usize = 256;
-/// Work that is kept for later should not hold a buffer for less than this, which is soon copied again.
+/// Smaller uploads are not staged in advance. They are quick to copy again, and stored work should
+/// not hold a staging buffer for them.
 const SMALLEST_STAGED: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ impl Staging {
         Arc::new(Self { gpu, spare: Mutex::default() })
     }
 
-    /// Room for `len` bytes.
+    /// A staging block of at least `len` bytes.
     pub(super) fn take(self: &Arc<Self>, len: usize) -> Result<Arc<Staged>> {
         let bytes = staging_size(len)
             .ok_or_else(|| permanent("submission", "the transfer is too large"))?;
@@ -50,7 +51,8 @@ impl Staging {
 
     fn copy_of(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<Staged>> {
         let staged = self.take(bytes.len())?;
-        // SAFETY: the block has room for them, and neither the device nor another thread is using it.
+        // SAFETY: the block has room for the bytes, and neither the device nor another thread is
+        // using it.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), staged.address(), bytes.len()) };
         Ok(staged)
     }
@@ -66,7 +68,7 @@ impl Staging {
         Some((bytes.len() >= SMALLEST_STAGED).then(|| self.copy_of(bytes))?.ok()?)
     }
 
-    /// `data` itself if it was staged for this opening of the device, or else a copy.
+    /// `data` itself if it was staged for this open device, or else a copy.
     pub(super) fn source(self: &Arc<Self>, data: &Arc<dyn HostBytes>) -> Result<Arc<Staged>> {
         let any: Arc<dyn Any + Send + Sync> = data.clone();
         let staged = any.downcast::<Staged>().ok().filter(|it| Arc::ptr_eq(&it.staging, self));
@@ -79,7 +81,8 @@ impl Staging {
     }
 }
 
-/// The use of a block, which goes back when this is dropped. A command holds it until its end.
+/// A borrowed staging block, which returns to the pool when dropped. A command holds it until the
+/// command ends.
 pub(super) struct Staged {
     block: Block,
     pub(super) len: usize,

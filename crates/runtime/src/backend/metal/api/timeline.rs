@@ -1,4 +1,4 @@
-//! A shared event whose value says how far a line of commands has ended.
+//! A shared event whose value says how many commands of a sequence have ended.
 
 use super::objects::{Gpu, Held};
 use crate::backend::Result;
@@ -15,7 +15,7 @@ struct State {
     progress: Mutex<Progress>,
 }
 
-/// Each queue has one, and so has each of the runtime's pooled events.
+/// Each queue has a timeline, and so does each of the runtime's pooled events.
 #[derive(Clone)]
 pub(super) struct Timeline(Arc<State>);
 
@@ -34,7 +34,8 @@ impl Timeline {
         Point { timeline: self.clone(), value: lock(&self.0.progress).begin() }
     }
 
-    /// The next point, which `buffer` signals itself. It must end after all the others that are pending.
+    /// The next point, which `buffer` signals itself. `buffer` must end after all the other
+    /// commands that are pending.
     pub(super) fn signal_from(&self, buffer: &CommandBuffer) -> Point {
         let point = self.next_point();
         buffer.encodeSignalEvent_value(ProtocolObject::from_ref(&*self.0.event), point.value);
@@ -50,12 +51,12 @@ pub(super) struct Point {
 }
 
 impl Point {
-    /// Whether a wait for this is a wait for `other` too.
+    /// Whether waiting for this point also waits for `other`.
     pub(super) fn covers(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.timeline.0, &other.timeline.0) && self.value >= other.value
     }
 
-    /// The end of the command before. That of the first has passed from the start.
+    /// The end of the previous command. For the first command, that point has always passed.
     pub(super) fn previous(&self) -> Self {
         Self { timeline: self.timeline.clone(), value: self.value.saturating_sub(1) }
     }
@@ -65,7 +66,7 @@ impl Point {
         lock(&self.timeline.0.progress).has_reached(self.value)
     }
 
-    /// Whether a wait for it on the device is over.
+    /// Whether the event has reached this point, so that a wait on the device is over.
     pub(super) fn is_signalled(&self) -> bool {
         self.timeline.0.event.signaledValue() >= self.value
     }
@@ -77,7 +78,8 @@ impl Point {
         );
     }
 
-    /// Notes that the command has ended. One that failed may not have signalled, so the host does.
+    /// Records that the command has ended. A failed command may not have signalled the event, so
+    /// the host signals it.
     pub(super) fn pass(&self) {
         let State { event, progress } = &*self.timeline.0;
         let mut progress = lock(progress);

@@ -1,9 +1,11 @@
-//! A device's limits, where its memory goes, and which device it is once it has been unplugged.
+//! A device's limits, the choice of storage mode, and how to find a device again after it was
+//! unplugged.
 
 use crate::Storage;
 use crate::backend::{Architecture, Layout, Limits, Shape};
 
-/// The entries of a kernel's table of buffers, and of threadgroup memory. It has more for textures.
+/// The number of entries in a kernel's buffer table and in its threadgroup memory table. The
+/// texture table is larger.
 pub(crate) const SLOTS: usize = 31;
 
 pub(crate) fn architecture(is_apple_silicon: bool, has_unified_memory: bool) -> Architecture {
@@ -14,7 +16,7 @@ pub(crate) fn architecture(is_apple_silicon: bool, has_unified_memory: bool) -> 
     }
 }
 
-/// Metal can be asked for only these three. The others hold on every Mac.
+/// Metal reports only these three limits. The others are the same on every Mac.
 pub(crate) fn limits(
     architecture: Architecture,
     max_buffer_bytes: u64,
@@ -42,7 +44,7 @@ pub(crate) enum Mode {
 }
 
 /// Private memory can be filled only by a blit, which an allocation must not wait for. So memory
-/// that begins with contents is managed, which is as near to the device.
+/// with initial contents is managed, which is just as close to the device.
 pub(crate) fn mode(layout: &Layout, has_contents: bool, architecture: Architecture) -> Mode {
     let is_private = !matches!(layout.storage, Storage::Shared | Storage::Managed);
     match layout.shape {
@@ -55,7 +57,8 @@ pub(crate) fn mode(layout: &Layout, has_contents: bool, architecture: Architectu
 }
 
 /// Which of `listed` is `wanted`, by registry id and name. A GPU that is plugged in again has a new
-/// id. Another model will not do, as the runtime's limits and profiles are of the first.
+/// id. A different model is not accepted, because the runtime's limits and profiles describe the
+/// original device.
 pub(crate) fn find(wanted: &(u64, String), listed: &[(u64, String)]) -> Option<usize> {
     let same = listed.iter().position(|it| it.0 == wanted.0);
     same.or_else(|| listed.iter().position(|it| it.1 == wanted.1))

@@ -32,9 +32,11 @@ pub(crate) fn failed(
         // AccessRevoked, NotPermitted and DeviceRemoved.
         Some(4 | 7 | 11) => ErrorClass::DeviceLost,
         Some(8) => ErrorClass::OutOfMemory,
-        // PageFault, InvalidResource, Memoryless and StackOverflow: it would do the same again.
+        // PageFault, InvalidResource, Memoryless and StackOverflow: a retry would fail the same
+        // way.
         Some(3 | 9 | 10 | 12) => ErrorClass::Permanent,
-        // Internal, which is also what the victim of another's fault gets, Timeout, and any new code.
+        // Internal, which is also reported for a victim of another command's fault, Timeout, and
+        // any new code.
         _ => ErrorClass::Transient,
     };
     let error = complaint.into_error(class, CALL, code.and_then(name_of));
@@ -51,7 +53,7 @@ pub(crate) fn not_compiled(call: &'static str, complaint: Complaint) -> DriverEr
         Some(3) => Some("MTLLibraryErrorCompileFailure"),
         _ => None,
     };
-    // The compiler is a process of its own, which can fail whatever the source.
+    // The compiler is a separate process, which can fail regardless of the source.
     let class = if code == Some(2) { ErrorClass::Transient } else { ErrorClass::Permanent };
     complaint.into_error(class, call, name)
 }

@@ -1,4 +1,4 @@
-//! The backend's decisions, in plain code.
+//! The backend's logic that makes no Metal calls.
 
 pub(super) mod devices;
 pub(super) mod endings;

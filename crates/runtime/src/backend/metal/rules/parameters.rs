@@ -8,15 +8,16 @@ use crate::numeric::Numeric;
 pub(crate) struct Reflected {
     pub(crate) name: String,
     pub(crate) index: usize,
-    /// Absent if the runtime has nothing to bind to it.
+    /// Absent if the runtime has nothing that can be bound here.
     pub(crate) parameter: Option<Parameter>,
-    /// Whether it is in the kernel's list of parameters, and not declared elsewhere in the source.
+    /// Whether the binding is in the kernel's list of parameters, and not declared elsewhere in the
+    /// source.
     pub(crate) is_argument: bool,
 }
 
 /// The scalar or vector that an `MTLDataType` stands for.
 pub(crate) fn numeric(data_type: usize) -> Option<Numeric> {
-    // Each is followed by its vectors of 2, 3 and 4.
+    // Each scalar's code is followed by the codes of its vectors of 2, 3 and 4.
     const SCALARS: [(usize, &str); 11] = [
         (3, "float"),
         (16, "half"),
@@ -61,7 +62,8 @@ pub(crate) fn parameters(kernel: &str, all: &[Reflected]) -> Result<Vec<Paramete
         parameters.resize(parameters.len().max(index + 1), Parameter::Unused);
         parameters[index] = parameter;
     }
-    // Such a binding may be the caller's to set, or the compiler's own. So it is never refused or required.
+    // Such a binding may be set by the caller, or be internal to the compiler. So it is never
+    // refused or required.
     for &Reflected { index, .. } in
         others.into_iter().filter(|it| it.parameter.is_some() && it.index < SLOTS)
     {
@@ -78,7 +80,7 @@ pub(crate) fn threadgroup_length(bytes: usize) -> usize {
     bytes.next_multiple_of(16)
 }
 
-/// Refuses threadgroup memory that fitted the device only until it was rounded up.
+/// Refuses threadgroup memory that exceeds the device's limit once it is rounded up.
 pub(crate) fn check_threadgroup(lengths: impl Iterator<Item = usize>, most: usize) -> Result<()> {
     match lengths.map(threadgroup_length).sum::<usize>() {
         bytes if bytes <= most => Ok(()),

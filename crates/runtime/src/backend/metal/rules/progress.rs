@@ -1,4 +1,4 @@
-//! Numbers the commands that signal one event, and knows how far they have all ended.
+//! Numbers the commands that signal one event, and tracks the number up to which all have ended.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 pub(crate) struct Progress {
     begun: u64,
     reached: u64,
-    /// Those that have ended before an earlier one.
+    /// The commands that ended before an earlier command did.
     early: BTreeSet<u64>,
 }
 
@@ -36,7 +36,7 @@ impl Progress {
         self.reached >= value
     }
 
-    /// The commands from the first that has not ended.
+    /// The number of commands from the oldest unfinished one onwards.
     pub(crate) fn pending(&self) -> u64 {
         self.begun - self.reached
     }

@@ -2,7 +2,7 @@
 
 /// The most bytes of one dispatch, so that its kernel can count in 32 bits.
 const PIECE: usize = 1 << 30;
-/// What any device takes as the offset of a binding.
+/// A binding offset alignment that every device accepts.
 const BINDING_ALIGNMENT: usize = 256;
 
 /// On macOS a blit's offsets and size must be multiples of 4.
@@ -21,12 +21,12 @@ pub(crate) fn widened(pattern: &[u8]) -> [u8; 16] {
     std::array::from_fn(|at| pattern[at % pattern.len()])
 }
 
-/// One dispatch's part of a transfer. Each pair is of the source and the destination.
+/// One dispatch's part of a transfer. Each pair holds the source's value and the destination's.
 #[derive(Debug, Eq, PartialEq)]
 pub(crate) struct Piece {
-    /// Where the buffers are bound.
+    /// The offsets at which the buffers are bound.
     pub(crate) offsets: [usize; 2],
-    /// How far beyond that the bytes begin.
+    /// The distance from each binding offset to the first byte.
     pub(crate) skips: [u32; 2],
     pub(crate) bytes: u32,
 }
@@ -40,7 +40,8 @@ pub(crate) fn pieces(starts: [usize; 2], bytes: usize) -> impl Iterator<Item = P
     })
 }
 
-/// The size of the staging buffer for `bytes`. Few sizes make reuse likely, and these waste under a quarter.
+/// The size of the staging buffer for `bytes`. Rounding to a few sizes makes reuse likely, and
+/// wastes less than a quarter.
 pub(crate) fn staging_size(bytes: usize) -> Option<usize> {
     bytes.max(1).checked_next_multiple_of((bytes.checked_next_power_of_two()? / 8).max(4096))
 }
