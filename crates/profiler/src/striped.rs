@@ -41,7 +41,7 @@ struct Stripe<T>(SpinMutex<T>);
 
 /// Retries until `attempt` succeeds. It sleeps between rounds, so that a descheduled lock holder
 /// can run.
-fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+fn retry_with_sleep<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         match (0..4 * STRIPES).find_map(|_| attempt()) {
             Some(guard) => return guard,
@@ -63,7 +63,7 @@ impl<T> Striped<T> {
 
     #[cold]
     fn another(&self) -> SpinMutexGuard<'_, T> {
-        patiently(|| {
+        retry_with_sleep(|| {
             STRIPE.set((STRIPE.get() + 1) % STRIPES);
             self.0[STRIPE.get()].0.try_lock()
         })
@@ -71,6 +71,6 @@ impl<T> Striped<T> {
 
     /// Locks each shard in turn.
     pub(crate) fn each(&self) -> impl Iterator<Item = SpinMutexGuard<'_, T>> {
-        self.0.iter().map(|stripe| patiently(|| stripe.0.try_lock()))
+        self.0.iter().map(|stripe| retry_with_sleep(|| stripe.0.try_lock()))
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// How long [`hardware_counters`] samples for.
-const GLANCE: Duration = Duration::from_millis(100);
+const SAMPLE_FOR: Duration = Duration::from_millis(100);
 /// The counters that [`hardware_counters`] returns. The others are useful only in the formulas for
 /// a kernel.
 const GIVEN: [Counter; 4] =
@@ -76,7 +76,7 @@ pub fn sample_counters(session: &Session, device: &Device) -> Result<()> {
 pub fn hardware_counters(device: &Device) -> Result<BTreeMap<String, f64>> {
     let (device, mut sampling, began) = (identified(device)?, Sampling::default(), Instant::now());
     sampling.start(&device, move || began.elapsed().as_nanos() as u64)?;
-    std::thread::sleep(GLANCE);
+    std::thread::sleep(SAMPLE_FOR);
     let (mut values, mut missing) = (BTreeMap::<String, f64>::new(), None);
     for measurement in sampling.finish() {
         let (table, adds_up) = match measurement {

@@ -88,7 +88,7 @@ impl Lane {
 
     /// Returns the unpublished events, plus the pending commands, whose ends will now never be
     /// seen.
-    pub(super) fn last_news(&mut self, keeps: bool) -> Unpublished {
+    pub(super) fn final_unpublished(&mut self, keeps: bool) -> Unpublished {
         let mut unpublished = self.unpublished(keeps);
         unpublished.full.extend(self.pending.iter().flat_map(Pending::records).map(|it| *it.event));
         unpublished

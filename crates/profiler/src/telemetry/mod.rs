@@ -9,15 +9,15 @@ use crate::{Error, Result, Session};
 use std::fmt;
 use std::sync::Arc;
 #[cfg(any(feature = "otlp", feature = "prometheus"))]
-use {crate::striped::lock, kernelscope_export::telemetry as outlet, std::sync::Mutex};
+use {crate::striped::lock, kernelscope_export::telemetry as exporter, std::sync::Mutex};
 
 /// The servers and senders, which live as long as the caller's handles do.
 #[derive(Default)]
-struct Outlets {
+struct Exporters {
     #[cfg(feature = "otlp")]
-    senders: Mutex<Vec<outlet::otlp::Sender>>,
+    senders: Mutex<Vec<exporter::otlp::Sender>>,
     #[cfg(feature = "prometheus")]
-    servers: Mutex<Vec<outlet::prometheus::Server>>,
+    servers: Mutex<Vec<exporter::prometheus::Server>>,
 }
 
 /// Publishes what sessions and runtimes record, with the same metrics as `kernelscope run`.
@@ -44,7 +44,7 @@ struct Outlets {
 pub struct Telemetry {
     pub(crate) hub: Arc<Hub>,
     #[cfg_attr(not(any(feature = "otlp", feature = "prometheus")), allow(dead_code))]
-    outlets: Arc<Outlets>,
+    exporters: Arc<Exporters>,
 }
 
 impl fmt::Debug for Telemetry {
@@ -59,7 +59,7 @@ impl Telemetry {
     /// # Errors
     /// [`Error::Telemetry`], if the system cannot start a thread.
     pub fn new() -> Result<Self> {
-        Ok(Self { hub: Hub::start().map_err(Error::Telemetry)?, outlets: Arc::default() })
+        Ok(Self { hub: Hub::start().map_err(Error::Telemetry)?, exporters: Arc::default() })
     }
 
     /// Begins a session that discards each event once it is in the metrics, and so can stay open
@@ -89,18 +89,18 @@ impl Telemetry {
     /// [`Error::Telemetry`], if the address is invalid or in use.
     #[cfg(feature = "prometheus")]
     pub fn serve_prometheus(&self, address: &str) -> Result<std::net::SocketAddr> {
-        let server = outlet::prometheus::listen(address)
-            .and_then(|listener| outlet::prometheus::Server::start(listener, self.hub.source()))
+        let server = exporter::prometheus::listen(address)
+            .and_then(|listener| exporter::prometheus::Server::start(listener, self.hub.source()))
             .map_err(Error::Telemetry)?;
         let address = server.address();
-        lock(&self.outlets.servers).push(server);
+        lock(&self.exporters.servers).push(server);
         Ok(address)
     }
 
     /// The metrics in Prometheus's text format, version 0.0.4, for a server of your own.
     #[cfg(feature = "prometheus")]
     pub fn prometheus_text(&self) -> String {
-        outlet::prometheus::text(&self.hub.figures())
+        exporter::prometheus::text(&self.hub.figures())
     }
 
     /// Sends what happens from now on to an OpenTelemetry collector, such as
@@ -117,7 +117,7 @@ impl Telemetry {
         let program = std::env::current_exe().unwrap_or_default();
         let service = program.file_stem().unwrap_or("unknown".as_ref()).to_string_lossy();
         let host = gethostname::gethostname().to_string_lossy().into_owned();
-        let identity = outlet::otlp::Identity { service: &service, host: &host, rank: None };
+        let identity = exporter::otlp::Identity { service: &service, host: &host, rank: None };
         let warn = |reason: &str| {
             tracing::warn!(
                 name: "otlp_warning",
@@ -126,10 +126,10 @@ impl Telemetry {
                 "OTLP: {reason}"
             );
         };
-        let destination = outlet::otlp::Destination::new(url, identity, warn);
+        let destination = exporter::otlp::Destination::new(url, identity, warn);
         if let Some(to) = destination.map_err(Error::Telemetry)? {
-            let sender = outlet::otlp::Sender::start(&to, self.hub.source());
-            lock(&self.outlets.senders).push(sender.map_err(Error::Telemetry)?);
+            let sender = exporter::otlp::Sender::start(&to, self.hub.source());
+            lock(&self.exporters.senders).push(sender.map_err(Error::Telemetry)?);
         }
         Ok(())
     }
@@ -141,9 +141,9 @@ impl Telemetry {
     /// [`Error::Telemetry`], with the reason why a collector did not accept the final figures.
     pub fn close(self) -> Result<()> {
         #[cfg(feature = "prometheus")]
-        lock(&self.outlets.servers).clear();
+        lock(&self.exporters.servers).clear();
         #[cfg(feature = "otlp")]
-        for mut sender in std::mem::take(&mut *lock(&self.outlets.senders)) {
+        for mut sender in std::mem::take(&mut *lock(&self.exporters.senders)) {
             sender.finish().map_err(Error::Telemetry)?;
         }
         Ok(())
