@@ -1,16 +1,17 @@
-//! What a process tells the launcher about itself, over a connection of its own.
+//! What a process tells the launcher about itself, over its own socket connection.
 //!
-//! Linux tells only a process's parent how the process ended, and whoever holds a pidfd for it. A connection
-//! gives the launcher that pidfd, even if the process is gone by the time the launcher accepts.
+//! Linux reports how a process ended only to its parent and to holders of a pidfd for it. A
+//! connection gives the launcher that pidfd, even if the process is gone by the time the launcher
+//! accepts.
 
 use crate::ProcessId;
 use crate::control::{Control, Field};
 
-/// The name of the launcher's memory file that holds the values of the spool's variables, for a descendant that
-/// has lost them. A zero byte ends each.
+/// The name of the launcher's memory file that holds the values of the spool's variables, for a
+/// descendant that has lost them. Each value ends with a zero byte.
 pub const SPOOL_FILE: &std::ffi::CStr = c"kernelscope-regions";
 
-/// The longest executable's name that is sent.
+/// The maximum length of the executable's name in an announcement.
 const NAME_BYTES: usize = 32;
 
 /// The name of the launcher's socket, in Linux's abstract namespace.
@@ -18,21 +19,22 @@ pub fn socket_name(control: &Control) -> String {
     format!("kernelscope-processes-{:016x}", control.get(Field::Recording))
 }
 
-/// A process says that the agent has attached, that it has begun to record, or that it is in `exit`.
+/// A message that the agent has attached to a process, that the process has begun to record, or
+/// that it is in `exit`.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Announcement {
-    /// Its id in the recording, once it has one.
+    /// The process's id in the recording, once it has one.
     pub process: Option<ProcessId>,
-    /// Its id in its own PID namespace.
+    /// The process's id in its own PID namespace.
     pub pid: u32,
-    /// The status that it gave to `exit`, if it is running its exit handlers.
+    /// The status that the process gave to `exit`, if it is running its exit handlers.
     pub exit_code: Option<u8>,
-    /// Its executable's name.
+    /// The executable's name.
     pub name: String,
 }
 
 impl Announcement {
-    /// No announcement is longer.
+    /// The maximum size of an encoded announcement.
     pub const MAX_BYTES: usize = 18 + NAME_BYTES;
 
     /// Any user can connect to the socket, so the bytes begin with a key that only the control page holds.

@@ -1,7 +1,7 @@
 //! Typed key-value pairs: how rare detail and definitions are stored.
 //!
-//! Each pair is a length-prefixed key, a type byte and a length-prefixed value, so a reader passes
-//! over keys and types that it does not know.
+//! Each pair is a length-prefixed key, a type byte and a length-prefixed value, so a reader skips
+//! keys and types that it does not know.
 
 use crate::varint;
 use std::borrow::Cow;
@@ -147,7 +147,7 @@ pub fn text(bytes: &[u8], key: &str) -> Option<String> {
     }
 }
 
-/// Whether `key` is there, and true.
+/// Whether `key` is present and true.
 pub fn is_set(bytes: &[u8], key: &str) -> bool {
     get(bytes, key) == Some(Value::Bool(true))
 }

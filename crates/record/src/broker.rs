@@ -4,8 +4,8 @@
 //! sends a datagram to the launcher's abstract socket, and gets an open file back. So the folder stays
 //! closed to other users, and the program inherits no descriptor.
 //!
-//! Any user can see the socket's name, and can take the name once the launcher has gone. So each side
-//! proves itself with a key that is only in the environment of the recorded processes.
+//! Any user can see the socket's name, and can take the name once the launcher has gone. So each
+//! side authenticates itself with a key that is only in the environment of the recorded processes.
 
 use crate::Loss;
 use crate::region::RegionSpec;
@@ -112,7 +112,7 @@ impl Address {
 
         let (answer, file) = retry_interrupted(deadline, || receive(&socket))?;
         let number = number_in(&answer, self.answer_key).ok_or(io::ErrorKind::PermissionDenied)?;
-        // The kernel leaves out a descriptor for which the process has no room.
+        // The kernel drops the descriptor if the process has reached its descriptor limit.
         let loss = Loss::from_code(number).unwrap_or(Loss::Descriptors);
         Ok(file.map(|file| Grant { file, offset: number }).ok_or(loss))
     }
@@ -173,7 +173,7 @@ impl Listener {
     pub fn bind() -> io::Result<Self> {
         let random = || {
             let mut bytes = [0; 16];
-            // The kernel fills a buffer of this size whole.
+            // The kernel always fills a buffer of this size completely.
             rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty())?;
             io::Result::Ok(u128::from_le_bytes(bytes))
         };

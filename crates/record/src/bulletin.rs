@@ -1,7 +1,9 @@
-//! A file whose contents the launcher replaces as one step, without the new folder entry that a rename needs.
+//! A bulletin is a file whose contents the launcher replaces atomically, without the new folder
+//! entry that a rename needs.
 //!
-//! The file is empty, or begins with three words: a serial number, and the offset and length of the contents. New
-//! contents are written beside the old before those words change, so a kill leaves one or the other.
+//! The file is empty, or begins with three words: a serial number, and the offset and length of the
+//! contents. New contents are written beside the old before those words change, so a kill leaves
+//! either the old contents or the new.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -41,7 +43,8 @@ pub fn post(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.write_all([old.serial.wrapping_add(1), offset, bytes].map(u64::to_ne_bytes).as_flattened())
 }
 
-/// The latest contents, up to `most_bytes` of them. Before the first, the error is `NotFound`.
+/// The latest contents, up to `most_bytes` of them. Before anything has been posted, the error is
+/// `NotFound`.
 pub fn read(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     loop {

@@ -4,7 +4,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-/// What turns this process's clock into the launcher's.
+/// The offset from this process's clock to the launcher's.
 static SHIFT_NS: AtomicI64 = AtomicI64::new(0);
 
 /// Nanoseconds on the launcher's `CLOCK_MONOTONIC`, which Linux serves without a system call.
@@ -19,7 +19,8 @@ pub fn now_ns() -> u64 {
 
 /// How far the clock of this process's time namespace is ahead of the machine's.
 pub fn namespace_offset_ns() -> Option<i64> {
-    // The file describes the namespace of the process's children, which `unshare` can make another.
+    // The file describes the namespace of the process's children, which can differ from the
+    // process's own after `unshare`.
     let namespace = |name| fs::read_link(format!("/proc/self/ns/{name}")).ok();
     if namespace("time")? != namespace("time_for_children")? {
         return None;
@@ -30,7 +31,8 @@ pub fn namespace_offset_ns() -> Option<i64> {
     numbers.next()??.checked_mul(1_000_000_000)?.checked_add(numbers.next()??)
 }
 
-/// Makes [`now_ns`] give the time of a launcher whose [offset](namespace_offset_ns) is this.
+/// Makes [`now_ns`] give the time of a launcher whose [offset](namespace_offset_ns) is
+/// `launcher_offset_ns`.
 pub fn follow_launcher(launcher_offset_ns: i64) {
     if let Some(own_offset_ns) = namespace_offset_ns() {
         SHIFT_NS.store(launcher_offset_ns.wrapping_sub(own_offset_ns), Ordering::Relaxed);

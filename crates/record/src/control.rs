@@ -1,6 +1,6 @@
 //! The one page that the launcher and every process of a recording share.
 //!
-//! It exists before the program starts, so a loss can be counted even when the disk is full.
+//! The page exists before the program starts, so a loss can be counted even when the disk is full.
 
 use crate::mapping::{Access, Mapping};
 use crate::spool::Spool;
@@ -11,18 +11,19 @@ use std::sync::atomic::Ordering;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSCTRL\0\x01");
 const WORDS: usize = 512;
-/// The events dropped for each [`Loss`] are counted this many words after its code.
+/// The index of the first per-cause drop counter. Each [`Loss`] is counted at this index plus its
+/// code.
 const DROPPED_BY_CAUSE: usize = 128;
-/// How many words of the messages have been taken.
+/// The index of the word that counts the used words of the failure messages.
 const MESSAGE_WORDS: usize = 255;
 const MESSAGE: usize = 256;
 
-/// A word of the control page. Those that change often have a cache line to themselves.
+/// A word of the control page. Fields that change often have their own cache line.
 #[derive(Clone, Copy, Debug)]
 pub enum Field {
     /// The id of the recording, which ties the spool to its trace.
     Recording = 1,
-    /// The most that [`RegionBytes`](Self::RegionBytes) may come to.
+    /// The cap on [`RegionBytes`](Self::RegionBytes).
     RegionCapBytes = 2,
     /// The host time at which the program ended, or zero.
     EndedNs = 3,
@@ -38,21 +39,21 @@ pub enum Field {
     Processes = 8,
     /// Region numbers handed out.
     RegionNumbers = 9,
-    /// The sizes of the regions that exist, as they count against the cap.
+    /// The total size of the regions that exist, as they count against the cap.
     RegionBytes = 10,
     /// Regions made ready so far. When it changes, the launcher looks for the new ones.
     RegionsReady = 11,
     /// Drivers that the agent hooked, over all processes.
     DriversHooked = 12,
-    /// Processes whose latest CUDA work is still with CUPTI.
+    /// How many processes' latest CUDA records are still in CUPTI's buffers.
     Unflushed = 13,
     /// Processes that loaded GPU code which can launch kernels or graphs from the device.
     DeviceLaunches = 14,
     /// Events that were dropped, for any cause.
     Dropped = 16,
-    /// The least that recording has cost the program's threads, as the agent estimates it.
+    /// The agent's lower estimate of what recording has cost the program's threads.
     CostLowNs = 24,
-    /// The most that recording has cost those threads.
+    /// The agent's upper estimate of that cost.
     CostHighNs = 25,
     /// The part of either cost that was spent on sampled commands.
     CostOptionalNs = 26,
@@ -64,19 +65,20 @@ pub enum Field {
     ClockOffsetNs = 98,
     /// How often the folder was deleted and a substitute was made.
     Generation = 99,
-    /// One in the copy of this page that a substitute has for readers.
+    /// One if this page is the mirror that a substitute folder holds for readers.
     IsMirror = 100,
-    /// Those of [`RegionsReady`](Self::RegionsReady) that hold definitions.
+    /// How many of [`RegionsReady`](Self::RegionsReady) hold definitions.
     DefinitionsReady = 101,
     /// The inode of the arena in which processes make regions by path.
     ArenaInode = 102,
-    /// The launcher's passes over the regions.
+    /// How many passes the launcher has made over the regions.
     Passes = 104,
-    /// The launcher has left a request unanswered, and is not asked again before this pass.
+    /// After the launcher leaves a request unanswered, processes do not ask again before this pass.
     SilentUntilPass = 105,
-    /// The code of the [`Loss`] for which the launcher cannot free regions.
+    /// The code of the [`Loss`] to report if the regions reach their cap.
     CapCause = 106,
-    /// A random number by which the launcher knows the [announcements](crate::announcement) of its own processes.
+    /// A random number by which the launcher recognises the [announcements](crate::announcement) of
+    /// its own processes.
     AnnouncementKey = 254,
 }
 
@@ -135,12 +137,13 @@ impl Control {
         ProcessId::new(self.add(Field::Processes, 1).try_into().ok()?)
     }
 
-    /// Leaves the user a message about a failure of the agent. Different messages follow each other, while there is room.
+    /// Leaves the user a message about a failure of the agent. Distinct messages are appended while
+    /// there is room.
     pub fn report_failure(&self, message: &str) {
         if self.failure().is_some_and(|known| known.contains(message)) {
             return;
         }
-        // Zeros fill a message's last word, and part it from the next.
+        // Zeros pad a message's last word, and separate the message from the next.
         let length = message.len() / 8 + 1;
         let first = self.0.words()[MESSAGE_WORDS].fetch_add(length as u64, Ordering::AcqRel);
         let room = self.0.words()[MESSAGE..WORDS].iter().skip(first as usize);

@@ -1,6 +1,7 @@
-//! What the agent and the rest agree on about CUPTI: the variables that say where it is, and names.
+//! The CUPTI settings that the agent and the other crates share: the environment variables that
+//! locate the library.
 
-/// The user's choice: a path.
+/// The path that the user chose.
 pub const CHOSEN: &str = "KERNELSCOPE_CUPTI";
-/// The launcher's list of the copies on the machine, in order of preference.
+/// The launcher's list of the copies of CUPTI on the machine, in order of preference.
 pub const FOUND: &str = "KERNELSCOPE_CUPTI_FOUND";

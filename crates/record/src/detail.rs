@@ -68,7 +68,7 @@ impl Place {
     }
 }
 
-/// The sort of memory that an allocation asked for.
+/// The type of memory that an allocation asked for.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 #[repr(u8)]
@@ -77,7 +77,7 @@ pub enum Segment {
     Global = 1,
     /// Device memory that kernels only read.
     Constant = 2,
-    /// Host memory that the driver allocated, so that the device reaches it quickly.
+    /// Host memory that the driver allocated, so that the device can access it quickly.
     Pinned = 3,
     /// Host memory that the program supplied.
     Host = 4,
@@ -126,7 +126,7 @@ pub enum Detail {
     None,
     /// A kernel's shape.
     Launch(WorkSize),
-    /// A transfer, fill or migration. A side in the program's own memory has no place.
+    /// A transfer, fill or migration. A side in the program's own memory has no [`Place`].
     Move { bytes: u64, from: Option<Place>, to: Option<Place> },
     /// A map, with the API's own flags.
     Map { bytes: u64, place: Option<Place>, flags: u64 },
@@ -137,7 +137,8 @@ pub enum Detail {
 }
 
 impl Detail {
-    /// The bytes worked on. Drivers refuse to work on none, so zero is stored for "not known".
+    /// The bytes worked on. Drivers refuse to work on zero bytes, so zero is stored for "not
+    /// known".
     #[inline]
     pub fn bytes(&self) -> Option<u64> {
         match *self {

@@ -1,4 +1,5 @@
-//! Takes disk space and gives it back, and keeps the reserve that a recording leaves to the program.
+//! Allocates and releases disk space, and keeps the reserve that a recording leaves free for the
+//! program.
 
 use rustix::fs::{FallocateFlags, StatVfs};
 use rustix::process::{Resource, getrlimit};
@@ -11,16 +12,16 @@ use std::path::Path;
 
 const MOST_RESERVE_BYTES: u64 = 256 << 20;
 
-/// What a file system has left.
+/// A file system's free space.
 pub struct FreeSpace(StatVfs);
 
 impl FreeSpace {
-    /// That of the file system which holds `file`.
+    /// The free space of the file system that holds `file`.
     pub fn of(file: &File) -> io::Result<Self> {
         Ok(Self(rustix::fs::fstatvfs(file)?))
     }
 
-    /// What the user may still take.
+    /// The bytes that the user may still allocate.
     pub fn bytes(&self) -> u64 {
         self.0.f_bavail.saturating_mul(self.0.f_frsize)
     }
@@ -58,8 +59,9 @@ pub(crate) fn check_size_limit(bytes: u64) -> io::Result<()> {
     }
 }
 
-/// Gives a range all its blocks, since a write to a mapped hole on a full disk is SIGBUS. Where the file system has
-/// no call for that, this writes to the range, so nobody else may be using it.
+/// Allocates all the blocks of a range, since writing to a mapped hole on a full disk raises
+/// SIGBUS. If the file system lacks `fallocate`, this writes to the range, so nothing else may be
+/// using the range.
 #[allow(unsafe_code)]
 pub(crate) fn fill(file: &File, range: Range<u64>) -> io::Result<()> {
     let (offset, bytes) = (range.start as libc::off_t, (range.end - range.start) as libc::off_t);
@@ -73,7 +75,8 @@ pub(crate) fn fill(file: &File, range: Range<u64>) -> io::Result<()> {
     }
 }
 
-/// [`fill`], for a range that others are using. A file system without the call gives `Unsupported`.
+/// [`fill`], for a range that others are using. A file system without `fallocate` gives
+/// `Unsupported`.
 pub(crate) fn fill_shared(file: &File, range: Range<u64>) -> io::Result<()> {
     fallocate(file, FallocateFlags::empty(), range)
 }

@@ -44,17 +44,17 @@ impl Flags {
     pub const COMMAND: Self = Self(1);
     /// The call did not return until the command had done its work.
     pub const BLOCKING: Self = Self(2);
-    /// The event stands for several like it, whose number replaces its id.
+    /// The event represents several similar events, and stores their number in place of its id.
     pub const COUNT_ONLY: Self = Self(4);
 
-    /// Sampling left the command untimed. The sampled commands stand for it, by their weights.
+    /// Sampling left the command untimed. The weights of the sampled commands account for it.
     pub const SKIPPED: Self = Self(8);
-    /// The copy has a side in host memory that is not pinned.
+    /// One side of the copy is in pageable host memory.
     pub const PAGEABLE: Self = Self(16);
-    /// The kernel was launched by a call of its own, where it could have been a node of a graph.
+    /// The kernel was launched by its own API call, although it could have been a node of a graph.
     pub const GRAPHABLE: Self = Self(32);
 
-    /// These flags, and `other` too if `set`.
+    /// These flags, plus `other` if `set` is true.
     #[inline]
     pub const fn with(self, other: Self, set: bool) -> Self {
         if set { Self(self.0 | other.0) } else { self }
@@ -72,7 +72,7 @@ impl Flags {
 pub struct Event(pub [u64; word::COUNT]);
 
 impl Event {
-    /// An event whose call has begun. Until it gets a name, it goes by the name of its call.
+    /// An event whose call has begun. Until it gets a name, it uses the name of its call.
     #[inline]
     pub fn new(kind: Kind, flags: Flags, call: Option<NameId>, host_begin_ns: u64) -> Self {
         let mut words = [0; word::COUNT];
@@ -94,54 +94,54 @@ impl Event {
         self
     }
 
-    /// This event with a name of its own.
+    /// Sets the event's own name.
     #[inline]
     pub fn with_name(self, name: Option<NameId>) -> Self {
         self.with_bits(word::NAME, 0, 32, NameId::stored(name))
     }
 
-    /// This event with other flags.
+    /// Replaces the flags.
     #[inline]
     pub fn with_flags(self, flags: Flags) -> Self {
         self.with_bits(word::HEAD, 8, 8, flags.0.into())
     }
 
-    /// This event, made by a call.
+    /// Sets the API call that made the event.
     #[inline]
     pub fn with_call(self, call: Option<NameId>) -> Self {
         self.with_bits(word::HEAD, 32, 32, NameId::stored(call))
     }
 
-    /// This event on a device.
+    /// Sets the device.
     #[inline]
     pub fn with_device(self, device: Option<DeviceId>) -> Self {
         self.with_bits(word::HEAD, 16, 16, DeviceId::stored(device))
     }
 
-    /// This event on a queue.
+    /// Sets the queue.
     #[inline]
     pub fn with_queue(self, queue: Option<QueueId>) -> Self {
         self.with_bits(word::ORIGIN, 32, 32, QueueId::stored(queue))
     }
 
-    /// This event on the thread that the operating system knows by `thread`.
+    /// Sets the thread, by its operating system id.
     #[inline]
     pub fn with_thread(self, thread: u32) -> Self {
         self.with_bits(word::ORIGIN, 0, 32, thread.into())
     }
 
-    /// This event with an id.
+    /// Sets the id.
     #[inline]
     pub fn with_id(self, id: Option<EventId>) -> Self {
         self.with_word(word::ID, EventId::stored(id))
     }
 
-    /// This event standing for `count` like it, with their bytes added up in its detail.
+    /// Makes the event represent `count` similar events. Its detail holds their total bytes.
     pub fn with_count(self, count: u64) -> Self {
         self.with_flags(self.flags().with(Flags::COUNT_ONLY, true)).with_word(word::ID, count)
     }
 
-    /// This event with the detail that suits its kind.
+    /// Sets the detail, which must match the event's kind.
     #[inline]
     pub fn with_detail(mut self, detail: Detail) -> Self {
         let [_, _, _, _, a, b, c, d, ..] = &mut self.0;
@@ -149,9 +149,10 @@ impl Event {
         self
     }
 
-    /// This transfer standing for a batch of `copies` that were timed together, with their bytes
+    /// Makes this transfer represent a batch of `copies` that were timed together, with their bytes
     /// added up in its detail. Call it after [`with_detail`](Self::with_detail). The number takes
-    /// the word of the source's offset, so the transfer must have no source [`Place`](crate::Place).
+    /// the word of the source's offset, so the transfer must have no source
+    /// [`Place`](crate::Place).
     #[inline]
     pub fn with_copies(self, copies: u64) -> Self {
         debug_assert!(self.has_copies_word());
@@ -163,38 +164,38 @@ impl Event {
         self.kind().is_some_and(Kind::is_transfer) && self.0[word::DETAIL + 1] as u32 == 0
     }
 
-    /// This event with a status.
+    /// Sets the status.
     #[inline]
     pub fn with_status(self, status: Status) -> Self {
         self.with_word(word::STATUS, status.0)
     }
 
-    /// This event, whose call began at `host_begin_ns`.
+    /// Sets the time at which the call began.
     #[inline]
     pub fn with_host_begin(self, host_begin_ns: u64) -> Self {
         self.with_word(word::HOST_BEGIN, host_begin_ns)
     }
 
-    /// This event, whose call returned at `host_end_ns`.
+    /// Sets the time at which the call returned.
     #[inline]
     pub fn with_host_end(self, host_end_ns: u64) -> Self {
         self.with_word(word::HOST_END, host_end_ns)
     }
 
-    /// This event, which had ended by `seen_ns`.
+    /// Sets the host time by which the event had ended.
     #[inline]
     pub fn with_seen(self, seen_ns: u64) -> Self {
         self.with_word(word::SEEN, seen_ns)
     }
 
-    /// This event with its device times. Call it after [`with_status`](Self::with_status).
+    /// Sets the device times. Call it after [`with_status`](Self::with_status).
     #[inline]
     pub fn with_times(mut self, times: &DeviceTimes) -> Self {
         self.0[word::DEVICE_TIMES..].copy_from_slice(&times.words());
         self.with_status(self.status().with_times(times))
     }
 
-    /// This event, followed by a wait list and attributes of these sizes.
+    /// Sets the sizes of the wait list and the attributes that follow the event.
     #[inline]
     pub fn with_tail(self, waits: usize, attribute_bytes: usize) -> Self {
         debug_assert!(waits <= Record::MAX_WAITS);
@@ -278,7 +279,7 @@ impl Event {
         Some(self.0[word::COPIES]).filter(|&copies| copies > 1 && self.has_copies_word())
     }
 
-    /// The detail that suits the kind.
+    /// The detail, decoded according to the event's kind.
     #[inline]
     pub fn detail(&self) -> Detail {
         let words = std::array::from_fn(|index| self.0[word::DETAIL + index]);
@@ -318,7 +319,7 @@ impl Event {
         self.status().state().is_some_and(State::is_open) && !has_ended
     }
 
-    /// The last host time that the event holds.
+    /// The latest host time that the event holds.
     #[inline]
     pub fn host_last_ns(&self) -> u64 {
         self.0[word::HOST_BEGIN].max(self.0[word::HOST_END]).max(self.0[word::SEEN])
@@ -337,7 +338,7 @@ impl Event {
 pub struct Record<'a> {
     /// The fixed part.
     pub event: &'a Event,
-    /// The stored [`EventId`]s that it waits for. Zero is an event that was not recorded.
+    /// The stored [`EventId`]s that the event waits for. Zero is an event that was not recorded.
     pub waits: &'a [u64],
     /// Encoded [attributes](crate::attributes).
     pub attributes: &'a [u8],
@@ -349,7 +350,7 @@ impl<'a> Record<'a> {
     /// The most bytes of attributes.
     pub const MAX_ATTRIBUTE_BYTES: usize = (1 << 18) - 1;
 
-    /// An event with nothing after it.
+    /// A record with no wait list and no attributes.
     #[inline]
     pub fn plain(event: &'a Event) -> Self {
         Self { event, waits: &[], attributes: &[] }

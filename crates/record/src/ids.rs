@@ -49,7 +49,8 @@ ids! {
 }
 
 impl EventId {
-    /// Marks an id that holds a correlation id. Such an id is still exact as a JSON number.
+    /// The bit that marks an id that holds a correlation id. Such an id is still exact as a JSON
+    /// number.
     const CORRELATED: u64 = 1 << 52;
 
     /// The id of a call with the driver's correlation id `n`, and of all the call's commands.

@@ -66,7 +66,7 @@ kinds! {
     UserEvent = 15, "user_event";
     /// Anything else, such as a command of a vendor's extension.
     Other = 16, "other";
-    /// A stretch of a thread's time that the program has named. A range is not an API call.
+    /// A span of a thread's time that the program has named. A range is not an API call.
     Range = 17, "range";
     /// Serving a group of a GPU's page faults on managed memory, during the kernels that caused them.
     PageFault = 18, "page_fault";

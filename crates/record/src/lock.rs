@@ -1,6 +1,7 @@
 //! A lock on one byte of a file, which lasts while the file stays open or mapped.
 //!
-//! The kernel releases it at exit and at `exec`. Unlike a process id, that means the same in every PID namespace.
+//! The kernel releases it at exit and at `exec`. Unlike a process id, the lock means the same in
+//! every PID namespace.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -16,12 +17,12 @@ fn request(file: &File, command: libc::c_int, kind: libc::c_int, offset: u64) ->
     }
 }
 
-/// Takes a shared lock, and tells whether that worked.
+/// Takes a shared lock, and returns whether that worked.
 pub(crate) fn take(file: &File, offset: u64) -> bool {
     request(file, libc::F_OFD_SETLK, libc::F_RDLCK, offset).is_some()
 }
 
-/// Whether another opening of the file holds the lock, if the file system tells.
+/// Whether another open file description holds the lock, or `None` if the file system cannot say.
 pub(crate) fn is_held(file: &File, offset: u64) -> Option<bool> {
     request(file, libc::F_OFD_GETLK, libc::F_WRLCK, offset).map(|kind| kind != libc::F_UNLCK)
 }

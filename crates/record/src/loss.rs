@@ -59,7 +59,7 @@ causes! {
     UntimedCause {
         /// The driver would not turn profiling on for the queue.
         QueueNotProfiled = 1,
-        /// The queue had as many unfinished commands as the agent follows.
+        /// The queue had as many unfinished commands as the agent tracks.
         PendingLimit = 2,
         /// The thread was cancelled in the call.
         Cancelled = 3,

@@ -38,7 +38,7 @@ impl Mapping {
         Self::of(&access.open(path)?, access, min_words)
     }
 
-    /// The same, for a file that is open.
+    /// Maps the whole of an open file, which must hold at least `min_words`.
     pub(crate) fn of(file: &File, access: Access, min_words: usize) -> io::Result<Self> {
         if file.metadata()?.len() < 8 * min_words as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -74,13 +74,13 @@ impl Mapping {
         MmapOptions::new().len(bytes).map_anon().map(|memory| Self(memory.into()))
     }
 
-    /// Puts a part of a file behind these addresses.
+    /// Maps a part of a file over these addresses.
     #[cfg(target_os = "linux")]
     pub(crate) fn occupy(&self, file: &File, offset: u64) -> io::Result<()> {
         self.replace(libc::MAP_SHARED, std::os::fd::AsRawFd::as_raw_fd(file), offset)
     }
 
-    /// Lets go of the file, and leaves zeroed memory at its addresses.
+    /// Unmaps the file, and leaves zeroed memory at its addresses.
     #[cfg(target_os = "linux")]
     pub(crate) fn vacate(&self) {
         drop(self.replace(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0));
@@ -89,8 +89,9 @@ impl Mapping {
     #[cfg(target_os = "linux")]
     fn replace(&self, flags: libc::c_int, descriptor: libc::c_int, offset: u64) -> io::Result<()> {
         let (start, access) = (self.0.as_mut_ptr().cast(), libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: the addresses are this mapping's own, and stay readable and writable. Their contents are
-        // reached only through atomics, which another process could change just as well.
+        // SAFETY: the addresses are this mapping's own, and stay readable and writable. Their
+        // contents are accessed only through atomics, which another process could change just as
+        // well.
         match unsafe {
             libc::mmap(
                 start,
@@ -109,7 +110,7 @@ impl Mapping {
     #[inline]
     pub(crate) fn words(&self) -> &[AtomicU64] {
         // SAFETY: a mapping is aligned to a word and lives as long as `self`, any bits are a valid
-        // `AtomicU64`, and every process reaches these bytes through atomics alone.
+        // `AtomicU64`, and every process accesses these bytes only through atomics.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
     }
 
@@ -129,7 +130,7 @@ impl Mapping {
     /// Maps all pages for writing at once, which costs far less than a fault for each.
     #[cfg(target_os = "linux")]
     pub(crate) fn populate(&self) {
-        // Linux before 5.14 refuses, and the pages then come one by one.
+        // Linux before 5.14 refuses, and the pages are then faulted in one by one.
         drop(self.0.advise(memmap2::Advice::PopulateWrite));
     }
 

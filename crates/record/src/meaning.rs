@@ -37,7 +37,8 @@ impl Abilities {
         put_some(out, key::STALE_TIMES, self.stale_times.then_some(true));
     }
 
-    /// The abilities that a device's attributes state. A device that states no clock states none.
+    /// The abilities that a device's attributes state. A device that states no clock states no
+    /// abilities.
     pub fn stated_in(bytes: &[u8]) -> Option<Self> {
         let is_host = text(bytes, key::CLOCK)? == "host";
         Some(Self {

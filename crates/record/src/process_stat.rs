@@ -18,7 +18,7 @@ pub struct Stat {
     threads: u64,
     /// The size of the address space.
     pub virtual_bytes: u64,
-    /// With `name`, this tells that the process has called `exec`.
+    /// With `name`, this shows whether the process has called `exec`.
     pub stack_address: u64,
     wait_status: i32,
 }
@@ -29,13 +29,13 @@ impl Stat {
         Self::read(format!("/proc/{pid}/stat"))
     }
 
-    /// The same for a thread, by the path of its file.
+    /// Reads the `stat` file at `path`, such as a thread's.
     pub fn read(path: impl AsRef<Path>) -> Option<Self> {
         let bytes = fs::read(path).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
         let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
-        // By the numbers in proc_pid_stat(5).
+        // Field numbers follow proc_pid_stat(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         Some(Self {
             name: name.into(),
@@ -59,7 +59,8 @@ impl Stat {
         matches!(self.state, b'T' | b't')
     }
 
-    /// Whether the whole process has ended. One whose main thread has ended is a zombie while its other threads work on.
+    /// Whether the whole process has ended. A process whose main thread has ended is a zombie even
+    /// while its other threads still run.
     pub fn has_ended(&self) -> bool {
         self.is_zombie() && self.threads <= 1
     }

@@ -1,11 +1,13 @@
-//! Takes the ids out of a range's name, so that ranges which differ only in an id can share a row.
+//! Removes the ids from a range's name, so that ranges which differ only in an id can share a row.
 //!
-//! Only a value that the name labels as an id goes. A bare number, as in `layer 2`, is part of the name.
+//! Only a value that the name labels as an id is removed. A bare number, as in `layer 2`, is part
+//! of the name.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// XLA runs each of its hundreds of compiler passes on every module. In these, the module is an id.
+/// XLA runs each of its hundreds of compiler passes on every module. In the ranges with these
+/// prefixes, the module counts as an id.
 const XLA_PASSES: [&str; 2] = ["XlaPass:#", "XlaPassPipeline:#"];
 /// JAX numbers each instance of this pass, after a hyphen.
 const NUMBERED_PASS: &str = "XlaPass:#name=apply-xla-transforms";
@@ -30,7 +32,7 @@ fn is_id_label(label: &str) -> bool {
 /// The length of the number, address, UUID or list of numbers that `text` starts with.
 fn id_length(text: &str) -> Option<usize> {
     if text.starts_with('[') {
-        // A long name is cut, and can end inside its list.
+        // A long name is truncated, and can end inside its list.
         let length = text.find(']').map_or(text.len(), |end| end + 1);
         let is_in_list = |it: char| it.is_ascii_digit() || "[](), -".contains(it);
         return text[..length].chars().all(is_in_list).then_some(length);
@@ -81,7 +83,7 @@ fn without_id_fields(name: &str) -> Cow<'_, str> {
         first_label.get_or_insert(name[field.start..sign].trim_end());
         kept += &name[from..field.start];
         from = field.end;
-        // One separator goes with the field: the one before it, or else the one after.
+        // One separator is removed with the field: the one before it, or else the one after.
         if let Some(separator) = SEPARATORS.into_iter().find(|it| kept.ends_with(it)) {
             kept.truncate(kept.len() - separator.len());
         } else if let Some(separator) = SEPARATORS.iter().find(|it| name[from..].starts_with(*it)) {

@@ -1,4 +1,4 @@
-//! The folder beside a trace that holds what has not reached the trace yet.
+//! The spool: the folder beside a trace that holds the data that has not reached the trace yet.
 
 #[cfg(target_os = "linux")]
 use crate::broker::{self, Address};
@@ -76,7 +76,7 @@ impl Spool {
         self.folder.join(format!("region-{number}"))
     }
 
-    /// The numbers of those files, in the order of their making.
+    /// The numbers of those files, in creation order.
     pub fn region_files(&self) -> io::Result<Vec<u64>> {
         let mut numbers = Vec::new();
         for entry in std::fs::read_dir(&self.folder)? {
@@ -94,7 +94,7 @@ impl Spool {
             return Self::at(self.folder.canonicalize()?).remove();
         }
         let regions = self.region_files()?.into_iter().map(|number| self.region_file(number));
-        // Release 0.1 can have left the second and the fourth.
+        // Release 0.1 may have left the `.new` files.
         let others =
             ["counts", "counts.new", "totals", "totals.new"].map(|it| self.folder.join(it));
         for path in regions.chain(self.arenas()).chain(others).chain([self.control()]) {
@@ -114,15 +114,16 @@ impl Spool {
 
 #[cfg(target_os = "linux")]
 impl Spool {
-    /// Where a recording may go on after its folder was deleted, the best place first. `TMPDIR` is not among them,
-    /// because it can be the very folder that the job is deleting, and readers can have another.
+    /// Where a recording may continue after its folder was deleted, the best place first. `TMPDIR`
+    /// is not among them, because it can be the very folder that the job is deleting, and a
+    /// reader's `TMPDIR` can differ.
     pub fn substitute_places(recording: u64) -> [PathBuf; 2] {
         ["/tmp", "/var/tmp"].map(|it| format!("{it}/kernelscope-{recording:016x}.regions").into())
     }
 
     /// The spool in one of [those places](Self::substitute_places), if this user's launcher has made it.
     pub fn substitute(recording: u64) -> Option<Self> {
-        // Any user can take such a name, also for a link.
+        // Any user can create such a name, even as a symbolic link.
         let is_folder = |it: &PathBuf| it.symlink_metadata().is_ok_and(|it| it.is_dir());
         let mut spools =
             Self::substitute_places(recording).into_iter().filter(is_folder).map(Self::at);
@@ -141,7 +142,7 @@ impl Spool {
         [(VARIABLE, self.folder.clone().into()), (broker::VARIABLE, address.into())]
     }
 
-    /// This spool, with the address at which its launcher hands out its files.
+    /// Sets the address at which the launcher hands out the spool's files.
     pub fn with_broker(self, broker: Option<Address>) -> Self {
         Self { broker, ..self }
     }

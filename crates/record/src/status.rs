@@ -1,8 +1,8 @@
-//! How far an event has come, and the device's times that it has by then.
+//! An event's state, and the device times that it has so far.
 
 use crate::UntimedCause;
 
-/// How far an event has come.
+/// How far an event has progressed.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[repr(u8)]
 pub enum State {
@@ -16,7 +16,7 @@ pub enum State {
     Running = 3,
     /// Ended without error.
     Done = 4,
-    /// Accepted and counted, but not followed to its end.
+    /// Accepted and counted, but not tracked to its end.
     Untimed = 5,
     /// Ended in an error.
     Failed = 6,
@@ -34,11 +34,13 @@ impl State {
     }
 }
 
-/// An event's state, with what was learnt on reaching it. It fits one word, so it changes at once.
+/// An event's state, with the data that belongs to that state. It fits in one word, so it changes
+/// atomically.
 ///
-/// An open command has no code of the driver's. In its place, bit 0 says that the command is
-/// [unflushed](Self::is_unflushed), and the rest when it was [checked](Self::checked_after_ns). An
-/// untimed command has its [cause](Self::untimed_cause) there.
+/// An open command has no driver code. In that field, bit 0 says that the command is
+/// [unflushed](Self::is_unflushed), and the other bits say when it was
+/// [checked](Self::checked_after_ns). An untimed command has its [cause](Self::untimed_cause)
+/// there.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Status(pub u64);
 
@@ -66,34 +68,35 @@ impl Status {
         UntimedCause::from_code(self.0 >> 32).filter(|_| self.state() == Some(State::Untimed))
     }
 
-    /// This status with the driver's code.
+    /// Sets the driver's code.
     #[inline]
     pub const fn with_code(self, code: i32) -> Self {
         Self(self.0 & 0xffff_ffff | (code as u32 as u64) << 32)
     }
 
-    /// This status, for a command that was timed with a probability of one in `weight`.
+    /// Sets the sampling weight, for a command that was timed with a probability of one in
+    /// `weight`.
     #[inline]
     pub fn with_weight(self, weight: u32) -> Self {
         let extra = u64::from(weight.clamp(1, Self::MAX_WEIGHT) - 1);
         Self(self.0 & !0xffff_ff00 | extra << 8)
     }
 
-    /// This open status, for a command that is or is not [unflushed](Self::is_unflushed).
+    /// Sets whether an open command is [unflushed](Self::is_unflushed).
     #[inline]
     #[cfg(target_os = "linux")]
     pub(crate) const fn with_unflushed(self, unflushed: bool) -> Self {
         Self(self.0 & !Self::UNFLUSHED | if unflushed { Self::UNFLUSHED } else { 0 })
     }
 
-    /// This open status, as the driver gave it `after_ns` after the command's call began.
+    /// Sets the open state that the driver reported `after_ns` after the command's call began.
     #[cfg(target_os = "linux")]
     pub(crate) fn with_check(self, state: State, after_ns: u64) -> Self {
         let units = (after_ns / Self::CHECK_UNIT_NS + 1).min(u64::MAX >> 33);
         Self(self.0 & (Self::UNFLUSHED | 0xffff_fff0) | state as u64 | units << 33)
     }
 
-    /// Whether no flush came while this open command was its queue's newest.
+    /// Whether the queue was not flushed while this open command was the newest on it.
     pub const fn is_unflushed(self) -> bool {
         self.0 & Self::UNFLUSHED != 0
     }
@@ -103,7 +106,7 @@ impl Status {
         (self.0 >> 33).checked_sub(1).map(|units| units * Self::CHECK_UNIT_NS)
     }
 
-    /// This status, noting which of `times` are present.
+    /// Records which of `times` are present.
     #[inline]
     pub fn with_times(self, times: &DeviceTimes) -> Self {
         let bit = |time: Option<u64>, place: u32| u64::from(time.is_some()) << place;
@@ -131,7 +134,8 @@ impl Status {
         })
     }
 
-    /// The driver's code, which is zero after success, without times and while the event is open.
+    /// The driver's code. It is zero after success, for an untimed command, and while the event is
+    /// open.
     #[inline]
     pub const fn code(self) -> i32 {
         let state = self.0 & 15;
@@ -142,7 +146,7 @@ impl Status {
         }
     }
 
-    /// How many commands this one's duration stands for.
+    /// How many commands this command's duration represents.
     #[inline]
     pub const fn weight(self) -> u32 {
         (self.0 as u32 >> 8) + 1
@@ -160,11 +164,11 @@ impl Status {
 pub struct DeviceTimes {
     /// When the host enqueued the command.
     pub queued: Option<u64>,
-    /// When the driver submitted it to the device.
+    /// When the driver submitted the command to the device.
     pub submitted: Option<u64>,
-    /// When it began to run.
+    /// When execution started.
     pub start: Option<u64>,
-    /// When it ended.
+    /// When execution ended.
     pub end: Option<u64>,
 }
 

@@ -18,7 +18,7 @@ pub enum Storage {
     /// In memory that only the device uses, which is the fastest for kernels.
     #[default]
     Private,
-    /// As `Private`, and the runtime keeps what is uploaded in host memory too, until the device
+    /// As `Private`, but the runtime also keeps a host copy of uploaded data, until the device
     /// writes to the buffer. Those contents survive the loss of the device. While the device is
     /// failing, transfers use the host's copy, so that a CPU fallback has its inputs.
     Mirrored,
@@ -65,8 +65,8 @@ pub struct Binding<'a> {
 }
 
 impl Binding<'_> {
-    /// This binding, from the buffer's element number `first` on. In bytes, that must be a multiple of
-    /// [`Limits::offset_alignment`](crate::Limits::offset_alignment).
+    /// Starts the binding at element `first` of the buffer. In bytes, that offset must be a
+    /// multiple of [`Limits::offset_alignment`](crate::Limits::offset_alignment).
     pub fn at(self, first: usize) -> Self {
         Self { offset: first.saturating_mul(self.element_bytes), ..self }
     }
@@ -94,7 +94,7 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { memory, element: PhantomData })
     }
 
-    /// A buffer of the runtime's own, which no statistic or budget counts.
+    /// An internal buffer, which the statistics and the memory budget leave out.
     pub(crate) fn hidden(shared: &Arc<Shared>, len: usize) -> Result<Self> {
         let layout =
             Layout { bytes: len * size_of::<T>(), shape: Shape::Buffer, storage: Storage::Private };
@@ -102,14 +102,14 @@ impl<T: Pod> Buffer<T> {
         Ok(Self { memory: Arc::new(memory), element: PhantomData })
     }
 
-    /// This buffer, under a name for errors and reports.
+    /// Sets the buffer's name in errors and reports.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         self.memory.handle.rename(name);
         self
     }
 
-    /// Its number of elements, which is never zero.
+    /// The number of elements, which is never zero.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.memory.layout.bytes / size_of::<T>()
@@ -119,17 +119,18 @@ impl<T: Pod> Buffer<T> {
         Binding { memory: &self.memory, access, offset: 0, element_bytes: size_of::<T>() }
     }
 
-    /// For a kernel that only reads it.
+    /// Binds the buffer for a kernel that only reads it.
     pub fn input(&self) -> Binding<'_> {
         self.binding(Access::READ)
     }
 
-    /// For a kernel that writes all of it, from the binding's offset on, and does not read it.
+    /// Binds the buffer for a kernel that writes all of it, from the binding's offset on, and does
+    /// not read it.
     pub fn output(&self) -> Binding<'_> {
         self.binding(Access::write(true))
     }
 
-    /// For a kernel that reads and writes it, or writes only a part.
+    /// Binds the buffer for a kernel that reads and writes it, or writes only part of it.
     pub fn in_out(&self) -> Binding<'_> {
         self.binding(Access::MODIFY)
     }
@@ -152,7 +153,7 @@ impl<T: Pod> Buffer<T> {
         Ok(())
     }
 
-    /// Writes all of it. The data is copied now, so the caller may change it at once.
+    /// Writes the whole buffer. The data is copied now, so the caller may change it at once.
     pub fn upload(&self, data: &[T]) -> Work {
         match self.require_len(data.len()) {
             Ok(()) => self.upload_at(0, data),
@@ -175,7 +176,7 @@ impl<T: Pod> Buffer<T> {
         }))
     }
 
-    /// Reads all of it.
+    /// Reads the whole buffer.
     pub fn download(&self) -> Work<Vec<T>> {
         self.download_range(0..self.len())
     }
@@ -195,7 +196,7 @@ impl<T: Pod> Buffer<T> {
         Work { job: self.job(|from| Ok(Step::Download { from, range: range? })), decode }
     }
 
-    /// Copies all of it to another buffer of the same length.
+    /// Copies the whole buffer to another buffer of the same length.
     pub fn copy_to(&self, to: &Self) -> Work {
         match to.require_len(self.len()) {
             Ok(()) => self.copy_range_to(0..self.len(), to, 0),

@@ -151,12 +151,12 @@ pub enum Error {
     #[error("the contents of {name:?} were lost ({cause}); write all of it again")]
     #[non_exhaustive]
     ContentsLost {
-        /// Its name.
+        /// The buffer's or texture's name.
         name: String,
-        /// The failure that lost them.
+        /// The failure that lost the contents.
         cause: Box<Error>,
     },
-    /// The operation was on the device behind one that failed, and could not be run again.
+    /// The operation was on the device behind an operation that failed, and could not be run again.
     #[error(
         "an earlier operation failed while this one was on the device; submit it again, or mark it \
          repeatable if that is safe"
@@ -165,16 +165,16 @@ pub enum Error {
     /// The circuit breaker is open, and will let a probe through after this long.
     #[error("the device has failed repeatedly, and is rested for another {0:.1?}; try again then")]
     BreakerOpen(Duration),
-    /// What was waited for had not happened after this long. It may still.
+    /// The wait timed out after this long. The work may still finish.
     #[error("it had not finished after {0:?}; allow longer, or check the runtime's health")]
     TimedOut(Duration),
-    /// This many streams were all in use for as long as the caller would wait.
+    /// All streams stayed in use until the timeout. The field is the limit on streams.
     #[error("all {0} streams are in use; drop one, or raise Options::max_streams")]
     TooManyStreams(usize),
-    /// This many events are alive.
+    /// The limit on live events has been reached. The field is that limit.
     #[error("{0} events are alive; drop some, or raise Options::max_events")]
     TooManyEvents(usize),
-    /// A device time was asked for, and there is none to trust.
+    /// A device time was requested, but no trustworthy time is available.
     #[error(
         "there is no device time: the work ran on the CPU fallback or was disrupted, or the driver \
          gave impossible timestamps; measure again"
@@ -193,7 +193,7 @@ pub enum Error {
 
 impl Error {
     /// The class of a driver's error, or `Permanent` for a mistake that the runtime caught itself.
-    /// The rest are consequences or states, and have none.
+    /// The other errors describe a consequence or a state, and have no class.
     pub fn class(&self) -> Option<ErrorClass> {
         match self {
             Self::Driver(error) => Some(error.class()),
@@ -206,7 +206,7 @@ impl Error {
         }
     }
 
-    /// A loss is passed from buffer to buffer, so only its first cause is kept.
+    /// Lost contents spread from buffer to buffer, so only the original cause is kept.
     pub(crate) fn contents_lost(name: &str, cause: &Self) -> Self {
         let cause = match cause {
             Self::ContentsLost { cause, .. } => cause.clone(),

@@ -40,15 +40,15 @@ impl Event {
         lock(&self.recording).clone().ok_or_else(|| Error::InvalidArgument(message.into()))
     }
 
-    /// Its `gpu_event_id` in the log.
+    /// The event's `gpu_event_id` in the log.
     pub fn id(&self) -> u64 {
         self.handle.id
     }
 
-    /// Waits until its moment has passed.
+    /// Waits until the stream has passed the event.
     ///
     /// # Errors
-    /// It has not been recorded, or the runtime was closed first.
+    /// The event has not been recorded, or the runtime was closed first.
     pub fn wait(&self) -> Result<()> {
         self.wait_timeout(Duration::MAX)
     }
@@ -56,7 +56,7 @@ impl Event {
     /// As [`wait`](Self::wait), for at most `timeout`.
     ///
     /// # Errors
-    /// As there, or [`Error::TimedOut`].
+    /// As [`wait`](Self::wait), or [`Error::TimedOut`].
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
         self.handle.shared.wait_for(&self.receipt()?, timeout)?.outcome.clone().map(drop)
     }
@@ -64,7 +64,8 @@ impl Event {
     /// Waits for both events, and gives the device's time from `start` to this one.
     ///
     /// # Errors
-    /// As [`wait`](Self::wait); either is no timing event; `start` came later; [`Error::NotTimed`].
+    /// As [`wait`](Self::wait); either event is not a timing event; `start` came later;
+    /// [`Error::NotTimed`].
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let shared = &self.handle.shared;
         shared.require_own(start.handle.shared.id)?;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-/// Named operations, each of which is submitted once those that it depends on have succeeded.
+/// Named operations, each of which is submitted once its dependencies have succeeded.
 ///
 /// Nodes that share a buffer and have no dependency to order them take effect in the order in which
 /// they were added.
@@ -56,15 +56,15 @@ pub struct Node<T = ()> {
 pub(crate) struct Plan {
     graph: u64,
     pub(crate) names: Vec<Arc<str>>,
-    /// The nodes that each depends on.
+    /// Each node's dependencies.
     pub(crate) after: Vec<Vec<usize>>,
-    /// Every node, behind those that it depends on.
+    /// All nodes, each after its dependencies.
     pub(crate) order: Vec<usize>,
     pub(crate) levels: usize,
 }
 
 impl Graph {
-    /// A graph of no nodes.
+    /// An empty graph.
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self { id: NEXT.fetch_add(1, Ordering::Relaxed), nodes: Vec::new() }
@@ -175,11 +175,12 @@ pub(crate) struct GraphRun {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NodeReport {
-    /// Its name.
+    /// The node's name.
     pub name: String,
-    /// Its times, or its error. One whose dependency did not succeed is [`Error::Cancelled`].
+    /// The node's times, or its error. If a dependency did not succeed, the error is
+    /// [`Error::Cancelled`].
     pub outcome: Result<Completed>,
-    /// The [stream](Stream::id) that it was given to, unless it was cancelled.
+    /// The [stream](Stream::id) that the node was assigned to, unless the node was cancelled.
     pub stream_id: Option<u64>,
 }
 
@@ -193,7 +194,8 @@ pub struct GraphReport {
     pub levels: usize,
     /// The chain of dependencies with the most device time, from its first node to its last.
     pub critical_path: Vec<String>,
-    /// That time, if any of its nodes has one. A node that has none adds none.
+    /// The total device time of the critical path. Untimed nodes add nothing. `None` if no node on
+    /// the path was timed.
     pub critical_time: Option<Duration>,
     run: Option<Arc<GraphRun>>,
 }
@@ -212,7 +214,8 @@ impl GraphReport {
         });
         let nodes: Vec<_> = nodes.collect();
 
-        // For each node: the time and the length of the longest chain to it, and that chain's node before.
+        // For each node: the time and the length of the longest chain to it, and the previous node
+        // in that chain.
         let mut chains = vec![(None, 0, None); nodes.len()];
         for &node in &plan.order {
             let before = plan.after[node].iter().copied().max_by_key(|&it| chains[it]);
@@ -232,7 +235,7 @@ impl GraphReport {
     /// The result of `node`, with its value.
     ///
     /// # Errors
-    /// The node's own, or it is another graph's.
+    /// The node's own error, or the node belongs to another graph.
     pub fn get<T>(&self, node: &Node<T>) -> Result<Completed<T>> {
         let Some(run) = self.run.as_ref().filter(|run| run.plan.graph == node.graph) else {
             return Err(Error::InvalidArgument("the node is another graph's".into()));

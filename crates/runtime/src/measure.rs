@@ -73,7 +73,7 @@ impl Stream {
     /// ```
     ///
     /// # Errors
-    /// The operation's own, or [`Error::NotTimed`].
+    /// The operation's own error, or [`Error::NotTimed`].
     pub fn measure<T>(&self, work: Work<T>) -> Result<Measurement> {
         let job = work.job?;
         let name = wants(tracing::Level::DEBUG).then(|| job.label().to_owned());
@@ -93,7 +93,7 @@ impl Stream {
     /// after [`benchmark_warm_ups`](crate::Options::benchmark_warm_ups) runs that do not count.
     ///
     /// # Errors
-    /// The first run's that has one, as [`measure`](Self::measure).
+    /// The error of the first run that fails, as for [`measure`](Self::measure).
     pub fn benchmark<T>(&self, work: &Work<T>) -> Result<Benchmark> {
         let shared = self.shared();
         for _ in 0..shared.options.benchmark_warm_ups {

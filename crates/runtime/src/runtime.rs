@@ -262,7 +262,7 @@ impl Runtime {
     /// ```
     ///
     /// # Errors
-    /// None is expected: [`Error::Profiler`].
+    /// [`Error::Profiler`], which is not expected to happen.
     pub fn take_profile(&self) -> Result<Profile> {
         self.shared.next_session()?.end().map_err(Error::profiler)
     }
@@ -273,7 +273,8 @@ impl Runtime {
         Some(self.shared.close(supervisor))
     }
 
-    /// Waits up to [`Options::drain_timeout`] for its work, releases the device, and says what was left.
+    /// Waits up to [`Options::drain_timeout`] for pending work, releases the device, and reports
+    /// what was left.
     ///
     /// # Errors
     /// As [`take_profile`](Self::take_profile).

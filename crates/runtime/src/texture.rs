@@ -55,38 +55,38 @@ impl<T: Texel> Texture<T> {
         })
     }
 
-    /// This texture, under a name for errors and reports.
+    /// Sets the texture's name in errors and reports.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { texels: self.texels.named(name), ..self }
     }
 
-    /// Its width and height.
+    /// The texture's width and height.
     pub fn size(&self) -> [usize; 2] {
         self.size
     }
 
-    /// For a kernel that only reads it.
+    /// Binds the texture for a kernel that only reads it.
     pub fn input(&self) -> Binding<'_> {
         self.texels.input()
     }
 
-    /// For a kernel that writes all of it, and does not read it.
+    /// Binds the texture for a kernel that writes all of it, and does not read it.
     pub fn output(&self) -> Binding<'_> {
         self.texels.output()
     }
 
-    /// For a kernel that reads and writes it, or writes only a part.
+    /// Binds the texture for a kernel that reads and writes it, or writes only part of it.
     pub fn in_out(&self) -> Binding<'_> {
         self.texels.in_out()
     }
 
-    /// Writes all of it, row by row.
+    /// Writes the whole texture, row by row.
     pub fn upload(&self, texels: &[T]) -> Work {
         self.texels.upload(texels)
     }
 
-    /// Reads all of it, row by row.
+    /// Reads the whole texture, row by row.
     pub fn download(&self) -> Work<Vec<T>> {
         self.texels.download()
     }

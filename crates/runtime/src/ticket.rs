@@ -64,10 +64,10 @@ pub struct Ticket<T = ()> {
 }
 
 impl<T> Ticket<T> {
-    /// Waits for the result. Asking again gives it again.
+    /// Waits for the result. Later calls return the same result.
     ///
     /// # Errors
-    /// The operation's own, once recovery has failed.
+    /// The operation's own error, once recovery has failed.
     pub fn wait(&self) -> Result<Completed<T>> {
         self.wait_timeout(Duration::MAX)
     }
@@ -81,7 +81,7 @@ impl<T> Ticket<T> {
         self.shared.wait_for(&self.receipt, timeout)?.completed(self.decode)
     }
 
-    /// Whether the result is there.
+    /// Whether the result is ready.
     pub fn is_done(&self) -> bool {
         self.shared.wait_for(&self.receipt, Duration::ZERO).is_ok()
     }

@@ -1,4 +1,4 @@
-//! How the program's other processes ended, where that was not with status 0.
+//! How the program's other processes ended, if they did not exit with status 0.
 
 use kernelscope_record::ProcessId;
 use kernelscope_record::attributes::{Value, get, put, put_some, text, unsigned};
@@ -7,31 +7,31 @@ use std::collections::BTreeMap;
 /// A descendant of the program that had loaded a GPU driver, and that a signal ended.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct KilledChild {
-    /// Its id in the trace, if it recorded anything.
+    /// The process's id in the trace, if it recorded anything.
     pub process: Option<ProcessId>,
-    /// The operating system's id for it.
+    /// The operating system's id of the process.
     pub pid: u32,
-    /// Its executable's name.
+    /// The executable's name.
     pub name: String,
-    /// The signal.
+    /// The signal that ended the process.
     pub signal: u8,
 }
 
-/// The ends of the program's descendants.
+/// How the program's descendants ended.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Children {
     /// How many crashed or were killed. SIGTERM counts only if it left commands unfinished.
     pub killed: u64,
-    /// The first of those.
+    /// The first few of the killed processes.
     pub listed: Vec<KilledChild>,
     /// How many other recorded processes may not have run to their end: SIGTERM ended them, or their end is unknown.
     pub cut_off: u64,
-    /// How many that had loaded a GPU driver exited with each error status.
+    /// For each error status, how many processes that had loaded a GPU driver exited with it.
     pub failed: BTreeMap<u8, u64>,
 }
 
 impl Children {
-    /// The last chunk of a trace with a size limit has room for this many.
+    /// The last chunk of a trace with a size limit has room for this many entries.
     const MOST_LISTED: usize = 8;
 
     /// Counts a killed process, and lists it if there is room.
@@ -42,7 +42,8 @@ impl Children {
         }
     }
 
-    /// Counts a process that exited. Once many error statuses are listed, a further one counts as 255.
+    /// Counts a process that exited. Once the list of error statuses is full, any new status counts
+    /// as 255.
     pub fn add_exit(&mut self, status: u8) {
         if status != 0 {
             let fits = self.failed.len() < Self::MOST_LISTED || self.failed.contains_key(&status);
@@ -73,7 +74,7 @@ impl Children {
         let names: Vec<&str> = self.listed.iter().map(|it| it.name.as_str()).collect();
         put(out, "killed", self.killed);
         put(out, "killed_list", numbers.collect::<Vec<_>>().as_slice());
-        // A file's name holds no slash.
+        // A file name cannot contain a slash, so a slash can separate the names.
         put(out, "killed_names", names.join("/").as_str());
     }
 

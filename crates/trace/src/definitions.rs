@@ -1,4 +1,4 @@
-//! What a process's ids stand for.
+//! The definitions of a process's ids: names, devices and the process itself.
 
 use crate::api::{migrated_abilities, migrated_role};
 use kernelscope_record::attributes::{Value, get, is_set, key, put, put_some, text, unsigned};
@@ -67,7 +67,8 @@ pub struct Process {
     pub name: String,
 }
 
-/// The definitions of one process. They stay encoded until asked for, as most are asked for once.
+/// The definitions of one process. They stay encoded until they are looked up, since most are
+/// looked up only once.
 #[derive(Clone, Debug, Default)]
 pub struct Dictionary {
     places: FxHashMap<Definition, Range<usize>>,
@@ -158,7 +159,7 @@ impl Dictionary {
         }
     }
 
-    /// Device nanoseconds to one of the host's, where a session found that to be far from one.
+    /// Device nanoseconds per host nanosecond, if a session found that ratio to be far from one.
     pub fn clock_rate(&self, id: DeviceId) -> Option<f64> {
         match get(self.get(Definition::Device(id))?, CLOCK_RATE)? {
             Value::Float(rate) => Some(rate).filter(|rate| rate.is_finite()),

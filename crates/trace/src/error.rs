@@ -8,7 +8,7 @@ use std::path::PathBuf;
 pub struct Error {
     /// The file.
     pub path: PathBuf,
-    /// What is wrong with it.
+    /// What is wrong with the file.
     pub problem: Problem,
 }
 
@@ -16,29 +16,29 @@ pub struct Error {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Problem {
-    /// The operating system could not open or read it.
+    /// The operating system could not open or read the file.
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// It is a folder, a pipe or a device.
+    /// The path is a folder, a pipe or a device.
     #[error("it is not a regular file; give the path of a .kscope trace")]
     NotAFile,
-    /// It has no bytes.
+    /// The file is empty.
     #[error("the file is empty")]
     Empty,
-    /// It ends within the file header.
+    /// The file ends within its header.
     #[error("the trace ends within its header, so it holds no events")]
     TooShort,
-    /// It is some other sort of file.
+    /// The file is not a trace.
     #[error("it is not a kernelscope trace")]
     Foreign,
-    /// Its format version is not one that this release knows.
+    /// This release does not know the trace's format version.
     #[error(
         "it has trace format version {0}, and this kernelscope reads up to version {current}; \
          upgrade kernelscope",
         current = crate::VERSION
     )]
     NewerVersion(u32),
-    /// It cannot be understood without something that a later release added.
+    /// The trace needs a feature that a later release added.
     #[error("it needs features of a newer trace format; upgrade kernelscope")]
     NewerFeature,
 }

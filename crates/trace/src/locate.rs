@@ -5,8 +5,8 @@ use kernelscope_record::spool::{Access, Spool};
 use std::fs::File;
 use std::path::Path;
 
-/// The spool of the trace that is open as `file`: the one beside `real`, or its substitute if the job has deleted
-/// that. `real` must not be a link.
+/// The spool of the trace that is open as `file`: the spool beside `real`, or its substitute if the
+/// job has deleted that spool. `real` must not be a link.
 pub fn spool_of(file: &File, real: &Path) -> Spool {
     let beside = Spool::beside(real);
     let control = Control::open(&beside, Access::Read);
@@ -19,7 +19,8 @@ pub fn spool_of(file: &File, real: &Path) -> Spool {
 pub(crate) fn recording_id(file: &File) -> Option<u64> {
     use std::os::unix::fs::FileExt;
 
-    /// The start chunk, which has the recording's id, lies within these.
+    /// The start chunk, which has the recording's id, lies within this many bytes of the file's
+    /// start.
     const START_BYTES: usize = 64 << 10;
 
     let mut start = vec![0; START_BYTES];

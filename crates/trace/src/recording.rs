@@ -18,7 +18,7 @@ pub struct Recording {
     pub rank: Option<u64>,
     /// The start, on the monotonic clock of the events' host times.
     pub start_ns: u64,
-    /// The same moment, since the Unix epoch.
+    /// The start time, since the Unix epoch.
     pub start_unix_ns: u64,
     /// The budget for the slowdown, in parts per million.
     pub max_overhead_ppm: Option<u64>,
@@ -68,9 +68,9 @@ impl Recording {
 /// How a program ended.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Exit {
-    /// By itself, with this status.
+    /// The program exited with this status.
     Code(u8),
-    /// By this signal.
+    /// This signal killed the program.
     Signal(u8),
 }
 
@@ -123,7 +123,7 @@ pub struct Discarded {
     pub whole_from_ns: u64,
 }
 
-/// What was known when a recording ended, or is known of one that has not.
+/// What is known about a recording's end, even if the recording has not ended yet.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Ending {
     /// The host time of the end.
@@ -138,7 +138,7 @@ pub struct Ending {
     pub failure: Option<String>,
     /// How many drivers the agent hooked, over all processes.
     pub drivers_hooked: Option<u64>,
-    /// Processes whose latest CUDA work was still with CUPTI.
+    /// How many processes' latest CUDA records were still in CUPTI's buffers.
     pub unflushed: u64,
     /// Processes that loaded GPU code which can launch work from the device.
     pub device_launches: u64,
@@ -186,7 +186,7 @@ impl Ending {
         }
     }
 
-    /// `events` is the trace's total, by which a reader notices a chunk that is missing whole.
+    /// `events` is the trace's total, by which a reader notices a chunk that is missing entirely.
     pub(crate) fn encode(&self, events: u64) -> Vec<u8> {
         let mut out = Vec::new();
         put(&mut out, "events", events);

@@ -1,6 +1,7 @@
-//! What is measured on a device as a whole: hardware counters, sensor readings, and why there are none.
+//! Device-wide measurements: hardware counters, sensor readings, and the reasons why any are
+//! missing.
 
-/// Defines the columns of one sort of [`Samples`], with the names that they are stored under.
+/// Defines the columns of one type of [`Samples`], with the names that they are stored under.
 macro_rules! columns {
     ($(#[$about:meta])* $sort:ident { $($(#[$doc:meta])* $column:ident = $name:literal,)* }) => {
         $(#[$about])*
@@ -10,10 +11,10 @@ macro_rules! columns {
         }
 
         impl $sort {
-            /// All of them, in the order of their numbers.
+            /// All columns, in the order of their numbers.
             pub const ALL: [Self; [$($name),*].len()] = [$(Self::$column),*];
 
-            /// Its column's name.
+            /// The column's name.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$column => $name,)*
@@ -28,19 +29,19 @@ columns! {
     ///
     /// A *busy* time is how long the unit would have taken for the sample's work at its peak rate.
     Counter {
-        /// The time in which a multiprocessor had work, averaged over them.
+        /// The time in which a multiprocessor had work, averaged over all multiprocessors.
         ActiveNs = "active_ns",
         /// Cycles spent in switching from one context to another.
         SwitchCycles = "switch_cycles",
         /// Bytes read from the device's memory.
         DramReadBytes = "dram_read_bytes",
-        /// Bytes written to it.
+        /// Bytes written to the device's memory.
         DramWriteBytes = "dram_write_bytes",
-        /// Its busy time.
+        /// The busy time of the device's memory.
         DramBusyNs = "dram_busy_ns",
         /// Instructions, counted once for a warp.
         Instructions = "instructions",
-        /// The busy time of the units that issue them.
+        /// The busy time of the units that issue instructions.
         IssueBusyNs = "issue_busy_ns",
         /// The busy time of the units for logic, shifts, comparisons and sums of integers.
         LogicBusyNs = "logic_busy_ns",
@@ -52,11 +53,11 @@ columns! {
         Fp64BusyNs = "fp64_busy_ns",
         /// The busy time of the tensor units.
         TensorBusyNs = "tensor_busy_ns",
-        /// The resident warps over the most that fit, times the sample's length.
+        /// The resident warps as a share of the maximum, times the sample's length.
         OccupiedNs = "occupied_ns",
         /// Words of 4 bytes that loads and stores took through L1 or local memory.
         L1Words = "l1_words",
-        /// The busy time of the banks that hold both.
+        /// The busy time of the banks that hold both L1 and local memory.
         L1BusyNs = "l1_busy_ns",
         /// The busy time of the path by which loads and stores reach L1.
         L1RequestBusyNs = "l1_request_busy_ns",
@@ -72,21 +73,21 @@ columns! {
 columns! {
     /// A device's state at a moment.
     Reading {
-        /// The power that its board draws.
+        /// The power that the board draws.
         PowerMw = "power_mw",
-        /// The energy that it has used since its driver was loaded.
+        /// The energy that the device has used since its driver was loaded.
         EnergyMj = "energy_mj",
-        /// Its multiprocessors' clock.
+        /// The multiprocessors' clock rate.
         ClockMhz = "clock_mhz",
-        /// The fastest that this can be.
+        /// The multiprocessors' maximum clock rate.
         MaxClockMhz = "max_clock_mhz",
-        /// Its memory's clock.
+        /// The memory's clock rate.
         MemoryClockMhz = "memory_clock_mhz",
-        /// Its chip's temperature.
+        /// The chip's temperature.
         TemperatureC = "temperature_c",
-        /// Its memory that is in use, by any process.
+        /// The device memory in use by all processes.
         MemoryUsedBytes = "memory_used_bytes",
-        /// Why its clock is held down: bit *n* for the *n*th of [`THROTTLE_REASONS`].
+        /// Why the clock is throttled: bit *n* for the *n*th of [`THROTTLE_REASONS`].
         Throttling = "throttling",
     }
 }
@@ -99,11 +100,12 @@ pub const THROTTLE_REASONS: [&str; 3] = ["power", "temperature", "hardware"];
 pub struct Samples {
     /// The device's [identity](crate::Device::identity).
     pub device: String,
-    /// The time between samples. A longer one is several in which the device was idle.
+    /// The time between samples. A longer sample merges several in which the device was idle.
     pub interval_ns: u64,
     /// The names of the columns.
     pub columns: Vec<String>,
-    /// The names of the counters that take turns with these, whether or not their turn came.
+    /// The names of the counters that are sampled in other passes, in rotation with these, whether
+    /// or not those passes ran.
     pub other_columns: Vec<String>,
     /// Each row's host times, from and to, and then its columns.
     pub(crate) cells: Vec<u64>,
@@ -112,11 +114,11 @@ pub struct Samples {
 /// One row of [`Samples`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Sample<'a> {
-    /// The host time at which it begins.
+    /// The host time at which the sample begins.
     pub from_ns: u64,
-    /// The host time at which it ends. For a reading, the two are the same.
+    /// The host time at which the sample ends. For a sensor reading, this equals `from_ns`.
     pub to_ns: u64,
-    /// One for each column.
+    /// One value for each column.
     pub values: &'a [u64],
 }
 
@@ -156,13 +158,13 @@ impl Samples {
     }
 }
 
-/// One piece of what is measured on devices as a whole.
+/// One device-wide measurement.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Measurement {
     /// Samples of [`Counter`]s.
     Counters(Samples),
     /// Samples of [`Reading`]s.
     Readings(Samples),
-    /// Why some are missing, and what to do about it.
+    /// Why some measurements are missing, and what to do about it.
     Missing(String),
 }

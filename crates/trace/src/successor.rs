@@ -1,8 +1,10 @@
-//! The file in which a trace begins when an earlier trace is at its path.
+//! The successor: the file in which a new trace begins when an earlier trace is already at its
+//! path.
 //!
-//! The earlier trace stays until the new run has recorded something, so that a run which fails or is killed at
-//! its start costs nothing. Readers of the path get the new recording from its start. The two then exchange names, so the
-//! successor's file is the earlier trace until the program ends.
+//! The earlier trace stays until the new run has recorded something, so that a run which fails or
+//! is killed at its start loses nothing. Readers of the path get the new recording from its start.
+//! The two files then exchange names, so the successor's path holds the earlier trace until the
+//! program ends.
 
 use std::fs::File;
 use std::io;
@@ -17,12 +19,14 @@ pub fn path(path: &Path) -> PathBuf {
     name.into()
 }
 
-/// Opens the latest trace at `path`: its successor if that counts, and otherwise the file itself.
+/// Opens the latest trace at `path`: its successor if [`open`] accepts that, and otherwise the file
+/// itself.
 pub fn open_latest(path: &Path) -> io::Result<File> {
     path.canonicalize().ok().and_then(|real| open(&real)).map_or_else(|| File::open(path), Ok)
 }
 
-/// The successor, if a launcher is writing it, or was killed and the program has recorded something.
+/// Opens the successor if a launcher is writing it, or if the launcher was killed after the program
+/// had recorded something.
 #[cfg(unix)]
 pub fn open(real: &Path) -> Option<File> {
     use kernelscope_record::control::{Control, Field};
@@ -30,7 +34,7 @@ pub fn open(real: &Path) -> Option<File> {
     use std::os::unix::fs::MetadataExt;
 
     let (successor, earlier) = (path(real), real.metadata().ok()?);
-    // Asked first, since opening a pipe would block.
+    // Checked first, since opening a pipe would block.
     let later = successor.symlink_metadata().ok().filter(|it| it.is_file())?;
     let file = File::open(successor).ok()?;
     let control = Control::open(&Spool::beside(real), Access::Read).ok();

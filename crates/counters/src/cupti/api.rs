@@ -1,7 +1,7 @@
 //! CUPTI's calls, as cupti_pmsampling.h, cupti_profiler_host.h and cupti_target.h declare them.
 //!
-//! They are the same from CUPTI 12.6 on. `cudarc` declares them too, but picks one CUDA version for a whole
-//! program by a feature, which would clash with a program's own use of it.
+//! The calls are the same from CUPTI 12.6 on. `cudarc` declares them too, but picks one CUDA
+//! version for a whole program by a feature, which would clash with a program's own use of it.
 #![allow(unsafe_code)]
 
 use crate::Unavailable;
@@ -13,7 +13,7 @@ use std::path::Path;
 pub(super) type Object = *mut c_void;
 pub(super) type Names = *const *const c_char;
 
-/// The one argument of a call.
+/// The parameter structure of a call.
 pub(super) trait Parameters {
     const CALL: &str;
 }
@@ -97,7 +97,7 @@ impl Cupti {
         unsafe {
             let library = Library::new(path)?;
             CALLS.iter().try_for_each(|call| library.get::<Call>(call.as_bytes()).map(drop))?;
-            // CUPTI opens these by name, and the loader does not look beside it.
+            // CUPTI opens these by name, and the loader does not look in CUPTI's own folder.
             for name in ["libnvperf_host.so", "libnvperf_target.so"] {
                 std::mem::forget(Library::new(path.with_file_name(name)));
             }
@@ -111,7 +111,7 @@ impl Cupti {
     /// The objects in `parameters` must be live, and its pointers valid for the sizes beside them.
     pub(super) unsafe fn call<P: Parameters>(self, mut parameters: P) -> Result<P, Unavailable> {
         const NOT_INITIALIZED: i32 = 15;
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         let code = unsafe {
             let call = self.0.get::<Call>(P::CALL.as_bytes());
             call.map_or(NOT_INITIALIZED, |call| call((&raw mut parameters).cast()))

@@ -12,11 +12,11 @@ use std::sync::OnceLock;
 const OLDEST_MAJOR: u32 = 12;
 const MAJORS: RangeInclusive<u32> = OLDEST_MAJOR..=13;
 
-/// Where it lies within a CUDA toolkit or a Conda environment.
+/// CUPTI's folders within a CUDA toolkit or a Conda environment.
 const FOLDERS: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 
-/// The entries of a folder whose names are wanted, in order. `run` searches at every start, and a glob would ask
-/// about every part of every path.
+/// The entries of a folder whose names are wanted, in order. `run` searches at every start, and a
+/// glob would query every part of every path.
 fn entries(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     let wanted = all.filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted));

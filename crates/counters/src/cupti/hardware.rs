@@ -1,4 +1,4 @@
-//! The GPU's one sampler, from when it is taken until it is given back.
+//! The GPU's single PM sampler, from when it is enabled until it is disabled.
 #![allow(unsafe_code)]
 
 use super::api::{self, Cupti, Object};
@@ -8,12 +8,13 @@ use crate::Unavailable;
 use std::thread;
 use std::time::Duration;
 
-/// The driver's buffer. It holds about 0.15 s of an H200 at its busiest, and seconds of an idle one.
+/// The driver's buffer. It holds about 0.15 s of an H200 at its busiest, and seconds of an idle
+/// GPU.
 const BUFFER_BYTES: usize = 64 << 20;
 
 const BY_CYCLES: u32 = 0;
 const BY_TIME: u32 = 1;
-/// The chips that count an interval in cycles alone, at about one a nanosecond.
+/// The chips that count an interval only in cycles, at about one cycle a nanosecond.
 const CYCLES_ONLY: [&str; 2] = ["TU", "GA100"];
 
 #[derive(Debug)]
@@ -21,9 +22,9 @@ pub(super) struct Hardware {
     cupti: Cupti,
     sampler: Object,
     host: Host,
-    /// CUPTI reads this until the sampler is given back.
+    /// CUPTI reads this until the sampler is disabled.
     config: Vec<u8>,
-    /// An empty one, and the one that was last decoded into.
+    /// An empty image, and the image that was last decoded into.
     images: Vec<Image>,
     is_running: bool,
 }
@@ -62,10 +63,11 @@ impl Hardware {
         }
     }
 
-    /// Decodes what is new, and tells whether none of it was lost. After a loss, sampling must start afresh.
+    /// Decodes the new samples. The flag is true if none were lost. After a loss, sampling must be
+    /// restarted.
     ///
-    /// The samples are those that the call before decoded. Decoding can take most of a processor, so
-    /// their values are worked out beside it.
+    /// The returned samples are those that the previous call decoded. Decoding can take most of a
+    /// CPU core, so their values are computed in parallel on another thread.
     pub(super) fn read(&mut self) -> Result<(Vec<Raw>, bool), Unavailable> {
         let ((empty, last), host) = (self.images.split_at_mut(1), &mut self.host);
         let (samples, is_whole) = thread::scope(|scope| {

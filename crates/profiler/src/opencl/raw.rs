@@ -67,7 +67,8 @@ impl Command {
     ///
     /// # Safety
     /// Each handle must be null, or a live object of its type that was made through the system's
-    /// OpenCL loader. It need live only for this call, which takes a reference of its own.
+    /// OpenCL loader. The handle need only stay alive during this call, which takes its own
+    /// reference.
     pub unsafe fn raw_kernel(kernel: *mut c_void, event: *mut c_void) -> Self {
         // SAFETY: guaranteed by this function's caller.
         let (kernel, command) =

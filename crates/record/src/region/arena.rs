@@ -1,9 +1,10 @@
 //! An arena: one file that holds many regions, so that making or freeing a region changes no folder.
 //!
-//! A job's `rm -r` or `git clean` fails on a folder that gains or loses an entry under it.
+//! A job's `rm -r` or `git clean` fails on a folder that gains or loses an entry while the command
+//! runs.
 //!
-//! The file is a row of blocks, each of 64 pages of 4 KiB. A region is an aligned run of pages in one block. The first
-//! 16 pages are a table, which is all zeros in an empty arena:
+//! The file is a sequence of blocks, each of 64 pages of 4 KiB. A region is an aligned run of pages
+//! in one block. The first 16 pages are a table, which is all zeros in an empty arena:
 //!
 //! ```text
 //! word  0      how many regions have been freed
@@ -11,7 +12,8 @@
 //!      16..    two words for each block: a bit for each page that is taken, and a bit for each page that begins a region
 //! ```
 //!
-//! Every change is one atomic operation, so no process waits for another, and one that is killed loses at most a range.
+//! Every change is one atomic operation, so no process waits for another, and a process that is
+//! killed leaks at most one range.
 
 use super::{MAX_BYTES, MIN_BYTES};
 use crate::mapping::{Access, Mapping};
@@ -78,7 +80,8 @@ impl Arena {
         Ok(self.file.metadata()?.len().div_ceil(BLOCK_BYTES).min(BLOCKS as u64) as usize)
     }
 
-    /// How many regions have been freed. While this stays the same, each offset stays that of the same region.
+    /// How many regions have been freed. While this stays the same, each offset still refers to the
+    /// same region.
     pub fn frees(&self) -> u64 {
         self.table.load(FREES)
     }

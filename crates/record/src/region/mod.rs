@@ -16,8 +16,10 @@
 //!      16.. records: an event, its wait list, and its attributes padded to a word
 //! ```
 //!
-//! A record is appended when its call begins and updated in place as it advances, so finishing one
-//! never needs room. A record's sequence number is its region, lease and position.
+//! A record is appended when its call begins and is updated in place as the call advances, so
+//! finishing a record never needs more space. A *lease* is one cycle of filling the region: the
+//! lease number rises each time that the writer reuses the region. A record's sequence number is
+//! its region, lease and position.
 
 mod arena;
 #[cfg(target_os = "linux")]
@@ -37,7 +39,7 @@ use crate::{Event, word};
 
 /// The size of the smallest region.
 pub const MIN_BYTES: usize = 4 << 10;
-/// The size of the largest.
+/// The size of the largest region.
 pub const MAX_BYTES: usize = 256 << 10;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSREGN\0\x01");
@@ -50,7 +52,7 @@ const RETIRED: usize = 6;
 #[cfg(target_os = "linux")]
 const LOCKED: usize = 7;
 const RELEASED: usize = 8;
-/// A lease, above a number of records in [`RECORD_BITS`].
+/// This word holds a lease in its upper bits, and a number of records in the low [`RECORD_BITS`].
 const DISCARDED: usize = 9;
 const RECORD_BITS: u32 = 16;
 const NUMBER: usize = 10;
@@ -60,7 +62,7 @@ const FIRST_RECORD: usize = 16;
 /// What a region holds.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Role {
-    /// Events. The region is reused once they are in the trace.
+    /// Events. The region is reused once its events are in the trace.
     Events = 1,
     /// A process's [`Definition`]s. The region stays as long as the process.
     Definitions = 2,
@@ -107,7 +109,7 @@ impl Definition {
         }
     }
 
-    /// Undoes [`stored`](Self::stored), unless a later release added the sort.
+    /// Undoes [`stored`](Self::stored), unless a later release added the type of definition.
     pub fn load(stored: u64) -> Option<Self> {
         match stored & 15 {
             0 => Some(Self::Process),

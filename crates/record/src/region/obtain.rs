@@ -22,14 +22,15 @@ fn by_path(spool: &Spool, control: &Control, spec: RegionSpec) -> Result<Grant, 
         _ => Spool::substitute(control.get(Field::Recording)).ok_or(Loss::Unreachable)?.arenas(),
     };
     let arena = Arena::open(&path, Access::Write)?;
-    // The job may have put a copy in its place, as `git stash` does, which the launcher would never read.
+    // The job may have put a copy in the arena's place, as `git stash` does, which the launcher
+    // would never read.
     if arena.inode()? != control.get(Field::ArenaInode) {
         return Err(Loss::Unreachable);
     }
     Ok(Grant { offset: arena.allocate(control, spec)?, file: arena.file })
 }
 
-/// The launcher's answer, if it gives one. A launcher that is stopped holds a process up only once.
+/// The launcher's answer, if it gives one. A stopped launcher delays a process only once.
 fn ask_launcher(spool: &Spool, control: &Control, spec: RegionSpec) -> Option<Result<Grant, Loss>> {
     let next_pass = control.get(Field::Passes).wrapping_add(1);
     if control.get(Field::SilentUntilPass) == next_pass {

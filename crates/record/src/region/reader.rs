@@ -1,4 +1,4 @@
-//! The side of a region that the launcher and the readers of a trace see.
+//! The reading side of a region, for the launcher and for readers of a trace.
 
 use super::*;
 use crate::mapping::{Access, Mapping};
@@ -14,9 +14,9 @@ use std::sync::atomic::{Ordering, fence};
 pub struct Cursor {
     /// The lease that was being read.
     pub lease: u64,
-    /// Records read of that lease.
+    /// How many records of that lease have been read.
     pub records: u64,
-    /// Words read of that lease.
+    /// How many words of that lease have been read.
     words: usize,
 }
 
@@ -25,7 +25,7 @@ pub struct Cursor {
 pub enum Upto {
     /// Before the first record that can still change.
     FirstOpen,
-    /// At the end, taking open records as they stand.
+    /// At the end, taking open records in their current state.
     End,
 }
 
@@ -47,7 +47,8 @@ enum Place {
 }
 
 impl RegionReader {
-    /// Maps the region at one of an arena's [offsets](Arena::offsets). One that has been freed gives `NotFound`.
+    /// Maps the region at one of an arena's [offsets](Arena::offsets). A region that has been freed
+    /// gives `NotFound`.
     pub fn in_arena(arena: &Arc<Arena>, offset: u64) -> io::Result<Self> {
         loop {
             let frees = arena.frees();
@@ -80,7 +81,8 @@ impl RegionReader {
         Self::checked(mapping, Place::Arena { arena: Arc::clone(arena), offset }, number)
     }
 
-    /// Maps a [region's own file](Spool::region_file). One that its writer has not finished gives `UnexpectedEof`.
+    /// Maps a [region's own file](Spool::region_file). A file that its writer has not finished
+    /// creating gives `UnexpectedEof`.
     pub fn in_file(spool: &Spool, number: u64) -> io::Result<Self> {
         let path = spool.region_file(number);
         let mapping = Mapping::open(&path, Access::Read, FIRST_RECORD)?;
@@ -105,10 +107,11 @@ impl RegionReader {
         self.number
     }
 
-    /// Whether the launcher has yet to free the region. If the region was freed, the records that were just read may be another region's.
+    /// Whether the region still exists, meaning that the launcher has not freed it. If the region
+    /// was freed, the records that were just read may be another region's.
     pub fn exists(&self) -> bool {
         match &self.place {
-            // The table is asked first, since reading a hole takes memory on tmpfs.
+            // The table is checked first, since reading a hole takes memory on tmpfs.
             Place::Arena { arena, offset } => {
                 arena.has_region_at(*offset) && self.mapping.load(NUMBER) == self.number
             }
@@ -124,7 +127,8 @@ impl RegionReader {
         }
     }
 
-    /// Lets another region have the range. The writer must have [retired](Self::is_retired) the region, or ended.
+    /// Frees the region's range for another region. The writer must have
+    /// [retired](Self::is_retired) the region, or ended.
     #[cfg(target_os = "linux")]
     pub fn free(&self) {
         if let Place::Arena { arena, offset } = &self.place {
@@ -147,7 +151,8 @@ impl RegionReader {
         8 * self.mapping.words().len()
     }
 
-    /// Whether the writing process has ended or called `exec`, if its lock on this region tells.
+    /// Whether the writing process has ended or called `exec`, if its lock on this region shows
+    /// that.
     #[cfg(target_os = "linux")]
     pub fn writer_has_ended(&self) -> Option<bool> {
         match &self.place {
@@ -160,8 +165,9 @@ impl RegionReader {
 
     /// Gives `visit` the records after `cursor`, and moves the cursor past them.
     ///
-    /// Gives false if the region was reused meanwhile, or is damaged; what `visit` saw last may then
-    /// be wrong. Reuse cannot happen under the launcher, since it is the one that allows it.
+    /// Returns false if the region was reused meanwhile, or is damaged; what `visit` saw last may
+    /// then be wrong. Reuse cannot happen while the launcher reads, since only the launcher allows
+    /// reuse.
     #[inline]
     pub fn read(&self, cursor: &mut Cursor, upto: Upto, mut visit: impl FnMut(Record<'_>)) -> bool {
         let lease = self.mapping.load(LEASE);
@@ -202,7 +208,7 @@ impl RegionReader {
         rest.is_empty() && committed <= words.len() && self.mapping.load(LEASE) == lease
     }
 
-    /// The lease that the region is on.
+    /// The region's current lease.
     pub fn lease(&self) -> u64 {
         self.mapping.load(LEASE)
     }
@@ -219,13 +225,13 @@ impl RegionReader {
         sealed == self.lease() && sealed != self.mapping.load(RELEASED) && !self.is_retired()
     }
 
-    /// Whether the writer has let go of the region for good.
+    /// Whether the writer has given up the region permanently.
     pub fn is_retired(&self) -> bool {
         self.mapping.load(RETIRED) == 1
     }
 
-    /// Gives the region back to its writer, if it is sealed and `stored` is at its end. Tells whether the
-    /// writer has it back.
+    /// Gives the region back to its writer, if it is sealed and `stored` is at its end. Returns
+    /// whether the region has been released.
     pub fn release(&self, stored: &Cursor) -> bool {
         let sealed = self.mapping.load(SEALED);
         if sealed != self.lease() {
@@ -241,7 +247,8 @@ impl RegionReader {
         spent
     }
 
-    /// Notes that the first `records` of `lease` have been stored, as the chunk that says so goes.
+    /// Notes that the first `records` of `lease` have been stored, when the chunk that recorded
+    /// this is discarded.
     pub fn note_discarded(&self, lease: u64, records: u64) {
         let word = lease << RECORD_BITS | records;
         self.mapping.store(DISCARDED, word.max(self.mapping.load(DISCARDED)));

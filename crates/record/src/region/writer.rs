@@ -1,4 +1,4 @@
-//! The program's side of a region.
+//! The writing side of a region, in the recorded program.
 
 use super::*;
 use crate::broker::Grant;
@@ -8,17 +8,17 @@ use crate::spool::Spool;
 use crate::{DeviceTimes, Loss, ProcessId, Record, State, Status, word};
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-/// How far ahead of the next record its successors are fetched.
+/// How many words ahead of the next record to prefetch.
 const PREFETCH_WORDS: usize = 4 * word::COUNT;
 
-/// Address ranges that regions have left, for later regions to take.
+/// Address ranges that earlier regions used, kept for later regions to reuse.
 ///
 /// A range is never unmapped, so a [`Slot`] points to valid memory however long it is kept.
 #[derive(Debug, Default)]
 pub struct SpareMappings(Vec<&'static Mapping>);
 
 impl SpareMappings {
-    /// None yet.
+    /// An empty list.
     pub const fn new() -> Self {
         Self(Vec::new())
     }
@@ -60,7 +60,8 @@ impl RegionWriter {
     ) -> Result<Self, Loss> {
         let spec = RegionSpec::new(process, role, bytes);
         let generation = control.get(Field::Generation);
-        // The addresses come first, so that a process without any makes no regions.
+        // Reserve the addresses first, so that a process that is out of address space creates no
+        // region.
         let mapping = spare_mappings.take(spec.bytes)?;
         let Grant { file, offset } =
             obtain::obtain(spool, control, spec).inspect_err(|_| spare_mappings.0.push(mapping))?;
@@ -116,7 +117,7 @@ impl RegionWriter {
         let event = event.with_tail(waits.len(), attributes.len());
         let slot = Slot(fixed);
         // The later words are filled in as the event advances, and the status says which are valid.
-        // Spelt out, because a loop would make the compiler build the event in memory first.
+        // Unrolled, because a loop would make the compiler build the event in memory first.
         let store = |at: usize| slot.0[at].store(event.0[at], Ordering::Relaxed);
         _ = (store(0), store(1), store(2), store(3), store(4), store(5));
         _ = (store(6), store(7), store(8), store(9), store(10), store(11));
@@ -148,7 +149,8 @@ impl RegionWriter {
         self.next > FIRST_RECORD && state.is_some_and(State::is_open)
     }
 
-    /// Whether any record can still change. Each call goes on from the open record that the last one found.
+    /// Whether any record can still change. Each call resumes at the open record that the previous
+    /// call found.
     pub fn has_open(&mut self) -> bool {
         let written = &self.words[..self.next];
         while let Some(fixed) = written.get(self.settled..).and_then(<[_]>::first_chunk) {
@@ -182,7 +184,7 @@ impl RegionWriter {
     /// Gives up a region that has no [open](Self::has_open) record. The launcher stores it, and then frees it.
     pub fn retire(mut self, spare_mappings: &mut SpareMappings) {
         self.seal();
-        // The last access, since the range can be another process's from here on.
+        // This must be the last access, since another process can own the range afterwards.
         self.mapping.store(RETIRED, 1);
         self.vacate(spare_mappings);
     }
@@ -203,22 +205,22 @@ fn write_tail(tail: &[AtomicU64], waits: &[u64], attributes: &[u8]) {
     tail.iter().zip(values).for_each(|(to, from)| to.store(from, Ordering::Relaxed));
 }
 
-/// Asks for a record's cache lines ahead of its writing. The launcher's core read them last, and a
-/// store that must first take them back holds up the next lock that the driver takes.
+/// Prefetches a record's cache lines for writing. The launcher's core read them last, and a store
+/// that must first regain ownership of them delays the next lock that the driver takes.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
 fn prefetch(words: &[AtomicU64]) {
     #[cfg(target_arch = "x86_64")]
     if let Some(record) = words.first_chunk::<{ word::COUNT }>() {
-        // SAFETY: a prefetch changes nothing, and processors that lack this one ignore it.
+        // SAFETY: a prefetch changes nothing, and processors that lack this instruction ignore it.
         unsafe {
             std::arch::asm!("prefetchw [{0}]", "prefetchw [{0} + 64]", in(reg) record, options(nostack, readonly, preserves_flags));
         }
     }
 }
 
-/// A record that is still open. Whoever holds the slot advances it; once it is closed the region
-/// may be reused, which is why closing consumes the slot.
+/// A record that is still open. Whoever holds the slot updates the record. Once the record is
+/// closed, the region may be reused, which is why closing consumes the slot.
 #[derive(Debug)]
 pub struct Slot(&'static [AtomicU64; word::COUNT]);
 
@@ -237,7 +239,7 @@ impl Slot {
         self.0[word::ID].store(count, Ordering::Relaxed);
     }
 
-    /// Updates their bytes.
+    /// Updates the total bytes of a count-only record.
     #[inline]
     pub fn set_bytes(&self, bytes: u64) {
         self.0[word::DETAIL].store(bytes, Ordering::Relaxed);
@@ -301,8 +303,8 @@ impl Slot {
         status.store(change(Status(status.load(Ordering::Relaxed))).0, Ordering::Release);
     }
 
-    /// Makes this the record of `event`, with the same wait list and attributes. It gives the slot back if the
-    /// event is open.
+    /// Replaces the record's event with `event`, keeping the wait list and attributes. Returns the
+    /// slot if the event is open.
     #[inline]
     pub fn replace(self, event: &Event) -> Option<Self> {
         let opened = self.event();
@@ -316,7 +318,7 @@ impl Slot {
         event.status().state().is_some_and(State::is_open).then_some(self)
     }
 
-    /// Gives the record its last status.
+    /// Gives the record its final status.
     #[inline]
     pub fn close(self, status: Status) {
         self.0[word::STATUS].store(status.0, Ordering::Release);

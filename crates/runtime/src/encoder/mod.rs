@@ -34,7 +34,7 @@ const USUAL_ARGUMENTS: usize = 4;
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// It cannot be used after its end:
+/// An encoder cannot be used after `end`:
 ///
 /// ```compile_fail,E0382
 /// fn late(mut encoder: kernelscope::runtime::Encoder<'_>) {
@@ -45,20 +45,23 @@ const USUAL_ARGUMENTS: usize = 4;
 #[must_use = "end it, and submit its work"]
 pub struct Encoder<'a> {
     shared: &'a Shared,
-    /// Its id in the log, or zero until it has been named there.
+    /// The encoder's id in the log, or zero until it is first logged.
     id: u64,
-    /// The counter's raw reading, which is seldom needed as a time.
+    /// The raw counter reading at creation. It is seldom needed, so it is converted to a time on
+    /// demand.
     began: u64,
     commands: usize,
-    /// It has the dispatches before the latest. It is absent once the encoder has ended.
+    /// Holds all dispatches except the latest. `None` once the encoder has ended.
     job: Option<Box<Job>>,
     kernel: Option<Arc<Kernel>>,
     arguments: Vec<Argument>,
-    /// That of the latest dispatch, until a command follows it. The last is moved to the job, not copied.
+    /// The extent of the latest dispatch, until another command follows. This lets the final
+    /// dispatch be moved into the job instead of copied.
     dispatched: Option<Extent>,
 }
 
-/// Adds a dispatch, with no argument that its kernel does not take. An earlier one may have had more, or others.
+/// Adds a dispatch, dropping any argument that its kernel does not take. Such arguments may be left
+/// from an earlier dispatch.
 #[inline]
 fn add_dispatch(job: &mut Job, kernel: Arc<Kernel>, mut arguments: Vec<Argument>, extent: Extent) {
     let parameters = &kernel.signature.parameters;
@@ -93,7 +96,8 @@ impl<'a> Encoder<'a> {
         encoder
     }
 
-    /// Logs an event that names the encoder. An id costs an atomic operation, so it is taken only for this.
+    /// Logs an event that names the encoder. An id costs an atomic operation, so one is assigned
+    /// only when needed here.
     #[inline]
     fn trace(&mut self, event: impl FnOnce(Log, u64)) {
         #[cold]
@@ -107,7 +111,8 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Counts a command, and keeps the latest dispatch from seeing what that changes.
+    /// Counts a command. First copies the latest dispatch to the job, so that the command does not
+    /// change it.
     #[inline]
     fn begin_command(&mut self) {
         self.commands += 1;
@@ -147,7 +152,7 @@ impl<'a> Encoder<'a> {
     /// Sets the kernel of the dispatches that follow.
     ///
     /// # Errors
-    /// It is another runtime's.
+    /// The pipeline belongs to another runtime.
     #[inline]
     pub fn pipeline(&mut self, pipeline: &Pipeline) -> Result<&mut Self> {
         self.shared.require_own(pipeline.0.handle.shared.id)?;
@@ -176,9 +181,9 @@ impl<'a> Encoder<'a> {
 
     /// Makes `value` the argument at `index`.
     ///
-    /// [`dispatch`](Self::dispatch) refuses a number of another type than the kernel declares, such as an
-    /// `i32` for a `float`. Signed and unsigned integers of one width fit each other, and a `half` is
-    /// given as its bits.
+    /// [`dispatch`](Self::dispatch) refuses a number of another type than the kernel declares, such
+    /// as an `i32` for a `float`. Signed and unsigned integers of one width are interchangeable,
+    /// and a `half` is given as its bits.
     ///
     /// # Errors
     /// As [`bytes`](Self::bytes).
@@ -229,8 +234,8 @@ impl<'a> Encoder<'a> {
     /// Runs the kernel on a `grid` of threadgroups, each of `threadgroup` threads.
     ///
     /// # Errors
-    /// [`Error::MissingPipeline`], [`Error::MissingArgument`], an argument of the wrong sort or type, a
-    /// buffer that is written and bound twice, or a size that is zero or beyond a limit.
+    /// [`Error::MissingPipeline`], [`Error::MissingArgument`], an argument of the wrong kind or
+    /// type, a buffer that is written and bound twice, or a size that is zero or beyond a limit.
     #[inline]
     pub fn dispatch(&mut self, grid: [usize; 3], threadgroup: [usize; 3]) -> Result<&mut Self> {
         let limits = &self.shared.info.limits;
@@ -249,12 +254,13 @@ impl<'a> Encoder<'a> {
         self.commands
     }
 
-    /// The time since it was made.
+    /// The time since the encoder was created.
     pub fn elapsed(&self) -> Duration {
         self.shared.counter.delta(self.began, self.shared.counter.raw())
     }
 
-    /// Ends it. Work without a dispatch is refused when it is submitted.
+    /// Ends the encoder, and returns its work. Work without a dispatch is refused when it is
+    /// submitted.
     #[inline]
     pub fn end(mut self) -> Work {
         let commands = self.commands;

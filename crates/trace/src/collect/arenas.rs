@@ -11,8 +11,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-/// A user gets another arena when the others have reached the limit on file sizes. The trace has the same limit, and
-/// holds fewer events than this many arenas do.
+/// A user gets another arena when their existing arenas have reached the file size limit. The trace
+/// has the same limit, and holds fewer events than this many arenas do.
 const MOST_FOR_A_USER: usize = 64;
 
 /// The arenas of one folder.
@@ -52,7 +52,7 @@ impl Arenas {
             Ok(Grant { file: arena.reopen()?, offset: arena.allocate(control, spec)? })
         };
         let mut full_arenas = 0;
-        // Arenas are given away in order, so the user's own come before any that is unused.
+        // Arenas are assigned in order, so the user's own arenas come before any unused arena.
         for (owner, arena) in &mut self.brokered {
             if *owner.get_or_insert(user) == user {
                 match grant_in(arena) {

@@ -9,10 +9,10 @@ use std::path::Path;
 
 /// Enough for some seven million launches. A copy of any longer trace would double its cost in disk space.
 const MOST_BYTES: u64 = 64 << 20;
-/// The copy takes at most one part in this many of the space that is free at the start.
+/// The copy takes at most 1/`DISK_SHARE` of the space that is free at the start.
 const DISK_SHARE: u64 = 64;
 
-/// A file with no name, so that no folder changes and nothing is left behind.
+/// The backup is an unnamed file, so that no folder changes and nothing is left behind.
 #[derive(Debug)]
 pub(super) struct Backup {
     file: File,
@@ -29,7 +29,8 @@ impl Backup {
         Ok(Self { file, limit_bytes })
     }
 
-    /// Repeats a write to the trace. After an error, the copy ends where that write began.
+    /// Copies a write that was made to the trace. After an error, the copy ends where that write
+    /// began.
     pub(super) fn write_at(&mut self, bytes: &[u8], offset: u64) {
         let length = self.limit_bytes.saturating_sub(offset).min(bytes.len() as u64);
         if self.file.write_all_at(&bytes[..length as usize], offset).is_err() {

@@ -1,4 +1,5 @@
-//! The launcher's thread that [opens files for processes](kernelscope_record::broker) which cannot.
+//! The launcher's thread that [opens files for processes](kernelscope_record::broker) that cannot
+//! open the files themselves.
 
 use super::folder::Folder;
 use kernelscope_record::broker::{Address, Listener};
@@ -32,7 +33,8 @@ impl Broker {
         self.listener.address()
     }
 
-    /// Starts the thread, unless it is running. Requests wait in the socket while it is not.
+    /// Starts the thread, unless it is running. Requests wait in the socket while the thread is
+    /// stopped.
     pub(super) fn start(&mut self) -> io::Result<()> {
         if self.running.is_none() {
             let (stop_socket, other_end) = UnixStream::pair()?;

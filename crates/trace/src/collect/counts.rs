@@ -1,4 +1,5 @@
-//! Folds the events for which a trace has no room into one count-only record for each group of like events.
+//! Once a trace is full, aggregates further events into one count-only record for each group of
+//! similar events.
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Decoder, Encoder, Progress, take_progress};
@@ -11,13 +12,14 @@ use kernelscope_record::{
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// More than a count-only record takes in a chunk, apart from its definitions and attributes.
+/// An upper bound on the size of a count-only record in a chunk, apart from its definitions and
+/// attributes.
 const RECORD_BYTES: usize = 40;
 
-/// What events must share to be counted together.
+/// The key that events must share to be counted together.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 struct Sort {
-    /// The kind, call, name, device and state, with this fold's own ids.
+    /// The kind, call, name, device and state, with ids from the counts' own dictionary.
     template: [u64; 3],
     pool: Option<Segment>,
     attributes: Vec<u8>,
@@ -37,17 +39,17 @@ pub(super) struct Counts {
     /// The definitions of all processes, each once, under new ids.
     dictionary: Dictionary,
     names: Interner<String>,
-    /// By their encoded definitions.
+    /// The devices, by their encoded definitions.
     devices: Interner<Vec<u8>>,
     progress: BTreeMap<u64, Progress>,
     range_ns: (u64, u64),
-    /// Events since the counts were last saved.
+    /// How many events were counted since the counts were last saved.
     pub(super) unsaved: Option<u64>,
     decoder: Decoder,
 }
 
 impl Counts {
-    /// Once the counts take `room_bytes`, further names are counted under one.
+    /// Once the counts take `room_bytes`, further names are counted under one shared name.
     pub(super) fn new(room_bytes: usize) -> Self {
         let (sorts, totals, dictionary, names, devices, progress, decoder) = Default::default();
         let range_ns = (u64::MAX, 0);
@@ -69,7 +71,7 @@ impl Counts {
         self.totals.len()
     }
 
-    /// Takes in a whole chunk, which the encoder has just made.
+    /// Counts the events of a whole chunk, which the encoder has just made.
     pub(super) fn add(&mut self, chunk: &[u8], batch: &mut Batch) -> Option<()> {
         let (header, body) = (Header::parse(chunk)?, &chunk[HEADER_BYTES..]);
         take_progress(&mut &*body, |it| _ = self.progress.insert(it.region, it))?;
@@ -142,7 +144,7 @@ impl Counts {
         }))
     }
 
-    /// The id of a name, unless it is new, not `needed`, and there is no room for it.
+    /// The id of a name. Returns `None` if the name is new, is not `needed`, and does not fit.
     fn name(&mut self, text: String, needed: bool) -> Option<NameId> {
         if let Some(id) = self.names.get(&text) {
             return NameId::new(id);
@@ -163,12 +165,13 @@ impl Counts {
         Some(id)
     }
 
-    /// Forgets how far a region was read, once it is gone.
+    /// Forgets how far a region was read, once the region has been freed.
     pub(super) fn forget(&mut self, region: u64) {
         self.progress.remove(&region);
     }
 
-    /// The counts so far as a chunk, with the progress through the regions if it is not the last.
+    /// Encodes the counts so far as a chunk. Unless `is_last`, the chunk includes how far each
+    /// region has been read.
     pub(super) fn chunk(&self, is_last: bool) -> Vec<u8> {
         let (mut encoder, (first_ns, last_ns)) = (Encoder::new(None), self.range_ns);
         for (template, attributes, count, bytes) in &self.totals {

@@ -8,10 +8,12 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// These include the recording's id, so they tell this trace from any other.
+/// How many bytes are compared to detect overwriting. They include the recording's id, so they
+/// distinguish this trace from any other.
 const COMPARED_BYTES: usize = 256;
 
-/// A trace's file. Once something else has written to it, the trace goes on in a temporary file with no name.
+/// A trace's file. If something else writes to the file, the trace continues in an unnamed
+/// temporary file.
 #[derive(Debug)]
 pub struct TraceFile(RefCell<State>);
 
@@ -67,13 +69,13 @@ impl TraceFile {
         FreeSpace::of(&self.0.borrow().file)
     }
 
-    /// Whether the file that the trace was last given has been written by something else.
+    /// Whether something else has written to the file that was last assigned to the trace.
     pub fn was_overwritten(&self) -> bool {
         let state = &mut *self.0.borrow_mut();
         state.leave_if_overwritten().is_err() || state.was_overwritten
     }
 
-    /// Copies the trace into an empty file, and goes on there.
+    /// Copies the trace into an empty file, and continues writing there.
     pub fn move_to(&self, file: File) -> io::Result<()> {
         let state = &mut *self.0.borrow_mut();
         state.move_to(file)?;
@@ -92,7 +94,7 @@ impl State {
         Ok(())
     }
 
-    /// Whether the file still begins with the trace. An error is no sign that it does not.
+    /// Whether the file still begins with the trace. A read error does not count as a change.
     fn is_intact(&self) -> bool {
         let expected = &self.start[..];
         let found = &mut [0; COMPARED_BYTES][..expected.len()];

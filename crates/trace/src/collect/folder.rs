@@ -1,9 +1,10 @@
 //! The launcher's handle to the spool's folder, which the job may rename or delete.
 //!
-//! The launcher reaches the folder through a descriptor, so a new name changes nothing for the launcher. A deleted
-//! folder gets a *substitute* elsewhere: to put anything back would make the job's `rm -r` or `rmdir` fail. Processes
-//! keep the control page that they have mapped, so the substitute gets a *mirror* of that page for readers, and new
-//! processes get the page itself from the broker.
+//! The launcher reaches the folder through a descriptor, so renaming the folder does not affect the
+//! launcher. A deleted folder gets a *substitute* elsewhere: recreating anything in the old place
+//! would make the job's `rm -r` or `rmdir` fail. Processes keep the control page that they have
+//! mapped, so the substitute gets a *mirror* of that page for readers, and new processes get the
+//! page itself from the broker.
 
 use super::arenas::Arenas;
 use kernelscope_record::Loss;
@@ -33,7 +34,8 @@ pub(crate) struct Folder {
 struct State {
     descriptor: OwnedFd,
     arenas: Arenas,
-    /// The arenas of deleted folders. Processes go on writing to the regions that they have there.
+    /// The arenas of deleted folders. Processes keep writing to their existing regions in these
+    /// arenas.
     deleted_arenas: Vec<Arc<Arena>>,
     mirror: Option<Control>,
     /// Earlier folders. If the job deleted only a folder's files, the launcher must still remove that folder.
@@ -47,7 +49,7 @@ struct Substitute {
 }
 
 impl Folder {
-    /// Makes the files of a spool in its empty folder, and takes hold of the folder.
+    /// Makes the files of a spool in its empty folder, and opens the folder.
     pub(super) fn create(
         named: &Spool,
         recording: u64,
@@ -78,13 +80,13 @@ impl Folder {
         &self.held
     }
 
-    /// Every arena, in the order of their making.
+    /// Every arena, in creation order.
     pub(crate) fn arenas(&self) -> Vec<Arc<Arena>> {
         let state = self.state();
         state.deleted_arenas.iter().chain(state.arenas.iter()).cloned().collect()
     }
 
-    /// Gives the disk back what no region uses, and tells whether there was any.
+    /// Releases the disk space that no region uses. Returns whether there was any.
     pub(super) fn trim(&self) -> bool {
         self.arenas().iter().filter(|arena| arena.trim()).count() != 0
     }
@@ -128,7 +130,7 @@ impl Folder {
         self.control.set(Field::ReserveBytes, reserve_bytes);
         let inode = arenas.direct.inode()?;
         state.left.push(earlier);
-        // Under the same number, so that every copy of `held` leads to the new folder.
+        // Keep the same descriptor number, so that every copy of `held` leads to the new folder.
         rustix::io::dup3(&folder, &mut state.descriptor, rustix::io::DupFlags::CLOEXEC)?;
         state.mirror = Some(mirror);
         let deleted = std::mem::replace(&mut state.arenas, arenas);
@@ -155,7 +157,7 @@ impl Folder {
         self.state().mirror.iter().for_each(|mirror| self.control.update_mirror(mirror));
     }
 
-    /// Removes the folder, wherever it is by now.
+    /// Removes the folder, even if it has been renamed.
     pub(super) fn remove(&self) -> io::Result<()> {
         let remove = |spool: &Spool| Spool::at(spool.folder().canonicalize()?).remove();
         self.state().left.drain(..).for_each(|folder| drop(remove(&spool_of(&folder))));
@@ -174,7 +176,7 @@ fn spool_of(folder: &OwnedFd) -> Spool {
     Spool::at(format!("/proc/self/fd/{}", folder.as_raw_fd()))
 }
 
-/// The last resort for a substitute, which only the launcher finds.
+/// The last resort for a substitute, which only the launcher can find.
 fn make_temporary() -> io::Result<PathBuf> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("kernelscope-").suffix(".regions").permissions(Permissions::from_mode(0o700));

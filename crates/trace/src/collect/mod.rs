@@ -32,9 +32,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// The most disk that regions take when the launcher lags. Past this cap, events are dropped.
+/// The maximum disk space that regions take when the launcher lags. Past this cap, events are
+/// dropped.
 const SPOOL_CAP_BYTES: u64 = 1 << 30;
-/// Retired regions read in one pass. With the next limit, this bounds the launcher's memory.
+/// How many retired regions are read in one pass. With `RESIDENT_REGIONS`, this bounds the
+/// launcher's memory.
 const RETIRED_PER_PASS: usize = 16;
 /// With more regions mapped than this, each is evicted after it is read.
 const RESIDENT_REGIONS: usize = 64;
@@ -42,9 +44,10 @@ const RESIDENT_REGIONS: usize = 64;
 /// polling stays a small part of the collector's time.
 const REAP_EVERY: Duration = Duration::from_millis(20);
 const REAP_PAUSE_EACH: Duration = Duration::from_micros(200);
-/// How often the disk gets back the space of freed regions. Until then, new regions use it at less cost.
+/// How often the space of freed regions is released to the disk. Until then, new regions reuse that
+/// space more cheaply.
 const TRIM_EVERY: Duration = Duration::from_secs(1);
-/// More than a busy process's regions come to.
+/// More than the total size of a busy process's regions.
 const AMPLE_BYTES: u64 = 8 << 20;
 
 /// Writes the trace of a running program. After an error, any method may be called again.
@@ -79,7 +82,8 @@ impl Collector {
             output.keep_last(limit_bytes)?;
         }
         output.flush()?;
-        // Regions stop at the whole reserve. The trace goes further, since storing regions frees them.
+        // Regions must leave the whole reserve free. The trace may use half of it, since storing
+        // regions frees them.
         output.leave_free(control.get(Field::ReserveBytes) / 2);
         let mut catalog = Catalog::new(folder.spool().clone(), control);
         catalog.folder = Some(Arc::clone(&folder));
@@ -108,7 +112,7 @@ impl Collector {
         Ok(this)
     }
 
-    /// Has `observer` see every event from now on, whether or not the trace has room for it.
+    /// Shows `observer` every event from now on, whether or not the trace has room for it.
     pub fn show_to(&mut self, observer: impl Observer + 'static) {
         self.shared.observer = Some(Box::new(observer));
     }
@@ -133,7 +137,7 @@ impl Collector {
         &self.spool
     }
 
-    /// The spool wherever it is by now, by a path that works only in this process.
+    /// The spool at its current location, by a path that works only in this process.
     pub fn held_spool(&self) -> &Spool {
         self.folder.spool()
     }
@@ -161,7 +165,8 @@ impl Collector {
     fn read_regions(&mut self) -> io::Result<u64> {
         self.shared.catalog.discover()?;
         let control = &self.shared.catalog.control;
-        // With little room, the program cannot add regions while a chunk fills or a checkpoint comes.
+        // When space is low, the program cannot add regions while it waits for a full chunk or a
+        // checkpoint, so flush early.
         let is_low_on_space = control.get(Field::Dropped) != 0
             || (1..AMPLE_BYTES).contains(&control.get(Field::ReserveBytes));
         self.shared.output.flush_if_due()?;
@@ -241,7 +246,8 @@ impl Collector {
 
     /// Writes the records that were read, and retires the processes that `has_ended` picks.
     ///
-    /// A process whose lock is still held stays. A child made without `fork`'s handlers may be writing its regions.
+    /// A process whose lock is still held is not retired, because a child that was forked without
+    /// the `fork` handlers may be writing its regions.
     pub fn checkpoint(&mut self, has_ended: impl Fn(&Process) -> bool) -> io::Result<()> {
         self.checkpoint_retiring(|catalog, process| {
             catalog.dictionary(process).process().is_some_and(|it| has_ended(&it))
@@ -303,7 +309,8 @@ impl Collector {
         Ok(())
     }
 
-    /// Notes the program's end where readers find it, even if the trace is never finished.
+    /// Records the program's end in the control page, where readers find it, even if the trace is
+    /// never finished.
     pub fn program_ended(&self, wait_status: i32, end_ns: u64) {
         // Processes that the program has left running still need a folder.
         drop(self.folder.restore());
@@ -312,7 +319,7 @@ impl Collector {
         self.folder.update_mirror();
     }
 
-    /// The processes that have recorded, and are not yet retired.
+    /// The processes that have recorded events, and are not yet retired.
     pub fn processes(&mut self) -> Vec<Process> {
         let catalog = &mut self.shared.catalog;
         drop(catalog.discover());
@@ -323,7 +330,7 @@ impl Collector {
     pub fn finish(&mut self) -> io::Result<()> {
         if !self.closed {
             self.broker = None;
-            // What is left to store is smaller than the regions that it frees.
+            // The data left to store is smaller than the regions that it frees.
             self.shared.output.leave_free(0);
             while let Err(error) = self.retire_everything() {
                 self.folder.trim().then_some(()).ok_or(error)?;

@@ -7,17 +7,19 @@ use crate::{Dictionary, Event, Flags, Kind, ProcessId, State, word};
 
 /// Receives a recording's events as they are collected.
 pub trait Observer: std::fmt::Debug {
-    /// Takes events that have ended or never will. A count that is still growing comes in parts.
+    /// Receives events that have ended or never will. A count that is still growing arrives in
+    /// increments.
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
 
     /// Receives the records that are not stored yet, open records included, each time that the collector peeks ahead.
     fn peek_open(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary);
 
-    /// Is called once all of a process's events have been observed.
+    /// Called once all of a process's events have been observed.
     fn retire(&mut self, process: ProcessId);
 }
 
-/// A record that was open when it was passed, with what has been shown of its count and bytes.
+/// A record that was still open when it was read, with how much of its count and bytes has been
+/// shown.
 #[derive(Clone, Copy, Debug, Default)]
 struct Open {
     index: u64,

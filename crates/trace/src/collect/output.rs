@@ -1,5 +1,5 @@
-//! The trace file as the launcher writes it: whole chunks only, none lost to a full disk, and no
-//! more of them than the size limit allows.
+//! The launcher's writer of the trace file. It writes only whole chunks, loses none to a full disk,
+//! and stays within the size limit.
 
 use super::counts::Counts;
 use super::file::TraceFile;
@@ -13,13 +13,15 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 
-/// The most of a limited trace that is kept back for counts. It holds some 15,000 names.
+/// The maximum space that a size-limited trace reserves for counts. It holds some 15,000 names.
 const MAX_COUNTS_BYTES: u64 = 1 << 20;
-/// Kept back for the last chunk, and for the counts of calls, which always get their own names.
+/// Space reserved for the last chunk, and for the counts of calls, which always get their own
+/// names.
 const SLACK_BYTES: u64 = 4096;
-/// Kept back for saying why samples are missing.
+/// Space reserved for the reasons why samples are missing.
 const REASONS_BYTES: u64 = 1024;
-/// Events that are counted between two savings of the counts, for each of their records and in all.
+/// The counts are saved after this many events for each count record, or after this many in all,
+/// whichever is more.
 const SAVE_EVERY: (u64, u64) = (8, 24_000);
 /// Samples are dropped while this many chunks wait for room on the disk.
 const MOST_UNWRITTEN: usize = 64;
@@ -33,7 +35,7 @@ pub(super) struct Output {
     unwritten: VecDeque<Vec<u8>>,
     /// The events in the chunks that have been queued.
     events: u64,
-    /// What is left for chunks of events.
+    /// The space left for chunks of events.
     room_bytes: u64,
     counts_bytes: u64,
     /// What is left of [`REASONS_BYTES`].
@@ -95,7 +97,7 @@ impl Output {
         self.ring.as_ref().map_or(usize::MAX, Ring::chunk_bytes)
     }
 
-    /// Takes a chunk of events.
+    /// Queues a chunk of events, or counts its events if the trace is full.
     pub(super) fn queue(&mut self, chunk: Vec<u8>) {
         match self.room_bytes.checked_sub(chunk.len() as u64).filter(|_| self.counts.is_none()) {
             Some(room_bytes) => {
@@ -111,10 +113,11 @@ impl Output {
         }
     }
 
-    /// Takes the chunk of a measurement. Samples are not kept for a full disk.
+    /// Queues a measurement's chunk. While the disk is full, samples are dropped.
     pub(super) fn queue_measurement(&mut self, chunk: Vec<u8>) {
         let is_reason = Header::parse(&chunk).is_some_and(|it| it.kind == chunk::MISSING);
-        // Events come here later than their samples, so samples leave them the last of the room.
+        // Events arrive later than their samples, so samples leave the last of the space for
+        // events.
         let room_bytes = self.room_bytes.checked_sub(chunk.len() as u64).filter(|&left| {
             left >= self.counts_bytes && self.counts.is_none() && !self.has_cut_samples
         });
@@ -155,7 +158,7 @@ impl Output {
         self.unwritten.push_back(closing(self.events));
     }
 
-    /// Takes note of a region before any chunk has its records.
+    /// Registers a region. Call this before any chunk contains the region's records.
     pub(super) fn follow(&mut self, region: &RegionReader) {
         self.ring.iter_mut().for_each(|ring| ring.follow(region));
     }
@@ -177,7 +180,7 @@ impl Output {
         while let Some(chunk) = self.unwritten.front() {
             check_room(&self.file, chunk, self.reserve_bytes)?;
             if let Err(error) = self.file.write_all_at(chunk, self.written_bytes) {
-                // Should this fail too, readers pass over the torn chunk.
+                // If this fails too, readers skip the torn chunk.
                 drop(self.file.set_len(self.written_bytes));
                 return Err(error);
             }
@@ -186,7 +189,7 @@ impl Output {
         }
         if let Some(counts) = self.counts.as_mut().filter(|counts| counts.unsaved.is_some()) {
             match bulletin::post(&self.spool.counts(), &counts.chunk(false)) {
-                // Without its spool a trace can still be ended.
+                // A trace can still be finished if its spool has been deleted.
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
             }

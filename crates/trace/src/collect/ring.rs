@@ -1,7 +1,8 @@
-//! Writes a trace that keeps its last part, by giving the room of its oldest chunks to new ones.
+//! Writes a `--keep last` trace as a ring buffer: new chunks reuse the space of the oldest.
 //!
-//! A stretch leaves the stored [`Layout`] before a byte of it is overwritten, and a chunk enters it
-//! only once it is whole. So the file is a sound trace at every moment.
+//! A stretch is a contiguous run of chunks. A stretch is removed from the stored [`Layout`] before
+//! any of its bytes is overwritten, and a chunk is added to the layout only once it is completely
+//! written. So the file is a valid trace at every moment.
 //!
 //! The stretch whose work ended first is discarded first. That need not be the stretch written first:
 //! a launcher that is catching up stores a program's latest records before its backlog.
@@ -17,13 +18,13 @@ use kernelscope_record::region::RegionReader;
 use rustc_hash::FxHashMap;
 use std::io;
 
-/// The room is discarded in about this many parts.
+/// The file's space is divided into about this many stretches, which are discarded one at a time.
 const PARTS: u64 = 32;
-/// Every chunk repeats its names, so smaller ones would hold little else.
+/// Every chunk repeats its names, so smaller chunks would hold little else.
 const LEAST_CHUNK_BYTES: u64 = 1500;
-/// Kept beside the start of the recording, for saying why samples are missing.
+/// Space reserved after the start chunk for the reasons why samples are missing.
 const REASONS_BYTES: u64 = 1024;
-/// On a full disk, a trace with this many stretches makes do with the room that it has.
+/// On a full disk, a trace with this many stretches reuses its space instead of growing.
 const FEWEST_TO_ROTATE: usize = 4;
 
 /// What is lost when some chunks are discarded.
@@ -32,7 +33,7 @@ struct Contents {
     events: u64,
     /// A host time by which all of their work had ended.
     over_ns: u64,
-    /// For the regions that still exist.
+    /// How far each region had been stored, for the regions that still exist.
     progress: FxHashMap<u64, Progress>,
 }
 
@@ -147,7 +148,8 @@ impl Ring {
             && 2 * chunk.len() as u64 <= self.file_bytes - self.floor
     }
 
-    /// CUDA's commands can run on after the last host time of their chunk. Their times are aligned.
+    /// A host time by which a chunk's work had ended. CUDA commands can end after their chunk's
+    /// last host time, and their times are already on the host's clock.
     fn over_ns(&mut self, header: &Header, chunk: &[u8]) -> u64 {
         self.scratch.clear();
         if header.kind == chunk::EVENTS {
@@ -178,14 +180,15 @@ impl Ring {
         Ok(())
     }
 
-    /// Makes room for a chunk before the offset `ceiling`, writes it there, and tells where.
+    /// Makes room for a chunk before the offset `ceiling`, writes it there, and returns the offset.
     fn write_below(&mut self, ceiling: u64, file: &TraceFile, chunk: &[u8]) -> io::Result<u64> {
         let bytes = chunk.len() as u64;
         let offset = loop {
             if let Some(offset) = self.find_room(ceiling, bytes) {
                 break offset;
             }
-            // The stretch being filled is discarded last. It may hold calls that have hung since long ago.
+            // The stretch being filled is discarded last. It may hold calls that have been hung for
+            // a long time.
             let earlier = 0..self.stretches.len().saturating_sub(1);
             let oldest = earlier.min_by_key(|&at| self.stretches[at].1.over_ns).unwrap_or(0);
             let (_, contents) = self.stretches.remove(oldest);
@@ -200,7 +203,7 @@ impl Ring {
         Ok(offset)
     }
 
-    /// The end of the last stretch, unless that is full.
+    /// The end of the last stretch, unless that stretch is full.
     fn filling_at(&self) -> Option<u64> {
         let (last, _) = self.stretches.last()?;
         (last.bytes < self.room_bytes() / PARTS).then_some(last.range().end)
@@ -226,7 +229,8 @@ impl Ring {
         discarded.events += contents.events;
         discarded.whole_from_ns = discarded.whole_from_ns.max(contents.over_ns.saturating_add(1));
         self.is_saved = false;
-        // A quiet thread's records stay in its region, where a reader would take them for new.
+        // An idle thread's records stay in its region, where a reader would otherwise mistake them
+        // for new records.
         for Progress { region, lease, records } in contents.progress.into_values() {
             if let Some(region) = self.regions.get(&region) {
                 region.note_discarded(lease, records);
@@ -244,7 +248,7 @@ impl Ring {
         }
     }
 
-    /// Tells readers what the file now holds.
+    /// Writes the layout, which tells readers what the file now holds.
     pub(super) fn save(&mut self, file: &TraceFile) -> io::Result<()> {
         if !self.is_saved {
             let (chunk, offset) = self.layout().encode();
@@ -258,7 +262,7 @@ impl Ring {
         self.regions.insert(region.number(), region.clone());
     }
 
-    /// Forgets how far a region was read, once it is gone.
+    /// Forgets how far a region was read, once the region has been freed.
     pub(super) fn forget(&mut self, region: u64) {
         self.regions.remove(&region);
         self.stretches.iter_mut().for_each(|(_, it)| _ = it.progress.remove(&region));

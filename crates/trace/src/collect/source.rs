@@ -1,4 +1,4 @@
-//! One process's regions, on their way into chunks.
+//! Reads one process's regions, and encodes their records as chunks.
 
 use super::observe::{Observer, Shown};
 use super::output::Output;
@@ -69,7 +69,7 @@ impl Source {
         self.regions.push(Region { reader, cursor, shown });
     }
 
-    /// Encodes what is new, and gives the number of records. `evict` bounds resident memory.
+    /// Encodes the new records, and returns their number. `evict` bounds resident memory.
     pub(super) fn read(&mut self, upto: Upto, evict: bool, shared: &mut Shared) -> io::Result<u64> {
         let (mut total, mut index) = (0, 0);
         while let Some(region) = self.regions.get_mut(index) {
@@ -87,7 +87,7 @@ impl Source {
             if evict {
                 region.reader.evict();
             }
-            // All regions of a process that has ended were found before.
+            // For a process that has ended, all regions were already discovered.
             if upto == Upto::FirstOpen {
                 shared.catalog.discover_definitions()?;
             }
@@ -97,7 +97,7 @@ impl Source {
             let has_chunk = shared.stores
                 && self.encode(Progress { region, lease: cursor.lease, records }, shared);
             total += count;
-            // Giving regions back as soon as a chunk is written keeps the program from making more.
+            // Releasing regions as soon as a chunk is written keeps the program from creating more.
             let before = self.regions.len();
             if has_chunk && shared.output.flush_if_due()? {
                 self.release(shared);
@@ -110,7 +110,7 @@ impl Source {
         Ok(total)
     }
 
-    /// Shows the observer the records that [`read`](Self::read) has stopped before.
+    /// Shows the observer the records after the open record at which [`read`](Self::read) stopped.
     pub(super) fn peek_ahead(&mut self, evict: bool, shared: &mut Shared) -> io::Result<()> {
         for region in self.regions.iter_mut().filter(|it| it.reader.has_unread(&it.cursor)) {
             let mut cursor = region.cursor;
@@ -125,7 +125,8 @@ impl Source {
         Ok(())
     }
 
-    /// Encodes the scratch batch, which follows `at` in its region. Tells whether that finished a chunk.
+    /// Encodes the scratch batch, which follows `at` in its region. Returns whether that finished a
+    /// chunk.
     fn encode(&mut self, mut at: Progress, shared: &mut Shared) -> bool {
         let Shared { catalog, output, scratch, .. } = shared;
         let dictionary = catalog.dictionary(self.process);
@@ -159,7 +160,7 @@ impl Source {
         regions.any(|it| it.reader.is_awaited() && !it.reader.has_unread(&it.cursor))
     }
 
-    /// Writes all that has been read, however little.
+    /// Writes all that has been read, even if the chunk is small.
     pub(super) fn flush(&mut self, shared: &mut Shared) -> io::Result<()> {
         if !self.progress.is_empty() {
             let dictionary = shared.catalog.dictionary(self.process);
@@ -170,13 +171,14 @@ impl Source {
         Ok(())
     }
 
-    /// Gives back or frees the regions that are wholly in the trace. The output must be flushed.
+    /// Releases or frees the regions that are wholly in the trace. The output must be flushed.
     fn release(&mut self, shared: &mut Shared) {
         self.regions.retain(|region| {
             if self.progress.contains_key(&region.reader.number()) {
                 return true;
             }
-            // Asked before the release, so that the release is of the region's last lease.
+            // Checked before the release, so that the release is known to cover the region's last
+            // lease.
             let retired = region.reader.is_retired();
             let spent = region.reader.release(&region.cursor) && retired;
             if spent {
@@ -191,7 +193,8 @@ impl Source {
         self.regions.iter().for_each(|region| shared.free(region));
     }
 
-    /// What the regions count for against the cap: all, or only those that an open record holds back.
+    /// The bytes that the regions count against the cap: all regions, or only those that an open
+    /// record holds back.
     pub(super) fn charge(&self, only_held: bool) -> u64 {
         let regions =
             self.regions.iter().filter(|it| !only_held || it.reader.has_unread(&it.cursor));

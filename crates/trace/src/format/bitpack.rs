@@ -1,11 +1,11 @@
-//! A block of signed 64-bit numbers, stored as their least and each one's distance above it.
+//! Bit-packs a block of signed 64-bit numbers as their minimum and each number's offset from it.
 //!
-//! The block is the least number (zigzag LEB128), a byte with the width in bits, and the distances
-//! at that width, lowest bit first, padded to a byte. The packing crates stop at 32 bits.
+//! The block is the minimum (zigzag LEB128), a byte with the width in bits, and the offsets at that
+//! width, lowest bit first, padded to a byte. Existing bit-packing crates support only 32 bits.
 
 use kernelscope_record::varint;
 
-/// Few, so that one outlier widens few neighbours.
+/// Blocks are small, so that one outlier widens few neighbours.
 pub(super) const BLOCK: usize = 16;
 
 #[inline]
@@ -21,7 +21,8 @@ pub(super) fn put(out: &mut Vec<u8>, values: &[u64; BLOCK]) {
     let start = out.len();
     out.resize(start + 8 * BLOCK + 8, 0);
     let packed = &mut out[start..];
-    // The next distance joins at most seven held bits, so half of a wide one fits at a time.
+    // Up to seven bits are pending from the previous value, so a wide value is written in two
+    // halves.
     let (mut held, mut bits, mut at) = (0, 0, 0);
     let mut add = |distance: u64, width: usize| {
         held |= distance << bits;

@@ -29,7 +29,7 @@ pub(crate) const KINDS: [u16; 8] =
 /// A reader that does not know the chunk's kind must refuse the trace, and not skip the chunk.
 const REQUIRED: u16 = 1;
 
-/// CRC-32. A fuzzer could never get past one, so there every checksum is zero.
+/// CRC-32. A fuzzer could never produce a valid checksum, so under fuzzing every checksum is zero.
 pub(crate) fn checksum(bytes: &[u8]) -> u32 {
     if cfg!(fuzzing) { 0 } else { crc32fast::hash(bytes) }
 }
@@ -68,7 +68,7 @@ impl Header {
         out
     }
 
-    /// The header at the start of `bytes`, if it is whole and its checksum holds.
+    /// The header at the start of `bytes`, if it is whole and its checksum matches.
     pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes: &[u8; HEADER_BYTES] = bytes.first_chunk()?;
         fn at<const N: usize>(bytes: &[u8; HEADER_BYTES], offset: usize) -> [u8; N] {

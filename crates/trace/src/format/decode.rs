@@ -157,7 +157,7 @@ impl PackedEvents {
     }
 }
 
-/// Gives the devices among the definitions.
+/// Reads a chunk's definitions into `dictionary`, and returns the devices among them.
 fn read_definitions(section: &[u8], dictionary: &mut Dictionary) -> Option<Vec<DeviceId>> {
     let (mut input, mut devices) = (section, Vec::new());
     let mut next = || {

@@ -1,7 +1,8 @@
 //! Turns records into a chunk of events.
 //!
-//! An event's first ten words, its shape, mostly repeat the event before, so only those that change
-//! are stored, and LZ4 takes out cycles. Its times are noise, which is bit-packed by column.
+//! An event's first ten words are its shape. They mostly repeat the previous event's, so only the
+//! changed words are stored, and LZ4 compresses repeating cycles. An event's times are noisy, and
+//! are bit-packed by column.
 
 use super::bitpack::{self, BLOCK};
 use super::chunk::{self, Header};
@@ -14,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 pub(super) const SHAPE_WORDS: usize = word::HOST_BEGIN;
 
-/// Chunks start small and double, so that damage costs a short trace only a part of itself.
+/// Chunks start small and double, so that damage destroys only a part of a short trace.
 const FIRST_CHUNK_EVENTS: u32 = 256;
 const FULL_CHUNK_EVENTS: u32 = 8192;
 const FULL_CHUNK_BYTES: usize = MAX_BODY_BYTES / 4;
@@ -49,7 +50,7 @@ impl Encoder {
         Self { process, target_events, target_bytes, chunk: Chunk::default() }
     }
 
-    /// Has chunks count as full at about this size, before compression.
+    /// Sets the approximate size at which a chunk is full, before compression.
     #[cfg(target_os = "linux")]
     pub(crate) fn limit(&mut self, bytes: usize) {
         self.target_bytes = bytes.min(FULL_CHUNK_BYTES);
@@ -86,7 +87,7 @@ impl Encoder {
         self.cover(event);
     }
 
-    /// Stretches the chunk's range of time over an event.
+    /// Extends the chunk's time range to include an event.
     #[inline]
     pub(crate) fn cover(&mut self, event: &Event) {
         let chunk = &mut self.chunk;

@@ -1,4 +1,5 @@
-//! The bytes of a trace: a file header, then checksummed chunks. docs/trace-format.md has the whole.
+//! The bytes of a trace: a file header, then checksummed chunks. docs/trace-format.md has the full
+//! specification.
 
 mod bitpack;
 pub(crate) mod chunk;
@@ -17,7 +18,7 @@ use crate::Problem;
 /// The format version that this release writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 
-/// The high bit and the newline give away a file that was sent as text.
+/// The high bit and the newline reveal a file that was sent as text.
 const MAGIC: [u8; 8] = *b"\x89KSCOPE\n";
 pub(crate) const FILE_HEADER_BYTES: usize = 16;
 
@@ -30,7 +31,7 @@ pub(crate) const MAX_WAITS: usize = 1 << 20;
 /// The most definitions in a chunk: a call, a name and a device for each event, and the process.
 pub(crate) const MAX_DEFINITIONS: usize = 3 * MAX_EVENTS + 1;
 
-/// How much of a region is in the trace, once the chunk that says so is.
+/// How much of a region is in the trace, once the chunk that holds this entry has been written.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Progress {
     pub(crate) region: u64,

@@ -1,7 +1,7 @@
 //! The layout of a trace that keeps only its last part: which stretches of the file hold chunks.
 //!
-//! It is stored twice, right after the file header, and the two places are written in turn. So one
-//! of them is sound whenever the writer is killed, and whenever a reader looks.
+//! The layout is stored twice, right after the file header, and the two copies are written
+//! alternately. So one copy is valid whenever the writer is killed, and whenever a reader reads.
 
 use super::FILE_HEADER_BYTES;
 use super::chunk::{self, HEADER_BYTES, Header};
@@ -19,7 +19,7 @@ pub(crate) const PLACES: Range<u64> =
 /// Whole chunks, one after another. A stretch can grow, but what it holds never changes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stretch {
-    /// Tells it from an earlier one at the same place. It is never zero.
+    /// Distinguishes the stretch from an earlier stretch at the same offset. It is never zero.
     pub(crate) serial: u64,
     pub(crate) offset: u64,
     pub(crate) bytes: u64,
@@ -42,7 +42,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// Its chunk, and the offset at which that belongs.
+    /// The layout's chunk, and the file offset at which to write it.
     #[cfg(target_os = "linux")]
     pub(crate) fn encode(&self) -> (Vec<u8>, u64) {
         let Discarded { events, whole_from_ns } = self.discarded.unwrap_or_default();
@@ -54,7 +54,7 @@ impl Layout {
         (chunk, PLACES.start + self.sequence % 2 * CHUNK_BYTES as u64)
     }
 
-    /// The later of the sound copies among the bytes of [`PLACES`].
+    /// The newer of the valid copies in the bytes of [`PLACES`].
     pub(crate) fn latest(places: &[u8]) -> Option<Self> {
         places.chunks_exact(CHUNK_BYTES).filter_map(Self::decode).max_by_key(|it| it.sequence)
     }

@@ -11,7 +11,7 @@ const MAX_COLUMNS: usize = 256;
 const MAX_CELLS: usize = 1 << 20;
 
 impl Measurement {
-    /// The chunk that stores it.
+    /// The chunk that stores the measurement.
     pub fn chunk(&self) -> Vec<u8> {
         match self {
             Self::Counters(samples) => encode(chunk::COUNTERS, samples),
@@ -25,7 +25,8 @@ impl Measurement {
     }
 }
 
-/// What a cell is expected to be: a start is the last end, and the rest are as in the last row.
+/// Predicts a cell: a row starts where the previous row ended, and its length and values repeat the
+/// previous row's.
 fn prediction(cells: &[u64], at: usize, width: usize) -> u64 {
     let above = |at: usize| at.checked_sub(width).map_or(0, |at| cells[at]);
     match at % width {

@@ -7,11 +7,11 @@ use kernelscope_record::{Event, Status, word};
 /// Host begin, host end, queued, submitted, start, end.
 pub(super) const COLUMNS: usize = 6;
 
-/// What the events so far in a chunk say about the next.
+/// Predicts the next event's times from the earlier events in a chunk.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Predictor {
     host_end: u64,
-    /// The device's clock less the host's.
+    /// The device's clock minus the host's.
     offset: u64,
     device_end: u64,
     /// Whether the driver last submitted a command only once the one before had ended.
@@ -19,7 +19,8 @@ pub(super) struct Predictor {
 }
 
 impl Predictor {
-    /// Walks the columns in order. `resolve` gets each one's prediction, and gives its value.
+    /// Walks the columns in order. `resolve` gets each column's prediction, and returns the actual
+    /// value.
     #[inline(always)]
     fn walk(&mut self, present: [bool; 4], mut resolve: impl FnMut(usize, u64) -> u64) {
         let begin = resolve(0, self.host_end);
@@ -42,7 +43,8 @@ impl Predictor {
         }
     }
 
-    /// The differences to store for `event`. A column that it lacks keeps what is in `columns`.
+    /// The differences to store for `event`. A column that the event lacks keeps its value in
+    /// `columns`.
     #[inline(always)]
     pub(super) fn subtract(&mut self, event: &Event, columns: &mut [u64; COLUMNS]) {
         self.walk(present(event.status()), |column, guess| {

@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
-/// The files that stay open. A cluster's job has more traces than a process may have descriptors.
+/// How many trace files stay open. A cluster's job has more traces than a process may have
+/// descriptors.
 const MOST_OPEN: usize = 32;
 
 static TRACE_FILES: AtomicUsize = AtomicUsize::new(0);
 
-/// What tells a file from a later one at its path: its inode, and when it was created.
+/// What distinguishes a file from a later file at the same path: its inode, and when it was
+/// created.
 type Identity = (Option<u64>, Option<SystemTime>);
 
 fn identity(metadata: &Metadata) -> Identity {

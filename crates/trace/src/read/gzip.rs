@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 const MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// All open traces share one temporary file, and so one descriptor. The file goes with the last of them.
+/// All open traces share one temporary file, and so one descriptor. The file is deleted when the
+/// last of them is closed.
 static SHARED: Mutex<Weak<Mutex<File>>> = Mutex::new(Weak::new());
 
 /// The file header of the trace in `file`, or as much of it as there is, and whether the file is gzipped.

@@ -8,7 +8,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// A layout can claim any size, and sums of damage must not overflow.
+/// A cap on the missing bytes of one stretch. A layout can claim any size, and the total damage
+/// must not overflow.
 const MOST_LACKING: u64 = 1 << 48;
 
 /// What a trace is read from.
@@ -24,7 +25,7 @@ pub(super) trait Source: Read + Seek + Send {
 
 impl<T: Read + Seek + Send> Source for T {}
 
-/// A source that several readers take turns at.
+/// A source that several readers share, under a lock.
 #[derive(Clone)]
 pub(super) struct SharedSource(Arc<Mutex<Box<dyn Source>>>);
 
@@ -47,7 +48,7 @@ impl SharedSource {
 pub(super) struct Index {
     /// Each chunk's header, and the offset of its body.
     pub(super) chunks: Vec<(Header, u64)>,
-    /// Bytes between chunks that are no chunk, or one past the limits.
+    /// Bytes between chunks that belong to no chunk, or to a chunk that exceeds the limits.
     pub(super) skipped_bytes: u64,
     /// Bytes after the last whole chunk.
     pub(super) torn_bytes: u64,

@@ -1,7 +1,7 @@
 //! A copy of what a spool holds, taken before the trace is scanned.
 //!
-//! In that order nothing is missed: a record that had left its region before the copy is in the
-//! trace by the time of the scan. The scan then tells which of the copied records are doubles.
+//! This order misses nothing: a record that left its region before the copy is in the trace by the
+//! time of the scan. The scan then shows which of the copied records are duplicates.
 
 use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
@@ -49,7 +49,8 @@ impl Leftovers {
         }
         leftovers.damaged_regions += is_damage(catalog.discover());
         let mut batch = Batch::default();
-        // Only those found so far: a live program can make regions faster than they are copied.
+        // Only the regions found so far: a live program can make regions faster than they are
+        // copied.
         let found = std::mem::take(&mut catalog.found);
         let regions = Vec::from_iter(found.into_iter().map(|Found { reader, .. }| reader));
         for region in regions.iter().filter(|region| region.exists()) {
@@ -61,8 +62,9 @@ impl Leftovers {
         Some(leftovers)
     }
 
-    /// Like the trace, the counts are read after the regions. They forget a region once it is stored and
-    /// freed, so its copy must go too, and they are read again until none has gone meanwhile.
+    /// The counts are read after the regions, as the trace is. The counts drop a region's entry
+    /// once the region is stored and freed, so the copy of that region must be dropped too. The
+    /// counts are read again until no region was freed in between.
     fn add_counts(&mut self, catalog: &Catalog, mut regions: Vec<RegionReader>) {
         loop {
             let (copied, before) = (self.copy_counts(catalog), self.chunks.len());
@@ -137,7 +139,7 @@ fn evict(_region: &RegionReader) {
     _region.evict();
 }
 
-/// One for an error, except that of a file which has gone: its records are in the trace.
+/// Returns 1 for an error. A missing file is not damage, because its records are in the trace.
 fn is_damage(result: io::Result<()>) -> u64 {
     result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound).into()
 }
@@ -172,7 +174,7 @@ mod tests {
         let regions = Vec::from_iter(arena.offsets().unwrap().into_iter().map(map));
         regions[0].free();
         regions[2].free();
-        // This takes the first one's range.
+        // This takes the first region's range.
         add();
         let copy = |region| (Progress { region, lease: 1, records: 0 }, Vec::new());
         let mut leftovers = Leftovers {

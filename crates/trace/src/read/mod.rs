@@ -32,7 +32,7 @@ use std::time::SystemTime;
 pub struct Condition {
     /// A launcher is still writing the trace.
     pub live: bool,
-    /// The recording stops before the program's end, and no launcher is at work on it.
+    /// The recording stops before the program's end, and no launcher is writing it.
     pub cut_short: bool,
     /// The trace was read together with regions that lay beside it.
     pub merged_regions: bool,
@@ -58,7 +58,7 @@ impl Condition {
 pub struct Extent {
     /// The process.
     pub process: Option<ProcessId>,
-    /// At most how many events there are.
+    /// An upper bound on the number of events.
     pub events: u32,
     /// The first host time.
     pub first_ns: u64,
@@ -73,7 +73,7 @@ enum Body {
     Copied(Vec<u8>, u64),
 }
 
-/// An open trace. A clone shares the file, and has a reading position of its own.
+/// An open trace. A clone shares the file, and has its own read position.
 #[derive(Clone)]
 pub struct Trace {
     path: PathBuf,
@@ -83,13 +83,13 @@ pub struct Trace {
     condition: Condition,
     /// The chunks of events, in the order of their first host time.
     chunks: Vec<(Header, Body)>,
-    /// The sound chunks of samples, in the same order, with the offsets of their bodies.
+    /// The intact chunks of samples, in the same order, with the offsets of their bodies.
     samples: Vec<(Header, u64)>,
     missing: Vec<String>,
     next: usize,
     /// The chunks whose losses `condition` includes.
     chunks_with_losses: FxHashSet<usize>,
-    /// When its regions had been copied, if it is live.
+    /// For a live trace, the time at which its regions had been copied.
     copied_at: Option<SystemTime>,
 }
 
@@ -104,7 +104,7 @@ impl Trace {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
-            // Asked first, since opening a pipe would block.
+            // Checked first, since opening a pipe would block.
             if !path.metadata()?.is_file() {
                 return Err(Problem::NotAFile);
             }
@@ -166,14 +166,15 @@ impl Trace {
         for (header, offset) in index.chunks {
             starts += u32::from(header.kind == chunk::START);
             match header.kind {
-                // Two devices can lack their samples for one reason.
+                // Two devices can lack their samples for the same reason.
                 chunk::MISSING if starts <= 1 && seen.contains(&header) => {}
-                // A file holds one recording, once.
+                // A file holds one recording, and each chunk only once.
                 _ if starts > 1 || !seen.insert(header) => {
                     trace.condition.damaged_bytes +=
                         HEADER_BYTES as u64 + u64::from(header.body_bytes);
                 }
-                // Without a sound layout, nothing tells what is left over from earlier rounds.
+                // Without a valid layout, current chunks cannot be told from those left by earlier
+                // passes of the ring.
                 chunk::LAYOUT => trace.condition.damaged_bytes += u64::from(header.body_bytes),
                 chunk::EVENTS | chunk::COUNTS => trace.chunks.push((header, Body::InFile(offset))),
                 chunk::START => {
@@ -217,7 +218,7 @@ impl Trace {
         Ok(trace)
     }
 
-    /// A chunk's body, if its checksum holds.
+    /// A chunk's body, if its checksum matches.
     fn read_body(&self, header: &Header, offset: u64) -> io::Result<Option<Vec<u8>>> {
         let mut body = Vec::new();
         self.source.read_range(offset, header.body_bytes as usize, &mut body)?;
@@ -247,7 +248,7 @@ impl Trace {
         for it in leftovers.discarded {
             stored.entry(it.region).and_modify(|stored| *stored = it.max(*stored)).or_insert(it);
         }
-        // Counts in a file that has no end are the same as the spool's.
+        // If the file has no end chunk, its counts duplicate the spool's.
         self.chunks.retain(|(header, _)| header.kind != chunk::COUNTS);
         if let Some((header, bytes)) =
             leftovers.counts.and_then(|it| Some((Header::parse(&it)?, it)))
@@ -313,7 +314,7 @@ impl Trace {
         &self.missing
     }
 
-    /// The host time at which a live trace was opened, by way of the wall clock.
+    /// The host time at which a live trace was opened, derived from the wall clock.
     pub fn opened_ns(&self) -> Option<u64> {
         let (recording, at) = (self.recording.as_ref()?, self.copied_at);
         let at = at.filter(|_| self.condition.live)?;
@@ -321,7 +322,8 @@ impl Trace {
         recording.start_ns.checked_add(unix_ns.checked_sub(recording.start_unix_ns)?)
     }
 
-    /// The processes that have records in regions. A launcher stores all of one that has ended.
+    /// The processes that have records in regions. The launcher stores all records of a process
+    /// that has ended.
     pub fn processes_in_regions(&self) -> impl Iterator<Item = Option<ProcessId>> {
         let copied = self.chunks.iter().filter(|(_, body)| matches!(body, Body::Copied(..)));
         copied.map(|(header, _)| header.process)
@@ -342,7 +344,8 @@ impl Trace {
         })
     }
 
-    /// Replaces `batch` with the one at `index` of [`extents`](Self::extents), out of turn.
+    /// Replaces `batch` with the batch at `index` of [`extents`](Self::extents), without moving the
+    /// read position.
     pub fn peek(&mut self, index: usize, batch: &mut Batch) -> Result<(), Error> {
         self.open_chunk(index, batch)?.read(usize::MAX, batch);
         Ok(())
@@ -353,7 +356,8 @@ impl Trace {
         self.chunks.get(self.next).map(|(header, _)| header.first_ns)
     }
 
-    /// Replaces `batch` with the next, or gives false at the end. A damaged batch comes empty.
+    /// Replaces `batch` with the next batch, or returns false at the end. A damaged batch is
+    /// returned empty.
     pub fn read(&mut self, batch: &mut Batch) -> Result<bool, Error> {
         let mut chunk = self.open_chunk(self.next, batch)?;
         chunk.read(usize::MAX, batch);

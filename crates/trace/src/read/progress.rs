@@ -7,17 +7,17 @@ use kernelscope_record::ProcessId;
 use rustc_hash::FxHashMap;
 use std::io;
 
-/// The list at the start of a body is seldom longer.
+/// The progress list at the start of a chunk's body is seldom longer than this.
 const LIST_BYTES: usize = 256;
 
-/// The last word of `chunks` on each region of which there is a copy. They come with the offsets of
-/// their bodies, in the order in which they were written.
+/// For each copied region, the latest progress that `chunks` record. `chunks` come with the offsets
+/// of their bodies, in the order in which they were written.
 pub(super) fn stored(
     source: &SharedSource,
     chunks: impl DoubleEndedIterator<Item = (Header, u64)>,
     copies: &[(Progress, Vec<u8>)],
 ) -> io::Result<FxHashMap<u64, Progress>> {
-    // For each process, its regions that no chunk has told of yet, and when their records begin.
+    // For each process, its regions that no chunk has mentioned yet, and when their records begin.
     let mut sought = FxHashMap::<Option<ProcessId>, FxHashMap<u64, u64>>::default();
     for (start, header) in copies.iter().filter_map(|it| Some((it.0, Header::parse(&it.1)?))) {
         let first_ns = sought.entry(header.process).or_default().entry(start.region);
@@ -25,7 +25,7 @@ pub(super) fn stored(
     }
     let (mut stored, mut bytes) = (FxHashMap::default(), Vec::new());
     for (header, offset) in chunks.rev() {
-        // A chunk that holds any of a copy's records reaches at least to the first of them.
+        // A chunk that holds any of a copy's records ends no earlier than the first of them.
         let regions = sought.get_mut(&header.process);
         let Some(regions) = regions.filter(|it| it.values().any(|&ns| ns <= header.last_ns)) else {
             continue;

@@ -1,6 +1,7 @@
-//! Holds a trace that keeps its last part still, while its launcher goes on overwriting it.
+//! Takes a stable snapshot of a `--keep last` trace while its launcher keeps overwriting it.
 //!
-//! A report reads a trace more than once, and every pass must find the same events. So it reads a copy.
+//! A report reads a trace more than once, and every pass must find the same events. So the report
+//! reads a copy.
 
 use super::index::Source;
 use crate::format::ring::{Layout, PLACES, Stretch};
@@ -9,7 +10,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 /// A larger trace is copied to a temporary file.
 const MOST_IN_MEMORY: u64 = 64 << 20;
 const PIECE_BYTES: u64 = 1 << 20;
-/// How often something is read again when the launcher has spoilt it.
+/// How many times a read is tried if the launcher overwrites the data meanwhile.
 const TRIES: usize = 16;
 
 /// What to read a trace from, and its layout if it has one.
@@ -25,8 +26,8 @@ pub(super) fn hold(
     if length <= MOST_IN_MEMORY {
         return copy(source.as_mut(), io::Cursor::new(Vec::new()));
     }
-    // One that is far from its limit is in no danger. Where there is no room for a copy, a reader
-    // that starts with the oldest part can still stay ahead of the launcher.
+    // A trace that is far from its size limit will not be overwritten soon. Where there is no room
+    // for a copy, a reader that starts with the oldest part can still stay ahead of the launcher.
     if length > layout.limit_bytes / 2
         && let Ok(held) = tempfile::tempfile().and_then(|file| copy(source.as_mut(), file))
     {
@@ -80,7 +81,7 @@ fn copy(
     }
 }
 
-/// The live file itself. Reading what has been discarded is an error, and never passes for damage.
+/// The live file itself. Reading a discarded stretch is an error, and is never reported as damage.
 struct InPlace {
     source: Box<dyn Source>,
     stretches: Vec<Stretch>,

@@ -7,7 +7,7 @@ use crate::{Error, Samples};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// A position among a trace's tables of counters, or of readings, which come by their first times.
+/// A reader of a trace's counter tables or sensor tables, in the order of their first times.
 #[derive(Clone)]
 pub struct SampleReader {
     pub(super) path: PathBuf,
@@ -39,7 +39,7 @@ impl Iterator for SampleReader {
         let mut bytes = Vec::new();
         Some(match self.source.read_range(offset, header.body_bytes as usize, &mut bytes) {
             Err(error) => Err(Error { path: self.path.clone(), problem: error.into() }),
-            // It was sound when the trace was opened, so the file has been replaced since.
+            // The chunk was intact when the trace was opened, so the file has been replaced since.
             Ok(()) if chunk::checksum(&bytes) != header.body_crc => Ok(Samples::default()),
             Ok(()) => Ok(decode_samples(&bytes).unwrap_or_default()),
         })

@@ -1,4 +1,5 @@
-//! Makes and frees the regions of an arena, within the cap on their sum and the disk's reserve.
+//! Makes and frees the regions of an arena, within the cap on their total size and the disk's
+//! reserve.
 
 use super::{Arena, BLOCK_BYTES, BLOCKS, FREES, PAGE_BYTES, TABLE_BYTES, locate, starts};
 use crate::control::{Control, Field};
@@ -16,13 +17,14 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// The index of the first word of the bits for holes.
 const HOLES: usize = 8;
-/// Disk space is given back in whole segments. A write to a mapping needs blocks for a whole folio of the page cache,
-/// of up to this size, so a smaller hole beside a region could raise SIGBUS on a full disk.
+/// Disk space is released in whole segments. A write to a mapping needs blocks for a whole folio of
+/// the page cache, of up to this size, so a smaller hole beside a region could raise SIGBUS on a
+/// full disk.
 const SEGMENT_BYTES: u64 = 2 << 20;
 const SEGMENT_BLOCKS: usize = (SEGMENT_BYTES / BLOCK_BYTES) as usize;
 
-/// What a region counts for against the cap. The floor keeps the launcher, which maps every region, within
-/// Linux's default of 65,530 mappings.
+/// The bytes that a region counts against the cap. The floor keeps the launcher, which maps every
+/// region, within Linux's default of 65,530 mappings.
 pub fn charge(bytes: usize) -> i64 {
     bytes.max(32 << 10) as i64
 }
@@ -57,7 +59,7 @@ impl RegionSpec {
     }
 }
 
-/// The bits of the pages of a region that begins its block.
+/// The page bits of a region that starts at its block's first page.
 fn pages_of(bytes: usize) -> u64 {
     u64::MAX >> (64 - bytes as u64 / PAGE_BYTES)
 }
@@ -66,14 +68,14 @@ impl Arena {
     /// Makes an empty arena that only the user can open.
     pub fn create(path: &Path) -> io::Result<Self> {
         if disk::check_size_limit(TABLE_BYTES as u64).is_err() {
-            // The program must run all the same. It gets no region, and its events are counted as dropped.
+            // The program must still run. It gets no region, and its events are counted as dropped.
             let (file, table) = (disk::create(path, 0)?, Mapping::vacant(TABLE_BYTES)?);
             return Ok(Self { file, access: Access::Write, table });
         }
         Self::of(disk::create(path, TABLE_BYTES)?, Access::Write)
     }
 
-    /// Makes an empty arena of an empty file.
+    /// Makes an empty arena in an empty file.
     pub fn create_in(file: File, control: &Control) -> io::Result<Self> {
         disk::check_size_limit(TABLE_BYTES as u64)?;
         FreeSpace::of(&file)?.check_bytes(TABLE_BYTES as u64, control.get(Field::ReserveBytes))?;
@@ -81,12 +83,13 @@ impl Arena {
         Self::of(file, Access::Write)
     }
 
-    /// Tells this file from a copy at the same path.
+    /// The inode, which distinguishes this file from a copy at the same path.
     pub fn inode(&self) -> io::Result<u64> {
         Ok(self.file.metadata()?.ino())
     }
 
-    /// Opens the file a second time, deleted or not, so as to share no lock.
+    /// Opens the file again, even if it was deleted, so that the new descriptor shares no lock with
+    /// the old.
     pub fn reopen(&self) -> io::Result<File> {
         Access::Write.open(format!("/proc/self/fd/{}", self.file.as_raw_fd()).as_ref())
     }
@@ -152,7 +155,8 @@ impl Arena {
         Ok(offset)
     }
 
-    /// Gives disk space to a range, and to any hole in its segment or between it and the file's end.
+    /// Allocates disk space for a range, and for any hole in its segment or between it and the
+    /// file's end.
     fn provide_space(&self, offset: u64, bytes: u64, reserve_bytes: u64) -> io::Result<()> {
         let (end, segment) = (offset + bytes, offset / SEGMENT_BYTES);
         disk::check_size_limit(end)?;
@@ -173,7 +177,7 @@ impl Arena {
         disk::fill(&self.file, offset..end)
     }
 
-    /// Frees a region that nothing will write to again. `erase` makes its header that of no region.
+    /// Frees a region that nothing will write to again. `erase` invalidates the region's header.
     pub(in crate::region) fn free(&self, offset: u64, bytes: usize, erase: impl FnOnce()) {
         let (block, page) = locate(offset);
         self.table.words()[starts(block)].fetch_and(!(1 << page), AcqRel);
@@ -182,7 +186,7 @@ impl Arena {
         self.release_pages(offset, bytes);
     }
 
-    /// Gives the disk back the segments that hold no region, and tells whether there were any.
+    /// Releases the disk space of the segments that hold no region. Returns whether there were any.
     pub fn trim(&self) -> bool {
         let segments = self.blocks_in_file().unwrap_or(0).div_ceil(SEGMENT_BLOCKS);
         // The first segment has the table.
