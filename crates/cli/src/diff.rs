@@ -5,7 +5,7 @@ use kernelscope_export::{diff, json};
 
 /// The status after a regression.
 const REGRESSED: u8 = 1;
-/// What the verdicts go by when none of them can fail the command.
+/// The threshold for verdicts when `--fail-above` is not given.
 const USUAL_THRESHOLD_PERCENT: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]

@@ -87,7 +87,8 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         if to_stdout { write(&mut io::stdout().lock()) } else { write_whole(path, write) };
     drop(progress);
     match written {
-        // The signal came too late to stop the export, but a shell's loop must still learn of it.
+        // The signal came too late to stop the export, but a shell's loop must still see the
+        // signal.
         Ok(()) if interruption.flag().load(Ordering::Relaxed) => interruption.obey()?,
         Ok(()) => {
             for warning in &reader.report()?.warnings {

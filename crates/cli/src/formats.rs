@@ -30,7 +30,7 @@ enum Named {
         commands: &'static str,
     },
     Foreign,
-    /// An extension that means nothing known, like that of a name from `mktemp`.
+    /// An unknown extension, like that of a name from `mktemp`.
     Unknown,
 }
 

@@ -1,4 +1,4 @@
-//! Lets a signal stop a command before it ends the process, so that no temporary file is left.
+//! Lets a signal stop a command before the process ends, so that no temporary file is left.
 
 use std::ffi::c_int;
 use std::io;
@@ -33,7 +33,8 @@ impl Interruption {
     }
 }
 
-/// The requests to end that the process heeds. `nohup` and a shell's `&` start it with some ignored.
+/// The termination signals that the process does not ignore. `nohup` and a shell's `&` start a
+/// process with some of them ignored.
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "no safe call reads a signal's disposition")]
 fn ending_signals() -> Vec<c_int> {

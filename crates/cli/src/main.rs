@@ -22,7 +22,8 @@ use std::process::ExitCode;
 
 /// The status of a command that fails.
 const FAILED: u8 = 2;
-/// The status when `run` itself fails, as for `env` and `timeout`: lower ones are the program's.
+/// The status when `run` itself fails, as for `env` and `timeout`: lower statuses belong to the
+/// program.
 const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! Where a command's results and complaints go.
+//! Where a command's results and error messages go.
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
@@ -7,12 +7,13 @@ use kernelscope_export::text::printable;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// Prints one line on standard error. It can hold a user's text, so it is made safe.
+/// Prints one line on standard error. The line can contain a user's text, so control characters are
+/// made printable.
 pub(crate) fn complain(message: &str) {
     drop(writeln!(io::stderr(), "kernelscope: {}", printable(message)));
 }
 
-/// Writes to standard output, in colour on a terminal. A reader that has gone is no error.
+/// Writes to standard output, in colour on a terminal. A closed pipe is not an error.
 pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(anstream::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -21,7 +22,7 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> any
     }
 }
 
-/// The file that `-o` names. There is none if it is `-`, which is standard output.
+/// The file that `-o` names. `-` means standard output, and gives `None`.
 pub(crate) fn file(option: Option<&Path>) -> Option<&Path> {
     option.filter(|path| path.as_os_str() != "-")
 }

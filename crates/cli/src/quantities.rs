@@ -1,4 +1,4 @@
-//! Reads the sizes, percentages and moments of the command line.
+//! Reads the sizes, percentages and times of the command line.
 
 use kernelscope_analysis::window::Edge;
 use kernelscope_trace::Recording;

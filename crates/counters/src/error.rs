@@ -1,6 +1,6 @@
 //! Why a device gives no counters, and what to do about it.
 
-/// Why a device gives no counters. Each reads as a clause that names the cause and the remedy.
+/// Why a device gives no counters. Each message is a clause that names the cause and the remedy.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum Unavailable {

@@ -1,4 +1,4 @@
-//! Lists the GPUs that NVIDIA's driver has. This makes no context on any.
+//! Lists the GPUs that NVIDIA's driver has. This creates no CUDA context.
 #![allow(unsafe_code)]
 
 use crate::Unavailable;
@@ -9,27 +9,27 @@ use std::sync::LazyLock;
 /// A GPU that may be sampled.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Gpu {
-    /// Its position in CUDA's list, which CUPTI goes by.
+    /// The GPU's index in CUDA's device list, which CUPTI uses too.
     pub(crate) index: usize,
     pub(crate) uuid: u128,
-    /// The newest major version of CUDA that its driver runs.
+    /// The newest major version of CUDA that the driver supports.
     pub(crate) cuda_major: u32,
 }
 
 impl Gpu {
-    /// All that CUDA sees. The list is never empty.
+    /// All GPUs that CUDA sees. The list is never empty.
     pub fn all() -> Result<Vec<Self>, Unavailable> {
         static ALL: LazyLock<Result<Vec<Gpu>, Unavailable>> = LazyLock::new(list);
         ALL.clone()
     }
 
-    /// The one that a trace knows by this [identity](Self::identity).
+    /// The GPU with this [identity](Self::identity).
     pub fn find(identity: &str) -> Result<Self, Unavailable> {
         let found = Self::all()?.into_iter().find(|gpu| gpu.identity() == identity);
         found.ok_or(Unavailable::OtherDevice)
     }
 
-    /// Its UUID, as a trace has it.
+    /// The GPU's UUID, in the form that a trace stores.
     pub fn identity(&self) -> String {
         format!("{:032x}", self.uuid)
     }

@@ -10,10 +10,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// The time between samples of the counters, unless the user picks another. At half of it, the hosts of
-/// some H200s could not decode them in time.
+/// The time between samples of the counters, unless the user picks another. At half this interval,
+/// the hosts of some H200s could not decode the samples in time.
 pub const DEFAULT_INTERVAL: Duration = Duration::from_micros(500);
-/// What the user may pick.
+/// The intervals that the user may choose.
 pub const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(50)..=Duration::from_millis(10);
 
@@ -39,7 +39,7 @@ fn repeat<E>(
     step(true)
 }
 
-/// A thread that can be left behind, since a call of NVIDIA's libraries can hang.
+/// A thread that can be abandoned, since a call into NVIDIA's libraries can hang.
 #[derive(Debug)]
 struct Worker {
     stop: Option<Sender<()>>,
@@ -47,7 +47,7 @@ struct Worker {
 }
 
 impl Worker {
-    /// `work` is to end when the sender of its argument is dropped.
+    /// `work` must return when the sender of its argument is dropped.
     fn spawn(name: &str, work: impl FnOnce(&Receiver<()>) + Send + 'static) -> Self {
         let ((stop, stopped), (end, ended)) = (mpsc::channel(), mpsc::channel());
         drop(thread::Builder::new().name(name.into()).spawn(move || {
@@ -66,11 +66,13 @@ fn stops_early(why: &Unavailable) -> Measurement {
     Measurement::Missing(format!("The hardware counters stop early: {why}."))
 }
 
-/// Samples a GPU until it is dropped. Dropping it delivers the last samples, and frees the hardware.
+/// Samples a GPU until this value is dropped. Dropping it delivers the last samples, and frees the
+/// hardware.
 pub struct Sampler {
-    // Each has a thread, since NVML can take longer to answer than the counters can wait.
+    // The sensors and the counters have separate threads, since NVML can take longer to answer than
+    // the counters can wait.
     sensors: Worker,
-    /// `None` if it hung as it started.
+    /// `None` if the counters' thread hung while starting.
     counters: Option<Worker>,
     sink: Box<dyn Fn(Measurement) + Send>,
 }
@@ -82,9 +84,10 @@ impl std::fmt::Debug for Sampler {
 }
 
 impl Sampler {
-    /// Starts to give `sink` the GPU's readings, and its counters every `interval`.
+    /// Starts sending `sink` the GPU's sensor readings, and its counters every `interval`.
     ///
-    /// The result tells whether there are counters. The readings go on without them.
+    /// The result says whether the counters could be started. The sensor readings continue either
+    /// way.
     pub fn start(
         gpu: &Gpu,
         interval: Duration,
@@ -123,7 +126,7 @@ impl Sampler {
         (Self { sensors, counters, sink: Box::new(shared().2) }, started)
     }
 
-    /// Whether a GPU's counters can be sampled now. This takes them for a moment.
+    /// Whether a GPU's counters can be sampled now. This briefly claims the GPU's sampler.
     pub fn check(gpu: &Gpu) -> Result<(), Unavailable> {
         Stream::start(gpu, DEFAULT_INTERVAL, &(Arc::new(|| 0_u64) as Clock)).map(drop)
     }

@@ -7,11 +7,11 @@ use nvml_wrapper::enum_wrappers::device::{Clock as Domain, TemperatureSensor};
 use nvml_wrapper::{Device, Nvml};
 use std::time::Duration;
 
-/// The driver renews most readings this often.
+/// The driver updates most readings this often.
 pub(crate) const INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that the last reading may take.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
-/// Readings in one table.
+/// How many readings are sent in one table.
 const TOGETHER: usize = 5;
 
 fn read(device: &Device<'_>, reading: Reading) -> Option<u64> {
@@ -61,7 +61,8 @@ impl Sensors {
         Ok(Self { nvml, uuid, table, has_answered: false })
     }
 
-    /// Takes one reading of each sensor that answers. `sink` gets them a few at a time, and all with `is_last`.
+    /// Takes one reading of each sensor that answers. `sink` gets the readings a few at a time, and
+    /// all remaining readings with `is_last`.
     pub(crate) fn advance(&mut self, is_last: bool, clock: &Clock, sink: &dyn Fn(Measurement)) {
         let (now_ns, device) = (clock(), self.nvml.device_by_uuid(self.uuid.as_str()).ok());
         let answer = |it: Reading| Some((it.name(), read(device.as_ref()?, it)?));

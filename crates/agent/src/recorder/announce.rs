@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 static RECORDING_PID: AtomicU32 = AtomicU32::new(0);
 
 unsafe extern "C" {
-    /// glibc's `atexit` that also gives the status. Before Linux 6.15, only a parent can learn that otherwise.
+    /// glibc's `atexit` that also gives the status. Before Linux 6.15, only a parent can learn the
+    /// status otherwise.
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 

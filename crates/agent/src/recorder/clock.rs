@@ -1,7 +1,8 @@
 //! `CLOCK_MONOTONIC` for one thread, at a third of the cost where the processor's counter allows.
 //!
 //! Two readings of the clock are the largest cost of recording a launch. Where Linux itself keeps
-//! time by the time-stamp counter, a thread counts on from its last real reading for up to 400 µs.
+//! time by the time-stamp counter, a thread extrapolates from its last real reading for up to 400
+//! µs.
 
 use kernelscope_record::clock;
 use std::cell::Cell;
@@ -11,7 +12,7 @@ use std::sync::OnceLock;
 /// reading is placed among the ticks to within half of `MAX_READING_TICKS`.
 pub(crate) const SKEW_NS: u64 = 500;
 const SPAN_NS: u64 = 400_000;
-/// A real reading that took longer was interrupted, and cannot be placed.
+/// A real reading that took longer was interrupted, so it cannot be matched to a tick count.
 const MAX_READING_TICKS: u64 = 400;
 /// The rate of the counter is first measured over this long.
 const BASELINE_NS: u64 = 1_000_000;
@@ -43,9 +44,10 @@ struct Reading {
 
 pub(super) struct Clock {
     latest: Cell<Reading>,
-    /// Ticks after `latest` for which it serves. Zero until the rate is known.
+    /// For how many ticks after `latest` the time may be extrapolated. Zero until the rate is
+    /// known.
     span_ticks: Cell<u64>,
-    /// Nanoseconds to a tick, times 2³².
+    /// Nanoseconds per tick, times 2³².
     rate: Cell<u64>,
     baseline: Cell<Option<Reading>>,
     last_ns: Cell<u64>,
@@ -102,8 +104,8 @@ impl Clock {
             return;
         }
         let rate = (ns as f64 / ticks as f64 * (1u64 << 32) as f64) as u64;
-        // The counter can jump across a suspend. A rate that is no processor's, or that has changed
-        // by more than NTP can, is dropped and measured afresh.
+        // The counter can jump across a suspend. A rate that is implausible for any processor, or
+        // that has changed by more than NTP could cause, is dropped and measured afresh.
         let sound = (1 << 28..1 << 34).contains(&rate)
             && (known == 0 || rate.abs_diff(known) < known / 500);
         self.rate.set(if sound { rate } else { 0 });

@@ -16,13 +16,14 @@ const HEADROOM_WORDS: usize = 256;
 
 pub(super) struct Definitions {
     ids: FxHashMap<Arc<[u8]>, Definition>,
-    /// Kept whole, because the child of a fork writes them all again.
+    /// Every definition is kept, because the child of a fork writes them all again.
     all: Vec<(Definition, Arc<[u8]>)>,
     pub(super) kernels: Usage,
     devices: u16,
-    /// How many of `all` are in the spool, once the process's own definition is.
+    /// How many of `all` are in the spool, or `None` until the process's own definition has been
+    /// written.
     written: Option<usize>,
-    /// The generation of the folder that they are in.
+    /// The generation of the folder that the written definitions are in.
     generation: u64,
     /// The last region is being filled. Each region holds a lock, by which the launcher knows that the process is running.
     regions: Vec<RegionWriter>,
@@ -44,7 +45,8 @@ impl Definitions {
         }
     }
 
-    /// What these attributes define. For new ones, `new` makes an id from the count so far.
+    /// The definition with these attributes. If they are new, `new` makes an id from the number of
+    /// definitions so far.
     pub(super) fn intern(
         &mut self,
         attributes: Vec<u8>,
@@ -73,7 +75,7 @@ impl Definitions {
         !self.regions.is_empty()
     }
 
-    /// The child of a fork lets go of its parent's locks, and writes everything again.
+    /// The child of a fork releases its parent's locks, and writes everything again.
     pub(super) fn start_child(&mut self) {
         self.regions.drain(..).for_each(|region| region.vacate(&mut self.spare_mappings));
         self.written = None;

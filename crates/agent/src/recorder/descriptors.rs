@@ -5,10 +5,11 @@ use crate::sys::threads::without_signals;
 use std::ffi::{c_uint, c_void};
 use std::ptr::{from_mut, null, null_mut};
 
-/// Runs `work` on a thread with an empty descriptor table of its own. Linux before 5.9 cannot.
+/// Runs `work` on a thread with an empty descriptor table of its own. This needs Linux 5.9 or
+/// later.
 ///
-/// The thread is not one of the standard library's. Those take the dynamic loader's lock as they start, and
-/// a thread that is waiting for the caller may hold it.
+/// The thread is created with pthreads directly. The standard library's threads take the dynamic
+/// loader's lock as they start, and a thread that is waiting for the caller may hold that lock.
 pub(super) fn with_own_table<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     type Task<'a> = &'a mut (dyn FnMut() + Send);
 
@@ -26,7 +27,7 @@ pub(super) fn with_own_table<T: Send>(work: impl FnOnce() -> T + Send) -> Option
 
     let (mut work, mut result) = (Some(work), None);
     let mut task: Task<'_> = &mut || result = work.take().and_then(contain);
-    // SAFETY: the thread is joined before `task` goes.
+    // SAFETY: the thread is joined before `task` is dropped.
     without_signals(|| unsafe {
         let mut thread = std::mem::zeroed();
         if libc::pthread_create(&mut thread, null(), start, from_mut(&mut task).cast()) == 0 {

@@ -6,7 +6,7 @@ use kernelscope_record::NameId;
 use kernelscope_record::attributes::{OTHER_KERNELS, Value, key, put};
 use kernelscope_record::region::Definition;
 
-/// What a process may define with variants. It may define as much again without them.
+/// The cap on kernel names with variants. A process may define as many again without variants.
 const MOST: Usage = Usage { count: 1 << 15, bytes: 16 << 20 };
 
 /// The kernel names that are defined, and their size.
@@ -16,8 +16,8 @@ pub(super) struct Usage {
     pub(super) bytes: usize,
 }
 
-/// The id of a kernel's name, with the `attributes` that tell its variant. Past the cap, new variants
-/// share one id for each name. Past twice the cap, new names share one too.
+/// The id of a kernel's name, with the `attributes` that identify its variant. Past the cap, new
+/// variants share one id for each name. Past twice the cap, new names share one too.
 pub(crate) fn intern_kernel(name: &str, attributes: Vec<u8>) -> Option<NameId> {
     let merged = |name| {
         let mut attributes = named(name);

@@ -3,10 +3,11 @@
 use kernelscope_record::control::Field;
 use std::cell::Cell;
 
-/// The agent times its own work around one command in this many. A prime aliases with few loops.
+/// The agent times its own work around one command in this many. A prime rarely matches the period
+/// of a program's loop.
 const PROBE_EVERY: u32 = 61;
 
-/// Follows the median of a series in one word, so that a blocked or preempted call barely moves it.
+/// Tracks the median of a series in one word, so that a blocked or preempted call barely moves it.
 pub(super) struct Typical(Cell<u32>);
 
 impl Typical {
@@ -35,7 +36,8 @@ impl Typical {
 /// Who asked for a command's event.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Timing {
-    /// The program asked for the event, or the command cannot have one. The driver's work is no cost of the agent's.
+    /// The program asked for the event, or the command cannot have one. The driver's work does not
+    /// count as the agent's cost.
     Given,
     /// The agent added the event, because the command must be timed.
     Required,
@@ -47,10 +49,11 @@ pub(crate) enum Timing {
     Tallied,
 }
 
-/// What has happened on a thread since its last account.
+/// A thread's recording costs since it last reported them.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Account {
-    /// The agent's own work, on all commands and on reading those that had to be timed.
+    /// The agent's own work, on all commands, and on reading the times of those that had to be
+    /// timed.
     pub(super) own_ns: f64,
     /// The driver's work on events that the agent had to add.
     pub(super) required_ns: f64,
@@ -63,7 +66,7 @@ pub(super) struct Account {
 pub(super) struct Meter {
     until_probe: Cell<u32>,
     commands: [Cell<u32>; 5],
-    /// Time spent on ended commands and on regions, which is all measured.
+    /// Time spent on ended commands and on regions, all of which is measured directly.
     bookkeeping_ns: Cell<u64>,
     own: Typical,
     own_tallying: Typical,
@@ -122,16 +125,17 @@ impl Meter {
         }
     }
 
-    /// For the child of a fork, whose parent will account for these.
+    /// Clears the costs in the child of a fork, since the parent will report them.
     pub(super) fn forget_costs(&self) {
         self.commands.iter().for_each(|count| count.set(0));
         self.bookkeeping_ns.set(0);
     }
 
-    /// Tells the launcher the cost since the last account.
+    /// Reports the cost since the last report to the launcher.
     ///
-    /// What an event costs the driver is the difference between calls with one and calls without.
-    /// Where every call has one that cannot be known, and the whole call is an upper bound.
+    /// The driver's cost of an event is the difference between calls with an event and calls
+    /// without. If every call has an event, that difference is unknown, and the whole call is an
+    /// upper bound.
     pub(super) fn account(&self) -> Account {
         let [given, required, drawn, skipped, tallied] =
             self.commands.each_ref().map(|it| f64::from(it.take()));

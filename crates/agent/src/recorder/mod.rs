@@ -70,7 +70,7 @@ impl Launcher {
 
 /// What the threads of a process share. It is locked when a region fills or a name is new.
 struct Shared {
-    /// Given at the first record, so that a process which records nothing costs nothing.
+    /// Assigned at the first record, so that a process which records nothing costs nothing.
     process: Option<ProcessId>,
     pool: Pool,
     definitions: Definitions,
@@ -82,7 +82,7 @@ static SYNCS_EACH_LAUNCH: AtomicBool = AtomicBool::new(false);
 static SHARED: Mutex<Shared> =
     Mutex::new(Shared { process: None, pool: Pool::new(), definitions: Definitions::new() });
 
-/// Connects to the launcher, and tells whether there is one. A daemon can outlive it.
+/// Connects to the launcher, and returns whether there is one. A daemon can outlive the launcher.
 pub(crate) fn attach() -> bool {
     let connect = |spool: Option<Spool>| {
         let spool = spool?;
@@ -115,7 +115,7 @@ fn fail(message: &str) {
     report(message);
 }
 
-/// Tells the user of something that cannot be recorded, and goes on with the rest.
+/// Tells the user that something cannot be recorded. The rest is still recorded.
 pub(crate) fn report(message: &str) {
     if let Some(launcher) = launcher() {
         launcher.control.report_failure(message);
@@ -136,12 +136,13 @@ pub(crate) fn count_dropped(cause: Loss, events: u64) {
     }
 }
 
-/// Takes from a count that the launcher reports.
+/// Subtracts from a count that the launcher reports.
 pub(crate) fn subtract(field: Field, amount: u64) {
     add(field, amount.wrapping_neg());
 }
 
-/// Marks the process's end in its records, so that what it still holds counts until now.
+/// Marks the process's end in its records, so that memory which it still holds is counted up to
+/// now.
 pub(crate) fn note_exit() {
     if SHARED.try_lock().is_ok_and(|shared| shared.process.is_some()) {
         let event = Event::new(Kind::Other, Flags::NONE, None, now_ns())
@@ -160,7 +161,7 @@ fn define<T>(add: impl FnOnce(&mut Definitions) -> T) -> T {
     let shared = &mut *lock(&SHARED);
     let id = add(&mut shared.definitions);
     if let (Some(launcher), Some(process)) = (launcher(), shared.process) {
-        // What finds no room now is written with the next definition or region.
+        // A definition that finds no room now is written with the next definition or region.
         _ = shared.definitions.write(launcher, process);
     }
     id

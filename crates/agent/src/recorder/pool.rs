@@ -1,4 +1,5 @@
-//! A process's regions of events, while no thread is writing them, and the size of each new one.
+//! The pool of a process's event regions that no thread is writing. It also chooses the size of
+//! each new region.
 
 use super::Launcher;
 use kernelscope_record::control::Field;
@@ -6,28 +7,30 @@ use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, Spare
 use kernelscope_record::{Loss, ProcessId};
 use std::collections::VecDeque;
 
-/// Full regions kept for reuse. When the launcher lags further, the rest leave resident memory and
-/// are used once, so the program's memory stays flat however long the lag.
+/// How many full regions are kept for reuse. When the launcher lags further, the rest leave
+/// resident memory and are used once, so the program's memory stays constant however long the lag.
 const REUSED_REGIONS: usize = 24;
 /// A thread's next region is this many times the size of the one that it has filled.
 const GROWTH: usize = 8;
-/// Threads' regions stop growing at a size at which all of them together would pass this.
+/// Threads' regions stop growing once their total size would exceed this.
 const WRITERS_BYTES: usize = 32 << 20;
-/// What is kept of the regions of ended threads, for threads to come.
+/// How many bytes of ended threads' regions are kept for future threads.
 const IDLE_BYTES: usize = 2 << 20;
 
-/// Its methods make system calls, and so must be called [quietly](crate::sys::guard::quietly).
+/// The pool's methods make system calls, and so must be called
+/// [quietly](crate::sys::guard::quietly).
 pub(super) struct Pool {
     /// The number of threads that have a region.
     writers: usize,
     /// The largest size that regions may grow to. A low limit on file sizes lowers it.
     largest_bytes: usize,
-    /// Partly filled by threads that have ended.
+    /// Regions partly filled by threads that have ended.
     idle: Vec<RegionWriter>,
     sealed: Vec<RegionWriter>,
-    /// To be retired, once their last commands have ended. Those commands bring the pages back into memory.
+    /// Regions to retire once their last commands have ended. Those commands bring the pages back
+    /// into memory.
     unsettled: Vec<RegionWriter>,
-    /// To be retired, once some earlier command has ended too.
+    /// Regions to retire once an earlier command has ended too.
     held: VecDeque<RegionWriter>,
     spare_mappings: SpareMappings,
 }
@@ -122,12 +125,12 @@ impl Pool {
         if let Some(index) = self.idle.iter().rposition(|region| region.bytes() >= bytes) {
             return Some(self.idle.remove(index));
         }
-        // The one sealed last is the likeliest to be in a cache still.
+        // The region sealed last is the most likely to still be in the CPU cache.
         let index = self.sealed.iter_mut().rposition(|it| it.bytes() == bytes && it.reuse())?;
         Some(self.sealed.remove(index))
     }
 
-    /// Gives up regions of a size that is no longer used, and those of a folder that was deleted.
+    /// Retires regions of a size that is no longer used, and those of a folder that was deleted.
     fn retire_outdated(&mut self, generation: u64) {
         let steady_bytes = self.steady_bytes();
         let is_deleted = |region: &RegionWriter| region.generation() != generation;

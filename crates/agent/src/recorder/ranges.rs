@@ -1,7 +1,8 @@
 //! The named ranges that a program marks, through the three functions that are exported here.
 //!
-//! A range is one record, open from its beginning, so a crash leaves it in the trace. Programs carry
-//! their own copies of `kernelscope.h`, so these functions keep their names and signatures for good.
+//! A range is one record, open from its beginning, so a crash leaves it in the trace. Programs
+//! carry their own copies of `kernelscope.h`, so these functions keep their names and signatures
+//! permanently.
 
 use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
 use crate::sys::guard::{contain, quietly};
@@ -14,17 +15,18 @@ use std::mem::ManuallyDrop;
 /// An open record keeps its region from being reused, so ranges deeper than this are only counted.
 const MOST_OPEN: usize = 64;
 const MOST_NAME_BYTES: usize = 1024;
-/// The names that a thread remembers, so as not to take the process's lock for them.
+/// How many names a thread caches, to avoid taking the process's lock for them.
 const MOST_NAMES: usize = 1024;
 /// A library can put a serial number in each name. Past this many, new names share one id.
 const MOST_DEFINITIONS: u32 = 1 << 16;
-/// Past this many, new names lose their ids, so that ids do not use up the rest. A report drops them anyway.
+/// Past this many names, labelled ids are removed from new names, so that ids do not use up the
+/// remaining definitions. A report removes those ids anyway.
 const MOST_WHOLE_NAMES: u32 = MOST_DEFINITIONS / 2;
 pub(super) const UNNAMED: &[u8] = b"(unnamed)";
 /// The ticket of a range that was only counted.
 const TOO_DEEP: u64 = 0;
 
-/// One of NVTX's ranges, or a run of those that were only counted, so that any depth fits.
+/// One NVTX range, or a run of ranges that were only counted, so that any nesting depth fits.
 struct Pushed {
     domain: usize,
     ticket: u64,
@@ -32,7 +34,8 @@ struct Pushed {
 }
 
 struct Ranges {
-    /// Each with its ticket, the innermost last. A range for which there was no room has no record.
+    /// The open ranges, each with its ticket, the innermost last. A range for which there was no
+    /// room has no record.
     open: Vec<(u64, Option<Open>)>,
     too_deep: u64,
     /// NVTX's stacks, one for each domain.
@@ -42,14 +45,15 @@ struct Ranges {
 }
 
 thread_local! {
-    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    // The variable has no destructor, so it works in the program's own thread-exit and process-exit
+    // code.
     static RANGES: ManuallyDrop<RefCell<Ranges>> = const {
         let names = FxHashMap::with_hasher(FxBuildHasher);
         ManuallyDrop::new(RefCell::new(Ranges { open: Vec::new(), too_deep: 0, pushed: Vec::new(), last_ticket: 0, names }))
     };
 }
 
-/// Does nothing in a signal handler that has interrupted a mark.
+/// Does nothing in a signal handler that has interrupted another range call.
 fn with_ranges<T>(work: impl FnOnce(&mut Ranges) -> T) -> Option<T> {
     contain(|| RANGES.with(|ranges| Some(work(&mut *ranges.try_borrow_mut().ok()?))))?
 }
@@ -141,7 +145,7 @@ pub(super) fn push(domain: usize, name: &[u8]) {
         if let Some(run) = innermost.filter(|it| it.ticket == TOO_DEEP && ticket == TOO_DEEP) {
             run.count += 1;
         } else if ranges.pushed.len() < MOST_NAMES {
-            // A program that never pops must not grow.
+            // The stack must not grow without limit in a program that never pops.
             ranges.pushed.push(Pushed { domain, ticket, count: 1 });
         }
     });
@@ -160,7 +164,7 @@ pub(super) fn pop(domain: usize) {
     });
 }
 
-/// The ranges that a thread leaves open end with it, untimed.
+/// The ranges that a thread leaves open end with the thread, untimed.
 pub(super) fn thread_ends() {
     with_ranges(|ranges| {
         (ranges.open, ranges.too_deep, ranges.pushed, ranges.names) = Default::default()

@@ -1,6 +1,8 @@
-//! Counts the commands that a budget skips, in place in one record for each group of like commands.
+//! Counts the commands that a budget skips, by updating one record in place for each group of
+//! similar commands.
 //!
-//! This reads no clock and touches no new memory, which is most of what a whole record costs.
+//! This reads no clock and touches no new memory, which together are most of the cost of a full
+//! record.
 
 use kernelscope_record::region::Slot;
 use kernelscope_record::{Detail, Event, Kind, State, Status, word};
@@ -20,7 +22,7 @@ struct Tally {
 
 pub(super) struct Tallies {
     places: RefCell<[Option<Tally>; PLACES]>,
-    /// A bit for each place that is taken.
+    /// A bit for each slot that is in use.
     taken: Cell<u64>,
 }
 
@@ -70,7 +72,7 @@ impl Tallies {
         }
     }
 
-    /// Goes on counting the group of `event` in `slot`, which holds its first record.
+    /// Continues counting the group of `event` in `slot`, which holds its first record.
     pub(super) fn keep(&self, event: &Event, slot: Slot, now_ns: u64) {
         let (key, place, bytes) = key_of(event);
         let tally = Tally { key, slot, count: 1, bytes };
@@ -82,7 +84,7 @@ impl Tallies {
         ended.into_iter().for_each(|tally| tally.close(now_ns));
     }
 
-    /// Ends every record, so that the launcher can take them.
+    /// Ends every record, so that the launcher can collect them.
     pub(super) fn close(&self, now_ns: u64) {
         if self.taken.get() != 0
             && let Ok(mut places) = self.places.try_borrow_mut()

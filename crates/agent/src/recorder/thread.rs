@@ -13,11 +13,11 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Ids that a thread takes at a time.
+/// How many ids a thread reserves at a time.
 const ID_BLOCK: u64 = 1 << 12;
 /// How long a thread drops events before it looks for room again.
 const RETRY_NS: u64 = 2_000_000;
-/// How often a thread that is recording gives an account of its costs.
+/// How often a recording thread reports its costs.
 const ACCOUNT_EVERY_NS: u64 = 1_000_000;
 
 static ID_BLOCKS: AtomicU64 = AtomicU64::new(1);
@@ -40,7 +40,8 @@ pub(crate) struct Recorder {
 }
 
 thread_local! {
-    // It has no destructor, so it works in the program's own thread-exit and process-exit code.
+    // The variable has no destructor, so it works in the program's own thread-exit and process-exit
+    // code.
     static RECORDER: Recorder = const {
         Recorder {
             region: RefCell::new(None),
@@ -82,12 +83,12 @@ impl Recorder {
         EventId::new(id)
     }
 
-    /// Records something of this thread's. The slot is for a record that is still open.
+    /// Records an event of this thread. The slot is for a record that is still open.
     pub(crate) fn write(&self, record: Record<'_>) -> Option<Slot> {
         self.append(record)
     }
 
-    /// The same, with the thread and the times that the record has.
+    /// Records an event with the thread and the device times that the record already has.
     pub(crate) fn write_for_another(&self, record: Record<'_>) -> Option<Slot> {
         self.append_by(record, |region| region.append_with_times(record))
     }
@@ -107,7 +108,8 @@ impl Recorder {
         Some(Open { slot: Some(slot), begin_ns })
     }
 
-    /// [`open`](Self::open), for a record that will be withdrawn, and so is no loss without room.
+    /// [`open`](Self::open), for a record that will be withdrawn, so that a lack of room does not
+    /// count as a dropped event.
     pub(crate) fn open_if_room(&self, event: &Event) -> Option<Open> {
         let record = Record::plain(event);
         self.has_room(&record).then(|| self.open(record)).flatten()
@@ -129,7 +131,7 @@ impl Recorder {
             })
     }
 
-    /// Whether the thread has filled a region since this was last asked.
+    /// Whether the thread has filled a region since the last call.
     #[inline]
     pub(crate) fn take_changed_region(&self) -> bool {
         self.changed_region.get() && self.changed_region.take()
@@ -141,7 +143,7 @@ impl Recorder {
             record,
             #[inline(always)]
             |region| {
-                // An open record's time is a stand-in until the call begins, a moment later.
+                // An open record's time is a placeholder until the call begins, a moment later.
                 let begin_ns = record.event.host_begin_ns();
                 let begin_ns = if begin_ns == 0 { self.clock.last_ns() } else { begin_ns };
                 let event: &Event =
@@ -160,7 +162,7 @@ impl Recorder {
         if FAILED.load(Ordering::Relaxed) {
             return None;
         }
-        // It is borrowed only if a signal handler has interrupted an append.
+        // The region is already borrowed only if a signal handler has interrupted an append.
         if let Ok(mut region) = self.region.try_borrow_mut() {
             let words = RegionWriter::words_for(&record);
             if region.as_ref().is_some_and(|region| region.has_room(words))
@@ -202,7 +204,8 @@ impl Recorder {
         found
     }
 
-    /// The callers keep records far smaller than the largest region, so an empty one ends the loop.
+    /// The callers keep records far smaller than the largest region, so an empty region ends the
+    /// loop.
     fn replace_region(&self, region: &mut Option<RegionWriter>, words: usize) -> Result<(), Loss> {
         let (launcher, shared) = (launcher().ok_or(Loss::Unreachable)?, &mut *lock(&SHARED));
         let announce = |&process: &_| super::announce::recording(&launcher.control, process);
@@ -229,7 +232,8 @@ impl Recorder {
                 taken => taken?,
             };
             if region.insert(taken).has_room(words) {
-                // Asking for the region may have had the launcher make a substitute folder, which needs the names too.
+                // Asking for the region may have made the launcher create a substitute folder,
+                // which needs the names too.
                 _ = defined.and_then(|()| shared.definitions.write(launcher, process));
                 return Ok(());
             }
@@ -245,8 +249,8 @@ impl Recorder {
         }
     }
 
-    /// Counts a command that was skipped, and whose call began and ended at `probe`'s last two
-    /// times, if the clock was read for it.
+    /// Counts a skipped command. If the clock was read for the command, the last two times in
+    /// `probe` are its call's begin and end.
     #[inline(always)]
     pub(crate) fn tally(&self, event: &Event, probe: Option<[u64; 3]>) {
         if !self.tallies.count(event) {
@@ -270,7 +274,8 @@ impl Recorder {
         }
     }
 
-    /// Ends the counts of skipped commands, so that none reaches across this moment, and gives it.
+    /// Closes the counts of skipped commands, so that no count spans this moment. Returns the
+    /// current time.
     pub(super) fn close_counts(&self) -> u64 {
         let now_ns = self.now_ns();
         self.tallies.close(now_ns);
@@ -343,7 +348,8 @@ pub(super) fn system_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// A key's destructor runs after those of thread-local variables, and again if it is set again.
+/// A pthread key's destructor runs after those of thread-local variables, and again if the key is
+/// set again.
 fn return_region_at_exit() {
     extern "C" fn thread_ends(_: *mut c_void) {
         super::ranges::thread_ends();
@@ -369,7 +375,8 @@ fn return_region_at_exit() {
     }
 }
 
-/// The record of a call in progress. If the thread is cancelled in the call, it ends untimed.
+/// The record of a call in progress. If the thread is cancelled in the call, the record is closed
+/// as untimed.
 pub(crate) struct Open {
     slot: Option<Slot>,
     pub(crate) begin_ns: u64,

@@ -3,7 +3,7 @@
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use std::fmt::{self, Write};
 
-/// A symbol of a few hundred bytes can stand for megabytes of C++.
+/// A symbol of a few hundred bytes can expand to megabytes of C++.
 pub(crate) const MAX_NAME_BYTES: usize = 16 << 10;
 const MAX_NESTING: u32 = 192;
 

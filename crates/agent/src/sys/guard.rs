@@ -17,7 +17,8 @@ pub(crate) fn silence_panics(report: fn(&str)) {
     }));
 }
 
-/// Runs the agent's own logic. The call that the program asked for always stays outside.
+/// Runs the agent's own logic, and catches any panic. The call that the program asked for always
+/// stays outside.
 #[inline(always)]
 pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     let _ignored = Ignored::begin();

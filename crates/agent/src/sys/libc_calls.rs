@@ -98,7 +98,8 @@ impl Loaded {
         loaded
     }
 
-    /// After an unload, the object at a known address may be another, so no object counts as known.
+    /// After an unload, the object at a known address may be a different object, so no object
+    /// counts as known.
     fn has(&self, object: &objects::Object<'_>) -> bool {
         object.unloads == self.unloads && self.bases.binary_search(&object.base).is_ok()
     }

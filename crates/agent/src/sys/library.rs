@@ -17,7 +17,8 @@ impl Library {
 
     pub(crate) fn open(path: &[u8], flags: c_int) -> Option<Self> {
         let path = CString::new(path).ok()?;
-        // SAFETY: `path` is a C string. A failure's message is taken, or the program could come upon it.
+        // SAFETY: `path` is a C string. A failure's message is cleared, or the program could see
+        // it.
         unsafe {
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags);
             libc::dlerror();

@@ -195,7 +195,7 @@ pub(crate) fn export_of(function: usize, other: usize) -> Option<(usize, usize)>
 /// Stores a word that may be in a read-only page.
 ///
 /// # Safety
-/// A thread that reads the word must be as well off with either value.
+/// A thread that reads the word must work correctly with either value.
 pub(crate) unsafe fn store((address, value): (usize, usize)) -> std::io::Result<()> {
     with_writable(address..address + size_of::<usize>(), || {
         // SAFETY: the word is aligned and writable.

@@ -24,7 +24,7 @@ struct Entry<T> {
 #[repr(align(64))]
 struct Shard<T>(Mutex<FxHashMap<usize, Entry<T>>>);
 
-/// A map that follows the program's own references to each handle.
+/// A map that tracks the program's own references to each handle.
 ///
 /// Call [`release`](Self::release) before the driver releases the handle, since the driver may then reuse the address.
 pub(crate) struct Registry<T> {

@@ -6,7 +6,7 @@ use kernelscope_driver::metal::{self, Architecture, NoDevice};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 
-/// What only Metal says of a device.
+/// The properties that only Metal devices have.
 #[derive(Debug, Serialize)]
 pub(super) struct Details {
     #[serde(serialize_with = "by_name")]

@@ -33,7 +33,7 @@ struct Device {
     version: Option<String>,
     memory_bytes: Option<u64>,
     timer_resolution_ns: Option<u64>,
-    /// Whether `run` can get into a program that uses the device.
+    /// Whether `run` can inject the agent into a program that uses the device.
     recording: Ability,
     timing: Ability,
     counters: Ability,
@@ -43,7 +43,7 @@ struct Device {
 #[derive(Debug, Serialize)]
 struct Ability {
     available: bool,
-    /// Why not, and what to do.
+    /// Why the ability is unavailable, and what to do.
     remedy: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Shows on a terminal how far an export has come, and leaves nothing behind.
+//! Shows on a terminal an export's progress, and clears it at the end.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ impl Progress {
                     bar.update(|state| state.set_pos(done.load(Ordering::Relaxed)));
                 }
             };
-            // Where a limit refuses the thread, the bar stands still and the export goes on.
+            // If the thread cannot be started, the bar stands still and the export goes on.
             this.painter = thread::Builder::new().spawn(paint).ok().map(|thread| (stop, thread));
         }
         this
@@ -43,7 +43,7 @@ impl Progress {
         self.bar.force_draw();
     }
 
-    /// Starts a bar for so many events, and gives the count that moves it.
+    /// Starts a bar for `events` events, and returns the counter that advances it.
     pub(super) fn start_writing(&self, events: u64) -> Arc<AtomicU64> {
         self.bar.set_length(events);
         self.bar.reset_eta();

@@ -1,4 +1,4 @@
-//! What shells and `man` are told about the command line. All of it is made from [`Arguments`].
+//! The shell completions and the man page. Both are generated from [`Arguments`].
 
 pub(crate) mod completions;
 pub(crate) mod page;
@@ -9,7 +9,7 @@ use clap::{Command, CommandFactory};
 const NAME: &str = "kernelscope";
 
 /// The command line without its internal commands. The generators would list them although they are
-/// hidden, and clap cannot take one away.
+/// hidden, and clap cannot remove a subcommand.
 fn public() -> Command {
     let whole = Arguments::command();
     Command::new(NAME)

@@ -34,12 +34,12 @@ fn page() -> io::Result<String> {
         .disable_help_subcommand(true)
         .mut_subcommands(|it| it.disable_help_flag(true));
     whole.build();
-    // The writer leaves an empty argument out, and those after it would move up.
+    // The writer omits an empty argument, which would shift the later arguments.
     let man = Man::new(whole.clone()).title("KERNELSCOPE").date("\"\"").manual("User Commands");
 
     let mut page = Roff::new().render();
     page += &part(|out| man.render_title(out))?;
-    // Options are not to be hyphenated, nor their lines stretched.
+    // Turn off hyphenation and justification, which would break up options.
     page += ".nh\n.ad l\n";
     page += &part(|out| man.render_name_section(out))?;
     page += ".SH SYNOPSIS\n";
@@ -73,7 +73,7 @@ fn describe(command: &Command) -> io::Result<String> {
         man.render_description_section(out)?;
         man.render_options_section(out)
     })?;
-    // On a page of the command's own these would be sections.
+    // These headings would be sections only on a separate page for the command.
     let lines = body.split_inclusive('\n').filter(|line| !line.starts_with(".SH "));
     Ok(heading + &String::from_iter(lines))
 }
@@ -109,7 +109,7 @@ fn text(roff: &Roff) -> io::Result<String> {
     part(|out| roff.to_writer(out))
 }
 
-/// What `render` writes, less the preamble that the writer begins every piece with.
+/// What `render` writes, without the preamble that the writer begins every piece with.
 fn part(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<String> {
     let mut bytes = Vec::new();
     render(&mut bytes)?;

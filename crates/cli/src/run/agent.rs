@@ -19,11 +19,12 @@ const RANGES: &str = "KERNELSCOPE_RANGES";
 
 /// The agent's file is named after its content, so releases and concurrent runs share a folder.
 const FILE_NAME: &str = concat!("agent-", env!("KERNELSCOPE_AGENT_HASH"), ".so");
-/// The time of modification that the file is given. Any later write changes it, so a start need not read the file.
+/// The modification time that the file is given. Any later write changes it, so `run` need not read
+/// the file to verify it.
 const STAMP: Duration = Duration::from_secs(1_700_000_000);
-/// No job removes these folders, so a new entry in one of them makes no `rm -r` fail.
+/// No job removes these folders, so a new entry in one of them cannot make an `rm -r` fail.
 const PERMANENT: [&str; 3] = ["/var/lib", "/var/tmp", "/tmp"];
-/// Anywhere else, the time that a job gets to finish its deleting, before the agent is put back.
+/// In any other folder, how long a job gets to finish deleting before the agent is restored.
 const DELETING_TIME: Duration = Duration::from_millis(100);
 
 /// The unpacked agent.
@@ -31,7 +32,7 @@ const DELETING_TIME: Duration = Duration::from_millis(100);
 pub(super) struct Agent {
     folder: PathBuf,
     path: PathBuf,
-    /// While the agent is missing, the time of the next try at putting it back.
+    /// While the agent is missing, the time of the next attempt to restore it.
     due: Option<Instant>,
     has_tried: bool,
     /// `systemd-tmpfiles` does not clean a locked folder. If it did, another user could take the agent's path.
@@ -136,7 +137,7 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
         "loaders cannot take a path with a colon"
     );
     ensure!(system::allows_programs(&folder), "it is mounted noexec");
-    // The agent is no secret, and a program may change user before it loads the agent.
+    // The agent is not secret, and a program may change user before it loads the agent.
     if metadata.mode() & 0o001 == 0 {
         drop(fs::set_permissions(&folder, Permissions::from_mode(metadata.mode() | 0o011)));
     }
@@ -149,7 +150,8 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
     if !path.symlink_metadata().is_ok_and(is_sound) {
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(AGENT)?;
-        // A power failure must not leave the stamp on a file that lacks its contents.
+        // A power failure must not leave the expected modification time on a file that lacks its
+        // contents.
         file.as_file().sync_data()?;
         drop(file.as_file().set_permissions(Permissions::from_mode(0o644)));
         drop(file.as_file().set_modified(stamp));
@@ -158,7 +160,7 @@ fn unpack_in(folder: &Path) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
-/// Whoever can rename a folder on the way can put other code into the user's programs.
+/// Whoever can rename a folder on the agent's path can inject other code into the user's programs.
 fn check_only_user_can_replace(folder: &Path) -> anyhow::Result<()> {
     const STICKY: u32 = 0o1000;
     // Root's files have another owner inside a user namespace.
@@ -173,7 +175,7 @@ fn check_only_user_can_replace(folder: &Path) -> anyhow::Result<()> {
 }
 
 /// The variables to set. The agent goes first in each list: that puts it below the user's layers,
-/// which then see none of its own calls.
+/// which then see none of the agent's own calls.
 pub(super) fn environment(agent: &Path, spool: &Spool) -> Vec<(&'static str, OsString)> {
     let ahead_of = |variable| {
         let mut list = agent.as_os_str().to_owned();

@@ -1,7 +1,8 @@
-//! Has a second process sample the program's GPUs, and passes what it measures to the trace.
+//! Runs a second process that samples the program's GPUs, and passes its measurements to the trace.
 //!
-//! NVIDIA's libraries start threads and can crash or hang, and none of that may reach the launcher. The
-//! launcher names each device that the program uses on a line; the sampler answers with chunks.
+//! NVIDIA's libraries start threads and can crash or hang, and none of that may affect the
+//! launcher. The launcher sends one line for each device that the program uses; the sampler answers
+//! with chunks.
 
 use kernelscope_counters::{Clock, Gpu, Sampler, Unavailable};
 use kernelscope_record::clock::now_ns;
@@ -73,7 +74,7 @@ impl Counters {
         Ok(Self { pid, line, received, named, has_ended })
     }
 
-    /// Names the program's new devices to the sampler, and stores what the sampler has sent.
+    /// Tells the sampler about the program's new devices, and stores what the sampler has sent.
     pub(super) fn exchange(&mut self, collector: &mut Collector) {
         for device in collector.devices() {
             let plain = |text: &str| text.replace(['\t', '\n'], " ");
@@ -105,7 +106,7 @@ impl Counters {
 
 impl Drop for Counters {
     fn drop(&mut self) {
-        // While its end of the line is open, the id is still its own.
+        // While the sampler's end of the socket is open, the pid still belongs to the sampler.
         let read =
             self.line.set_nonblocking(true).and_then(|()| self.line.read_to_end(&mut Vec::new()));
         if read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
@@ -120,7 +121,7 @@ fn listen(line: UnixStream) -> io::Result<mpsc::Receiver<String>> {
     std::thread::Builder::new().spawn(move || {
         io::BufReader::new(line).lines().map_while(Result::ok).for_each(|it| drop(tell.send(it)));
         drop(tell);
-        // A launcher that is still there acts first, and so knows a hang from a crash.
+        // A launcher that is still running acts first, and so can tell a hang from a crash.
         std::thread::sleep(TIMEOUT + Duration::from_secs(1));
         super::system::send(std::process::id(), libc::SIGKILL);
     })?;

@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
 pub(super) struct Destination {
-    /// As the user gave it.
+    /// The path as the user gave it.
     path: PathBuf,
-    /// Absolute, and past any link.
+    /// The absolute path, with links resolved.
     real: PathBuf,
     spool: Spool,
     /// The new trace, locked.
@@ -51,7 +51,7 @@ impl Destination {
         })
     }
 
-    /// The first of `paths` at which there is nothing.
+    /// Claims the first of `paths` that does not exist.
     pub(super) fn first_free(paths: impl Iterator<Item = PathBuf>) -> anyhow::Result<Self> {
         for path in paths {
             match Self::at(path.clone()).and_then(Self::create) {
@@ -66,11 +66,12 @@ impl Destination {
         bail!("no name is free for the trace; give one with -o")
     }
 
-    /// `path`, where an earlier trace may be.
+    /// Claims `path`, where an earlier trace may exist.
     pub(super) fn replacing(path: PathBuf) -> anyhow::Result<Self> {
         let context = format!("cannot create {}", path.display());
         let claim = || {
-            // The kernel follows a link to nothing, so that its rules for links in shared folders apply.
+            // Let the kernel follow a dangling link, so that its rules for links in shared folders
+            // apply.
             if path.is_symlink() && !path.exists() {
                 File::options().append(true).create(true).open(&path)?;
             }
@@ -175,7 +176,8 @@ impl Destination {
         self.earlier.as_ref().is_some_and(|earlier| recovery::is_at(earlier, &self.real))
     }
 
-    /// Where the new trace is, and its place, unless the program has put a file of its own there.
+    /// The new trace's current path and its final path, unless the program has put its own file at
+    /// the final path.
     fn pending_move(&self) -> Option<(PathBuf, PathBuf)> {
         let (earlier, successor) =
             (self.earlier.as_ref()?, recovery::location(self.file.as_ref()?)?);
@@ -186,7 +188,8 @@ impl Destination {
         place.symlink_metadata().ok().is_none_or(is_replaceable).then_some((successor, place))
     }
 
-    /// Has the new trace exchange names with the earlier one, and frees the disk space of what it replaces.
+    /// Exchanges the names of the new trace and the earlier trace, and frees the earlier trace's
+    /// disk space.
     pub(super) fn take_path(&mut self) {
         if std::mem::replace(&mut self.has_taken_path, true) {
             return;
@@ -199,7 +202,7 @@ impl Destination {
                 }),
                 // The program is deleting the folder.
                 Err(rustix::io::Errno::NOENT) => {}
-                // NFS has no exchange.
+                // NFS cannot exchange names.
                 Err(_) => drop(fs::rename(successor, place)),
             }
         }
@@ -208,8 +211,8 @@ impl Destination {
         }
     }
 
-    /// Puts the new trace in the earlier one's place for good. The program must have ended. If that fails,
-    /// [`recover`](Self::recover) finds the trace a place.
+    /// Permanently replaces the earlier trace with the new one. The program must have ended. If
+    /// that fails, [`recover`](Self::recover) finds another path for the trace.
     pub(super) fn replace_earlier(&mut self) {
         self.take_path();
         if let Some((successor, place)) = self.pending_move() {

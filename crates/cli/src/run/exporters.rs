@@ -17,7 +17,7 @@ pub(super) struct Exporters {
 }
 
 impl Exporters {
-    /// Takes the port and checks the settings, and starts no thread yet.
+    /// Binds the port and checks the settings, but starts no thread yet.
     pub(super) fn claim(arguments: &Run, recording: &Recording) -> io::Result<Self> {
         let address = arguments.prometheus.as_deref();
         let listener = address.map(prometheus::listen).transpose()?;

@@ -3,10 +3,11 @@
 use super::signal_probe::SignalProbe;
 use super::system::{self, Terminal};
 
-/// Stops with the signal that stopped the program, and returns once either has been continued.
+/// Stops with the signal that stopped the program, and returns once the launcher or the program has
+/// been continued.
 pub(super) fn stop_with(program: u32, signal: i32, probe: Option<&mut SignalProbe>) {
     let will_be_woken = probe.is_some_and(|probe| probe.wake_with(program));
-    // SIGSTOP usually comes from a tool that will continue the program alone.
+    // SIGSTOP usually comes from a tool that will continue only the program.
     if signal == libc::SIGSTOP && !will_be_woken {
         return;
     }

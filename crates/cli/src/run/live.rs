@@ -13,7 +13,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How far behind the exporters may be, when records that are still open hold later records back.
+/// How far the exporters may lag, when records that are still open hold later records back.
 const PEEK_EVERY: Duration = Duration::from_millis(250);
 /// The launcher spends at most 1/N of its time peeking past open records.
 const PEEK_SHARE: u32 = 20;

@@ -1,4 +1,4 @@
-//! `kernelscope run`: starts the program with the agent, collects its records, and sums them up.
+//! `kernelscope run`: starts the program with the agent, collects its records, and summarises them.
 
 mod agent;
 pub(crate) mod counters;
@@ -47,7 +47,8 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
     let signals = system::Signals::take_over();
     let agent = agent::unpack()?;
-    // Before the recording begins, as this takes half a second that is not the program's.
+    // Start the counters before the recording, because starting takes half a second that should not
+    // count as the program's time.
     let interval = arguments.counter_interval.unwrap_or(kernelscope_counters::DEFAULT_INTERVAL);
     let counters = arguments.counters.then(|| Counters::start(interval));
     let recording = begin(&name, arguments);
@@ -81,7 +82,7 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     destination.iter_mut().for_each(Destination::start);
     scratch.iter_mut().for_each(Scratch::keep);
 
-    // From here on the status is the program's, whatever becomes of the recording.
+    // From here on the exit status is the program's, whatever happens to the recording.
     let totals = live.totals();
     let counters = counters.and_then(Result::ok);
     let mut supervisor =

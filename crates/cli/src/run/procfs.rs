@@ -1,4 +1,5 @@
-//! What `/proc` says of a process. Each answer is `None` once the process is gone, or if it is hidden.
+//! What `/proc` says of a process. Each result is `None` once the process is gone, or if it is
+//! hidden.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -44,7 +45,7 @@ impl Environment {
 /// A file that a process has mapped.
 #[derive(Debug)]
 pub(super) struct MappedFile {
-    /// Without its folder.
+    /// The file's name, without its folder.
     pub(super) name: String,
     pub(super) inode: u64,
     pub(super) is_code: bool,

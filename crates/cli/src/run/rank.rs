@@ -3,8 +3,9 @@
 use super::procfs::{Environment, Stat};
 use std::env::var_os;
 
-/// Each launcher's variables, with the rank first. Where nothing else tells, the launcher that usually runs inside
-/// the others wins: under `srun torchrun` or `srun mpirun`, Slurm's rank is that of the inner launcher's daemon.
+/// Each launcher's variables, with the rank first. Without other evidence, the launcher that
+/// usually runs inside the others wins: under `srun torchrun` or `srun mpirun`, Slurm's rank is
+/// that of the inner launcher's daemon.
 const LAUNCHERS: &[&[&str]] = &[
     // torchrun, DeepSpeed and Accelerate
     &["RANK", "LOCAL_RANK"],
@@ -16,7 +17,7 @@ const LAUNCHERS: &[&[&str]] = &[
     &["PALS_RANKID"],
     &["FLUX_TASK_RANK"],
     &["SLURM_PROCID"],
-    // Kubernetes operators set this alone, for a whole pod.
+    // Kubernetes operators set only this variable, for a whole pod.
     &["RANK"],
 ];
 
@@ -25,7 +26,8 @@ pub(super) fn variables() -> String {
     LAUNCHERS[..LAUNCHERS.len() - 1].iter().map(|it| it[0]).collect::<Vec<_>>().join(", ")
 }
 
-/// The rank that the innermost launcher gave. That launcher is the nearest ancestor which has other values itself.
+/// The rank that the innermost launcher gave. That launcher is the nearest ancestor whose own
+/// values of the variables differ.
 pub(super) fn rank() -> Option<u64> {
     let set: Vec<&[&str]> = LAUNCHERS.iter().copied().filter(|it| rank_in(it).is_some()).collect();
     let first = *set.first()?;

@@ -22,7 +22,8 @@ pub(super) fn location(file: &File) -> Option<PathBuf> {
     fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok().filter(|it| is_at(file, it))
 }
 
-/// `file` was made at `real`, which the user called `path`. On return `file` and `path` are the trace's again.
+/// `file` was made at `real`, which the user called `path`. On return, `file` and `path` refer to
+/// the trace again.
 pub(super) fn recover(
     trace: &TraceFile,
     file: &mut File,

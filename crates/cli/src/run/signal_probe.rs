@@ -1,4 +1,5 @@
-//! Tells a signal that was sent to the whole process group from one sent to the launcher alone.
+//! Distinguishes a signal that was sent to the whole process group from one sent to the launcher
+//! alone.
 //!
 //! The program has already received a signal to the group, and must not get it twice. A signal to the launcher alone
 //! must be passed on.
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 pub(crate) const COMMAND: &str = "signal-probe";
 
-/// How long the kernel may take to reach the rest of a group.
+/// How long the kernel may take to deliver a signal to the rest of a group.
 const DELIVERY_TIME: Duration = Duration::from_millis(20);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 /// In place of a signal's number, this asks for a wake-up. The program's id follows.
@@ -38,7 +39,8 @@ impl SignalProbe {
     pub(super) fn start() -> Option<Self> {
         let (socket, other_end) = UnixStream::pair().ok()?;
         socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
-        // Under a name of its own, `pkill kernelscope` does not look like a signal to the group.
+        // The probe has a different name, so that `pkill kernelscope` does not look like a signal
+        // to the group.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("kscope").arg(COMMAND);
         command.stdin(OwnedFd::from(other_end)).stdout(Stdio::null()).stderr(Stdio::null());
@@ -54,7 +56,8 @@ impl SignalProbe {
         self.child = None;
     }
 
-    /// Has the launcher continued once `program` is no longer stopped. The next request cancels the wake-up.
+    /// Asks the probe to continue the launcher once `program` is no longer stopped. The next
+    /// request cancels the wake-up.
     pub(super) fn wake_with(&mut self, program: u32) -> bool {
         self.socket.write_all(&[&[WAKE_WITH][..], &program.to_le_bytes()].concat()).is_ok()
     }

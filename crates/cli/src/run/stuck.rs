@@ -1,6 +1,6 @@
-//! Shows the summary when Ctrl-C leaves a program as stuck as it was.
+//! Shows the summary when a program stays stuck after Ctrl-C.
 //!
-//! Python, for one, acts on the signal only once the driver's call has returned.
+//! Python, for example, acts on the signal only once the driver's call has returned.
 
 use kernelscope_analysis::report::Diagnosis;
 use kernelscope_export::table::{BOLD, labelled};
@@ -10,7 +10,7 @@ use std::time::Duration;
 /// How long a program gets to act on the signal.
 pub(super) const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
-/// Whether a process has been held up since before the signal.
+/// Whether a process has been blocked since before the signal.
 fn is_stuck(diagnosis: &Diagnosis) -> bool {
     let is_old = |ns: u64| Duration::from_nanos(ns) >= GRACE_PERIOD;
     let mut oldest = diagnosis.queues.iter().filter_map(|it| it.oldest_command.steps.first());

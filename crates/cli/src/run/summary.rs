@@ -29,7 +29,7 @@ pub(super) fn print(
         writeln!(out, "\n{BOLD}Trace{BOLD:#}    {}", printable(&path.to_string_lossy()))?;
         advice(out)
     };
-    // Nobody may be reading, and that must not change the status.
+    // Standard error may have no reader, and that must not change the exit status.
     drop(write(&mut io::BufWriter::new(anstream::stderr().lock())));
 }
 

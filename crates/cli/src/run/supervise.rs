@@ -222,7 +222,8 @@ impl Supervisor {
 
     /// Ends the trace. No process may be recording.
     fn close(&mut self) -> Finished {
-        // This shows the totals each process's unfinished commands. Any error is repeated by `finish`.
+        // This passes each process's unfinished commands to the totals. Any error is repeated by
+        // `finish`.
         drop(self.collector.last_checkpoint());
         let totals = self.live.totals();
         let children = self.descendants.finish(|process| totals.has_left_commands(process));

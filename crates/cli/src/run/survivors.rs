@@ -1,4 +1,4 @@
-//! Tells which processes of a recording are still there.
+//! Finds which processes of a recording are still running.
 
 use super::procfs::{self, Environment, Stat};
 use kernelscope_record::spool::{self, Spool};
@@ -26,7 +26,7 @@ pub(super) fn is_running(process: &Process) -> bool {
     runs(process) == Some(true)
 }
 
-/// Whether any process has the spool in its environment, and so may yet record.
+/// Whether any process has the spool in its environment, and so may still record.
 pub(super) fn any_carries(spool: &Spool) -> bool {
     let carries = |pid| {
         let folder = Environment::of(pid).and_then(|it| it.get(spool::VARIABLE));

@@ -1,5 +1,6 @@
-//! How `top` gets a launcher's totals: it raises a number in the control page, and the launcher
-//! answers with a file in the spool. So an unwatched run writes nothing, and no run is too long to watch.
+//! How `top` gets a launcher's totals: `top` increments a counter in the control page, and the
+//! launcher answers with a file in the spool. So an unwatched run writes nothing, and no run is too
+//! long to watch.
 
 use kernelscope_analysis::live::Snapshot;
 use kernelscope_record::bulletin;
@@ -10,7 +11,7 @@ use std::io;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Answer {
-    /// The latest question that it answers.
+    /// The number of the latest request that this answers.
     pub(crate) question: u64,
     pub(crate) program: String,
     /// The time since the recording began.
@@ -18,12 +19,12 @@ pub(crate) struct Answer {
     pub(crate) totals: Snapshot,
 }
 
-/// Asks, and gives the question's number.
+/// Requests the totals, and returns the request's number.
 pub(super) fn ask(control: &Control) -> u64 {
     control.add(Field::TotalsAsked, 1)
 }
 
-/// The number of the latest question, which is zero before the first.
+/// The number of the latest request, which is zero before the first.
 pub(crate) fn question(control: &Control) -> u64 {
     control.get(Field::TotalsAsked)
 }

@@ -14,15 +14,15 @@ const ORDERS: [(Order, &str); 4] = [
     (Order::Count, "count"),
     (Order::Name, "name"),
 ];
-/// Figures that are older than this say so.
+/// Figures that are older than this are marked as stale.
 const STALE: Duration = Duration::from_secs(1);
-/// The calls that are shown below the commands.
+/// How many calls are shown below the commands.
 const FEW_CALLS: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Frame {
     order: usize,
-    /// The lines of the tables that have been scrolled past, and that there is room for.
+    /// How many lines of the tables have been scrolled past, and how many fit on a page.
     scrolled: usize,
     page: usize,
     shows_calls: bool,

@@ -13,7 +13,8 @@ pub(super) struct Input {
 }
 
 impl Input {
-    /// Keys are read on a thread, since crossterm never returns from a terminal that has gone.
+    /// Keys are read on a thread, since crossterm blocks forever on a terminal that has been
+    /// closed.
     pub(super) fn listen() -> io::Result<Self> {
         let ((tell, keys), must_suspend) = (mpsc::channel(), Arc::<AtomicBool>::default());
         signal_hook::flag::register(libc::SIGTSTP, must_suspend.clone())?;
@@ -26,7 +27,7 @@ impl Input {
         Ok(self.keys.recv_timeout(limit).ok().transpose()?.and_then(|it| it.as_key_press_event()))
     }
 
-    /// Whether the signal has come since this was last asked.
+    /// Whether the signal has arrived since the last call.
     pub(super) fn must_suspend(&self) -> bool {
         self.must_suspend.swap(false, Ordering::SeqCst)
     }

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use watch::{Watch, report_command};
 
-/// How long it waits for a key before it looks for an answer.
+/// How long `top` waits for a key before it checks for an answer.
 const TICK: Duration = Duration::from_millis(50);
 
 pub(crate) fn top(Top { trace }: &Top) -> anyhow::Result<()> {
@@ -42,10 +42,10 @@ pub(crate) fn top(Top { trace }: &Top) -> anyhow::Result<()> {
     })
 }
 
-/// Keeps the screen up to date until the recording ends, or the user has seen enough.
+/// Keeps the screen up to date until the recording ends, or the user quits.
 fn show(watch: &mut Watch, interruption: &Interruption) -> anyhow::Result<()> {
     let (mut screen, mut frame, input) = (Screen::take()?, Frame::default(), Input::listen()?);
-    // A terminal that has gone is one no longer.
+    // A terminal that has been closed no longer counts as a terminal.
     while watch.is_live()
         && !interruption.flag().load(Ordering::SeqCst)
         && io::stdout().is_terminal()

@@ -23,12 +23,12 @@ impl Screen {
         Ok(this)
     }
 
-    /// Shows the lines that `frame` makes for so many columns and rows.
+    /// Shows the lines that `frame` makes for the terminal's columns and rows.
     pub(super) fn draw(
         &mut self,
         frame: impl FnOnce(usize, usize) -> Vec<String>,
     ) -> io::Result<()> {
-        // A terminal that nobody has given a size says zero.
+        // A terminal whose size was never set reports zero.
         let size = terminal::size().ok().filter(|it| it.0 != 0 && it.1 != 0).unwrap_or((80, 24));
         if std::mem::replace(&mut self.size, size) != size {
             self.shown.clear();

@@ -24,7 +24,7 @@ pub(super) struct Watch {
     spool: Spool,
     control: Control,
     asked: Instant,
-    /// The question that the next answer must be for.
+    /// The request that the next answer must cover.
     wanted: u64,
     answered: Instant,
     answers: VecDeque<Answer>,
@@ -34,7 +34,8 @@ pub(super) fn report_command(path: &Path) -> String {
     format!("kernelscope report {}", shell_word(&path.to_string_lossy()))
 }
 
-/// A launcher holds its trace's lock. Where the file system has none, it is taken to be there.
+/// A launcher holds its trace's lock. If the file system has no locks, the launcher is assumed to
+/// be running.
 fn has_launcher(trace: &File) -> bool {
     trace.try_lock_shared().map(|()| trace.unlock()).is_err()
 }
@@ -53,7 +54,7 @@ impl Watch {
     }
 
     fn try_open(path: &Path) -> anyhow::Result<Self> {
-        // Asked first, since opening a pipe would block.
+        // Checked first, since opening a pipe would block.
         ensure!(
             path.metadata()?.is_file() && crate::output::holds_trace(path)?,
             "it is not a trace"
@@ -81,12 +82,12 @@ impl Watch {
         has_launcher(&self.trace) && self.spool.control().exists()
     }
 
-    /// Takes in an answer if there is one, and asks again if it is time.
+    /// Reads an answer if there is one, and asks again if it is time.
     pub(super) fn update(&mut self) -> anyhow::Result<()> {
         if self.answers.back().is_none_or(|last| last.question < self.wanted) {
             let answer = Answer::take(&self.spool)
                 .context("cannot read the totals; use the kernelscope that is recording")?;
-            // Another `top` can have left an old one.
+            // Another `top` can have left an old answer.
             if let Some(answer) = answer.filter(|it| it.question >= self.wanted) {
                 let from_ns = answer.elapsed_ns.saturating_sub(RECENT.as_nanos() as u64);
                 self.answers.push_back(answer);
@@ -106,7 +107,7 @@ impl Watch {
         Ok(())
     }
 
-    /// Forgets the answers, which a pause has made old.
+    /// Forgets the answers, which are stale after a pause.
     pub(super) fn begin_afresh(&mut self) {
         self.answers.clear();
         (self.wanted, self.answered) = (exchange::ask(&self.control), Instant::now());

@@ -1,4 +1,4 @@
-//! CUPTI's knowledge of a chip: which metrics it has, which fit together, and how to work them out.
+//! CUPTI's host API: which metrics a chip has, which fit in one pass, and how to evaluate them.
 #![allow(unsafe_code)]
 
 use super::api::{self, Cupti, Object};
@@ -6,7 +6,7 @@ use crate::Unavailable;
 use std::ffi::{CStr, CString, c_char};
 
 const FOR_PM_SAMPLING: u32 = 1;
-/// The sort of metric, as against ratios and throughputs.
+/// The metric type for counters, as opposed to ratios and throughputs.
 const COUNTERS: u32 = 0;
 
 /// A model of chip, and what the driver allows to be counted on it.
@@ -20,7 +20,7 @@ pub(super) struct Chip {
 impl Chip {
     /// The chip of the GPU at `device` in CUDA's list.
     pub(super) fn of(cupti: Cupti, device: usize) -> Result<Self, Unavailable> {
-        // SAFETY: the name is CUPTI's own string, and the image has the size that it asked for.
+        // SAFETY: the name is CUPTI's own string, and the image has the size that CUPTI asked for.
         unsafe {
             cupti.call(api::Initialize::default())?;
             let name = cupti.call(api::ChipName { device, ..Default::default() })?.name;
@@ -32,7 +32,7 @@ impl Chip {
         }
     }
 
-    /// The names of its metrics, without their suffixes.
+    /// The names of the chip's metrics, without their suffixes.
     pub(super) fn metrics(&self) -> Result<Vec<String>, Unavailable> {
         let host = Host::new(self, &[])?;
         let asked = api::BaseMetrics { host: host.object, sort: COUNTERS, ..Default::default() };
@@ -45,7 +45,7 @@ impl Chip {
     }
 }
 
-/// Some metrics of a chip.
+/// A CUPTI host object for a set of one chip's metrics.
 #[derive(Debug)]
 pub(super) struct Host {
     cupti: Cupti,
@@ -55,7 +55,8 @@ pub(super) struct Host {
     _names: Vec<CString>,
 }
 
-// SAFETY: CUPTI's host object belongs to no thread, and the names point into what this owns.
+// SAFETY: CUPTI's host object belongs to no thread, and the names point into strings that this
+// struct owns.
 unsafe impl Send for Host {}
 
 impl Host {
@@ -73,11 +74,12 @@ impl Host {
         Ok(Self { cupti: chip.cupti, object, names: pointers, _names: names })
     }
 
-    /// What sets the hardware up to count the metrics, unless they need more than one pass.
+    /// The config image that sets the hardware up to count the metrics, or `None` if they need more
+    /// than one pass.
     pub(super) fn config(&self) -> Result<Option<Vec<u8>>, Unavailable> {
         let (cupti, host, names, count) =
             (self.cupti, self.object, self.names.as_ptr(), self.names.len());
-        // SAFETY: the host is live, and the image has the size that it asked for.
+        // SAFETY: the host is live, and the image has the size that CUPTI asked for.
         unsafe {
             cupti.call(api::AddMetrics { host, names, count, ..Default::default() })?;
             let bytes = cupti.call(api::ConfigSize { host, ..Default::default() })?.bytes;

@@ -5,7 +5,7 @@ use super::api::{self, Cupti, Object};
 use super::host::Host;
 use crate::Unavailable;
 
-/// Samples that one decoding has room for. CUPTI throws away what does not fit.
+/// How many samples one decode call has room for. CUPTI discards the rest.
 pub(super) const ROOM: u32 = 512;
 const OUT_OF_MEMORY: i32 = 8;
 
@@ -20,9 +20,10 @@ pub(super) struct Raw {
 #[derive(Debug)]
 pub(super) struct Image {
     data: Vec<u8>,
-    /// `data` with no samples, for it alone. Copying this is several times as fast as having CUPTI clear it.
+    /// A copy of `data` with no samples, valid only for this image. Copying it back is several
+    /// times as fast as having CUPTI clear the image.
     blank: Vec<u8>,
-    /// The times of the samples that it holds.
+    /// The times of the samples that the image holds.
     spans: Vec<(u64, u64)>,
 }
 
@@ -36,7 +37,7 @@ impl Image {
     ) -> Result<Self, Unavailable> {
         let (names, count) = (host.names.as_ptr(), host.names.len());
         let asked = api::DataSize { sampler, names, count, samples: ROOM, ..Default::default() };
-        // SAFETY: the caller's promise, and the data has `bytes`.
+        // SAFETY: guaranteed by the caller, and the data is `bytes` long.
         unsafe {
             let bytes = cupti.call(asked)?.bytes;
             let mut data = vec![0; bytes];
@@ -50,17 +51,17 @@ impl Image {
         }
     }
 
-    /// Takes in the samples since the last decoding, and tells whether none was lost.
+    /// Decodes the samples since the last call. Returns true if none were lost.
     ///
     /// # Safety
-    /// `sampler` is live, and is the one that this was made for.
+    /// `sampler` is live, and is the sampler that this image was made for.
     pub(super) unsafe fn decode(
         &mut self,
         cupti: Cupti,
         sampler: Object,
     ) -> Result<bool, Unavailable> {
         let (data, bytes) = (self.data.as_mut_ptr(), self.data.len());
-        // SAFETY: the caller's promise, and the data has `bytes`.
+        // SAFETY: guaranteed by the caller, and the data is `bytes` long.
         unsafe {
             match cupti.call(api::Decode { sampler, data, bytes, ..Default::default() }) {
                 Ok(api::Decode { overflow: 0, .. }) => {}
@@ -77,7 +78,7 @@ impl Image {
         }
     }
 
-    /// Works out its samples' values, and leaves it empty.
+    /// Evaluates the samples' values, and empties the image.
     pub(super) fn take(&mut self, host: &Host) -> Result<Vec<Raw>, Unavailable> {
         let evaluate = |(sample, (from_ns, to_ns))| {
             Ok(Raw { from_ns, to_ns, values: host.evaluate(&self.data, sample)? })

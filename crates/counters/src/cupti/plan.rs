@@ -8,20 +8,21 @@ use kernelscope_trace::Counter::{self, *};
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Unit {
     Count,
-    /// Of the sample's length.
+    /// A percentage of peak throughput over the sample's length.
     PercentOfPeak,
 }
 
-/// A counter, its unit, and the names that its metric has on one chip or another.
+/// A counter, its unit, and the names that its metric has on different chips.
 pub(super) type Wish = (Counter, Unit, &'static [&'static str]);
 
-/// Every pass has the first two, by which a sample is told to be one kernel's.
+/// Every pass includes the first two counters, which show whether a sample belongs to a single
+/// kernel.
 const IN_EVERY_PASS: usize = 2;
 
-/// All that is wanted, with the most useful first. On an H100 it fits one pass.
+/// All the wanted counters, the most useful first. On an H100 they fit in one pass.
 ///
-/// L1's hits and bank conflicts would not, and nor would L2's hits, but for a metric that reads from
-/// -39% to 50% there.
+/// L1 hits and bank conflicts would not fit in that pass. Neither would L2 hits, except through a
+/// metric that reads from -39% to 50% on that GPU.
 pub(super) const WISHES: &[Wish] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
     (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
@@ -51,7 +52,7 @@ pub(super) const WISHES: &[Wish] = &[
         Unit::PercentOfPeak,
         &["sm__inst_executed_pipe_alu_realtime", "sm__inst_executed_pipe_aluheavy_realtime"],
     ),
-    // Where the multipliers come in two sorts, only the heavy ones take integers.
+    // On chips with heavy and light FMA pipes, only the heavy pipe multiplies integers.
     (
         MultiplyBusyNs,
         Unit::PercentOfPeak,
@@ -85,7 +86,7 @@ impl Pass {
         self.0.iter().position(|column| column.counter == counter)
     }
 
-    /// Adds the first of `choices` that fits, and tells whether one did.
+    /// Adds the first of `choices` that fits, and returns whether one did.
     fn admit(&mut self, chip: &Chip, choices: &[Column]) -> bool {
         choices.iter().any(|column| {
             self.0.push(column.clone());
@@ -97,7 +98,8 @@ impl Pass {
     }
 }
 
-/// A chip's metrics for a wish. Those of a group, such as `TPC.TriageCompute.`, pack better and come first.
+/// A chip's candidate metrics for a wanted counter. Metrics in a group, such as
+/// `TPC.TriageCompute.`, pack better and come first.
 fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
     let suffix = match unit {
         Unit::Count => "sum",
@@ -109,8 +111,8 @@ fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
     found.iter().map(|name| Column { counter, unit, metric: format!("{name}.{suffix}") }).collect()
 }
 
-/// Shares `wishes` among as few passes as it can, and fills the later ones up with what else fits.
-/// What the chip cannot count is left out.
+/// Distributes the wanted counters over as few passes as it can, and fills the later passes with
+/// any other counters that fit. Counters that the chip lacks are left out.
 pub(super) fn plan(chip: &Chip, wishes: &[Wish]) -> Result<Vec<Pass>, Unavailable> {
     let (offered, mut blank) = (chip.metrics()?, Pass::default());
     let (always, rest) = wishes.split_at(IN_EVERY_PASS);

@@ -1,9 +1,10 @@
-//! From CUPTI's times, which count from the Unix epoch, to a recording's.
+//! Converts CUPTI's times, which count from the Unix epoch, to a recording's clock.
 
 use crate::Clock;
 use std::time::SystemTime;
 
-/// Time services slew both clocks alike, and set the system's only when it is out by more than this.
+/// Time services slew both clocks alike, and step the system clock only when it is off by more than
+/// this.
 const STEP_NS: u64 = 10_000_000;
 
 /// What to add to a time since the epoch.
@@ -14,7 +15,8 @@ pub(super) struct Shift {
 }
 
 impl Shift {
-    /// The closest of a few readings, as the thread can be held up between the clocks.
+    /// Uses the tightest of a few readings, since the thread can be preempted between reading the
+    /// two clocks.
     pub(super) fn to(clock: &Clock) -> Self {
         let read = |_| {
             let (before, unix) = (clock(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
@@ -25,7 +27,7 @@ impl Shift {
         Self { ns, error_ns }
     }
 
-    /// Whether the system's clock has not been set since this was read.
+    /// Whether the system's clock has not been set since this shift was measured.
     pub(super) fn holds(self, clock: &Clock) -> bool {
         let now = Self::to(clock);
         let moved_ns = (now.ns.wrapping_sub(self.ns) as i64).unsigned_abs();

@@ -1,4 +1,5 @@
-//! Samples one GPU for any length of time: decodes as it goes, rotates passes, and outlives an overflow.
+//! Samples one GPU for any length of time: decodes as it goes, rotates passes, and recovers from an
+//! overflow.
 
 use super::find;
 use super::hardware::Hardware;
@@ -13,12 +14,13 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// How long a pass lasts, where there are several. Changing over leaves about 0.3 s unsampled.
+/// How long a pass lasts, where there are several. Switching passes leaves about 0.3 s unsampled.
 const TURN: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// To fall behind again this soon shows that the interval is too short, and was no passing stall.
+/// Falling behind again this soon shows that the interval is too short, and that the cause was not
+/// a brief stall.
 const SOON: Duration = Duration::from_secs(10);
-/// Beyond this interval, a busy GPU's samples cost about as much in all, however few they are.
+/// Beyond this interval, the total cost of decoding a busy GPU's samples hardly falls any further.
 const LONG_ENOUGH: Duration = Duration::from_millis(2);
 
 const BEHIND: &str = "Some hardware counters were lost, because samples came faster than they could be \
@@ -26,8 +28,8 @@ const BEHIND: &str = "Some hardware counters were lost, because samples came fas
 const UNSOUND: &str = "Some hardware counters were left out, because most of CUPTI's samples had impossible \
     times or values. Use a CUPTI that matches the driver's CUDA version.";
 
-/// A GPU's place among those that this process samples. CUPTI gives a second sampler in one process
-/// an error that says nothing.
+/// Marks a GPU as being sampled by this process. CUPTI would give a second sampler in the same
+/// process an uninformative error.
 #[derive(Debug)]
 struct Claim(u128);
 
@@ -52,15 +54,15 @@ pub(crate) struct Stream {
     chip: Chip,
     passes: Vec<Pass>,
     interval: Duration,
-    /// As far as falling behind may lengthen it.
+    /// The limit to which the interval is lengthened when decoding falls behind.
     longest_interval: Duration,
     shift: Shift,
     turns: usize,
-    /// When it last fell behind.
+    /// When decoding last fell behind.
     behind_at: Option<Instant>,
     was_unsound: bool,
     current: Option<(Hardware, Table, Instant)>,
-    /// Last, so that it outlasts the hardware.
+    /// Declared last, so that it is dropped after the hardware sampler.
     _claim: Claim,
 }
 
@@ -95,7 +97,8 @@ impl Stream {
         this.next_turn().map(|()| this)
     }
 
-    /// Sets the hardware up afresh. A sampler that has run takes no other pass, and none after an overflow.
+    /// Sets up a new hardware sampler. A sampler that has run cannot switch to another pass, or
+    /// continue after an overflow.
     fn next_turn(&mut self) -> Result<(), Unavailable> {
         self.current = None;
         let pass = &self.passes[self.turns % self.passes.len()];
@@ -113,7 +116,7 @@ impl Stream {
         (self.interval * ROOM / 4).min(LONGEST_PAUSE)
     }
 
-    /// Gives `sink` what has been sampled, and with `is_last` stops.
+    /// Sends the new samples to `sink`. With `is_last`, also stops sampling.
     pub(crate) fn advance(
         &mut self,
         is_last: bool,

@@ -1,4 +1,5 @@
-//! Turns the hardware's samples into a trace's: checked, on the host's clock, and with idle ones joined.
+//! Converts the hardware's samples for a trace: checks them, moves them to the host's clock, and
+//! merges idle samples.
 
 use super::image::Raw;
 use super::plan::{Pass, Unit};
@@ -13,9 +14,9 @@ pub(super) struct Table {
     /// What to add to CUPTI's times.
     shift: u64,
     last_ns: u64,
-    /// How many samples it was given, and how many of those it kept.
+    /// How many samples the table received, and how many it kept.
     counts: (u64, u64),
-    /// The idle samples since the last busy one, as one: from, to and values.
+    /// The idle samples since the last busy sample, merged: start, end and values.
     idle: Option<(u64, u64, Vec<u64>)>,
 }
 
@@ -54,7 +55,8 @@ impl Table {
         raw.values.iter().enumerate().map(value).collect()
     }
 
-    /// Adds a sample, unless it is garbage. The first one is, as it covers the setting up.
+    /// Adds a sample, unless it is garbage. The first sample always is, because it covers the
+    /// setup.
     pub(super) fn add(&mut self, raw: &Raw) {
         self.counts.0 += 1;
         if self.counts.0 == 1 {
@@ -62,7 +64,7 @@ impl Table {
         }
         let lengths = 1..=4 * self.samples.interval_ns;
         let is_sound = lengths.contains(&raw.to_ns.wrapping_sub(raw.from_ns));
-        // CUPTI rounds each time by itself.
+        // CUPTI rounds each timestamp separately.
         let is_next = raw.from_ns.saturating_add(self.samples.interval_ns / 2) >= self.last_ns;
         let Some(values) = (is_sound && is_next).then(|| self.values(raw)).flatten() else {
             return;

@@ -10,17 +10,18 @@ use std::collections::BTreeMap;
 )]
 pub struct NoDevice;
 
-/// Whose GPU a device is.
+/// The family of a Mac's GPU.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Architecture {
-    /// Apple's own.
+    /// Apple's own GPU.
     AppleSilicon,
-    /// An Intel Mac's, made by Intel, AMD or NVIDIA.
+    /// An Intel Mac's GPU, made by Intel, AMD or NVIDIA.
     IntelMac,
 }
 
 impl Architecture {
-    /// A device's, from whether it is of an Apple GPU family and whether this program is built for Arm.
+    /// Derives the architecture from whether the device is in an Apple GPU family and whether this
+    /// program is built for Arm.
     ///
     /// Neither is enough alone: a virtual machine's GPU may claim no Apple family, and under Rosetta an
     /// Intel program runs on Apple's GPU.
@@ -28,7 +29,7 @@ impl Architecture {
         if is_apple_family || is_arm_program { Self::AppleSilicon } else { Self::IntelMac }
     }
 
-    /// Its name in JSON.
+    /// The name used in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::AppleSilicon => "apple_silicon",
@@ -40,33 +41,33 @@ impl Architecture {
 /// A device, as Metal describes it.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Device {
-    /// Its model.
+    /// The device's model name.
     pub name: String,
-    /// Its id in the I/O Registry, which is the same in every process.
+    /// The device's id in the I/O Registry, which is the same in every process.
     pub registry_id: u64,
-    /// Whose GPU it is.
+    /// The GPU's family.
     pub architecture: Architecture,
-    /// Whether its memory is the host's.
+    /// Whether the device shares the host's memory.
     pub has_unified_memory: bool,
-    /// Whether it can be unplugged.
+    /// Whether the device can be unplugged.
     pub is_removable: bool,
-    /// How much memory it can use without slowing. Metal gives no other size.
+    /// How much memory the device can use without slowing down. Metal gives no other size.
     pub memory_bytes: Option<u64>,
-    /// Whether it can sample counters where an encoder begins and ends.
+    /// Whether the device can sample counters where an encoder begins and ends.
     pub samples_at_stage_boundaries: bool,
-    /// Whether a timestamp is among its counters.
+    /// Whether a timestamp is among the device's counters.
     pub has_timestamp_counter: bool,
-    /// The names of the counters in each of its counter sets.
+    /// The names of the counters in each of the device's counter sets.
     pub counter_sets: BTreeMap<String, Vec<String>>,
 }
 
 impl Device {
-    /// What tells it from others of its model in a trace.
+    /// The id that distinguishes the device from others of its model in a trace.
     pub fn identity(&self) -> String {
         format!("{:#x}", self.registry_id)
     }
 
-    /// Its maker, where its name tells. Metal has no query for it.
+    /// The device's vendor, if its name shows that. Metal has no query for the vendor.
     pub fn vendor(&self) -> Option<&'static str> {
         ["Apple", "AMD", "Intel", "NVIDIA"].into_iter().find(|maker| self.name.starts_with(maker))
     }

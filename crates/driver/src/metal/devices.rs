@@ -1,4 +1,4 @@
-//! Lists the Metal devices, and asks each what it is.
+//! Lists the Metal devices, and describes each.
 #![allow(unsafe_code)]
 
 use super::{Architecture, Device, NoDevice};
@@ -10,7 +10,8 @@ use objc2_metal::{
     MTLCounterSamplingPoint, MTLCounterSet, MTLCreateSystemDefaultDevice, MTLDevice, MTLGPUFamily,
 };
 
-// Without it, `MTLCreateSystemDefaultDevice` finds nothing in a program that has no windows.
+// Without this framework, `MTLCreateSystemDefaultDevice` finds nothing in a program that has no
+// windows.
 #[cfg(target_os = "macos")]
 #[link(name = "CoreGraphics", kind = "framework")]
 unsafe extern "C" {}
@@ -18,18 +19,18 @@ unsafe extern "C" {}
 /// A reference to a device.
 pub type Handle = Retained<ProtocolObject<dyn MTLDevice>>;
 
-/// Every device. Asking does not wake a laptop's second GPU.
+/// Every device. Listing does not wake a laptop's second GPU.
 pub fn all() -> Vec<Handle> {
     autoreleasepool(|_| MTLCopyAllDevices().to_vec())
 }
 
-/// The system's default device, or else the first of any.
+/// The system's default device, or else the first device.
 pub fn preferred_device() -> Result<Handle, NoDevice> {
     let default = autoreleasepool(|_| MTLCreateSystemDefaultDevice());
     default.or_else(|| all().into_iter().next()).ok_or(NoDevice)
 }
 
-/// What `device` says of itself.
+/// Describes `device`.
 pub fn describe(device: &ProtocolObject<dyn MTLDevice>) -> Device {
     autoreleasepool(|_| {
         let sets = device.counterSets().map(|sets| sets.to_vec()).unwrap_or_default();
@@ -48,7 +49,7 @@ pub fn describe(device: &ProtocolObject<dyn MTLDevice>) -> Device {
             has_unified_memory: device.hasUnifiedMemory(),
             is_removable: device.isRemovable(),
             memory_bytes: Some(device.recommendedMaxWorkingSetSize()).filter(|&bytes| bytes != 0),
-            // The query came with macOS 11.
+            // This query was added in macOS 11.
             samples_at_stage_boundaries: device.respondsToSelector(sel!(supportsCounterSampling:))
                 && device.supportsCounterSampling(MTLCounterSamplingPoint::AtStageBoundary),
             has_timestamp_counter: timestamp_counters(device).is_some(),

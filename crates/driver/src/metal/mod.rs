@@ -1,6 +1,7 @@
 //! Metal: its devices, its clock, and what its codes mean.
 //!
-//! The descriptions are plain data on every system. What calls Metal needs macOS and the `metal` feature.
+//! The descriptions are plain data on every system. The code that calls Metal needs macOS and the
+//! `metal` feature.
 
 #[cfg(all(feature = "metal", any(target_os = "macos", metal_stand_in)))]
 mod clock;

@@ -23,7 +23,8 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum ClockFault {
     /// Commands that have finished have no timestamps.
     NoTimes,
-    /// The clock counts this many nanoseconds in one of the host's. At zero or less, it does not advance.
+    /// The clock counts this many nanoseconds per host nanosecond. At zero or less, it does not
+    /// advance.
     Rate(f64),
 }
 
@@ -34,14 +35,14 @@ pub enum Probed {
     Sound {
         /// A time on the host's clock.
         moment: Instant,
-        /// The most that the device's clock read at that moment.
+        /// An upper bound on the device's clock at that moment.
         device_ns: u64,
     },
     /// The timestamps cannot be used as they are.
     Faulty(ClockFault),
     /// The driver refused a call.
     Refused,
-    /// A command did not end in time. Releasing its queue can block until it has.
+    /// A command did not end in time. Releasing its queue can block until the command ends.
     Overdue(Event, Queue),
 }
 
@@ -97,7 +98,8 @@ fn judge(commands: &[trace::Event], origin: Instant) -> Probed {
     if let Some(rate) = Fit::new(anchors).and_then(|fit| fit.wrong_rate()) {
         return Probed::Faulty(ClockFault::Rate(rate));
     }
-    // The median, since a driver that gives some commands a wrong end does so to these too.
+    // Use the median, since a driver that gives some commands a wrong end time does the same to the
+    // probe's commands.
     readings.sort_by_key(|&(host_ns, device_ns)| i128::from(device_ns) - i128::from(host_ns));
     match readings.get(readings.len() / 2) {
         Some(&(host_ns, device_ns)) => {
@@ -107,7 +109,8 @@ fn judge(commands: &[trace::Event], origin: Instant) -> Probed {
     }
 }
 
-/// Runs a command, and gives the event that the agent would record. The error has a command that is overdue.
+/// Runs a command, and gives the event that the agent would record. If the command is overdue, the
+/// error holds it.
 fn time_command(
     queue: &Queue,
     enqueue: impl Fn(&Queue) -> Option<Event>,

@@ -17,7 +17,7 @@ pub enum Unavailable {
         "no OpenCL loader is installed; on Debian or Ubuntu, install ocl-icd-libopencl1 and a driver"
     )]
     NoLoader,
-    /// The loader found no driver, or the drivers no device.
+    /// The loader found no driver, or the drivers found no device.
     #[error(
         "the OpenCL loader found no device; install your GPU's OpenCL driver, or pocl-opencl-icd to run on the \
          CPU, and check that /etc/OpenCL/vendors lists it"
@@ -41,9 +41,10 @@ pub struct Device {
     pub sort: Option<&'static str>,
     pub memory_bytes: Option<u64>,
     pub timer_resolution_ns: Option<u64>,
-    /// Whether its queues can be profiled. OpenCL requires it, so silence counts as yes.
+    /// Whether the device's queues can be profiled. OpenCL requires profiling, so a failed query
+    /// counts as yes.
     pub has_profiling: bool,
-    /// What tells it from others of its model. Only [`devices`] fills it in.
+    /// The id that distinguishes the device from others of its model. Only [`devices`] fills it in.
     pub identity: Option<String>,
 }
 
@@ -53,7 +54,8 @@ pub fn devices() -> Result<Vec<Device>, Unavailable> {
     Ok(all()?.into_iter().map(identified).collect())
 }
 
-/// As [`devices`], and what is wrong with each one's timestamps. That takes a few tiny commands on each.
+/// As [`devices`], with any fault in each device's timestamps. The check runs a few tiny commands
+/// on each device.
 pub fn devices_with_clock_faults() -> Result<Vec<(Device, Option<ClockFault>)>, Unavailable> {
     let check = |(id, device)| {
         let root = Root::of(id);
@@ -62,15 +64,15 @@ pub fn devices_with_clock_faults() -> Result<Vec<(Device, Option<ClockFault>)>, 
     Ok(all()?.into_iter().map(check).collect())
 }
 
-/// The first GPU, or else the first device of any sort.
+/// The first GPU, or else the first device of any type.
 pub fn preferred_device() -> Result<cl_device_id, Unavailable> {
     let best = all()?.into_iter().min_by_key(|(_, device)| device.sort != Some("gpu"));
     best.map(|(id, _)| id).ok_or(Unavailable::NoDevice)
 }
 
 fn all() -> Result<Vec<(cl_device_id, Device)>, Unavailable> {
-    // A driver starts at its first listing. Meanwhile PoCL gives other threads no device, or one
-    // that is half made and crashes when it is described.
+    // A driver initialises at its first listing. Meanwhile PoCL gives other threads no device, or a
+    // device that is half initialised and crashes when it is described.
     static LISTING: Mutex<()> = Mutex::new(());
     let _alone = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
     if !cl3::is_opencl_runtime_available() {

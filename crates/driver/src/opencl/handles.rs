@@ -1,6 +1,6 @@
 //! References to a caller's OpenCL objects, and what their driver says about them.
 //!
-//! Each type holds a reference of its own, so only making one is unsafe.
+//! Each type holds a reference of its own, so only the constructors are unsafe.
 #![allow(unsafe_code)]
 
 use super::devices::text;
@@ -22,7 +22,7 @@ static ZEROS: [u8; 64] = [0; 64];
 /// A driver's error code.
 pub type Code = i32;
 
-/// An answer that is one pointer, or several.
+/// Decodes a query result that holds one pointer or several.
 fn pointers(bytes: Vec<u8>) -> Vec<*mut c_void> {
     let addresses = bytes.as_chunks().0.iter().map(|&bytes| usize::from_ne_bytes(bytes));
     addresses.filter(|&it| it != 0).map(std::ptr::with_exposed_provenance_mut).collect()
@@ -44,16 +44,16 @@ macro_rules! references {
         unsafe impl Sync for $name {}
 
         impl $name {
-            /// Takes a reference of its own.
+            /// Retains a new reference to the object.
             ///
             /// # Safety
-            /// `handle` must be a live object of this sort.
+            /// `handle` must be a live object of this type.
             pub unsafe fn retain(handle: *mut c_void) -> Result<Self, Code> {
-                // SAFETY: as this function's.
+                // SAFETY: guaranteed by this function's caller.
                 unsafe { $retain(handle) }.map(|()| Self(handle))
             }
 
-            /// What tells this object from every other that is alive.
+            /// The handle's address, which is unique among live objects.
             pub fn address(&self) -> usize {
                 self.0.addr()
             }
@@ -126,8 +126,8 @@ impl Event {
         Some(get_event_profiling_info(self.0, what).ok()?.to_ulong())
     }
 
-    /// Whether the command has surely left the host's side of its queue. NVIDIA's driver gives
-    /// times of zero for one that still waits for a user event.
+    /// Whether the command has certainly been submitted to the device. NVIDIA's driver gives times
+    /// of zero for a command that still waits for a user event.
     pub fn is_submitted(&self) -> bool {
         self.status().is_ok_and(|status| status != CL_QUEUED)
             && self.time(CL_PROFILING_COMMAND_QUEUED) != Some(0)
@@ -135,18 +135,18 @@ impl Event {
 }
 
 impl Queue {
-    /// Whether its commands get timestamps.
+    /// Whether the queue's commands get timestamps.
     pub fn is_profiled(&self) -> Result<bool, Code> {
         let properties = get_command_queue_info(self.0, CL_QUEUE_PROPERTIES)?.to_ulong();
         Ok(properties & CL_QUEUE_PROFILING_ENABLE != 0)
     }
 
-    /// Sends its commands to the device. Some drivers start none until then.
+    /// Sends the queue's commands to the device. Some drivers start none until then.
     pub fn flush(&self) -> Result<(), Code> {
         flush(self.0)
     }
 
-    /// Its device.
+    /// The queue's device.
     pub fn device(&self) -> Option<Root> {
         pointer(get_command_queue_data(self.0, CL_QUEUE_DEVICE)).map(Root::of)
     }
@@ -180,10 +180,10 @@ impl Queue {
     }
 }
 
-/// What tells one kernel from others of its name.
+/// What distinguishes a kernel from others of its name.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Build {
-    /// Its program's source, unless that was made from something else.
+    /// The program's source, unless the program was created from a binary or IL.
     pub source: Option<Vec<u8>>,
     /// The program's build options.
     pub options: Option<String>,
@@ -197,7 +197,7 @@ impl Kernel {
         get_kernel_data(self.0, CL_KERNEL_FUNCTION_NAME).map(text)
     }
 
-    /// How it was built for the device of `queue`.
+    /// How the kernel was built for the device of `queue`.
     pub fn build(&self, queue: &Queue) -> Option<Build> {
         let program = pointer(get_kernel_data(self.0, CL_KERNEL_PROGRAM))?;
         let device = pointer(get_command_queue_data(queue.0, CL_QUEUE_DEVICE))?;
@@ -219,23 +219,23 @@ impl Kernel {
 }
 
 impl Memory {
-    /// Its size.
+    /// The memory object's size.
     pub fn bytes(&self) -> Result<u64, Code> {
         Ok(get_mem_object_info(self.0, CL_MEM_SIZE)?.to_size() as u64)
     }
 
-    /// Its `CL_MEM_` flags.
+    /// The memory object's `CL_MEM_` flags.
     pub fn flags(&self) -> Option<u64> {
         Some(get_mem_object_info(self.0, CL_MEM_FLAGS).ok()?.to_ulong())
     }
 
-    /// Whether it is an image.
+    /// Whether the memory object is an image.
     pub fn is_image(&self) -> bool {
         let sort = get_mem_object_info(self.0, CL_MEM_TYPE).map(|it| it.to_uint());
         sort.is_ok_and(|sort| ![CL_MEM_OBJECT_BUFFER, CL_MEM_OBJECT_PIPE].contains(&sort))
     }
 
-    /// The device that it is on, unless its context has several.
+    /// The memory object's device, unless its context has several devices.
     pub fn device(&self) -> Option<Root> {
         let context = pointer(get_mem_object_data(self.0, CL_MEM_CONTEXT))?;
         let devices = pointers(get_context_data(context, CL_CONTEXT_DEVICES).ok()?);
@@ -244,7 +244,8 @@ impl Memory {
     }
 }
 
-/// A whole device. It lasts as long as the process, so it needs no reference.
+/// A root device, as opposed to a sub-device. It lasts as long as the process, so it needs no
+/// reference.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Root(usize);
 
@@ -274,7 +275,7 @@ impl Root {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 
-    /// What its driver says about it.
+    /// The driver's description of the device.
     pub fn describe(self) -> super::Device {
         super::devices::describe(self.handle(), self.platform().map(|(_, name)| name))
     }
@@ -284,8 +285,9 @@ impl Root {
         Some((platform, text(get_platform_data(platform, CL_PLATFORM_NAME).ok()?)))
     }
 
-    /// What tells it from others of its model, in the agent's words, so that a session's trace and a
-    /// recorded program's agree on which device is which: its UUID, or its place on its platform.
+    /// The id that distinguishes the device from others of its model: its UUID, or else its
+    /// position on its platform. The format matches the agent's, so that a session's trace and a
+    /// recorded program's trace identify a device in the same way.
     pub fn identity(self) -> Option<String> {
         let ask = |what| get_device_data(self.handle(), what).ok();
         let uuid = ask(CL_DEVICE_EXTENSIONS)

@@ -1,4 +1,5 @@
-//! Which OpenCL loader this machine gives a program, and whether kernelscope can get in through it.
+//! Which OpenCL loader this machine gives a program, and whether kernelscope can inject its agent
+//! through that loader.
 
 use std::path::PathBuf;
 
@@ -7,13 +8,14 @@ const LISTS: [&str; 3] = ["OPENCL_LAYERS", "OCL_ICD_LAYERS", "OCL_ICD_FILENAMES"
 /// The loader that this process has loaded.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Loader {
-    /// Its file.
+    /// The loader's file.
     pub path: PathBuf,
-    /// Whether it reads a list that `run` puts the agent in. There is no call that tells.
+    /// Whether the loader reads one of the variables that `run` adds the agent to. No API call
+    /// reports this.
     pub admits_agent: bool,
 }
 
-/// The loader, where the system tells which file it is. Call [`devices`](super::devices) first.
+/// The loader, if the system reports its file. Call [`devices`](super::devices) first.
 pub fn loader() -> Option<Loader> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let maps = String::from_utf8_lossy(&maps);

@@ -1,6 +1,6 @@
-//! Takes NVTX's ranges as named ranges. NVTX loads the agent at a program's first NVTX call.
+//! Records NVTX's ranges as named ranges. NVTX loads the agent at a program's first NVTX call.
 //!
-//! This does without CUPTI, so a range is in the trace from its beginning, in any program.
+//! This does not use CUPTI, so a range is in the trace from its beginning, in any program.
 
 mod payload;
 mod schema;
@@ -14,13 +14,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Mutex;
 
-/// What a push or a pop gives when no tool is there.
+/// What a push or a pop returns when no tool is attached.
 const NO_DEPTH: c_int = -2;
-/// A program can register a string for each request, and none is ever given back. Past this many, new strings share one handle.
+/// A program can register a string for each request, and none is ever released. Past this many, new
+/// strings share one handle.
 const MOST_TEXTS: usize = 1 << 16;
-/// Past this many, new ones lose their ids, so that ids do not use up the rest.
+/// Past this many strings, labelled ids are removed from new strings, so that ids do not use up the
+/// remaining handles.
 const MOST_WHOLE_TEXTS: usize = MOST_TEXTS / 2;
-/// No more of a range's name is kept.
+/// A range's name is truncated to this length.
 const MOST_TEXT_BYTES: usize = 1024;
 /// `NVTX_PAYLOAD_TYPE_EXT`.
 const EXTENDED_PAYLOADS: u32 = 0xDFBD_0009;
@@ -34,7 +36,7 @@ type Domain = Option<Text>;
 struct Attributes {
     _rest: [u32; 4],
     payload_type: u32,
-    /// With [`EXTENDED_PAYLOADS`], the number of them. The header calls it `reserved0`.
+    /// With [`EXTENDED_PAYLOADS`], the number of payloads. The header calls it `reserved0`.
     payload_count: i32,
     payloads: *const schema::Payload,
     message_type: i32,
@@ -80,7 +82,7 @@ struct Wide;
 
 impl Message for Narrow {
     unsafe fn read(text: *const Self) -> Vec<u8> {
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text.cast::<c_char>()) });
         text.unwrap_or_default().to_bytes().into()
     }
@@ -88,7 +90,7 @@ impl Message for Narrow {
 
 impl Message for Wide {
     unsafe fn read(text: *const Self) -> Vec<u8> {
-        // SAFETY: as this function's; `wchar_t` has 32 bits.
+        // SAFETY: guaranteed by this function's caller, and `wchar_t` has 32 bits.
         let unit = |at| (!text.is_null()).then(|| unsafe { *text.cast::<u32>().add(at) });
         let units = (0..).map_while(unit).take_while(|&unit| unit != 0);
         let text: String = units.map(|it| char::from_u32(it).unwrap_or('\u{fffd}')).collect();
@@ -98,7 +100,7 @@ impl Message for Wide {
 
 impl Message for Attributes {
     unsafe fn read(attributes: *const Self) -> Vec<u8> {
-        // SAFETY: as this function's. The type says what the message is.
+        // SAFETY: guaranteed by this function's caller. The type says what the message is.
         unsafe {
             match attributes.as_ref().map(|it| (it.message_type, it.message)) {
                 Some((1, text)) => Narrow::read(text.cast()),
@@ -110,7 +112,7 @@ impl Message for Attributes {
     }
 
     unsafe fn read_payloads(attributes: *const Self, domain: Domain) -> Option<Vec<u8>> {
-        // SAFETY: as this function's. The type says what the payload is.
+        // SAFETY: guaranteed by this function's caller. The type says what the payload is.
         unsafe {
             let attributes =
                 attributes.as_ref().filter(|it| it.payload_type == EXTENDED_PAYLOADS)?;
@@ -207,7 +209,7 @@ unsafe extern "C" fn keep_in<M: Message>(_: Domain, message: *const M) -> Option
     unsafe { keep(message) }
 }
 
-/// The entry that NVTX seeks in the library that `NVTX_INJECTION64_PATH` names.
+/// The entry point that NVTX looks up in the library that `NVTX_INJECTION64_PATH` names.
 #[unsafe(export_name = "InitializeInjectionNvtx2")]
 unsafe extern "C" fn enter(export_table: unsafe extern "C" fn(u32) -> *const Callbacks) -> c_int {
     const CALLBACKS: u32 = 1;

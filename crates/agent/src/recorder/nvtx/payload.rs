@@ -1,6 +1,7 @@
 //! NVTX's payload extension, which has its own calls to begin and end ranges.
 //!
-//! They share the core's stacks and ids: NCCL pushes a range through the core, and pops it here.
+//! These calls share the core's stacks and ids: NCCL pushes a range through the core, and pops it
+//! here.
 
 use super::schema::{self, Payload, message_among};
 use super::{Domain, NO_DEPTH, end, pop_in, push_named, start_named};
@@ -50,13 +51,13 @@ extern "C" fn end_in(_: Domain, id: u64, _: *const c_void, _: usize) {
     end(id);
 }
 
-/// A program may mark its ranges only if this says yes.
+/// A program may mark its ranges only if this returns nonzero.
 extern "C" fn is_enabled(_: Domain) -> u8 {
     1
 }
 
-/// The entry that NVTX calls at the first use of each extension. If it returns 0, or leaves a slot
-/// empty, those calls do what they do without a tool.
+/// The entry point that NVTX calls at the first use of each extension. If it returns 0, or leaves a
+/// slot empty, those calls behave as if no tool were attached.
 #[unsafe(export_name = "InitializeInjectionNvtxExtension")]
 unsafe extern "C" fn enter(module: *const Module) -> c_int {
     // By `NVTX3EXT_CBID_*`.

@@ -5,9 +5,9 @@ use crate::sys::guard::{contain, lock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-/// Past this many schemas that have a message, the payloads of new ones name nothing.
+/// Past this many schemas that have a message, the payloads of new schemas give no range name.
 const MOST_SCHEMAS: usize = 4096;
-/// The program chooses the ids below this, and the tool those from here on.
+/// The program chooses the ids below this, and the tool chooses the rest.
 const FIRST_DYNAMIC_ID: u64 = 1 << 32;
 
 /// `NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_*`, and the one `NVTX_PAYLOAD_ENUM_ATTR_FIELD_*` that is read.
@@ -74,7 +74,7 @@ struct Entry {
     _texts: [usize; 2],
     /// The length of an array or a string, or the index of the entry that has the length.
     detail: usize,
-    /// Zero means after the entry before.
+    /// Zero means directly after the previous entry.
     offset: usize,
     _rest: [usize; 2],
 }
@@ -86,7 +86,7 @@ struct Span {
     size: usize,
 }
 
-/// How a string is stored. A terminator ends it before its length does.
+/// How a string is stored. A terminator can end the string before its stated length.
 #[derive(Clone, Copy)]
 enum Form {
     Registered,
@@ -105,7 +105,7 @@ pub(super) struct MessageEntry {
 /// By domain and schema id.
 pub(super) type MessageEntries = BTreeMap<(usize, u64), MessageEntry>;
 
-/// Spares the lock for programs whose payloads have no message, as NCCL's and XLA's have none.
+/// Avoids the lock in programs whose payloads have no message, such as NCCL and XLA.
 static HAS_MESSAGES: AtomicBool = AtomicBool::new(false);
 static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_DYNAMIC_ID);
 
@@ -145,7 +145,7 @@ impl Entry {
         alignment.filter(|_| self.flags & flag::OFFSET == 0)
     }
 
-    /// `None` if it varies, or if the entry has a schema of its own.
+    /// `None` if the size varies, or if the entry has a schema of its own.
     fn size(&self) -> Option<usize> {
         let count = match self.flags & flag::ARRAY {
             _ if self.is_pointer() => 1,
@@ -180,7 +180,7 @@ impl Entry {
     }
 }
 
-/// The last message among `entries` whose place is certain. A guess could follow a wild pointer.
+/// The last message among `entries` whose offset is certain. A guess could follow a wild pointer.
 fn locate(entries: &[Entry], most_alignment: usize) -> Option<MessageEntry> {
     let (mut earlier, mut end, mut found) = (Vec::new(), Some(0usize), None);
     for entry in entries {
@@ -295,7 +295,7 @@ impl Payload {
     }
 }
 
-/// The last message in some payloads, which is the one that NVTX says counts.
+/// The last message among the payloads. NVTX specifies that the last message applies.
 ///
 /// # Safety
 /// `first` must be null or point to `count` payloads, each as its schema says.
@@ -307,10 +307,10 @@ pub(super) unsafe fn message_among(
     if first.is_null() || !HAS_MESSAGES.load(Relaxed) {
         return None;
     }
-    // SAFETY: as this function's.
+    // SAFETY: guaranteed by this function's caller.
     unsafe { std::slice::from_raw_parts(first, count) }.iter().rev().find_map(|payload| {
         let entry = *lock(&SHARED).messages.get(&(key(domain), payload.schema_id))?;
-        // SAFETY: as this function's.
+        // SAFETY: guaranteed by this function's caller.
         unsafe { payload.message(entry) }
     })
 }

@@ -7,14 +7,15 @@ use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-/// How many ranges are in the trace from their start. An open record keeps its region from being reused.
+/// How many ranges can be written to the trace as soon as they start. An open record keeps its
+/// region from being reused.
 const MOST_OPEN_RECORDS: usize = 64;
 /// With more ranges than this open, the oldest is counted and gets no duration.
 const MOST_RANGES: usize = 1 << 16;
 
 enum Range {
     InTrace(Open),
-    /// It is written at its end.
+    /// The range is written when it ends.
     Deferred(Event),
 }
 
@@ -24,7 +25,7 @@ struct Started {
     last_id: u64,
 }
 
-/// No record is written under this lock, since writing can take the recorder's.
+/// No record is written under this lock, since writing can take the recorder's lock.
 static STARTED: Mutex<Started> =
     Mutex::new(Started { by_id: BTreeMap::new(), open_records: 0, last_id: 0 });
 

@@ -2,25 +2,28 @@
 
 use crate::recorder::meter::Account;
 
-/// The past that the rate is set from. Longer would let an idle spell pay for a slow burst.
+/// The time window from which the rate is set. A longer window would let an idle period pay for a
+/// slow burst.
 const MEMORY_NS: f64 = 40e6;
 /// The part of the budget that is planned for. The rest is for what cannot be measured from within:
 /// the program's cache misses, and the device's own work on timestamps.
 const PLANNED: f64 = 0.7;
-/// The part of the budget that draws keep through a dear spell, such as the first launches or a
-/// preempted reading. Without it their weights would soar, and one such draw can swamp all the others.
+/// The part of the budget that is kept for sampled commands during an expensive period, such as the
+/// first launches or a preempted reading. Without this reserve the sampling weights would soar, and
+/// one such sample can swamp all the others.
 const RESERVED: f64 = 0.2;
-/// The past that tells a dear spell from a program that leaves nothing to reserve.
+/// The time window that distinguishes an expensive period from a program whose unavoidable cost
+/// always leaves nothing to reserve.
 const LONG_MEMORY_NS: f64 = 1e9;
 
-/// Recent sums, which fade with time. One serves the process: a driver that serialises its callers
-/// makes every thread pay for each one's events.
+/// Recent sums, which decay with time. The process has one budget, because a driver that serialises
+/// its callers makes every thread pay for every other thread's events.
 #[derive(Debug)]
 pub(super) struct Budget {
     updated_ns: Option<u64>,
     elapsed_ns: f64,
     unavoidable_ns: f64,
-    /// The same, over the long memory.
+    /// The unavoidable cost, over the long window.
     lasting_ns: f64,
     drawn_ns: f64,
     /// What timing every candidate in proportion to its importance would have cost.
@@ -39,8 +42,8 @@ impl Budget {
         }
     }
 
-    /// Takes in a thread's account and the importance of its candidates, and gives what to multiply
-    /// a command's importance by for its chance of being timed. `overhead` is 0.05 for 5%.
+    /// Adds a thread's costs and the importance of its candidates. Returns the factor that turns a
+    /// command's importance into its probability of being timed. `overhead` is 0.05 for 5%.
     pub(super) fn update(
         &mut self,
         overhead: f64,

@@ -1,7 +1,8 @@
 //! Chooses which commands to time, when the user has set a budget for the slowdown.
 //!
-//! Each candidate is timed with a chance of one in a whole number, which is fixed before the draw
-//! and recorded as its weight. So the weighted sums are unbiased however the chance moves.
+//! Each candidate is timed with probability 1/N. The integer N is fixed before the random draw, and
+//! is recorded as the command's weight. So the weighted sums are unbiased, however the probability
+//! changes.
 
 mod budget;
 mod variants;
@@ -44,7 +45,7 @@ pub(super) fn lock_for_fork(held: &mut crate::sys::fork::Held) {
 pub(crate) struct Choice {
     pub(crate) timing: Timing,
     pub(crate) weight: u32,
-    /// What to tell of the command's duration.
+    /// The variant to report the command's duration to.
     pub(crate) variant: Option<&'static Variant>,
     /// Whether the sampler is waiting to learn the duration of an earlier command.
     pub(crate) poll_now: bool,
@@ -74,7 +75,7 @@ impl Sampler {
         }
     }
 
-    /// True once in `weight`. The generator is SplitMix64.
+    /// Returns true with probability 1/`weight`. The generator is SplitMix64.
     #[inline]
     fn draw(&self, weight: u32) -> bool {
         let mut bits = self.random.get().wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -102,7 +103,7 @@ impl Sampler {
         Choice { timing, weight, variant: Some(variant), poll_now: variant.timed(weight) }
     }
 
-    /// Sets the process's rate anew from this thread's latest costs.
+    /// Recomputes the process's sampling rate from this thread's latest costs.
     pub(super) fn adapt(&self, now_ns: u64, account: Account) {
         let overhead = f64::from(OVERHEAD_PPM.load(Relaxed)) / 1e6;
         let scale = crate::sys::guard::lock(&BUDGET).update(

@@ -1,14 +1,14 @@
-//! What is known of each sort of command, which decides how much it needs timing.
+//! Statistics for each variant of command, which decide how often the variant is timed.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-/// Launches of each variant that are always timed.
+/// How many launches of each variant are always timed.
 pub(super) const FIRST_LAUNCHES: u64 = 32;
 const PLACES: usize = 1 << 15;
 const PROBES: usize = 16;
-/// The least and the most spread that counts. A variant that has been steady may not stay so, and an
-/// erratic one must leave draws for the others.
+/// The bounds to which the spread is clamped. A variant that has been steady may not stay so, and
+/// an erratic variant must leave samples for the others.
 const SPREAD: (f32, f32) = (0.02, 0.25);
 
 /// Threads update these without a lock. A lost update changes a command's chance of being timed,
@@ -16,11 +16,13 @@ const SPREAD: (f32, f32) = (0.02, 0.25);
 #[derive(Debug)]
 pub(crate) struct Variant {
     key: AtomicU64,
-    /// An estimate: only timed launches write here, so that the others share the cache line.
+    /// An estimate: only timed launches write here, so that skipped launches can share the cache
+    /// line.
     launches: AtomicU64,
     /// A running mean, or zero until the first launch has ended.
     duration_ns: AtomicU32,
-    /// A running mean of the durations' distance from that, as a part of it.
+    /// A running mean of the durations' deviation from `duration_ns`, as a fraction of
+    /// `duration_ns`.
     spread: AtomicU32,
     importance: AtomicU32,
 }
@@ -49,15 +51,15 @@ impl Variant {
                 _ => {}
             }
         }
-        // In a full table it takes another's place, and both count as new.
+        // If the table is full, the variant takes another variant's slot, and both count as new.
         VARIANTS[home].launches.store(0, Relaxed);
         VARIANTS[home].duration_ns.store(0, Relaxed);
         VARIANTS[home].key.store(key, Relaxed);
         &VARIANTS[home]
     }
 
-    /// How much a sample is worth, or `None` if the launch must be timed: it is among the first,
-    /// nothing is known of its duration yet, or that is at least `long_ns`.
+    /// How much a sample of this variant is worth. `None` if the launch must be timed: it is one of
+    /// the first launches, the duration is not known yet, or the duration is at least `long_ns`.
     #[inline]
     pub(super) fn importance(&self, long_ns: u32) -> Option<f32> {
         let is_short = (1..long_ns).contains(&self.duration_ns.load(Relaxed));
@@ -65,7 +67,7 @@ impl Variant {
             .then(|| f32::from_bits(self.importance.load(Relaxed)))
     }
 
-    /// Counts a timed launch, and tells whether to poll now for the end of an earlier one.
+    /// Counts a timed launch, and returns whether to poll now for the end of an earlier launch.
     pub(super) fn timed(&self, weight: u32) -> bool {
         let launches = self.launches.load(Relaxed) + u64::from(weight);
         self.launches.store(launches, Relaxed);
@@ -75,7 +77,7 @@ impl Variant {
             && self.duration_ns.load(Relaxed) == 0
     }
 
-    /// Takes in a duration. A launch that gave none counts as short.
+    /// Records a duration. A launch that gave no duration counts as short.
     pub(crate) fn ended(&self, duration_ns: Option<u64>) {
         let new = duration_ns.unwrap_or(0).clamp(1, u32::MAX.into());
         let spread = f32::from_bits(self.spread.load(Relaxed));
@@ -91,8 +93,9 @@ impl Variant {
         self.reconsider();
     }
 
-    /// Draws go where durations vary, as in Neyman's allocation. The root is halfway between the best
-    /// for the sum of all totals, which favours long commands, and for each, which favours rare ones.
+    /// Samples go where durations vary, as in Neyman allocation. The square root is a compromise
+    /// between the optimum for the overall total, which favours long commands, and the optimum for
+    /// each variant's total, which favours rare commands.
     fn reconsider(&self) {
         let spread = f32::from_bits(self.spread.load(Relaxed)).clamp(SPREAD.0, SPREAD.1);
         let (duration_ns, launches) = (self.duration_ns.load(Relaxed), self.launches.load(Relaxed));

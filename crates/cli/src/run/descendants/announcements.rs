@@ -9,9 +9,10 @@ use std::io::{self, ErrorKind, Read};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
-/// As many as Linux's backlog holds. The limit keeps a flood of connections from holding the launcher up.
+/// As many as Linux's backlog holds. The limit keeps a flood of connections from stalling the
+/// launcher.
 const MOST_PER_PASS: usize = 4096;
-/// Connections that are kept until their bytes come.
+/// How many connections are kept while their bytes have not arrived yet.
 const MOST_SILENT: usize = 64;
 
 #[derive(Debug)]

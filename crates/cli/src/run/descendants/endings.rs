@@ -1,7 +1,8 @@
-//! Learns how each process that has the agent ends, at any depth below the program.
+//! Finds out how each process that has the agent ends, at any depth below the program.
 //!
-//! From Linux 6.15 a pidfd gives the wait status. Before that, the status is known only if the launcher reaps the
-//! process or sees it exiting in `/proc`. An end that is not known is never called a crash.
+//! From Linux 6.15 a pidfd gives the wait status. Before that, the status is known only if the
+//! launcher reaps the process or sees it exiting in `/proc`. An unknown end is never reported as a
+//! crash.
 
 use crate::run::procfs::Stat;
 use crate::run::system::{self, Pidfd};
@@ -53,12 +54,14 @@ impl Watched {
 
 #[derive(Debug, Default)]
 pub(super) struct Endings {
-    /// By the id in this PID namespace.
+    /// By pid in this PID namespace.
     watched: BTreeMap<u32, Watched>,
     children: Children,
-    /// The processes that SIGTERM ended, which is also how a pool of workers ends them after their work.
+    /// The processes that SIGTERM ended. A worker pool also ends its workers that way after their
+    /// work is done.
     terminated: Vec<KilledChild>,
-    /// How many of the recording's ids are of processes that ended by themselves, or whose signal is reported.
+    /// How many of the recording's ids belong to processes that ended by themselves, or whose
+    /// signal is reported.
     accounted_for: u64,
 }
 
@@ -97,7 +100,7 @@ impl Endings {
     /// Polls one last time, and treats the result as final.
     pub(super) fn end_all(&mut self) {
         for (&pid, watched) in &mut self.watched {
-            // In this order, a process that is reaped between the two is not missed.
+            // In this order, a process that is reaped between the two checks is not missed.
             let killed_status = Stat::of(pid).and_then(|stat| stat.killed_status());
             watched.poll_pidfd();
             watched.end = watched.end.or(killed_status.map(End::of)).or(Some(End::Unknown));

@@ -1,4 +1,5 @@
-//! Watches the program's processes for what their records cannot show: how each one ends, and which have no agent.
+//! Watches the program's processes for what their records cannot show: how each process ends, and
+//! which have no agent.
 
 mod announcements;
 mod drivers;
@@ -35,14 +36,15 @@ pub(super) struct Descendants {
     unrecorded: Unrecorded,
     program_exit: Option<Exit>,
     next_scan: Instant,
-    /// The time by which the scans so far are within their share.
+    /// The time at which the scans so far will be back within their CPU share.
     repaid_at: Instant,
     /// An agent that has lost the spool's variables reads their values from this file.
     _spool_file: Option<File>,
 }
 
 impl Descendants {
-    /// The launcher's own helpers must have been started, and the program must not.
+    /// Call this after the launcher's own helper processes have started, and before the program
+    /// starts.
     pub(super) fn expect(spool: &Spool, agent: &Path) -> io::Result<Self> {
         let control = Control::open(spool, Access::Write)?;
         let values = spool.variables().map(|(_, value)| [value.as_encoded_bytes(), b"\0"].concat());
@@ -63,14 +65,14 @@ impl Descendants {
         self.control.get(Field::Processes) != 0
     }
 
-    /// Takes the wait status of the program, whose end is not listed among its children's.
+    /// Records the wait status of the program, whose end is not listed among its children's.
     pub(super) fn program_ended(&mut self, pid: u32, status: i32) {
         self.program_exit = Some(Exit::from_wait_status(status as u64));
         self.hear();
         self.endings.program_ended(pid);
     }
 
-    /// Takes the wait status of an orphan.
+    /// Records the wait status of an orphan.
     pub(super) fn reaped(&mut self, pid: u32, status: i32) {
         self.hear();
         self.endings.reaped(pid, status);

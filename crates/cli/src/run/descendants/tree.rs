@@ -5,7 +5,8 @@ use crate::run::system;
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-/// The longest time between listings. A sandbox's `/proc` may never show a new latest id.
+/// The longest time between listings. A sandbox's `/proc` may never show a change in the latest
+/// pid.
 const LIST_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
@@ -13,7 +14,7 @@ pub(super) struct Tree {
     launcher: u32,
     members: BTreeSet<u32>,
     others: HashSet<u32>,
-    /// The latest id at the last listing, and how many listings in a row have found the same.
+    /// The latest pid at the last listing, and how many listings in a row have found the same pid.
     latest_pid: Option<u32>,
     repeats: u32,
     listed: Instant,
@@ -32,7 +33,7 @@ impl Tree {
         }
     }
 
-    /// The descendants, and some that have just ended.
+    /// The descendants, possibly including some that have just ended.
     pub(super) fn list(&mut self) -> &BTreeSet<u32> {
         // The launcher adopts orphans, though its copy in the background does not.
         if std::process::id() == self.launcher && !system::has_children() {
@@ -51,10 +52,11 @@ impl Tree {
         &self.members
     }
 
-    /// Only a new process is asked for its parent.
+    /// Reads the parent only of processes that are new.
     fn update(&mut self) {
         let present: BTreeSet<u32> = procfs::pids().collect();
-        // A parent usually has the lower id. A child whose parent is not yet placed waits for the next listing.
+        // A parent usually has the lower id. A child whose parent is not classified yet waits for
+        // the next listing.
         for &pid in &present {
             if self.members.contains(&pid) || self.others.contains(&pid) {
                 continue;

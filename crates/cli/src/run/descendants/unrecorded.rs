@@ -1,7 +1,7 @@
-//! Finds the processes that use a GPU driver without the agent, as one does under `env -i`.
+//! Finds the processes that use a GPU driver without the agent, as happens under `env -i`.
 //!
-//! A loader maps its drivers before the agent. So a process is judged only once it has ended, and it is cleared if
-//! it has shown or announced the agent by then.
+//! A loader maps its drivers before the agent. So a process is judged only once it has ended, and
+//! is not reported if the agent was seen in it or announced itself by then.
 
 use super::drivers::Api;
 use super::tree::Tree;
@@ -12,7 +12,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// A process that has all the variables counts only once it has had a driver and no agent for this long.
+/// A process that has all the variables is reported only if it has had a driver and no agent for
+/// this long.
 const LOADING_TIME: Duration = Duration::from_millis(100);
 /// The control page has room for this many messages, beside the agent's own.
 const MOST_NAMED: usize = 3;
@@ -27,7 +28,7 @@ struct Sighting {
     driver: String,
     /// A variable that should name the agent, and does not.
     lost_variable: Option<&'static str>,
-    /// Whether the agent came in for another API, or for ranges.
+    /// Whether the agent was loaded for another API, or for ranges.
     has_agent: bool,
     first: Instant,
     last: Instant,
@@ -71,7 +72,8 @@ impl Agent {
 
 impl Image {
     fn inspect(&mut self, pid: u32, agent: &Agent) -> Option<()> {
-        // An exiting process shows neither, so in this order a driver never comes with an empty environment.
+        // An exiting process shows neither its environment nor its mappings, so in this order a
+        // driver is never seen with an empty environment.
         let (environment, files) = (Environment::of(pid)?, procfs::mapped_files(pid)?);
         let stat = Stat::of(pid).filter(|now| is_same_image(now, &self.stat))?;
         let has_agent = files.iter().any(|file| agent.is(file));
@@ -113,7 +115,7 @@ pub(super) struct Unrecorded {
     agent: Agent,
     tree: Tree,
     images: BTreeMap<u32, Image>,
-    /// For the executables that the last scan found ended.
+    /// The sightings in executables that the last scan found to have ended.
     ended: Vec<Sighting>,
     named: BTreeSet<String>,
     unnamed: u64,
@@ -126,7 +128,7 @@ impl Unrecorded {
         Self { agent, tree: Tree::new(), images, ended, named, unnamed: 0 }
     }
 
-    /// Clears a process that has announced itself.
+    /// Marks a process that has announced itself as having the agent.
     pub(super) fn has_agent(&mut self, pid: u32) {
         self.ended.retain(|it| it.pid != pid || it.has_agent);
         if let Some(image) = self.images.get_mut(&pid) {
@@ -142,7 +144,8 @@ impl Unrecorded {
             let Some(stat) = Stat::of(pid).filter(|stat| stat.virtual_bytes != 0) else { continue };
             let is_known = earlier.get(&pid).is_some_and(|it| is_same_image(&it.stat, &stat));
             let known = is_known.then(|| earlier.remove(&pid)).flatten();
-            // Reading the mappings holds up the process's own calls of `mmap`, so it is done only after a change.
+            // Reading the mappings blocks the process's own calls of `mmap`, so it is done only
+            // after a change.
             let is_due = known
                 .as_ref()
                 .is_none_or(|it| !it.is_recorded && it.stat.virtual_bytes != stat.virtual_bytes);

@@ -22,7 +22,7 @@ pub(crate) fn copy_access(from: &File, to: &File) -> io::Result<()> {
             _ => libc::fremovexattr(to.as_raw_fd(), ACL.as_ptr()),
         };
     }
-    // Another group gets only the rights that everybody had.
+    // A different group gets only the rights that everybody had.
     let mode = metadata.mode() & 0o777;
     let mode = if has_group { mode } else { mode & !GROUP_BITS | (mode << 3) & GROUP_BITS };
     to.set_permissions(Permissions::from_mode(mode))?;

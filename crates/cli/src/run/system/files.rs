@@ -36,8 +36,8 @@ pub(crate) fn empty_if_unused(file: &File) {
     // SAFETY: these take only numbers.
     let set =
         |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) == 0 };
-    // Linux gives a write lease only on a file that is open once. Another opening would then raise a signal, and
-    // SIGURG, unlike the usual SIGIO, is ignored.
+    // Linux gives a write lease only on a file that is open once. Another open would then raise a
+    // signal, and SIGURG, unlike the usual SIGIO, is ignored.
     if file.metadata().is_ok_and(|it| it.len() > LARGE_BYTES && it.nlink() == 1)
         && set(F_SETSIG, libc::SIGURG)
         && set(libc::F_SETLEASE, libc::F_WRLCK)
@@ -74,7 +74,7 @@ pub(crate) fn allow_many_files() {
 }
 
 /// Closes the descriptors that came from the launcher's parent, and points the standard streams at
-/// nothing, so that nobody who reads a pipe waits for this process.
+/// `/dev/null`, so that nobody who reads a pipe waits for this process.
 pub(crate) fn close_inherited_files() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<libc::c_int> =

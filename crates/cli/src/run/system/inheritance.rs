@@ -1,6 +1,6 @@
 //! Gives the program the signal dispositions, signal mask and closed streams that it would have had.
 //!
-//! Rust's runtime changes some of them before `main`, so they are noted by a constructor.
+//! Rust's runtime changes some of them before `main`, so a constructor saves them.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -28,7 +28,8 @@ pub(crate) fn peer_pid(socket: &UnixStream) -> Option<u32> {
 pub(crate) struct Pidfd(OwnedFd);
 
 impl Pidfd {
-    /// For the process that connected. From Linux 6.16, that process may already have been reaped.
+    /// The pidfd of the process that connected. From Linux 6.16, that process may already have been
+    /// reaped.
     pub(crate) fn of_peer(socket: &UnixStream) -> Option<Self> {
         // SAFETY: this option gives a new descriptor, which nothing else owns.
         unsafe { option(socket, libc::SO_PEERPIDFD).map(|it| Self(OwnedFd::from_raw_fd(it))) }

@@ -10,7 +10,7 @@ pub(crate) fn user() -> u32 {
 
 pub(crate) fn host_name() -> String {
     let mut name = [0u8; 256];
-    // SAFETY: the buffer has the room that is stated, and one zero more.
+    // SAFETY: the buffer has the room that is stated, plus a terminating zero.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
@@ -82,7 +82,8 @@ pub(crate) fn shares_group(pid: u32) -> bool {
     unsafe { libc::getpgid(pid as libc::pid_t) == libc::getpgrp() }
 }
 
-/// Does `work` on a thread that gives way to the program, as do the threads that it starts.
+/// Runs `work` on a thread with a lower priority than the program. Threads that `work` starts
+/// inherit that priority.
 pub(crate) fn at_low_priority<T: Send>(
     work: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {

@@ -4,7 +4,7 @@ use libc::{SIGCHLD, SIGINT, c_int, sigset_t};
 use std::ptr::null_mut;
 use std::time::Duration;
 
-/// What people, terminals and job schedulers send to a program.
+/// The signals that people, terminals and job schedulers send to a program.
 const PASSED_ON: [c_int; 17] = {
     use libc::*;
     [
@@ -62,7 +62,8 @@ fn wait_for(set: &sigset_t, limit: Duration) -> Option<c_int> {
     Some(unsafe { libc::sigtimedwait(set, null_mut(), &limit) }).filter(|&signal| signal > 0)
 }
 
-/// While this value exists, the signals that concern the program are blocked, and wait to be taken.
+/// While this value exists, the signals that concern the program are blocked, and stay pending
+/// until they are waited for.
 #[derive(Debug)]
 pub(crate) struct Signals(());
 
@@ -96,7 +97,8 @@ impl Signals {
 }
 
 impl Drop for Signals {
-    /// What is pending was meant for the program. A later Ctrl-C or Ctrl-Z acts on a long summary.
+    /// Discards pending signals, which were meant for the program. A later Ctrl-C or Ctrl-Z can
+    /// then interrupt a long summary.
     fn drop(&mut self) {
         while self.wait(Duration::ZERO).is_some() {}
         // SAFETY: the set is valid.
