@@ -18,7 +18,7 @@ pub const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(50)..=Duration::from_millis(10);
 
 /// The longest that CUPTI may take to start, and to stop.
-const PATIENCE: Duration = Duration::from_secs(12);
+const TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Reads the clock that a recording's host times are on.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -118,7 +118,7 @@ impl Sampler {
                 sink(stops_early(&why));
             }
         });
-        let started = told.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
+        let started = told.recv_timeout(TIMEOUT).unwrap_or_else(|error| match error {
             RecvTimeoutError::Timeout => Err(Unavailable::Hung),
             RecvTimeoutError::Disconnected => Err(Unavailable::NoThread),
         });
@@ -135,14 +135,14 @@ impl Sampler {
 impl Drop for Sampler {
     fn drop(&mut self) {
         self.counters.iter_mut().chain([&mut self.sensors]).for_each(|it| it.stop = None);
-        if !self.sensors.ends_within(sensors::PATIENCE) {
+        if !self.sensors.ends_within(sensors::TIMEOUT) {
             (self.sink)(Measurement::Missing(
                 "Some readings of power, clocks and temperature are missing, because NVML stopped \
                  answering. Check that nvidia-smi works."
                     .into(),
             ));
         }
-        if self.counters.as_ref().is_some_and(|it| !it.ends_within(PATIENCE)) {
+        if self.counters.as_ref().is_some_and(|it| !it.ends_within(TIMEOUT)) {
             (self.sink)(stops_early(&Unavailable::Hung));
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 /// The driver updates most readings this often.
 pub(crate) const INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that the last reading may take.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 /// How many readings are sent in one table.
 const TOGETHER: usize = 5;
 

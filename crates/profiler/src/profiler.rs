@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 #[derive(Debug, Default)]
-pub(crate) struct Roster {
+pub(crate) struct SessionList {
     created: u64,
     events_of_closed: u64,
     /// The open sessions, each with its index in the order of creation.
@@ -20,7 +20,7 @@ pub(crate) struct Roster {
     closing: BTreeMap<u64, Arc<State>>,
 }
 
-impl Roster {
+impl SessionList {
     /// Marks a session as no longer recording.
     pub(crate) fn retire(&mut self, id: SessionId) {
         self.events_of_closed += self.open.remove(&id).map_or(0, |(_, state)| state.events());
@@ -52,7 +52,7 @@ impl Roster {
 /// ```
 #[derive(Debug, Default)]
 pub struct Profiler {
-    roster: Arc<Mutex<Roster>>,
+    session_list: Arc<Mutex<SessionList>>,
 }
 
 /// What a [`Profiler`] has done so far.
@@ -78,22 +78,22 @@ impl Profiler {
     /// # Errors
     /// [`Error::BlankName`](crate::Error::BlankName).
     pub fn begin(&self, name: &str) -> Result<Session> {
-        let state = Arc::new(State::new(name, Arc::downgrade(&self.roster))?);
-        let mut roster = lock(&self.roster);
-        roster.created += 1;
-        let place = roster.created;
-        roster.open.insert(state.id(), (place, state.clone()));
+        let state = Arc::new(State::new(name, Arc::downgrade(&self.session_list))?);
+        let mut session_list = lock(&self.session_list);
+        session_list.created += 1;
+        let place = session_list.created;
+        session_list.open.insert(state.id(), (place, state.clone()));
         Ok(Session::new(state))
     }
 
     /// The counts so far.
     pub fn statistics(&self) -> ProfilerStatistics {
-        let roster = lock(&self.roster);
-        let in_open: u64 = roster.open.values().map(|(_, state)| state.events()).sum();
+        let session_list = lock(&self.session_list);
+        let in_open: u64 = session_list.open.values().map(|(_, state)| state.events()).sum();
         ProfilerStatistics {
-            sessions_created: roster.created,
-            sessions_open: roster.open.len() as u64,
-            events_profiled: roster.events_of_closed + in_open,
+            sessions_created: session_list.created,
+            sessions_open: session_list.open.len() as u64,
+            events_profiled: session_list.events_of_closed + in_open,
         }
     }
 
@@ -103,8 +103,8 @@ impl Profiler {
     /// # Errors
     /// As [`Session::end`].
     pub fn close(self, timeout: Duration) -> Result<Vec<Profile>> {
-        let profiles = end_all(&self.roster, timeout, &NEVER);
-        lock(&self.roster).closing.clear();
+        let profiles = end_all(&self.session_list, timeout, &NEVER);
+        lock(&self.session_list).closing.clear();
         profiles.into_iter().map(|(_, profile)| profile).collect()
     }
 
@@ -120,12 +120,12 @@ impl Profiler {
         &self,
         timeout: Duration,
     ) -> impl Future<Output = Result<Vec<Profile>>> + Send + use<> {
-        let roster = self.roster.clone();
+        let session_list = self.session_list.clone();
         async move {
-            let shared = roster.clone();
+            let shared = session_list.clone();
             let ended = Task::start(move |cancel| end_all(&shared, timeout, cancel))?.await;
             let (places, profiles): (Vec<_>, Vec<_>) = ended.into_iter().unzip();
-            lock(&roster).closing.retain(|place, _| places.binary_search(place).is_err());
+            lock(&session_list).closing.retain(|place, _| places.binary_search(place).is_err());
             profiles.into_iter().collect()
         }
     }
@@ -134,13 +134,13 @@ impl Profiler {
 /// Ends the open sessions, and any left by a cancelled close. Returns each session's creation index
 /// and profile, oldest first.
 fn end_all(
-    roster: &Mutex<Roster>,
+    session_list: &Mutex<SessionList>,
     timeout: Duration,
     cancel: &AtomicBool,
 ) -> Vec<(u64, Result<Profile>)> {
     let began = Instant::now();
     let closing = {
-        let Roster { open, closing, .. } = &mut *lock(roster);
+        let SessionList { open, closing, .. } = &mut *lock(session_list);
         closing.extend(open.values().cloned());
         closing.clone()
     };
@@ -153,6 +153,6 @@ fn end_all(
 
 impl Drop for Profiler {
     fn drop(&mut self) {
-        end_all(&self.roster, Duration::ZERO, &NEVER);
+        end_all(&self.session_list, Duration::ZERO, &NEVER);
     }
 }

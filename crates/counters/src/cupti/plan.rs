@@ -13,7 +13,7 @@ pub(super) enum Unit {
 }
 
 /// A counter, its unit, and the names that its metric has on different chips.
-pub(super) type Wish = (Counter, Unit, &'static [&'static str]);
+pub(super) type WantedCounter = (Counter, Unit, &'static [&'static str]);
 
 /// Every pass includes the first two counters, which show whether a sample belongs to a single
 /// kernel.
@@ -23,7 +23,7 @@ const IN_EVERY_PASS: usize = 2;
 ///
 /// L1 hits and bank conflicts would not fit in that pass. Neither would L2 hits, except through a
 /// metric that reads from -39% to 50% on that GPU.
-pub(super) const WISHES: &[Wish] = &[
+pub(super) const WANTED: &[WantedCounter] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
     (SwitchCycles, Unit::Count, &["gpu__gr_cycles_active_cmd_ctxsw"]),
     (DramReadBytes, Unit::Count, &["dram__bytes_read", "dram__bytes_op_read"]),
@@ -100,7 +100,7 @@ impl Pass {
 
 /// A chip's candidate metrics for a wanted counter. Metrics in a group, such as
 /// `TPC.TriageCompute.`, pack better and come first.
-fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
+fn choices(&(counter, unit, names): &WantedCounter, offered: &[String]) -> Vec<Column> {
     let suffix = match unit {
         Unit::Count => "sum",
         Unit::PercentOfPeak => "avg.pct_of_peak_sustained_elapsed",
@@ -113,9 +113,12 @@ fn choices(&(counter, unit, names): &Wish, offered: &[String]) -> Vec<Column> {
 
 /// Distributes the wanted counters over as few passes as it can, and fills the later passes with
 /// any other counters that fit. Counters that the chip lacks are left out.
-pub(super) fn plan(chip: &Chip, wishes: &[Wish]) -> Result<Vec<Pass>, Unavailable> {
+pub(super) fn plan(
+    chip: &Chip,
+    wanted_counters: &[WantedCounter],
+) -> Result<Vec<Pass>, Unavailable> {
     let (offered, mut blank) = (chip.metrics()?, Pass::default());
-    let (always, rest) = wishes.split_at(IN_EVERY_PASS);
+    let (always, rest) = wanted_counters.split_at(IN_EVERY_PASS);
     always.iter().for_each(|wish| _ = blank.admit(chip, &choices(wish, &offered)));
     if blank.position(ActiveNs).is_none() {
         return Err(Unavailable::Unsupported("this chip"));
@@ -149,7 +152,7 @@ mod tests {
         let cupti = Cupti::load(&kernelscope_testkit::nvidia("lib/libcupti.so.13")).unwrap();
         for name in [c"TU102", c"GA100", c"GA102", c"AD102", c"GH100", c"GB100", c"GB202"] {
             let passes =
-                plan(&Chip { cupti, name: name.into(), availability: None }, WISHES).unwrap();
+                plan(&Chip { cupti, name: name.into(), availability: None }, WANTED).unwrap();
             let has = |counter| passes.iter().any(|pass| pass.position(counter).is_some());
             let lacks: Vec<_> = Counter::ALL.into_iter().filter(|&it| !has(it)).collect();
             let in_all = |it| passes.iter().all(|pass| pass.position(it).is_some());

@@ -5,7 +5,7 @@ use super::find;
 use super::hardware::Hardware;
 use super::host::Chip;
 use super::image::ROOM;
-use super::plan::{Pass, WISHES, Wish, plan};
+use super::plan::{Pass, WANTED, WantedCounter, plan};
 use super::shift::Shift;
 use super::table::Table;
 use crate::{Clock, Gpu, INTERVALS, Unavailable};
@@ -68,18 +68,18 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub(crate) fn start(gpu: &Gpu, interval: Duration, clock: &Clock) -> Result<Self, Unavailable> {
-        Self::of(WISHES, gpu, interval, clock)
+        Self::of(WANTED, gpu, interval, clock)
     }
 
     fn of(
-        wishes: &[Wish],
+        wanted_counters: &[WantedCounter],
         gpu: &Gpu,
         interval: Duration,
         clock: &Clock,
     ) -> Result<Self, Unavailable> {
         let _claim = Claim::of(gpu)?;
         let chip = Chip::of(find::cupti(gpu.cuda_major)?, gpu.index)?;
-        let passes = plan(&chip, wishes)?;
+        let passes = plan(&chip, wanted_counters)?;
         let (turns, behind_at, was_unsound, current) = Default::default();
         let mut this = Self {
             gpu: gpu.clone(),
@@ -177,12 +177,15 @@ mod tests {
     #[ignore = "needs an NVIDIA GPU"]
     fn gpu_passes_take_turns() {
         // No chip counts L1's lookups together with its banks.
-        let lookups: Wish = (Counter::L1ToL2Sectors, Unit::Count, &["l1tex__t_sectors_lookup_hit"]);
-        let banks = *WISHES.iter().find(|wish| wish.0 == Counter::L1Words).unwrap();
+        let lookups: WantedCounter =
+            (Counter::L1ToL2Sectors, Unit::Count, &["l1tex__t_sectors_lookup_hit"]);
+        let banks = *WANTED.iter().find(|wish| wish.0 == Counter::L1Words).unwrap();
         let (began, tables) = (Instant::now(), Mutex::new(Vec::new()));
         let clock: Clock = Arc::new(move || began.elapsed().as_nanos() as u64);
-        let (wishes, gpu) = ([WISHES[0], WISHES[1], banks, lookups], &Gpu::all().unwrap()[0]);
-        let mut stream = Stream::of(&wishes, gpu, crate::DEFAULT_INTERVAL, &clock).unwrap();
+        let (wanted_counters, gpu) =
+            ([WANTED[0], WANTED[1], banks, lookups], &Gpu::all().unwrap()[0]);
+        let mut stream =
+            Stream::of(&wanted_counters, gpu, crate::DEFAULT_INTERVAL, &clock).unwrap();
         while stream.turns < 4 {
             std::thread::sleep(stream.period());
             stream.advance(false, &clock, &|it| tables.lock().unwrap().push(it)).unwrap();

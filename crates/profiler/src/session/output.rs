@@ -59,7 +59,9 @@ impl State {
     /// Publishes all that is left in `lanes`, and empties them unless the session keeps its events.
     fn stop_publishing(&self, publisher: Option<Publisher>, mut lanes: Vec<Lane>) -> Vec<Lane> {
         if let Some(mut publisher) = publisher {
-            lanes.iter_mut().for_each(|it| publisher.publish(self, it.final_unpublished(publisher.keeps)));
+            lanes
+                .iter_mut()
+                .for_each(|it| publisher.publish(self, it.final_unpublished(publisher.keeps)));
             lanes.retain(|_| publisher.keeps);
             publisher.retire(self);
         }

@@ -11,7 +11,7 @@ use super::work::{Ending, Kernels};
 use super::{Catalog, DeviceWork, Draft, ORIGIN_NS, SessionId, Subject, encode};
 use crate::counters::Sampling;
 use crate::error::require_name;
-use crate::profiler::Roster;
+use crate::profiler::SessionList;
 use crate::striped::{Striped, lock, thread_number};
 use crate::{Error, Outcome, Profile, ProfiledEvent, Result, log};
 use kernelscope_trace::{Device, Dictionary, Event, Recording};
@@ -40,11 +40,11 @@ pub(crate) struct State {
     /// The thread that writes the trace file, if there is one.
     pub(super) stream_thread: OnceLock<Thread>,
     pub(super) profile: Mutex<Option<Profile>>,
-    roster: Weak<Mutex<Roster>>,
+    session_list: Weak<Mutex<SessionList>>,
 }
 
 impl State {
-    pub(crate) fn new(name: &str, roster: Weak<Mutex<Roster>>) -> Result<Self> {
+    pub(crate) fn new(name: &str, session_list: Weak<Mutex<SessionList>>) -> Result<Self> {
         require_name(name)?;
         super::catalog::require_short(name.len())?;
         let host = gethostname::gethostname().to_string_lossy().into_owned();
@@ -79,7 +79,7 @@ impl State {
             output,
             stream_thread,
             profile,
-            roster,
+            session_list,
         })
     }
 
@@ -241,13 +241,15 @@ impl State {
 
     /// Tells the profiler, if there is one, that this session records no more.
     pub(super) fn retire(&self) {
-        if let Some(roster) = self.roster.upgrade() {
-            lock(&roster).retire(self.id());
+        if let Some(session_list) = self.session_list.upgrade() {
+            lock(&session_list).retire(self.id());
         }
     }
 
     /// Whether the profiler has begun to close this session, and so will end it.
     pub(super) fn is_being_closed(&self) -> bool {
-        self.roster.upgrade().is_some_and(|roster| lock(&roster).is_closing(self.id()))
+        self.session_list
+            .upgrade()
+            .is_some_and(|session_list| lock(&session_list).is_closing(self.id()))
     }
 }

@@ -64,7 +64,7 @@ impl Shared {
                 recorder,
                 totals: Default::default(),
                 supervisor: Default::default(),
-                chores: Vec::new(),
+                deferred: Vec::new(),
             };
             let (id, ids) = (RUNTIMES.fetch_add(1, Ordering::Relaxed), AtomicU64::new(1));
             Self {
@@ -128,7 +128,7 @@ impl Shared {
         let abandoned = core.active().iter().map(|op| op.job.label().into()).collect();
         let closed =
             DriverError::new(ErrorClass::DeviceLost, "the runtime", None, "it has been closed");
-        let (debris, was_busy) = core.abandon_device(DeviceState::Offline(closed));
+        let (abandoned_objects, was_busy) = core.abandon_device(DeviceState::Offline(closed));
         let mut left: Vec<_> = core.ops.iter().map(|(key, op)| (op.id, key)).collect();
         left.sort_unstable();
         let now = core.tick();
@@ -146,9 +146,9 @@ impl Shared {
         drop(core);
 
         if was_busy {
-            discard(debris)
+            discard(abandoned_objects)
         } else {
-            drop(debris)
+            drop(abandoned_objects)
         }
         self.notifier.wake_supervisor();
         // A closure that owned the runtime can be dropped on the supervisor's own thread.

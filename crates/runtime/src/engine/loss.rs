@@ -25,12 +25,14 @@ impl DeviceState {
 }
 
 /// The driver objects of an abandoned device, waiting to be dropped.
-pub(super) type Debris = Vec<Box<dyn Send>>;
+pub(super) type AbandonedObjects = Vec<Box<dyn Send>>;
 
-/// Drops `debris` on a separate thread, since releasing a hung device's objects may never return.
-pub(super) fn discard(debris: Debris) {
+/// Drops the objects on a separate thread, since releasing them may never return on a hung device.
+pub(super) fn discard(abandoned_objects: AbandonedObjects) {
     drop(
-        std::thread::Builder::new().name("kernelscope-release".into()).spawn(move || drop(debris)),
+        std::thread::Builder::new()
+            .name("kernelscope-release".into())
+            .spawn(move || drop(abandoned_objects)),
     );
 }
 
@@ -48,9 +50,9 @@ impl Core {
 
     /// Takes every operation and resource off the device, which is left as `state`. Also says whether
     /// any command was still running.
-    pub(super) fn abandon_device(&mut self, state: DeviceState) -> (Debris, bool) {
+    pub(super) fn abandon_device(&mut self, state: DeviceState) -> (AbandonedObjects, bool) {
         self.leave_fast_path();
-        let (mut debris, mut was_busy) = (Debris::new(), false);
+        let (mut abandoned_objects, mut was_busy) = (AbandonedObjects::new(), false);
         self.recorder.note_poll_time();
         for stream in self.streams.busy.clone() {
             for key in std::mem::take(&mut self.streams.all[stream].running) {
@@ -58,28 +60,31 @@ impl Core {
                 op.job.steps[..op.fences.len()]
                     .iter()
                     .for_each(|step| self.recorder.unfinished(step, (id, op.thread)));
-                debris.push(Box::new(std::mem::take(&mut op.fences)));
+                abandoned_objects.push(Box::new(std::mem::take(&mut op.fences)));
                 self.leave_device(key, stream);
                 was_busy = true;
             }
         }
         for (_, stream) in &mut self.streams.all {
-            debris.push(Box::new(stream.queue.take()));
+            abandoned_objects.push(Box::new(stream.queue.take()));
             stream.is_broken = false;
         }
-        self.abandon_memory(&mut debris);
-        debris.extend(self.pipelines.iter_mut().map(|(_, it)| Box::new(it.object.take()) as _));
-        debris.extend(self.libraries.iter_mut().map(|(_, it)| Box::new(it.object.take()) as _));
-        debris.extend(self.events.slots().map(|it| Box::new(it.object.take()) as _));
-        debris.push(Box::new(std::mem::replace(&mut self.device, state).ready().cloned()));
+        self.abandon_memory(&mut abandoned_objects);
+        abandoned_objects
+            .extend(self.pipelines.iter_mut().map(|(_, it)| Box::new(it.object.take()) as _));
+        abandoned_objects
+            .extend(self.libraries.iter_mut().map(|(_, it)| Box::new(it.object.take()) as _));
+        abandoned_objects.extend(self.events.slots().map(|it| Box::new(it.object.take()) as _));
+        abandoned_objects
+            .push(Box::new(std::mem::replace(&mut self.device, state).ready().cloned()));
         self.generation += 1;
-        (debris, was_busy)
+        (abandoned_objects, was_busy)
     }
 
     #[cold]
     pub(super) fn handle_loss(&mut self) {
         let Some((name, error)) = self.loss.take() else { return };
-        let (mut debris, was_busy) = self.abandon_device(DeviceState::Reopening);
+        let (mut abandoned_objects, was_busy) = self.abandon_device(DeviceState::Reopening);
         // What an operation wrote is gone with the device, even if the operation succeeded.
         for (_, op) in
             self.ops.iter_mut().filter(|(_, op)| op.phase == Phase::Ended && op.fault.is_none())
@@ -93,20 +98,20 @@ impl Core {
         }
         // Where it is safe, the old device's memory is freed before the new device allocates.
         if was_busy {
-            discard(std::mem::take(&mut debris));
+            discard(std::mem::take(&mut abandoned_objects));
         }
-        self.reopen(&name, debris);
+        self.reopen(&name, abandoned_objects);
     }
 
     pub(super) fn begin_reopening(&mut self, name: &str) {
-        self.reopen(name, Debris::new());
+        self.reopen(name, AbandonedObjects::new());
     }
 
-    fn reopen(&mut self, name: &str, debris: Debris) {
+    fn reopen(&mut self, name: &str, abandoned_objects: AbandonedObjects) {
         self.log.device_error_recovery(name);
         let Some(shared) = self.shared.upgrade() else { return };
         let started = shared.spawn("kernelscope-reopen", move |shared| {
-            drop(debris);
+            drop(abandoned_objects);
             let failure = shared.open_again().err();
             let mut core = shared.lock();
             if let Some(it) = failure.filter(|_| matches!(core.device, DeviceState::Reopening)) {

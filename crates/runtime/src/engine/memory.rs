@@ -162,10 +162,11 @@ impl Core {
         }
     }
 
-    /// Frees all device memory, and adds the last reference to each allocation to `debris`.
-    pub(super) fn abandon_memory(&mut self, debris: &mut Vec<Box<dyn Send>>) {
+    /// Frees all device memory. `abandoned_objects` gets the last reference to each allocation.
+    pub(super) fn abandon_memory(&mut self, abandoned_objects: &mut Vec<Box<dyn Send>>) {
         let in_use = self.memories.iter().filter_map(|(_, it)| it.device.as_ref());
-        debris.extend(in_use.chain(&self.pool.spare).map(|it| Box::new(it.object.clone()) as _));
+        abandoned_objects
+            .extend(in_use.chain(&self.pool.spare).map(|it| Box::new(it.object.clone()) as _));
         self.memories
             .iter()
             .map(|(key, _)| key)

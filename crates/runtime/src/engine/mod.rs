@@ -134,11 +134,11 @@ struct Core {
     recorder: recorder::Recorder,
     totals: totals::Totals,
     supervisor: progress::Supervisor,
-    chores: Vec<Chore>,
+    deferred: Vec<Deferred>,
 }
 
 /// An action that runs a caller's code, and so must wait until the lock is released.
-enum Chore {
+enum Deferred {
     Wake(Waker),
     Drop(Box<dyn Send>),
 }
@@ -178,13 +178,13 @@ impl DerefMut for Locked<'_> {
 
 impl Locked<'_> {
     #[cold]
-    fn unlock_and_do_chores(&mut self) {
-        let chores = std::mem::take(&mut self.chores);
+    fn unlock_and_run_deferred(&mut self) {
+        let deferred = std::mem::take(&mut self.deferred);
         self.0 = None;
-        for chore in chores {
+        for chore in deferred {
             match chore {
-                Chore::Wake(waker) => waker.wake(),
-                Chore::Drop(litter) => drop(litter),
+                Deferred::Wake(waker) => waker.wake(),
+                Deferred::Drop(litter) => drop(litter),
             }
         }
     }
@@ -193,8 +193,8 @@ impl Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.chores.is_empty() {
-            self.unlock_and_do_chores();
+        if !self.deferred.is_empty() {
+            self.unlock_and_run_deferred();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Libraries and pipelines, which are kept with what is needed to rebuild them.
 
 use super::handle::Tracked;
-use super::{Chore, Core, Handle, Shared};
+use super::{Core, Deferred, Handle, Shared};
 use crate::backend::{Device, Object};
 use crate::work::Kernel;
 use crate::{DriverError, ResourceKind, Result, Source};
@@ -32,7 +32,7 @@ pub(super) type Rebuilt = FxHashMap<u64, Object>;
 impl Core {
     pub(super) fn release_library(&mut self, key: usize) {
         // The library's CPU closures may own anything, even the runtime.
-        self.chores.push(Chore::Drop(Box::new(self.libraries.remove(key))));
+        self.deferred.push(Deferred::Drop(Box::new(self.libraries.remove(key))));
     }
 
     pub(super) fn install_programs(&mut self, mut rebuilt: Rebuilt) {

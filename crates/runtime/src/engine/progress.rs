@@ -1,6 +1,6 @@
 //! Polls the device and advances the engine: for a caller who waits, and on the supervisor's thread when nobody does.
 
-use super::{Chore, Core, Finished, Receipt, Shared};
+use super::{Core, Deferred, Finished, Receipt, Shared};
 use crate::{Error, Result};
 use std::sync::atomic::Ordering;
 use std::task::Waker;
@@ -28,19 +28,19 @@ pub(super) fn pause_after(waited: Duration) -> Duration {
 }
 
 #[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
-enum Attention {
+enum PollMode {
     /// The supervisor may not poll for a long time.
     Asleep,
     /// The supervisor polls every tick.
-    Dozing,
+    Ticking,
     /// The supervisor polls as often as a waiting caller would.
     #[default]
-    Keen,
+    Polling,
 }
 
 #[derive(Default)]
 pub(super) struct Supervisor {
-    attention: Attention,
+    poll_mode: PollMode,
     /// Whether an operation has settled since sleeping threads were last woken.
     pub(super) has_progress: bool,
     /// The id of the submission that is to advance the engine.
@@ -102,8 +102,8 @@ impl Core {
     /// Makes the supervisor poll within a tick, or sooner if something `waits` on the host.
     #[inline]
     pub(super) fn alert_supervisor(&mut self, waits: bool) {
-        if self.supervisor.attention < if waits { Attention::Keen } else { Attention::Dozing } {
-            self.supervisor.attention = Attention::Keen;
+        if self.supervisor.poll_mode < if waits { PollMode::Polling } else { PollMode::Ticking } {
+            self.supervisor.poll_mode = PollMode::Polling;
             self.notifier.wake_supervisor();
         }
     }
@@ -177,7 +177,7 @@ impl Shared {
             }
             if let Some(key) = receipt.op.find(&core.ops) {
                 match core.ops[key].waker.replace(waker) {
-                    Some(earlier) => core.chores.push(Chore::Drop(Box::new(earlier))),
+                    Some(earlier) => core.deferred.push(Deferred::Drop(Box::new(earlier))),
                     None => core.watched += 1,
                 }
                 core.alert_supervisor(true);
@@ -216,10 +216,10 @@ impl Shared {
             if std::mem::replace(&mut marks, latest) != latest {
                 changed = Instant::now();
             }
-            let is_keen = core.watched != 0
+            let must_poll = core.watched != 0
                 || core.streams.busy.iter().any(|&it| !core.streams.all[it].held.is_empty());
             let pause = match pause_after(changed.elapsed()) {
-                pause if is_keen => pause,
+                pause if must_poll => pause,
                 // A caller's clock can jump, so the supervisor cannot just sleep until maintenance
                 // is due.
                 pause if core.is_idle() && pause > TICK => {
@@ -227,13 +227,13 @@ impl Shared {
                 }
                 pause => pause.max(TICK),
             };
-            core.supervisor.attention = match is_keen {
-                _ if pause > TICK => Attention::Asleep,
-                true => Attention::Keen,
-                false => Attention::Dozing,
+            core.supervisor.poll_mode = match must_poll {
+                _ if pause > TICK => PollMode::Asleep,
+                true => PollMode::Polling,
+                false => PollMode::Ticking,
             };
             drop(core);
-            match is_keen {
+            match must_poll {
                 true => self.notifier.progress.sleep(seen[0], pause),
                 false => self.doze(seen[1], pause),
             }

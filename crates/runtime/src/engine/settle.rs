@@ -2,7 +2,7 @@
 
 use super::op::{Moment, Op, Phase, duration_ns};
 use super::poll::{PendingOps, count_ended};
-use super::{Chore, Core, Finished, Payload};
+use super::{Core, Deferred, Finished, Payload};
 use crate::backend::Fence;
 use crate::log::{ms, wants};
 use crate::work::{Job, Step};
@@ -230,7 +230,7 @@ impl Core {
         }
         if let Some(waker) = op.waker.take() {
             self.watched -= 1;
-            self.chores.push(Chore::Wake(waker));
+            self.deferred.push(Deferred::Wake(waker));
         }
         self.supervisor.has_progress = true;
         if Arc::strong_count(&op.outcome) > 1 {

@@ -30,12 +30,12 @@ struct Stall {
 
 /// The faults, and whether they have made this open device lost.
 #[derive(Clone)]
-struct Fate {
+struct FaultState {
     faults: Faults,
     is_lost: Arc<AtomicBool>,
 }
 
-impl Fate {
+impl FaultState {
     fn error(&self, class: ErrorClass) -> DriverError {
         self.is_lost.fetch_or(class == ErrorClass::DeviceLost, Ordering::Relaxed);
         injected(class)
@@ -89,15 +89,15 @@ impl Driver for Faulty {
     }
 
     fn open(&self, notifier: &Arc<Notifier>) -> Result<Arc<dyn Device>> {
-        let fate = Fate { faults: self.faults.clone(), is_lost: Arc::default() };
-        fate.pass(Call::Open)?;
-        Ok(Arc::new(FaultyDevice { inner: self.inner.open(notifier)?, fate }))
+        let fault_state = FaultState { faults: self.faults.clone(), is_lost: Arc::default() };
+        fault_state.pass(Call::Open)?;
+        Ok(Arc::new(FaultyDevice { inner: self.inner.open(notifier)?, fault_state }))
     }
 }
 
 struct FaultyDevice {
     inner: Arc<dyn Device>,
-    fate: Fate,
+    fault_state: FaultState,
 }
 
 impl Device for FaultyDevice {
@@ -106,26 +106,26 @@ impl Device for FaultyDevice {
     }
 
     fn queue(&self, priority: Priority, order: Order) -> Result<Box<dyn Queue>> {
-        self.fate.pass(Call::Queue)?;
+        self.fault_state.pass(Call::Queue)?;
         Ok(Box::new(FaultyQueue {
             inner: self.inner.queue(priority, order)?,
-            fate: self.fate.clone(),
+            fault_state: self.fault_state.clone(),
             is_taken: false,
         }))
     }
 
     fn allocate(&self, layout: &Layout, contents: Option<&[u8]>) -> Result<Object> {
-        self.fate.pass(Call::Allocate)?;
+        self.fault_state.pass(Call::Allocate)?;
         self.inner.allocate(layout, contents)
     }
 
     fn compile(&self, source: &Source) -> Result<Compiled> {
-        self.fate.pass(Call::Compile)?;
+        self.fault_state.pass(Call::Compile)?;
         self.inner.compile(source)
     }
 
     fn pipeline(&self, library: &Object, name: &str) -> Result<(Object, Signature)> {
-        self.fate.pass(Call::Pipeline)?;
+        self.fault_state.pass(Call::Pipeline)?;
         self.inner.pipeline(library, name)
     }
 
@@ -148,13 +148,13 @@ impl Device for FaultyDevice {
 
 struct FaultyQueue {
     inner: Box<dyn Queue>,
-    fate: Fate,
+    fault_state: FaultState,
     is_taken: bool,
 }
 
 impl Queue for FaultyQueue {
     fn submit(&mut self, command: &Command<'_>, after: &[&dyn Fence]) -> Result<Box<dyn Fence>> {
-        let (effect, stall) = self.fate.draw(match command {
+        let (effect, stall) = self.fault_state.draw(match command {
             Command::Dispatch { .. } => Call::Dispatch,
             Command::Upload { .. } => Call::Upload,
             Command::Download { .. } => Call::Download,
@@ -175,7 +175,7 @@ impl Queue for FaultyQueue {
         let inner = self
             .inner
             .submit(if runs { command } else { &Command::Mark { event: None } }, after)?;
-        Ok(Box::new(FaultyFence { inner, fate: self.fate.clone(), failure, stall }))
+        Ok(Box::new(FaultyFence { inner, fault_state: self.fault_state.clone(), failure, stall }))
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -185,22 +185,22 @@ impl Queue for FaultyQueue {
 
 struct FaultyFence {
     inner: Box<dyn Fence>,
-    fate: Fate,
+    fault_state: FaultState,
     failure: Option<ErrorClass>,
     stall: Option<Stall>,
 }
 
 impl Fence for FaultyFence {
     fn has_ended(&mut self) -> bool {
-        !self.fate.is_stalled(&self.stall) && self.inner.has_ended()
+        !self.fault_state.is_stalled(&self.stall) && self.inner.has_ended()
     }
 
     fn ending(&mut self) -> Result<Ended> {
-        if self.fate.is_lost.load(Ordering::Relaxed) {
+        if self.fault_state.is_lost.load(Ordering::Relaxed) {
             return Err(injected(ErrorClass::DeviceLost));
         }
         let ending = self.inner.ending();
-        self.failure.map_or(ending, |class| Err(self.fate.error(class)))
+        self.failure.map_or(ending, |class| Err(self.fault_state.error(class)))
     }
 
     fn submitted_ns(&self) -> Option<u64> {
