@@ -30,6 +30,11 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
+/// The parts that are present, with commas between them.
+pub(crate) fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+}
+
 /// `text` with spaces after it, to fill `columns`.
 pub(crate) fn padded(text: &str, columns: usize) -> String {
     format!("{text}{}", " ".repeat(columns.saturating_sub(text.width())))

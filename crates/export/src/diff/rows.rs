@@ -1,11 +1,11 @@
 //! The sections, rows and cells that a comparison's table and its Markdown share.
 
+use crate::table::{ABSENT, tilde};
 use kernelscope_analysis::compare::{Change, Comparison, Figures, Operation, RangeParts, Verdict};
 use kernelscope_analysis::units::{count, duration, significant};
 use kernelscope_trace::Kind;
 
 pub(super) const HEADINGS: [&str; 5] = ["count", "base", "new", "change", "95% interval"];
-const ABSENT: &str = "-";
 
 pub(super) struct Section {
     pub(super) title: &'static str,
@@ -110,15 +110,13 @@ fn range(
 }
 
 fn row(name: &str, change: &Change) -> Row {
-    let time = |side: Option<Figures>| {
-        let about = if side?.estimated { "~" } else { "" };
-        Some(format!("{about}{}", duration(side?.total_ns?)))
-    };
+    let time =
+        |side: Figures| Some(format!("{}{}", tilde(side.estimated), duration(side.total_ns?)));
     let interval = change.change_low_percent.zip(change.change_high_percent);
     let cells = [
         change.new.or(change.base).and_then(|side| side.count).map(mean_count),
-        time(change.base),
-        time(change.new),
+        change.base.and_then(time),
+        change.new.and_then(time),
         change.change_percent.map(signed),
         interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high))),
     ];

@@ -2,15 +2,14 @@
 
 use super::rows::{self, HEADINGS, Row};
 use super::summary;
-use crate::table::{BOLD, COLUMNS, labelled};
+use crate::table::grid::{Grid, beneath, widest};
+use crate::table::{BOLD, COLUMNS, DIM, labelled, write_note};
 use crate::text::{cut, printable, shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::compare::{Comparison, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
-const DIM: Style = Style::new().dimmed();
 const GAP: usize = 2;
 
 fn style(verdict: Option<Verdict>) -> Style {
@@ -41,12 +40,12 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     let sections = rows::sections(comparison);
     let layout = Layout::of(&sections);
     for section in &sections {
-        writeln!(out, "\n{BOLD}{}{BOLD:#}", layout.line(section.title, HEADINGS))?;
+        let title = shortened(section.title, layout.grid.name);
+        writeln!(out, "\n{}", layout.grid.heading(&title, &HEADINGS))?;
         section.rows.iter().try_for_each(|row| layout.write_row(out, row))?;
     }
     writeln!(out)?;
-    let footnote = wrapped(&rows::footnote(comparison), COLUMNS);
-    footnote.iter().try_for_each(|line| writeln!(out, "{DIM}{line}{DIM:#}"))
+    wrapped(&rows::footnote(comparison), COLUMNS).iter().try_for_each(|line| write_note(out, line))
 }
 
 fn full_name(row: &Row) -> String {
@@ -56,8 +55,7 @@ fn full_name(row: &Row) -> String {
 
 /// The widths of the columns, which all sections share.
 struct Layout {
-    name: usize,
-    cells: [usize; HEADINGS.len()],
+    grid: Grid<{ HEADINGS.len() }>,
     /// The cut names that could each stand for several.
     ambiguous: FxHashSet<String>,
 }
@@ -66,47 +64,34 @@ impl Layout {
     fn of(sections: &[rows::Section]) -> Self {
         let rows = || sections.iter().flat_map(|it| &it.rows);
         let cells: [usize; HEADINGS.len()] = std::array::from_fn(|column| {
-            let widths = rows().map(|row| row.cells[column].width());
-            GAP + widths.fold(HEADINGS[column].len(), usize::max)
+            GAP + widest(HEADINGS[column].len(), rows().map(|row| &row.cells[column]))
         });
         let verdict = rows().map(|row| GAP + row.verdict_word().len()).fold(0, usize::max);
-        let names = rows().map(|row| full_name(row).width());
-        let wanted = names.chain(sections.iter().map(|it| it.title.len())).fold(0, usize::max);
+        let wanted = widest(widest(0, sections.iter().map(|it| it.title)), rows().map(full_name));
         let room = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
         let (name, mut wholes) = (wanted.min(room), FxHashMap::default());
         let ambiguous = rows().filter_map(|row| {
             let cut = cut(&row.name, row.is_short_name, name);
             (*wholes.entry(cut.clone()).or_insert(&row.name) != &row.name).then_some(cut)
         });
-        Self { name, cells, ambiguous: ambiguous.collect() }
-    }
-
-    fn line(&self, name: &str, cells: [&str; HEADINGS.len()]) -> String {
-        let name = shortened(name, self.name);
-        let padding = " ".repeat(self.name.saturating_sub(name.width()));
-        let cells = cells.iter().zip(self.cells).map(|(cell, width)| format!("{cell:>width$}"));
-        [name, padding].into_iter().chain(cells).collect()
+        Self { grid: Grid { name, cells }, ambiguous: ambiguous.collect() }
     }
 
     fn write_row(&self, out: &mut dyn Write, row: &Row) -> io::Result<()> {
-        let whole = full_name(row);
-        // Variants differ only in their labels, so one that does not fit goes beneath, whole.
-        let beneath = row.label.as_ref().filter(|_| shortened(&whole, self.name) != whole);
-        let name = if beneath.is_some() { &row.name } else { &whole };
-        let fitted = |name| cut(name, row.is_short_name, self.name);
-        let line = self.line(&fitted(name), row.cells.each_ref().map(String::as_str));
+        let (whole, width) = (full_name(row), self.grid.name);
+        // Variants differ only in their labels, so a label that does not fit goes beneath the row, uncut.
+        let label = row.label.as_ref().filter(|_| shortened(&whole, width) != whole);
+        let name = if label.is_some() { &row.name } else { &whole };
+        let fitted = |name| cut(name, row.is_short_name, width);
+        let line = self.grid.line(&shortened(&fitted(name), width), &row.cells);
         let (line, style) =
             (format!("{line}{:GAP$}{}", "", row.verdict_word()), style(row.verdict));
-        writeln!(out, "{style}{}{style:#}", line.trim_end())?;
-        // A reader must be able to tell which kernel a row is, and above all a regression.
+        // A reader must be able to tell which kernel a row is about, above all for a regression.
         let (cut, uncut) = (fitted(&row.name), printable(&row.name));
         let is_wanted = row.verdict == Some(Verdict::Regression) || self.ambiguous.contains(&cut);
         let uncut = Some(&uncut).filter(|&it| is_wanted && *it != cut);
-        let notes = uncut.into_iter().chain(beneath).chain(&row.remarks);
-        let notes = Vec::from_iter(notes.map(String::as_str));
-        for (index, line) in wrapped(&notes.join("; "), COLUMNS - 4).iter().enumerate() {
-            writeln!(out, "  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })?;
-        }
-        Ok(())
+        let notes = uncut.into_iter().chain(label).chain(&row.remarks);
+        let notes = Vec::from_iter(notes.map(String::as_str)).join("; ");
+        writeln!(out, "{style}{}{style:#}{}", line.trim_end(), beneath(DIM, &notes))
     }
 }

@@ -9,7 +9,6 @@ use kernelscope_analysis::timeline::{Entry, Overview, Totals};
 use kernelscope_trace::Trace;
 use kernelscope_trace::attributes::Value;
 use serde_json::{Value as Json, json};
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -103,9 +102,7 @@ impl Dialect for Object {
 /// A wall-clock time as text, since a double cannot hold it in nanoseconds.
 pub(super) fn date(unix_ns: Option<u64>) -> Option<String> {
     let time = UNIX_EPOCH.checked_add(Duration::from_nanos(unix_ns?))?;
-    let mut text = String::new();
-    write!(text, "{}", humantime::format_rfc3339_nanos(time)).ok()?;
-    Some(text)
+    Some(humantime::format_rfc3339_nanos(time).to_string())
 }
 
 /// The keys of the report's rows that say how they are split.

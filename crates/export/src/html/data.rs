@@ -116,19 +116,17 @@ fn command(report: &Report, by: By) -> String {
 /// The count and the time of each kind on the device and on the host, also of rows that are left out.
 /// No time is in two of them.
 fn totals(report: &Report) -> Value {
-    let mut all = BTreeMap::<_, (u64, Option<u64>, bool)>::new();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for row in &report.operations {
-        let sums = all.entry((row.kind, row.on_device)).or_default();
-        let total_ns = sums.1.into_iter().chain(row.exclusive_ns()).reduce(u64::saturating_add);
-        *sums = (sums.0.saturating_add(row.count), total_ns, sums.2 || row.estimated);
+        groups.entry((row.kind, row.on_device)).or_default().push(row);
     }
-    let totals = all.into_iter().map(|((kind, on_device), (count, total_ns, estimated))| {
+    let totals = groups.into_iter().map(|((kind, on_device), rows)| {
         json!({
             "kind": kind.name(),
             "on_device": on_device,
-            "count": count,
-            "total_ns": total_ns,
-            "estimated": estimated,
+            "count": rows.iter().map(|row| row.count).fold(0, u64::saturating_add),
+            "total_ns": rows.iter().filter_map(|row| row.exclusive_ns()).reduce(u64::saturating_add),
+            "estimated": rows.iter().any(|row| row.estimated),
         })
     });
     totals.collect()

@@ -1,7 +1,7 @@
 //! Makes JSON small, and safe to show and to put in a `<script>`.
 
 use crate::text::{printable, shortened};
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 /// Of a build log. Any other text is one line.
 const MOST_LINES: usize = 200;
@@ -15,7 +15,7 @@ pub(super) fn embedded(value: &Value) -> String {
 pub(super) fn rounded(number: f64) -> Value {
     match format!("{number:.6e}").parse::<f64>().unwrap_or(number) {
         whole if whole.fract() == 0.0 && whole.abs() < 1e15 => (whole as i64).into(),
-        other => Number::from_f64(other).into(),
+        other => other.into(),
     }
 }
 

@@ -1,12 +1,12 @@
 //! Each kernel's hardware counters, and each device's sensors.
 
+use super::grid::{Grid, beneath, widest};
 use super::operations::fitted_name;
-use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
-use crate::text::{padded, wrapped};
+use super::{ABSENT, COLUMNS, Length, YELLOW, tilde, write_note};
+use crate::text::listed;
 use kernelscope_analysis::report::{Counters, Operation, Sensors};
 use kernelscope_analysis::units::{bytes, counted, duration, magnitude, percent, significant};
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 const TITLE: &str = "Counters";
 const HEADINGS: [&str; 10] = [
@@ -33,8 +33,7 @@ fn rate(gb_per_s: f64) -> String {
 }
 
 fn cells(it: &Counters, is_tight: bool) -> Cells {
-    let about = if it.estimated { "~" } else { "" };
-    let marked = |text: Option<String>| text.map(|text| format!("{about}{text}"));
+    let marked = |text: Option<String>| text.map(|text| format!("{}{text}", tilde(it.estimated)));
     [
         marked(it.dram_read_bytes.map(bytes)),
         marked(it.dram_write_bytes.map(bytes)),
@@ -47,75 +46,59 @@ fn cells(it: &Counters, is_tight: bool) -> Cells {
         marked(it.instructions.map(magnitude)),
         marked(it.bound_by.map(String::from)),
     ]
-    .map(|cell| cell.unwrap_or("-".into()))
+    .map(|cell| cell.unwrap_or(ABSENT.into()))
 }
 
-/// Why a row's figures are estimates, or absent.
-fn remark(it: &Counters) -> Vec<String> {
-    let reasons: Vec<_> = it.limited_by.iter().map(|limit| limit.words()).collect();
+/// The note beneath a row that says why the row's figures are estimates, or absent.
+fn remark(it: &Counters) -> String {
+    let reasons = Vec::from_iter(it.limited_by.iter().map(|limit| limit.words())).join("; ");
     let remark = match it.coverage.values().copied().reduce(f64::min) {
-        _ if reasons.is_empty() => return Vec::new(),
+        _ if it.limited_by.is_empty() => return String::new(),
         Some(_) if !it.estimated => {
             "the other counters were not being collected while this kernel ran".into()
         }
-        Some(least) => format!(
-            "measured over {} of this kernel's time: {}",
-            percent(least),
-            reasons.join("; ")
-        ),
-        None => format!("not measured: {}", reasons.join("; ")),
+        Some(least) => format!("measured over {} of this kernel's time: {reasons}", percent(least)),
+        None => format!("not measured: {reasons}"),
     };
-    wrapped(&remark, COLUMNS - 4)
+    beneath(YELLOW, &remark)
 }
 
 pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) -> io::Result<()> {
     let all: Vec<_> = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).collect();
     let mut lines = 0;
-    let rows = all.iter().copied().take_while(|row| {
-        lines += 1 + remark(row.1).len();
-        length == Length::Full || lines <= BRIEF_LINES
+    let shown = all.iter().copied().take_while(|(_, counters)| {
+        lines += 1 + remark(counters).matches('\n').count();
+        lines <= length.limit(BRIEF_LINES)
     });
-    let rows: Vec<_> = rows.collect();
+    let (rows, counters): (Vec<_>, Vec<_>) = shown.unzip();
+    let intervals = || counters.iter().map(|it| it.interval_ns);
+    let Some((shortest, longest)) = intervals().min().zip(intervals().max()) else { return Ok(()) };
     let lay_out = |is_tight| {
-        let rows: Vec<_> = rows.iter().map(|&(row, it)| (row, it, cells(it, is_tight))).collect();
+        let table: Vec<_> = counters.iter().map(|it| cells(it, is_tight)).collect();
         let widths: [usize; HEADINGS.len()] = std::array::from_fn(|at| {
-            rows.iter().map(|row| row.2[at].width()).fold(HEADINGS[at].len(), usize::max) + 1
+            widest(HEADINGS[at].len(), table.iter().map(|cells| &cells[at])) + 1
         });
-        (rows, widths, COLUMNS.saturating_sub(widths.iter().sum()))
+        (table, widths, COLUMNS.saturating_sub(widths.iter().sum()))
     };
     // Names come before the whole words for the pattern.
-    let longest = rows.iter().map(|row| fitted_name(row.0, COLUMNS).0.width()).max();
-    let (rows, widths, room) = lay_out(longest > Some(lay_out(false).2));
-    let names: Vec<_> = rows.iter().map(|row| fitted_name(row.0, room)).collect();
-    let Some(width) = names.iter().map(|name| name.0.width().max(TITLE.len())).max() else {
-        return Ok(());
-    };
-    let spare = usize::from(width + HEADINGS.len() <= room);
-    let line = |name: &str, cells: [&str; HEADINGS.len()]| {
-        let cells =
-            cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>0$}", width + spare));
-        padded(name, width) + &cells.collect::<String>()
-    };
-    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
-    for ((_, counters, cells), (name, beneath)) in rows.iter().zip(names) {
-        writeln!(out, "{}{beneath}", line(&name, cells.each_ref().map(String::as_str)))?;
-        for (index, text) in remark(counters).iter().enumerate() {
-            writeln!(out, "  {YELLOW}{} {text}{YELLOW:#}", if index == 0 { '└' } else { ' ' })?;
-        }
+    let wanted = widest(0, rows.iter().map(|row| fitted_name(row, COLUMNS).0));
+    let (table, widths, room) = lay_out(wanted > lay_out(false).2);
+    let names: Vec<_> = rows.iter().map(|row| fitted_name(row, room)).collect();
+    let name = widest(TITLE.len(), names.iter().map(|name| &name.0));
+    let spare = usize::from(name + HEADINGS.len() <= room);
+    let grid = Grid { name, cells: widths.map(|width| width + spare) };
+    writeln!(out, "\n{}", grid.heading(TITLE, &HEADINGS))?;
+    for (((name, label), cells), counters) in names.iter().zip(&table).zip(&counters) {
+        writeln!(out, "{}{label}{}", grid.line(name, cells), remark(counters))?;
     }
     if let more @ 1.. = all.len() - rows.len() {
-        writeln!(out, "{DIM}… {}{DIM:#}", counted(more as u64, "more kernel"))?;
+        write_note(out, &format!("… {}", counted(more as u64, "more kernel")))?;
     }
-    if rows.iter().any(|row| row.2.iter().any(|cell| cell.starts_with('~'))) {
-        let mut intervals: Vec<_> = rows.iter().map(|row| row.1.interval_ns).collect();
-        intervals.sort_unstable();
-        let mut ends = [0, rows.len() - 1].map(|at| duration(intervals[at] as f64)).to_vec();
-        ends.dedup();
-        let interval = ends.join(" to ");
-        writeln!(
-            out,
-            "{DIM}Sampled every {interval}; ~ marks an estimate. Coalescing is always an estimate.{DIM:#}"
-        )?;
+    if table.iter().flatten().any(|cell| cell.starts_with('~')) {
+        let [from, to] = [shortest, longest].map(|ns| duration(ns as f64));
+        let interval = if from == to { from } else { format!("{from} to {to}") };
+        let legend = "~ marks an estimate. Coalescing is always an estimate.";
+        write_note(out, &format!("Sampled every {interval}; {legend}"))?;
     }
     Ok(())
 }
@@ -123,22 +106,23 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
 /// A device's sensors, as a line.
 pub(super) fn sensors(it: &Sensors) -> String {
     let throttled = it.throttled_ns.filter(|&ns| ns != 0);
-    let facts = [
+    listed([
         it.power_mean_w.map(|watts| format!("{watts:.0} W")),
         it.energy_j.map(|joules| format!("{} J", significant(joules))),
         it.clock_mean_mhz.map(|mhz| format!("{mhz:.0} MHz")),
         it.temperature_max_c.map(|degrees| format!("up to {degrees} °C")),
         it.memory_used_max_bytes.map(|used| format!("{} in use by all processes", bytes(used))),
         throttled.map(|ns| format!("throttled for {}", duration(ns as f64))),
-    ];
-    facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    ])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::table::{BOLD, DIM};
     use kernelscope_analysis::report::Limit::*;
     use kernelscope_trace::*;
+    use unicode_width::UnicodeWidthStr;
 
     fn row() -> Operation {
         let launch = Event::new(Kind::Kernel, Flags::COMMAND, None, 1);

@@ -8,24 +8,11 @@ use std::io::{self, Write};
 
 const NAME_COLUMNS: usize = 40;
 const SUSPECT_COLUMNS: usize = 76;
-
-/// How many of each are shown.
-struct Limits {
-    diagnoses: usize,
-    calls: usize,
-    queues: usize,
-    suspects: usize,
-}
-
-impl Limits {
-    fn of(length: Length) -> Self {
-        let all = usize::MAX;
-        match length {
-            Length::Brief => Self { diagnoses: 2, calls: 3, queues: 4, suspects: 20 },
-            Length::Full => Self { diagnoses: all, calls: all, queues: all, suspects: all },
-        }
-    }
-}
+/// How many of each a brief summary shows.
+const BRIEF_DIAGNOSES: usize = 2;
+const BRIEF_CALLS: usize = 3;
+const BRIEF_QUEUES: usize = 4;
+const BRIEF_SUSPECTS: usize = 20;
 
 /// The diagnoses of faults, which are the first, and then the others.
 fn split(report: &Report) -> (&[Diagnosis], &[Diagnosis]) {
@@ -34,13 +21,13 @@ fn split(report: &Report) -> (&[Diagnosis], &[Diagnosis]) {
 
 /// Writes the faults, which open a summary.
 pub(super) fn write_faults(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
-    let (faults, limits) = (split(report).0, Limits::of(length));
-    for diagnosis in faults.iter().take(limits.diagnoses) {
-        write_one(out, report, diagnosis, &limits)?;
+    let (faults, most) = (split(report).0, length.limit(BRIEF_DIAGNOSES));
+    for diagnosis in faults.iter().take(most) {
+        write_one(out, report, diagnosis, length)?;
         writeln!(out)?;
     }
-    if faults.len() > limits.diagnoses {
-        write_more(out, "Fault", (faults.len() - limits.diagnoses) as u64, "more fault")?;
+    if faults.len() > most {
+        write_more(out, "Fault", (faults.len() - most) as u64, "more fault")?;
         writeln!(out)?;
     }
     Ok(())
@@ -48,12 +35,12 @@ pub(super) fn write_faults(out: &mut dyn Write, report: &Report, length: Length)
 
 /// Writes the other diagnoses.
 pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
-    let (others, limits) = (split(report).1, Limits::of(length));
-    for diagnosis in others.iter().take(limits.diagnoses) {
+    let (others, most) = (split(report).1, length.limit(BRIEF_DIAGNOSES));
+    for diagnosis in others.iter().take(most) {
         writeln!(out)?;
-        write_one(out, report, diagnosis, &limits)?;
+        write_one(out, report, diagnosis, length)?;
     }
-    let more = others.len().saturating_sub(limits.diagnoses) as u64 + report.diagnoses_omitted;
+    let more = others.len().saturating_sub(most) as u64 + report.diagnoses_omitted;
     write_more(out, "", more, "more process")
 }
 
@@ -61,11 +48,11 @@ fn write_one(
     out: &mut dyn Write,
     report: &Report,
     diagnosis: &Diagnosis,
-    limits: &Limits,
+    length: Length,
 ) -> io::Result<()> {
     write_cause(out, report, diagnosis)?;
-    write_suspects(out, diagnosis, limits.suspects)?;
-    write_details(out, diagnosis, limits)
+    write_suspects(out, diagnosis, length.limit(BRIEF_SUSPECTS))?;
+    write_details(out, diagnosis, length)
 }
 
 fn write_suspects(out: &mut dyn Write, diagnosis: &Diagnosis, most: usize) -> io::Result<()> {
@@ -102,12 +89,13 @@ fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> i
     labelled(out, style, label, &format!("{place}{}", diagnosis.message))
 }
 
-fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) -> io::Result<()> {
+fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, length: Length) -> io::Result<()> {
+    let (most_calls, most_queues) = (length.limit(BRIEF_CALLS), length.limit(BRIEF_QUEUES));
     let past = |ns: u64| {
         format!("{} {}", duration(ns as f64), if diagnosis.live { "ago" } else { "before the end" })
     };
     let mut shown: Vec<Vec<String>> = Vec::new();
-    for call in diagnosis.open_calls.iter().take(limits.calls) {
+    for call in diagnosis.open_calls.iter().take(most_calls) {
         // After a crash, the oldest command is no more suspect than the others.
         let is_shown = !diagnosis.cause.is_failure() || call.waits_for.cause == Cause::UserEvent;
         let lines = if is_shown { lines(&call.waits_for, &past) } else { Vec::new() };
@@ -120,12 +108,12 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) ->
             shown.push(lines);
         }
     }
-    let more = diagnosis.open_calls.len().saturating_sub(limits.calls) as u64;
+    let more = diagnosis.open_calls.len().saturating_sub(most_calls) as u64;
     write_more(out, "Thread", more + diagnosis.open_calls_omitted, "more open call")?;
     if diagnosis.cause.is_failure() {
         return Ok(());
     }
-    for queue in diagnosis.queues.iter().take(limits.queues) {
+    for queue in diagnosis.queues.iter().take(most_queues) {
         let chain = &queue.oldest_command;
         let lines = lines(chain, &past);
         let (Some(oldest), Some((first, rest))) = (chain.steps.first(), lines.split_first()) else {
@@ -139,7 +127,7 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, limits: &Limits) ->
             shown.push(lines);
         }
     }
-    let more = diagnosis.queues.len().saturating_sub(limits.queues) as u64;
+    let more = diagnosis.queues.len().saturating_sub(most_queues) as u64;
     let mut steps = diagnosis.queues.iter().flat_map(|it| &it.oldest_command.steps);
     let noun = if steps.all(|it| it.stream) { "more stream" } else { "more queue" };
     write_more(out, "Oldest", more + diagnosis.queues_omitted, noun)

@@ -1,13 +1,14 @@
 //! Where the wall time went, what launching cost, and the findings.
 
-use super::{BOLD, COLUMNS, DIM, Length, labelled};
-use crate::text::{padded, shortened};
+use super::grid::{Grid, widest};
+use super::operations::fitted_name;
+use super::{ABSENT, BOLD, COLUMNS, Length, labelled, write_note};
+use crate::text::shortened;
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Operation, Report};
 use kernelscope_analysis::units::{count, counted, duration};
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 const CYAN: Style = AnsiColor::Cyan.on_default().bold();
 
@@ -32,16 +33,14 @@ pub(super) fn write_wall_time(
     ];
     parts.sort_by_key(|part| Reverse(part.0));
     let least = if length == Length::Brief { 0.5 } else { 0.0 };
-    let parts = parts.iter().filter(|part| share(part.0, wall_ns) > least).map(
-        |&(ns, name, (within_ns, within))| {
-            let within = if share(within_ns, wall_ns) >= 5.0 {
-                format!(", {} of it {within}", duration(within_ns as f64))
-            } else {
-                String::new()
-            };
-            format!("{name} {} ({:.0}%{within})", duration(ns as f64), share(ns, wall_ns))
-        },
-    );
+    let parts = parts.into_iter().filter(|part| share(part.0, wall_ns) > least);
+    let parts = parts.map(|(ns, name, (within_ns, within))| {
+        let within = match share(within_ns, wall_ns) >= 5.0 {
+            true => format!(", {} of it {within}", duration(within_ns as f64)),
+            false => String::new(),
+        };
+        format!("{name} {} ({:.0}%{within})", duration(ns as f64), share(ns, wall_ns))
+    });
     labelled(out, BOLD, "Time", &parts.collect::<Vec<_>>().join(", "))
 }
 
@@ -50,7 +49,7 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
     const TITLE: &str = "To launch";
     const HEADINGS: [&str; 5] =
         ["call", "latency", "first launches", "their call", "their latency"];
-    let time = |ns: Option<f64>| ns.map_or("-".into(), duration);
+    let time = |ns: Option<f64>| ns.map_or(ABSENT.into(), duration);
     let rows = rows.iter().filter(|it| {
         it.call_mean_ns.or(it.latency_mean_ns).is_some() || it.first_launches.is_some()
     });
@@ -60,26 +59,18 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
             [count(it.count), mean(it.call_ns), mean(it.latency_ns)]
         });
         let [firsts, call, latency] = first.unwrap_or_default();
-        (
-            super::operations::fitted_name(row, COLUMNS - 64),
-            [time(row.call_mean_ns), time(row.latency_mean_ns), firsts, call, latency],
-        )
+        let cells = [time(row.call_mean_ns), time(row.latency_mean_ns), firsts, call, latency];
+        (fitted_name(row, COLUMNS - 64), cells)
     });
-    let rows: Vec<_> = rows.collect();
-    let Some(width) = rows.iter().map(|row| row.0.0.width().max(TITLE.len())).max() else {
+    let (names, cells): (Vec<_>, Vec<_>) = rows.unzip();
+    if names.is_empty() {
         return Ok(());
-    };
-    let line = |name: &str, cells: [&str; 5]| {
-        let cells = cells
-            .iter()
-            .zip(HEADINGS)
-            .map(|(cell, heading)| format!("{cell:>0$}", heading.len().max(8) + 2));
-        (padded(name, width) + &cells.collect::<String>()).trim_end().to_owned()
-    };
-    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(TITLE, HEADINGS))?;
-    rows.iter().try_for_each(|((name, beneath), cells)| {
-        writeln!(out, "{}{beneath}", line(name, cells.each_ref().map(String::as_str)))
-    })
+    }
+    let name = widest(TITLE.len(), names.iter().map(|name| &name.0));
+    let grid = Grid { name, cells: HEADINGS.map(|heading| heading.len().max(8) + 2) };
+    writeln!(out, "\n{}", grid.heading(TITLE, &HEADINGS))?;
+    let mut rows = names.iter().zip(&cells);
+    rows.try_for_each(|((name, label), cells)| writeln!(out, "{}{label}", grid.line(name, cells)))
 }
 
 /// Writes the findings, or in brief the first two and the ids of the rest.
@@ -88,7 +79,7 @@ pub(super) fn write_findings(
     report: &Report,
     length: Length,
 ) -> io::Result<()> {
-    let most = if length == Length::Brief { 2 } else { usize::MAX };
+    let most = length.limit(2);
     if !report.findings.is_empty() {
         writeln!(out)?;
     }
@@ -104,5 +95,5 @@ pub(super) fn write_findings(
         return Ok(());
     }
     let line = format!("… {}: {}", counted(rest.len() as u64, "more finding"), rest.join(", "));
-    writeln!(out, "{DIM}{}{DIM:#}", shortened(&line, COLUMNS))
+    write_note(out, &shortened(&line, COLUMNS))
 }

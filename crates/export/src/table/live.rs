@@ -1,8 +1,9 @@
 //! Running totals as lines of text, for a screen that is redrawn and for a run that kept no trace.
 
 use super::diagnosis::on_queue;
-use super::{BOLD, COLUMNS, YELLOW, labelled};
-use crate::text::{padded, shortened, wrapped};
+use super::grid::{Grid, widest};
+use super::{ABSENT, BOLD, COLUMNS, YELLOW, labelled, tilde, write_warnings};
+use crate::text::{listed, padded, shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
 use kernelscope_analysis::live::{
     Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot, Unfinished,
@@ -13,7 +14,6 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
-const ABSENT: &str = "-";
 const NARROWEST_NAME: usize = 16;
 const BAR: usize = 20;
 /// A device that has had a command for this long, and has finished none, may or may not be busy.
@@ -89,14 +89,10 @@ impl<'a> View<'a> {
         backlog.filter(|it| it.oldest_ns >= LONG_NS && self.busy_ns(device).unwrap_or(0) == 0)
     }
 
-    fn about(&self) -> &'static str {
-        if self.now.estimated { "~" } else { "" }
-    }
-
     /// The cells of a row under their headings, the ones that a narrow screen can spare last.
     fn cells(&self, row: &Row<'_>) -> [(&'static str, String); 8] {
         let (Row { series, durations, .. }, span_ns) = (row, self.span_ns.max(1) as f64);
-        let about = if series.on_device { self.about() } else { "" };
+        let about = tilde(series.on_device && self.now.estimated);
         let time =
             |ns: Option<f64>| ns.map_or(ABSENT.into(), |it| about.to_owned() + &duration(it));
         let busy = format!("{about}{}", percent(durations.total_ns as f64 / span_ns));
@@ -135,34 +131,25 @@ impl<'a> View<'a> {
     /// A heading and a line for each of at most `most` operations, on the device or on the host.
     pub fn table(&self, on_device: bool, order: Order, most: usize, columns: usize) -> Vec<String> {
         let mut rows = self.rows(on_device, order);
-        let hidden = rows.split_off(most.min(rows.len())).len();
+        let hidden = rows.split_off(most.min(rows.len())).len() as u64;
         let cells: Vec<_> = rows.iter().map(|row| self.cells(row)).collect();
         let Some(headings) = cells.first().map(|it| it.each_ref().map(|cell| cell.0)) else {
             return Vec::new();
         };
         let mut left = columns.saturating_sub(NARROWEST_NAME);
         let widths: [usize; 8] = std::array::from_fn(|at| {
-            let widest = cells.iter().map(|row| row[at].1.width()).max().unwrap_or(0);
+            let widest = widest(0, cells.iter().map(|row| &row[at].1));
             // A least width keeps the columns from jumping as the figures change.
             let width = if widest == 0 { 0 } else { widest.max(7) + 2 };
             left.checked_sub(width).map_or(0, |rest| std::mem::replace(&mut left, rest) - rest)
         });
-        let name_width = columns.saturating_sub(widths.iter().sum());
-        let line = |name: &str, cells: [&str; 8]| {
-            let mut line = padded(&shortened(name, name_width), name_width);
-            for (cell, width) in cells.into_iter().zip(widths).filter(|it| it.1 != 0) {
-                line += &format!("{cell:>width$}");
-            }
-            line.trim_end().to_owned()
-        };
-        let title = if on_device { "On the device" } else { "On the host" };
-        let mut lines = vec![String::new(), format!("{BOLD}{}{BOLD:#}", line(title, headings))];
-        lines.extend(rows.iter().zip(&cells).map(|(row, cells)| {
-            line(&self.name(row.series), cells.each_ref().map(|it| it.1.as_str()))
+        let grid = Grid { name: columns.saturating_sub(widths.iter().sum()), cells: widths };
+        let title = shortened(if on_device { "On the device" } else { "On the host" }, grid.name);
+        let mut lines = vec![String::new(), grid.heading(&title, &headings)];
+        lines.extend(rows.iter().zip(cells).map(|(row, cells)| {
+            grid.line(&shortened(&self.name(row.series), grid.name), &cells.map(|cell| cell.1))
         }));
-        lines.extend(
-            (hidden != 0).then(|| format!("… {}", counted(hidden as u64, "more operation"))),
-        );
+        lines.extend((hidden != 0).then(|| format!("… {}", counted(hidden, "more operation"))));
         lines
     }
 
@@ -173,24 +160,18 @@ impl<'a> View<'a> {
             let share = (ns as f64 / self.span_ns.max(1) as f64).min(1.0);
             let filled = (share * BAR as f64).round() as usize;
             let bar = format!("{}{} ", "█".repeat(filled), "░".repeat(BAR - filled));
-            format!("{}{}{} busy", if has_bar { &bar } else { "" }, self.about(), percent(share))
+            let bar = if has_bar { &bar } else { "" };
+            format!("{bar}{}{} busy", tilde(self.now.estimated), percent(share))
         });
         let held_up = self.hold_up(at).map(|Backlog { commands, oldest, oldest_ns }| {
-            let more = if *commands > 1 {
-                format!(" and {} more", count(commands - 1))
-            } else {
-                String::new()
-            };
-            format!(
-                "nothing finished in {}: {}{more}",
-                duration(*oldest_ns as f64),
-                shortened(oldest, 24)
-            )
+            let more = (*commands > 1).then(|| format!(" and {} more", count(commands - 1)));
+            let (age, name) = (duration(*oldest_ns as f64), shortened(oldest, 24));
+            format!("nothing finished in {age}: {name}{}", more.unwrap_or_default())
         });
         let memory =
             self.now.devices[at].memory_bytes.filter(|&it| it != 0 || self.earlier.is_some());
         let memory = memory.map(|it| format!("{} in use", bytes(it)));
-        Vec::from_iter(held_up.or(busy).into_iter().chain(memory)).join(", ")
+        listed([held_up.or(busy), memory])
     }
 
     /// Two lines for a device, or one for each of several.
@@ -212,8 +193,8 @@ impl<'a> View<'a> {
         }
         let line = |(at, device): (usize, &DeviceTotals)| {
             let name = shortened(&format!("#{at} {}", device.label.name), room / 3);
-            let gap = " ".repeat((room / 3).saturating_sub(name.width()) + 1);
-            heading(format!("{name}{gap}{}", state(at, (room - room / 3).saturating_sub(1))))
+            let state = state(at, (room - room / 3).saturating_sub(1));
+            heading(format!("{} {state}", padded(&name, room / 3)))
         };
         self.now.devices.iter().enumerate().map(line).collect()
     }
@@ -296,8 +277,5 @@ pub fn write(out: &mut dyn Write, program: &str, view: View<'_>) -> io::Result<(
         warnings
             .push("No GPU work was seen; `kernelscope devices` shows what can be recorded.".into());
     }
-    if !warnings.is_empty() {
-        writeln!(out)?;
-    }
-    warnings.iter().try_for_each(|warning| labelled(out, YELLOW.bold(), "Warning", warning))
+    write_warnings(out, &warnings)
 }

@@ -1,13 +1,12 @@
 //! The memory section: a line in every summary, and its tables on request.
 
-use super::{BOLD, DIM, labelled};
+use super::grid::widest;
+use super::{ABSENT, BOLD, labelled, tally, tilde, write_note};
+use crate::text::listed;
 use kernelscope_analysis::report::{Allocated, Allocations, Memory, QueueDepth, Report, Transfers};
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::{Api, Segment};
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
-
-const ABSENT: &str = "-";
 
 fn or_absent<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
     figure.map_or(ABSENT.into(), show)
@@ -72,10 +71,7 @@ pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             (it.random, "random"),
             (it.unknown, "not known"),
         ];
-        let tallies = tallies.iter().filter(|tally| tally.0 != 0);
-        let tallies: Vec<_> =
-            tallies.map(|(number, word)| format!("{} {word}", count(*number))).collect();
-        labelled(out, BOLD, "Pattern", &format!("of transfers: {}", tallies.join(", ")))?;
+        labelled(out, BOLD, "Pattern", &format!("of transfers: {}", listed(tallies.map(tally))))?;
     }
     if let Some(depth) = memory.queue_depth {
         let (initial, rest) = report.words(None).queue.split_at(1);
@@ -109,7 +105,6 @@ fn size_class(row: &Transfers) -> String {
 
 fn write_transfers(out: &mut dyn Write, rows: &[Transfers]) -> io::Result<()> {
     let cells = rows.iter().map(|row| {
-        let about = if row.estimated { "~" } else { "" };
         [
             row.kind.name().replace('_', " "),
             size_class(row),
@@ -117,13 +112,15 @@ fn write_transfers(out: &mut dyn Write, rows: &[Transfers]) -> io::Result<()> {
             count(row.timed),
             or_absent(row.bytes, bytes),
             or_absent(row.total_ns, |ns| duration(ns as f64)),
-            or_absent(row.gb_per_s, |rate| format!("{about}{}", significant(rate))),
+            or_absent(row.gb_per_s, |rate| {
+                format!("{}{}", tilde(row.estimated), significant(rate))
+            }),
         ]
     });
     let headings = ["Transfers", "size", "count", "timed", "bytes", "time", "GB/s"];
     write_table(out, headings, 2, cells.collect())?;
     if rows.iter().any(|row| row.timed != row.count) {
-        writeln!(out, "{DIM}Time and GB/s cover only the timed transfers.{DIM:#}")?;
+        write_note(out, "Time and GB/s cover only the timed transfers.")?;
     }
     Ok(())
 }
@@ -146,11 +143,11 @@ fn write_allocations(out: &mut dyn Write, allocations: &Allocations, api: &Api) 
     write_table(out, headings, 1, rows.collect())?;
     if allocations.of_segment(Segment::Pool).is_some() {
         let note = "In \"all\", the peak counts what pools held; the other columns count what pools handed out.";
-        writeln!(out, "{DIM}{note}{DIM:#}")?;
+        write_note(out, note)?;
     }
     if all.leaked_bytes.is_none() {
         let note = "Leaks are known only where each process ended by itself and every release was recorded.";
-        writeln!(out, "{DIM}{note}{DIM:#}")?;
+        write_note(out, note)?;
     }
     Ok(())
 }
@@ -167,7 +164,7 @@ fn write_table<const N: usize>(
     }
     let line = |cells: [&str; N]| {
         let cells = cells.iter().enumerate().map(|(at, cell)| {
-            let width = rows.iter().map(|row| row[at].width()).fold(headings[at].len(), usize::max);
+            let width = widest(headings[at].len(), rows.iter().map(|row| &row[at]));
             if at < names { format!("{cell:width$}") } else { format!("{cell:>width$}") }
         });
         cells.collect::<Vec<_>>().join("  ")

@@ -3,6 +3,7 @@
 mod counters;
 mod diagnosis;
 mod explanation;
+pub(crate) mod grid;
 pub mod live;
 mod memory;
 mod operations;
@@ -10,7 +11,7 @@ mod window;
 
 pub use memory::write_memory;
 
-use crate::text::{shortened, wrapped};
+use crate::text::{listed, shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Device, Operation, Recording, Report};
 use kernelscope_analysis::units::{bytes, count, counted, duration};
@@ -26,9 +27,12 @@ const LARGE_COST_NS: f64 = 10e6;
 
 /// The style of headings and labels.
 pub const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+pub(crate) const DIM: Style = Style::new().dimmed();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 const RED: Style = AnsiColor::Red.on_default();
+
+/// The cell of a figure that was not measured.
+pub(crate) const ABSENT: &str = "-";
 
 /// How much is shown.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -37,6 +41,13 @@ pub enum Length {
     Brief,
     /// Everything.
     Full,
+}
+
+impl Length {
+    /// The most items to show of a list that a brief summary cuts at `brief`.
+    fn limit(self, brief: usize) -> usize {
+        if self == Self::Brief { brief } else { usize::MAX }
+    }
 }
 
 /// Writes the summary.
@@ -50,71 +61,62 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     explanation::write_wall_time(out, report, length)?;
     memory::write_totals(out, report)?;
     write_overhead(out, report)?;
-    let rows = |keep: &dyn Fn(&Operation) -> bool| {
-        report.operations.iter().filter(|it| it.kind != Kind::Range && keep(it)).collect::<Vec<_>>()
-    };
-    let several = report.devices.len() > 1;
-    let places = report.devices.iter().map(|device| Some(&device.name)).chain([None]);
-    if several {
-        for place in places {
-            let (commands, calls) = [true, false]
-                .map(|on| rows(&|it| it.is_device_command() == on && it.device.as_ref() == place))
-                .into();
-            if !commands.is_empty() || !calls.is_empty() {
+    let rows = || report.operations.iter().filter(|it| it.kind != Kind::Range);
+    if report.devices.len() > 1 {
+        for place in report.devices.iter().map(|device| Some(&device.name)).chain([None]) {
+            let rows = Vec::from_iter(rows().filter(|it| it.device.as_ref() == place));
+            if !rows.is_empty() {
                 let name = shortened(place.map_or("No single device", String::as_str), COLUMNS - 4);
                 writeln!(out, "\n{BOLD}── {name}{BOLD:#}")?;
-                write_tables(out, report, &commands, &calls, length)?;
+                write_tables(out, report, rows, length)?;
             }
         }
     } else {
-        let [commands, calls] = [true, false].map(|on| rows(&|it| it.is_device_command() == on));
-        write_tables(out, report, &commands, &calls, length)?;
+        write_tables(out, report, rows().collect(), length)?;
     }
     let ranges: Vec<_> = report.operations.iter().filter(|it| it.kind == Kind::Range).collect();
     operations::write(out, "Ranges", &ranges, length, 3)?;
     operations::write_footnote(out, &report.operations)?;
     if report.operations.iter().any(|operation| operation.estimated) {
-        writeln!(
-            out,
-            "{DIM}~ marks an estimate from sampling, which can miss a kernel's rare, slow launches.{DIM:#}"
-        )?;
+        let note =
+            "~ marks an estimate from sampling, which can miss a kernel's rare, slow launches.";
+        write_note(out, note)?;
     }
     if !report.percentiles_exact {
-        writeln!(
-            out,
-            "{DIM}With this many events, percentiles are estimates, within 0.5%.{DIM:#}"
-        )?;
+        write_note(out, "With this many events, percentiles are estimates, within 0.5%.")?;
     }
     explanation::write_findings(out, report, length)?;
     write_refusals(out, report, length)?;
     diagnosis::write(out, report, length)?;
-    if !report.warnings.is_empty() {
+    write_warnings(out, &Vec::from_iter(report.warnings.iter().map(|it| &it.message)))
+}
+
+fn write_warnings(out: &mut dyn Write, warnings: &[impl AsRef<str>]) -> io::Result<()> {
+    if !warnings.is_empty() {
         writeln!(out)?;
     }
-    report
-        .warnings
-        .iter()
-        .try_for_each(|warning| labelled(out, YELLOW.bold(), "Warning", &warning.message))
+    warnings.iter().try_for_each(|it| labelled(out, YELLOW.bold(), "Warning", it.as_ref()))
 }
 
 fn write_tables(
     out: &mut dyn Write,
     report: &Report,
-    commands: &[&Operation],
-    calls: &[&Operation],
+    rows: Vec<&Operation>,
     length: Length,
 ) -> io::Result<()> {
+    let (commands, calls): (Vec<_>, Vec<_>) =
+        rows.into_iter().partition(|it| it.is_device_command());
     // Findings take some of the screen.
     let (most_commands, most_calls) = if report.findings.is_empty() { (15, 5) } else { (9, 3) };
     // So do counters.
     let has_counters = commands.iter().any(|row| row.counters.is_some());
     let most_commands = if has_counters { most_commands / 2 } else { most_commands };
-    operations::write(out, "On the device", commands, length, most_commands)?;
-    counters::write(out, commands, length)?;
+    operations::write(out, "On the device", &commands, length, most_commands)?;
+    counters::write(out, &commands, length)?;
     if length == Length::Full {
-        explanation::write_launching(out, commands)?;
+        explanation::write_launching(out, &commands)?;
     }
-    operations::write(out, "On the host", calls, length, most_calls)
+    operations::write(out, "On the host", &calls, length, most_calls)
 }
 
 /// Writes a label, and beside it text that is wrapped to fit.
@@ -133,6 +135,21 @@ fn continued(out: &mut dyn Write, text: &str) -> io::Result<()> {
     labelled(out, Style::new(), "", text)
 }
 
+/// Writes a dimmed line beneath a table.
+pub(crate) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
+    writeln!(out, "{DIM}{note}{DIM:#}")
+}
+
+/// The mark that goes before an estimated figure.
+pub(crate) fn tilde(is_estimated: bool) -> &'static str {
+    if is_estimated { "~" } else { "" }
+}
+
+/// A count and its word, such as `2 failed`, unless the count is 0.
+fn tally((number, word): (u64, &str)) -> Option<String> {
+    (number != 0).then(|| format!("{} {word}", count(number)))
+}
+
 /// Says how many more of `noun` there are than were shown, if any.
 fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Result<()> {
     let text = format!("… {}", counted(more, noun));
@@ -144,31 +161,23 @@ fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         report.recordings.iter().filter_map(|it| it.program.as_deref()).collect();
     programs.sort_unstable();
     programs.dedup();
-    let mut facts = vec![if programs.is_empty() {
-        "unknown".into()
-    } else {
-        shortened(&programs.join(", "), 40)
-    }];
+    let programs =
+        if programs.is_empty() { "unknown".into() } else { shortened(&programs.join(", "), 40) };
     let run_ns = report.window.as_ref().map(|it| it.run_ns).or(report.wall_ns);
-    facts.extend(run_ns.map(|ns| format!("wall time {}", duration(ns as f64))));
-    match report.recordings[..] {
+    let wall_time = run_ns.map(|ns| format!("wall time {}", duration(ns as f64)));
+    let ending = match report.recordings[..] {
         [Recording { exit_code, signal, .. }] => {
-            let exit = exit_code.map(Exit::Code).or(signal.map(Exit::Signal));
-            facts.extend(exit.map(|it| it.to_string()));
+            exit_code.map(Exit::Code).or(signal.map(Exit::Signal)).map(|exit| exit.to_string())
         }
-        _ => facts.push(counted(report.recordings.len() as u64, "trace")),
-    }
+        _ => Some(counted(report.recordings.len() as u64, "trace")),
+    };
     let processes: u64 = report.recordings.iter().map(|recording| recording.processes).sum();
-    facts.extend((processes > 1).then(|| counted(processes, "process")));
+    let processes = (processes > 1).then(|| counted(processes, "process"));
     // A context with several devices allocates on none in particular.
     let is_shown = report.devices.iter().any(|it| it.peak_memory_bytes == report.peak_memory_bytes);
-    facts.extend(
-        report
-            .peak_memory_bytes
-            .filter(|_| !is_shown)
-            .map(|peak| format!("peak memory {}", bytes(peak))),
-    );
-    labelled(out, BOLD, "Program", &facts.join(", "))
+    let peak = report.peak_memory_bytes.filter(|_| !is_shown);
+    let memory = peak.map(|peak| format!("peak memory {}", bytes(peak)));
+    labelled(out, BOLD, "Program", &listed([Some(programs), wall_time, ending, processes, memory]))
 }
 
 fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
@@ -188,16 +197,15 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         "over all threads".into()
     };
     labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
-    match cost.budget_percent {
-        // A budget cannot be used with --sync or counters, and does nothing where every command is timed.
-        _ if report.has_sync() || report.always_timed().is_some() => Ok(()),
-        _ if report.operations.iter().any(|row| row.counters.is_some()) => Ok(()),
-        // The range is wide only where the agent added events, which are what a budget saves.
-        None if share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low => {
-            continued(out, "--max-overhead 5 would cut this cost, by timing only some launches")
-        }
-        _ => Ok(()),
+    // A budget cannot be used with --sync or counters, and does nothing where every command is timed.
+    let has_counters = report.operations.iter().any(|row| row.counters.is_some());
+    let allows_budget = !report.has_sync() && !has_counters && report.always_timed().is_none();
+    // The range is wide only where the agent added events, which are what a budget saves.
+    let is_large = share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low;
+    if cost.budget_percent.is_none() && allows_budget && is_large {
+        continued(out, "--max-overhead 5 would cut this cost, by timing only some launches")?;
     }
+    Ok(())
 }
 
 fn write_device(
@@ -219,24 +227,18 @@ fn write_device(
     let busy = device.busy_ns.map(|busy| {
         let share = wall_ns.filter(|&wall| wall != 0).map(|wall| 100.0 * busy as f64 / wall as f64);
         let share = share.map(|share| format!(" ({share:.1}% of wall time)")).unwrap_or_default();
-        format!(
-            "busy {}{}{share}{}",
-            if device.busy_estimated { "~" } else { "" },
-            duration(busy as f64),
-            without.unwrap_or_default()
-        )
+        let (about, without) = (tilde(device.busy_estimated), without.unwrap_or_default());
+        format!("busy {about}{}{share}{without}", duration(busy as f64))
     });
     let clock = device.clock_error_ns.filter(|_| length == Length::Full);
     let clock = clock.map(|ns| format!("clock aligned to ±{}", duration(ns as f64)));
     let memory = device.peak_memory_bytes.map(|peak| format!("peak memory {}", bytes(peak)));
-    continued(out, &busy.into_iter().chain(memory).chain(clock).collect::<Vec<_>>().join(", "))?;
-    let mut sensors = device.sensors.iter().map(counters::sensors).filter(|line| !line.is_empty());
-    sensors.try_for_each(|line| continued(out, &line))
+    continued(out, &listed([busy, memory, clock]))?;
+    device.sensors.iter().try_for_each(|sensors| continued(out, &counters::sensors(sensors)))
 }
 
 fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
-    let (most, most_lines) =
-        if length == Length::Brief { (5, 8) } else { (usize::MAX, usize::MAX) };
+    let (most, most_lines) = (length.limit(5), length.limit(8));
     if !report.errors.is_empty() {
         writeln!(out)?;
     }

@@ -1,7 +1,8 @@
 //! One table of operations.
 
-use super::{BOLD, COLUMNS, DIM, Length, YELLOW};
-use crate::text::{cut, padded, printable, shortened, wrapped};
+use super::grid::{Grid, beneath, widest};
+use super::{ABSENT, COLUMNS, DIM, Length, YELLOW, tally, tilde, write_note};
+use crate::text::{cut, listed, printable, shortened};
 use kernelscope_analysis::report::Operation;
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::Kind;
@@ -13,14 +14,12 @@ const HEADINGS: [&str; 9] =
 /// Columns from here on are left out when they are empty.
 const OPTIONAL: usize = 7;
 const SHARE: usize = 2;
-const ABSENT: &str = "-";
 /// Page faults are remarked on from this share of a kernel's time.
 const NOTABLE_FAULT_SHARE: f64 = 0.05;
 
 fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
-    let about = if row.estimated { "~" } else { "" };
+    let about = tilde(row.estimated);
     let time = |ns: Option<f64>| ns.map_or(ABSENT.into(), |ns| format!("{about}{}", duration(ns)));
-    let total = row.total_ns.map(|ns| ns as f64);
     let share = match row.kind {
         Kind::Range => row.device_ns.map(|ns| duration(ns as f64)),
         _ => row
@@ -30,7 +29,7 @@ fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
     };
     [
         count(row.count),
-        time(total),
+        time(row.total_ns.map(|ns| ns as f64)),
         share.unwrap_or(ABSENT.into()),
         time(row.mean_ns),
         time(row.p50_ns),
@@ -42,7 +41,7 @@ fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
 }
 
 /// A row's name with its label, and the mark of a row that mixes variants.
-pub(super) fn full_name(row: &Operation) -> String {
+fn full_name(row: &Operation) -> String {
     let label = row.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
     printable(&format!("{}{label}{}", row.shown_name(), mark(row)))
 }
@@ -57,10 +56,7 @@ pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
     let cut = |name: &str| cut(name, row.short_name.is_some(), columns);
     match &row.label {
         Some(label) if whole.width().max(whole.chars().count()) > columns => {
-            let lines = wrapped(label, COLUMNS - 4).into_iter().enumerate().map(|(index, line)| {
-                format!("\n  {DIM}{} {line}{DIM:#}", if index == 0 { '└' } else { ' ' })
-            });
-            (cut(&format!("{}{}", row.shown_name(), mark(row))), lines.collect())
+            (cut(&format!("{}{}", row.shown_name(), mark(row))), beneath(DIM, label))
         }
         _ => (cut(&whole), String::new()),
     }
@@ -71,9 +67,9 @@ pub(super) fn write_footnote(out: &mut dyn Write, rows: &[Operation]) -> io::Res
     let Some(row) = rows.iter().find(|row| !mark(row).is_empty()) else { return Ok(()) };
     let what =
         row.launch.map_or("program, build options or sizes", |_| "grids, blocks or shared memory");
-    writeln!(
+    write_note(
         out,
-        "{DIM}* mixes launches whose {what} differ; report --by variant splits them.{DIM:#}"
+        &format!("* mixes launches whose {what} differ; report --by variant splits them."),
     )
 }
 
@@ -85,17 +81,10 @@ fn remarks(row: &Operation) -> String {
         (row.invalid, "invalid"),
         (row.untimed, "untimed"),
     ];
-    let tallies = tallies.iter().filter(|tally| tally.0 != 0);
-    let mut remarks: Vec<String> =
-        tallies.map(|&(number, word)| format!("{} {word}", count(number))).collect();
-    if let Some((low, high)) = row.total_low_ns.zip(row.total_high_ns) {
-        remarks.push(format!(
-            "total estimated as {} to {} (95%)",
-            duration(low as f64),
-            duration(high as f64)
-        ));
-    }
-    shortened(&remarks.join(", "), COLUMNS - 4)
+    let estimate = row.total_low_ns.zip(row.total_high_ns).map(|(low, high)| {
+        format!("total estimated as {} to {} (95%)", duration(low as f64), duration(high as f64))
+    });
+    listed(tallies.map(tally).into_iter().chain([estimate]))
 }
 
 /// What page faults have to do with a row's time.
@@ -120,11 +109,9 @@ fn fault_remark(row: &Operation) -> Option<String> {
 
 fn batch_remark(row: &Operation) -> Option<String> {
     (row.batches != 0).then(|| {
-        let batches = if row.batches == 1 { "batch" } else { "batches" };
+        let (copies, batches) = (count(row.batched), counted(row.batches, "batch"));
         format!(
-            "{} copies were timed in {} {batches}; mean, p50, p95 and max count a batch as one",
-            count(row.batched),
-            count(row.batches)
+            "{copies} copies were timed in {batches}; mean, p50, p95 and max count a batch as one"
         )
     })
 }
@@ -147,12 +134,8 @@ pub(super) fn write(
     for (index, &row) in rows.iter().enumerate() {
         // A command that failed or hung has no time, and is the one that the reader is looking for.
         let wanted = index < most || (row.failed + row.unfinished != 0 && shown.len() < 2 * most);
-        if wanted || length == Length::Full || rows.len() == most + 1 {
-            &mut shown
-        } else {
-            &mut hidden
-        }
-        .push(row);
+        let is_shown = wanted || length == Length::Full || rows.len() == most + 1;
+        if is_shown { shown.push(row) } else { hidden.push(row) }
     }
     let all_ns = total(rows);
     // Ranges nest, so their times do not add up. They have the device's time in place of a share.
@@ -161,36 +144,25 @@ pub(super) fn write(
         headings[SHARE] = "on device";
     }
     let table: Vec<[String; 9]> = shown.iter().map(|row| cells(row, all_ns)).collect();
-    let mut widths: [usize; 9] = std::array::from_fn(|column| {
-        match table.iter().map(|cells| cells[column].width()).max().unwrap_or(0) {
+    let has_share = adds_up || shown.iter().any(|row| row.device_ns.is_some());
+    let mut widths: [usize; 9] =
+        std::array::from_fn(|column| match widest(0, table.iter().map(|cells| &cells[column])) {
             0 if column >= OPTIONAL => 0,
-            _ if column == SHARE && !adds_up && shown.iter().all(|row| row.device_ns.is_none()) => {
-                0
-            }
+            _ if column == SHARE && !has_share => 0,
             width => width.max(headings[column].len()) + 2,
-        }
-    });
-    let wanted = shown
-        .iter()
-        .map(|row| shortened(&full_name(row), COLUMNS).width())
-        .fold(title.width(), usize::max);
+        });
+    let wanted = widest(title.width(), shown.iter().map(|row| shortened(&full_name(row), COLUMNS)));
     if wanted + widths.iter().sum::<usize>() > COLUMNS {
         widths = widths.map(|width| width.saturating_sub(1));
     }
-    let name_width = wanted.min(COLUMNS.saturating_sub(widths.iter().sum()));
-    let line = |name: &str, cells: [&str; 9]| {
-        let mut line = padded(&shortened(name, name_width), name_width);
-        for (cell, width) in cells.into_iter().zip(widths).filter(|&(_, width)| width != 0) {
-            line += &format!("{cell:>width$}");
-        }
-        line.trim_end().to_owned()
-    };
-    writeln!(out, "\n{BOLD}{}{BOLD:#}", line(title, headings))?;
+    let grid =
+        Grid { name: wanted.min(COLUMNS.saturating_sub(widths.iter().sum())), cells: widths };
+    writeln!(out, "\n{}", grid.heading(&shortened(title, grid.name), &headings))?;
     for (row, cells) in shown.iter().zip(&table) {
-        let (name, beneath) = fitted_name(row, name_width);
-        writeln!(out, "{}{beneath}", line(&name, cells.each_ref().map(String::as_str)))?;
+        let (name, label) = fitted_name(row, grid.name);
+        writeln!(out, "{}{label}", grid.line(&shortened(&name, grid.name), cells))?;
         if row.timed != row.count {
-            writeln!(out, "  {YELLOW}└ {}{YELLOW:#}", remarks(row))?;
+            writeln!(out, "  {YELLOW}└ {}{YELLOW:#}", shortened(&remarks(row), COLUMNS - 4))?;
         }
         let style = if row.kind == Kind::Kernel { YELLOW } else { DIM };
         for remark in fault_remark(row).into_iter().chain(batch_remark(row)) {
@@ -203,7 +175,7 @@ pub(super) fn write(
         let timed = adds_up && hidden.iter().any(|row| row.exclusive_ns().is_some());
         let time =
             if timed { format!(", {} in all", duration(total(&hidden))) } else { String::new() };
-        writeln!(out, "{DIM}… {rest}{time}{DIM:#}")?;
+        write_note(out, &format!("… {rest}{time}"))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The metrics, with their names and labels. Those are a stable interface.
 #![cfg_attr(not(all(feature = "otlp", feature = "prometheus")), allow(dead_code))]
 
-use kernelscope_analysis::live::{Bucket, Series, Snapshot};
+use kernelscope_analysis::live::{Bucket, DeviceTotals, Series, Snapshot};
 
 /// All that is published at one moment.
 #[derive(Clone, Debug, Default)]
@@ -76,14 +76,9 @@ pub(super) const METRICS: &[Metric] = &[
         name: "kernelscope_errors_total",
         help: "Refused calls and failed commands, of all operations. It is there from the start.",
         sort: Sort::Counter(|figures| {
-            let sum = |count: fn(&Series) -> u64| {
-                figures
-                    .totals
-                    .series
-                    .iter()
-                    .map(|it| count(it) as f64)
-                    .fold(0.0, |sum, it| sum + it)
-            };
+            let series = &figures.totals.series;
+            let sum =
+                |of: fn(&Series) -> u64| series.iter().fold(0.0, |sum, it| sum + of(it) as f64);
             let sums = [("refused", sum(|it| it.refused)), ("failed", sum(|it| it.failed))];
             split(vec![(Vec::new(), sums)], "error", |sum| sum)
         }),
@@ -92,33 +87,22 @@ pub(super) const METRICS: &[Metric] = &[
         name: "kernelscope_device_busy_seconds_total",
         help: "Time during which the device ran a command. Its rate is the device's utilisation.",
         sort: Sort::Counter(|figures| {
-            let devices = figures.totals.devices.iter().enumerate();
-            let points = devices.filter_map(|(at, it)| {
-                Some((device_labels(figures, Some(at)), it.busy_ns? as f64 / 1e9))
-            });
-            marked_if_estimated(figures, points.collect())
+            marked_if_estimated(figures, of_devices(figures, |it| Some(it.busy_ns? as f64 / 1e9)))
         }),
     },
     Metric {
         name: "kernelscope_device_memory_bytes",
         help: "Device memory that is allocated and not yet freed.",
         sort: Sort::Gauge(|figures| {
-            let Snapshot { devices, shared_memory_bytes, .. } = &figures.totals;
-            let each = devices.iter().enumerate().map(|(at, it)| (Some(at), it.memory_bytes));
-            each.chain([(None, *shared_memory_bytes)])
-                .filter_map(|(at, bytes)| Some((device_labels(figures, at), bytes? as f64)))
-                .collect()
+            let mut points = of_devices(figures, |it| Some(it.memory_bytes? as f64));
+            points.extend(figures.totals.shared_memory_bytes.map(|it| (Vec::new(), it as f64)));
+            points
         }),
     },
     Metric {
         name: "kernelscope_device_clock_wrong",
         help: "1 if the device's clock was found to stand still, or not to count nanoseconds.",
-        sort: Sort::Gauge(|figures| {
-            let devices = figures.totals.devices.iter().enumerate();
-            devices
-                .map(|(at, it)| (device_labels(figures, Some(at)), it.is_clock_wrong.into()))
-                .collect()
-        }),
+        sort: Sort::Gauge(|figures| of_devices(figures, |it| Some(it.is_clock_wrong.into()))),
     },
     Metric {
         name: "kernelscope_dropped_events_total",
@@ -175,18 +159,20 @@ pub(super) const METRICS: &[Metric] = &[
     },
 ];
 
-fn device_labels(figures: &Figures, position: Option<usize>) -> Labels {
-    let Some(device) = position.and_then(|at| figures.totals.devices.get(at)) else {
-        return Vec::new();
-    };
+fn device_labels(device: &DeviceTotals) -> Labels {
     let identity = device.label.identity.clone().map(|it| ("device_id", it));
     [("device", device.label.name.clone())].into_iter().chain(identity).collect()
+}
+
+fn of_devices(figures: &Figures, value: fn(&DeviceTotals) -> Option<f64>) -> Vec<(Labels, f64)> {
+    figures.totals.devices.iter().filter_map(|it| Some((device_labels(it), value(it)?))).collect()
 }
 
 fn of_series<T>(figures: &Figures, value: impl Fn(&Series) -> Option<T>) -> Vec<(Labels, T)> {
     let point = |series: &Series| {
         let mut labels = vec![("kind", series.kind.clone()), ("name", series.name.clone())];
-        labels.extend(device_labels(figures, series.device));
+        let device = series.device.and_then(|at| figures.totals.devices.get(at));
+        labels.extend(device.into_iter().flat_map(device_labels));
         Some((labels, value(series)?))
     };
     figures.totals.series.iter().filter_map(point).collect()

@@ -3,6 +3,7 @@
 use super::lanes::{Lanes, SliceStack};
 use super::packets::{Packets, Span};
 use super::proto::{self, CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use crate::text::listed;
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::timeline::{Entry, Level, Origin};
 use kernelscope_analysis::{DriverActivity, Outcome};
@@ -59,13 +60,12 @@ impl Parents {
         *self.processes.entry(key).or_insert_with(|| {
             let real = process.map(|it| it.pid);
             let pid = self.ids.get(key, real);
-            let parts = [
+            let parts = listed([
                 source.rank.map(|rank| format!("rank {rank}")),
                 source.host.clone().filter(|_| self.names_hosts),
                 real.filter(|&real| real != pid as u32).map(|real| format!("pid {real}")),
-            ];
+            ]);
             let name = process.map_or("unknown process", |it| &it.name);
-            let parts = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
             let process_name =
                 if parts.is_empty() { name.into() } else { format!("{name} ({parts})") };
             let process = Some(ProcessDescriptor { pid, process_name });
