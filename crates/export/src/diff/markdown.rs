@@ -9,8 +9,8 @@ use std::io::{self, Write};
 /// Writes the comparison, with every row.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     writeln!(out, "**kernelscope: {}**\n", escaped(&summary::result(comparison)))?;
-    for (label, fact) in summary::facts(comparison) {
-        writeln!(out, "- {label}: {}", escaped(&fact))?;
+    for (label, text) in summary::inputs(comparison) {
+        writeln!(out, "- {label}: {}", escaped(&text))?;
     }
     for warning in &comparison.warnings {
         writeln!(out, "- **Warning:** {}", escaped(&warning.message))?;
@@ -39,8 +39,8 @@ fn notes(row: &Row) -> String {
     Vec::from_iter(verdict.into_iter().chain(row.remarks.iter().cloned())).join("; ")
 }
 
-/// A name as code, in which nothing links or mentions. Parsers disagree on a bar within code in a
-/// table, so a name that could end its span or its cell is escaped instead.
+/// A name as a code span, where GitHub makes no links or mentions. Parsers disagree about a `|` within code
+/// in a table, so a name that could end the span or the cell is escaped instead.
 fn quoted(name: &str) -> String {
     match name.is_empty() || name.contains(['`', '|']) {
         true => escaped(name),
@@ -48,14 +48,14 @@ fn quoted(name: &str) -> String {
     }
 }
 
-/// `text` for the middle of a line, with nothing in it that is markup.
+/// `text` with all markup escaped, for use in the middle of a line.
 fn escaped(text: &str) -> String {
     let mut out = String::new();
     for character in printable(text).chars() {
         out.extend(r"\`*_[]<>|~&$@#".contains(character).then_some('\\'));
         out.push(character);
     }
-    // A bare address would become a link.
+    // A bare URL would become a link.
     out.replace("://", r"\://").replace("www.", r"www\.")
 }
 

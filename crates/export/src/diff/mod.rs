@@ -1,4 +1,4 @@
-//! A comparison of two sets of runs, for people. Its JSON is the comparison itself, serialized.
+//! A comparison of two sets of runs, as a table or as Markdown. The JSON format is the serialized `Comparison`.
 
 mod markdown;
 mod rows;

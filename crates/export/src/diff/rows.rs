@@ -9,7 +9,7 @@ pub(super) const HEADINGS: [&str; 5] = ["count", "base", "new", "change", "95% i
 
 pub(super) struct Section {
     pub(super) title: &'static str,
-    /// Whether the rows' names are the program's text.
+    /// Whether the rows' names come from the profiled program, and so must be quoted.
     pub(super) is_quoted: bool,
     pub(super) rows: Vec<Row>,
 }
@@ -17,7 +17,7 @@ pub(super) struct Section {
 pub(super) struct Row {
     pub(super) name: String,
     pub(super) is_short_name: bool,
-    /// What tells it from others of its name.
+    /// Distinguishes the row from other rows with the same name.
     pub(super) label: Option<String>,
     pub(super) cells: [String; HEADINGS.len()],
     pub(super) verdict: Option<Verdict>,
@@ -25,7 +25,7 @@ pub(super) struct Row {
 }
 
 impl Row {
-    /// Nothing for a change within the threshold, so that the others stand out.
+    /// A change within the threshold gets no word, so that the other verdicts stand out.
     pub(super) fn verdict_word(&self) -> &'static str {
         match self.verdict {
             Some(Verdict::Regression) => "regression",
@@ -38,7 +38,7 @@ impl Row {
     }
 }
 
-/// Those that have rows.
+/// The sections that have rows.
 pub(super) fn sections(comparison: &Comparison) -> Vec<Section> {
     let mut devices = comparison.operations.iter().filter_map(|it| it.device.as_ref());
     let names_devices = devices.next().is_some_and(|first| devices.any(|it| it != first));
@@ -66,7 +66,7 @@ pub(super) fn sections(comparison: &Comparison) -> Vec<Section> {
     sections.into_iter().filter(|it| !it.rows.is_empty()).collect()
 }
 
-/// What the figures are.
+/// Explains the figures in the tables.
 pub(super) fn footnote(comparison: &Comparison) -> String {
     let sides = comparison.operations.iter().flat_map(|it| [it.change.base, it.change.new]);
     let estimates = match sides.flatten().any(|it| it.estimated) {
@@ -80,7 +80,7 @@ pub(super) fn footnote(comparison: &Comparison) -> String {
     format!("Counts and times are totals for a run, averaged over the runs.{estimates}{ranges}")
 }
 
-/// A row for each part that a range is judged by. A range with no commands has only the host's.
+/// One row for a range's device time, and one for its host time. A range with no commands has only the host row.
 fn range(
     whole: Row,
     RangeParts { device_time, host_time, is_profiler_cost }: &RangeParts,
@@ -134,7 +134,7 @@ fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool
     let change = &operation.change;
     let device = operation.device.as_deref().filter(|_| names_devices);
     let label = Vec::from_iter(operation.label.as_deref().into_iter().chain(device)).join(", ");
-    let mut remarks = Vec::from_iter(recount(change).filter(|_| operation.count_changed));
+    let mut remarks = Vec::from_iter(count_change(change).filter(|_| operation.count_changed));
     remarks.extend((operation.program_changed == Some(true)).then(|| "program changed".into()));
     let sides = [("base", change.base, &comparison.base), ("new", change.new, &comparison.new)];
     for (word, figures, set) in sides {
@@ -154,8 +154,8 @@ fn operation(operation: &Operation, comparison: &Comparison, names_devices: bool
     Row { is_short_name: short_name.is_some(), label, remarks, ..row }
 }
 
-/// How the count changed, and the time of each, which the totals no longer show.
-fn recount(change: &Change) -> Option<String> {
+/// Describes a change in the count, with the time per operation, which the totals then hide.
+fn count_change(change: &Change) -> Option<String> {
     let (base, new) = change.base.zip(change.new)?;
     let each = |side: Figures| Some(duration(side.total_ns? / side.count?));
     let each = each(base).zip(each(new)).map(|(base, new)| format!(", each {base} → {new}"));
@@ -171,7 +171,7 @@ fn mean_count(mean: f64) -> String {
     }
 }
 
-/// A change in percent, or as a factor once that is shorter.
+/// A change in percent, or as a factor where the factor is shorter.
 pub(super) fn signed(percent: f64) -> String {
     match percent.abs() {
         0.0 => "0.0%".into(),

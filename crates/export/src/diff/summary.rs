@@ -4,8 +4,8 @@ use super::rows::signed;
 use kernelscope_analysis::compare::{Change, Comparison, Set, Verdict, Window};
 use kernelscope_analysis::units::counted;
 
-/// What was compared, under labels.
-pub(super) fn facts(comparison: &Comparison) -> Vec<(&'static str, String)> {
+/// The runs and the window that were compared, each with a label.
+pub(super) fn inputs(comparison: &Comparison) -> Vec<(&'static str, String)> {
     let sides = [("Base", set(&comparison.base)), ("New", set(&comparison.new))];
     sides.into_iter().chain(comparison.window.iter().map(|it| ("Window", window(it)))).collect()
 }
@@ -31,7 +31,7 @@ fn window(window: &Window) -> String {
     format!("{} in each run", Vec::from_iter(parts).join(" "))
 }
 
-/// The answer, in one line.
+/// The comparison's result, in one line.
 pub fn result(comparison: &Comparison) -> String {
     if let Some(obstacle) = &comparison.obstacle {
         return obstacle.clone();

@@ -1,4 +1,4 @@
-//! A comparison for a terminal. It always writes colour codes; the stream strips them where it must.
+//! A comparison for a terminal. Colour codes are always written; the output stream strips them if needed.
 
 use super::rows::{self, HEADINGS, Row};
 use super::summary;
@@ -25,16 +25,16 @@ fn style(verdict: Option<Verdict>) -> Style {
 /// Writes the comparison, with every row.
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     let warning = style(Some(Verdict::Uncertain)).bold();
-    for (label, fact) in summary::facts(comparison) {
-        labelled(out, BOLD, label, &fact)?;
+    for (label, text) in summary::inputs(comparison) {
+        labelled(out, BOLD, label, &text)?;
     }
-    let tone = match comparison.regressions {
+    let result_style = match comparison.regressions {
         None => warning,
         Some(0) => BOLD,
         Some(_) => style(Some(Verdict::Regression)),
     };
-    labelled(out, tone, "Result", &summary::result(comparison))?;
-    // Above the rows, which they can make meaningless.
+    labelled(out, result_style, "Result", &summary::result(comparison))?;
+    // Warnings go above the rows, because a warning can make the rows meaningless.
     comparison.warnings.iter().try_for_each(|it| labelled(out, warning, "Warning", &it.message))?;
 
     let sections = rows::sections(comparison);
@@ -56,7 +56,7 @@ fn full_name(row: &Row) -> String {
 /// The widths of the columns, which all sections share.
 struct Layout {
     grid: Grid<{ HEADINGS.len() }>,
-    /// The cut names that could each stand for several.
+    /// The shortened names that match more than one full name.
     ambiguous: FxHashSet<String>,
 }
 
@@ -68,11 +68,11 @@ impl Layout {
         });
         let verdict = rows().map(|row| GAP + row.verdict_word().len()).fold(0, usize::max);
         let wanted = widest(widest(0, sections.iter().map(|it| it.title)), rows().map(full_name));
-        let room = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
-        let (name, mut wholes) = (wanted.min(room), FxHashMap::default());
+        let free_columns = COLUMNS.saturating_sub(cells.iter().sum::<usize>() + verdict);
+        let (name, mut full_names) = (wanted.min(free_columns), FxHashMap::default());
         let ambiguous = rows().filter_map(|row| {
             let cut = cut(&row.name, row.is_short_name, name);
-            (*wholes.entry(cut.clone()).or_insert(&row.name) != &row.name).then_some(cut)
+            (*full_names.entry(cut.clone()).or_insert(&row.name) != &row.name).then_some(cut)
         });
         Self { grid: Grid { name, cells }, ambiguous: ambiguous.collect() }
     }

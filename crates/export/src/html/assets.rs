@@ -1,6 +1,6 @@
-//! The page's styles and scripts, which are embedded as they are written.
+//! The page's styles and scripts, which are embedded without bundling or minifying.
 
-/// uPlot, as its npm package has it.
+/// uPlot, unchanged from its npm package.
 pub(super) const CHART_LIBRARY: &str = include_str!("vendor/uPlot.iife.min.js");
 pub(super) const CHART_LICENCE: &str = include_str!("vendor/LICENSE");
 
@@ -16,7 +16,7 @@ macro_rules! modules {
     };
 }
 
-/// Each comes after those that it imports.
+/// Each module comes after the modules that it imports.
 const MODULES: &[&str] = &modules![
     "units",
     "names",
@@ -47,8 +47,8 @@ const MODULES: &[&str] = &modules![
     "main",
 ];
 
-/// The modules as one, since a script within a page cannot be imported. They share a scope, so no two
-/// may declare the same name at their top level.
+/// Joins the modules into one script, because an inline script cannot be imported. The modules then share
+/// a scope, so their top-level names must be unique.
 pub(super) fn script() -> String {
     let (mut script, mut in_import) = (String::new(), false);
     for line in MODULES.iter().flat_map(|module| module.lines()) {

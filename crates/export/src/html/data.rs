@@ -1,68 +1,76 @@
-//! All that the page shows, as JSON of bounded size. `page/types.d.ts` describes it from the other side.
+//! The page's data, as JSON of bounded size. `page/types.d.ts` declares the same data for the scripts.
 
+use super::html_timeline::{Bandwidth, Lane, Picture as HtmlTimeline, Sort, Track};
 use super::values::{embedded, tidy};
 use super::{lanes, operations};
 use crate::text::shell_word;
 use kernelscope_analysis::By;
-use kernelscope_analysis::picture::{Bandwidth, Lane, Picture, Sort, Track};
 use kernelscope_analysis::report::Report;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Of the room that the other parts leave, the rows may take this many tenths.
+/// The rows may take this many tenths of the bytes that the report's other parts leave free.
 const ROWS_TENTHS: usize = 7;
-/// More marks than fit in this make the page slower to open, and show little more.
-const MOST_MARK_BYTES: usize = 5_000_000;
-/// The report's lists that can be of any length, and how much of each is kept.
+/// Marks beyond this size make the page slower to open, and add little detail.
+const MAX_MARK_BYTES: usize = 5_000_000;
+/// The report's lists that can be of any length, and how many items of each list are kept.
 const LISTS: [(&str, usize); 3] = [("errors", 48), ("warnings", 64), ("recordings", 1024)];
-const MOST_SUSPECT_NAMES: usize = 48;
+const MAX_SUSPECT_NAMES: usize = 48;
 const TEXT_COLUMNS: usize = 2048;
 const OTHER_NAME_COLUMNS: usize = 160;
-/// A command with more paths than this is of no use to copy.
-const MOST_PATHS: usize = 8;
+/// A command with more paths than this is too long to copy, so the page shows a placeholder.
+const MAX_PATHS: usize = 8;
 
 pub(super) fn json(
     report: &Report,
-    mut picture: Picture,
+    mut html_timeline: HtmlTimeline,
     by: By,
-    room: usize,
+    max_bytes: usize,
 ) -> serde_json::Result<String> {
-    let rest = embedded(&all_but_rows_and_marks(report, &picture, by)?);
-    let room = room.saturating_sub(rest.len());
-    let packed = operations::pack(&report.operations, &picture.profiles, room / 10 * ROWS_TENTHS)?;
+    let rest = embedded(&all_but_rows_and_marks(report, &html_timeline, by)?);
+    let max_bytes = max_bytes.saturating_sub(rest.len());
+    let packed = operations::pack(
+        &report.operations,
+        &html_timeline.profiles,
+        max_bytes / 10 * ROWS_TENTHS,
+    )?;
     let operations::Packed { forms, rows, positions } = packed;
     let listed = positions.iter().flatten().count() as u32;
     let subject = |at: u32| match positions.get(at as usize) {
         Some(&position) => position,
         None => Some(at - positions.len() as u32 + listed),
     };
-    let room = room.saturating_sub(forms.len() + rows.len()).min(MOST_MARK_BYTES);
-    let marks = lanes::pack(&mut picture.lanes, subject, room);
-    let grain = json!(picture.lanes.grain_ns());
+    let max_bytes = max_bytes.saturating_sub(forms.len() + rows.len()).min(MAX_MARK_BYTES);
+    let marks = lanes::pack(&mut html_timeline.lanes, subject, max_bytes);
+    let grain = json!(html_timeline.lanes.grain_ns());
     Ok(format!(
         r#"{{"page":{rest},"forms":{forms},"rows":{rows},"grain_ns":{grain},"marks":{marks}}}"#
     ))
 }
 
-fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_json::Result<Value> {
+fn all_but_rows_and_marks(
+    report: &Report,
+    html_timeline: &HtmlTimeline,
+    by: By,
+) -> serde_json::Result<Value> {
     let mut summary = serde_json::to_value(Report { operations: Vec::new(), ..report.clone() })?;
     let mut omitted = BTreeMap::new();
-    for (key, most) in LISTS {
+    for (key, max_items) in LISTS {
         if let Some(list) = summary[key].as_array_mut() {
-            omitted.insert(key, list.len().saturating_sub(most));
-            list.truncate(most);
+            omitted.insert(key, list.len().saturating_sub(max_items));
+            list.truncate(max_items);
         }
     }
     for diagnosis in summary["diagnoses"].as_array_mut().into_iter().flatten() {
         // The page shows suspects by name only.
         diagnosis["suspects"].take();
         if let Some(names) = diagnosis["suspect_names"].as_array_mut() {
-            let more = names.len().saturating_sub(MOST_SUSPECT_NAMES);
-            names.truncate(MOST_SUSPECT_NAMES);
+            let more = names.len().saturating_sub(MAX_SUSPECT_NAMES);
+            names.truncate(MAX_SUSPECT_NAMES);
             diagnosis["suspect_names_omitted"] = more.into();
         }
     }
-    let others = picture.subjects.others.iter();
+    let others = html_timeline.subjects.others.iter();
     let mut others: Value = others
         .map(|it| json!({"kind": it.kind.name(), "name": it.name, "short_name": it.short_name}))
         .collect();
@@ -70,7 +78,7 @@ fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_j
     let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
     let limits: BTreeSet<_> = limits.map(|it| (json!(it).to_string(), it.words())).collect();
     let limits = limits.iter().map(|(key, words)| (key.trim_matches('"'), words));
-    let lanes = picture.lanes.list().iter().map(|it| lane(it, picture, report));
+    let lanes = html_timeline.lanes.list().iter().map(|it| lane(it, html_timeline, report));
     let words = report.words(None);
     let mut page = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -82,26 +90,26 @@ fn all_but_rows_and_marks(report: &Report, picture: &Picture, by: By) -> serde_j
         "operation_count": report.operations.len(),
         "totals": totals(report),
         "limits": limits.collect::<BTreeMap<_, _>>(),
-        "span_ns": picture.span_ns,
-        "reach_ns": picture.reach_ns,
-        "gaps_ns": picture.gaps_ns,
+        "span_ns": html_timeline.span_ns,
+        "reach_ns": html_timeline.reach_ns,
+        "gaps_ns": html_timeline.gaps_ns,
         "lanes": lanes.collect::<Value>(),
         "states": lanes::STATES.map(|it| it.1),
-        "calls": picture.subjects.calls,
+        "calls": html_timeline.subjects.calls,
         "others": others,
-        "bandwidths": picture.bandwidths.iter().map(bandwidth).collect::<Value>(),
-        "held": picture.held,
-        "held_until_ns": picture.held_until_ns,
-        "tracks": picture.tracks.iter().map(track).collect::<Value>(),
+        "bandwidths": html_timeline.bandwidths.iter().map(bandwidth).collect::<Value>(),
+        "held": html_timeline.held,
+        "held_until_ns": html_timeline.held_until_ns,
+        "tracks": html_timeline.tracks.iter().map(track).collect::<Value>(),
     });
     tidy(&mut page, TEXT_COLUMNS);
     Ok(page)
 }
 
-/// The command that makes this page, without its window and its output.
+/// The command that makes this page, without the options for the window and the output file.
 fn command(report: &Report, by: By) -> String {
     let paths = match report.recordings.len() {
-        ..=MOST_PATHS => report.recordings.iter().map(|it| shell_word(&it.path)).collect(),
+        ..=MAX_PATHS => report.recordings.iter().map(|it| shell_word(&it.path)).collect(),
         _ => vec!["TRACE...".to_owned()],
     };
     let split = match by {
@@ -113,8 +121,8 @@ fn command(report: &Report, by: By) -> String {
     format!("kernelscope report {} --format html{split}", paths.join(" "))
 }
 
-/// The count and the time of each kind on the device and on the host, also of rows that are left out.
-/// No time is in two of them.
+/// The count and the time of each kind on the device and on the host, including rows that the page omits.
+/// No time is counted in two totals.
 fn totals(report: &Report) -> Value {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for row in &report.operations {
@@ -132,7 +140,7 @@ fn totals(report: &Report) -> Value {
     totals.collect()
 }
 
-fn lane(lane: &Lane, picture: &Picture, report: &Report) -> Value {
+fn lane(lane: &Lane, html_timeline: &HtmlTimeline, report: &Report) -> Value {
     json!({
         "sort": match lane.sort {
             Sort::Ranges => "ranges",
@@ -140,7 +148,7 @@ fn lane(lane: &Lane, picture: &Picture, report: &Report) -> Value {
             Sort::Queue => "queue",
             Sort::Counted => "counted",
         },
-        "process": lane.process.map(|at| &picture.processes[at].identity),
+        "process": lane.process.map(|at| &html_timeline.processes[at].identity),
         "number": lane.number,
         "noun": report.words(lane.device.as_deref()).queue,
         "device": lane.device,
@@ -161,7 +169,7 @@ fn bandwidth(it: &Bandwidth) -> Value {
     })
 }
 
-/// A value is `[its start after the last one's end, its length, itself]`.
+/// Each sample is `[the gap since the previous sample's end, the length, the value]`.
 fn track(track: &Track) -> Value {
     let mut last_ns = 0;
     let values = track.values.iter().map(|&(from_ns, to_ns, value)| {

@@ -1,17 +1,17 @@
 //! The timeline's marks as JSON: for each lane, a list of lists of numbers.
 //!
 //! ```text
-//! any mark   [start after the last mark's, length, subject, ...
-//! an event   ... state, call, peer's lane, peer's start after its own, bytes]
+//! any mark   [start after the previous mark's start, length, subject, ...
+//! an event   ... state, call, peer's lane, peer's start after the event's start, bytes]
 //! a block    ... -count, total, longest, mixed, faults]
 //! ```
 //!
-//! A position that is absent is -1. An event stops short of a peer and bytes that it does not have.
+//! An absent index is -1. An event's list ends early if the event has no peer or no bytes.
 
-use kernelscope_analysis::picture::{Body, Lanes, Mark, State};
+use super::html_timeline::{Body, Lanes, Mark, State};
 use std::fmt::{Result, Write};
 
-/// The page knows a state by its position here.
+/// The page identifies a state by its index in this list.
 pub(super) const STATES: [(State, &str); 7] = [
     (State::Timed, "timed"),
     (State::Untimed, "untimed"),
@@ -22,8 +22,12 @@ pub(super) const STATES: [(State, &str); 7] = [
     (State::Open, "open"),
 ];
 
-/// The marks, merged until they fit in `room` bytes. `subject` gives a subject's position on the page.
-pub(super) fn pack(lanes: &mut Lanes, subject: impl Fn(u32) -> Option<u32>, room: usize) -> String {
+/// The marks, merged until they fit in `max_bytes` bytes. `subject` gives a subject's index on the page.
+pub(super) fn pack(
+    lanes: &mut Lanes,
+    subject: impl Fn(u32) -> Option<u32>,
+    max_bytes: usize,
+) -> String {
     loop {
         let mut json = String::new();
         // Writing to a string cannot fail.
@@ -34,7 +38,7 @@ pub(super) fn pack(lanes: &mut Lanes, subject: impl Fn(u32) -> Option<u32>, room
                 write_mark(json, mark, since_ns, mark.subject.and_then(&subject))
             })
         });
-        if json.len() <= room || !lanes.coarsen() {
+        if json.len() <= max_bytes || !lanes.coarsen() {
             return json;
         }
     }

@@ -1,6 +1,6 @@
-//! The report as one web page that needs nothing else. docs/html.md describes it.
+//! The report as one web page that needs no other file. docs/html.md describes the page.
 //!
-//! The page is `page/`, with its data as JSON. A program's text is only ever in that JSON.
+//! The page's source is in `page/`, and its data is JSON. The profiled program's text appears only in that JSON.
 
 mod assets;
 mod data;
@@ -8,18 +8,24 @@ mod lanes;
 mod operations;
 mod values;
 
+use html_timeline::Picture as HtmlTimeline;
 use kernelscope_analysis::By;
-use kernelscope_analysis::picture::Picture;
+use kernelscope_analysis::picture as html_timeline;
 use kernelscope_analysis::report::Report;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 
-/// The data's share of a file that is to stay under 10 MB.
-const MOST_DATA_BYTES: usize = 9_600_000;
+/// The limit on the data, which keeps the whole file under 10 MB.
+const MAX_DATA_BYTES: usize = 9_600_000;
 
-/// Writes the page. `picture` goes with `report`, whose rows are split by `by`.
-pub fn write(out: &mut dyn Write, report: &Report, picture: Picture, by: By) -> io::Result<()> {
-    let data = data::json(report, picture, by, MOST_DATA_BYTES)?;
+/// Writes the page. `html_timeline` must come from the same traces as `report`, whose rows are split by `by`.
+pub fn write(
+    out: &mut dyn Write,
+    report: &Report,
+    html_timeline: HtmlTimeline,
+    by: By,
+) -> io::Result<()> {
+    let data = data::json(report, html_timeline, by, MAX_DATA_BYTES)?;
     let nonce = nonce(&data);
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'; \
@@ -58,7 +64,7 @@ pub fn write(out: &mut dyn Write, report: &Report, picture: Picture, by: By) -> 
     )
 }
 
-/// A hash of the data, so that the data cannot hold it, and the same traces give the same file.
+/// The nonce is a hash of the data, so the data cannot contain the nonce, and the same traces give the same file.
 fn nonce(data: &str) -> String {
     let half = |salt: u8| {
         let mut hasher = DefaultHasher::new();

@@ -1,31 +1,32 @@
 //! The report's rows and their profiles, packed to fit a number of bytes.
 //!
-//! Rows are much alike in their kinds, devices, flags and zeros. Those go in a *form*, which rows
-//! share: `[the fields that are fixed, the keys of the rest]`. A row is `[its form, its values...]`.
+//! Many rows have the same kind, device, flags and zeros. Those fields go in a shared *form*:
+//! `[the fixed fields, the keys of the other fields]`. A row is `[the form's index, the other values...]`.
 
+use super::html_timeline::{Profile, ranked};
 use super::values::{embedded, tidy};
-use kernelscope_analysis::picture::{Profile, ranked};
 use kernelscope_analysis::report::Operation;
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
 
-/// Names are cut to the first of these widths at which all rows fit. The largest rows keep the first.
+/// Names are cut to the first of these widths at which all rows fit. The largest rows always get the
+/// greatest width.
 const NAME_COLUMNS: [usize; 4] = [4096, 512, 192, 96];
 const LARGEST_ROWS: usize = 64;
 
 pub(super) struct Packed {
-    /// JSON, as the next is.
+    /// `forms` and `rows` are JSON arrays.
     pub(super) forms: String,
     pub(super) rows: String,
-    /// Each operation's position in `rows`, unless there was no room for it.
+    /// Each operation's index in `rows`, or `None` if the operation did not fit.
     pub(super) positions: Vec<Option<u32>>,
 }
 
-/// Packs as many rows as fit, those with the most time first.
+/// Packs as many rows as fit, in order of decreasing time.
 pub(super) fn pack(
     operations: &[Operation],
     profiles: &[Option<Profile>],
-    room: usize,
+    max_bytes: usize,
 ) -> serde_json::Result<Packed> {
     let (order, mut widths) = (ranked(operations), NAME_COLUMNS.into_iter().peekable());
     let longest = operations.iter().map(|it| it.name.len()).max().unwrap_or(0);
@@ -43,7 +44,7 @@ pub(super) fn pack(
             values.insert(0, (*forms.entry(form).or_insert(next)).into());
             let row = embedded(&values.into());
             used += row.len() + 1;
-            if used > room {
+            if used > max_bytes {
                 break;
             }
             positions[at] = Some(rank as u32);
@@ -74,8 +75,8 @@ fn split(row: Value) -> (Value, Vec<Value>) {
     (json!([fixed, keys]), values)
 }
 
-/// `[bins, the start of the longest, slices]`. A slice is `[its start after the last one's, mean]`, and
-/// then its minimum and maximum if those differ.
+/// `[bins, the start of the longest event, slices]`. A slice is `[start after the previous slice's start, mean]`,
+/// followed by the minimum and the maximum if they differ.
 fn profile(profile: &Profile) -> Value {
     let mut last_ns = 0;
     let slices = profile.slices.iter().map(|it| {

@@ -3,15 +3,15 @@
 use crate::text::{printable, shortened};
 use serde_json::Value;
 
-/// Of a build log. Any other text is one line.
-const MOST_LINES: usize = 200;
+/// The limit for a build log. Any other text is one line.
+const MAX_LINES: usize = 200;
 
 /// `value` as text in which no tag or comment can begin.
 pub(super) fn embedded(value: &Value) -> String {
     value.to_string().replace('<', r"\u003c")
 }
 
-/// A number to seven digits, of which the page shows three.
+/// Rounds a number to seven significant digits. The page shows three.
 pub(super) fn rounded(number: f64) -> Value {
     match format!("{number:.6e}").parse::<f64>().unwrap_or(number) {
         whole if whole.fract() == 0.0 && whole.abs() < 1e15 => (whole as i64).into(),
@@ -19,7 +19,7 @@ pub(super) fn rounded(number: f64) -> Value {
     }
 }
 
-/// Leaves out the keys of what is absent, rounds numbers, and makes text printable and at most
+/// Removes the keys whose value is null, rounds numbers, and makes text printable and at most
 /// `columns` wide.
 pub(super) fn tidy(value: &mut Value, columns: usize) {
     match value {
@@ -43,7 +43,7 @@ pub(super) fn tidy(value: &mut Value, columns: usize) {
 
 fn tidy_lines(text: &str, columns: usize) -> String {
     let (mut lines, mut used) = (Vec::new(), 0);
-    for line in text.lines().take(MOST_LINES).map(|it| printable(&it.replace('\t', " "))) {
+    for line in text.lines().take(MAX_LINES).map(|it| printable(&it.replace('\t', " "))) {
         if used >= 4 * columns {
             break;
         }
@@ -62,7 +62,7 @@ mod tests {
     use serde_json::json;
 
     #[test]
-    fn text_is_inert_and_absence_takes_no_room() {
+    fn text_is_inert_and_absence_takes_no_bytes() {
         let mut value = json!({"a": "</script><!--\u{202e}", "b": null, "c": [2.0, 1.0 / 3.0], "detail": "x\ny"});
         tidy(&mut value, 100);
         let right = r#"{"a":"\u003c/script>\u003c!--\\u{202e}","c":[2,0.3333333],"detail":"x\ny"}"#;

@@ -1,23 +1,23 @@
-//! The metrics, with their names and labels. Those are a stable interface.
+//! The metrics, with their names and labels. The names and labels are a stable interface.
 #![cfg_attr(not(all(feature = "otlp", feature = "prometheus")), allow(dead_code))]
 
 use kernelscope_analysis::live::{Bucket, DeviceTotals, Series, Snapshot};
 
-/// All that is published at one moment.
+/// Every figure that is published at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
     /// The operations and the devices.
     pub totals: Snapshot,
-    /// The runtimes, each with a name of its own.
+    /// The runtimes, each with a unique name.
     pub runtimes: Vec<RuntimeFigures>,
 }
 
-/// What a runtime says of itself.
+/// The state and the counters that a runtime reports.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs, reason = "each has its help in the list of metrics")]
+#[allow(missing_docs, reason = "each field is explained by its metric's help text")]
 pub struct RuntimeFigures {
     pub name: String,
-    /// Each state, with whether it holds. One that has closed has none.
+    /// Each state, with whether it is the current state. The list is empty once the runtime has closed.
     pub breaker: Vec<(&'static str, bool)>,
     pub health: Vec<(&'static str, bool)>,
     pub successes: u64,
@@ -32,7 +32,7 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 type Points<T> = fn(&Figures) -> Vec<(Labels, T)>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Sort {
+pub(super) enum MetricKind {
     Counter(Points<f64>),
     Gauge(Points<f64>),
     Histogram(Points<Vec<Bucket>>),
@@ -42,14 +42,14 @@ pub(super) enum Sort {
 pub(super) struct Metric {
     pub(super) name: &'static str,
     pub(super) help: &'static str,
-    pub(super) sort: Sort,
+    pub(super) kind: MetricKind,
 }
 
 pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_operation_duration_seconds",
         help: "How long operations took: commands by the device's clock, and calls by the host's.",
-        sort: Sort::Histogram(|figures| {
+        kind: MetricKind::Histogram(|figures| {
             let points = of_series(figures, |it| (it.timed != 0).then(|| it.buckets.to_vec()));
             marked_if_estimated(figures, points)
         }),
@@ -57,25 +57,25 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_operations_total",
         help: "Commands and calls that the driver accepted, by what became of them.",
-        sort: Sort::Counter(|figures| {
+        kind: MetricKind::Counter(|figures| {
             split(of_series(figures, |it| Some(it.outcomes())), "outcome", |count| count as f64)
         }),
     },
     Metric {
         name: "kernelscope_operation_bytes_total",
         help: "Bytes that operations moved, filled, mapped, allocated or freed.",
-        sort: Sort::Counter(|figures| of_series(figures, |it| Some(it.bytes? as f64))),
+        kind: MetricKind::Counter(|figures| of_series(figures, |it| Some(it.bytes? as f64))),
     },
     Metric {
         name: "kernelscope_refused_calls_total",
         help: "Calls that the driver refused.",
-        sort: Sort::Counter(|figures| of_series(figures, |it| Some(it.refused as f64))),
+        kind: MetricKind::Counter(|figures| of_series(figures, |it| Some(it.refused as f64))),
     },
-    // An operation whose first call goes wrong has had no series at zero, so `increase()` misses that.
+    // If an operation's first call fails, its series never reads zero, so `increase()` misses the failure.
     Metric {
         name: "kernelscope_errors_total",
         help: "Refused calls and failed commands, of all operations. It is there from the start.",
-        sort: Sort::Counter(|figures| {
+        kind: MetricKind::Counter(|figures| {
             let series = &figures.totals.series;
             let sum =
                 |of: fn(&Series) -> u64| series.iter().fold(0.0, |sum, it| sum + of(it) as f64);
@@ -86,14 +86,14 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_device_busy_seconds_total",
         help: "Time during which the device ran a command. Its rate is the device's utilisation.",
-        sort: Sort::Counter(|figures| {
+        kind: MetricKind::Counter(|figures| {
             marked_if_estimated(figures, of_devices(figures, |it| Some(it.busy_ns? as f64 / 1e9)))
         }),
     },
     Metric {
         name: "kernelscope_device_memory_bytes",
         help: "Device memory that is allocated and not yet freed.",
-        sort: Sort::Gauge(|figures| {
+        kind: MetricKind::Gauge(|figures| {
             let mut points = of_devices(figures, |it| Some(it.memory_bytes? as f64));
             points.extend(figures.totals.shared_memory_bytes.map(|it| (Vec::new(), it as f64)));
             points
@@ -102,36 +102,38 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_device_clock_wrong",
         help: "1 if the device's clock was found to stand still, or not to count nanoseconds.",
-        sort: Sort::Gauge(|figures| of_devices(figures, |it| Some(it.is_clock_wrong.into()))),
+        kind: MetricKind::Gauge(|figures| of_devices(figures, |it| Some(it.is_clock_wrong.into()))),
     },
     Metric {
         name: "kernelscope_dropped_events_total",
         help: "Events that were lost for want of room, and are in no other metric.",
-        sort: Sort::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
+        kind: MetricKind::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
     },
     Metric {
         name: "kernelscope_recording_failed",
         help: "1 once a failure has turned recording off in any process.",
-        sort: Sort::Gauge(|figures| vec![(Vec::new(), figures.totals.failure.is_some().into())]),
+        kind: MetricKind::Gauge(|figures| {
+            vec![(Vec::new(), figures.totals.failure.is_some().into())]
+        }),
     },
     Metric {
         name: "kernelscope_runtime_breaker_state",
         help: "1 for the state that the circuit breaker is in.",
-        sort: Sort::Gauge(|all| {
+        kind: MetricKind::Gauge(|all| {
             split(of_runtimes(all, |it| it.breaker.clone()), "state", f64::from)
         }),
     },
     Metric {
         name: "kernelscope_runtime_health",
         help: "1 for the runtime's health.",
-        sort: Sort::Gauge(|all| {
+        kind: MetricKind::Gauge(|all| {
             split(of_runtimes(all, |it| it.health.clone()), "state", f64::from)
         }),
     },
     Metric {
         name: "kernelscope_runtime_results_total",
         help: "Submitted operations that have their result, after any recovery.",
-        sort: Sort::Counter(|all| {
+        kind: MetricKind::Counter(|all| {
             let results =
                 |it: &RuntimeFigures| [("success", it.successes), ("failure", it.failures)];
             split(of_runtimes(all, results), "result", |count| count as f64)
@@ -140,22 +142,22 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_runtime_active_operations",
         help: "Submitted operations that have no result yet.",
-        sort: Sort::Gauge(|all| of_runtimes(all, |it| it.active_operations as f64)),
+        kind: MetricKind::Gauge(|all| of_runtimes(all, |it| it.active_operations as f64)),
     },
     Metric {
         name: "kernelscope_runtime_retries_total",
         help: "Retries after transient errors and after freeing memory.",
-        sort: Sort::Counter(|all| of_runtimes(all, |it| it.retries as f64)),
+        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.retries as f64)),
     },
     Metric {
         name: "kernelscope_runtime_device_recoveries_total",
         help: "Times that a lost device was reopened.",
-        sort: Sort::Counter(|all| of_runtimes(all, |it| it.device_recoveries as f64)),
+        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.device_recoveries as f64)),
     },
     Metric {
         name: "kernelscope_runtime_fallbacks_total",
         help: "Operations that were given to the CPU fallback.",
-        sort: Sort::Counter(|all| of_runtimes(all, |it| it.fallbacks as f64)),
+        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.fallbacks as f64)),
     },
 ];
 
@@ -182,7 +184,7 @@ fn of_runtimes<T>(figures: &Figures, value: impl Fn(&RuntimeFigures) -> T) -> Ve
     figures.runtimes.iter().map(|it| (vec![("runtime", it.name.clone())], value(it))).collect()
 }
 
-/// A point for each part of each of `points`, told apart by one more label.
+/// Splits each point into one point per part. `label` is added, with the part's name as its value.
 fn split<T>(
     points: Vec<(Labels, impl IntoIterator<Item = (&'static str, T)>)>,
     label: &'static str,

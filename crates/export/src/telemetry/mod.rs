@@ -9,5 +9,5 @@ pub mod prometheus;
 pub use metrics::{Figures, RuntimeFigures};
 use std::sync::Arc;
 
-/// Gives the latest figures, on any thread.
+/// Returns the latest figures. Any thread may call the source.
 pub type Source = Arc<dyn Fn() -> Figures + Send + Sync>;

@@ -1,4 +1,4 @@
-// Charts, drawn by uPlot: they follow the theme and their box's width, and are read out by pointer or keys.
+// Charts, drawn by uPlot: they follow the theme and their container's width. The pointer or the keys select a value.
 
 import { el } from "./dom.js";
 import { ink, onThemeChange } from "./theme.js";
@@ -62,12 +62,12 @@ export function dots(colour, size) {
 
 /**
  * @typedef {object} Plot
- * @property {string} label What it shows, for those who cannot see it.
+ * @property {string} label The chart's description, for screen readers.
  * @property {number} height
  * @property {Chart.AlignedData} columns
  * @property {Omit<Chart.Options, "width" | "height">} options
  * @property {(index: number) => string} describe The values at one position of the columns.
- * @property {string} caption What is said while no position is chosen.
+ * @property {string} caption The text shown while no position is selected.
  */
 
 /** @param {Plot} plot */

@@ -9,7 +9,7 @@ export const data = JSON.parse(document.getElementById("data")?.textContent ?? "
 export const { page } = data;
 export const { report } = page;
 
-/** Those with the most time come first. */
+/** The operations, in order of decreasing time. */
 export const operations = data.rows.map(([form, ...values]) => {
   const [fixed, keys] = data.forms[form];
   const row = Object.assign({}, fixed);
@@ -17,10 +17,10 @@ export const operations = data.rows.map(([form, ...values]) => {
   return /** @type {Operation} */ (/** @type {unknown} */ (row));
 });
 
-/** What marks refer to by position. @type {Subject[]} */
+/** The subjects, which marks refer to by index. @type {Subject[]} */
 export const subjects = [...operations, ...page.others];
 
-// The largest kernels choose first, so that they differ from one another.
+// The largest kernels get their colours first, so that their colours differ.
 operations.filter((it) => it.kind === "kernel").forEach(colourOf);
 export const subjectColours = subjects.map(colourOf);
 
@@ -31,7 +31,7 @@ export function groupOf(row) {
   return row.kind === "range" ? "ranges" : row.on_device && !isHostCopy(row) ? "device" : "host";
 }
 
-/** A queue orders and times a copy within host memory, but the device takes no part in it. @param {{kind: string}} [row] */
+/** A queue orders and times a copy within host memory, but the device takes no part in the copy. @param {{kind: string}} [row] */
 export function isHostCopy(row) {
   return row?.kind === "host_to_host";
 }
@@ -53,7 +53,7 @@ export function exclusiveTimeOf({ kind, total_ns: total, page_fault_ns: faults }
   return kind === "migrate" && faults !== undefined ? total - faults || undefined : total;
 }
 
-/** How many durations a row has. A batch of copies has one. @param {Operation} row */
+/** How many durations a row has. A batch of copies has one duration. @param {Operation} row */
 export function durationsOf(row) {
   return row.timed - row.batched + row.batches;
 }
@@ -75,5 +75,5 @@ export function slicesOf(row) {
   }));
 }
 
-/** The time until which the memory that the program held is known. */
+/** The time up to which the program's memory use is known. */
 export const heldUntil = Math.min(page.held_until_ns ?? Infinity, page.span_ns[1]);

@@ -1,4 +1,4 @@
-// Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what it waits for.
+// Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what the call waits for.
 
 import { page, report } from "./data.js";
 import { el, firstOf, note } from "./dom.js";
@@ -50,7 +50,7 @@ function chainList(heading, chain, past) {
   );
 }
 
-/** @param {Diagnosis} it @param {boolean} isFailure Whether it is a crash or a fault. */
+/** @param {Diagnosis} it @param {boolean} isFailure Whether the diagnosis is a crash or a fault. */
 function suspectList({ suspect_names: names, suspect_names_omitted: more }, isFailure) {
   const total = names.reduce((sum, it) => sum + it.count, 0);
   // The message names the suspect of a hang.

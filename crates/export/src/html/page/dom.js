@@ -56,7 +56,7 @@ export function note(...children) {
   return el("p", { class: "note" }, ...children);
 }
 
-/** @param {string} colour The name of one of the theme's. */
+/** @param {string} colour The name of a theme colour. */
 export function swatch(colour) {
   const element = el("span", { class: "swatch" });
   element.style.background = `var(--${colour})`;
@@ -70,7 +70,7 @@ export function meter(share, colour) {
   return el("span", { class: "meter" }, bar);
 }
 
-/** Terms and their values, less those that have none. @param {[string, Child][]} pairs */
+/** A list of terms and values. A term without a value is left out. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
   return el(

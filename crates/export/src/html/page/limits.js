@@ -10,14 +10,14 @@ import { ABSENT, counted, figure, percent, rate } from "./units.js";
 /** @import Chart from "uplot" */
 /** @import { Counters, Operation } from "./types" */
 
-/** A unit that is this near its peak is the limit, as in the report's `bound_by`. */
+/** A hardware unit at this share of its peak is the bottleneck, as in the report's `bound_by`. */
 const SATURATED = 0.6;
 const MOST_KERNELS = 100;
 const LIMIT_ROWS = 16;
 
 /** @typedef {{row: Operation, memory: number, compute: number, estimated: boolean}} Placed */
 
-/** @param {Chart} plot @param {Placed[]} kernels With the most time first. */
+/** @param {Chart} plot @param {Placed[]} kernels In order of decreasing time. */
 function paintKernels(plot, kernels) {
   const [pen, unit] = [plot.ctx, devicePixelRatio];
   const at = (/** @type {number} */ memory, /** @type {number} */ compute) => [
@@ -42,7 +42,7 @@ function paintKernels(plot, kernels) {
   pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
 
   const longest = kernels[0].row.total_ns || 1;
-  /** What a label must keep clear of: a middle, and half a width and height. */
+  /** The boxes that a label must avoid: each is a centre, a half-width and a half-height. */
   const taken = kernels.map(({ row, memory, compute, estimated }) => {
     const [[x, y], radius] = [at(memory, compute), unit * (3.5 + 4 * Math.sqrt((row.total_ns ?? 0) / longest))];
     [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [

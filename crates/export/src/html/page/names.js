@@ -1,8 +1,8 @@
-// Shortens names, of which a C++ kernel's can run to thousands of characters.
+// Shortens names. A C++ kernel's name can run to thousands of characters.
 
 /** @import { Subject } from "./types" */
 
-/** The letters that are kept of a function's name. */
+/** How many letters of a function's name are always kept. */
 const LEAST_KEPT = 6;
 
 /** Cuts out the middle of a text that is longer than `most`. @param {string} text @param {number} most */
@@ -13,7 +13,7 @@ export function elided(text, most) {
   return `${letters.slice(0, most - 1 - tail).join("")}…${letters.slice(letters.length - tail).join("")}`;
 }
 
-/** Replaces what is in templates nested more than `depth` deep. @param {string} name @param {number} depth */
+/** Replaces the template arguments that are nested more than `depth` deep. @param {string} name @param {number} depth */
 function folded(name, depth) {
   let [open, out] = [0, ""];
   for (const letter of name) {
@@ -35,7 +35,7 @@ function withoutParameters(name) {
 }
 
 /**
- * A name in at most `most` characters. A C++ signature loses what says least first: its return type and
+ * A name in at most `most` characters. A C++ signature loses its least useful parts first: its return type and
  * parameters, then its namespaces, then its innermost template arguments.
  * @param {string} name @param {number} most
  */
@@ -48,8 +48,8 @@ export function shortName(name, most) {
 }
 
 /**
- * A subject's name as the report's table has it. A framework has one template for many jobs, so a function's
- * name gives way before its arguments do.
+ * A subject's name as the report's table shows it. A framework has one template for many jobs, so a function's
+ * name is shortened before its template arguments are.
  * @param {{name: string, short_name?: string}} subject @param {number} most
  */
 export function nameOf({ name, short_name: short }, most) {
@@ -59,7 +59,7 @@ export function nameOf({ name, short_name: short }, most) {
   return elided(`${short.slice(0, Math.max(LEAST_KEPT, open - excess - 1))}…${short.slice(open)}`, most);
 }
 
-/** A subject's name, and what tells it from others of that name. @param {Subject} subject @param {number} most */
+/** A subject's name, with the label that distinguishes subjects of the same name. @param {Subject} subject @param {number} most */
 export function titleOf(subject, most) {
   return nameOf(subject, most) + (subject.label ? ` (${elided(subject.label, most)})` : "");
 }

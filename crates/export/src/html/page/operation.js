@@ -1,4 +1,4 @@
-// All that is known of one row: its figures, its distribution, and its trend over the run.
+// One row's details: its figures, its distribution, and its trend over the run.
 
 import { FROM_ZERO, axis, chart, dots, inked, logAxis, runAxis } from "./charts.js";
 import { durationsOf, page, slicesOf } from "./data.js";
@@ -8,7 +8,7 @@ import { bytes, capitalised, count, duration, figure, moment, rate, words } from
 
 /** @import { Operation } from "./types" */
 
-/** A duration with the digits that tell it from its neighbours. @param {number} ns @param {number} step */
+/** A duration with enough digits to differ from the neighbouring ticks. @param {number} ns @param {number} step */
 function finely(ns, step) {
   return step < ns / 100 ? moment(ns, step) : duration(ns);
 }

@@ -15,13 +15,13 @@ import { count, counted, duration, figure, percent, words } from "./units.js";
 /**
  * @typedef {object} Column
  * @property {string} title
- * @property {string} [key] The report's name for it.
- * @property {(row: Operation) => number | string | undefined} [value] What it is sorted by.
+ * @property {string} [key] The column's key in the report.
+ * @property {(row: Operation) => number | string | undefined} [value] The value that the column is sorted by.
  * @property {(row: Operation) => Child | Child[]} [cell]
  */
 
 const ROWS_AT_ONCE = 25;
-/** The letters of a name, and of one that would then look like another's. */
+/** The length limit for a name, and the longer limit for names that would look the same when shortened. */
 const [NAME_LETTERS, AMBIGUOUS_LETTERS] = [56, 160];
 /** @type {[Group, string][]} */
 const GROUP_TITLES = [
@@ -61,7 +61,7 @@ const COLUMNS = [
   { title: "Trend", cell: trendSpark },
 ];
 
-/** What was not measured comes last in either direction. @param {Column} column @param {number} direction */
+/** Rows without a value come last in either direction. @param {Column} column @param {number} direction */
 function comparing({ value = () => 0 }, direction) {
   return (/** @type {Operation} */ one, /** @type {Operation} */ other) => {
     const [a, b] = [value(one), value(other)];
@@ -247,7 +247,7 @@ export function operationsSection(showOnTimeline) {
   );
   return {
     element: groups.length > 0 && section("operations", "Operations", content, tableNotes()),
-    /** Opens a row, and goes to it. @param {Operation} row */
+    /** Opens a row, and scrolls to the row. @param {Operation} row */
     open(row) {
       const rank = operations.filter((it) => groupOf(it) === groupOf(row)).indexOf(row);
       [group, sorted, direction, shown] = [groupOf(row), TOTAL_COLUMN, -1, ROWS_AT_ONCE];

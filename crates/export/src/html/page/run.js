@@ -1,4 +1,4 @@
-// What was recorded, and on what: the page's heading, and its last section.
+// The recorded programs and their devices: the page's heading, and its last section.
 
 import { page, report } from "./data.js";
 import { card, el, facts, firstOf, note, section, table } from "./dom.js";

@@ -1,4 +1,4 @@
-// The answer: the main figures, where the wall time went, what went wrong, and what to do about it.
+// The summary: the main figures, where the wall time went, the problems, and their fixes.
 
 import { exclusiveTimeOf, groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
 import { diagnosisAlerts, faultAlerts } from "./diagnosis.js";
@@ -9,7 +9,7 @@ import { bytes, capitalised, count, counted, duration, figure, percent, words } 
 
 /** @import { Operation, WallTime } from "./types" */
 
-/** A part's key, name and colour, and any part of it that is worth naming. @type {[keyof WallTime, string, string, [keyof WallTime, string]?][]} */
+/** A part's key, name and colour, and any sub-part that is worth naming. @type {[keyof WallTime, string, string, [keyof WallTime, string]?][]} */
 const WALL_PARTS = [
   ["kernel_wait_ns", "Waiting on kernels", "series-0"],
   ["transfer_wait_ns", "Waiting on transfers", "upload"],

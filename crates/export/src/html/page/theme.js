@@ -1,4 +1,4 @@
-// The light and the dark theme, and the colour of each thing.
+// The light and the dark theme, and the colour of each subject.
 
 import { button } from "./dom.js";
 
@@ -30,7 +30,7 @@ const resolvedColours = new Map();
 /** @type {Map<string, number>} */
 const seriesOfName = new Map();
 
-/** Kernels and ranges take the series in the order in which they are first asked for. @param {Subject} subject */
+/** Kernels and ranges get the series colours in the order of first use. @param {Subject} subject */
 export function colourOf({ kind, name, label }) {
   if (kind !== "kernel" && kind !== "range") return KIND_COLOURS[kind] ?? "driver";
   const key = `${kind} ${name} ${label}`;
@@ -52,7 +52,7 @@ export function onThemeChange(redraw) {
   themeEvents.addEventListener("change", redraw);
 }
 
-/** Follows the system's theme, and gives the button that overrides it. */
+/** Follows the system's theme, and gives the button that overrides the theme. */
 export function themeButton() {
   const root = document.documentElement.dataset;
   const toggle = button("", () => apply(root.theme !== "dark"), { id: "theme" });

@@ -25,7 +25,7 @@ function bandwidthWords({ kind, timed, sizes_bytes: sizes, gb_per_s: mean, extre
   return `${words(kind)}, ${count(timed)} of ${[...new Set(sizes.map(bytes))].join(" to ")}: ${figure(mean, rate, estimated)}${range}`;
 }
 
-/** Draws a line from the slowest to the fastest of each class. @param {Chart} plot */
+/** Draws a line from the slowest to the fastest transfer of each size class. @param {Chart} plot */
 function paintWhiskers(plot) {
   for (const { kind, mean_bytes: size, extremes_gb_per_s: extremes } of page.bandwidths) {
     const [low, high] = extremes.map((it) => Math.max(plot.bbox.top, plot.valToPos(it, "y", true)));

@@ -1,4 +1,4 @@
-// The data that `../data.rs` writes. What was not measured has no key. docs/report.md explains the report's.
+// The data that `../data.rs` writes. An unmeasured figure has no key. docs/report.md explains the report's keys.
 
 export type Span = [from: number, to: number];
 
@@ -22,7 +22,7 @@ export interface Counters {
   limited_by: string[];
 }
 
-/** What a mark is of. */
+/** The operation or call that a mark shows. */
 export interface Subject {
   kind: string;
   name: string;
@@ -201,7 +201,7 @@ export interface Lane {
   sort: "ranges" | "calls" | "queue" | "counted";
   process?: Process;
   number?: number;
-  /** What the API calls a queue. */
+  /** The API's word for a queue. */
   noun: string;
   device?: string;
   activity?: "page faults" | "migrations" | "memory pools";

@@ -1,6 +1,6 @@
 // Figures in the units that people read, written as the terminal's report writes them.
 
-/** What stands for a figure that was not measured. */
+/** The placeholder for a figure that was not measured. */
 export const ABSENT = "–";
 
 /** @param {number} value */
@@ -48,7 +48,7 @@ export function counted(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : /(s|ch)$/.test(noun) ? "es" : "s"}`;
 }
 
-/** One that is not nothing never reads as that. @param {number} share From 0 to 1. */
+/** A percentage. A share above zero never reads as 0%. @param {number} share From 0 to 1. */
 export function percent(share) {
   return share > 0 && share < 0.005 ? "<1%" : `${(100 * share).toFixed(0)}%`;
 }
@@ -62,8 +62,8 @@ export function figure(value, format, estimated = false) {
 }
 
 /**
- * A moment of the run, with the digits that tell it from one `step` away.
- * @param {number} ns @param {number} step @param {number} largest The moment that decides the unit.
+ * A time in the run, with enough digits to differ from a time `step` away.
+ * @param {number} ns @param {number} step @param {number} largest The time that decides the unit.
  */
 export function moment(ns, step, largest = ns) {
   const unit = Math.max(0, Math.min(3, Math.floor(Math.log10(Math.abs(largest)) / 3)));

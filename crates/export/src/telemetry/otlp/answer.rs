@@ -1,12 +1,12 @@
-//! What a collector's answer says went wrong. The SDK reads it, and tells nobody.
+//! Extracts the error or warning from a collector's response. The SDK reads the response, but does not report errors.
 
 use crate::text::printable;
 use opentelemetry_http::{Bytes, Response};
 use prost::Message;
 use ureq::http::header::CONTENT_TYPE;
 
-/// The characters of a reason that are shown. A gateway can answer with a whole page.
-const LONGEST_REASON: usize = 300;
+/// The most characters of a reason that are shown. A gateway can respond with a whole web page.
+const MAX_REASON_CHARS: usize = 300;
 
 /// `google.rpc.Status`, the body of an error.
 #[derive(Message)]
@@ -33,13 +33,13 @@ struct PartialSuccess {
 /// `summary`, followed by any `reason` as one short line of plain text.
 fn with_reason(summary: String, reason: &str) -> String {
     let line = reason.split_whitespace().collect::<Vec<_>>().join(" ");
-    let shown: String = line.chars().take(LONGEST_REASON).collect();
+    let shown: String = line.chars().take(MAX_REASON_CHARS).collect();
     let more = if shown.len() < line.len() { "..." } else { "" };
     if shown.is_empty() { summary } else { format!("{summary}: {}{more}", printable(&shown)) }
 }
 
-/// What the collector did, unless it took every point and had nothing to say.
-pub(super) fn complaint(response: &Response<Bytes>) -> Option<String> {
+/// Describes the collector's error or warning. `None` if the collector accepted every point without a warning.
+pub(super) fn problem(response: &Response<Bytes>) -> Option<String> {
     let (status, body) = (response.status(), &response.body()[..]);
     if status.is_success() {
         let PartialSuccess { rejected_data_points, error_message } =
@@ -52,8 +52,9 @@ pub(super) fn complaint(response: &Response<Bytes>) -> Option<String> {
         };
         return Some(with_reason(summary, &error_message));
     }
-    let sort = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-    let decoded = sort.filter(|it| it.contains("protobuf")).and_then(|_| Status::decode(body).ok());
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+    let decoded =
+        content_type.filter(|it| it.contains("protobuf")).and_then(|_| Status::decode(body).ok());
     let reason = decoded.map_or_else(|| String::from_utf8_lossy(body), |it| it.message.into());
     Some(with_reason(format!("answered {status}"), &reason))
 }

@@ -1,5 +1,5 @@
-//! The HTTP client that the SDK sends with. Its own ones bring an asynchronous runtime, and read
-//! none of the variables for certificates.
+//! The HTTP client that the SDK sends with. The SDK's own clients need an asynchronous runtime, and ignore
+//! the environment variables for certificates.
 
 use super::{Warn, answer};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
@@ -12,16 +12,21 @@ use ureq::http::StatusCode;
 #[derive(Clone, Debug)]
 pub(super) struct Client {
     agent: Agent,
-    /// Why the last request failed. The SDK keeps that to itself.
+    /// Why the last request failed. The SDK does not expose the reason.
     failure: Arc<Mutex<Option<String>>>,
     warn: Warn,
-    /// The statuses that have had their warning. A collector that was not reached has none.
-    warned_of: Arc<Mutex<HashSet<Option<StatusCode>>>>,
+    /// The statuses that the user has been warned about. `None` stands for an unreachable collector.
+    warned_statuses: Arc<Mutex<HashSet<Option<StatusCode>>>>,
 }
 
 impl Client {
     pub(super) fn new(settings: Config, warn: Warn) -> Self {
-        Self { agent: settings.into(), failure: Arc::default(), warn, warned_of: Arc::default() }
+        Self {
+            agent: settings.into(),
+            failure: Arc::default(),
+            warn,
+            warned_statuses: Arc::default(),
+        }
     }
 
     pub(super) fn failure(&self) -> Option<String> {
@@ -43,19 +48,19 @@ impl HttpClient for Client {
         let collector = format!("{}{port}", uri.host().unwrap_or_default());
         let response = self.exchange(request);
         let status = response.as_ref().ok().map(Response::status);
-        let complaint = match &response {
-            Ok(response) => answer::complaint(response).map(|it| format!("{collector} {it}")),
+        let problem = match &response {
+            Ok(response) => answer::problem(response).map(|it| format!("{collector} {it}")),
             Err(error) => Some(format!("cannot reach {collector} ({error})")),
         };
         let has_failed = status.is_none_or(|it| !it.is_success());
-        if let Some(why) = &complaint
-            && self.warned_of.lock().unwrap_or_else(PoisonError::into_inner).insert(status)
+        if let Some(why) = &problem
+            && self.warned_statuses.lock().unwrap_or_else(PoisonError::into_inner).insert(status)
         {
-            let sequel = if has_failed { "; it will be tried again" } else { "" };
-            (self.warn)(&format!("{why}{sequel}"));
+            let retry_note = if has_failed { "; it will be tried again" } else { "" };
+            (self.warn)(&format!("{why}{retry_note}"));
         }
         *self.failure.lock().unwrap_or_else(PoisonError::into_inner) =
-            complaint.filter(|_| has_failed);
+            problem.filter(|_| has_failed);
         Ok(response?)
     }
 }

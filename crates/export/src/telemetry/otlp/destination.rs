@@ -1,4 +1,4 @@
-//! Where the metrics go, and as whom, from a URL and the `OTEL_*` variables that the SDK leaves to its user.
+//! The collector's address and the sender's identity, from a URL and the `OTEL_*` variables that the SDK leaves to its caller.
 
 use super::settings::{self, Setting, Settings, exporter_settings};
 use super::{Warn, proxy};
@@ -13,21 +13,21 @@ use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConf
 
 const PATH: &str = "/v1/metrics";
 
-/// Who is sending.
+/// The process that sends the metrics.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     /// The program's name.
     pub service: &'a str,
-    /// The machine's.
+    /// The machine's name.
     pub host: &'a str,
     /// The MPI or Slurm rank.
     pub rank: Option<u64>,
 }
 
-/// Settings that have been checked, with the files that they name read.
+/// Validated settings, with the certificate and key files already read.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    /// Absent if the SDK is to find it in the environment.
+    /// `None` if the SDK reads the endpoint from the environment.
     pub(super) endpoint: Option<String>,
     pub(super) resource: Resource,
     pub(super) http: Config,
@@ -41,7 +41,7 @@ pub(super) fn invalid(message: impl std::fmt::Display) -> io::Error {
 
 fn parse_url(url: &str) -> io::Result<Uri> {
     let is_web = |it: &Uri| {
-        // A port that is no number would be taken for the default one.
+        // A port that is not a number would be treated as the default port.
         let ends_in_host =
             it.authority().zip(it.host()).is_some_and(|it| it.0.as_str().ends_with(it.1));
         matches!(it.scheme_str(), Some("http" | "https")) && (it.port().is_some() || ends_in_host)
@@ -50,13 +50,13 @@ fn parse_url(url: &str) -> io::Result<Uri> {
     uri.ok_or_else(|| invalid(format!("{url} is not a URL such as http://localhost:4318")))
 }
 
-/// `url`, with the path for metrics unless it has that.
+/// `url`, with the path for metrics appended if the path is missing.
 fn endpoint(url: &str) -> String {
     let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
     format!("{}{PATH}{query}", base.trim_end_matches('/').trim_end_matches(PATH))
 }
 
-/// What the environment says of this process, and for the rest, what tells it from others.
+/// The resource attributes from the environment, plus defaults that distinguish this process from others.
 fn resource(Identity { service, host, rank }: Identity<'_>) -> Resource {
     let defaults = [
         KeyValue::new("service.name", service.to_owned()),
@@ -72,7 +72,7 @@ fn resource(Identity { service, host, rank }: Identity<'_>) -> Resource {
     Resource::builder().with_attributes(defaults).build()
 }
 
-/// What `read` finds in the file that a variable names, if it is set.
+/// Parses the file that an environment variable names, if the variable is set.
 fn from_file<T>(suffix: &str, read: fn(&[u8]) -> Option<T>) -> io::Result<Option<T>> {
     let Some(Setting { name, value: path }) = exporter_settings(suffix).next() else {
         return Ok(None);
@@ -97,27 +97,30 @@ fn tls() -> io::Result<TlsConfig> {
         system.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
     });
     let chain = from_file("CLIENT_CERTIFICATE", certificates)?;
-    let own = match (chain, from_file("CLIENT_KEY", |pem| PrivateKey::from_pem(pem).ok())?) {
+    let client_cert = match (chain, from_file("CLIENT_KEY", |pem| PrivateKey::from_pem(pem).ok())?)
+    {
         (Some(chain), Some(key)) => Some(ClientCert::new_with_certs(&chain, key)),
         (None, None) => None,
         _ => return Err(invalid("set OTEL_EXPORTER_OTLP_CLIENT_KEY and _CLIENT_CERTIFICATE both")),
     };
-    let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).client_cert(own);
+    let tls =
+        TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).client_cert(client_cert);
     #[allow(deprecated, reason = "the provider with post-quantum keys takes minutes to compile")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     Ok(tls.unversioned_rustls_crypto_provider(provider).build())
 }
 
 impl Destination {
-    /// The collector at `url`, or else the environment's. There is none if that turns metrics off.
+    /// The collector at `url`, or else the collector that the environment names. `None` if the environment
+    /// turns metrics off.
     ///
-    /// `warn` hears of each setting that is ignored, and later once of each way that the collector fails.
+    /// `warn` is called for each ignored setting, and later once for each kind of collector failure.
     pub fn new(url: Option<&str>, identity: Identity<'_>, warn: Warn) -> io::Result<Option<Self>> {
         if !settings::is_enabled(warn) {
             return Ok(None);
         }
         let settings = Settings::read(warn);
-        // Following a redirection would take the headers, which hold keys, to another host.
+        // Following a redirect would send the headers, which hold API keys, to another host.
         let mut http = Config::builder()
             .timeout_global(Some(settings.timeout))
             .http_status_as_error(false)

@@ -1,9 +1,9 @@
-//! Hands the figures to the SDK's instruments, each time that it is about to export.
+//! Updates the SDK's instruments from the figures, just before each export.
 //!
-//! The SDK takes no histogram that is already added up. So each bucket's new durations are recorded at
-//! their mean, which leaves its count and the sum as they were measured. A least and a most are not sent.
+//! The SDK does not accept an aggregated histogram. So each bucket's new durations are recorded at their
+//! mean, which keeps the bucket's count and the sum as measured. The minimum and the maximum are not sent.
 
-use crate::telemetry::metrics::{Labels, METRICS, Metric, Sort};
+use crate::telemetry::metrics::{Labels, METRICS, Metric, MetricKind};
 use crate::telemetry::{Figures, Source};
 use kernelscope_analysis::live::{BOUNDS_NS, Bucket};
 use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
@@ -14,11 +14,11 @@ use opentelemetry_sdk::metrics::{
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// More than the meter's limits allow any metric, so that the SDK folds none of its points.
-const MOST_POINTS: usize = 10_000;
+/// More points than the live metrics allow any metric, so the SDK never merges points into an overflow point.
+const MAX_POINTS: usize = 10_000;
 
 pub(super) fn view(instrument: &Instrument) -> Option<Stream> {
-    let mut stream = Stream::builder().with_cardinality_limit(MOST_POINTS);
+    let mut stream = Stream::builder().with_cardinality_limit(MAX_POINTS);
     if instrument.kind() == InstrumentKind::Histogram {
         stream = stream.with_aggregation(Aggregation::ExplicitBucketHistogram {
             boundaries: BOUNDS_NS.map(|ns| ns as f64 / 1e9).into(),
@@ -40,12 +40,12 @@ fn attributes(labels: Labels) -> Vec<KeyValue> {
     labels.into_iter().map(|(name, value)| KeyValue::new(name, value)).collect()
 }
 
-/// Gives an instrument what is new between two moments.
-type Feed = Box<dyn Fn(&Figures, &Figures) + Send + Sync>;
+/// Adds the difference between two snapshots to an instrument.
+type Updater = Box<dyn Fn(&Figures, &Figures) + Send + Sync>;
 
 pub(super) struct Instruments {
     source: Source,
-    feeds: Vec<Feed>,
+    updaters: Vec<Updater>,
     latest: Mutex<Figures>,
 }
 
@@ -58,7 +58,7 @@ impl std::fmt::Debug for Instruments {
 fn count(counter: &Counter<f64>, [earlier, now]: [Vec<(Labels, f64)>; 2]) {
     let earlier = FxHashMap::from_iter(earlier);
     for (labels, value) in now {
-        // One that has fallen is of a runtime whose name had been forgotten.
+        // A counter falls only if a new runtime has the name of a runtime that was forgotten.
         let before = earlier.get(&labels).copied().filter(|&it| it <= value).unwrap_or(0.0);
         counter.add(value - before, &attributes(labels));
     }
@@ -83,29 +83,29 @@ impl Instruments {
         let scope = InstrumentationScope::builder("kernelscope");
         let meter =
             provider.meter_with_scope(scope.with_version(env!("CARGO_PKG_VERSION")).build());
-        let feed = |metric: &Metric| -> Option<Feed> {
-            let Metric { name, help, sort } = *metric;
-            match sort {
-                Sort::Counter(points) => {
+        let updater = |metric: &Metric| -> Option<Updater> {
+            let Metric { name, help, kind } = *metric;
+            match kind {
+                MetricKind::Counter(points) => {
                     let counter = meter.f64_counter(name).with_description(help);
                     let counter = counter.with_unit(unit(metric)).build();
                     Some(Box::new(move |from, to| count(&counter, [from, to].map(points))))
                 }
-                Sort::Histogram(points) => {
+                MetricKind::Histogram(points) => {
                     let histogram = meter.f64_histogram(name).with_description(help);
                     let histogram = histogram.with_unit(unit(metric)).build();
                     Some(Box::new(move |from, to| replay(&histogram, [from, to].map(points))))
                 }
-                Sort::Gauge(_) => None,
+                MetricKind::Gauge(_) => None,
             }
         };
-        let feeds = METRICS.iter().filter_map(feed).collect();
-        let this = Arc::new(Self { latest: Mutex::new(source()), source, feeds });
+        let updaters = METRICS.iter().filter_map(updater).collect();
+        let this = Arc::new(Self { latest: Mutex::new(source()), source, updaters });
 
-        // Callbacks run in the order of their making, before anything is collected.
+        // Callbacks run in the order of registration, before anything is collected.
         let mut is_first = true;
         for metric in METRICS {
-            let Sort::Gauge(points) = metric.sort else { continue };
+            let MetricKind::Gauge(points) = metric.kind else { continue };
             let (this, refreshes) = (Arc::downgrade(&this), std::mem::take(&mut is_first));
             let gauge = meter.f64_observable_gauge(metric.name).with_description(metric.help);
             let gauge = gauge.with_unit(unit(metric)).with_callback(move |gauge| {
@@ -129,7 +129,7 @@ impl Instruments {
     /// Brings the counters and the histograms up to date.
     pub(super) fn refresh(&self) {
         let (mut latest, now) = (self.latest(), (self.source)());
-        self.feeds.iter().for_each(|feed| feed(&latest, &now));
+        self.updaters.iter().for_each(|updater| updater(&latest, &now));
         *latest = now;
     }
 }

@@ -1,4 +1,4 @@
-//! Sends the metrics by OpenTelemetry's SDK, from a thread of the SDK's own.
+//! Sends the metrics through OpenTelemetry's SDK, on the SDK's own thread.
 
 mod answer;
 mod client;
@@ -18,21 +18,21 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-/// Shows a warning to the user. It may be called on any thread.
+/// Shows a warning to the user. Any thread may call the function.
 pub type Warn = fn(&str);
 
 /// How long the last export may take.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Sends what happens from its start on. Dropping it [finishes](Self::finish) it.
+/// Sends the metrics recorded after the sender starts. Dropping the sender calls [`finish`](Self::finish).
 #[derive(Debug)]
 pub struct Sender {
-    /// Absent once it is finished.
+    /// `None` once the sender has finished.
     running: Option<(SdkMeterProvider, Arc<Instruments>, Client)>,
 }
 
 impl Sender {
-    /// Starts.
+    /// Starts the periodic export.
     pub fn start(to: &Destination, source: Source) -> io::Result<Self> {
         let client = Client::new(to.http.clone(), to.warn);
         let mut exporter = MetricExporter::builder()
@@ -57,14 +57,14 @@ impl Sender {
     pub fn finish(&mut self) -> io::Result<()> {
         let Some((provider, instruments, client)) = self.running.take() else { return Ok(()) };
         instruments.refresh();
-        // The SDK takes no limit for this.
-        let (tell, told) = mpsc::channel();
+        // The SDK's shutdown has no working timeout, so the shutdown runs on another thread.
+        let (result_sender, result_receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || {
             let result = provider.shutdown();
             drop((provider, instruments));
-            tell.send(result)
+            result_sender.send(result)
         })?;
-        let outcome = told.recv_timeout(PATIENCE);
+        let outcome = result_receiver.recv_timeout(SHUTDOWN_TIMEOUT);
         if outcome.is_ok() {
             drop(thread.join());
         }
@@ -72,7 +72,7 @@ impl Sender {
             (Ok(Ok(())), _) => return Ok(()),
             (_, Some(why)) => why,
             (Ok(Err(why)), None) => why.to_string(),
-            (Err(_), None) => format!("the collector did not answer within {PATIENCE:?}"),
+            (Err(_), None) => format!("the collector did not answer within {SHUTDOWN_TIMEOUT:?}"),
         };
         Err(io::Error::other(format!("the last metrics were not sent by OTLP: {why}")))
     }

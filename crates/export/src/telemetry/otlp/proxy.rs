@@ -1,5 +1,5 @@
-//! Chooses the proxy for a collector. The HTTP client would take the first variable that is set,
-//! whatever the collector's scheme, and even for this machine.
+//! Chooses the proxy for a collector. The HTTP client would use the first proxy variable that is set,
+//! whatever the collector's scheme, and even for a collector on this machine.
 
 use super::Warn;
 use std::net::IpAddr;
@@ -18,7 +18,7 @@ fn is_this_machine(host: &str) -> bool {
 
 /// Whether a `no_proxy` list has the collector's host, or a domain that the host is in.
 fn is_exempt(collector: &Uri, list: &str) -> bool {
-    // Only the list of this proxy is used.
+    // This proxy is never contacted: only its `no_proxy` matching is used.
     let mut matcher = Proxy::builder(ProxyProtocol::Http);
     for entry in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
         matcher = matcher.no_proxy(entry).no_proxy(&format!(".{entry}"));
@@ -47,7 +47,7 @@ pub(super) fn choose(
     let is_web = |it: &Proxy| matches!(it.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
     let proxy = Proxy::new(&url).ok().filter(is_web);
     if proxy.is_none() {
-        // Its value can hold a password.
+        // The variable's value is not shown, because the value can hold a password.
         warn(&format!("{name} is ignored, as it is not the URL of an HTTP or HTTPS proxy"));
     }
     proxy

@@ -1,5 +1,5 @@
-//! Reads the `OTEL_*` variables as OpenTelemetry's specification says: an empty value is unset, and
-//! one that is not understood is ignored with a warning. The SDK would ignore it in silence.
+//! Reads the `OTEL_*` variables as OpenTelemetry's specification says: an empty value counts as unset, and
+//! an invalid value is ignored with a warning. The SDK would ignore an invalid value silently.
 
 use super::Warn;
 use std::collections::HashMap;
@@ -9,8 +9,8 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The default of `OTEL_METRIC_EXPORT_INTERVAL`.
 const INTERVAL: Duration = Duration::from_secs(60);
-/// About 50 days. The specification lets it stand for no limit.
-const LONGEST: Duration = Duration::from_millis(u32::MAX as u64);
+/// About 50 days. The specification allows this duration to stand for no limit.
+const MAX_DURATION: Duration = Duration::from_millis(u32::MAX as u64);
 
 /// A variable that is set.
 pub(super) struct Setting {
@@ -23,7 +23,7 @@ fn setting(name: &str) -> Option<Setting> {
     Some(Setting { name: name.into(), value: value.to_string_lossy().into() })
 }
 
-/// An exporter's variables: the one for metrics, and then the one for all signals.
+/// The exporter variables that are set: first the variable for metrics, then the variable for all signals.
 pub(super) fn exporter_settings(suffix: &str) -> impl Iterator<Item = Setting> {
     let names = ["METRICS_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{suffix}"));
     names.into_iter().filter_map(|name| setting(&name))
@@ -46,12 +46,12 @@ impl Setting {
 
     fn timeout(&self, warn: Warn) -> Option<Duration> {
         let limit = self.read(warn, "milliseconds, or 0 for no limit", milliseconds)?;
-        Some(if limit.is_zero() { LONGEST } else { limit })
+        Some(if limit.is_zero() { MAX_DURATION } else { limit })
     }
 }
 
 fn milliseconds(value: &str) -> Option<Duration> {
-    Some(Duration::from_millis(value.parse().ok()?).min(LONGEST))
+    Some(Duration::from_millis(value.parse().ok()?).min(MAX_DURATION))
 }
 
 /// Whether the variables leave the export of metrics on.
@@ -68,19 +68,19 @@ pub(super) fn is_enabled(warn: Warn) -> bool {
     chosen.and_then(|it| it.read(warn, "otlp or none", has_otlp)).unwrap_or(true)
 }
 
-/// What the SDK is told, where it would read the variables otherwise than the specification says.
+/// The settings that are passed to the SDK explicitly, because the SDK's reading differs from the specification.
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     pub(super) interval: Duration,
-    /// For a request, and for starting its retries.
+    /// The limit for one request, and the time within which a retry may start.
     pub(super) timeout: Duration,
-    /// Their values are still percent-encoded.
+    /// The header values are still percent-encoded.
     pub(super) headers: HashMap<String, String>,
 }
 
 impl Settings {
     pub(super) fn read(warn: Warn) -> Self {
-        // The SDK applies these itself.
+        // The SDK applies these variables itself, so they are only validated here.
         for (suffix, known) in
             [("PROTOCOL", &["http/protobuf"][..]), ("COMPRESSION", &["gzip", "none"])]
         {
@@ -99,7 +99,7 @@ impl Settings {
         let headers = headers.split(',').filter_map(|pair| pair.split_once('='));
         Self {
             interval: interval.unwrap_or(INTERVAL),
-            timeout: request.unwrap_or(TIMEOUT).min(export.unwrap_or(LONGEST)),
+            timeout: request.unwrap_or(TIMEOUT).min(export.unwrap_or(MAX_DURATION)),
             headers: headers
                 .map(|(name, value)| (name.trim().into(), value.trim().into()))
                 .collect(),

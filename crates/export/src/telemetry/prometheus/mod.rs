@@ -5,20 +5,20 @@ mod server;
 pub use server::{Server, listen};
 
 use super::Figures;
-use super::metrics::{Labels, METRICS, Metric, Sort};
+use super::metrics::{Labels, METRICS, Metric, MetricKind};
 use kernelscope_analysis::live::{BOUNDS_NS, Bucket};
 use prometheus::proto::{self, MetricType};
 
-/// The page that a scrape gets.
+/// The response body for a scrape.
 pub fn text(figures: &Figures) -> String {
     let families: Vec<_> = METRICS.iter().filter_map(|metric| family(metric, figures)).collect();
-    // It refuses only a family with no name or no points.
+    // The encoder refuses only a family with no name or no points.
     prometheus::TextEncoder::new().encode_to_string(&families).unwrap_or_default()
 }
 
 fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
-    let (sort, points) = match metric.sort {
-        Sort::Counter(points) => (
+    let (kind, points) = match metric.kind {
+        MetricKind::Counter(points) => (
             MetricType::COUNTER,
             each(points(figures), |point, value| {
                 let mut counter = proto::Counter::default();
@@ -26,7 +26,7 @@ fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
                 point.set_counter(counter);
             }),
         ),
-        Sort::Gauge(points) => (
+        MetricKind::Gauge(points) => (
             MetricType::GAUGE,
             each(points(figures), |point, value| {
                 let mut gauge = proto::Gauge::default();
@@ -34,7 +34,7 @@ fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
                 point.set_gauge(gauge);
             }),
         ),
-        Sort::Histogram(points) => (
+        MetricKind::Histogram(points) => (
             MetricType::HISTOGRAM,
             each(points(figures), |point, buckets| point.set_histogram(histogram(&buckets))),
         ),
@@ -43,7 +43,7 @@ fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
         let mut family = proto::MetricFamily::default();
         family.set_name(metric.name.into());
         family.set_help(metric.help.into());
-        family.set_field_type(sort);
+        family.set_field_type(kind);
         family.set_metric(points);
         family
     })
@@ -65,12 +65,12 @@ fn each<T>(points: Vec<(Labels, T)>, fill: fn(&mut proto::Metric, T)) -> Vec<pro
 }
 
 fn histogram(buckets: &[Bucket]) -> proto::Histogram {
-    let (mut histogram, mut so_far) = (proto::Histogram::default(), 0);
+    let (mut histogram, mut cumulative) = (proto::Histogram::default(), 0);
     let bounded = BOUNDS_NS.iter().zip(buckets).map(|(&bound_ns, bucket)| {
-        so_far += bucket.count;
+        cumulative += bucket.count;
         let mut bounded = proto::Bucket::default();
         bounded.set_upper_bound(bound_ns as f64 / 1e9);
-        bounded.set_cumulative_count(so_far);
+        bounded.set_cumulative_count(cumulative);
         bounded
     });
     histogram.set_bucket(bounded.collect());

@@ -1,7 +1,7 @@
-//! Serves `/metrics`. Each client has a thread, so none waits for another.
+//! Serves `/metrics`. Each client has a thread, so no client waits for another.
 //!
-//! The small HTTP servers in Rust let silent clients pile up without limit, and the others bring an
-//! asynchronous runtime. So this takes only the parser from one.
+//! The small HTTP servers in Rust let silent clients pile up without limit, and the other servers need an
+//! asynchronous runtime. So this module uses a library only to parse requests.
 
 use crate::telemetry::Source;
 use std::collections::VecDeque;
@@ -12,11 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-/// With one more than this, the oldest is cut off.
-const MOST_CLIENTS: usize = 64;
-/// The longest that a client may be silent, or leave its answer unread.
-const PATIENCE: Duration = Duration::from_secs(30);
-const LONGEST_REQUEST: usize = 16 << 10;
+/// Beyond this many clients, the oldest client is disconnected.
+const MAX_CLIENTS: usize = 64;
+/// The longest that a client may be silent, or leave the response unread.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 /// Listens at a port of the loopback interface, or at a host and port.
 pub fn listen(address: &str) -> io::Result<TcpListener> {
@@ -35,7 +35,7 @@ pub fn listen(address: &str) -> io::Result<TcpListener> {
     })
 }
 
-/// A server. Dropping it ends its threads, and leaves the listener to whoever else has it.
+/// A running server. Dropping the server ends its threads, and leaves any clone of the listener open.
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
@@ -44,15 +44,15 @@ pub struct Server {
 }
 
 impl Server {
-    /// Begins to answer.
+    /// Starts to serve requests.
     pub fn start(listener: TcpListener, source: Source) -> io::Result<Self> {
         let (address, is_stopping) = (listener.local_addr()?, Arc::<AtomicBool>::default());
         let flag = is_stopping.clone();
-        let thread = named().spawn(move || accept(&listener, &source, &flag))?;
+        let thread = thread_builder().spawn(move || accept(&listener, &source, &flag))?;
         Ok(Self { address, is_stopping, thread: Some(thread) })
     }
 
-    /// Where it listens.
+    /// The address that the server listens at.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -61,7 +61,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.is_stopping.store(true, Ordering::SeqCst);
-        // Only a connection ends a wait for one on every system.
+        // Connecting is the only portable way to wake a thread that is blocked in `accept`.
         let mut own = self.address;
         match own {
             _ if !own.ip().is_unspecified() => {}
@@ -74,7 +74,7 @@ impl Drop for Server {
     }
 }
 
-fn named() -> thread::Builder {
+fn thread_builder() -> thread::Builder {
     thread::Builder::new().name("kernelscope-http".into())
 }
 
@@ -84,7 +84,7 @@ struct Client {
 }
 
 impl Client {
-    fn cut_off(self) {
+    fn disconnect(self) {
         drop(self.stream.shutdown(Shutdown::Both));
         drop(self.thread.join());
     }
@@ -94,8 +94,8 @@ fn accept(listener: &TcpListener, source: &Source, is_stopping: &AtomicBool) {
     let mut clients = VecDeque::<Client>::new();
     for stream in listener.incoming().take_while(|_| !is_stopping.load(Ordering::SeqCst)) {
         clients.retain(|client| !client.thread.is_finished());
-        if clients.len() >= MOST_CLIENTS || stream.is_err() {
-            clients.pop_front().into_iter().for_each(Client::cut_off);
+        if clients.len() >= MAX_CLIENTS || stream.is_err() {
+            clients.pop_front().into_iter().for_each(Client::disconnect);
         }
         let Ok(stream) = stream.map(Arc::new) else {
             // The process may have no descriptor left.
@@ -103,18 +103,18 @@ fn accept(listener: &TcpListener, source: &Source, is_stopping: &AtomicBool) {
             continue;
         };
         let (own, source) = (stream.clone(), source.clone());
-        let thread = named().spawn(move || {
+        let thread = thread_builder().spawn(move || {
             drop(answer(&own, &source));
             drop(own.shutdown(Shutdown::Both));
         });
         clients.extend(thread.map(|thread| Client { stream, thread }));
     }
-    clients.into_iter().for_each(Client::cut_off);
+    clients.into_iter().for_each(Client::disconnect);
 }
 
-/// The method and the path, or `None` for what is no request.
+/// The method and the path, or `None` if the client sent no valid request.
 fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> {
-    let (mut bytes, mut length) = (vec![0; LONGEST_REQUEST], 0);
+    let (mut bytes, mut length) = (vec![0; MAX_REQUEST_BYTES], 0);
     loop {
         match stream.read(&mut bytes[length..])? {
             0 => return Ok(None),
@@ -134,8 +134,8 @@ fn read_request(mut stream: &TcpStream) -> io::Result<Option<(String, String)>> 
 }
 
 fn answer(mut stream: &TcpStream, source: &Source) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+    stream.set_write_timeout(Some(CLIENT_TIMEOUT))?;
     let request = read_request(stream)?;
     let request = request.as_ref().map(|(method, path)| (method.as_str(), path.as_str()));
     let (status, body) = match request {

@@ -1,4 +1,4 @@
-// Says what a mark or a sample is, for the tooltip and for the panel below the timeline.
+// Describes a mark or a sample, for the tooltip and for the panel below the timeline.
 
 import { el, facts, note, swatch } from "../dom.js";
 import { titleOf } from "../names.js";

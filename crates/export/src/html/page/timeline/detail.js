@@ -1,4 +1,4 @@
-// Says what the timeline has merged, and gives the command whose page would show those events one by one.
+// Says which events the timeline has merged, and gives the command that makes a page with those events unmerged.
 
 import { data, page } from "../data.js";
 import { button, el } from "../dom.js";
@@ -9,7 +9,7 @@ import { eachWithin, eventsIn, strips } from "./model.js";
 /** @import { Mark } from "./model.js" */
 /** @import { View } from "./view.js" */
 
-/** A page has room for this many marks even beside the longest table. */
+/** This many marks fit in a page, even with the longest table. */
 const MARKS_THAT_FIT = 40_000;
 
 /** @param {number} from @param {number} to @param {(mark: Mark) => void} visit */
@@ -17,7 +17,7 @@ function eachTimed(from, to, visit) {
   for (const { lane, marks = [] } of strips) if (lane?.sort !== "counted") eachWithin(marks, from, to, visit);
 }
 
-/** The widest stretch from `start` whose events fit a page, within the view. @param {View} view @param {number} start @returns {Span} */
+/** The widest interval from `start` whose events fit a page, within the view. @param {View} view @param {number} start @returns {Span} */
 function stretchThatFits(view, start) {
   const eventsUntil = (/** @type {number} */ end) => {
     let events = 0;
@@ -42,14 +42,14 @@ function commandFor([from, to]) {
   return `${page.command} --from ${edge(Math.floor(from / step) * step)} --to ${edge(Math.ceil(to / step) * step)} -o detail.html`;
 }
 
-/** Gives the notice, and the function that brings it up to date. Without merging there is none. */
+/** Gives the notice, and the function that updates the notice. There is no notice if nothing is merged. */
 export function mergeNotice() {
   const grain = data.grain_ns;
   if (grain === null) return undefined;
   const [text, command] = [el("span"), el("code", { id: "detail-command" })];
   const copy = button("Copy", () => {
     getSelection()?.selectAllChildren(command);
-    // Where the browser refuses, the selection is there to copy by hand.
+    // If the browser refuses clipboard access, the user can still copy the selection by hand.
     navigator.clipboard?.writeText(command.textContent ?? "").catch(() => undefined);
   });
   const line = el("div", { class: "command" }, command, copy);

@@ -1,4 +1,4 @@
-// The timeline's keys.
+// The timeline's keyboard shortcuts.
 
 import { page } from "../data.js";
 import { firstReaching, nearest, peerOf, stripOf, strips } from "./model.js";
@@ -8,7 +8,7 @@ import { firstReaching, nearest, peerOf, stripOf, strips } from "./model.js";
 
 const choosable = strips.filter((it) => it.marks ?? it.curve);
 
-/** What is nearest to a time in a strip. @param {Strip} strip @param {number} ns @returns {Choice} */
+/** The mark or sample in a strip that is nearest to a time. @param {Strip} strip @param {number} ns @returns {Choice} */
 export function choiceAt(strip, ns) {
   return { strip, mark: nearest(strip.marks ?? [], ns), sample: nearest(strip.curve?.samples ?? [], ns) };
 }
@@ -46,7 +46,7 @@ function clearChoice(view) {
   view.choose(undefined);
 }
 
-/** What the help shows, what it says, and the keys with their actions. @type {[string, string, Record<string, (view: View) => void>][]} */
+/** Each shortcut's label and description in the help, and its keys with their actions. @type {[string, string, Record<string, (view: View) => void>][]} */
 export const TIMELINE_KEYS = [
   [
     "W S",

@@ -10,11 +10,11 @@ import { bytes, capitalised, rate, significant } from "../units.js";
  * @typedef {object} Mark
  * @property {number} start
  * @property {number} end
- * @property {number} reach The latest end among this and the earlier marks of its strip, for searching.
- * @property {number} subject -1 if it has no name.
+ * @property {number} reach The latest end among this mark and the strip's earlier marks, for searching.
+ * @property {number} subject -1 if the mark has no name.
  * @property {number} lane
- * @property {number} depth Its strip within the lane.
- * @property {number[]} packed As `lanes.rs` wrote it.
+ * @property {number} depth The index of the mark's strip within the lane.
+ * @property {number[]} packed The mark's numbers, as `lanes.rs` wrote them.
  */
 
 /** @typedef {{start: number, end: number, reach: number, value: number}} Sample */
@@ -24,7 +24,7 @@ import { bytes, capitalised, rate, significant } from "../units.js";
  * @property {string} label
  * @property {number} top
  * @property {number} height
- * @property {boolean} ruled Whether a line parts it from the one above.
+ * @property {boolean} ruled Whether a line separates the strip from the strip above.
  * @property {Lane} [lane]
  * @property {Mark[]} [marks]
  * @property {Curve} [curve]
@@ -35,15 +35,15 @@ import { bytes, capitalised, rate, significant } from "../units.js";
  * @property {Sample[]} samples
  * @property {number} ceiling
  * @property {string} colour
- * @property {string} remark How its values came about.
+ * @property {string} remark How the curve's values were measured.
  * @property {boolean} reading
  * @property {(value: number) => string} format
  */
 
 const STRIP_HEIGHT = { heading: 24, marks: 24, curve: 38 };
-/** What overlaps deeper than this is drawn over the last strip. */
+/** Marks that overlap deeper than this are drawn over the last strip. */
 const MOST_DEPTH = { ranges: 16, calls: 8, queue: 12, counted: 5 };
-/** A longer overlap of two commands is drawn as one, however unsure their clock is. */
+/** If two commands overlap by more than this, the overlap is drawn, however large the clock's error is. */
 const MOST_SLACK_NS = 5000;
 
 /** @param {Mark} mark */
@@ -52,7 +52,7 @@ export function blockOf({ packed }) {
   return { count: -packed[3], total: packed[4], longest: packed[5], mixed: packed[6] === 1, faults: packed[7] };
 }
 
-/** The events that a mark stands for. @param {Mark} mark */
+/** The number of events that a mark stands for. @param {Mark} mark */
 export function eventsIn({ packed }) {
   return packed[3] < 0 ? -packed[3] : 1;
 }
@@ -103,10 +103,10 @@ export function nearest(items, ns) {
   return items.slice(Math.max(0, at - 1), at + 2).sort((a, b) => away(a) - away(b))[0];
 }
 
-/** Puts each mark in the first strip that is free when it starts. @param {number[][]} all @param {number} lane */
+/** Puts each mark in the first strip that is free at the mark's start. @param {number[][]} all @param {number} lane */
 function stacked(all, lane) {
   const { sort, device } = page.lanes[lane];
-  // Aligning a device's clock can make commands seem to overlap by its error.
+  // Aligning a device's clock can make commands seem to overlap, by up to the alignment error.
   const error = report.devices.find((it) => it.name === device)?.clock_error_ns ?? 0;
   const slack = sort === "queue" ? Math.min(error, MOST_SLACK_NS) : 0;
   /** @type {Mark[][]} */
@@ -133,7 +133,7 @@ export const laneMarks = data.marks.map(stacked);
 /** @type {Map<number, Map<number, Mark[]>> | undefined} */
 let commandsByCall;
 
-/** The commands that a call enqueued, but for any that are merged. A graph's launch has many. @param {Mark} mark */
+/** The commands that a call enqueued, except merged commands. A graph launch enqueues many. @param {Mark} mark */
 export function commandsOf(mark) {
   if (page.lanes[mark.lane].sort !== "calls" || blockOf(mark)) return [];
   if (!commandsByCall) {
@@ -197,7 +197,7 @@ function curveOf({ title, unit, values, reading, averaged }) {
   return {
     samples,
     reading,
-    // A unit that was next to idle throughout gets no track.
+    // A hardware unit that was nearly idle throughout gets no track.
     ceiling: unit !== "%" ? highest : highest >= 1 ? 100 : 0,
     colour: reading ? "compile" : /^(DRAM|L\d)/.test(title) ? "upload" : "series-0",
     format: { B: bytes, "GB/s": rate }[unit] ?? plain,
@@ -252,7 +252,7 @@ function layOut() {
     groups.set(heading, group);
     group.push(strip);
   };
-  // The devices are what matters most, and many threads would push them out of sight.
+  // Devices matter most, and many threads would push the devices out of view.
   for (const at of hostLanes.length > 8 ? [...deviceLanes, ...hostLanes] : [...hostLanes, ...deviceLanes]) {
     const lane = page.lanes[at];
     const label = laneLabel(lane) + (manyProcesses && lane.process && !isHost(lane) ? ` of ${lane.process.pid}` : "");
@@ -276,7 +276,7 @@ export const strips = layOut();
 export const stripsHeight = strips.reduce((sum, it) => sum + it.height, 0);
 const stripOfMarks = new Map(strips.map((it) => [it.marks, it]));
 
-/** From the start of the first command to the end of the last, if any was timed. @returns {Span | undefined} */
+/** From the start of the first command to the end of the last, if any command was timed. @returns {Span | undefined} */
 export function deviceSpan() {
   const all = strips.flatMap(({ lane, marks }) => (lane?.sort === "queue" && marks ? [marks] : []));
   if (all.length === 0) return undefined;

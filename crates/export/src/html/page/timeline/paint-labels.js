@@ -1,4 +1,4 @@
-// Writes names on a strip's marks. Neighbours of one name that are each too narrow for it share a label.
+// Writes names on a strip's marks. Adjacent marks of the same name share a label if each mark is too narrow.
 
 import { nameOf } from "../names.js";
 import { ink } from "../theme.js";
@@ -15,17 +15,17 @@ import { blockOf, densityOf, eachWithin, eventOf, eventsIn, subjectOf } from "./
  * @property {number} events
  * @property {number} left
  * @property {number} right
- * @property {number} solid The pixels of it in which events ran.
+ * @property {number} solid The run's pixels in which events ran.
  * @property {boolean} mixed
  */
 
 const LETTER_WIDTH = 6.3;
 /** A mark of this many pixels has a label of its own. */
 const ROOMY = 56;
-/** A gap of this many ends a run. */
+/** A gap of this many pixels ends a run of marks. */
 const RUN_GAP = 3;
 
-/** What a run could say, the fullest first. @param {Run} run @param {Strip} strip @param {number} letters */
+/** The candidate labels for a run of marks, longest first. @param {Run} run @param {Strip} strip @param {number} letters */
 function labelsOf({ first, events, mixed }, strip, letters) {
   const [subject, call, times] = [subjectOf(first), eventOf(first)?.call, `${count(events)} ×`];
   if (mixed || !subject) return events > 1 ? [`${count(events)} events`] : [];

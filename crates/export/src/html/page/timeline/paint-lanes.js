@@ -25,7 +25,7 @@ export function paintMarks(pen, view, strip, marks) {
   const isCounted = strip.lane?.sort === "counted";
   const strength = (/** @type {Mark} */ it) =>
     view.highlighted === undefined || it.subject === view.highlighted ? 1 : 0.15;
-  // Each column of pixels gets the time that thin marks spend in it, and the colour of the foremost.
+  // Each column of pixels gets the time that thin marks spend in the column, and the foremost mark's colour.
   const covered = new Float32Array(Math.ceil(view.width) + 1);
   const claims = new Float32Array(covered.length);
   /** @type {Mark[]} */
@@ -75,7 +75,7 @@ export function outlineMark(pen, view, mark) {
     pen.strokeRect(left - 1, view.y(strip) + MARK_INSET - 1, right - left + 2, strip.height - 2 * MARK_INSET + 2);
 }
 
-/** Draws an arrow from a call to its command, given either. @param {CanvasRenderingContext2D} pen @param {View} view @param {Mark} mark */
+/** Draws an arrow from a call to its command, given either mark. @param {CanvasRenderingContext2D} pen @param {View} view @param {Mark} mark */
 export function paintLink(pen, view, mark) {
   const peer = peerOf(mark);
   if (!peer) return;
@@ -83,7 +83,7 @@ export function paintLink(pen, view, mark) {
   if (stripOf(mark).lane?.sort === "queue") ends.reverse();
   const [from, to] = ends.map((it) => stripOf(it.mark));
   const down = to.top > from.top ? 1 : -1;
-  // A canvas loses precision far outside itself.
+  // A canvas loses precision far outside its bounds.
   const [x0, x1] = ends.map((it) => Math.max(-1e5, Math.min(1e5, view.x(it.ns))) + 0.5);
   const y0 = view.y(from) + from.height / 2 + down * (from.height / 2 - MARK_INSET);
   const y1 = view.y(to) + to.height / 2 - down * (to.height / 2 - MARK_INSET);

@@ -1,4 +1,4 @@
-// Draws a counter, a sensor or the memory in use. What was not sampled stays blank.
+// Draws a counter, a sensor or the memory in use. Time that was not sampled stays blank.
 
 import { ink } from "../theme.js";
 import { eachWithin } from "./model.js";
@@ -6,7 +6,7 @@ import { eachWithin } from "./model.js";
 /** @import { Curve, Sample, Strip } from "./model.js" */
 /** @import { View } from "./view.js" */
 
-/** Between readings that are further apart than this, nothing is known. */
+/** The value is unknown between readings that are further apart than this. */
 const LONGEST_READING_GAP_NS = 1e9;
 
 /** @param {View} view @param {Strip} strip @param {Curve} curve @param {number} value */

@@ -1,4 +1,4 @@
-// Draws the timeline: its overview, its ruler, its labels, and the strips that are in sight.
+// Draws the timeline: its overview, its ruler, its labels, and the strips that are visible.
 
 import { CHART_FONT } from "../charts.js";
 import { isHostCopy, page, subjects } from "../data.js";
@@ -14,14 +14,14 @@ import { HEADER_HEIGHT, OVERVIEW_HEIGHT } from "./view.js";
 /** @import { Mark, Strip } from "./model.js" */
 /** @import { View } from "./view.js" */
 
-/** With more commands in sight than this, their links would hide the marks. */
+/** With more visible commands than this, the links would hide the marks. */
 const MOST_LINKS = 100;
 const OVERVIEW_CELLS = 600;
 
 /** @type {Float64Array | undefined} */
 let activity;
 
-/** For each cell of the whole timeline, the time that commands ran in it, over its length. @param {View} view */
+/** For each cell of the whole timeline, the share of the cell's length in which commands ran. @param {View} view */
 function activityOf({ bounds: [first, last] }) {
   const cells = new Float64Array(OVERVIEW_CELLS);
   const cellAt = (/** @type {number} */ ns) =>
@@ -126,7 +126,7 @@ function paintLinksAndChoices(pen, view, inSight) {
   }
   pen.lineWidth = 1;
   pen.strokeStyle = pen.fillStyle = `${ink("muted")}70`;
-  // Links say nothing while a command cannot be told from its call.
+  // Links are useless while a command and its call are too close to tell apart.
   const isDistinct = (/** @type {Mark} */ it) => view.x(it.end) - view.x(it.start) >= 3;
   if (commands.length <= MOST_LINKS) commands.filter(isDistinct).forEach((it) => paintLink(pen, view, it));
   pen.strokeStyle = pen.fillStyle = ink("text");

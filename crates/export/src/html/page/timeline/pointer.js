@@ -1,4 +1,4 @@
-// The timeline under a mouse, a touchpad or a finger.
+// Handles mouse, touchpad and touch input on the timeline.
 
 import { refill } from "../dom.js";
 import { describeChoice } from "./describe.js";
@@ -79,7 +79,7 @@ export function listenToPointer(canvas, tooltip, view) {
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
     const [across, down] = [event.deltaX * unit, event.deltaY * unit];
     hover(event, false);
-    // A pinch comes as a wheel with Control. A plain wheel is left to scroll.
+    // A pinch arrives as a wheel event with Control. A plain wheel event still scrolls.
     if (event.ctrlKey || event.metaKey) view.zoom(Math.exp(Math.max(-50, Math.min(50, down)) / 100), timeOf(event));
     else if (event.shiftKey || Math.abs(across) > Math.abs(down))
       view.pan(((across || down) / view.plotWidth) * view.length);

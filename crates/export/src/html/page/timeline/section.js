@@ -1,4 +1,4 @@
-// The timeline's part of the page: its canvas, its buttons, and the panel for what is chosen.
+// The timeline's part of the page: its canvas, its buttons, and the panel for the selection.
 
 import { operations, page } from "../data.js";
 import { button, el, note, refill, section } from "../dom.js";
@@ -136,7 +136,7 @@ export function timelineSection(open) {
         el("div", { class: "card flush" }, tools, scroller, panel, notice?.element),
         tooltip,
       ),
-    /** Makes a row's events stand out, and chooses the longest. @param {Operation} row */
+    /** Highlights a row's events, and selects the longest event. @param {Operation} row */
     show(row) {
       view.highlighted = operations.indexOf(row);
       unhighlight.textContent = `Stop highlighting ${titleOf(row, 24)}`;

@@ -1,4 +1,4 @@
-// What part of the timeline is in sight, and what is chosen in it.
+// The visible part of the timeline, and the selection.
 
 import { page } from "../data.js";
 
@@ -7,7 +7,7 @@ import { page } from "../data.js";
 
 /** @typedef {{strip: Strip, mark?: Mark, sample?: Sample}} Choice */
 
-/** The heights of the overview and of the ruler below it, which stay while the strips scroll. */
+/** The heights of the overview and of the ruler, which stay in place while the strips scroll. */
 export const OVERVIEW_HEIGHT = 26;
 export const HEADER_HEIGHT = OVERVIEW_HEIGHT + 24;
 const NARROWEST_NS = 20;
@@ -24,9 +24,9 @@ export class View {
   chosen;
   /** @type {Choice | undefined} */
   hovered;
-  /** The stretch that is being dragged out. @type {Span | undefined} */
+  /** The interval that the user is dragging out. @type {Span | undefined} */
   brush;
-  /** The subject that stands out from the rest. @type {number | undefined} */
+  /** The highlighted subject. @type {number | undefined} */
   highlighted;
 
   /** @param {() => void} changed @param {(strip: Strip) => void} reveal Scrolls to a strip. */
@@ -78,7 +78,7 @@ export class View {
     this.changed();
   }
 
-  /** @param {number} factor Above 1 to zoom out. @param {number} about The time that stays where it is. */
+  /** @param {number} factor Above 1 to zoom out. @param {number} about The time that stays fixed on the screen. */
   zoom(factor, about = this.focus) {
     const limited = Math.max(factor, NARROWEST_NS / this.length);
     this.show(about - (about - this.from) * limited, about + (this.to - about) * limited);
@@ -89,14 +89,14 @@ export class View {
     this.show(this.from + ns, this.to + ns);
   }
 
-  /** The middle of what is chosen, as far as that is in sight, or else of the view. */
+  /** The middle of the selection's visible part, or else the middle of the view. */
   get focus() {
     const it = this.chosen?.mark ?? this.chosen?.sample;
     const [from, to] = it && it.end >= this.from && it.start <= this.to ? [it.start, it.end] : [this.from, this.to];
     return (Math.max(from, this.from) + Math.min(to, this.to)) / 2;
   }
 
-  /** Chooses something, and brings it into sight. @param {Choice | undefined} choice */
+  /** Selects a mark or a sample, and brings the selection into view. @param {Choice | undefined} choice */
   choose(choice) {
     this.chosen = choice;
     const it = choice?.mark ?? choice?.sample;
@@ -105,7 +105,7 @@ export class View {
     this.changed();
   }
 
-  /** Zooms to what is chosen, with some of what surrounds it. */
+  /** Zooms to the selection, with a margin. */
   fit() {
     const it = this.chosen?.mark ?? this.chosen?.sample;
     if (it) this.show(2 * it.start - it.end, 2 * it.end - it.start);
