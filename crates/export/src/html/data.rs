@@ -23,17 +23,14 @@ const MAX_PATHS: usize = 8;
 
 pub(super) fn json(
     report: &Report,
-    mut html_timeline: HtmlTimeline,
+    mut timeline: HtmlTimeline,
     by: By,
     max_bytes: usize,
 ) -> serde_json::Result<String> {
-    let rest = embedded(&all_but_rows_and_marks(report, &html_timeline, by)?);
+    let rest = embedded(&all_but_rows_and_marks(report, &timeline, by)?);
     let max_bytes = max_bytes.saturating_sub(rest.len());
-    let packed = operations::pack(
-        &report.operations,
-        &html_timeline.profiles,
-        max_bytes / 10 * ROWS_TENTHS,
-    )?;
+    let rows_bytes = max_bytes / 10 * ROWS_TENTHS;
+    let packed = operations::pack(&report.operations, &timeline.profiles, rows_bytes)?;
     let operations::Packed { forms, rows, positions } = packed;
     let listed = positions.iter().flatten().count() as u32;
     let subject = |at: u32| match positions.get(at as usize) {
@@ -41,8 +38,8 @@ pub(super) fn json(
         None => Some(at - positions.len() as u32 + listed),
     };
     let max_bytes = max_bytes.saturating_sub(forms.len() + rows.len()).min(MAX_MARK_BYTES);
-    let marks = lanes::pack(&mut html_timeline.lanes, subject, max_bytes);
-    let grain = json!(html_timeline.lanes.grain_ns());
+    let marks = lanes::pack(&mut timeline.lanes, subject, max_bytes);
+    let grain = json!(timeline.lanes.grain_ns());
     Ok(format!(
         r#"{{"page":{rest},"forms":{forms},"rows":{rows},"grain_ns":{grain},"marks":{marks}}}"#
     ))
@@ -50,7 +47,7 @@ pub(super) fn json(
 
 fn all_but_rows_and_marks(
     report: &Report,
-    html_timeline: &HtmlTimeline,
+    timeline: &HtmlTimeline,
     by: By,
 ) -> serde_json::Result<Value> {
     let mut summary = serde_json::to_value(Report { operations: Vec::new(), ..report.clone() })?;
@@ -70,7 +67,7 @@ fn all_but_rows_and_marks(
             diagnosis["suspect_names_omitted"] = more.into();
         }
     }
-    let others = html_timeline.subjects.others.iter();
+    let others = timeline.subjects.others.iter();
     let mut others: Value = others
         .map(|it| json!({"kind": it.kind.name(), "name": it.name, "short_name": it.short_name}))
         .collect();
@@ -78,7 +75,7 @@ fn all_but_rows_and_marks(
     let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
     let limits: BTreeSet<_> = limits.map(|it| (json!(it).to_string(), it.words())).collect();
     let limits = limits.iter().map(|(key, words)| (key.trim_matches('"'), words));
-    let lanes = html_timeline.lanes.list().iter().map(|it| lane(it, html_timeline, report));
+    let lanes = timeline.lanes.list().iter().map(|it| lane(it, timeline, report));
     let words = report.words(None);
     let mut page = json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -90,17 +87,17 @@ fn all_but_rows_and_marks(
         "operation_count": report.operations.len(),
         "totals": totals(report),
         "limits": limits.collect::<BTreeMap<_, _>>(),
-        "span_ns": html_timeline.span_ns,
-        "reach_ns": html_timeline.reach_ns,
-        "gaps_ns": html_timeline.gaps_ns,
+        "span_ns": timeline.span_ns,
+        "reach_ns": timeline.reach_ns,
+        "gaps_ns": timeline.gaps_ns,
         "lanes": lanes.collect::<Value>(),
         "states": lanes::STATES.map(|it| it.1),
-        "calls": html_timeline.subjects.calls,
+        "calls": timeline.subjects.calls,
         "others": others,
-        "bandwidths": html_timeline.bandwidths.iter().map(bandwidth).collect::<Value>(),
-        "held": html_timeline.held,
-        "held_until_ns": html_timeline.held_until_ns,
-        "tracks": html_timeline.tracks.iter().map(track).collect::<Value>(),
+        "bandwidths": timeline.bandwidths.iter().map(bandwidth).collect::<Value>(),
+        "held": timeline.held,
+        "held_until_ns": timeline.held_until_ns,
+        "tracks": timeline.tracks.iter().map(track).collect::<Value>(),
     });
     tidy(&mut page, TEXT_COLUMNS);
     Ok(page)
@@ -140,7 +137,7 @@ fn totals(report: &Report) -> Value {
     totals.collect()
 }
 
-fn lane(lane: &Lane, html_timeline: &HtmlTimeline, report: &Report) -> Value {
+fn lane(lane: &Lane, timeline: &HtmlTimeline, report: &Report) -> Value {
     json!({
         "sort": match lane.sort {
             Sort::Ranges => "ranges",
@@ -148,7 +145,7 @@ fn lane(lane: &Lane, html_timeline: &HtmlTimeline, report: &Report) -> Value {
             Sort::Queue => "queue",
             Sort::Counted => "counted",
         },
-        "process": lane.process.map(|at| &html_timeline.processes[at].identity),
+        "process": lane.process.map(|at| &timeline.processes[at].identity),
         "number": lane.number,
         "noun": report.words(lane.device.as_deref()).queue,
         "device": lane.device,

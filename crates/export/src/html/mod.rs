@@ -18,14 +18,14 @@ use std::io::{self, Write};
 /// The limit on the data, which keeps the whole file under 10 MB.
 const MAX_DATA_BYTES: usize = 9_600_000;
 
-/// Writes the page. `html_timeline` must come from the same traces as `report`, whose rows are split by `by`.
+/// Writes the page. `timeline` must come from the same traces as `report`, whose rows are split by `by`.
 pub fn write(
     out: &mut dyn Write,
     report: &Report,
-    html_timeline: HtmlTimeline,
+    timeline: HtmlTimeline,
     by: By,
 ) -> io::Result<()> {
-    let data = data::json(report, html_timeline, by, MAX_DATA_BYTES)?;
+    let data = data::json(report, timeline, by, MAX_DATA_BYTES)?;
     let nonce = nonce(&data);
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'; \

@@ -32,7 +32,7 @@ pub(super) type Labels = Vec<(&'static str, String)>;
 type Points<T> = fn(&Figures) -> Vec<(Labels, T)>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum MetricKind {
+pub(super) enum Kind {
     Counter(Points<f64>),
     Gauge(Points<f64>),
     Histogram(Points<Vec<Bucket>>),
@@ -42,14 +42,14 @@ pub(super) enum MetricKind {
 pub(super) struct Metric {
     pub(super) name: &'static str,
     pub(super) help: &'static str,
-    pub(super) kind: MetricKind,
+    pub(super) kind: Kind,
 }
 
 pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_operation_duration_seconds",
         help: "How long operations took: commands by the device's clock, and calls by the host's.",
-        kind: MetricKind::Histogram(|figures| {
+        kind: Kind::Histogram(|figures| {
             let points = of_series(figures, |it| (it.timed != 0).then(|| it.buckets.to_vec()));
             marked_if_estimated(figures, points)
         }),
@@ -57,25 +57,25 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_operations_total",
         help: "Commands and calls that the driver accepted, by what became of them.",
-        kind: MetricKind::Counter(|figures| {
+        kind: Kind::Counter(|figures| {
             split(of_series(figures, |it| Some(it.outcomes())), "outcome", |count| count as f64)
         }),
     },
     Metric {
         name: "kernelscope_operation_bytes_total",
         help: "Bytes that operations moved, filled, mapped, allocated or freed.",
-        kind: MetricKind::Counter(|figures| of_series(figures, |it| Some(it.bytes? as f64))),
+        kind: Kind::Counter(|figures| of_series(figures, |it| Some(it.bytes? as f64))),
     },
     Metric {
         name: "kernelscope_refused_calls_total",
         help: "Calls that the driver refused.",
-        kind: MetricKind::Counter(|figures| of_series(figures, |it| Some(it.refused as f64))),
+        kind: Kind::Counter(|figures| of_series(figures, |it| Some(it.refused as f64))),
     },
     // If an operation's first call fails, its series never reads zero, so `increase()` misses the failure.
     Metric {
         name: "kernelscope_errors_total",
         help: "Refused calls and failed commands, of all operations. It is there from the start.",
-        kind: MetricKind::Counter(|figures| {
+        kind: Kind::Counter(|figures| {
             let series = &figures.totals.series;
             let sum =
                 |of: fn(&Series) -> u64| series.iter().fold(0.0, |sum, it| sum + of(it) as f64);
@@ -86,14 +86,14 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_device_busy_seconds_total",
         help: "Time during which the device ran a command. Its rate is the device's utilisation.",
-        kind: MetricKind::Counter(|figures| {
+        kind: Kind::Counter(|figures| {
             marked_if_estimated(figures, of_devices(figures, |it| Some(it.busy_ns? as f64 / 1e9)))
         }),
     },
     Metric {
         name: "kernelscope_device_memory_bytes",
         help: "Device memory that is allocated and not yet freed.",
-        kind: MetricKind::Gauge(|figures| {
+        kind: Kind::Gauge(|figures| {
             let mut points = of_devices(figures, |it| Some(it.memory_bytes? as f64));
             points.extend(figures.totals.shared_memory_bytes.map(|it| (Vec::new(), it as f64)));
             points
@@ -102,38 +102,36 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_device_clock_wrong",
         help: "1 if the device's clock was found to stand still, or not to count nanoseconds.",
-        kind: MetricKind::Gauge(|figures| of_devices(figures, |it| Some(it.is_clock_wrong.into()))),
+        kind: Kind::Gauge(|figures| of_devices(figures, |it| Some(it.is_clock_wrong.into()))),
     },
     Metric {
         name: "kernelscope_dropped_events_total",
         help: "Events that were lost for want of room, and are in no other metric.",
-        kind: MetricKind::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
+        kind: Kind::Counter(|figures| vec![(Vec::new(), figures.totals.dropped as f64)]),
     },
     Metric {
         name: "kernelscope_recording_failed",
         help: "1 once a failure has turned recording off in any process.",
-        kind: MetricKind::Gauge(|figures| {
-            vec![(Vec::new(), figures.totals.failure.is_some().into())]
-        }),
+        kind: Kind::Gauge(|figures| vec![(Vec::new(), figures.totals.failure.is_some().into())]),
     },
     Metric {
         name: "kernelscope_runtime_breaker_state",
         help: "1 for the state that the circuit breaker is in.",
-        kind: MetricKind::Gauge(|all| {
+        kind: Kind::Gauge(|all| {
             split(of_runtimes(all, |it| it.breaker.clone()), "state", f64::from)
         }),
     },
     Metric {
         name: "kernelscope_runtime_health",
         help: "1 for the runtime's health.",
-        kind: MetricKind::Gauge(|all| {
+        kind: Kind::Gauge(|all| {
             split(of_runtimes(all, |it| it.health.clone()), "state", f64::from)
         }),
     },
     Metric {
         name: "kernelscope_runtime_results_total",
         help: "Submitted operations that have their result, after any recovery.",
-        kind: MetricKind::Counter(|all| {
+        kind: Kind::Counter(|all| {
             let results =
                 |it: &RuntimeFigures| [("success", it.successes), ("failure", it.failures)];
             split(of_runtimes(all, results), "result", |count| count as f64)
@@ -142,22 +140,22 @@ pub(super) const METRICS: &[Metric] = &[
     Metric {
         name: "kernelscope_runtime_active_operations",
         help: "Submitted operations that have no result yet.",
-        kind: MetricKind::Gauge(|all| of_runtimes(all, |it| it.active_operations as f64)),
+        kind: Kind::Gauge(|all| of_runtimes(all, |it| it.active_operations as f64)),
     },
     Metric {
         name: "kernelscope_runtime_retries_total",
         help: "Retries after transient errors and after freeing memory.",
-        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.retries as f64)),
+        kind: Kind::Counter(|all| of_runtimes(all, |it| it.retries as f64)),
     },
     Metric {
         name: "kernelscope_runtime_device_recoveries_total",
         help: "Times that a lost device was reopened.",
-        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.device_recoveries as f64)),
+        kind: Kind::Counter(|all| of_runtimes(all, |it| it.device_recoveries as f64)),
     },
     Metric {
         name: "kernelscope_runtime_fallbacks_total",
         help: "Operations that were given to the CPU fallback.",
-        kind: MetricKind::Counter(|all| of_runtimes(all, |it| it.fallbacks as f64)),
+        kind: Kind::Counter(|all| of_runtimes(all, |it| it.fallbacks as f64)),
     },
 ];
 

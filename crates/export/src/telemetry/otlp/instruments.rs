@@ -3,7 +3,7 @@
 //! The SDK does not accept an aggregated histogram. So each bucket's new durations are recorded at their
 //! mean, which keeps the bucket's count and the sum as measured. The minimum and the maximum are not sent.
 
-use crate::telemetry::metrics::{Labels, METRICS, Metric, MetricKind};
+use crate::telemetry::metrics::{Kind, Labels, METRICS, Metric};
 use crate::telemetry::{Figures, Source};
 use kernelscope_analysis::live::{BOUNDS_NS, Bucket};
 use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
@@ -86,17 +86,17 @@ impl Instruments {
         let updater = |metric: &Metric| -> Option<Updater> {
             let Metric { name, help, kind } = *metric;
             match kind {
-                MetricKind::Counter(points) => {
+                Kind::Counter(points) => {
                     let counter = meter.f64_counter(name).with_description(help);
                     let counter = counter.with_unit(unit(metric)).build();
                     Some(Box::new(move |from, to| count(&counter, [from, to].map(points))))
                 }
-                MetricKind::Histogram(points) => {
+                Kind::Histogram(points) => {
                     let histogram = meter.f64_histogram(name).with_description(help);
                     let histogram = histogram.with_unit(unit(metric)).build();
                     Some(Box::new(move |from, to| replay(&histogram, [from, to].map(points))))
                 }
-                MetricKind::Gauge(_) => None,
+                Kind::Gauge(_) => None,
             }
         };
         let updaters = METRICS.iter().filter_map(updater).collect();
@@ -105,7 +105,7 @@ impl Instruments {
         // Callbacks run in the order of registration, before anything is collected.
         let mut is_first = true;
         for metric in METRICS {
-            let MetricKind::Gauge(points) = metric.kind else { continue };
+            let Kind::Gauge(points) = metric.kind else { continue };
             let (this, refreshes) = (Arc::downgrade(&this), std::mem::take(&mut is_first));
             let gauge = meter.f64_observable_gauge(metric.name).with_description(metric.help);
             let gauge = gauge.with_unit(unit(metric)).with_callback(move |gauge| {

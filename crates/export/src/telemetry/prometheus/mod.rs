@@ -5,7 +5,7 @@ mod server;
 pub use server::{Server, listen};
 
 use super::Figures;
-use super::metrics::{Labels, METRICS, Metric, MetricKind};
+use super::metrics::{Kind, Labels, METRICS, Metric};
 use kernelscope_analysis::live::{BOUNDS_NS, Bucket};
 use prometheus::proto::{self, MetricType};
 
@@ -18,7 +18,7 @@ pub fn text(figures: &Figures) -> String {
 
 fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
     let (kind, points) = match metric.kind {
-        MetricKind::Counter(points) => (
+        Kind::Counter(points) => (
             MetricType::COUNTER,
             each(points(figures), |point, value| {
                 let mut counter = proto::Counter::default();
@@ -26,7 +26,7 @@ fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
                 point.set_counter(counter);
             }),
         ),
-        MetricKind::Gauge(points) => (
+        Kind::Gauge(points) => (
             MetricType::GAUGE,
             each(points(figures), |point, value| {
                 let mut gauge = proto::Gauge::default();
@@ -34,7 +34,7 @@ fn family(metric: &Metric, figures: &Figures) -> Option<proto::MetricFamily> {
                 point.set_gauge(gauge);
             }),
         ),
-        MetricKind::Histogram(points) => (
+        Kind::Histogram(points) => (
             MetricType::HISTOGRAM,
             each(points(figures), |point, buckets| point.set_histogram(histogram(&buckets))),
         ),
