@@ -25,7 +25,7 @@ pub mod window;
 pub use base::{Distribution, Moments, Statistics, gb_per_s};
 pub use outcome::{Outcome, Timing, judge};
 pub use outputs::summary::{summarize, summarize_part};
-pub use outputs::{html_timeline as picture, live, timeline};
+pub use outputs::{html_timeline, live, timeline};
 pub use passes::rows::By;
 pub use rules::{DriverActivity, row_name};
 pub use span::{ImpossibleSpan, device_span};

@@ -39,8 +39,8 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
         }),
         Format::Json => output::deliver(path, |out| json::write(out, &report)),
         Format::Html => {
-            let picture = reader.picture(&report, by)?;
-            output::deliver(path, |out| html::write(out, &report, picture, by))
+            let html_timeline = reader.html_timeline(&report, by)?;
+            output::deliver(path, |out| html::write(out, &report, html_timeline, by))
         }
     }
 }

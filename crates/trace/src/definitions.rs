@@ -192,6 +192,11 @@ impl Dictionary {
         })
     }
 
+    /// The text of a name.
+    pub fn text_of(&self, id: NameId) -> Option<String> {
+        text(self.get(Definition::Name(id))?, key::NAME)
+    }
+
     /// Whether a name stands for several variants or kernels, because its process had defined too many.
     pub fn is_merged(&self, id: NameId) -> bool {
         self.get(Definition::Name(id)).is_some_and(|bytes| is_set(bytes, key::MERGED))

@@ -4,7 +4,7 @@ mod runs;
 
 pub use runs::{RunsError, read_runs};
 
-use crate::picture::Picture;
+use crate::html_timeline::HtmlTimeline;
 use crate::report::Report;
 use crate::timeline::{Entry, Overview, Timeline};
 use crate::window::{self, Request, Window};
@@ -141,8 +141,8 @@ impl Reader {
     }
 
     /// What the HTML page draws. `report` must come from [`report_by`](Self::report_by) with the same `by`.
-    pub fn picture(&self, report: &Report, by: By) -> Result<Picture, Error> {
-        Picture::new(&mut self.traces.to_vec(), report, self.window.as_ref(), by)
+    pub fn html_timeline(&self, report: &Report, by: By) -> Result<HtmlTimeline, Error> {
+        HtmlTimeline::new(&mut self.traces.to_vec(), report, self.window.as_ref(), by)
     }
 
     /// The events, from the first.

@@ -1,6 +1,6 @@
 //! One event with its timestamps checked, aligned and put on the wall clock. Every figure starts here.
 
-use super::latency::latency_ns;
+use super::latency::{CallCache, latency_ns};
 use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::clock::Clock;
 use crate::outcome::{Outcome, Timing, judge};
@@ -65,8 +65,9 @@ pub(crate) struct Setting {
 }
 
 /// What the events of one process on one device have in common.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Provenance<'a> {
+    pub(crate) calls: CallCache,
     pub(crate) dictionary: &'a Dictionary,
     pub(crate) process: u32,
     pub(crate) device: Option<u32>,
@@ -177,7 +178,7 @@ impl ResolvedEvent {
                 if on_device {
                     self.ran_ns =
                         Some((wall(start_ns), wall(start_ns.saturating_add(duration_ns))));
-                    self.latency_ns = latency_ns(event, timing());
+                    self.latency_ns = latency_ns(event, timing(), &from.calls, from.dictionary);
                 }
             }
             outcome => {

@@ -148,6 +148,7 @@ impl Resolver {
             let link = run[0].event.device().map(|id| self.link(process, id, batch));
             let (device, mut clock) = link.unwrap_or_default();
             let from = Provenance {
+                calls: Default::default(),
                 dictionary: &batch.dictionary,
                 process,
                 device,

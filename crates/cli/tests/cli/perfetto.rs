@@ -283,7 +283,7 @@ fn every_overlap_keeps_its_own_times() {
         found.map(|it| (text(it, "name"), number(it, "ts"), number(it, "dur"))).collect();
     [&mut found, &mut expected].into_iter().for_each(|all| all.sort_unstable());
     assert!(found == expected);
-    assert!(loaded.named("work").iter().all(|it| it["depth"] == 0 && it["track"] == "queue 1"));
+    assert!(loaded.named("work").iter().all(|it| it["depth"] == 0 && it["track"] == "stream 1"));
     let launchers: BTreeSet<_> =
         loaded.named("work").iter().map(|it| number(it, "launched_by")).collect();
     assert_eq!(launchers.len(), 999);

@@ -1,6 +1,6 @@
 //! The page's data, as JSON of bounded size. `page/types.d.ts` declares the same data for the scripts.
 
-use super::html_timeline::{Bandwidth, Lane, Picture as HtmlTimeline, Sort, Track};
+use super::html_timeline::{Bandwidth, HtmlTimeline, Lane, Sort, Track};
 use super::values::{embedded, tidy};
 use super::{lanes, operations};
 use crate::text::shell_word;

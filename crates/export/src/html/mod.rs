@@ -8,9 +8,9 @@ mod lanes;
 mod operations;
 mod values;
 
-use html_timeline::Picture as HtmlTimeline;
+use html_timeline::HtmlTimeline;
 use kernelscope_analysis::By;
-use kernelscope_analysis::picture as html_timeline;
+use kernelscope_analysis::html_timeline;
 use kernelscope_analysis::report::Report;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};

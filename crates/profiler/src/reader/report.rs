@@ -236,8 +236,10 @@ impl Report {
     /// [`Error::Read`] or [`Error::Write`].
     pub fn write_html(&self, mut out: impl Write) -> Result<()> {
         let by = self.by.internal();
-        let picture = self.reader.inner.picture(&self.report, by).map_err(Error::unreadable)?;
-        let written = html::write(&mut out, &self.report, picture, by).and_then(|()| out.flush());
+        let html_timeline =
+            self.reader.inner.html_timeline(&self.report, by).map_err(Error::unreadable)?;
+        let written =
+            html::write(&mut out, &self.report, html_timeline, by).and_then(|()| out.flush());
         written.map_err(|reason| Error::Write { path: None, reason })
     }
 }

@@ -11,7 +11,11 @@ fn interleaved_events_are_read_back_sorted_with_their_names_and_processes() {
     let processes =
         pids.map(|pid| builder.add_process(pid.map(|pid| Process { pid, ..Process::default() })));
     let name_at = |time_ns: u64| Name { text: format!("kernel{}", time_ns % 5), ..Name::default() };
-    let device = Device { name: "Card".into(), ..Device::default() };
+    let device = Device {
+        name: "Card".into(),
+        stated_abilities: Some(Abilities { always_timed: true, ..Abilities::default() }),
+        ..Device::default()
+    };
     for time_ns in (0..EVENTS).map(|index| index ^ 0b1111) {
         let event = Event::new(Kind::Kernel, Flags::COMMAND, None, time_ns)
             .with_status(Status::new(State::Untimed))

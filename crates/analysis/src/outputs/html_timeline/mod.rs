@@ -39,7 +39,7 @@ const MOST_SHAPES: usize = 1 << 13;
 
 /// What the HTML page draws of some traces.
 #[derive(Debug)]
-pub struct Picture {
+pub struct HtmlTimeline {
     /// The first and the last moment of the run, or of its window.
     pub span_ns: (i64, i64),
     /// The span, stretched over the commands that were enqueued within it and ran outside it.
@@ -73,7 +73,7 @@ struct Place {
     queue_lane: Option<u32>,
 }
 
-impl Picture {
+impl HtmlTimeline {
     /// Reads the traces once more. `report` is of the same traces and window, and split by `by`.
     pub fn new(
         traces: &mut [Trace],

@@ -77,6 +77,7 @@ impl Meter {
             });
             let (device, mut clock) = link.map_or((None, None), |it| (it.position, it.clock.get()));
             let from = Provenance {
+                calls: Default::default(),
                 dictionary: origin.dictionary,
                 process: 0,
                 device: device.map(|position| position as u32),
