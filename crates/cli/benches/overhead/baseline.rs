@@ -3,7 +3,9 @@
 use crate::bench::{Bench, TRACE, median, workload};
 use crate::memory::{Watched, watch};
 use kernelscope_testkit::program;
-use std::io::Write;
+use kernelscope_trace::{Batch, Recording, Trace, Writer};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -12,6 +14,9 @@ const ROUNDS: usize = 3;
 /// Each rank launches this many kernels in each of this many steps.
 const RANK_LAUNCHES: usize = 100;
 const RANK_STEPS: usize = 300;
+/// The ranks that really run. Two cores cannot run 1,000 launchers, so the larger report reads copies of these.
+const RANKS: usize = 100;
+const COPIES: u64 = 10;
 
 struct Contest<'a> {
     bench: &'a Bench,
@@ -51,8 +56,8 @@ impl Contest<'_> {
 }
 
 /// Records ranks that run at once, and gives the names of their traces.
-fn record_ranks(bench: &Bench, ranks: usize) -> Vec<String> {
-    let traces = Vec::from_iter((0..ranks).map(|rank| format!("rank-{ranks}-{rank}.kscope")));
+fn record_ranks(bench: &Bench) -> Vec<String> {
+    let traces = Vec::from_iter((0..RANKS).map(|rank| format!("rank-{rank}.kscope")));
     let start = |trace: &String| {
         let mut command = bench.kernelscope(&["run", "-o", trace, "--"]);
         command.arg(program("stepper")).stdin(Stdio::piped()).stdout(Stdio::null());
@@ -67,6 +72,20 @@ fn record_ranks(bench: &Bench, ranks: usize) -> Vec<String> {
     }
     runs.into_iter().for_each(|mut run| assert!(run.wait().unwrap().success()));
     traces
+}
+
+/// Copies a trace as another recording of the same time, and gives the copy's name.
+fn copy(bench: &Bench, name: &str, number: u64) -> String {
+    let (mut trace, mut batch) = (Trace::open(bench.path(name)).unwrap(), Batch::default());
+    let (original, name) = (trace.recording().unwrap().clone(), format!("copy-{number}-{name}"));
+    let file = BufWriter::new(File::create(bench.path(&name)).unwrap());
+    let mut writer =
+        Writer::new(file, &Recording { id: original.id ^ number, ..original }).unwrap();
+    while trace.read(&mut batch).unwrap() {
+        writer.copy(&batch).unwrap();
+    }
+    writer.finish(trace.ending()).unwrap().flush().unwrap();
+    name
 }
 
 pub(crate) fn compare(bench: &Bench, baseline: &Path) {
@@ -90,10 +109,11 @@ pub(crate) fn compare(bench: &Bench, baseline: &Path) {
     bench.report();
     contest.compare("report over 10,000 names", &["report", TRACE], |it| it.seconds);
 
-    for ranks in [100, 1000] {
-        let traces = record_ranks(bench, ranks);
+    let ranks = record_ranks(bench);
+    let copies = (0..COPIES).flat_map(|number| ranks.iter().map(move |it| copy(bench, it, number)));
+    for traces in [&ranks, &Vec::from_iter(copies)] {
         let report =
             Vec::from_iter(["report"].into_iter().chain(traces.iter().map(String::as_str)));
-        contest.compare(&format!("report of {ranks} ranks"), &report, |it| it.seconds);
+        contest.compare(&format!("report of {} ranks", traces.len()), &report, |it| it.seconds);
     }
 }

@@ -16,11 +16,11 @@ const ENVIRONMENT: [(&str, &str); 4] = [
     ("NO_COLOR", "Turns colour off, which otherwise appears on a terminal."),
     (
         "XDG_STATE_HOME",
-        "Where run keeps the library that it injects. The default is /var/tmp, and /var/lib for root.",
+        "Where run keeps the library that it injects. The default is ~/.local/state, and /var/lib for root.",
     ),
     (
         "XDG_CACHE_HOME",
-        "Where run keeps that library if neither that place nor ~/.local/state can be used.",
+        "Where run keeps that library if neither that place nor /var/tmp can be used.",
     ),
 ];
 
