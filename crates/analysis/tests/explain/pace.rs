@@ -81,7 +81,9 @@ fn what_was_not_measured_is_absent() {
         assert_eq!(firsts(&row), Some((1, [Some(10), None, Some(7)])));
     }
 
-    let cuda = both(&|it| it.with_times(&DeviceTimes { queued: None, ..it.times() }));
+    let unqueued = |it: Event| it.with_times(&DeviceTimes { queued: None, ..it.times() });
+    assert_eq!(call_and_latency(&both(&unqueued))[1], ABSENT);
+    let cuda = both(&|it| unqueued(it).with_call(CUDA_LAUNCH));
     assert_eq!(call_and_latency(&cuda), [(Some(10.0), Some(10)), (Some(20.0), Some(20))]);
 
     let failed = both(&|it| it.with_status(Status::new(State::Failed)));

@@ -10,10 +10,11 @@ pub(crate) const MS: u64 = 1000 * US;
 pub(crate) const START: u64 = 1000 * MS;
 
 /// By id, from 1.
-const NAMES: [&str; 4] = ["call", "first", "second", "clLinkProgram"];
+const NAMES: [&str; 5] = ["call", "first", "second", "clLinkProgram", "cudaLaunchKernel"];
 pub(crate) const FIRST: Option<NameId> = NameId::new(2);
 pub(crate) const SECOND: Option<NameId> = NameId::new(3);
 pub(crate) const LINK: Option<NameId> = NameId::new(4);
+pub(crate) const CUDA_LAUNCH: Option<NameId> = NameId::new(5);
 
 fn event(kind: Kind, flags: Flags, call: Option<NameId>, (at, returned): (u64, u64)) -> Event {
     Event::new(kind, flags, call, START + at)
