@@ -205,30 +205,22 @@ pub(crate) fn intern_device(attributes: Vec<u8>) -> Option<DeviceId> {
 
 impl ForkAware for Recorder {
     fn lock_for_fork(held: &mut Held) {
-        lock_for_fork(held);
+        held.lock(&SHARED);
+        sampler::lock_for_fork(held);
+        nvtx::lock_for_fork(held);
     }
 
+    /// Makes the child of a fork a process of its own, with no region yet.
     unsafe fn start_child() {
-        start_child();
+        quietly(|| {
+            let mut shared = lock(&SHARED);
+            shared.process = None;
+            shared.pool.start_child();
+            shared.definitions.start_child();
+            launcher().into_iter().for_each(Launcher::align_clock);
+        });
+        Recorder::with(Recorder::forget_parent);
+        ranges::start_child();
+        nvtx::started::start_child();
     }
-}
-
-fn lock_for_fork(held: &mut Held) {
-    held.lock(&SHARED);
-    sampler::lock_for_fork(held);
-    nvtx::lock_for_fork(held);
-}
-
-/// Makes the child of a fork a process of its own, with no region yet.
-fn start_child() {
-    quietly(|| {
-        let mut shared = lock(&SHARED);
-        shared.process = None;
-        shared.pool.start_child();
-        shared.definitions.start_child();
-        launcher().into_iter().for_each(Launcher::align_clock);
-    });
-    Recorder::with(Recorder::forget_parent);
-    ranges::start_child();
-    nvtx::started::start_child();
 }

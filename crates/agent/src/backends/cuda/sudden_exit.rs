@@ -157,19 +157,19 @@ fn action() -> libc::sighandler_t {
     }
 }
 
-/// Makes `new` the action for SIGTERM if `expected` is the action now, and returns whether it did.
-fn replace_action(expected: libc::sighandler_t, new: libc::sighandler_t) -> bool {
+/// Makes `new` the action for SIGTERM if `expected` is the action now.
+fn replace_action(expected: libc::sighandler_t, new: libc::sighandler_t) {
+    if action() != expected {
+        return;
+    }
     // SAFETY: zeros are a valid action, and `new` is the default or the handler, which is never unloaded.
-    action() == expected
-        && unsafe {
-            let [mut own, mut replaced]: [libc::sigaction; 2] = std::mem::zeroed();
-            own.sa_sigaction = new;
-            libc::sigaction(libc::SIGTERM, &own, &mut replaced);
-            let was_expected = replaced.sa_sigaction == expected;
-            // Another thread has just set an action, which must stay.
-            if !was_expected {
-                libc::sigaction(libc::SIGTERM, &replaced, std::ptr::null_mut());
-            }
-            was_expected
+    unsafe {
+        let [mut own, mut replaced]: [libc::sigaction; 2] = std::mem::zeroed();
+        own.sa_sigaction = new;
+        libc::sigaction(libc::SIGTERM, &own, &mut replaced);
+        // Another thread has just set an action, which must stay.
+        if replaced.sa_sigaction != expected {
+            libc::sigaction(libc::SIGTERM, &replaced, std::ptr::null_mut());
         }
+    }
 }
