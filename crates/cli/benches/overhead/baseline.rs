@@ -1,6 +1,6 @@
 //! This build against another binary, in turns: reading large traces, the summary after a run, and start-up.
 
-use crate::bench::{Bench, TRACE, median, workload};
+use crate::bench::{Bench, TRACE, median, run_ms, workload};
 use crate::memory::{Watched, watch};
 use kernelscope_testkit::program;
 use kernelscope_trace::{Batch, Recording, Trace, Writer};
@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const ROUNDS: usize = 3;
 /// Each rank launches this many kernels in each of this many steps.
@@ -43,12 +43,7 @@ impl Contest<'_> {
     }
 
     fn compare_start_up(&self) {
-        let ms = |mut command: Command| {
-            let began = Instant::now();
-            assert!(command.output().unwrap().status.success());
-            began.elapsed().as_secs_f64() * 1e3
-        };
-        let run = || self.commands(&["run", "-o", TRACE, "true"]).map(ms);
+        let run = || self.commands(&["run", "-o", TRACE, "true"]).map(|mut it| run_ms(&mut it));
         let rounds = Vec::from_iter((0..10 * self.bench.rounds).map(|_| run()));
         let [old, new] = [0, 1].map(|side| median(rounds.iter().map(|it| it[side])));
         println!("`run true` takes {old:.1} ms with the baseline, and {new:.1} ms with this build");

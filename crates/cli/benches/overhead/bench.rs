@@ -5,6 +5,7 @@ use serde_json::Value;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Instant;
 use tempfile::TempDir;
 
 pub(crate) const TRACE: &str = "bench.kscope";
@@ -71,6 +72,13 @@ pub(crate) fn workload(line: &str) -> Vec<OsString> {
 }
 
 /// What a command that must succeed prints.
+/// Runs a command, and returns the milliseconds that it took.
+pub(crate) fn run_ms(command: &mut Command) -> f64 {
+    let began = Instant::now();
+    assert!(command.output().unwrap().status.success());
+    began.elapsed().as_secs_f64() * 1e3
+}
+
 pub(crate) fn json(command: &mut Command) -> Value {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", output.status);

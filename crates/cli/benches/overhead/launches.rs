@@ -1,10 +1,9 @@
 //! Time for each launch, and time to start. Contenders take turns, so that drift hits all alike.
 
-use crate::bench::{Bench, TRACE, figure, json, median, quantile, workload};
+use crate::bench::{Bench, TRACE, figure, json, median, quantile, run_ms, workload};
 use crate::monitor::Monitor;
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
 
 struct Contender {
     name: &'static str,
@@ -98,13 +97,9 @@ pub(crate) fn startup(bench: &Bench) {
         ("true", bench.command("true"), bench.kernelscope(&["run", "-o", TRACE, "true"])),
         ("two launches", bench.bare("clwork storm 2"), bench.profiled(&[], "clwork storm 2")),
     ];
-    let ms = |command: &mut Command| {
-        let began = Instant::now();
-        assert!(command.output().unwrap().status.success());
-        began.elapsed().as_secs_f64() * 1e3
-    };
     for (name, mut bare, mut profiled) in pairs {
-        let added = median((0..10 * bench.rounds).map(|_| ms(&mut profiled) - ms(&mut bare)));
+        let added =
+            median((0..10 * bench.rounds).map(|_| run_ms(&mut profiled) - run_ms(&mut bare)));
         println!("time added to a program that exits at once ({name}): {added:.1} ms");
     }
 }
