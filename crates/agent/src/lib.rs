@@ -13,4 +13,5 @@ mod backends;
 mod correlate;
 mod inflight;
 mod recorder;
+mod stacks;
 mod sys;

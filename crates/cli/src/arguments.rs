@@ -67,6 +67,10 @@ pub(crate) struct Run {
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::percent_as_ppm)]
     pub(crate) max_overhead: Option<u64>,
 
+    /// Which frames to record of the call stack of each launch, copy, wait and allocation
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub(crate) stacks: Stacks,
+
     /// Wait after each launch, so that a fault or a crash has one suspect; this changes the timing
     #[arg(long, conflicts_with = "max_overhead")]
     pub(crate) sync: bool,
@@ -226,4 +230,25 @@ pub(crate) struct Devices {
     /// How to show the list
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub(crate) enum Stacks {
+    /// Python and native frames
+    #[default]
+    All,
+    /// Python frames only
+    Python,
+    /// No stacks
+    None,
+}
+
+impl From<Stacks> for kernelscope_trace::StackMode {
+    fn from(stacks: Stacks) -> Self {
+        match stacks {
+            Stacks::All => Self::All,
+            Stacks::Python => Self::Python,
+            Stacks::None => Self::None,
+        }
+    }
 }

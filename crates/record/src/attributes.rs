@@ -17,6 +17,21 @@ pub mod key {
     pub const SHARED_BYTES: &str = "shared_bytes";
     pub const MERGED: &str = "merged";
     pub const ROLE: &str = "role";
+    pub const STACK: &str = "stack";
+    pub const REPLAY_STACK: &str = "replay_stack";
+    // Stacks
+    pub const FRAMES: &str = "frames";
+    pub const OPERATOR: &str = "operator";
+    pub const MODULE: &str = "module";
+    pub const BACKWARD: &str = "backward";
+    pub const FORWARD: &str = "forward";
+    pub const CUT: &str = "cut";
+    // Object files and Python functions
+    pub const LIBRARY: &str = "library";
+    pub const BUILD_ID: &str = "build_id";
+    pub const INODE: &str = "inode";
+    pub const FILE: &str = "file";
+    pub const FUNCTION: &str = "function";
     // Devices
     pub const API: &str = "api";
     pub const VENDOR: &str = "vendor";

@@ -49,6 +49,8 @@ pub enum Field {
     Unflushed = 13,
     /// Processes that loaded GPU code which can launch kernels or graphs from the device.
     DeviceLaunches = 14,
+    /// The code of the [`StackMode`](crate::stack::StackMode).
+    Stacks = 15,
     /// Events that were dropped, for any cause.
     Dropped = 16,
     /// The agent's lower estimate of what recording has cost the program's threads.

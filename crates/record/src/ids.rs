@@ -34,8 +34,12 @@ macro_rules! ids {
 }
 
 ids! {
-    /// An interned name: of a call, or of a kernel together with its program and build options.
+    /// An interned name: of a call together with its stack, or of a kernel together with its program and build options.
     NameId(NonZeroU32, u32);
+    /// A call stack.
+    StackId(NonZeroU32, u32);
+    /// An object file or a Python function, which frames of stacks are in.
+    CodeId(NonZeroU32, u32);
     /// A device.
     DeviceId(NonZeroU16, u16);
     /// A command queue or stream.

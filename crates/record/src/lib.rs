@@ -29,12 +29,13 @@ pub mod region;
 #[cfg(target_os = "linux")]
 mod sender;
 pub mod spool;
+pub mod stack;
 mod status;
 pub mod varint;
 
 pub use detail::{Detail, Place, Segment, WorkSize};
 pub use event::{Event, Flags, Record, word};
-pub use ids::{BufferId, DeviceId, EventId, NameId, ProcessId, QueueId};
+pub use ids::{BufferId, CodeId, DeviceId, EventId, NameId, ProcessId, QueueId, StackId};
 pub use kind::Kind;
 pub use loss::{Loss, UntimedCause};
 pub use meaning::{Abilities, CallRole, TimeBase};

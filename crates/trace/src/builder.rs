@@ -1,7 +1,8 @@
 //! Builds a trace from events that did not come through the agent: a library session's, or an imported file's.
 
+use crate::stacks::StackChunks;
 use crate::{Batch, Device, Dictionary, Ending, Interner, Measurement, Name, Process};
-use crate::{Recording, Writer};
+use crate::{CallStacks, Frame, Recording, StackId, StackLabels, Writer};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{DeviceId, Event, NameId, ProcessId, Record};
 use std::io::{self, Write};
@@ -17,7 +18,9 @@ const MAX_BUFFERED_BYTES: usize = 8 << 20;
 pub struct Builder<W> {
     writer: Writer<W>,
     dictionary: Dictionary,
-    names: Interner<Name>,
+    names: Interner<(Name, CallStacks)>,
+    stacks: StackChunks,
+    stack_count: u32,
     devices: Interner<Device>,
     /// Each process's description, if it is known, and its buffered events.
     processes: Vec<(Option<Process>, Batch)>,
@@ -39,6 +42,8 @@ impl<W: Write> Builder<W> {
             writer: Writer::new(out, recording)?,
             dictionary: Dictionary::default(),
             names: Interner::default(),
+            stacks: StackChunks::new(None),
+            stack_count: 0,
             devices: Interner::default(),
             processes: Vec::new(),
             buffered_bytes: 0,
@@ -49,11 +54,22 @@ impl<W: Write> Builder<W> {
 
     /// The id of a kernel's or a call's name, or `None` if the ids have run out.
     pub fn name(&mut self, name: &Name) -> Option<NameId> {
-        let id = NameId::new(self.names.intern(name))?;
+        self.call(name, CallStacks::default())
+    }
+
+    /// [`name`](Self::name), for a call that was made from these stacks.
+    pub fn call(&mut self, name: &Name, stacks: CallStacks) -> Option<NameId> {
+        let id = NameId::new(self.names.intern(&(name.clone(), stacks)))?;
         if self.dictionary.get(Definition::Name(id)).is_none() {
-            self.dictionary.define_name(id, name);
+            self.dictionary.define_call(id, name, stacks);
         }
         Some(id)
+    }
+
+    /// Adds a call stack, whose frames are outermost first. Returns `None` if the ids have run out.
+    pub fn stack(&mut self, frames: &[Frame], labels: &StackLabels) -> Option<StackId> {
+        self.stack_count = self.stack_count.checked_add(1)?;
+        StackId::new(self.stack_count).inspect(|&id| self.stacks.push(id, frames, labels))
     }
 
     /// The id of a device, or `None` if the ids have run out.
@@ -94,6 +110,7 @@ impl<W: Write> Builder<W> {
         self.offered_events += events.len() as u64;
         let records =
             events.iter().map(|(event, attributes)| Record { event, waits: &[], attributes });
+        self.writer.stacks(&mut self.stacks)?;
         self.writer.write(ProcessId::new(process.0 as u32 + 1), &self.dictionary, records)
     }
 

@@ -1,9 +1,10 @@
 //! The definitions of a process's ids: names, devices and the process itself.
 
+use crate::CallStacks;
 use crate::api::{migrated_abilities, migrated_role};
 use kernelscope_record::attributes::{Value, get, is_set, key, put, put_some, text, unsigned};
 use kernelscope_record::region::Definition;
-use kernelscope_record::{Abilities, CallRole, DeviceId, NameId};
+use kernelscope_record::{Abilities, CallRole, DeviceId, NameId, StackId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -25,6 +26,14 @@ pub struct Name {
     pub shared_bytes: Option<u64>,
     /// For a call, what it does beyond the kind of its events.
     pub role: Option<CallRole>,
+}
+
+impl CallStacks {
+    /// The stacks in the encoded definition of a call's name.
+    pub fn decode(name: &[u8]) -> Self {
+        let id = |key| StackId::new(unsigned(name, key)?.try_into().ok()?);
+        Self { stack: id(key::STACK), replay: id(key::REPLAY_STACK) }
+    }
 }
 
 /// A device, as its driver describes it.
@@ -136,6 +145,16 @@ impl Dictionary {
         });
     }
 
+    /// Defines the name of a call that was made from these stacks.
+    pub fn define_call(&mut self, id: NameId, name: &Name, stacks: CallStacks) {
+        self.define_name(id, name);
+        let mut call = self.get(Definition::Name(id)).unwrap_or_default().to_vec();
+        for (key, stack) in [(key::STACK, stacks.stack), (key::REPLAY_STACK, stacks.replay)] {
+            put_some(&mut call, key, stack.map(|id| u64::from(id.get())));
+        }
+        self.define(Definition::Name(id), &call);
+    }
+
     /// Defines a device.
     pub fn define_device(&mut self, id: DeviceId, device: &Device) {
         self.define_with(Definition::Device(id), |out| {
@@ -195,6 +214,11 @@ impl Dictionary {
     /// The text of a name.
     pub fn text_of(&self, id: NameId) -> Option<String> {
         text(self.get(Definition::Name(id))?, key::NAME)
+    }
+
+    /// The stacks of an event's [call](crate::Event::call). Calls from different stacks have different ids.
+    pub fn stacks_of(&self, call: NameId) -> CallStacks {
+        self.get(Definition::Name(call)).map(CallStacks::decode).unwrap_or_default()
     }
 
     /// Whether a name stands for several variants or kernels, because its process had defined too many.

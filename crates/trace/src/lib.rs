@@ -18,6 +18,7 @@ mod locate;
 mod read;
 mod recording;
 mod samples;
+mod stacks;
 pub mod successor;
 mod write;
 
@@ -31,15 +32,19 @@ pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};
 pub use intern::Interner;
+pub use kernelscope_record::StackId;
 pub use kernelscope_record::region::Definition;
+pub use kernelscope_record::stack::{Cut, StackMode};
 pub use kernelscope_record::{Abilities, CallRole, TimeBase};
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, Loss, NameId, Place,
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
     range_name, word,
 };
+pub use kernelscope_symbols::{Frame, Language, Owner, Unresolved, source_hash};
 pub use locate::spool_of;
 pub use read::{ChunkReader, Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};
+pub use stacks::{CallStacks, FrameIndex, Stack, StackIndex, StackLabels, Stacks};
 pub use write::Writer;

@@ -3,6 +3,7 @@
 use kernelscope_record::Loss;
 use kernelscope_record::attributes::{is_set, put, put_some, text, unsigned};
 use kernelscope_record::control::{Control, Field};
+use kernelscope_record::stack::StackMode;
 use std::collections::BTreeMap;
 
 /// What was known when a recording began.
@@ -28,6 +29,8 @@ pub struct Recording {
     pub keeps_last: bool,
     /// Whether the agent waited after each launch.
     pub syncs_each_launch: bool,
+    /// Which frames of call stacks were recorded.
+    pub stacks: StackMode,
 }
 
 impl Recording {
@@ -46,6 +49,7 @@ impl Recording {
         put_some(&mut out, "max_size_bytes", self.max_size_bytes);
         put_some(&mut out, "keep", self.keeps_last.then_some("last"));
         put_some(&mut out, "sync", self.syncs_each_launch.then_some(true));
+        put_some(&mut out, "stacks", Some(self.stacks as u64).filter(|&code| code != 0));
         out
     }
 
@@ -61,6 +65,7 @@ impl Recording {
             max_size_bytes: unsigned(bytes, "max_size_bytes"),
             keeps_last: text(bytes, "keep").is_some_and(|it| it == "last"),
             syncs_each_launch: is_set(bytes, "sync"),
+            stacks: unsigned(bytes, "stacks").map(StackMode::from_code).unwrap_or_default(),
         })
     }
 }

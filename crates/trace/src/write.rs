@@ -2,6 +2,7 @@
 
 use crate::format::chunk::{self, Header};
 use crate::format::{Encoder, file_header};
+use crate::stacks::StackChunks;
 use crate::{Batch, Dictionary, Ending, Measurement, Recording};
 use kernelscope_record::{ProcessId, Record};
 use std::io::{self, Write};
@@ -65,6 +66,10 @@ impl<W: Write> Writer<W> {
     /// How many events have been written.
     pub fn events(&self) -> u64 {
         self.events
+    }
+
+    pub(crate) fn stacks(&mut self, stacks: &mut StackChunks) -> io::Result<()> {
+        stacks.take().iter().try_for_each(|chunk| self.out.write_all(chunk))
     }
 
     /// Adds counters or readings.

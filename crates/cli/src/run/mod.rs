@@ -181,5 +181,6 @@ fn begin(name: &str, arguments: &Run) -> Recording {
         max_size_bytes: arguments.max_size,
         keeps_last: arguments.keep == Some(crate::arguments::Keep::Last),
         syncs_each_launch: arguments.sync,
+        stacks: arguments.stacks.into(),
     }
 }

@@ -97,6 +97,10 @@ pub enum Definition {
     Name(crate::NameId),
     /// A device.
     Device(crate::DeviceId),
+    /// A call stack without its symbols. Only regions have these.
+    Stack(crate::StackId),
+    /// What frames of such a stack are in.
+    Code(crate::CodeId),
 }
 
 impl Definition {
@@ -106,6 +110,8 @@ impl Definition {
             Self::Process => 0,
             Self::Name(id) => u64::from(id.get()) << 4 | 1,
             Self::Device(id) => u64::from(id.get()) << 4 | 2,
+            Self::Stack(id) => u64::from(id.get()) << 4 | 3,
+            Self::Code(id) => u64::from(id.get()) << 4 | 4,
         }
     }
 
@@ -115,6 +121,8 @@ impl Definition {
             0 => Some(Self::Process),
             1 => crate::NameId::new((stored >> 4).try_into().ok()?).map(Self::Name),
             2 => crate::DeviceId::new((stored >> 4).try_into().ok()?).map(Self::Device),
+            3 => crate::StackId::new((stored >> 4).try_into().ok()?).map(Self::Stack),
+            4 => crate::CodeId::new((stored >> 4).try_into().ok()?).map(Self::Code),
             _ => None,
         }
     }

@@ -75,6 +75,7 @@ impl Collector {
         let (folder, control) = Folder::create(&spool, recording.id, SPOOL_CAP_BYTES)?;
         control.set(Field::OverheadPpm, recording.max_overhead_ppm.unwrap_or(0));
         control.set(Field::SyncEach, recording.syncs_each_launch.into());
+        control.set(Field::Stacks, recording.stacks as u64);
         let folder = Arc::new(folder);
         let mut output =
             Output::new(file, folder.spool().clone(), opening(recording), recording.max_size_bytes);

@@ -23,8 +23,10 @@ pub(crate) const READINGS: u16 = 6;
 pub(crate) const MISSING: u16 = 7;
 /// Where the chunks are, in a trace that keeps its last part.
 pub(crate) const LAYOUT: u16 = 8;
-pub(crate) const KINDS: [u16; 8] =
-    [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING, LAYOUT];
+/// Call stacks with their symbols.
+pub(crate) const STACKS: u16 = 9;
+pub(crate) const KINDS: [u16; 9] =
+    [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING, LAYOUT, STACKS];
 
 /// A reader that does not know the chunk's kind must refuse the trace, and not skip the chunk.
 const REQUIRED: u16 = 1;

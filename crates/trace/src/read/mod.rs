@@ -14,7 +14,7 @@ pub use samples::SampleReader;
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Decoder, check_file_header, decode_missing, decode_samples, take_progress};
-use crate::{Batch, Ending, Error, Problem, Recording};
+use crate::{Batch, Ending, Error, Problem, Recording, Stacks};
 use file::TraceFile;
 use gzip::Decompressed;
 use index::{SharedSource, Source};
@@ -25,6 +25,7 @@ use rustc_hash::FxHashSet;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 /// How much of a recording a trace holds. Damage within a chunk shows once the chunk is read.
@@ -86,6 +87,7 @@ pub struct Trace {
     /// The intact chunks of samples, in the same order, with the offsets of their bodies.
     samples: Vec<(Header, u64)>,
     missing: Vec<String>,
+    stacks: Arc<Stacks>,
     next: usize,
     /// The chunks whose losses `condition` includes.
     chunks_with_losses: FxHashSet<usize>,
@@ -157,11 +159,12 @@ impl Trace {
             chunks: Vec::new(),
             samples: Vec::new(),
             missing: Vec::new(),
+            stacks: Arc::default(),
             next: 0,
             chunks_with_losses: FxHashSet::default(),
             copied_at,
         };
-        let mut end = None;
+        let (mut end, mut stacks) = (None, Stacks::default());
         let (mut seen, mut starts) = (FxHashSet::default(), 0);
         for (header, offset) in index.chunks {
             starts += u32::from(header.kind == chunk::START);
@@ -189,9 +192,15 @@ impl Trace {
                     let why = trace.read_small(&header, offset, decode_missing)?;
                     trace.missing.extend(why);
                 }
+                chunk::STACKS => {
+                    trace.read_small(&header, offset, |body| {
+                        stacks.add_chunk(header.process, body)
+                    })?;
+                }
                 _ => {}
             }
         }
+        trace.stacks = Arc::new(stacks);
         trace.samples.sort_by_key(|(header, _)| header.first_ns);
         let ours =
             |it: &Leftovers| trace.recording.as_ref().is_none_or(|own| own.id == it.recording);
@@ -229,7 +238,7 @@ impl Trace {
         &mut self,
         header: &Header,
         offset: u64,
-        decode: fn(&[u8]) -> Option<T>,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
     ) -> io::Result<Option<T>> {
         let value = self.read_body(header, offset)?.and_then(|body| decode(&body));
         if value.is_none() {
@@ -291,6 +300,11 @@ impl Trace {
     /// How much of the recording the trace holds.
     pub fn condition(&self) -> &Condition {
         &self.condition
+    }
+
+    /// The call stacks that [calls refer to](crate::Dictionary::stacks_of).
+    pub fn stacks(&self) -> &Arc<Stacks> {
+        &self.stacks
     }
 
     /// The tables of [`Counter`](crate::Counter)s.

@@ -1,0 +1,4 @@
+//! Takes the call stack of each recorded call.
+#![allow(dead_code)]
+
+mod frame;

@@ -1,0 +1,12 @@
+//! Turns the addresses of a call stack into functions and lines, and tells the user's code from installed code.
+//!
+//! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
+
+mod frame;
+mod source;
+mod symbolizer;
+pub mod torch;
+
+pub use frame::{Frame, Language, Owner, Unresolved};
+pub use source::source_hash;
+pub use symbolizer::{ObjectFile, Symbolizer};

@@ -1,0 +1,114 @@
+//! Gives the stacks that a process defined in its regions their symbols.
+
+use super::{StackChunks, StackLabels};
+use crate::{Definition, Dictionary};
+use kernelscope_record::attributes::{Value, get, key, text, unsigned};
+use kernelscope_record::stack::RawFrame;
+use kernelscope_record::{CodeId, ProcessId, StackId};
+use kernelscope_symbols::{Frame, ObjectFile, Owner, Symbolizer, torch};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A stack's definition in a region.
+struct RawStack {
+    frames: Vec<RawFrame>,
+    labels: StackLabels,
+    /// For a backward call, the stack of its forward call.
+    forward: Option<StackId>,
+}
+
+impl RawStack {
+    fn find(id: StackId, dictionary: &Dictionary) -> Option<Self> {
+        let bytes = dictionary.get(Definition::Stack(id))?;
+        let Value::List(frames) = get(bytes, key::FRAMES)? else { return None };
+        Some(Self {
+            frames: frames.iter().copied().filter_map(RawFrame::load).collect(),
+            labels: StackLabels::decode(bytes),
+            forward: unsigned(bytes, key::FORWARD).and_then(|it| StackId::new(it.try_into().ok()?)),
+        })
+    }
+}
+
+/// Makes chunks of stacks, for any number of processes.
+#[derive(Debug, Default)]
+pub(crate) struct StackResolver(Symbolizer);
+
+impl StackResolver {
+    /// The chunks that define `ids`, of a process whose regions define `dictionary`.
+    pub(crate) fn chunks(
+        &mut self,
+        process: ProcessId,
+        dictionary: &Dictionary,
+        ids: impl IntoIterator<Item = StackId>,
+    ) -> Vec<Vec<u8>> {
+        let find = |id| RawStack::find(id, dictionary);
+        let with_forward = |id| find(id).map(|stack| (id, stack.forward.and_then(find), stack));
+        let stacks = Vec::from_iter(ids.into_iter().filter_map(with_forward));
+        let all = stacks.iter().flat_map(|(_, forward, stack)| forward.iter().chain([stack]));
+        let symbols = self.look_up(dictionary, all.flat_map(|stack| &stack.frames));
+        let mut chunks = StackChunks::new(Some(process));
+        for (id, forward, RawStack { frames, mut labels, .. }) in stacks {
+            let mut frames = self.expand(&frames, &symbols);
+            labels.operator = labels.operator.or_else(|| torch::operator(&frames));
+            if let Some(forward) = forward {
+                let forward_frames = self.expand(&forward.frames, &symbols);
+                labels.operator = torch::operator(&forward_frames).or(labels.operator);
+                labels.module = labels.module.or(forward.labels.module);
+                frames = torch::join_backward(&forward_frames, frames);
+            }
+            chunks.push(id, &frames, &labels);
+        }
+        chunks.take()
+    }
+
+    /// Looks all addresses of an object file up together, which takes one pass over its symbols.
+    fn look_up<'a>(
+        &mut self,
+        dictionary: &Dictionary,
+        frames: impl Iterator<Item = &'a RawFrame>,
+    ) -> FxHashMap<RawFrame, Vec<Frame>> {
+        let mut by_code = BTreeMap::<CodeId, BTreeSet<u64>>::new();
+        frames.for_each(|frame| _ = by_code.entry(frame.code).or_default().insert(frame.position));
+        let mut symbols = FxHashMap::default();
+        for (code, positions) in by_code {
+            let positions = Vec::from_iter(positions);
+            let found = self.frames_in(code, dictionary, &positions).unwrap_or_default();
+            symbols.extend(
+                positions.into_iter().map(|position| RawFrame { code, position }).zip(found),
+            );
+        }
+        symbols
+    }
+
+    fn frames_in(
+        &mut self,
+        code: CodeId,
+        dictionary: &Dictionary,
+        positions: &[u64],
+    ) -> Option<Vec<Vec<Frame>>> {
+        let bytes = dictionary.get(Definition::Code(code))?;
+        if let Some(path) = text(bytes, key::LIBRARY) {
+            let (build_id, inode) = (text(bytes, key::BUILD_ID), unsigned(bytes, key::INODE));
+            let pid = dictionary.process().map(|process| process.pid);
+            return Some(self.0.native(&ObjectFile { path, build_id, inode }, pid, positions));
+        }
+        let (file, function) = (text(bytes, key::FILE)?, text(bytes, key::FUNCTION)?);
+        let lines = positions.iter().map(|&line| u32::try_from(line).ok().filter(|&it| it != 0));
+        Some(lines.map(|line| vec![self.0.python(&file, &function, line)]).collect())
+    }
+
+    /// A stack's frames, up to its call into the driver.
+    fn expand(
+        &mut self,
+        raw: &[RawFrame],
+        symbols: &FxHashMap<RawFrame, Vec<Frame>>,
+    ) -> Vec<Frame> {
+        let mut frames =
+            raw.iter().filter_map(|frame| symbols.get(frame)).flatten().cloned().collect();
+        self.0.finish(&mut frames);
+        frames.truncate(
+            frames.iter().rposition(|it| it.owner != Owner::Driver).map_or(0, |at| at + 1),
+        );
+        frames
+    }
+}
