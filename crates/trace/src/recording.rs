@@ -31,6 +31,8 @@ pub struct Recording {
     pub syncs_each_launch: bool,
     /// Which frames of call stacks were recorded.
     pub stacks: StackMode,
+    /// The file name of the script, or the name of the module, that a Python program ran.
+    pub script: Option<String>,
 }
 
 impl Recording {
@@ -49,6 +51,7 @@ impl Recording {
         put_some(&mut out, "max_size_bytes", self.max_size_bytes);
         put_some(&mut out, "keep", self.keeps_last.then_some("last"));
         put_some(&mut out, "sync", self.syncs_each_launch.then_some(true));
+        put_some(&mut out, "script", self.script.as_deref());
         put_some(&mut out, "stacks", Some(self.stacks as u64).filter(|&code| code != 0));
         out
     }
@@ -65,6 +68,7 @@ impl Recording {
             max_size_bytes: unsigned(bytes, "max_size_bytes"),
             keeps_last: text(bytes, "keep").is_some_and(|it| it == "last"),
             syncs_each_launch: is_set(bytes, "sync"),
+            script: text(bytes, "script"),
             stacks: unsigned(bytes, "stacks").map(StackMode::from_code).unwrap_or_default(),
         })
     }

@@ -12,6 +12,7 @@ mod procfs;
 mod rank;
 mod recovery;
 mod scratch;
+mod script;
 pub(crate) mod signal_probe;
 mod stuck;
 mod summary;
@@ -116,7 +117,12 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
             } else if let Err(error) = closed {
                 complain(&format!("cannot finish the recording: {error}"));
             }
-            summary::conclude_without_trace(&name, wall_ns, exit, &totals.snapshot());
+            summary::conclude_without_trace(
+                recording.script.as_deref().unwrap_or(&name),
+                wall_ns,
+                exit,
+                &totals.snapshot(),
+            );
             describe_killed(&children).inspect(|it| complain(it));
         }
     }
@@ -173,6 +179,7 @@ fn begin(name: &str, arguments: &Run) -> Recording {
     Recording {
         id: RandomState::new().hash_one(start_ns),
         name: name.into(),
+        script: script::of(&arguments.command),
         host: system::host_name(),
         rank: rank::rank(),
         start_ns,

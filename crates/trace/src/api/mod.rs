@@ -41,6 +41,8 @@ pub struct Api {
     hints: &'static [(&'static str, &'static str)],
     /// The names of the codes with which a command can fail.
     error_names: &'static [(i32, &'static str)],
+    /// The names of the codes with which a call says that the device has no memory left.
+    out_of_memory_codes: &'static [&'static str],
     /// The causes of dropped events that only this API's backend has.
     losses: &'static [(Loss, &'static str)],
     /// The causes of untimed commands that only this API's backend has.
@@ -83,6 +85,11 @@ impl Api {
             .replace("{local_memory}", self.local_memory);
         debug_assert!(!text.contains('{'), "no such word: {text}");
         text
+    }
+
+    /// Whether a refusal's code says, in any API, that the device has no memory left.
+    pub fn is_out_of_memory(code: &str) -> bool {
+        APIS.iter().any(|api| api.out_of_memory_codes.contains(&code))
     }
 
     /// How to apply the remedy of the finding with this id.

@@ -21,6 +21,7 @@ pub const NEUTRAL: Api = Api {
     unrecorded_calls: "a query",
     hints: &[],
     error_names: &[],
+    out_of_memory_codes: &[],
     losses: &[],
     untimed_causes: &[],
     call_prefix: None,
@@ -56,6 +57,7 @@ pub static APIS: &[Api] = &[
             (-6, "CL_OUT_OF_HOST_MEMORY"),
             (-14, "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"),
         ],
+        out_of_memory_codes: &["CL_MEM_OBJECT_ALLOCATION_FAILURE"],
         call_prefix: Some("cl"),
         roles: &[
             ("clEnqueueBarrier", CallRole::Barrier),
@@ -99,6 +101,7 @@ pub static APIS: &[Api] = &[
             ("allocation_churn", "cudaMallocAsync allocates from a pool."),
             ("transfer_bound", "cudaMallocHost allocates pinned memory."),
         ],
+        out_of_memory_codes: &["CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation"],
         losses: &[(Loss::CuptiBuffers, "CUPTI had no buffer for its records.")],
         untimed_causes: &[
             (
