@@ -17,6 +17,7 @@ pub mod report;
 mod resolve;
 mod rotation;
 mod rules;
+pub mod sites;
 mod span;
 pub mod units;
 mod warnings;

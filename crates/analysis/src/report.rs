@@ -6,7 +6,9 @@
 mod counters;
 mod diagnosis;
 mod memory;
+mod sites;
 
+use crate::sites::{Site, StackTable};
 pub use counters::{Counters, Limit, Sensors};
 pub use diagnosis::{Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via};
 use kernelscope_trace::{Abilities, Api, CallRole, Kind, Name, WorkSize};
@@ -14,6 +16,8 @@ pub use memory::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
 use serde::{Serialize, Serializer};
+pub use sites::{SiteMemory, SiteWork, StackCoverage, StackGap, StackTime, Work};
+use std::sync::Arc;
 
 /// The version of the JSON contract.
 pub const FORMAT_VERSION: u32 = 1;
@@ -33,6 +37,12 @@ pub struct Report {
     pub recordings: Vec<Recording>,
     pub devices: Vec<Device>,
     pub operations: Vec<Operation>,
+    pub sites: Vec<SiteWork>,
+    /// Absent if no stacks were recorded.
+    pub stacks: Option<StackCoverage>,
+    /// What the numbers in each operation's `stacks` stand for.
+    #[serde(skip)]
+    pub stack_table: Arc<StackTable>,
     pub memory: Option<Memory>,
     pub errors: Vec<Refusal>,
     pub warnings: Vec<Note>,
@@ -157,6 +167,8 @@ pub struct Finding {
     pub message: String,
     pub remedy: String,
     pub saving_at_most_ns: Option<u64>,
+    /// The site that accounts for most of the evidence.
+    pub site: Option<Site>,
 }
 
 /// An estimate of the time that recording took from the program's threads, all added up.
@@ -178,6 +190,8 @@ impl Overhead {
 pub struct Recording {
     pub path: String,
     pub program: Option<String>,
+    /// The script or the module that a Python program ran.
+    pub script: Option<String>,
     pub host: Option<String>,
     pub rank: Option<u64>,
     pub exit_code: Option<u8>,
@@ -228,6 +242,10 @@ pub struct Operation {
     pub launch: Option<Launch>,
     pub queue: Option<u32>,
     pub process: Option<Process>,
+    pub thread: Option<u32>,
+    pub site: Option<Site>,
+    pub operator: Option<String>,
+    pub module: Option<String>,
     /// Whether the row holds the events that could not be split further.
     pub remainder: bool,
     pub mixes_variants: bool,
@@ -274,12 +292,20 @@ pub struct Operation {
     pub latency_max_ns: Option<u64>,
     pub first_launches: Option<FirstLaunches>,
     pub counters: Option<Counters>,
+    /// The device time by stack, if stacks were recorded. Findings and profiles read it.
+    #[serde(skip)]
+    pub stacks: Vec<StackTime>,
 }
 
 impl Operation {
     /// Whether the row is listed under the device. All commands are, except host-to-host copies.
     pub fn is_device_command(&self) -> bool {
         crate::rules::is_device_command(self.kind, self.on_device)
+    }
+
+    /// Whether the row's commands keep a device busy.
+    pub fn is_device_work(&self) -> bool {
+        crate::rules::is_device_work(self.kind, self.on_device)
     }
 
     /// How many durations the row's statistics cover. A batch of copies has one.
@@ -318,6 +344,7 @@ pub struct Refusal {
     pub count: u64,
     /// The arguments, and on the lines after them any build log.
     pub detail: String,
+    pub site: Option<Site>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -56,6 +56,7 @@ pub(crate) fn withhold(report: &mut Report) {
     report.wall_time.iter_mut().for_each(|parts| parts.before_first_call_ns = 0);
     report.findings.retain(|finding| finding.id != "memory_leak");
     let Some(memory) = &mut report.memory else { return };
+    memory.sites.clear();
     memory.allocations.take_if(|it| it.all.count == 0);
     if let Some(allocations) = &mut memory.allocations {
         allocations.by_segment.retain(|it| it.allocated.count != 0);

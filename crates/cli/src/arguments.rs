@@ -21,7 +21,7 @@ pub(crate) enum Command {
     Run(Run),
     /// Summarise one or more traces
     Report(Report),
-    /// Write every event of one or more traces to a file
+    /// Write every event of one or more traces, or their time by call stack, to a file
     Export(Export),
     /// Compare two sets of runs, and find the regressions
     Diff(Diff),
@@ -150,6 +150,15 @@ pub(crate) enum By {
     Queue,
     /// The process
     Process,
+    /// The thread that made the call
+    Thread,
+    /// The line of your code that made the call
+    #[value(alias = "line")]
+    Site,
+    /// PyTorch's operator, or XLA's operation
+    Operator,
+    /// The path of PyTorch's nn.Module
+    Module,
 }
 
 #[derive(Debug, Args)]

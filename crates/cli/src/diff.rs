@@ -23,6 +23,15 @@ pub(crate) enum By {
     Name,
     /// A kernel's program, build options and work sizes
     Variant,
+    /// The thread that made the call
+    Thread,
+    /// The line of your code that made the call
+    #[value(alias = "line")]
+    Site,
+    /// PyTorch's operator, or XLA's operation
+    Operator,
+    /// The path of PyTorch's nn.Module
+    Module,
 }
 
 pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
@@ -34,6 +43,10 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
     let by = match arguments.by {
         By::Name => kernelscope_analysis::By::Name,
         By::Variant => kernelscope_analysis::By::Variant,
+        By::Thread => kernelscope_analysis::By::Thread,
+        By::Site => kernelscope_analysis::By::Site,
+        By::Operator => kernelscope_analysis::By::Operator,
+        By::Module => kernelscope_analysis::By::Module,
     };
     let runs = reading::read_runs(arguments, by)?;
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));

@@ -7,6 +7,7 @@ use crate::{arguments, formats, output, reading};
 use kernelscope_analysis::reader::Events;
 use kernelscope_export::events::{self, Input, Stopped};
 use kernelscope_export::file::write_whole;
+use kernelscope_export::profiles;
 use progress::Progress;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -22,6 +23,10 @@ pub(crate) enum Format {
     Perfetto,
     /// One event to a row, typed and compressed, for DuckDB or Spark
     Parquet,
+    /// The device's time by call stack, as text for flame graphs
+    Folded,
+    /// The device's time by call stack, for pprof
+    Pprof,
 }
 
 impl Format {
@@ -31,6 +36,8 @@ impl Format {
             Self::Csv => events::write_csv,
             Self::Perfetto => events::write_perfetto,
             Self::Parquet => events::write_parquet,
+            Self::Folded => profiles::write_folded,
+            Self::Pprof => profiles::write_pprof,
         }
     }
 }
@@ -57,7 +64,7 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     let format = formats::choose(arguments.format, output::file(Some(path)), None)?;
     let to_terminal = if to_stdout { io::stdout().is_terminal() } else { is_terminal(path) };
     anyhow::ensure!(
-        !to_terminal || matches!(format, Format::Json | Format::Csv),
+        !to_terminal || matches!(format, Format::Json | Format::Csv | Format::Folded),
         "this format is binary, and would garble the terminal; give -o a file, or use a pipe"
     );
     let reader = reading::open(&arguments.traces)?;
@@ -66,9 +73,14 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     // These passes come before the signal handler, so that Ctrl-C still ends them at once.
     match format {
         Format::Json => _ = reader.overview()?,
-        Format::Csv | Format::Perfetto => _ = reader.report()?,
+        Format::Csv | Format::Perfetto | Format::Folded | Format::Pprof => _ = reader.report()?,
         // Only the footer needs the report, so the report is computed while the rows are written.
         Format::Parquet => reader.start_report(),
+    }
+    if matches!(format, Format::Folded | Format::Pprof) && reader.report()?.stacks.is_none() {
+        output::complain(
+            "warning: no stacks were recorded, so the profile has only the operations",
+        );
     }
     let Events { traces, timeline } = reader.events()?;
 

@@ -6,13 +6,15 @@ use clap::ValueEnum;
 use std::path::Path;
 
 /// A format as `--format` spells it, the commands that write it, and its extensions.
-const FORMATS: [(&str, &str, &[&str]); 6] = [
+const FORMATS: [(&str, &str, &[&str]); 8] = [
     ("html", "`report`", &["html", "htm"]),
     ("json", "`report`, `export` or `diff`", &["json"]),
     ("markdown", "`diff`", &["md", "markdown"]),
     ("csv", "`export`", &["csv"]),
     ("perfetto", "`export`", &["pftrace", "perfetto", "perfetto-trace"]),
     ("parquet", "`export`", &["parquet", "pq"]),
+    ("folded", "`export`", &["folded", "collapsed"]),
+    ("pprof", "`export`", &["pprof", "pb.gz"]),
 ];
 /// Extensions that suit any text.
 const PLAIN: [&str; 4] = ["txt", "text", "log", "out"];
@@ -35,8 +37,11 @@ enum Named {
 }
 
 fn named(path: &Path) -> Named {
-    let Some(extension) = path.extension() else { return Named::Nothing };
-    let is_among = |known: &[&str]| known.iter().any(|it| extension.eq_ignore_ascii_case(it));
+    if path.extension().is_none() {
+        return Named::Nothing;
+    }
+    let name = path.to_string_lossy().to_ascii_lowercase();
+    let is_among = |known: &[&str]| known.iter().any(|it| name.ends_with(&format!(".{it}")));
     match FORMATS.iter().find(|format| is_among(format.2)) {
         Some(&(name, commands, _)) => Named::Format { name, commands },
         None if is_among(&PLAIN) => Named::Nothing,

@@ -13,6 +13,7 @@ mod reading;
 mod report;
 #[cfg(target_os = "linux")]
 mod run;
+mod sources;
 mod spelling;
 #[cfg(target_os = "linux")]
 mod top;

@@ -1,6 +1,6 @@
 //! `kernelscope report`.
 
-use crate::{arguments, formats, output, reading};
+use crate::{arguments, formats, output, reading, sources};
 use kernelscope_analysis::By;
 use kernelscope_export::table::{self, Length};
 use kernelscope_export::{html, json};
@@ -29,9 +29,17 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
         arguments::By::Variant => By::Variant,
         arguments::By::Queue => By::Queue,
         arguments::By::Process => By::Process,
+        arguments::By::Thread => By::Thread,
+        arguments::By::Site => By::Site,
+        arguments::By::Operator => By::Operator,
+        arguments::By::Module => By::Module,
     };
     let reader = reading::narrow(reading::open(&arguments.traces)?, &arguments.window)?;
-    let report = reader.report_by(by)?;
+    let mut report = reader.report_by(by)?;
+    by.lack_in(&report).inspect(|lack| output::complain(&format!("warning: {lack}")));
+    if format == Format::Table && path.is_none() {
+        sources::add(&mut report);
+    }
     match format {
         Format::Table => output::deliver(path, |out| {
             table::write(out, &report, Length::Full)?;

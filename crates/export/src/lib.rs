@@ -6,8 +6,10 @@
 pub mod diff;
 pub mod events;
 pub mod file;
+mod frames;
 pub mod html;
 pub mod json;
+pub mod profiles;
 pub mod table;
 pub mod telemetry;
 pub mod text;

@@ -1,5 +1,9 @@
 //! Makes a program's text safe for a terminal, and fits it to columns.
 
+mod apart;
+
+pub(crate) use apart::{fitted_apart, told_apart};
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Whether a character can act on a terminal, or reorder or break the text around it.
@@ -41,7 +45,7 @@ pub(crate) fn padded(text: &str, columns: usize) -> String {
 }
 
 /// The leading characters that fit in `columns`.
-fn leading(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
+pub(crate) fn leading(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
     let mut used = 0;
     // One without width counts as one, so that the number of characters is bounded too.
     let fits = |character: &char| {

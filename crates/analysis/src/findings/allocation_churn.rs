@@ -48,7 +48,7 @@ impl Rule for AllocationChurn {
             released.calls += ns;
         } else if let Some(left) = released.bytes.0.checked_sub(size) {
             released.bytes.0 = left;
-            self.allocations.add(row, 1);
+            self.allocations.add(row, event.callers.site, 1);
             self.bytes += size;
             self.calls += ns.saturating_add(std::mem::take(&mut released.calls).0);
         }
@@ -63,7 +63,10 @@ impl Rule for AllocationChurn {
             bytes(self.bytes.0),
             time(self.calls.0),
         );
-        (allocations >= LEAST_ALLOCATIONS && context.has_timeline())
-            .then_some(Verdict { evidence, saving_ns: Some(self.calls.0) })
+        (allocations >= LEAST_ALLOCATIONS && context.has_timeline()).then_some(Verdict {
+            evidence,
+            saving_ns: Some(self.calls.0),
+            site: self.allocations.site(),
+        })
     }
 }

@@ -1,6 +1,8 @@
 //! What rules conclude from: the report, how far it can be trusted, and what the profiler added to it.
 
+use super::tallies::SiteShares;
 use crate::report::{Operation, Report};
+use crate::sites::SiteNumber;
 use kernelscope_trace::Kind;
 use std::collections::BTreeSet;
 
@@ -101,6 +103,21 @@ impl Context<'_> {
     pub(super) fn remedy(&self, id: &str, template: &str) -> String {
         let hints = BTreeSet::from_iter(self.report.apis().filter_map(|api| api.hint(id)));
         hints.into_iter().fold(self.report.words(None).fill(template), |all, it| all + " " + it)
+    }
+
+    /// The site with most of the device time of these operations.
+    pub(super) fn site_of<'a>(
+        &self,
+        rows: impl IntoIterator<Item = &'a Operation>,
+    ) -> Option<SiteNumber> {
+        let mut shares = SiteShares::default();
+        for part in rows.into_iter().flat_map(|row| &row.stacks) {
+            shares.add(
+                part.stack.and_then(|it| self.report.stack_table.stack(it).site),
+                part.device_ns,
+            );
+        }
+        shares.largest()
     }
 
     /// The name of the operation in a row.

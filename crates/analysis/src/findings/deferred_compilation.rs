@@ -20,7 +20,7 @@ impl Rule for DeferredCompilation {
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if let Some((start, _)) = event.ran_ns.filter(|_| event.setting.is_compiled_for) {
             self.launches += 1;
-            self.delay.add(row, start - event.unhindered_ns());
+            self.delay.add(row, event.callers.site, start - event.unhindered_ns());
         }
     }
 
@@ -36,6 +36,10 @@ impl Rule for DeferredCompilation {
             time(ns),
             self.delay.names(context)?,
         );
-        context.has_timeline().then_some(Verdict { evidence, saving_ns: Some(ns) })
+        context.has_timeline().then_some(Verdict {
+            evidence,
+            saving_ns: Some(ns),
+            site: self.delay.site(),
+        })
     }
 }

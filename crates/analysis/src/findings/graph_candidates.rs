@@ -53,7 +53,11 @@ impl Rule for GraphCandidates {
             time(gap_ns),
         );
         (launches >= LEAST_LAUNCHES && context.matters(own_ns) && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(self.idle.0) })
+            .then_some(Verdict {
+                evidence,
+                saving_ns: Some(self.idle.0),
+                site: self.launches.site(),
+            })
     }
 }
 
@@ -70,7 +74,7 @@ impl GraphCandidates {
         if !self.runs.contains(run) {
             self.runs.extend((self.runs.len() < MOST_KEPT).then_some(*run));
         } else if (NODE_GAP_NS..MOST_GAP_NS).contains(&gap_ns) {
-            self.launches.add(row, 1);
+            self.launches.add(row, event.callers.site, 1);
             self.gap.add(gap_ns);
             self.idle += gap_ns;
         }

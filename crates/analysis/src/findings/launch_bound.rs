@@ -52,7 +52,7 @@ impl Rule for LaunchBound {
         if is_short && follows && event.setting.novelty == Novelty::Repeat {
             let idle_ns = start.saturating_sub(event.setting.device_free_ns);
             let host_ns = event.host_before_ns().min(idle_ns);
-            self.launches.add(row, weight);
+            self.launches.add(row, event.callers.site, weight);
             self.duration.add(ns);
             self.gap.add(idle_ns - host_ns);
             self.gaps += idle_ns - host_ns;
@@ -88,8 +88,11 @@ impl Rule for LaunchBound {
                 "An estimated {ran}, and the device idled {} between launches.",
                 time(idle_ns / launches)
             );
-            return (ns < TINY_NS && is_launching && idle_ns / launches >= ns)
-                .then_some(Verdict { evidence, saving_ns: Some(idle_ns) });
+            return (ns < TINY_NS && is_launching && idle_ns / launches >= ns).then_some(Verdict {
+                evidence,
+                saving_ns: Some(idle_ns),
+                site: self.launches.site(),
+            });
         }
         let gap_ns = self.gap.get()?;
         let is_certain = gap_ns.saturating_sub(context.event_cost_ns()) >= ns;
@@ -101,7 +104,12 @@ impl Rule for LaunchBound {
         let evidence =
             format!("{ran}, and the device idled {} between launches{doubt}.", time(gap_ns));
         let is_bound = is_certain || ns < TINY_NS && gap_ns >= ns;
-        (is_bound && context.has_both_timelines() && context.matters(self.gaps.0))
-            .then_some(Verdict { evidence, saving_ns: Some(self.idle.0.saturating_sub(known_ns)) })
+        (is_bound && context.has_both_timelines() && context.matters(self.gaps.0)).then_some(
+            Verdict {
+                evidence,
+                saving_ns: Some(self.idle.0.saturating_sub(known_ns)),
+                site: self.launches.site(),
+            },
+        )
     }
 }

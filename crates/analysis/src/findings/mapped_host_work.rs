@@ -4,6 +4,7 @@ use super::tallies::{Blame, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::{ResolvedEvent, Subject};
+use crate::sites::SiteNumber;
 use crate::units::count;
 use kernelscope_trace::{EventId, Kind};
 use rustc_hash::FxHashMap;
@@ -14,9 +15,9 @@ const MOST_OPEN: usize = 1 << 16;
 
 #[derive(Default)]
 struct Process {
-    /// The maps since its last launch, each with its row and the idle time before it. A buffer that
+    /// The maps since its last launch, each with its row, its site and the idle time before it. A buffer that
     /// stays mapped across a launch holds nothing up.
-    open: FxHashMap<EventId, (u32, u64)>,
+    open: FxHashMap<EventId, (u32, Option<SiteNumber>, u64)>,
     /// Whether a map has ended since that launch.
     is_in_round: bool,
 }
@@ -52,13 +53,13 @@ impl Rule for MappedHostWork {
             (Kind::Map, Subject::Mapping(id)) => {
                 let open = &mut slot(&mut self.processes, event.process).open;
                 if open.len() < MOST_OPEN {
-                    open.insert(id, (row, self.idle.0));
+                    open.insert(id, (row, event.callers.site, self.idle.0));
                 }
             }
             (Kind::Unmap, Subject::Mapping(id)) => {
                 let process = slot(&mut self.processes, event.process);
-                let Some((row, before_ns)) = process.open.remove(&id) else { return };
-                self.mapped.add(row, self.idle.0 - before_ns.max(self.counted_ns));
+                let Some((row, site, before_ns)) = process.open.remove(&id) else { return };
+                self.mapped.add(row, site, self.idle.0 - before_ns.max(self.counted_ns));
                 self.counted_ns = self.idle.0;
                 self.rounds += u64::from(!std::mem::replace(&mut process.is_in_round, true));
             }
@@ -78,6 +79,6 @@ impl Rule for MappedHostWork {
         // The profiler's work around the calls looks like the host's.
         let own_ns = ns.saturating_sub(context.report.overhead.map_or(0, |it| it.low_ns));
         (self.rounds >= LEAST_ROUNDS && context.matters(own_ns) && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(ns) })
+            .then_some(Verdict { evidence, saving_ns: Some(ns), site: self.mapped.site() })
     }
 }

@@ -1,11 +1,14 @@
 //! Device memory that grows from launch to launch, and is never released.
 
+use super::tallies::SiteShares;
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::{ResolvedEvent, Subject};
 use crate::rules::is_requested;
+use crate::sites::SiteNumber;
 use crate::units::{bytes, count};
 use kernelscope_trace::Kind;
+use rustc_hash::FxHashMap;
 
 /// A program that sets up in stages grows a few times, and one that leaks does so in every round.
 const LEAST_STEPS: u64 = 32;
@@ -38,6 +41,22 @@ impl Process {
 #[derive(Default)]
 pub(super) struct MemoryLeak {
     processes: Vec<Process>,
+    /// The bytes that each site allocated after its process's first launch.
+    grown: SiteShares,
+}
+
+impl MemoryLeak {
+    /// The site with the most bytes that were allocated after the first launch and also kept.
+    fn site(&self, context: &Context<'_>) -> Option<SiteNumber> {
+        let held = context.report.memory.as_ref()?.sites.iter();
+        let held: FxHashMap<_, _> = held.map(|it| (it.site.as_ref(), it.at_end_bytes)).collect();
+        let mut kept = SiteShares::default();
+        for (site, bytes) in self.grown.iter() {
+            let held = held.get(&context.report.stack_table.site(site));
+            kept.add(site, held.map_or(0, |&held| held.min(bytes)));
+        }
+        kept.largest()
+    }
 }
 
 impl Rule for MemoryLeak {
@@ -64,6 +83,7 @@ impl Rule for MemoryLeak {
             (Kind::Allocate, Some(size)) => {
                 process.held += size;
                 process.row = row;
+                self.grown.add(event.callers.site, process.first.map_or(0, |_| size));
             }
             (Kind::Free, Some(size)) => process.held.0 = process.held.0.saturating_sub(size),
             _ => {}
@@ -89,6 +109,10 @@ impl Rule for MemoryLeak {
         );
         // A library session holds only the releases that its caller chose to record.
         let has_calls = context.report.overhead.is_some() || context.report.wall_time.is_some();
-        (has_calls && context.has_all_calls()).then_some(Verdict { evidence, saving_ns: None })
+        (has_calls && context.has_all_calls()).then_some(Verdict {
+            evidence,
+            saving_ns: None,
+            site: self.site(context),
+        })
     }
 }

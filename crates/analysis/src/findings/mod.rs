@@ -27,6 +27,7 @@ pub(crate) use context::Context;
 
 use crate::report::Finding;
 use crate::resolve::ResolvedEvent;
+use crate::sites::SiteNumber;
 use std::cmp::Reverse;
 
 /// What a rule has found.
@@ -35,6 +36,8 @@ struct Verdict {
     evidence: String,
     /// The most time that the remedy can save. A rule that is not about time has none.
     saving_ns: Option<u64>,
+    /// The site that accounts for most of the evidence.
+    site: Option<SiteNumber>,
 }
 
 /// A rule reports nothing when its input was not measured, and subtracts the profiler's own cost from a saving.
@@ -56,13 +59,14 @@ fn finding<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
     if R::IS_ABOUT_WAITING && context.report.has_sync() {
         return None;
     }
-    let (Verdict { evidence, saving_ns }, wall_ns) =
+    let (Verdict { evidence, saving_ns, site }, wall_ns) =
         (rule.conclude(context)?, context.report.wall_ns?);
     saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
         id: R::ID,
         message: evidence,
         remedy: context.remedy(R::ID, R::REMEDY),
         saving_at_most_ns: saving_ns.map(|ns| ns.min(wall_ns)),
+        site: context.report.stack_table.site(site).cloned(),
     })
 }
 

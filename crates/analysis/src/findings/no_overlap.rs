@@ -54,7 +54,7 @@ impl Rule for NoOverlap {
         engine.busy += ns;
         engine.free_ns = engine.free_ns.max(end);
         if is_large {
-            self.copies.add(row, ns);
+            self.copies.add(row, event.callers.site, ns);
         }
         self.turns += u64::from(std::mem::replace(&mut self.was_copy, is_large) && !is_large);
     }
@@ -75,6 +75,6 @@ impl Rule for NoOverlap {
         let saving_ns = copies_ns.saturating_add(kernels_ns) - kernels_ns.max(up_ns).max(down_ns);
         let could_gain = self.turns >= LEAST_TURNS && less_ns >= more_ns / MOST_IMBALANCE;
         (could_gain && self.overlap.0 <= less_ns / 20 && context.has_timeline())
-            .then_some(Verdict { evidence, saving_ns: Some(saving_ns) })
+            .then_some(Verdict { evidence, saving_ns: Some(saving_ns), site: self.copies.site() })
     }
 }

@@ -1,6 +1,6 @@
 //! A few launches that take far longer than others of the same kernel and size.
 
-use super::tallies::time;
+use super::tallies::{Majority, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::ResolvedEvent;
@@ -24,6 +24,7 @@ struct Variant {
     /// The longest of those, and what was usual then.
     worst_ns: (u64, u64),
     excess: Sum,
+    sites: Majority,
 }
 
 #[derive(Default)]
@@ -53,6 +54,7 @@ impl Rule for Outliers {
             it.outliers += 1;
             it.worst_ns = it.worst_ns.max((ns, usual_ns));
             it.excess += ns - usual_ns;
+            it.sites.add(event.callers.site, ns - usual_ns);
         }
         it.usual_ns = ns.clamp(usual_ns.saturating_sub(step_ns), usual_ns.saturating_add(step_ns));
     }
@@ -70,7 +72,10 @@ impl Rule for Outliers {
             time(worst.worst_ns.1),
         );
         let saving_ns = rare().map(|it| it.excess.0).reduce(u64::saturating_add);
-        (context.has_timeline() && context.matters(worst.excess.0))
-            .then_some(Verdict { evidence, saving_ns })
+        (context.has_timeline() && context.matters(worst.excess.0)).then_some(Verdict {
+            evidence,
+            saving_ns,
+            site: worst.sites.site,
+        })
     }
 }

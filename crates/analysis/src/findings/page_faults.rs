@@ -23,6 +23,10 @@ impl Rule for PageFaults {
             time(worst_ns),
         );
         let saving_ns = Some(context.page_fault_ns);
-        context.has_timeline().then_some(Verdict { evidence, saving_ns })
+        context.has_timeline().then_some(Verdict {
+            evidence,
+            saving_ns,
+            site: context.site_of([worst]),
+        })
     }
 }

@@ -33,7 +33,8 @@ impl Rule for PageableCopies {
         {
             self.copies += 1;
             self.bytes += size;
-            self.cost.add(row, end.max(returned).saturating_sub(event.unhindered_ns().min(start)));
+            let ns = end.max(returned).saturating_sub(event.unhindered_ns().min(start));
+            self.cost.add(row, event.callers.site, ns);
         }
     }
 
@@ -46,7 +47,10 @@ impl Rule for PageableCopies {
             time(ns),
             significant(self.bytes.0 as f64 / ns as f64),
         );
-        (self.copies >= LEAST_COPIES && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(ns) })
+        (self.copies >= LEAST_COPIES && context.has_both_timelines()).then_some(Verdict {
+            evidence,
+            saving_ns: Some(ns),
+            site: self.cost.site(),
+        })
     }
 }

@@ -4,6 +4,7 @@ use super::tallies::{Blame, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, WallNs, slot};
 use crate::resolve::{ResolvedEvent, Subject};
+use crate::sites::SiteNumber;
 use crate::units::{bytes, count};
 use kernelscope_trace::{Kind, Segment};
 
@@ -13,6 +14,7 @@ const LEAST_REGROWTHS: u64 = 20;
 #[derive(Clone, Copy)]
 struct Call {
     row: u32,
+    site: Option<SiteNumber>,
     /// The part of its time in which the device was idle, until a regrowth has been charged with it.
     idle_ns: u64,
     returned_ns: WallNs,
@@ -54,16 +56,18 @@ impl Rule for PoolChurn {
                 self.regrowths += 1;
                 self.bytes += again;
                 match process.last.as_mut().filter(|call| event.at_ns <= call.returned_ns) {
-                    Some(call) => self.calls.add(call.row, std::mem::take(&mut call.idle_ns)),
+                    Some(call) => {
+                        self.calls.add(call.row, call.site, std::mem::take(&mut call.idle_ns))
+                    }
                     None => process.has_regrown = true,
                 }
             }
             (Segment::FromPool, Kind::Allocate, Some(returned_ns)) => {
                 let mut idle_ns = returned_ns.saturating_sub(event.unhindered_ns());
                 if std::mem::take(&mut process.has_regrown) {
-                    self.calls.add(row, std::mem::take(&mut idle_ns));
+                    self.calls.add(row, event.callers.site, std::mem::take(&mut idle_ns));
                 }
-                process.last = Some(Call { row, idle_ns, returned_ns });
+                process.last = Some(Call { row, site: event.callers.site, idle_ns, returned_ns });
             }
             _ => {}
         }
@@ -78,7 +82,10 @@ impl Rule for PoolChurn {
             self.calls.names(context)?,
             time(self.calls.total()),
         );
-        (self.regrowths >= LEAST_REGROWTHS && context.has_timeline())
-            .then_some(Verdict { evidence, saving_ns: Some(self.calls.total()) })
+        (self.regrowths >= LEAST_REGROWTHS && context.has_timeline()).then_some(Verdict {
+            evidence,
+            saving_ns: Some(self.calls.total()),
+            site: self.calls.site(),
+        })
     }
 }

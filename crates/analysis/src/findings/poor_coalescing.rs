@@ -34,7 +34,10 @@ impl Rule for PoorCoalescing {
             others(wasteful.len()),
         );
         let saving_ns = wasteful.iter().map(|it| it.0).reduce(u64::saturating_add);
-        (context.has_timeline() && context.matters(worst_ns))
-            .then_some(Verdict { evidence, saving_ns })
+        (context.has_timeline() && context.matters(worst_ns)).then_some(Verdict {
+            evidence,
+            saving_ns,
+            site: context.site_of([row]),
+        })
     }
 }

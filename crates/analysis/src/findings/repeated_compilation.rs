@@ -1,6 +1,6 @@
 //! The same source, built again with the same options for the same device.
 
-use super::tallies::time;
+use super::tallies::{Majority, time};
 use super::{Context, Rule, Verdict};
 use crate::base::slot;
 use crate::resolve::{ResolvedEvent, Subject};
@@ -15,6 +15,7 @@ struct Repeats {
     sources: u64,
     builds: u64,
     ns: u64,
+    sites: Majority,
 }
 
 #[derive(Default)]
@@ -34,6 +35,7 @@ impl Rule for RepeatedCompilation {
         if let Some((was_repeated, ns)) = self.sources.get_mut(&source).zip(event.call_ns()) {
             let repeats = slot(&mut self.rows, row);
             repeats.sources += u64::from(!std::mem::replace(was_repeated, true));
+            repeats.sites.add(event.callers.site, ns);
             (repeats.builds, repeats.ns) = (repeats.builds + 1, repeats.ns.saturating_add(ns));
         } else if self.sources.len() < MOST_SOURCES {
             self.sources.insert(source, false);
@@ -44,7 +46,8 @@ impl Rule for RepeatedCompilation {
         // A link is known by its inputs' sources, which may have been compiled with other options.
         let mut rows = Vec::from_iter(context.report.operations.iter().zip(self.rows));
         rows.retain(|(row, repeats)| repeats.builds != 0 && row.role != Some(CallRole::Link));
-        let name = super::context::name(rows.iter().max_by_key(|(_, repeats)| repeats.ns)?.0);
+        let (row, worst) = rows.iter().max_by_key(|(_, repeats)| repeats.ns)?;
+        let name = super::context::name(row);
         let sum = |part: fn(Repeats) -> u64| {
             rows.iter().map(|it| part(it.1)).fold(0, u64::saturating_add)
         };
@@ -54,6 +57,10 @@ impl Rule for RepeatedCompilation {
             counted(sum(|it| it.builds), "build"),
             counted(sum(|it| it.sources), "source"),
         );
-        context.has_all_calls().then_some(Verdict { evidence, saving_ns: Some(sum(|it| it.ns)) })
+        context.has_all_calls().then_some(Verdict {
+            evidence,
+            saving_ns: Some(sum(|it| it.ns)),
+            site: worst.sites.site,
+        })
     }
 }

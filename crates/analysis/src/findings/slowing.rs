@@ -1,6 +1,6 @@
 //! A kernel that takes longer late in the run than early, at the same size.
 
-use super::tallies::time;
+use super::tallies::{Majority, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::ResolvedEvent;
@@ -20,6 +20,7 @@ struct Variant {
     scale: u32,
     launches: u64,
     total: Sum,
+    sites: Majority,
     /// The shortest launch of each, which a busy machine does not lengthen as it does a mean.
     shortest_ns: [u64; STRETCHES],
 }
@@ -77,6 +78,7 @@ impl Rule for Slowing {
         *shortest_ns = if opens { ns } else { ns.min(*shortest_ns) };
         (it.row, it.launches) = (row, it.launches + 1);
         it.total += ns;
+        it.sites.add(event.callers.site, ns);
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
@@ -90,7 +92,10 @@ impl Rule for Slowing {
             time(trend.late_ns),
         );
         let saving_ns = slowed().map(|(_, trend)| trend.most_ns).reduce(u64::saturating_add);
-        (context.has_timeline() && context.matters(trend.least_ns))
-            .then_some(Verdict { evidence, saving_ns })
+        (context.has_timeline() && context.matters(trend.least_ns)).then_some(Verdict {
+            evidence,
+            saving_ns,
+            site: worst.sites.site,
+        })
     }
 }

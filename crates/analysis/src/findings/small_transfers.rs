@@ -42,7 +42,7 @@ impl Rule for SmallTransfers {
         let most_ns =
             ns.saturating_add(returned.wrapping_sub(event.at_ns)).saturating_add(LATENCY_NS);
         let cost_ns = end.max(returned).saturating_sub(event.unhindered_ns()).min(most_ns);
-        self.transfers.add(row, 1);
+        self.transfers.add(row, event.callers.site, 1);
         self.bytes += size;
         self.running += ns.min(cost_ns);
         self.cost += cost_ns;
@@ -60,7 +60,8 @@ impl Rule for SmallTransfers {
             time(each_ns),
         );
         let matters = context.matters(own_ns.max(self.running.0));
-        (transfers >= LEAST_TRANSFERS && matters && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(self.cost.0) })
+        (transfers >= LEAST_TRANSFERS && matters && context.has_both_timelines()).then_some(
+            Verdict { evidence, saving_ns: Some(self.cost.0), site: self.transfers.site() },
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Context;
 use crate::base::{Sum, slot};
+use crate::sites::SiteNumber;
 use crate::units::{counted, duration};
 
 /// A time in the units that people read.
@@ -9,23 +10,72 @@ pub(super) fn time(ns: u64) -> String {
     duration(ns as f64)
 }
 
-/// How much of something each operation is to blame for.
+/// How much of something each site accounts for. Work without a site is first.
 #[derive(Default)]
-pub(super) struct Blame(Vec<Sum>);
+pub(super) struct SiteShares(Vec<(Option<SiteNumber>, Sum)>);
+
+impl SiteShares {
+    #[inline]
+    pub(super) fn add(&mut self, site: Option<SiteNumber>, amount: u64) {
+        let share = slot(&mut self.0, site.map_or(0, SiteNumber::get));
+        share.0 = site;
+        share.1 += amount;
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Option<SiteNumber>, u64)> {
+        self.0.iter().map(|&(site, amount)| (site, amount.0)).filter(|share| share.1 != 0)
+    }
+
+    /// The site with the largest amount, unless more has no site.
+    pub(super) fn largest(&self) -> Option<SiteNumber> {
+        self.iter().max_by_key(|&(site, amount)| (amount, std::cmp::Reverse(site)))?.0
+    }
+}
+
+/// The site that accounts for more than half of something, in constant memory (Boyer and Moore's vote).
+/// If no site does, this is one of the sites that account for some.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Majority {
+    pub(super) site: Option<SiteNumber>,
+    lead: u64,
+}
+
+impl Majority {
+    #[inline]
+    pub(super) fn add(&mut self, site: Option<SiteNumber>, amount: u64) {
+        *self = match self.lead.checked_sub(amount) {
+            _ if site == self.site => Self { site, lead: self.lead.saturating_add(amount) },
+            Some(lead) => Self { lead, ..*self },
+            None => Self { site, lead: amount - self.lead },
+        };
+    }
+}
+
+/// How much of something each operation and each site is to blame for.
+#[derive(Default)]
+pub(super) struct Blame {
+    rows: Vec<Sum>,
+    sites: SiteShares,
+}
 
 impl Blame {
     #[inline]
-    pub(super) fn add(&mut self, row: u32, amount: u64) {
-        *slot(&mut self.0, row) += amount;
+    pub(super) fn add(&mut self, row: u32, site: Option<SiteNumber>, amount: u64) {
+        *slot(&mut self.rows, row) += amount;
+        self.sites.add(site, amount);
+    }
+
+    pub(super) fn site(&self) -> Option<SiteNumber> {
+        self.sites.largest()
     }
 
     pub(super) fn total(&self) -> u64 {
-        self.0.iter().fold(0, |total, it| it.0.saturating_add(total))
+        self.rows.iter().fold(0, |total, it| it.0.saturating_add(total))
     }
 
     /// The name of the operation with the largest amount, and how many other operations have any.
     pub(super) fn names(&self, context: &Context<'_>) -> Option<String> {
-        let blamed = || self.0.iter().enumerate().filter(|(_, amount)| amount.0 != 0);
+        let blamed = || self.rows.iter().enumerate().filter(|(_, amount)| amount.0 != 0);
         let name = context.name(blamed().max_by_key(|(_, amount)| amount.0)?.0 as u32)?;
         Some(match blamed().count() as u64 - 1 {
             0 => name,

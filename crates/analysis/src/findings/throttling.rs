@@ -23,7 +23,7 @@ impl Rule for Throttling {
                 device.name,
                 sensors.throttled_by.join(" and "),
             );
-            Some(Verdict { evidence, saving_ns: Some(saving_ns as u64) })
+            Some(Verdict { evidence, saving_ns: Some(saving_ns as u64), site: None })
         });
         slowed.max_by_key(|verdict| verdict.saving_ns).filter(|_| context.has_timeline())
     }

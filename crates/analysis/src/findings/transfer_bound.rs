@@ -52,6 +52,10 @@ impl Rule for TransferBound {
             moved.unwrap_or_default(),
         );
         (moving_ns > computing_ns.saturating_add(self.unmeasured.0) && context.has_totals())
-            .then_some(Verdict { evidence, saving_ns: Some(moving_ns) })
+            .then_some(Verdict {
+                evidence,
+                saving_ns: Some(moving_ns),
+                site: context.site_of(rows(TRANSFERS)),
+            })
     }
 }

@@ -4,6 +4,7 @@ use super::tallies::{Blame, Median, time};
 use super::{Context, Rule, Verdict};
 use crate::base::Sum;
 use crate::resolve::{Novelty, ResolvedEvent};
+use crate::sites::SiteNumber;
 use crate::units::count;
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
@@ -19,8 +20,8 @@ enum Step {
     Nothing,
     /// One launch, which ran this long.
     Launched(u64),
-    /// That, and a wait.
-    Waited(u64),
+    /// That, and a wait at this site.
+    Waited(u64, Option<SiteNumber>),
     /// Several launches.
     Batch,
 }
@@ -54,17 +55,20 @@ impl Rule for WaitPerLaunch {
         self.current.1 = match (self.current.1, event.kind, event.ran_ns) {
             (Step::Launched(_) | Step::Batch, Kind::Kernel, _) => Step::Batch,
             (step, Kind::Kernel, Some((start, end))) => {
-                if let (Step::Waited(ran_ns), Novelty::Repeat) = (step, event.setting.novelty) {
+                if let (Step::Waited(ran_ns, site), Novelty::Repeat) = (step, event.setting.novelty)
+                {
                     let idle_ns = start.saturating_sub(event.setting.device_free_ns);
                     // Without the wait, the host's work would overlap the kernel for as long as that ran.
                     let ns = idle_ns.saturating_sub(event.host_before_ns().saturating_sub(ran_ns));
-                    self.waits.add(row, 1);
+                    self.waits.add(row, site, 1);
                     self.idle += ns;
                     self.each.add(ns);
                 }
                 Step::Launched(end.wrapping_sub(start))
             }
-            (Step::Launched(ns) | Step::Waited(ns), Kind::Wait, _) => Step::Waited(ns),
+            (Step::Launched(ns) | Step::Waited(ns, _), Kind::Wait, _) => {
+                Step::Waited(ns, event.callers.call_site)
+            }
             (step, Kind::Queue, _) if event.is_command => step,
             _ => Step::Nothing,
         };
@@ -82,6 +86,6 @@ impl Rule for WaitPerLaunch {
             time(each_ns),
         );
         (waits >= LEAST_WAITS && context.matters(own_ns) && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(idle_ns) })
+            .then_some(Verdict { evidence, saving_ns: Some(idle_ns), site: self.waits.site() })
     }
 }

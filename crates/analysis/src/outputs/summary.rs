@@ -26,10 +26,11 @@ pub fn summarize_part(
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
     let lacks_start = traces.iter().any(rotation::is_rotated);
-    let (mut edges, mut rows) = (window.clone().map(WindowEdges::new), Rows::new(by));
+    let mut edges = window.clone().map(WindowEdges::new);
     let scope = Scope { window, time: time.unwrap_or_default(), lacks_start };
 
     let mut resolver = Resolver::new(traces, None)?;
+    let mut rows = Rows::new(by, resolver.stacks.clone());
     let mut passes = passes::all(traces, &resolver, &scope);
     let has_counts =
         passes::run(traces, &mut resolver, &scope, edges.as_mut(), &mut rows, &mut passes)?;
@@ -67,6 +68,7 @@ fn outline(traces: &[Trace], resolver: &Resolver, edges: Option<&WindowEdges>) -
         overhead: overhead(traces).map(in_window),
         recordings: traces.iter().map(describe).collect(),
         devices: devices(resolver),
+        stack_table: resolver.stacks.clone(),
         ..Report::default()
     }
 }
@@ -105,6 +107,7 @@ fn describe(trace: &Trace) -> report::Recording {
     report::Recording {
         path: trace.path().display().to_string(),
         program: recording.map(|it| it.name.clone()),
+        script: recording.and_then(|it| it.script.clone()),
         host: recording.map(|it| it.host.clone()),
         rank: recording.and_then(|it| it.rank),
         exit_code: exit.and_then(Exit::code),

@@ -13,6 +13,7 @@ mod ranges;
 mod refusals;
 pub(crate) mod rows;
 mod sensors;
+mod sites;
 mod stalls;
 mod wall_time;
 mod window_edges;
@@ -48,6 +49,7 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(crate::diagnosis::Examiner::new(traces)),
     ];
     readers.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));
+    readers.extend(sites::Sites::new(traces, resolver).map(|pass| Box::new(pass) as _));
     let observers: Vec<Box<dyn Pass>> = vec![
         Box::new(BusyTime::new(resolver, window)),
         Box::new(wall_time::WallTimeSplit::new(scope.time.clone())),

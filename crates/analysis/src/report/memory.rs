@@ -1,7 +1,7 @@
 //! The report's memory section. Field names are the JSON's keys.
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
-use crate::report::kind_name;
+use crate::report::{SiteMemory, kind_name};
 use kernelscope_trace::{Kind, Segment};
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ pub struct Memory {
     pub queue_depth: Option<QueueDepth>,
     pub access_patterns: Option<AccessPatterns>,
     pub allocations: Option<Allocations>,
+    pub sites: Vec<SiteMemory>,
 }
 
 /// The transfers of one direction and size class.

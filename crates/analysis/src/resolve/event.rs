@@ -5,6 +5,7 @@ use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::clock::Clock;
 use crate::outcome::{Outcome, Timing, judge};
 use crate::rules::is_device_work;
+use crate::sites::Callers;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{
     Detail, Dictionary, Event, EventId, Flags, Kind, NameId, Record, Segment, word,
@@ -109,6 +110,7 @@ pub(crate) struct ResolvedEvent {
     /// How many commands this one stands for, when a budget times only a sample.
     pub(crate) weight: u32,
     pub(crate) subject: Subject,
+    pub(crate) callers: Callers,
     pub(crate) setting: Setting,
 }
 
@@ -135,6 +137,7 @@ impl ResolvedEvent {
         latency_ns: None,
         weight: 1,
         subject: Subject::Unknown,
+        callers: Callers::NONE,
         setting: Setting {
             novelty: Novelty::Repeat,
             is_compiled_for: false,

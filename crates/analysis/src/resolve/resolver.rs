@@ -3,12 +3,14 @@
 use super::calibrate::{Clocks, calibrate};
 use super::recording::{span_ns, to_wall_clock};
 use super::{Devices, Provenance, ResolvedEvent};
-use crate::base::{HostNs, ToWallClock, WallNs};
+use crate::base::{HostNs, NameMap, ToWallClock, WallNs};
 use crate::clock::{self, Clock, Fit};
 use crate::report;
-use kernelscope_trace::{Batch, DeviceId, Error, Process, ProcessId, Record, Trace};
+use crate::sites::{Callers, StackTable};
+use kernelscope_trace::{Batch, DeviceId, Error, NameId, Process, ProcessId, Record, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// One trace.
 #[derive(Clone, Debug)]
@@ -50,6 +52,8 @@ pub(crate) struct RecordedProcess {
     pub(crate) first_ns: WallNs,
     pub(crate) last_ns: WallNs,
     links: FxHashMap<DeviceId, Link>,
+    /// By the name of the call.
+    callers: NameMap<Callers>,
 }
 
 impl RecordedProcess {
@@ -66,6 +70,7 @@ pub(crate) struct Resolver {
     pub(crate) processes: Vec<RecordedProcess>,
     /// The devices of the batches so far.
     pub(crate) devices: Devices,
+    pub(crate) stacks: Arc<StackTable>,
     batches: u64,
 }
 
@@ -73,7 +78,7 @@ impl Resolver {
     /// Calibrates the traces' clocks. A trace that has lost its start time is taken to start at
     /// `fallback_start`, or else keeps its host times.
     pub(crate) fn new(traces: &mut [Trace], fallback_start: Option<WallNs>) -> Result<Self, Error> {
-        let mut resolver = Self::default();
+        let mut resolver = Self { stacks: StackTable::new(traces).into(), ..Self::default() };
         for (position, trace) in traces.iter_mut().enumerate() {
             let (start, end) = span_ns(trace);
             let to_wall_clock = match (trace.recording(), fallback_start) {
@@ -87,9 +92,10 @@ impl Resolver {
             }
             for (id, span) in spans {
                 let [first_ns, last_ns] = span.map(|ns| to_wall_clock.convert(HostNs(ns)));
-                let (trace, (definition, links)) = (position, Default::default());
+                let (trace, (definition, links, callers)) = (position, Default::default());
                 processes.insert(id, resolver.processes.len() as u32);
-                let process = RecordedProcess { trace, id, definition, first_ns, last_ns, links };
+                let process =
+                    RecordedProcess { trace, id, definition, first_ns, last_ns, links, callers };
                 resolver.processes.push(process);
             }
             let host = trace.recording().map(|it| it.host.clone()).unwrap_or_default();
@@ -158,6 +164,16 @@ impl Resolver {
             for (record, event) in run.iter().zip(&mut blanks) {
                 event.resolve(record, stored, clock.as_deref_mut(), &from);
                 stored = &stored[1..];
+            }
+        }
+        if !self.stacks.is_empty() {
+            let RecordedProcess { trace, id, callers, .. } = &mut self.processes[process as usize];
+            for (record, event) in records.iter().zip(&mut resolved[start..]) {
+                let call = record.event.call();
+                event.callers = *callers.get(call, NameId::stored(call), || {
+                    let stacks = call.map(|call| batch.dictionary.stacks_of(call));
+                    self.stacks.callers(*trace, *id, stacks.unwrap_or_default())
+                });
             }
         }
     }

@@ -13,7 +13,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub(super) fn read(path: &Path) -> Result<Report, Error> {
-    Reader::open(&[path])?.report_by(By::Name)
+    let mut report = Reader::open(&[path])?.report_by(By::Name)?;
+    crate::sources::add(&mut report);
+    Ok(report)
 }
 
 /// Prints the summary, with `advice` on its last line.

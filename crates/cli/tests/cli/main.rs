@@ -53,6 +53,7 @@ mod samplers;
 mod sampling;
 mod scale;
 mod signals;
+mod sites;
 mod size_limit;
 mod spelling;
 mod splits;

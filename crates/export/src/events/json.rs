@@ -106,8 +106,18 @@ pub(super) fn date(unix_ns: Option<u64>) -> Option<String> {
 }
 
 /// The keys of the report's rows that say how they are split.
-const SPLIT_KEYS: [&str; 6] =
-    ["label", "variant", "queue", "process", "remainder", "mixes_variants"];
+const SPLIT_KEYS: [&str; 10] = [
+    "label",
+    "variant",
+    "queue",
+    "process",
+    "thread",
+    "site",
+    "operator",
+    "module",
+    "remainder",
+    "mixes_variants",
+];
 
 /// Rows with the report's keys, except for the keys in `without` and [`SPLIT_KEYS`].
 fn summaries(totals: &[Totals], without: &[&str]) -> io::Result<Vec<Json>> {

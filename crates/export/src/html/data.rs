@@ -50,7 +50,10 @@ fn all_but_rows_and_marks(
     timeline: &HtmlTimeline,
     by: By,
 ) -> serde_json::Result<Value> {
-    let mut summary = serde_json::to_value(Report { operations: Vec::new(), ..report.clone() })?;
+    // The page has no view of the figures by site.
+    let mut shown = Report { operations: Vec::new(), sites: Vec::new(), ..report.clone() };
+    shown.memory.iter_mut().for_each(|memory| memory.sites.clear());
+    let mut summary = serde_json::to_value(shown)?;
     let mut omitted = BTreeMap::new();
     for (key, max_items) in LISTS {
         if let Some(list) = summary[key].as_array_mut() {
@@ -114,6 +117,10 @@ fn command(report: &Report, by: By) -> String {
         By::Variant => " --by variant",
         By::Queue => &format!(" --by {}", report.words(None).queue),
         By::Process => " --by process",
+        By::Thread => " --by thread",
+        By::Site => " --by site",
+        By::Operator => " --by operator",
+        By::Module => " --by module",
     };
     format!("kernelscope report {} --format html{split}", paths.join(" "))
 }

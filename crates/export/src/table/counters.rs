@@ -1,7 +1,7 @@
 //! Each kernel's hardware counters, and each device's sensors.
 
 use super::grid::{Grid, beneath, widest};
-use super::operations::fitted_name;
+use super::operations::fitted_names;
 use super::{ABSENT, COLUMNS, Length, YELLOW, tilde, write_note};
 use crate::text::listed;
 use kernelscope_analysis::report::{Counters, Operation, Sensors};
@@ -81,9 +81,9 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
         (table, widths, COLUMNS.saturating_sub(widths.iter().sum()))
     };
     // Names come before the whole words for the pattern.
-    let wanted = widest(0, rows.iter().map(|row| fitted_name(row, COLUMNS).0));
+    let wanted = widest(0, fitted_names(&rows, COLUMNS).into_iter().map(|name| name.0));
     let (table, widths, room) = lay_out(wanted > lay_out(false).2);
-    let names: Vec<_> = rows.iter().map(|row| fitted_name(row, room)).collect();
+    let names = fitted_names(&rows, room);
     let name = widest(TITLE.len(), names.iter().map(|name| &name.0));
     let spare = usize::from(name + HEADINGS.len() <= room);
     let grid = Grid { name, cells: widths.map(|width| width + spare) };

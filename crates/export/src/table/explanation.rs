@@ -1,8 +1,8 @@
 //! Where the wall time went, what launching cost, and the findings.
 
 use super::grid::{Grid, widest};
-use super::operations::fitted_name;
-use super::{ABSENT, BOLD, COLUMNS, Length, labelled, write_note};
+use super::operations::fitted_names;
+use super::{ABSENT, BOLD, COLUMNS, Length, at, labelled, write_note};
 use crate::text::shortened;
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Operation, Report};
@@ -53,16 +53,16 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
     let rows = rows.iter().filter(|it| {
         it.call_mean_ns.or(it.latency_mean_ns).is_some() || it.first_launches.is_some()
     });
-    let rows = rows.map(|row| {
+    let rows = Vec::from_iter(rows.copied());
+    let cells = rows.iter().map(|row| {
         let first = row.first_launches.map(|it| {
             let mean = |ns: Option<u64>| time(ns.map(|ns| ns as f64 / it.count as f64));
             [count(it.count), mean(it.call_ns), mean(it.latency_ns)]
         });
         let [firsts, call, latency] = first.unwrap_or_default();
-        let cells = [time(row.call_mean_ns), time(row.latency_mean_ns), firsts, call, latency];
-        (fitted_name(row, COLUMNS - 64), cells)
+        [time(row.call_mean_ns), time(row.latency_mean_ns), firsts, call, latency]
     });
-    let (names, cells): (Vec<_>, Vec<_>) = rows.unzip();
+    let (names, cells) = (fitted_names(&rows, COLUMNS - 64), Vec::from_iter(cells));
     if names.is_empty() {
         return Ok(());
     }
@@ -87,7 +87,10 @@ pub(super) fn write_findings(
         let saving = finding.saving_at_most_ns.zip(report.wall_ns).map(|(ns, wall_ns)| {
             format!("Up to {} ({:.0}%): ", duration(ns as f64), share(ns, wall_ns))
         });
-        labelled(out, CYAN, "Finding", &(saving.unwrap_or_default() + &finding.message))?;
+        // Other sites can have a smaller part in the evidence.
+        let place = finding.site.as_ref().map(|site| format!(" Mainly{}.", at(Some(site))));
+        let text = saving.unwrap_or_default() + &finding.message + &place.unwrap_or_default();
+        labelled(out, CYAN, "Finding", &text)?;
         labelled(out, Style::new(), "  Fix", &finding.remedy)?;
     }
     let rest: Vec<_> = report.findings.iter().skip(most).map(|finding| finding.id).collect();

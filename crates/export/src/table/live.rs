@@ -3,7 +3,7 @@
 use super::diagnosis::on_queue;
 use super::grid::{Grid, widest};
 use super::{ABSENT, BOLD, COLUMNS, YELLOW, labelled, tilde, write_warnings};
-use crate::text::{listed, padded, shortened, wrapped};
+use crate::text::{fitted_apart, listed, padded, shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
 use kernelscope_analysis::live::{
     Backlog, Bucket, DeviceTotals, OTHER, Series, Snapshot, Unfinished,
@@ -146,9 +146,11 @@ impl<'a> View<'a> {
         let grid = Grid { name: columns.saturating_sub(widths.iter().sum()), cells: widths };
         let title = shortened(if on_device { "On the device" } else { "On the host" }, grid.name);
         let mut lines = vec![String::new(), grid.heading(&title, &headings)];
-        lines.extend(rows.iter().zip(cells).map(|(row, cells)| {
-            grid.line(&shortened(&self.name(row.series), grid.name), &cells.map(|cell| cell.1))
-        }));
+        let names = Vec::from_iter(rows.iter().map(|row| self.name(row.series)));
+        let names = fitted_apart(&Vec::from_iter(names.iter().map(String::as_str)), grid.name);
+        lines.extend(
+            names.iter().zip(cells).map(|(name, cells)| grid.line(name, &cells.map(|cell| cell.1))),
+        );
         lines.extend((hidden != 0).then(|| format!("… {}", counted(hidden, "more operation"))));
         lines
     }

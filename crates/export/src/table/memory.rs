@@ -1,12 +1,18 @@
 //! The memory section: a line in every summary, and its tables on request.
 
 use super::grid::widest;
-use super::{ABSENT, BOLD, labelled, tally, tilde, write_note};
-use crate::text::listed;
-use kernelscope_analysis::report::{Allocated, Allocations, Memory, QueueDepth, Report, Transfers};
+use super::{ABSENT, BOLD, continued, labelled, tally, tilde, write_note};
+use crate::text::{fitted_apart, listed};
+use kernelscope_analysis::report::{
+    Allocated, Allocations, Memory, QueueDepth, Report, SiteMemory, Transfers,
+};
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::{Api, Segment};
+use std::cmp::Reverse;
 use std::io::{self, Write};
+
+/// The most columns for a site's label: in a sentence, and in the table.
+const LABEL_COLUMNS: [usize; 2] = [28, 44];
 
 fn or_absent<T>(figure: Option<T>, show: impl FnOnce(T) -> String) -> String {
     figure.map_or(ABSENT.into(), show)
@@ -37,6 +43,45 @@ pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<(
     }
     facts.extend(allocations.as_ref().and_then(pool_peaks));
     labelled(out, BOLD, "Memory", &facts.join(", "))
+}
+
+fn label(holder: &SiteMemory) -> &str {
+    holder.site.as_ref().map_or("(no site)", |site| &site.label)
+}
+
+/// Says which sites' allocations took the most memory at an out-of-memory error, or else at the peak.
+pub(super) fn write_largest_holders(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let sites = report.memory.as_ref().map_or(&[][..], |memory| &memory.sites);
+    let ran_out = sites.iter().any(|it| it.at_out_of_memory_bytes.is_some());
+    let size = |it: &SiteMemory| if ran_out { it.at_out_of_memory_bytes } else { it.at_peak_bytes };
+    let mut held = Vec::from_iter(
+        sites.iter().filter_map(|it| Some((size(it).filter(|&size| size != 0)?, it))),
+    );
+    held.sort_by_key(|holder| Reverse(holder.0));
+    let rest = held.split_off(held.len().min(if ran_out { 4 } else { 2 }));
+    let labels = fitted_apart(&Vec::from_iter(held.iter().map(|it| label(it.1))), LABEL_COLUMNS[0]);
+    let parts =
+        held.iter().zip(labels).map(|(it, label)| Some(format!("{} from {label}", bytes(it.0))));
+    let rest = rest.iter().map(|it| it.0).reduce(u64::saturating_add);
+    let parts = listed(parts.chain([rest.map(|size| format!("{} from others", bytes(size)))]));
+    let when = if ran_out { "when memory ran out" } else { "at the peak" };
+    if held.is_empty() { Ok(()) } else { continued(out, &format!("{when}: {parts}")) }
+}
+
+fn write_holders(out: &mut dyn Write, sites: &[SiteMemory]) -> io::Result<()> {
+    let labels = fitted_apart(&Vec::from_iter(sites.iter().map(label)), LABEL_COLUMNS[1]);
+    let rows = sites.iter().zip(labels).map(|(it, label)| {
+        [
+            label,
+            or_absent(it.at_peak_bytes, bytes),
+            or_absent(it.at_out_of_memory_bytes, bytes),
+            or_absent(it.leaked_count, count),
+            or_absent(it.leaked_bytes, bytes),
+        ]
+    });
+    let headings =
+        ["Memory held, by line", "at the peak", "out of memory", "leaked", "leaked bytes"];
+    write_table(out, headings, 1, rows.collect())
 }
 
 fn pool_peaks(allocations: &Allocations) -> Option<String> {
@@ -77,7 +122,8 @@ pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         let (initial, rest) = report.words(None).queue.split_at(1);
         labelled(out, BOLD, &(initial.to_uppercase() + rest), &queue_depth(depth))?;
     }
-    memory.allocations.iter().try_for_each(|it| write_allocations(out, it, report.words(None)))
+    memory.allocations.iter().try_for_each(|it| write_allocations(out, it, report.words(None)))?;
+    write_holders(out, &memory.sites)
 }
 
 fn queue_depth(QueueDepth { mean, max, known, unknown }: QueueDepth) -> String {

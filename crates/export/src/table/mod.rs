@@ -7,6 +7,7 @@ pub(crate) mod grid;
 pub mod live;
 mod memory;
 mod operations;
+mod sites;
 mod window;
 
 pub use memory::write_memory;
@@ -14,12 +15,16 @@ pub use memory::write_memory;
 use crate::text::{listed, shortened, wrapped};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Device, Operation, Recording, Report};
+use kernelscope_analysis::sites::Site;
 use kernelscope_analysis::units::{bytes, count, counted, duration};
 use kernelscope_trace::{Exit, Kind};
 use std::io::{self, Write};
 
 /// The width that every line fits.
 pub const COLUMNS: usize = 100;
+
+/// The most columns for a site within a sentence.
+const SITE_COLUMNS: usize = 72;
 
 /// A cost above both of these is worth cutting.
 const LARGE_COST_PERCENT: f64 = 10.0;
@@ -60,7 +65,12 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     }
     explanation::write_wall_time(out, report, length)?;
     memory::write_totals(out, report)?;
+    memory::write_largest_holders(out, report)?;
     write_overhead(out, report)?;
+    let mut by_line = Vec::new();
+    sites::write(&mut by_line, report, length, if report.findings.is_empty() { 6 } else { 4 })?;
+    out.write_all(&by_line)?;
+    let taken_lines = by_line.iter().filter(|&&byte| byte == b'\n').count();
     let rows = || report.operations.iter().filter(|it| it.kind != Kind::Range);
     if report.devices.len() > 1 {
         for place in report.devices.iter().map(|device| Some(&device.name)).chain([None]) {
@@ -68,11 +78,11 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
             if !rows.is_empty() {
                 let name = shortened(place.map_or("No single device", String::as_str), COLUMNS - 4);
                 writeln!(out, "\n{BOLD}── {name}{BOLD:#}")?;
-                write_tables(out, report, rows, length)?;
+                write_tables(out, report, rows, length, taken_lines)?;
             }
         }
     } else {
-        write_tables(out, report, rows().collect(), length)?;
+        write_tables(out, report, rows().collect(), length, taken_lines)?;
     }
     let ranges: Vec<_> = report.operations.iter().filter(|it| it.kind == Kind::Range).collect();
     operations::write(out, "Ranges", &ranges, length, 3)?;
@@ -103,11 +113,14 @@ fn write_tables(
     report: &Report,
     rows: Vec<&Operation>,
     length: Length,
+    taken_lines: usize,
 ) -> io::Result<()> {
     let (commands, calls): (Vec<_>, Vec<_>) =
         rows.into_iter().partition(|it| it.is_device_command());
     // Findings take some of the screen.
     let (most_commands, most_calls) = if report.findings.is_empty() { (15, 5) } else { (9, 3) };
+    // So does the table by line.
+    let most_commands = most_commands - taken_lines.min(most_commands / 2 + 1);
     // So do counters.
     let has_counters = commands.iter().any(|row| row.counters.is_some());
     let most_commands = if has_counters { most_commands / 2 } else { most_commands };
@@ -145,6 +158,12 @@ pub(crate) fn tilde(is_estimated: bool) -> &'static str {
     if is_estimated { "~" } else { "" }
 }
 
+/// Says where something happened, if that is known, as in ` at train.py:41 in step`.
+fn at(site: Option<&Site>) -> String {
+    site.map(|site| format!(" at {}", shortened(&site.described(), SITE_COLUMNS)))
+        .unwrap_or_default()
+}
+
 /// A count and its word, such as `2 failed`, unless the count is 0.
 fn tally((number, word): (u64, &str)) -> Option<String> {
     (number != 0).then(|| format!("{} {word}", count(number)))
@@ -157,8 +176,11 @@ fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Re
 }
 
 fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let mut programs: Vec<&str> =
-        report.recordings.iter().filter_map(|it| it.program.as_deref()).collect();
+    let mut programs: Vec<&str> = report
+        .recordings
+        .iter()
+        .filter_map(|it| it.script.as_deref().or(it.program.as_deref()))
+        .collect();
     programs.sort_unstable();
     programs.dedup();
     let programs =
@@ -244,7 +266,8 @@ fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::R
     }
     for refusal in report.errors.iter().take(most) {
         let times = (refusal.count > 1).then(|| format!(", {} times", count(refusal.count)));
-        let text = format!("{} gave {}{}", refusal.call, refusal.code, times.unwrap_or_default());
+        let (call, place) = (&refusal.call, at(refusal.site.as_ref()));
+        let text = format!("{call} gave {}{place}{}", refusal.code, times.unwrap_or_default());
         labelled(out, RED.bold(), "Refused", &text)?;
         for line in refusal.detail.lines().take(most_lines) {
             continued(out, &line.replace('\t', " "))?;

@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, beneath, widest};
 use super::{ABSENT, COLUMNS, DIM, Length, YELLOW, tally, tilde, write_note};
-use crate::text::{cut, listed, printable, shortened};
+use crate::text::{cut, listed, printable, shortened, told_apart};
 use kernelscope_analysis::report::Operation;
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use kernelscope_trace::Kind;
@@ -50,16 +50,25 @@ fn mark(row: &Operation) -> &'static str {
     if row.mixes_variants && !row.remainder { " *" } else { "" }
 }
 
-/// A row's name within `columns`, and the lines that go beneath the row if its label does not fit.
-pub(super) fn fitted_name(row: &Operation, columns: usize) -> (String, String) {
-    let whole = full_name(row);
-    let cut = |name: &str| cut(name, row.short_name.is_some(), columns);
-    match &row.label {
-        Some(label) if whole.width().max(whole.chars().count()) > columns => {
-            (cut(&format!("{}{}", row.shown_name(), mark(row))), beneath(DIM, label))
+/// Each row's name within `columns`, and the lines that go beneath the row if its label does not fit.
+pub(super) fn fitted_names(rows: &[&Operation], columns: usize) -> Vec<(String, String)> {
+    let fits = |text: &str| text.width().max(text.chars().count()) <= columns;
+    // A mark does not tell two names apart, so the names are compared without room for one.
+    let names = rows.iter().map(|row| (row.shown_name(), row.short_name.is_some()));
+    let forms = told_apart(names, columns.saturating_sub(" *".len()));
+    let fitted = |row: &&Operation| {
+        let (whole, name) =
+            (full_name(row), printable(&format!("{}{}", row.shown_name(), mark(row))));
+        if fits(&whole) {
+            return (whole, String::new());
         }
-        _ => (cut(&whole), String::new()),
-    }
+        let name = match forms.get(row.shown_name()).filter(|_| !fits(&name)) {
+            Some(form) => format!("{form}{}", mark(row)),
+            None => cut(&name, row.short_name.is_some(), columns),
+        };
+        (name, row.label.as_ref().map(|label| beneath(DIM, label)).unwrap_or_default())
+    };
+    rows.iter().map(fitted).collect()
 }
 
 /// Explains the mark, if any of `rows` has it.
@@ -158,8 +167,9 @@ pub(super) fn write(
     let grid =
         Grid { name: wanted.min(COLUMNS.saturating_sub(widths.iter().sum())), cells: widths };
     writeln!(out, "\n{}", grid.heading(&shortened(title, grid.name), &headings))?;
-    for (row, cells) in shown.iter().zip(&table) {
-        let (name, label) = fitted_name(row, grid.name);
+    for ((row, cells), (name, label)) in
+        shown.iter().zip(&table).zip(fitted_names(&shown, grid.name))
+    {
         writeln!(out, "{}{label}", grid.line(&shortened(&name, grid.name), cells))?;
         if row.timed != row.count {
             writeln!(out, "  {YELLOW}└ {}{YELLOW:#}", shortened(&remarks(row), COLUMNS - 4))?;

@@ -4,6 +4,7 @@ use super::Process;
 use crate::outputs::timeline::Entry;
 use crate::report::{self, Operation, Variant};
 use crate::rules::is_past_limit;
+use crate::sites::Site;
 use crate::{By, Outcome, names, row_name};
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,10 @@ struct Part {
     resources: Option<(u64, Option<u64>)>,
     queue: Option<u32>,
     process: Option<report::Process>,
+    thread: Option<u32>,
+    site: Option<Site>,
+    /// The operator or the module.
+    label: Option<String>,
     remainder: bool,
 }
 
@@ -58,6 +63,9 @@ impl Subjects {
                 variant: row.variant.clone(),
                 queue: row.queue,
                 process: row.process.clone(),
+                thread: row.thread,
+                site: row.site.clone(),
+                label: row.operator.clone().or_else(|| row.module.clone()),
                 remainder: row.remainder,
             };
             positions
@@ -124,6 +132,14 @@ impl Subjects {
             }
             (By::Queue, None) => whole,
             (By::Process, _) => Part { process: identity(), ..whole },
+            (By::Thread, _) => Part {
+                thread: entry.thread(),
+                process: entry.thread().and_then(|_| identity()),
+                ..whole
+            },
+            (By::Site, _) => Part { site: entry.site().cloned(), ..whole },
+            (By::Operator, _) => Part { label: entry.operator().map(Into::into), ..whole },
+            (By::Module, _) => Part { label: entry.module().map(Into::into), ..whole },
         }
     }
 }

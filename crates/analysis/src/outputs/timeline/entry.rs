@@ -7,6 +7,7 @@ use crate::resolve::latency::wait_ns;
 use crate::resolve::time_base::has_device_clock;
 use crate::resolve::{RecordedProcess, ResolvedEvent};
 use crate::rules::work_size;
+use crate::sites::{Callers, Site, Stack, StackTable};
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{
     DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
@@ -93,6 +94,8 @@ pub struct Entry<'a> {
     pub access: Option<Access>,
     /// The record as it was stored, with raw times.
     pub event: &'a Event,
+    /// What the numbers in [`callers`](Self::callers) stand for.
+    pub stacks: &'a std::sync::Arc<StackTable>,
     pub(crate) resolved: &'a ResolvedEvent,
     pub(super) attributes: &'a [u8],
     pub(super) chunk: usize,
@@ -136,6 +139,32 @@ impl<'a> Entry<'a> {
         let (name, call) = self.event.call().zip(self.call)?;
         let span_ns = (call.begin_ns, call.end_ns);
         Some(CallKey { process: self.origin().key, thread: self.event.thread(), name, span_ns })
+    }
+
+    /// The entry's stacks and sites. They follow from its shape.
+    #[inline]
+    pub fn callers(&self) -> Callers {
+        self.resolved.callers
+    }
+
+    /// Where the work was asked for. For a graph's node, that is its capture.
+    pub fn stack(&self) -> Option<&'a Stack> {
+        Some(self.stacks.stack(self.callers().stack?))
+    }
+
+    /// The site of [`stack`](Self::stack).
+    pub fn site(&self) -> Option<&'a Site> {
+        self.stacks.site(self.callers().site)
+    }
+
+    /// The framework's operator.
+    pub fn operator(&self) -> Option<&'a str> {
+        self.stacks.label(self.stack()?.operator)
+    }
+
+    /// The path of the framework's module.
+    pub fn module(&self) -> Option<&'a str> {
+        self.stacks.label(self.stack()?.module)
     }
 
     /// The entry's process.

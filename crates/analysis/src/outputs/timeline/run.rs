@@ -113,6 +113,7 @@ impl Run {
             pid: process.definition.as_ref().map(|it| it.pid),
             access: None,
             event,
+            stacks: &resolver.stacks,
             resolved,
             attributes: &self.attributes[item.attributes.clone()],
             chunk: self.chunk,

@@ -1,6 +1,7 @@
 //! Adds up allocations by segment: how many, the most held at once, and what was never released.
 
-use super::leaks::{Held, Leaked};
+use super::holders::Holders;
+use super::leaks::{Buffer, Held, Leaked};
 use super::peaks::Peaks;
 use super::{Item, sum};
 use crate::report::{Allocated, Allocations, SegmentAllocations};
@@ -43,6 +44,7 @@ pub(super) struct Ledger {
     cut_off: FxHashSet<u32>,
     /// The peak of each segment.
     pub(super) peaks: Peaks,
+    pub(super) holders: Holders,
     /// Whether allocations or releases were only counted: before the window's end, and at all.
     lacks_levels: bool,
     lacks_releases: bool,
@@ -73,9 +75,15 @@ impl Ledger {
         let id = if let Detail::Memory { buffer, .. } = event.detail() { buffer } else { None };
         if is_requested(segment) {
             let held = self.held.entry(item.event.process).or_default().entry(number).or_default();
-            match is_allocation {
-                true => held.allocate(id, bytes, item.event.is_in_window),
-                false => held.release(id, bytes),
+            let (is_inside, site) = (item.event.is_in_window, item.event.callers.site);
+            if is_allocation {
+                held.allocate(id, Buffer { bytes, is_inside, site }, &mut self.holders);
+            }
+            if is_inside {
+                self.holders.offer_peak();
+            }
+            if !is_allocation {
+                held.release(id, bytes, &mut self.holders);
             }
         }
         let Some(bytes) = bytes.filter(|_| is_reached) else { return };
@@ -92,6 +100,7 @@ impl Ledger {
     pub(super) fn end(&mut self, end @ MemoryChange { process, .. }: MemoryChange) {
         self.peaks.add(end);
         for (number, held) in self.held.remove(&process).unwrap_or_default() {
+            held.end(&mut self.holders);
             if let Some(totals) = self.segments.get_mut(&number) {
                 let left = held.leaked();
                 let is_known = left.count == Some(0) || !self.cut_off.contains(&process);
@@ -100,7 +109,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn finish(self, peak_bytes: Option<u64>, is_whole: bool) -> Option<Allocations> {
+    pub(super) fn finish(&self, peak_bytes: Option<u64>, is_whole: bool) -> Option<Allocations> {
         let describe = |Totals { count, bytes, leaked }, peak_bytes: Option<u64>| {
             let leaked = if is_whole && !self.lacks_releases { leaked } else { Leaked::UNKNOWN };
             let peak_bytes = peak_bytes.filter(|_| !self.lacks_levels);

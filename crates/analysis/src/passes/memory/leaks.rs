@@ -1,7 +1,9 @@
 //! Finds the allocations that a process never released.
 
+use super::holders::Holders;
 use super::sum;
 use crate::resolve::recording::is_complete;
+use crate::sites::SiteNumber;
 use kernelscope_trace::{BufferId, Exit, Trace};
 use rustc_hash::FxHashMap;
 
@@ -32,11 +34,18 @@ impl Leaked {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Buffer {
+    pub(super) bytes: Option<u64>,
+    /// Whether the buffer was allocated in the window.
+    pub(super) is_inside: bool,
+    pub(super) site: Option<SiteNumber>,
+}
+
 /// What one process holds in one segment.
 #[derive(Debug, Default)]
 pub(super) struct Held {
-    /// Each buffer's bytes, and whether the buffer was allocated in the window.
-    buffers: FxHashMap<BufferId, (Option<u64>, bool)>,
+    buffers: FxHashMap<BufferId, Buffer>,
     bytes: u128,
     /// The part of `bytes` that went in releases of several at once, which do not say of which.
     released_bytes: u128,
@@ -45,29 +54,53 @@ pub(super) struct Held {
 }
 
 impl Held {
-    pub(super) fn allocate(&mut self, id: Option<BufferId>, bytes: Option<u64>, is_inside: bool) {
+    pub(super) fn allocate(&mut self, id: Option<BufferId>, buffer: Buffer, holders: &mut Holders) {
+        holders.is_unsure |= id.is_none();
         let Some(id) = id else { return self.has_unnamed = true };
-        self.buffers.insert(id, (bytes, is_inside));
-        self.bytes += u128::from(bytes.unwrap_or(0));
+        if let Some(replaced) = self.buffers.insert(id, buffer) {
+            holders.release(replaced.site, replaced.bytes.unwrap_or(0));
+        }
+        self.bytes += u128::from(buffer.bytes.unwrap_or(0));
+        holders.allocate(buffer.site, buffer.bytes.unwrap_or(0));
     }
 
-    pub(super) fn release(&mut self, id: Option<BufferId>, bytes: Option<u64>) {
+    pub(super) fn release(
+        &mut self,
+        id: Option<BufferId>,
+        bytes: Option<u64>,
+        holders: &mut Holders,
+    ) {
         match id {
             // The child of a fork can release what its parent allocated, which is not here.
             Some(id) => {
-                self.bytes -= u128::from(self.buffers.remove(&id).and_then(|it| it.0).unwrap_or(0))
+                if let Some(Buffer { bytes: Some(bytes), site, .. }) = self.buffers.remove(&id) {
+                    self.bytes -= u128::from(bytes);
+                    holders.release(site, bytes);
+                }
             }
             None => self.released_bytes += u128::from(bytes.unwrap_or(0)),
         }
         if self.released_bytes != 0 && self.released_bytes >= self.bytes {
+            self.buffers.values().for_each(|it| holders.release(it.site, it.bytes.unwrap_or(0)));
             *self = Self { has_unnamed: self.has_unnamed, ..Self::default() };
+        }
+        holders.is_unsure |= self.released_bytes != 0;
+    }
+
+    /// Gives up what is left at the end of the process.
+    pub(super) fn end(&self, holders: &mut Holders) {
+        for &Buffer { bytes, is_inside, site } in self.buffers.values() {
+            holders.release(site, bytes.unwrap_or(0));
+            if is_inside {
+                holders.leave(site, bytes.unwrap_or(0));
+            }
         }
     }
 
     /// What is left, of what was allocated in the window.
     pub(super) fn leaked(&self) -> Leaked {
-        let inside = self.buffers.values().filter(|it| it.1);
-        let (count, bytes) = (inside.clone().count(), inside.map(|it| it.0).fold(Some(0), sum));
+        let inside = self.buffers.values().filter(|it| it.is_inside);
+        let (count, bytes) = (inside.clone().count(), inside.map(|it| it.bytes).fold(Some(0), sum));
         match u64::try_from(self.released_bytes) {
             _ if self.has_unnamed => Leaked::UNKNOWN,
             _ if count == 0 => Leaked::NOTHING,

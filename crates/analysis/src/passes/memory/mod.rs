@@ -1,6 +1,7 @@
 //! Makes the report's memory section and peaks, from the memory operations in the order of their calls.
 
 mod allocations;
+mod holders;
 mod leaks;
 mod peaks;
 mod transfers;
@@ -8,13 +9,14 @@ mod transfers;
 use super::{Block, Draft, Pass};
 use crate::base::{Ordered, Reorder, WallNs};
 use crate::outcome::Outcome;
-use crate::report::{Memory, QueueDepth};
+use crate::report::{Allocations, Memory, QueueDepth};
 use crate::resolve::access::{AccessHistory, Observed, is_memory, is_memory_command};
 use crate::resolve::{MemoryChange, ResolvedEvent, Resolver};
 use crate::rules::DriverActivity;
 use crate::window::Window;
 use allocations::Ledger;
-use kernelscope_trace::{Error, Event, Kind, State};
+use kernelscope_trace::attributes::{key, text};
+use kernelscope_trace::{Api, Error, Event, Kind, State};
 use peaks::Peaks;
 use transfers::Classes;
 
@@ -35,6 +37,11 @@ impl Ordered for Item {
 /// The sum of two figures, if both are known.
 fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     Some(a?.saturating_add(b?))
+}
+
+#[cold]
+fn is_out_of_memory(refusal: &[u8]) -> bool {
+    text(refusal, key::CODE).is_some_and(|code| Api::is_out_of_memory(&code))
 }
 
 #[derive(Debug, Default)]
@@ -109,18 +116,24 @@ impl MemorySection {
         let mut items = std::mem::take(&mut self.items);
         items.release(watermark, |ready| ready.iter().for_each(|item| self.take(item)));
         self.items = items;
-        while let Some(end) =
-            self.ends.pop_if(|end| end.at_ns < watermark || watermark == WallNs::MAX)
-        {
-            self.history.forget(end.process);
-            self.ledger.end(end);
-            self.device_peaks.add(end);
-        }
+        self.end_processes_before(watermark);
         self.ledger.peaks.advance(watermark);
         self.device_peaks.advance(watermark);
     }
 
+    fn end_processes_before(&mut self, time: WallNs) {
+        while let Some(end) = self.ends.pop_if(|end| end.at_ns < time || time == WallNs::MAX) {
+            self.history.forget(end.process);
+            self.ledger.end(end);
+            self.device_peaks.add(end);
+        }
+    }
+
     fn take(&mut self, item @ Item { event, stored, attributes }: &Item) {
+        self.end_processes_before(event.at_ns);
+        if event.is_refused() {
+            return self.ledger.holders.run_out_of_memory();
+        }
         let access = self.history.observe(&Observed { resolved: event, event: stored, attributes });
         let access = access.unwrap_or_default();
         self.has_any |= event.is_in_window;
@@ -146,7 +159,11 @@ impl Pass for MemorySection {
             {
                 self.ledger.cut_off(event.process);
             }
-            if is_memory(event.kind) && !event.is_refused() {
+            let is_kept = match event.is_refused() {
+                true => event.is_in_window && is_out_of_memory(record.attributes),
+                false => is_memory(event.kind),
+            };
+            if is_kept {
                 self.keep(event, record.event, record.attributes);
             }
         }
@@ -162,11 +179,17 @@ impl Pass for MemorySection {
         let (transfers, access_patterns) = classes.finish();
         let has_all_releases = draft.traces.iter().all(leaks::can_tell);
         draft.report.peak_memory_bytes = device_peaks.overall;
+        let allocations = ledger.finish(device_peaks.overall, has_all_releases);
+        let sites = allocations.as_ref().map(|Allocations { all, .. }| {
+            let table = &draft.resolver.stacks;
+            ledger.holders.finish(table, all.peak_bytes.is_some(), all.leaked_bytes.is_some())
+        });
         draft.report.memory = has_any.then(|| Memory {
             transfers,
             queue_depth: depths.finish(),
             access_patterns,
-            allocations: ledger.finish(device_peaks.overall, has_all_releases),
+            allocations,
+            sites: sites.unwrap_or_default(),
         });
         Ok(())
     }

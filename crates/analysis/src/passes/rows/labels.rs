@@ -27,10 +27,30 @@ pub(super) fn add(report: &mut Report, by: By) {
             launch: it.launch,
             remainder: it.remainder,
         }))),
-        By::Queue | By::Process => of_places(report, by),
+        _ => of_places(report, by),
     };
     for (operation, label) in report.operations.iter_mut().zip(labels) {
         operation.label = Some(label).filter(|label| !label.is_empty());
+    }
+}
+
+impl By {
+    /// Says why no row of a report was split, if the traces lack what this split needs.
+    pub fn lack_in(self, report: &Report) -> Option<&'static str> {
+        let is_split =
+            |row: &Operation| row.site.is_some() || row.operator.is_some() || row.module.is_some();
+        let lack = match self {
+            Self::Name | Self::Variant | Self::Queue | Self::Process | Self::Thread => return None,
+            _ if report.stacks.is_none() => "no stacks were recorded, so the rows are not split",
+            Self::Site => "no call has a site, so the rows are not split",
+            Self::Operator => {
+                "no call was made within a framework's operator, so the rows are not split"
+            }
+            Self::Module => {
+                "no call was made within a framework's module, so the rows are not split"
+            }
+        };
+        (!report.operations.is_empty() && !report.operations.iter().any(is_split)).then_some(lack)
     }
 }
 
@@ -46,6 +66,9 @@ fn of_places(report @ Report { operations, .. }: &Report, by: By) -> Vec<String>
         let process = row.process.as_ref().filter(|_| names_process);
         let parts = [
             row.queue.map(|queue| format!("{} {queue}", report.words(row.device.as_deref()).queue)),
+            row.thread.map(|thread| format!("thread {thread}")),
+            row.site.as_ref().map(|site| site.label.clone()),
+            row.operator.clone().or_else(|| row.module.clone()),
             process.map(|it| format!("pid {}", it.pid)),
             process.filter(|_| by == By::Process).map(|it| it.name.clone()),
             process.filter(|_| names_trace).map(|it| format!("trace {}", it.recording + 1)),

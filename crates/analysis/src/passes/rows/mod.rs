@@ -14,15 +14,17 @@ use crate::resolve::{self, ResolvedEvent, name_of};
 use crate::rules::{
     counted_bytes, is_device_work, is_past_limit, row_name, subject_key, work_size,
 };
+use crate::sites::{Callers, LabelNumber, SiteNumber, StackTable};
 use crate::warnings::Merged;
 use kernelscope_trace::attributes::OTHER_KERNELS;
 use kernelscope_trace::{Batch, Event, Kind, Name, QueueId, Record, WorkSize};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// A program can give each launch a size of its own. Past this many sizes for one build of a kernel,
 /// further sizes share a row.
 const MOST_SIZES: usize = 256;
-/// Past this many rows in all, further sizes share a row, and so do further queues.
+/// Past this many rows in all, further sizes share a row, and so do further queues and threads.
 const MOST_ROWS: usize = 4096;
 /// The most kernel names, range names, builds and rows of variants, over all processes.
 const MOST_NAMES: usize = 1 << 16;
@@ -41,6 +43,14 @@ pub enum By {
     Queue,
     /// The process.
     Process,
+    /// The thread that made the call.
+    Thread,
+    /// The site.
+    Site,
+    /// The framework's operator.
+    Operator,
+    /// The framework's module.
+    Module,
 }
 
 /// A kernel's definition without its name: its program, options and resources.
@@ -56,6 +66,10 @@ enum Part {
     OtherSizes(usize),
     Queue(usize, QueueId),
     Process(usize),
+    Thread(usize, u32),
+    Site(SiteNumber),
+    Operator(LabelNumber),
+    Module(LabelNumber),
     /// The events that were only counted, or are past the limit on rows.
     Remainder,
 }
@@ -115,6 +129,7 @@ impl Entry {
 #[derive(Debug, Default)]
 pub(crate) struct Rows {
     by: By,
+    stacks: Arc<StackTable>,
     /// For each process.
     subjects: Vec<NameMap<Subject>>,
     /// The timed events of all rows.
@@ -143,8 +158,8 @@ fn in_order<T>(all: FxHashMap<T, usize>) -> Vec<T> {
 }
 
 impl Rows {
-    pub(crate) fn new(by: By) -> Self {
-        Self { by, ..Self::default() }
+    pub(crate) fn new(by: By, stacks: Arc<StackTable>) -> Self {
+        Self { by, stacks, ..Self::default() }
     }
 
     /// Adds a process's events to their rows, and sets each event's `row`.
@@ -163,7 +178,7 @@ impl Rows {
             let &mut ResolvedEvent { kind, device, .. } = event;
             let new_subject = || self.subject(batch, stored, kind, device);
             let subject = *subjects.get(stored.name(), subject_key(stored, kind), new_subject);
-            let position = self.position(subject, stored, process as usize);
+            let position = self.position(subject, stored, process as usize, &event.callers);
             let entry = &mut self.entries[position];
             if let resolve::Subject::Launch { size, .. } = event.subject
                 && entry.compared != Some(size)
@@ -182,7 +197,13 @@ impl Rows {
 
     /// The position of an event's row.
     #[inline]
-    fn position(&mut self, subject: Subject, event: &Event, process: usize) -> usize {
+    fn position(
+        &mut self,
+        subject: Subject,
+        event: &Event,
+        process: usize,
+        callers: &Callers,
+    ) -> usize {
         let merged = &mut self.merged;
         match subject.kept {
             Kept::All => {}
@@ -191,7 +212,7 @@ impl Rows {
         }
         match self.by {
             By::Name => subject.key,
-            _ => self.split(subject, event, process),
+            _ => self.split(subject, event, process, callers),
         }
     }
 
@@ -258,7 +279,9 @@ impl Rows {
         Subject { key, build, kept }: Subject,
         event: &Event,
         process: usize,
+        callers: &Callers,
     ) -> usize {
+        let stack = || callers.stack.map(|number| self.stacks.stack(number));
         let wanted = match (self.by, event.queue()) {
             (By::Variant, _) if event.kind() != Some(Kind::Kernel) => Part::Whole,
             _ if is_past_limit(event) => Part::Remainder,
@@ -266,6 +289,12 @@ impl Rows {
             (By::Variant, _) => Part::Variant(build, work_size(event)),
             (By::Queue, Some(queue)) => Part::Queue(process, queue),
             (By::Process, _) => Part::Process(process),
+            (By::Thread, _) if event.thread() != 0 => Part::Thread(process, event.thread()),
+            (By::Site, _) => callers.site.map_or(Part::Whole, Part::Site),
+            (By::Operator, _) => {
+                stack().and_then(|it| it.operator).map_or(Part::Whole, Part::Operator)
+            }
+            (By::Module, _) => stack().and_then(|it| it.module).map_or(Part::Whole, Part::Module),
             _ => Part::Whole,
         };
         if let Some(&position) = self.parts.get(&(key, wanted)) {
@@ -285,7 +314,12 @@ impl Rows {
                     wanted
                 }
             },
-            Part::Queue(..) if is_full => Part::Remainder,
+            Part::Queue(..) | Part::Thread(..) if is_full => Part::Remainder,
+            Part::Site(_) | Part::Operator(_) | Part::Module(_)
+                if self.entries.len() >= MOST_NAMES =>
+            {
+                Part::Remainder
+            }
             _ => wanted,
         };
         self.parts.get(&(key, part)).copied().unwrap_or_else(|| {
@@ -316,6 +350,16 @@ impl Rows {
                 Part::Queue(process, queue) => {
                     operation.process = identity(process);
                     operation.queue = Some(queue.get());
+                }
+                Part::Thread(process, thread) => {
+                    (operation.process, operation.thread) = (identity(process), Some(thread));
+                }
+                Part::Site(site) => operation.site = self.stacks.site(Some(site)).cloned(),
+                Part::Operator(label) => {
+                    operation.operator = self.stacks.label(Some(label)).map(Into::into)
+                }
+                Part::Module(label) => {
+                    operation.module = self.stacks.label(Some(label)).map(Into::into)
                 }
             }
             if let Some(skipped) = key.device.map(|device| &mut draft.skipped[device as usize]) {

@@ -133,6 +133,10 @@ impl Row {
             variant: None,
             queue: None,
             process: None,
+            thread: None,
+            site: None,
+            operator: None,
+            module: None,
             remainder: false,
             mixes_variants: false,
             on_device,
@@ -171,6 +175,7 @@ impl Row {
             latency_max_ns: None,
             first_launches: None,
             counters: None,
+            stacks: Vec::new(),
         };
         (operation, figures.is_none_or(|it| it.exact))
     }

@@ -1,0 +1,222 @@
+//! What the traces' call stacks mean to a user: each stack's site, operator and module.
+//!
+//! All of that is worked out once for each stack. An event only carries the ids in its [`Callers`].
+
+mod gap;
+mod site;
+
+pub use gap::Gap;
+pub use site::Site;
+
+use kernelscope_trace::{CallStacks, Frame, FrameIndex, ProcessId, StackLabels, Stacks, Trace};
+use rustc_hash::FxHashMap;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+macro_rules! numbers {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+        pub struct $name(NonZeroU32);
+
+        impl $name {
+            fn at(position: usize) -> Self {
+                Self(NonZeroU32::MIN.saturating_add(position as u32))
+            }
+
+            fn position(self) -> usize {
+                self.0.get() as usize - 1
+            }
+
+            /// The number, which counts from 1.
+            #[inline]
+            pub fn get(self) -> u32 {
+                self.0.get()
+            }
+        }
+    )*};
+}
+
+numbers! {
+    /// A stack of one [`StackTable`].
+    StackNumber;
+    /// A frame of one [`StackTable`].
+    FrameNumber;
+    /// A site of one [`StackTable`].
+    SiteNumber;
+    /// The name of an operator or a module in one [`StackTable`].
+    LabelNumber;
+}
+
+/// The stacks and the sites of an event.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Callers {
+    /// Where the work was asked for, which its device time belongs to. For a graph's node, that is its capture.
+    pub stack: Option<StackNumber>,
+    /// The site of `stack`.
+    pub site: Option<SiteNumber>,
+    /// Where the call was made, which its host time belongs to. For a graph's node, that is the graph's launch.
+    pub call_stack: Option<StackNumber>,
+    /// The site of `call_stack`.
+    pub call_site: Option<SiteNumber>,
+}
+
+impl Callers {
+    pub(crate) const NONE: Self =
+        Self { stack: None, site: None, call_stack: None, call_site: None };
+}
+
+/// One distinct stack.
+#[derive(Clone, Debug)]
+pub struct Stack {
+    /// The frames, outermost first.
+    pub frames: Arc<[FrameNumber]>,
+    /// The site. A stack with no frame outside the driver has none.
+    pub site: Option<SiteNumber>,
+    /// The framework's operator.
+    pub operator: Option<LabelNumber>,
+    /// The path of the framework's module.
+    pub module: Option<LabelNumber>,
+    /// Whether the call is part of a backward pass.
+    pub is_backward: bool,
+    /// What the stack lacks.
+    pub gap: Option<Gap>,
+}
+
+/// The distinct stacks of the traces of one run. The same traces always give the same numbers.
+#[derive(Clone, Default)]
+pub struct StackTable {
+    /// Each trace's own stacks, and the numbers that those stacks have here.
+    traces: Vec<(Arc<Stacks>, Vec<StackNumber>)>,
+    stacks: Vec<Stack>,
+    /// A trace that has the frame, and the frame's index in that trace.
+    frames: Vec<(usize, FrameIndex)>,
+    sites: Vec<Site>,
+    labels: Vec<String>,
+}
+
+/// What a table has been given so far.
+#[derive(Default)]
+struct Known<'a> {
+    frames: FxHashMap<&'a Frame, FrameNumber>,
+    stacks: FxHashMap<(Arc<[FrameNumber]>, &'a StackLabels), StackNumber>,
+    sites: FxHashMap<Site, SiteNumber>,
+    labels: FxHashMap<&'a str, LabelNumber>,
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
+}
+
+impl StackTable {
+    pub(crate) fn new(traces: &[Trace]) -> Self {
+        let (mut table, mut known) = (Self::default(), Known::default());
+        for (position, trace) in traces.iter().enumerate() {
+            let numbers = table.add_trace(position, trace.stacks(), &mut known);
+            table.traces.push((Arc::clone(trace.stacks()), numbers));
+        }
+        site::label(&mut table.sites);
+        table
+    }
+
+    fn add_trace<'a>(
+        &mut self,
+        trace: usize,
+        stacks: &'a Stacks,
+        known: &mut Known<'a>,
+    ) -> Vec<StackNumber> {
+        let mut own_frames = FxHashMap::default();
+        let add = |index| {
+            let kernelscope_trace::Stack { frames, labels } = stacks.stack(index);
+            let frames = Arc::from_iter(frames.iter().map(|&frame| {
+                *own_frames.entry(frame).or_insert_with(|| {
+                    let add = || FrameNumber::at(push(&mut self.frames, (trace, frame)));
+                    *known.frames.entry(stacks.frame(frame)).or_insert_with(add)
+                })
+            }));
+            *known.stacks.entry((Arc::clone(&frames), labels)).or_insert_with(|| {
+                let frame = site::frame_among(stacks.frames_of(index));
+                let site = frame.map(|frame| {
+                    let add = |_: &Site| SiteNumber::at(push(&mut self.sites, Site::of(frame)));
+                    *known.sites.entry(Site::identity_of(frame)).or_insert_with_key(add)
+                });
+                let [operator, module] = [&labels.operator, &labels.module].map(|label| {
+                    let label = label.as_deref()?;
+                    let add = || LabelNumber::at(push(&mut self.labels, label.into()));
+                    Some(*known.labels.entry(label).or_insert_with(add))
+                });
+                let (is_backward, gap) = (labels.is_backward, Gap::of(frame, labels.cut));
+                let stack = Stack { frames, site, operator, module, is_backward, gap };
+                StackNumber::at(push(&mut self.stacks, stack))
+            })
+        };
+        stacks.indexes().map(add).collect()
+    }
+
+    /// Whether no trace has a stack.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.stacks.is_empty()
+    }
+
+    /// What the stacks of a call in one of a trace's processes stand for. A graph's node whose capture
+    /// was not seen belongs to the graph's launch.
+    pub(crate) fn callers(
+        &self,
+        trace: usize,
+        process: Option<ProcessId>,
+        CallStacks { stack, replay }: CallStacks,
+    ) -> Callers {
+        let (stacks, numbers) = &self.traces[trace];
+        let [own, replayed] =
+            [stack, replay].map(|id| Some(numbers[stacks.find(process, id?)?.position()]));
+        let (stack, call_stack) = (own.or(replayed), if replay.is_some() { replayed } else { own });
+        let [site, call_site] = [stack, call_stack].map(|stack| self.stack(stack?).site);
+        Callers { stack, site, call_stack, call_site }
+    }
+
+    /// Every stack, in the order of their numbers.
+    pub fn stacks(&self) -> impl Iterator<Item = (StackNumber, &Stack)> {
+        self.stacks.iter().enumerate().map(|(at, stack)| (StackNumber::at(at), stack))
+    }
+
+    /// Every frame, in the order of their numbers.
+    pub fn frames(&self) -> impl Iterator<Item = (FrameNumber, &Frame)> {
+        (0..self.frames.len()).map(FrameNumber::at).map(|number| (number, self.frame(number)))
+    }
+
+    /// A stack of this table.
+    #[inline]
+    pub fn stack(&self, number: StackNumber) -> &Stack {
+        &self.stacks[number.position()]
+    }
+
+    /// A frame of this table.
+    pub fn frame(&self, number: FrameNumber) -> &Frame {
+        let (trace, index) = self.frames[number.position()];
+        self.traces[trace].0.frame(index)
+    }
+
+    /// The frames of a stack, outermost first.
+    pub fn frames_of(&self, number: StackNumber) -> impl DoubleEndedIterator<Item = &Frame> {
+        self.stack(number).frames.iter().map(|&frame| self.frame(frame))
+    }
+
+    /// The site with this number, if there is a number.
+    pub fn site(&self, number: Option<SiteNumber>) -> Option<&Site> {
+        Some(&self.sites[number?.position()])
+    }
+
+    /// The operator or the module with this number, if there is a number.
+    pub fn label(&self, number: Option<LabelNumber>) -> Option<&str> {
+        Some(&self.labels[number?.position()])
+    }
+}
+
+impl fmt::Debug for StackTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StackTable").field("stacks", &self.stacks.len()).finish_non_exhaustive()
+    }
+}

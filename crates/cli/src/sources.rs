@@ -1,0 +1,29 @@
+//! Reads the sites' lines from disk, for a terminal. A file that kernelscope writes holds no source text.
+
+use kernelscope_analysis::report::Report;
+use kernelscope_trace::source_hash;
+use std::collections::BTreeMap;
+
+/// Gives each site the text of its line, if the file still has the hash that was recorded.
+pub(crate) fn add(report: &mut Report) {
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for it in &mut report.sites {
+        if let (Some(file), Some(hash), Some(line)) =
+            (&it.site.file, it.site.source_hash, it.site.line)
+        {
+            files.entry((file, hash)).or_default().push((line, &mut it.source));
+        }
+    }
+    for ((file, hash), sites) in files {
+        // The hash comes first, since it also rules out pipes and huge files.
+        let bytes = (source_hash(file.as_ref()) == Some(hash)).then(|| std::fs::read(file).ok());
+        let Some(bytes) = bytes.flatten() else { continue };
+        let text = String::from_utf8_lossy(&bytes);
+        let lines = Vec::from_iter(text.lines());
+        for (line, source) in sites {
+            let line = (line as usize).checked_sub(1).and_then(|index| lines.get(index));
+            *source =
+                line.map(|line| line.trim().replace('\t', " ")).filter(|line| !line.is_empty());
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! A stack's frames as text, the same in every export.
+
+use kernelscope_trace::Frame;
+use std::borrow::Cow;
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The function, or else the library and the address, such as `libfoo.so+0x1a2b`.
+pub(crate) fn function(frame: &Frame) -> Cow<'_, str> {
+    let library = frame.library.as_deref().map_or("(unknown)", file_name);
+    match (&frame.function, frame.address) {
+        (Some(function), _) => function.into(),
+        (None, Some(address)) => format!("{library}+{address:#x}").into(),
+        (None, None) => library.into(),
+    }
+}
+
+/// The function and its place, such as `step (/src/train.py:41)` or `gemm (libblas.so)`.
+pub(crate) fn described(frame: &Frame) -> String {
+    let function = function(frame);
+    match (&frame.file, frame.line, &frame.library) {
+        (Some(file), Some(line), _) => format!("{function} ({file}:{line})"),
+        (Some(file), None, _) => format!("{function} ({file})"),
+        (None, _, Some(library)) if frame.function.is_some() => {
+            format!("{function} ({})", file_name(library))
+        }
+        _ => function.into(),
+    }
+}
