@@ -4,7 +4,8 @@ use std::fs::{read_dir, read_to_string};
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 6] = ["sys", "recorder", "backend", "inflight", "correlate", "backends"];
+const LAYERS: [&str; 7] =
+    ["sys", "recorder", "stacks", "backend", "inflight", "correlate", "backends"];
 
 fn files(path: &Path) -> Vec<PathBuf> {
     match read_dir(path) {

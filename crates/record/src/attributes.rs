@@ -21,6 +21,7 @@ pub mod key {
     pub const REPLAY_STACK: &str = "replay_stack";
     // Stacks
     pub const FRAMES: &str = "frames";
+    pub const FRAMES_OF: &str = "frames_of";
     pub const OPERATOR: &str = "operator";
     pub const MODULE: &str = "module";
     pub const BACKWARD: &str = "backward";

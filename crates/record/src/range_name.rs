@@ -1,4 +1,5 @@
-//! Removes the ids from a range's name, so that ranges which differ only in an id can share a row.
+//! Reads ranges' names: finds the operation that a name stands for, and removes its ids, so that ranges which differ only
+//! in an id can share a row.
 //!
 //! Only a value that the name labels as an id is removed. A bare number, as in `layer 2`, is part
 //! of the name.
@@ -15,6 +16,16 @@ const NUMBERED_PASS: &str = "XlaPass:#name=apply-xla-transforms";
 const PYTORCH_OP_ID: &str = ", op_id = ";
 /// What can stand between fields, the longest first.
 const SEPARATORS: [&str; 5] = [", ", "; ", ",", ";", " "];
+
+/// The operation that XLA runs in a range of this name: the program's name for it, or else the compiler's.
+pub fn operation(range: &[u8]) -> Option<&str> {
+    let fields = str::from_utf8(range.strip_prefix(b"TSL:Thunk:#")?).ok()?;
+    // The program's name can hold commas.
+    let (own, rest) = fields.split_once("hlo_op=")?;
+    own.strip_prefix("name=")
+        .and_then(|it| it.strip_suffix(','))
+        .or_else(|| rest.split([',', '#']).next())
+}
 
 fn is_in_word(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
@@ -102,6 +113,27 @@ fn without_id_fields(name: &str) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::without_ids;
+
+    #[test]
+    fn an_operation_goes_by_the_programs_name_for_it() {
+        let ranges = [
+            "TSL:Thunk:#name=jit(f)/mlp/dot_general,hlo_op=gemm_fusion_dot,unique_hlo_op_id=17179869190#",
+            "TSL:Thunk:#name=jit(f)/ab,bc->ac,hlo_op=fusion#",
+            "TSL:Thunk:#hlo_op=copy.1,unique_hlo_op_id=4294967297#",
+            "TSL:Thunk:#hlo_op=wrapped_tanh#",
+            "TSL:XlaModule:#hlo_module=jit_f#",
+        ];
+        assert_eq!(
+            ranges.map(|it| super::operation(it.as_bytes())),
+            [
+                Some("jit(f)/mlp/dot_general"),
+                Some("jit(f)/ab,bc->ac"),
+                Some("copy.1"),
+                Some("wrapped_tanh"),
+                None
+            ]
+        );
+    }
 
     #[test]
     fn labelled_ids_go() {

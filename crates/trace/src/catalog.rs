@@ -171,6 +171,11 @@ impl Catalog {
         }
     }
 
+    /// Each process's definitions, as far as they have been read.
+    pub(crate) fn into_dictionaries(self) -> Vec<(ProcessId, Dictionary)> {
+        self.definitions.into_iter().map(|(process, it)| (process, it.dictionary)).collect()
+    }
+
     /// A process's definitions so far. A process defines an id before it uses it, so after
     /// [`discover_definitions`](Self::discover_definitions) these cover every event that was read before.
     pub(crate) fn dictionary(&mut self, process: ProcessId) -> &Dictionary {

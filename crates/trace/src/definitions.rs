@@ -221,6 +221,12 @@ impl Dictionary {
         self.get(Definition::Name(call)).map(CallStacks::decode).unwrap_or_default()
     }
 
+    /// The stacks of all calls, in the dictionary of a whole process.
+    pub(crate) fn called_stacks(&self) -> impl Iterator<Item = StackId> {
+        let names = self.places.iter().filter(|(what, _)| matches!(what, Definition::Name(_)));
+        names.flat_map(|(_, place)| CallStacks::decode(&self.bytes[place.clone()]).ids())
+    }
+
     /// Whether a name stands for several variants or kernels, because its process had defined too many.
     pub fn is_merged(&self, id: NameId) -> bool {
         self.get(Definition::Name(id)).is_some_and(|bytes| is_set(bytes, key::MERGED))

@@ -9,7 +9,7 @@ use super::{Batched, Expected, QueueKey};
 use crate::recorder::{self, Recorder};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
-use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
+use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, NameId, Record, State, Status};
 use rustc_hash::FxHashMap;
 use std::marker::PhantomData;
 
@@ -114,7 +114,7 @@ impl<B: Batched> Call<B> {
         self.store(&event);
     }
 
-    /// An effect with this call's name, thread, id and times.
+    /// An effect with this call's thread, id and times, and with this call's name unless the effect has its own call.
     fn adopt(&self, effect: Event) -> Event {
         let opened = &self.event;
         let effect = effect.with_thread(opened.thread()).with_id(opened.id());
@@ -131,7 +131,7 @@ impl<B: Batched> Call<B> {
 
     fn timed(&self, event: Event) -> Event {
         event
-            .with_call(self.event.call())
+            .with_call(event.call().or(self.event.call()))
             .with_host_begin(self.event.host_begin_ns())
             .with_host_end(self.end_ns())
     }
@@ -224,6 +224,10 @@ impl<B: Batched> Calls<B> {
 
     pub(crate) fn device_of(&self, id: EventId) -> Option<DeviceId> {
         self.calls.get(id)?.event.device()
+    }
+
+    pub(crate) fn name_of(&self, id: EventId) -> Option<NameId> {
+        self.calls.get(id)?.event.call()
     }
 
     pub(crate) fn expected(&self, id: EventId) -> Option<Expected> {

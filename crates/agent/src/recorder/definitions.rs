@@ -1,12 +1,11 @@
-//! Interns names and devices, and writes each one's definition before it is used.
+//! Interns names, devices and stacks, and writes each one's definition before it is used.
 
-use super::Launcher;
-use super::kernel_names::Usage;
+use super::{FIRST_INTERNED_NAME, Launcher};
 use crate::sys::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::{Definition, RegionWriter, Role, SpareMappings};
-use kernelscope_record::{DeviceId, Loss, ProcessId, Record, word};
+use kernelscope_record::{DeviceId, Loss, NameId, ProcessId, Record, word};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -14,11 +13,19 @@ use std::sync::Arc;
 /// Room in a process's first region for the names that it has yet to define.
 const HEADROOM_WORDS: usize = 256;
 
+/// How many definitions of one sort there are, and their size.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub(super) count: u32,
+    pub(super) bytes: usize,
+}
+
 pub(super) struct Definitions {
     ids: FxHashMap<Arc<[u8]>, Definition>,
     /// Every definition is kept, because the child of a fork writes them all again.
     all: Vec<(Definition, Arc<[u8]>)>,
     pub(super) kernels: Usage,
+    pub(super) stacks: Usage,
     devices: u16,
     /// How many of `all` are in the spool, or `None` until the process's own definition has been
     /// written.
@@ -37,6 +44,7 @@ impl Definitions {
             ids,
             all: Vec::new(),
             kernels: Usage { count: 0, bytes: 0 },
+            stacks: Usage { count: 0, bytes: 0 },
             devices: 0,
             written: None,
             generation: 0,
@@ -59,6 +67,14 @@ impl Definitions {
         self.ids.insert(Arc::clone(&attributes), what);
         self.all.push((what, attributes));
         Some(what)
+    }
+
+    pub(super) fn attributes_of(&self, name: NameId) -> Option<&[u8]> {
+        let found = match name.get().checked_sub(FIRST_INTERNED_NAME) {
+            Some(position) => self.all.get(position as usize),
+            None => self.all.iter().find(|it| it.0 == Definition::Name(name)),
+        };
+        found.map(|it| &it.1[..])
     }
 
     pub(super) fn intern_device(&mut self, attributes: Vec<u8>) -> Option<DeviceId> {
@@ -119,6 +135,7 @@ impl Definitions {
         let words = RegionWriter::words_for(&record);
         if let Some(full) = self.regions.last().filter(|region| !region.has_room(words)) {
             let bytes = RegionWriter::bytes_for(words).max(2 * full.bytes());
+            quietly(|| full.evict());
             self.add_region(launcher, process, bytes)?;
         }
         // The callers keep definitions far smaller than the largest region.

@@ -1,6 +1,6 @@
 //! Caps the kernel names that a process defines, since every definition is kept until the process ends.
 
-use super::definitions::Definitions;
+use super::definitions::{Definitions, Usage};
 use super::{FIRST_INTERNED_NAME, define, named};
 use kernelscope_record::NameId;
 use kernelscope_record::attributes::{OTHER_KERNELS, Value, key, put};
@@ -8,13 +8,6 @@ use kernelscope_record::region::Definition;
 
 /// The cap on kernel names with variants. A process may define as many again without variants.
 const MOST: Usage = Usage { count: 1 << 15, bytes: 16 << 20 };
-
-/// The kernel names that are defined, and their size.
-#[derive(Clone, Copy)]
-pub(super) struct Usage {
-    pub(super) count: u32,
-    pub(super) bytes: usize,
-}
 
 /// The id of a kernel's name, with the `attributes` that identify its variant. Past the cap, new
 /// variants share one id for each name. Past twice the cap, new names share one too.

@@ -9,8 +9,9 @@ mod kernel_names;
 mod meter;
 mod nvtx;
 mod pool;
-mod ranges;
+pub(crate) mod ranges;
 mod sampler;
+pub(crate) mod stacks;
 pub(crate) mod sync;
 mod tallies;
 mod thread;
@@ -28,11 +29,12 @@ use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{Definition, RegionWriter, Role, SpareMappings};
 use kernelscope_record::spool::Spool;
+use kernelscope_record::stack::StackMode;
 use kernelscope_record::{
     DeviceId, Event, Flags, Kind, Loss, NameId, ProcessId, Record, State, Status,
 };
 use pool::Pool;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 /// Name ids below this are fixed by the code that hooks an API.
@@ -79,6 +81,7 @@ struct Shared {
 static LAUNCHER: OnceLock<Option<Launcher>> = OnceLock::new();
 static FAILED: AtomicBool = AtomicBool::new(false);
 static SYNCS_EACH_LAUNCH: AtomicBool = AtomicBool::new(false);
+static STACK_MODE: AtomicU8 = AtomicU8::new(StackMode::None as u8);
 static SHARED: Mutex<Shared> =
     Mutex::new(Shared { process: None, pool: Pool::new(), definitions: Definitions::new() });
 
@@ -93,6 +96,7 @@ pub(crate) fn attach() -> bool {
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
+        STACK_MODE.store(control.get(Field::Stacks) as u8, Ordering::Relaxed);
         Some(Launcher { spool, control }).inspect(Launcher::align_clock)
     };
     let inherited = || connect(Spool::from_environment());
@@ -107,6 +111,12 @@ fn launcher() -> Option<&'static Launcher> {
 #[inline]
 pub(crate) fn syncs_each_launch() -> bool {
     SYNCS_EACH_LAUNCH.load(Ordering::Relaxed)
+}
+
+/// Which frames `run --stacks` asks for.
+#[inline(always)]
+pub(crate) fn stack_mode() -> StackMode {
+    StackMode::from_code(STACK_MODE.load(Ordering::Relaxed).into())
 }
 
 /// Turns recording off in this process, with a message for the user.
@@ -184,10 +194,11 @@ pub(crate) fn intern_name(attributes: Vec<u8>) -> Option<NameId> {
     intern_name_among(u32::MAX - FIRST_INTERNED_NAME, attributes)
 }
 
-/// [`intern_name`], which defines no new name once the process has `most` definitions besides its kernels.
+/// [`intern_name`], which defines no new name once the process has `most` definitions besides its kernels and
+/// stacks.
 fn intern_name_among(most: u32, attributes: Vec<u8>) -> Option<NameId> {
     let intern = |definitions: &mut Definitions| {
-        let most = most.saturating_add(definitions.kernels.count);
+        let most = most.saturating_add(definitions.kernels.count + definitions.stacks.count);
         definitions.intern(attributes, |count| {
             (count < most).then(|| NameId::new(FIRST_INTERNED_NAME + count))?.map(Definition::Name)
         })

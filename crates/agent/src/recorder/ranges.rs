@@ -8,9 +8,10 @@ use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
 use crate::sys::guard::{contain, quietly};
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status, range_name};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// An open record keeps its region from being reused, so ranges deeper than this are only counted.
 const MOST_OPEN: usize = 64;
@@ -31,6 +32,8 @@ struct Pushed {
     domain: usize,
     ticket: u64,
     count: u64,
+    /// The compiler's operation that the range is in.
+    operation: Option<NameId>,
 }
 
 struct Ranges {
@@ -44,7 +47,11 @@ struct Ranges {
     names: FxHashMap<Box<[u8]>, Option<NameId>>,
 }
 
+/// Whether any thread has been in an operation. Until then, [`operation`] need not reach the thread's variable.
+static HAS_OPERATIONS: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
+    static OPERATION: Cell<Option<NameId>> = const { Cell::new(None) };
     // The variable has no destructor, so it works in the program's own thread-exit and process-exit
     // code.
     static RANGES: ManuallyDrop<RefCell<Ranges>> = const {
@@ -56,6 +63,12 @@ thread_local! {
 /// Does nothing in a signal handler that has interrupted another range call.
 fn with_ranges<T>(work: impl FnOnce(&mut Ranges) -> T) -> Option<T> {
     contain(|| RANGES.with(|ranges| Some(work(&mut *ranges.try_borrow_mut().ok()?))))?
+}
+
+/// The name of the compiler's operation that this thread is running, as its innermost such range gives it.
+#[inline(always)]
+pub(crate) fn operation() -> Option<NameId> {
+    HAS_OPERATIONS.load(Ordering::Relaxed).then(|| OPERATION.get())?
 }
 
 impl Ranges {
@@ -146,7 +159,11 @@ pub(super) fn push(domain: usize, name: &[u8]) {
             run.count += 1;
         } else if ranges.pushed.len() < MOST_NAMES {
             // The stack must not grow without limit in a program that never pops.
-            ranges.pushed.push(Pushed { domain, ticket, count: 1 });
+            let own = range_name::operation(name).and_then(|name| ranges.name(name.as_bytes()));
+            own.inspect(|_| HAS_OPERATIONS.store(true, Ordering::Relaxed));
+            let operation = own.or(OPERATION.get());
+            OPERATION.set(operation);
+            ranges.pushed.push(Pushed { domain, ticket, count: 1, operation });
         }
     });
 }
@@ -159,6 +176,7 @@ pub(super) fn pop(domain: usize) {
             1 => _ = ranges.pushed.remove(innermost),
             _ => ranges.pushed[innermost].count -= 1,
         }
+        OPERATION.set(ranges.pushed.last().and_then(|it| it.operation));
         ranges.end(ticket);
         Some(())
     });

@@ -6,11 +6,11 @@ use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
 use crate::sys::guard::{contain, lock, quietly};
+use crate::sys::threads::AtThreadExit;
 use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot, SpareMappings};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// How many ids a thread reserves at a time.
@@ -311,6 +311,11 @@ impl Recorder {
         self.account_if_due(end_ns);
     }
 
+    /// Counts work of the agent's that belongs to no command.
+    pub(crate) fn count_own_work(&self, ns: u64) {
+        self.meter.add_bookkeeping(ns, 0);
+    }
+
     /// Counts the cost of reading the times of commands that have ended.
     pub(crate) fn count_bookkeeping(&self, (begin_ns, end_ns): (u64, u64), commands: u64) {
         self.meter.add_bookkeeping(end_ns - begin_ns, commands);
@@ -348,8 +353,6 @@ pub(super) fn system_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// A pthread key's destructor runs after those of thread-local variables, and again if the key is
-/// set again.
 fn return_region_at_exit() {
     extern "C" fn thread_ends(_: *mut c_void) {
         super::ranges::thread_ends();
@@ -363,16 +366,8 @@ fn return_region_at_exit() {
             });
         });
     }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let key = KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: `key` is valid for the write, and the agent is never unloaded.
-        (unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0).then_some(key)
-    });
-    if let Some(key) = *key {
-        // SAFETY: the key is live. The value only has to be other than null.
-        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
-    }
+    static AT_EXIT: AtThreadExit = AtThreadExit::new(thread_ends);
+    AT_EXIT.register();
 }
 
 /// The record of a call in progress. If the thread is cancelled in the call, the record is closed

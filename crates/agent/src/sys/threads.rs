@@ -1,7 +1,9 @@
-//! Starts the agent's own threads.
+//! Starts the agent's own threads, and runs the agent's code at the end of the program's threads.
 
 use crate::sys::checkers::races::Ignored;
 use crate::sys::guard::quietly;
+use std::ffi::c_void;
+use std::sync::OnceLock;
 use std::thread::JoinHandle;
 
 /// Starts a thread, and returns whether that worked.
@@ -26,5 +28,33 @@ pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
         let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         result
+    }
+}
+
+/// A function to run when a thread ends.
+///
+/// It is a pthread key's destructor, which runs after those of thread-local variables, and again if the thread
+/// registers it again.
+pub(crate) struct AtThreadExit {
+    function: unsafe extern "C" fn(*mut c_void),
+    key: OnceLock<Option<libc::pthread_key_t>>,
+}
+
+impl AtThreadExit {
+    pub(crate) const fn new(function: extern "C" fn(*mut c_void)) -> Self {
+        Self { function, key: OnceLock::new() }
+    }
+
+    /// Has the function run when this thread ends.
+    pub(crate) fn register(&self) {
+        let key = self.key.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is valid for the write, and the agent is never unloaded.
+            (unsafe { libc::pthread_key_create(&mut key, Some(self.function)) } == 0).then_some(key)
+        });
+        if let Some(key) = *key {
+            // SAFETY: the key is live. The value only has to be other than null.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
     }
 }

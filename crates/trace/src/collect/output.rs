@@ -5,7 +5,8 @@ use super::counts::Counts;
 use super::file::TraceFile;
 use super::ring::Ring;
 use crate::format::chunk::{self, Header};
-use crate::{Batch, Measurement};
+use crate::stacks::StackResolver;
+use crate::{Batch, Dictionary, Measurement, ProcessId, StackId};
 use kernelscope_record::bulletin;
 use kernelscope_record::region::RegionReader;
 use kernelscope_record::spool::Spool;
@@ -40,6 +41,9 @@ pub(super) struct Output {
     counts_bytes: u64,
     /// What is left of [`REASONS_BYTES`].
     reasons_bytes: u64,
+    /// How much more of the space stacks may take. Events are worth more than their stacks.
+    stacks_bytes: u64,
+    resolver: StackResolver,
     has_cut_samples: bool,
     /// The counts of the events since the limit was reached. They are kept in the spool until the end.
     counts: Option<Counts>,
@@ -68,6 +72,8 @@ impl Output {
             unwritten: [opening].into(),
             counts_bytes,
             reasons_bytes: REASONS_BYTES,
+            stacks_bytes: limit_bytes / 2,
+            resolver: StackResolver::default(),
             has_cut_samples: false,
             counts: None,
             ring: None,
@@ -80,7 +86,7 @@ impl Output {
     pub(super) fn keep_last(&mut self, limit_bytes: u64) -> io::Result<()> {
         let opening = self.unwritten.pop_front().ok_or(io::ErrorKind::InvalidInput)?;
         self.ring = Some(Ring::begin(&self.file, &opening, limit_bytes)?);
-        self.room_bytes = u64::MAX;
+        (self.room_bytes, self.stacks_bytes) = (u64::MAX, u64::MAX);
         Ok(())
     }
 
@@ -109,6 +115,26 @@ impl Output {
                     self.counts.get_or_insert_with(|| Counts::new(self.counts_bytes as usize));
                 let added = counts.add(&chunk, &mut self.scratch);
                 debug_assert!(added.is_some(), "the encoder's own chunk must decode");
+            }
+        }
+    }
+
+    /// Looks up the symbols of stacks, and queues the stacks, before the first chunk of events that refers to them.
+    pub(super) fn queue_stacks(
+        &mut self,
+        process: ProcessId,
+        dictionary: &Dictionary,
+        stacks: Vec<StackId>,
+    ) {
+        if self.counts.is_some() {
+            return;
+        }
+        for chunk in self.resolver.chunks(process, dictionary, stacks) {
+            let bytes = chunk.len() as u64;
+            if bytes <= self.stacks_bytes.min(self.room_bytes) {
+                (self.stacks_bytes, self.room_bytes) =
+                    (self.stacks_bytes - bytes, self.room_bytes - bytes);
+                self.queue_regardless(chunk);
             }
         }
     }
@@ -174,6 +200,9 @@ impl Output {
             while let Some(chunk) = self.unwritten.front() {
                 ring.store(&self.file, chunk, self.reserve_bytes)?;
                 self.unwritten.pop_front();
+                ring.take_displaced_stacks()
+                    .into_iter()
+                    .for_each(|it| self.unwritten.push_front(it));
             }
             return ring.save(&self.file);
         }

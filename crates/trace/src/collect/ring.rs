@@ -12,10 +12,10 @@ use super::output::check_room;
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::ring::{Layout, MAX_STRETCHES, PLACES, Stretch};
 use crate::format::{Decoder, FILE_HEADER_BYTES, Progress, take_progress};
-use crate::{Batch, Discarded, Measurement};
+use crate::{Batch, Discarded, Measurement, ProcessId};
 use kernelscope_record::clock::now_ns;
 use kernelscope_record::region::RegionReader;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
 
 /// The file's space is divided into about this many stretches, which are discarded one at a time.
@@ -33,6 +33,12 @@ struct Contents {
     events: u64,
     /// A host time by which all of their work had ended.
     over_ns: u64,
+    /// When the latest of `stacks` was written.
+    stacks_ns: u64,
+    /// The chunks of stacks, which later events can refer to.
+    stacks: Vec<Vec<u8>>,
+    /// The processes that have events among the chunks.
+    processes: FxHashSet<Option<ProcessId>>,
     /// How far each region had been stored, for the regions that still exist.
     progress: FxHashMap<u64, Progress>,
 }
@@ -53,6 +59,8 @@ pub(super) struct Ring {
     sequence: u64,
     is_saved: bool,
     has_cut_samples: bool,
+    /// Chunks of stacks that were in a discarded stretch, and must be stored again.
+    displaced_stacks: Vec<Vec<u8>>,
     /// The regions that exist, by number.
     regions: FxHashMap<u64, RegionReader>,
     decoder: Decoder,
@@ -76,6 +84,7 @@ impl Ring {
             sequence: 0,
             is_saved: true,
             has_cut_samples: false,
+            displaced_stacks: Vec::new(),
             regions: FxHashMap::default(),
             decoder: Decoder::default(),
             scratch: Batch::default(),
@@ -112,6 +121,7 @@ impl Ring {
         match header.kind {
             chunk::MISSING => return self.store_reason(file, chunk),
             chunk::COUNTERS | chunk::READINGS if !fits => return self.cut_samples(file),
+            chunk::STACKS if !self.has_room_for_stacks(chunk, self.room_bytes()) => return Ok(()),
             _ if !fits => {
                 let mut contents = Contents::default();
                 contents.add(&header, chunk, self.over_ns(&header, chunk));
@@ -141,6 +151,25 @@ impl Ring {
         }
         self.is_saved = false;
         Ok(())
+    }
+
+    /// Whether the stacks would take at most a third of `bytes`, so that storing them again always ends.
+    fn has_room_for_stacks(&self, chunk: &[u8], bytes: u64) -> bool {
+        let stored = self.stretches.iter().flat_map(|(_, contents)| &contents.stacks);
+        (chunk.len() + stored.map(Vec::len).sum::<usize>()) as u64 <= bytes / 3
+    }
+
+    /// The discarded stacks of the processes that are running, or that still have events in the trace.
+    pub(super) fn take_displaced_stacks(&mut self) -> Vec<Vec<u8>> {
+        let mut chunks = std::mem::take(&mut self.displaced_stacks);
+        chunks.retain(|chunk| {
+            let process = Header::parse(chunk).and_then(|header| header.process);
+            let is_needed = self.regions.values().any(|region| Some(region.process()) == process)
+                || self.stretches.iter().any(|(_, contents)| contents.processes.contains(&process));
+            // On a full disk, the file stays smaller than its limit.
+            is_needed && self.has_room_for_stacks(chunk, self.file_bytes)
+        });
+        chunks
     }
 
     fn can_do_without_growing(&self, chunk: &[u8]) -> bool {
@@ -190,7 +219,9 @@ impl Ring {
             // The stretch being filled is discarded last. It may hold calls that have been hung for
             // a long time.
             let earlier = 0..self.stretches.len().saturating_sub(1);
-            let oldest = earlier.min_by_key(|&at| self.stretches[at].1.over_ns).unwrap_or(0);
+            // A stretch of only stacks goes by when it was written.
+            let age = |it: &Contents| if it.over_ns == 0 { it.stacks_ns } else { it.over_ns };
+            let oldest = earlier.min_by_key(|&at| age(&self.stretches[at].1)).unwrap_or(0);
             let (_, contents) = self.stretches.remove(oldest);
             self.discard(contents);
         };
@@ -225,6 +256,7 @@ impl Ring {
     }
 
     fn discard(&mut self, contents: Contents) {
+        self.displaced_stacks.extend(contents.stacks);
         let discarded = self.discarded.get_or_insert_default();
         discarded.events += contents.events;
         discarded.whole_from_ns = discarded.whole_from_ns.max(contents.over_ns.saturating_add(1));
@@ -273,7 +305,12 @@ impl Contents {
     fn add(&mut self, header: &Header, chunk: &[u8], over_ns: u64) {
         self.events += u64::from(header.events);
         self.over_ns = self.over_ns.max(over_ns);
+        if header.kind == chunk::STACKS {
+            self.stacks.push(chunk.into());
+            self.stacks_ns = now_ns();
+        }
         if header.kind == chunk::EVENTS {
+            self.processes.insert(header.process);
             take_progress(&mut &chunk[HEADER_BYTES..], |it| {
                 _ = self.progress.insert(it.region, it)
             });

@@ -6,7 +6,8 @@ use crate::catalog::Catalog;
 use crate::format::{Encoder, Progress};
 use crate::{Batch, Dictionary, Event};
 use kernelscope_record::region::{self, Cursor, RegionReader, Upto};
-use kernelscope_record::{ProcessId, State};
+use kernelscope_record::{ProcessId, StackId, State};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -22,6 +23,8 @@ pub(super) struct Source {
     process: ProcessId,
     regions: Vec<Region>,
     encoder: Encoder,
+    /// The stacks that have been given to the output.
+    stored_stacks: FxHashSet<StackId>,
     /// What the chunk being encoded will have stored, by region.
     progress: BTreeMap<u64, Progress>,
 }
@@ -61,7 +64,13 @@ impl Shared {
 impl Source {
     pub(super) fn new(process: ProcessId) -> Self {
         let encoder = Encoder::new(Some(process));
-        Self { process, regions: Vec::new(), encoder, progress: BTreeMap::new() }
+        Self {
+            process,
+            regions: Vec::new(),
+            encoder,
+            stored_stacks: FxHashSet::default(),
+            progress: BTreeMap::new(),
+        }
     }
 
     pub(super) fn add(&mut self, reader: RegionReader) {
@@ -150,6 +159,11 @@ impl Source {
 
     fn finish_chunk(&mut self, dictionary: &Dictionary, output: &mut Output) {
         let progress = Vec::from_iter(std::mem::take(&mut self.progress).into_values());
+        let mut stacks = Vec::from_iter(
+            self.encoder.stacks(dictionary).filter(|&id| self.stored_stacks.insert(id)),
+        );
+        stacks.sort_unstable();
+        output.queue_stacks(self.process, dictionary, stacks);
         output.queue(self.encoder.finish(&progress, dictionary));
     }
 

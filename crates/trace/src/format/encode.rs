@@ -10,7 +10,7 @@ use super::times::{COLUMNS, Predictor};
 use super::{MAX_BODY_BYTES, MAX_WAITS, Progress};
 use crate::Dictionary;
 use kernelscope_record::region::Definition;
-use kernelscope_record::{Event, ProcessId, Record, varint, word};
+use kernelscope_record::{Event, NameId, ProcessId, Record, varint, word};
 use rustc_hash::FxHashSet;
 
 pub(super) const SHAPE_WORDS: usize = word::HOST_BEGIN;
@@ -34,6 +34,7 @@ struct Chunk {
     waits: usize,
     range_ns: Option<(u64, u64)>,
     defined: FxHashSet<Definition>,
+    calls: Vec<NameId>,
     definitions: Vec<u8>,
     shapes: Vec<u8>,
     tails: Vec<u8>,
@@ -95,6 +96,12 @@ impl Encoder {
         chunk.range_ns = Some((first.min(event.host_begin_ns()), last.max(event.host_last_ns())));
     }
 
+    /// The stacks that the chunk's calls were made from.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn stacks(&self, dictionary: &Dictionary) -> impl Iterator<Item = crate::StackId> {
+        self.chunk.calls.iter().flat_map(|&call| dictionary.stacks_of(call).ids())
+    }
+
     /// The whole chunk, header and all. The encoder is then ready for the next.
     pub(crate) fn finish(&mut self, progress: &[Progress], dictionary: &Dictionary) -> Vec<u8> {
         self.finish_as(chunk::EVENTS, progress, dictionary)
@@ -142,8 +149,13 @@ impl Chunk {
         let mut changed = (0..SHAPE_WORDS).map(differs).fold(0, |mask, bit| mask | bit);
         varint::put(&mut self.shapes, changed.into());
         if changed & (1 << word::HEAD | 1 << word::NAME) != 0 {
-            let names = [event.call(), event.name()].into_iter().flatten().map(Definition::Name);
-            for what in names.chain(event.device().map(Definition::Device)) {
+            if let Some(call) =
+                event.call().filter(|&it| self.define(Definition::Name(it), dictionary))
+            {
+                self.calls.push(call);
+            }
+            let name = event.name().map(Definition::Name);
+            for what in name.into_iter().chain(event.device().map(Definition::Device)) {
                 self.define(what, dictionary);
             }
         }
@@ -156,13 +168,14 @@ impl Chunk {
         }
     }
 
-    fn define(&mut self, what: Definition, dictionary: &Dictionary) {
-        if self.defined.insert(what)
-            && let Some(attributes) = dictionary.get(what)
-        {
+    /// Returns whether `what` is new to the chunk.
+    fn define(&mut self, what: Definition, dictionary: &Dictionary) -> bool {
+        let is_new = self.defined.insert(what);
+        if is_new && let Some(attributes) = dictionary.get(what) {
             varint::put(&mut self.definitions, what.stored());
             varint::put_bytes(&mut self.definitions, attributes);
         }
+        is_new
     }
 
     #[inline]

@@ -6,7 +6,7 @@
 use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Encoder, MAX_BODY_BYTES, Progress};
-use crate::{Batch, Ending};
+use crate::{Batch, Dictionary, Ending, ProcessId};
 use kernelscope_record::bulletin;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{Arena, Cursor, RegionReader, Upto};
@@ -28,6 +28,8 @@ pub(super) struct Leftovers {
     /// The chunk of counts, if the trace has reached its size limit.
     pub(super) counts: Option<Vec<u8>>,
     pub(super) damaged_regions: u64,
+    /// The definitions, which have the stacks whose symbols the launcher has not looked up.
+    pub(super) dictionaries: Vec<(ProcessId, Dictionary)>,
 }
 
 impl Leftovers {
@@ -41,6 +43,7 @@ impl Leftovers {
             discarded: Vec::new(),
             counts: None,
             damaged_regions: 0,
+            dictionaries: Vec::new(),
         };
         let (arenas, mut catalog) = (spool.arenas(), Catalog::new(spool, control));
         for path in arenas {
@@ -59,6 +62,7 @@ impl Leftovers {
         }
         leftovers.damaged_regions += catalog.unreadable;
         leftovers.add_counts(&catalog, regions);
+        leftovers.dictionaries = catalog.into_dictionaries();
         Some(leftovers)
     }
 
@@ -147,7 +151,6 @@ fn is_damage(result: io::Result<()>) -> u64 {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use kernelscope_record::ProcessId;
     use kernelscope_record::region::{RegionWriter, Role, SpareMappings};
 
     #[test]
@@ -184,6 +187,7 @@ mod tests {
             discarded: Vec::new(),
             counts: None,
             damaged_regions: 0,
+            dictionaries: Vec::new(),
         };
         leftovers.add_counts(&Catalog::new(spool, control), regions);
         assert_eq!((leftovers.chunks, leftovers.damaged_regions), (vec![copy(2)], 0));

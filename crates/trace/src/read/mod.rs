@@ -276,6 +276,7 @@ impl Trace {
                 self.chunks.push((header, Body::Copied(bytes, doubles)));
             }
         }
+        Arc::make_mut(&mut self.stacks).add_missing(&leftovers.dictionaries);
         self.ending = leftovers.ending;
         self.condition.damaged_regions = leftovers.damaged_regions;
         self.condition.merged_regions = true;

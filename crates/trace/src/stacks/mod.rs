@@ -23,6 +23,12 @@ pub struct CallStacks {
     pub replay: Option<StackId>,
 }
 
+impl CallStacks {
+    pub(crate) fn ids(self) -> impl Iterator<Item = StackId> {
+        [self.stack, self.replay].into_iter().flatten()
+    }
+}
+
 /// What a stack says besides its frames.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct StackLabels {

@@ -1,6 +1,7 @@
 //! Gives the stacks that a process defined in its regions their symbols.
 
-use super::{StackChunks, StackLabels};
+use super::{StackChunks, StackLabels, Stacks};
+use crate::format::chunk::HEADER_BYTES;
 use crate::{Definition, Dictionary};
 use kernelscope_record::attributes::{Value, get, key, text, unsigned};
 use kernelscope_record::stack::RawFrame;
@@ -20,12 +21,32 @@ struct RawStack {
 impl RawStack {
     fn find(id: StackId, dictionary: &Dictionary) -> Option<Self> {
         let bytes = dictionary.get(Definition::Stack(id))?;
-        let Value::List(frames) = get(bytes, key::FRAMES)? else { return None };
+        let id_at = |key| StackId::new(unsigned(bytes, key)?.try_into().ok()?);
+        let framed = id_at(key::FRAMES_OF)
+            .map_or(Some(bytes), |id| dictionary.get(Definition::Stack(id)))?;
+        let Value::List(frames) = get(framed, key::FRAMES)? else { return None };
         Some(Self {
             frames: frames.iter().copied().filter_map(RawFrame::load).collect(),
-            labels: StackLabels::decode(bytes),
-            forward: unsigned(bytes, key::FORWARD).and_then(|it| StackId::new(it.try_into().ok()?)),
+            labels: StackLabels {
+                cut: StackLabels::decode(framed).cut,
+                ..StackLabels::decode(bytes)
+            },
+            forward: id_at(key::FORWARD),
         })
+    }
+}
+
+impl Stacks {
+    /// Adds the stacks that processes have defined in their regions, and that the launcher has not stored.
+    pub(crate) fn add_missing(&mut self, dictionaries: &[(ProcessId, Dictionary)]) {
+        let mut resolver = StackResolver::default();
+        for &(process, ref dictionary) in dictionaries {
+            let is_missing = |&id: &StackId| self.find(Some(process), id).is_none();
+            let missing = BTreeSet::from_iter(dictionary.called_stacks().filter(is_missing));
+            for chunk in resolver.chunks(process, dictionary, missing) {
+                self.add_chunk(Some(process), &chunk[HEADER_BYTES..]);
+            }
+        }
     }
 }
 
@@ -44,6 +65,9 @@ impl StackResolver {
         let find = |id| RawStack::find(id, dictionary);
         let with_forward = |id| find(id).map(|stack| (id, stack.forward.and_then(find), stack));
         let stacks = Vec::from_iter(ids.into_iter().filter_map(with_forward));
+        if stacks.is_empty() {
+            return Vec::new();
+        }
         let all = stacks.iter().flat_map(|(_, forward, stack)| forward.iter().chain([stack]));
         let symbols = self.look_up(dictionary, all.flat_map(|stack| &stack.frames));
         let mut chunks = StackChunks::new(Some(process));

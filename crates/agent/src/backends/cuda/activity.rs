@@ -54,6 +54,8 @@ pub(super) struct Command<'a> {
     pub(super) correlation: u32,
     pub(super) device: u32,
     pub(super) stream: u32,
+    /// The id of the graph's node that the command ran for.
+    pub(super) node: Option<u64>,
     pub(super) span: [u64; 2],
     pub(super) work: Work<'a>,
 }
@@ -158,6 +160,7 @@ macro_rules! command {
             correlation: $record.correlationId,
             device: $record.deviceId,
             stream: $record.streamId,
+            node: Some($record.graphNodeId).filter(|&id| id != 0),
             span: [$record.start, $record.end],
             work: $work,
         }

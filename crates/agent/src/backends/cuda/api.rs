@@ -48,6 +48,7 @@ pub(super) struct Cupti {
     stream_id: unsafe extern "C" fn(CUcontext, CUstream, u8, *mut u32) -> c_int,
     device_id: unsafe extern "C" fn(CUcontext, *mut u32) -> c_int,
     context_id: unsafe extern "C" fn(CUcontext, *mut u32) -> c_int,
+    node_id: Option<unsafe extern "C" fn(CUgraphNode, *mut u64) -> c_int>,
     finalize: unsafe extern "C" fn() -> c_int,
 }
 
@@ -126,6 +127,7 @@ impl Cupti {
                 stream_id: library.function(c"cuptiGetStreamIdEx")?,
                 device_id: library.function(c"cuptiGetDeviceId")?,
                 context_id: library.function(c"cuptiGetContextId")?,
+                node_id: library.function(c"cuptiGetGraphNodeId"),
                 finalize: library.function(c"cuptiFinalize")?,
             })
         };
@@ -195,6 +197,15 @@ impl Cupti {
     pub(super) fn disable(&self, kind: CUpti_ActivityKind) {
         // SAFETY: this takes only a number.
         unsafe { (self.disable)(kind) };
+    }
+
+    /// The id that activity records have for a node of a graph.
+    ///
+    /// # Safety
+    /// The node must be alive.
+    pub(super) unsafe fn node_id(&self, node: CUgraphNode) -> Option<u64> {
+        // SAFETY: the caller guarantees this.
+        self.node_id.and_then(|node_id| output(|id| unsafe { node_id(node, id) }))
     }
 
     /// Enables or disables the records of one driver call, and returns whether that worked.

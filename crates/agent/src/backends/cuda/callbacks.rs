@@ -7,13 +7,16 @@ use super::driver::{self, LEGACY_STREAM, PER_THREAD_STREAM};
 use super::driver_calls::{self, Refusal};
 use super::flusher::{self, End};
 use super::generated::*;
+use super::graph_stacks::{self, Instantiation};
 use super::streams::{DefaultStream, StreamId};
 use super::tracker::tracker;
 use crate::recorder::{self, Recorder, now_ns};
+use crate::stacks::name_with_stack;
 use crate::sys::guard::{contain, quietly};
 use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -24,6 +27,10 @@ pub(super) const RESOURCES: [CUpti_CallbackIdResource; 4] = [
     CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
     CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING,
 ];
+
+/// The further callbacks by which a node's stack is followed to its replays.
+pub(super) const NODES: [CUpti_CallbackIdResource; 2] =
+    [CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING];
 
 /// How many streams and contexts have been destroyed. The driver reuses their handles.
 static DESTROYED: AtomicU64 = AtomicU64::new(0);
@@ -67,6 +74,8 @@ pub(super) struct Thread {
     pub(super) begin_ns: Cell<u64>,
     /// Whether the call has added a node to a graph.
     pub(super) has_captured: Cell<bool>,
+    /// Present while the call instantiates a graph.
+    pub(super) instantiation: ManuallyDrop<RefCell<Option<Instantiation>>>,
     /// The context that the call has destroyed.
     pub(super) destroyed_context: Cell<Option<DestroyedContext>>,
     /// Some of the commands that the call waits for, as of the call's start.
@@ -85,6 +94,7 @@ thread_local! {
             runtime_call: Cell::new(None),
             begin_ns: Cell::new(0),
             has_captured: Cell::new(false),
+            instantiation: ManuallyDrop::new(RefCell::new(None)),
             destroyed_context: Cell::new(None),
             awaited: Cell::new([None; 4]),
             holds_sync_lock: Cell::new(false),
@@ -212,8 +222,9 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
     match call.code() {
         0 if has_record => {}
         0 => quietly(|| {
-            let event = Event::new(Kind::Other, Flags::NONE, of.name_id(), begin_ns)
-                .with_host_end(now_ns());
+            let event =
+                Event::new(Kind::Other, Flags::NONE, name_with_stack(of.name_id()), begin_ns)
+                    .with_host_end(now_ns());
             Recorder::with(|it| {
                 it.write(Record::plain(&event.with_status(Status::new(State::Done))))
             });
@@ -225,7 +236,13 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
             let span = [begin_ns, now_ns()];
             driver_calls::refuse(
                 cuda,
-                Refusal { name: of.name_id(), domain: Domain::Runtime, code, span, device },
+                Refusal {
+                    name: name_with_stack(of.name_id()),
+                    domain: Domain::Runtime,
+                    code,
+                    span,
+                    device,
+                },
             );
         }),
     }
@@ -243,10 +260,21 @@ unsafe fn on_resource(
     // SAFETY: the caller guarantees this. The id says which fields are valid.
     unsafe {
         match id {
-            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED => thread.has_captured.set(true),
+            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED
+            | CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED
+            | CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING
+            | CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED => {
+                thread
+                    .has_captured
+                    .update(|has| has || id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
+                let graph = resource.resourceDescriptor.cast::<CUpti_GraphData>().as_ref()?;
+                graph_stacks::on_node(cuda, thread, id, graph);
+            }
             CUPTI_CBID_RESOURCE_GRAPHEXEC_DESTROY_STARTING => {
                 let graph = resource.resourceDescriptor.cast::<CUpti_GraphData>().as_ref()?;
-                tracker().graph_memory.remove(&graph.graphExec.addr());
+                let tracker = &mut *tracker();
+                tracker.graph_memory.remove(&graph.graphExec.addr());
+                tracker.graph_stacks.retire(graph.graphExec.addr());
             }
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
                 let device = thread.place(cuda, resource.context, None).device;

@@ -220,6 +220,12 @@ impl Role {
         self.expected().is_command()
     }
 
+    /// Whether the call's stack is taken. Frameworks make many calls that only order streams.
+    #[inline]
+    pub(super) fn has_stack(self) -> bool {
+        !matches!(self, Self::RecordEvent | Self::WaitForEvent | Self::CreateStream)
+    }
+
     pub(super) fn is_wait(self) -> bool {
         matches!(self, Self::Wait(_) | Self::Copy(_, Blocking::Yes))
     }

@@ -5,14 +5,17 @@ use super::callbacks::{Place, RuntimeCall, Thread};
 use super::calls::{BlockCall, Blocking, Domain, Role, Target};
 use super::driver::NOT_READY;
 use super::errors::{self, Fault};
+use super::graph_stacks::{self, Instantiation};
 use super::tracker::{Tracker, tracker};
-use super::{Cuda, buffers, flusher, graph_memory, padding, sync};
+use super::{Cuda, REPORTS_UPDATED_NODES, buffers, flusher, graph_memory, padding, sync};
 use crate::correlate::{Moment, Outcome, QueueKey};
 use crate::recorder::{self, Recorder, now_ns};
+use crate::stacks::name_with_stack;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::{
     Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
 };
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The upper bound on the profiler's overhead counts at most this much of each call. CUPTI adds 1 to 3 µs to a launch.
 const MAX_COST_NS: u64 = 4_000;
@@ -159,6 +162,10 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         }
         _ => {}
     }
+    if role == Role::InstantiateGraph {
+        thread.instantiation.replace(Some(Instantiation::default()));
+    }
+    let name = if role.has_stack() { name_with_stack(name.name_id()) } else { name.name_id() };
     let mut locked = tracker();
     if role.is_command() && must_pad(&mut locked, place) {
         drop(locked);
@@ -171,7 +178,7 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
 
     let flags =
         Flags::NONE.with(Flags::COMMAND, role.is_command()).with(Flags::BLOCKING, role.is_wait());
-    let event = Event::new(role.kind(), flags, name.name_id(), begin_ns)
+    let event = Event::new(role.kind(), flags, name, begin_ns)
         .with_detail(call.launch_size().map_or(Detail::None, Detail::Launch));
     let has_queue =
         role.is_command() || matches!(role, Role::Wait(_) | Role::Gate | Role::HostFunction);
@@ -231,6 +238,8 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         thread.runtime_call.set(runtime_call.map(|it| RuntimeCall { begin_ns: span[1], ..it }));
     }
     let name = runtime_call.map_or(call.of, |it| it.of).name_id();
+    let is_needed = code != 0 || recorder::syncs_each_launch();
+    let name = if is_needed { name_with_stack(name) } else { name };
     let mut refusal = Refusal { name, domain: Domain::Driver, code, span, device: place.device };
     if code != 0 {
         let tracker = &mut *tracker();
@@ -294,6 +303,10 @@ fn close(
     if is_accepted && matches!(call.of.role, Role::InstantiateGraph | Role::UpdateGraph) {
         graph_memory::read(cuda, call);
     }
+    if call.of.role == Role::InstantiateGraph {
+        let executable = is_accepted.then(|| call.new_executable_graph()).flatten();
+        graph_stacks::end_instantiation(cuda, thread, executable);
+    }
 
     let tracker = &mut *tracker();
     let id = tracker.in_flight.known_id(call.data.correlationId);
@@ -301,6 +314,9 @@ fn close(
     new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
     if is_accepted && call.of.role == Role::Graph {
         call.executable_graph().inspect(|&graph| tracker.write_graph_memory(graph));
+    }
+    if is_accepted && call.of.role == Role::UpdateGraph && !REPORTS_UPDATED_NODES.load(Relaxed) {
+        call.executable_graph().inspect(|&graph| tracker.graph_stacks.forget(graph, id));
     }
     if matches!(call.of.role, Role::Unload | Role::DestroyContext) {
         tracker.names.forget_addresses();

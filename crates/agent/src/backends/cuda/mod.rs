@@ -19,6 +19,7 @@ mod find;
 mod flusher;
 mod generated;
 mod graph_memory;
+mod graph_stacks;
 mod names;
 mod other_clients;
 mod padding;
@@ -40,6 +41,7 @@ use driver::Driver;
 use generated::*;
 use kernelscope_record::UntimedCause;
 use kernelscope_record::control::Field;
+use kernelscope_record::stack::StackMode;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -66,6 +68,8 @@ static CUDA: OnceLock<Cuda> = OnceLock::new();
 /// The child of a fork can use neither CUDA nor its parent's CUPTI.
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
+/// The first versions of CUPTI 12 do not say which nodes of a graph an update changes.
+static REPORTS_UPDATED_NODES: AtomicBool = AtomicBool::new(false);
 static MANAGED_MEMORY: Once = Once::new();
 
 fn cuda() -> Option<&'static Cuda> {
@@ -193,6 +197,15 @@ impl Cuda {
         }
         for id in callbacks::RESOURCES {
             cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)?;
+        }
+        if recorder::stack_mode() != StackMode::None {
+            for id in callbacks::NODES {
+                cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)?;
+            }
+            let updated = CUPTI_CBID_RESOURCE_GRAPH_NODE_UPDATED;
+            let is_enabled =
+                cupti.enable_callback(*subscriber, CUPTI_CB_DOMAIN_RESOURCE, updated).is_ok();
+            REPORTS_UPDATED_NODES.store(is_enabled, Relaxed);
         }
         // The first versions of CUPTI 12 do not report their own errors.
         drop(cupti.enable_callback(

@@ -5,6 +5,7 @@ use super::activity::{Activity, Allocation, Command, Incomplete, Paging, Work};
 use super::allocations::{Allocations, PoolChange};
 use super::api::Cupti;
 use super::graph_memory::{GraphMemory, MemoryNode};
+use super::graph_stacks::GraphStacks;
 use super::names::Names;
 use super::padding::Switches;
 use super::streams::Streams;
@@ -56,6 +57,7 @@ pub(super) struct Tracker {
     pub(super) missing_times: MissingTimes,
     pub(super) switches: Switches,
     pub(super) graph_memory: GraphMemory,
+    pub(super) graph_stacks: GraphStacks,
     /// The devices whose fault has been recorded.
     pub(super) faulted: Vec<Option<DeviceId>>,
     /// The record and the attributes of a failed call that may only have been probing for fabric memory.
@@ -203,6 +205,10 @@ impl Tracker {
         let event = self.on_device(kind, flags, (command.device, command.span), now_ns);
         let event =
             event.with_name(name).with_detail(detail).with_queue(QueueId::new(command.stream));
+        let event = event.with_call(command.node.and_then(|node| {
+            let launch = self.in_flight.known_id(command.correlation);
+            self.graph_stacks.name_for(node, launch, self.in_flight.name_of(launch)?)
+        }));
         match command.work {
             Work::Copy { copies, .. } if kind.is_transfer() => event.with_copies(copies),
             _ => event,

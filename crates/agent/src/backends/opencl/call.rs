@@ -119,16 +119,22 @@ impl Call<'_> {
         )
     }
 
+    /// The name that the call is recorded with.
+    #[inline(always)]
+    pub(super) fn name_with_stack(&self) -> Option<NameId> {
+        crate::stacks::name_with_stack(self.name)
+    }
+
     /// The event of a host call that has returned.
     pub(super) fn event(&self, kind: Kind, span: Span) -> Event {
-        let event = Event::new(kind, Flags::NONE, self.name, span.begin_ns);
+        let event = Event::new(kind, Flags::NONE, self.name_with_stack(), span.begin_ns);
         event.with_host_end(span.end_ns).with_status(Status::new(State::Done))
     }
 
     /// Times the driver's part of a call. Meanwhile the call has an open record, so that a crash or a hang can be
     /// located. That record is then withdrawn, and the caller writes the final record.
     pub(super) fn time<T>(&self, kind: Kind, work: impl FnOnce() -> T) -> (T, Span) {
-        let event = Event::new(kind, Flags::NONE, self.name, 0);
+        let event = Event::new(kind, Flags::NONE, self.name_with_stack(), 0);
         let open = contain(|| self.recorder.open_if_room(&event)).flatten();
         let begin_ns = open.as_ref().map_or_else(now_ns, |open| open.begin_ns);
         let (result, end_ns) = (work(), now_ns());

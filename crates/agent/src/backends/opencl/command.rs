@@ -5,6 +5,7 @@ use super::call::{Call, ErrorDetails, Span, slice};
 use super::driver::invoke;
 use super::exit::{self, Stage};
 use super::hooks::events::{self, Waiter};
+use super::hooks::is_barrier;
 use super::polling::{Poll, Reference};
 use super::queue::{HiddenQueueProperties, Queue};
 use super::sync;
@@ -165,6 +166,8 @@ impl Call<'_> {
             });
         let can_follow = (links.can_add_event || !links.event.is_null())
             && queue.is_some_and(|queue| queue.is_timed() && queue.backlog.has_room());
+        // A barrier is recognised by the id of its name.
+        let call = if is_barrier(self.name) { self.name } else { self.name_with_stack() };
         // Called last, so that the result need not be spilled across the calls above.
         let command = describe();
         let choice = match can_follow && links.event.is_null() {
@@ -174,7 +177,7 @@ impl Call<'_> {
         let skipped = choice.timing == Timing::Skipped;
         let flags =
             Flags::COMMAND.with(Flags::BLOCKING, command.blocking).with(Flags::SKIPPED, skipped);
-        let event = &Event::new(command.kind, flags, self.name, 0)
+        let event = &Event::new(command.kind, flags, call, 0)
             .with_name(command.name)
             .with_device(queue.and_then(Queue::device))
             .with_queue(queue.and_then(Queue::id))

@@ -159,8 +159,8 @@ fn build(
         let mut attributes = Vec::new();
         put_some(&mut attributes, key::PROGRAM_HASH, program.hash);
         put_some(&mut attributes, key::OPTIONS, options.as_deref());
-        let event =
-            Event::new(Kind::Compile, Flags::NONE, call.name, 0).with_device(program.device);
+        let event = Event::new(Kind::Compile, Flags::NONE, call.name_with_stack(), 0)
+            .with_device(program.device);
         let open =
             call.recorder.open(Record { event: &event, waits: &[], attributes: &attributes });
         let unregistered = matches!(job.made, Made::Linked(_)).then_some(program);

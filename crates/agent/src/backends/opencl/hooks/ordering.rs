@@ -127,7 +127,7 @@ fn wait(
     real: impl FnOnce() -> cl_int,
 ) -> (cl_int, u64) {
     let _watched = Watched::begin(queue.filter(|_| list.len() <= 1));
-    let event = Event::new(Kind::Wait, Flags::BLOCKING, call.name, 0)
+    let event = Event::new(Kind::Wait, Flags::BLOCKING, call.name_with_stack(), 0)
         .with_queue(queue.and_then(Queue::id))
         .with_device(queue.and_then(Queue::device));
     let open = |waits: &[u64]| call.recorder.open(Record { event: &event, waits, attributes: &[] });

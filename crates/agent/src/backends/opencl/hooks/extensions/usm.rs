@@ -40,7 +40,8 @@ fn free(
     let freed = contain(|| lock(&ALLOCATIONS).remove(&masked(pointer))).flatten();
     let watched = flags.has(Flags::BLOCKING).then(|| Watched::begin::<OpenCl>(None));
     let (code, span) = call.time(Kind::Free, real);
-    let event = Event::new(Kind::Free, flags, call.name, span.begin_ns).with_host_end(span.end_ns);
+    let event = Event::new(Kind::Free, flags, call.name_with_stack(), span.begin_ns)
+        .with_host_end(span.end_ns);
     if code != CL_SUCCESS {
         contain(|| lock(&ALLOCATIONS).extend(freed.map(|freed| (masked(pointer), freed))));
         call.refuse(event, code, ErrorDetails::default);
