@@ -15,6 +15,13 @@
 #include <thread>
 #include <vector>
 
+// CUDA 13 gave these calls the parameters of their later versions.
+#if CUDART_VERSION < 13000
+#define cudaGraphAddNode cudaGraphAddNode_v2
+#undef cuCtxCreate
+#define cuCtxCreate cuCtxCreate_v4
+#endif
+
 #define CHECK(call) ((call) ? (fprintf(stderr, "cuwork: line %d: %s failed\n", __LINE__, #call), exit(2)) : (void)0)
 
 extern "C" __global__ void tick(float *x) { x[threadIdx.x] += 1; }

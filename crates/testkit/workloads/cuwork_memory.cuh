@@ -29,8 +29,14 @@ static void batches() {
     attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
     for (unsigned flags : {0, int(cudaMemcpyFlagPreferOverlapWithCompute)}) {
         attributes.flags = flags;
-        CHECK(cudaMemcpyBatchAsync(on_device, on_host, sizes, COPIES, &attributes, &first, 1, stream));
-        CHECK(cudaMemcpyBatchAsync(on_host, on_device, sizes, COPIES, &attributes, &first, 1, stream));
+        for (auto [to, from] : {std::pair(on_device, on_host), std::pair(on_host, on_device)}) {
+#if CUDART_VERSION >= 13000
+            CHECK(cudaMemcpyBatchAsync(to, from, sizes, COPIES, &attributes, &first, 1, stream));
+#else
+            size_t failed;
+            CHECK(cudaMemcpyBatchAsync(to, from, sizes, COPIES, &attributes, &first, 1, &failed, stream));
+#endif
+        }
     }
     CHECK(cudaStreamSynchronize(stream));
 }

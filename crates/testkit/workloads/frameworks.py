@@ -98,6 +98,23 @@ def jax_loop():
     return {"platform": x.block_until_ready().device.platform}
 
 
+def jax_layers() -> dict[str, float]:
+    """XLA runs a function of several operations as a graph."""
+    import jax
+
+    @jax.jit
+    def forward(x: jax.Array) -> jax.Array:
+        for layer in ["first", "second", "third", "fourth"]:
+            with jax.named_scope(layer):
+                x = jax.numpy.tanh(x @ x)
+        return x
+
+    x = jax.numpy.zeros((512, 512))
+    for _ in range(40):
+        x = forward(x)
+    return {"sum": float(x.sum())}
+
+
 def add(times):
     import torch
 
@@ -205,6 +222,7 @@ if __name__ == "__main__":
         "proton": proton,
         "triton": triton_kernel,
         "jax": jax_loop,
+    "jax-layers": jax_layers,
         "workers": workers,
         "after-opencl": after_opencl,
         "hang": hang,

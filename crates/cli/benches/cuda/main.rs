@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const FLOOR: &str = "CUPTI, discarding";
+const NO_STACKS: &str = "--stacks none";
 const BASELINE: &str = "baseline";
 /// Importing PyTorch takes longer than a storm, so this many runs do it together. Then they take turns.
 const TOGETHER: usize = 8;
@@ -67,9 +68,9 @@ fn binary() -> PathBuf {
     chosen.unwrap_or_else(|| env!("CARGO_BIN_EXE_kernelscope").into()).into()
 }
 
-fn kernelscope(binary: &Path, folder: &Path) -> Command {
+fn kernelscope(binary: &Path, options: &[&str], folder: &Path) -> Command {
     let mut command = Command::new(binary);
-    command.args(["run", "-o"]).arg(folder.join("trace")).arg("--");
+    command.arg("run").args(options).arg("-o").arg(folder.join("trace")).arg("--");
     command
 }
 
@@ -134,8 +135,9 @@ impl Started {
 
 fn python_under(contender: &str, options: &Options, folder: &Path) -> Command {
     let mut command = match (contender, &options.nsys) {
-        ("kernelscope", _) => kernelscope(&binary(), folder),
-        (BASELINE, _) => kernelscope(options.baseline.as_ref().unwrap(), folder),
+        ("kernelscope", _) => kernelscope(&binary(), &[], folder),
+        (NO_STACKS, _) => kernelscope(&binary(), &["--stacks", "none"], folder),
+        (BASELINE, _) => kernelscope(options.baseline.as_ref().unwrap(), &[], folder),
         ("Nsight Systems", Some(nsys)) => {
             let mut command = Command::new(nsys);
             command
@@ -204,7 +206,7 @@ fn take_turns(contenders: &[(&str, usize)], options: &Options, count: u64) -> Ve
 /// The ratios are to the first contender's run in the same round.
 fn compare(options: &Options) {
     let count = options.launches;
-    let ours = [FLOOR, "kernelscope"].into_iter();
+    let ours = [FLOOR, "kernelscope", NO_STACKS].into_iter();
     let ours = ours.chain(options.baseline.as_ref().map(|_| BASELINE));
     let others = ["bare", "Proton", "PyTorch profiler"].into_iter();
     let others = others.chain(options.nsys.as_ref().map(|_| "Nsight Systems"));
@@ -231,8 +233,11 @@ fn scale(most: u64) {
     for (name, launches) in [("bare", most / 50), ("kernelscope", most / 50), ("kernelscope", most)]
     {
         let started = Started::new(|folder| {
-            let mut command =
-                if name == "bare" { Command::new("env") } else { kernelscope(&binary(), folder) };
+            let mut command = if name == "bare" {
+                Command::new("env")
+            } else {
+                kernelscope(&binary(), &[], folder)
+            };
             command.arg(cuda_program("cuwork")).args(["storm", &launches.to_string()]);
             command
         });

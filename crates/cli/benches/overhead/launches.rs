@@ -31,6 +31,7 @@ pub(crate) fn per_launch(bench: &Bench, cliloader: Option<&Path>, only: &str) {
         ("bare", Some(bench.bare(storm))),
         ("self-timed", Some(bench.bare(&format!("clwork storm-self-timed {launches}")))),
         ("kernelscope", Some(bench.profiled(&[], storm))),
+        ("kernelscope --stacks none", Some(bench.profiled(&["--stacks", "none"], storm))),
         ("kernelscope --max-overhead 5", budget("5")),
         ("kernelscope --max-overhead 2", budget("2")),
         ("kernelscope --prometheus", monitored(&[prometheus])),

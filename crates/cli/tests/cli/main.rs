@@ -56,6 +56,7 @@ mod signals;
 mod size_limit;
 mod spelling;
 mod splits;
+mod stacks;
 mod stored;
 mod streams;
 mod summary;
