@@ -21,6 +21,8 @@ mod kind;
 mod lock;
 mod loss;
 mod mapping;
+#[cfg(unix)]
+pub mod maps;
 mod meaning;
 #[cfg(target_os = "linux")]
 pub mod process_stat;

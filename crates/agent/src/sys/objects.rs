@@ -24,7 +24,7 @@ pub(crate) struct Object<'a> {
     pub(crate) base: usize,
     /// How many objects the process has unloaded so far. After an unload, a base address can be reused.
     pub(crate) unloads: u64,
-    headers: &'a [Elf64_Phdr],
+    pub(crate) headers: &'a [Elf64_Phdr],
 }
 
 /// A word in which the dynamic linker stores the address of another object's symbol.
@@ -93,7 +93,7 @@ impl Object<'_> {
         self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         let wanted = move |it: &&Elf64_Phdr| it.p_type == kind;
         self.headers.iter().filter(wanted).map(|it| {
             let start = self.base.wrapping_add(it.p_vaddr as usize);
