@@ -2,7 +2,10 @@
 //!
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 
+mod elf;
 mod frame;
+mod names;
+mod owner;
 mod source;
 mod symbolizer;
 pub mod torch;
