@@ -8,8 +8,10 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const DT_NEEDED: usize = 1;
+const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_GNU_HASH: usize = 0x6fff_fef5;
 /// `DT_JMPREL` and `DT_PLTRELSZ`: the address and the size of the PLT's relocations.
 const PLT_RELOCATIONS: (usize, usize) = (23, 2);
 /// `DT_RELA` and `DT_RELASZ`: the same for the other relocations.
@@ -93,7 +95,7 @@ impl Object<'_> {
         self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         let wanted = move |it: &&Elf64_Phdr| it.p_type == kind;
         self.headers.iter().filter(wanted).map(|it| {
             let start = self.base.wrapping_add(it.p_vaddr as usize);
@@ -144,6 +146,37 @@ impl Object<'_> {
         self.table(DT_STRTAB).is_some_and(|strings| {
             self.entries(DT_NEEDED).any(|name| is_sought(self.text(strings, name).to_bytes()))
         })
+    }
+
+    /// Visits the name and the addresses of each symbol that the object exports.
+    pub(crate) fn exports(&self, mut visit: impl FnMut(&[u8], Range<usize>)) -> Option<()> {
+        let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
+        for index in 0..self.symbol_count()? {
+            // SAFETY: the table has that many symbols.
+            let symbol = unsafe { &*with_exposed_provenance::<Elf64_Sym>(symbols).add(index) };
+            if symbol.st_shndx != UNDEFINED {
+                let start = self.base.wrapping_add(symbol.st_value as usize);
+                let name = self.text(strings, symbol.st_name as usize).to_bytes();
+                visit(name, start..start.wrapping_add(symbol.st_size as usize));
+            }
+        }
+        Some(())
+    }
+
+    /// Only a hash table says how long the symbol table is. In GNU's, an odd word ends each bucket's chain of symbols.
+    fn symbol_count(&self) -> Option<usize> {
+        // SAFETY: the table is mapped, and the indices are its own.
+        let word =
+            |table, index| unsafe { *with_exposed_provenance::<u32>(table).add(index) } as usize;
+        let Some(table) = self.table(DT_GNU_HASH) else {
+            return Some(word(self.table(DT_HASH)?, 1));
+        };
+        let (first_hashed, buckets) = (word(table, 1), 4 + 2 * word(table, 2));
+        let chains = buckets + word(table, 0);
+        let last_chain = (buckets..chains).map(|bucket| word(table, bucket)).max()?;
+        let length = (last_chain.checked_sub(first_hashed)?..)
+            .position(|at| word(table, chains + at) & 1 != 0)?;
+        Some(last_chain + length + 1)
     }
 
     /// Visits each of the object's imports.
