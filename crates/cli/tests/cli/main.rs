@@ -57,6 +57,7 @@ mod sites;
 mod size_limit;
 mod spelling;
 mod splits;
+mod stacks;
 mod stored;
 mod streams;
 mod summary;
