@@ -97,12 +97,18 @@ install_pocl_7() {
     [[ -n ${KERNELSCOPE_TEST_POCL_7:-} ]] || create_conda_prefix pocl-cpu=7.1
 }
 
+# Later releases of Go have no pprof ready, and take a minute to build it.
+install_pprof() {
+    [[ -n ${KERNELSCOPE_TEST_GO:-} ]] || create_conda_prefix go=1.24.13 --no-deps
+}
+
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
     install_opencl
     install_pocl_7
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
+    install_pprof
     install_prometheus
     install_python_packages
     install_node_packages

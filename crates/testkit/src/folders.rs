@@ -36,6 +36,14 @@ pub(crate) fn pocl_7_library() -> PathBuf {
     library
 }
 
+/// pprof, from the Go that `scripts/test` installs from conda-forge.
+pub fn pprof() -> PathBuf {
+    let platforms =
+        folder("KERNELSCOPE_TEST_GO", "conda/go-1.24.13").join("go/pkg/tool").read_dir();
+    let mut tools = platforms.into_iter().flatten().flatten().map(|it| it.path().join("pprof"));
+    tools.find(|tool| tool.exists()).expect("pprof is missing: run scripts/test")
+}
+
 /// A file or folder of the CUDA 13 packages in that environment, such as `include`.
 pub fn nvidia(name: &str) -> PathBuf {
     let versions = folder("KERNELSCOPE_TEST_VENV", "venv").join("lib").read_dir();

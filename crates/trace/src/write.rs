@@ -72,6 +72,11 @@ impl<W: Write> Writer<W> {
         stacks.take().iter().try_for_each(|chunk| self.out.write_all(chunk))
     }
 
+    /// Adds another trace's stacks, with the ids that they have there.
+    pub fn copy_stacks(&mut self, stacks: &crate::Stacks) -> io::Result<()> {
+        stacks.chunks().iter_mut().try_for_each(|chunks| self.stacks(chunks))
+    }
+
     /// Adds counters or readings.
     pub fn measurement(&mut self, measurement: &Measurement) -> io::Result<()> {
         self.out.write_all(&measurement.chunk())

@@ -139,6 +139,25 @@ impl Stacks {
         self.add_stack(Stack { frames, labels })
     }
 
+    /// The table as the chunks of each process.
+    pub(crate) fn chunks(&self) -> Vec<StackChunks> {
+        let mut ids =
+            Vec::from_iter(self.ids.iter().map(|(&(process, id), &index)| (process, id, index)));
+        ids.sort_unstable();
+        let of_process = |ids: &[(Option<ProcessId>, StackId, StackIndex)]| {
+            let mut chunks = StackChunks::new(ids[0].0);
+            for &(_, id, index) in ids {
+                chunks.push(
+                    id,
+                    &Vec::from_iter(self.frames_of(index).cloned()),
+                    &self.stack(index).labels,
+                );
+            }
+            chunks
+        };
+        ids.chunk_by(|a, b| a.0 == b.0).map(of_process).collect()
+    }
+
     fn add_frame(&mut self, frame: Frame) -> FrameIndex {
         FrameIndex::at(self.frames.add(frame))
     }
