@@ -36,7 +36,8 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     };
     let reader = reading::narrow(reading::open(&arguments.traces)?, &arguments.window)?;
     let mut report = reader.report_by(by)?;
-    by.lack_in(&report).inspect(|lack| output::complain(&format!("warning: {lack}")));
+    by.lack_in(&report)
+        .inspect(|lack| output::complain(&format!("warning: {lack}, so the rows are not split")));
     if format == Format::Table && path.is_none() {
         sources::add(&mut report);
     }

@@ -7,6 +7,7 @@ mod circumstances;
 mod fewer_launches;
 mod model;
 mod pairing;
+mod places;
 mod ranks;
 mod samples;
 mod soundness;
@@ -14,13 +15,16 @@ mod statistics;
 mod tally;
 mod verdict;
 
-pub use model::{Change, Comparison, Figures, Operation, RangeParts, Set, Verdict, Window};
+pub use model::{
+    Change, Comparison, Figures, Group, Operation, RangeParts, Set, Verdict, Where, Window,
+};
 pub use ranks::{Origin, UnevenRanks, group_into_runs};
 
 use crate::report::{FORMAT_VERSION, Note, Report};
 use crate::units::counted;
 use circumstances::Circumstances;
 use fewer_launches::{HiddenSlowdown, Launches};
+use places::Places;
 use rustc_hash::FxHashMap;
 use samples::{Keys, Run};
 use tally::Tallies;
@@ -41,6 +45,7 @@ pub enum Side {
 #[derive(Debug, Default)]
 pub struct Runs {
     keys: Keys,
+    places: Places,
     sides: [Vec<Run>; 2],
     circumstances: Circumstances,
     launches: Launches,
@@ -51,9 +56,9 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// Adds one run. All reports must be for the same window, and split by name or by variant alike.
+    /// Adds one run. All reports must be for the same window, and split alike.
     pub fn add(&mut self, side: Side, report: &Report) {
-        self.sides[side as usize].push(Run::of(report, side, &mut self.keys));
+        self.sides[side as usize].push(Run::of(report, side, &mut self.keys, &mut self.places));
         self.circumstances.add(side, report);
         self.launches.add(side, report);
         // One call makes copies in every direction, so its name alone has no short form.
@@ -64,7 +69,7 @@ impl Runs {
     }
 
     /// Whether a kernel ran fewer times in the new runs. Only the sizes and builds of its launches can
-    /// then show that they were fused, so runs that were added by name need [`add_variants`](Self::add_variants).
+    /// then show that they were fused, so runs that were not added by variant need [`add_variants`](Self::add_variants).
     pub fn needs_variants(&self) -> bool {
         self.launches.has_fewer_launches()
     }
@@ -76,26 +81,36 @@ impl Runs {
 
     /// Judges the changes. One is a regression if it is significant and above `threshold_percent`.
     pub fn compare(self, threshold_percent: f64) -> Comparison {
-        let Self { keys, sides, circumstances, launches, variants, mut short_names } = self;
+        let Self { keys, mut places, sides, circumstances, launches, variants, mut short_names } =
+            self;
         // A short name is unique only within its run.
         let mut uses = FxHashMap::<String, usize>::default();
         short_names.values().for_each(|short| *uses.entry(short.clone()).or_default() += 1);
         short_names.retain(|_, short| uses[short.as_str()] == 1);
-        let pairing = pairing::pair(keys, circumstances.has_same_devices());
+        places.pair();
+        let pairing = pairing::pair(keys, &places, circumstances.has_same_devices());
         let tallies = Tallies::of(&sides, &pairing);
         let rows = pairing.rows.into_iter().zip(&tallies.rows).enumerate();
-        let operations = rows.map(|(position, (row, sides))| Operation {
-            kind: row.key.kind,
-            short_name: short_names.get(&row.key.name).cloned(),
-            name: row.key.name,
-            device: row.key.model,
-            label: row.label,
-            variant: row.key.variant,
-            on_device: row.key.on_device,
-            program_changed: row.program_changed,
-            count_changed: tally::count_changed(sides),
-            change: tally::change(sides),
-            range: tallies.range_parts(position),
+        let operations = rows.map(|(position, (row, sides))| {
+            let (label, place) = row.key.place.as_ref().map(|place| places.describe(place)).unzip();
+            Operation {
+                kind: row.key.kind,
+                short_name: short_names.get(&row.key.name).cloned(),
+                name: row.key.name,
+                device: row.key.model,
+                label: label.or(row.label),
+                place: place.unwrap_or_default(),
+                variant: row.key.variant,
+                on_device: row.key.on_device,
+                program_changed: row.program_changed,
+                count_changed: tally::count_changed(sides),
+                change: tally::change(sides),
+                range: tallies.range_parts(position),
+            }
+        });
+        let groups = tallies.groups.iter().map(|(place, sides)| {
+            let (label, place) = places.describe(place);
+            Group { label, place, change: tally::change(sides) }
         });
         let [base, new] = circumstances.sets();
         let mut comparison = Comparison {
@@ -108,6 +123,7 @@ impl Runs {
             window: circumstances.window(),
             total: tally::change(&tallies.total),
             wall_time: tally::change(&tallies.wall),
+            groups: groups.collect(),
             operations: operations.collect(),
             warnings: Vec::new(),
         };
@@ -130,6 +146,7 @@ impl Runs {
             comparison.obstacle = Some(format!("cannot judge: {reason}"));
         }
         comparison.operations.sort_by(verdict::most_notable_first);
+        comparison.groups.sort_by(|a, b| verdict::by_verdict_and_time(&a.change, &b.change));
         comparison.warnings = circumstances.warnings(&comparison);
         if comparison.regressions == Some(0) {
             comparison.warnings.extend(taken_as_fused(&hidden, &short_names));

@@ -3,7 +3,9 @@
 
 use crate::report::{Note, Variant, kind_name};
 use crate::rules::is_device_work;
+use crate::sites::Site;
 use kernelscope_trace::Kind;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize)]
@@ -19,16 +21,47 @@ pub struct Comparison {
     pub window: Option<Window>,
     pub total: Change,
     pub wall_time: Change,
+    /// The device time of each site, operator, module or thread, if the rows are split by one of those.
+    pub groups: Vec<Group>,
     pub operations: Vec<Operation>,
     pub warnings: Vec<Note>,
 }
 
 impl Comparison {
-    /// How many of the operations and the total have a verdict.
+    /// How many of the operations, the groups and the total have a verdict. A group does not count if one of
+    /// its operations does.
     pub fn count_of(&self, verdict: Verdict) -> usize {
-        let changes = self.operations.iter().map(|it| &it.change).chain([&self.total]);
-        changes.filter(|it| it.verdict == Some(verdict)).count()
+        let has_verdict = |change: &Change| change.verdict == Some(verdict);
+        let operations =
+            Vec::from_iter(self.operations.iter().filter(|it| has_verdict(&it.change)));
+        let places: FxHashSet<_> = operations.iter().map(|it| &it.place).collect();
+        let groups =
+            self.groups.iter().filter(|it| has_verdict(&it.change) && !places.contains(&it.place));
+        operations.len() + groups.count() + usize::from(has_verdict(&self.total))
     }
+}
+
+/// The site, the operator, the module or the thread that a row is of.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Serialize)]
+pub struct Where {
+    /// As the new runs have it, or else as the base runs do.
+    pub site: Option<Site>,
+    /// The same site in the base runs.
+    pub base_site: Option<Site>,
+    pub operator: Option<String>,
+    pub module: Option<String>,
+    /// A number from 1, which is the same in all runs.
+    pub thread: Option<usize>,
+}
+
+/// All the device's work of one site, operator, module or thread.
+#[derive(Clone, Debug, Serialize)]
+pub struct Group {
+    pub label: String,
+    #[serde(flatten)]
+    pub place: Where,
+    #[serde(flatten)]
+    pub change: Change,
 }
 
 /// The runs of one side.
@@ -59,6 +92,8 @@ pub struct Operation {
     pub device: Option<String>,
     pub label: Option<String>,
     pub variant: Option<Variant>,
+    #[serde(flatten)]
+    pub place: Where,
     pub on_device: bool,
     /// `None` for a row that is no variant.
     pub program_changed: Option<bool>,

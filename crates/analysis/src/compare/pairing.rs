@@ -1,5 +1,6 @@
 //! Decides which operations of the two sides share a row.
 
+use super::places::Places;
 use super::samples::{Key, Keys};
 use crate::passes::rows::labels;
 use crate::report::Launch;
@@ -27,11 +28,12 @@ struct Program {
 }
 
 /// Unless `by_model`, an operation has one row for all devices, since no device has a counterpart.
-pub(super) fn pair(keys: Keys, by_model: bool) -> Pairing {
+pub(super) fn pair(keys: Keys, places: &Places, by_model: bool) -> Pairing {
     let mut pairing = Pairing { rows: Vec::new(), row_of: vec![0; keys.len()] };
     let mut shapes = BTreeMap::<Key, BTreeMap<Option<String>, Program>>::new();
     for (mut key, (number, [base, new])) in keys {
         key.model = key.model.filter(|_| by_model);
+        key.place = key.place.map(|place| places.shared(place));
         let hash = key.variant.as_mut().and_then(|it| it.program_hash.take());
         let program = shapes.entry(key).or_default().entry(hash).or_default();
         program.numbers.push(number);

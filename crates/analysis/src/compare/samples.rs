@@ -1,6 +1,7 @@
 //! Reduces a run's report to a count and a time for each operation.
 
 use super::Side;
+use super::places::{Place, Places};
 use crate::report::{Operation, Report, Variant};
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
@@ -15,6 +16,7 @@ pub(super) struct Key {
     pub(super) variant: Option<Variant>,
     /// A CUDA variant's. Its registers and shared memory change with an edit, so they are no part of it.
     pub(super) grid_and_block: Option<([u64; 3], [u64; 3])>,
+    pub(super) place: Option<Place>,
     pub(super) remainder: bool,
 }
 
@@ -92,8 +94,8 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn of(report: &Report, side: Side, keys: &mut Keys) -> Self {
-        let sample = |row: &Operation| {
+    pub(super) fn of(report: &Report, side: Side, keys: &mut Keys, places: &mut Places) -> Self {
+        let sample = |(row, place): (&Operation, Option<Place>)| {
             let launch = row.launch.filter(|_| row.variant.is_some() && !row.remainder);
             let key = Key {
                 grid_and_block: launch.and_then(|it| it.grid.zip(it.block)),
@@ -102,6 +104,7 @@ impl Run {
                 on_device: row.on_device,
                 model: row.device.as_deref().map(|label| model(label, report).into()),
                 variant: row.variant.clone(),
+                place,
                 remainder: row.remainder,
             };
             let next = keys.len();
@@ -110,7 +113,7 @@ impl Run {
             (*number, Sample::of(row))
         };
         Self {
-            samples: report.operations.iter().map(sample).collect(),
+            samples: report.operations.iter().zip(places.add(side, report)).map(sample).collect(),
             wall_ns: report.wall_ns,
             cost_ns: report
                 .recordings

@@ -3,12 +3,14 @@
 use super::FEWEST_RUNS;
 use super::model::{Change, Figures, RangeParts};
 use super::pairing::Pairing;
+use super::places::Place;
 use super::samples::{Run, Sample};
 use super::statistics::Welch;
 use crate::Moments;
 use crate::rules::is_device_work;
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 /// The times of one command in this many may be missing, and are scaled up from the rest.
 const COMMANDS_PER_MISSING_TIME: u64 = 100;
@@ -80,6 +82,8 @@ pub(super) struct Tallies {
     pub(super) rows: Vec<[Tally; 2]>,
     /// For the rows of ranges, the device's part and the host's.
     ranges: FxHashMap<usize, [[Tally; 2]; 2]>,
+    /// The part of the total that each place has.
+    pub(super) groups: BTreeMap<Place, [Tally; 2]>,
     pub(super) total: [Tally; 2],
     pub(super) wall: [Tally; 2],
 }
@@ -116,6 +120,24 @@ impl Tallies {
                 parts.map(|it| it.1).reduce(Sample::plus).into_iter().for_each(|it| total.add(it));
             }
             total.add_absences(runs.len());
+        }
+        for (side, runs) in sides.iter().enumerate() {
+            for run in runs {
+                let mut sums = BTreeMap::<&Place, Sample>::new();
+                for (row, sample) in by_row(run, pairing).filter(|it| is_in_total(it.0)) {
+                    if let Some(place) = &pairing.rows[row].key.place {
+                        sums.entry(place)
+                            .and_modify(|sum| *sum = sum.plus(sample))
+                            .or_insert(sample);
+                    }
+                }
+                for (place, sum) in sums {
+                    all.groups.entry(place.clone()).or_default()[side].add(sum);
+                }
+            }
+        }
+        for group in all.groups.values_mut() {
+            group.iter_mut().zip(sides).for_each(|(tally, runs)| tally.add_absences(runs.len()));
         }
         all
     }

@@ -1,7 +1,7 @@
 //! Says which changes are regressions.
 
 use super::FEWEST_RUNS;
-use super::model::{Change, Comparison, Figures, Operation, RangeParts, Verdict};
+use super::model::{Change, Comparison, Figures, Group, Operation, RangeParts, Verdict};
 use super::statistics::{ALPHA, holm};
 use crate::units::counted;
 use std::cmp::Ordering;
@@ -23,6 +23,13 @@ pub(super) fn judge(comparison: &mut Comparison, costs_ns: [f64; 2]) {
             (.., Some(parts)) => family.extend([&mut parts.device_time, &mut parts.host_time]),
             _ if is_judged => family.push(change),
             _ => {}
+        }
+    }
+    for Group { change, .. } in &mut comparison.groups {
+        match (change.base, change.new) {
+            (None, _) => change.verdict = Some(Verdict::Added),
+            (_, None) => change.verdict = Some(Verdict::Removed),
+            _ => family.push(change),
         }
     }
     family.retain(|change| change.p_value.is_some());
@@ -115,16 +122,14 @@ fn is_profiler_cost(whole: &Change, host: &Change, costs_ns: [f64; 2]) -> Option
 
 /// Device work, ranges, then the rest; each by verdict, and then by time.
 pub(super) fn most_notable_first(a: &Operation, b: &Operation) -> Ordering {
-    let class = |it: &Operation| {
-        (
-            !it.is_judged(),
-            !it.is_device_work(),
-            it.change.verdict.unwrap_or(Verdict::WithinThreshold),
-        )
+    let class = |it: &Operation| (!it.is_judged(), !it.is_device_work());
+    class(a).cmp(&class(b)).then_with(|| by_verdict_and_time(&a.change, &b.change))
+}
+
+pub(super) fn by_verdict_and_time(a: &Change, b: &Change) -> Ordering {
+    let verdict = |it: &Change| it.verdict.unwrap_or(Verdict::WithinThreshold);
+    let time = |it: &Change| {
+        [it.base, it.new].into_iter().filter_map(|side| side?.total_ns).fold(0.0, f64::max)
     };
-    let time = |it: &Operation| {
-        let sides = [it.change.base, it.change.new];
-        sides.into_iter().filter_map(|side| side?.total_ns).fold(0.0, f64::max)
-    };
-    class(a).cmp(&class(b)).then(time(b).total_cmp(&time(a)))
+    verdict(a).cmp(&verdict(b)).then(time(b).total_cmp(&time(a)))
 }

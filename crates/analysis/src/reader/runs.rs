@@ -30,9 +30,17 @@ pub fn read_runs(
 ) -> Result<Runs, RunsError> {
     let (mut runs, listed) = (Runs::default(), list_runs(base, new, &mut notify)?);
     for (side, paths) in &listed {
-        runs.add(*side, &report_on_run(paths, window, by)?);
+        let report = report_on_run(paths, window, by)?;
+        // All of the other side's rows would look new or gone, and so could be no regression.
+        if let Some(lack) = by.lack_in(&report) {
+            return Err(RunsError::Unsuitable(format!(
+                "cannot split {}: {lack}; compare by name",
+                paths[0].display()
+            )));
+        }
+        runs.add(*side, &report);
     }
-    if by == By::Name && runs.needs_variants() {
+    if by != By::Variant && runs.needs_variants() {
         for (side, paths) in &listed {
             runs.add_variants(*side, &report_on_run(paths, window, By::Variant)?);
         }

@@ -27,7 +27,13 @@ fn expect_obstacle(words: &str, flaw: impl Fn(&mut Report)) {
 }
 
 fn refusal() -> Refusal {
-    Refusal { call: "launch".into(), code: "bad size".into(), count: 10, detail: String::new() }
+    Refusal {
+        site: None,
+        call: "launch".into(),
+        code: "bad size".into(),
+        count: 10,
+        detail: String::new(),
+    }
 }
 
 #[test]

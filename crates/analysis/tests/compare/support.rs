@@ -22,6 +22,10 @@ pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
         variant: None,
         queue: None,
         process: None,
+        thread: None,
+        site: None,
+        operator: None,
+        module: None,
         remainder: false,
         mixes_variants: false,
         on_device: true,
@@ -58,6 +62,7 @@ pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
         latency_max_ns: None,
         first_launches: None,
         counters: None,
+        stacks: Vec::new(),
     }
 }
 
@@ -87,6 +92,7 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
     let recording = Recording {
         path: "app.kscope".into(),
         program: Some("app".into()),
+        script: None,
         host: Some("node7".into()),
         rank: None,
         exit_code: Some(0),

@@ -1,7 +1,9 @@
 //! The sections, rows and cells that a comparison's table and its Markdown share.
 
 use crate::table::{ABSENT, tilde};
-use kernelscope_analysis::compare::{Change, Comparison, Figures, Operation, RangeParts, Verdict};
+use kernelscope_analysis::compare::{
+    Change, Comparison, Figures, Group, Operation, RangeParts, Verdict, Where,
+};
 use kernelscope_analysis::units::{count, duration, significant};
 use kernelscope_trace::Kind;
 
@@ -59,11 +61,32 @@ pub(super) fn sections(comparison: &Comparison) -> Vec<Section> {
     ];
     let sections = [
         Section { title: "In total", is_quoted: false, rows: totals },
+        groups(&comparison.groups),
         section("On the device", Operation::is_device_work),
         section("Ranges", |it| it.kind == Kind::Range),
         section("Host and queue (not judged)", |it| !it.is_judged()),
     ];
     sections.into_iter().filter(|it| !it.rows.is_empty()).collect()
+}
+
+/// The device time of each site, operator, module or thread.
+fn groups(groups: &[Group]) -> Section {
+    let title = match groups.first().map(|group| &group.place) {
+        Some(Where { site: Some(_), .. }) => "By line",
+        Some(Where { operator: Some(_), .. }) => "By operator",
+        Some(Where { module: Some(_), .. }) => "By module",
+        _ => "By thread",
+    };
+    let rows = groups.iter().map(|Group { label, place, change }| {
+        let sites = place.site.as_ref().zip(place.base_site.as_ref());
+        let moved =
+            sites.filter(|(new, base)| new.line != base.line).and_then(|(_, base)| base.line);
+        Row {
+            remarks: Vec::from_iter(moved.map(|line| format!("was line {line}"))),
+            ..row(label, change)
+        }
+    });
+    Section { title, is_quoted: true, rows: rows.collect() }
 }
 
 /// Explains the figures in the tables.

@@ -41,14 +41,10 @@ impl By {
             |row: &Operation| row.site.is_some() || row.operator.is_some() || row.module.is_some();
         let lack = match self {
             Self::Name | Self::Variant | Self::Queue | Self::Process | Self::Thread => return None,
-            _ if report.stacks.is_none() => "no stacks were recorded, so the rows are not split",
-            Self::Site => "no call has a site, so the rows are not split",
-            Self::Operator => {
-                "no call was made within a framework's operator, so the rows are not split"
-            }
-            Self::Module => {
-                "no call was made within a framework's module, so the rows are not split"
-            }
+            _ if report.stacks.is_none() => "no stacks were recorded",
+            Self::Site => "no call has a site",
+            Self::Operator => "no call was made within a framework's operator",
+            Self::Module => "no call was made within a framework's module",
         };
         (!report.operations.is_empty() && !report.operations.iter().any(is_split)).then_some(lack)
     }
