@@ -14,6 +14,12 @@ pub(crate) fn subject_key(event: &Event, kind: Kind) -> u64 {
     kind as u64 | DeviceId::stored(event.device()) << 8 | NameId::stored(event.name()) << 24
 }
 
+/// An event's own name, such as its kernel's. A call's name has another id for each stack, so that id cannot group events.
+#[inline]
+pub(crate) fn own_name(event: &Event) -> Option<NameId> {
+    event.name().filter(|&name| Some(name) != event.call())
+}
+
 /// The name of the row for events of this kind and name. Ranges that differ only in an id share one.
 #[inline]
 pub fn row_name(kind: Kind, name: &str) -> Cow<'_, str> {

@@ -1,6 +1,7 @@
 //! A stack's frames as text, the same in every export.
 
-use kernelscope_trace::Frame;
+use kernelscope_analysis::sites::{StackNumber, StackTable};
+use kernelscope_trace::{Frame, Language, Owner};
 use std::borrow::Cow;
 
 fn file_name(path: &str) -> &str {
@@ -27,5 +28,25 @@ pub(crate) fn described(frame: &Frame) -> String {
             format!("{function} ({})", file_name(library))
         }
         _ => function.into(),
+    }
+}
+
+/// A stack's frames, outermost first, with semicolons between them and nowhere else.
+pub(crate) fn on_one_line(table: &StackTable, stack: StackNumber) -> String {
+    Vec::from_iter(table.frames_of(stack).map(|frame| described(frame).replace(';', ":"))).join(";")
+}
+
+pub(crate) fn language(frame: &Frame) -> &'static str {
+    match frame.language {
+        Language::Native => "native",
+        Language::Python => "python",
+    }
+}
+
+pub(crate) fn owner(frame: &Frame) -> &'static str {
+    match frame.owner {
+        Owner::User => "user",
+        Owner::Installed => "installed",
+        Owner::Driver => "driver",
     }
 }

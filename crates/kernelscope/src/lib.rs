@@ -37,6 +37,7 @@
 //! | read the results | [`Profile::statistics`], [`Profile::events`], [`Profile::memory_operations`] |
 //! | write or read files | [`Profile::export`], [`Profile::open`], [`Profile::open_json`] |
 //! | read any traces: their report, findings, diagnoses and windows | [`Reader`], [`Report`], [`Window`] |
+//! | see which line of a recorded program launched what | [`Report::sites`], [`ProfiledEvent::stack`] |
 //! | compare runs from before and after a change | [`Diff`] |
 //! | write a trace as the program runs, in flat memory | [`Session::stream_to`] |
 //! | end, close or export without blocking an executor | [`Session::end_async`], [`Profiler::close_async`], [`Profile::export_async`] |
@@ -53,8 +54,8 @@
 //! `opencl` adds the `opencl` module and the runtime's backend for it, and links to no driver.
 //! `metal` does the same for Metal, on macOS only. `runtime` adds the `runtime` module. These three
 //! are on by default. `counters` lets `opencl::sample_counters` and `opencl::hardware_counters`
-//! sample an NVIDIA GPU. `parquet` and `perfetto` add those export [`Format`]s. `prometheus` and
-//! `otlp` add [`Telemetry`]'s exporters. Only `otlp` compiles any C, for TLS.
+//! sample an NVIDIA GPU. `parquet`, `perfetto` and `pprof` add those export [`Format`]s. `prometheus`
+//! and `otlp` add [`Telemetry`]'s exporters. Only `otlp` compiles any C, for TLS.
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "runtime")]
@@ -69,9 +70,10 @@ pub use kernelscope_profiler::opencl;
 #[doc(inline)]
 pub use kernelscope_profiler::{
     AccessPattern, Bound, By, Call, Change, Comparison, DeviceUse, DeviceWork, Diagnosis, Diff,
-    Durations, Edge, Error, Events, Export, Finding, Format, KernelCounters, Kind, MemoryAccess,
-    MemoryOperation, Metadata, MetricsRegistry, MetricsSnapshot, Operation, OperationChange,
-    OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler, ProfilerStatistics, Profiling,
-    Range, RawTimestamps, Reader, Recording, Report, ReportRow, Result, Scope, Segment, Session,
-    SessionId, Statistics, Summary, Suspect, Telemetry, Value, Verdict, Warning, Window,
+    Durations, Edge, Error, Events, Export, Finding, Format, Frame, KernelCounters, Kind,
+    MemoryAccess, MemoryOperation, Metadata, MetricsRegistry, MetricsSnapshot, Operation,
+    OperationChange, OperationMetrics, Outcome, Profile, ProfiledEvent, Profiler,
+    ProfilerStatistics, Profiling, Range, RawTimestamps, Reader, Recording, Report, ReportRow,
+    Result, Scope, Segment, Session, SessionId, Site, SiteTotals, Stack, Statistics, Summary,
+    Suspect, Telemetry, Value, Verdict, Warning, Window,
 };

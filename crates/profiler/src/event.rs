@@ -1,6 +1,6 @@
 //! One profiled event, as a caller reads or builds it.
 
-use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
+use crate::{Kind, MemoryAccess, Metadata, Outcome, Stack, Value};
 use kernelscope_analysis::timeline::{Entry, starts_latency};
 use kernelscope_analysis::units;
 use kernelscope_export::text::printable;
@@ -81,6 +81,11 @@ pub struct ProfiledEvent {
     pub error_code: Option<i32>,
     /// How the event accessed memory. If a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
+    /// In a recorded program, where the work was asked for. For a graph's node, that is its capture. A session
+    /// ignores this field and the next.
+    pub stack: Option<Stack>,
+    /// For a graph's node, where the graph was launched.
+    pub replay_stack: Option<Stack>,
     pub(crate) raw: Option<DeviceTimes>,
 }
 
@@ -170,6 +175,8 @@ impl ProfiledEvent {
             count: 1,
             error_code: None,
             memory: None,
+            stack: None,
+            replay_stack: None,
             raw: None,
         }
     }
@@ -208,6 +215,8 @@ impl ProfiledEvent {
             count: entry.event.count(),
             error_code: entry.error_code(),
             memory: entry.access.map(MemoryAccess::of),
+            stack: Stack::of(entry.stacks, entry.callers().stack),
+            replay_stack: Stack::of(entry.stacks, entry.callers().replay()),
             raw: entry.raw_times(),
         }
     }

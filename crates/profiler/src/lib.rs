@@ -28,6 +28,7 @@ mod profiler;
 mod range;
 mod reader;
 mod session;
+mod stack;
 mod striped;
 mod telemetry;
 
@@ -44,9 +45,10 @@ pub use profiler::{Profiler, ProfilerStatistics};
 pub use range::Range;
 pub use reader::{
     By, Change, Comparison, Diagnosis, Diff, Edge, Events, Finding, OperationChange, Reader,
-    Recording, Report, ReportRow, Suspect, Verdict, Warning, Window,
+    Recording, Report, ReportRow, SiteTotals, Suspect, Verdict, Warning, Window,
 };
 #[doc(hidden)]
 pub use session::feed;
 pub use session::{DeviceWork, Profiling, Scope, Session, SessionId};
+pub use stack::{Frame, Site, Stack};
 pub use telemetry::Telemetry;

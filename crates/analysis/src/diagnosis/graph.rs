@@ -240,6 +240,7 @@ impl<'a> Graph<'a> {
             },
             age_ns: self.age_ns(item),
             checked_ago_ns: item.checked_ns().map(|ns| self.until_ns.saturating_sub(ns)),
+            site: self.work.site(item),
         }
     }
 }

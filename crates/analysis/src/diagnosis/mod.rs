@@ -66,7 +66,10 @@ impl Examiner {
                     self.add(index, &batch);
                 }
             }
-            if let Some(processes) = self.traces[index].take() {
+            if let Some(mut processes) = self.traces[index].take() {
+                for (&process, work) in &mut processes {
+                    work.find_sites(|stacks| report.stack_table.sites_of(index, process, stacks));
+                }
                 found.extend(examine(trace, processes, &short_names));
             }
         }
@@ -241,6 +244,7 @@ fn diagnose(trace: &Trace, graph: &Graph<'_>, fate: Fate) -> Diagnosis {
             stream: item.on_streams,
             open_ns: graph.age_ns(item),
             waits_for: graph.chain(index, false),
+            site: work.call_site(item),
         }
     };
     let oldest = items.iter().position(|it| it.is_pending() && it.kind != Kind::Compile);

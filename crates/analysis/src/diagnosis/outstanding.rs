@@ -3,9 +3,10 @@
 use super::fault::Fault;
 use crate::names::short_kernel;
 use crate::resolve::name_of;
+use crate::sites::Site;
 use kernelscope_trace::{
-    Api, Batch, CallRole, Device, DeviceId, Event, EventId, Flags, Kind, Name, NameId, QueueId,
-    Record, State, Status, attributes,
+    Api, Batch, CallRole, CallStacks, Device, DeviceId, Event, EventId, Flags, Kind, Name, NameId,
+    QueueId, Record, State, Status, attributes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -113,6 +114,9 @@ pub(super) struct Outstanding {
     completed_early: FxHashSet<u64>,
     names: FxHashMap<Option<NameId>, Name>,
     short_names: FxHashMap<Option<NameId>, String>,
+    stacks: FxHashMap<NameId, CallStacks>,
+    /// For each call, the site of its work and the site of the call itself.
+    sites: FxHashMap<NameId, [Option<Site>; 2]>,
     devices: FxHashMap<DeviceId, (Tracking, &'static Api)>,
     /// When the latest wait for a whole device began, of those that returned.
     drained_ns: FxHashMap<Option<DeviceId>, u64>,
@@ -203,6 +207,9 @@ impl Outstanding {
         for id in [event.call(), event.name()] {
             self.names.entry(id).or_insert_with(|| name_of(batch, id));
         }
+        if let Some(call) = event.call() {
+            self.stacks.entry(call).or_insert_with(|| batch.dictionary.stacks_of(call));
+        }
         Item {
             kind,
             flags: event.flags(),
@@ -290,6 +297,21 @@ impl Outstanding {
         let commands = taken.iter().filter(|it| it.is_pending() && it.flags.has(Flags::COMMAND));
         self.unfinished_commands -= commands.count() as u64;
         taken
+    }
+
+    /// Gives each call the sites that `find` has for its stacks.
+    pub(super) fn find_sites(&mut self, find: impl Fn(CallStacks) -> [Option<Site>; 2]) {
+        self.sites = self.stacks.iter().map(|(&call, &stacks)| (call, find(stacks))).collect();
+    }
+
+    /// Where an item's work was asked for. For a graph's node, that is its capture.
+    pub(super) fn site(&self, item: &Item) -> Option<Site> {
+        self.sites.get(&item.call?)?[0].clone()
+    }
+
+    /// Where an item's call was made.
+    pub(super) fn call_site(&self, item: &Item) -> Option<Site> {
+        self.sites.get(&item.call?)?[1].clone()
     }
 
     /// What tables show for a C++ kernel.

@@ -91,7 +91,7 @@ pub(super) fn list(
             queue: item.queue.map(QueueId::get),
             thread: item.thread,
             age_ns: until_ns.saturating_sub(item.begin_ns),
-            site: None,
+            site: work.site(item),
         });
     }
 }

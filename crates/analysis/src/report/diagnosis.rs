@@ -1,6 +1,7 @@
 //! The report's account of a hang or a crash. Field names are the JSON's keys.
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
+use crate::sites::Site;
 use serde::Serialize;
 
 /// What one process was doing when its recording ended, or was read.
@@ -42,8 +43,7 @@ pub struct Suspect {
     pub queue: Option<u32>,
     pub thread: u32,
     pub age_ns: u64,
-    /// Always absent, since no recorder stores stacks.
-    pub site: Option<()>,
+    pub site: Option<Site>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,6 +101,7 @@ pub struct OpenCall {
     pub stream: bool,
     pub open_ns: u64,
     pub waits_for: Chain,
+    pub site: Option<Site>,
 }
 
 /// Calls, commands and user events that each wait for the next.
@@ -125,6 +126,7 @@ pub struct Step {
     pub state: &'static str,
     pub age_ns: u64,
     pub checked_ago_ns: Option<u64>,
+    pub site: Option<Site>,
 }
 
 /// Why one thing waits for another.

@@ -199,21 +199,22 @@ impl ResolvedEvent {
 
         let device = from.device.map_or(0, |device| u64::from(device) + 1);
         let (owner, id) = (u64::from(from.process) << 32 | device, NameId::stored(event.name()));
-        let name = hash([owner, id, 0, 0, 0, 0]);
         if kind == Kind::Kernel {
             // A launch's detail is its three global sizes, and then its local sizes in one word.
             let [x, y, z, local] = [0, 1, 2, 3].map(|index| event.0[word::DETAIL + index]);
             let build = hash([owner, id, local, 0, 0, 0]);
             self.subject = Subject::Launch { build, size: hash([owner, id, local, x, y, z]) };
         } else {
-            self.subject = self.other_subject(record, name).unwrap_or(Subject::Unknown);
+            self.subject =
+                self.other_subject(record, owner, from.dictionary).unwrap_or(Subject::Unknown);
         }
     }
 
     fn other_subject(
         &self,
         Record { event, attributes, .. }: &Record<'_>,
-        name: u64,
+        owner: u64,
+        dictionary: &Dictionary,
     ) -> Option<Subject> {
         match (self.kind, event.detail()) {
             (Kind::Map, _) => event.id().map(Subject::Mapping),
@@ -222,7 +223,9 @@ impl ResolvedEvent {
             (Kind::Compile, _) if self.device.is_some() => {
                 let hash = attributes::unsigned(attributes, key::PROGRAM_HASH)?;
                 let options = attributes::text(attributes, key::OPTIONS).unwrap_or_default();
-                Some(Subject::Source(FxBuildHasher.hash_one((name, hash, options))))
+                // The call's name has another id for each stack.
+                let call = event.name().and_then(|id| dictionary.text_of(id));
+                Some(Subject::Source(FxBuildHasher.hash_one((owner, call, hash, options))))
             }
             (_, detail @ Detail::Memory { segment, .. }) => {
                 let is_timed = matches!(self.outcome, Outcome::Timed(_));

@@ -45,8 +45,20 @@ impl Gap {
         !matches!(self, Self::CutAfterSite(_))
     }
 
+    /// The cause of missing frames that has this name in the JSON.
+    pub fn cut_named(name: &str) -> Option<Cut> {
+        (1..).map_while(Cut::from_code).find(|&cut| Self::CutAfterSite(cut).words().0 == name)
+    }
+
+    /// The cause of a missing function that has this name in the JSON.
+    pub fn unresolved_named(name: &str) -> Option<Unresolved> {
+        [Unresolved::Stripped, Unresolved::FileGone]
+            .into_iter()
+            .find(|&it| Self::Unresolved(it).words().0 == name)
+    }
+
     /// The cause's name in the JSON, and the cause with its remedy as the end of a sentence.
-    pub(crate) fn words(self) -> (&'static str, &'static str) {
+    pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::NoDebugInfo => {
                 ("no_debug_info", "the code has no debug information. Build it with -g.")

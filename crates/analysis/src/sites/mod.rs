@@ -8,7 +8,9 @@ mod site;
 pub use gap::Gap;
 pub use site::Site;
 
-use kernelscope_trace::{CallStacks, Frame, FrameIndex, ProcessId, StackLabels, Stacks, Trace};
+use kernelscope_trace::{
+    CallStacks, Cut, Frame, FrameIndex, ProcessId, StackLabels, Stacks, Trace,
+};
 use rustc_hash::FxHashMap;
 use std::fmt;
 use std::num::NonZeroU32;
@@ -65,6 +67,12 @@ pub struct Callers {
 impl Callers {
     pub(crate) const NONE: Self =
         Self { stack: None, site: None, call_stack: None, call_site: None };
+
+    /// The stack of a graph's launch, for a node that has another stack from its capture.
+    #[inline]
+    pub fn replay(self) -> Option<StackNumber> {
+        self.call_stack.filter(|_| self.call_stack != self.stack)
+    }
 }
 
 /// One distinct stack.
@@ -80,6 +88,8 @@ pub struct Stack {
     pub module: Option<LabelNumber>,
     /// Whether the call is part of a backward pass.
     pub is_backward: bool,
+    /// Why some frames are missing.
+    pub cut: Option<Cut>,
     /// What the stack lacks.
     pub gap: Option<Gap>,
 }
@@ -148,7 +158,8 @@ impl StackTable {
                     Some(*known.labels.entry(label).or_insert_with(add))
                 });
                 let (is_backward, gap) = (labels.is_backward, Gap::of(frame, labels.cut));
-                let stack = Stack { frames, site, operator, module, is_backward, gap };
+                let stack =
+                    Stack { frames, site, operator, module, is_backward, cut: labels.cut, gap };
                 StackNumber::at(push(&mut self.stacks, stack))
             })
         };
@@ -175,6 +186,17 @@ impl StackTable {
         let (stack, call_stack) = (own.or(replayed), if replay.is_some() { replayed } else { own });
         let [site, call_site] = [stack, call_stack].map(|stack| self.stack(stack?).site);
         Callers { stack, site, call_stack, call_site }
+    }
+
+    /// The site of a call's work, and the site of the call itself.
+    pub(crate) fn sites_of(
+        &self,
+        trace: usize,
+        process: Option<ProcessId>,
+        stacks: CallStacks,
+    ) -> [Option<Site>; 2] {
+        let Callers { site, call_site, .. } = self.callers(trace, process, stacks);
+        [site, call_site].map(|number| self.site(number).cloned())
     }
 
     /// Every stack, in the order of their numbers.

@@ -1,5 +1,7 @@
 //! The fields of an exported event: one table for every format.
 
+use super::stacks::NewStacks;
+use kernelscope_analysis::sites::StackNumber;
 use kernelscope_analysis::timeline::{Access, Entry};
 use kernelscope_trace::attributes::Value;
 use std::borrow::Cow;
@@ -138,5 +140,34 @@ columns! {
     /// The ids that link an event to the driver's own records. They come last, so that older columns keep their positions.
     IDS, visit_ids(it: &Entry<'_>) {
         correlation: Integer = it.correlation(),
+    }
+}
+
+columns! {
+    /// An event's site, which JSON has as one object. These fields and those of [`CALLERS`] follow from
+    /// [`Entry::callers`], and so from the shape.
+    SITE, visit_site(it: &Entry<'_>) {
+        site_file: Text = it.site().and_then(|site| site.file.as_deref()),
+        site_line: Integer = it.site().and_then(|site| site.line),
+        site_function: Text = it.site().and_then(|site| site.function.as_deref()),
+    }
+}
+
+columns! {
+    /// What else an event's stack says.
+    CALLERS, visit_callers(it: &Entry<'_>) {
+        operator: Text = it.operator(),
+        module: Text = it.module(),
+        backward: Bool = it.stack().map(|stack| stack.is_backward),
+        stack_id: Integer = it.callers().stack.map(StackNumber::get),
+        replay_stack_id: Integer = it.callers().replay().map(StackNumber::get),
+    }
+}
+
+columns! {
+    /// The frames of the stacks. Only the first row with each id has them, since a stack can take many kilobytes.
+    STACKS, visit_stacks(it: NewStacks) {
+        stack: Text = it.stack,
+        replay_stack: Text = it.replay,
     }
 }

@@ -1,8 +1,10 @@
 //! Events as RFC 4180 CSV, one to a row.
 
-use super::columns::{CONTEXT, Cell, IDENTITY, IDS, MEMORY, TIMES, visit_ids, visit_memory};
+use super::columns::{CALLERS, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES};
+use super::columns::{visit_callers, visit_ids, visit_memory, visit_site, visit_stacks};
 use super::json::{put_metadata, put_value};
 use super::rows::{self, Dialect};
+use super::stacks::NewStacks;
 use super::{Input, Stopped};
 use kernelscope_analysis::timeline::Entry;
 use kernelscope_trace::attributes::Value;
@@ -55,12 +57,19 @@ impl Dialect for Csv {
         Ok(())
     }
 
+    fn callers(out: &mut Vec<u8>, entry: &Entry<'_>, new: NewStacks) -> io::Result<()> {
+        visit_site(entry, |key, cell| Self::field(out, entry, key, cell))?;
+        visit_callers(entry, |key, cell| Self::field(out, entry, key, cell))?;
+        visit_stacks(new, |key, cell| Self::field(out, entry, key, cell))
+    }
+
     #[inline]
-    fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()> {
+    fn finish(out: &mut Vec<u8>, entry: &Entry<'_>, callers: &[u8]) -> io::Result<()> {
         visit_memory(entry.access.unwrap_or_default(), |key, cell| {
             Self::field(out, entry, key, cell)
         })?;
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
+        out.extend_from_slice(callers);
         out.pop();
         out.extend_from_slice(b"\r\n");
         Ok(())
@@ -70,7 +79,7 @@ impl Dialect for Csv {
 /// Writes a header, and then the events.
 pub fn write_csv(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     // Readers guess the quote character from the first rows, and those may have no other quoted field.
-    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY, IDS].concat();
+    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, SITE, CALLERS, STACKS].concat();
     let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
     let header = format!("\"{}\"\r\n", names.join("\",\""));
     out.write_all(header.as_bytes())?;

@@ -1,7 +1,8 @@
 //! A recording as one JSON object: its identity, its statistics, and its events, one to a line.
 
-use super::columns::{Cell, visit_ids, visit_memory};
+use super::columns::{Cell, visit_callers, visit_ids, visit_memory};
 use super::rows::{self, Dialect};
+use super::stacks::{NewStacks, frame_rows, stack_rows};
 use super::{Input, Stopped};
 use crate::json::write_escaped;
 use kernelscope_analysis::reader::Events;
@@ -78,9 +79,19 @@ impl Dialect for Object {
         Ok(())
     }
 
+    /// The frames are in lists of their own. A run without stacks has none of these keys.
+    fn callers(out: &mut Vec<u8>, entry: &Entry<'_>, _: NewStacks) -> io::Result<()> {
+        if entry.stacks.is_empty() {
+            return Ok(());
+        }
+        write_escaped(out, &format!("\"site\":{},", serde_json::to_string(&entry.site())?))?;
+        visit_callers(entry, |key, cell| Self::field(out, entry, key, cell))
+    }
+
     #[inline]
-    fn finish(out: &mut Vec<u8>, entry: &Entry<'_>) -> io::Result<()> {
+    fn finish(out: &mut Vec<u8>, entry: &Entry<'_>, callers: &[u8]) -> io::Result<()> {
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
+        out.extend_from_slice(callers);
         if let Some(raw) = entry.raw_times() {
             out.extend_from_slice(br#""raw_ns":"#);
             serde_json::to_writer(&mut *out, &[raw.queued, raw.submitted, raw.start, raw.end])?;
@@ -213,13 +224,29 @@ fn write_readings(
     Ok(out.write_all(b"],\n")?)
 }
 
-/// Writes the recording's identity, statistics and sensor readings, and then the events.
+/// Writes a member that is a list, with one item to a line.
+fn write_list(out: &mut dyn Write, key: &str, items: impl Iterator<Item = Json>) -> io::Result<()> {
+    let (mut out, mut separator) = (io::BufWriter::new(out), "");
+    write!(out, "\"{key}\": [")?;
+    for item in items {
+        write_escaped(&mut out, &format!("{}\n{item}", std::mem::replace(&mut separator, ",")))?;
+    }
+    out.write_all(b"],\n")?;
+    out.flush()
+}
+
+/// Writes the recording's identity, statistics, sensor readings and stacks, and then the events.
 pub fn write_json(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     out.write_all(b"{\n")?;
     for (key, value) in heading(input.reader.overview()?)? {
         write_escaped(out, &format!("\"{key}\": {value:#},\n"))?;
     }
     write_readings(out, &input.events)?;
+    let stacks = &input.reader.report()?.stack_table;
+    if !stacks.is_empty() {
+        write_list(out, "frames", frame_rows(stacks))?;
+        write_list(out, "stacks", stack_rows(stacks))?;
+    }
     out.write_all(br#""events": ["#)?;
     rows::write::<Object>(out, input)?;
     Ok(out.write_all(b"\n]\n}\n")?)

@@ -10,6 +10,7 @@ mod perfetto;
 mod pipeline;
 mod rows;
 mod shape_cache;
+mod stacks;
 
 #[cfg(feature = "parquet")]
 pub use self::parquet::write_parquet;

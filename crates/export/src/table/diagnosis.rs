@@ -1,9 +1,12 @@
 //! Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what it waits for.
 
-use super::{BOLD, Length, RED, YELLOW, continued, labelled, write_more};
-use crate::text::cut;
-use kernelscope_analysis::report::{Cause, Chain, Diagnosis, OpenCall, Report, Step, Via};
+use super::{BOLD, Length, RED, YELLOW, at, continued, labelled, write_more};
+use crate::text::{cut, told_apart};
+use kernelscope_analysis::report::{
+    Cause, Chain, Diagnosis, OpenCall, Report, Step, SuspectName, Via,
+};
 use kernelscope_analysis::units::{count, counted, duration};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 const NAME_COLUMNS: usize = 40;
@@ -61,17 +64,39 @@ fn write_suspects(out: &mut dyn Write, diagnosis: &Diagnosis, most: usize) -> io
         return Ok(());
     }
     let names = &diagnosis.suspect_names;
-    for (index, suspect) in names.iter().take(most).enumerate() {
+    let shown = || {
+        names
+            .iter()
+            .take(most)
+            .map(|it| (it.short_name.as_deref().unwrap_or(&it.name), it.short_name.is_some()))
+    };
+    let forms = told_apart(shown(), SUSPECT_COLUMNS);
+    for (index, (suspect, (name, is_short))) in names.iter().zip(shown()).enumerate() {
         let label = match index {
             0 if diagnosis.suspects.len() == 1 => "Suspect",
             0 => "Suspects",
             _ => "",
         };
-        let short = suspect.short_name.as_ref();
-        let name = cut(short.unwrap_or(&suspect.name), short.is_some(), SUSPECT_COLUMNS);
-        labelled(out, BOLD, label, &format!("{} × {name}", count(suspect.count)))?;
+        let name = forms.get(name).cloned().unwrap_or_else(|| cut(name, is_short, SUSPECT_COLUMNS));
+        labelled(
+            out,
+            BOLD,
+            label,
+            &format!("{} × {name}{}", count(suspect.count), places(diagnosis, suspect)),
+        )?;
     }
     write_more(out, "", names.len().saturating_sub(most) as u64, "more name")
+}
+
+/// Where the listed suspects of one name were launched: the site of the first, and how many other sites there are.
+fn places(diagnosis: &Diagnosis, name: &SuspectName) -> String {
+    let own = diagnosis.suspects.iter().filter(|it| (&it.name, it.kind) == (&name.name, name.kind));
+    let mut sites = own.filter_map(|suspect| suspect.site.as_ref());
+    let first = sites.next();
+    match BTreeSet::from_iter(sites.filter(|&site| Some(site) != first)).len() as u64 {
+        0 => at(first),
+        others => format!("{} and {}", at(first), counted(others, "other site")),
+    }
 }
 
 fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> io::Result<()> {
@@ -145,7 +170,8 @@ fn shown_name(name: &str, short_name: Option<&str>) -> String {
 fn called(call: &OpenCall) -> String {
     let kernel = call.kernel.as_ref().map(|name| shown_name(name, call.short_kernel.as_deref()));
     let kernel = kernel.map(|name| format!(" of {name}")).unwrap_or_default();
-    format!("{} in {}{kernel}{}", call.thread, call.call, on_queue(call.queue, call.stream))
+    let (queue, place) = (on_queue(call.queue, call.stream), at(call.site.as_ref()));
+    format!("{} in {}{kernel}{queue}{place}", call.thread, call.call)
 }
 
 /// A line for each step.
@@ -166,11 +192,12 @@ fn line(step: &Step, past: &dyn Fn(u64) -> String) -> String {
         Some(Via::Barrier) => "→ is behind the barrier ",
         Some(Via::SameDevice) => "→ is probably behind ",
     };
+    let place = at(step.site.as_ref());
     let state = match (step.state, step.checked_ago_ns) {
         ("not_completed", _) => {
             let (thread, created) = (step.thread, past(step.age_ns));
             return format!(
-                "{link}a user event that thread {thread} created {created}, not completed"
+                "{link}a user event that thread {thread} created {created}{place}, not completed"
             );
         }
         ("in_call", _) => format!("still in its call on thread {}", step.thread),
@@ -181,5 +208,5 @@ fn line(step: &Step, past: &dyn Fn(u64) -> String) -> String {
     };
     let kind = if step.kind == "kernel" { "kernel " } else { "" };
     let name = shown_name(&step.name, step.short_name.as_deref());
-    format!("{link}{kind}{name}{}, {state}", on_queue(step.queue, step.stream))
+    format!("{link}{kind}{name}{}{place}, {state}", on_queue(step.queue, step.stream))
 }

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 /// The fewest columns of a name's start that are kept beside the words that tell it apart.
 const LEAST_HEAD: usize = 4;
 /// Past this many words, a name gets a tag.
-const MOST_WORDS: usize = 4;
+const MOST_WORDS: usize = 8;
 
 fn groups<K: Eq + Hash, T>(items: impl Iterator<Item = (K, T)>) -> impl Iterator<Item = Vec<T>> {
     let mut groups = FxHashMap::<K, Vec<T>>::default();
@@ -37,20 +37,25 @@ fn differences<'a>(names: &[&'a str]) -> FxHashMap<&'a str, Vec<&'a str>> {
     found
 }
 
-/// The start of a name and then `words`, if those fit.
+/// The start of a name and then `words`, which are parts of that name. The words are cut as far as they must be.
 fn with_words(name: &str, words: &[&str], columns: usize) -> Option<String> {
-    // In `tilesize128x64`, the numbers say enough.
-    let numbers =
-        |word: &&str| word.find(|it: char| it.is_ascii_digit()).map(|at| word[at..].to_owned());
-    let brief = words
-        .iter()
-        .map(|word| numbers(word).filter(|it| it.len() > 2).unwrap_or(word.to_string()));
-    [words.join("…"), Vec::from_iter(brief).join("…")].into_iter().find_map(|words| {
-        let tail = format!("…{words}{}", if name.ends_with(&words) { "" } else { "…" });
-        let head = columns
+    let offset = |word: &str| word.as_ptr().addr() - name.as_ptr().addr();
+    let words = Vec::from_iter(words.iter().copied().filter(|word| offset(word) != 0));
+    let start = printable(&name[..offset(words.first()?)]);
+    [usize::MAX, 7, 5, 3].into_iter().find_map(|most_letters| {
+        // In `tilesize128x64`, the numbers say enough.
+        let brief = |word: &&str| match word.find(|it: char| it.is_ascii_digit()) {
+            Some(at) if word.len() - at > 2 && at > 2 => word[at..].to_owned(),
+            Some(_) => word.to_string(),
+            None => word.chars().take(most_letters).collect(),
+        };
+        let brief = Vec::from_iter(words.iter().map(brief)).join("…");
+        let tail = format!("{brief}{}", if name.ends_with(&brief) { "" } else { "…" });
+        let room = columns
             .checked_sub(tail.width().max(tail.chars().count()))
-            .filter(|&it| it >= LEAST_HEAD)?;
-        Some(String::from_iter(leading(name.chars(), head)) + &tail)
+            .filter(|&it| it > LEAST_HEAD)?;
+        let head = String::from_iter(leading(start.chars(), room - 1));
+        Some(format!("{head}{}{tail}", if head == start { "" } else { "…" }))
     })
 }
 
@@ -73,11 +78,14 @@ pub(crate) fn told_apart<'a>(
         Vec::from_iter(groups(shown).filter(|group| group.len() > 1))
     };
     let mut forms = FxHashMap::default();
-    for group in alike(&forms) {
-        for (name, words) in differences(&group) {
-            let form = with_words(&printable(name), &words, columns);
-            forms.extend(form.filter(|_| cuts[name] != name).map(|form| (name, form)));
-        }
+    let clashing = alike(&forms).concat();
+    if clashing.is_empty() {
+        return forms;
+    }
+    // A new form must keep what told its name from the table's other names too.
+    let words = differences(&Vec::from_iter(names.keys().copied()));
+    for name in clashing.into_iter().filter(|name| cuts[name] != *name) {
+        forms.extend(with_words(name, &words[name], columns).map(|form| (name, form)));
     }
     for digits in [3, 6, 16] {
         let clashing: FxHashSet<_> = alike(&forms).into_iter().flatten().collect();
@@ -104,14 +112,19 @@ mod tests {
         let name = |tile, stage| {
             format!("sm90_xmma_fprop_implicit_gemm_tilesize{tile}_stage{stage}_kernel__5x_cudnn")
         };
-        let names = [name("128x64", 3), name("256x64", 3), name("256x64", 4), "scale".into()];
+        let names = [
+            name("128x64", 3),
+            name("256x64", 3),
+            name("256x64", 4),
+            name("64x64", 3).replace("fprop", "wgrad"),
+        ];
         assert_eq!(
-            fitted_apart(&names.each_ref().map(String::as_str), 30),
+            fitted_apart(&names.each_ref().map(String::as_str), 27),
             [
-                "sm90_xmma_fpro…tilesize128x64…",
-                "sm90_xm…tilesize256x64…stage3…",
-                "sm90_xm…tilesize256x64…stage4…",
-                "scale"
+                "sm90_xmma_fprop…128x64…",
+                "sm90_x…fprop…256x64…stage3…",
+                "sm90_x…fprop…256x64…stage4…",
+                "sm90_xmma_wgrad_im…5x_cudnn"
             ]
         );
     }

@@ -7,6 +7,7 @@ use crate::event::milliseconds;
 use crate::{Error, Reader, Result, log};
 use kernelscope_export::events::{self, Exporter, Input, Stopped};
 use kernelscope_export::file::write_whole_via;
+use kernelscope_export::profiles;
 use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,11 @@ pub enum Format {
     /// A timeline for ui.perfetto.dev. Needs the feature `perfetto`.
     #[cfg(feature = "perfetto")]
     Perfetto,
+    /// The device's time by call stack, as text for flame graphs.
+    Folded,
+    /// The device's time by call stack, for pprof. Needs the feature `pprof`.
+    #[cfg(feature = "pprof")]
+    Pprof,
 }
 
 impl Format {
@@ -42,6 +48,9 @@ impl Format {
             Self::Parquet => "parquet",
             #[cfg(feature = "perfetto")]
             Self::Perfetto => "perfetto",
+            Self::Folded => "folded",
+            #[cfg(feature = "pprof")]
+            Self::Pprof => "pprof",
         }
     }
 }
@@ -275,6 +284,9 @@ impl Reader {
             Format::Parquet => events::write_parquet,
             #[cfg(feature = "perfetto")]
             Format::Perfetto => events::write_perfetto,
+            Format::Folded => profiles::write_folded,
+            #[cfg(feature = "pprof")]
+            Format::Pprof => profiles::write_pprof,
         };
         exporter(out, Input { reader: &self.inner, events: self.inner.events()?, cancel })
     }
@@ -285,6 +297,7 @@ fn copy(out: &mut dyn Write, mut trace: Trace, cancel: &AtomicBool) -> Result<()
     let start_ns = trace.extents().map(|it| it.first_ns).min().unwrap_or(0);
     let unknown = Recording { start_ns, ..Recording::default() };
     let mut writer = Writer::new(out, trace.recording().unwrap_or(&unknown))?;
+    writer.copy_stacks(trace.stacks())?;
     let counters = trace.counters().map(|table| table.map(Measurement::Counters));
     let readings = trace.readings().map(|table| table.map(Measurement::Readings));
     let missing = trace.missing().iter().map(|why| Ok(Measurement::Missing(why.clone())));

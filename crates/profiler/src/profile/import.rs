@@ -1,12 +1,16 @@
 //! Reads a JSON export back. Its statistics are computed afresh, so they always match its events.
 
+mod stacks;
+
 use super::{Imported, Parts, ProcessEvents, Profile};
 use crate::session::{Catalog, ORIGIN_NS, Subject, encode, host_time};
 use crate::{
     AccessPattern, Call, Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, Value,
 };
 use kernelscope_export::events::FORMAT_VERSION;
-use kernelscope_trace::{Batch, Device, DeviceTimes, Discarded, Ending, Recording};
+use kernelscope_trace::{
+    Batch, CallStacks, Device, DeviceTimes, Discarded, Ending, Recording, StackId,
+};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
@@ -30,6 +34,10 @@ struct Document {
     recordings: Vec<Identity>,
     warnings: Vec<WarningRow>,
     statistics: Devices,
+    #[serde(default)]
+    frames: Vec<stacks::FrameRow>,
+    #[serde(default)]
+    stacks: Vec<stacks::StackRow>,
     events: Encoded,
 }
 
@@ -107,6 +115,8 @@ struct Row {
     weight: u32,
     count: u64,
     error_code: Option<i32>,
+    stack_id: Option<u32>,
+    replay_stack_id: Option<u32>,
     raw_ns: Option<[Option<u64>; 4]>,
     memory: Option<MemoryRow>,
 }
@@ -168,6 +178,9 @@ impl Row {
             weight: self.weight,
             count: self.count,
             error_code: self.error_code,
+            // The trace gets the ids of the stacks.
+            stack: None,
+            replay_stack: None,
             raw: self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
                 queued,
                 submitted,
@@ -201,7 +214,10 @@ const UNPLACED: u64 = 0;
 impl Encoded {
     fn add(&mut self, row: Row) -> Result<(), ContentError> {
         let (registers, shared_bytes) = (row.registers, row.shared_memory_bytes);
-        let subject = Subject { registers, shared_bytes, ..Subject::new(row.into_event()?) };
+        let [stack, replay] = [row.stack_id, row.replay_stack_id].map(|id| StackId::new(id?));
+        let stacks = CallStacks { stack, replay };
+        let subject =
+            Subject { registers, shared_bytes, stacks, ..Subject::new(row.into_event()?) };
         let draft = encode(&subject, self.last_ns.unwrap_or(UNPLACED), &mut self.catalog)?;
         self.last_ns = Some(draft.event.host_begin_ns()).filter(|&ns| ns != UNPLACED);
         self.earliest_ns = self.earliest_ns.or(self.last_ns);
@@ -268,6 +284,7 @@ impl Document {
             identity: it.id,
             ..Device::default()
         }));
+        catalog.imported_stacks = stacks::join(self.frames, self.stacks)?;
         let first_ns = earliest_ns.unwrap_or(ORIGIN_NS);
         let processes = processes.iter().map(|(&pid, batch)| {
             let records = batch.records().map(|it| match it.event.host_begin_ns() {

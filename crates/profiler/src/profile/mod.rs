@@ -38,6 +38,9 @@ pub(crate) struct ProcessEvents<'a> {
 impl Parts<'_> {
     fn build(self) -> io::Result<Trace> {
         let mut builder = Builder::new(Vec::new(), self.recording)?;
+        for (frames, labels) in &self.catalog.imported_stacks {
+            builder.stack(frames, labels);
+        }
         self.catalog.define_all(builder.dictionary_mut());
         for ProcessEvents { pid, mut events } in self.processes {
             let name = self.recording.name.clone();

@@ -2,7 +2,7 @@
 
 use super::{By, Warning, Window, plain_text};
 use crate::error::require;
-use crate::{Error, Kind, Result};
+use crate::{Error, Kind, Result, Site};
 use kernelscope_analysis::compare as analysis;
 use kernelscope_analysis::reader::{RunsError, read_runs};
 use kernelscope_export::{diff, json};
@@ -47,7 +47,7 @@ impl Diff {
         Self { window: Some(window), ..self }
     }
 
-    /// Splits the rows by [`By::Name`], which is the default, or by [`By::Variant`].
+    /// Splits the rows, by anything but [`By::Queue`] and [`By::Process`]. The default is [`By::Name`].
     pub fn by(self, by: By) -> Self {
         Self { by, ..self }
     }
@@ -67,7 +67,7 @@ impl Diff {
         let is_valid = self.threshold_percent.is_finite() && self.threshold_percent >= 0.0;
         require(is_valid, "the threshold is not a percentage of 0 or more; give one such as 5")?;
         let message = "queues and processes differ between runs; compare by name or by variant";
-        require(matches!(self.by, By::Name | By::Variant), message)?;
+        require(!matches!(self.by, By::Queue | By::Process), message)?;
         let window = self.window.as_ref().map(Window::request).transpose()?;
         let (sides, mut notices) = ([&self.base[..], &self.new[..]], Vec::new());
         match read_runs(sides, window.as_ref(), self.by.internal(), |notice| notices.push(notice)) {
@@ -146,8 +146,10 @@ pub struct OperationChange {
     pub name: String,
     /// The device's model, unless the runs used different models.
     pub device: Option<String>,
-    /// What distinguishes the row from other variants of its name.
+    /// What distinguishes the row from others of its name.
     pub label: Option<String>,
+    /// The row's site in the new runs, or else in the base runs, where rows are split by site.
+    pub site: Option<Site>,
     /// How the operation's total time changed.
     pub change: Change,
 }
@@ -182,6 +184,16 @@ impl Comparison {
         Change::of(&self.comparison.wall_time)
     }
 
+    /// The change in the device time of each site, operator, module or thread, with its label, if the rows
+    /// are split by one of those. The regressions come first.
+    pub fn groups(&self) -> Vec<(String, Change)> {
+        self.comparison
+            .groups
+            .iter()
+            .map(|group| (group.label.clone(), Change::of(&group.change)))
+            .collect()
+    }
+
     /// The rows, with the regressions first.
     pub fn operations(&self) -> Vec<OperationChange> {
         let convert = |row: &analysis::Operation| OperationChange {
@@ -189,6 +201,7 @@ impl Comparison {
             name: row.name.clone(),
             device: row.device.clone(),
             label: row.label.clone(),
+            site: row.place.site.as_ref().map(Site::of),
             change: Change::of(&row.change),
         };
         self.comparison.operations.iter().map(convert).collect()

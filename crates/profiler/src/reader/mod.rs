@@ -7,7 +7,9 @@ mod window;
 
 pub use comparison::{Change, Comparison, Diff, OperationChange, Verdict};
 pub use events::Events;
-pub use report::{By, Diagnosis, Finding, Recording, Report, ReportRow, Suspect, Warning};
+pub use report::{
+    By, Diagnosis, Finding, Recording, Report, ReportRow, SiteTotals, Suspect, Warning,
+};
 pub use window::{Edge, Window};
 
 use crate::error::require;

@@ -1,7 +1,7 @@
 //! The report of a run, in types that the library can keep stable.
 
 use super::{Reader, plain_text};
-use crate::{Error, Result, Summary};
+use crate::{Error, Result, Site, Summary};
 use kernelscope_analysis::report as analysis;
 use kernelscope_analysis::timeline::Totals;
 use kernelscope_export::table::{self, Length};
@@ -24,6 +24,14 @@ pub enum By {
     Queue,
     /// The process.
     Process,
+    /// The thread that made the call.
+    Thread,
+    /// The [`Site`].
+    Site,
+    /// The framework's operator.
+    Operator,
+    /// The framework's module.
+    Module,
 }
 
 impl By {
@@ -33,6 +41,10 @@ impl By {
             Self::Variant => kernelscope_analysis::By::Variant,
             Self::Queue => kernelscope_analysis::By::Queue,
             Self::Process => kernelscope_analysis::By::Process,
+            Self::Thread => kernelscope_analysis::By::Thread,
+            Self::Site => kernelscope_analysis::By::Site,
+            Self::Operator => kernelscope_analysis::By::Operator,
+            Self::Module => kernelscope_analysis::By::Module,
         }
     }
 }
@@ -65,6 +77,32 @@ pub struct Finding {
     pub remedy: String,
     /// An upper bound on the time that the remedy saves, where there is one.
     pub saving_at_most: Option<Duration>,
+    /// The site that accounts for most of the evidence.
+    pub site: Option<Site>,
+}
+
+/// What the calls from one site did. A figure that was not measured is `None`.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct SiteTotals {
+    /// The site.
+    pub site: Site,
+    /// How many kernels it launched.
+    pub launches: u64,
+    /// How many transfers it made.
+    pub copies: u64,
+    /// The time of its commands on the device.
+    pub device_time: Option<Duration>,
+    /// The part of that time in backward passes, if the site has any.
+    pub backward_time: Option<Duration>,
+    /// Whether sampling made the times and the counts of commands estimates.
+    pub estimated: bool,
+    /// How many of its calls waited for the device.
+    pub waits: u64,
+    /// How long those calls took.
+    pub wait_time: Option<Duration>,
+    /// The bytes that it allocated, whether or not they were released.
+    pub allocated_bytes: Option<u64>,
 }
 
 /// What a process was doing when it hung, crashed or was killed, or when its live trace was read.
@@ -99,6 +137,8 @@ pub struct Suspect {
     pub queue: Option<u32>,
     /// The thread that enqueued the command.
     pub thread: u32,
+    /// Where the command was enqueued or captured.
+    pub site: Option<Site>,
 }
 
 impl Diagnosis {
@@ -107,6 +147,7 @@ impl Diagnosis {
             name: suspect.name.clone(),
             queue: suspect.queue,
             thread: suspect.thread,
+            site: suspect.site.as_ref().map(Site::of),
         });
         Self {
             path: diagnosis.path.clone().into(),
@@ -147,6 +188,8 @@ pub struct ReportRow {
     pub device: Option<String>,
     /// What distinguishes the row from others of its name, where rows are [split](By).
     pub label: Option<String>,
+    /// The row's site, where rows are split by site.
+    pub site: Option<Site>,
     /// Whether the events are commands, timed by the device, rather than calls, timed by the host.
     pub on_device: bool,
     /// The row's kind, name and figures.
@@ -198,10 +241,28 @@ impl Report {
         let convert = |row: &analysis::Operation| ReportRow {
             device: row.device.clone(),
             label: row.label.clone(),
+            site: row.site.as_ref().map(Site::of),
             on_device: row.on_device,
             summary: Summary::of(&Totals { row: row.clone(), exact }, true),
         };
         self.report.operations.iter().map(convert).collect()
+    }
+
+    /// The totals of each site, with the most device time first. A trace without stacks has none.
+    pub fn sites(&self) -> Vec<SiteTotals> {
+        let convert =
+            |analysis::SiteWork { site, all, backward, .. }: &analysis::SiteWork| SiteTotals {
+                site: Site::of(site),
+                launches: all.launches,
+                copies: all.copies,
+                device_time: all.device_ns.map(Duration::from_nanos),
+                backward_time: backward.and_then(|work| work.device_ns).map(Duration::from_nanos),
+                estimated: all.estimated,
+                waits: all.waits,
+                wait_time: all.wait_ns.map(Duration::from_nanos),
+                allocated_bytes: all.allocated_bytes,
+            };
+        self.report.sites.iter().map(convert).collect()
     }
 
     /// The performance problems that the traces show.
@@ -211,6 +272,7 @@ impl Report {
             message: finding.message.clone(),
             remedy: finding.remedy.to_string(),
             saving_at_most: finding.saving_at_most_ns.map(Duration::from_nanos),
+            site: finding.site.as_ref().map(Site::of),
         };
         self.report.findings.iter().map(convert).collect()
     }

@@ -4,7 +4,8 @@ use super::checks::Verdicts;
 use crate::error::require;
 use crate::{Error, Result};
 use kernelscope_trace::{
-    BufferId, Device, DeviceId, Dictionary, Interner, Name, NameId, QueueId, Record,
+    BufferId, CallStacks, Device, DeviceId, Dictionary, Frame, Interner, Name, NameId, QueueId,
+    Record, StackLabels,
 };
 
 /// Refuses a name that the trace format has no room for.
@@ -18,19 +19,25 @@ fn too_many(what: &str) -> Error {
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
-    names: Interner<Name>,
+    names: Interner<(Name, CallStacks)>,
     devices: Interner<Device>,
     queues: Interner<usize>,
     buffers: Interner<usize>,
     /// A JSON export's descriptions of its devices, which its events give only by name.
     pub(crate) imported_devices: Vec<Device>,
+    /// A JSON export's stacks, in the order of their ids.
+    pub(crate) imported_stacks: Vec<(Vec<Frame>, StackLabels)>,
     pub(super) verdicts: Verdicts,
 }
 
 impl Catalog {
     pub(super) fn name(&mut self, name: Name) -> Result<NameId> {
+        self.call(name, CallStacks::default())
+    }
+
+    pub(super) fn call(&mut self, name: Name, stacks: CallStacks) -> Result<NameId> {
         require_short(name.text.len() + name.options.as_ref().map_or(0, String::len))?;
-        NameId::new(self.names.intern(&name)).ok_or_else(|| too_many("names"))
+        NameId::new(self.names.intern(&(name, stacks))).ok_or_else(|| too_many("names"))
     }
 
     pub(super) fn device(&mut self, device: &Device) -> Result<DeviceId> {
@@ -59,8 +66,8 @@ impl Catalog {
         known: [usize; 2],
         dictionary: &mut Dictionary,
     ) -> [usize; 2] {
-        for (name, number) in self.names.after(known[0]) {
-            NameId::new(number).inspect(|&id| dictionary.define_name(id, name));
+        for ((name, stacks), number) in self.names.after(known[0]) {
+            NameId::new(number).inspect(|&id| dictionary.define_call(id, name, *stacks));
         }
         // Where an event gives only a device's name, use the full description of the one device of that name.
         let from_drivers =

@@ -53,6 +53,8 @@ pub struct Subject {
     /// A CUDA kernel's registers for each thread, and shared memory for each block.
     pub(crate) registers: Option<u64>,
     pub(crate) shared_bytes: Option<u64>,
+    /// The stacks of an imported event's call.
+    pub(crate) stacks: kernelscope_trace::CallStacks,
     /// The pieces of a command that its driver may time separately: a command buffer's encoders.
     pub(crate) parts: Vec<Subject>,
 }
@@ -68,6 +70,7 @@ impl Subject {
             rectangle: None,
             registers: None,
             shared_bytes: None,
+            stacks: Default::default(),
             parts: Vec::new(),
         }
     }
@@ -114,7 +117,7 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     metadata::put(&mut attributes, &from.metadata)?;
 
     let call = from.call.as_ref().map(|call| Name { text: call.name.clone(), ..Name::default() });
-    let call = call.map(|name| catalog.name(name)).transpose()?;
+    let call = call.map(|name| catalog.call(name, subject.stacks)).transpose()?;
     // Only a command's timestamps can be invalid.
     let is_command = from.on_device || from.outcome == Outcome::Invalid;
     let flags = Flags::NONE.with(Flags::COMMAND, is_command).with(Flags::SKIPPED, from.weight == 0);

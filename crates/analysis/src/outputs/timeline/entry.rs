@@ -51,12 +51,12 @@ pub struct Call<'a> {
     pub end_ns: Option<i64>,
 }
 
-/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do.
+/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do. The
+/// call's name is no part of the key, since each node's stack gives that name another id.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct CallKey {
     process: (usize, Option<ProcessId>),
     thread: u32,
-    name: kernelscope_trace::NameId,
     span_ns: (i64, Option<i64>),
 }
 
@@ -136,9 +136,9 @@ impl<'a> Entry<'a> {
     /// The key of the API call that made this event.
     #[inline]
     pub fn call_key(&self) -> Option<CallKey> {
-        let (name, call) = self.event.call().zip(self.call)?;
+        let call = self.call?;
         let span_ns = (call.begin_ns, call.end_ns);
-        Some(CallKey { process: self.origin().key, thread: self.event.thread(), name, span_ns })
+        Some(CallKey { process: self.origin().key, thread: self.event.thread(), span_ns })
     }
 
     /// The entry's stacks and sites. They follow from its shape.

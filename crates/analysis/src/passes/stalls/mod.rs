@@ -57,7 +57,7 @@ impl Pass for Stalls {
                 self.steps.push(step);
             }
             if let Some(device) = event.device.filter(|_| event.is_command && !event.is_in_window) {
-                let key = (event.process, device, event.kind, record.event.name());
+                let key = (event.process, device, event.kind, crate::rules::own_name(record.event));
                 let row = self.outside.entry(key).or_default();
                 row.add(record.event, &event.outcome, None);
                 row.bound_memory(u64::MAX);

@@ -59,7 +59,7 @@ pub(super) struct Baselines {
     in_order: FxHashSet<QueueId>,
     shapes: FxHashSet<(Option<NameId>, WorkSize)>,
     /// A maximum that fades, for each name and power of two of the size, as the recorder samples.
-    lately_ns: FxHashMap<(Option<NameId>, u32), u64>,
+    lately_ns: FxHashMap<(Kind, Option<NameId>, u32), u64>,
     /// What the next command may have to wait for, such as the filling of a new buffer.
     owed_ns: u64,
 }
@@ -82,7 +82,7 @@ impl Baselines {
             self.note_other(event, attributes);
             return None;
         };
-        let sort = (event.name(), event.detail().size().leading_zeros());
+        let sort = (kind, crate::rules::own_name(event), event.detail().size().leading_zeros());
         let (act, allowed_ns) = match outcome {
             Outcome::Timed(_) if !is_command && waits.is_empty() => (Act::Drain, 0),
             _ if !is_command => (Act::Other, 0),

@@ -1,6 +1,7 @@
 //! The sites of findings, refused calls, suspects, open calls and held memory.
 
 use kernelscope_trace::Kind::{Allocate, Free};
+use kernelscope_trace::{CallStacks, Exit, State};
 use serde_json::json;
 
 use super::program::Program;
@@ -26,18 +27,26 @@ fn a_finding_has_the_site_with_most_of_its_evidence() {
     }
     program.exit();
     let report = scene.report();
-    for (id, line) in
-        [("wait_per_launch", 3), ("memory_leak", 4), ("small_transfers", 7), ("transfer_bound", 0)]
-    {
+    for (id, line) in [("wait_per_launch", 3), ("memory_leak", 4), ("small_transfers", 7)] {
         let site = report.list("findings").iter().find(|it| it["id"] == id).map(|it| &it["site"]);
-        assert_eq!(
-            site,
-            (line != 0).then(|| step(line)).as_ref(),
-            "{id}: {}",
-            report.json["findings"]
-        );
+        assert_eq!(site, Some(&step(line)), "{id}: {}", report.json["findings"]);
     }
     expect_text(&table(&scene, &[TRACE]), "Mainly at train.py:7 in step.");
+}
+
+#[test]
+fn a_build_that_another_line_repeats_is_a_repeat() {
+    let scene = Scene::no_driver();
+    let mut program = Program::new(&scene, TRACE);
+    for line in [1, 2] {
+        let from = program.line(line);
+        program.build(from, 50_000_000);
+    }
+    program.exit();
+    assert_eq!(
+        fields(scene.report().list("findings"), &["id", "site"]),
+        json!([["repeated_compilation", step(2)]])
+    );
 }
 
 #[test]
@@ -75,4 +84,40 @@ fn memory_is_attributed_at_the_peak_at_an_error_and_at_the_end() {
     expect_text(&table, "when memory ran out: 2.50 kB from train.py:3, 1.00 kB from train.py:1\n");
     expect_text(&table, "cudaMalloc gave cudaErrorMemoryAllocation at train.py:2 in step, 2 times");
     expect_text(&table, "\ntrain.py:3 0 B 2.50 kB 1 500 B\n");
+}
+
+#[test]
+fn a_hang_has_the_sites_of_its_open_call_and_its_kernel() {
+    let scene = Scene::no_driver();
+    let mut program = Program::new(&scene, TRACE);
+    let [capture, replay, wait] = [1, 2, 3].map(|line| program.line(line));
+    program.launch_untimed(CallStacks { replay: replay.stack, ..capture }, "spin", State::Queued);
+    program.hang(wait);
+    program.end(Exit::Signal(9));
+    let report = scene.report();
+    let call = &report.list("diagnoses")[0]["open_calls"][0];
+    assert_eq!([&call["site"], &call["waits_for"]["steps"][0]["site"]], [&step(3), &step(1)]);
+    let table = table(&scene, &[TRACE]);
+    expect_text(&table, "in cudaDeviceSynchronize at train.py:3 in step, called");
+    expect_text(&table, "kernel spin on stream 1 at train.py:1 in step,");
+}
+
+#[test]
+fn each_suspect_of_a_fault_has_its_site() {
+    let scene = Scene::no_driver();
+    let mut program = Program::new(&scene, TRACE);
+    let [first, second, wait] = [1, 2, 3].map(|line| program.line(line));
+    for (from, name) in [(first, "gather"), (second, "gather"), (second, "clamp")] {
+        program.launch_untimed(from, name, State::Queued);
+    }
+    program.refuse(wait, "cudaDeviceSynchronize", "cudaErrorAssert", Some("a device-side assert"));
+    program.end(Exit::Code(1));
+    let report = scene.report();
+    let suspects =
+        fields(report.list("diagnoses")[0]["suspects"].as_array().unwrap(), &["name", "site"]);
+    assert_eq!(suspects, json!([["gather", step(1)], ["gather", step(2)], ["clamp", step(2)]]));
+    expect_text(
+        &table(&scene, &[TRACE]),
+        "Suspects 2 × gather at train.py:1 in step and 1 other site\n1 × clamp at train.py:2 in step\n",
+    );
 }

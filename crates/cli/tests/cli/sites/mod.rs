@@ -1,6 +1,9 @@
 //! What reports, comparisons and exports show of call stacks.
 
 mod causes;
+mod comparisons;
+mod exports;
+mod library;
 mod profiles;
 mod program;
 mod totals;

@@ -1,11 +1,12 @@
 //! Folded stacks and pprof's format.
 
+use kernelscope_testkit::pprof;
 use kernelscope_trace::{CallStacks, StackLabels};
 
-use super::expect_text;
 use super::program::{Program, python, training};
+use super::{expect_text, squeezed};
 use crate::stored::stored;
-use crate::support::{Scene, TRACE, number};
+use crate::support::{Scene, TRACE, argv, number};
 
 fn folded(scene: &Scene, arguments: &[&str]) -> String {
     let words = [&["export", "--format", "folded", "-o", "-"], arguments].concat();
@@ -52,4 +53,30 @@ fn without_stacks_a_profile_has_the_reports_totals() {
     let (scene, trace) = (Scene::no_driver(), stored("v1-sampled.kscope"));
     let total_ns = number(scene.report_on(&[&trace]).row("kernel", "short_kernel"), "total_ns");
     expect_text(&folded(&scene, &[&trace]), &format!("short_kernel {total_ns}\n"));
+}
+
+#[test]
+fn pprof_reads_the_lines_the_stacks_and_the_labels() {
+    let scene = Scene::no_driver();
+    training(&scene, TRACE);
+    scene.kernelscope(&["export", TRACE, "-o", "out.pb.gz"]).run().expect_status(0);
+    let ask = |options: &[&str]| {
+        let words = [vec![pprof().into()], argv(options), argv(&["out.pb.gz"])].concat();
+        let outcome = scene.bare(&words).run().expect_status(0);
+        assert_eq!(outcome.stderr, "");
+        squeezed(&outcome.stdout)
+    };
+    let lines = ask(&["-top", "-lines", "-unit=ns"]);
+    for part in [
+        "Type: device_time",
+        "\n850000ns 85.00% 85.00% 850000ns 85.00% gemm\n",
+        " 850000ns 85.00% step /src/train.py:41\n",
+        " 1000000ns 100% <module> /src/main.py:9\n",
+    ] {
+        expect_text(&lines, part);
+    }
+    expect_text(
+        &ask(&["-traces", "-sample_index=commands", "-tagfocus=backward=true"]),
+        "module: layers.0\noperator: aten::linear\n10 gemm\ncuLaunchKernel\nat::run\nstep\n<module>\n",
+    );
 }

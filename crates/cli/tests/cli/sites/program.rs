@@ -138,6 +138,18 @@ impl Program {
         self.run(launch, ns);
     }
 
+    /// One call that launches a kernel for each of `nodes`.
+    pub(crate) fn launch_graph(&mut self, nodes: &[CallStacks], name: &str, ns: u64) {
+        let begin_ns = self.now_ns;
+        for &node in nodes {
+            let call = self
+                .builder
+                .call(&Name { text: "cudaGraphLaunch".into(), ..Name::default() }, node);
+            let launch = self.kernel(node, name).with_call(call);
+            self.run(launch.with_host_begin(begin_ns).with_host_end(begin_ns + CALL_NS), ns);
+        }
+    }
+
     /// Launches that sampling only counted.
     pub(crate) fn skip(&mut self, from: CallStacks, name: &str, count: u64) {
         let launch = self.kernel(from, name).with_flags(Flags::COMMAND.with(Flags::SKIPPED, true));
@@ -165,6 +177,14 @@ impl Program {
     pub(crate) fn wait(&mut self, from: CallStacks, ns: u64) {
         let wait = self.call(Kind::Wait, Flags::BLOCKING, "cudaDeviceSynchronize", from, ns);
         self.push(wait);
+    }
+
+    /// Builds the same source as every other build.
+    pub(crate) fn build(&mut self, from: CallStacks, ns: u64) {
+        let (event, mut attributes) =
+            (self.call(Kind::Compile, Flags::NONE, "build", from, ns), Vec::new());
+        put(&mut attributes, key::PROGRAM_HASH, 7u64);
+        self.builder.push(self.process, &event, &attributes).unwrap();
     }
 
     /// A wait that never returns.

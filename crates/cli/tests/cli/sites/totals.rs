@@ -235,7 +235,7 @@ fn different_rows_never_look_alike() {
     for section in table.split("\n\n").filter(|it| it.contains("sm90")) {
         let names =
             BTreeSet::from_iter(section.lines().skip(1).filter_map(|line| line.split(' ').next()));
-        assert!(names.len() == 4 && section.contains("tile328"), "{table}");
+        assert!(names.len() == 4 && section.contains("…328…"), "{table}");
     }
 }
 

@@ -2,8 +2,11 @@
 //!
 //! Every value is stored as one word: an integer, a float's bits, 0 or 1, or an index into the group's [`Pool`].
 
-use crate::events::columns::{self, CONTEXT, Cell, IDENTITY, IDS, MEMORY, TIMES};
+use crate::events::columns::{
+    self, CALLERS, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
+};
 use crate::events::json::put_metadata;
+use crate::events::stacks::WrittenStacks;
 use kernelscope_analysis::timeline::{Entry, Shape};
 use kernelscope_trace::Interner;
 use kernelscope_trace::attributes::Value;
@@ -18,7 +21,7 @@ const MAX_SHAPE_BYTES: usize = 16 << 20;
 const OVERHEAD_BYTES: usize = 96;
 
 /// The columns that have one cell for each shape. The extra one is `origin_unix_ns`.
-const SHAPE_COLUMNS: usize = IDENTITY.len() + CONTEXT.len() + 1;
+const SHAPE_COLUMNS: usize = IDENTITY.len() + CONTEXT.len() + SITE.len() + CALLERS.len() + 1;
 
 /// The distinct texts and lists. A list is stored as the little-endian bytes of its elements.
 #[derive(Default)]
@@ -92,7 +95,7 @@ impl Column {
 #[derive(Default)]
 pub(super) struct Group {
     /// The columns that have one cell for each row.
-    pub(super) row_columns: [Column; TIMES.len() + MEMORY.len() + IDS.len()],
+    pub(super) row_columns: [Column; TIMES.len() + MEMORY.len() + IDS.len() + STACKS.len()],
     /// The cells of each shape.
     pub(super) shapes: Vec<[Option<i64>; SHAPE_COLUMNS]>,
     /// Each row's index in `shapes`.
@@ -116,11 +119,16 @@ impl Group {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<()> {
+    pub(super) fn add(
+        &mut self,
+        entry: &Entry<'_>,
+        origin_unix_ns: Option<u64>,
+        written: &mut WrittenStacks,
+    ) -> io::Result<()> {
         let (row, shape) = (self.rows.len(), entry.shape());
         let index = match shape.as_ref().and_then(|shape| self.shape_indices.get(shape)) {
             Some(&index) => index,
-            None => self.add_shape(entry, origin_unix_ns)?,
+            None => self.add_shape(entry, origin_unix_ns, written)?,
         };
         self.rows.push(index);
         let (times, rest) = self.row_columns.split_at_mut(TIMES.len());
@@ -133,7 +141,18 @@ impl Group {
     }
 
     #[inline(never)]
-    fn add_shape(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<u32> {
+    fn add_shape(
+        &mut self,
+        entry: &Entry<'_>,
+        origin_unix_ns: Option<u64>,
+        written: &mut WrittenStacks,
+    ) -> io::Result<u32> {
+        // A stack's first row is always the first row of a shape.
+        let stacks = &mut self.row_columns[TIMES.len() + MEMORY.len() + IDS.len()..];
+        columns::visit_stacks(
+            written.take_new(entry),
+            filler(stacks, self.rows.len(), &mut self.pool, entry),
+        )?;
         let (mut cells, mut next) = ([None; SHAPE_COLUMNS], 0);
         let mut push = |_, cell: Cell<'_>| {
             cells[next] = self.pool.word(entry, cell)?;
@@ -142,6 +161,8 @@ impl Group {
         };
         columns::visit_identity(entry, &mut push)?;
         columns::visit_context(entry, &mut push)?;
+        columns::visit_site(entry, &mut push)?;
+        columns::visit_callers(entry, &mut push)?;
         push("origin_unix_ns", origin_unix_ns.into())?;
         let index = self.shapes.len() as u32;
         self.shapes.push(cells);

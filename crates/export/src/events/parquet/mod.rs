@@ -16,8 +16,9 @@ use std::io::{self, Write};
 
 fn collect_groups(events: &mut Events, deliver: Deliver<'_, Group>) -> Result<(), Stopped> {
     let (mut group, origin_unix_ns) = (Group::default(), events.timeline.origin_unix_ns());
+    let mut written = super::stacks::WrittenStacks::default();
     while let Some(entry) = events.next_event()? {
-        group.add(&entry, origin_unix_ns)?;
+        group.add(&entry, origin_unix_ns, &mut written)?;
         if group.is_full() {
             deliver(&mut group)?;
         }

@@ -3,7 +3,9 @@
 //! Spark has no unsigned 64-bit integer and no timestamp in nanoseconds, so every integer is a plain
 //! signed one of 64 bits.
 
-use crate::events::columns::{CONTEXT, ColumnType, IDENTITY, IDS, MEMORY, TIMES};
+use crate::events::columns::{
+    CALLERS, CONTEXT, ColumnType, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
+};
 use parquet::basic::{Compression, Encoding};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -23,13 +25,15 @@ pub(super) enum Per {
 
 /// The names and types of the columns, in the file's order.
 fn columns() -> impl Iterator<Item = (&'static str, ColumnType)> {
-    [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, ORIGIN].concat().into_iter()
+    [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, ORIGIN, SITE, CALLERS, STACKS].concat().into_iter()
 }
 
 /// The type and the storage of each column, in the file's order.
 pub(super) fn layout() -> impl Iterator<Item = (ColumnType, Per)> {
-    let (per_row, per_shape) =
-        ([TIMES, MEMORY, IDS].concat(), [IDENTITY, CONTEXT, ORIGIN].concat());
+    let (per_row, per_shape) = (
+        [TIMES, MEMORY, IDS, STACKS].concat(),
+        [IDENTITY, CONTEXT, SITE, CALLERS, ORIGIN].concat(),
+    );
     columns().filter_map(move |column| {
         let find = |list: &[(&str, ColumnType)]| list.iter().position(|&other| other == column);
         Some((column.1, find(&per_row).map(Per::Row).or(find(&per_shape).map(Per::Shape))?))

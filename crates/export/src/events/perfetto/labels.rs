@@ -1,16 +1,19 @@
 //! Gives an event's slices their names, categories and arguments.
 
 use super::packets::Packets;
-use super::proto::{Label, append};
+use super::proto::{DebugAnnotation, Label, append};
 use super::strings::Strings;
 use super::tracks::is_on_queue;
 use crate::events::columns::{Cell, visit_context, visit_ids, visit_memory, visit_times};
 use crate::events::shape_cache::ShapeCache;
+use crate::frames;
 use kernelscope_analysis::Outcome;
 use kernelscope_analysis::report::Report;
+use kernelscope_analysis::sites::{StackNumber, StackTable};
 use kernelscope_analysis::timeline::Entry;
 use kernelscope_trace::attributes::Value;
 use kernelscope_trace::{Flags, Kind};
+use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io;
 
@@ -34,13 +37,15 @@ pub(super) struct Labels {
     pub(super) strings: Strings,
     /// For each shape, the constant part of the event's label, and the label of its call.
     cache: ShapeCache<{ 2 << 20 }>,
+    /// The encoded arguments of each stack.
+    stacks: FxHashMap<StackNumber, Vec<u8>>,
     varying: Label,
 }
 
 impl Labels {
     pub(super) fn new(out: &mut Packets) -> Self {
-        let (own, cache, varying) = Default::default();
-        Self { own, strings: Strings::new(out), cache, varying }
+        let (own, cache, stacks, varying) = Default::default();
+        Self { own, strings: Strings::new(out), cache, stacks, varying }
     }
 
     /// The label of the call that made the event.
@@ -57,10 +62,29 @@ impl Labels {
         short_names: &ShortNames<'_>,
     ) -> io::Result<()> {
         self.cache.select(entry, |bytes| {
+            let mut describe = |stack: Option<StackNumber>,
+                                strings: &mut Strings,
+                                out: &mut Packets,
+                                bytes: &mut Vec<u8>| {
+                if let Some(stack) = stack {
+                    let encode = || {
+                        Label {
+                            debug_annotations: strings.uncounted(|strings| {
+                                stack_arguments(strings, out, entry.stacks, stack)
+                            }),
+                            ..Label::default()
+                        }
+                        .encode_to_vec()
+                    };
+                    bytes.extend_from_slice(self.stacks.entry(stack).or_insert_with(encode));
+                }
+            };
             append(bytes, &shape_label(&mut self.strings, out, entry, short_names)?);
+            describe(entry.callers().stack, &mut self.strings, out, bytes);
             let call_start = bytes.len();
             if let Some(call) = entry.call {
                 append(bytes, &self.strings.label(out, CALL, call.name));
+                describe(entry.callers().call_stack, &mut self.strings, out, bytes);
             }
             Ok(call_start)
         })?;
@@ -87,6 +111,29 @@ impl Labels {
         append(&mut self.own, &self.varying);
         Ok(())
     }
+}
+
+/// The arguments that say where a slice came from. The stack is one interned text, with the innermost frame first.
+fn stack_arguments(
+    strings: &mut Strings,
+    out: &mut Packets,
+    table: &StackTable,
+    number: StackNumber,
+) -> Vec<DebugAnnotation> {
+    let (stack, frames) =
+        (table.stack(number), Vec::from_iter(table.frames_of(number).rev().map(frames::described)));
+    let text = |text: String| Value::Text(text.into());
+    let values = [
+        ("site", table.site(stack.site).map(|site| text(site.described()))),
+        ("operator", table.label(stack.operator).map(Value::from)),
+        ("module", table.label(stack.module).map(Value::from)),
+        ("backward", stack.is_backward.then_some(Value::Bool(true))),
+        ("stack", Some(text(frames.join("\n")))),
+    ];
+    values
+        .into_iter()
+        .filter_map(|(key, value)| Some(strings.argument(out, key, &value?)))
+        .collect()
 }
 
 /// The part of an event's label that follows from its shape.

@@ -33,6 +33,14 @@ impl Strings {
         Self { tables: Default::default(), bytes: 0 }
     }
 
+    /// Runs `add`, whose strings do not count towards a reset. That suits stacks: the trace's own are all in memory
+    /// anyway, and a large model's would otherwise be written again at every step.
+    pub(super) fn uncounted<T>(&mut self, add: impl FnOnce(&mut Self) -> T) -> T {
+        let (bytes, added) = (self.bytes, add(self));
+        self.bytes = bytes;
+        added
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.bytes > MAX_BYTES
     }
