@@ -1,6 +1,6 @@
 //! Checks one event's timestamps, and gives a trusted duration or the reason why there is none.
 
-use crate::clock::{Clock, TOLERANCE_NS};
+use crate::clock::{Clock, DeviceNs, TOLERANCE_NS};
 use crate::span::device_span;
 use kernelscope_trace::{Dictionary, Event, Flags, Kind, State};
 
@@ -82,10 +82,11 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>, dictionary: &Dictionar
         }
         Some(clock) => {
             let is_peer = |it: &&Event| it.device() == event.device() && it.times().end.is_some();
-            if !clock.accepts(event, (start, end), || later.iter().take(64).find(is_peer)) {
+            let span = (DeviceNs(start), DeviceNs(end));
+            if !clock.accepts(event, span, || later.iter().take(64).find(is_peer)) {
                 return Outcome::Invalid;
             }
-            clock.to_host(start)
+            clock.to_host(span.0).0
         }
         None => return Outcome::Invalid,
     };
@@ -98,6 +99,7 @@ pub fn judge(events: &[Event], clock: Option<&mut Clock>, dictionary: &Dictionar
 #[cold]
 fn has_stale_times(event: &Event, clock: Option<&Clock>, dictionary: &Dictionary) -> bool {
     let span = device_span(&event.times(), u64::MAX).ok();
+    let span = span.map(|(start, end)| (DeviceNs(start), DeviceNs(end)));
     let device = || dictionary.device(event.device()?);
     event.seen_ns().is_some()
         && !span.zip(clock).is_some_and(|(span, clock)| clock.encloses(event, span))

@@ -21,7 +21,8 @@ pub use moments::Moments;
 pub(crate) use name_map::NameMap;
 pub(crate) use pipeline::pipeline;
 pub(crate) use reorder::{Ordered, Reorder};
-pub(crate) use time::{DeviceNs, HostNs, ToWallClock, WallNs};
+pub use time::{DeviceNs, HostNs};
+pub(crate) use time::{ToWallClock, WallNs};
 
 /// A sum that stops at the largest number, since a trace can hold any times at all.
 pub(crate) type Sum = std::num::Saturating<u64>;

@@ -2,11 +2,38 @@
 
 /// A time on one device's clock, as its driver gave it.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct DeviceNs(pub(crate) u64);
+pub struct DeviceNs(pub u64);
 
 /// A time on one recording's monotonic host clock.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct HostNs(pub(crate) u64);
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct HostNs(pub u64);
+
+impl DeviceNs {
+    /// The time since `other`, which is negative if `other` is later. The clock may wrap in between.
+    #[inline]
+    pub(crate) fn since(self, other: Self) -> i64 {
+        self.0.wrapping_sub(other.0) as i64
+    }
+}
+
+impl HostNs {
+    /// The time since `other`, which is negative if `other` is later.
+    #[inline]
+    pub(crate) fn since(self, other: Self) -> i64 {
+        self.0.wrapping_sub(other.0) as i64
+    }
+
+    /// The duration since `earlier`, or zero if `earlier` is later.
+    #[inline]
+    pub(crate) fn saturating_sub(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    #[inline]
+    pub(crate) fn shifted(self, by_ns: i64) -> Self {
+        Self(self.0.wrapping_add_signed(by_ns))
+    }
+}
 
 /// A time on the wall clock, which all traces share.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]

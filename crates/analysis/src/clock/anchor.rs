@@ -1,5 +1,6 @@
 //! What one command says about its device's clock.
 
+use super::{DeviceNs, HostNs};
 use kernelscope_trace::Event;
 
 /// Two device times of a command, and the host times that bound them.
@@ -10,11 +11,11 @@ use kernelscope_trace::Event;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Anchor {
     /// The queued time, or else the start.
-    pub(super) first_ns: u64,
-    pub(super) last_ns: u64,
-    pub(super) from_ns: u64,
-    pub(super) to_ns: u64,
-    pub(super) seen_ns: u64,
+    pub(super) first_ns: DeviceNs,
+    pub(super) last_ns: DeviceNs,
+    pub(super) from_ns: HostNs,
+    pub(super) to_ns: HostNs,
+    pub(super) seen_ns: HostNs,
 }
 
 impl Anchor {
@@ -28,20 +29,23 @@ impl Anchor {
             |&queued: &u64| queued != 0 && queued <= start && start - queued <= seen_ns - from_ns;
         let (first_ns, to_ns) =
             times.queued.filter(sound).zip(event.host_end_ns()).unwrap_or((start, seen_ns));
-        Some(Self { first_ns, last_ns, from_ns, to_ns: to_ns.clamp(from_ns, seen_ns), seen_ns })
+        let [from_ns, to_ns, seen_ns] =
+            [from_ns, to_ns.clamp(from_ns, seen_ns), seen_ns].map(HostNs);
+        let [first_ns, last_ns] = [first_ns, last_ns].map(DeviceNs);
+        Some(Self { first_ns, last_ns, from_ns, to_ns, seen_ns })
     }
 
     /// How closely it usually places `first_ns`.
     pub(super) fn width(&self) -> u64 {
-        self.to_ns - self.from_ns
+        self.to_ns.saturating_sub(self.from_ns)
     }
 
     /// How closely it is certain to.
     pub(super) fn certain_width(&self) -> u64 {
-        self.seen_ns - self.from_ns
+        self.seen_ns.saturating_sub(self.from_ns)
     }
 
-    pub(super) fn middle(&self) -> u64 {
-        self.from_ns + self.width() / 2
+    pub(super) fn middle(&self) -> HostNs {
+        self.from_ns.shifted((self.width() / 2) as i64)
     }
 }

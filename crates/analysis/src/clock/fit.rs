@@ -1,6 +1,6 @@
 //! Fits a straight line from device time to host time, by medians and votes, so garbage cannot pull it.
 
-use super::Anchor;
+use super::{Anchor, DeviceNs, HostNs};
 
 /// Healthy clocks differ in rate by less than this.
 const MAX_DRIFT: f64 = 1e-3;
@@ -10,11 +10,11 @@ const STRAY_NS: i64 = 20_000;
 /// A line from device time to host time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fit {
-    device_origin: u64,
-    host_origin: u64,
+    device_origin: DeviceNs,
+    host_origin: HostNs,
     /// Host nanoseconds to one of the device's, less one.
     stretch: f64,
-    pub(crate) first_host_ns: u64,
+    pub(crate) first_host_ns: HostNs,
     /// Device nanoseconds to one of the host's, where the run was long enough to tell it from one.
     pub rate: Option<f64>,
     /// How far from the truth the line can be over the anchors' span, if the clocks run evenly.
@@ -72,7 +72,7 @@ impl Fit {
         let stretch = rate.filter(|&rate| rate > 0.0).map_or(0.0, |rate| 1.0 / rate - 1.0);
         // The origin is the anchor with the median offset, so that it is not itself garbage.
         let mut by_offset = anchors.to_vec();
-        let offset = |it: &Anchor| it.first_ns as f64 * (1.0 + stretch) - it.from_ns as f64;
+        let offset = |it: &Anchor| it.first_ns.0 as f64 * (1.0 + stretch) - it.from_ns.0 as f64;
         let origin = by_offset
             .select_nth_unstable_by(anchors.len() / 2, |a, b| offset(a).total_cmp(&offset(b)))
             .1;
@@ -89,23 +89,20 @@ impl Fit {
                 (fit.usual(it), 1),
             ]
         };
-        fit.host_origin =
-            host_origin.wrapping_add_signed(most_voted(anchors.iter().flat_map(votes)).0);
+        fit.host_origin = host_origin.shifted(most_voted(anchors.iter().flat_map(votes)).0);
         fit.error_ns = fit.error_bound(anchors);
         fit
     }
 
     #[inline]
-    pub(crate) fn to_host(self, device_ns: u64) -> u64 {
-        let since = device_ns.wrapping_sub(self.device_origin) as i64;
-        self.host_origin
-            .wrapping_add_signed(since)
-            .wrapping_add_signed((since as f64 * self.stretch) as i64)
+    pub(crate) fn to_host(self, device_ns: DeviceNs) -> HostNs {
+        let since = device_ns.since(self.device_origin);
+        self.host_origin.shifted(since).shifted((since as f64 * self.stretch) as i64)
     }
 
     #[inline]
-    pub(crate) fn to_host_length(self, device_ns: u64) -> u64 {
-        device_ns.saturating_add_signed((device_ns as i64 as f64 * self.stretch) as i64)
+    pub(crate) fn to_host_length(self, length_ns: u64) -> u64 {
+        length_ns.saturating_add_signed((length_ns as i64 as f64 * self.stretch) as i64)
     }
 
     /// The [`rate`](Self::rate), if drift cannot explain it: the clock is in another unit, or stands still.
@@ -119,8 +116,8 @@ impl Fit {
         self.rate.is_some_and(|rate| rate <= 0.0)
     }
 
-    fn shift_to(&self, host_ns: u64, device_ns: u64) -> i64 {
-        host_ns.wrapping_sub(self.to_host(device_ns)) as i64
+    fn shift_to(&self, host_ns: HostNs, device_ns: DeviceNs) -> i64 {
+        host_ns.since(self.to_host(device_ns))
     }
 
     /// The shifts of the line that an anchor is certain to allow.
@@ -148,7 +145,7 @@ impl Fit {
             let mut plausible = ranges
                 .filter(|&range| matches!(widened(range, super::TOLERANCE_NS), [..=0, (0..)]));
             plausible.next().map(|[from, to]| {
-                (it.from_ns as f64, from.unsigned_abs().max(to.unsigned_abs()) as f64)
+                (it.from_ns.0 as f64, from.unsigned_abs().max(to.unsigned_abs()) as f64)
             })
         };
         let errors: Vec<(f64, f64)> = anchors.iter().filter_map(error).collect();
@@ -170,9 +167,9 @@ impl Fit {
 /// Whether all commands have the same times, which needs fewer commands than a slope does. One is
 /// enough if its four times are only numbered, from 0 to 3, as rusticl's are.
 fn stands_still(anchors: &[Anchor]) -> bool {
-    let [first, .., last] = anchors else { return anchors.iter().all(|it| it.last_ns <= 3) };
+    let [first, .., last] = anchors else { return anchors.iter().all(|it| it.last_ns.0 <= 3) };
     let is_apart = last.from_ns.saturating_sub(first.seen_ns) > super::TOLERANCE_NS as u64;
-    (is_apart || first.last_ns <= 3)
+    (is_apart || first.last_ns.0 <= 3)
         && anchors.iter().all(|it| (it.first_ns, it.last_ns) == (first.first_ns, first.last_ns))
 }
 
@@ -181,13 +178,12 @@ fn stands_still(anchors: &[Anchor]) -> bool {
 /// Pairs a quarter of the list apart are far enough for precision, and at most a third of them span
 /// any one step of the clock.
 fn rate(anchors: &[Anchor]) -> Option<f64> {
-    let difference = |to: u64, from: u64| to.wrapping_sub(from) as i64 as f64;
     let (mut slopes, mut doubts) = (Vec::new(), Vec::new());
     for (early, late) in anchors.iter().zip(anchors.get((anchors.len() / 4).max(1)..)?) {
-        let host = difference(late.middle(), early.middle());
+        let host = late.middle().since(early.middle()) as f64;
         let slack = (early.width() / 2 + late.width() / 2 + 1) as f64;
         if host > 2.0 * slack {
-            slopes.push(difference(late.first_ns, early.first_ns) / host);
+            slopes.push(late.first_ns.since(early.first_ns) as f64 / host);
             doubts.push(slack / (host - slack));
         }
     }

@@ -6,6 +6,7 @@
 mod anchor;
 mod fit;
 
+pub use crate::base::{DeviceNs, HostNs};
 pub use anchor::Anchor;
 pub use fit::Fit;
 
@@ -49,7 +50,7 @@ pub(crate) fn anchors(batch: &[Event]) -> FxHashMap<DeviceId, Vec<Anchor>> {
 fn best_of(group: &[Anchor]) -> [Option<Anchor>; 2] {
     let median = |mut values: Vec<u64>| *values.select_nth_unstable(group.len() / 2).1;
     // Offsets wrap around zero, so they are moved to the middle of the range.
-    let offset = |it: &Anchor| it.first_ns.wrapping_sub(it.from_ns) ^ 1 << 63;
+    let offset = |it: &Anchor| it.first_ns.0.wrapping_sub(it.from_ns.0) ^ 1 << 63;
     let usual = median(group.iter().map(offset).collect());
     let spread = median(group.iter().map(|it| offset(it).abs_diff(usual)).collect());
     let limit = spread.saturating_mul(4).saturating_add(TOLERANCE_NS as u64);
@@ -64,7 +65,7 @@ pub struct Clock {
     /// Added to the fit since the clock stepped or wandered off it.
     correction: i64,
     /// The host time of the last command that fitted.
-    confirmed_ns: u64,
+    confirmed_ns: HostNs,
     /// How far off the command just before was, if it was impossible.
     suspect: Option<i64>,
     worst_miss_ns: u64,
@@ -95,17 +96,17 @@ impl Clock {
 
     /// A device time on the host's clock.
     #[inline]
-    pub fn to_host(&self, device_ns: u64) -> u64 {
-        self.fit.to_host(device_ns).wrapping_add_signed(self.correction)
+    pub fn to_host(&self, device_ns: DeviceNs) -> HostNs {
+        self.fit.to_host(device_ns).shifted(self.correction)
     }
 
     /// What must be added to put a command between its call's start and the sight of its end.
     /// `None` if it is longer than that, wherever it is put.
     #[inline(always)]
-    fn miss(&self, event: &Event, start: u64, end: u64) -> Option<i64> {
-        let early = event.host_begin_ns().wrapping_sub(self.to_host(start)) as i64;
+    fn miss(&self, event: &Event, (start, end): (DeviceNs, DeviceNs)) -> Option<i64> {
+        let early = HostNs(event.host_begin_ns()).since(self.to_host(start));
         let Some(seen) = event.seen_ns() else { return Some(early.max(0)) };
-        let length = self.fit.to_host_length(end.checked_sub(start)?);
+        let length = self.fit.to_host_length(end.0.checked_sub(start.0)?);
         let room = seen.saturating_sub(event.host_begin_ns());
         let spare = i64::try_from(room).ok()?.checked_sub(length.try_into().ok()?)?;
         (spare >= -TOLERANCE_NS)
@@ -113,25 +114,25 @@ impl Clock {
     }
 
     /// Whether a command lies within its bounds, but for the error of the fit.
-    pub(crate) fn encloses(&self, event: &Event, (start, end): (u64, u64)) -> bool {
-        self.miss(event, start, end).is_some_and(|miss| miss.unsigned_abs() <= self.fit.error_ns)
+    pub(crate) fn encloses(&self, event: &Event, span: (DeviceNs, DeviceNs)) -> bool {
+        self.miss(event, span).is_some_and(|miss| miss.unsigned_abs() <= self.fit.error_ns)
     }
 
-    /// Whether a command can have run from `start` to `end`. `next` gives the device's next one.
+    /// Whether a command can have run for `span`. `next` gives the device's next one.
     #[inline(always)]
     pub(crate) fn accepts<'a>(
         &mut self,
         event: &Event,
-        (start, end): (u64, u64),
+        span: (DeviceNs, DeviceNs),
         next: impl FnOnce() -> Option<&'a Event>,
     ) -> bool {
-        let accepted = match self.miss(event, start, end).filter(|_| !self.fit.is_stopped()) {
+        let accepted = match self.miss(event, span).filter(|_| !self.fit.is_stopped()) {
             Some(0) => true,
             Some(miss) => self.explain(miss, event, next()),
             None => false,
         };
         if accepted {
-            (self.confirmed_ns, self.suspect) = (event.host_begin_ns(), None);
+            (self.confirmed_ns, self.suspect) = (HostNs(event.host_begin_ns()), None);
         }
         accepted
     }
@@ -140,7 +141,7 @@ impl Clock {
     #[cold]
     fn explain(&mut self, miss: i64, event: &Event, next: Option<&Event>) -> bool {
         let size = miss.unsigned_abs();
-        let wander = event.host_begin_ns().abs_diff(self.confirmed_ns) / MAX_WANDER;
+        let wander = event.host_begin_ns().abs_diff(self.confirmed_ns.0) / MAX_WANDER;
         if size <= (TOLERANCE_NS as u64 + wander).saturating_add(self.fit.error_ns) {
             self.worst_miss_ns = self.worst_miss_ns.max(size);
             if size > TOLERANCE_NS as u64 / 2 {
@@ -149,11 +150,11 @@ impl Clock {
             return true;
         }
         // A step: the clock was set, wrapped or slept. One command alone cannot show that.
-        let step = Anchor::of(event)
-            .map_or(miss, |it| it.middle().wrapping_sub(self.to_host(it.first_ns)) as i64);
+        let step =
+            Anchor::of(event).map_or(miss, |it| it.middle().since(self.to_host(it.first_ns)));
         let mut stepped = Self { correction: self.correction.wrapping_add(step), ..self.clone() };
-        let next_agrees =
-            next.and_then(|next| stepped.miss(next, next.times().start?, next.times().end?));
+        let span = |it: &Event| Some((DeviceNs(it.times().start?), DeviceNs(it.times().end?)));
+        let next_agrees = next.and_then(|next| stepped.miss(next, span(next)?));
         let last_agrees = self.suspect.replace(step).map(|last| last.wrapping_sub(step));
         let agreed = [next_agrees, last_agrees]
             .into_iter()

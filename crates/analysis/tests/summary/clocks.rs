@@ -1,7 +1,7 @@
 //! Each kind of wrong clock and wrong timestamp, beyond the cases that the null driver has.
 
 use crate::support::*;
-use kernelscope_analysis::clock::{Anchor, Clock, Fit};
+use kernelscope_analysis::clock::{Anchor, Clock, DeviceNs, Fit};
 use kernelscope_analysis::report::Report;
 use kernelscope_trace::{DeviceTimes, Event, Kind};
 use proptest::prelude::Rng;
@@ -49,7 +49,7 @@ fn any_offset_and_drift_is_recovered_within_the_stated_bound() {
 
         let clock = Clock::new(Fit::new(events.iter().filter_map(Anchor::of).collect()).unwrap());
         for event in &events {
-            let aligned = clock.to_host(event.times().start.unwrap());
+            let aligned = clock.to_host(DeviceNs(event.times().start.unwrap())).0;
             assert!(aligned.abs_diff(event.host_begin_ns() + 3000) <= clock.error_ns());
             assert!(aligned >= event.host_begin_ns());
         }
