@@ -192,6 +192,14 @@ impl Outstanding {
         self.devices.values().filter(|it| it.0 == Tracking::Queues).map(|it| it.1)
     }
 
+    /// The words of an item's API. An item without a device gets those of the devices that it could be on.
+    pub(super) fn words(&self, item: &Item) -> &'static Api {
+        let alike =
+            self.devices.values().filter(|it| (it.0 == Tracking::Streams) == item.on_streams);
+        let own = item.device.and_then(|id| self.devices.get(&id));
+        own.map_or_else(|| Api::common(alike.map(|it| it.1)), |it| it.1)
+    }
+
     fn reserve(&mut self, record: Record<'_>, free_bytes: &mut usize) -> bool {
         let left = free_bytes.checked_sub(2 * size_of::<Item>() + size_of_val(record.waits));
         *free_bytes = left.unwrap_or(*free_bytes);

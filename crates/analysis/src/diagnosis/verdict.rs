@@ -104,8 +104,9 @@ fn of_hang<'a>(graph: &Graph<'a>, calls: &[usize], fate: Fate) -> Verdict<'a> {
     let gate = graph.gates_before(root).last().map(|index| &items[index]);
     if let Some(gate) = gate.filter(|_| !suspects.is_empty()) {
         message += &format!(
-            " But {} came earlier and its end is not recorded, so that call may be blocking the stream.",
-            subject(work, gate)
+            " But {} came earlier and its end is not recorded, so that call may be blocking the {}.",
+            subject(work, gate),
+            work.words(gate).queue
         );
     }
     let mut running = graph.roots(Cause::Running).map(|index| &items[index]);
@@ -124,8 +125,8 @@ fn of_hang<'a>(graph: &Graph<'a>, calls: &[usize], fate: Fate) -> Verdict<'a> {
     Verdict { cause, message, suspects }
 }
 
-fn on_queue(item: &Item) -> String {
-    let noun = if item.on_streams { "stream" } else { "queue" };
+fn on_queue(work: &Outstanding, item: &Item) -> String {
+    let noun = work.words(item).queue;
     item.queue.map(|id| format!(" on {noun} {}", id.get())).unwrap_or_default()
 }
 
@@ -133,7 +134,7 @@ fn on_queue(item: &Item) -> String {
 pub(super) fn subject(work: &Outstanding, item: &Item) -> String {
     let kind = if item.kind == Kind::Kernel { "Kernel " } else { "" };
     let name = work.short_name(item).unwrap_or(work.name(item.name));
-    format!("{kind}{name}{}", on_queue(item))
+    format!("{kind}{name}{}", on_queue(work, item))
 }
 
 fn crash<'a>(
@@ -179,7 +180,7 @@ fn crash<'a>(
 fn explain(graph: &Graph<'_>, root: &Item, cause: Cause, fate: Fate) -> String {
     let (has, is) = if fate == Fate::Live { ("has", "is") } else { ("had", "was") };
     let (thread, name) = (root.thread, graph.work.name(root.name));
-    let (what, queue) = (subject(graph.work, root), on_queue(root));
+    let (what, queue) = (subject(graph.work, root), on_queue(graph.work, root));
     let still = duration(graph.stall_ns(root).unwrap_or(0) as f64);
     let Api { flush_call, complete_event_call, .. } = Api::common(graph.work.queue_apis());
     match cause {
@@ -187,7 +188,8 @@ fn explain(graph: &Graph<'_>, root: &Item, cause: Cause, fate: Fate) -> String {
             "Work {is} held up by a user event that thread {thread} created and no thread {has} completed. Complete the event with {complete_event_call}."
         ),
         Cause::Running if root.on_streams => format!(
-            "{what} {is} the oldest unfinished command on its stream, where nothing {has} finished for {still}."
+            "{what} {is} the oldest unfinished command on its {}, where nothing {has} finished for {still}.",
+            graph.work.words(root).queue
         ),
         Cause::Running => format!(
             "{what} was still running when last checked, and nothing on its queue had ended for {still}. The command is very slow, or never ends."
