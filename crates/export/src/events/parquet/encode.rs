@@ -46,8 +46,8 @@ impl Encoder {
                 Per::Row(position) => &group.row_columns[position],
                 Per::Shape(position) => {
                     self.expanded.clear();
-                    for (row, &shape) in group.rows.iter().enumerate() {
-                        self.expanded.push(row, group.shapes[shape as usize][position]);
+                    for (shape, rows) in &group.runs {
+                        self.expanded.fill(rows.clone(), group.shapes[*shape][position]);
                     }
                     &self.expanded
                 }
@@ -83,11 +83,11 @@ fn constant(group: &Group, column_type: ColumnType, per: Per) -> Option<Constant
         ColumnType::Text | ColumnType::List => group.pool.values[word as usize].data().to_vec(),
         _ => word.to_le_bytes().to_vec(),
     });
-    Some((group.rows.len(), value))
+    Some((group.rows, value))
 }
 
 fn write_column(writer: &mut ColumnWriter<'_>, column: &Column, group: &Group) -> Result<usize> {
-    let (levels, words) = (&column.levels[..group.rows.len()], column.words.iter().copied());
+    let (levels, words) = (&column.levels[..group.rows], column.words.iter().copied());
     let pooled = words.clone().map(|word| &group.pool.values[word as usize]);
     match writer {
         ColumnWriter::ByteArrayColumnWriter(writer) => write_texts(writer, levels, pooled),

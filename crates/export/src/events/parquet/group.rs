@@ -10,6 +10,7 @@ use kernelscope_trace::attributes::Value;
 use parquet::data_type::ByteArray;
 use rustc_hash::FxHashMap;
 use std::io;
+use std::ops::Range;
 
 const MAX_ROWS: usize = 1 << 17;
 /// A group ends early at this size if its events all differ, for example in their metadata.
@@ -83,6 +84,14 @@ impl Column {
         }
     }
 
+    #[inline]
+    pub(super) fn fill(&mut self, rows: Range<usize>, word: Option<i64>) {
+        if let Some(word) = word {
+            self.words.resize(self.words.len() + rows.len(), word);
+            self.levels[rows].fill(1);
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.levels.fill(0);
         self.words.clear();
@@ -95,34 +104,40 @@ pub(super) struct Group {
     pub(super) row_columns: [Column; TIMES.len() + MEMORY.len() + IDS.len()],
     /// The cells of each shape.
     pub(super) shapes: Vec<[Option<i64>; SHAPE_COLUMNS]>,
-    /// Each row's index in `shapes`.
-    pub(super) rows: Vec<u32>,
+    /// Each run of rows that have one shape: the index in `shapes`, and the rows.
+    pub(super) runs: Vec<(usize, Range<usize>)>,
+    pub(super) rows: usize,
     pub(super) pool: Pool,
-    shape_indices: FxHashMap<Shape, u32>,
+    shape_indices: FxHashMap<Shape, usize>,
+    last_shape: Option<Shape>,
 }
 
 impl Group {
     pub(super) fn is_full(&self) -> bool {
-        self.rows.len() >= MAX_ROWS
-            || self.pool.bytes + size_of_val(&*self.shapes) >= MAX_SHAPE_BYTES
+        self.rows >= MAX_ROWS || self.pool.bytes + size_of_val(&*self.shapes) >= MAX_SHAPE_BYTES
     }
 
     pub(super) fn clear(&mut self) {
         self.row_columns.iter_mut().for_each(Column::clear);
         self.shapes.clear();
-        self.rows.clear();
+        self.runs.clear();
         self.shape_indices.clear();
-        self.pool = Pool::default();
+        (self.pool, self.rows, self.last_shape) = Default::default();
     }
 
     #[inline]
     pub(super) fn add(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<()> {
-        let (row, shape) = (self.rows.len(), entry.shape());
-        let index = match shape.as_ref().and_then(|shape| self.shape_indices.get(shape)) {
-            Some(&index) => index,
-            None => self.add_shape(entry, origin_unix_ns)?,
-        };
-        self.rows.push(index);
+        let (row, shape) = (self.rows, entry.shape());
+        self.rows += 1;
+        match self.runs.last_mut() {
+            Some((_, rows)) if shape.is_some() && shape == self.last_shape => rows.end += 1,
+            _ => {
+                let known = shape.and_then(|shape| self.shape_indices.get(&shape).copied());
+                let index = known.map_or_else(|| self.add_shape(entry, origin_unix_ns), Ok)?;
+                self.runs.push((index, row..row + 1));
+                self.last_shape = shape;
+            }
+        }
         let (times, rest) = self.row_columns.split_at_mut(TIMES.len());
         let (memory, ids) = rest.split_at_mut(MEMORY.len());
         columns::visit_times(entry, filler(times, row, &mut self.pool, entry))?;
@@ -133,7 +148,7 @@ impl Group {
     }
 
     #[inline(never)]
-    fn add_shape(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<u32> {
+    fn add_shape(&mut self, entry: &Entry<'_>, origin_unix_ns: Option<u64>) -> io::Result<usize> {
         let (mut cells, mut next) = ([None; SHAPE_COLUMNS], 0);
         let mut push = |_, cell: Cell<'_>| {
             cells[next] = self.pool.word(entry, cell)?;
@@ -143,7 +158,7 @@ impl Group {
         columns::visit_identity(entry, &mut push)?;
         columns::visit_context(entry, &mut push)?;
         push("origin_unix_ns", origin_unix_ns.into())?;
-        let index = self.shapes.len() as u32;
+        let index = self.shapes.len();
         self.shapes.push(cells);
         self.shape_indices.extend(entry.shape().map(|shape| (shape, index)));
         Ok(index)

@@ -22,7 +22,7 @@ fn collect_groups(events: &mut Events, deliver: Deliver<'_, Group>) -> Result<()
             deliver(&mut group)?;
         }
     }
-    if group.rows.is_empty() { Ok(()) } else { deliver(&mut group) }
+    if group.rows == 0 { Ok(()) } else { deliver(&mut group) }
 }
 
 /// What a reader needs to know before it trusts the rows.
