@@ -26,6 +26,13 @@ pub(crate) fn is_past_limit(event: &Event) -> bool {
     event.flags().has(Flags::COUNT_ONLY) && !event.flags().has(Flags::SKIPPED)
 }
 
+/// Whether a command's stored times are on its device's own clock, and so need aligning. A recorder
+/// stores when it saw a command end only for such times.
+#[inline]
+pub(crate) fn has_device_clock(command: &Event) -> bool {
+    command.seen_ns().is_some()
+}
+
 /// The host time at which a call returned, a range ended or a count was closed.
 #[inline]
 pub(crate) fn returned_ns(event: &Event) -> Option<u64> {

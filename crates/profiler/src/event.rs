@@ -1,7 +1,7 @@
 //! One profiled event, as a caller reads or builds it.
 
 use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
-use kernelscope_analysis::timeline::{Entry, starts_latency};
+use kernelscope_analysis::timeline::Entry;
 use kernelscope_analysis::units;
 use kernelscope_export::text::printable;
 use kernelscope_trace::DeviceTimes;
@@ -82,6 +82,8 @@ pub struct ProfiledEvent {
     /// How the event accessed memory. If a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
     pub(crate) raw: Option<DeviceTimes>,
+    /// Whether the trace's reader counted the latency from the start of the call.
+    pub(crate) waits_from_call: bool,
 }
 
 /// A command's timestamps as its driver gave them: on the device's clock, and unchecked.
@@ -171,6 +173,7 @@ impl ProfiledEvent {
             error_code: None,
             memory: None,
             raw: None,
+            waits_from_call: false,
         }
     }
 
@@ -209,6 +212,7 @@ impl ProfiledEvent {
             error_code: entry.error_code(),
             memory: entry.access.map(MemoryAccess::of),
             raw: entry.raw_times(),
+            waits_from_call: entry.latency_ns().is_some() && entry.event.times().queued.is_none(),
         }
     }
 
@@ -245,7 +249,7 @@ impl ProfiledEvent {
     /// The time from being queued to starting. CUDA gives no queued time, so a CUDA command's
     /// latency counts from the start of its API call.
     pub fn latency(&self) -> Option<Duration> {
-        let call = self.call.as_ref().filter(|call| self.on_device && starts_latency(&call.name));
+        let call = self.call.as_ref().filter(|_| self.waits_from_call);
         between(self.queued_ns.or(call.map(|call| call.begin_ns)), self.start_ns)
     }
 

@@ -47,6 +47,11 @@ impl Batch {
         })
     }
 
+    /// Whether any event has a wait list or attributes.
+    pub fn has_tails(&self) -> bool {
+        !self.waits.is_empty() || !self.attributes.is_empty()
+    }
+
     /// Empties the batch, and keeps its memory.
     pub fn clear(&mut self) {
         self.process = None;

@@ -7,16 +7,12 @@ use hdrhistogram::Histogram;
 const HISTOGRAM_DIGITS: u8 = 2;
 /// The most that a histogram can hold. It is 146 years.
 const HISTOGRAM_MAX: u64 = u64::MAX / 4;
-const STAGED_SAMPLES: usize = 16;
 
 /// Durations in nanoseconds. Each counts as often as its weight says.
 #[derive(Clone, Debug, Default)]
 pub struct Distribution {
     moments: Moments,
     samples: Vec<u64>,
-    /// Samples move from here to the list together. With thousands of lists, each write misses the cache.
-    staged: [u64; STAGED_SAMPLES],
-    staged_count: usize,
     weighted: Vec<(u64, u64)>,
     histogram: Option<Box<Histogram<u64>>>,
 }
@@ -46,55 +42,39 @@ impl Distribution {
         self.keep(ns, weight);
     }
 
+    /// Adds durations that each count once.
+    #[inline]
+    pub(crate) fn add_all(&mut self, durations_ns: &[u32]) {
+        self.moments.add_all(durations_ns);
+        if self.histogram.is_none() {
+            return self.samples.extend(durations_ns.iter().map(|&ns| u64::from(ns)));
+        }
+        // A device's timer is coarse, so short launches often have equal durations.
+        for equal in durations_ns.chunk_by(|a, b| a == b) {
+            self.keep(equal[0].into(), equal.len() as u64);
+        }
+    }
+
     #[inline]
     fn keep(&mut self, ns: u64, weight: u64) {
         match &mut self.histogram {
             // It grows as needed, so with the value capped this cannot fail.
             Some(histogram) => drop(histogram.record_n(ns.min(HISTOGRAM_MAX), weight)),
-            None if weight == 1 => {
-                self.staged[self.staged_count] = ns;
-                self.staged_count = (self.staged_count + 1) % STAGED_SAMPLES;
-                if self.staged_count == 0 {
-                    self.samples.extend_from_slice(&self.staged);
-                }
-            }
+            None if weight == 1 => self.samples.push(ns),
             None => self.weighted.push((ns, weight)),
-        }
-    }
-
-    /// Adds all of another distribution.
-    pub fn merge(&mut self, other: &Self) {
-        self.moments.merge(&other.moments);
-        if other.histogram.is_some() {
-            self.compact();
-        }
-        other.for_each_kept(|ns, weight| self.keep(ns, weight));
-    }
-
-    fn for_each_kept(&self, mut visit: impl FnMut(u64, u64)) {
-        self.samples.iter().chain(&self.staged[..self.staged_count]).for_each(|&ns| visit(ns, 1));
-        self.weighted.iter().for_each(|&(ns, weight)| visit(ns, weight));
-        if let Some(histogram) = &self.histogram {
-            for bucket in histogram.iter_recorded() {
-                visit(
-                    histogram.median_equivalent(bucket.value_iterated_to()),
-                    bucket.count_at_value(),
-                );
-            }
         }
     }
 
     /// How many durations are held one by one.
     #[inline]
     pub(crate) fn kept(&self) -> usize {
-        self.samples.len() + self.staged_count + self.weighted.len()
+        self.samples.len() + self.weighted.len()
     }
 
     /// Gives up exact percentiles for memory that does not grow.
     pub(crate) fn compact(&mut self) {
         if self.histogram.is_none() {
             self.histogram = Histogram::new(HISTOGRAM_DIGITS).ok().map(Box::new);
-            self.samples.extend(&self.staged[..std::mem::take(&mut self.staged_count)]);
             let samples = std::mem::take(&mut self.samples).into_iter().map(|ns| (ns, 1));
             for (ns, weight) in samples.chain(std::mem::take(&mut self.weighted)) {
                 self.keep(ns, weight);
@@ -110,8 +90,14 @@ impl Distribution {
     /// The function from a fraction to its percentile, unless there are no durations.
     pub fn percentiles(&self) -> Option<impl Fn(f64) -> f64> {
         let (min_ns, max_ns) = self.moments.range_ns()?;
-        let mut sorted = Vec::with_capacity(self.kept());
-        self.for_each_kept(|ns, weight| sorted.push((ns.clamp(min_ns, max_ns), weight)));
+        let mut sorted = Vec::from_iter(self.samples.iter().map(|&ns| (ns, 1)));
+        sorted.extend(&self.weighted);
+        if let Some(histogram) = &self.histogram {
+            sorted.extend(histogram.iter_recorded().map(|bucket| {
+                let middle = histogram.median_equivalent(bucket.value_iterated_to());
+                (middle.clamp(min_ns, max_ns), bucket.count_at_value())
+            }));
+        }
         sorted.sort_unstable_by_key(|&(ns, _)| ns);
         let at_rank = move |rank: u64| {
             let mut below = 0;

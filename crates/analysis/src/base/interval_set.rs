@@ -71,6 +71,8 @@ pub(crate) struct IntervalStream<T = WallNs> {
     /// A valid set, unless `is_unsorted`.
     set: IntervalSet<T>,
     is_unsorted: bool,
+    /// No interval so far ends after this time.
+    latest_end: T,
     /// How many intervals the last take left.
     backlog: usize,
 }
@@ -78,6 +80,11 @@ pub(crate) struct IntervalStream<T = WallNs> {
 impl<T: Copy + Ord + Sub<Output = u64>> IntervalStream<T> {
     #[inline(always)]
     pub(crate) fn add(&mut self, start: T, end: T) {
+        if self.latest_end < start && start < end {
+            self.latest_end = end;
+            return self.set.0.push((start, end));
+        }
+        self.latest_end = self.latest_end.max(end);
         match self.set.0.last_mut() {
             _ if start >= end => {}
             Some(last) if start <= last.1 && start >= last.0 => last.1 = last.1.max(end),
@@ -114,9 +121,10 @@ impl<T: Copy + Ord + Sub<Output = u64>> IntervalStream<T> {
     /// Takes the covered time before `time`.
     pub(crate) fn take_until(&mut self, time: T) -> IntervalSet<T> {
         let ended = self.covered().0.partition_point(|&(_, end)| end <= time);
-        let mut earlier = Vec::new();
-        earlier.extend_from_slice(&self.set.0[..ended]);
-        self.set.0.drain(..ended);
+        let mut later = Vec::with_capacity(2 * (self.len() - ended).max(ended));
+        later.extend_from_slice(&self.set.0[ended..]);
+        let mut earlier = std::mem::replace(&mut self.set.0, later);
+        earlier.truncate(ended);
         if let Some((start, _)) = self.set.0.first_mut().filter(|(start, _)| *start < time) {
             earlier.push((std::mem::replace(start, time), time));
         }

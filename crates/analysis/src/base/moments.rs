@@ -26,6 +26,21 @@ impl Moments {
         self.squares += weight as f64 * distance * distance;
     }
 
+    /// Adds durations that each count once.
+    #[inline]
+    pub(super) fn add_all(&mut self, durations_ns: &[u32]) {
+        let Some((&first, rest)) = durations_ns.split_first() else { return };
+        self.add(first.into(), 1);
+        let ((mut min, mut max), mut total) = (self.range.unwrap_or_default(), 0);
+        for ns in rest.iter().map(|&ns| u64::from(ns)) {
+            (min, max, total) = (min.min(ns), max.max(ns), total + ns);
+            self.squares += (ns.abs_diff(self.origin) as f64).powi(2);
+        }
+        self.range = Some((min, max));
+        self.weight = self.weight.saturating_add(rest.len() as u64);
+        self.total = self.total.saturating_add(total.into());
+    }
+
     /// Adds all of `other`.
     pub fn merge(&mut self, other: &Self) {
         let Some((other_min, other_max)) = other.range else { return };

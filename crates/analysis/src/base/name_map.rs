@@ -11,7 +11,7 @@ pub(crate) struct NameMap<V> {
     all: FxHashMap<u64, V>,
 }
 
-impl<V: Copy> NameMap<V> {
+impl<V: Clone> NameMap<V> {
     /// The value of `key`, which must differ for different names. `make` gives a new key's value.
     #[inline(always)]
     pub(crate) fn get(&mut self, name: Option<NameId>, key: u64, make: impl FnOnce() -> V) -> &V {
@@ -23,11 +23,15 @@ impl<V: Copy> NameMap<V> {
         &self.latest[slot(&self.latest)].1
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     #[inline(never)]
     fn refill(&mut self, id: usize, key: u64, make: impl FnOnce() -> V) {
-        let value = *self.all.entry(key).or_insert_with(make);
+        let value = self.all.entry(key).or_insert_with(make).clone();
         let slots = (2 * self.all.len()).next_power_of_two().max(16);
-        self.latest.resize(slots, (key, value));
+        self.latest.resize(slots, (key, value.clone()));
         self.latest[id & (slots - 1)] = (key, value);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 /// The filled buffers that may wait for the consumer.
-const WAITING_BUFFERS: usize = 2;
+const WAITING_BUFFERS: usize = 4;
 
 /// Runs `produce` on this thread and `consume` on another. `produce` gets a function that sends a
 /// buffer to the consumer, and leaves a new or consumed buffer in its place.

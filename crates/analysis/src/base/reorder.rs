@@ -5,46 +5,43 @@
 
 use super::WallNs;
 use std::collections::BTreeMap;
+use std::mem::{replace, take};
+use std::ops::Range;
 
 pub(crate) trait Ordered {
     fn time(&self) -> WallNs;
 
-    /// Whether the item comes after all others of the same time. Other ties keep their arrival order.
-    fn is_last_of_its_time(&self) -> bool {
-        false
+    /// Orders the items of one time. Items of equal rank keep their arrival order.
+    fn rank(&self) -> u128 {
+        0
     }
 }
 
-type Key = (WallNs, bool);
+type Key = (WallNs, u128);
 
 #[inline]
 fn key(item: &impl Ordered) -> Key {
-    (item.time(), item.is_last_of_its_time())
+    (item.time(), item.rank())
 }
 
-#[inline]
-fn is_ready(time: WallNs, watermark: WallNs) -> bool {
-    time < watermark || watermark == WallNs::MAX
-}
-
-fn sort<T: Ordered>(items: &mut [T]) {
-    if !items.is_sorted_by(|a, b| a.time() < b.time() || key(a) <= key(b)) {
-        items.sort_by_key(key);
-    }
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Reorder<T> {
     /// What has been pushed since the last release.
     newest: Vec<T>,
     /// Each run's items and the position of its next item, by that item's key and the run's number.
     runs: BTreeMap<(Key, u64), (Vec<T>, usize)>,
     runs_made: u64,
+    /// The number and the items of the run that is being released, and the positions of its ready items.
+    current: (u64, Vec<T>),
+    ready: Range<usize>,
+    /// Runs that have been released, whose memory is used again.
+    spent: Vec<Vec<T>>,
 }
 
 impl<T> Default for Reorder<T> {
     fn default() -> Self {
-        Self { newest: Vec::new(), runs: BTreeMap::new(), runs_made: 0 }
+        let (newest, runs, current, spent) = Default::default();
+        Self { newest, runs, runs_made: 0, current, ready: 0..0, spent }
     }
 }
 
@@ -54,49 +51,63 @@ impl<T: Ordered> Reorder<T> {
         self.newest.push(item);
     }
 
+    /// Adds `items` without copying them. In their place it leaves released items, to be overwritten.
+    pub(crate) fn exchange(&mut self, items: &mut Vec<T>) {
+        if !items.is_sorted_by(|a, b| a.time() < b.time() || key(a) <= key(b)) {
+            items.sort_by_key(key);
+        }
+        let Some(first) = items.first().map(key) else { return };
+        items.shrink_to_fit();
+        self.runs_made += 1;
+        let run = replace(items, self.spent.pop().unwrap_or_default());
+        self.runs.insert((first, self.runs_made), (run, 0));
+    }
+
+    /// The earliest item, if it is before the watermark.
+    #[inline]
+    pub(crate) fn peek(&mut self, watermark: WallNs) -> Option<&T> {
+        if self.ready.is_empty() {
+            self.find_ready(watermark);
+        }
+        self.current.1[self.ready.clone()].first()
+    }
+
+    /// Takes the item that [`peek`](Self::peek) has found.
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<&T> {
+        self.current.1.get(self.ready.next()?)
+    }
+
     /// Gives `visit` every item that is before the watermark, in order and a slice at a time.
     pub(crate) fn release(&mut self, watermark: WallNs, mut visit: impl FnMut(&mut [T])) {
-        sort(&mut self.newest);
-        if let Some(first) = self.newest.first().map(key) {
-            self.runs_made += 1;
-            self.runs.insert((first, self.runs_made), (std::mem::take(&mut self.newest), 0));
-        }
-        while let Some(run) =
-            self.runs.first_entry().filter(|run| is_ready(run.key().0.0, watermark))
-        {
-            let ((_, number), (mut items, start)) = run.remove_entry();
-            let next_run = self.runs.keys().next();
-            let is_next = |item: &&T| {
-                is_ready(item.time(), watermark)
-                    && next_run.is_none_or(|&it| (key(*item), number) < it)
-            };
-            let end = start + items[start..].iter().take_while(is_next).count();
-            visit(&mut items[start..end]);
-            if let Some(next) = items.get(end).map(key) {
-                self.runs.insert((next, number), (items, end));
-            }
+        while self.peek(watermark).is_some() {
+            visit(&mut self.current.1[self.ready.clone()]);
+            self.ready.start = self.ready.end;
         }
     }
 
-    /// Adds `items` and releases. Items that are in order and ready, as most are, are not copied.
-    pub(crate) fn pass_through(
-        &mut self,
-        items: &mut [T],
-        watermark: WallNs,
-        mut visit: impl FnMut(&mut [T]),
-    ) where
-        T: Copy,
-    {
-        sort(items);
-        let held_from = self.runs.keys().next().map_or(watermark, |run| run.0.0.min(watermark));
-        let ready = if self.newest.is_empty() {
-            items.partition_point(|it| it.time() < held_from)
-        } else {
-            0
+    /// Finds the run that has the earliest item, and how many of the run's items come before all others.
+    fn find_ready(&mut self, watermark: WallNs) {
+        let ((number, items), released) = (take(&mut self.current), take(&mut self.ready).end);
+        match items.get(released).map(key) {
+            Some(next) => drop(self.runs.insert((next, number), (items, released))),
+            None => self.spent.extend((released != 0).then_some(items)),
+        }
+        let mut newest = take(&mut self.newest);
+        self.exchange(&mut newest);
+        newest.clear();
+        self.newest = newest;
+
+        let is_ready = |time| time < watermark || watermark == WallNs::MAX;
+        let Some(run) = self.runs.first_entry().filter(|run| is_ready(run.key().0.0)) else {
+            return;
         };
-        visit(&mut items[..ready]);
-        self.newest.extend_from_slice(&items[ready..]);
-        self.release(watermark, visit);
+        let (((_, number), (items, start)), next_run) =
+            (run.remove_entry(), self.runs.keys().next());
+        let is_next =
+            |item: &T| is_ready(item.time()) && next_run.is_none_or(|&it| (key(item), number) < it);
+        self.ready = start..start + items[start..].partition_point(is_next);
+        self.current = (number, items);
     }
 }
 
@@ -117,9 +128,16 @@ mod tests {
         #[test]
         fn items_leave_as_a_stable_sort_would_order_them(delays in prop::collection::vec(0..12_u64, 0..90)) {
             let mut items = Vec::from_iter(delays.iter().enumerate().map(|(at, delay)| (at as u64 / 3 + delay, at)));
-            let (mut reorder, mut found) = (Reorder::default(), Vec::new());
-            for (block, passed) in items.clone().chunks_mut(6).zip(1..) {
-                reorder.pass_through(block, WallNs(2 * passed), |ready| found.extend_from_slice(ready));
+            let (mut reorder, mut found) = (Reorder::default(), Vec::<(u64, usize)>::new());
+            for (block, passed) in items.chunks(6).zip(1..) {
+                match passed % 2 {
+                    0 => reorder.exchange(&mut block.to_vec()),
+                    _ => block.iter().for_each(|&item| reorder.push(item)),
+                }
+                if reorder.peek(WallNs(2 * passed)).is_some() {
+                    found.extend(reorder.pop());
+                }
+                reorder.release(WallNs(2 * passed), |ready| found.extend_from_slice(ready));
             }
             reorder.release(WallNs::MAX, |ready| found.extend_from_slice(ready));
             items.sort_unstable();

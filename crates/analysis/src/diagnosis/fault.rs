@@ -5,7 +5,7 @@ use super::suspects;
 use super::verdict::subject;
 use crate::resolve::name_of;
 use kernelscope_trace::attributes::{self, key};
-use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record, State};
+use kernelscope_trace::{Batch, DeviceId, Flags, Kind, Record};
 
 /// The first call that returned such an error.
 #[derive(Debug)]
@@ -32,11 +32,6 @@ impl Fault {
             device: event.device(),
             reported_ns: event.host_last_ns(),
         })
-    }
-
-    pub(super) fn is_in(batch: &Batch) -> bool {
-        batch.events().iter().any(|it| it.status().state() == Some(State::Refused))
-            && batch.records().any(|it| attributes::get(it.attributes, key::FAULT).is_some())
     }
 
     /// Whether an item is a command that the fault cut short. Such a command stays open for ever.

@@ -9,9 +9,9 @@ mod verdict;
 use crate::report::{Cause, Diagnosis, OpenCall, Queue, Report};
 use crate::resolve::recording;
 use crate::rotation::is_rotated;
-use fault::Fault;
 use graph::Graph;
-use kernelscope_trace::{Api, Batch, Error, Exit, Kind, ProcessId, QueueId, State, Trace};
+use kernelscope_trace::attributes::{self, key};
+use kernelscope_trace::{Api, Batch, Error, Exit, Kind, ProcessId, QueueId, Record, State, Trace};
 use outstanding::{Item, MAX_BYTES, Outstanding, ShortNames, Tracking};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +27,7 @@ type Processes = BTreeMap<Option<ProcessId>, Outstanding>;
 pub(crate) struct Examiner {
     /// One for each trace.
     traces: Vec<Option<Processes>>,
-    /// The positions of the other traces in which a fault was found.
+    /// The positions of the traces in which a fault was found.
     with_faults: BTreeSet<usize>,
     free_bytes: usize,
 }
@@ -42,7 +42,12 @@ impl Examiner {
     pub(crate) fn add(&mut self, index: usize, batch: &Batch) {
         if let Some(processes) = &mut self.traces[index] {
             processes.entry(batch.process).or_default().add(batch, &mut self.free_bytes);
-        } else if Fault::is_in(batch) {
+        }
+    }
+
+    /// Takes in a refused call of the trace at `index`, which may report a fault.
+    pub(crate) fn note_refusal(&mut self, index: usize, record: &Record<'_>) {
+        if attributes::get(record.attributes, key::FAULT).is_some() {
             self.with_faults.insert(index);
         }
     }

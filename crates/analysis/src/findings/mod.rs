@@ -74,7 +74,7 @@ macro_rules! rules {
         }
 
         impl Rules {
-            #[inline]
+            #[inline(always)]
             pub(crate) fn observe(&mut self, event: &ResolvedEvent) {
                 let Some(row) = event.row else { return };
                 $(self.$module.observe(event, row);)*

@@ -10,7 +10,7 @@ use kernelscope_trace::{Api, Batch, Error, Kind, Record};
 
 impl Pass for Anomalies {
     fn read(&mut self, block: &Block<'_>) {
-        for (event, record) in block.iter().filter(|(event, _)| event.is_in_window) {
+        for (event, record) in block.unusual().filter(|(event, _)| event.is_in_window) {
             match event.outcome {
                 Outcome::Timed(timing) if !event.is_only_counted => {
                     self.out_of_order += u64::from(timing.out_of_order);

@@ -9,6 +9,8 @@ impl Pass for Examiner {
         if block.begins_batch {
             self.add(block.trace, block.batch);
         }
+        let refused = block.unusual().filter(|(event, _)| event.is_refused());
+        refused.for_each(|(_, record)| self.note_refusal(block.trace, record));
     }
 
     fn conclude(self: Box<Self>, draft: &mut Draft<'_>) -> Result<(), Error> {

@@ -7,19 +7,18 @@ use super::rows::Rows;
 use super::{Block, Pass, Passes, Scope, WindowEdges};
 use crate::base::{HostNs, Ordered, Reorder, ToWallClock, WallNs, pipeline};
 use crate::clock::starts_watermark;
-use crate::resolve::{BatchReader, History, ResolvedEvent, Resolver};
-use kernelscope_trace::{Batch, Error, Kind, Record, Trace};
+use crate::outcome::Outcome;
+use crate::resolve::{BLOCK_EVENTS, BatchReader, History, ResolvedEvent, Resolver, for_each_block};
+use kernelscope_trace::{Batch, Error, Kind, Trace};
 
-const BLOCK_EVENTS: usize = 128;
-/// Waking the second thread costs as much as many events, so blocks are sent together.
-const PARCEL_EVENTS: usize = 4096;
+/// Waking the second thread costs as much as many events, so this many blocks are sent together.
+const PARCEL_BLOCKS: usize = 32;
 
-/// Blocks of events on their way to the second thread.
+/// Blocks of events on their way to the second thread, each with the watermark after it.
 #[derive(Default)]
 struct Parcel {
-    events: Vec<ResolvedEvent>,
-    /// Where each block ends, and the watermark after it.
-    blocks: Vec<(usize, WallNs)>,
+    blocks: [(Vec<ResolvedEvent>, WallNs); PARCEL_BLOCKS],
+    filled: usize,
 }
 
 impl Ordered for ResolvedEvent {
@@ -43,36 +42,45 @@ pub(crate) fn run(
         CallFeed { passes: observers, reorder: Reorder::default(), history, gathered: Vec::new() };
     let produce = |send: &mut dyn FnMut(&mut Parcel)| {
         let (mut reader, mut parcel) = (BatchReader::new(traces, resolver), Parcel::default());
-        let mut has_gaps = false;
+        let (mut has_gaps, mut unusual) = (false, Vec::new());
         while let Some(next) = reader.read(traces)? {
             let (trace, batch) = (next.trace, &reader.batch);
             let Some(process) = resolver.begin_batch(trace, batch) else { continue };
-            let (mut unread, mut records) = (batch.records(), Vec::with_capacity(BLOCK_EVENTS));
-            let watermarks = watermarks(batch, resolver.sources[trace].to_wall_clock, &reader);
-            let blocks = batch.events().chunks(BLOCK_EVENTS).zip(watermarks.into_iter().rev());
-            for (index, (stored, watermark)) in blocks.enumerate() {
-                records.clear();
-                records.extend(stored.iter().map(|it| unread.next().unwrap_or(Record::plain(it))));
-                let (records, start) = (records.as_slice(), parcel.events.len());
-                resolver.resolve(process, batch, index * BLOCK_EVENTS, records, &mut parcel.events);
-                let events = &mut parcel.events[start..];
+            let mut watermarks = watermarks(batch, resolver.sources[trace].to_wall_clock, &reader);
+            for_each_block(batch, |first, records| {
+                let (events, watermark) = &mut parcel.blocks[parcel.filled];
+                *watermark = watermarks.pop().unwrap_or_default();
+                resolver.resolve(process, batch, first, records, events);
                 if let Some(window) = &mut window {
                     window.select(records, events, resolver.source_of(process));
                 }
                 rows.add(process, batch, records, events);
-                let begins_batch = index == 0;
-                let block =
-                    Block { resolver, trace, batch, begins_batch, records, events, watermark };
+                unusual.clear();
+                unusual.extend((0..events.len()).filter(|&at| !is_usual(&events[at])));
+                let (unusual, watermark) = (unusual.as_slice(), *watermark);
+                let block = Block {
+                    resolver,
+                    trace,
+                    batch,
+                    begins_batch: first == 0,
+                    records,
+                    events,
+                    unusual,
+                    watermark,
+                };
                 readers.iter_mut().for_each(|pass| pass.read(&block));
 
-                has_gaps |= keep_calls(&mut parcel.events, start, scope);
-                parcel.blocks.push((parcel.events.len(), watermark));
-                if parcel.events.len().max(parcel.blocks.len()) >= PARCEL_EVENTS {
+                if !unusual.iter().all(|&at| is_observed(&events[at])) {
+                    has_gaps |= keep_calls(events, scope);
+                }
+                parcel.filled += 1;
+                if parcel.filled == PARCEL_BLOCKS {
                     send(&mut parcel);
                 }
-            }
+            });
         }
-        parcel.blocks.push((parcel.events.len(), WallNs::MAX));
+        parcel.blocks[parcel.filled] = (Vec::new(), WallNs::MAX);
+        parcel.filled += 1;
         send(&mut parcel);
         Ok(has_gaps)
     };
@@ -90,13 +98,21 @@ fn watermarks(batch: &Batch, to_wall_clock: ToWallClock, reader: &BatchReader) -
     blocks.collect()
 }
 
-/// Takes out of the block at `start` what [`Passes::observers`] do not get. Gives whether the block had
+/// Whether [`Passes::observers`] are certain to get the event as it is.
+#[inline]
+fn is_observed(event: &ResolvedEvent) -> bool {
+    event.is_in_window && !event.is_only_counted && !event.is_refused()
+}
+
+#[inline]
+fn is_usual(event: &ResolvedEvent) -> bool {
+    let is_in_order = matches!(event.outcome, Outcome::Timed(timing) if !timing.out_of_order);
+    event.kind == Kind::Kernel && is_in_order && is_observed(event)
+}
+
+/// Takes out of a block what [`Passes::observers`] do not get. Gives whether the block had
 /// counts of calls or commands.
-fn keep_calls(events: &mut Vec<ResolvedEvent>, start: usize, scope: &Scope) -> bool {
-    let is_plain = |it: &ResolvedEvent| it.is_in_window && !it.is_only_counted && !it.is_refused();
-    if events[start..].iter().all(is_plain) {
-        return false;
-    }
+fn keep_calls(events: &mut Vec<ResolvedEvent>, scope: &Scope) -> bool {
     let (mut has_gaps, window) = (false, scope.window.as_ref());
     let is_left_out = |event: &mut ResolvedEvent| {
         if event.is_refused() {
@@ -107,7 +123,7 @@ fn keep_calls(events: &mut Vec<ResolvedEvent>, start: usize, scope: &Scope) -> b
         has_gaps |= is_reached && event.is_only_counted && event.kind != Kind::Range;
         event.is_only_counted || !is_reached
     };
-    events.extract_if(start.., is_left_out).for_each(drop);
+    events.extract_if(.., is_left_out).for_each(drop);
     has_gaps
 }
 
@@ -126,9 +142,10 @@ impl CallFeed<'_> {
             events.iter_mut().for_each(|event| history.place(event));
             passes.iter_mut().for_each(|pass| pass.observe(events));
         };
-        let (mut start, mut last_watermark) = (0, WallNs(0));
-        for (end, watermark) in parcel.blocks.drain(..) {
-            reorder.pass_through(&mut parcel.events[start..end], watermark, |ready| {
+        let mut last_watermark = WallNs(0);
+        for (events, watermark) in &mut parcel.blocks[..std::mem::take(&mut parcel.filled)] {
+            reorder.exchange(events);
+            reorder.release(*watermark, |ready| {
                 let is_short = ready.len() < BLOCK_EVENTS / 4;
                 if !gathered.is_empty() && (!is_short || gathered.len() >= BLOCK_EVENTS) {
                     observe(gathered);
@@ -136,11 +153,10 @@ impl CallFeed<'_> {
                 }
                 if is_short { gathered.extend_from_slice(ready) } else { observe(ready) }
             });
-            (start, last_watermark) = (end, watermark);
+            last_watermark = *watermark;
         }
         observe(gathered);
         gathered.clear();
-        parcel.events.clear();
         passes.iter_mut().for_each(|pass| pass.advance(starts_watermark(last_watermark)));
     }
 }

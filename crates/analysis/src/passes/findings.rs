@@ -5,9 +5,21 @@ use crate::findings::{Context, Rules};
 use crate::resolve::ResolvedEvent;
 use kernelscope_trace::Error;
 
+#[inline(never)]
+fn observe_other(rules: &mut Rules, event: &ResolvedEvent) {
+    rules.observe(event);
+}
+
 impl Pass for Rules {
     fn observe(&mut self, events: &[ResolvedEvent]) {
-        without_overlays(events).for_each(|event| Rules::observe(self, event));
+        for event in without_overlays(events) {
+            // In its own copy of the rules, the compiler drops the tests that a timed launch always passes or fails.
+            if event.is_timed_launch() {
+                Rules::observe(self, event)
+            } else {
+                observe_other(self, event)
+            }
+        }
     }
 
     fn conclude(self: Box<Self>, draft: &mut Draft<'_>) -> Result<(), Error> {

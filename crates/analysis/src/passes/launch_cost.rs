@@ -2,7 +2,7 @@
 
 use super::{Draft, Pass, without_overlays};
 use crate::base::slot;
-use crate::report::{FirstLaunches, Operation};
+use crate::report::FirstLaunches;
 use crate::resolve::{Novelty, ResolvedEvent};
 use kernelscope_trace::Error;
 
@@ -32,56 +32,42 @@ impl Figure {
     }
 }
 
+/// By row. First launches are rare, and are kept apart so that the other launches touch less memory.
 #[derive(Default)]
-struct LaunchCost {
-    call: Figure,
-    latency: Figure,
-    firsts: u64,
-    /// The calls, latencies and durations of the first launches.
-    first: [Figure; 3],
+pub(super) struct LaunchCosts {
+    /// The calls and the latencies.
+    repeats: Vec<[Figure; 2]>,
+    /// How many first launches there were, and their calls, latencies and durations.
+    firsts: Vec<(u64, [Figure; 3])>,
 }
-
-impl LaunchCost {
-    #[inline]
-    fn add(&mut self, event: &ResolvedEvent) {
-        if event.setting.novelty == Novelty::First {
-            self.firsts += 1;
-            let times = [event.call_ns(), event.latency_ns, event.duration_ns()];
-            self.first.iter_mut().zip(times).for_each(|(figure, ns)| figure.add(ns, 1));
-        } else if event.ran_ns.is_some() {
-            self.call.add(event.call_ns(), event.weight);
-            self.latency.add(event.latency_ns, event.weight);
-        }
-    }
-
-    fn describe(&self, operation: &mut Operation) {
-        (operation.call_mean_ns, operation.call_max_ns) = self.call.mean_and_max();
-        (operation.latency_mean_ns, operation.latency_max_ns) = self.latency.mean_and_max();
-        let [call_ns, latency_ns, total_ns] = self.first.map(Figure::total);
-        operation.first_launches = (self.firsts != 0).then_some(FirstLaunches {
-            count: self.firsts,
-            call_ns,
-            latency_ns,
-            total_ns,
-        });
-    }
-}
-
-/// One for each row.
-#[derive(Default)]
-pub(super) struct LaunchCosts(Vec<LaunchCost>);
 
 impl Pass for LaunchCosts {
     fn observe(&mut self, events: &[ResolvedEvent]) {
         for event in without_overlays(events) {
-            if let Some(row) = event.row {
-                slot(&mut self.0, row).add(event);
+            let Some(row) = event.row else { continue };
+            if event.setting.novelty == Novelty::First {
+                let (count, figures) = slot(&mut self.firsts, row);
+                *count += 1;
+                let times = [event.call_ns(), event.latency_ns, event.duration_ns()];
+                figures.iter_mut().zip(times).for_each(|(figure, ns)| figure.add(ns, 1));
+            } else if event.ran_ns.is_some() {
+                let [call, latency] = slot(&mut self.repeats, row);
+                call.add(event.call_ns(), event.weight);
+                latency.add(event.latency_ns, event.weight);
             }
         }
     }
 
     fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Error> {
-        self.0.iter().zip(&mut draft.report.operations).for_each(|(cost, row)| cost.describe(row));
+        for ([call, latency], row) in self.repeats.iter().zip(&mut draft.report.operations) {
+            (row.call_mean_ns, row.call_max_ns) = call.mean_and_max();
+            (row.latency_mean_ns, row.latency_max_ns) = latency.mean_and_max();
+        }
+        for (&(count, figures), row) in self.firsts.iter().zip(&mut draft.report.operations) {
+            let [call_ns, latency_ns, total_ns] = figures.map(Figure::total);
+            row.first_launches =
+                (count != 0).then_some(FirstLaunches { count, call_ns, latency_ns, total_ns });
+        }
         Ok(())
     }
 }

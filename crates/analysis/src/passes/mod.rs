@@ -93,6 +93,8 @@ pub(crate) struct Block<'a> {
     pub(crate) begins_batch: bool,
     records: &'a [Record<'a>],
     events: &'a [ResolvedEvent],
+    /// The positions of the events for [`unusual`](Self::unusual).
+    unusual: &'a [usize],
     /// No event of a later block begins before this time.
     pub(crate) watermark: WallNs,
 }
@@ -103,6 +105,12 @@ impl<'a> Block<'a> {
         &self,
     ) -> impl Iterator<Item = (&'a ResolvedEvent, &'a Record<'a>)> + use<'a> {
         self.events.iter().zip(self.records)
+    }
+
+    /// All events but the launches in the window that were timed without any anomaly, which are most events.
+    #[inline]
+    pub(crate) fn unusual(&self) -> impl Iterator<Item = (&'a ResolvedEvent, &'a Record<'a>)> {
+        self.unusual.iter().map(|&at| (&self.events[at], &self.records[at]))
     }
 }
 

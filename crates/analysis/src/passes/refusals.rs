@@ -42,7 +42,7 @@ impl Refusals {
 impl Pass for Refusals {
     fn read(&mut self, block: &Block<'_>) {
         for (_, record) in
-            block.iter().filter(|(event, _)| event.is_refused() && event.is_in_window)
+            block.unusual().filter(|(event, _)| event.is_refused() && event.is_in_window)
         {
             let call = name_of(block.batch, record.event.call());
             self.add(&call.text, record.attributes, record.event.count());

@@ -5,7 +5,7 @@
 
 use super::Resolver;
 use crate::base::{HostNs, ToWallClock, WallNs};
-use kernelscope_trace::{Batch, ChunkReader, Dictionary, Error, ProcessId, Trace};
+use kernelscope_trace::{Batch, ChunkReader, Dictionary, Error, ProcessId, Record, Trace};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,6 +13,22 @@ use std::collections::BinaryHeap;
 /// Up to this many processes, a batch is a whole chunk.
 const FEW_PROCESSES: usize = 8;
 const PART_EVENTS: usize = 128;
+/// Events are resolved in blocks that are small enough to stay in the processor's cache.
+pub(crate) const BLOCK_EVENTS: usize = 128;
+
+/// Gives `visit` each block of a batch's records, with the position of the block's first record.
+#[inline]
+pub(crate) fn for_each_block(batch: &Batch, mut visit: impl FnMut(usize, &[Record<'_>])) {
+    let (mut unread, mut records) = (batch.records(), Vec::with_capacity(BLOCK_EVENTS));
+    for (index, block) in batch.events().chunks(BLOCK_EVENTS).enumerate() {
+        records.clear();
+        match batch.has_tails() {
+            true => records.extend(unread.by_ref().take(BLOCK_EVENTS)),
+            false => records.extend(block.iter().map(Record::plain)),
+        }
+        visit(index * BLOCK_EVENTS, &records);
+    }
+}
 
 /// A chunk that has unread events.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]

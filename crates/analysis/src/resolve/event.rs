@@ -1,13 +1,13 @@
 //! One event with its timestamps checked, aligned and put on the wall clock. Every figure starts here.
 
-use super::latency::{CallCache, latency_ns};
+use super::latency::latency_ns;
 use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::clock::Clock;
 use crate::outcome::{Outcome, Timing, judge};
 use crate::rules::is_device_work;
 use kernelscope_trace::attributes::{self, key};
 use kernelscope_trace::{
-    Detail, Dictionary, Event, EventId, Flags, Kind, NameId, Record, Segment, word,
+    Detail, Dictionary, Event, EventId, Flags, Kind, NameId, Record, Segment, TimeBase, word,
 };
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
@@ -67,10 +67,10 @@ pub(crate) struct Setting {
 /// What the events of one process on one device have in common.
 #[derive(Debug)]
 pub(crate) struct Provenance<'a> {
-    pub(crate) calls: CallCache,
     pub(crate) dictionary: &'a Dictionary,
     pub(crate) process: u32,
     pub(crate) device: Option<u32>,
+    pub(crate) time_base: TimeBase,
     pub(crate) to_wall_clock: ToWallClock,
     pub(crate) recording_end: HostNs,
 }
@@ -145,7 +145,7 @@ impl ResolvedEvent {
         },
     };
 
-    /// Fills in a blank event from `record`. `stored` is the record's event and those stored after
+    /// Overwrites the event with `record`. `stored` is the record's event and those stored after
     /// it, which can confirm that the device's clock has jumped.
     ///
     /// Fields are written in place, because copying a value that was just built stalls the processor.
@@ -160,15 +160,21 @@ impl ResolvedEvent {
         let (event, flags) = (record.event, record.event.flags());
         let (kind, begin) = (event.kind().unwrap_or(Kind::Other), event.host_begin_ns());
         let wall = |host_ns| from.to_wall_clock.convert(HostNs(host_ns));
-        (self.kind, self.process, self.device) = (kind, from.process, from.device);
-        (self.thread, self.weight, self.at_ns) =
-            (event.thread(), event.status().weight(), wall(begin));
-        self.is_command = flags.has(Flags::COMMAND);
-        self.is_only_counted = flags.has(Flags::COUNT_ONLY) || flags.has(Flags::SKIPPED);
-        self.is_blocking = flags.has(Flags::BLOCKING);
-        self.has_wait_list = !record.waits.is_empty();
-        self.is_pageable = flags.has(Flags::PAGEABLE);
-        self.is_graphable = flags.has(Flags::GRAPHABLE);
+        *self = Self {
+            kind,
+            process: from.process,
+            device: from.device,
+            thread: event.thread(),
+            weight: event.status().weight(),
+            at_ns: wall(begin),
+            is_command: flags.has(Flags::COMMAND),
+            is_only_counted: flags.has(Flags::COUNT_ONLY) || flags.has(Flags::SKIPPED),
+            is_blocking: flags.has(Flags::BLOCKING),
+            has_wait_list: !record.waits.is_empty(),
+            is_pageable: flags.has(Flags::PAGEABLE),
+            is_graphable: flags.has(Flags::GRAPHABLE),
+            ..Self::BLANK
+        };
 
         let (mut returned, HostNs(recording_end)) = (event.host_end_ns(), from.recording_end);
         match judge(stored, clock, from.dictionary) {
@@ -178,7 +184,7 @@ impl ResolvedEvent {
                 if on_device {
                     self.ran_ns =
                         Some((wall(start_ns), wall(start_ns.saturating_add(duration_ns))));
-                    self.latency_ns = latency_ns(event, timing(), &from.calls, from.dictionary);
+                    self.latency_ns = latency_ns(event, timing(), from.time_base);
                 }
             }
             outcome => {
@@ -245,6 +251,13 @@ impl ResolvedEvent {
     #[inline]
     pub(crate) fn is_device_work(&self) -> bool {
         is_device_work(self.kind, self.is_command)
+    }
+
+    /// Whether the event is a launch that has a call and was timed, as most events are.
+    #[inline(always)]
+    pub(crate) fn is_timed_launch(&self) -> bool {
+        let is_launch = self.kind == Kind::Kernel && matches!(self.subject, Subject::Launch { .. });
+        is_launch && self.is_command && self.ran_ns.is_some() && self.returned_ns.is_some()
     }
 
     /// When a timed command kept its device busy.

@@ -65,8 +65,8 @@ impl Ordered for MemoryChange {
         self.at_ns
     }
 
-    fn is_last_of_its_time(&self) -> bool {
-        self.effect == Effect::ProcessEnds
+    fn rank(&self) -> u128 {
+        (self.effect == Effect::ProcessEnds).into()
     }
 }
 

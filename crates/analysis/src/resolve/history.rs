@@ -1,7 +1,7 @@
 //! Places each event among the earlier ones: what the event had to wait for, and whether it is a first launch.
 
 use super::{Novelty, ResolvedEvent, Subject};
-use crate::base::WallNs;
+use crate::base::{WallNs, slot};
 use kernelscope_trace::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,7 +16,8 @@ pub(crate) struct History {
     builds: FxHashSet<u64>,
     /// Each variant's number.
     sizes: FxHashMap<u64, u32>,
-    last: Option<(u64, Option<u32>)>,
+    /// For each row, the size and the variant of its latest launch. Most launches repeat that size.
+    latest: Vec<Option<(u64, Option<u32>)>>,
     device_free_ns: WallNs,
     driver_free_ns: WallNs,
     /// Bytes allocated since the last launch. A driver may take a nanosecond for each byte at first use.
@@ -48,7 +49,7 @@ impl History {
             if self.driver_free_ns == WallNs(0) { event.at_ns } else { self.driver_free_ns };
         match (event.subject, event.kind) {
             (Subject::Launch { build, size }, _) => {
-                match self.last {
+                match *slot(&mut self.latest, event.row.unwrap_or(0)) {
                     Some((last, variant)) if last == size => event.setting.variant = variant,
                     _ => self.identify(event, build, size),
                 }
@@ -87,7 +88,7 @@ impl History {
         if event.setting.variant.is_none() {
             self.introduce(event, build, size);
         }
-        self.last = Some((size, event.setting.variant));
+        *slot(&mut self.latest, event.row.unwrap_or(0)) = Some((size, event.setting.variant));
     }
 
     #[cold]

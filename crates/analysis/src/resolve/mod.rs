@@ -10,9 +10,8 @@ mod history;
 pub(crate) mod latency;
 pub(crate) mod recording;
 mod resolver;
-pub(crate) mod time_base;
 
-pub(crate) use batches::BatchReader;
+pub(crate) use batches::{BLOCK_EVENTS, BatchReader, for_each_block};
 pub(crate) use calibrate::calibrate;
 pub(crate) use devices::Devices;
 pub(crate) use event::{Novelty, Provenance, ResolvedEvent, Subject};

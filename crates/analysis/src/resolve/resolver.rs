@@ -6,7 +6,7 @@ use super::{Devices, Provenance, ResolvedEvent};
 use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::clock::{self, Clock, Fit};
 use crate::report;
-use kernelscope_trace::{Batch, DeviceId, Error, Process, ProcessId, Record, Trace};
+use kernelscope_trace::{Batch, DeviceId, Error, Process, ProcessId, Record, TimeBase, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -35,6 +35,7 @@ impl Source {
 #[derive(Clone, Debug, Default)]
 struct Link {
     position: Option<u32>,
+    time_base: TimeBase,
     clock: Option<Clock>,
     /// The number of the last batch that was searched for the device's definition and clock.
     searched_batch: u64,
@@ -110,14 +111,14 @@ impl Resolver {
         Some(position)
     }
 
-    /// A device's position, and its clock as the process sees it.
+    /// A device's position, and its time base and clock as the process sees them.
     #[inline]
     pub(crate) fn link(
         &mut self,
         process: u32,
         device: DeviceId,
         batch: &Batch,
-    ) -> (Option<u32>, Option<&mut Clock>) {
+    ) -> (Option<u32>, TimeBase, Option<&mut Clock>) {
         let RecordedProcess { trace, id, links, .. } = &mut self.processes[process as usize];
         let link = links.entry(device).or_default();
         if (link.position.is_none() || link.clock.is_none())
@@ -127,10 +128,10 @@ impl Resolver {
             link.clock = link.clock.take().or_else(|| source.clocks.remove(&(*id, device)));
             link.search(device, batch, &source.host, &mut self.devices);
         }
-        (link.position, link.clock.as_mut())
+        (link.position, link.time_base, link.clock.as_mut())
     }
 
-    /// Appends the resolved `records`, which begin at position `first` of the current batch.
+    /// Overwrites `resolved` with `records`, which begin at position `first` of the current batch.
     pub(crate) fn resolve(
         &mut self,
         process: u32,
@@ -140,24 +141,18 @@ impl Resolver {
         resolved: &mut Vec<ResolvedEvent>,
     ) {
         let &Source { to_wall_clock, end: recording_end, .. } = self.source_of(process);
-        let (mut stored, start) = (&batch.events()[first..], resolved.len());
-        resolved.resize(start + records.len(), ResolvedEvent::BLANK);
-        let mut blanks = resolved[start..].iter_mut();
+        resolved.resize(records.len(), ResolvedEvent::BLANK);
+        let (stored, mut at) = (&batch.events()[first..], 0);
         // Commands come in runs on one device, so the device is looked up once for each run.
-        for run in records.chunk_by(|a, b| a.event.device() == b.event.device()) {
-            let link = run[0].event.device().map(|id| self.link(process, id, batch));
-            let (device, mut clock) = link.unwrap_or_default();
-            let from = Provenance {
-                calls: Default::default(),
-                dictionary: &batch.dictionary,
-                process,
-                device,
-                to_wall_clock,
-                recording_end,
-            };
-            for (record, event) in run.iter().zip(&mut blanks) {
-                event.resolve(record, stored, clock.as_deref_mut(), &from);
-                stored = &stored[1..];
+        while let Some(id) = records.get(at).map(|record| record.event.device()) {
+            let link = id.map(|id| self.link(process, id, batch));
+            let (device, time_base, mut clock) = link.unwrap_or_default();
+            let dictionary = &batch.dictionary;
+            let from =
+                Provenance { dictionary, process, device, time_base, to_wall_clock, recording_end };
+            while let Some(record) = records.get(at).filter(|it| it.event.device() == id) {
+                resolved[at].resolve(record, &stored[at..], clock.as_deref_mut(), &from);
+                at += 1;
             }
         }
     }
@@ -182,8 +177,12 @@ impl Resolver {
 impl Link {
     #[cold]
     fn search(&mut self, id: DeviceId, batch: &Batch, host: &str, devices: &mut Devices) {
-        let position = || Some(devices.position(host, batch.dictionary.device(id)?) as u32);
-        self.position = self.position.or_else(position);
+        if self.position.is_none()
+            && let Some(device) = batch.dictionary.device(id)
+        {
+            self.time_base = device.abilities().clock;
+            self.position = Some(devices.position(host, device) as u32);
+        }
         // The calibration reads only some batches, and can miss a device that is seldom used.
         if self.clock.is_none() {
             let anchors = clock::anchors(batch.events()).remove(&id);

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use kernelscope_analysis::report::Operation;
-use kernelscope_trace::{DeviceTimes, Event, Kind, State, Status};
+use kernelscope_trace::{Abilities, Device, DeviceTimes, Event, Kind, State, Status, TimeBase};
 
 fn launch(at: u64, call_ns: u64, latency_ns: u64) -> Event {
     command(Kind::Kernel, (at, at + call_ns), (at + latency_ns, at + latency_ns + 7))
@@ -83,8 +83,16 @@ fn what_was_not_measured_is_absent() {
 
     let unqueued = |it: Event| it.with_times(&DeviceTimes { queued: None, ..it.times() });
     assert_eq!(call_and_latency(&both(&unqueued))[1], ABSENT);
-    let cuda = both(&|it| unqueued(it).with_call(CUDA_LAUNCH));
-    assert_eq!(call_and_latency(&cuda), [(Some(10.0), Some(10)), (Some(20.0), Some(20))]);
+    // The device's clock decides whether latency counts from the call, whatever the call's name.
+    assert_eq!(call_and_latency(&both(&|it| unqueued(it).with_call(CUDA_LAUNCH)))[1], ABSENT);
+    let stated_abilities = Some(Abilities { clock: TimeBase::Host, ..Abilities::default() });
+    let cuda = Device { api: "cuda".into(), ..Device::default() };
+    for device in [cuda, Device { stated_abilities, ..Device::default() }] {
+        let events = [launch(0, 10, 20), launch(100, 10, 20)].map(unqueued);
+        let trace = trace_on(&device, 1 << 60, &[plain(&events)], &ending(MS));
+        let row = kernelscope_analysis::summarize(&mut [trace]).unwrap().operations.remove(0);
+        assert_eq!(call_and_latency(&row), [(Some(10.0), Some(10)), (Some(20.0), Some(20))]);
+    }
 
     let failed = both(&|it| it.with_status(Status::new(State::Failed)));
     assert_eq!(call_and_latency(&failed)[1], ABSENT);

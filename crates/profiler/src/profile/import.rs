@@ -87,6 +87,7 @@ struct Row {
     submitted_ns: Option<i64>,
     start_ns: Option<i64>,
     end_ns: Option<i64>,
+    latency_ns: Option<u64>,
     bytes: Option<u64>,
     metadata: BTreeMap<String, Json>,
     on_device: bool,
@@ -168,6 +169,7 @@ impl Row {
             weight: self.weight,
             count: self.count,
             error_code: self.error_code,
+            waits_from_call: self.latency_ns.is_some() && self.queued_ns.is_none(),
             raw: self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
                 queued,
                 submitted,

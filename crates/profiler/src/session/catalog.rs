@@ -4,7 +4,7 @@ use super::checks::Verdicts;
 use crate::error::require;
 use crate::{Error, Result};
 use kernelscope_trace::{
-    BufferId, Device, DeviceId, Dictionary, Interner, Name, NameId, QueueId, Record,
+    Abilities, BufferId, Device, DeviceId, Dictionary, Interner, Name, NameId, QueueId, Record,
 };
 
 /// Refuses a name that the trace format has no room for.
@@ -71,7 +71,12 @@ impl Catalog {
                 |it: &Device| device.identity.is_none() || it.identity == device.identity;
             let mut namesakes = known
                 .filter(|it| device.api.is_empty() && it.name == device.name && has_its_id(it));
-            let device = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
+            let full = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
+            // A device that was used through two APIs has a clock for each, so the events' own clock is kept.
+            let own =
+                device.stated_abilities.map(|it| Abilities { clock: it.clock, ..full.abilities() });
+            let device =
+                &Device { stated_abilities: own.or(full.stated_abilities), ..full.clone() };
             let id = number.try_into().ok().and_then(DeviceId::new);
             id.inspect(|&id| dictionary.define_device(id, device));
         }

@@ -7,8 +7,8 @@ use crate::{Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, 
 use kernelscope_analysis::timeline::{keys, put_raw_times};
 use kernelscope_trace::attributes::put;
 use kernelscope_trace::{
-    Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record, State,
-    Status, WorkSize,
+    Abilities, Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record,
+    State, Status, TimeBase, WorkSize,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -133,7 +133,14 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
         (Some(device), _) => Some(catalog.device(device)?),
         (None, Some(name)) => {
             let (name, identity) = (name.clone(), from.device_id.clone());
-            Some(catalog.device(&Device { name, identity, ..Device::default() })?)
+            let on_host_clock = Abilities { clock: TimeBase::Host, ..Abilities::default() };
+            let stated_abilities = from.waits_from_call.then_some(on_host_clock);
+            Some(catalog.device(&Device {
+                name,
+                identity,
+                stated_abilities,
+                ..Device::default()
+            })?)
         }
         (None, None) => None,
     };

@@ -5,7 +5,7 @@
 
 pub mod table;
 
-use crate::{Abilities, CallRole, Device, Loss, TimeBase, UntimedCause};
+use crate::{Abilities, CallRole, Device, Loss, UntimedCause};
 use table::{APIS, NEUTRAL};
 
 /// One row of the [`table`].
@@ -45,7 +45,7 @@ pub struct Api {
     losses: &'static [(Loss, &'static str)],
     /// The causes of untimed commands that only this API's backend has.
     untimed_causes: &'static [(UntimedCause, &'static str)],
-    /// How the names of the API's calls begin.
+    /// How the names of the API's calls begin. Only the test that no other code names a call reads this.
     pub call_prefix: Option<&'static str>,
     /// For a trace that states no roles: the calls that have a role.
     roles: &'static [(&'static str, CallRole)],
@@ -114,11 +114,4 @@ pub(crate) fn migrated_abilities(device: &Device) -> Abilities {
 /// The role of a call for which the trace states none.
 pub(crate) fn migrated_role(call: &str) -> Option<CallRole> {
     APIS.iter().find_map(|api| find(api.roles, &call))
-}
-
-/// The clock of a call's commands, for an exported event, which has a call's name but no device's abilities.
-#[inline]
-pub fn clock_of_call(call: &str) -> TimeBase {
-    let api = APIS.iter().find(|api| api.call_prefix.is_some_and(|it| call.starts_with(it)));
-    api.map_or(TimeBase::Device, |api| (api.abilities)(&Device::default()).clock)
 }

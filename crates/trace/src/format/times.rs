@@ -70,11 +70,17 @@ impl Predictor {
         status: Status,
         difference: impl Fn(usize) -> u64,
     ) {
-        self.walk(present(status), |column, guess| {
+        let restore = |column, guess: u64| {
             let value = guess.wrapping_add(difference(column));
             event.0[word::HOST_BEGIN + column] = value;
             value
-        });
+        };
+        // The usual sets of times each get a copy of the walk that has no tests.
+        match present(status) {
+            [true, true, true, true] => self.walk([true; 4], restore),
+            [false, false, true, true] => self.walk([false, false, true, true], restore),
+            present => self.walk(present, restore),
+        }
     }
 }
 

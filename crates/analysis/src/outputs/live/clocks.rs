@@ -1,7 +1,7 @@
 //! Keeps a device's clock fitted to its latest commands. Unlike a report, a meter cannot read ahead.
 
 use crate::clock::{self, Anchor, Clock, Fit};
-use crate::resolve::time_base::has_device_clock;
+use crate::rules::has_device_clock;
 use kernelscope_trace::{DeviceId, Event};
 
 /// The anchors that are kept, and the most that one refit adds.

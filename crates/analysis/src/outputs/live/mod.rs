@@ -64,7 +64,7 @@ impl Meter {
                 let pid = origin.dictionary.process().map(|it| (it.pid, it.pid_namespace));
                 Source { pid, ..Source::default() }
             });
-        let (totals, mut rest) = (&mut self.totals, events);
+        let (totals, mut rest, mut event) = (&mut self.totals, events, ResolvedEvent::BLANK);
         // Commands come in runs on one device, and what a run needs is looked up once.
         for run in events.chunk_by(|a, b| a.device() == b.device()) {
             let link = run[0].device().map(|id| {
@@ -77,7 +77,8 @@ impl Meter {
             });
             let (device, mut clock) = link.map_or((None, None), |it| (it.position, it.clock.get()));
             let from = Provenance {
-                calls: Default::default(),
+                // The live figures have no latency, which alone depends on the time base.
+                time_base: Default::default(),
                 dictionary: origin.dictionary,
                 process: 0,
                 device: device.map(|position| position as u32),
@@ -88,7 +89,6 @@ impl Meter {
                 if stored.kind().is_none() || stored.status().state() == Some(State::Withdrawn) {
                     continue;
                 }
-                let mut event = ResolvedEvent::BLANK;
                 event.resolve(&Record::plain(stored), &rest[index..], clock.as_deref_mut(), &from);
                 let name = || stored.name().and_then(|id| origin.dictionary.name(id));
                 let new_series = || totals.series((event.kind, event.is_command), name(), device);

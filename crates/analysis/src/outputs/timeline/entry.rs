@@ -1,12 +1,11 @@
 //! One event of a timeline, with all that an export says about it.
 
 use super::{Access, Source, keys, raw};
-use crate::base::gb_per_s;
+use crate::base::{gb_per_s, has_bandwidth};
 use crate::outcome::Outcome;
 use crate::resolve::latency::wait_ns;
-use crate::resolve::time_base::has_device_clock;
 use crate::resolve::{RecordedProcess, ResolvedEvent};
-use crate::rules::work_size;
+use crate::rules::{has_device_clock, work_size};
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{
     DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
@@ -95,7 +94,7 @@ pub struct Entry<'a> {
     pub event: &'a Event,
     pub(crate) resolved: &'a ResolvedEvent,
     pub(super) attributes: &'a [u8],
-    pub(super) chunk: usize,
+    pub(super) chunk: u32,
     pub(super) process: &'a RecordedProcess,
 }
 
@@ -103,9 +102,10 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Shape {
     /// Where its ids have their meaning: a trace, and a process in it or else a batch.
-    scope: (usize, Result<ProcessId, usize>),
-    words: [u64; 6],
-    size: Option<WorkSize>,
+    scope: (usize, Result<ProcessId, u32>),
+    words: [u64; 5],
+    /// A launch's sizes, or else the bytes.
+    detail: [u64; 4],
     outcome: Discriminant<Outcome>,
 }
 
@@ -114,7 +114,6 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn shape(&self) -> Option<Shape> {
         let (event, at) = (self.event, |index: usize| self.event.0[index]);
-        let (count, bytes) = (event.count(), event.detail().bytes().unwrap_or(0));
         raw::is_all(self.attributes).then(|| Shape {
             scope: (self.process.trace, self.process.id.ok_or(self.chunk)),
             words: [
@@ -122,10 +121,12 @@ impl<'a> Entry<'a> {
                 at(word::NAME),
                 at(word::ORIGIN),
                 at(word::STATUS),
-                count,
-                bytes,
+                event.count(),
             ],
-            size: self.work_size(),
+            detail: match self.kind {
+                Kind::Kernel => std::array::from_fn(|index| at(word::DETAIL + index)),
+                _ => [event.detail().bytes().unwrap_or(0), 0, 0, 0],
+            },
             outcome: discriminant(&self.outcome),
         })
     }
@@ -203,8 +204,10 @@ impl<'a> Entry<'a> {
     }
 
     /// The bandwidth, if there is one.
+    #[inline]
     pub fn gb_per_s(&self) -> Option<f64> {
-        gb_per_s(self.kind, self.bytes()?, self.duration_ns()?)
+        let bytes = has_bandwidth(self.kind).then(|| self.bytes())??;
+        gb_per_s(self.kind, bytes, self.duration_ns()?)
     }
 
     /// A launch's shape.

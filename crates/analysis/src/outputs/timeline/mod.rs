@@ -3,31 +3,28 @@
 //! Every export of single events reads this, so all of them agree with each other and the report.
 
 mod entry;
+mod item;
 mod kernels;
 mod levels;
 mod overview;
 mod raw;
-mod run;
 mod tracks;
 
 pub use crate::resolve::access::{Access, Pattern, keys};
-pub use crate::resolve::time_base::starts_latency;
 pub use entry::{Call, CallKey, Entry, Origin, Shape, Times};
 pub use levels::Level;
 pub use overview::{DeviceUse, Overview, Totals};
 pub use raw::put_raw_times;
 pub use tracks::Point;
 
-use crate::base::{HostNs, ToWallClock, WallNs};
+use crate::base::{HostNs, NameMap, Reorder, ToWallClock, WallNs};
 use crate::resolve::access::AccessHistory;
-use crate::resolve::{BatchReader, Resolver, recording};
+use crate::resolve::{BatchReader, Resolver, for_each_block, name_of, recording};
 use crate::window::Window;
+use item::Item;
 use kernels::Kernels;
-use kernelscope_trace::{Batch, Error, Trace};
-use run::Run;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use kernelscope_trace::{Batch, Error, Name, NameId, Trace};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -60,8 +57,8 @@ impl Source {
     }
 }
 
-/// An event's place in the stream: its time, then its trace, its pid, its chunk and its batch's number.
-type Order = (WallNs, usize, Option<u32>, usize, u64);
+/// The most names of a process that are kept from one batch to the next.
+const MOST_NAMES: usize = 1 << 14;
 
 /// A position in the stream. A clone goes on from the same place, so one trace can be read twice.
 ///
@@ -75,12 +72,9 @@ pub struct Timeline {
     labels: Vec<String>,
     kernels: Arc<Kernels>,
     reader: BatchReader,
-    batches: u64,
-    runs: Vec<Run>,
-    /// The positions of the runs that have no event left.
-    spent: Vec<usize>,
-    /// The next event of each other run.
-    fronts: BinaryHeap<Reverse<(Order, usize)>>,
+    /// For each process that has unread events. An id keeps its meaning within a process.
+    names: FxHashMap<u32, NameMap<Arc<Name>>>,
+    items: Reorder<Item>,
     history: AccessHistory,
     window: Option<Window>,
     events_read: Option<Arc<AtomicU64>>,
@@ -122,10 +116,8 @@ impl Timeline {
             kernels: Arc::default(),
             reader: BatchReader::new(traces, &resolver),
             resolver,
-            batches: 0,
-            runs: Vec::new(),
-            spent: Vec::new(),
-            fronts: BinaryHeap::new(),
+            names: FxHashMap::default(),
+            items: Reorder::default(),
             history: AccessHistory::default(),
             window: None,
             events_read: None,
@@ -185,71 +177,65 @@ impl Timeline {
 
     /// The next event. `traces` must be those that the timeline was made from.
     pub fn next(&mut self, traces: &mut [Trace]) -> Result<Option<Entry<'_>>, Error> {
-        let (run, position) = loop {
-            let Some((time, run, position)) = self.take_front(traces)? else { return Ok(None) };
-            match &self.window {
-                Some(window) if time >= window.calls.end() => return Ok(None),
+        loop {
+            let watermark = self.reader.watermark();
+            match (self.items.peek(watermark.unwrap_or(WallNs::MAX)), &self.window) {
+                (None, _) if watermark.is_none() => return Ok(None),
+                (None, _) => self.load_batch(traces)?,
+                (Some(item), Some(it)) if item.resolved.at_ns >= it.calls.end() => return Ok(None),
                 // A buffer's segment and a queue's depth can come from before the window.
-                Some(window) if !window.calls.contains(time) => {
-                    self.history.observe(&self.runs[run].observed(position));
+                (Some(item), Some(window)) if !window.calls.contains(item.resolved.at_ns) => {
+                    self.history.observe(&item.observed());
+                    self.items.pop();
                 }
-                _ => break (run, position),
+                _ => break,
             }
-        };
-        let (run, history) = (&self.runs[run], &mut self.history);
-        let mut entry = run.entry(position, &self.resolver, &self.sources, &self.labels);
-        let observed = run.observed(position);
-        entry.access = history.observe(&observed).or_else(|| {
+        }
+        let Some(item) = self.items.pop() else { return Ok(None) };
+        let mut entry = item.entry(&self.resolver, &self.sources, &self.labels);
+        entry.access = self.history.observe(&item.observed()).or_else(|| {
             let access = self.kernels.access(&entry)?;
-            Some(Access { queue_depth: history.depth_before(&observed), ..access })
+            Some(Access { queue_depth: self.history.depth_before(&item.observed()), ..access })
         });
         Ok(Some(entry))
     }
 
-    /// Takes the earliest event that is left. Gives its time, its run, and its position in the run.
-    #[inline]
-    fn take_front(
-        &mut self,
-        traces: &mut [Trace],
-    ) -> Result<Option<(WallNs, usize, usize)>, Error> {
-        while let Some(unread) = self.reader.watermark()
-            && self.fronts.peek().is_none_or(|Reverse((front, _))| unread <= front.0)
-        {
-            self.load_batch(traces)?;
-        }
-        let Some(mut front) = self.fronts.peek_mut() else { return Ok(None) };
-        let Reverse(((time, ..), run)) = *front;
-        let position = self.runs[run].take();
-        match self.runs[run].next_time() {
-            Some(next) => front.0.0.0 = next,
-            None => self.spent.push(PeekMut::pop(front).0.1),
-        }
-        Ok(Some((time, run, position)))
-    }
-
+    #[inline(never)]
     fn load_batch(&mut self, traces: &mut [Trace]) -> Result<(), Error> {
         let Some(next) = self.reader.read(traces)? else { return Ok(()) };
-        let batch = &self.reader.batch;
-        let Some(process) = self.resolver.begin_batch(next.trace, batch) else { return Ok(()) };
+        let (batch, resolver) = (&self.reader.batch, &mut self.resolver);
+        let Some(process) = resolver.begin_batch(next.trace, batch) else { return Ok(()) };
         if let Some(read) = &self.events_read {
             read.fetch_add(batch.events().len() as u64, Ordering::Relaxed);
         }
-        // A run that held the same process still has its names.
-        let same = self.spent.iter().position(|&run| self.runs[run].process == process);
-        let run = same.map(|at| self.spent.swap_remove(at)).or_else(|| self.spent.pop());
-        let run = run.unwrap_or_else(|| {
-            self.runs.push(Run::default());
-            self.runs.len() - 1
-        });
-        self.runs[run].load(batch, next.chunk, process, &mut self.resolver);
-        self.batches += 1;
-        let pid = self.resolver.processes[process as usize].definition.as_ref().map(|it| it.pid);
-        match self.runs[run].next_time() {
-            Some(time) => {
-                self.fronts.push(Reverse(((time, next.trace, pid, next.chunk, self.batches), run)))
-            }
-            None => self.spent.push(run),
+        if !self.names.contains_key(&process) {
+            self.names.retain(|&it, _| resolver.processes[it as usize].last_ns >= next.first_ns);
         }
+        let names = self.names.entry(process).or_default();
+        if batch.process.is_none() || names.len() > MOST_NAMES {
+            *names = NameMap::default();
+        }
+        let pid = resolver.processes[process as usize].definition.as_ref().map(|it| it.pid);
+        let (mut events, mut items, blank) = (Vec::new(), Vec::new(), Item::blank());
+        for_each_block(batch, |first, records| {
+            resolver.resolve(process, batch, first, records, &mut events);
+            // Released items are overwritten in place, and often have the right names already.
+            items.resize_with(records.len(), || blank.clone());
+            for ((item, resolved), record) in items.iter_mut().zip(&events).zip(records) {
+                item.resolved = *resolved;
+                item.stored = *record.event;
+                item.place = (next.trace as u32, pid, next.chunk as u32);
+                record.attributes.clone_into(&mut item.attributes);
+                let ids = [record.event.name(), record.event.call()];
+                for (own, id) in item.names.iter_mut().zip(ids) {
+                    let name = names.get(id, NameId::stored(id), || name_of(batch, id).into());
+                    if !Arc::ptr_eq(own, name) {
+                        own.clone_from(name);
+                    }
+                }
+            }
+            self.items.exchange(&mut items);
+        });
         Ok(())
     }
 }

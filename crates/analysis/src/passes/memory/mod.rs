@@ -139,7 +139,7 @@ impl MemorySection {
 
 impl Pass for MemorySection {
     fn read(&mut self, block: &Block<'_>) {
-        for (event, record) in block.iter() {
+        for (event, record) in block.unusual() {
             if matches!(event.outcome, Outcome::Unfinished)
                 && event.kind != Kind::Range
                 && record.event.status().state() == Some(State::InCall)

@@ -1,6 +1,7 @@
 //! Decides which row each event belongs in, however the rows are split.
 
 pub(crate) mod labels;
+mod repeats;
 mod row;
 
 pub(crate) use row::{Key, Row};
@@ -17,6 +18,7 @@ use crate::rules::{
 use crate::warnings::Merged;
 use kernelscope_trace::attributes::OTHER_KERNELS;
 use kernelscope_trace::{Batch, Event, Kind, Name, QueueId, Record, WorkSize};
+use repeats::Repeats;
 use rustc_hash::FxHashMap;
 
 /// A program can give each launch a size of its own. Past this many sizes for one build of a kernel,
@@ -95,8 +97,6 @@ struct Entry {
     variant: Option<(usize, Option<WorkSize>)>,
     /// Whether later launches differ from the first in their build, their global size and their local size.
     differs: [bool; 3],
-    /// The hash of the last launch that was compared with the first.
-    compared: Option<u64>,
 }
 
 impl Entry {
@@ -120,7 +120,9 @@ pub(crate) struct Rows {
     /// The timed events of all rows.
     durations: u64,
     merged: Merged,
+    /// These two are by row.
     entries: Vec<Entry>,
+    repeats: Vec<Repeats>,
     keys: FxHashMap<Key, usize>,
     /// How many of the keys are of kernels, and of ranges.
     kernels: usize,
@@ -164,20 +166,27 @@ impl Rows {
             let new_subject = || self.subject(batch, stored, kind, device);
             let subject = *subjects.get(stored.name(), subject_key(stored, kind), new_subject);
             let position = self.position(subject, stored, process as usize);
-            let entry = &mut self.entries[position];
-            if let resolve::Subject::Launch { size, .. } = event.subject
-                && entry.compared != Some(size)
-                && !is_past_limit(stored)
-            {
-                entry.compared = Some(size);
-                entry.compare_with_first(subject.build, stored);
-            }
-            self.durations += u64::from(matches!(event.outcome, Outcome::Timed(_)));
-            entry.row.add(stored, &event.outcome, counted_bytes(stored, kind));
-            entry.row.bound_memory(self.durations);
             event.row = Some(position as u32);
+            self.durations += u64::from(matches!(event.outcome, Outcome::Timed(_)));
+            if !self.repeats[position].take(event, self.durations) {
+                self.add_to_row(position, subject.build, event, stored);
+            }
         }
         self.subjects[process as usize] = subjects;
+    }
+
+    #[inline(never)]
+    fn add_to_row(&mut self, position: usize, build: usize, event: &ResolvedEvent, stored: &Event) {
+        let (entry, repeats) = (&mut self.entries[position], &mut self.repeats[position]);
+        repeats.move_to(&mut entry.row);
+        if let resolve::Subject::Launch { size, .. } = event.subject
+            && !is_past_limit(stored)
+            && repeats.size.replace(size) != Some(size)
+        {
+            entry.compare_with_first(build, stored);
+        }
+        entry.row.add(stored, &event.outcome, counted_bytes(stored, event.kind));
+        entry.row.bound_memory(self.durations);
     }
 
     /// The position of an event's row.
@@ -249,6 +258,7 @@ impl Rows {
 
     fn add_row(&mut self, key: usize, part: Part) -> usize {
         self.entries.push(Entry { key, part, ..Entry::default() });
+        self.repeats.push(Repeats::default());
         self.entries.len() - 1
     }
 
@@ -296,7 +306,10 @@ impl Rows {
     }
 
     /// Gives the draft its operations, in the order of their rows.
-    pub(crate) fn finish(self, draft: &mut Draft<'_>) {
+    pub(crate) fn finish(mut self, draft: &mut Draft<'_>) {
+        for (repeats, entry) in self.repeats.iter_mut().zip(&mut self.entries) {
+            repeats.move_to(&mut entry.row);
+        }
         let devices = draft.resolver.devices.labels();
         let identity = |process: usize| draft.resolver.processes[process].identity();
         let (keys, builds) = (in_order(self.keys), in_order(self.builds));

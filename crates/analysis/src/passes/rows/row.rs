@@ -79,6 +79,14 @@ impl Row {
         *tally = tally.saturating_add(event.count());
     }
 
+    /// Adds launches that the device timed, each of which stands for itself alone.
+    pub(super) fn add_launches(&mut self, durations_ns: &[u32]) {
+        (self.on_device, self.timed) = (true, self.timed.saturating_add(durations_ns.len() as u64));
+        self.timed_ns =
+            self.timed_ns.saturating_add(durations_ns.iter().map(|&ns| u64::from(ns)).sum());
+        self.durations.add_all(durations_ns);
+    }
+
     /// Keeps a large row from growing, once all rows together have had `samples` durations.
     #[inline]
     pub(crate) fn bound_memory(&mut self, samples: u64) {
