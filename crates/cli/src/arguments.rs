@@ -21,7 +21,7 @@ pub(crate) enum Command {
     Run(Run),
     /// Summarise one or more traces
     Report(Report),
-    /// Write every event of one or more traces to a file
+    /// Write every event of one or more traces, or their time by call stack, to a file
     Export(Export),
     /// Compare two sets of runs, and find the regressions
     Diff(Diff),
@@ -66,6 +66,10 @@ pub(crate) struct Run {
     /// Keep the slowdown within this many percent, by timing only some launches; counts stay exact
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::percent_as_ppm)]
     pub(crate) max_overhead: Option<u64>,
+
+    /// Which frames to record of the call stack of each launch, copy, wait and allocation
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub(crate) stacks: Stacks,
 
     /// Wait after each launch, so that a fault or a crash has one suspect; this changes the timing
     #[arg(long, conflicts_with = "max_overhead")]
@@ -146,6 +150,15 @@ pub(crate) enum By {
     Queue,
     /// The process
     Process,
+    /// The thread that made the call
+    Thread,
+    /// The line of your code that made the call
+    #[value(alias = "line")]
+    Site,
+    /// PyTorch's operator, or XLA's operation
+    Operator,
+    /// The path of PyTorch's nn.Module
+    Module,
 }
 
 #[derive(Debug, Args)]
@@ -226,4 +239,25 @@ pub(crate) struct Devices {
     /// How to show the list
     #[arg(long, value_enum, default_value_t)]
     pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub(crate) enum Stacks {
+    /// Python and native frames
+    #[default]
+    All,
+    /// Python frames only
+    Python,
+    /// No stacks
+    None,
+}
+
+impl From<Stacks> for kernelscope_trace::StackMode {
+    fn from(stacks: Stacks) -> Self {
+        match stacks {
+            Stacks::All => Self::All,
+            Stacks::Python => Self::Python,
+            Stacks::None => Self::None,
+        }
+    }
 }

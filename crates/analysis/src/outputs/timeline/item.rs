@@ -69,6 +69,7 @@ impl Item {
             pid,
             access: None,
             event,
+            stacks: &resolver.stacks,
             resolved,
             attributes,
             chunk,
