@@ -53,7 +53,7 @@ impl Refusals {
 impl Pass for Refusals {
     fn read(&mut self, block: &Block<'_>) {
         for (event, record) in
-            block.iter().filter(|(event, _)| event.is_refused() && event.is_in_window)
+            block.unusual().filter(|(event, _)| event.is_refused() && event.is_in_window)
         {
             let call = name_of(block.batch, record.event.call());
             let site = block.resolver.stacks.site(event.callers.call_site);

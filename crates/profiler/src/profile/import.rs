@@ -95,6 +95,7 @@ struct Row {
     submitted_ns: Option<i64>,
     start_ns: Option<i64>,
     end_ns: Option<i64>,
+    latency_ns: Option<u64>,
     bytes: Option<u64>,
     metadata: BTreeMap<String, Json>,
     on_device: bool,
@@ -181,6 +182,7 @@ impl Row {
             // The trace gets the ids of the stacks.
             stack: None,
             replay_stack: None,
+            waits_from_call: self.latency_ns.is_some() && self.queued_ns.is_none(),
             raw: self.raw_ns.map(|[queued, submitted, start, end]| DeviceTimes {
                 queued,
                 submitted,
