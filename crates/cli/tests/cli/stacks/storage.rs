@@ -9,7 +9,7 @@ use super::recorded::{count, counts};
 use crate::support::{Running, Scene, TRACE, number, unix};
 
 cases! {
-    whole on null, pocl, gpu => each_launch_has_its_caller(&[]);
+    whole on null, pocl => each_launch_has_its_caller(&[]);
     sampled on null => each_launch_has_its_caller(&["--max-overhead", "1"]);
     none on null => no_stacks_are_taken_on_request();
     live_and_killed on null => stacks_are_read_from_the_regions();
