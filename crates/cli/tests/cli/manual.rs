@@ -44,7 +44,7 @@ fn completes(scene: &Scene, shell: &[&str]) {
         let offered = Vec::from_iter(offers(&format!("{command} --"))).join(" ");
         assert_eq!(options(&offered), options(&help(&[&command, "--help"])), "{command}");
     }
-    assert_eq!(Vec::from_iter(offers("export --format p")), ["parquet", "perfetto"]);
+    assert_eq!(Vec::from_iter(offers("export --format p")), ["parquet", "perfetto", "pprof"]);
     fs::write(scene.path("before.kscope"), "").unwrap();
     assert_eq!(Vec::from_iter(offers("diff --base bef")), ["before.kscope"]);
 }

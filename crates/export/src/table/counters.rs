@@ -63,12 +63,18 @@ fn remark(it: &Counters) -> String {
     beneath(YELLOW, &remark)
 }
 
-pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) -> io::Result<()> {
+/// A summary gives up to half of its room for the `taken_lines` of the table by line.
+pub(super) fn write(
+    out: &mut dyn Write,
+    rows: &[&Operation],
+    length: Length,
+    taken_lines: usize,
+) -> io::Result<()> {
     let all: Vec<_> = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).collect();
     let mut lines = 0;
     let shown = all.iter().copied().take_while(|(_, counters)| {
         lines += 1 + remark(counters).matches('\n').count();
-        lines <= length.limit(BRIEF_LINES)
+        lines <= length.limit(BRIEF_LINES - taken_lines.min(BRIEF_LINES / 2))
     });
     let (rows, counters): (Vec<_>, Vec<_>) = shown.unzip();
     let intervals = || counters.iter().map(|it| it.interval_ns);
@@ -134,7 +140,7 @@ mod tests {
 
     fn plain(rows: &[&Operation], length: Length) -> String {
         let mut out = Vec::new();
-        write(&mut out, rows, length).unwrap();
+        write(&mut out, rows, length, 0).unwrap();
         let codes = [BOLD, DIM, YELLOW].map(|it| [format!("{it}"), format!("{it:#}")]);
         let text = String::from_utf8(out).unwrap();
         codes.iter().flatten().fold(text, |text, code| text.replace(code, ""))

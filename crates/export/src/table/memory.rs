@@ -65,7 +65,12 @@ pub(super) fn write_largest_holders(out: &mut dyn Write, report: &Report) -> io:
     let rest = rest.iter().map(|it| it.0).reduce(u64::saturating_add);
     let parts = listed(parts.chain([rest.map(|size| format!("{} from others", bytes(size)))]));
     let when = if ran_out { "when memory ran out" } else { "at the peak" };
-    if held.is_empty() { Ok(()) } else { continued(out, &format!("{when}: {parts}")) }
+    // The peak of a single site is the peak that the summary already gives.
+    if held.len() < if ran_out { 1 } else { 2 } {
+        Ok(())
+    } else {
+        continued(out, &format!("{when}: {parts}"))
+    }
 }
 
 fn write_holders(out: &mut dyn Write, sites: &[SiteMemory]) -> io::Result<()> {

@@ -119,13 +119,14 @@ fn write_tables(
         rows.into_iter().partition(|it| it.is_device_command());
     // Findings take some of the screen.
     let (most_commands, most_calls) = if report.findings.is_empty() { (15, 5) } else { (9, 3) };
-    // So does the table by line.
-    let most_commands = most_commands - taken_lines.min(most_commands / 2 + 1);
-    // So do counters.
+    // So do counters, and the table by line.
     let has_counters = commands.iter().any(|row| row.counters.is_some());
-    let most_commands = if has_counters { most_commands / 2 } else { most_commands };
+    let most_commands = match has_counters {
+        true => most_commands / 2 - taken_lines.min(1),
+        false => most_commands - taken_lines.min(most_commands / 2 + 1),
+    };
     operations::write(out, "On the device", &commands, length, most_commands)?;
-    counters::write(out, &commands, length)?;
+    counters::write(out, &commands, length, taken_lines)?;
     if length == Length::Full {
         explanation::write_launching(out, &commands)?;
     }
@@ -160,8 +161,13 @@ pub(crate) fn tilde(is_estimated: bool) -> &'static str {
 
 /// Says where something happened, if that is known, as in ` at train.py:41 in step`.
 fn at(site: Option<&Site>) -> String {
-    site.map(|site| format!(" at {}", shortened(&site.described(), SITE_COLUMNS)))
-        .unwrap_or_default()
+    let Some(site) = site else { return String::new() };
+    let is_function = site.file.is_none() && site.function.is_some();
+    format!(
+        " {} {}",
+        if is_function { "in" } else { "at" },
+        shortened(&site.described(), SITE_COLUMNS)
+    )
 }
 
 /// A count and its word, such as `2 failed`, unless the count is 0.

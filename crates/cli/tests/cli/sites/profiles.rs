@@ -75,8 +75,13 @@ fn pprof_reads_the_lines_the_stacks_and_the_labels() {
     ] {
         expect_text(&lines, part);
     }
-    expect_text(
-        &ask(&["-traces", "-sample_index=commands", "-tagfocus=backward=true"]),
-        "module: layers.0\noperator: aten::linear\n10 gemm\ncuLaunchKernel\nat::run\nstep\n<module>\n",
-    );
+    let backward = ask(&["-traces", "-sample_index=commands", "-tagfocus=backward=true"]);
+    for part in [
+        "\nmodule: layers.0\n",
+        "\noperator: aten::linear\n",
+        "\n10 gemm\ncuLaunchKernel\nat::run\nstep\n<module>\n",
+    ] {
+        expect_text(&backward, part);
+    }
+    assert_eq!(backward.matches("gemm").count(), 1, "{backward}");
 }

@@ -55,6 +55,7 @@ impl Program {
         let recording = Recording {
             id: RandomState::new().hash_one(trace),
             name: "python3".into(),
+            host: "node".into(),
             start_unix_ns: 1_800_000_000_000_000_000,
             stacks: StackMode::All,
             ..Recording::default()
