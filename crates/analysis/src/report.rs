@@ -43,6 +43,9 @@ pub struct Report {
     /// What the numbers in each operation's `stacks` stand for.
     #[serde(skip)]
     pub stack_table: Arc<StackTable>,
+    /// Which operation each event belongs to.
+    #[serde(skip)]
+    pub row_index: crate::RowIndex,
     pub memory: Option<Memory>,
     pub errors: Vec<Refusal>,
     pub warnings: Vec<Note>,

@@ -47,7 +47,7 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
         }),
         Format::Json => output::deliver(path, |out| json::write(out, &report)),
         Format::Html => {
-            let html_timeline = reader.html_timeline(&report, by)?;
+            let html_timeline = reader.html_timeline(&report)?;
             output::deliver(path, |out| html::write(out, &report, html_timeline, by))
         }
     }

@@ -15,12 +15,21 @@ impl<V: Clone> NameMap<V> {
     /// The value of `key`, which must differ for different names. `make` gives a new key's value.
     #[inline(always)]
     pub(crate) fn get(&mut self, name: Option<NameId>, key: u64, make: impl FnOnce() -> V) -> &V {
-        let id = NameId::stored(name) as usize;
-        let slot = |latest: &[(u64, V)]| id & latest.len().wrapping_sub(1);
-        if self.latest.get(slot(&self.latest)).is_none_or(|&(latest_key, _)| latest_key != key) {
-            self.refill(id, key, make);
+        if self.latest(name, key).is_none() {
+            self.refill(name, key, make);
         }
-        &self.latest[slot(&self.latest)].1
+        &self.latest[self.slot(name)].1
+    }
+
+    /// The value of `key`, if that is in the array.
+    #[inline(always)]
+    pub(crate) fn latest(&self, name: Option<NameId>, key: u64) -> Option<&V> {
+        self.latest.get(self.slot(name)).filter(|latest| latest.0 == key).map(|latest| &latest.1)
+    }
+
+    #[inline(always)]
+    fn slot(&self, name: Option<NameId>) -> usize {
+        NameId::stored(name) as usize & self.latest.len().wrapping_sub(1)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -28,10 +37,11 @@ impl<V: Clone> NameMap<V> {
     }
 
     #[inline(never)]
-    fn refill(&mut self, id: usize, key: u64, make: impl FnOnce() -> V) {
+    fn refill(&mut self, name: Option<NameId>, key: u64, make: impl FnOnce() -> V) {
         let value = self.all.entry(key).or_insert_with(make).clone();
         let slots = (2 * self.all.len()).next_power_of_two().max(16);
         self.latest.resize(slots, (key, value.clone()));
-        self.latest[id & (slots - 1)] = (key, value);
+        let slot = self.slot(name);
+        self.latest[slot] = (key, value);
     }
 }

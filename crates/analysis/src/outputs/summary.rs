@@ -6,7 +6,7 @@ use crate::report::{self, FORMAT_VERSION, Report};
 use crate::resolve::Resolver;
 use crate::resolve::recording::{has_lost_events, is_complete, recorded};
 use crate::window::{Intervals, Window};
-use crate::{rotation, warnings};
+use crate::{RowIndex, rotation, warnings};
 use kernelscope_trace::{Error, Exit, Trace};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
@@ -30,7 +30,7 @@ pub fn summarize_part(
     let scope = Scope { window, time: time.unwrap_or_default(), lacks_start };
 
     let mut resolver = Resolver::new(traces, None)?;
-    let mut rows = Rows::new(by, resolver.stacks.clone());
+    let mut rows = Rows::new(RowIndex::new(by, resolver.stacks.clone()));
     let mut passes = passes::all(traces, &resolver, &scope);
     let has_counts =
         passes::run(traces, &mut resolver, &scope, edges.as_mut(), &mut rows, &mut passes)?;
@@ -82,9 +82,15 @@ fn publish(
         rotation::withhold(&mut report);
     }
     report.devices.sort_by_cached_key(|device| (Reverse(device.busy_ns), device.name.clone()));
-    report.operations.sort_by_cached_key(|it| {
+    let mut rows = Vec::from_iter(std::mem::take(&mut report.operations).into_iter().enumerate());
+    rows.sort_by_cached_key(|(_, it)| {
         (!it.is_device_command(), Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
     });
+    report.row_index.operations = vec![0; rows.len()];
+    for (position, (row, operation)) in (0..).zip(rows) {
+        report.row_index.operations[row] = position;
+        report.operations.push(operation);
+    }
     report.warnings = warnings::all(traces, &report, &anomalies);
     edges.inspect(|edges| edges.revise(&mut report));
     report

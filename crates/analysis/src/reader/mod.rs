@@ -140,9 +140,9 @@ impl Reader {
         Ok(())
     }
 
-    /// What the HTML page draws. `report` must come from [`report_by`](Self::report_by) with the same `by`.
-    pub fn html_timeline(&self, report: &Report, by: By) -> Result<HtmlTimeline, Error> {
-        HtmlTimeline::new(&mut self.traces.to_vec(), report, self.window.as_ref(), by)
+    /// What the HTML page draws. `report` must come from [`report_by`](Self::report_by).
+    pub fn html_timeline(&self, report: &Report) -> Result<HtmlTimeline, Error> {
+        HtmlTimeline::new(&mut self.traces.to_vec(), report, self.window.as_ref())
     }
 
     /// The events, from the first.

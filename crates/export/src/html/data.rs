@@ -152,7 +152,7 @@ fn lane(lane: &Lane, timeline: &HtmlTimeline, report: &Report) -> Value {
             Sort::Queue => "queue",
             Sort::Counted => "counted",
         },
-        "process": lane.process.map(|at| &timeline.processes[at].identity),
+        "process": lane.process.map(|at| &timeline.processes[at]),
         "number": lane.number,
         "noun": report.words(lane.device.as_deref()).queue,
         "device": lane.device,

@@ -237,7 +237,7 @@ impl Report {
     pub fn write_html(&self, mut out: impl Write) -> Result<()> {
         let by = self.by.internal();
         let html_timeline =
-            self.reader.inner.html_timeline(&self.report, by).map_err(Error::unreadable)?;
+            self.reader.inner.html_timeline(&self.report).map_err(Error::unreadable)?;
         let written =
             html::write(&mut out, &self.report, html_timeline, by).and_then(|()| out.flush());
         written.map_err(|reason| Error::Write { path: None, reason })

@@ -7,7 +7,6 @@ mod held;
 mod lanes;
 mod launch;
 mod marks;
-mod processes;
 mod profile;
 mod scope;
 mod subjects;
@@ -16,16 +15,16 @@ mod tracks;
 pub use bandwidths::Bandwidth;
 pub use lanes::{Lane, Lanes, Sort};
 pub use marks::{Body, Mark, State};
-pub use processes::Process;
 pub use profile::{Profile, Slice, ranked};
 pub use subjects::{Other, Subjects};
 pub use tracks::Track;
 
+use crate::Outcome;
 use crate::outputs::timeline::{Entry, Shape, Timeline};
-use crate::report::Report;
+use crate::report::{Process, Report};
+use crate::resolve::Resolver;
 use crate::rules::returned_ns;
 use crate::window::Window;
-use crate::{By, Outcome};
 use bandwidths::Bandwidths;
 use held::Held;
 use kernelscope_trace::{Error, Flags, Kind, Trace};
@@ -74,19 +73,18 @@ struct Place {
 }
 
 impl HtmlTimeline {
-    /// Reads the traces once more. `report` is of the same traces and window, and split by `by`.
+    /// Reads the traces once more. `report` is of the same traces and window.
     pub fn new(
         traces: &mut [Trace],
         report: &Report,
         window: Option<&Window>,
-        by: By,
     ) -> Result<Self, Error> {
         // What came before the window can still run, or hold memory, within the window.
         let mut timeline = Timeline::new(traces)?;
-        let (processes, process_positions) = processes::list(&timeline.resolver);
+        let (processes, process_positions) = list_processes(&timeline.resolver);
         let scope = Scope::new(window, timeline.span_ns().1.max(0));
         let tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
-        let (mut lanes, mut subjects) = (Lanes::default(), Subjects::new(&report.operations, by));
+        let (mut lanes, mut subjects) = (Lanes::default(), Subjects::new(report.row_index.clone()));
         let (mut profiles, mut bandwidths) =
             (Profiles::new(&report.operations), Bandwidths::default());
         let (mut held, mut launch) = (Held::new(&scope, &timeline), Launch::default());
@@ -111,7 +109,7 @@ impl HtmlTimeline {
             }
 
             let mut place = known.unwrap_or_else(|| Place {
-                subject: subjects.of(&entry, process.map(|at| &processes[at])),
+                subject: subjects.of(&entry),
                 call: entry.call.and_then(|call| subjects.call(call.name)),
                 host_lane: None,
                 queue_lane: None,
@@ -166,13 +164,26 @@ impl HtmlTimeline {
             processes,
             lanes,
             subjects,
-            profiles: profiles.finish(),
+            profiles: profiles.0,
             bandwidths: bandwidths.finish(),
             held,
             held_until_ns,
             tracks,
         })
     }
+}
+
+/// The processes whose definitions were recorded, by trace and then by their first events. Also gives
+/// the position in that list of each of the resolver's processes.
+fn list_processes(resolver: &Resolver) -> (Vec<Process>, Vec<Option<usize>>) {
+    let mut sorted = Vec::from_iter(resolver.processes.iter().enumerate());
+    sorted.sort_by_key(|(_, process)| (process.trace, process.first_ns, process.last_ns));
+    let (mut list, mut positions) = (Vec::new(), vec![None; sorted.len()]);
+    for (position, process) in sorted {
+        positions[position] = process.definition.as_ref().map(|_| list.len());
+        list.extend(process.identity());
+    }
+    (list, positions)
 }
 
 fn is_count(entry: &Entry<'_>) -> bool {

@@ -95,7 +95,7 @@ impl Profile {
 }
 
 #[derive(Debug)]
-pub(super) struct Profiles(Vec<Option<Profile>>);
+pub(super) struct Profiles(pub(super) Vec<Option<Profile>>);
 
 impl Profiles {
     pub(super) fn new(operations: &[Operation]) -> Self {
@@ -112,11 +112,5 @@ impl Profiles {
         if let Some(Some(profile)) = subject.and_then(|at| self.0.get_mut(at as usize)) {
             profile.add(start_ns, ns, weight);
         }
-    }
-
-    /// Rows that nothing tells apart, as of two processes with one pid and name, get no profile
-    /// rather than each other's.
-    pub(super) fn finish(self) -> Vec<Option<Profile>> {
-        self.0.into_iter().map(|it| it.filter(|it| it.seen == it.timed)).collect()
     }
 }

@@ -3,20 +3,13 @@
 use crate::base::{Distribution, Sampled, has_bandwidth};
 use crate::outcome::Outcome;
 use crate::report::Operation;
-use kernelscope_trace::{Event, Flags, Kind};
+use crate::row_index::Key;
+use kernelscope_trace::{Event, Flags};
 
 /// Durations that are kept one by one. Past this, large rows turn into histograms.
 const EXACT_SAMPLES: u64 = 1 << 20;
 /// A row with fewer durations than this takes less memory as it is.
 const WORTH_COMPACTING: usize = 1024;
-
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(crate) struct Key {
-    pub(crate) kind: Kind,
-    pub(crate) name: String,
-    pub(crate) device: Option<u32>,
-    pub(crate) role: Option<kernelscope_trace::CallRole>,
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Row {
