@@ -7,7 +7,7 @@ use crate::sys::guard::{contain, lock};
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError, RwLock};
 
 /// The locks held across a fork, so that the child finds no table half changed. No other code holds two of these locks
 /// at once, or holds any of them while calling a driver, so every locking order is free of deadlock.
@@ -36,8 +36,33 @@ pub(crate) trait ForkAware: 'static {
     unsafe fn start_child();
 }
 
+static FORKS: RwLock<()> = RwLock::new(());
+
+/// Runs `work` while no thread forks. The work must take no lock that is [`Held`], but the caller may hold one.
+#[inline]
+pub(crate) fn postponed<T>(work: impl FnOnce() -> T) -> T {
+    let _forks = FORKS.read().unwrap_or_else(PoisonError::into_inner);
+    work()
+}
+
+struct Postponed;
+
+impl ForkAware for Postponed {
+    fn lock_for_fork(held: &mut Held) {
+        held.0.push(Box::new(FORKS.write().unwrap_or_else(PoisonError::into_inner)));
+    }
+
+    unsafe fn start_child() {}
+}
+
 /// In the child, parts start in the order in which they were first watched.
 pub(crate) fn watch<Part: ForkAware>() {
+    // The part that is registered first is locked last.
+    register::<Postponed>();
+    register::<Part>();
+}
+
+fn register<Part: ForkAware>() {
     static WATCHED: Mutex<Vec<TypeId>> = Mutex::new(Vec::new());
     let mut watched = lock(&WATCHED);
     if watched.contains(&TypeId::of::<Part>()) {

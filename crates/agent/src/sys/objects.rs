@@ -26,6 +26,8 @@ pub(crate) struct Object<'a> {
     pub(crate) base: usize,
     /// How many objects the process has unloaded so far. After an unload, a base address can be reused.
     pub(crate) unloads: u64,
+    /// How many objects the process has loaded so far.
+    pub(crate) loads: u64,
     pub(crate) headers: &'a [Elf64_Phdr],
 }
 
@@ -52,6 +54,7 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
                 path: path.unwrap_or_default().to_bytes(),
                 base: info.dlpi_addr as usize,
                 unloads: info.dlpi_subs,
+                loads: info.dlpi_adds,
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             });
         });
@@ -59,7 +62,32 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
     }
     let mut visit: Visit<'_> = &mut visit;
     // SAFETY: `each` takes what is passed.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+    unsafe { iterate(each, (&raw mut visit).cast()) };
+}
+
+/// How many objects the process has unloaded so far.
+pub(crate) fn unloads() -> u64 {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker describes an object, and `count` is the one below.
+        unsafe { *count.cast() = (*info).dlpi_subs };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `first` takes what is passed.
+    unsafe { iterate(first, (&raw mut count).cast()) };
+    count
+}
+
+/// A fork during `dl_iterate_phdr` would leave the dynamic linker's lock held in the child, whose next `dlopen` would hang.
+///
+/// # Safety
+/// `each` must accept `data`.
+unsafe fn iterate(
+    each: unsafe extern "C" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int,
+    data: *mut c_void,
+) {
+    // SAFETY: the caller guarantees this.
+    crate::sys::fork::postponed(|| unsafe { libc::dl_iterate_phdr(Some(each), data) });
 }
 
 /// The path of a `sought` object, if one is among this thread's latest callers.
