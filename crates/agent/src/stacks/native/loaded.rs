@@ -9,7 +9,6 @@ use crate::sys::objects;
 use kernelscope_record::stack::Cut;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
@@ -64,39 +63,39 @@ pub(super) enum NoPlace {
 pub(super) struct LoadedCode {
     objects: Vec<Arc<LoadedObject>>,
     places: FxHashMap<Resume, Place>,
-    /// How many objects the process had unloaded when the tables were last checked.
+    /// How many objects the process had loaded and unloaded when `objects` was last checked.
+    loads: u64,
     unloads: u64,
 }
 
 impl LoadedCode {
-    /// How many objects the process has unloaded so far.
-    pub(super) fn unloads(&self) -> u64 {
-        unsafe extern "C" fn first(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            count: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the dynamic linker describes an object, and `count` is the one below.
-            unsafe { *count.cast() = (*info).dlpi_subs };
-            1
-        }
-        let mut count = 0u64;
-        // SAFETY: `first` takes what is passed.
-        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
-        count
-    }
-
-    /// Forgets the objects that may have been unloaded, and returns [`unloads`](Self::unloads).
+    /// Makes the tables true for the present, and returns how many objects the process has unloaded.
     pub(super) fn refresh(&mut self) -> u64 {
-        let unloads = self.unloads();
-        if std::mem::replace(&mut self.unloads, unloads) != unloads {
-            self.objects.retain(|object| !object.can_be_unloaded);
-            self.places.retain(|_, place| !place.object.can_be_unloaded);
+        if objects::unloads() != self.unloads || self.loads == 0 {
+            self.forget_unloaded();
         }
         if self.places.len() >= MOST_PLACES {
             self.places.clear();
         }
-        unloads
+        self.unloads
+    }
+
+    /// New objects join the end of the dynamic linker's list. So only as many of the list's last objects as were
+    /// loaded since the last check can have taken another object's addresses.
+    fn forget_unloaded(&mut self) {
+        let (mut bases, loads_before) = (Vec::new(), self.loads);
+        objects::for_each(|object| {
+            bases.push(object.base);
+            (self.loads, self.unloads) = (object.loads, object.unloads);
+        });
+        bases.truncate(bases.len().saturating_sub((self.loads - loads_before) as usize));
+        let is_gone = |it: &mut Arc<LoadedObject>| {
+            it.can_be_unloaded && (it.base == 0 || !bases.contains(&it.base))
+        };
+        let gone = Vec::from_iter(self.objects.extract_if(.., is_gone));
+        if !gone.is_empty() {
+            self.places.retain(|_, place| !gone.iter().any(|it| Arc::ptr_eq(it, &place.object)));
+        }
     }
 
     pub(super) fn place(&mut self, resume: Resume) -> Result<&Place, NoPlace> {

@@ -16,14 +16,13 @@ pub(super) use processor::Registers;
 use super::frame::{Frames, NativeFrame};
 use crate::sys::fork::Held;
 use crate::sys::guard::{lock, quietly};
+use crate::sys::objects::unloads;
 use bounds::ThreadStack;
 use loaded::LoadedCode;
 use memo::Memo;
 use std::sync::{LazyLock, Mutex};
 use walk::Walk;
 
-/// The lock also covers each `dl_iterate_phdr`. A fork during that call would leave the dynamic linker's own lock held
-/// in the child, whose next `dlopen` would then hang.
 static CODE: LazyLock<Mutex<LoadedCode>> = LazyLock::new(Mutex::default);
 
 pub(super) fn lock_for_fork(held: &mut Held) {
@@ -77,9 +76,4 @@ impl Unwinder {
             Frames { frames, cut: walk.cut }
         })
     }
-}
-
-#[inline(never)]
-fn unloads() -> u64 {
-    lock(&CODE).unloads()
 }
