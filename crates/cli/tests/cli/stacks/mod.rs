@@ -1,5 +1,6 @@
 //! Call stacks: what the agent takes, and what the trace keeps.
 
 mod graphs;
+mod native;
 mod recorded;
 mod storage;
