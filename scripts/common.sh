@@ -97,11 +97,25 @@ install_pocl_7() {
     [[ -n ${KERNELSCOPE_TEST_POCL_7:-} ]] || create_conda_prefix pocl-cpu=7.1
 }
 
+# Each CPython whose frames the agent reads. The system's libraries do for what the tests import.
+install_pythons() {
+    install_packages libffi8 libpython3-dev python3 zlib1g-dev
+    [[ -z ${KERNELSCOPE_TEST_PYTHONS:-} ]] || return 0
+    local version
+    for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
+        create_conda_prefix "python=$version" --no-deps
+    done
+    for version in 3.13 3.14; do
+        create_conda_prefix "python-freethreading=$version" "python=$version.*=*t" --no-deps
+    done
+}
+
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
     install_opencl
     install_pocl_7
+    install_pythons
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
     install_prometheus
     install_python_packages

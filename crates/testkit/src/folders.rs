@@ -29,6 +29,17 @@ pub fn python() -> PathBuf {
     python
 }
 
+/// The prefix of a CPython that `scripts/test` installs from conda-forge, such as `3.12` or the free-threaded `3.14t`.
+pub fn cpython(version: &str) -> PathBuf {
+    let name = match version.strip_suffix('t') {
+        Some(version) => format!("python-freethreading-{version}"),
+        None => format!("python-{version}"),
+    };
+    let prefix = folder("KERNELSCOPE_TEST_PYTHONS", "conda").join(name);
+    assert!(prefix.exists(), "{} is missing: run scripts/test", prefix.display());
+    prefix
+}
+
 /// The library that `scripts/test` installs from conda-forge.
 pub(crate) fn pocl_7_library() -> PathBuf {
     let library = folder("KERNELSCOPE_TEST_POCL_7", "conda/pocl-cpu-7.1").join("lib/libpocl.so.2");

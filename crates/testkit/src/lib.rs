@@ -28,7 +28,7 @@ mod stand_in;
 
 pub use compile::{cuda_program, layer, nvtx_program, program, sanitized_program, script, toolkit};
 pub use driver::Driver;
-pub use folders::{nvidia, python};
+pub use folders::{cpython, nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
 pub use metrics::metric;
