@@ -74,7 +74,11 @@ impl Exports {
         if is_python_program() {
             return self.machine_code.extend(program.segments(libc::PT_LOAD));
         }
-        let mut symbols = Vec::new();
+        // SAFETY: this has no requirements.
+        let entry = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
+        // The program's own code follows its entry point, or ends a segment, and may export nothing.
+        let bounds = program.segments(libc::PT_LOAD).map(|segment| segment.end).chain([entry]);
+        let mut symbols: Vec<_> = bounds.map(|bound| (bound..bound, false)).collect();
         program.exports(|name, addresses| {
             symbols.push((addresses, name.starts_with(b"Py") || name.starts_with(b"_Py")));
         });

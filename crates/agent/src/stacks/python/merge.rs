@@ -11,7 +11,7 @@ struct Evaluation {
     on_stack: Option<usize>,
 }
 
-/// The interpreter's own native frames are left out, if there are Python frames to take their place.
+/// The interpreter's own native frames are left out.
 pub(super) fn merge(
     interpreter: &Interpreter,
     thread: &Thread<'_>,
@@ -43,13 +43,8 @@ pub(super) fn merge(
             Some(address) => frame.stack_pointer <= address,
             None => is_kept(frame),
         };
-        let is_located = evaluation.on_stack.is_some();
-        let is_first = !merged.iter().any(|frame| matches!(frame, Frame::Python(_)));
-        if is_located || is_first || cut.is_some() {
-            merged.extend(
-                std::iter::from_fn(|| outer.next_if(is_inside)).filter(is_kept).map(Frame::Native),
-            );
-        }
+        let inside = std::iter::from_fn(|| outer.next_if(is_inside));
+        merged.extend(inside.filter(is_kept).map(Frame::Native));
         merged.extend(evaluation.frames.into_iter().map(Frame::Python));
     }
     // Native frames beyond missing Python frames would seem to have called the outermost frame that is there.

@@ -3,6 +3,8 @@
 mod code;
 mod code_deaths;
 mod exports;
+#[cfg(test)]
+mod headers;
 mod interpreter;
 mod layout;
 mod lines;
@@ -85,20 +87,24 @@ impl Reader {
 
     /// The stack of the last [`fingerprint`](Self::fingerprint), merged into the native frames.
     #[cold]
-    pub(super) fn describe(&mut self, native: Frames<NativeFrame>) -> Described {
+    pub(super) fn describe(&mut self, mut native: Frames<NativeFrame>) -> Described {
         let python = Python::found().or_else(|| {
             let python = Python::search()?;
             self.fingerprint();
             Some(python)
         });
-        if let Some(Python::Known(interpreter)) = python
-            && let Some(thread) = Thread::current(interpreter)
-        {
-            let stack = merge::merge(interpreter, &thread, native);
-            return Described { stack, module: self.paths.current() };
-        }
-        let cut =
-            matches!(python, Some(Python::Unknown)).then_some(Cut::UnknownPython).or(native.cut);
+        let cut = match python {
+            None => native.cut,
+            Some(Python::Unknown) => Some(Cut::UnknownPython),
+            Some(Python::Known(interpreter)) => {
+                if let Some(thread) = Thread::current(interpreter) {
+                    let stack = merge::merge(interpreter, &thread, native);
+                    return Described { stack, module: self.paths.current() };
+                }
+                native.frames.retain(|frame| !interpreter.owns(frame.loaded_at));
+                native.cut
+            }
+        };
         let frames = native.frames.into_iter().map(Frame::Native).collect();
         Described { stack: Frames { frames, cut }, module: None }
     }

@@ -73,6 +73,16 @@ impl<'a> Objects<'a> {
         Children { route: std::mem::take(&mut self.route), children }
     }
 
+    /// The words from a module to the version of its `_modules`. The first is the module's class, and the last two are
+    /// the address and the version of `_modules`.
+    pub(super) fn route_to_version(&mut self, module: usize) -> Option<Vec<Witness>> {
+        let registry = self.registry(module);
+        let mut route = std::mem::take(&mut self.route);
+        let address = registry? + self.layout.object.ma_version_tag;
+        route.push(Witness { address, value: self.memory.word(address)? });
+        Some(route)
+    }
+
     fn child(&mut self, entry: Entry) -> Option<Child> {
         let (key, module) = (self.memory.pointer(entry.key)?, self.memory.pointer(entry.value)?);
         let name = self.string(key).filter(|_| module != 0)?;

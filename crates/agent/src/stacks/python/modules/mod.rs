@@ -3,36 +3,40 @@
 //! A path is in the dicts of the module's ancestors, which other threads may change. Reading those safely takes system
 //! calls, so each thread caches its paths by the running modules' addresses. A cached path is confirmed:
 //!
-//! - when a running module's dict has changed, which up to Python 3.13 includes every reuse of an address;
+//! - when a running module has a new [identity], as up to Python 3.13 it has whenever its address is reused;
 //! - at its first uses, since a program that changes its model often does so from the start;
 //! - at one call in [`CONFIRM_INTERVAL`], which finds a change that was made only in a container;
 //! - after any thread has found that a model has changed.
 
 mod dicts;
+mod identity;
 mod memory;
 mod models;
 mod tree;
 
 use super::layout::Layout;
-use super::raw::{mix, read};
+use super::raw::mix;
 use crate::sys::fork::Held;
 use crate::sys::guard::{lock, quietly};
-use dicts::{MANAGED_DICT, Objects};
+use dicts::Objects;
+use identity::{Identities, version_of};
 use models::{CHANGES, MODELS};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering;
 use xxhash_rust::xxh64::xxh64;
 
 /// A prime, so that a loop does not always have the same call confirmed.
-const CONFIRM_INTERVAL: u32 = 251;
-const CONFIRMED_FIRST_USES: u8 = 8;
+const CONFIRM_INTERVAL: u32 = 1021;
+const CONFIRMED_FIRST_USES: u8 = 4;
 /// A thread's cache starts again when it has this many paths.
 const MOST_PATHS: usize = 8192;
 
 #[derive(Default)]
 struct Cached {
-    /// A hash of the running modules' versions and of [`CHANGES`], when the path was last confirmed.
+    /// A hash of the running modules' versions and of [`CHANGES`], when the path was last used.
     version: u64,
+    /// The same, of the modules' identities.
+    identity: u64,
     /// How many times in a row the path was the same.
     confirmations: u8,
     path: Option<String>,
@@ -49,6 +53,8 @@ pub(super) struct Paths {
     /// The key in `cache` of the running modules.
     key: u64,
     cache: FxHashMap<u64, Cached>,
+    identities: Identities,
+    /// Counts up to [`CONFIRM_INTERVAL`].
     calls: u32,
 }
 
@@ -87,67 +93,52 @@ impl Paths {
         }
         self.key = key;
         self.calls = (self.calls + 1) % CONFIRM_INTERVAL;
-        let is_trusted = |cached: &&Cached| {
-            cached.version == version
-                && cached.confirmations >= CONFIRMED_FIRST_USES
-                && self.calls != 0
-        };
-        let trusted = self.cache.get(&key).filter(is_trusted).map(|cached| cached.path_hash);
-        Some(trusted.unwrap_or_else(|| self.look_up(layout, version)))
+        match self.cache.get(&key) {
+            Some(cached) if cached.version == version && self.trusts(cached) => {
+                Some(cached.path_hash)
+            }
+            // SAFETY: the caller guarantees this.
+            _ => Some(quietly(|| unsafe { self.look_up(layout, version) })),
+        }
     }
 
+    #[inline(always)]
+    fn trusts(&self, cached: &Cached) -> bool {
+        cached.confirmations >= CONFIRMED_FIRST_USES && self.calls != 0
+    }
+
+    /// # Safety
+    /// The modules must be alive.
     #[cold]
-    fn look_up(&mut self, layout: &Layout, version: u64) -> u64 {
-        let path = quietly(|| {
-            let (mut models, mut objects) = (lock(&MODELS), Objects::new(layout));
-            models.path(&mut objects, &self.running, self.is_checkpointed)
-        });
+    unsafe fn look_up(&mut self, layout: &Layout, version: u64) -> u64 {
+        // A fork waits for the lock, and so never copies the pipe that `objects` may open.
+        let (mut models, mut objects) = (lock(&MODELS), Objects::new(layout));
+        let identity =
+            self.running.iter().fold(CHANGES.load(Ordering::Relaxed), |hash, &module| {
+                // SAFETY: the caller guarantees this.
+                mix(
+                    hash,
+                    self.identities.of(&mut objects, module, unsafe { version_of(layout, module) }),
+                )
+            });
+        let mut cached = self.cache.remove(&self.key).unwrap_or_default();
+        if cached.identity != identity || !self.trusts(&cached) {
+            let path = models.path(&mut objects, &self.running, self.is_checkpointed);
+            if cached.path != path {
+                let path_hash = path.as_ref().map_or(0, |path| xxh64(path.as_bytes(), 0));
+                cached = Cached { path, path_hash, ..Cached::default() };
+            }
+            cached.confirmations = cached.confirmations.saturating_add(1);
+        }
         if self.cache.len() >= MOST_PATHS {
             self.cache.clear();
         }
-        let cached = self.cache.entry(self.key).or_default();
-        if cached.path != path {
-            let path_hash = path.as_ref().map_or(0, |path| xxh64(path.as_bytes(), 0));
-            *cached = Cached { path, path_hash, ..Cached::default() };
-        }
-        cached.version = version;
-        cached.confirmations = cached.confirmations.saturating_add(1);
-        cached.path_hash
+        self.cache.entry(self.key).or_insert(Cached { version, identity, ..cached }).path_hash
     }
 
     /// The path that the last walk found.
     pub(super) fn current(&self) -> Option<String> {
         self.cache.get(&self.key).filter(|_| !self.running.is_empty())?.path.clone()
-    }
-}
-
-/// A hash of a module's class and of the fixed part of its dict. Neither is freed while the module is alive, unless the
-/// program assigns to the module's `__class__` or `__dict__`.
-///
-/// # Safety
-/// The module must be alive.
-#[inline(always)]
-unsafe fn version_of(layout: &Layout, module: usize) -> u64 {
-    let object = &layout.object;
-    // SAFETY: the caller guarantees this, and the class says where the dict is.
-    unsafe {
-        let class = read::<usize>(module + object.ob_type);
-        let dict =
-            if layout.minor >= 11 && read::<usize>(class + object.tp_flags) & MANAGED_DICT != 0 {
-                read::<usize>(module - object.managed_dict)
-            } else {
-                match read::<isize>(class + object.tp_dictoffset) {
-                    offset @ 1.. => read(module + offset as usize),
-                    _ => 0,
-                }
-            };
-        let hash = mix(class as u64, (dict as u64).rotate_left(32));
-        // In 3.12, an odd word points to bare values.
-        if dict == 0 || dict & 1 != 0 {
-            hash
-        } else {
-            mix(hash, read(dict + object.ma_version_tag))
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::dicts::Objects;
 use super::tree::{MOST_MODULES, Tree};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::cmp::Reverse;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -59,10 +60,14 @@ impl Models {
 
     /// The root of the largest known tree that has this module. Checkpointing calls the module without its ancestors.
     fn model_of(&mut self, objects: &mut Objects<'_>, module: usize) -> Option<usize> {
-        let trees = self.trees.iter_mut();
-        let confirmed = trees
-            .filter_map(|(&root, tree)| tree.confirm(objects, module).then(|| (tree.len(), root)));
-        confirmed.max().map(|(_, root)| root)
+        let trees = self.trees.iter().filter(|(_, tree)| tree.contains(module));
+        let mut candidates: Vec<_> =
+            trees.map(|(&root, tree)| (Reverse(tree.len()), root)).collect();
+        candidates.sort_unstable();
+        candidates.into_iter().map(|(_, root)| root).find(|&root| {
+            self.trees.get_mut(&root).is_some_and(|tree| tree.confirm(objects, module))
+                || self.store(root, Tree::read(objects, root)).contains(module)
+        })
     }
 
     /// The index of the first of `running` that is registered under `root`. The last one is known to be.
@@ -96,11 +101,10 @@ impl Models {
                 return index;
             }
         }
-        let tree = Tree::read(objects, root);
-        let index = first_in(&tree).unwrap_or(running.len() - 1);
-        self.store(root, tree);
+        let tree = self.store(root, Tree::read(objects, root));
+        let (index, is_whole) = (first_in(tree).unwrap_or(running.len() - 1), tree.is_whole);
         if let Some(classes) = missed {
-            if known == Some(index) {
+            if known == Some(index) && is_whole {
                 self.unregistered.entry(classes).or_insert(1);
             } else {
                 self.unregistered.remove(&classes);
@@ -109,7 +113,7 @@ impl Models {
         index
     }
 
-    fn store(&mut self, root: usize, tree: Tree) {
+    fn store(&mut self, root: usize, tree: Tree) -> &Tree {
         if let Some(old) = self.trees.remove(&root) {
             self.modules -= old.len();
             if old.hash != tree.hash {
@@ -127,6 +131,6 @@ impl Models {
             self.unregistered.clear();
         }
         self.modules += tree.len();
-        self.trees.insert(root, tree);
+        self.trees.entry(root).or_insert(tree)
     }
 }

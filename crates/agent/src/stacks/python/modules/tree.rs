@@ -32,13 +32,15 @@ pub(super) struct Tree {
     nodes: FxHashMap<usize, Node>,
     /// A hash of all names and addresses.
     pub(super) hash: u64,
+    /// False if another thread kept changing a module while it was read, so that children may be missing.
+    pub(super) is_whole: bool,
 }
 
 impl Tree {
     /// A module that is registered twice keeps the first of its paths.
     pub(super) fn read(objects: &mut Objects<'_>, root: usize) -> Self {
         objects.memory.forget();
-        let mut tree = Self { nodes: FxHashMap::default(), hash: 0 };
+        let mut tree = Self { nodes: FxHashMap::default(), hash: 0, is_whole: true };
         let mut pending = Vec::new();
         tree.add(objects, root, None, &mut pending);
         while let Some((parent, child)) = pending.pop()
@@ -58,7 +60,7 @@ impl Tree {
         registered: Option<(usize, Child)>,
         pending: &mut Vec<(usize, Child)>,
     ) {
-        let Children { route, children } = objects.children(module);
+        let Children { route, children } = self.read_children(objects, module);
         let mut node = Node {
             parent: None,
             name: None,
@@ -76,6 +78,18 @@ impl Tree {
         self.hash = mix(self.hash, node.children_hash);
         self.nodes.insert(module, node);
         pending.extend(children.into_iter().rev().map(|child| (module, child)));
+    }
+
+    fn read_children(&mut self, objects: &mut Objects<'_>, module: usize) -> Children {
+        for _ in 0..2 {
+            let children = objects.children(module);
+            if objects.memory.holds(&children.route) {
+                return children;
+            }
+            objects.memory.forget();
+        }
+        self.is_whole = false;
+        objects.children(module)
     }
 
     pub(super) fn len(&self) -> usize {
