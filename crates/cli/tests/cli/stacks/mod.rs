@@ -1,5 +1,6 @@
 //! Call stacks: what the agent takes, and what the trace keeps.
 
 mod graphs;
+mod python;
 mod recorded;
 mod storage;
