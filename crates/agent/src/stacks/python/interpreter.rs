@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub(super) enum Python {
     Known(Interpreter),
     Unknown,

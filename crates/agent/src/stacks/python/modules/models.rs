@@ -3,7 +3,6 @@
 use super::dicts::Objects;
 use super::tree::{MOST_MODULES, Tree};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::cmp::Reverse;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -60,14 +59,19 @@ impl Models {
 
     /// The root of the largest known tree that has this module. Checkpointing calls the module without its ancestors.
     fn model_of(&mut self, objects: &mut Objects<'_>, module: usize) -> Option<usize> {
-        let trees = self.trees.iter().filter(|(_, tree)| tree.contains(module));
-        let mut candidates: Vec<_> =
-            trees.map(|(&root, tree)| (Reverse(tree.len()), root)).collect();
-        candidates.sort_unstable();
-        candidates.into_iter().map(|(_, root)| root).find(|&root| {
-            self.trees.get_mut(&root).is_some_and(|tree| tree.confirm(objects, module))
-                || self.store(root, Tree::read(objects, root)).contains(module)
-        })
+        let trees =
+            self.trees.iter().filter(|&(&root, tree)| root != module && tree.contains(module));
+        let roots: Vec<_> = trees.map(|(&root, _)| root).collect();
+        let sized = roots.into_iter().filter_map(|root| {
+            let is_current = self.trees.get_mut(&root)?.confirm(objects, module);
+            let tree = if is_current {
+                &self.trees[&root]
+            } else {
+                self.store(root, Tree::read(objects, root))
+            };
+            tree.contains(module).then(|| (tree.len(), root))
+        });
+        sized.max().map(|(_, root)| root)
     }
 
     /// The index of the first of `running` that is registered under `root`. The last one is known to be.

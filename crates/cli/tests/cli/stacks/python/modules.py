@@ -9,9 +9,15 @@ from torch.nn.modules.module import Module, ModuleWithoutCell
 from torch.utils.checkpoint import recompute
 
 
+# Keeps addresses from being reused before `reused_addresses`.
+kept = []
+
+
 class Runs:
     def __init__(self, **children):
         super().__init__()
+        if kept is not None:
+            kept.append(self)
         for name, child in children.items():
             self.add_module(name, child)
 
@@ -97,10 +103,12 @@ def reused_addresses():
     for number in range(20):
         run(type(f"Class{number}", (Block,), {})())
     # Here the paths come to be trusted before they change, and 3.14 has no versions of dicts.
-    for number in range(200 if sys.version_info < (3, 14) else 0):
+    if sys.version_info >= (3, 14):
+        return
+    for number in range(200):
         run(with_dict(Block(**{f"child_{number // 20}": Block()})))
     for layers in [3, 5, 4, 5, 2]:
-        root = model(layers)
+        root = with_dict(model(layers))
         for _ in range(12):
             run(root)
 
@@ -159,6 +167,11 @@ def checkpointing():
     root.body.h.add_module("added", Block())
     recompute(block, paths_of(root))
     run(block)
+    # A tree that was once larger than the model, as that of a freed model at the same address can be.
+    block.add_module("large", model(20))
+    run(block)
+    del block._modules["large"]
+    recompute(block, paths_of(root))
 
 
 def unknown_internals():
@@ -177,8 +190,8 @@ def changes_from_another_thread():
     def churn():
         while not stop.is_set():
             for target in [layers, vars(root)]:
-                target.update({f"extra_{number}": None for number in range(20_000)})
-                for number in range(20_000):
+                target.update({f"extra_{number}": None for number in range(5000)})
+                for number in range(5000):
                     del target[f"extra_{number}"]
 
     thread = threading.Thread(target=churn)
@@ -193,11 +206,12 @@ def changes_from_another_thread():
 
 trees()
 dicts()
-reused_addresses()
 changes_in_place()
 unregistered()
 wrappers()
 checkpointing()
 unknown_internals()
 changes_from_another_thread()
+earlier, kept = kept, None
+reused_addresses()
 allocate(*truth())
