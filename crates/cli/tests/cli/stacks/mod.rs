@@ -2,5 +2,6 @@
 
 mod graphs;
 mod native;
+mod python;
 mod recorded;
 mod storage;
