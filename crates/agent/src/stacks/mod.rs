@@ -133,7 +133,9 @@ impl Readers {
                 StackMode::All => self.unwinder.describe(at),
                 _ => Frames { frames: Vec::new(), cut: None },
             };
-            let stack = intern::stack(self.python.describe(native), key.labels);
+            let described = self.python.describe(native);
+            let stack = intern::stack(&described, key.labels);
+            stack.inspect(|&stack| autograd::define(stack, &described.stack.frames));
             let name = key
                 .call
                 .zip(stack)
@@ -152,7 +154,6 @@ impl ForkAware for Readers {
     fn lock_for_fork(held: &mut Held) {
         native::lock_for_fork(held);
         python::lock_for_fork(held);
-        autograd::lock_for_fork(held);
     }
 
     /// The child defines its parent's stacks again under the same ids, so all that is remembered stays true.

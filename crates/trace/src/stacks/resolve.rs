@@ -34,6 +34,14 @@ impl RawStack {
             forward: id_at(key::FORWARD),
         })
     }
+
+    /// A stack, its forward call's stack, and so on. A forward call is itself part of a backward pass in a second
+    /// derivative, and where a checkpoint is recomputed.
+    fn with_forwards(id: StackId, dictionary: &Dictionary) -> Vec<Self> {
+        const MOST_STACKS: usize = 16;
+        let forward = |stack: &Self| Self::find(stack.forward?, dictionary);
+        std::iter::successors(Self::find(id, dictionary), forward).take(MOST_STACKS).collect()
+    }
 }
 
 impl Stacks {
@@ -62,25 +70,23 @@ impl StackResolver {
         dictionary: &Dictionary,
         ids: impl IntoIterator<Item = StackId>,
     ) -> Vec<Vec<u8>> {
-        let find = |id| RawStack::find(id, dictionary);
-        let with_forward = |id| find(id).map(|stack| (id, stack.forward.and_then(find), stack));
-        let stacks = Vec::from_iter(ids.into_iter().filter_map(with_forward));
-        if stacks.is_empty() {
+        let chains = ids.into_iter().map(|id| (id, RawStack::with_forwards(id, dictionary)));
+        let chains = Vec::from_iter(chains.filter(|(_, chain)| !chain.is_empty()));
+        if chains.is_empty() {
             return Vec::new();
         }
-        let all = stacks.iter().flat_map(|(_, forward, stack)| forward.iter().chain([stack]));
+        let all = chains.iter().flat_map(|(_, chain)| chain);
         let symbols = self.look_up(dictionary, all.flat_map(|stack| &stack.frames));
         let mut chunks = StackChunks::new(Some(process));
-        for (id, forward, RawStack { frames, mut labels, .. }) in stacks {
-            let mut frames = self.expand(&frames, &symbols);
-            labels.operator = labels.operator.or_else(|| torch::operator(&frames));
-            if let Some(forward) = forward {
-                let forward_frames = self.expand(&forward.frames, &symbols);
-                labels.operator = torch::operator(&forward_frames).or(labels.operator);
-                labels.module = labels.module.or(forward.labels.module);
-                frames = torch::join_backward(&forward_frames, frames);
-            }
-            chunks.push(id, &frames, &labels);
+        for (id, chain) in chains {
+            let calls = chain.iter().rev().map(|stack| {
+                let frames = self.expand(&stack.frames, &symbols);
+                let operator = stack.labels.operator.clone().or_else(|| torch::operator(&frames));
+                torch::Call { frames, operator, module: stack.labels.module.clone() }
+            });
+            let torch::Call { frames, operator, module } =
+                calls.reduce(torch::join_backward).unwrap_or_default();
+            chunks.push(id, &frames, &StackLabels { operator, module, ..chain[0].labels });
         }
         chunks.take()
     }
