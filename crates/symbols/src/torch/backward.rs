@@ -36,12 +36,20 @@ pub fn join_backward(forward: Call, mut backward: Call) -> Call {
         frames.truncate(apply);
         operator = None;
     }
-    frames.truncate(after_last(&frames, |it| is_python(it) || it.owner == Owner::User));
+    frames.truncate(line_end(&frames));
     // A hook, a custom `backward` or a recomputed checkpoint runs operators and modules of its own.
     let operator = operator.filter(|_| !inner.iter().any(is_python)).or(backward.operator);
     let module = if inner.iter().any(calls_module) { backward.module } else { module };
     frames.extend(backward.frames.drain(outer.len()..));
     Call { frames, operator, module }
+}
+
+/// The position after the innermost Python frame, or after the user's C++ that calls the operator.
+fn line_end(frames: &[Frame]) -> usize {
+    let native = after_last(frames, is_python);
+    let operator = frames[native..].iter().position(|it| aten_name(it).is_some() || is_engine(it));
+    let callers = &frames[native..][..operator.unwrap_or(0)];
+    native + after_last(callers, |it| it.owner == Owner::User)
 }
 
 /// Where the frames of the innermost backward pass begin.
