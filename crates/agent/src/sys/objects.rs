@@ -180,7 +180,20 @@ impl Object<'_> {
     }
 
     /// Visits each of the object's imports.
-    pub(crate) fn imports(&self, mut visit: impl FnMut(Import<'_>)) -> Option<()> {
+    pub(crate) fn imports(&self, visit: impl FnMut(Import<'_>)) -> Option<()> {
+        self.bindings(|symbol| symbol.st_shndx == UNDEFINED, visit)
+    }
+
+    /// Visits the imports, and also the words through which the object uses its own exported symbols.
+    pub(crate) fn references(&self, visit: impl FnMut(Import<'_>)) -> Option<()> {
+        self.bindings(|_| true, visit)
+    }
+
+    fn bindings(
+        &self,
+        is_wanted: fn(&Elf64_Sym) -> bool,
+        mut visit: impl FnMut(Import<'_>),
+    ) -> Option<()> {
         let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
         for tags in [PLT_RELOCATIONS, DATA_RELOCATIONS] {
             let Some((table, size)) = self.table(tags.0).zip(self.entries(tags.1).next()) else {
@@ -197,7 +210,7 @@ impl Object<'_> {
                 // SAFETY: the upper half of `info` is an index into the symbol table.
                 let symbol =
                     unsafe { &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32) };
-                if symbol.st_shndx == UNDEFINED {
+                if is_wanted(symbol) {
                     // SAFETY: the dynamic linker has written to this word.
                     let target = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
                     // Outside the PLT, a word that points into its own object is a variable that the program has set.
