@@ -1,21 +1,22 @@
 //! Reads the autograd node that a thread is running. The layout comes from the library's C++ type information.
 
-use super::forwards::NodeId;
 use crate::sys::library::Library;
-use rustc_hash::FxHashMap;
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
-#[derive(Clone, Copy)]
-pub(super) struct Node {
-    pub(super) id: NodeId,
-    class: TypeInfo,
+/// Identifies a node in a process.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) struct NodeId {
+    /// PyTorch's number for the thread that made the node. No number is used twice.
+    pub(super) thread: u64,
+    /// How many nodes that thread had made before. `AccumulateGrad` has the highest number instead.
+    pub(super) number: u64,
 }
 
 /// The address of a `std::type_info`, as the Itanium C++ ABI lays it out.
-#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy)]
 struct TypeInfo(usize);
 
 /// # Safety
@@ -107,7 +108,7 @@ impl NodeReader {
         Some(Self { get_current_node, pointer, count_check: count_check.into() })
     }
 
-    pub(super) fn current(&self) -> Option<Node> {
+    pub(super) fn current(&self) -> Option<NodeId> {
         if self.count_check.load(Ordering::Relaxed) != CONFIRMED && !self.check_count() {
             return None;
         }
@@ -131,9 +132,8 @@ impl NodeReader {
                 }
             };
             let fields = with_exposed_provenance::<Fields>(reference.node + offset);
-            let id = NodeId { thread: (*fields).thread_id, number: (*fields).sequence_nr };
-            // If the fields have moved, the id is in no table.
-            Some(Node { id, class: TypeInfo::of(reference.node) })
+            // Should the fields move, the id would be in no table.
+            Some(NodeId { thread: (*fields).thread_id, number: (*fields).sequence_nr })
         }
     }
 
@@ -168,50 +168,4 @@ impl NodeReader {
 unsafe fn intrusive_count<'a>(node: usize) -> &'a AtomicU64 {
     // SAFETY: the count follows the pointer to the virtual functions.
     unsafe { &*with_exposed_provenance(node + 8) }
-}
-
-/// How a node relates to the calls that followed its creation.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Kind {
-    /// The node of a built-in operator that launches work.
-    Operator,
-    /// The node of a `torch.autograd.Function`, which `torch.compile` also makes.
-    PythonFunction,
-    /// Wraps the preceding node, whose operator changed a view in place.
-    CopySlices,
-    /// A view's node, `AccumulateGrad`, or an unknown class. The next call may come from any other line.
-    Unlinked,
-}
-
-/// The operators that usually launch nothing, as the classes of their nodes spell them.
-const VIEWS: &str = "Alias AsStrided Chunk Coalesce Conj Diagonal Expand LiftFresh NegView NestedGetValues \
-    NestedViewFromBuffer NestedViewFromJagged Permute PinMemory ReshapeAlias Select Slice SliceInverse \
-    SparseCompressedTensor SparseCooTensorWithDimsAndTensors Split SplitWithSizes Squeeze T Transpose Unbind Unfold \
-    UnsafeSplit UnsafeSplitWithSizes UnsafeView Unsqueeze Values View ViewAsComplex ViewAsReal";
-
-impl Kind {
-    fn of(mangled: &str) -> Option<Self> {
-        match mangled.strip_prefix("N5torch8autograd")? {
-            "6PyNodeE" => Some(Self::PythonFunction),
-            "10CopySlicesE" => Some(Self::CopySlices),
-            "13CopyBackwardsE" => Some(Self::Operator),
-            other => {
-                let class = other.strip_prefix("9generated")?.trim_start_matches(char::is_numeric);
-                let (operator, _) = class.rsplit_once("Backward")?;
-                VIEWS.split(' ').all(|view| view != operator).then_some(Self::Operator)
-            }
-        }
-    }
-}
-
-/// The kinds of the classes that a thread has seen.
-#[derive(Default)]
-pub(super) struct Kinds(FxHashMap<TypeInfo, Kind>);
-
-impl Kinds {
-    pub(super) fn of(&mut self, node: Node) -> Kind {
-        *self.0.entry(node.class).or_insert_with_key(|class| {
-            str::from_utf8(class.name()).ok().and_then(Kind::of).unwrap_or(Kind::Unlinked)
-        })
-    }
 }
