@@ -97,11 +97,17 @@ install_pocl_7() {
     [[ -n ${KERNELSCOPE_TEST_POCL_7:-} ]] || create_conda_prefix pocl-cpu=7.1
 }
 
+# The CPU build, with OpenBLAS. PyPI's wheel needs 3 GB of CUDA libraries.
+install_pytorch() {
+    [[ -n ${KERNELSCOPE_TEST_PYTORCH:-} ]] || create_conda_prefix pytorch=2.13 'pytorch=*=cpu_generic*' python=3.12
+}
+
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
     install_opencl
     install_pocl_7
+    install_pytorch
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
     install_prometheus
     install_python_packages

@@ -10,7 +10,7 @@ fn target_folder() -> Option<PathBuf> {
     profile.parent().map(Path::to_owned)
 }
 
-fn folder(variable: &str, name: &str) -> PathBuf {
+pub(crate) fn folder(variable: &str, name: &str) -> PathBuf {
     let chosen =
         env::var_os(variable).map(PathBuf::from).or_else(|| Some(target_folder()?.join(name)));
     let chosen = chosen.unwrap_or_else(|| panic!("not under Cargo's build folder: set {variable}"));

@@ -23,6 +23,7 @@ mod loader;
 #[cfg(metal_stand_in)]
 pub mod metal;
 mod metrics;
+mod pytorch;
 mod sources;
 mod stand_in;
 
@@ -32,4 +33,5 @@ pub use folders::{nvidia, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
 pub use metrics::metric;
+pub use pytorch::{pytorch, torch_launcher};
 pub use stand_in::{StandIn, collector, replay};

@@ -3,3 +3,6 @@
 mod graphs;
 mod recorded;
 mod storage;
+mod torch;
+mod torch_gpu;
+mod torch_launches;
