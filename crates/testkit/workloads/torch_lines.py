@@ -1,0 +1,218 @@
+"""PyTorch programs whose lines have marks, for the cases in which a backward call's line is hard to find.
+
+usage: python3 torch_lines.py autograd|compiled|triton|graph|operators [LAUNCHER]
+
+The programs run on CUDA, or on the CPU with the library LAUNCHER, which is built from torch_launcher.c.
+"""
+
+import ctypes
+import json
+import re
+import subprocess
+import sys
+import threading
+import weakref
+
+launcher = None
+if sys.argv[2:]:
+    launcher = ctypes.CDLL(sys.argv[2], ctypes.RTLD_GLOBAL)
+    launcher.open_queue()
+
+import torch
+from torch.utils.checkpoint import checkpoint
+
+device = "cpu" if launcher else "cuda"
+
+
+def leaf():
+    return torch.ones(8, 8, device=device, requires_grad=True)
+
+
+def views():
+    """The launch after each view is from another line, and makes no node."""
+    x, plain = leaf(), leaf().detach()
+    rows = x[:4]  # mark: slice
+    with torch.no_grad():
+        plain.add_(1)
+    column = x[0]  # mark: select
+    plain.mul_(2)
+    torch.cat([rows.view(-1), column]).sum().backward()
+
+
+def in_place():
+    y = leaf().clone()
+    y[2:4].mul_(2)  # mark: in-place-view
+    y.mul_(leaf())  # mark: in-place
+    y.sum().backward()
+
+
+def accumulation():
+    """The second pass is given its gradient, so it launches nothing from its own line."""
+    x, gradient = leaf(), leaf().detach()
+    x.grad = torch.zeros_like(x)
+    first, second = x.clone().sum(), x.clone()
+    first.backward()  # mark: accumulate
+    second.backward(gradient)  # mark: given
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x * 2
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient * 2  # mark: custom-backward
+
+
+class Reversed(torch.autograd.Function):
+    """Launches nothing forwards."""
+
+    @staticmethod
+    def forward(_, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(_, gradient):
+        return -gradient  # mark: identity-backward
+
+
+def custom_functions():
+    x, plain = leaf(), leaf().detach()
+    y = Doubled.apply(x)  # mark: custom
+    z = Reversed.apply(y)  # mark: identity
+    with torch.no_grad():
+        plain.add_(1)
+    z.sum().backward()
+
+
+def hooks():
+    y = leaf().exp()  # mark: hooked
+    y.register_hook(lambda gradient: gradient.abs())  # mark: hook
+    y.sum().backward()
+
+
+def second_derivative():
+    x = leaf()
+    y = x.sin()  # mark: twice
+    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    torch.autograd.grad(slope.sum(), x)
+
+
+def block(x):
+    y = x.tanh()  # mark: block-first
+    return y.erf()  # mark: block-second
+
+
+def checkpoints():
+    checkpoint(block, leaf(), use_reentrant=True).sum().backward()  # mark: reentrant
+    checkpoint(block, leaf(), use_reentrant=False).sum().backward()  # mark: recomputed
+
+
+def threads():
+    """Both threads' nodes have the same numbers, and the threads end before the backward pass."""
+    results = []
+
+    def first():
+        results.append(leaf().log())  # mark: first-thread
+
+    def second():
+        results.append(leaf().sqrt())  # mark: second-thread
+
+    for target in first, second:
+        thread = threading.Thread(target=target)
+        thread.start()
+        thread.join()
+    torch.stack(results).sum().backward()
+
+
+def empty_tensor():
+    """An operator that is no view launches nothing."""
+    x, plain = leaf(), leaf().detach()
+    nothing = torch.zeros(0, dtype=torch.long, device=device)
+    y = x.gather(0, nothing.view(0, 8))  # mark: empty
+    plain.mul_(2)
+    y.sum().backward()
+
+
+def nodes_are_freed():
+    y = Doubled.apply(leaf())  # mark: custom
+    y.grad_fn.payload = payload = torch.nn.Identity()
+    reference = weakref.ref(payload)
+    y.sum().backward()
+    del y, payload
+    # The engine's thread may still be dropping its own reference.
+    leaf().sum().backward()
+    assert reference() is None
+
+
+def autograd():
+    views()
+    in_place()
+    accumulation()
+    custom_functions()
+    hooks()
+    second_derivative()
+    checkpoints()
+    threads()
+    empty_tensor()
+    nodes_are_freed()
+
+
+def compiled():
+    layer = torch.nn.TransformerEncoderLayer(512, 8, batch_first=True).to(device).eval()
+    options = {"backend": "aot_eager"} if launcher else {"mode": "reduce-overhead"}
+    model = torch.compile(layer, **options)
+    x = torch.randn(*((1, 2) if launcher else (8, 128)), 512, device=device)
+    for _ in range(2 if launcher else 100):
+        y = model(x)  # mark: model
+        loss = y.sum()  # mark: loss
+        loss.backward()  # mark: backward
+        model.zero_grad()
+
+
+def triton_kernel():
+    import triton
+
+    global tl
+    import triton.language as tl
+
+    @triton.jit
+    def raise_by_one(x, size: tl.constexpr):
+        places = x + tl.program_id(0) * size + tl.arange(0, size)
+        tl.store(places, tl.load(places) + 1)
+
+    x = torch.empty(4096, device="cuda")
+    for _ in range(30):
+        raise_by_one[(16,)](x, 256)  # mark: triton
+
+
+def graph():
+    x, captured = leaf(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(captured):
+        y = x.exp()  # mark: captured-first
+        z = y.tanh()  # mark: captured-second
+        torch.autograd.grad(z, x, z)
+    for _ in range(30):
+        captured.replay()  # mark: replay
+
+
+def operators():
+    """Prints the operator of each dispatch function that the library exports."""
+    schemas = [it for it in torch._C._jit_get_all_schemas() if it.name.startswith("aten::")]
+    names = {"_".join(filter(None, [it.name[6:], it.overload_name])): it.name for it in schemas}
+    library = f"{torch.__path__[0]}/lib/libtorch_cpu.so"
+    symbols = subprocess.check_output(["nm", "--dynamic", "--demangle", library], text=True)
+    functions = re.findall(r" (at::_ops::(\w+)::call)\(", symbols)
+    print(json.dumps({function: names[symbol] for function, symbol in functions}))
+
+
+torch.set_num_threads(1)
+programs = {it.__name__: it for it in (autograd, compiled, graph, operators)}
+if launcher:
+    launcher.start(None)
+{**programs, "triton": triton_kernel}[sys.argv[1]]()
+if launcher:
+    launcher.stop()
+else:
+    torch.cuda.synchronize()
