@@ -5,3 +5,6 @@ mod native;
 mod python;
 mod recorded;
 mod storage;
+mod torch;
+mod torch_gpu;
+mod torch_launches;
