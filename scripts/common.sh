@@ -115,6 +115,11 @@ install_pytorch() {
     [[ -n ${KERNELSCOPE_TEST_PYTORCH:-} ]] || create_conda_prefix pytorch=2.13 'pytorch=*=cpu_generic*' python=3.12
 }
 
+# Later releases of Go have no pprof ready, and take a minute to build it.
+install_pprof() {
+    [[ -n ${KERNELSCOPE_TEST_GO:-} ]] || create_conda_prefix go=1.24.13 --no-deps
+}
+
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
@@ -123,6 +128,7 @@ install_for_tests() {
     install_pythons
     install_pytorch
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
+    install_pprof
     install_prometheus
     install_python_packages
     install_node_packages

@@ -1,12 +1,12 @@
 //! One event of a timeline, with all that an export says about it.
 
 use super::{Access, Source, keys, raw};
-use crate::base::gb_per_s;
+use crate::base::{gb_per_s, has_bandwidth};
 use crate::outcome::Outcome;
 use crate::resolve::latency::wait_ns;
-use crate::resolve::time_base::has_device_clock;
 use crate::resolve::{RecordedProcess, ResolvedEvent};
-use crate::rules::work_size;
+use crate::rules::{has_device_clock, work_size};
+use crate::sites::{Callers, Site, Stack, StackTable};
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{
     DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
@@ -50,12 +50,12 @@ pub struct Call<'a> {
     pub end_ns: Option<i64>,
 }
 
-/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do.
+/// Identifies one API call. All the commands of a call have the same key, as a graph's nodes do. The
+/// call's name is no part of the key, since each node's stack gives that name another id.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct CallKey {
     process: (usize, Option<ProcessId>),
     thread: u32,
-    name: kernelscope_trace::NameId,
     span_ns: (i64, Option<i64>),
 }
 
@@ -93,9 +93,11 @@ pub struct Entry<'a> {
     pub access: Option<Access>,
     /// The record as it was stored, with raw times.
     pub event: &'a Event,
+    /// What the numbers in [`callers`](Self::callers) stand for.
+    pub stacks: &'a std::sync::Arc<StackTable>,
     pub(crate) resolved: &'a ResolvedEvent,
     pub(super) attributes: &'a [u8],
-    pub(super) chunk: usize,
+    pub(super) chunk: u32,
     pub(super) process: &'a RecordedProcess,
 }
 
@@ -103,9 +105,10 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Shape {
     /// Where its ids have their meaning: a trace, and a process in it or else a batch.
-    scope: (usize, Result<ProcessId, usize>),
-    words: [u64; 6],
-    size: Option<WorkSize>,
+    scope: (usize, Result<ProcessId, u32>),
+    words: [u64; 5],
+    /// A launch's sizes, or else the bytes.
+    detail: [u64; 4],
     outcome: Discriminant<Outcome>,
 }
 
@@ -114,7 +117,6 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn shape(&self) -> Option<Shape> {
         let (event, at) = (self.event, |index: usize| self.event.0[index]);
-        let (count, bytes) = (event.count(), event.detail().bytes().unwrap_or(0));
         raw::is_all(self.attributes).then(|| Shape {
             scope: (self.process.trace, self.process.id.ok_or(self.chunk)),
             words: [
@@ -122,10 +124,12 @@ impl<'a> Entry<'a> {
                 at(word::NAME),
                 at(word::ORIGIN),
                 at(word::STATUS),
-                count,
-                bytes,
+                event.count(),
             ],
-            size: self.work_size(),
+            detail: match self.kind {
+                Kind::Kernel => std::array::from_fn(|index| at(word::DETAIL + index)),
+                _ => [event.detail().bytes().unwrap_or(0), 0, 0, 0],
+            },
             outcome: discriminant(&self.outcome),
         })
     }
@@ -133,9 +137,35 @@ impl<'a> Entry<'a> {
     /// The key of the API call that made this event.
     #[inline]
     pub fn call_key(&self) -> Option<CallKey> {
-        let (name, call) = self.event.call().zip(self.call)?;
+        let call = self.call?;
         let span_ns = (call.begin_ns, call.end_ns);
-        Some(CallKey { process: self.origin().key, thread: self.event.thread(), name, span_ns })
+        Some(CallKey { process: self.origin().key, thread: self.event.thread(), span_ns })
+    }
+
+    /// The entry's stacks and sites. They follow from its shape.
+    #[inline]
+    pub fn callers(&self) -> Callers {
+        self.resolved.callers
+    }
+
+    /// Where the work was asked for. For a graph's node, that is its capture.
+    pub fn stack(&self) -> Option<&'a Stack> {
+        Some(self.stacks.stack(self.callers().stack?))
+    }
+
+    /// The site of [`stack`](Self::stack).
+    pub fn site(&self) -> Option<&'a Site> {
+        self.stacks.site(self.callers().site)
+    }
+
+    /// The framework's operator.
+    pub fn operator(&self) -> Option<&'a str> {
+        self.stacks.label(self.stack()?.operator)
+    }
+
+    /// The path of the framework's module.
+    pub fn module(&self) -> Option<&'a str> {
+        self.stacks.label(self.stack()?.module)
     }
 
     /// The entry's process.
@@ -203,8 +233,10 @@ impl<'a> Entry<'a> {
     }
 
     /// The bandwidth, if there is one.
+    #[inline]
     pub fn gb_per_s(&self) -> Option<f64> {
-        gb_per_s(self.kind, self.bytes()?, self.duration_ns()?)
+        let bytes = has_bandwidth(self.kind).then(|| self.bytes())??;
+        gb_per_s(self.kind, bytes, self.duration_ns()?)
     }
 
     /// A launch's shape.
