@@ -26,6 +26,8 @@ pub(crate) struct Object<'a> {
     pub(crate) base: usize,
     /// How many objects the process has unloaded so far. After an unload, a base address can be reused.
     pub(crate) unloads: u64,
+    /// How many objects the process has loaded so far.
+    pub(crate) loads: u64,
     pub(crate) headers: &'a [Elf64_Phdr],
 }
 
@@ -52,6 +54,7 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
                 path: path.unwrap_or_default().to_bytes(),
                 base: info.dlpi_addr as usize,
                 unloads: info.dlpi_subs,
+                loads: info.dlpi_adds,
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             });
         });
@@ -59,7 +62,32 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
     }
     let mut visit: Visit<'_> = &mut visit;
     // SAFETY: `each` takes what is passed.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+    unsafe { iterate(each, (&raw mut visit).cast()) };
+}
+
+/// How many objects the process has unloaded so far.
+pub(crate) fn unloads() -> u64 {
+    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker describes an object, and `count` is the one below.
+        unsafe { *count.cast() = (*info).dlpi_subs };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `first` takes what is passed.
+    unsafe { iterate(first, (&raw mut count).cast()) };
+    count
+}
+
+/// A fork during `dl_iterate_phdr` would leave the dynamic linker's lock held in the child, whose next `dlopen` would hang.
+///
+/// # Safety
+/// `each` must accept `data`.
+unsafe fn iterate(
+    each: unsafe extern "C" fn(*mut dl_phdr_info, usize, *mut c_void) -> c_int,
+    data: *mut c_void,
+) {
+    // SAFETY: the caller guarantees this.
+    crate::sys::fork::postponed(|| unsafe { libc::dl_iterate_phdr(Some(each), data) });
 }
 
 /// The path of a `sought` object, if one is among this thread's latest callers.
@@ -180,7 +208,20 @@ impl Object<'_> {
     }
 
     /// Visits each of the object's imports.
-    pub(crate) fn imports(&self, mut visit: impl FnMut(Import<'_>)) -> Option<()> {
+    pub(crate) fn imports(&self, visit: impl FnMut(Import<'_>)) -> Option<()> {
+        self.bindings(|symbol| symbol.st_shndx == UNDEFINED, visit)
+    }
+
+    /// Visits the imports, and also the words through which the object uses its own exported symbols.
+    pub(crate) fn references(&self, visit: impl FnMut(Import<'_>)) -> Option<()> {
+        self.bindings(|_| true, visit)
+    }
+
+    fn bindings(
+        &self,
+        is_wanted: fn(&Elf64_Sym) -> bool,
+        mut visit: impl FnMut(Import<'_>),
+    ) -> Option<()> {
         let (strings, symbols) = (self.table(DT_STRTAB)?, self.table(DT_SYMTAB)?);
         for tags in [PLT_RELOCATIONS, DATA_RELOCATIONS] {
             let Some((table, size)) = self.table(tags.0).zip(self.entries(tags.1).next()) else {
@@ -197,7 +238,7 @@ impl Object<'_> {
                 // SAFETY: the upper half of `info` is an index into the symbol table.
                 let symbol =
                     unsafe { &*with_exposed_provenance::<Elf64_Sym>(symbols).add(info >> 32) };
-                if symbol.st_shndx == UNDEFINED {
+                if is_wanted(symbol) {
                     // SAFETY: the dynamic linker has written to this word.
                     let target = unsafe { with_exposed_provenance::<usize>(word).read_volatile() };
                     // Outside the PLT, a word that points into its own object is a variable that the program has set.

@@ -59,10 +59,19 @@ impl Models {
 
     /// The root of the largest known tree that has this module. Checkpointing calls the module without its ancestors.
     fn model_of(&mut self, objects: &mut Objects<'_>, module: usize) -> Option<usize> {
-        let trees = self.trees.iter_mut();
-        let confirmed = trees
-            .filter_map(|(&root, tree)| tree.confirm(objects, module).then(|| (tree.len(), root)));
-        confirmed.max().map(|(_, root)| root)
+        let trees =
+            self.trees.iter().filter(|&(&root, tree)| root != module && tree.contains(module));
+        let roots: Vec<_> = trees.map(|(&root, _)| root).collect();
+        let sized = roots.into_iter().filter_map(|root| {
+            let is_current = self.trees.get_mut(&root)?.confirm(objects, module);
+            let tree = if is_current {
+                &self.trees[&root]
+            } else {
+                self.store(root, Tree::read(objects, root))
+            };
+            tree.contains(module).then(|| (tree.len(), root))
+        });
+        sized.max().map(|(_, root)| root)
     }
 
     /// The index of the first of `running` that is registered under `root`. The last one is known to be.
@@ -96,11 +105,10 @@ impl Models {
                 return index;
             }
         }
-        let tree = Tree::read(objects, root);
-        let index = first_in(&tree).unwrap_or(running.len() - 1);
-        self.store(root, tree);
+        let tree = self.store(root, Tree::read(objects, root));
+        let (index, is_whole) = (first_in(tree).unwrap_or(running.len() - 1), tree.is_whole);
         if let Some(classes) = missed {
-            if known == Some(index) {
+            if known == Some(index) && is_whole {
                 self.unregistered.entry(classes).or_insert(1);
             } else {
                 self.unregistered.remove(&classes);
@@ -109,7 +117,7 @@ impl Models {
         index
     }
 
-    fn store(&mut self, root: usize, tree: Tree) {
+    fn store(&mut self, root: usize, tree: Tree) -> &Tree {
         if let Some(old) = self.trees.remove(&root) {
             self.modules -= old.len();
             if old.hash != tree.hash {
@@ -127,6 +135,6 @@ impl Models {
             self.unregistered.clear();
         }
         self.modules += tree.len();
-        self.trees.insert(root, tree);
+        self.trees.entry(root).or_insert(tree)
     }
 }
