@@ -29,8 +29,8 @@ fn differences<'a>(names: &[&'a str]) -> FxHashMap<&'a str, Vec<&'a str>> {
         let Some(at) = (0..=first.len()).find(differs) else { continue };
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         group.into_iter().for_each(|it| parts.entry(it.1.get(at).copied()).or_default().push(it));
-        for (word, part) in parts {
-            part.iter().for_each(|it| found.entry(it.0).or_default().extend(word));
+        for part in parts.into_values() {
+            part.iter().for_each(|it| found.entry(it.0).or_default().extend(it.1.get(at)));
             pending.extend((found[part[0].0].len() < MOST_WORDS).then_some(part));
         }
     }
@@ -126,6 +126,16 @@ mod tests {
                 "sm90_x…fprop…256x64…stage4…",
                 "sm90_xmma_wgrad_im…5x_cudnn"
             ]
+        );
+    }
+
+    #[test]
+    fn a_word_that_several_names_share_is_found_in_each() {
+        let name = |first, second| format!("{0}_{first}_{0}_{second}_{0}", "x".repeat(30));
+        let names = [name("aa", "cc"), name("aa", "dd"), name("bb", "cc"), name("bb", "dd")];
+        assert_eq!(
+            fitted_apart(&names.each_ref().map(String::as_str), 12),
+            ["xxxxx…aa…cc…", "xxxxx…aa…dd…", "xxxxx…bb…cc…", "xxxxx…bb…dd…"]
         );
     }
 
