@@ -149,7 +149,7 @@ impl Graph {
             })
         });
         let receipt = first.shared().submit_graph(plan, jobs.collect::<Result<_>>()?, &streams)?;
-        Ok(first.ticket(receipt, |finished| Ok(GraphReport::of(finished))))
+        Ok(Ticket { receipt, decode: |finished| Ok(GraphReport::of(finished)) })
     }
 }
 

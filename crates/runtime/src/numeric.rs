@@ -88,6 +88,12 @@ impl Numeric {
         self.lanes.next_power_of_two()
     }
 
+    /// Whether the type is larger in a kernel than the Rust array with as many lanes.
+    #[inline]
+    pub(crate) fn is_padded(self) -> bool {
+        self.lanes == 3
+    }
+
     #[inline]
     pub(crate) fn bytes(self) -> usize {
         self.scalar().bytes * usize::from(self.padded_lanes())

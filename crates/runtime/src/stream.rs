@@ -1,7 +1,7 @@
 //! Streams, which are queues of operations, and named groups of them.
 
-use crate::engine::{Handle, Receipt, Shared};
-use crate::work::{Decode, Job, Step};
+use crate::engine::{Handle, Shared};
+use crate::work::{Job, Step};
 use crate::{Event, Graph, GraphReport, Result, Ticket, Work};
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,11 +57,6 @@ impl Stream {
         &self.0.shared
     }
 
-    #[inline]
-    pub(crate) fn ticket<T>(&self, receipt: Receipt, decode: Decode<T>) -> Ticket<T> {
-        Ticket { shared: self.shared().clone(), receipt, decode }
-    }
-
     /// The stream's `stream_id` in the log.
     pub fn id(&self) -> u64 {
         self.0.id
@@ -74,7 +69,8 @@ impl Stream {
     /// [`Error::Closed`](crate::Error::Closed). The device's errors come through the ticket.
     #[inline]
     pub fn submit<T>(&self, work: Work<T>) -> Result<Ticket<T>> {
-        Ok(self.ticket(self.shared().submit(self.0.key, work.job?, None)?, work.decode))
+        let receipt = self.shared().submit(self.0.key, work.job?, None)?;
+        Ok(Ticket { receipt, decode: work.decode })
     }
 
     /// Runs a graph on this stream alone. See [`StreamGroup::run`].

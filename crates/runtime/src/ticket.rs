@@ -1,11 +1,10 @@
 //! The result of an operation, to wait for or to await.
 
 use crate::Result;
-use crate::engine::{Finished, Receipt, Shared};
+use crate::engine::{Finished, Receipt};
 use crate::work::Decode;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -58,7 +57,6 @@ impl Finished {
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Ticket<T = ()> {
-    pub(crate) shared: Arc<Shared>,
     pub(crate) receipt: Receipt,
     pub(crate) decode: Decode<T>,
 }
@@ -78,12 +76,17 @@ impl<T> Ticket<T> {
     /// As [`wait`](Self::wait), or [`Error::TimedOut`](crate::Error::TimedOut). The operation then
     /// goes on, and can be waited for again.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<Completed<T>> {
-        self.shared.wait_for(&self.receipt, timeout)?.completed(self.decode)
+        if let Some(shared) = self.receipt.pending_in() {
+            shared.wait_for(&self.receipt, timeout)?;
+        }
+        self.receipt.finished()?.completed(self.decode)
     }
 
     /// Whether the result is ready.
     pub fn is_done(&self) -> bool {
-        self.shared.wait_for(&self.receipt, Duration::ZERO).is_ok()
+        self.receipt
+            .pending_in()
+            .is_none_or(|it| it.wait_for(&self.receipt, Duration::ZERO).is_ok())
     }
 }
 
@@ -91,9 +94,9 @@ impl<T> Future for Ticket<T> {
     type Output = Result<Completed<T>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.shared.watch(&self.receipt, context.waker()) {
-            Some(finished) => Poll::Ready(finished.completed(self.decode)),
-            None => Poll::Pending,
+        match self.receipt.pending_in() {
+            Some(shared) if shared.watch(&self.receipt, context.waker()).is_none() => Poll::Pending,
+            _ => Poll::Ready(self.receipt.finished().and_then(|it| it.completed(self.decode))),
         }
     }
 }

@@ -27,6 +27,7 @@ pub(crate) struct Kernel {
     pub(crate) name: String,
     pub(crate) label: usize,
     pub(crate) signature: Signature,
+    pub(crate) has_unused_parameters: bool,
     pub(crate) on_host: Option<HostKernel>,
     /// Keeps the source, from which the pipeline is rebuilt.
     pub(crate) _library: Arc<Handle>,
@@ -132,24 +133,30 @@ impl Step {
     /// Visits each buffer that the step accesses.
     #[inline]
     pub(crate) fn for_each_use<'a>(&'a self, mut visit: impl FnMut(&'a MemoryRef, Access)) {
+        let Self::Dispatch(dispatch) = self else {
+            return self.uses_of_transfer().into_iter().flatten().for_each(|it| visit(it.0, it.1));
+        };
+        for argument in &dispatch.arguments {
+            if let Argument::Memory { memory, access, .. } = argument {
+                visit(memory, *access);
+            }
+        }
+    }
+
+    /// Out of line, so that a dispatch takes no jump table. The driver's own code evicts the
+    /// processor's branch history between dispatches, and each indirect jump is then mispredicted.
+    #[inline(never)]
+    fn uses_of_transfer(&self) -> [Option<(&MemoryRef, Access)>; 2] {
         let write = |to: &Memory, bytes: usize| Access::write(bytes == to.layout.bytes);
         match self {
-            Self::Dispatch(dispatch) => {
-                for argument in &dispatch.arguments {
-                    if let Argument::Memory { memory, access, .. } = argument {
-                        visit(memory, *access);
-                    }
-                }
-            }
-            Self::Upload { to, data, .. } => visit(to, write(to, data.bytes().len())),
-            Self::Download { from, .. } => visit(from, Access::READ),
+            Self::Upload { to, data, .. } => [Some((to, write(to, data.bytes().len()))), None],
+            Self::Download { from, .. } => [Some((from, Access::READ)), None],
             Self::Copy { from, range, to, .. } => {
-                visit(from, Access::READ);
-                visit(to, write(to, range.len()));
+                [Some((from, Access::READ)), Some((to, write(to, range.len())))]
             }
-            Self::Fill { to, .. } => visit(to, Access::write(true)),
-            Self::Zero { to, .. } => visit(to, Access::write(false)),
-            Self::Mark(_) => {}
+            Self::Fill { to, .. } => [Some((to, Access::write(true))), None],
+            Self::Zero { to, .. } => [Some((to, Access::write(false))), None],
+            Self::Dispatch(_) | Self::Mark(_) => [None; 2],
         }
     }
 
@@ -175,8 +182,20 @@ pub(crate) struct Job {
     pub(crate) is_repeatable: bool,
     /// The id of the runtime whose objects the job uses.
     pub(crate) runtime: u64,
-    /// An empty list with spare capacity, for the next encoder that reuses this job.
-    pub(crate) spare_arguments: Vec<Argument>,
+    pub(crate) draft: Draft,
+}
+
+/// What an encoder has set. It is kept in the job, so that an encoder is cheap to move, and the
+/// list's capacity serves the next encoder that reuses the job.
+#[derive(Clone, Default)]
+pub(crate) struct Draft {
+    pub(crate) kernel: Option<Arc<Kernel>>,
+    pub(crate) arguments: Vec<Argument>,
+    /// The extent of the latest dispatch.
+    pub(crate) extent: Extent,
+    /// Whether the latest command was a dispatch. That dispatch is not among the steps yet, so that
+    /// the final dispatch can be moved there instead of copied.
+    pub(crate) is_dispatched: bool,
 }
 
 thread_local! {
@@ -195,11 +214,12 @@ impl Job {
     /// Drops the steps' references to resources, and keeps the allocations for reuse.
     #[inline]
     pub(crate) fn clear(&mut self) {
-        if let Some(Step::Dispatch(dispatch)) = self.steps.last_mut() {
-            dispatch.arguments.clear();
-            std::mem::swap(&mut self.spare_arguments, &mut dispatch.arguments);
+        while let Some(step) = self.steps.pop() {
+            if let Step::Dispatch(Dispatch { mut arguments, .. }) = step {
+                arguments.clear();
+                self.draft.arguments = arguments;
+            }
         }
-        self.steps.clear();
     }
 
     /// Stores an empty job as this thread's spare.

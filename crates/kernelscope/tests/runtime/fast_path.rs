@@ -72,3 +72,17 @@ fn maintenance_runs_while_a_thread_keeps_the_runtime_busy() {
         rig.run(x.fill(0));
     }
 }
+
+#[test]
+fn a_ticket_keeps_its_result_after_its_runtime_is_gone() {
+    let rig = Rig::new();
+    let x = rig.ramp(Storage::Private);
+    // Later operations reuse what the earlier ones, whose tickets were dropped, have left.
+    (0..600).for_each(|_| drop(rig.submit(x.fill(1))));
+    let tickets = [rig.submit(x.download()), rig.submit(x.download())];
+    drop((x, rig));
+    assert!(tickets[0].is_done());
+    assert_eq!(tickets[0].wait().unwrap().value, vec![1; LEN]);
+    let [_, awaited] = tickets;
+    assert_eq!(pollster::block_on(awaited).unwrap().value, vec![1; LEN]);
+}

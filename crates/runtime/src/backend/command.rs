@@ -136,7 +136,7 @@ pub(crate) struct Signature {
 }
 
 /// A grid of threadgroups.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub(crate) struct Extent {
     pub(crate) grid: [usize; 3],
     pub(crate) threadgroup: [usize; 3],
@@ -153,7 +153,13 @@ impl Extent {
 #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
 pub(crate) enum Bound<'a> {
     Unset,
-    Memory { object: &'a Object, offset: usize, is_written: bool },
+    /// `serial` tells the object from every other, even from a freed object with the same handle.
+    Memory {
+        object: &'a Object,
+        serial: u64,
+        offset: usize,
+        is_written: bool,
+    },
     Constant(&'a [u8], Option<Numeric>),
     Threadgroup(usize),
 }

@@ -200,7 +200,7 @@ enum Held {
 
 fn hold(argument: &Bound<'_>) -> Result<Held> {
     Ok(match *argument {
-        Bound::Memory { object, offset, is_written: true } => {
+        Bound::Memory { object, offset, is_written: true, .. } => {
             Held::Output(Memory::of(object)?, offset)
         }
         Bound::Memory { object, offset, .. } => Held::Input(Memory::of(object)?, offset),

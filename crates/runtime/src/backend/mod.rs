@@ -87,12 +87,14 @@ pub(crate) trait Queue: Send {
 pub(crate) trait Fence: Any + Send {
     fn has_ended(&mut self) -> bool;
     /// Whether the command has been seen to succeed. A backend that gains nothing from
-    /// `precede_success` need not implement this.
+    /// `has_ended_before_success` need not implement this.
     fn has_succeeded(&self) -> bool {
         false
     }
-    /// Tells the fence that a later command on its serial queue has succeeded.
-    fn precede_success(&mut self) {}
+    /// [`has_ended`](Self::has_ended), once a later command on its serial queue has succeeded.
+    fn has_ended_before_success(&mut self) -> bool {
+        self.has_ended()
+    }
     /// The command's result. Called once, after the command has ended.
     fn ending(&mut self) -> Result<Ended>;
     /// When the driver submitted the command to the device, if [`ending`](Self::ending) left that

@@ -1,6 +1,6 @@
 //! Refuses the dispatches that a driver would reject or crash on.
 
-use crate::backend::{Layout, Parameter, Shape};
+use crate::backend::{Layout, Parameter, Shape, Signature};
 use crate::error::require;
 use crate::work::{Argument, Kernel};
 use crate::{Error, Limits, Result};
@@ -66,12 +66,43 @@ fn misfit(kernel: &str, index: usize, parameter: &Parameter, argument: &Argument
     Error::InvalidArgument(format!("argument {index} of {kernel:?} {complaint}"))
 }
 
+/// Whether the arguments are the usual ones, which need no closer check: for each parameter, a
+/// buffer that is bound once, or a constant of exactly the declared type.
+#[inline]
+fn are_plain(parameters: &[Parameter], arguments: &[Argument]) -> bool {
+    let is_plain = |(index, (argument, parameter)): (usize, (&Argument, &Parameter))| match argument
+    {
+        Argument::Memory { memory, .. } => {
+            let is_same = |other: &Argument| matches!(other, Argument::Memory { memory: it, .. } if Arc::ptr_eq(it, memory));
+            matches!(parameter, Parameter::Buffer | Parameter::Any)
+                && matches!(memory.layout.shape, Shape::Buffer)
+                && !arguments[..index].iter().any(is_same)
+        }
+        Argument::Constant(_, Some(given)) => match parameter {
+            Parameter::Constant(Some(declared)) => declared == given && !declared.is_padded(),
+            other => matches!(other, Parameter::Any),
+        },
+        _ => false,
+    };
+    arguments.len() == parameters.len()
+        && arguments.iter().zip(parameters).enumerate().all(is_plain)
+}
+
 #[inline]
 pub(super) fn check_arguments(
     kernel: &Kernel,
     limits: &Limits,
     arguments: &[Argument],
 ) -> Result<()> {
+    let Signature { parameters, threadgroup_bytes, .. } = &kernel.signature;
+    if *threadgroup_bytes <= limits.max_threadgroup_bytes && are_plain(parameters, arguments) {
+        return Ok(());
+    }
+    check_each_argument(kernel, limits, arguments)
+}
+
+#[inline(never)]
+fn check_each_argument(kernel: &Kernel, limits: &Limits, arguments: &[Argument]) -> Result<()> {
     let (name, mut threadgroup_bytes) = (&kernel.name, kernel.signature.threadgroup_bytes);
     let parameters = &kernel.signature.parameters;
     for (index, parameter) in parameters.iter().enumerate().filter(|it| !is_unused(it)) {

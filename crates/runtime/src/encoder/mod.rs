@@ -7,13 +7,13 @@ use crate::engine::Shared;
 use crate::error::require;
 use crate::log::{Log, ms, wants};
 use crate::numeric::Numeric;
-use crate::work::{Argument, Dispatch, Job, Kernel, Step};
+use crate::work::{Argument, Dispatch, Draft, Job, Kernel, Step};
 use crate::{Binding, Error, Pipeline, Pod, Result, Work};
 use checks::{check_arguments, check_offset, check_shape, is_unused};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, iter, mem};
+use std::{fmt, mem};
 use tracing::Level;
 
 /// An encoder reserves room for this many arguments, so that setting them allocates nothing.
@@ -44,6 +44,13 @@ const USUAL_ARGUMENTS: usize = 4;
 /// ```
 #[must_use = "end it, and submit its work"]
 pub struct Encoder<'a> {
+    /// Its steps are all dispatches except the latest.
+    job: Box<Job>,
+    usage: Usage<'a>,
+}
+
+/// What the log says of an encoder, up to its disposal.
+struct Usage<'a> {
     shared: &'a Shared,
     /// The encoder's id in the log, or zero until it is first logged.
     id: u64,
@@ -51,47 +58,60 @@ pub struct Encoder<'a> {
     /// demand.
     began: u64,
     commands: usize,
-    /// Holds all dispatches except the latest. `None` once the encoder has ended.
-    job: Option<Box<Job>>,
-    kernel: Option<Arc<Kernel>>,
-    arguments: Vec<Argument>,
-    /// The extent of the latest dispatch, until another command follows. This lets the final
-    /// dispatch be moved into the job instead of copied.
-    dispatched: Option<Extent>,
 }
 
-/// Adds a dispatch, dropping any argument that its kernel does not take. Such arguments may be left
-/// from an earlier dispatch.
-#[inline]
-fn add_dispatch(job: &mut Job, kernel: Arc<Kernel>, mut arguments: Vec<Argument>, extent: Extent) {
-    let parameters = &kernel.signature.parameters;
-    if arguments.len() > parameters.len() {
-        arguments.truncate(parameters.len());
+/// Copies the latest dispatch to the job's steps, without any argument that its kernel does not
+/// take. Such arguments may be left from an earlier dispatch.
+#[cold]
+fn copy_dispatch(job: &mut Job) {
+    let Draft { kernel: Some(kernel), arguments, extent, is_dispatched } = &mut job.draft else {
+        return;
+    };
+    let used = |it: (&Argument, _)| if is_unused(&it) { Argument::Unset } else { it.0.clone() };
+    let arguments = arguments.iter().zip(&kernel.signature.parameters).map(used).collect();
+    job.steps.push(Step::Dispatch(Dispatch { kernel: kernel.clone(), arguments, extent: *extent }));
+    *is_dispatched = false;
+}
+
+/// Adds the latest dispatch to the job's steps, and empties the draft.
+#[inline(always)]
+fn finish_draft(job: &mut Job) {
+    let Job { steps, draft, .. } = job;
+    let takes_all = |it: &mut Arc<Kernel>| {
+        draft.arguments.len() == it.signature.parameters.len() && !it.has_unused_parameters
+    };
+    // With room for the step, it is written in place.
+    if draft.is_dispatched
+        && steps.len() != steps.capacity()
+        && let Some(kernel) = draft.kernel.take_if(takes_all)
+    {
+        let (arguments, extent) = (mem::take(&mut draft.arguments), draft.extent);
+        steps.push(Step::Dispatch(Dispatch { kernel, arguments, extent }));
+        draft.is_dispatched = false;
+    } else {
+        if job.draft.is_dispatched {
+            copy_dispatch(job);
+        }
+        job.draft.kernel = None;
+        job.draft.arguments.clear();
     }
-    for (argument, _) in arguments.iter_mut().zip(parameters).filter(is_unused) {
-        *argument = Argument::Unset;
-    }
-    if job.steps.capacity() == 0 {
-        job.steps.reserve_exact(1);
-    }
-    job.steps.push(Step::Dispatch(Dispatch { kernel, arguments, extent }));
+}
+
+#[cold]
+fn log_dispatch(log: Log, Extent { grid: [w, h, d], threadgroup: [tg_w, tg_h, tg_d] }: Extent) {
+    log.threadgroups_dispatched(w, h, d, tg_w, tg_h, tg_d);
 }
 
 impl<'a> Encoder<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(shared: &'a Shared) -> Self {
         let mut job = Job::empty(shared.id);
-        job.spare_arguments.reserve(USUAL_ARGUMENTS);
-        let mut encoder = Self {
-            shared,
-            id: 0,
-            began: shared.counter.raw(),
-            commands: 0,
-            arguments: mem::take(&mut job.spare_arguments),
-            job: Some(job),
-            kernel: None,
-            dispatched: None,
-        };
+        job.draft.arguments.reserve(USUAL_ARGUMENTS);
+        if job.steps.capacity() == 0 {
+            job.steps.reserve_exact(1);
+        }
+        let usage = Usage { shared, id: 0, began: shared.counter.raw(), commands: 0 };
+        let mut encoder = Self { job, usage };
         encoder.trace(Log::command_encoder_created);
         encoder
     }
@@ -107,26 +127,15 @@ impl<'a> Encoder<'a> {
             id
         }
         if wants(Level::TRACE) {
-            self.id = emit(self.shared, self.id, event);
+            self.usage.id = emit(self.usage.shared, self.usage.id, event);
         }
     }
 
-    /// Counts a command. First copies the latest dispatch to the job, so that the command does not
-    /// change it.
     #[inline]
     fn begin_command(&mut self) {
-        self.commands += 1;
-        if self.dispatched.is_some() {
-            self.copy_dispatch();
-        }
-    }
-
-    #[cold]
-    fn copy_dispatch(&mut self) {
-        if let (Some(job), Some(kernel), Some(extent)) =
-            (&mut self.job, &self.kernel, self.dispatched.take())
-        {
-            add_dispatch(job, kernel.clone(), self.arguments.clone(), extent);
+        self.usage.commands += 1;
+        if self.job.draft.is_dispatched {
+            copy_dispatch(&mut self.job);
         }
     }
 
@@ -138,13 +147,14 @@ impl<'a> Encoder<'a> {
             arguments.resize(arguments.len().max(index + 1), Argument::Unset);
             arguments[index] = argument;
         }
-        let most = self.shared.info.limits.max_arguments;
+        let most = self.usage.shared.info.limits.max_arguments;
         require!(index < most, "index {index} is beyond the device's {most} arguments");
         self.begin_command();
-        if index == self.arguments.len() {
-            self.arguments.extend(iter::once_with(argument));
+        let arguments = &mut self.job.draft.arguments;
+        if index == arguments.len() && index != arguments.capacity() {
+            arguments.push(argument());
         } else {
-            set_out_of_turn(&mut self.arguments, index, argument());
+            set_out_of_turn(arguments, index, argument());
         }
         Ok(self)
     }
@@ -155,9 +165,9 @@ impl<'a> Encoder<'a> {
     /// The pipeline belongs to another runtime.
     #[inline]
     pub fn pipeline(&mut self, pipeline: &Pipeline) -> Result<&mut Self> {
-        self.shared.require_own(pipeline.0.handle.shared.id)?;
+        self.usage.shared.require_own(pipeline.0.handle.shared.id)?;
         self.begin_command();
-        self.kernel = Some(pipeline.0.clone());
+        self.job.draft.kernel = Some(pipeline.0.clone());
         self.trace(|log, id| log.pipeline_state_set(pipeline.0.handle.id, id));
         Ok(self)
     }
@@ -169,12 +179,13 @@ impl<'a> Encoder<'a> {
     #[inline(always)]
     pub fn bind(&mut self, index: usize, binding: Binding<'_>) -> Result<&mut Self> {
         let Binding { memory, mut access, offset, .. } = binding;
-        self.shared.require_own(memory.handle.shared.id)?;
+        self.usage.shared.require_own(memory.handle.shared.id)?;
         if offset != 0 {
-            check_offset(&memory.layout, &self.shared.info.limits, offset)?;
+            check_offset(&memory.layout, &self.usage.shared.info.limits, offset)?;
             access.replaces = false;
         }
-        self.set(index, || Argument::Memory { memory: memory.clone(), offset, access })?;
+        let held = memory.clone();
+        self.set(index, || Argument::Memory { memory: held, offset, access })?;
         self.trace(move |log, id| log.buffer_bound(memory.handle.id, offset, index, id));
         Ok(self)
     }
@@ -187,7 +198,7 @@ impl<'a> Encoder<'a> {
     ///
     /// # Errors
     /// As [`bytes`](Self::bytes).
-    #[inline]
+    #[inline(always)]
     pub fn constant<T: Pod>(&mut self, index: usize, value: T) -> Result<&mut Self> {
         self.set_constant(index, bytemuck::bytes_of(&value), Numeric::of::<T>())
     }
@@ -201,14 +212,14 @@ impl<'a> Encoder<'a> {
         self.set_constant(index, bytes, None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_constant(
         &mut self,
         index: usize,
         bytes: &[u8],
         given: Option<Numeric>,
     ) -> Result<&mut Self> {
-        let (len, most) = (bytes.len(), self.shared.info.limits.max_constant_bytes);
+        let (len, most) = (bytes.len(), self.usage.shared.info.limits.max_constant_bytes);
         require!(
             (1..=most).contains(&len),
             "a constant has 1 to {most} bytes, not {len}; use a buffer"
@@ -223,7 +234,7 @@ impl<'a> Encoder<'a> {
     /// # Errors
     /// The index or the size is beyond the device's limit, or the size is zero.
     pub fn threadgroup_memory(&mut self, index: usize, bytes: usize) -> Result<&mut Self> {
-        let most = self.shared.info.limits.max_threadgroup_bytes;
+        let most = self.usage.shared.info.limits.max_threadgroup_bytes;
         require!(
             (1..=most).contains(&bytes),
             "threadgroup memory has 1 to {most} bytes, not {bytes}"
@@ -238,49 +249,55 @@ impl<'a> Encoder<'a> {
     /// type, a buffer that is written and bound twice, or a size that is zero or beyond a limit.
     #[inline]
     pub fn dispatch(&mut self, grid: [usize; 3], threadgroup: [usize; 3]) -> Result<&mut Self> {
-        let limits = &self.shared.info.limits;
-        let Some(kernel) = &self.kernel else { return Err(Error::MissingPipeline) };
+        let limits = &self.usage.shared.info.limits;
+        let Some(kernel) = &self.job.draft.kernel else { return Err(Error::MissingPipeline) };
         check_shape(kernel, limits, grid, threadgroup)?;
-        check_arguments(kernel, limits, &self.arguments)?;
+        check_arguments(kernel, limits, &self.job.draft.arguments)?;
         self.begin_command();
-        self.dispatched = Some(Extent { grid, threadgroup });
-        let ([w, h, d], [tg_w, tg_h, tg_d]) = (grid, threadgroup);
-        self.shared.log.threadgroups_dispatched(w, h, d, tg_w, tg_h, tg_d);
+        (self.job.draft.extent, self.job.draft.is_dispatched) =
+            (Extent { grid, threadgroup }, true);
+        if wants(Level::DEBUG) {
+            log_dispatch(self.usage.shared.log, Extent { grid, threadgroup });
+        }
         Ok(self)
     }
 
     /// The commands so far: each pipeline or argument that was set, and each dispatch.
     pub fn commands(&self) -> usize {
-        self.commands
+        self.usage.commands
     }
 
     /// The time since the encoder was created.
     pub fn elapsed(&self) -> Duration {
-        self.shared.counter.delta(self.began, self.shared.counter.raw())
+        self.usage.elapsed()
     }
 
     /// Ends the encoder, and returns its work. Work without a dispatch is refused when it is
     /// submitted.
-    #[inline]
+    #[inline(always)]
     pub fn end(mut self) -> Work {
-        let commands = self.commands;
+        let commands = self.usage.commands;
         self.trace(move |log, id| log.encoding_ended(id, commands));
-        let mut job = self.job.take().unwrap_or_default();
-        if let (Some(extent), Some(kernel)) = (self.dispatched, self.kernel.take()) {
-            add_dispatch(&mut job, kernel, mem::take(&mut self.arguments), extent);
-        }
+        let mut job = self.job;
+        finish_draft(&mut job);
         let empty =
             || Error::InvalidArgument("the encoder dispatched nothing; call dispatch".into());
         Work::new(if job.steps.is_empty() { Err(empty()) } else { Ok(job) })
     }
 }
 
-impl Drop for Encoder<'_> {
+impl Usage<'_> {
+    fn elapsed(&self) -> Duration {
+        self.shared.counter.delta(self.began, self.shared.counter.raw())
+    }
+}
+
+impl Drop for Usage<'_> {
     #[inline]
     fn drop(&mut self) {
         #[cold]
-        fn emit(encoder: &Encoder<'_>) {
-            encoder.shared.log.command_encoder_disposed(encoder.commands, ms(encoder.elapsed()));
+        fn emit(usage: &Usage<'_>) {
+            usage.shared.log.command_encoder_disposed(usage.commands, ms(usage.elapsed()));
         }
         if wants(Level::TRACE) {
             emit(self);
@@ -290,6 +307,6 @@ impl Drop for Encoder<'_> {
 
 impl fmt::Debug for Encoder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Encoder").field("commands", &self.commands).finish_non_exhaustive()
+        f.debug_struct("Encoder").field("commands", &self.commands()).finish_non_exhaustive()
     }
 }

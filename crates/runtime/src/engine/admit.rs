@@ -1,6 +1,6 @@
 //! Admits operations, and links each to the earlier operations that it must follow.
 
-use super::op::{Node, Op, OpRef, Phase, Use};
+use super::op::{Node, Op, OpRef, Phase, Slot, Use};
 use super::{Core, Outcome, Payload, Receipt, Shared};
 use crate::graph::{GraphRun, Plan};
 use crate::work::{Job, Step};
@@ -26,10 +26,17 @@ impl Core {
         if self.is_paused { Err(Error::Paused) } else { Ok(()) }
     }
 
+    /// Numbers the next operation, and gives the time of its submission.
     #[inline]
-    fn arrival(&mut self, job: Box<Job>, outcome: Outcome) -> Arrival {
-        let (submitted, thread) = (self.tick(), kernelscope_profiler::feed::thread_number());
+    fn arrive(&mut self) -> Instant {
         self.admitted += 1;
+        self.tick()
+    }
+
+    /// The operation that was the last to [arrive](Self::arrive).
+    #[inline(always)]
+    pub(super) fn arrival(&self, job: Box<Job>, outcome: Outcome, submitted: Instant) -> Arrival {
+        let thread = kernelscope_profiler::feed::thread_number();
         Arrival { id: self.admitted, job, outcome, submitted, born: self.now, thread }
     }
 
@@ -115,21 +122,28 @@ impl Core {
         stream: usize,
         after: Option<OpRef>,
     ) -> OpRef {
-        let arrival = self.arrival(job, outcome);
-        let mut op = OpRef::unlisted(arrival.id);
-        if self.fits_fast_path(&arrival.job, stream) {
-            self.send_on_fast_path(arrival, stream);
-        } else {
-            op = self.admit(arrival, Some(stream), after.as_slice());
-            self.place(op.key, stream);
-            self.serve(stream);
+        let submitted = self.arrive();
+        let op = OpRef::unlisted(self.admitted);
+        if !self.fits_fast_path(&job, stream) {
+            return self.enqueue_tracked(self.arrival(job, outcome, submitted), stream, after);
         }
+        self.send_on_fast_path(job, outcome, submitted, stream);
+        op
+    }
+
+    /// Marked as cold, so that the fast path's code is in one piece.
+    #[cold]
+    fn enqueue_tracked(&mut self, arrival: Arrival, stream: usize, after: Option<OpRef>) -> OpRef {
+        let op = self.admit(arrival, Some(stream), after.as_slice());
+        self.place(op.key, stream);
+        self.serve(stream);
         op
     }
 
     /// Adds an operation that gets no stream until its predecessors have settled.
     fn admit_unplaced(&mut self, job: Box<Job>, before: &[OpRef], outcome: Outcome) -> OpRef {
-        let arrival = self.arrival(job, outcome);
+        let submitted = self.arrive();
+        let arrival = self.arrival(job, outcome, submitted);
         let op = self.admit(arrival, None, before);
         self.watched += 1;
         self.due.extend((self.ops[op.key].blockers == 0).then_some(op.key));
@@ -138,7 +152,7 @@ impl Core {
 
     /// Adds an operation that only waits for the operations in `before`, and then gives `payload`.
     fn join(&mut self, before: &[OpRef], payload: Payload) -> Receipt {
-        let outcome = Outcome::default();
+        let outcome = Slot::of(&self.shared);
         let op = self.admit_unplaced(Box::default(), before, outcome.clone());
         self.ops[op.key].payload = payload;
         Receipt { op, outcome }
@@ -157,7 +171,7 @@ impl Shared {
         let mut locked = self.lock();
         let core = &mut *locked;
         core.require_running()?;
-        let outcome = core.spares.hand_out();
+        let outcome = core.spares.hand_out(&core.shared);
         if !core.gaps.is_empty() {
             core.zero_before(&job, stream);
         }
@@ -176,10 +190,9 @@ impl Shared {
         streams: &Arc<[Stream]>,
     ) -> Result<Receipt> {
         jobs.iter().try_for_each(|job| self.require_own(job.runtime))?;
-        let run = Arc::new(GraphRun {
-            outcomes: jobs.iter().map(|_| Outcome::default()).collect(),
-            plan,
-        });
+        let shared = Arc::downgrade(streams[0].shared());
+        let outcomes = jobs.iter().map(|_| Slot::of(&shared)).collect();
+        let run = Arc::new(GraphRun { outcomes, plan });
         let mut jobs: Vec<_> = jobs.into_iter().map(Some).collect();
         let mut admitted = vec![None; jobs.len()];
         let mut core = self.lock();

@@ -6,13 +6,14 @@
 
 use super::admit::Arrival;
 use super::op::{Payload, duration_ns};
-use super::poll::{PendingOps, count_ended};
+use super::poll::{PendingOps, Polled, poll};
 use super::settle::Tally;
 use super::streams::Streams;
-use super::{Core, Finished};
+use super::{Core, Finished, Outcome};
 use crate::backend::{Ended, Fence};
 use crate::work::{Job, Step};
 use crate::{DriverError, Order, Place};
+use quanta::Instant;
 use smallvec::smallvec;
 use std::any::Any;
 use std::collections::VecDeque;
@@ -32,6 +33,11 @@ impl FastPath {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.streams.is_empty()
+    }
+
+    /// The most operations that one stream has on the fast path.
+    pub(super) fn longest_queue(&self, streams: &Streams) -> usize {
+        self.streams.iter().map(|&it| streams.all[it].fast_queue.len()).max().unwrap_or(0)
     }
 }
 
@@ -103,14 +109,25 @@ impl Core {
         fits
     }
 
-    #[inline]
-    pub(super) fn send_on_fast_path(&mut self, arrival: Arrival, stream: usize) {
+    /// The arrival is made last, so that it is not copied around the driver's call.
+    #[inline(always)]
+    pub(super) fn send_on_fast_path(
+        &mut self,
+        job: Box<Job>,
+        outcome: Outcome,
+        submitted: Instant,
+        stream: usize,
+    ) {
         let state = &mut self.streams.all[stream];
         let objects = (&self.memories, &self.pipelines, &self.events);
-        let fence = match super::send::send(&arrival.job.steps[0], state, objects, &[]) {
+        let fence = match super::send::send(&job.steps[0], state, objects, &[]) {
             Ok(fence) => fence,
-            Err(refusal) => return self.refuse(arrival, stream, refusal),
+            Err(refusal) => {
+                return self.refuse(self.arrival(job, outcome, submitted), stream, refusal);
+            }
         };
+        let arrival = self.arrival(job, outcome, submitted);
+        let state = &mut self.streams.all[stream];
         state.fast_queue.push_back((arrival, fence));
         if state.fast_queue.len() == 1 {
             self.fast_path.streams.push(stream);
@@ -163,7 +180,7 @@ impl Core {
     /// Settles one stream's operations up to the first that failed. Returns whether none failed.
     fn advance_fast_queue(&mut self, stream: usize) -> bool {
         self.flush(stream);
-        let ended = count_ended(&mut self.streams.all[stream].fast_queue);
+        let Polled { ended, newest_has_succeeded } = poll(&mut self.streams.all[stream].fast_queue);
         if ended == 0 {
             return true;
         }
@@ -175,7 +192,11 @@ impl Core {
         let (stream_id, mut fast_queue) =
             (state.tracked.resource.id, std::mem::take(&mut state.fast_queue));
         let mut has_no_failure = true;
-        for _ in 0..ended {
+        // One pass asks the driver all about each command, while the driver's data for it is cached.
+        for at in 0..if newest_has_succeeded { fast_queue.len() } else { ended } {
+            if at >= ended && !fast_queue[0].1.has_ended_before_success() {
+                break;
+            }
             let Some((arrival, mut fence)) = fast_queue.pop_front() else { break };
             match self.recorder.read_ending(&mut *fence) {
                 Ok(ended) => {
@@ -222,7 +243,7 @@ impl Core {
 
         if Arc::strong_count(&outcome) > 1 {
             let payload = ended.data.map_or(Payload::None, Payload::whole);
-            _ = outcome.set(Finished {
+            outcome.set(Finished {
                 outcome: Ok(Place::Device),
                 device_time,
                 host_time,

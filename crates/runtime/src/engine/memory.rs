@@ -10,6 +10,7 @@ use crate::work::{Access, Step};
 use crate::{DriverError, ErrorClass, ResourceKind, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 /// Searching a pool larger than this costs more than allocating.
@@ -18,6 +19,8 @@ const MOST_POOLED: usize = 256;
 pub(super) struct Allocation {
     pub(super) object: Object,
     pub(super) layout: Layout,
+    /// A number that no other allocation of this process has had.
+    pub(super) serial: u64,
 }
 
 #[derive(Default)]
@@ -123,10 +126,11 @@ impl Core {
         let object = made.inspect_err(|error| self.recorder.refusal(error))?;
         self.pool.allocated_bytes += bytes;
         self.recorder.allocation(&layout, began);
-        Ok(Allocation { object, layout })
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Ok(Allocation { object, layout, serial: SERIALS.fetch_add(1, Ordering::Relaxed) })
     }
 
-    pub(super) fn free(&mut self, Allocation { object, layout }: Allocation) {
+    pub(super) fn free(&mut self, Allocation { object, layout, .. }: Allocation) {
         // The driver is called only if this is the last reference to the object.
         let began = (Arc::strong_count(&object) == 1).then(Instant::now);
         drop(object);

@@ -1,5 +1,6 @@
 //! An operation in progress, and its result.
 
+use super::Shared;
 use super::recovery::Setback;
 use crate::backend::{Fence, HostBytes};
 use crate::error::require;
@@ -11,7 +12,7 @@ use quanta::Instant;
 use slab::Slab;
 use smallvec::SmallVec;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -194,10 +195,45 @@ pub(crate) struct Finished {
 }
 
 /// Where a result is left, to be read without the lock.
-pub(crate) type Outcome = Arc<OnceLock<Finished>>;
+pub(crate) struct Slot {
+    finished: OnceLock<Finished>,
+    /// Slots are reused, so a reference here saves each ticket from counting one of its own.
+    shared: Weak<Shared>,
+}
+
+pub(crate) type Outcome = Arc<Slot>;
+
+impl Slot {
+    #[cold]
+    pub(super) fn of(shared: &Weak<Shared>) -> Outcome {
+        Arc::new(Self { finished: OnceLock::new(), shared: shared.clone() })
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Option<&Finished> {
+        self.finished.get()
+    }
+
+    #[inline]
+    pub(super) fn set(&self, finished: Finished) {
+        _ = self.finished.set(finished);
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Receipt {
     pub(crate) op: OpRef,
     pub(super) outcome: Outcome,
+}
+
+impl Receipt {
+    /// The runtime, unless the result is ready. Closing a runtime settles all its operations.
+    pub(crate) fn pending_in(&self) -> Option<Arc<Shared>> {
+        self.outcome.get().is_none().then(|| self.outcome.shared.upgrade())?
+    }
+
+    /// The result, once the operation is not [pending](Self::pending_in).
+    pub(crate) fn finished(&self) -> Result<&Finished> {
+        self.outcome.get().ok_or(Error::Closed)
+    }
 }

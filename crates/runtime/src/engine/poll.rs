@@ -16,26 +16,40 @@ pub(super) trait PendingOps {
     fn fences(&mut self, at: usize) -> &mut [Box<dyn Fence>];
 }
 
-/// The number of operations, from the oldest on, whose commands have all ended.
+/// What polling has shown of a queue.
+#[derive(Clone, Copy)]
+pub(super) struct Polled {
+    /// The number of operations, from the oldest on, that were seen to have ended.
+    pub(super) ended: usize,
+    /// If true, ask about the other operations with [`Fence::has_ended_before_success`].
+    pub(super) newest_has_succeeded: bool,
+}
+
+/// Polls until an operation has not ended, or the newest has succeeded.
 #[inline]
-pub(super) fn count_ended(line: &mut impl PendingOps) -> usize {
-    let (len, mut newest_has_succeeded) = (line.len(), false);
-    for at in 0..len {
+pub(super) fn poll(line: &mut impl PendingOps) -> Polled {
+    let len = line.len();
+    for ended in 0..len {
         // If not even the oldest has ended, one poll is enough.
-        if (1..=TRIES).contains(&at) && !newest_has_succeeded {
-            let newest = line.fences(len - 1).last_mut();
-            newest_has_succeeded = newest.is_some_and(|it| it.has_ended() && it.has_succeeded());
-        }
-        for fence in line.fences(at).iter_mut().rev() {
-            if newest_has_succeeded {
-                fence.precede_success();
-            }
-            if !fence.has_ended() {
-                return at;
-            }
+        let newest_has_succeeded = (1..=TRIES).contains(&ended)
+            && line
+                .fences(len - 1)
+                .last_mut()
+                .is_some_and(|it| it.has_ended() && it.has_succeeded());
+        if newest_has_succeeded || !line.fences(ended).iter_mut().rev().all(|it| it.has_ended()) {
+            return Polled { ended, newest_has_succeeded };
         }
     }
-    len
+    Polled { ended: len, newest_has_succeeded: false }
+}
+
+/// The number of operations, from the oldest on, whose commands have all ended.
+pub(super) fn count_ended(line: &mut impl PendingOps) -> usize {
+    let Polled { ended, newest_has_succeeded } = poll(line);
+    let rest = ended..if newest_has_succeeded { line.len() } else { ended };
+    let has_ended =
+        |&at: &usize| line.fences(at).iter_mut().rev().all(|it| it.has_ended_before_success());
+    ended + rest.take_while(has_ended).count()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::handle::Tracked;
 use super::{Core, Deferred, Handle, Shared};
-use crate::backend::{Device, Object};
+use crate::backend::{Device, Object, Parameter};
 use crate::work::Kernel;
 use crate::{DriverError, ResourceKind, Result, Source};
 use kernelscope_trace::Name;
@@ -105,6 +105,7 @@ impl Shared {
                 handle,
                 name: name.into(),
                 label,
+                has_unused_parameters: signature.parameters.contains(&Parameter::Unused),
                 signature,
                 on_host,
                 _library: library.clone(),

@@ -2,6 +2,7 @@
 
 use super::{Core, Deferred, Finished, Receipt, Shared};
 use crate::{Error, Result};
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -16,9 +17,10 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// The longest that the supervisor sleeps before checking whether maintenance is due.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// A thread that only submits advances the engine once in this many submissions, which is before a
-/// queue of the default depth is full. On NVIDIA's driver a step costs as much as a launch or two.
-const STRIDE: u64 = 224;
+/// A thread that only submits advances the engine when a queue of the default depth may be full, but
+/// at most once in the lower number of submissions. On NVIDIA's driver a step costs as much as a
+/// launch or two.
+const STRIDE: RangeInclusive<usize> = 224..=256;
 /// The supervisor does not poll while a thread submits this many operations in a tick.
 const BUSY: u64 = 16;
 
@@ -82,7 +84,9 @@ impl Core {
         }
         self.reap(shared);
         self.retire_idle_streams();
-        self.supervisor.next_step = self.admitted + STRIDE;
+        let pending = self.fast_path.longest_queue(&self.streams) + self.ops.len();
+        let stride = STRIDE.end().saturating_sub(pending).max(*STRIDE.start());
+        self.supervisor.next_step = self.admitted + stride as u64;
         if std::mem::take(&mut self.supervisor.has_progress) {
             self.notifier.notify_progress();
         }

@@ -235,7 +235,7 @@ impl Core {
         self.supervisor.has_progress = true;
         if Arc::strong_count(&op.outcome) > 1 {
             let (device_time, attempts) = (op.device_time.filter(|_| outcome.is_ok()), op.attempts);
-            _ = op.outcome.set(Finished {
+            op.outcome.set(Finished {
                 outcome,
                 device_time,
                 host_time,

@@ -1,7 +1,9 @@
 //! The allocations of operations that have settled, kept for the next ones.
 
-use super::Outcome;
+use super::op::Slot;
+use super::{Outcome, Shared};
 use crate::work::Job;
+use std::sync::Weak;
 
 /// Allocating these would be a fifth of the cost of a dispatch.
 const MOST: usize = 256;
@@ -16,9 +18,9 @@ pub(super) struct Spares {
 impl Spares {
     /// Returns an outcome for a submission, and gives this thread a spare job for the next one.
     #[inline]
-    pub(super) fn hand_out(&mut self) -> Outcome {
+    pub(super) fn hand_out(&mut self, shared: &Weak<Shared>) -> Outcome {
         self.jobs.pop().into_iter().for_each(Job::recycle);
-        self.outcomes.pop().unwrap_or_default()
+        self.outcomes.pop().unwrap_or_else(|| Slot::of(shared))
     }
 
     #[inline]

@@ -6,7 +6,7 @@
 //! byte.
 
 use super::Core;
-use super::op::Op;
+use super::op::{Op, Slot};
 use crate::work::{Job, MemoryRef, Step};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -71,7 +71,7 @@ impl Core {
                 self.memories[key].covered_by = self.admitted + 1;
                 let job =
                     Job::of(Step::Zero { to: memory.clone(), range }, memory.handle.shared.id);
-                self.enqueue(job, Default::default(), stream, None);
+                self.enqueue(job, Slot::of(&self.shared), stream, None);
             }
         }
     }

@@ -21,15 +21,19 @@ enum Known {
 
 impl Known {
     #[inline]
-    fn is(&self, argument: &Bound<'_>) -> Result<bool> {
-        Ok(match (argument, self) {
-            (Bound::Memory { object, offset: 0, .. }, Self::Memory(serial)) => {
-                memory(object)?.serial == *serial
+    fn is(&self, argument: &Bound<'_>) -> bool {
+        match (argument, self) {
+            (Bound::Memory { serial, offset: 0, .. }, Self::Memory(known)) => serial == known,
+            // A call of `memcmp` costs more than comparing the usual constant of 4 bytes.
+            (Bound::Constant(bytes, _), Self::Constant(known)) => {
+                match <&[u8; 4]>::try_from(*bytes) {
+                    Ok(word) => known[..].try_into().is_ok_and(|known: &[u8; 4]| known == word),
+                    Err(_) => bytes == known,
+                }
             }
-            (Bound::Constant(bytes, _), Self::Constant(known)) => bytes == known,
             (Bound::Threadgroup(bytes), Self::Threadgroup(known)) => bytes == known,
             _ => false,
-        })
+        }
     }
 }
 
@@ -75,30 +79,31 @@ impl BoundKernel {
     }
 
     /// The encoder gives exactly one argument for each parameter.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_all(
         &mut self,
         arguments: &[Bound<'_>],
         parts: &mut SubBuffers,
     ) -> Result<()> {
         for (index, argument) in arguments.iter().enumerate() {
-            if !self.known[index].is(argument)? {
+            if !self.known[index].is(argument) {
                 self.set(index, argument, parts)?;
             }
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn set(&mut self, index: usize, argument: &Bound<'_>, parts: &mut SubBuffers) -> Result<()> {
         // If the call fails, the argument's value in the driver is unknown.
         let before = std::mem::replace(&mut self.known[index], Known::Nothing);
         let handle: cl_mem;
         let (size, value, known): (_, *const c_void, _) = match *argument {
-            Bound::Memory { object, offset, .. } => {
+            Bound::Memory { object, serial, offset, .. } => {
                 let known;
                 let whole = memory(object)?;
                 (handle, known) = match offset {
-                    0 => (whole.handle.raw(), Known::Memory(whole.serial)),
+                    0 => (whole.handle.raw(), Known::Memory(serial)),
                     // A sub-buffer lasts for one launch.
                     _ => (parts.rest_of(whole, offset)?, Known::Nothing),
                 };
@@ -130,22 +135,25 @@ impl BoundKernel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Storage;
-    use crate::backend::{Layout, Object, Shape};
-    use std::mem::ManuallyDrop;
+    use crate::backend::Object;
     use std::sync::Arc;
 
     #[test]
     fn memory_is_not_taken_for_another_with_the_same_handle() {
-        let layout = Layout { bytes: 256, shape: Shape::Buffer, storage: Storage::Private };
-        let [first, second] = [(); 2].map(|()| {
-            let memory = Memory::new(Handle::memory(ptr::dangling_mut()), layout);
-            ManuallyDrop::new(Arc::new(memory) as Object)
-        });
-        let known = Known::Memory(memory(&first).unwrap().serial);
-        let is = |object, offset| known.is(&Bound::Memory { object, offset, is_written: false });
-        let answers = [is(&first, 0), is(&first, 128), is(&second, 0)];
-        assert_eq!(answers.map(Result::unwrap), [true, false, false]);
+        let object = &(Arc::new(()) as Object);
+        let is = |serial, offset| {
+            Known::Memory(7).is(&Bound::Memory { object, serial, offset, is_written: false })
+        };
+        assert_eq!([is(7, 0), is(7, 128), is(8, 0)], [true, false, false]);
+    }
+
+    #[test]
+    fn a_constant_is_known_only_by_all_of_its_bytes() {
+        let constants: [&[u8]; 4] = [&[1, 2, 3], &[1, 2, 3, 4], &[1, 2, 3, 5], &[1, 2, 3, 4, 0]];
+        for (known, given) in constants.iter().flat_map(|it| constants.map(|other| (*it, other))) {
+            let is_known = Known::Constant(known.into()).is(&Bound::Constant(given, None));
+            assert_eq!(is_known, known == given, "{known:?}, {given:?}");
+        }
     }
 
     #[test]

@@ -33,8 +33,7 @@ pub(super) struct Enqueued {
 // much.
 impl Enqueued {
     #[inline]
-    pub(super) fn new(event: Handle, kept: Kept, faults_end_context: bool) -> Self {
-        let kept = if matches!(kept, Kept::Nothing) { None } else { Some(Box::new(kept)) };
+    pub(super) fn new(event: Handle, kept: Option<Box<Kept>>, faults_end_context: bool) -> Self {
         Self { event, kept, status: None, end_ns: None, faults_end_context }
     }
 
@@ -91,11 +90,12 @@ impl Fence for Enqueued {
     /// Only a completed command has an end time, so querying that saves the status query. The end
     /// time is trusted only after a later command succeeded, because NVIDIA's driver also answers
     /// for commands that have not completed.
-    fn precede_success(&mut self) {
+    fn has_ended_before_success(&mut self) -> bool {
         if self.status.is_none() {
             self.end_ns = self.ask_time(CL_PROFILING_COMMAND_END).filter(|&ns| ns != 0);
             self.status = self.end_ns.map(|_| CL_COMPLETE);
         }
+        self.has_ended()
     }
 
     fn ending(&mut self) -> Result<Ended> {

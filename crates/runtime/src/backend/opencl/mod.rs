@@ -151,7 +151,7 @@ impl Device for Context {
                 }
             }
         };
-        Ok(Arc::new(Memory::new(Handle::memory(memory?), *layout)))
+        Ok(Arc::new(Memory { handle: Handle::memory(memory?), layout: *layout }))
     }
 
     fn compile(&self, source: &Source) -> Result<Compiled> {

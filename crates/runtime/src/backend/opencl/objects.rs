@@ -4,7 +4,6 @@ use crate::backend::{self, Layout, Object, own};
 use crate::{DriverError, ErrorClass};
 use cl3::error_codes::*;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 type Release = unsafe fn(*mut c_void) -> Result<(), i32>;
 
@@ -56,15 +55,6 @@ impl Drop for Handle {
 pub(super) struct Memory {
     pub(super) handle: Handle,
     pub(super) layout: Layout,
-    /// A number that is unique among all memory objects of this process, and is never reused.
-    pub(super) serial: u64,
-}
-
-impl Memory {
-    pub(super) fn new(handle: Handle, layout: Layout) -> Self {
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
-        Self { handle, layout, serial: SERIALS.fetch_add(1, Ordering::Relaxed) }
-    }
 }
 
 #[inline]

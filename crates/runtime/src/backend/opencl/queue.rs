@@ -5,7 +5,7 @@ use super::fence::{Enqueued, Kept};
 use super::objects::{Handle, memory, refused};
 use super::programs::Kernel;
 use super::staging::Staging;
-use crate::backend::{Command, Fence, Queue, Result, Shape, own};
+use crate::backend::{Bound, Command, Extent, Fence, Object, Queue, Result, Shape, own};
 use crate::host::Aligned;
 use cl3::command_queue::*;
 use cl3::types::{CL_NON_BLOCKING, cl_event};
@@ -33,39 +33,76 @@ impl CommandQueue {
     }
 
     /// # Safety
-    /// `after` must be live events, and `kept` must be held until the command has ended.
-    #[inline]
+    /// `after` must be live events.
+    #[inline(always)]
+    unsafe fn dispatch(
+        &self,
+        pipeline: &Object,
+        arguments: &[Bound<'_>],
+        extent: &Extent,
+        after: &[cl_event],
+    ) -> Result<cl_event> {
+        let mut kernel = own::<Kernel>(&**pipeline)?.0.lock();
+        let mut parts = SubBuffers::default();
+        kernel.set_all(arguments, &mut parts)?;
+        let (global, local) = (extent.threads(), &extent.threadgroup);
+        // SAFETY: the handles are live. The caller is responsible for what a kernel does.
+        let enqueued = unsafe {
+            enqueue_nd_range_kernel(
+                self.queue.raw(),
+                kernel.handle.raw(),
+                3,
+                ptr::null(),
+                global.as_ptr(),
+                local.as_ptr(),
+                after.len() as u32,
+                if after.is_empty() { ptr::null() } else { after.as_ptr() },
+            )
+        };
+        enqueued.inspect_err(|_| kernel.forget()).map_err(refused("clEnqueueNDRangeKernel"))
+    }
+
+    /// Out of line, so that the code of the usual dispatch takes few cache lines.
+    #[inline(never)]
+    fn submit_any(
+        &mut self,
+        command: &Command<'_>,
+        after: &[&dyn Fence],
+    ) -> Result<Box<dyn Fence>> {
+        let mut events = SmallVec::<[cl_event; 4]>::new();
+        for fence in after {
+            events.push(own::<Handle>(fence.native())?.raw());
+        }
+        let mut kept = Kept::Nothing;
+        // SAFETY: the fences keep their events alive, and the new one holds `kept`.
+        let event = unsafe { self.enqueue(command, &events, &mut kept) }?;
+        Ok(self.fence(event, (!matches!(kept, Kept::Nothing)).then(|| Box::new(kept))))
+    }
+
+    #[inline(always)]
+    fn fence(&mut self, event: cl_event, kept: Option<Box<Kept>>) -> Box<Enqueued> {
+        let room = self.spare_fences.pop().unwrap_or_else(Box::new_uninit);
+        Box::write(room, Enqueued::new(Handle::event(event), kept, self.faults_end_context))
+    }
+
+    /// # Safety
+    /// `events` must be live, and `kept` must be held until the command has ended.
     unsafe fn enqueue(
         &self,
         command: &Command<'_>,
-        after: &[cl_event],
+        events: &[cl_event],
         kept: &mut Kept,
     ) -> Result<cl_event> {
-        let (queue, count) = (self.queue.raw(), after.len() as u32);
-        let after = if after.is_empty() { ptr::null() } else { after.as_ptr() };
+        let (queue, count) = (self.queue.raw(), events.len() as u32);
+        let after = if events.is_empty() { ptr::null() } else { events.as_ptr() };
         const ORIGIN: &[usize; 3] = &[0; 3];
         let (origin, now) = (ORIGIN.as_ptr(), CL_NON_BLOCKING);
         // SAFETY: the handles are live and the ranges checked. Host memory has the bytes that are
-        // named, and is in `kept`. The caller is responsible for what a kernel does.
+        // named, and is in `kept`.
         unsafe {
             match *command {
-                Command::Dispatch { pipeline, arguments, extent } => {
-                    let mut kernel = own::<Kernel>(&**pipeline)?.0.lock();
-                    let mut parts = SubBuffers::default();
-                    kernel.set_all(arguments, &mut parts)?;
-                    let (global, local) = (extent.threads(), extent.threadgroup);
-                    enqueue_nd_range_kernel(
-                        queue,
-                        kernel.handle.raw(),
-                        3,
-                        ptr::null(),
-                        global.as_ptr(),
-                        local.as_ptr(),
-                        count,
-                        after,
-                    )
-                    .inspect_err(|_| kernel.forget())
-                    .map_err(refused("clEnqueueNDRangeKernel"))
+                Command::Dispatch { pipeline, arguments, ref extent } => {
+                    self.dispatch(pipeline, arguments, extent, events)
                 }
                 Command::Upload { to, offset, data } => {
                     *kept = Kept::Source(data.clone());
@@ -214,16 +251,12 @@ impl CommandQueue {
 
 impl Queue for CommandQueue {
     fn submit(&mut self, command: &Command<'_>, after: &[&dyn Fence]) -> Result<Box<dyn Fence>> {
-        let mut events = SmallVec::<[cl_event; 4]>::new();
-        for fence in after {
-            events.push(own::<Handle>(fence.native())?.raw());
-        }
-        let mut kept = Kept::Nothing;
-        // SAFETY: the fences keep their events alive, and the new one holds `kept`.
-        let event = Handle::event(unsafe { self.enqueue(command, &events, &mut kept) }?);
-        let room = self.spare_fences.pop().unwrap_or_else(Box::new_uninit);
-        let fence = Box::write(room, Enqueued::new(event, kept, self.faults_end_context));
-        Ok(fence)
+        let (Command::Dispatch { pipeline, arguments, extent }, []) = (command, after) else {
+            return self.submit_any(command, after);
+        };
+        // SAFETY: there are no events.
+        let event = unsafe { self.dispatch(pipeline, arguments, extent, &[]) }?;
+        Ok(self.fence(event, None))
     }
 
     fn recycle(&mut self, fence: Box<dyn Fence>) {
