@@ -20,6 +20,7 @@ enum Known {
 }
 
 impl Known {
+    /// Whether `argument` is the buffer or the constant that the driver has.
     #[inline]
     fn is(&self, argument: &Bound<'_>) -> bool {
         match (argument, self) {
@@ -31,7 +32,6 @@ impl Known {
                     Err(_) => bytes == known,
                 }
             }
-            (Bound::Threadgroup(bytes), Self::Threadgroup(known)) => bytes == known,
             _ => false,
         }
     }
@@ -95,6 +95,13 @@ impl BoundKernel {
 
     #[inline(never)]
     fn set(&mut self, index: usize, argument: &Bound<'_>, parts: &mut SubBuffers) -> Result<()> {
+        // Compared here, so that the usual arguments take no jump table.
+        if let (Bound::Threadgroup(bytes), Known::Threadgroup(known)) =
+            (argument, &self.known[index])
+            && bytes == known
+        {
+            return Ok(());
+        }
         // If the call fails, the argument's value in the driver is unknown.
         let before = std::mem::replace(&mut self.known[index], Known::Nothing);
         let handle: cl_mem;
