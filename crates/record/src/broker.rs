@@ -28,7 +28,7 @@ pub const VARIABLE: &str = "KERNELSCOPE_LAUNCHER";
 /// How long a process waits for a launcher that is stopped.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// A key, and then a number. A request has a [`RegionSpec`], or zero. An answer has an offset if it comes with a file, and
+/// A key, and then a number. A request has a [`RegionSpec`], or else a small code. An answer has an offset if it comes with a file, and
 /// otherwise the code of a [`Loss`].
 type Message = [u8; 24];
 
@@ -49,8 +49,10 @@ fn number_in(message: &[u8], key: u128) -> Option<u64> {
 /// The file that a process asks for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Request {
-    /// The control file.
+    /// The control page, or the page of the process's user.
     Control,
+    /// The same file, with a new process's id in place of the offset.
+    Process,
     /// The arena of a new region.
     Region(RegionSpec),
 }
@@ -105,6 +107,7 @@ impl Address {
         let deadline = Instant::now() + TIMEOUT;
         let spec = match request {
             Request::Control => 0,
+            Request::Process => 1,
             Request::Region(spec) => spec.encode(),
         };
         let request = message(self.request_key, spec);
@@ -191,22 +194,22 @@ impl Listener {
     }
 
     /// Answers one request, if there is one. `open` gets the request and the sender's user id. A datagram without the
-    /// key is ignored.
-    pub fn serve(&self, open: impl FnOnce(Request, u32) -> Result<Grant, Loss>) {
+    /// key is ignored. Returns the request if its sender had stopped waiting.
+    pub fn serve(&self, open: impl FnOnce(Request, u32) -> Result<Grant, Loss>) -> Option<Request> {
         let (user, mut datagram) = (crate::sender::peek_user(&self.socket), Message::default());
         let received = rustix::net::recvfrom(&self.socket, &mut datagram[..], RecvFlags::DONTWAIT);
-        let (Some(user), Ok((bytes, _, Some(sender)))) = (user, received) else { return };
-        let request = match number_in(&datagram[..bytes], self.address.request_key) {
-            Some(0) => Some(Request::Control),
-            spec => spec.and_then(RegionSpec::decode).map(Request::Region),
+        let (Some(user), Ok((bytes, _, Some(sender)))) = (user, received) else { return None };
+        let request = match number_in(&datagram[..bytes], self.address.request_key)? {
+            0 => Request::Control,
+            1 => Request::Process,
+            spec => Request::Region(RegionSpec::decode(spec)?),
         };
-        let (number, file) = match request.map(|request| open(request, user)) {
-            Some(Ok(Grant { file, offset })) => (offset, Some(file)),
-            Some(Err(loss)) => (loss as u64, None),
-            None => return,
+        let (number, file) = match open(request, user) {
+            Ok(Grant { file, offset }) => (offset, Some(file)),
+            Err(loss) => (loss as u64, None),
         };
-        // The process may have ended meanwhile.
-        _ = send(&self.socket, &sender, &message(self.address.answer_key, number), file.as_ref());
+        let answer = message(self.address.answer_key, number);
+        send(&self.socket, &sender, &answer, file.as_ref()).is_err().then_some(request)
     }
 }
 

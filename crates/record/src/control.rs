@@ -1,6 +1,9 @@
-//! The one page that the launcher and every process of a recording share.
+//! The page that the launcher shares with its own user's processes.
 //!
 //! The page exists before the program starts, so a loss can be counted even when the disk is full.
+//! Any other user's processes get a [page of their own](user_page) with the same layout.
+
+pub mod user_page;
 
 use crate::mapping::{Access, Mapping};
 use crate::spool::Spool;
@@ -11,6 +14,9 @@ use std::sync::atomic::Ordering;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"KSCTRL\0\x01");
 const WORDS: usize = 512;
+/// The index of the word with the first named arena's user, plus one. Zero means no user yet.
+#[cfg(target_os = "linux")]
+const ARENA_USERS: usize = 120;
 /// The index of the first per-cause drop counter. Each [`Loss`] is counted at this index plus its
 /// code.
 const DROPPED_BY_CAUSE: usize = 128;
@@ -71,12 +77,29 @@ pub enum Field {
     DefinitionsReady = 101,
     /// The inode of the arena in which processes make regions by path.
     ArenaInode = 102,
+    /// One if this is [another user's page](user_page).
+    IsUserPage = 103,
     /// How many passes the launcher has made over the regions.
     Passes = 104,
     /// After the launcher leaves a request unanswered, processes do not ask again before this pass.
     SilentUntilPass = 105,
     /// The code of the [`Loss`] to report if the regions reach their cap.
     CapCause = 106,
+    /// The id of the user who runs the launcher.
+    LauncherUser = 107,
+    /// Which folder the [annex](crate::annex) is in, from one, or zero if there is no such folder.
+    AnnexPlace = 108,
+    /// The identity of that folder.
+    AnnexParent = 109,
+    /// The random number in the annex's name.
+    AnnexKey = 110,
+    /// One if the annex may exist.
+    HasAnnex = 111,
+    /// How many arenas have been made in the annex.
+    AnnexArenas = 112,
+    /// The launcher's user's annex arenas before this one have been full since the launcher's last
+    /// pass.
+    AnnexFullBelow = 113,
     /// A random number by which the launcher recognises the [announcements](crate::announcement) of
     /// its own processes.
     AnnouncementKey = 254,
@@ -92,9 +115,9 @@ impl Control {
         Self::checked(Mapping::open(&spool.control(), access, WORDS)?)
     }
 
-    /// Maps an open control file for writing.
-    pub fn map(file: &File) -> io::Result<Self> {
-        Self::checked(Mapping::of(file, Access::Write, WORDS)?)
+    /// Maps the page at `offset` in an open file.
+    pub fn map(file: &File, access: Access, offset: u64) -> io::Result<Self> {
+        Self::checked(Mapping::part_of(file, access, offset, 8 * WORDS)?)
     }
 
     fn checked(mapping: Mapping) -> io::Result<Self> {
@@ -132,7 +155,7 @@ impl Control {
         self.0.load(DROPPED_BY_CAUSE + cause as usize)
     }
 
-    /// Gives the calling process its id.
+    /// A new process's id.
     pub fn new_process(&self) -> Option<ProcessId> {
         ProcessId::new(self.add(Field::Processes, 1).try_into().ok()?)
     }
@@ -154,18 +177,21 @@ impl Control {
 
     /// The messages left by [`report_failure`](Self::report_failure).
     pub fn failure(&self) -> Option<String> {
+        Some(self.messages().join(" Also, ")).filter(|it| !it.is_empty())
+    }
+
+    fn messages(&self) -> Vec<String> {
         let bytes =
             Vec::from_iter((MESSAGE..WORDS).flat_map(|index| self.0.load(index).to_le_bytes()));
         let mut messages = Vec::new();
-        for message in
-            bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(String::from_utf8_lossy)
-        {
+        for message in bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty()) {
+            let message = String::from_utf8_lossy(message).into_owned();
             // Two processes can leave the same message at the same moment.
             if !messages.contains(&message) {
                 messages.push(message);
             }
         }
-        (!messages.is_empty()).then(|| messages.join(" Also, "))
+        messages
     }
 }
 
@@ -184,8 +210,22 @@ impl Control {
         control.set(Field::RegionCapBytes, region_cap_bytes);
         control.set(Field::MappingsHoldLocks, (is_locked && stays_locked).into());
         control.set(Field::ClockOffsetNs, crate::clock::namespace_offset_ns().unwrap_or(0) as u64);
+        control.set(Field::LauncherUser, rustix::process::geteuid().as_raw().into());
         control.0.store(0, MAGIC);
         Ok(control)
+    }
+
+    /// Whether the spool's arena with this index belongs to `user`. An arena that has no user yet
+    /// is given to `user` for the rest of the recording.
+    pub fn claim_arena(&self, index: usize, user: u32) -> bool {
+        let (word, claim) = (&self.0.words()[ARENA_USERS + index], u64::from(user) + 1);
+        let claimed = word.compare_exchange(0, claim, Ordering::AcqRel, Ordering::Acquire);
+        claimed.is_ok() || claimed == Err(claim)
+    }
+
+    /// Whether `user` may write this page, and the files of the spool.
+    pub fn is_trusted(&self, user: u32) -> bool {
+        user == 0 || u64::from(user) == self.get(Field::LauncherUser)
     }
 
     /// Maps the page for a process that is to record, by the spool's path or through the launcher.
@@ -194,7 +234,7 @@ impl Control {
             || Self::open(spool, Access::Write).ok().filter(|it| it.get(Field::IsMirror) == 0);
         let by_broker = || {
             let grant = spool.broker()?.ask(crate::broker::Request::Control).ok()?.ok()?;
-            Self::map(&grant.file).ok()
+            Self::map(&grant.file, Access::Write, grant.offset).ok()
         };
         if spool.is_own() { by_path().or_else(by_broker) } else { by_broker().or_else(by_path) }
     }

@@ -2,6 +2,9 @@
 
 #[cfg(target_os = "linux")]
 use crate::broker::{self, Address};
+use crate::control::Control;
+#[cfg(target_os = "linux")]
+use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -55,10 +58,15 @@ impl Spool {
         self.folder.join("control")
     }
 
-    /// The paths of the [arenas](crate::region::Arena). Processes open the first by path. The launcher gives each
-    /// of the others to the processes of one user, so that no user can read or write another user's regions.
+    /// The paths of the [arenas](crate::region::Arena). The first is for the launcher's user. Each
+    /// of the others goes to the first user who needs it, so that no user can read or write another user's regions.
     pub fn arenas(&self) -> [PathBuf; 4] {
         ["arena", "arena-1", "arena-2", "arena-3"].map(|name| self.folder.join(name))
+    }
+
+    /// The path of the trace's backup, which is empty if there is none.
+    pub fn backup(&self) -> PathBuf {
+        self.folder.join("backup")
     }
 
     /// The path of the [bulletin](crate::bulletin) with the counts of a trace that has reached its size limit.
@@ -88,16 +96,19 @@ impl Spool {
         Ok(numbers)
     }
 
-    /// Removes the spool's own files, and then the folder if nothing else is in it.
+    /// Removes the spool's annex and its own files, and then the folder if nothing else is in it.
     pub fn remove(&self) -> io::Result<()> {
         if self.folder.ends_with("..") {
             return Self::at(self.folder.canonicalize()?).remove();
         }
+        Control::open(self, Access::Read).iter().for_each(crate::annex::remove);
         let regions = self.region_files()?.into_iter().map(|number| self.region_file(number));
         // Release 0.1 may have left the `.new` files.
         let others =
             ["counts", "counts.new", "totals", "totals.new"].map(|it| self.folder.join(it));
-        for path in regions.chain(self.arenas()).chain(others).chain([self.control()]) {
+        for path in
+            regions.chain(self.arenas()).chain(others).chain([self.backup(), self.control()])
+        {
             match std::fs::remove_file(path) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
@@ -128,6 +139,23 @@ impl Spool {
         let mut spools =
             Self::substitute_places(recording).into_iter().filter(is_folder).map(Self::at);
         spools.find(|it| it.is_own() && it.control().exists())
+    }
+
+    /// Where a link to this spool's substitute can be, for a reader who lacks the trace and so the
+    /// recording's id. The spool's path must be absolute, and have no links.
+    pub fn substitute_links(&self) -> [PathBuf; 2] {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(self.folder.as_os_str().as_encoded_bytes());
+        Self::substitute_places(hasher.finish()).map(|it| it.with_extension("link"))
+    }
+
+    /// The substitute that one of [those links](Self::substitute_links) leads to, if this user's
+    /// launcher has made the link.
+    pub fn linked_substitute(&self) -> Option<Self> {
+        let user = rustix::process::geteuid().as_raw();
+        let is_own = |link: &PathBuf| rustix::fs::lstat(link).is_ok_and(|it| it.st_uid == user);
+        let links = self.substitute_links().into_iter().filter(is_own);
+        links.filter_map(|link| link.read_link().ok()).filter(is_own).map(Self::at).next()
     }
 
     /// The spool that this process's launcher has named by [`variables`](Self::variables).

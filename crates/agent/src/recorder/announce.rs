@@ -1,10 +1,12 @@
 //! Announces this process to the launcher, which can then learn how the process ends.
 
-use super::launcher;
+use super::descriptors::with_own_table;
+use super::{Launcher, launcher};
 use crate::sys::guard::{contain, quietly};
-use kernelscope_record::ProcessId;
 use kernelscope_record::announcement::{self, Announcement};
 use kernelscope_record::control::Control;
+use kernelscope_record::region::new_process;
+use kernelscope_record::{Loss, ProcessId};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -29,9 +31,17 @@ pub(super) fn attached(control: &Control) {
     unsafe { on_exit(at_exit, std::ptr::null_mut()) };
 }
 
-pub(super) fn recording(control: &Control, process: ProcessId) {
+/// Gives the process its id, and announces that it has begun to record.
+pub(super) fn recording(Launcher { spool, control }: &Launcher) -> Result<ProcessId, Loss> {
+    let process = match new_process(spool, control) {
+        Err(Loss::Descriptors) => {
+            with_own_table(|| new_process(spool, control)).ok_or(Loss::Descriptors)?
+        }
+        process => process,
+    }?;
     RECORDING_PID.store(std::process::id(), Ordering::Relaxed);
     send(control, Some(process), None);
+    Ok(process)
 }
 
 fn send(control: &Control, process: Option<ProcessId>, exit_code: Option<u8>) {

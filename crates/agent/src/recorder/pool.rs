@@ -2,7 +2,7 @@
 //! each new region.
 
 use super::Launcher;
-use kernelscope_record::control::Field;
+use kernelscope_record::control::Control;
 use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, SpareMappings};
 use kernelscope_record::{Loss, ProcessId};
 use std::collections::VecDeque;
@@ -104,7 +104,7 @@ impl Pool {
         process: ProcessId,
         bytes: usize,
     ) -> Result<RegionWriter, Loss> {
-        self.retire_outdated(launcher.control.get(Field::Generation));
+        self.retire_outdated(&launcher.control);
         self.retire_settled();
         let region = match self.take_used(bytes) {
             Some(region) => region,
@@ -131,9 +131,9 @@ impl Pool {
     }
 
     /// Retires regions of a size that is no longer used, and those of a folder that was deleted.
-    fn retire_outdated(&mut self, generation: u64) {
+    fn retire_outdated(&mut self, control: &Control) {
         let steady_bytes = self.steady_bytes();
-        let is_deleted = |region: &RegionWriter| region.generation() != generation;
+        let is_deleted = |region: &RegionWriter| region.is_outdated(control);
         let idle = self.idle.extract_if(.., |it| is_deleted(it));
         let sealed = self.sealed.extract_if(.., |it| is_deleted(it) || it.bytes() != steady_bytes);
         for region in Vec::from_iter(idle.chain(sealed)) {

@@ -45,11 +45,11 @@ impl Agent {
     }
 
     /// Unpacks the agent again if it was deleted, for the processes that start afterwards. If the job has deleted
-    /// the parent folder too, nothing is created.
-    pub(super) fn keep_in_place(&mut self) {
+    /// the parent folder too, nothing is created. Returns whether the agent was in place.
+    pub(super) fn keep_in_place(&mut self) -> bool {
         let Some(above) = self.folder.parent().filter(|_| !self.path.exists()) else {
             (self.due, self.has_tried) = (None, false);
-            return;
+            return true;
         };
         let is_harmless =
             !self.folder.exists() && PERMANENT.iter().any(|it| above == Path::new(it));
@@ -58,6 +58,7 @@ impl Agent {
             drop(unpack_in(&self.folder));
             (self.due, self.has_tried) = (None, true);
         }
+        false
     }
 }
 

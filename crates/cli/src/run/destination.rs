@@ -206,8 +206,10 @@ impl Destination {
                 Err(_) => drop(fs::rename(successor, place)),
             }
         }
-        for arena in self.displaced_spool.iter().flat_map(Spool::arenas) {
-            File::options().write(true).open(arena).iter().for_each(system::empty_if_unused);
+        for path in
+            self.displaced_spool.iter().flat_map(|it| it.arenas().into_iter().chain([it.backup()]))
+        {
+            File::options().write(true).open(path).iter().for_each(system::empty_if_unused);
         }
     }
 

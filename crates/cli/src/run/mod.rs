@@ -79,6 +79,8 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
             });
         }
     };
+    // Each arena takes a descriptor. The program has kept its own limit.
+    system::allow_many_files();
     destination.iter_mut().for_each(Destination::start);
     scratch.iter_mut().for_each(Scratch::keep);
 

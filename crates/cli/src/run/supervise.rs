@@ -81,8 +81,10 @@ impl Supervisor {
     /// Collects once, and sleeps until a signal arrives or the next poll is due. An error, such as a full
     /// disk, leaves the records in their regions for the next try.
     fn step(&mut self) -> Option<i32> {
+        if !self.agent.keep_in_place() {
+            self.descendants.agent_was_missing();
+        }
         self.descendants.poll();
-        self.agent.keep_in_place();
         if self.descendants.have_recorded() {
             self.destination.iter_mut().for_each(Destination::take_path);
         }

@@ -118,15 +118,79 @@ fn a_truncated_trace_that_was_large_loses_nothing() {
     assert!(report.complete(), "{report}");
 }
 
+/// On a disk of 128 MiB, has the trace grow to 3 MB, at a pace that the launcher keeps up with, and
+/// fills the disk until the backup has given way. Each line of `rounds` stands for 100,000 kernels.
+const SQUEEZE_THE_BACKUP: &str = r#"bytes() { stat -c %s "test.kscope$1"; }
+    await_regions_below() {
+        until [ $(du -m test.kscope.regions/arena | cut -f1) -lt $1 ]; do sleep 0.05; done
+    }
+    until [ $(bytes) -gt 3000000 ]; do
+        "$0" storm 100000 >/dev/null; echo >>rounds; await_regions_below 24
+    done
+    await_regions_below 4
+    head -c 64M /dev/zero >filler
+    until [ $(bytes .regions/backup) -le 2097152 ]; do sleep 0.05; done"#;
+
 #[test]
-fn a_truncated_trace_that_outgrew_its_backup_says_what_it_lost_with_unshare() {
+fn the_backup_gives_way_to_the_job_and_then_holds_the_whole_trace_again_with_unshare() {
     let scene = Scene::null();
-    // On this disk the backup ends at 1 MiB.
-    let job = r#"until [ $(stat -c %s test.kscope) -gt 1500000 ]; do "$0" storm 100000; done; : >test.kscope"#;
-    crate::pressure::on_a_disk(&scene, "64m", &[], job);
+    let job = format!(
+        "{SQUEEZE_THE_BACKUP}; rm filler
+        until cmp -s test.kscope test.kscope.regions/backup; do sleep 0.05; done; : >test.kscope"
+    );
+    crate::pressure::on_a_disk(&scene, "128m", &[], &job);
+    let report = scene.report_on(&["test-2.kscope"]);
+    report.expect_timed("tick", 100_000 * scene.path("rounds").metadata().unwrap().len());
+    assert!(report.complete(), "{report}");
+}
+
+#[test]
+fn a_trace_that_is_truncated_on_a_nearly_full_disk_says_what_it_lost_with_unshare() {
+    let scene = Scene::null();
+    let job = format!("{SQUEEZE_THE_BACKUP}; : >test.kscope; rm filler");
+    crate::pressure::on_a_disk(&scene, "128m", &[], &job);
     let report = scene.report_on(&["test-2.kscope"]);
     assert!(!report.complete() && report.warns("damaged"), "{report}");
     assert!(report.counts("tick")[0] > 100_000, "{report}");
+}
+
+#[test]
+fn a_trace_that_the_job_has_destroyed_can_be_read_live_and_after_a_kill() {
+    let upheavals =
+        ["rm out/t.kscope", ": >out/t.kscope", "rm -r out", "rm -r out/*; mkdir out/new"];
+    for (upheaval, limit) in upheavals.into_iter().zip(LIMITS.into_iter().cycle()) {
+        let scene = Scene::null();
+        fs::create_dir(scene.path("out")).unwrap();
+        let (path, options) = ("out/t.kscope", [&["-o", "out/t.kscope"], limit].concat());
+        let mut running = scene.profiled_with(&options, &workload("stepper")).start();
+        running.step(3000);
+        wait_until("the kernels are in the file", || {
+            fs::copy(scene.path(path), scene.path("copy")).unwrap();
+            scene.report_on(&["copy"]).counts("tick") == [3000]
+        });
+        scene.bare(&argv(&["sh", "-c", upheaval])).run().expect_status(0);
+        let is_readable = || kernelscope_trace::Trace::open(scene.path(path)).is_ok();
+        wait_until("the recording can be read", is_readable);
+        let has_kernels = |count| scene.report_on(&[path]).counts("tick") == [count];
+        wait_until("the backup has caught up", || has_kernels(3000));
+        running.step(10);
+        wait_until("no kernel is only in a deleted region", || has_kernels(3010));
+        assert!(scene.report_on(&[path]).warns("in_progress"), "after {upheaval}");
+        unix::signal(running.id(), libc::SIGKILL);
+        running.step(23);
+        running.finish().expect_status(128 + libc::SIGKILL);
+        let report = scene.report_on(&[path]);
+        report.expect_timed("tick", 3033);
+        assert!(report.warns("cut_short") && !report.warns("damaged"), "{report}");
+
+        // Once a later run has taken the path, the path no longer leads to the killed run.
+        let backup = kernelscope_trace::source_of(&scene.path(path));
+        fs::create_dir_all(scene.path("out")).unwrap();
+        scene.profiled_with(&["-o", path], &argv(&["true"])).run().expect_status(0);
+        fs::remove_file(scene.path(path)).unwrap();
+        scene.kernelscope(&["report", path]).run().expect_status(2);
+        drop(fs::remove_dir_all(backup.parent().unwrap()));
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::Arc;
 
+use kernelscope_record::annex;
+use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{Arena, RegionReader};
 use kernelscope_record::spool::{Access, Spool};
 use kernelscope_testkit::Driver;
@@ -33,10 +35,11 @@ fn region_bytes(scene: &Scene) -> u64 {
     Spool::at(scene.path(REGIONS)).arenas().map(in_arena).iter().sum()
 }
 
-/// The disk space that the folder of regions takes.
+/// The disk space that the folder of regions takes, apart from the trace's backup.
 pub(crate) fn disk_bytes(scene: &Scene) -> u64 {
     let entries = fs::read_dir(scene.path(REGIONS)).unwrap();
-    entries.map(|entry| 512 * entry.unwrap().metadata().unwrap().blocks()).sum()
+    let entries = entries.map(Result::unwrap).filter(|entry| entry.file_name() != "backup");
+    entries.map(|entry| 512 * entry.metadata().unwrap().blocks()).sum()
 }
 
 #[track_caller]
@@ -165,33 +168,96 @@ fn a_child_of_another_user_is_recorded_in_private_as_root() {
     expect_all(&scene, TRACE, 5000);
 }
 
-#[test]
-fn no_two_users_get_the_same_arena_as_root() {
-    let scene = open_scene(&["stepper"]);
-    // More users than there are arenas with a name, and two processes for each user.
+/// Starts two processes for each of more users than the folder has arenas. Each process runs 3,000
+/// kernels, and leaves its user's number in `pids/PID`.
+fn start_five_users(scene: &Scene) -> Running {
     let job = r#"exec 3<&0; for user in 1 2 3 4 5 1 2 3 4 5; do
             (echo 3000; cat <&3) | setpriv --reuid 6550$user --regid 65534 --clear-groups \
                 sh -c 'echo $0 >pids/$$; exec ./stepper' $user &
         done; wait"#;
     fs::create_dir(scene.path("pids")).unwrap();
     fs::set_permissions(scene.path("pids"), Permissions::from_mode(0o777)).unwrap();
-    let mut running = scene.profiled(&argv(&["sh", "-c", job])).start();
+    let running = scene.profiled(&argv(&["sh", "-c", job])).start();
     running.await_lines(10);
-    let folder = scene.path(REGIONS).canonicalize().unwrap();
+    running
+}
+
+/// The lines for the files that a process shares with others.
+fn shared_mappings(pid: impl std::fmt::Display) -> Vec<String> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    maps.lines().filter(|line| line.contains(" rw-s ")).map(Into::into).collect()
+}
+
+fn control_of(scene: &Scene) -> Control {
+    Control::open(&Spool::at(scene.path(REGIONS)), Access::Read).unwrap()
+}
+
+#[test]
+fn no_two_users_share_a_file_as_root() {
+    let scene = open_scene(&["stepper"]);
+    let mut running = start_five_users(&scene);
     let mut user_by_inode = HashMap::new();
     for entry in fs::read_dir(scene.path("pids")).unwrap().flatten() {
         let user = fs::read_to_string(entry.path()).unwrap();
-        let maps = fs::read_to_string(format!("/proc/{}/maps", entry.file_name().display()));
-        let is_region =
-            |line: &&str| line.contains(folder.to_str().unwrap()) && !line.ends_with("control");
-        for line in maps.unwrap().lines().filter(is_region) {
+        for line in shared_mappings(entry.file_name().display()) {
             let inode = line.split_whitespace().nth(4).unwrap().to_owned();
             assert_eq!(*user_by_inode.entry(inode).or_insert(user.clone()), user, "{line}");
         }
     }
     assert_eq!(user_by_inode.len(), 5);
+    let annexed = annex::files(&control_of(&scene));
+    let annex = annexed[0].path().parent().unwrap().to_owned();
+    assert_eq!((annexed.len(), annex.metadata().unwrap().mode() & 0o077), (2, 0));
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 30_000);
+    assert!(!annex.exists());
+    let trace = kernelscope_trace::Trace::open(scene.path(TRACE)).unwrap();
+    assert_eq!(trace.ending().drivers_hooked, Some(10));
+}
+
+#[test]
+fn any_number_of_users_survive_a_kill_as_root() {
+    let scene = open_scene(&["stepper"]);
+    let mut running = start_five_users(&scene);
+    unix::signal(-running.id(), libc::SIGKILL);
+    running.wait();
+    let report = scene.report();
+    report.expect_timed("tick", 30_000);
+    assert!(!report.warns("damaged"), "{report}");
+    // This is how the trace reads on another machine.
+    annex::remove(&control_of(&scene));
+    assert!(scene.report().warns("damaged"));
+}
+
+#[test]
+fn another_users_losses_are_counted_without_the_launcher_as_root() {
+    for signal in [libc::SIGCONT, libc::SIGKILL] {
+        let scene = open_scene(&["stepper"]);
+        let job = argv(&["sh", "-c", &format!("exec {AS_NOBODY} ./stepper")]);
+        let mut running = scene.profiled(&job).start();
+        running.step(10);
+        unix::signal(running.id(), if signal == libc::SIGKILL { signal } else { libc::SIGSTOP });
+        running.step(100_000);
+        unix::signal(running.id(), signal);
+        running.finish();
+        let report = scene.report();
+        let accounted_for = report.counts("tick").iter().sum::<u64>() + report.dropped();
+        assert!((100_010..101_000).contains(&accounted_for), "{report}");
+        assert!(report.dropped() > 0 && report.to_string().contains("answer"), "{report}");
+    }
+}
+
+#[test]
+fn a_process_that_changes_user_gives_up_the_control_page_as_root() {
+    let scene = Scene::null().with("STEPPER_USER", "65534");
+    let mut running = scene.profiled(&script(r#"echo $$; exec "$0""#, "stepper")).start();
+    running.await_lines(1);
+    running.step(3000);
+    let mappings = shared_mappings(running.stdout().lines().next().unwrap());
+    assert!(mappings.iter().all(|line| !line.ends_with("/control")), "{mappings:?}");
+    assert!(mappings.iter().any(|line| line.ends_with("/arena-1")), "{mappings:?}");
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 3000);
 }
 
 #[test]
@@ -208,6 +274,38 @@ fn a_low_limit_on_file_sizes_loses_nothing() {
         let words = [script(&job, "crowd"), vec![binary().into()], workload("clwork")];
         scene.bare(&words.concat()).run().expect_status(0);
         expect_all(&scene, TRACE, threads + 3000);
+    }
+}
+
+#[test]
+fn a_limit_on_file_sizes_loses_nothing_without_the_launcher() {
+    // The limit is 1 MiB, and these launches fill 12 MiB of regions.
+    let limited = |job: &str| format!("ulimit -f 2048; exec {job}");
+    let run = format!(r#""$1" run -o {TRACE} --"#);
+    let (both, child) = (limited(&format!(r#"{run} "$0""#)), limited(r#""$0""#));
+    for job in [both, format!(r#"exec {run} sh -c '{child}' "$0""#)] {
+        for signal in [libc::SIGCONT, libc::SIGKILL] {
+            let scene = Scene::null();
+            scene.record("clwork storm 1");
+            let mut running =
+                scene.bare(&[script(&job, "stepper"), vec![binary().into()]].concat()).start();
+            running.step(10);
+            unix::signal(running.id(), libc::SIGSTOP);
+            running.step(100_000);
+            let control = control_of(&scene);
+            assert!(control.get(Field::AnnexArenas) > 0);
+            unix::signal(running.id(), signal);
+            running.finish();
+            let report = scene.report();
+            report.expect_timed("tick", 100_010);
+            assert_eq!(
+                (report.dropped(), report.complete()),
+                (0, signal == libc::SIGCONT),
+                "{report}"
+            );
+            scene.record("clwork storm 1");
+            assert!(annex::files(&control).is_empty());
+        }
     }
 }
 
@@ -236,7 +334,7 @@ fn a_child_made_without_the_handlers_of_fork_keeps_its_regions() {
 }
 
 #[test]
-fn a_stopped_launcher_does_not_stop_a_program_that_depends_on_it() {
+fn a_job_may_rename_the_regions_while_the_launcher_is_stopped() {
     let scene = Scene::null();
     let mut running = scene.profiled(&workload("stepper")).start();
     running.step(10);
@@ -244,8 +342,18 @@ fn a_stopped_launcher_does_not_stop_a_program_that_depends_on_it() {
     fs::rename(scene.path(REGIONS), scene.path("moved")).unwrap();
     running.step(100_000);
     unix::signal(running.id(), libc::SIGCONT);
-    let summary = running.finish().expect_status(0).stderr;
-    assert!(scene.report().dropped() > 0 && summary.contains("answer"), "{summary}");
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 100_010);
+}
+
+#[test]
+fn a_process_that_reaches_neither_the_regions_nor_the_launcher_is_reported() {
+    let scene = Scene::null();
+    let job =
+        format!(r#"kill -STOP $PPID; trap "kill -CONT $PPID" EXIT; rm -r {REGIONS}; "$0" storm 3"#);
+    scene.profiled(&script(&job, "clwork")).run().expect_status(0);
+    let report = scene.report();
+    assert!(!report.complete() && report.to_string().contains("was stopped"), "{report}");
 }
 
 #[test]
@@ -330,7 +438,7 @@ fn a_folder_that_the_job_has_emptied_stays_empty() {
 fn a_folder_that_is_half_deleted_gets_no_new_file() {
     let scene = Scene::null();
     let job = format!(
-        r#"rm {REGIONS}/arena* {REGIONS}/counts {REGIONS}/totals; "$0" storm 20000; rm -r {REGIONS}/control {REGIONS}/recording-*; rmdir {REGIONS}"#
+        r#"rm {REGIONS}/arena* {REGIONS}/backup {REGIONS}/counts {REGIONS}/totals; "$0" storm 20000; rm -r {REGIONS}/control {REGIONS}/recording-*; rmdir {REGIONS}"#
     );
     scene.profiled(&script(&job, "clwork")).run().expect_status(0);
     expect_all(&scene, TRACE, 20_000);
@@ -388,6 +496,8 @@ fn a_recording_survives_a_kill_after_its_regions_were_deleted() {
     scene.report().expect_timed("tick", 30_123);
     let trace = File::open(scene.path(TRACE)).unwrap();
     kernelscope_trace::spool_of(&trace, &scene.path(TRACE)).remove().unwrap();
+    // A later run removes the link to the substitute.
+    scene.record("clwork storm 1");
 }
 
 #[test]
@@ -472,6 +582,24 @@ fn a_deleted_agent_is_put_back() {
     let job = scene.profiled(&script(job, "clwork"));
     job.set(|run| run.env("XDG_STATE_HOME", scene.path(""))).run().expect_status(0);
     expect_all(&scene, TRACE, 100);
+}
+
+#[test]
+fn a_process_that_starts_while_the_agent_is_deleted_is_named_with_that_cause() {
+    let scene = Scene::null();
+    fs::create_dir(scene.path("state")).unwrap();
+    for name in ["", "state"] {
+        fs::set_permissions(scene.path(name), Permissions::from_mode(0o755)).unwrap();
+    }
+    let job = scene.profiled(&script(r#"rm -r state; echo $PPID; exec "$0""#, "stepper"));
+    let mut running = job.set(|run| run.env("XDG_STATE_HOME", scene.path("state"))).start();
+    running.await_lines(1);
+    running.step(10);
+    let (control, passes) = (control_of(&scene), control_of(&scene).get(Field::Passes));
+    wait_until("the launcher has polled", || control.get(Field::Passes) > passes + 20);
+    running.finish().expect_status(0);
+    let report = scene.report();
+    assert!(!report.complete() && report.to_string().contains("had been deleted"), "{report}");
 }
 
 #[test]

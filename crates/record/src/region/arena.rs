@@ -8,6 +8,7 @@
 //!
 //! ```text
 //! word  0      how many regions have been freed
+//!       1      the offset of its user's page, or zero
 //!       8..16  a bit for each segment of 8 blocks that is a hole in the file
 //!      16..    two words for each block: a bit for each page that is taken, and a bit for each page that begins a region
 //! ```
@@ -16,6 +17,7 @@
 //! killed leaks at most one range.
 
 use super::{MAX_BYTES, MIN_BYTES};
+use crate::control::Control;
 use crate::mapping::{Access, Mapping};
 use std::fs::File;
 use std::io;
@@ -30,6 +32,7 @@ const PAGE_BYTES: u64 = MIN_BYTES as u64;
 const BLOCK_BYTES: u64 = MAX_BYTES as u64;
 const TABLE_BYTES: usize = 64 << 10;
 const FREES: usize = 0;
+const USER_PAGE: usize = 1;
 const FIRST_BLOCK: usize = 16;
 const BLOCKS: usize = (TABLE_BYTES / 8 - FIRST_BLOCK) / 2;
 
@@ -74,6 +77,13 @@ impl Arena {
             }
         }
         Ok(offsets)
+    }
+
+    /// The [page of the arena's user](crate::control::user_page), if it is in this arena.
+    pub fn user_page(&self) -> Option<Control> {
+        let offset = self.table.load(USER_PAGE);
+        let is_page = offset.is_multiple_of(PAGE_BYTES) && locate(offset).0 < BLOCKS;
+        (offset != 0 && is_page).then(|| Control::map(&self.file, self.access, offset).ok())?
     }
 
     fn blocks_in_file(&self) -> io::Result<usize> {

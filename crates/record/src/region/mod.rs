@@ -31,6 +31,8 @@ mod writer;
 pub use arena::Arena;
 #[cfg(target_os = "linux")]
 pub use arena::{RegionSpec, charge};
+#[cfg(target_os = "linux")]
+pub use obtain::new_process;
 pub use reader::{Cursor, RegionReader, Upto};
 #[cfg(target_os = "linux")]
 pub use writer::{RegionWriter, Slot, SpareMappings};

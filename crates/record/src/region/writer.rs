@@ -85,9 +85,9 @@ impl RegionWriter {
         (8 * (FIRST_RECORD + words)).next_power_of_two()
     }
 
-    /// The [`Field::Generation`] of the folder that the region was made in.
-    pub fn generation(&self) -> u64 {
-        self.generation
+    /// Whether the folder has had a substitute made since the region was made.
+    pub fn is_outdated(&self, control: &Control) -> bool {
+        self.generation != control.get(Field::Generation)
     }
 
     /// Brings the whole region into memory, for a thread that is likely to fill it.

@@ -2,72 +2,79 @@
 //!
 //! A process that is given an arena's file can read and write all of it. So two users never get the same arena.
 
-use kernelscope_record::Loss;
-use kernelscope_record::broker::Grant;
 use kernelscope_record::control::Control;
-use kernelscope_record::region::{Arena, RegionSpec};
-use kernelscope_record::spool::Spool;
+use kernelscope_record::region::Arena;
+use kernelscope_record::spool::{Access, Spool};
+use kernelscope_record::{Loss, annex};
+use rustc_hash::FxHashSet;
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::DirEntryExt;
 use std::sync::Arc;
 
-/// A user gets another arena when their existing arenas have reached the file size limit. The trace
-/// has the same limit, and holds fewer events than this many arenas do.
-const MOST_FOR_A_USER: usize = 64;
-
-/// The arenas of one folder.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Arenas {
-    /// The arena that processes open by its path.
-    pub(super) direct: Arc<Arena>,
-    /// The arenas that the broker hands out, each with its user's id once it has a user.
-    brokered: Vec<(Option<u32>, Arc<Arena>)>,
+    /// The arenas of the current folder.
+    named: Vec<Arc<Arena>>,
+    /// Every arena, in the order in which it was found. Processes keep writing to their existing
+    /// regions in the arenas of a deleted folder.
+    all: Vec<Arc<Arena>>,
+    /// The inodes of the annex's arenas.
+    annexed: FxHashSet<u64>,
 }
 
 impl Arenas {
-    /// Makes the arenas that have a name in the folder.
-    pub(super) fn create(spool: &Spool) -> io::Result<Self> {
-        let [direct, brokered @ ..] = spool.arenas().map(|path| Arena::create(&path).map(Arc::new));
-        let brokered = brokered.into_iter().map(|arena| Ok((None, arena?)));
-        Ok(Self { direct: direct?, brokered: brokered.collect::<io::Result<_>>()? })
+    /// Makes the arenas of a folder.
+    pub(super) fn create_named(spool: &Spool) -> io::Result<Vec<Arc<Arena>>> {
+        spool.arenas().iter().map(|path| Arena::create(path).map(Arc::new)).collect()
     }
 
-    /// All arenas, in the order in which they were made.
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Arena>> {
-        [&self.direct].into_iter().chain(self.brokered.iter().map(|(_, arena)| arena))
+    /// Makes new regions in these arenas from now on.
+    pub(super) fn move_to(&mut self, named: Vec<Arc<Arena>>) {
+        self.all.extend(named.iter().cloned());
+        self.named = named;
     }
 
-    /// Makes a region in one of the user's arenas.
-    pub(super) fn grant(
-        &mut self,
-        user: u32,
-        spec: RegionSpec,
-        control: &Control,
-        folder: &Path,
-    ) -> Result<Grant, Loss> {
-        if !spec.is_within_size_limit() {
-            return Err(Loss::FileSizeLimit);
-        }
-        let grant_in = |arena: &Arena| -> Result<Grant, Loss> {
-            Ok(Grant { file: arena.reopen()?, offset: arena.allocate(control, spec)? })
-        };
-        let mut full_arenas = 0;
-        // Arenas are assigned in order, so the user's own arenas come before any unused arena.
-        for (owner, arena) in &mut self.brokered {
-            if *owner.get_or_insert(user) == user {
-                match grant_in(arena) {
-                    Err(Loss::FileSizeLimit) => full_arenas += 1,
-                    result => return result,
+    pub(super) fn all(&self) -> &[Arc<Arena>] {
+        &self.all
+    }
+
+    /// Opens the annex's new arenas, and returns how many files it has had in all.
+    pub(super) fn open_annexed(&mut self, control: &Control) -> io::Result<u64> {
+        let mut unfinished = 0;
+        for entry in annex::files(control) {
+            if !self.annexed.contains(&entry.ino()) {
+                match Arena::open(&entry.path(), Access::Write) {
+                    Ok(arena) => {
+                        self.all.push(Arc::new(arena));
+                        self.annexed.insert(entry.ino());
+                    }
+                    // The arena has no table yet, and so no region.
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => unfinished += 1,
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    Err(error) => return Err(error),
                 }
             }
         }
-        if full_arenas >= MOST_FOR_A_USER {
-            return Err(Loss::FileSizeLimit);
+        Ok(self.annexed.len() as u64 + unfinished)
+    }
+
+    /// Gives `take` the user's arenas, until one is not at the file size limit. Returns that
+    /// arena's file too.
+    pub(super) fn with_users<T>(
+        &self,
+        user: u32,
+        control: &Control,
+        take: impl Fn(&Arena) -> Result<T, Loss>,
+    ) -> Result<(T, File), Loss> {
+        let others = self.named.iter().enumerate().skip(1);
+        for (_, arena) in others.filter(|&(index, _)| control.claim_arena(index, user)) {
+            match take(arena) {
+                Err(Loss::FileSizeLimit) => {}
+                taken => return Ok((taken?, arena.reopen()?)),
+            }
         }
-        // This file has no name, because the folder must not gain an entry while the job runs.
-        let file = tempfile::tempfile_in(folder).or_else(|_| tempfile::tempfile())?;
-        let arena = Arc::new(Arena::create_in(file, control)?);
-        self.brokered.push((Some(user), Arc::clone(&arena)));
-        grant_in(&arena)
+        let (taken, arena, _) = annex::with_arena(control, user, 0, take)?;
+        Ok((taken, arena.reopen()?))
     }
 }

@@ -2,7 +2,7 @@
 //! open the files themselves.
 
 use super::folder::Folder;
-use kernelscope_record::broker::{Address, Listener};
+use kernelscope_record::broker::{Address, Listener, Request};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::io;
 use std::net::Shutdown;
@@ -67,6 +67,8 @@ fn serve(listener: &Listener, folder: &Folder, stop_socket: &UnixStream) {
         if poll(&mut awaited, None).is_ok() && !awaited[0].revents().is_empty() {
             return;
         }
-        listener.serve(|request, user| folder.open(request, user));
+        if listener.serve(|request, user| folder.open(request, user)) == Some(Request::Control) {
+            folder.report_unanswered_process();
+        }
     }
 }

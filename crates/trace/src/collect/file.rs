@@ -2,18 +2,20 @@
 
 use super::backup::Backup;
 use kernelscope_record::disk::FreeSpace;
+use kernelscope_record::spool::Spool;
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 /// How many bytes are compared to detect overwriting. They include the recording's id, so they
 /// distinguish this trace from any other.
 const COMPARED_BYTES: usize = 256;
 
-/// A trace's file. If something else writes to the file, the trace continues in an unnamed
-/// temporary file.
+/// How many parts a backup catches up by in one of the launcher's passes.
+const PARTS_PER_PASS: usize = 32;
+
+/// A trace's file. If something else writes to the file, the trace continues in its backup.
 #[derive(Debug)]
 pub struct TraceFile(RefCell<State>);
 
@@ -30,10 +32,9 @@ struct State {
 }
 
 impl TraceFile {
-    /// `folder` is on the disk that is to hold the backup.
-    pub(super) fn new(file: File, folder: &Path) -> Self {
+    pub(super) fn new(file: File, spool: &Spool) -> Self {
         let is_regular = file.metadata().is_ok_and(|it| it.is_file());
-        let backup = is_regular.then(|| Backup::create(folder).ok()).flatten();
+        let backup = is_regular.then(|| Backup::open(spool).ok()).flatten();
         let (bytes, start, was_overwritten) = Default::default();
         Self(RefCell::new(State { file, bytes, start, backup, is_regular, was_overwritten }))
     }
@@ -43,6 +44,7 @@ impl TraceFile {
         state.leave_if_overwritten()?;
         if let Err(error) = state.file.write_all_at(bytes, offset) {
             state.bytes = state.file.metadata().map_or(state.bytes, |it| it.len());
+            state.backup.iter_mut().for_each(|backup| backup.note_failure(&error));
             return Err(error);
         }
         let end = offset + bytes.len() as u64;
@@ -61,8 +63,35 @@ impl TraceFile {
         state.leave_if_overwritten()?;
         state.file.set_len(bytes)?;
         state.bytes = bytes;
+        state.backup.iter_mut().for_each(|backup| backup.cut(bytes));
         state.start.truncate(bytes.min(COMPARED_BYTES as u64) as usize);
         Ok(())
+    }
+
+    /// Begins a new backup, in the substitute for a deleted spool.
+    pub(super) fn back_up_in(&self, spool: &Spool) {
+        let state = &mut *self.0.borrow_mut();
+        if state.is_regular
+            && state.leave_if_overwritten().is_ok()
+            && let Ok(backup) = Backup::open(spool)
+        {
+            state.backup = Some(backup);
+        }
+    }
+
+    /// Lets the backup catch up with the trace. Unless it is known to be behind, this is done only
+    /// if `is_due`, since the free space has to be checked.
+    pub(super) fn update_backup(&self, is_due: bool) {
+        let state = &mut *self.0.borrow_mut();
+        for part in 0..PARTS_PER_PASS {
+            let is_wanted = |backup: &Backup| backup.is_catching_up || is_due && part == 0;
+            if !state.backup.as_ref().is_some_and(is_wanted)
+                || state.leave_if_overwritten().is_err()
+            {
+                return;
+            }
+            state.backup.iter_mut().for_each(|backup| backup.catch_up(&state.file, state.bytes));
+        }
     }
 
     pub(super) fn free_space(&self) -> io::Result<FreeSpace> {
@@ -76,10 +105,17 @@ impl TraceFile {
     }
 
     /// Copies the trace into an empty file, and continues writing there.
-    pub fn move_to(&self, file: File) -> io::Result<()> {
+    pub fn move_to(&self, mut file: File) -> io::Result<()> {
         let state = &mut *self.0.borrow_mut();
-        state.move_to(file)?;
-        state.was_overwritten = false;
+        state.leave_if_overwritten()?;
+        // A part of the trace is worth less than the space that the whole needs now.
+        state.backup.take_if(|it| it.bytes < state.bytes).iter_mut().for_each(|it| it.cut(0));
+        state.copy_to(&mut file, 0)?;
+        let left = std::mem::replace(&mut state.file, file);
+        if std::mem::take(&mut state.was_overwritten) {
+            // The former backup would fall behind the trace.
+            drop(left.set_len(0));
+        }
         Ok(())
     }
 }
@@ -88,7 +124,17 @@ impl State {
     fn leave_if_overwritten(&mut self) -> io::Result<()> {
         let has_grown = || self.file.metadata().is_ok_and(|it| it.len() > self.bytes);
         if self.is_regular && (has_grown() || !self.is_intact()) {
-            self.move_to(tempfile::tempfile()?)?;
+            let (mut file, saved_bytes) = match &self.backup {
+                Some(backup) => (backup.file.try_clone()?, backup.bytes),
+                None => (tempfile::tempfile()?, 0),
+            };
+            if self.is_intact() {
+                self.copy_to(&mut file, saved_bytes)?;
+            }
+            file.write_all_at(&self.start, 0)?;
+            // Readers report a hole after the saved part as damage.
+            file.set_len(self.bytes)?;
+            (self.file, self.backup) = (file, None);
             self.was_overwritten = true;
         }
         Ok(())
@@ -102,17 +148,10 @@ impl State {
         !has_shrunk && (self.file.read_exact_at(found, 0).is_err() || found == expected)
     }
 
-    fn move_to(&mut self, mut file: File) -> io::Result<()> {
-        if self.is_intact() {
-            self.file.rewind()?;
-            io::copy(&mut (&self.file).take(self.bytes), &mut file)?;
-        } else {
-            self.backup.iter_mut().try_for_each(|backup| backup.restore(self.bytes, &mut file))?;
-            file.write_all_at(&self.start, 0)?;
-            // Readers report a hole after the backup as damage.
-            file.set_len(self.bytes)?;
-        }
-        self.file = file;
-        Ok(())
+    /// Copies the trace from `offset` on.
+    fn copy_to(&mut self, file: &mut File, offset: u64) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(offset))?;
+        file.seek(SeekFrom::Start(offset))?;
+        io::copy(&mut (&self.file).take(self.bytes.saturating_sub(offset)), file).map(drop)
     }
 }

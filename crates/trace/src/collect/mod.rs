@@ -10,6 +10,7 @@ mod observe;
 mod output;
 mod ring;
 mod source;
+mod user_pages;
 
 pub use file::TraceFile;
 pub(crate) use folder::Folder;
@@ -62,6 +63,8 @@ pub struct Collector {
     broker: Option<Broker>,
     reap_at: Instant,
     trim_at: Instant,
+    /// The [`Field::Generation`] of the folder that has the trace's backup.
+    backup_generation: u64,
     closed: bool,
     /// How the program's descendants ended, for the trace's last chunk.
     pub children: crate::Children,
@@ -98,6 +101,7 @@ impl Collector {
             broker,
             reap_at: Instant::now(),
             trim_at: Instant::now() + TRIM_EVERY,
+            backup_generation: 0,
             closed: false,
             children: Default::default(),
         })
@@ -151,15 +155,34 @@ impl Collector {
     pub fn collect(&mut self) -> io::Result<u64> {
         self.broker.iter_mut().for_each(|broker| drop(broker.start()));
         let collected = self.read_regions();
-        if collected.is_err() || Instant::now() >= self.trim_at {
+        let is_trim_due = collected.is_err() || Instant::now() >= self.trim_at;
+        self.keep_backup(is_trim_due);
+        if is_trim_due {
             self.folder.trim();
             self.trim_at = Instant::now() + TRIM_EVERY;
         }
         let control = &self.shared.catalog.control;
         control.set(Field::CapCause, self.cap_cause(collected.as_ref().err()) as u64);
+        control.set(Field::AnnexFullBelow, 0);
         control.add(Field::Passes, 1);
-        self.folder.update_mirror();
+        self.folder.update_pages();
         collected
+    }
+
+    /// Keeps a backup that has a name, so that a job which deletes the trace has not deleted the
+    /// only copy that outlasts the launcher.
+    fn keep_backup(&mut self, is_update_due: bool) {
+        let Shared { catalog, output, .. } = &self.shared;
+        if catalog.control.get(Field::EndedNs) == 0 {
+            if !self.folder.spool().backup().exists() {
+                drop(self.folder.restore());
+            }
+            let generation = catalog.control.get(Field::Generation);
+            if std::mem::replace(&mut self.backup_generation, generation) != generation {
+                output.file.back_up_in(self.folder.spool());
+            }
+        }
+        output.file.update_backup(is_update_due);
     }
 
     fn read_regions(&mut self) -> io::Result<u64> {
@@ -265,6 +288,7 @@ impl Collector {
         has_ended: impl Fn(&mut Catalog, ProcessId) -> bool,
     ) -> io::Result<()> {
         drop(self.folder.restore());
+        self.folder.update_pages();
         self.shared.catalog.discover()?;
         self.reap()?;
         let catalog = &mut self.shared.catalog;
@@ -316,7 +340,7 @@ impl Collector {
         drop(self.folder.restore());
         self.shared.catalog.control.set(Field::WaitStatus, u64::from(wait_status as u32));
         self.shared.catalog.control.set(Field::EndedNs, end_ns);
-        self.folder.update_mirror();
+        self.folder.update_pages();
     }
 
     /// The processes that have recorded events, and are not yet retired.
@@ -335,6 +359,8 @@ impl Collector {
             while let Err(error) = self.retire_everything() {
                 self.folder.trim().then_some(()).ok_or(error)?;
             }
+            self.folder.update_pages();
+            self.folder.report_lost_arenas();
             let ending = Ending::from_control(&self.shared.catalog.control);
             let ending = Ending { children: self.children.clone(), ..ending };
             self.shared.output.close(|events| closing(&ending, events));

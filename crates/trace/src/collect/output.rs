@@ -59,7 +59,7 @@ impl Output {
         let limit_bytes = limit_bytes.unwrap_or(u64::MAX);
         let counts_bytes = (limit_bytes / 4).min(MAX_COUNTS_BYTES);
         Self {
-            file: TraceFile::new(file, spool.folder()),
+            file: TraceFile::new(file, &spool),
             written_bytes: 0,
             reserve_bytes: 0,
             events: 0,

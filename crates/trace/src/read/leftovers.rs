@@ -7,10 +7,10 @@ use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Encoder, MAX_BODY_BYTES, Progress};
 use crate::{Batch, Ending};
-use kernelscope_record::bulletin;
 use kernelscope_record::control::{Control, Field};
 use kernelscope_record::region::{Arena, Cursor, RegionReader, Upto};
 use kernelscope_record::spool::{Access, Spool};
+use kernelscope_record::{annex, bulletin};
 use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::io::{self, Read};
@@ -34,19 +34,32 @@ impl Leftovers {
     /// Copies a spool, if there is one.
     pub(super) fn copy(spool: Spool) -> Option<Self> {
         let control = Control::open(&spool, Access::Read).ok()?;
+        let (expected, annexed) = (control.get(Field::AnnexArenas), annex::files(&control));
+        // The annex stays on its machine when a trace is copied.
+        let mut damaged_regions = u64::from((annexed.len() as u64) < expected);
+        let mut arenas = Vec::new();
+        for path in spool.arenas() {
+            damaged_regions +=
+                is_damage(Arena::open(&path, Access::Read).map(|it| arenas.push(it)));
+        }
+        for entry in annexed {
+            match Arena::open(&entry.path(), Access::Read) {
+                // The arena has no table yet, and so no region.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+                opened => damaged_regions += is_damage(opened.map(|it| arenas.push(it))),
+            }
+        }
+        let reports = control.with_reports_of(arenas.iter().filter_map(Arena::user_page));
         let mut leftovers = Self {
             recording: control.get(Field::Recording),
-            ending: Ending::from_control(&control),
+            ending: Ending::from_control(reports.as_ref().unwrap_or(&control)),
             chunks: Vec::new(),
             discarded: Vec::new(),
             counts: None,
-            damaged_regions: 0,
+            damaged_regions,
         };
-        let (arenas, mut catalog) = (spool.arenas(), Catalog::new(spool, control));
-        for path in arenas {
-            let opened = Arena::open(&path, Access::Read).map(Arc::new);
-            leftovers.damaged_regions += is_damage(opened.map(|it| catalog.add_arena(it)));
-        }
+        let mut catalog = Catalog::new(spool, control);
+        arenas.into_iter().for_each(|arena| catalog.add_arena(Arc::new(arena)));
         leftovers.damaged_regions += is_damage(catalog.discover());
         let mut batch = Batch::default();
         // Only the regions found so far: a live program can make regions faster than they are

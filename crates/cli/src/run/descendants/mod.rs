@@ -78,6 +78,11 @@ impl Descendants {
         self.endings.reaped(pid, status);
     }
 
+    /// Notes that the agent's file was missing since the last poll.
+    pub(super) fn agent_was_missing(&mut self) {
+        self.unrecorded.was_agent_missing = true;
+    }
+
     pub(super) fn poll(&mut self) {
         self.settle();
         self.endings.poll_pidfds();

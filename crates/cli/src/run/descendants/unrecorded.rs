@@ -30,6 +30,8 @@ struct Sighting {
     lost_variable: Option<&'static str>,
     /// Whether the agent was loaded for another API, or for ranges.
     has_agent: bool,
+    /// Whether the agent's file was missing when the driver was loaded.
+    was_agent_missing: bool,
     first: Instant,
     last: Instant,
 }
@@ -71,7 +73,7 @@ impl Agent {
 }
 
 impl Image {
-    fn inspect(&mut self, pid: u32, agent: &Agent) -> Option<()> {
+    fn inspect(&mut self, pid: u32, agent: &Agent, was_agent_missing: bool) -> Option<()> {
         // An exiting process shows neither its environment nor its mappings, so in this order a
         // driver is never seen with an empty environment.
         let (environment, files) = (Environment::of(pid)?, procfs::mapped_files(pid)?);
@@ -93,6 +95,7 @@ impl Image {
                     .copied()
                     .find(|it| !agent.is_in(&environment, it)),
                 has_agent,
+                was_agent_missing,
                 first: Instant::now(),
                 last: Instant::now(),
             });
@@ -113,6 +116,8 @@ fn executable_of(pid: u32) -> Option<String> {
 #[derive(Debug)]
 pub(super) struct Unrecorded {
     agent: Agent,
+    /// Whether the agent's file has been missing since the last scan.
+    pub(super) was_agent_missing: bool,
     tree: Tree,
     images: BTreeMap<u32, Image>,
     /// The sightings in executables that the last scan found to have ended.
@@ -125,7 +130,15 @@ impl Unrecorded {
     pub(super) fn new(agent: &Path) -> Self {
         let agent = Agent { path: agent.into(), inode: agent.metadata().ok().map(|it| it.ino()) };
         let (images, ended, named) = Default::default();
-        Self { agent, tree: Tree::new(), images, ended, named, unnamed: 0 }
+        Self {
+            agent,
+            was_agent_missing: false,
+            tree: Tree::new(),
+            images,
+            ended,
+            named,
+            unnamed: 0,
+        }
     }
 
     /// Marks a process that has announced itself as having the agent.
@@ -138,6 +151,7 @@ impl Unrecorded {
     }
 
     pub(super) fn scan(&mut self) {
+        let was_agent_missing = std::mem::take(&mut self.was_agent_missing);
         let mut earlier = std::mem::take(&mut self.images);
         for &pid in self.tree.list() {
             // A process with no memory is exiting.
@@ -154,7 +168,7 @@ impl Unrecorded {
                 None => Image { stat, is_recorded: false, sighting: None },
             };
             if is_due {
-                image.inspect(pid, &self.agent);
+                image.inspect(pid, &self.agent, was_agent_missing);
             }
             image.sighting.iter_mut().for_each(|sighting| sighting.last = Instant::now());
             self.images.insert(pid, image);
@@ -170,11 +184,17 @@ impl Unrecorded {
 
     /// Reports the processes that have ended. A signal that ended the program may have come while a driver loaded.
     pub(super) fn settle(&mut self, is_program_killed: bool, control: &Control) {
-        for Sighting { pid, name, driver, lost_variable, first, last, .. } in self.ended.drain(..) {
+        for Sighting { pid, name, driver, lost_variable, was_agent_missing, first, last, .. } in
+            self.ended.drain(..)
+        {
             let explanation = match lost_variable {
                 Some(variable) => format!(
                     ", because {variable} was removed from its environment or overwritten. Let it inherit the \
                      environment, or start it with `kernelscope run`."
+                ),
+                None if was_agent_missing => format!(
+                    ", because {} had been deleted. Set XDG_STATE_HOME to a folder that the job does not delete.",
+                    self.agent.path.display()
                 ),
                 None if is_program_killed || last - first < LOADING_TIME => continue,
                 None => ". The cause is not known; `kernelscope devices` checks the drivers and the loader.".into(),

@@ -1,7 +1,9 @@
 //! Makes and frees the regions of an arena, within the cap on their total size and the disk's
 //! reserve.
 
-use super::{Arena, BLOCK_BYTES, BLOCKS, FREES, PAGE_BYTES, TABLE_BYTES, locate, starts};
+use super::{
+    Arena, BLOCK_BYTES, BLOCKS, FREES, PAGE_BYTES, TABLE_BYTES, USER_PAGE, locate, starts,
+};
 use crate::control::{Control, Field};
 use crate::disk::{self, FreeSpace};
 use crate::mapping::{Access, Mapping};
@@ -10,7 +12,7 @@ use crate::{Loss, ProcessId};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -75,12 +77,40 @@ impl Arena {
         Self::of(disk::create(path, TABLE_BYTES)?, Access::Write)
     }
 
-    /// Makes an empty arena in an empty file.
-    pub fn create_in(file: File, control: &Control) -> io::Result<Self> {
+    /// Opens an arena of the annex, or makes it. Several processes may do so at once.
+    pub(crate) fn open_or_create(path: &Path, control: &Control) -> io::Result<Self> {
         disk::check_size_limit(TABLE_BYTES as u64)?;
-        FreeSpace::of(&file)?.check_bytes(TABLE_BYTES as u64, control.get(Field::ReserveBytes))?;
-        disk::fill(&file, 0..TABLE_BYTES as u64)?;
+        let file =
+            match File::options().read(true).write(true).create_new(true).mode(0o600).open(path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    Access::Write.open(path)?
+                }
+                created => created.inspect(|_| _ = control.add(Field::AnnexArenas, 1))?,
+            };
+        if file.metadata()?.len() < TABLE_BYTES as u64 {
+            let reserve_bytes = control.get(Field::ReserveBytes);
+            FreeSpace::of(&file)?.check_bytes(TABLE_BYTES as u64, reserve_bytes)?;
+            match disk::fill_shared(&file, 0..TABLE_BYTES as u64) {
+                // glibc's substitute writes only to blocks that read as empty.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                    disk::fill(&file, 0..TABLE_BYTES as u64)?
+                }
+                filled => filled?,
+            }
+        }
         Self::of(file, Access::Write)
+    }
+
+    /// Makes the page of the arena's user, and gives its offset too.
+    pub fn add_user_page(&self, control: &Control) -> Result<(Control, u64), Loss> {
+        let bytes = Control::BYTES.max(crate::mapping::page_bytes());
+        let offset = self.take_pages(bytes).ok_or(Loss::FileSizeLimit)?;
+        let page = self
+            .provide_space(offset, bytes as u64, 0)
+            .and_then(|()| control.create_user_page(&self.file, offset))
+            .inspect_err(|_| self.release_pages(offset, bytes))?;
+        self.table.store(USER_PAGE, offset);
+        Ok((page, offset))
     }
 
     /// The inode, which distinguishes this file from a copy at the same path.
