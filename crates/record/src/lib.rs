@@ -2,6 +2,7 @@
 //!
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 
+pub mod annex;
 pub mod announcement;
 pub mod attributes;
 #[cfg(target_os = "linux")]

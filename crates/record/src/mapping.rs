@@ -69,7 +69,6 @@ impl Mapping {
     }
 
     /// Zeroed memory with no file behind it.
-    #[cfg(target_os = "linux")]
     pub(crate) fn vacant(bytes: usize) -> io::Result<Self> {
         MmapOptions::new().len(bytes).map_anon().map(|memory| Self(memory.into()))
     }

@@ -2,6 +2,7 @@
 // With STEPPER_RANGE, all of it is in a range of that name. With STEPPER_EXEC, it starts anew after each.
 // With STEPPER_MARKERS, short calls precede each step, from which a profiler can align the clock even on a busy machine.
 // With STEPPER_CLONE, a child takes over after each step, and is made without the handlers of fork.
+// With STEPPER_USER, it becomes that user once it has opened the device.
 #include "truth.h"
 
 #include <signal.h>
@@ -14,6 +15,7 @@ int main(void) {
     cl_command_queue queue = new_queue(0);
     cl_kernel kernel = tiny_kernel("tick");
     if (getenv("STEPPER_RANGE")) kernelscope_range_begin(getenv("STEPPER_RANGE"));
+    if (getenv("STEPPER_USER")) CHECK(setuid(atoi(getenv("STEPPER_USER"))));
     for (long left; scanf("%ld", &left) == 1;) {
         for (int i = 0; i < 20 && getenv("STEPPER_MARKERS"); i++) {
             CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL));

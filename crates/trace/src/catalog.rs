@@ -97,7 +97,7 @@ impl Catalog {
         let ready = Some(self.control.get(Field::RegionsReady));
         #[cfg(target_os = "linux")]
         if let Some(folder) = &self.folder {
-            folder.arenas().into_iter().skip(self.listings.len()).for_each(|it| self.add_arena(it));
+            folder.arenas_after(self.listings.len())?.into_iter().for_each(|it| self.add_arena(it));
         }
         self.unreadable = 0;
         let mut regions = Vec::new();

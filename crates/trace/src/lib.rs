@@ -38,7 +38,7 @@ pub use kernelscope_record::{
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
     range_name, word,
 };
-pub use locate::spool_of;
+pub use locate::{source_of, spool_of};
 pub use read::{ChunkReader, Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};

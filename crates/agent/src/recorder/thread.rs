@@ -204,14 +204,21 @@ impl Recorder {
         found
     }
 
+    /// A region in a folder that the job has deleted would be lost with the launcher.
+    fn leave_deleted_region(&self) {
+        if let (Some(launcher), Ok(mut region)) = (launcher(), self.region.try_borrow_mut())
+            && region.as_ref().is_some_and(|it| it.is_outdated(&launcher.control))
+        {
+            self.find_room(&mut region, 0);
+        }
+    }
+
     /// The callers keep records far smaller than the largest region, so an empty region ends the
     /// loop.
     fn replace_region(&self, region: &mut Option<RegionWriter>, words: usize) -> Result<(), Loss> {
         let (launcher, shared) = (launcher().ok_or(Loss::Unreachable)?, &mut *lock(&SHARED));
-        let announce = |&process: &_| super::announce::recording(&launcher.control, process);
-        shared.process =
-            shared.process.or_else(|| launcher.control.new_process().inspect(announce));
-        let process = shared.process.ok_or(Loss::LiveThreads)?;
+        let process = shared.process.map_or_else(|| super::announce::recording(launcher), Ok)?;
+        shared.process = Some(process);
         loop {
             if let Some(full) = region.take() {
                 self.filled_bytes.set(full.bytes());
@@ -323,6 +330,7 @@ impl Recorder {
     fn account(&self, now_ns: u64) {
         self.account_at_ns.set(now_ns + ACCOUNT_EVERY_NS);
         self.tallies.close(now_ns);
+        self.leave_deleted_region();
         let account = self.meter.account();
         if sampler::is_on() {
             self.sampler.adapt(now_ns, account);

@@ -25,9 +25,10 @@ fn resident_mib(pid: &str) -> f64 {
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
-/// The disk that the files right in a folder take.
+/// The disk that the files right in a folder take, apart from a trace's backup.
 fn disk_mib(folder: &Path) -> f64 {
-    let files = fs::read_dir(folder).unwrap().filter_map(|entry| entry.ok()?.metadata().ok());
+    let entries = fs::read_dir(folder).unwrap().flatten().filter(|it| it.file_name() != "backup");
+    let files = entries.filter_map(|entry| entry.metadata().ok());
     files.filter(|it| it.is_file()).map(|it| it.blocks() * 512).sum::<u64>() as f64 / MIB
 }
 

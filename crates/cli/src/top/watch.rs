@@ -54,13 +54,14 @@ impl Watch {
     }
 
     fn try_open(path: &Path) -> anyhow::Result<Self> {
+        let source = kernelscope_trace::source_of(path);
         // Checked first, since opening a pipe would block.
         ensure!(
-            path.metadata()?.is_file() && crate::output::holds_trace(path)?,
+            source.metadata()?.is_file() && crate::output::holds_trace(&source)?,
             "it is not a trace"
         );
-        let trace = kernelscope_trace::successor::open_latest(path)?;
-        let spool = kernelscope_trace::spool_of(&trace, &path.canonicalize()?);
+        let trace = kernelscope_trace::successor::open_latest(&source)?;
+        let spool = kernelscope_trace::spool_of(&trace, &source.canonicalize()?);
         let control = match Control::open(&spool, Access::Write) {
             Ok(control) if has_launcher(&trace) => control,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {

@@ -104,11 +104,12 @@ impl Trace {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
+            let source = crate::source_of(path);
             // Checked first, since opening a pipe would block.
-            if !path.metadata()?.is_file() {
+            if !source.metadata()?.is_file() {
                 return Err(Problem::NotAFile);
             }
-            let (file, real) = (crate::successor::open_latest(path)?, path.canonicalize()?);
+            let (file, real) = (crate::successor::open_latest(&source)?, source.canonicalize()?);
             let (header, is_gzipped) = gzip::file_header(&file)?;
             check_file_header(&header)?;
             if is_gzipped {
