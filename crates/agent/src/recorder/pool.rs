@@ -14,6 +14,8 @@ const REUSED_REGIONS: usize = 24;
 const GROWTH: usize = 8;
 /// Threads' regions stop growing once their total size would exceed this.
 const WRITERS_BYTES: usize = 32 << 20;
+/// A command that stays pending holds its whole region. With this many regions held, new regions are smaller.
+const MANY_HELD: usize = 32;
 /// How many bytes of ended threads' regions are kept for future threads.
 const IDLE_BYTES: usize = 2 << 20;
 
@@ -50,7 +52,9 @@ impl Pool {
 
     /// The size at which regions stop growing, and are reused.
     fn steady_bytes(&self) -> usize {
-        let mut bytes = self.largest_bytes;
+        let is_holding_many = self.held.len() >= MANY_HELD;
+        let mut bytes =
+            self.largest_bytes.min(if is_holding_many { MAX_BYTES / GROWTH } else { MAX_BYTES });
         while bytes > MIN_BYTES && bytes * self.writers > WRITERS_BYTES {
             bytes /= GROWTH;
         }

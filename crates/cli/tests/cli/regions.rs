@@ -65,6 +65,17 @@ fn a_short_process_takes_little_room_and_gives_it_back() {
 }
 
 #[test]
+fn a_command_that_stays_pending_holds_a_small_region() {
+    let scene = Scene::null().with("STEPPER_STRAGGLERS", "1");
+    let mut running = scene.profiled(&workload("stepper")).start();
+    running.step(600_000);
+    // Regions of the full size would take 77 MB.
+    wait_until("the other regions are gone", || region_bytes(&scene) < 30_000_000);
+    running.finish().expect_status(0);
+    expect_all(&scene, TRACE, 600_000);
+}
+
+#[test]
 fn thousands_of_live_threads_are_all_recorded() {
     let scene = Scene::null();
     let mut running = scene.profiled(&workload("crowd 5000")).start();
@@ -166,6 +177,13 @@ fn a_child_of_another_user_is_recorded_in_private_as_root() {
     assert!(regions(&direct) == 0 && regions(&brokered) > 0);
     running.finish().expect_status(0);
     expect_all(&scene, TRACE, 5000);
+    assert!(
+        scene
+            .report()
+            .list("sites")
+            .iter()
+            .any(|it| it["launches"] == 5000 && !it["site"].is_null())
+    );
 }
 
 /// Starts two processes for each of more users than the folder has arenas. Each process runs 3,000

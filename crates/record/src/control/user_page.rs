@@ -64,10 +64,11 @@ impl Control {
 
     /// Updates the settings in a user's page, and takes what its processes have reported.
     pub fn exchange_with(&self, user_page: &Self) {
-        const SETTINGS: [Field; 8] = [
+        const SETTINGS: [Field; 9] = [
             Field::Recording,
             Field::OverheadPpm,
             Field::SyncEach,
+            Field::Stacks,
             Field::MappingsHoldLocks,
             Field::ClockOffsetNs,
             Field::AnnouncementKey,
