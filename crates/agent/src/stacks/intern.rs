@@ -24,15 +24,15 @@ pub(super) struct Labels {
 
 /// The id of a stack. Past the budget for whole stacks a new stack keeps its innermost frames, and past the next
 /// budget it keeps none.
-pub(super) fn stack(Described { stack, module }: &Described, labels: Labels) -> Option<StackId> {
+pub(super) fn stack(Described { stack, module }: Described, labels: Labels) -> Option<StackId> {
     with_definitions(|definitions| {
         let mut define = |stack: &Frames<Frame>, module, labels, budget| {
             let frames = define_frames(definitions, stack, budget)?;
             define_labels(definitions, frames, module, labels, budget)
         };
         let nothing = Frames { frames: Vec::new(), cut: Some(Cut::TooMany) };
-        define(stack, module.as_deref(), labels, Budget::Whole)
-            .or_else(|| define(&shortened(stack), None, labels, Budget::Short))
+        define(&stack, module.as_deref(), labels, Budget::Whole)
+            .or_else(|| define(&shortened(&stack), None, labels, Budget::Short))
             .or_else(|| define(&nothing, None, Labels::default(), Budget::Unlimited))
     })
 }

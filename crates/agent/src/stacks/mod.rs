@@ -133,9 +133,7 @@ impl Readers {
                 StackMode::All => self.unwinder.describe(at),
                 _ => Frames { frames: Vec::new(), cut: None },
             };
-            let described = self.python.describe(native);
-            let stack = intern::stack(&described, key.labels);
-            stack.inspect(|&stack| autograd::define(stack, &described.stack.frames));
+            let stack = intern::stack(self.python.describe(native), key.labels);
             let name = key
                 .call
                 .zip(stack)
