@@ -1,11 +1,12 @@
 """PyTorch programs whose lines have marks, for the cases in which a backward call's line is hard to find.
 
-usage: python3 torch_lines.py autograd|compiled|triton|graph|operators [LAUNCHER]
+usage: python3 torch_lines.py autograd|device_thread|compiled|triton|graph|operators [LAUNCHER]
 
 The programs run on CUDA, or on the CPU with the library LAUNCHER, which is built from torch_launcher.c.
 """
 
 import ctypes
+import functools
 import json
 import re
 import subprocess
@@ -19,6 +20,7 @@ if sys.argv[2:]:
     launcher.open_queue()
 
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 device = "cpu" if launcher else "cuda"
@@ -47,7 +49,7 @@ def in_place():
 
 
 def accumulation():
-    """The second pass is given its gradient, so it launches nothing from its own line."""
+    """No forward line makes the node that adds to a leaf's gradient."""
     x, gradient = leaf(), leaf().detach()
     x.grad = torch.zeros_like(x)
     first, second = x.clone().sum(), x.clone()
@@ -105,8 +107,9 @@ def block(x):
 
 
 def checkpoints():
-    checkpoint(block, leaf(), use_reentrant=True).sum().backward()  # mark: reentrant
-    checkpoint(block, leaf(), use_reentrant=False).sum().backward()  # mark: recomputed
+    run = functools.partial(checkpoint, block, preserve_rng_state=False)
+    run(leaf(), use_reentrant=True).sum().backward()  # mark: reentrant
+    run(leaf(), use_reentrant=False).sum().backward()  # mark: recomputed
 
 
 def threads():
@@ -142,7 +145,7 @@ def nodes_are_freed():
     y.sum().backward()
     del y, payload
     # The engine's thread may still be dropping its own reference.
-    leaf().sum().backward()
+    leaf().sum().backward()  # mark: accumulate
     assert reference() is None
 
 
@@ -157,6 +160,34 @@ def autograd():
     threads()
     empty_tensor()
     nodes_are_freed()
+
+
+def device_thread():
+    """Tensors that claim to be on an accelerator, so that their nodes run on a thread of the engine's."""
+    torch.utils.backend_registration._setup_privateuseone_for_python_backend("pretend")
+
+    class Pretender(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def __new__(cls, host):
+            self = cls._make_wrapper_subclass(cls, host.shape, device="pretend:0")
+            self.host = host
+            return self
+
+        @classmethod
+        def __torch_dispatch__(cls, operator, _, arguments, keywords):
+            is_backward = torch._C._current_autograd_node() is not None
+            assert is_backward != (threading.current_thread() is threading.main_thread())
+            arguments = tree_map_only(cls, lambda it: it.host, arguments)
+            return cls(operator(*arguments, **keywords))  # mark: device
+
+    x, other, gradient = (Pretender(torch.ones(8, 8)) for _ in range(3))
+    for it in x, other:
+        it.requires_grad_().grad = gradient.clone()
+    y = x.exp()  # mark: forward
+    y.sum().backward()  # mark: scalar
+    x.clone().backward(gradient)  # mark: given
+    torch.autograd.backward([x.clone(), other.clone()], [gradient, gradient])  # mark: two-roots
 
 
 def compiled():
@@ -188,6 +219,7 @@ def triton_kernel():
 
 
 def graph():
+    leaf().exp().tanh().sum().backward()
     x, captured = leaf(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(captured):
         y = x.exp()  # mark: captured-first
@@ -208,7 +240,7 @@ def operators():
 
 
 torch.set_num_threads(1)
-programs = {it.__name__: it for it in (autograd, compiled, graph, operators)}
+programs = {it.__name__: it for it in (autograd, device_thread, compiled, graph, operators)}
 if launcher:
     launcher.start(None)
 {**programs, "triton": triton_kernel}[sys.argv[1]]()

@@ -1,6 +1,6 @@
 //! Places a call of a backward pass under the line of its forward call.
 
-use super::{after_last, aten_name, function, is_engine, is_in, is_python};
+use super::{after_last, aten_name, function, is_engine, is_in, is_python, split_at_operator};
 use crate::{Frame, Owner};
 
 /// A call's stack, with the labels that a backward call can inherit.
@@ -16,24 +16,18 @@ pub struct Call {
 
 /// Gives the frames of `forward` down to its line, and then those of `backward` from the autograd engine inwards.
 ///
-/// `forward` made the autograd node that `backward` runs. Where that stack is not known, `forward` may be the launch
-/// with which `loss.backward()` began.
+/// `forward` made the autograd node that `backward` runs. Where that stack is not known, `forward` started the
+/// backward pass.
 pub fn join_backward(forward: Call, mut backward: Call) -> Call {
-    let Call { mut frames, mut operator, module } = forward;
-    let (outer, inner) = backward.frames.split_at(engine_position(&backward.frames));
-    let is_seed = |it: &Frame| function(it) == "_make_grads" && is_in(it, "/torch/autograd/");
-    if let Some(seed) = frames.iter().position(is_seed) {
-        if outer.iter().any(is_python) {
-            return backward;
-        }
-        frames.truncate(seed);
-        operator = None;
-    }
+    let Call { mut frames, operator, module } = forward;
+    let engine = engine_position(&backward.frames);
+    let inner = &backward.frames[engine..];
     frames.truncate(line_end(&frames));
     // A hook, a custom `backward` or a recomputed checkpoint runs operators and modules of its own.
-    let operator = operator.filter(|_| !inner.iter().any(is_python)).or(backward.operator);
+    let runs_python = split_at_operator(inner).0.iter().any(is_python);
+    let operator = operator.filter(|_| !runs_python).or(backward.operator);
     let module = if inner.iter().any(calls_module) { backward.module } else { module };
-    frames.extend(backward.frames.drain(outer.len()..));
+    frames.extend(backward.frames.drain(engine..));
     Call { frames, operator, module }
 }
 

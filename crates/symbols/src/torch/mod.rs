@@ -7,16 +7,20 @@ pub use backward::{Call, join_backward};
 
 use crate::{Frame, Language, Owner};
 
-/// The operator that made the call: the outermost one below the innermost Python frame.
+/// The outermost operator around the call, inside the innermost backward pass.
 ///
-/// That is an autograd node such as `SliceBackward0`, or an operator such as `aten::linear`. A call that no such
-/// operator made can have `torch.compile` or `triton`.
+/// That is an autograd node such as `AccumulateGrad`, or an operator such as `aten::linear`. A node that runs Python, as
+/// for a hook, gives way to that Python's operator. A call outside any operator can have `torch.compile` or `triton`.
 pub fn operator(frames: &[Frame]) -> Option<String> {
-    let native = &frames[after_last(frames, |it| is_python(it) || is_engine(it))..];
-    let named = native.iter().find_map(|frame| {
-        node_class(frame).map(String::from).or_else(|| Some(format!("aten::{}", aten_name(frame)?)))
-    });
-    named.or_else(|| compiler(frames).map(String::from))
+    let (callers, operators) = split_at_operator(&frames[after_last(frames, is_engine)..]);
+    let node = callers[after_last(callers, is_python)..].iter().find_map(node_class);
+    let aten = || Some(format!("aten::{}", aten_name(operators.first()?)?));
+    node.map(String::from).or_else(aten).or_else(|| compiler(frames).map(String::from))
+}
+
+/// Splits before the outermost operator's frame. Python frames after it are a tensor subclass's or a dispatch mode's.
+fn split_at_operator(frames: &[Frame]) -> (&[Frame], &[Frame]) {
+    frames.split_at(frames.iter().position(|it| aten_name(it).is_some()).unwrap_or(frames.len()))
 }
 
 /// The position after the innermost frame that `is_sought`, or zero.

@@ -1,9 +1,8 @@
 //! Finds the line that started a backward pass, which a device's autograd thread does not have on its stack.
 //!
-//! `loss.backward()` first launches a kernel that sets the loss's gradient to one. That launch's stack waits here until
-//! a backward pass runs a node that the same thread made.
+//! The stack of `loss.backward()` waits here until a backward pass runs a node that the same thread made. PyTorch gives
+//! the pass's number only to the threads that run the pass.
 
-use crate::stacks::frame::Frame;
 use kernelscope_record::StackId;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -31,33 +30,16 @@ impl Table {
     }
 }
 
-/// The stacks that start a backward pass, each by its own id.
-static STARTING: Table = Table::new();
 /// By thread, the stack of a pass that has made no call yet.
 static WAITING: Table = Table::new();
 /// By backward pass, the stack that started the pass.
 static STARTED: Table = Table::new();
 
-/// Whether this is the function in which `backward` and `grad` make the gradients of their scalar outputs.
-pub(super) fn makes_first_gradients(frame: &Frame) -> bool {
-    let Frame::Python(frame) = frame else { return false };
-    frame.function == "_make_grads" && frame.file.ends_with("torch/autograd/__init__.py")
-}
-
-pub(super) fn add_starting_stack(stack: StackId) {
-    STARTING.set(stack.get().into(), Some(stack));
-}
-
-pub(super) fn starts_backward(stack: StackId) -> bool {
-    STARTING.get(stack.get().into()).is_some()
-}
-
 pub(super) fn set_waiting(thread: u64, stack: Option<StackId>) {
     WAITING.set(thread, stack);
 }
 
-/// The stack that started `pass`, which is running a node made by `thread`. A waiting stack serves one pass only, since
-/// a pass that is given its gradients launches nothing beforehand.
+/// The stack that started `pass`, which is running a node made by `thread`.
 pub(super) fn of(pass: u64, thread: Option<u64>) -> Option<StackId> {
     STARTED.get(pass).or_else(|| {
         let stack = WAITING.get(thread?)?;

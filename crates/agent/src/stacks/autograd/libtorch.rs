@@ -1,6 +1,6 @@
 //! Finds PyTorch in the process, and asks it about the calling thread.
 
-use super::creation;
+use super::hooks;
 use super::node::{NodeId, NodeReader};
 use crate::sys::guard::quietly;
 use crate::sys::library::Library;
@@ -20,6 +20,8 @@ static IS_SEEN: AtomicBool = AtomicBool::new(false);
 pub(super) struct Libtorch {
     graph_task_id: extern "C" fn() -> c_int,
     thread_id: extern "C" fn() -> u64,
+    /// Whether a dispatch mode is on. With `true`, the modes of PyTorch's compilers do not count.
+    any_modes_set: Option<extern "C" fn(bool) -> bool>,
     nodes: Option<NodeReader>,
 }
 
@@ -49,14 +51,15 @@ impl Libtorch {
 
     fn load(library: Library) -> Option<Self> {
         // SAFETY: the names give the parameters, and the results are as in PyTorch's headers.
-        let (graph_task_id, thread_id) = unsafe {
+        let (graph_task_id, thread_id, any_modes_set) = unsafe {
             (
                 library.function(c"_ZN5torch8autograd25get_current_graph_task_idEv")?,
                 library.function(c"_ZN2at14RecordFunction15currentThreadIdEv")?,
+                library.function(c"_ZN3c104impl20TorchDispatchModeTLS13any_modes_setEb"),
             )
         };
-        let nodes = NodeReader::new(library).inspect(|_| _ = creation::hook(library));
-        Some(Self { graph_task_id, thread_id, nodes })
+        let nodes = NodeReader::new(library).inspect(|_| hooks::install(library));
+        Some(Self { graph_task_id, thread_id, any_modes_set, nodes })
     }
 
     /// The number of the backward pass that this thread is working on.
@@ -67,6 +70,11 @@ impl Libtorch {
     /// The node that this thread is running.
     pub(super) fn current_node(&self) -> Option<NodeId> {
         self.nodes.as_ref()?.current()
+    }
+
+    /// Whether a compiler is tracing on this thread, with tensors that have no data.
+    pub(super) fn is_tracing(&self) -> bool {
+        self.any_modes_set.is_some_and(|any_modes_set| any_modes_set(false) && !any_modes_set(true))
     }
 
     /// PyTorch's number for this thread.

@@ -5,13 +5,12 @@
 //! forwards, yet its node fills, copies and adds.
 
 mod callers;
-mod creation;
+mod hooks;
 mod libtorch;
 mod node;
 mod origins;
 mod places;
 
-use super::frame::Frame;
 use kernelscope_record::StackId;
 use libtorch::Libtorch;
 
@@ -31,8 +30,6 @@ pub(super) enum Phase {
 pub(super) struct Autograd {
     /// The highest stack that the thread had seen when it last looked for PyTorch.
     newest_stack: Option<StackId>,
-    /// Whether the latest call outside a backward pass was about to start one.
-    is_starting_backward: bool,
     /// The backward pass of the present call.
     pass: Option<u64>,
 }
@@ -48,7 +45,7 @@ impl Autograd {
     #[inline]
     pub(super) fn note(&mut self, stack: StackId) {
         match Libtorch::get() {
-            Some(torch) => self.note_in(torch, stack),
+            Some(_) => self.note_call(stack),
             // A library that was loaded later can only call from a new stack.
             None if Some(stack) > self.newest_stack => self.look_for_pytorch(stack),
             None => {}
@@ -58,8 +55,8 @@ impl Autograd {
     #[cold]
     fn look_for_pytorch(&mut self, stack: StackId) {
         self.newest_stack = Some(stack);
-        if let Some(torch) = Libtorch::find() {
-            self.note_in(torch, stack);
+        if Libtorch::find().is_some() {
+            self.note_call(stack);
         }
     }
 
@@ -73,25 +70,9 @@ impl Autograd {
         Phase::Backward { forward: origin.and_then(|origin| origin.stack).or(caller) }
     }
 
-    fn note_in(&mut self, torch: &Libtorch, stack: StackId) {
-        if creation::is_in_hook() {
-            return;
+    fn note_call(&self, stack: StackId) {
+        if hooks::note_call(stack) {
+            self.pass.inspect(|&pass| places::note_backward_pass(pass));
         }
-        creation::note_call(stack);
-        if let Some(pass) = self.pass {
-            return places::note_backward_pass(pass);
-        }
-        let is_starting = callers::starts_backward(stack);
-        if is_starting || self.is_starting_backward {
-            self.is_starting_backward = is_starting;
-            callers::set_waiting(torch.thread(), is_starting.then_some(stack));
-        }
-    }
-}
-
-/// Takes each new stack's frames, before the stack is [noted](Autograd::note).
-pub(super) fn define(stack: StackId, frames: &[Frame]) {
-    if frames.iter().any(callers::makes_first_gradients) {
-        callers::add_starting_stack(stack);
     }
 }

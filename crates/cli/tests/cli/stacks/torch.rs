@@ -13,29 +13,35 @@ fn on_cpu() -> Pytorch {
     Pytorch { scene: Scene::null(), python: pytorch().into(), last_arguments }
 }
 
-/// The backward launches of `torch_lines.py autograd` that are the same on any device.
-pub(super) const BACKWARD_LINES: &[&str] = &[
+/// The backward launches of `torch_lines.py autograd`.
+const BACKWARD_LINES: &[&str] = &[
     "accumulate: AccumulateGrad",
+    "block-first in block-second in recomputed: aten::tanh",
     "block-first in recomputed: aten::tanh",
     "block-first in reentrant: aten::tanh",
     "block-second in recomputed: aten::erf",
     "block-second in reentrant: aten::erf",
     "custom-backward in custom: aten::mul",
+    "empty: aten::gather",
     "first-thread: aten::log",
+    "given: AccumulateGrad",
     "hook in hooked: aten::abs",
     "hooked: aten::exp",
     "identity-backward in identity: aten::neg",
     "in-place-view: aten::mul_",
     "in-place: aten::mul_",
     "second-thread: aten::sqrt",
-    "twice: aten::sin",
     "select: aten::select",
     "slice: aten::slice",
-    "empty: aten::gather",
+    "twice: aten::sin",
 ];
 
-pub(super) fn backward_summaries(launches: &[Launch]) -> BTreeSet<String> {
+fn backward_summaries(launches: &[Launch]) -> BTreeSet<String> {
     launches.iter().filter(|it| it.is_backward).map(Launch::summary).collect()
+}
+
+pub(super) fn expect_backward_lines(launches: &[Launch]) {
+    assert_eq!(Vec::from_iter(backward_summaries(launches)), BACKWARD_LINES);
 }
 
 #[test]
@@ -45,10 +51,19 @@ fn every_launch_agrees_with_pytorchs_profiler() {
 
 #[test]
 fn a_backward_launch_has_its_forward_line_or_else_the_line_of_backward() {
-    let found = backward_summaries(&on_cpu().record(&[], "torch_lines", &["autograd"]));
-    let on_calling_thread = ["given: AccumulateGrad"];
-    let expected = BACKWARD_LINES.iter().chain(&on_calling_thread).map(|&it| it.into());
-    assert_eq!(found, expected.collect());
+    expect_backward_lines(&on_cpu().record(&[], "torch_lines", &["autograd"]));
+}
+
+#[test]
+fn the_engines_own_thread_has_those_lines_too() {
+    let found = backward_summaries(&on_cpu().record(&[], "torch_lines", &["device_thread"]));
+    let expected = [
+        "device in forward: aten::exp",
+        "device in given: AccumulateGrad",
+        "device in scalar: AccumulateGrad",
+        "device in two-roots: AccumulateGrad",
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
 }
 
 #[test]

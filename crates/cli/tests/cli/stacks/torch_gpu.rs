@@ -1,6 +1,6 @@
 //! PyTorch and Triton on a GPU, where the backward pass has a thread of its own. `--nocapture` shows the shares.
 
-use super::torch::{BACKWARD_LINES, backward_summaries};
+use super::torch::expect_backward_lines;
 use super::torch_launches::{Launch, Pytorch, print_shares};
 use crate::support::Scene;
 
@@ -43,29 +43,26 @@ fn transformer_training() {
 
 #[test]
 #[ignore = "needs a GPU: run scripts/test-gpu"]
-fn a_backward_launch_never_has_a_wrong_line() {
-    let found = backward_summaries(&record("autograd"));
-    let without_evidence = ["nowhere: AccumulateGrad"];
-    let expected = BACKWARD_LINES.iter().chain(&without_evidence).map(|&it| it.into());
-    assert_eq!(found, expected.collect());
+fn hard_cases_have_their_forward_lines() {
+    expect_backward_lines(&record("autograd"));
 }
 
 #[test]
 #[ignore = "needs a GPU: run scripts/test-gpu"]
 fn a_compiled_model_with_cuda_graphs_has_the_line_of_the_call() {
-    let launches = record("compiled");
-    let total_ns = |is_counted: &dyn Fn(&Launch) -> bool| {
-        launches.iter().filter(|it| is_counted(it)).map(|it| it.device_ns).sum::<u64>() as f64
-    };
+    let kernels = Vec::from_iter(record("compiled").into_iter().filter(|it| it.is_kernel));
     // Only the model runs in graphs. The sum's launches and `backward`'s own are outside them.
     let is_replayed = |it: &Launch| !it.replay_marks.is_empty();
     let is_right = |it: &Launch| {
-        it.is_at("model") || !is_replayed(it) && (it.is_at("loss") || it.is_at("backward"))
+        it.is_at("model") || (!is_replayed(it) && (it.is_at("loss") || it.is_at("backward")))
     };
-    let parts: [&dyn Fn(&Launch) -> bool; 3] = [&is_right, &is_replayed, &|it| it.is_backward];
-    let [right, replayed, backward] = parts.map(|part| total_ns(part) / total_ns(&|_| true));
-    println!("right line {right:.4}, replayed {replayed:.4}, backward {backward:.4}");
-    assert!(right >= 0.95 && replayed > 0.5 && (0.4..0.8).contains(&backward));
+    let right_ns: u64 = kernels.iter().filter(|it| is_right(it)).map(|it| it.device_ns).sum();
+    let share = right_ns as f64 / kernels.iter().map(|it| it.device_ns).sum::<u64>() as f64;
+    let replayed = [false, true].map(|is_backward| {
+        kernels.iter().filter(|it| is_replayed(it) && it.is_backward == is_backward).count()
+    });
+    println!("right line: {share:.4}; replayed forwards and backwards: {replayed:?}");
+    assert!(share >= 0.95 && replayed.iter().all(|&count| count > 500));
 }
 
 #[test]
@@ -80,7 +77,7 @@ fn a_triton_kernel_has_the_users_line() {
 #[ignore = "needs a GPU: run scripts/test-gpu"]
 fn a_graphs_kernels_have_their_capture_lines() {
     let launches = record("graph");
-    let replayed = launches.iter().filter(|it| it.replay_marks == ["replay"]);
+    let replayed = launches.iter().filter(|it| it.is_kernel && it.replay_marks == ["replay"]);
     let found = Vec::from_iter(replayed.map(|it| (it.summary(), it.is_backward)));
     let [first, second] = ["captured-first: aten::exp", "captured-second: aten::tanh"];
     for (summary, is_backward) in [(first, false), (second, false), (second, true), (first, true)] {

@@ -18,7 +18,9 @@ pub(super) struct Pytorch {
     pub(super) last_arguments: Vec<OsString>,
 }
 
+/// A kernel, or a fill or a copy on the device, which some operators use instead.
 pub(super) struct Launch {
+    pub(super) is_kernel: bool,
     pub(super) kernel: String,
     pub(super) device_ns: u64,
     /// The lines of the user's Python frames, innermost first.
@@ -50,7 +52,7 @@ impl Pytorch {
         [program, argv(arguments), self.last_arguments.clone()].concat()
     }
 
-    /// The workload's kernels, in the order of their launches.
+    /// The workload's launches, in order.
     pub(super) fn record(
         &self,
         options: &[&str],
@@ -66,17 +68,12 @@ impl Pytorch {
     /// Holds a job of `torch_models.py` against PyTorch's profiler, and gives the share of `weight` that agrees in the
     /// line, and the share that also agrees in the operator, the module and the pass.
     pub(super) fn agreement(&self, job: &str, weight: fn(&Launch) -> u64) -> [f64; 2] {
-        let ours = self.record(&[], "torch_models", &["run", job]);
+        let mut ours = self.record(&[], "torch_models", &["run", job]);
+        ours.retain(|it| it.is_kernel);
         print_shares("recorded", ours.iter().map(|it| (it.summary(), weight(it))));
         let truth = self.scene.bare(&self.command("torch_models", &["profile", job]));
         let theirs: Vec<Value> =
             serde_json::from_value(truth.run().expect_status(0).json()).unwrap();
-        assert!(
-            ours.len() == theirs.len() && ours.len() > 500,
-            "{}, not {}",
-            ours.len(),
-            theirs.len()
-        );
         let (mut agreeing, mut verdicts) = ([0; 2], Vec::new());
         for (launch, truth) in ours.iter().zip(&theirs) {
             let found =
@@ -94,6 +91,7 @@ impl Pytorch {
         print_shares("against torch.profiler", verdicts);
         let shares = agreeing.map(|it| it as f64 / ours.iter().map(weight).sum::<u64>() as f64);
         println!("{job}: {} launches; line, and all labels: {shares:.4?}", ours.len());
+        assert_eq!(ours.len(), theirs.len(), "the runs differ in their numbers of launches");
         shares
     }
 }
@@ -123,12 +121,15 @@ fn read(path: &Path, source: &str) -> Vec<Launch> {
         Vec::from_iter(site.into_iter().chain(lines.into_iter().skip(1).filter_map(mark)))
     };
     while trace.read(&mut batch).unwrap() {
-        for event in batch.events().iter().filter(|it| it.kind() == Some(Kind::Kernel)) {
+        for event in batch.events().iter().filter(|it| {
+            matches!(it.kind(), Some(Kind::Kernel | Kind::Fill | Kind::DeviceToDevice))
+        }) {
             let ids = event.call().map(|call| batch.dictionary.stacks_of(call)).unwrap_or_default();
             let [stack, replay] = [ids.stack, ids.replay].map(|id| stacks.find(batch.process, id?));
             let labels = stack.map(|it| stacks.stack(it).labels.clone()).unwrap_or_default();
             let times = event.times();
             let launch = Launch {
+                is_kernel: event.kind() == Some(Kind::Kernel),
                 kernel: event
                     .name()
                     .and_then(|id| batch.dictionary.text_of(id))
