@@ -4,7 +4,8 @@ use super::checks::Verdicts;
 use crate::error::require;
 use crate::{Error, Result};
 use kernelscope_trace::{
-    BufferId, Device, DeviceId, Dictionary, Interner, Name, NameId, QueueId, Record,
+    Abilities, BufferId, CallStacks, Device, DeviceId, Dictionary, Frame, Interner, Name, NameId,
+    QueueId, Record, StackLabels,
 };
 
 /// Refuses a name that the trace format has no room for.
@@ -18,19 +19,25 @@ fn too_many(what: &str) -> Error {
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
-    names: Interner<Name>,
+    names: Interner<(Name, CallStacks)>,
     devices: Interner<Device>,
     queues: Interner<usize>,
     buffers: Interner<usize>,
     /// A JSON export's descriptions of its devices, which its events give only by name.
     pub(crate) imported_devices: Vec<Device>,
+    /// A JSON export's stacks, in the order of their ids.
+    pub(crate) imported_stacks: Vec<(Vec<Frame>, StackLabels)>,
     pub(super) verdicts: Verdicts,
 }
 
 impl Catalog {
     pub(super) fn name(&mut self, name: Name) -> Result<NameId> {
+        self.call(name, CallStacks::default())
+    }
+
+    pub(super) fn call(&mut self, name: Name, stacks: CallStacks) -> Result<NameId> {
         require_short(name.text.len() + name.options.as_ref().map_or(0, String::len))?;
-        NameId::new(self.names.intern(&name)).ok_or_else(|| too_many("names"))
+        NameId::new(self.names.intern(&(name, stacks))).ok_or_else(|| too_many("names"))
     }
 
     pub(super) fn device(&mut self, device: &Device) -> Result<DeviceId> {
@@ -59,8 +66,8 @@ impl Catalog {
         known: [usize; 2],
         dictionary: &mut Dictionary,
     ) -> [usize; 2] {
-        for (name, number) in self.names.after(known[0]) {
-            NameId::new(number).inspect(|&id| dictionary.define_name(id, name));
+        for ((name, stacks), number) in self.names.after(known[0]) {
+            NameId::new(number).inspect(|&id| dictionary.define_call(id, name, *stacks));
         }
         // Where an event gives only a device's name, use the full description of the one device of that name.
         let from_drivers =
@@ -71,7 +78,12 @@ impl Catalog {
                 |it: &Device| device.identity.is_none() || it.identity == device.identity;
             let mut namesakes = known
                 .filter(|it| device.api.is_empty() && it.name == device.name && has_its_id(it));
-            let device = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
+            let full = namesakes.next().filter(|_| namesakes.next().is_none()).unwrap_or(device);
+            // A device that was used through two APIs has a clock for each, so the events' own clock is kept.
+            let own =
+                device.stated_abilities.map(|it| Abilities { clock: it.clock, ..full.abilities() });
+            let device =
+                &Device { stated_abilities: own.or(full.stated_abilities), ..full.clone() };
             let id = number.try_into().ok().and_then(DeviceId::new);
             id.inspect(|&id| dictionary.define_device(id, device));
         }

@@ -7,8 +7,8 @@ use crate::{Error, Kind, MemoryAccess, Outcome, ProfiledEvent, Result, Segment, 
 use kernelscope_analysis::timeline::{keys, put_raw_times};
 use kernelscope_trace::attributes::put;
 use kernelscope_trace::{
-    Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record, State,
-    Status, WorkSize,
+    Abilities, Detail, Device, DeviceTimes, Event, EventId, Flags, Name, Place, QueueId, Record,
+    State, Status, TimeBase, WorkSize,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,6 +53,8 @@ pub struct Subject {
     /// A CUDA kernel's registers for each thread, and shared memory for each block.
     pub(crate) registers: Option<u64>,
     pub(crate) shared_bytes: Option<u64>,
+    /// The stacks of an imported event's call.
+    pub(crate) stacks: kernelscope_trace::CallStacks,
     /// The pieces of a command that its driver may time separately: a command buffer's encoders.
     pub(crate) parts: Vec<Subject>,
 }
@@ -68,6 +70,7 @@ impl Subject {
             rectangle: None,
             registers: None,
             shared_bytes: None,
+            stacks: Default::default(),
             parts: Vec::new(),
         }
     }
@@ -114,7 +117,7 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
     metadata::put(&mut attributes, &from.metadata)?;
 
     let call = from.call.as_ref().map(|call| Name { text: call.name.clone(), ..Name::default() });
-    let call = call.map(|name| catalog.name(name)).transpose()?;
+    let call = call.map(|name| catalog.call(name, subject.stacks)).transpose()?;
     // Only a command's timestamps can be invalid.
     let is_command = from.on_device || from.outcome == Outcome::Invalid;
     let flags = Flags::NONE.with(Flags::COMMAND, is_command).with(Flags::SKIPPED, from.weight == 0);
@@ -133,7 +136,14 @@ pub(crate) fn encode(subject: &Subject, now: u64, catalog: &mut Catalog) -> Resu
         (Some(device), _) => Some(catalog.device(device)?),
         (None, Some(name)) => {
             let (name, identity) = (name.clone(), from.device_id.clone());
-            Some(catalog.device(&Device { name, identity, ..Device::default() })?)
+            let on_host_clock = Abilities { clock: TimeBase::Host, ..Abilities::default() };
+            let stated_abilities = from.waits_from_call.then_some(on_host_clock);
+            Some(catalog.device(&Device {
+                name,
+                identity,
+                stated_abilities,
+                ..Device::default()
+            })?)
         }
         (None, None) => None,
     };

@@ -1,6 +1,7 @@
 //! Decides which row each event belongs in, however the rows are split.
 
 pub(crate) mod labels;
+mod repeats;
 mod row;
 
 pub(crate) use row::{Key, Row};
@@ -14,15 +15,18 @@ use crate::resolve::{self, ResolvedEvent, name_of};
 use crate::rules::{
     counted_bytes, is_device_work, is_past_limit, row_name, subject_key, work_size,
 };
+use crate::sites::{Callers, LabelNumber, SiteNumber, StackTable};
 use crate::warnings::Merged;
 use kernelscope_trace::attributes::OTHER_KERNELS;
 use kernelscope_trace::{Batch, Event, Kind, Name, QueueId, Record, WorkSize};
+use repeats::Repeats;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// A program can give each launch a size of its own. Past this many sizes for one build of a kernel,
 /// further sizes share a row.
 const MOST_SIZES: usize = 256;
-/// Past this many rows in all, further sizes share a row, and so do further queues.
+/// Past this many rows in all, further sizes share a row, and so do further queues and threads.
 const MOST_ROWS: usize = 4096;
 /// The most kernel names, range names, builds and rows of variants, over all processes.
 const MOST_NAMES: usize = 1 << 16;
@@ -41,6 +45,14 @@ pub enum By {
     Queue,
     /// The process.
     Process,
+    /// The thread that made the call.
+    Thread,
+    /// The site.
+    Site,
+    /// The framework's operator.
+    Operator,
+    /// The framework's module.
+    Module,
 }
 
 /// A kernel's definition without its name: its program, options and resources.
@@ -56,6 +68,10 @@ enum Part {
     OtherSizes(usize),
     Queue(usize, QueueId),
     Process(usize),
+    Thread(usize, u32),
+    Site(SiteNumber),
+    Operator(LabelNumber),
+    Module(LabelNumber),
     /// The events that were only counted, or are past the limit on rows.
     Remainder,
 }
@@ -95,8 +111,6 @@ struct Entry {
     variant: Option<(usize, Option<WorkSize>)>,
     /// Whether later launches differ from the first in their build, their global size and their local size.
     differs: [bool; 3],
-    /// The hash of the last launch that was compared with the first.
-    compared: Option<u64>,
 }
 
 impl Entry {
@@ -115,12 +129,15 @@ impl Entry {
 #[derive(Debug, Default)]
 pub(crate) struct Rows {
     by: By,
+    stacks: Arc<StackTable>,
     /// For each process.
     subjects: Vec<NameMap<Subject>>,
     /// The timed events of all rows.
     durations: u64,
     merged: Merged,
+    /// These two are by row.
     entries: Vec<Entry>,
+    repeats: Vec<Repeats>,
     keys: FxHashMap<Key, usize>,
     /// How many of the keys are of kernels, and of ranges.
     kernels: usize,
@@ -143,8 +160,8 @@ fn in_order<T>(all: FxHashMap<T, usize>) -> Vec<T> {
 }
 
 impl Rows {
-    pub(crate) fn new(by: By) -> Self {
-        Self { by, ..Self::default() }
+    pub(crate) fn new(by: By, stacks: Arc<StackTable>) -> Self {
+        Self { by, stacks, ..Self::default() }
     }
 
     /// Adds a process's events to their rows, and sets each event's `row`.
@@ -163,26 +180,39 @@ impl Rows {
             let &mut ResolvedEvent { kind, device, .. } = event;
             let new_subject = || self.subject(batch, stored, kind, device);
             let subject = *subjects.get(stored.name(), subject_key(stored, kind), new_subject);
-            let position = self.position(subject, stored, process as usize);
-            let entry = &mut self.entries[position];
-            if let resolve::Subject::Launch { size, .. } = event.subject
-                && entry.compared != Some(size)
-                && !is_past_limit(stored)
-            {
-                entry.compared = Some(size);
-                entry.compare_with_first(subject.build, stored);
-            }
-            self.durations += u64::from(matches!(event.outcome, Outcome::Timed(_)));
-            entry.row.add(stored, &event.outcome, counted_bytes(stored, kind));
-            entry.row.bound_memory(self.durations);
+            let position = self.position(subject, stored, process as usize, &event.callers);
             event.row = Some(position as u32);
+            self.durations += u64::from(matches!(event.outcome, Outcome::Timed(_)));
+            if !self.repeats[position].take(event, self.durations) {
+                self.add_to_row(position, subject.build, event, stored);
+            }
         }
         self.subjects[process as usize] = subjects;
     }
 
+    #[inline(never)]
+    fn add_to_row(&mut self, position: usize, build: usize, event: &ResolvedEvent, stored: &Event) {
+        let (entry, repeats) = (&mut self.entries[position], &mut self.repeats[position]);
+        repeats.move_to(&mut entry.row);
+        if let resolve::Subject::Launch { size, .. } = event.subject
+            && !is_past_limit(stored)
+            && repeats.size.replace(size) != Some(size)
+        {
+            entry.compare_with_first(build, stored);
+        }
+        entry.row.add(stored, &event.outcome, counted_bytes(stored, event.kind));
+        entry.row.bound_memory(self.durations);
+    }
+
     /// The position of an event's row.
     #[inline]
-    fn position(&mut self, subject: Subject, event: &Event, process: usize) -> usize {
+    fn position(
+        &mut self,
+        subject: Subject,
+        event: &Event,
+        process: usize,
+        callers: &Callers,
+    ) -> usize {
         let merged = &mut self.merged;
         match subject.kept {
             Kept::All => {}
@@ -191,7 +221,7 @@ impl Rows {
         }
         match self.by {
             By::Name => subject.key,
-            _ => self.split(subject, event, process),
+            _ => self.split(subject, event, process, callers),
         }
     }
 
@@ -249,6 +279,7 @@ impl Rows {
 
     fn add_row(&mut self, key: usize, part: Part) -> usize {
         self.entries.push(Entry { key, part, ..Entry::default() });
+        self.repeats.push(Repeats::default());
         self.entries.len() - 1
     }
 
@@ -258,7 +289,9 @@ impl Rows {
         Subject { key, build, kept }: Subject,
         event: &Event,
         process: usize,
+        callers: &Callers,
     ) -> usize {
+        let stack = || callers.stack.map(|number| self.stacks.stack(number));
         let wanted = match (self.by, event.queue()) {
             (By::Variant, _) if event.kind() != Some(Kind::Kernel) => Part::Whole,
             _ if is_past_limit(event) => Part::Remainder,
@@ -266,6 +299,12 @@ impl Rows {
             (By::Variant, _) => Part::Variant(build, work_size(event)),
             (By::Queue, Some(queue)) => Part::Queue(process, queue),
             (By::Process, _) => Part::Process(process),
+            (By::Thread, _) if event.thread() != 0 => Part::Thread(process, event.thread()),
+            (By::Site, _) => callers.site.map_or(Part::Whole, Part::Site),
+            (By::Operator, _) => {
+                stack().and_then(|it| it.operator).map_or(Part::Whole, Part::Operator)
+            }
+            (By::Module, _) => stack().and_then(|it| it.module).map_or(Part::Whole, Part::Module),
             _ => Part::Whole,
         };
         if let Some(&position) = self.parts.get(&(key, wanted)) {
@@ -285,7 +324,12 @@ impl Rows {
                     wanted
                 }
             },
-            Part::Queue(..) if is_full => Part::Remainder,
+            Part::Queue(..) | Part::Thread(..) if is_full => Part::Remainder,
+            Part::Site(_) | Part::Operator(_) | Part::Module(_)
+                if self.entries.len() >= MOST_NAMES =>
+            {
+                Part::Remainder
+            }
             _ => wanted,
         };
         self.parts.get(&(key, part)).copied().unwrap_or_else(|| {
@@ -296,7 +340,10 @@ impl Rows {
     }
 
     /// Gives the draft its operations, in the order of their rows.
-    pub(crate) fn finish(self, draft: &mut Draft<'_>) {
+    pub(crate) fn finish(mut self, draft: &mut Draft<'_>) {
+        for (repeats, entry) in self.repeats.iter_mut().zip(&mut self.entries) {
+            repeats.move_to(&mut entry.row);
+        }
         let devices = draft.resolver.devices.labels();
         let identity = |process: usize| draft.resolver.processes[process].identity();
         let (keys, builds) = (in_order(self.keys), in_order(self.builds));
@@ -316,6 +363,16 @@ impl Rows {
                 Part::Queue(process, queue) => {
                     operation.process = identity(process);
                     operation.queue = Some(queue.get());
+                }
+                Part::Thread(process, thread) => {
+                    (operation.process, operation.thread) = (identity(process), Some(thread));
+                }
+                Part::Site(site) => operation.site = self.stacks.site(Some(site)).cloned(),
+                Part::Operator(label) => {
+                    operation.operator = self.stacks.label(Some(label)).map(Into::into)
+                }
+                Part::Module(label) => {
+                    operation.module = self.stacks.label(Some(label)).map(Into::into)
                 }
             }
             if let Some(skipped) = key.device.map(|device| &mut draft.skipped[device as usize]) {
