@@ -8,6 +8,7 @@ The programs run on CUDA, or on the CPU with the library LAUNCHER, which is buil
 import ctypes
 import functools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -188,6 +189,9 @@ def device_thread():
     y.sum().backward()  # mark: scalar
     x.clone().backward(gradient)  # mark: given
     torch.autograd.backward([x.clone(), other.clone()], [gradient, gradient])  # mark: two-roots
+    launcher.stop()
+    # PyTorch aborts if the engine's thread is still freeing Python objects when Python shuts down.
+    os._exit(0)
 
 
 def compiled():
