@@ -1,6 +1,6 @@
 //! Looks up the frames that a process recorded.
 
-use crate::elf::dwarf::{Call, Lines};
+use crate::elf::dwarf::{self, Call};
 use crate::elf::{Elf, find, symbols};
 use crate::owner::native::Origin;
 use crate::owner::{InstalledPaths, cuda, native, python};
@@ -148,14 +148,14 @@ fn calls_at(elf: &Elf, path: &str, origin: Origin, addresses: &[u64]) -> Vec<Vec
         .then(|| find::debug_file(elf, path.as_ref()))
         .flatten();
     let with = |section| debug.as_ref().filter(|it| it.has_section(section)).unwrap_or(elf);
-    let lines = origin.may_hold_sites().then(|| Lines::new(with(".debug_info"), path)).flatten();
-    let mut symbols = symbols::function_names(with(".symtab"), addresses).unwrap_or_default();
-    symbols.resize(addresses.len(), None);
-    let calls = |(&address, symbol): (&u64, Option<String>)| {
-        let mut calls = lines
-            .as_ref()
-            .and_then(|it| it.calls(address))
-            .unwrap_or_else(|| vec![Call::default()]);
+    let lines =
+        origin.may_hold_sites().then(|| dwarf::calls_at(with(".debug_info"), path, addresses));
+    let mut lines = lines.flatten().into_iter().flatten();
+    let mut symbols = symbols::function_names(with(".symtab"), addresses).into_iter().flatten();
+    let calls = |_| {
+        let mut calls =
+            lines.next().filter(|it| !it.is_empty()).unwrap_or_else(|| vec![Call::default()]);
+        let symbol = symbols.next().flatten();
         // The debug information of a static C++ function lacks the namespace, which the symbol has.
         let described = calls[0].function.as_deref();
         if described.is_none_or(|it| {
@@ -165,5 +165,5 @@ fn calls_at(elf: &Elf, path: &str, origin: Origin, addresses: &[u64]) -> Vec<Vec
         }
         calls
     };
-    addresses.iter().zip(symbols).map(calls).collect()
+    addresses.iter().map(calls).collect()
 }

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::rc::Rc;
 
-const PAGE: usize = 16 << 10;
+const PAGE: usize = 4 << 10;
 /// A compressed section has to be held whole.
 const MOST_DECOMPRESSED_BYTES: u64 = 1 << 30;
 

@@ -134,6 +134,8 @@ fn lines_are_found_wherever_the_build_put_them() {
         shell(&scene, script);
         assert!(expect_true_stacks(&scene, "few", "whole") > 10, "{script}");
     }
+    shell(&scene, &format!("{CALLS} -g -flto -flto-partition=one"));
+    assert!(expect_true_stacks(&scene, "few", "calls") > 10);
 }
 
 #[test]
