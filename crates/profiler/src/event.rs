@@ -1,7 +1,7 @@
 //! One profiled event, as a caller reads or builds it.
 
-use crate::{Kind, MemoryAccess, Metadata, Outcome, Value};
-use kernelscope_analysis::timeline::{Entry, starts_latency};
+use crate::{Kind, MemoryAccess, Metadata, Outcome, Stack, Value};
+use kernelscope_analysis::timeline::Entry;
 use kernelscope_analysis::units;
 use kernelscope_export::text::printable;
 use kernelscope_trace::DeviceTimes;
@@ -81,7 +81,14 @@ pub struct ProfiledEvent {
     pub error_code: Option<i32>,
     /// How the event accessed memory. If a caller leaves this out, the session derives what it can.
     pub memory: Option<MemoryAccess>,
+    /// In a recorded program, where the work was asked for. For a graph's node, that is its capture. A session
+    /// ignores this field and the next.
+    pub stack: Option<Stack>,
+    /// For a graph's node, where the graph was launched.
+    pub replay_stack: Option<Stack>,
     pub(crate) raw: Option<DeviceTimes>,
+    /// Whether the trace's reader counted the latency from the start of the call.
+    pub(crate) waits_from_call: bool,
 }
 
 /// A command's timestamps as its driver gave them: on the device's clock, and unchecked.
@@ -170,7 +177,10 @@ impl ProfiledEvent {
             count: 1,
             error_code: None,
             memory: None,
+            stack: None,
+            replay_stack: None,
             raw: None,
+            waits_from_call: false,
         }
     }
 
@@ -208,7 +218,10 @@ impl ProfiledEvent {
             count: entry.event.count(),
             error_code: entry.error_code(),
             memory: entry.access.map(MemoryAccess::of),
+            stack: Stack::of(entry.stacks, entry.callers().stack),
+            replay_stack: Stack::of(entry.stacks, entry.callers().replay()),
             raw: entry.raw_times(),
+            waits_from_call: entry.latency_ns().is_some() && entry.event.times().queued.is_none(),
         }
     }
 
@@ -245,7 +258,7 @@ impl ProfiledEvent {
     /// The time from being queued to starting. CUDA gives no queued time, so a CUDA command's
     /// latency counts from the start of its API call.
     pub fn latency(&self) -> Option<Duration> {
-        let call = self.call.as_ref().filter(|call| self.on_device && starts_latency(&call.name));
+        let call = self.call.as_ref().filter(|_| self.waits_from_call);
         between(self.queued_ns.or(call.map(|call| call.begin_ns)), self.start_ns)
     }
 

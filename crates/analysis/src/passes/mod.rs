@@ -13,6 +13,7 @@ mod ranges;
 mod refusals;
 pub(crate) mod rows;
 mod sensors;
+mod sites;
 mod stalls;
 mod wall_time;
 mod window_edges;
@@ -48,6 +49,7 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(crate::diagnosis::Examiner::new(traces)),
     ];
     readers.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));
+    readers.extend(sites::Sites::new(traces, resolver).map(|pass| Box::new(pass) as _));
     let observers: Vec<Box<dyn Pass>> = vec![
         Box::new(BusyTime::new(resolver, window)),
         Box::new(wall_time::WallTimeSplit::new(scope.time.clone())),
@@ -93,6 +95,8 @@ pub(crate) struct Block<'a> {
     pub(crate) begins_batch: bool,
     records: &'a [Record<'a>],
     events: &'a [ResolvedEvent],
+    /// The positions of the events for [`unusual`](Self::unusual).
+    unusual: &'a [usize],
     /// No event of a later block begins before this time.
     pub(crate) watermark: WallNs,
 }
@@ -103,6 +107,12 @@ impl<'a> Block<'a> {
         &self,
     ) -> impl Iterator<Item = (&'a ResolvedEvent, &'a Record<'a>)> + use<'a> {
         self.events.iter().zip(self.records)
+    }
+
+    /// All events but the launches in the window that were timed without any anomaly, which are most events.
+    #[inline]
+    pub(crate) fn unusual(&self) -> impl Iterator<Item = (&'a ResolvedEvent, &'a Record<'a>)> {
+        self.unusual.iter().map(|&at| (&self.events[at], &self.records[at]))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each kernel's hardware counters, and each device's sensors.
 
 use super::grid::{Grid, beneath, widest};
-use super::operations::fitted_name;
+use super::operations::fitted_names;
 use super::{ABSENT, COLUMNS, Length, YELLOW, tilde, write_note};
 use crate::text::listed;
 use kernelscope_analysis::report::{Counters, Operation, Sensors};
@@ -63,12 +63,18 @@ fn remark(it: &Counters) -> String {
     beneath(YELLOW, &remark)
 }
 
-pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) -> io::Result<()> {
+/// A summary gives up to half of its room for the `taken_lines` of the table by line.
+pub(super) fn write(
+    out: &mut dyn Write,
+    rows: &[&Operation],
+    length: Length,
+    taken_lines: usize,
+) -> io::Result<()> {
     let all: Vec<_> = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).collect();
     let mut lines = 0;
     let shown = all.iter().copied().take_while(|(_, counters)| {
         lines += 1 + remark(counters).matches('\n').count();
-        lines <= length.limit(BRIEF_LINES)
+        lines <= length.limit(BRIEF_LINES - taken_lines.min(BRIEF_LINES / 2))
     });
     let (rows, counters): (Vec<_>, Vec<_>) = shown.unzip();
     let intervals = || counters.iter().map(|it| it.interval_ns);
@@ -81,9 +87,9 @@ pub(super) fn write(out: &mut dyn Write, rows: &[&Operation], length: Length) ->
         (table, widths, COLUMNS.saturating_sub(widths.iter().sum()))
     };
     // Names come before the whole words for the pattern.
-    let wanted = widest(0, rows.iter().map(|row| fitted_name(row, COLUMNS).0));
+    let wanted = widest(0, fitted_names(&rows, COLUMNS).into_iter().map(|name| name.0));
     let (table, widths, room) = lay_out(wanted > lay_out(false).2);
-    let names: Vec<_> = rows.iter().map(|row| fitted_name(row, room)).collect();
+    let names = fitted_names(&rows, room);
     let name = widest(TITLE.len(), names.iter().map(|name| &name.0));
     let spare = usize::from(name + HEADINGS.len() <= room);
     let grid = Grid { name, cells: widths.map(|width| width + spare) };
@@ -134,7 +140,7 @@ mod tests {
 
     fn plain(rows: &[&Operation], length: Length) -> String {
         let mut out = Vec::new();
-        write(&mut out, rows, length).unwrap();
+        write(&mut out, rows, length, 0).unwrap();
         let codes = [BOLD, DIM, YELLOW].map(|it| [format!("{it}"), format!("{it:#}")]);
         let text = String::from_utf8(out).unwrap();
         codes.iter().flatten().fold(text, |text, code| text.replace(code, ""))

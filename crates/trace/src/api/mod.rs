@@ -5,7 +5,7 @@
 
 pub mod table;
 
-use crate::{Abilities, CallRole, Device, Loss, TimeBase, UntimedCause};
+use crate::{Abilities, CallRole, Device, Loss, UntimedCause};
 use table::{APIS, NEUTRAL};
 
 /// One row of the [`table`].
@@ -41,11 +41,13 @@ pub struct Api {
     hints: &'static [(&'static str, &'static str)],
     /// The names of the codes with which a command can fail.
     error_names: &'static [(i32, &'static str)],
+    /// The names of the codes with which a call says that the device has no memory left.
+    out_of_memory_codes: &'static [&'static str],
     /// The causes of dropped events that only this API's backend has.
     losses: &'static [(Loss, &'static str)],
     /// The causes of untimed commands that only this API's backend has.
     untimed_causes: &'static [(UntimedCause, &'static str)],
-    /// How the names of the API's calls begin.
+    /// How the names of the API's calls begin. Only the test that no other code names a call reads this.
     pub call_prefix: Option<&'static str>,
     /// For a trace that states no roles: the calls that have a role.
     roles: &'static [(&'static str, CallRole)],
@@ -85,6 +87,11 @@ impl Api {
         text
     }
 
+    /// Whether a refusal's code says, in any API, that the device has no memory left.
+    pub fn is_out_of_memory(code: &str) -> bool {
+        APIS.iter().any(|api| api.out_of_memory_codes.contains(&code))
+    }
+
     /// How to apply the remedy of the finding with this id.
     pub fn hint(&self, finding: &str) -> Option<&'static str> {
         find(self.hints, &finding)
@@ -114,11 +121,4 @@ pub(crate) fn migrated_abilities(device: &Device) -> Abilities {
 /// The role of a call for which the trace states none.
 pub(crate) fn migrated_role(call: &str) -> Option<CallRole> {
     APIS.iter().find_map(|api| find(api.roles, &call))
-}
-
-/// The clock of a call's commands, for an exported event, which has a call's name but no device's abilities.
-#[inline]
-pub fn clock_of_call(call: &str) -> TimeBase {
-    let api = APIS.iter().find(|api| api.call_prefix.is_some_and(|it| call.starts_with(it)));
-    api.map_or(TimeBase::Device, |api| (api.abilities)(&Device::default()).clock)
 }

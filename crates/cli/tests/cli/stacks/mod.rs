@@ -2,5 +2,9 @@
 
 mod graphs;
 mod native;
+mod python;
 mod recorded;
 mod storage;
+mod torch;
+mod torch_gpu;
+mod torch_launches;
