@@ -29,7 +29,7 @@ macro_rules! for_each_python {
 
             #[test]
             fn module_paths_equal_named_modules() {
-                super::Recorded::of($version, &[], &["modules.py"]).check_truths(2000);
+                super::Recorded::of($version, &[], &["modules.py"]).check_truths(1800);
             }
 
             #[test]
@@ -222,7 +222,7 @@ fn python_frames_alone_are_the_same() {
 
 #[test]
 fn module_paths_need_no_process_vm_readv() {
-    Recorded::of("3.12", &[], &["refuse_reads.py"]).check_truths(2000);
+    Recorded::of("3.12", &[], &["refuse_reads.py"]).check_truths(1800);
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub(super) struct Objects<'a> {
 /// The modules that are registered directly in a module.
 #[derive(Default)]
 pub(super) struct Children {
-    /// The words that lead from the module to the entries of its `_modules`.
+    /// The words that lead from the module to the entries of its `_modules`, and that dict's version.
     pub(super) route: Vec<Witness>,
     pub(super) children: Vec<Child>,
 }
@@ -67,7 +67,11 @@ impl<'a> Objects<'a> {
 
     /// A module whose `_modules` is missing or is no dict has no children.
     pub(super) fn children(&mut self, module: usize) -> Children {
-        let entries = self.registry(module).and_then(|dict| self.dict_entries(dict));
+        let entries = self.registry(module).and_then(|dict| {
+            let version = self.version(dict)?;
+            self.route.push(version);
+            self.dict_entries(dict)
+        });
         let children =
             entries.into_iter().flatten().filter_map(|entry| self.child(entry)).collect();
         Children { route: std::mem::take(&mut self.route), children }
@@ -78,9 +82,13 @@ impl<'a> Objects<'a> {
     pub(super) fn route_to_version(&mut self, module: usize) -> Option<Vec<Witness>> {
         let registry = self.registry(module);
         let mut route = std::mem::take(&mut self.route);
-        let address = registry? + self.layout.object.ma_version_tag;
-        route.push(Witness { address, value: self.memory.word(address)? });
+        route.push(self.version(registry?)?);
         Some(route)
+    }
+
+    fn version(&mut self, dict: usize) -> Option<Witness> {
+        let address = dict + self.layout.object.ma_version_tag;
+        Some(Witness { address, value: self.memory.word(address)? })
     }
 
     fn child(&mut self, entry: Entry) -> Option<Child> {

@@ -5,7 +5,7 @@
 //!
 //! - when a running module has a new [identity], as up to Python 3.13 it has whenever its address is reused;
 //! - at its first uses, since a program that changes its model often does so from the start;
-//! - at one call in [`CONFIRM_INTERVAL`], which finds a change that was made only in a container;
+//! - at one call in [`CONFIRM_INTERVAL`], which in time finds a change that was made only in a `_modules`;
 //! - after any thread has found that a model has changed.
 
 mod dicts;

@@ -8,7 +8,6 @@ from gpu import UNCHECKED, allocate, arguments, truth
 from torch.nn.modules.module import Module, ModuleWithoutCell
 from torch.utils.checkpoint import recompute
 
-
 # Keeps addresses from being reused before `reused_addresses`.
 kept = []
 
@@ -61,8 +60,8 @@ def run(root):
 
 
 def settle(root):
-    """Once paths are trusted, a change that is only in a container is noticed within 1,021 calls."""
-    for _ in range(1021 // 8 + 1):
+    """Once paths are trusted, one call in 1,021 is confirmed. Of two such calls, one is in a layer."""
+    for _ in range(2 * 1021 // 8 + 1):
         root(None)
 
 
@@ -123,9 +122,19 @@ def changes_in_place():
     run(root)
     for _ in range(20):
         root(None)
-    layers["0"], layers["2"] = layers["2"], layers["0"]
+    layers["1"], layers["2"], layers["added"], layers["0"] = layers.values()
     settle(root)
     run(root)
+    # Up to 3.13, the confirmed call need not be in one of the layers that moved.
+    if sys.version_info < (3, 14):
+        for number in range(50):
+            layers[f"more_{number}"] = Block()
+        for _ in range(10):
+            root(None)
+        layers["more_0"], layers["more_1"] = layers["more_1"], layers["more_0"]
+        for _ in range(2 * 1021 // 59 + 1):
+            root(None)
+        run(root)
 
 
 def unregistered():
