@@ -8,13 +8,13 @@ use kernelscope_record::{CodeId, NameId, StackId, word};
 
 /// How many bytes of regions the process's stacks may take before a definition is refused.
 #[derive(Clone, Copy)]
-#[repr(usize)]
 pub(crate) enum Budget {
     Whole = 8 << 20,
     Short = 12 << 20,
     /// The last budget leaves room for the calls of the stacks that the others allow.
     Calls = 14 << 20,
-    Unlimited = usize::MAX,
+    /// For the one stack that has no frames.
+    Last = 1 << 30,
 }
 
 pub(crate) struct StackDefinitions<'a>(&'a mut Definitions);

@@ -33,7 +33,7 @@ pub(super) fn stack(Described { stack, module }: Described, labels: Labels) -> O
         let nothing = Frames { frames: Vec::new(), cut: Some(Cut::TooMany) };
         define(&stack, module.as_deref(), labels, Budget::Whole)
             .or_else(|| define(&shortened(&stack), None, labels, Budget::Short))
-            .or_else(|| define(&nothing, None, Labels::default(), Budget::Unlimited))
+            .or_else(|| define(&nothing, None, Labels::default(), Budget::Last))
     })
 }
 
