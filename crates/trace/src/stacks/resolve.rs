@@ -133,7 +133,7 @@ impl StackResolver {
         raw: &[RawFrame],
         symbols: &FxHashMap<RawFrame, Vec<Frame>>,
     ) -> Vec<Frame> {
-        let mut frames =
+        let mut frames: Vec<_> =
             raw.iter().filter_map(|frame| symbols.get(frame)).flatten().cloned().collect();
         self.0.finish(&mut frames);
         frames.truncate(
