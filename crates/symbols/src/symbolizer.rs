@@ -133,7 +133,7 @@ impl Symbolizer {
     }
 
     /// Corrects the owners that only a frame's neighbours show. The frames are outermost first.
-    pub fn finish(&mut self, frames: &mut Vec<Frame>) {
+    pub fn finish(&mut self, frames: &mut [Frame]) {
         native::disown_entry_point(frames);
         cuda::disown_stubs_and_runtime(frames);
         python::disown_generated_strings(frames);

@@ -86,7 +86,10 @@ impl Bounds {
 
     pub(super) fn read(&mut self, address: usize) -> Option<usize> {
         let end = address.checked_add(size_of::<usize>())?;
-        if address < self.readable.start || end > self.limit || address % align_of::<usize>() != 0 {
+        if address < self.readable.start
+            || end > self.limit
+            || !address.is_multiple_of(align_of::<usize>())
+        {
             return None;
         }
         while self.readable.end < end {
