@@ -1,6 +1,6 @@
 //! A few launches that take far longer than others of the same kernel and size.
 
-use super::tallies::{Majority, time};
+use super::tallies::{SiteShares, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::ResolvedEvent;
@@ -24,7 +24,7 @@ struct Variant {
     /// The longest of those, and what was usual then.
     worst_ns: (u64, u64),
     excess: Sum,
-    sites: Majority,
+    sites: SiteShares,
 }
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Rule for Outliers {
         (context.has_timeline() && context.matters(worst.excess.0)).then_some(Verdict {
             evidence,
             saving_ns,
-            site: worst.sites.site,
+            site: worst.sites.largest(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The same source, built again with the same options for the same device.
 
-use super::tallies::{Majority, time};
+use super::tallies::{SiteShares, time};
 use super::{Context, Rule, Verdict};
 use crate::base::slot;
 use crate::resolve::{ResolvedEvent, Subject};
@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 
 const MOST_SOURCES: usize = 1 << 16;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Repeats {
     sources: u64,
     builds: u64,
     ns: u64,
-    sites: Majority,
+    sites: SiteShares,
 }
 
 #[derive(Default)]
@@ -48,8 +48,8 @@ impl Rule for RepeatedCompilation {
         rows.retain(|(row, repeats)| repeats.builds != 0 && row.role != Some(CallRole::Link));
         let (row, worst) = rows.iter().max_by_key(|(_, repeats)| repeats.ns)?;
         let name = super::context::name(row);
-        let sum = |part: fn(Repeats) -> u64| {
-            rows.iter().map(|it| part(it.1)).fold(0, u64::saturating_add)
+        let sum = |part: fn(&Repeats) -> u64| {
+            rows.iter().map(|it| part(&it.1)).fold(0, u64::saturating_add)
         };
         let evidence = format!(
             "{name} took {} to repeat {} of {} with the same options.",
@@ -60,7 +60,7 @@ impl Rule for RepeatedCompilation {
         context.has_all_calls().then_some(Verdict {
             evidence,
             saving_ns: Some(sum(|it| it.ns)),
-            site: worst.sites.site,
+            site: worst.sites.largest(),
         })
     }
 }

@@ -1,9 +1,10 @@
 //! A kernel that takes longer late in the run than early, at the same size.
 
-use super::tallies::{Majority, time};
+use super::tallies::time;
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
 use crate::resolve::ResolvedEvent;
+use crate::sites::SiteNumber;
 use crate::units::count;
 
 const STRETCHES: usize = 16;
@@ -20,7 +21,8 @@ struct Variant {
     scale: u32,
     launches: u64,
     total: Sum,
-    sites: Majority,
+    /// The site of all the launches. A slowdown that several sites share is no one site's.
+    site: Option<SiteNumber>,
     /// The shortest launch of each, which a busy machine does not lengthen as it does a mean.
     shortest_ns: [u64; STRETCHES],
 }
@@ -78,7 +80,7 @@ impl Rule for Slowing {
         *shortest_ns = if opens { ns } else { ns.min(*shortest_ns) };
         (it.row, it.launches) = (row, it.launches + 1);
         it.total += ns;
-        it.sites.add(event.callers.site, ns);
+        it.site = event.callers.site.filter(|&site| it.launches == 1 || it.site == Some(site));
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
@@ -95,7 +97,7 @@ impl Rule for Slowing {
         (context.has_timeline() && context.matters(trend.least_ns)).then_some(Verdict {
             evidence,
             saving_ns,
-            site: worst.sites.site,
+            site: worst.site,
         })
     }
 }

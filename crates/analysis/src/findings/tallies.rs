@@ -32,25 +32,6 @@ impl SiteShares {
     }
 }
 
-/// The site that accounts for more than half of something, in constant memory (Boyer and Moore's vote).
-/// If no site does, this is one of the sites that account for some.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Majority {
-    pub(super) site: Option<SiteNumber>,
-    lead: u64,
-}
-
-impl Majority {
-    #[inline]
-    pub(super) fn add(&mut self, site: Option<SiteNumber>, amount: u64) {
-        *self = match self.lead.checked_sub(amount) {
-            _ if site == self.site => Self { site, lead: self.lead.saturating_add(amount) },
-            Some(lead) => Self { lead, ..*self },
-            None => Self { site, lead: amount - self.lead },
-        };
-    }
-}
-
 /// How much of something each operation and each site is to blame for.
 #[derive(Default)]
 pub(super) struct Blame {

@@ -87,8 +87,8 @@ pub(super) fn write_findings(
         let saving = finding.saving_at_most_ns.zip(report.wall_ns).map(|(ns, wall_ns)| {
             format!("Up to {} ({:.0}%): ", duration(ns as f64), share(ns, wall_ns))
         });
-        // Other sites can have a smaller part in the evidence.
-        let place = finding.site.as_ref().map(|site| format!(" Mainly{}.", at(Some(site))));
+        let place =
+            finding.site.as_ref().map(|site| format!(" The largest part is{}.", at(Some(site))));
         let text = saving.unwrap_or_default() + &finding.message + &place.unwrap_or_default();
         labelled(out, CYAN, "Finding", &text)?;
         labelled(out, Style::new(), "  Fix", &finding.remedy)?;

@@ -31,7 +31,24 @@ fn a_finding_has_the_site_with_most_of_its_evidence() {
         let site = report.list("findings").iter().find(|it| it["id"] == id).map(|it| &it["site"]);
         assert_eq!(site, Some(&step(line)), "{id}: {}", report.json["findings"]);
     }
-    expect_text(&table(&scene, &[TRACE]), "Mainly at train.py:7 in step.");
+    expect_text(&table(&scene, &[TRACE]), "The largest part is at train.py:7 in step.");
+}
+
+#[test]
+fn slow_launches_are_blamed_on_their_own_site() {
+    let scene = Scene::no_driver();
+    let mut program = Program::new(&scene, TRACE);
+    let [usual, rare, growing] = [1, 2, 3].map(|line| program.line(line));
+    for round in 0..100 {
+        program.launch(usual, "scale", 1_000_000);
+        program.launch(rare, "scale", if round == 50 { 50_000_000 } else { 1_000_000 });
+        program.launch(growing, "attend", 500_000 + round * 20_000);
+    }
+    program.exit();
+    assert_eq!(
+        fields(scene.report().list("findings"), &["id", "site"]),
+        json!([["slowing", step(3)], ["outliers", step(2)]])
+    );
 }
 
 #[test]

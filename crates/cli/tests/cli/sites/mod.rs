@@ -6,6 +6,7 @@ mod exports;
 mod library;
 mod profiles;
 mod program;
+mod summary;
 mod totals;
 
 use serde_json::{Value, json};
