@@ -42,7 +42,7 @@ pub use kernelscope_record::{
     range_name, word,
 };
 pub use kernelscope_symbols::{Frame, Language, Owner, Unresolved, source_hash};
-pub use locate::spool_of;
+pub use locate::{source_of, spool_of};
 pub use read::{ChunkReader, Condition, Extent, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};
 pub use samples::{Counter, Measurement, Reading, Sample, Samples, THROTTLE_REASONS};

@@ -2,7 +2,7 @@
 //! each new region.
 
 use super::Launcher;
-use kernelscope_record::control::Field;
+use kernelscope_record::control::Control;
 use kernelscope_record::region::{MAX_BYTES, MIN_BYTES, RegionWriter, Role, SpareMappings};
 use kernelscope_record::{Loss, ProcessId};
 use std::collections::VecDeque;
@@ -14,6 +14,8 @@ const REUSED_REGIONS: usize = 24;
 const GROWTH: usize = 8;
 /// Threads' regions stop growing once their total size would exceed this.
 const WRITERS_BYTES: usize = 32 << 20;
+/// A command that stays pending holds its whole region. With this many regions held, new regions are smaller.
+const MANY_HELD: usize = 32;
 /// How many bytes of ended threads' regions are kept for future threads.
 const IDLE_BYTES: usize = 2 << 20;
 
@@ -50,7 +52,9 @@ impl Pool {
 
     /// The size at which regions stop growing, and are reused.
     fn steady_bytes(&self) -> usize {
-        let mut bytes = self.largest_bytes;
+        let is_holding_many = self.held.len() >= MANY_HELD;
+        let mut bytes =
+            self.largest_bytes.min(if is_holding_many { MAX_BYTES / GROWTH } else { MAX_BYTES });
         while bytes > MIN_BYTES && bytes * self.writers > WRITERS_BYTES {
             bytes /= GROWTH;
         }
@@ -104,7 +108,7 @@ impl Pool {
         process: ProcessId,
         bytes: usize,
     ) -> Result<RegionWriter, Loss> {
-        self.retire_outdated(launcher.control.get(Field::Generation));
+        self.retire_outdated(&launcher.control);
         self.retire_settled();
         let region = match self.take_used(bytes) {
             Some(region) => region,
@@ -131,9 +135,9 @@ impl Pool {
     }
 
     /// Retires regions of a size that is no longer used, and those of a folder that was deleted.
-    fn retire_outdated(&mut self, generation: u64) {
+    fn retire_outdated(&mut self, control: &Control) {
         let steady_bytes = self.steady_bytes();
-        let is_deleted = |region: &RegionWriter| region.generation() != generation;
+        let is_deleted = |region: &RegionWriter| region.is_outdated(control);
         let idle = self.idle.extract_if(.., |it| is_deleted(it));
         let sealed = self.sealed.extract_if(.., |it| is_deleted(it) || it.bytes() != steady_bytes);
         for region in Vec::from_iter(idle.chain(sealed)) {
