@@ -101,7 +101,7 @@ fn the_summary_of_many_kernels_with_counters_fits_a_screen() {
     let summary = machine.job(&[], &workload("catalogue 50 20")).run().expect_status(0).stderr;
     assert!(summary.contains("DRAM read") && summary.lines().count() <= 40, "{summary}");
     assert!(summary.lines().all(|line| line.chars().count() <= 100), "{summary}");
-    assert!(summary.contains("… 46 more kernels"), "{summary}");
+    assert!(summary.contains("… 48 more kernels"), "{summary}");
     // The two options do not go together.
     assert!(!summary.contains("--max-overhead"), "{summary}");
 }
