@@ -10,5 +10,6 @@ mod pace;
 mod page_faults;
 mod pools;
 mod ranges;
+mod rows;
 mod support;
 mod wall;

@@ -82,6 +82,27 @@ fn json_has_the_identity_the_statistics_and_the_events() {
 }
 
 #[test]
+fn a_latency_from_the_call_survives_on_a_device_with_two_apis() {
+    let mut launch = ProfiledEvent::new(Kind::Kernel, "launch", 50, 60);
+    launch.device = Some("gpu".into());
+    let export = exported(&profile_of([launch.clone(), launch]), Format::Json);
+    let mut json: serde_json::Value = serde_json::from_slice(&export).unwrap();
+    json["statistics"]["devices"][0]["api"] = json!("cuda+opencl");
+    // Neither event has a queued time, and the calls' names say nothing about their APIs.
+    for (index, begin_ns, latency_ns) in [(0, 10, Some(40)), (1, 20, None)] {
+        let event = &mut json["events"][index];
+        (event["call"], event["latency_ns"]) = (json!("launch"), json!(latency_ns));
+        (event["call_begin_ns"], event["call_end_ns"]) = (json!(begin_ns), json!(30));
+    }
+    let imported = Profile::read_json(json.to_string().as_bytes()).unwrap();
+    assert_reads_back(&imported);
+    for profile in [profile_of(events(&imported)), imported] {
+        let latencies = Vec::from_iter(events(&profile).iter().map(ProfiledEvent::latency));
+        assert_eq!(latencies, [Some(std::time::Duration::from_nanos(40)), None]);
+    }
+}
+
+#[test]
 fn profiles_that_differ_in_one_event_are_not_equal() {
     let profile = profile_of(plain(3).map(|it| it.with("size", "small")));
     let json = String::from_utf8(exported(&profile, Format::Json)).unwrap();
