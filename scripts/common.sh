@@ -97,6 +97,24 @@ install_pocl_7() {
     [[ -n ${KERNELSCOPE_TEST_POCL_7:-} ]] || create_conda_prefix pocl-cpu=7.1
 }
 
+# Each CPython whose frames the agent reads. The system's libraries do for what the tests import.
+install_pythons() {
+    install_packages libffi8 libpython3-dev python3 zlib1g-dev
+    [[ -z ${KERNELSCOPE_TEST_PYTHONS:-} ]] || return 0
+    local version
+    for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
+        create_conda_prefix "python=$version" --no-deps
+    done
+    for version in 3.13 3.14; do
+        create_conda_prefix "python-freethreading=$version" "python=$version.*=*t" --no-deps
+    done
+}
+
+# The CPU build, with OpenBLAS. PyPI's wheel needs 3 GB of CUDA libraries.
+install_pytorch() {
+    [[ -n ${KERNELSCOPE_TEST_PYTORCH:-} ]] || create_conda_prefix pytorch=2.13 'pytorch=*=cpu_generic*' python=3.12
+}
+
 # Later releases of Go have no pprof ready, and take a minute to build it.
 install_pprof() {
     [[ -n ${KERNELSCOPE_TEST_GO:-} ]] || create_conda_prefix go=1.24.13 --no-deps
@@ -107,6 +125,8 @@ install_pprof() {
 install_for_tests() {
     install_opencl
     install_pocl_7
+    install_pythons
+    install_pytorch
     install_packages clinfo clpeak fish g++ man-db mount openmpi-bin openssl tmux util-linux valgrind zsh
     install_pprof
     install_prometheus

@@ -10,7 +10,7 @@ fn target_folder() -> Option<PathBuf> {
     profile.parent().map(Path::to_owned)
 }
 
-fn folder(variable: &str, name: &str) -> PathBuf {
+pub(crate) fn folder(variable: &str, name: &str) -> PathBuf {
     let chosen =
         env::var_os(variable).map(PathBuf::from).or_else(|| Some(target_folder()?.join(name)));
     let chosen = chosen.unwrap_or_else(|| panic!("not under Cargo's build folder: set {variable}"));
@@ -27,6 +27,17 @@ pub fn python() -> PathBuf {
     let python = folder("KERNELSCOPE_TEST_VENV", "venv").join("bin/python");
     assert!(python.exists(), "{} is missing: run scripts/test", python.display());
     python
+}
+
+/// The prefix of a CPython that `scripts/test` installs from conda-forge, such as `3.12` or the free-threaded `3.14t`.
+pub fn cpython(version: &str) -> PathBuf {
+    let name = match version.strip_suffix('t') {
+        Some(version) => format!("python-freethreading-{version}"),
+        None => format!("python-{version}"),
+    };
+    let prefix = folder("KERNELSCOPE_TEST_PYTHONS", "conda").join(name);
+    assert!(prefix.exists(), "{} is missing: run scripts/test", prefix.display());
+    prefix
 }
 
 /// The library that `scripts/test` installs from conda-forge.

@@ -23,13 +23,15 @@ mod loader;
 #[cfg(metal_stand_in)]
 pub mod metal;
 mod metrics;
+mod pytorch;
 mod sources;
 mod stand_in;
 
 pub use compile::{cuda_program, layer, nvtx_program, program, sanitized_program, script, toolkit};
 pub use driver::Driver;
-pub use folders::{nvidia, pprof, python};
+pub use folders::{cpython, nvidia, pprof, python};
 pub use isolation::{in_child, isolated};
 pub use loader::Loader;
 pub use metrics::metric;
+pub use pytorch::{pytorch, torch_launcher};
 pub use stand_in::{StandIn, collector, replay};
