@@ -28,7 +28,7 @@ impl Rule for AllocationChurn {
     const ID: &str = "allocation_churn";
     const REMEDY: &str = "Allocate buffers once, outside the loop, or reuse them from a pool.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Subject::Memory { bytes: size, segment, is_timed } = event.subject else { return };
         // Using a pool is this rule's remedy.

@@ -16,7 +16,7 @@ impl Rule for DeferredCompilation {
     const REMEDY: &str = "Keep the driver's kernel cache on, or warm up each kernel with one launch while the \
                           host does other work.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if let Some((start, _)) = event.ran_ns.filter(|_| event.setting.is_compiled_for) {
             self.launches += 1;

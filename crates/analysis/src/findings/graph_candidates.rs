@@ -33,7 +33,7 @@ impl Rule for GraphCandidates {
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if event.is_graphable {
             self.launch(event, row);

@@ -40,7 +40,7 @@ impl Rule for LaunchBound {
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let (Some((start, end)), Some(call_ns)) = (event.ran_ns, event.call_ns()) else {
             self.is_in_run &= event.kind == Kind::Wait;

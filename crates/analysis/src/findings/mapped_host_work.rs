@@ -39,7 +39,7 @@ impl Rule for MappedHostWork {
     const REMEDY: &str = "Move the host's work into a kernel, or use two buffers so that the device works on one \
                           while the host works on the other.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         self.idle +=
             event.host_before_ns().min(event.at_ns.saturating_sub(event.setting.device_free_ns));

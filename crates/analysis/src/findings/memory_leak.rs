@@ -63,7 +63,7 @@ impl Rule for MemoryLeak {
     const ID: &str = "memory_leak";
     const REMEDY: &str = "Release each buffer at the end of its iteration, or reuse one buffer.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let process = slot(&mut self.processes, event.process);
         let size = match event.subject {

@@ -39,7 +39,7 @@ impl Rule for NoOverlap {
     const REMEDY: &str = "If the chunks of data are independent, copy the next chunk from pinned memory on a \
                           second {queue} while a GPU kernel processes the current chunk.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Some((start, end)) = event.ran_ns else { return };
         let (ns, is_large) = (end.wrapping_sub(start), event.bytes() >= Some(LARGE_BYTES));

@@ -37,7 +37,7 @@ impl Rule for Outliers {
     const REMEDY: &str = "Find the slow launches with `kernelscope export`. Check their input data, and whether \
                           anything else used the device at the time.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Some((variant, ns)) = event.setting.variant.zip(event.duration_ns()) else { return };
         let it = slot(&mut self.variants, variant);

@@ -24,7 +24,7 @@ impl Rule for PageableCopies {
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Copy through pinned memory that is allocated once and reused.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if event.is_pageable
             && event.is_device_work()

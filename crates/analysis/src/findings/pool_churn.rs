@@ -42,7 +42,7 @@ impl Rule for PoolChurn {
     const REMEDY: &str = "Raise the pool's release threshold, so that the pool keeps its memory across \
                           synchronisations, and do not trim the pool in the loop.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Subject::Memory { bytes: size, segment: Some(segment), .. } = event.subject else {
             return;

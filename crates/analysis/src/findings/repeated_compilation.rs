@@ -29,7 +29,7 @@ impl Rule for RepeatedCompilation {
     const ID: &str = "repeated_compilation";
     const REMEDY: &str = "Build each program once, and keep the program and its context.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Subject::Source(source) = event.subject else { return };
         if let Some((was_repeated, ns)) = self.sources.get_mut(&source).zip(event.call_ns()) {

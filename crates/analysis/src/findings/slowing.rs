@@ -63,7 +63,7 @@ impl Rule for Slowing {
     const REMEDY: &str =
         "Check whether each launch gets more work, or the device is hot or shared.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let Some((variant, ns)) = event.setting.variant.zip(event.duration_ns()) else { return };
         let it = slot(&mut self.variants, variant);

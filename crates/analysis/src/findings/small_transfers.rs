@@ -28,7 +28,7 @@ impl Rule for SmallTransfers {
     const REMEDY: &str =
         "Combine the transfers into a few large ones, or pass small values as kernel arguments.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let is_transfer = event.kind.is_transfer() && event.is_device_work();
         let Some(size) = event.transfer_bytes().filter(|&it| it <= SMALL_BYTES && is_transfer)

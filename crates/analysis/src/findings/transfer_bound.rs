@@ -22,7 +22,7 @@ impl Rule for TransferBound {
     const REMEDY: &str =
         "Keep data on the device between kernels, move only what changed, and use pinned memory.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, _row: u32) {
         if let (Kernel, Some(until_ns)) = (event.kind, event.outstanding_until_ns) {
             let from_ns = event.unhindered_ns().max(self.unmeasured_until_ns);

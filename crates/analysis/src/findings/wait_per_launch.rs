@@ -42,7 +42,7 @@ impl Rule for WaitPerLaunch {
     const REMEDY: &str = "Wait only when the host needs a result. Kernels on one in-order {queue} already run in \
                           order.";
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let thread = (event.process, event.thread);
         if self.current.0 != thread {
