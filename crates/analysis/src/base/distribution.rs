@@ -47,6 +47,9 @@ impl Distribution {
     pub(crate) fn add_all(&mut self, durations_ns: &[u32]) {
         self.moments.add_all(durations_ns);
         if self.histogram.is_none() {
+            // Growing by powers of two lets the rows use each other's freed memory, and leaves less spare.
+            let (kept, needed) = (self.samples.len(), self.samples.len() + durations_ns.len());
+            self.samples.reserve_exact(needed.next_power_of_two() - kept);
             return self.samples.extend(durations_ns.iter().map(|&ns| u64::from(ns)));
         }
         // A device's timer is coarse, so short launches often have equal durations.
