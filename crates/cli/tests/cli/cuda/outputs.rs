@@ -89,13 +89,20 @@ fn events_have_the_reports_latency_registers_and_shared_memory() {
 fn another_apis_command_that_is_read_back_has_no_latency_from_its_call() {
     let machine = recorded("tour-13");
     let export = ["export", TRACE, "--format", "json", "-o", "-"];
-    let json = machine.scene.kernelscope(&export).run().expect_status(0).stdout;
-    let json = json.replace("cudaMemsetAsync", "clEnqueueFillBuffer");
-    let edited = Profile::read_json(json.as_bytes()).unwrap();
+    let mut json = machine.scene.kernelscope(&export).run().expect_status(0).json();
+    // The fills become OpenCL's, on a device that both APIs used.
+    json["statistics"]["devices"][0]["api"] = "cuda+opencl".into();
+    for fill in json["events"].as_array_mut().unwrap().iter_mut().filter(|it| it["kind"] == "fill")
+    {
+        (fill["call"], fill["latency_ns"]) = ("clEnqueueFillBuffer".into(), ().into());
+    }
+    let edited = Profile::read_json(json.to_string().as_bytes()).unwrap();
     edited.export(machine.scene.path(TRACE), Format::Trace).unwrap();
     let json = machine.scene.kernelscope(&export).run().expect_status(0).json();
     let fill = json["events"].as_array().unwrap().iter().find(|it| it["kind"] == "fill").unwrap();
     assert!(fill["outcome"] == "timed" && fill["latency_ns"].is_null(), "{fill}");
+    let events = json["events"].as_array().unwrap();
+    assert!(events.iter().any(|it| it["kind"] == "kernel" && it["latency_ns"].is_u64()));
 }
 
 #[test]
