@@ -57,16 +57,16 @@ pub struct RawFrame {
 
 impl RawFrame {
     const POSITION_BITS: u32 = 40;
+    const POSITION_MASK: u64 = (1 << Self::POSITION_BITS) - 1;
 
     /// The frame as one word: the code above 40 bits of position.
     pub fn stored(self) -> u64 {
-        u64::from(self.code.get()) << Self::POSITION_BITS
-            | self.position % (1 << Self::POSITION_BITS)
+        u64::from(self.code.get()) << Self::POSITION_BITS | self.position & Self::POSITION_MASK
     }
 
     /// Undoes [`stored`](Self::stored).
     pub fn load(stored: u64) -> Option<Self> {
         let code = CodeId::new((stored >> Self::POSITION_BITS) as u32)?;
-        Some(Self { code, position: stored % (1 << Self::POSITION_BITS) })
+        Some(Self { code, position: stored & Self::POSITION_MASK })
     }
 }

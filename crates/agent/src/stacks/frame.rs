@@ -13,7 +13,7 @@ pub(super) struct ObjectFile {
     pub(super) path: String,
     /// The GNU build id, in hexadecimal.
     pub(super) build_id: Option<String>,
-    /// The inode of the mapped file, if the file has no build id.
+    /// Identifies a file without a build id, by its inode and its modification time.
     pub(super) inode: Option<u64>,
 }
 

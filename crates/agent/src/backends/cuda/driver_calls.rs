@@ -304,8 +304,7 @@ fn close(
         graph_memory::read(cuda, call);
     }
     if call.of.role == Role::InstantiateGraph {
-        let executable = is_accepted.then(|| call.new_executable_graph()).flatten();
-        graph_stacks::end_instantiation(cuda, thread, executable);
+        graph_stacks::end_instantiation(cuda, thread, is_accepted.then_some(call));
     }
 
     let tracker = &mut *tracker();

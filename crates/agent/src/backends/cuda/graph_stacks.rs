@@ -5,6 +5,7 @@
 //! during the instantiation, so nodes are followed by their handles, and their ids are read as late as possible.
 
 use super::Cuda;
+use super::arguments::Arguments;
 use super::callbacks::Thread;
 use super::generated::*;
 use super::tracker::tracker;
@@ -135,19 +136,21 @@ pub(super) unsafe fn on_node(
     None
 }
 
-/// Ends the thread's instantiation, which has made `executable` unless it failed.
+/// Ends the thread's instantiation, with the call that has `made` an executable graph, unless it failed.
 pub(super) fn end_instantiation(
     cuda: &Cuda,
     thread: &Thread,
-    executable: Option<usize>,
+    made: Option<Arguments<'_>>,
 ) -> Option<()> {
     let Instantiation { alive, replaced: mut nodes } = thread.instantiation.take()?;
-    let executable = executable?;
+    let made = made?;
     nodes.extend(alive.into_iter().filter_map(|(handle, stack)| {
         // SAFETY: the node belongs to the new graph, which the program has not been given yet.
         Some((unsafe { cuda.cupti.node_id(std::ptr::with_exposed_provenance_mut(handle)) }?, stack))
     }));
-    tracker().graph_stacks.instantiate(executable, nodes);
+    if !nodes.is_empty() {
+        tracker().graph_stacks.instantiate(made.new_executable_graph()?, nodes);
+    }
     Some(())
 }
 
