@@ -76,6 +76,7 @@ fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
     }
     let expected = json!({
         "kind": "kernel", "name": "tick", "short_name": null, "device": "null", "label": null, "variant": null,
+        "site": null, "base_site": null, "operator": null, "module": null, "thread": null,
         "on_device": true, "program_changed": null, "count_changed": false,
         "base": figures(30_000.0), "new": figures(33_000.0),
         "change_percent": 10.0, "adjusted_p_value": 0.0, "verdict": "regression",
