@@ -243,6 +243,12 @@ fn unaccounted_time(_: &Report, anomalies: &Anomalies) -> Option<String> {
 }
 
 fn regions_remain(trace: &Trace) -> Option<String> {
+    if let Some(backup) = trace.backup() {
+        return Some(format!(
+            "The trace was deleted or overwritten, so the figures are from its backup, {}. Keep that folder.",
+            backup.display()
+        ));
+    }
     let condition = trace.condition();
     (condition.merged_regions && !condition.live)
         .then(|| "Part of the recording is in the .regions folder beside the trace; keep the folder and the trace together.".into())

@@ -27,9 +27,14 @@ impl SourceHashes {
 
     /// A file that was edited after the build has no hash, since its lines may have moved.
     pub(crate) fn get(&mut self, file: &str) -> Option<u64> {
-        *self.hashes.entry(file.into()).or_insert_with(|| {
-            let path = Some(Path::new(file)).filter(|it| it.is_absolute())?;
-            (path.metadata().ok()?.modified().ok()? <= self.built?).then(|| source_hash(path))?
-        })
+        *self.hashes.entry(file.into()).or_insert_with(|| hash_as_of(file, self.built?))
     }
+}
+
+/// The hash of a file that has not changed since `time`.
+pub(crate) fn hash_as_of(file: &str, time: SystemTime) -> Option<u64> {
+    // A relative path is relative to a folder that is not known.
+    let path = Some(Path::new(file)).filter(|it| it.is_absolute())?;
+    source_hash(path)
+        .filter(|_| path.metadata().and_then(|it| it.modified()).is_ok_and(|it| it <= time))
 }

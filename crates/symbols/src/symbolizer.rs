@@ -4,10 +4,10 @@ use crate::elf::dwarf::{self, Call};
 use crate::elf::{Elf, find, symbols};
 use crate::owner::native::Origin;
 use crate::owner::{InstalledPaths, cuda, native, python};
-use crate::source::SourceHashes;
+use crate::source::{SourceHashes, hash_as_of};
 use crate::{Frame, Language, Owner, Unresolved, names};
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::time::SystemTime;
 
 /// About 4 MiB of frames. A cache that reaches its limit starts again.
 const MOST_FRAMES: usize = 8 << 10;
@@ -32,9 +32,16 @@ pub struct Symbolizer {
     /// Each file's owner and hash, as they were when the file was first seen.
     python_files: FxHashMap<String, (Owner, Option<u64>)>,
     installed: InstalledPaths,
+    run_began: Option<SystemTime>,
 }
 
 impl Symbolizer {
+    /// A symbolizer for a run that began at this time. A Python file that was changed since then gets no hash, because
+    /// Python may have read the earlier text.
+    pub fn since(run_began: SystemTime) -> Self {
+        Self { run_began: Some(run_began), ..Self::default() }
+    }
+
     /// For each address, its function and then the functions inlined into it, outermost first. No list is empty.
     /// `pid` is the process that loaded the object, which may have ended.
     pub fn native(
@@ -117,9 +124,9 @@ impl Symbolizer {
         }
         let &mut (owner, source_hash) = self.python_files.entry(file.into()).or_insert_with(|| {
             let owner = python::of_file(file, &mut self.installed);
-            // A relative path is relative to a folder that is not known.
-            let is_hashed = owner == Owner::User && file.starts_with('/');
-            (owner, is_hashed.then(|| crate::source_hash(Path::new(file))).flatten())
+            let is_hashed = owner == Owner::User;
+            let as_of = self.run_began.unwrap_or_else(SystemTime::now);
+            (owner, is_hashed.then(|| hash_as_of(file, as_of)).flatten())
         });
         Frame {
             language: Language::Python,

@@ -39,6 +39,8 @@ fn python_files_are_the_users_unless_installed_or_generated() {
     let users = [
         "~/project/train.py",
         "~/project/lib/model.py",
+        "~/CL/train.py",
+        "~/experiments/cub/train.py",
         "~/home/bin/train",
         "~/conda/work/train.py",
         "/usr/src/app/train.py",
@@ -109,6 +111,8 @@ fn text_is_the_users_only_as_the_program() {
     let [package, spawn] = ["/site-packages/a.py", "/lib/python3.12/multiprocessing/spawn.py"];
     assert_eq!(owners(&["<string>", package, "<string>"]), [User, Installed, User]);
     assert_eq!(owners(&["/train.py", package, "<string>"]), [User, Installed, Installed]);
+    let inductor = "/site-packages/torch/_inductor/runtime/triton_heuristics.py";
+    assert_eq!(owners(&[package, inductor, "<string>"]), [Installed; 3]);
     assert_eq!(owners(&["<string>", spawn, "/train.py"]), [Installed, Installed, User]);
 }
 

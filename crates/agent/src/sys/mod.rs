@@ -6,6 +6,7 @@ pub(crate) mod fork;
 pub(crate) mod guard;
 pub(crate) mod libc_calls;
 pub(crate) mod library;
+pub(crate) mod load_counts;
 pub(crate) mod objects;
 pub(crate) mod pages;
 pub(crate) mod registry;

@@ -65,19 +65,6 @@ pub(crate) fn for_each(mut visit: impl FnMut(&Object<'_>)) {
     unsafe { iterate(each, (&raw mut visit).cast()) };
 }
 
-/// How many objects the process has unloaded so far.
-pub(crate) fn unloads() -> u64 {
-    unsafe extern "C" fn first(info: *mut dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
-        // SAFETY: the dynamic linker describes an object, and `count` is the one below.
-        unsafe { *count.cast() = (*info).dlpi_subs };
-        1
-    }
-    let mut count = 0u64;
-    // SAFETY: `first` takes what is passed.
-    unsafe { iterate(first, (&raw mut count).cast()) };
-    count
-}
-
 /// A fork during `dl_iterate_phdr` would leave the dynamic linker's lock held in the child, whose next `dlopen` would hang.
 ///
 /// # Safety

@@ -7,7 +7,9 @@ use kernelscope_trace::{Cut, Frame, Owner, Unresolved};
 pub enum Gap {
     /// The site is in the user's code, which has symbols but no line tables.
     NoDebugInfo,
-    /// The site has no function name.
+    /// No frame is in the user's code.
+    NoUserCode,
+    /// The site is in the user's code, and has no function name.
     Unresolved(Unresolved),
     /// Frames are missing, and the user's line may be among them.
     CutBeforeSite(Cut),
@@ -34,9 +36,7 @@ impl Gap {
                 Some(frame.unresolved.map_or(Self::NoDebugInfo, Self::Unresolved))
             }
             (Some(_), cut) => cut.map(Self::CutAfterSite),
-            (None, None) => {
-                site.map_or(Some(Self::Missing), |it| it.unresolved.map(Self::Unresolved))
-            }
+            (None, None) => Some(site.map_or(Self::Missing, |_| Self::NoUserCode)),
         }
     }
 
@@ -62,6 +62,9 @@ impl Gap {
         match self {
             Self::NoDebugInfo => {
                 ("no_debug_info", "the code has no debug information. Build it with -g.")
+            }
+            Self::NoUserCode => {
+                ("no_user_code", "the stack has only installed code, and no frame of yours.")
             }
             Self::Unresolved(Unresolved::Stripped) => {
                 ("stripped", "the code has no symbols. Build it with -g, and do not strip it.")

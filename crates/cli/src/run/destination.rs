@@ -29,6 +29,8 @@ pub(super) struct Destination {
     earlier: Option<File>,
     /// Where the regions of an earlier trace were moved to.
     displaced_spool: Option<Spool>,
+    /// The folder that an earlier trace's regions moved to, when its job deleted their folder.
+    earlier_substitute: Option<Spool>,
     has_started: bool,
     has_taken_path: bool,
 }
@@ -46,6 +48,7 @@ impl Destination {
             made_spool,
             earlier,
             displaced_spool,
+            earlier_substitute: None,
             has_started,
             has_taken_path: false,
         })
@@ -76,11 +79,22 @@ impl Destination {
                 File::options().append(true).create(true).open(&path)?;
             }
             let mut destination = Self::at(path)?;
+            destination.restore_backup()?;
             destination.lock_earlier()?;
             destination.displace_spool()?;
             anyhow::Ok(destination.create()?)
         };
         claim().context(context)
+    }
+
+    /// Puts a killed run's backup in the place of its deleted or truncated trace, where it counts as the earlier trace.
+    fn restore_backup(&self) -> io::Result<()> {
+        let backup = kernelscope_trace::source_of(&self.real);
+        let is_vacant = !self.real.metadata().is_ok_and(|it| it.len() != 0);
+        if is_vacant && backup != self.real && File::open(&backup)?.try_lock_shared().is_ok() {
+            fs::copy(backup, &self.real)?;
+        }
+        Ok(())
     }
 
     fn lock_earlier(&mut self) -> anyhow::Result<()> {
@@ -102,6 +116,8 @@ impl Destination {
             "it exists and is not a trace; remove it or choose another path"
         );
         self.earlier = Some(earlier);
+        self.earlier_substitute =
+            Some(spool).filter(|it| !is_busy && it.folder() != self.spool.folder());
         // A launcher was killed before it had put its trace in place, and its program went on to record.
         if let Some(successor) = successor.filter(|_| !is_busy) {
             fs::rename(successor::path(&self.real), &self.real)?;
@@ -206,6 +222,7 @@ impl Destination {
                 Err(_) => drop(fs::rename(successor, place)),
             }
         }
+        self.earlier_substitute.take().iter().for_each(|spool| drop(spool.remove()));
         for path in
             self.displaced_spool.iter().flat_map(|it| it.arenas().into_iter().chain([it.backup()]))
         {

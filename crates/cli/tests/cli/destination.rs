@@ -182,14 +182,17 @@ fn a_trace_that_the_job_has_destroyed_can_be_read_live_and_after_a_kill() {
         let report = scene.report_on(&[path]);
         report.expect_timed("tick", 3033);
         assert!(report.warns("cut_short") && !report.warns("damaged"), "{report}");
+        assert!(report.to_string().contains("its backup"), "{report}");
 
         // Once a later run has taken the path, the path no longer leads to the killed run.
         let backup = kernelscope_trace::source_of(&scene.path(path));
         fs::create_dir_all(scene.path("out")).unwrap();
+        scene.profiled_with(&["-o", path], &argv(&["false"])).run().expect_status(1);
+        scene.report_on(&[path]).expect_timed("tick", 3033);
         scene.profiled_with(&["-o", path], &argv(&["true"])).run().expect_status(0);
         fs::remove_file(scene.path(path)).unwrap();
         scene.kernelscope(&["report", path]).run().expect_status(2);
-        drop(fs::remove_dir_all(backup.parent().unwrap()));
+        assert!(!backup.exists(), "after {upheaval}");
     }
 }
 

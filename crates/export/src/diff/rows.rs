@@ -79,8 +79,9 @@ fn groups(groups: &[Group]) -> Section {
     };
     let rows = groups.iter().map(|Group { label, place, change }| {
         let sites = place.site.as_ref().zip(place.base_site.as_ref());
-        let moved =
-            sites.filter(|(new, base)| new.line != base.line).and_then(|(_, base)| base.line);
+        let moved = sites
+            .filter(|(new, base)| new.line.is_some() && new.line != base.line)
+            .and_then(|(_, base)| base.line);
         Row {
             remarks: Vec::from_iter(moved.map(|line| format!("was line {line}"))),
             ..row(label, change)

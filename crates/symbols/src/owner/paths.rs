@@ -62,12 +62,12 @@ const PACKAGE_FOLDERS: &[&str] = &[
     "/include/pybind11/",
     "/include/sycl/",
     "/include/cuda/std/",
-    "/boost/",
-    "/thrust/",
-    "/cub/",
-    "/CL/",
     "/tmpxft_",
 ];
+
+/// Libraries of headers, which projects copy to any place. Users have folders of these names too.
+const HEADER_FOLDERS: &[&str] = &["/boost/", "/thrust/", "/cub/", "/CL/"];
+const HEADER_EXTENSIONS: &[&str] = &[".h", ".hpp", ".cuh", ".inl", ".ipp"];
 
 const MOST_FOLDERS: usize = 4096;
 
@@ -79,6 +79,8 @@ impl InstalledPaths {
     pub(crate) fn contains(&mut self, path: &str) -> bool {
         starts_with_any(path, SYSTEM_FOLDERS)
             || PACKAGE_FOLDERS.iter().any(|it| path.contains(it))
+            || (HEADER_EXTENSIONS.iter().any(|it| path.ends_with(it))
+                && HEADER_FOLDERS.iter().any(|it| path.contains(it)))
             || is_generated(path)
             || (path.starts_with('/')
                 && Path::new(path).ancestors().skip(1).any(|it| self.is_installation(it)))

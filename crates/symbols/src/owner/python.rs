@@ -54,7 +54,13 @@ pub(crate) fn disown_generated_strings(frames: &mut [Frame]) {
         Some(outermost) if is_string(outermost) => is_worker,
         _ => python().any(|it| it.owner == Owner::User && !is_string(it)),
     };
-    if is_generated {
-        frames.iter_mut().filter(|it| is_string(it)).for_each(|it| it.owner = Owner::Installed);
+    // TorchInductor's launchers run on autograd's thread too, where no frame is the user's.
+    let mut is_called_by_inductor = false;
+    for frame in frames.iter_mut().filter(|it| it.language == Language::Python) {
+        if is_string(frame) && (is_generated || is_called_by_inductor) {
+            frame.owner = Owner::Installed;
+        }
+        is_called_by_inductor =
+            frame.file.as_ref().is_some_and(|it| it.contains("/torch/_inductor/"));
     }
 }

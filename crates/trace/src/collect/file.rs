@@ -26,6 +26,8 @@ struct State {
     /// The first [`COMPARED_BYTES`].
     start: Vec<u8>,
     backup: Option<Backup>,
+    /// The backup in a deleted spool, until `backup` has caught up with it.
+    deleted_backup: Option<Backup>,
     /// False for `/dev/null`.
     is_regular: bool,
     was_overwritten: bool,
@@ -35,8 +37,16 @@ impl TraceFile {
     pub(super) fn new(file: File, spool: &Spool) -> Self {
         let is_regular = file.metadata().is_ok_and(|it| it.is_file());
         let backup = is_regular.then(|| Backup::open(spool).ok()).flatten();
-        let (bytes, start, was_overwritten) = Default::default();
-        Self(RefCell::new(State { file, bytes, start, backup, is_regular, was_overwritten }))
+        let (bytes, start, deleted_backup, was_overwritten) = Default::default();
+        Self(RefCell::new(State {
+            file,
+            bytes,
+            start,
+            backup,
+            deleted_backup,
+            is_regular,
+            was_overwritten,
+        }))
     }
 
     pub(super) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -44,7 +54,7 @@ impl TraceFile {
         state.leave_if_overwritten()?;
         if let Err(error) = state.file.write_all_at(bytes, offset) {
             state.bytes = state.file.metadata().map_or(state.bytes, |it| it.len());
-            state.backup.iter_mut().for_each(|backup| backup.note_failure(&error));
+            state.backups().for_each(|backup| backup.note_failure(&error));
             return Err(error);
         }
         let end = offset + bytes.len() as u64;
@@ -54,7 +64,7 @@ impl TraceFile {
             state.start.resize(state.start.len().max(place.end), 0);
             state.start[place.clone()].copy_from_slice(&bytes[..place.len()]);
         }
-        state.backup.iter_mut().for_each(|backup| backup.write_at(bytes, offset));
+        state.backups().for_each(|backup| backup.write_at(bytes, offset));
         Ok(())
     }
 
@@ -63,7 +73,7 @@ impl TraceFile {
         state.leave_if_overwritten()?;
         state.file.set_len(bytes)?;
         state.bytes = bytes;
-        state.backup.iter_mut().for_each(|backup| backup.cut(bytes));
+        state.backups().for_each(|backup| backup.cut(bytes));
         state.start.truncate(bytes.min(COMPARED_BYTES as u64) as usize);
         Ok(())
     }
@@ -75,7 +85,9 @@ impl TraceFile {
             && state.leave_if_overwritten().is_ok()
             && let Ok(backup) = Backup::open(spool)
         {
-            state.backup = Some(backup);
+            let earlier =
+                state.backup.replace(backup).into_iter().chain(state.deleted_backup.take());
+            state.deleted_backup = earlier.max_by_key(|it| it.bytes);
         }
     }
 
@@ -91,6 +103,9 @@ impl TraceFile {
                 return;
             }
             state.backup.iter_mut().for_each(|backup| backup.catch_up(&state.file, state.bytes));
+            state
+                .deleted_backup
+                .take_if(|_| state.backup.as_ref().is_none_or(|it| !it.is_catching_up));
         }
     }
 
@@ -121,11 +136,18 @@ impl TraceFile {
 }
 
 impl State {
+    fn backups(&mut self) -> impl Iterator<Item = &mut Backup> {
+        self.backup.iter_mut().chain(&mut self.deleted_backup)
+    }
+
     fn leave_if_overwritten(&mut self) -> io::Result<()> {
         let has_grown = || self.file.metadata().is_ok_and(|it| it.len() > self.bytes);
         if self.is_regular && (has_grown() || !self.is_intact()) {
-            let (mut file, saved_bytes) = match &self.backup {
-                Some(backup) => (backup.file.try_clone()?, backup.bytes),
+            let is_longer =
+                |it: &mut Backup| self.backup.as_ref().is_none_or(|named| it.bytes > named.bytes);
+            let longest = self.deleted_backup.take_if(is_longer).or_else(|| self.backup.take());
+            let (mut file, saved_bytes) = match longest {
+                Some(backup) => (backup.file, backup.bytes),
                 None => (tempfile::tempfile()?, 0),
             };
             if self.is_intact() {
@@ -134,7 +156,7 @@ impl State {
             file.write_all_at(&self.start, 0)?;
             // Readers report a hole after the saved part as damage.
             file.set_len(self.bytes)?;
-            (self.file, self.backup) = (file, None);
+            (self.file, self.deleted_backup) = (file, None);
             self.was_overwritten = true;
         }
         Ok(())

@@ -18,7 +18,7 @@ pub use observe::Observer;
 
 use crate::catalog::{Catalog, Found};
 use crate::format::chunk::{HEADER_BYTES, Header};
-use crate::write::{closing, opening};
+use crate::write::closing;
 use crate::{Device, Ending, Process, Recording};
 use broker::Broker;
 use kernelscope_record::control::Field;
@@ -80,8 +80,7 @@ impl Collector {
         control.set(Field::SyncEach, recording.syncs_each_launch.into());
         control.set(Field::Stacks, recording.stacks as u64);
         let folder = Arc::new(folder);
-        let mut output =
-            Output::new(file, folder.spool().clone(), opening(recording), recording.max_size_bytes);
+        let mut output = Output::new(file, folder.spool().clone(), recording);
         if let Some(limit_bytes) = recording.max_size_bytes.filter(|_| recording.keeps_last) {
             output.keep_last(limit_bytes)?;
         }

@@ -6,7 +6,8 @@ use super::file::TraceFile;
 use super::ring::Ring;
 use crate::format::chunk::{self, Header};
 use crate::stacks::StackResolver;
-use crate::{Batch, Dictionary, Measurement, ProcessId, StackId};
+use crate::write::opening;
+use crate::{Batch, Dictionary, Measurement, ProcessId, Recording, StackId};
 use kernelscope_record::bulletin;
 use kernelscope_record::region::RegionReader;
 use kernelscope_record::spool::Spool;
@@ -54,13 +55,9 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(
-        file: File,
-        spool: Spool,
-        opening: Vec<u8>,
-        limit_bytes: Option<u64>,
-    ) -> Self {
-        let limit_bytes = limit_bytes.unwrap_or(u64::MAX);
+    pub(super) fn new(file: File, spool: Spool, recording: &Recording) -> Self {
+        let (opening, limit_bytes) =
+            (opening(recording), recording.max_size_bytes.unwrap_or(u64::MAX));
         let counts_bytes = (limit_bytes / 4).min(MAX_COUNTS_BYTES);
         Self {
             file: TraceFile::new(file, &spool),
@@ -73,7 +70,7 @@ impl Output {
             counts_bytes,
             reasons_bytes: REASONS_BYTES,
             stacks_bytes: limit_bytes / 2,
-            resolver: StackResolver::default(),
+            resolver: StackResolver::new(recording.start_unix_ns),
             has_cut_samples: false,
             counts: None,
             ring: None,
@@ -117,6 +114,11 @@ impl Output {
                 debug_assert!(added.is_some(), "the encoder's own chunk must decode");
             }
         }
+    }
+
+    /// A number that changes when a rotating trace drops stacks that a running process may use again.
+    pub(super) fn stack_losses(&self) -> u64 {
+        self.ring.as_ref().map_or(0, |ring| ring.stack_losses)
     }
 
     /// Looks up the symbols of stacks, and queues the stacks, before the first chunk of events that refers to them.

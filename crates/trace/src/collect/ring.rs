@@ -61,6 +61,8 @@ pub(super) struct Ring {
     has_cut_samples: bool,
     /// Chunks of stacks that were in a discarded stretch, and must be stored again.
     displaced_stacks: Vec<Vec<u8>>,
+    /// How many chunks of stacks that were still needed found no room.
+    pub(super) stack_losses: u64,
     /// The regions that exist, by number.
     regions: FxHashMap<u64, RegionReader>,
     decoder: Decoder,
@@ -85,6 +87,7 @@ impl Ring {
             is_saved: true,
             has_cut_samples: false,
             displaced_stacks: Vec::new(),
+            stack_losses: 0,
             regions: FxHashMap::default(),
             decoder: Decoder::default(),
             scratch: Batch::default(),
@@ -121,7 +124,10 @@ impl Ring {
         match header.kind {
             chunk::MISSING => return self.store_reason(file, chunk),
             chunk::COUNTERS | chunk::READINGS if !fits => return self.cut_samples(file),
-            chunk::STACKS if !self.has_room_for_stacks(chunk, self.room_bytes()) => return Ok(()),
+            chunk::STACKS if !self.has_room_for_stacks(chunk, self.room_bytes() / 2) => {
+                self.stack_losses += 1;
+                return Ok(());
+            }
             _ if !fits => {
                 let mut contents = Contents::default();
                 contents.add(&header, chunk, self.over_ns(&header, chunk));
@@ -153,10 +159,10 @@ impl Ring {
         Ok(())
     }
 
-    /// Whether the stacks would take at most a third of `bytes`, so that storing them again always ends.
+    /// Whether the stored stacks and `chunk` fit in `bytes`.
     fn has_room_for_stacks(&self, chunk: &[u8], bytes: u64) -> bool {
         let stored = self.stretches.iter().flat_map(|(_, contents)| &contents.stacks);
-        (chunk.len() + stored.map(Vec::len).sum::<usize>()) as u64 <= bytes / 3
+        (chunk.len() + stored.map(Vec::len).sum::<usize>()) as u64 <= bytes
     }
 
     /// The discarded stacks of the processes that are running, or that still have events in the trace.
@@ -166,8 +172,11 @@ impl Ring {
             let process = Header::parse(chunk).and_then(|header| header.process);
             let is_needed = self.regions.values().any(|region| Some(region.process()) == process)
                 || self.stretches.iter().any(|(_, contents)| contents.processes.contains(&process));
-            // On a full disk, the file stays smaller than its limit.
-            is_needed && self.has_room_for_stacks(chunk, self.file_bytes)
+            // Old stacks get less room than new ones, and so make way for them. On a full disk, the file stays
+            // smaller than its limit.
+            let has_room = self.has_room_for_stacks(chunk, self.file_bytes / 4);
+            self.stack_losses += u64::from(is_needed && !has_room);
+            is_needed && has_room
         });
         chunks
     }

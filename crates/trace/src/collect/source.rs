@@ -25,6 +25,8 @@ pub(super) struct Source {
     encoder: Encoder,
     /// The stacks that have been given to the output.
     stored_stacks: FxHashSet<StackId>,
+    /// The output's [`stack_losses`](Output::stack_losses) when `stored_stacks` was last emptied.
+    stack_losses: u64,
     /// What the chunk being encoded will have stored, by region.
     progress: BTreeMap<u64, Progress>,
 }
@@ -69,6 +71,7 @@ impl Source {
             regions: Vec::new(),
             encoder,
             stored_stacks: FxHashSet::default(),
+            stack_losses: 0,
             progress: BTreeMap::new(),
         }
     }
@@ -159,6 +162,9 @@ impl Source {
 
     fn finish_chunk(&mut self, dictionary: &Dictionary, output: &mut Output) {
         let progress = Vec::from_iter(std::mem::take(&mut self.progress).into_values());
+        if std::mem::replace(&mut self.stack_losses, output.stack_losses()) != self.stack_losses {
+            self.stored_stacks.clear();
+        }
         let mut stacks = Vec::from_iter(
             self.encoder.stacks(dictionary).filter(|&id| self.stored_stacks.insert(id)),
         );

@@ -78,6 +78,7 @@ enum Body {
 #[derive(Clone)]
 pub struct Trace {
     path: PathBuf,
+    backup: Option<PathBuf>,
     source: SharedSource,
     recording: Option<Recording>,
     ending: Ending,
@@ -124,7 +125,8 @@ impl Trace {
             let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
             drop(file.unlock());
             let leftovers = Leftovers::copy(crate::spool_of(&file, &real));
-            Self::load(path, Box::new(TraceFile::new(file, real)?), leftovers, live)
+            let trace = Self::load(path, Box::new(TraceFile::new(file, real)?), leftovers, live)?;
+            Ok(Self { backup: Some(source).filter(|source| source != path), ..trace })
         };
         open().map_err(|problem| Error { path: path.into(), problem })
     }
@@ -153,6 +155,7 @@ impl Trace {
         let discarded = layout.and_then(|it| it.discarded);
         let mut trace = Self {
             path: path.into(),
+            backup: None,
             source: SharedSource::new(source),
             recording: None,
             ending: Ending::default(),
@@ -170,8 +173,8 @@ impl Trace {
         for (header, offset) in index.chunks {
             starts += u32::from(header.kind == chunk::START);
             match header.kind {
-                // Two devices can lack their samples for the same reason.
-                chunk::MISSING if starts <= 1 && seen.contains(&header) => {}
+                // Two devices can lack their samples for the same reason, and a rotating trace can repeat stacks.
+                chunk::MISSING | chunk::STACKS if starts <= 1 && seen.contains(&header) => {}
                 // A file holds one recording, and each chunk only once.
                 _ if starts > 1 || !seen.insert(header) => {
                     trace.condition.damaged_bytes +=
@@ -277,7 +280,8 @@ impl Trace {
                 self.chunks.push((header, Body::Copied(bytes, doubles)));
             }
         }
-        Arc::make_mut(&mut self.stacks).add_missing(&leftovers.dictionaries);
+        let start_unix_ns = self.recording.as_ref().map_or(0, |it| it.start_unix_ns);
+        Arc::make_mut(&mut self.stacks).add_missing(&leftovers.dictionaries, start_unix_ns);
         self.ending = leftovers.ending;
         self.condition.damaged_regions = leftovers.damaged_regions;
         self.condition.merged_regions = true;
@@ -287,6 +291,11 @@ impl Trace {
     /// The path that the trace was opened by.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The backup that is read, because the file at the [path](Self::path) was deleted or overwritten.
+    pub fn backup(&self) -> Option<&Path> {
+        self.backup.as_deref()
     }
 
     /// How the recording began, unless that part is damaged.

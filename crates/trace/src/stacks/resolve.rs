@@ -9,6 +9,7 @@ use kernelscope_record::{CodeId, ProcessId, StackId};
 use kernelscope_symbols::{Frame, ObjectFile, Owner, Symbolizer, torch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, UNIX_EPOCH};
 
 /// A stack's definition in a region.
 struct RawStack {
@@ -46,8 +47,12 @@ impl RawStack {
 
 impl Stacks {
     /// Adds the stacks that processes have defined in their regions, and that the launcher has not stored.
-    pub(crate) fn add_missing(&mut self, dictionaries: &[(ProcessId, Dictionary)]) {
-        let mut resolver = StackResolver::default();
+    pub(crate) fn add_missing(
+        &mut self,
+        dictionaries: &[(ProcessId, Dictionary)],
+        start_unix_ns: u64,
+    ) {
+        let mut resolver = StackResolver::new(start_unix_ns);
         for &(process, ref dictionary) in dictionaries {
             let is_missing = |&id: &StackId| self.find(Some(process), id).is_none();
             let missing = BTreeSet::from_iter(dictionary.called_stacks().filter(is_missing));
@@ -59,10 +64,15 @@ impl Stacks {
 }
 
 /// Makes chunks of stacks, for any number of processes.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct StackResolver(Symbolizer);
 
 impl StackResolver {
+    /// A resolver for the recording that started at this time.
+    pub(crate) fn new(start_unix_ns: u64) -> Self {
+        Self(Symbolizer::since(UNIX_EPOCH + Duration::from_nanos(start_unix_ns)))
+    }
+
     /// The chunks that define `ids`, of a process whose regions define `dictionary`.
     pub(crate) fn chunks(
         &mut self,

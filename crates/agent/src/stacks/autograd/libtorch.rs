@@ -4,10 +4,11 @@ use super::hooks;
 use super::node::{NodeId, NodeReader};
 use crate::sys::guard::quietly;
 use crate::sys::library::Library;
+use crate::sys::load_counts::LoadCounts;
 use crate::sys::objects;
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The library that has autograd, in GPU builds too.
 pub(super) const FILE_NAME: &[u8] = b"libtorch_cpu.so";
@@ -34,7 +35,11 @@ impl Libtorch {
 
     /// Looks through the loaded objects, since Python opens PyTorch without making its symbols global.
     pub(super) fn find() -> Option<&'static Self> {
-        if IS_SEEN.load(Ordering::Relaxed) {
+        static LOADS_WHEN_SEARCHED: AtomicU32 = AtomicU32::new(0);
+        let loads = LoadCounts::now().loads;
+        if IS_SEEN.load(Ordering::Relaxed)
+            || LOADS_WHEN_SEARCHED.swap(loads, Ordering::Relaxed) == loads
+        {
             return None;
         }
         let mut path = None;

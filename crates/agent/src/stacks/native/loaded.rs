@@ -5,6 +5,7 @@ use super::identity;
 use super::processor::ends_with_call;
 use super::rule::{Rule, Tables};
 use crate::stacks::frame::ObjectFile;
+use crate::sys::load_counts::LoadCounts;
 use crate::sys::objects;
 use kernelscope_record::stack::Cut;
 use rustc_hash::FxHashMap;
@@ -71,7 +72,7 @@ pub(super) struct LoadedCode {
 impl LoadedCode {
     /// Makes the tables true for the present, and returns how many objects the process has unloaded.
     pub(super) fn refresh(&mut self) -> u64 {
-        if objects::unloads() != self.unloads || self.loads == 0 {
+        if LoadCounts::now().unloads != self.unloads as u32 || self.loads == 0 {
             self.forget_unloaded();
         }
         if self.places.len() >= MOST_PLACES {

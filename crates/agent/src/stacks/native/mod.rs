@@ -16,7 +16,7 @@ pub(super) use processor::Registers;
 use super::frame::{Frames, NativeFrame};
 use crate::sys::fork::Held;
 use crate::sys::guard::{lock, quietly};
-use crate::sys::objects::unloads;
+use crate::sys::load_counts::LoadCounts;
 use bounds::ThreadStack;
 use loaded::LoadedCode;
 use memo::Memo;
@@ -41,7 +41,11 @@ impl Unwinder {
     #[inline(always)]
     pub(super) fn fingerprint(&mut self, at: Registers) -> u64 {
         // `black_box` prevents a tail call, which would overwrite the frame that `at` describes.
-        std::hint::black_box(self.memo.find(at, unloads).unwrap_or_else(|| self.remember(at)))
+        std::hint::black_box(
+            self.memo
+                .find(at, || LoadCounts::now().unloads.into())
+                .unwrap_or_else(|| self.remember(at)),
+        )
     }
 
     /// The frames, without the agent's innermost ones.

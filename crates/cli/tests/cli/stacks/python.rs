@@ -61,6 +61,7 @@ fn scene() -> Scene {
         "embed.c" = "embed.c",
         "frames.py" = "frames.py",
         "gpu.py" = "gpu.py",
+        "loader_lock.py" = "loader_lock.py",
         "modules.py" = "modules.py",
         "refuse_reads.py" = "refuse_reads.py",
         "shutdown.py" = "shutdown.py",
@@ -293,5 +294,25 @@ fn an_unknown_python_gives_native_frames_and_says_so() {
             allocation.functions(|frame| frame.owner == Owner::User).contains(&"main"),
             "{library}"
         );
+    }
+}
+
+#[test]
+fn a_call_with_the_gil_does_not_need_the_dynamic_linkers_lock() {
+    assert_eq!(Recorded::of("3.12", &[], &["loader_lock.py"]).allocations[&UNCHECKED].len(), 11);
+}
+
+#[test]
+fn a_script_that_was_edited_during_the_run_shows_no_source() {
+    for (edit, is_shown) in
+        [("", true), ("time.sleep(0.05); open(__file__, 'a').write('#')", false)]
+    {
+        let scene = scene();
+        let script = format!("import time\n{edit}\nimport gpu\ngpu.allocate(*gpu.arguments(1))\n");
+        fs::write(scene.path("edited.py"), script).unwrap();
+        let recorded = Recorded::run(&scene, &[], &python("3.12", &["edited.py"]));
+        let frames = &recorded.allocations[&UNCHECKED][0].frames;
+        let site = frames.iter().find(|frame| frame.owner == Owner::User).unwrap();
+        assert_eq!((site.line, site.source_hash.is_some()), (Some(4), is_shown));
     }
 }

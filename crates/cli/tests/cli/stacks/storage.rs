@@ -14,6 +14,7 @@ cases! {
     none on null => no_stacks_are_taken_on_request();
     live_and_killed on null => stacks_are_read_from_the_regions();
     rotated on null => stacks_outlast_the_events_that_they_were_stored_with();
+    crowded on null => late_stacks_displace_early_ones();
     limited on null => stacks_leave_room_for_events();
     endless on null => memory_is_flat_under_ever_new_stacks();
     operations on null => a_launch_has_the_innermost_operation();
@@ -74,6 +75,13 @@ fn stacks_outlast_the_events_that_they_were_stored_with(scene: &Scene) {
     let found = kernels_by_caller(scene);
     assert!(found.keys().eq(pairs(0).keys()) && found.values().sum::<u64>() < 100_000, "{found:?}");
     assert!(scene.path(TRACE).metadata().unwrap().len() <= 64_000);
+}
+
+fn late_stacks_displace_early_ones(scene: &Scene) {
+    let options = ["--max-size", "64kB", "--keep", "last"];
+    start(scene, &options, &["novel 8000", "pair 200000"]).finish().expect_status(0);
+    let found = kernels_by_caller(scene);
+    assert!(found.keys().eq(pairs(0).keys()) && !scene.report().warns("damaged"), "{found:?}");
 }
 
 fn stacks_leave_room_for_events(scene: &Scene) {

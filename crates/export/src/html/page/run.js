@@ -8,7 +8,8 @@ import { ABSENT, bytes, count, counted, duration, figure, significant } from "./
 /** @import { Device, Recording } from "./types" */
 
 export const programName =
-  elided([...new Set(report.recordings.flatMap((it) => it.program ?? []))].join(", "), 80) || "Unknown program";
+  elided([...new Set(report.recordings.flatMap((it) => it.script ?? it.program ?? []))].join(", "), 80) ||
+  "Unknown program";
 
 /** @param {Recording} it */
 function endingOf({ exit_code: code, signal }) {

@@ -117,14 +117,22 @@ function largestCard(open) {
   );
 }
 
+/** @param {import("./types").Site} [site] */
+function siteLine(site) {
+  const place = site?.file && [site.file, site.line].filter(Boolean).join(":");
+  const text = [place, site?.function].filter(Boolean).join(" in ");
+  return text !== "" && el("p", {}, el("b", {}, "At "), text);
+}
+
 function findingsCard() {
-  const items = report.findings.map(({ id, message, remedy, saving_at_most_ns: ns }) => {
+  const items = report.findings.map(({ id, message, remedy, saving_at_most_ns: ns, site }) => {
     const share = ns !== undefined && report.wall_ns ? ` (${percent(ns / report.wall_ns)})` : "";
     return el(
       "article",
       { class: "finding" },
       el("h4", {}, capitalised(words(id)), ns !== undefined && el("small", {}, `saves up to ${duration(ns)}${share}`)),
       el("p", {}, message),
+      siteLine(site),
       el("p", { class: "remedy" }, el("b", {}, "Fix "), remedy),
     );
   });
@@ -132,11 +140,12 @@ function findingsCard() {
 }
 
 function troubleAlerts() {
-  const refusals = report.errors.map(({ call, code, count: times, detail }) =>
+  const refusals = report.errors.map(({ call, code, count: times, detail, site }) =>
     el(
       "div",
       { class: "alert bad refusal" },
       el("h3", {}, "Refused", el("small", {}, `${call} gave ${code}${times > 1 ? `, ${count(times)} times` : ""}`)),
+      siteLine(site),
       detail && el("pre", { tabindex: "0" }, detail),
     ),
   );

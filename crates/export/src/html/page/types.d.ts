@@ -132,6 +132,7 @@ export interface Device {
 export interface Recording {
   path: string;
   program?: string;
+  script?: string;
   host?: string;
   rank?: number;
   exit_code?: number;
@@ -190,11 +191,17 @@ export interface Report {
   recordings: Recording[];
   devices: Device[];
   memory?: { transfers: Transfers[]; allocations?: Allocated & { by_segment: Allocated[] } };
-  errors: { call: string; code: string; count: number; detail: string }[];
+  errors: { call: string; code: string; count: number; detail: string; site?: Site }[];
   warnings: { id: string; message: string }[];
-  findings: { id: string; message: string; remedy: string; saving_at_most_ns?: number }[];
+  findings: { id: string; message: string; remedy: string; saving_at_most_ns?: number; site?: Site }[];
   diagnoses: Diagnosis[];
   diagnoses_omitted: number;
+}
+
+export interface Site {
+  file?: string;
+  line?: number;
+  function?: string;
 }
 
 export interface Lane {
