@@ -71,7 +71,6 @@ pub(crate) fn workload(line: &str) -> Vec<OsString> {
     [program(name).into()].into_iter().chain(arguments.split(' ').map(OsString::from)).collect()
 }
 
-/// What a command that must succeed prints.
 /// Runs a command, and returns the milliseconds that it took.
 pub(crate) fn run_ms(command: &mut Command) -> f64 {
     let began = Instant::now();
@@ -79,6 +78,7 @@ pub(crate) fn run_ms(command: &mut Command) -> f64 {
     began.elapsed().as_secs_f64() * 1e3
 }
 
+/// What a command that must succeed prints.
 pub(crate) fn json(command: &mut Command) -> Value {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", output.status);
