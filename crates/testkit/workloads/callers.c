@@ -38,7 +38,8 @@ static void operations(void) {
 static long resident_kib(void) {
     long pages;
     FILE *file = fopen("/proc/self/statm", "r");
-    REQUIRE(fscanf(file, "%*d %ld", &pages) == 1 && !fclose(file));
+    REQUIRE(file && fscanf(file, "%*d %ld", &pages) == 1);
+    fclose(file);
     return pages * (sysconf(_SC_PAGESIZE) / 1024);
 }
 
