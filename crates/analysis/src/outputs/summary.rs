@@ -50,7 +50,7 @@ pub fn summarize_part(
         page_fault_ns: 0,
     };
     rows.finish(&mut draft);
-    let mut passes = Vec::from_iter(passes.readers.into_iter().chain(passes.observers));
+    let mut passes = Vec::from_iter(passes.observers.into_iter().chain(passes.readers));
     passes.iter_mut().try_for_each(|pass| pass.finish(&mut draft))?;
     passes.into_iter().try_for_each(|pass| pass.conclude(&mut draft))?;
     Ok(publish(draft, edges))

@@ -38,7 +38,7 @@ pub(crate) struct Passes {
     pub(crate) observers: Vec<Box<dyn Pass>>,
 }
 
-/// Every pass. Their order does not matter.
+/// Every pass. The order within each list does not matter.
 pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passes {
     let window = scope.window.as_ref();
     let mut readers: Vec<Box<dyn Pass>> = vec![
@@ -70,7 +70,8 @@ pub(crate) trait Pass: Send {
     /// Promises that `observe` will get no command or call that starts before the watermark.
     fn advance(&mut self, _watermark: WallNs) {}
 
-    /// Adds the pass's figures. The draft has its rows and devices, but no other pass's figures.
+    /// Adds the pass's figures. The draft has its rows and devices. The observers finish first, so a reader can use
+    /// their figures too.
     fn finish(&mut self, _draft: &mut Draft<'_>) -> Result<(), Error> {
         Ok(())
     }

@@ -151,6 +151,14 @@ impl<'a> Arguments<'a> {
             .copied()
     }
 
+    /// The address of the variable that a successful call has found.
+    pub(super) fn found_variable(self) -> Option<u64> {
+        // SAFETY: the role says which call this is. Its first parameter is null, or points to the address.
+        (self.of.role == Role::FindVariable && self.code() == 0)
+            .then(|| unsafe { self.parameters::<*const CUdeviceptr>()?.as_ref() })?
+            .copied()
+    }
+
     /// Whether the call makes a graph that kernels can launch.
     pub(super) fn makes_device_graph(self) -> bool {
         // SAFETY: the name says which call this is.

@@ -83,6 +83,8 @@ pub(super) enum Role {
     Block(BlockCall),
     /// The runtime does this for each `__managed__` variable, before its first use.
     FindManagedVariable,
+    /// It gives the address of a module's variable. CUDA 12's runtime finds `__managed__` variables this way.
+    FindVariable,
     Compile,
     /// It unloads a module, whose kernels' handles and names can then be used again.
     Unload,
@@ -100,6 +102,7 @@ const fn memory(kind: Kind, is_stream_ordered: bool) -> Role {
 /// The first row with a word in a driver call's name gives the call's role.
 const ROLES: &[(&[&str], Option<Role>)] = &[
     (&["LibraryGetManaged"], Some(Role::FindManagedVariable)),
+    (&["ModuleGetGlobal"], Some(Role::FindVariable)),
     (&["Node", "Get", "Occupancy", "Attribute", "BinaryFree", "NN", "D3D"], None),
     (&["GraphLaunch"], Some(Role::Graph)),
     (&["LaunchHostFunc", "StreamAddCallback"], Some(Role::HostFunction)),
@@ -359,6 +362,7 @@ mod tests {
             ("cuModuleLoadFatBinary", Some(Role::Compile)),
             ("cuMemcpy2DAsync_v2", Some(Role::Copy(Kind::Other, Blocking::IfSlow))),
             ("cuDevicePrimaryCtxReset_v2", Some(Role::DestroyContext)),
+            ("cuModuleGetGlobal_v2", Some(Role::FindVariable)),
             ("cuCtxResetPersistingL2Cache", None),
             ("cuGreenCtxDestroy", None),
             ("cuMemGetAllocationGranularity", None),

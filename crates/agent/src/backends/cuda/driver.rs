@@ -163,12 +163,22 @@ impl Driver {
     /// Whether a copy to this address can make an asynchronous call wait: the driver does not know the
     /// memory, so it is pageable, or the memory is managed.
     pub(super) fn is_pageable(&self, address: u64) -> bool {
+        let (memory_type, is_managed) = self.memory_at(address);
+        memory_type == 0 || is_managed
+    }
+
+    pub(super) fn is_managed(&self, address: u64) -> bool {
+        self.memory_at(address).1
+    }
+
+    /// The memory's type, which is zero for memory that the driver does not know, and whether the memory is managed.
+    fn memory_at(&self, address: u64) -> (u32, bool) {
         let (mut memory_type, mut is_managed) = (0, 0);
         let attributes = [POINTER_ATTRIBUTE_MEMORY_TYPE, POINTER_ATTRIBUTE_IS_MANAGED];
         let mut outputs = [&raw mut memory_type, &raw mut is_managed];
         // SAFETY: each attribute's output has its size. Unlike the call for one attribute, this is no error for any address.
         unsafe { (self.pointer_attributes)(2, attributes.as_ptr(), outputs.as_mut_ptr(), address) };
-        memory_type == 0 || is_managed != 0
+        (memory_type, is_managed != 0)
     }
 
     /// The result of `cuStreamQuery`. The query does not disturb a capture on another stream.

@@ -144,7 +144,7 @@ fn must_pad(tracker: &mut Tracker, place: Place) -> bool {
 
 pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let role = call.of.role;
-    if matches!(role, Role::Query(_) | Role::DestroyEvent) {
+    if matches!(role, Role::Query(_) | Role::DestroyEvent | Role::FindVariable) {
         return thread.begin_ns.set(now_ns());
     }
     let runtime_call = thread.runtime_call.get().filter(|_| !role.has_own_name());
@@ -154,6 +154,8 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     match role {
         Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
         Role::FindManagedVariable => cuda.collect_managed_memory(),
+        // A record can name the new context's device before any other call does.
+        Role::CreateContext => _ = cuda.driver.gpus(),
         Role::InstantiateGraph if call.makes_device_graph() => super::note_device_launches(),
         Role::HostFunction => queue_flush(cuda, call, place),
         _ if role.is_command() && recorder::syncs_each_launch() => {
@@ -220,6 +222,12 @@ fn queue_flush(cuda: &Cuda, call: Arguments<'_>, place: Place) {
 pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     let (role, code, span) = (call.of.role, call.code(), [thread.begin_ns.get(), now_ns()]);
     if code == NOT_READY && matches!(role, Role::Query(_)) {
+        return;
+    }
+    if role == Role::FindVariable {
+        if call.found_variable().is_some_and(|address| cuda.driver.is_managed(address)) {
+            cuda.collect_managed_memory();
+        }
         return;
     }
     let outcome = match code {

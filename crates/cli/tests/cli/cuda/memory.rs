@@ -159,6 +159,11 @@ fn a_kernel_has_its_page_faults(run: &Run) {
     assert!(3 * number(touch, "page_fault_ns") > number(touch, "total_ns"), "{touch}");
     assert!(report.row("kernel", "tick")["page_fault_ns"].as_u64() <= Some(0));
     assert!(run.summary().contains("page faults on managed memory were being served"));
+    // The kernel's line already has the migrations that served its faults.
+    let migrations = report.of_kind("migrate");
+    let outside_kernels =
+        migrations.iter().map(|it| number(it, "total_ns") - it["page_fault_ns"].as_u64().unwrap_or(0));
+    assert_eq!(number(&report.json["stacks"]["without_site"], "device_ns"), outside_kernels.sum::<u64>());
 }
 
 #[test]
