@@ -222,7 +222,7 @@ if __name__ == "__main__":
         "proton": proton,
         "triton": triton_kernel,
         "jax": jax_loop,
-    "jax-layers": jax_layers,
+        "jax-layers": jax_layers,
         "workers": workers,
         "after-opencl": after_opencl,
         "hang": hang,

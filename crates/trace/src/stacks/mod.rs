@@ -4,6 +4,7 @@ mod chunk;
 mod resolve;
 
 pub(crate) use chunk::StackChunks;
+#[cfg(target_os = "linux")]
 pub(crate) use resolve::StackResolver;
 
 use kernelscope_record::stack::Cut;
