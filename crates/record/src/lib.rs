@@ -25,6 +25,7 @@ mod mapping;
 #[cfg(unix)]
 pub mod maps;
 mod meaning;
+mod prefetch;
 #[cfg(target_os = "linux")]
 pub mod process_stat;
 pub mod range_name;
@@ -42,4 +43,5 @@ pub use ids::{BufferId, CodeId, DeviceId, EventId, NameId, ProcessId, QueueId, S
 pub use kind::Kind;
 pub use loss::{Loss, UntimedCause};
 pub use meaning::{Abilities, CallRole, TimeBase};
+pub use prefetch::prefetch_for_writing;
 pub use status::{DeviceTimes, State, Status};

@@ -1,7 +1,7 @@
 //! A map for ids that are inserted and removed nearly in order, as the ids of calls are. A tree would move its large
 //! values at every launch.
 
-use kernelscope_record::EventId;
+use kernelscope_record::{EventId, prefetch_for_writing};
 use std::collections::VecDeque;
 
 pub(super) struct ById<T> {
@@ -16,12 +16,19 @@ impl<T> Default for ById<T> {
 }
 
 impl<T> ById<T> {
-    #[inline]
+    #[inline(always)]
     fn position(&self, id: EventId) -> Result<usize, usize> {
-        match (self.places.front(), self.places.back()) {
-            (_, Some(last)) if last.0 == id => Ok(self.places.len() - 1),
-            (_, Some(last)) if last.0 < id => Err(self.places.len()),
-            (Some(first), _) if first.0 == id => Ok(0),
+        match self.places.back() {
+            Some(last) if last.0 == id => Ok(self.places.len() - 1),
+            Some(last) if last.0 > id => self.search(id),
+            _ => Err(self.places.len()),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, id: EventId) -> Result<usize, usize> {
+        match self.places.front() {
+            Some(first) if first.0 == id => Ok(0),
             _ => self.places.binary_search_by_key(&id, |place| place.0),
         }
     }
@@ -42,7 +49,10 @@ impl<T> ById<T> {
         match self.position(id) {
             Ok(position) => self.places[position].1 = Some(value),
             Err(position) if position == self.places.len() => {
-                self.places.push_back((id, Some(value)))
+                self.places.push_back((id, Some(value)));
+                // The thread that removes values has used this memory last.
+                let next = self.places.back().map(|last| std::ptr::from_ref(last).wrapping_add(1));
+                next.into_iter().for_each(prefetch_for_writing);
             }
             Err(position) => self.places.insert(position, (id, Some(value))),
         }

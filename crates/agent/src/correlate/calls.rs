@@ -252,7 +252,7 @@ impl<B: Batched> Calls<B> {
 
     /// Opens the record of a call, on the call's thread. The several driver calls that one runtime call can
     /// make share an id, and so a record.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(
         &mut self,
         record: Record<'_>,
@@ -290,7 +290,7 @@ impl<B: Batched> Calls<B> {
     }
 
     /// Notes that a call has returned, with the outcome that it had.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn close(&mut self, id: EventId, at: Moment, outcome: Outcome) {
         let Some(call) = self.calls.get_mut(id).filter(|it| it.returned.is_none()) else { return };
         call.returned = Some(at);
@@ -320,7 +320,9 @@ impl<B: Batched> Calls<B> {
             }
         };
         let has_early = !call.early.is_empty();
-        call.add_early_effects();
+        if has_early {
+            call.add_early_effects();
+        }
         // The call must stay known, so that the records which repeat it can be skipped.
         let has_repeats = call.expected == Expected::Repeats && outcome == Outcome::Accepted;
         match awaits_records && !(has_early && call.expected == Expected::Kernel) || has_repeats {

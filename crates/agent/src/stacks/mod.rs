@@ -6,6 +6,7 @@
 mod autograd;
 mod frame;
 mod intern;
+mod known;
 mod native;
 mod python;
 
@@ -18,15 +19,12 @@ use frame::Frames;
 use intern::Labels;
 use kernelscope_record::stack::StackMode;
 use kernelscope_record::{NameId, StackId};
+use known::Known;
 use native::{Registers, Unwinder};
-use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-/// How many stacks a thread remembers. A thread that forgets a stack describes it again.
-const MOST_KNOWN: usize = 1 << 15;
 
 /// What decides a call's name.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
@@ -48,7 +46,8 @@ struct Readers {
     unwinder: Unwinder,
     python: python::Reader,
     autograd: Autograd,
-    known: FxHashMap<Key, Taken>,
+    /// A thread that forgets a stack describes it again.
+    known: Known<Key, Taken>,
 }
 
 thread_local! {
@@ -118,7 +117,7 @@ impl Readers {
             labels: Labels { is_backward, forward, operation: ranges::operation() },
         };
         let taken = match self.known.get(&key) {
-            Some(&known) => known,
+            Some(known) => known,
             None => self.define(mode, key, at),
         };
         taken.stack.inspect(|&stack| self.autograd.note(stack));
@@ -138,10 +137,8 @@ impl Readers {
                 .call
                 .zip(stack)
                 .and_then(|(call, stack)| recorder::stacks::call_from(call, stack));
-            if self.known.len() >= MOST_KNOWN {
-                self.known.clear();
-            }
-            *self.known.entry(key).or_insert(Taken { name, stack })
+            self.known.insert(key, Taken { name, stack });
+            Taken { name, stack }
         });
         Recorder::with(|it| it.count_own_work(it.now_ns() - begin_ns));
         taken

@@ -27,23 +27,34 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
 
 /// Runs work that makes system calls, without changing `errno` or acting on `pthread_cancel`.
 pub(crate) fn quietly<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore {
-        errno: c_int,
-        cancel_state: c_int,
-    }
-    impl Drop for Restore {
+    struct CancelState(c_int);
+    impl Drop for CancelState {
         fn drop(&mut self) {
-            // SAFETY: both are the calling thread's own state.
-            unsafe {
-                pthread_setcancelstate(self.cancel_state, &mut self.cancel_state);
-                *libc::__errno_location() = self.errno;
-            }
+            // SAFETY: this is the calling thread's own state.
+            unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+        }
+    }
+    keeping_errno(|| {
+        let mut previous = CancelState(0);
+        // SAFETY: as above.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous.0) };
+        work()
+    })
+}
+
+/// Runs work that may lock or allocate, but has no cancellation point, without changing `errno`.
+#[inline(always)]
+pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    struct Errno(*mut c_int, c_int);
+    impl Drop for Errno {
+        #[inline(always)]
+        fn drop(&mut self) {
+            // SAFETY: this is the calling thread's own variable.
+            unsafe { *self.0 = self.1 };
         }
     }
     // SAFETY: as above.
-    let mut restore = Restore { errno: unsafe { *libc::__errno_location() }, cancel_state: 0 };
-    // SAFETY: as above.
-    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut restore.cancel_state) };
+    let _previous = unsafe { Errno(libc::__errno_location(), *libc::__errno_location()) };
     work()
 }
 

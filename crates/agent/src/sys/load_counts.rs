@@ -18,7 +18,7 @@ pub(crate) struct LoadCounts {
     pub(crate) unloads: u32,
 }
 
-/// The addresses of the words that may hold one count. Zero is no address.
+/// The addresses of the words that may hold one count. A zero ends the list.
 struct Watched([AtomicUsize; 6]);
 
 static LOADS: Watched = Watched([const { AtomicUsize::new(0) }; 6]);
@@ -33,10 +33,14 @@ fn word(address: usize) -> u32 {
 }
 
 impl Watched {
-    #[inline]
+    #[inline(always)]
+    fn addresses(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|it| it.load(Acquire)).take_while(|&it| it != 0)
+    }
+
+    #[inline(always)]
     fn all_hold(&self, count: u32) -> bool {
-        let addresses = self.0.iter().map(|it| it.load(Acquire)).filter(|&it| it != 0);
-        addresses.map(|it| word(it) == count).reduce(|all, holds| all & holds) == Some(true)
+        self.addresses().try_fold(false, |_, it| (word(it) == count).then_some(true)) == Some(true)
     }
 
     fn find(&self, state: Range<usize>, count: u32) {
@@ -47,9 +51,11 @@ impl Watched {
         }
     }
 
+    /// A copy of an address that is kept replaces each other address, since a reader could miss one that moved.
     fn keep_those_with(&self, count: u32) {
+        let kept = self.addresses().find(|&it| word(it) == count).unwrap_or(0);
         let differs = |it: &&AtomicUsize| it.load(Acquire) != 0 && word(it.load(Acquire)) != count;
-        self.0.iter().filter(differs).for_each(|it| it.store(0, Release));
+        self.0.iter().filter(differs).for_each(|it| it.store(kept, Release));
     }
 }
 

@@ -208,14 +208,9 @@ fn write_tail(tail: &[AtomicU64], waits: &[u64], attributes: &[u8]) {
 /// Prefetches a record's cache lines for writing. The launcher's core read them last, and a store
 /// that must first regain ownership of them delays the next lock that the driver takes.
 #[inline(always)]
-#[allow(unsafe_code, unused_variables)]
 fn prefetch(words: &[AtomicU64]) {
-    #[cfg(target_arch = "x86_64")]
     if let Some(record) = words.first_chunk::<{ word::COUNT }>() {
-        // SAFETY: a prefetch changes nothing, and processors that lack this instruction ignore it.
-        unsafe {
-            std::arch::asm!("prefetchw [{0}]", "prefetchw [{0} + 64]", in(reg) record, options(nostack, readonly, preserves_flags));
-        }
+        crate::prefetch_for_writing(record);
     }
 }
 

@@ -13,6 +13,8 @@ const STREAM_NON_BLOCKING: u32 = 1;
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
     pub(super) of: &'static CallType,
+    /// A copy of the type's role, which the compiler can follow.
+    pub(super) role: Role,
     pub(super) data: &'a CUpti_CallbackData,
 }
 
@@ -32,6 +34,7 @@ impl<'a> SymbolName<'a> {
 }
 
 /// A launch's size in threads, from its size in blocks and the size of a block.
+#[inline(always)]
 pub(super) fn work_size(grid: [u32; 3], block: [u32; 3]) -> WorkSize {
     let block = block.map(|it| it as usize);
     let threads: [usize; 3] = std::array::from_fn(|axis| grid[axis] as usize * block[axis]);
@@ -43,7 +46,15 @@ impl<'a> Arguments<'a> {
     /// # Safety
     /// `data` must be what CUPTI has passed for a call of this type, to a callback that is still running.
     pub(super) unsafe fn new(of: &'static CallType, data: &'a CUpti_CallbackData) -> Self {
-        Self { of, data }
+        Self { of, role: of.role, data }
+    }
+
+    /// The same call if it launches a kernel, with a role that the compiler knows. Code that is inlined for the
+    /// result has no branches for other roles.
+    #[inline(always)]
+    pub(super) fn as_launch(self) -> Option<Self> {
+        let Role::Kernel(shape) = self.role else { return None };
+        Some(Self { role: Role::Kernel(shape), ..self })
     }
 
     /// # Safety
@@ -53,8 +64,9 @@ impl<'a> Arguments<'a> {
         unsafe { self.data.functionParams.cast::<T>().as_ref() }
     }
 
+    #[inline(always)]
     fn launch_config(self) -> Option<&'a CUlaunchConfig> {
-        if self.of.role != Role::Kernel(Shape::InConfig) {
+        if !matches!(self.role, Role::Kernel(Shape::InConfig)) {
             return None;
         }
         // SAFETY: the role says which call this is. The driver is about to read the configuration too.
@@ -62,6 +74,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The call's result. Valid only in the exit callback.
+    #[inline(always)]
     pub(super) fn code(self) -> c_int {
         // SAFETY: all the calls that are followed return a status.
         unsafe { self.data.functionReturnValue.cast::<c_int>().as_ref() }.copied().unwrap_or(0)
@@ -69,8 +82,9 @@ impl<'a> Arguments<'a> {
 
     /// The stream that the call works on, with the default stream resolved to its explicit handle. `None` for a call
     /// that has no stream, or that is newer than the generated table.
+    #[inline(always)]
     pub(super) fn stream(self) -> Option<CUstream> {
-        let handle = match (self.of.stream_offset, self.of.role) {
+        let handle = match (self.of.stream_offset, self.role) {
             // SAFETY: the table has this call's offset from its header.
             (Some(offset), _) => unsafe {
                 *self.parameters::<u8>().map(std::ptr::from_ref)?.add(offset).cast()
@@ -89,6 +103,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The context that the call works in.
+    #[inline(always)]
     pub(super) fn context(self) -> CUcontext {
         // SAFETY: CUPTI's name for the call is a C string, and says which parameters the call has.
         let named = || unsafe {
@@ -97,16 +112,18 @@ impl<'a> Arguments<'a> {
                 .filter(|_| has_parameter)
                 .map(|it| it.ctx)
         };
-        let named = (self.of.role == Role::Wait(Target::Context)).then(named).flatten();
+        let named = (matches!(self.role, Role::Wait(Target::Context))).then(named).flatten();
         named.filter(|it| !it.is_null()).unwrap_or(self.data.context)
     }
 
     /// The mangled name of the kernel that the call launches.
+    #[inline(always)]
     pub(super) fn symbol(self) -> Option<SymbolName<'a>> {
-        let is_valid = matches!(self.of.role, Role::Kernel(_)) && !self.data.symbolName.is_null();
+        let is_valid = matches!(self.role, Role::Kernel(_)) && !self.data.symbolName.is_null();
         is_valid.then_some(SymbolName(&self.data.symbolName))
     }
 
+    #[inline(always)]
     pub(super) fn launch_size(self) -> Option<WorkSize> {
         macro_rules! size_of_launch {
             ($it:expr) => {
@@ -116,7 +133,7 @@ impl<'a> Arguments<'a> {
                 )
             };
         }
-        match self.of.role {
+        match self.role {
             Role::Kernel(Shape::InParameters) => {
                 // SAFETY: a cooperative launch's parameters are the same, but for the last.
                 let sizes =
@@ -128,10 +145,11 @@ impl<'a> Arguments<'a> {
     }
 
     /// The handle of the event that the call records, waits for, asks about or destroys.
+    #[inline(always)]
     pub(super) fn event(self) -> Option<usize> {
         // SAFETY: the role says which call this is. All but one have the event as their first parameter.
         let event = unsafe {
-            match self.of.role {
+            match self.role {
                 Role::WaitForEvent => self.parameters::<cuStreamWaitEvent_params>()?.hEvent,
                 Role::RecordEvent
                 | Role::DestroyEvent
@@ -144,17 +162,19 @@ impl<'a> Arguments<'a> {
     }
 
     /// A copy's destination address, if the destination is the call's first parameter.
+    #[inline(always)]
     pub(super) fn destination(self) -> Option<u64> {
         // SAFETY: every copy has a first parameter of this size.
-        matches!(self.of.role, Role::Copy(..))
+        matches!(self.role, Role::Copy(..))
             .then(|| unsafe { self.parameters::<CUdeviceptr>() })?
             .copied()
     }
 
     /// The address of the variable that a successful call has found.
+    #[inline(always)]
     pub(super) fn found_variable(self) -> Option<u64> {
         // SAFETY: the role says which call this is. Its first parameter is null, or points to the address.
-        (self.of.role == Role::FindVariable && self.code() == 0)
+        (matches!(self.role, Role::FindVariable) && self.code() == 0)
             .then(|| unsafe { self.parameters::<*const CUdeviceptr>()?.as_ref() })?
             .copied()
     }
@@ -178,16 +198,17 @@ impl<'a> Arguments<'a> {
     }
 
     /// The handle of the executable graph that the call launches or updates.
+    #[inline(always)]
     pub(super) fn executable_graph(self) -> Option<usize> {
         // SAFETY: the role says which call this is. Both have the handle as their first parameter.
-        matches!(self.of.role, Role::Graph | Role::UpdateGraph)
+        matches!(self.role, Role::Graph | Role::UpdateGraph)
             .then(|| unsafe { self.parameters::<CUgraphExec>() })?
             .map(|it| it.addr())
     }
 
     fn instantiation(self) -> Option<&'a cuGraphInstantiateWithFlags_params> {
         // SAFETY: the role says which call this is. Each has these two parameters first, and at least one more.
-        (self.of.role == Role::InstantiateGraph).then(|| unsafe { self.parameters() })?
+        (matches!(self.role, Role::InstantiateGraph)).then(|| unsafe { self.parameters() })?
     }
 
     /// The handle of the executable graph that a successful call has made.
@@ -198,7 +219,7 @@ impl<'a> Arguments<'a> {
 
     /// The graph that the call instantiates, or updates an executable graph from.
     pub(super) fn source_graph(self) -> Option<CUgraph> {
-        match self.of.role {
+        match self.role {
             Role::UpdateGraph => {
                 // SAFETY: the role says which call this is. Its earlier version begins in the same way.
                 unsafe { self.parameters::<cuGraphExecUpdate_v2_params>() }.map(|it| it.hGraph)
@@ -208,18 +229,20 @@ impl<'a> Arguments<'a> {
     }
 
     /// The stream that the call has made, if that stream waits for the legacy default stream.
+    #[inline(always)]
     pub(super) fn new_blocking_stream(self) -> Option<CUstream> {
         // SAFETY: the role says which call this is, and the call has written the handle.
         unsafe {
-            let made = (self.of.role == Role::CreateStream)
+            let made = (matches!(self.role, Role::CreateStream))
                 .then(|| self.parameters::<cuStreamCreate_params>())??;
             (made.Flags & STREAM_NON_BLOCKING == 0).then(|| *made.phStream)
         }
     }
 
     /// What a successful call of the virtual memory API has done.
+    #[inline(always)]
     pub(super) fn block_change(self) -> Option<BlockChange> {
-        let Role::Block(call) = self.of.role else { return None };
+        let Role::Block(call) = self.role else { return None };
         // SAFETY: the role says which call this is, and the call has read or written what these point to.
         unsafe {
             Some(match call {

@@ -12,7 +12,7 @@ use super::streams::{DefaultStream, StreamId};
 use super::tracker::tracker;
 use crate::recorder::{self, Recorder, now_ns};
 use crate::stacks::name_with_stack;
-use crate::sys::guard::{contain, quietly};
+use crate::sys::guard::{contain, keeping_errno, quietly};
 use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, Record, State, Status};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_void};
@@ -107,7 +107,7 @@ thread_local! {
 impl Thread {
     /// # Safety
     /// The handles must be those of the callback in progress.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn place(
         &self,
         cuda: &Cuda,
@@ -120,7 +120,7 @@ impl Thread {
             _ if context.is_null() => Place::default(),
             _ => {
                 // SAFETY: the caller guarantees this.
-                let place = unsafe { look_up(cuda, context, stream) };
+                let place = quietly(|| unsafe { look_up(cuda, context, stream) });
                 self.latest_place.set(Some((handles, place)).filter(|_| place.device.is_some()));
                 place
             }
@@ -130,6 +130,7 @@ impl Thread {
 
 /// # Safety
 /// As for [`Thread::place`].
+#[inline(never)]
 unsafe fn look_up(cuda: &Cuda, context: CUcontext, stream: Option<CUstream>) -> Place {
     cuda.driver.gpus();
     let identify = |context: CUcontext, stream| {
@@ -191,23 +192,44 @@ unsafe fn finalize_if_due(domain: u32, data: *const c_void) -> Option<()> {
     }
 }
 
-#[inline]
+/// Most calls are launches, and the program's own work between two launches evicts the agent's code from the
+/// processor's caches. So the usual launch has a short copy of the code. Its rare steps that make system calls
+/// run [`quietly`] by themselves.
+#[inline(always)]
 fn on_driver_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
-    match call.data.callbackSite {
-        CUPTI_API_ENTER => quietly(|| driver_calls::enter(cuda, thread, call)),
-        _ => quietly(|| driver_calls::exit(cuda, thread, call)),
+    match (call.as_launch().filter(|_| !recorder::syncs_each_launch()), call.data.callbackSite) {
+        (Some(launch), CUPTI_API_ENTER) => keeping_errno(
+            #[inline(always)]
+            || driver_calls::enter(cuda, thread, launch),
+        ),
+        (Some(launch), _) if launch.code() == 0 => {
+            keeping_errno(
+                #[inline(always)]
+                || driver_calls::exit(cuda, thread, launch),
+            );
+        }
+        _ => on_any_call(cuda, thread, call),
     }
     None
+}
+
+#[inline(never)]
+fn on_any_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
+    quietly(|| match call.data.callbackSite {
+        CUPTI_API_ENTER => driver_calls::enter(cuda, thread, call),
+        _ => driver_calls::exit(cuda, thread, call),
+    });
 }
 
 #[inline]
 fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<()> {
     let is_entry = call.data.callbackSite == CUPTI_API_ENTER;
     // If there is no context yet, the call is about to create one, and the creation gets its own row.
-    let begins_wait = is_entry && call.of.role.is_wait() && !call.data.context.is_null();
+    let begins_wait = is_entry && call.role.is_wait() && !call.data.context.is_null();
     let was_in_wait = thread.is_in_runtime_wait.replace(begins_wait);
     if begins_wait || was_in_wait && !is_entry {
-        return on_driver_call(cuda, thread, call);
+        on_any_call(cuda, thread, call);
+        return None;
     }
     if is_entry {
         thread.runtime_call.set(Some(RuntimeCall {
@@ -218,9 +240,15 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
         }));
         return None;
     }
-    let RuntimeCall { of, begin_ns, has_record, device } = thread.runtime_call.take()?;
+    let ended = thread.runtime_call.take()?;
+    (call.code() != 0 || !ended.has_record).then(|| record_runtime_call(cuda, thread, call, ended))
+}
+
+/// Records a runtime call that has failed, or that has made no recorded driver call.
+#[inline(never)]
+fn record_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>, ended: RuntimeCall) {
+    let RuntimeCall { of, begin_ns, device, .. } = ended;
     match call.code() {
-        0 if has_record => {}
         0 => quietly(|| {
             let event =
                 Event::new(Kind::Other, Flags::NONE, name_with_stack(of.name_id()), begin_ns)
@@ -246,11 +274,11 @@ fn on_runtime_call(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Option<
             );
         }),
     }
-    None
 }
 
 /// # Safety
 /// `resource` must be what CUPTI has passed with `id`.
+#[inline(never)]
 unsafe fn on_resource(
     cuda: &Cuda,
     thread: &Thread,
@@ -299,6 +327,7 @@ unsafe fn on_resource(
 
 /// # Safety
 /// `state` must be what CUPTI has passed.
+#[cold]
 unsafe fn on_fatal_error(state: &CUpti_StateData) -> Option<()> {
     // SAFETY: the caller guarantees this.
     let (code, message) = unsafe {

@@ -8,6 +8,7 @@ use super::api::Cupti;
 use super::generated::*;
 use crate::correlate::Expected;
 use crate::recorder::{intern_name, named};
+use crate::sys::guard::quietly;
 use kernelscope_record::{Kind, NameId};
 use std::sync::OnceLock;
 
@@ -60,6 +61,7 @@ pub(super) enum BlockCall {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(u8)]
 pub(super) enum Role {
     Kernel(Shape),
     Graph,
@@ -204,7 +206,7 @@ fn role_of(domain: Domain, name: &str) -> Option<Role> {
 
 impl Role {
     /// The activity records that CUPTI has for the call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn expected(self) -> Expected {
         match self {
             Self::Kernel(_) => Expected::Kernel,
@@ -218,28 +220,31 @@ impl Role {
     }
 
     /// Whether the call queues work that CUPTI times.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_command(self) -> bool {
         self.expected().is_command()
     }
 
     /// Whether the call's stack is taken. Frameworks make many calls that only order streams.
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_stack(self) -> bool {
         !matches!(self, Self::RecordEvent | Self::WaitForEvent | Self::CreateStream)
     }
 
+    #[inline(always)]
     pub(super) fn is_wait(self) -> bool {
         matches!(self, Self::Wait(_) | Self::Copy(_, Blocking::Yes))
     }
 
     /// Whether the call keeps its own name and row when a runtime call makes it. The runtime creates a context
     /// or loads a module inside whichever call comes first.
+    #[inline(always)]
     pub(super) fn has_own_name(self) -> bool {
         matches!(self, Self::CreateContext | Self::Compile | Self::FindManagedVariable)
     }
 
     /// Whether a node that is made during the call shows that the call queued nothing.
+    #[inline(always)]
     pub(super) fn can_be_captured(self) -> bool {
         matches!(
             self,
@@ -253,6 +258,7 @@ impl Role {
     }
 
     /// The kind of the call's record while the call is in progress.
+    #[inline(always)]
     pub(super) fn kind(self) -> Kind {
         match self {
             Self::Kernel(_) => Kind::Kernel,
@@ -297,9 +303,9 @@ impl CallType {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn name_id(&self) -> Option<NameId> {
-        *self.name_id.get_or_init(|| intern_name(named(self.name)))
+        *self.name_id.get_or_init(|| quietly(|| intern_name(named(self.name))))
     }
 }
 
@@ -313,7 +319,7 @@ impl CallTypes {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, id: u32) -> Option<&CallType> {
         self.0.get(id as usize)?.as_ref()
     }

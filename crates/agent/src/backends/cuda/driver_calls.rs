@@ -80,8 +80,9 @@ pub(super) fn refuse(cuda: &Cuda, refusal: Refusal) {
     }
 }
 
+#[inline(always)]
 fn place_of(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) -> Place {
-    match call.of.role {
+    match call.role {
         Role::CreateContext | Role::DestroyContext => Place::default(),
         // SAFETY: the handles are the call's own.
         _ => unsafe { thread.place(cuda, call.context(), call.stream()) },
@@ -99,7 +100,7 @@ fn tail(tracker: &mut Tracker, call: Arguments<'_>, place: Place) -> Vec<EventId
 }
 
 /// An event's device is the device of its commands, which need not be the thread's current device.
-#[inline]
+#[inline(always)]
 fn device_of(
     tracker: &Tracker,
     call: Arguments<'_>,
@@ -114,11 +115,11 @@ fn device_of(
 }
 
 /// The ids of the commands on other streams that a call waits for. For a wait, `tail` has the awaited commands.
-#[inline]
+#[inline(always)]
 fn wait_list(tracker: &mut Tracker, role: Role, place: Place, tail: &[EventId]) -> Vec<u64> {
     let numbers = |ids: &[EventId]| Vec::from_iter(ids.iter().take(MAX_WAITS).map(|it| it.get()));
     match (role, place.stream) {
-        (_, Some(stream)) if role.is_command() || role == Role::Wait(Target::Stream) => {
+        (_, Some(stream)) if role.is_command() || matches!(role, Role::Wait(Target::Stream)) => {
             numbers(tracker.streams.dependencies(stream, &|id| tracker.in_flight.is_pending(id)))
         }
         // A wait with no list and no stream would be read as a wait for the whole device.
@@ -128,7 +129,7 @@ fn wait_list(tracker: &mut Tracker, role: Role, place: Place, tail: &[EventId]) 
 }
 
 /// Whether a command can overtake the previous command, which is on another stream, and the budget allows padding.
-#[inline]
+#[inline(always)]
 fn must_pad(tracker: &mut Tracker, place: Place) -> bool {
     let Tracker { streams, in_flight, switches, .. } = tracker;
     let is_pending = &|id| in_flight.is_pending(id);
@@ -142,8 +143,9 @@ fn must_pad(tracker: &mut Tracker, place: Place) -> bool {
     })
 }
 
+#[inline(always)]
 pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
-    let role = call.of.role;
+    let role = call.role;
     if matches!(role, Role::Query(_) | Role::DestroyEvent | Role::FindVariable) {
         return thread.begin_ns.set(now_ns());
     }
@@ -164,7 +166,7 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         }
         _ => {}
     }
-    if role == Role::InstantiateGraph {
+    if matches!(role, Role::InstantiateGraph) {
         thread.instantiation.replace(Some(Instantiation::default()));
     }
     let name = if role.has_stack() { name_with_stack(name.name_id()) } else { name.name_id() };
@@ -219,12 +221,13 @@ fn queue_flush(cuda: &Cuda, call: Arguments<'_>, place: Place) {
     }
 }
 
+#[inline(always)]
 pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
-    let (role, code, span) = (call.of.role, call.code(), [thread.begin_ns.get(), now_ns()]);
+    let (role, code, span) = (call.role, call.code(), [thread.begin_ns.get(), now_ns()]);
     if code == NOT_READY && matches!(role, Role::Query(_)) {
         return;
     }
-    if role == Role::FindVariable {
+    if matches!(role, Role::FindVariable) {
         if call.found_variable().is_some_and(|address| cuda.driver.is_managed(address)) {
             cuda.collect_managed_memory();
         }
@@ -264,7 +267,7 @@ pub(super) fn exit(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
         0 => {}
         // The runtime may translate the error code, or retry in another way.
         _ if runtime_call.is_some() => {}
-        _ if role == Role::Block(BlockCall::Create) && PROBE_ERRORS.contains(&code) => {
+        _ if matches!(role, Role::Block(BlockCall::Create)) && PROBE_ERRORS.contains(&code) => {
             let record = refusal.record(cuda);
             tracker().probe = Some(record);
         }
@@ -281,7 +284,7 @@ struct Closing {
 }
 
 /// Closes the call in the tracker, and returns whether the call has waited for commands that have no times yet.
-#[inline]
+#[inline(always)]
 fn close(
     cuda: &Cuda,
     thread: &Thread,
@@ -304,14 +307,15 @@ fn close(
     // An event that is recorded during a capture orders a graph's nodes, and nothing that is running.
     // SAFETY: the driver has just accepted the stream.
     let is_capturing = |stream| unsafe { cuda.driver.is_capturing(stream) };
-    let is_captured_event =
-        is_accepted && call.of.role == Role::RecordEvent && call.stream().is_some_and(is_capturing);
+    let is_captured_event = is_accepted
+        && matches!(call.role, Role::RecordEvent)
+        && call.stream().is_some_and(is_capturing);
     let place = if is_captured_event { Place::default() } else { place };
     let at = Moment { ns: span[1], buffer: buffers::newest() };
-    if is_accepted && matches!(call.of.role, Role::InstantiateGraph | Role::UpdateGraph) {
+    if is_accepted && matches!(call.role, Role::InstantiateGraph | Role::UpdateGraph) {
         graph_memory::read(cuda, call);
     }
-    if call.of.role == Role::InstantiateGraph {
+    if matches!(call.role, Role::InstantiateGraph) {
         graph_stacks::end_instantiation(cuda, thread, is_accepted.then_some(call));
     }
 
@@ -319,20 +323,21 @@ fn close(
     let id = tracker.in_flight.known_id(call.data.correlationId);
     block_change.into_iter().for_each(|change| tracker.change_blocks(id, change, at.ns));
     new_stream.into_iter().for_each(|stream| tracker.streams.make_blocking(stream));
-    if is_accepted && call.of.role == Role::Graph {
+    if is_accepted && matches!(call.role, Role::Graph) {
         call.executable_graph().inspect(|&graph| tracker.write_graph_memory(graph));
     }
-    if is_accepted && call.of.role == Role::UpdateGraph && !REPORTS_UPDATED_NODES.load(Relaxed) {
+    if is_accepted && matches!(call.role, Role::UpdateGraph) && !REPORTS_UPDATED_NODES.load(Relaxed)
+    {
         call.executable_graph().inspect(|&graph| tracker.graph_stacks.forget(graph, id));
     }
-    if matches!(call.of.role, Role::Unload | Role::DestroyContext) {
+    if matches!(call.role, Role::Unload | Role::DestroyContext) {
         tracker.names.forget_addresses();
     }
     if let Some(context) = destroyed_context {
         tracker.release_context(id, context.id, span[0]);
         tracker.faulted.retain(|&it| it != context.device);
     }
-    if !matches!(call.of.role, Role::Query(_) | Role::DestroyEvent) {
+    if !matches!(call.role, Role::Query(_) | Role::DestroyEvent) {
         tracker.in_flight.close(id, at, outcome);
         tracker.cost_ns += (span[1] - span[0]).min(MAX_COST_NS);
     }
@@ -340,7 +345,7 @@ fn close(
 }
 
 /// Notes what a successful call says about the order of commands, and returns whether the call has waited for any.
-#[inline]
+#[inline(always)]
 fn note_order(
     tracker: &mut Tracker,
     thread: &Thread,
@@ -351,7 +356,7 @@ fn note_order(
     let begin_ns = thread.begin_ns.get();
     let Tracker { streams, in_flight, switches, .. } = tracker;
     let is_pending = &|id| in_flight.is_pending(id);
-    match (call.of.role, place.stream, call.event()) {
+    match (call.role, place.stream, call.event()) {
         (role, Some(stream), _) if role.is_command() => {
             streams.enqueue(stream, id);
             switches.note_command(stream.id, id, at.buffer);
@@ -385,9 +390,9 @@ fn note_order(
 
 /// Whether a call that is not an explicit wait may have waited for the device, or has records that are cheap to flush
 /// now.
-#[inline]
+#[inline(always)]
 fn may_have_waited(cuda: &Cuda, call: Arguments<'_>, [begin_ns, end_ns]: [u64; 2]) -> bool {
-    match call.of.role {
+    match call.role {
         Role::Copy(_, Blocking::Yes)
         | Role::Memory { is_stream_ordered: false, .. }
         | Role::Block(_) => true,

@@ -3,6 +3,7 @@
 use super::arguments::SymbolName;
 use crate::recorder::{intern_device, intern_kernel, intern_name, named};
 use crate::sys::demangle::{MAX_NAME_BYTES, demangled};
+use crate::sys::guard::quietly;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::{Abilities, DeviceId, NameId, TimeBase};
 use rustc_hash::FxHashMap;
@@ -53,14 +54,18 @@ impl Names {
     /// The name of a kernel that is being launched, whose registers and shared memory only its record will give.
     #[inline]
     pub(super) fn launched(&mut self, symbol: SymbolName<'_>) -> Option<NameId> {
-        let position = self.by_address.get(&symbol.address()).copied().unwrap_or_else(|| {
-            if self.by_address.len() >= MOST_ADDRESSES {
-                self.forget_addresses();
-            }
-            let position = self.position(symbol.bytes());
-            *self.by_address.entry(symbol.address()).or_insert(position)
-        });
+        let position = self.by_address.get(&symbol.address()).copied();
+        let position = position.unwrap_or_else(|| self.add_address(symbol));
         self.kernels[position].only_build.or(self.kernels[position].plain)
+    }
+
+    #[cold]
+    fn add_address(&mut self, symbol: SymbolName<'_>) -> usize {
+        if self.by_address.len() >= MOST_ADDRESSES {
+            self.forget_addresses();
+        }
+        let position = quietly(|| self.position(symbol.bytes()));
+        *self.by_address.entry(symbol.address()).or_insert(position)
     }
 
     /// How many kernels have been named.

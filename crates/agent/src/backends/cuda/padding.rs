@@ -9,6 +9,7 @@ use super::buffers::{self, MIN_RECORD_BYTES};
 use super::tracker::tracker;
 use super::{Cuda, flusher};
 use crate::recorder::now_ns;
+use crate::sys::guard::quietly;
 use kernelscope_record::EventId;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -107,7 +108,7 @@ impl Switches {
 #[cold]
 pub(super) fn before_command() {
     let begin_ns = now_ns();
-    flusher::end_newest_buffer();
+    quietly(flusher::end_newest_buffer);
     let end_ns = now_ns();
     super::add_cost(end_ns - begin_ns);
     let switches = &mut tracker().switches;

@@ -48,11 +48,22 @@ pub(super) struct Streams {
     legacies: FxHashMap<usize, Legacy>,
     /// For each event's handle, the commands that must finish for the event to complete.
     events: FxHashMap<usize, Vec<EventId>>,
+    /// Most commands follow another on the same stream, and so wait for nothing else. While that lasts, this has the
+    /// stream, with its latest command if the tables do not have that command yet.
+    run: Option<(StreamId, Option<EventId>)>,
 }
 
 impl Streams {
+    /// Brings the tables up to date, before any other use of a stream.
+    fn end_run(&mut self) {
+        if let Some((at, Some(command))) = self.run.take() {
+            self.store(at, command);
+        }
+    }
+
     /// The stream, after adding the implicit waits that the legacy stream's rules require.
     fn ordered(&mut self, at: StreamId, is_pending: IsPending<'_>) -> &mut Stream {
+        self.end_run();
         let stream = self.streams.entry(at.id).or_default();
         stream.is_blocking |= at.default == Some(DefaultStream::PerThread);
         if at.default == Some(DefaultStream::Legacy) {
@@ -69,14 +80,32 @@ impl Streams {
     }
 
     /// The unfinished commands on other streams that a stream's next command waits for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn dependencies(&mut self, at: StreamId, is_pending: IsPending<'_>) -> &[EventId] {
-        &self.ordered(at, is_pending).awaited
+        match self.run {
+            Some((stream, _)) if stream == at => &[],
+            _ => self.look_up_dependencies(at, is_pending),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up_dependencies(&mut self, at: StreamId, is_pending: IsPending<'_>) -> &[EventId] {
+        self.run = self.ordered(at, is_pending).awaited.is_empty().then_some((at, None));
+        &self.streams[&at.id].awaited
     }
 
     /// Notes that the driver has accepted a command.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, at: StreamId, command: EventId) {
+        match &mut self.run {
+            Some((stream, latest)) if *stream == at => *latest = Some(command),
+            _ => self.store(at, command),
+        }
+    }
+
+    #[inline(never)]
+    fn store(&mut self, at: StreamId, command: EventId) {
+        self.end_run();
         let stream = self.streams.entry(at.id).or_default();
         stream.awaited.clear();
         stream.latest = Some(command);
@@ -122,6 +151,7 @@ impl Streams {
     }
 
     pub(super) fn make_blocking(&mut self, at: StreamId) {
+        self.end_run();
         self.streams.entry(at.id).or_default().is_blocking = true;
     }
 
@@ -131,6 +161,7 @@ impl Streams {
 
     /// A destroyed stream's commands still run, but the legacy stream's list of blocking streams must not grow.
     pub(super) fn forget_stream(&mut self, at: StreamId, is_pending: IsPending<'_>) {
+        self.end_run();
         self.streams.remove(&at.id);
         if let Some(legacy) = self.legacies.get_mut(&at.context) {
             legacy.blocking.retain(|it| is_pending(it.1));
@@ -169,6 +200,34 @@ mod tests {
             [vec![10], vec![]]
         );
         assert_eq!(streams.tail(second, &|id| id.get() != 10), []);
+    }
+
+    #[test]
+    fn a_run_changes_no_answer() {
+        let (mut random, [mut own, mut plain]) =
+            (fastrand::Rng::with_seed(1), [(); 2].map(|()| Streams::default()));
+        let mut at = LEGACY;
+        for number in 1..5_000 {
+            if random.u8(..4) == 0 {
+                at = [LEGACY, stream(1), stream(2), stream(3)][random.usize(..4)];
+            }
+            let (step, event) = (random.u8(..16), random.usize(..2));
+            let is_pending: IsPending<'_> = &|id| id.get() + 20 > number;
+            let answers = [&mut own, &mut plain].map(|streams| {
+                match step {
+                    0 => streams.record_event(event, at, is_pending),
+                    1 => streams.wait_for_event(at, event, is_pending),
+                    2 if at != LEGACY => streams.make_blocking(at),
+                    3 => streams.forget_stream(at, is_pending),
+                    4 => return streams.tail(at, is_pending),
+                    5..10 => return streams.dependencies(at, is_pending).to_vec(),
+                    _ => streams.enqueue(at, EventId::new(number).unwrap()),
+                }
+                Vec::new()
+            });
+            plain.end_run();
+            assert_eq!(answers[0], answers[1], "at {number}");
+        }
     }
 
     #[test]

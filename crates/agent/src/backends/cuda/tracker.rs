@@ -70,6 +70,7 @@ pub(super) struct Tracker {
 }
 
 /// Never call CUPTI or the driver under this lock: callbacks take it while CUPTI and the driver hold their own locks.
+#[inline]
 pub(super) fn tracker() -> MutexGuard<'static, Tracker> {
     static TRACKER: LazyLock<Mutex<Tracker>> = LazyLock::new(Mutex::default);
     lock(&TRACKER)

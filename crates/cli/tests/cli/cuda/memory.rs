@@ -161,9 +161,13 @@ fn a_kernel_has_its_page_faults(run: &Run) {
     assert!(run.summary().contains("page faults on managed memory were being served"));
     // The kernel's line already has the migrations that served its faults.
     let migrations = report.of_kind("migrate");
-    let outside_kernels =
-        migrations.iter().map(|it| number(it, "total_ns") - it["page_fault_ns"].as_u64().unwrap_or(0));
-    assert_eq!(number(&report.json["stacks"]["without_site"], "device_ns"), outside_kernels.sum::<u64>());
+    let outside_kernels = migrations
+        .iter()
+        .map(|it| number(it, "total_ns") - it["page_fault_ns"].as_u64().unwrap_or(0));
+    assert_eq!(
+        number(&report.json["stacks"]["without_site"], "device_ns"),
+        outside_kernels.sum::<u64>()
+    );
 }
 
 #[test]
