@@ -28,6 +28,12 @@ pub fn cuda_program(name: &str) -> PathBuf {
     build(Command::new("nvcc"), &format!("{name}.cu"), &format!("{name}-cuda"), &flags)
 }
 
+/// Whether [`cuda_program`] builds with CUDA 12, and not with a later toolkit.
+pub fn has_cuda_12() -> bool {
+    let about = Command::new("nvcc").arg("--version").output().expect("nvcc runs").stdout;
+    String::from_utf8_lossy(&about).contains("release 12.")
+}
+
 /// The executable built from `workloads/NAME.c`, which uses NVTX.
 pub fn nvtx_program(name: &str) -> PathBuf {
     let headers = format!("-I{}", crate::nvidia("include").display());

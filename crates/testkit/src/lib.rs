@@ -27,7 +27,9 @@ mod pytorch;
 mod sources;
 mod stand_in;
 
-pub use compile::{cuda_program, layer, nvtx_program, program, sanitized_program, script, toolkit};
+pub use compile::{
+    cuda_program, has_cuda_12, layer, nvtx_program, program, sanitized_program, script, toolkit,
+};
 pub use driver::Driver;
 pub use folders::{cpython, nvidia, pprof, python};
 pub use isolation::{in_child, isolated};

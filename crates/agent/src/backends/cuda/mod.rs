@@ -68,7 +68,7 @@ static CUDA: OnceLock<Cuda> = OnceLock::new();
 /// The child of a fork can use neither CUDA nor its parent's CUPTI.
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
-/// The first versions of CUPTI 12 do not say which nodes of a graph an update changes.
+/// CUPTI 12 does not say which nodes of a graph an update changes.
 static REPORTS_UPDATED_NODES: AtomicBool = AtomicBool::new(false);
 static MANAGED_MEMORY: Once = Once::new();
 

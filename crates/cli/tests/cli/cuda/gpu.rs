@@ -1,6 +1,6 @@
 //! A program that nvcc built, on a GPU.
 
-use kernelscope_testkit::cuda_program;
+use kernelscope_testkit::{cuda_program, has_cuda_12};
 
 use super::programs::cuwork;
 use super::tour;
@@ -31,7 +31,7 @@ fn record(scene: &Scene, line: &str) -> Report {
 
 fn tour_is_recorded(scene: &Scene) {
     let report = record(scene, "tour");
-    tour::expect_all(&report);
+    tour::expect_all_of(&report, has_cuda_12());
     let inside = ["spin", "tock", tour::REVERSE];
     let window = scene.report_on(&[TRACE, "--range", "kernels"]);
     let total_ns: u64 = inside.map(|it| number(window.row("kernel", it), "total_ns")).iter().sum();

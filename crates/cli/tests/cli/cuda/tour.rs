@@ -33,8 +33,14 @@ pub(super) fn expect_commands(report: &Report) {
     }
 }
 
+/// For a tour that was built with CUDA 13, as the saved ones were.
 #[track_caller]
 pub(super) fn expect_all(report: &Report) {
+    expect_all_of(report, false);
+}
+
+#[track_caller]
+pub(super) fn expect_all_of(report: &Report, is_cuda_12: bool) {
     assert!(report.complete() && report.warnings().is_empty(), "{report}");
     expect_commands(report);
     for (kind, name, count) in [
@@ -52,7 +58,9 @@ pub(super) fn expect_all(report: &Report) {
         report.list("errors").iter().map(|it| (text(it, "call"), text(it, "code"))).collect();
     assert_eq!(errors.len(), 2, "{report}");
     assert!(errors.contains(&("cudaMalloc", "cudaErrorMemoryAllocation")), "{report}");
-    assert!(errors.contains(&("cudaLaunchKernel", "CUDA_ERROR_INVALID_VALUE")), "{report}");
+    let code =
+        if is_cuda_12 { "cudaErrorInvalidConfiguration" } else { "CUDA_ERROR_INVALID_VALUE" };
+    assert!(errors.contains(&("cudaLaunchKernel", code)), "{report}");
 
     let reverse = report.row("kernel", REVERSE);
     assert_eq!(reverse["short_name"], "reverse<float, 128>");

@@ -1,6 +1,6 @@
 //! A replayed node has the stack of its capture, and XLA's kernels have their operations.
 
-use kernelscope_testkit::{cuda_program, script};
+use kernelscope_testkit::{cuda_program, has_cuda_12, script};
 use kernelscope_trace::Kind;
 
 use super::recorded::{count, counts};
@@ -19,15 +19,29 @@ fn a_node_has_its_capture_and_its_replay(scene: &Scene) {
         matches!(call.kind, Kind::Kernel | Kind::Fill | Kind::DeviceToDevice)
             .then(|| format!("{}: {captured}, {replayed}", call.name))
     });
-    let expected = [
-        ("spin: launches_spin, none", 1),
-        ("tick: captures_tick, replays", 30),
-        ("memset: captures_fill, replays", 30),
-        ("memcpy DtoD: captures_copy, replays", 30),
-        ("tock: captures_tock, replays", 20),
-        ("tack: captures_tack, replays", 10),
-    ];
-    assert_eq!(found, counts(expected));
+    let expected = match has_cuda_12() {
+        false => counts([
+            ("spin: launches_spin, none", 1),
+            ("tick: captures_tick, replays", 30),
+            ("memset: captures_fill, replays", 30),
+            ("memcpy DtoD: captures_copy, replays", 30),
+            ("tock: captures_tock, replays", 20),
+            ("tack: captures_tack, replays", 10),
+        ]),
+        // Its CUPTI does not report updated nodes, so those have the stack of their replay.
+        true => counts([
+            ("spin: launches_spin, none", 1),
+            ("tick: captures_tick, replays", 20),
+            ("memset: captures_fill, replays", 20),
+            ("memcpy DtoD: captures_copy, replays", 20),
+            ("tock: captures_tock, replays", 20),
+            ("tick: replays, none", 10),
+            ("memset: replays, none", 10),
+            ("memcpy DtoD: replays, none", 10),
+            ("tack: replays, none", 10),
+        ]),
+    };
+    assert_eq!(found, expected);
 }
 
 fn jax_kernels_have_a_line_and_an_operation(scene: &Scene) {
