@@ -1,13 +1,13 @@
 //! Training steps under each contender. A shared host's speed changes by 10% within seconds, and one process's
-//! memory layout by 1 or 2%. So several processes of each contender stay alive, and take turns of three steps.
+//! memory layout by 2 or 3%. So several processes of each contender stay alive, and take turns of three steps.
 
 use super::{BASELINE, FLOOR, NO_STACKS, Options, Started, median, python_under};
 use kernelscope_testkit::script;
 use serde_json::Value;
 use std::io::Write;
 
-const PROCESSES_EACH: usize = 4;
-const TURNS: usize = 40;
+const PROCESSES_EACH: usize = 8;
+const TURNS: usize = 20;
 /// The other profilers, with the script's names for them. They take `--peer-rounds` turns.
 const PEERS: [(&str, &str); 2] = [("Proton, Python", "proton"), ("with_stack", "stacks")];
 
