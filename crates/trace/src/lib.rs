@@ -39,7 +39,7 @@ pub use kernelscope_record::{Abilities, CallRole, TimeBase};
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, Loss, NameId, Place,
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
-    range_name, word,
+    prefetch_for_writing, range_name, word,
 };
 pub use kernelscope_symbols::{Frame, Language, Owner, Unresolved, source_hash};
 pub use locate::{source_of, spool_of};

@@ -139,7 +139,10 @@ impl CallFeed<'_> {
     fn consume(&mut self, parcel: &mut Parcel) {
         let Self { passes, reorder, history, gathered } = self;
         let mut observe = |events: &mut [ResolvedEvent]| {
-            events.iter_mut().for_each(|event| history.place(event));
+            for event in events.iter_mut() {
+                event.prefetch_later();
+                history.place(event);
+            }
             passes.iter_mut().for_each(|pass| pass.observe(events));
         };
         let mut last_watermark = WallNs(0);

@@ -13,6 +13,8 @@ use kernelscope_trace::{
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
+const PREFETCH_EVENTS: usize = 12;
+
 /// Whether a launch is the first of its variant. A driver may compile the kernel at a first launch.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Novelty {
@@ -147,6 +149,15 @@ impl ResolvedEvent {
             driver_free_ns: WallNs(0),
         },
     };
+
+    /// Fetches the memory of an event that comes a little later in the same block. Blocks go back and forth between
+    /// two threads, so that memory is usually in another core's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch_later(&self) {
+        kernelscope_trace::prefetch_for_writing(
+            std::ptr::from_ref(self).wrapping_add(PREFETCH_EVENTS),
+        );
+    }
 
     /// Overwrites the event with `record`. `stored` is the record's event and those stored after
     /// it, which can confirm that the device's clock has jumped.

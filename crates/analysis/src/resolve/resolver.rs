@@ -159,6 +159,7 @@ impl Resolver {
             let from =
                 Provenance { dictionary, process, device, time_base, to_wall_clock, recording_end };
             while let Some(record) = records.get(at).filter(|it| it.event.device() == id) {
+                resolved[at].prefetch_later();
                 resolved[at].resolve(record, &stored[at..], clock.as_deref_mut(), &from);
                 at += 1;
             }
