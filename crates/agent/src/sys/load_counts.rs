@@ -51,7 +51,8 @@ impl Watched {
         }
     }
 
-    /// A copy of an address that is kept replaces each other address, since a reader could miss one that moved.
+    /// Overwrites each address that no longer holds the count with an address that does. Compacting the list could
+    /// make a concurrent reader miss an address.
     fn keep_those_with(&self, count: u32) {
         let kept = self.addresses().find(|&it| word(it) == count).unwrap_or(0);
         let differs = |it: &&AtomicUsize| it.load(Acquire) != 0 && word(it.load(Acquire)) != count;

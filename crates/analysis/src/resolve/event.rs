@@ -13,6 +13,7 @@ use kernelscope_trace::{
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
+/// How many events ahead memory is fetched.
 const PREFETCH_EVENTS: usize = 12;
 
 /// Whether a launch is the first of its variant. A driver may compile the kernel at a first launch.

@@ -13,7 +13,7 @@ const STREAM_NON_BLOCKING: u32 = 1;
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
     pub(super) of: &'static CallType,
-    /// A copy of the type's role, which the compiler can follow.
+    /// A copy of `of.role`, so that the compiler can treat the role as a constant after [`as_launch`](Self::as_launch).
     pub(super) role: Role,
     pub(super) data: &'a CUpti_CallbackData,
 }

@@ -294,6 +294,10 @@ impl CallType {
         // What nvcc generates begins with `__`.
         let name = symbol.trim_start_matches('_').split('_').next()?;
         let versioned = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+        // The first version gives an address of 32 bits.
+        if versioned == "cuModuleGetGlobal" {
+            return None;
+        }
         Some(Self {
             name,
             role: role_of(domain, name)?,
@@ -369,6 +373,7 @@ mod tests {
             ("cuMemcpy2DAsync_v2", Some(Role::Copy(Kind::Other, Blocking::IfSlow))),
             ("cuDevicePrimaryCtxReset_v2", Some(Role::DestroyContext)),
             ("cuModuleGetGlobal_v2", Some(Role::FindVariable)),
+            ("cuModuleGetGlobal", None),
             ("cuCtxResetPersistingL2Cache", None),
             ("cuGreenCtxDestroy", None),
             ("cuMemGetAllocationGranularity", None),

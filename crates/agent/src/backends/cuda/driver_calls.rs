@@ -11,6 +11,7 @@ use super::{Cuda, REPORTS_UPDATED_NODES, buffers, flusher, graph_memory, padding
 use crate::correlate::{Moment, Outcome, QueueKey};
 use crate::recorder::{self, Recorder, now_ns};
 use crate::stacks::name_with_stack;
+use crate::sys::guard::quietly;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::{
     Detail, DeviceId, Event, EventId, Flags, Kind, NameId, QueueId, Record, State, Status,
@@ -156,7 +157,7 @@ pub(super) fn enter(cuda: &Cuda, thread: &Thread, call: Arguments<'_>) {
     match role {
         Role::Memory { .. } if call.of.name == "cuMemAllocManaged" => cuda.collect_managed_memory(),
         Role::FindManagedVariable => cuda.collect_managed_memory(),
-        // A record can name the new context's device before any other call does.
+        // An activity record can name the device before any other callback has listed the GPUs.
         Role::CreateContext => _ = cuda.driver.gpus(),
         Role::InstantiateGraph if call.makes_device_graph() => super::note_device_launches(),
         Role::HostFunction => queue_flush(cuda, call, place),
@@ -296,7 +297,7 @@ fn close(
     if let Some(context) = destroyed_context {
         tracker().in_flight.note_context_finished(context.handle, span[1]);
         // The context's last allocations are among the records.
-        flusher::flush_after_wait();
+        quietly(flusher::flush_after_wait);
     }
     let block_change =
         is_accepted.then(|| call.block_change()).flatten().inspect(|_| _ = cuda.driver.gpus());

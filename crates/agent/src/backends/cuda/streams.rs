@@ -48,8 +48,8 @@ pub(super) struct Streams {
     legacies: FxHashMap<usize, Legacy>,
     /// For each event's handle, the commands that must finish for the event to complete.
     events: FxHashMap<usize, Vec<EventId>>,
-    /// Most commands follow another on the same stream, and so wait for nothing else. While that lasts, this has the
-    /// stream, with its latest command if the tables do not have that command yet.
+    /// A *run* is successive commands on one stream that wait for no other stream, as most commands are. This has the
+    /// stream of the present run, and the run's latest command, which the tables lack.
     run: Option<(StreamId, Option<EventId>)>,
 }
 
