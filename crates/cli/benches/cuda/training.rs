@@ -6,8 +6,8 @@ use kernelscope_testkit::script;
 use serde_json::Value;
 use std::io::Write;
 
-const PROCESSES_EACH: usize = 8;
-const TURNS: usize = 20;
+const PROCESSES_EACH: usize = 4;
+const TURNS: usize = 40;
 /// The other profilers, with the script's names for them. They take `--peer-rounds` turns.
 const PEERS: [(&str, &str); 2] = [("Proton, Python", "proton"), ("with_stack", "stacks")];
 
