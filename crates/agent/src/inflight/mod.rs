@@ -96,6 +96,9 @@ pub(crate) unsafe fn start_child<B: Polled>() {
     background::start_child();
     reaper::start_child::<B>();
     watcher::start_child::<B>();
+    if crate::sys::fork::lacks_lock() {
+        return;
+    }
     for queue in queue::all::<B>() {
         // SAFETY: the caller guarantees this.
         unsafe { queue.backlog.abandon() };

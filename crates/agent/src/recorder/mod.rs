@@ -22,7 +22,7 @@ pub(crate) use meter::Timing;
 pub(crate) use sampler::{Choice, Variant};
 pub(crate) use thread::{Open, Recorder};
 
-use crate::sys::fork::{ForkAware, Held};
+use crate::sys::fork::{self, ForkAware, Held};
 use crate::sys::guard::{lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
@@ -92,7 +92,7 @@ pub(crate) fn attach() -> bool {
         let control = Control::join(&spool)?;
         announce::attached(&control);
         crate::sys::guard::silence_panics(fail);
-        crate::sys::fork::watch::<Recorder>();
+        fork::watch::<Recorder>();
         clock::inspect_counter();
         sampler::set_budget(control.get(Field::OverheadPpm) as u32);
         SYNCS_EACH_LAUNCH.store(control.get(Field::SyncEach) == 1, Ordering::Relaxed);
@@ -223,6 +223,11 @@ impl ForkAware for Recorder {
 
     /// Makes the child of a fork a process of its own, with no region yet.
     unsafe fn start_child() {
+        if fork::lacks_lock() || Recorder::with(Recorder::is_interrupted) {
+            return fail(
+                "a process forked in the middle of a recorded call, as a signal handler can, so any GPU work of the child is missing.",
+            );
+        }
         quietly(|| {
             let mut shared = lock(&SHARED);
             shared.process = None;

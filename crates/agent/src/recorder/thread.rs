@@ -175,11 +175,15 @@ impl Recorder {
         None
     }
 
+    /// Whether a signal handler has interrupted this thread while it was writing a record.
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.region.try_borrow_mut().is_err()
+    }
+
     #[cold]
     fn count_dropped(&self) {
-        let is_interrupting = self.region.try_borrow_mut().is_err();
         super::count_dropped(
-            if is_interrupting { Loss::SignalHandler } else { self.loss.get() },
+            if self.is_interrupted() { Loss::SignalHandler } else { self.loss.get() },
             1,
         );
     }

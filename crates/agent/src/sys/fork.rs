@@ -3,25 +3,85 @@
 //! The child keeps the tables of handles, since it may go on using the handles. The child drops the parent's regions
 //! and pending commands, so that nothing is recorded twice.
 
-use crate::sys::guard::{contain, lock};
-use std::any::{Any, TypeId};
-use std::cell::RefCell;
-use std::mem::ManuallyDrop;
-use std::sync::{Mutex, PoisonError, RwLock};
+use crate::sys::guard::{contain, is_quiet, lock, quietly};
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError, TryLockResult};
+use std::time::Duration;
 
 /// The locks held across a fork, so that the child finds no table half changed. No other code holds two of these locks
 /// at once, or holds any of them while calling a driver, so every locking order is free of deadlock.
-pub(crate) struct Held(Vec<Box<dyn Any>>);
+pub(crate) struct Held(Vec<AnyGuard>);
 
-impl Held {
-    pub(crate) fn lock<T>(&mut self, mutex: &'static Mutex<T>) {
-        self.0.push(Box::new(lock(mutex)));
+/// Any lock's guard. A signal handler can fork in the middle of `malloc`, so the guard cannot be boxed.
+struct AnyGuard {
+    words: MaybeUninit<[usize; 2]>,
+    release: unsafe fn(*mut [usize; 2]),
+}
+
+impl AnyGuard {
+    fn new<Guard: 'static>(guard: Guard) -> Self {
+        const { assert!(size_of::<Guard>() <= 16 && align_of::<Guard>() <= align_of::<usize>()) };
+        let mut words = MaybeUninit::<[usize; 2]>::uninit();
+        // SAFETY: the guard fits, and `release` gets only these words, once.
+        unsafe {
+            words.as_mut_ptr().cast::<Guard>().write(guard);
+            Self { words, release: |words| words.cast::<Guard>().drop_in_place() }
+        }
     }
 }
 
+// SAFETY: the thread that takes a guard releases it before that thread unlocks `LOCKS`.
+unsafe impl Send for AnyGuard {}
+
+impl Drop for AnyGuard {
+    fn drop(&mut self) {
+        // SAFETY: the words hold the guard that the function was made for.
+        unsafe { (self.release)(self.words.as_mut_ptr()) };
+    }
+}
+
+/// Threads that fork at once take turns here. The list is empty between forks, and has room for all locks.
+static LOCKS: Mutex<Held> = Mutex::new(Held(Vec::new()));
+const MOST_LOCKS: usize = 1024;
+
+/// A fork waits for a lock this many pauses, which outlasts a thread's wait for the launcher.
+const MOST_PAUSES: u32 = 4_000;
+/// The same, for a signal handler that has interrupted the agent's slow work. That work is likely to hold the lock.
+const MOST_PAUSES_IN_AGENT: u32 = 10;
+const PAUSE: Duration = Duration::from_millis(1);
+
+impl Held {
+    pub(crate) fn lock<T>(&mut self, mutex: &'static Mutex<T>) {
+        self.take(|| mutex.try_lock());
+    }
+
+    /// A signal handler can fork while its own thread holds the lock, so the wait has an end. Blocking signals under
+    /// the locks would instead hang programs whose garbage collector stops threads with a signal.
+    fn take<Guard: 'static>(&mut self, try_lock: impl Fn() -> TryLockResult<Guard>) {
+        for _ in 0..if is_quiet() { MOST_PAUSES_IN_AGENT } else { MOST_PAUSES } {
+            match try_lock() {
+                Ok(guard) => return self.0.push(AnyGuard::new(guard)),
+                Err(TryLockError::Poisoned(it)) => {
+                    return self.0.push(AnyGuard::new(it.into_inner()));
+                }
+                Err(TryLockError::WouldBlock) => quietly(|| std::thread::sleep(PAUSE)),
+            }
+        }
+        LACKS_LOCK.set(true);
+    }
+}
+
+/// Whether this process's fork went ahead without one of the locks, so that the child must not use the tables.
+pub(crate) fn lacks_lock() -> bool {
+    LACKS_LOCK.get()
+}
+
 thread_local! {
-    // Has no destructor, so the variable stays usable while the thread exits. The list is empty between forks.
-    static HELD: ManuallyDrop<RefCell<Held>> = const { ManuallyDrop::new(RefCell::new(Held(Vec::new()))) };
+    // Has no destructor, so the variable stays usable while the thread exits.
+    static TURN: ManuallyDrop<RefCell<Option<MutexGuard<'static, Held>>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    static LACKS_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A part of the agent that has state to carry through a fork.
@@ -49,7 +109,7 @@ struct Postponed;
 
 impl ForkAware for Postponed {
     fn lock_for_fork(held: &mut Held) {
-        held.0.push(Box::new(FORKS.write().unwrap_or_else(PoisonError::into_inner)));
+        held.take(|| FORKS.try_write());
     }
 
     unsafe fn start_child() {}
@@ -68,21 +128,54 @@ fn register<Part: ForkAware>() {
     if watched.contains(&TypeId::of::<Part>()) {
         return;
     }
+    if watched.is_empty() {
+        lock(&LOCKS).0.reserve_exact(MOST_LOCKS);
+    }
     watched.push(TypeId::of::<Part>());
     // SAFETY: the handlers stay valid, since the agent is never unloaded.
-    unsafe { libc::pthread_atfork(Some(prepare::<Part>), Some(unlock), Some(start_child::<Part>)) };
+    unsafe {
+        libc::pthread_atfork(Some(prepare::<Part>), Some(resume_parent), Some(start_child::<Part>))
+    };
 }
 
 extern "C" fn prepare<Part: ForkAware>() {
-    contain(|| HELD.with(|held| Part::lock_for_fork(&mut held.borrow_mut())));
+    contain(|| {
+        TURN.with(|turn| Part::lock_for_fork(turn.borrow_mut().get_or_insert_with(|| lock(&LOCKS))))
+    });
 }
 
-extern "C" fn unlock() {
-    contain(|| HELD.with(|held| held.borrow_mut().0 = Vec::new()));
+extern "C" fn resume_parent() {
+    unlock();
+    LACKS_LOCK.set(false);
+}
+
+fn unlock() {
+    contain(|| TURN.with(|turn| turn.take()).map(|mut held| held.0.clear()));
 }
 
 extern "C" fn start_child<Part: ForkAware>() {
     unlock();
     // SAFETY: the child of a fork has one thread.
     contain(|| unsafe { Part::start_child() });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fork_waits_for_another_threads_lock_and_gives_up_on_its_own() {
+        static TABLE: Mutex<()> = Mutex::new(());
+        let (mut held, (locked, is_locked)) = (Held(Vec::new()), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            let _guard = lock(&TABLE);
+            locked.send(()).unwrap();
+            std::thread::sleep(20 * PAUSE);
+        });
+        is_locked.recv().unwrap();
+        held.lock(&TABLE);
+        assert_eq!((held.0.len(), lacks_lock()), (1, false));
+        quietly(|| held.lock(&TABLE));
+        assert_eq!((held.0.len(), lacks_lock()), (1, true));
+    }
 }

@@ -1,6 +1,7 @@
 //! Keeps the agent's own failures and side effects away from the program.
 
 use crate::sys::checkers::races::Ignored;
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -25,19 +26,32 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
+thread_local! {
+    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside [`quietly`].
+pub(crate) fn is_quiet() -> bool {
+    IS_QUIET.get()
+}
+
 /// Runs work that makes system calls, without changing `errno` or acting on `pthread_cancel`.
 pub(crate) fn quietly<T>(work: impl FnOnce() -> T) -> T {
-    struct CancelState(c_int);
-    impl Drop for CancelState {
+    struct Previous {
+        cancel_state: c_int,
+        is_quiet: bool,
+    }
+    impl Drop for Previous {
         fn drop(&mut self) {
+            IS_QUIET.set(self.is_quiet);
             // SAFETY: this is the calling thread's own state.
-            unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+            unsafe { pthread_setcancelstate(self.cancel_state, &mut self.cancel_state) };
         }
     }
     keeping_errno(|| {
-        let mut previous = CancelState(0);
+        let mut previous = Previous { cancel_state: 0, is_quiet: IS_QUIET.replace(true) };
         // SAFETY: as above.
-        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous.0) };
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous.cancel_state) };
         work()
     })
 }
