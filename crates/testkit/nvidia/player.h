@@ -59,13 +59,16 @@ static void play_resource(const struct line *it) {
 
 static void add_records(const struct line *origin) {
     for (const struct line *it = origin->record; it; it = it->record) {
-        uint64_t *times;
+        uint64_t *times, own_shift_ns = shift_ns;
         if (times_of(it->id, it->blocks[0].bytes, &times) == 2) {
+            // Paging is reported after the kernels that it served, and keeps its place among them.
+            if (it->id == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER && times[1] <= saved_busy_until_ns)
+                own_shift_ns = busy_until_ns - saved_busy_until_ns;
             has_endless_command |= !times[1];
             if (times[1] > saved_busy_until_ns) busy_until_ns = (saved_busy_until_ns = times[1]) + shift_ns;
         }
         if (lend && enabled[it->id] && origin->correlation < setting("STANDIN_SILENT", 1 << 30))
-            append(it->id, it->blocks[0].bytes, it->name, shift_ns);
+            append(it->id, it->blocks[0].bytes, it->name, own_shift_ns);
     }
 }
 

@@ -1,7 +1,6 @@
 // Forks at each stage of using OpenCL. The parent launches `tick` and the children `tock`; each prints its own truth.
 #include "truth.h"
 
-#include <signal.h>
 #include <sys/wait.h>
 
 static cl_command_queue queue;
