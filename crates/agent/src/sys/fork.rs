@@ -5,9 +5,9 @@
 
 use crate::sys::guard::{contain, is_quiet, lock, quietly};
 use std::any::TypeId;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError, TryLockResult};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError, TryLockResult};
 use std::time::Duration;
 
 /// The locks held across a fork, so that the child finds no table half changed. No other code holds two of these locks
@@ -32,7 +32,7 @@ impl AnyGuard {
     }
 }
 
-// SAFETY: the thread that takes a guard releases it before that thread unlocks `LOCKS`.
+// SAFETY: the thread that takes a guard releases it before that thread unlocks the guard's list.
 unsafe impl Send for AnyGuard {}
 
 impl Drop for AnyGuard {
@@ -42,9 +42,22 @@ impl Drop for AnyGuard {
     }
 }
 
-/// Threads that fork at once take turns here. The list is empty between forks, and has room for all locks.
-static LOCKS: Mutex<Held> = Mutex::new(Held(Vec::new()));
-const MOST_LOCKS: usize = 1024;
+/// A watched part, and its list of locks. The list is empty between forks, and has room for all the part's locks.
+/// Threads that fork at once take turns at each list. One list for all parts could deadlock with the fork handler of
+/// a library that was loaded between two parts.
+struct Watched {
+    part: OnceLock<TypeId>,
+    held: Mutex<Held>,
+}
+
+const MOST_PARTS: usize = 8;
+const MOST_LOCKS: usize = 512;
+static WATCHED: [Watched; MOST_PARTS] =
+    [const { Watched { part: OnceLock::new(), held: Mutex::new(Held(Vec::new())) } }; MOST_PARTS];
+
+fn position_of<Part: ForkAware>() -> Option<usize> {
+    WATCHED.iter().position(|it| it.part.get() == Some(&TypeId::of::<Part>()))
+}
 
 /// A fork waits for a lock this many pauses, which outlasts a thread's wait for the launcher.
 const MOST_PAUSES: u32 = 4_000;
@@ -60,6 +73,9 @@ impl Held {
     /// A signal handler can fork while its own thread holds the lock, so the wait has an end. Blocking signals under
     /// the locks would instead hang programs whose garbage collector stops threads with a signal.
     fn take<Guard: 'static>(&mut self, try_lock: impl Fn() -> TryLockResult<Guard>) {
+        if lacks_lock() {
+            return;
+        }
         for _ in 0..if is_quiet() { MOST_PAUSES_IN_AGENT } else { MOST_PAUSES } {
             match try_lock() {
                 Ok(guard) => return self.0.push(AnyGuard::new(guard)),
@@ -80,7 +96,8 @@ pub(crate) fn lacks_lock() -> bool {
 
 thread_local! {
     // Has no destructor, so the variable stays usable while the thread exits.
-    static TURN: ManuallyDrop<RefCell<Option<MutexGuard<'static, Held>>>> = const { ManuallyDrop::new(RefCell::new(None)) };
+    static TURNS: ManuallyDrop<[Cell<Option<MutexGuard<'static, Held>>>; MOST_PARTS]> =
+        const { ManuallyDrop::new([const { Cell::new(None) }; MOST_PARTS]) };
     static LACKS_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -123,15 +140,14 @@ pub(crate) fn watch<Part: ForkAware>() {
 }
 
 fn register<Part: ForkAware>() {
-    static WATCHED: Mutex<Vec<TypeId>> = Mutex::new(Vec::new());
-    let mut watched = lock(&WATCHED);
-    if watched.contains(&TypeId::of::<Part>()) {
+    static REGISTERING: Mutex<()> = Mutex::new(());
+    let _registering = lock(&REGISTERING);
+    if position_of::<Part>().is_some() {
         return;
     }
-    if watched.is_empty() {
-        lock(&LOCKS).0.reserve_exact(MOST_LOCKS);
-    }
-    watched.push(TypeId::of::<Part>());
+    let free = WATCHED.iter().find(|it| it.part.get().is_none()).expect("there are few parts");
+    lock(&free.held).0.reserve_exact(MOST_LOCKS);
+    free.part.get_or_init(TypeId::of::<Part>);
     // SAFETY: the handlers stay valid, since the agent is never unloaded.
     unsafe {
         libc::pthread_atfork(Some(prepare::<Part>), Some(resume_parent), Some(start_child::<Part>))
@@ -140,7 +156,10 @@ fn register<Part: ForkAware>() {
 
 extern "C" fn prepare<Part: ForkAware>() {
     contain(|| {
-        TURN.with(|turn| Part::lock_for_fork(turn.borrow_mut().get_or_insert_with(|| lock(&LOCKS))))
+        let position = position_of::<Part>()?;
+        let mut held = lock(&WATCHED[position].held);
+        Part::lock_for_fork(&mut held);
+        TURNS.with(|turns| turns[position].replace(Some(held)))
     });
 }
 
@@ -150,7 +169,9 @@ extern "C" fn resume_parent() {
 }
 
 fn unlock() {
-    contain(|| TURN.with(|turn| turn.take()).map(|mut held| held.0.clear()));
+    contain(|| {
+        TURNS.with(|turns| turns.iter().filter_map(Cell::take).for_each(|mut held| held.0.clear()))
+    });
 }
 
 extern "C" fn start_child<Part: ForkAware>() {
