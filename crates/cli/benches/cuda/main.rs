@@ -6,7 +6,7 @@
 mod training;
 
 use clap::Parser;
-use kernelscope_testkit::{collector, cuda_program, script, toolkit};
+use kernelscope_testkit::{collector, cuda_program, has_cuda_12, script};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -149,7 +149,7 @@ fn python_under(contender: &str, options: &Options, folder: &Path) -> Command {
     };
     if contender == FLOOR {
         // By its name, which is that of the copy that PyTorch has loaded.
-        let major = if toolkit().join("lib64/libcudart.so.12").exists() { 12 } else { 13 };
+        let major = if has_cuda_12() { 12 } else { 13 };
         command.env("COLLECTOR_CUPTI", format!("libcupti.so.{major}"));
         command.env("CUDA_INJECTION64_PATH", collector());
     }

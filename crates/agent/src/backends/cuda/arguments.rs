@@ -112,7 +112,7 @@ impl<'a> Arguments<'a> {
                 .filter(|_| has_parameter)
                 .map(|it| it.ctx)
         };
-        let named = (matches!(self.role, Role::Wait(Target::Context))).then(named).flatten();
+        let named = matches!(self.role, Role::Wait(Target::Context)).then(named).flatten();
         named.filter(|it| !it.is_null()).unwrap_or(self.data.context)
     }
 
@@ -208,7 +208,7 @@ impl<'a> Arguments<'a> {
 
     fn instantiation(self) -> Option<&'a cuGraphInstantiateWithFlags_params> {
         // SAFETY: the role says which call this is. Each has these two parameters first, and at least one more.
-        (matches!(self.role, Role::InstantiateGraph)).then(|| unsafe { self.parameters() })?
+        matches!(self.role, Role::InstantiateGraph).then(|| unsafe { self.parameters() })?
     }
 
     /// The handle of the executable graph that a successful call has made.
@@ -233,7 +233,7 @@ impl<'a> Arguments<'a> {
     pub(super) fn new_blocking_stream(self) -> Option<CUstream> {
         // SAFETY: the role says which call this is, and the call has written the handle.
         unsafe {
-            let made = (matches!(self.role, Role::CreateStream))
+            let made = matches!(self.role, Role::CreateStream)
                 .then(|| self.parameters::<cuStreamCreate_params>())??;
             (made.Flags & STREAM_NON_BLOCKING == 0).then(|| *made.phStream)
         }
