@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 /// The offset from this process's clock to the launcher's.
@@ -17,15 +19,18 @@ pub fn now_ns() -> u64 {
     own_ns.wrapping_add_signed(SHIFT_NS.load(Ordering::Relaxed))
 }
 
-/// How far the clock of this process's time namespace is ahead of the machine's.
+/// How far the clock of this process's time namespace is ahead of the machine's. This allocates nothing, since the
+/// child of a fork calls it.
 pub fn namespace_offset_ns() -> Option<i64> {
     // The file describes the namespace of the process's children, which can differ from the
     // process's own after `unshare`.
-    let namespace = |name| fs::read_link(format!("/proc/self/ns/{name}")).ok();
-    if namespace("time")? != namespace("time_for_children")? {
+    let namespace = |path| fs::metadata(path).ok().map(|it| it.ino());
+    if namespace("/proc/self/ns/time")? != namespace("/proc/self/ns/time_for_children")? {
         return None;
     }
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let mut bytes = [0; 128];
+    let length = fs::File::open("/proc/self/timens_offsets").ok()?.read(&mut bytes).ok()?;
+    let offsets = str::from_utf8(&bytes[..length]).ok()?;
     // The first line is the monotonic clock's: its name, seconds and nanoseconds.
     let mut numbers = offsets.split_whitespace().skip(1).map(|word| word.parse::<i64>().ok());
     numbers.next()??.checked_mul(1_000_000_000)?.checked_add(numbers.next()??)

@@ -1,6 +1,7 @@
 // Forks at each stage of using OpenCL. The parent launches `tick` and the children `tock`; each prints its own truth.
 #include "truth.h"
 
+#include <sys/time.h>
 #include <sys/wait.h>
 
 static cl_command_queue queue;
@@ -113,6 +114,62 @@ static void beside_busy_thread(void) {
     print_truth();
 }
 
+enum { HANDLER_FORKS = 300 };
+static volatile sig_atomic_t handler_forks, failed_children, child_returns, is_child;
+
+static void raise_soon(void) { setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 200}, NULL); }
+
+static void fork_in_handler(int) {
+    int status, error = errno;
+    pid_t child = fork();
+    if (!child && !child_returns) _exit(0);
+    if (child) {
+        failed_children += waitpid(child, &status, 0) != child || status;
+        if (++handler_forks < HANDLER_FORKS) raise_soon();
+    }
+    is_child = !child;
+    errno = error;
+}
+
+// The signal lands anywhere in a launch or a wait, and so also in a profiler's own code.
+static void from_handler(void) {
+    begin();
+    cl_kernel tick = tiny_kernel("tick");
+    signal(SIGALRM, fork_in_handler);
+    raise_soon();
+    long launched = 0;
+    for (; handler_forks < HANDLER_FORKS && !is_child; launched += 20) {
+        launch_many(queue, tick, 20, NULL, NULL);
+        CHECK(clFinish(queue));
+    }
+    if (is_child) {
+        launch_many(queue, tiny_kernel("tock"), 5, NULL, NULL);
+        CHECK(clFinish(queue));
+        exit(0);
+    }
+    REQUIRE(!failed_children);
+    printf("%ld\n", launched);
+}
+
+static void returning_from_handler(void) {
+    child_returns = 1;
+    from_handler();
+}
+
+static void raise_once(void) {
+    static int has_raised;
+    if (!has_raised++) raise(SIGUSR1);
+}
+
+// The fork handler that is registered first runs last, when a profiler's handlers hold their locks.
+static void during_fork(void) {
+    pthread_atfork(raise_once, NULL, NULL);
+    handler_forks = HANDLER_FORKS;
+    signal(SIGUSR1, fork_in_handler);
+    working_child();
+    REQUIRE(handler_forks > HANDLER_FORKS && !failed_children);
+}
+
 // Leaves a daemon behind, which starts its work once a file named `go` exists.
 static void background(void) {
     if (!split()) {
@@ -134,6 +191,8 @@ int main(int, char **argv) {
         {"working-child", working_child},           {"killed-child", killed_child},
         {"beside-busy-thread", beside_busy_thread}, {"background", background},
         {"exec-after-use", exec_after_use},         {"afresh", start_afresh},
+        {"from-handler", from_handler},             {"returning-from-handler", returning_from_handler},
+        {"during-fork", during_fork},
     };
     run_scenario(scenarios, COUNT_OF(scenarios), argv[1]);
 }

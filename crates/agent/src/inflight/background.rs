@@ -18,7 +18,9 @@ static TO_JOIN: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 /// Starts a thread that ends soon once the process [is exiting](is_exiting), and returns whether that worked.
 pub(crate) fn spawn(work: fn()) -> bool {
-    let Some(thread) = crate::sys::threads::start(work) else { return false };
+    // A paused child must stay at one thread.
+    let thread = (!crate::sys::fork::is_paused()).then(|| crate::sys::threads::start(work));
+    let Some(Some(thread)) = thread else { return false };
     if is_under_memcheck()
         && let Ok(mut threads) = TO_JOIN.try_lock()
     {
@@ -60,7 +62,7 @@ pub(crate) fn stop_for_exit() {
 }
 
 /// The child of a fork has no such threads.
-pub(crate) fn start_child() {
+pub(crate) fn leave_parent() {
     IN_DRIVER.store(0, SeqCst);
     if let Ok(mut threads) = TO_JOIN.try_lock() {
         threads.drain(..).for_each(std::mem::forget);

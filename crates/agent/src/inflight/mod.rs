@@ -91,14 +91,10 @@ impl<B: Polled> Shared<B> {
 /// Makes the child of a fork forget its parent's pending commands and threads.
 ///
 /// # Safety
-/// The process must have one thread.
+/// The process must have one thread, which is not using a backlog.
 pub(crate) unsafe fn start_child<B: Polled>() {
-    background::start_child();
     reaper::start_child::<B>();
     watcher::start_child::<B>();
-    if crate::sys::fork::lacks_lock() {
-        return;
-    }
     for queue in queue::all::<B>() {
         // SAFETY: the caller guarantees this.
         unsafe { queue.backlog.abandon() };

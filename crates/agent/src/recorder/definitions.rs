@@ -91,9 +91,9 @@ impl Definitions {
         !self.regions.is_empty()
     }
 
-    /// The child of a fork releases its parent's locks, and writes everything again.
+    /// The child of a fork writes everything again.
     pub(super) fn start_child(&mut self) {
-        self.regions.drain(..).for_each(|region| region.vacate(&mut self.spare_mappings));
+        self.regions.clear();
         self.written = None;
     }
 

@@ -55,6 +55,8 @@ pub(super) struct Account {
     /// The agent's own work, on all commands, and on reading the times of those that had to be
     /// timed.
     pub(super) own_ns: f64,
+    /// The part of `own_ns` that went to commands that were only counted.
+    pub(super) tallied_ns: f64,
     /// The driver's work on events that the agent had to add.
     pub(super) required_ns: f64,
     /// All the work on sampled commands.
@@ -141,8 +143,9 @@ impl Meter {
             self.commands.each_ref().map(|it| f64::from(it.take()));
         let ns = |typical: &Typical| typical.get().unwrap_or(0) as f64;
         let event_ns = (ns(&self.with_event) - ns(&self.without_event)).max(0.0);
+        let tallied_ns = tallied * ns(&self.own_tallying);
         let own_ns = (given + required + drawn + skipped) * ns(&self.own)
-            + tallied * ns(&self.own_tallying)
+            + tallied_ns
             + self.bookkeeping_ns.take() as f64;
         let (required_ns, each_ns) = (required * event_ns, event_ns + ns(&self.reading));
         let events_ns = (required + drawn) * event_ns;
@@ -154,6 +157,7 @@ impl Meter {
         }
         Account {
             own_ns: own_ns - drawn * ns(&self.reading),
+            tallied_ns,
             required_ns,
             drawn_ns: drawn * each_ns,
             each_ns,

@@ -19,15 +19,15 @@ mod thread;
 pub(crate) use clock::SKEW_NS;
 pub(crate) use kernel_names::intern_kernel;
 pub(crate) use meter::Timing;
-pub(crate) use sampler::{Choice, Variant};
+pub(crate) use sampler::{Choice, Variant, counts_without_stacks};
 pub(crate) use thread::{Open, Recorder};
 
 use crate::sys::fork::{self, ForkAware, Held};
-use crate::sys::guard::{lock, quietly};
+use crate::sys::guard::{keeping_errno, lock, quietly};
 use definitions::Definitions;
 use kernelscope_record::attributes::{key, put};
 use kernelscope_record::control::{Control, Field};
-use kernelscope_record::region::{Definition, RegionWriter, Role, SpareMappings};
+use kernelscope_record::region::{self, Definition, RegionWriter, Role, SpareMappings};
 use kernelscope_record::spool::Spool;
 use kernelscope_record::stack::StackMode;
 use kernelscope_record::{
@@ -221,22 +221,27 @@ impl ForkAware for Recorder {
         nvtx::lock_for_fork(held);
     }
 
+    fn is_in_use() -> bool {
+        Recorder::with(Recorder::is_interrupted) || ranges::is_in_use()
+    }
+
+    fn leave_parent() {
+        keeping_errno(region::detach_all);
+    }
+
     /// Makes the child of a fork a process of its own, with no region yet.
     unsafe fn start_child() {
-        if fork::lacks_lock() || Recorder::with(Recorder::is_interrupted) {
-            return fail(
-                "a process forked in the middle of a recorded call, as a signal handler can, so any GPU work of the child is missing.",
-            );
-        }
         quietly(|| {
             let mut shared = lock(&SHARED);
             shared.process = None;
-            shared.pool.start_child();
+            // Freeing would not be safe in a signal handler.
+            std::mem::forget(std::mem::replace(&mut shared.pool, Pool::new()));
             shared.definitions.start_child();
             launcher().into_iter().for_each(Launcher::align_clock);
         });
         Recorder::with(Recorder::forget_parent);
         ranges::start_child();
         nvtx::started::start_child();
+        region::allow_attaching();
     }
 }

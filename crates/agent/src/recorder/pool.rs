@@ -170,13 +170,4 @@ impl Pool {
             }
         }
     }
-
-    /// For the child of a fork, which must not write to its parent's regions.
-    pub(super) fn start_child(&mut self) {
-        let lists = [&mut self.idle, &mut self.sealed, &mut self.unsettled];
-        for region in lists.into_iter().flat_map(std::mem::take).chain(self.held.drain(..)) {
-            region.vacate(&mut self.spare_mappings);
-        }
-        self.writers = 0;
-    }
 }

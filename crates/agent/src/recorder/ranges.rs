@@ -5,6 +5,7 @@
 //! permanently.
 
 use super::{Open, Recorder, attach, intern_name, intern_name_among, named};
+use crate::sys::fork;
 use crate::sys::guard::{contain, quietly};
 use kernelscope_record::{Event, Flags, Kind, NameId, Record, State, Status, range_name};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -62,7 +63,13 @@ thread_local! {
 
 /// Does nothing in a signal handler that has interrupted another range call.
 fn with_ranges<T>(work: impl FnOnce(&mut Ranges) -> T) -> Option<T> {
-    contain(|| RANGES.with(|ranges| Some(work(&mut *ranges.try_borrow_mut().ok()?))))?
+    let result = contain(|| RANGES.with(|ranges| Some(work(&mut *ranges.try_borrow_mut().ok()?))));
+    fork::resume_child();
+    result?
+}
+
+pub(super) fn is_in_use() -> bool {
+    RANGES.with(|ranges| ranges.try_borrow_mut().is_err())
 }
 
 /// The name of the compiler's operation that this thread is running, as its innermost such range gives it.

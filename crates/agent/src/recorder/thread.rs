@@ -5,9 +5,10 @@ use super::meter::{Meter, Timing};
 use super::sampler::{self, Choice, Sampler};
 use super::tallies::Tallies;
 use super::{FAILED, SHARED, launcher};
+use crate::sys::fork;
 use crate::sys::guard::{contain, lock, quietly};
 use crate::sys::threads::AtThreadExit;
-use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot, SpareMappings};
+use kernelscope_record::region::{MIN_BYTES, RegionWriter, Slot};
 use kernelscope_record::{Event, EventId, Loss, NameId, Record, Status, UntimedCause};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -125,6 +126,7 @@ impl Recorder {
     fn has_room(&self, record: &Record<'_>) -> bool {
         let words = RegionWriter::words_for(record);
         !FAILED.load(Ordering::Relaxed)
+            && !fork::is_paused()
             && self.region.try_borrow_mut().is_ok_and(|mut region| {
                 region.as_ref().is_some_and(|region| region.has_room(words))
                     || self.find_room(&mut region, words)
@@ -163,7 +165,9 @@ impl Recorder {
             return None;
         }
         // The region is already borrowed only if a signal handler has interrupted an append.
-        if let Ok(mut region) = self.region.try_borrow_mut() {
+        if !fork::is_paused()
+            && let Ok(mut region) = self.region.try_borrow_mut()
+        {
             let words = RegionWriter::words_for(&record);
             if region.as_ref().is_some_and(|region| region.has_room(words))
                 || self.find_room(&mut region, words)
@@ -182,16 +186,14 @@ impl Recorder {
 
     #[cold]
     fn count_dropped(&self) {
-        super::count_dropped(
-            if self.is_interrupted() { Loss::SignalHandler } else { self.loss.get() },
-            1,
-        );
+        let is_in_handler = self.is_interrupted() || fork::is_paused();
+        super::count_dropped(if is_in_handler { Loss::SignalHandler } else { self.loss.get() }, 1);
     }
 
     #[cold]
     fn find_room(&self, region: &mut Option<RegionWriter>, words: usize) -> bool {
         let began_ns = self.now_ns();
-        if began_ns < self.retry_at_ns.get() {
+        if began_ns < self.retry_at_ns.get() || fork::is_paused() {
             return false;
         }
         if self.thread.get() == 0 {
@@ -347,12 +349,9 @@ impl Recorder {
     }
 
     pub(super) fn forget_parent(&self) {
-        // The launcher will give the parent's range to another region.
-        self.region
-            .take()
-            .into_iter()
-            .for_each(|it| quietly(|| it.vacate(&mut SpareMappings::new())));
+        self.region.take();
         self.filled_bytes.set(0);
+        self.retry_at_ns.set(0);
         self.thread.set(0);
         self.meter.forget_costs();
         self.tallies.forget();

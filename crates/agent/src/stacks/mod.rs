@@ -145,12 +145,10 @@ impl Readers {
     }
 }
 
+/// The child defines its parent's stacks again under the same ids, so all that is remembered stays true.
 impl ForkAware for Readers {
     fn lock_for_fork(held: &mut Held) {
         native::lock_for_fork(held);
         python::lock_for_fork(held);
     }
-
-    /// The child defines its parent's stacks again under the same ids, so all that is remembered stays true.
-    unsafe fn start_child() {}
 }

@@ -3,6 +3,7 @@
 use crate::sys::checkers::races::Ignored;
 use crate::sys::guard::quietly;
 use std::ffi::c_void;
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 use std::thread::JoinHandle;
 
@@ -20,15 +21,30 @@ pub(crate) fn start(work: fn()) -> Option<JoinHandle<()>> {
 
 /// A thread that `work` starts inherits a full signal mask, and so receives none of the program's signals.
 pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    with_only_signals([], work)
+}
+
+/// Runs `work` with all signals blocked but `spared`.
+pub(crate) fn with_only_signals<T>(
+    spared: impl IntoIterator<Item = libc::c_int>,
+    work: impl FnOnce() -> T,
+) -> T {
     // SAFETY: both sets are initialised before they are read, and the mask is put back.
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut blocked);
+        spared.into_iter().for_each(|signal| _ = libc::sigdelset(&mut blocked, signal));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
         let result = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         result
     }
+}
+
+/// Whether the calling thread is known to be the only one.
+pub(crate) fn is_alone() -> bool {
+    // A folder has two links of its own, and one for each subfolder.
+    quietly(|| std::fs::metadata("/proc/self/task").is_ok_and(|it| it.nlink() == 3))
 }
 
 /// A function to run when a thread ends.

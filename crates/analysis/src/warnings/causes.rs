@@ -46,7 +46,7 @@ pub(super) fn of_loss(cause: Loss) -> &'static str {
             "The file system gave an error in the .regions folder. Record to another disk with -o."
         }
         Loss::SignalHandler => {
-            "A signal handler made GPU calls while its thread was recording another call."
+            "A signal handler made GPU calls, or forked, while its thread was recording another call."
         }
         cause => api::explain_loss(cause).unwrap_or(UNKNOWN),
     }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::{
-    Scene, TRACE, Truth, argv, check_ending, matches_truth, number, wait_until, workload,
+    Report, Scene, TRACE, Truth, argv, check_ending, matches_truth, number, wait_until, workload,
 };
 
 cases! {
@@ -11,6 +11,9 @@ cases! {
     fork_with_an_idle_child on pocl, null => matches_truth("forks idle-child");
     fork_with_inherited_handles on null, null_toolkit => matches_truth("forks working-child");
     fork_beside_a_busy_thread on null => matches_truth("forks beside-busy-thread");
+    fork_during_a_fork on null => matches_truth("forks during-fork");
+    fork_in_a_signal_handler on null => children_that_exit_lose_nothing();
+    fork_in_a_signal_handler_that_returns on null => children_that_return_are_recorded();
     exec_after_first_use on pocl, pocl_toolkit, gpu => matches_truth("forks exec-after-use");
     programs_of_a_script on pocl, null_toolkit, gpu => script_is_one_recording();
     background_child on pocl, null => run_returns_and_the_trace_is_finished_later();
@@ -47,4 +50,28 @@ fn run_returns_and_the_trace_is_finished_later(scene: &Scene) {
     report.expect_timed("tock", 100);
     Truth::parse(&running.stdout()).expect_in(&report);
     assert!(report.complete(), "{report}");
+}
+
+/// Runs a program whose signal handler forks, and checks that the parent's launches are all there, once each.
+fn fork_in_handler(scene: &Scene, line: &str) -> (Report, u64) {
+    let run = scene.record(line).expect_status(0);
+    let ticks = run.stdout.trim().parse().unwrap();
+    let report = scene.report();
+    assert_eq!(number(report.row("kernel", "tick"), "failed"), 0);
+    (report, ticks)
+}
+
+fn children_that_exit_lose_nothing(scene: &Scene) {
+    let (report, ticks) = fork_in_handler(scene, "forks from-handler");
+    report.expect_timed("tick", ticks);
+    assert!(report.complete() && report.warnings().is_empty(), "{report}");
+}
+
+/// Each child also repeats what was left of its parent's 20 launches.
+fn children_that_return_are_recorded(scene: &Scene) {
+    let (report, ticks) = fork_in_handler(scene, "forks returning-from-handler");
+    report.expect_timed("tock", 5 * 300);
+    let timed = number(report.row("kernel", "tick"), "timed");
+    assert!((ticks..=ticks + 20 * 300).contains(&timed), "{timed} of {ticks}");
+    assert!(report.warnings().iter().all(|&id| id == "dropped"), "{report}");
 }

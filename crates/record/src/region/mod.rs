@@ -23,6 +23,8 @@
 
 mod arena;
 #[cfg(target_os = "linux")]
+mod mappings;
+#[cfg(target_os = "linux")]
 mod obtain;
 mod reader;
 #[cfg(target_os = "linux")]
@@ -32,10 +34,12 @@ pub use arena::Arena;
 #[cfg(target_os = "linux")]
 pub use arena::{RegionSpec, charge};
 #[cfg(target_os = "linux")]
+pub use mappings::{SpareMappings, allow_attaching, detach_all};
+#[cfg(target_os = "linux")]
 pub use obtain::new_process;
 pub use reader::{Cursor, RegionReader, Upto};
 #[cfg(target_os = "linux")]
-pub use writer::{RegionWriter, Slot, SpareMappings};
+pub use writer::{RegionWriter, Slot};
 
 use crate::{Event, word};
 

@@ -1,5 +1,6 @@
 //! The writing side of a region, in the recorded program.
 
+use super::mappings::{self, SpareMappings};
 use super::*;
 use crate::broker::Grant;
 use crate::control::{Control, Field};
@@ -10,31 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 /// How many words ahead of the next record to prefetch.
 const PREFETCH_WORDS: usize = 4 * word::COUNT;
-
-/// Address ranges that earlier regions used, kept for later regions to reuse.
-///
-/// A range is never unmapped, so a [`Slot`] points to valid memory however long it is kept.
-#[derive(Debug, Default)]
-pub struct SpareMappings(Vec<&'static Mapping>);
-
-impl SpareMappings {
-    /// An empty list.
-    pub const fn new() -> Self {
-        Self(Vec::new())
-    }
-
-    fn take(&mut self, bytes: usize) -> Result<&'static Mapping, Loss> {
-        match self.0.iter().rposition(|mapping| 8 * mapping.words().len() == bytes) {
-            Some(index) => Ok(self.0.swap_remove(index)),
-            None => Ok(Box::leak(Box::new(Mapping::vacant(bytes).map_err(|_| Loss::Memory)?))),
-        }
-    }
-
-    fn put(&mut self, mapping: &'static Mapping) {
-        mapping.vacate();
-        self.0.push(mapping);
-    }
-}
 
 /// The right to append to a region. Dropping the writer keeps the mapping, since slots point into the mapping.
 #[derive(Debug)]
@@ -64,9 +40,9 @@ impl RegionWriter {
         // region.
         let mapping = spare_mappings.take(spec.bytes)?;
         let Grant { file, offset } =
-            obtain::obtain(spool, control, spec).inspect_err(|_| spare_mappings.0.push(mapping))?;
+            obtain::obtain(spool, control, spec).inspect_err(|_| spare_mappings.put(mapping))?;
         // After an error the region stays empty, and is freed when the process ends.
-        mapping.occupy(&file, offset).inspect_err(|_| spare_mappings.put(mapping))?;
+        mappings::attach(mapping, &file, offset).inspect_err(|_| spare_mappings.put(mapping))?;
         let is_locked = role == Role::Definitions
             && control.get(Field::MappingsHoldLocks) == 1
             && crate::lock::take(&file, offset);

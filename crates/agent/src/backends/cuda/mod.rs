@@ -32,7 +32,7 @@ mod virtual_memory;
 use crate::backend::{self, Backend};
 use crate::correlate::Batched;
 use crate::recorder;
-use crate::sys::fork::{ForkAware, Held};
+use crate::sys::fork::ForkAware;
 use crate::sys::guard::{contain, quietly};
 use crate::sys::{objects, threads};
 use api::{Cupti, Subscriber};
@@ -87,9 +87,7 @@ struct CudaBackend;
 
 impl ForkAware for CudaBackend {
     /// The child records no CUDA work, so it uses none of the tables.
-    fn lock_for_fork(_: &mut Held) {}
-
-    unsafe fn start_child() {
+    fn leave_parent() {
         IS_RECORDING.store(false, Release);
         IS_FORKED.store(CUDA.get().is_some(), Relaxed);
         sudden_exit::disarm();

@@ -6,6 +6,7 @@ use super::errors;
 use crate::backends::opencl::thread::Thread;
 use crate::inflight::thread::FlagGuard;
 use crate::recorder::{Recorder, now_ns};
+use crate::sys::fork;
 use crate::sys::guard::contain;
 use kernelscope_record::attributes::{key, put, put_some};
 use kernelscope_record::region::Slot;
@@ -110,11 +111,14 @@ impl Call<'_> {
         Thread::with(
             #[inline(always)]
             |thread| {
-                let _in_hook = FlagGuard::new(&thread.in_hook);
-                Recorder::with(
+                let in_hook = FlagGuard::new(&thread.in_hook);
+                let result = Recorder::with(
                     #[inline(always)]
                     |recorder| body(Call { driver, thread, recorder, name, arguments }),
-                )
+                );
+                drop(in_hook);
+                fork::resume_child();
+                result
             },
         )
     }

@@ -167,7 +167,8 @@ impl Call<'_> {
         let can_follow = (links.can_add_event || !links.event.is_null())
             && queue.is_some_and(|queue| queue.is_timed() && queue.backlog.has_room());
         // A barrier is recognised by the id of its name.
-        let call = if is_barrier(self.name) { self.name } else { self.name_with_stack() };
+        let (wants_stack, is_thrifty) = (!is_barrier(self.name), recorder::counts_without_stacks());
+        let mut call = if wants_stack && !is_thrifty { self.name_with_stack() } else { self.name };
         // Called last, so that the result need not be spilled across the calls above.
         let command = describe();
         let choice = match can_follow && links.event.is_null() {
@@ -175,6 +176,13 @@ impl Call<'_> {
             false => Choice::always(Timing::Given),
         };
         let skipped = choice.timing == Timing::Skipped;
+        // A command that blocks or has a wait list, or that another command will refer to, needs its own record.
+        let is_simple = !command.blocking
+            && links.wait_count == 0
+            && !matches!(command.kind, Kind::Map | Kind::Free);
+        if is_thrifty && wants_stack && !(skipped && is_simple) {
+            call = self.name_with_stack();
+        }
         let flags =
             Flags::COMMAND.with(Flags::BLOCKING, command.blocking).with(Flags::SKIPPED, skipped);
         let event = &Event::new(command.kind, flags, call, 0)
@@ -182,10 +190,6 @@ impl Call<'_> {
             .with_device(queue.and_then(Queue::device))
             .with_queue(queue.and_then(Queue::id))
             .with_detail(command.detail);
-        // A command that blocks or has a wait list, or that another command will refer to, needs its own record.
-        let is_simple = !command.blocking
-            && links.wait_count == 0
-            && !matches!(command.kind, Kind::Map | Kind::Free);
         if skipped && is_simple {
             *to_tally = Some(*event);
             return Start::Tallied(probe);

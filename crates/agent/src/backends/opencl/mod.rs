@@ -32,6 +32,14 @@ impl ForkAware for OpenCl {
         hooks::lock_for_fork(held);
     }
 
+    fn is_in_use() -> bool {
+        thread::Thread::with(|thread| thread.in_hook.get())
+    }
+
+    fn leave_parent() {
+        inflight::background::leave_parent();
+    }
+
     unsafe fn start_child() {
         // SAFETY: the caller guarantees this.
         unsafe { inflight::start_child::<Self>() };

@@ -15,6 +15,8 @@ const RESERVED: f64 = 0.2;
 /// The time window that distinguishes an expensive period from a program whose unavoidable cost
 /// always leaves nothing to reserve.
 const LONG_MEMORY_NS: f64 = 1e9;
+/// The part of the planned budget that counting the skipped commands under their stacks may take.
+const FOR_COUNTING: f64 = 0.5;
 
 /// Recent sums, which decay with time. The process has one budget, because a driver that serialises
 /// its callers makes every thread pay for every other thread's events.
@@ -25,6 +27,7 @@ pub(super) struct Budget {
     unavoidable_ns: f64,
     /// The unavoidable cost, over the long window.
     lasting_ns: f64,
+    tallied_ns: f64,
     drawn_ns: f64,
     /// What timing every candidate in proportion to its importance would have cost.
     demand_ns: f64,
@@ -37,6 +40,7 @@ impl Budget {
             elapsed_ns: 0.0,
             unavoidable_ns: 0.0,
             lasting_ns: 0.0,
+            tallied_ns: 0.0,
             drawn_ns: 0.0,
             demand_ns: 0.0,
         }
@@ -59,6 +63,7 @@ impl Budget {
         self.unavoidable_ns = self.unavoidable_ns * kept + unavoidable_ns;
         self.lasting_ns =
             self.lasting_ns * (-(passed_ns as f64) / LONG_MEMORY_NS).exp() + unavoidable_ns;
+        self.tallied_ns = self.tallied_ns * kept + account.tallied_ns;
         self.drawn_ns = self.drawn_ns * kept + account.drawn_ns;
         self.demand_ns = self.demand_ns * kept + importance * account.each_ns;
 
@@ -69,6 +74,11 @@ impl Budget {
         let reserved = (share - self.lasting_ns / LONG_MEMORY_NS).min(RESERVED * share);
         let spend_ns = (restraint * left_ns).max(reserved * self.elapsed_ns);
         if self.demand_ns > 0.0 { spend_ns / self.demand_ns } else { f64::INFINITY }
+    }
+
+    /// Whether counting the skipped commands has lately left too little of the budget for timing any.
+    pub(super) fn is_counting_dear(&self, overhead: f64) -> bool {
+        self.tallied_ns > MEMORY_NS * FOR_COUNTING * PLANNED * overhead / (1.0 + overhead)
     }
 }
 
@@ -83,9 +93,9 @@ mod tests {
         for round in 1..=20_000 {
             let account = Account {
                 own_ns: step * own_ns,
-                required_ns: 0.0,
                 drawn_ns: step * chance * each_ns,
                 each_ns,
+                ..Account::default()
             };
             let work = step * launch_ns + if round % burst == 0 { idle_ns } else { 0.0 };
             (bare, now) = (bare + work, now + work + account.own_ns + account.drawn_ns);
@@ -109,7 +119,7 @@ mod tests {
         let (mut budget, mut chance, launches, each_ns) = (Budget::new(), 0.0, 180.0, 9600.0);
         let step = |ms| {
             let (own_ns, drawn_ns) = (unavoidable_ns(ms), launches * chance * each_ns);
-            let account = Account { own_ns, required_ns: 0.0, drawn_ns, each_ns };
+            let account = Account { own_ns, drawn_ns, each_ns, ..Account::default() };
             chance = budget.update(0.05, ms * 1_000_000, account, launches);
             chance
         };
@@ -125,6 +135,16 @@ mod tests {
     #[test]
     fn nothing_is_reserved_where_the_budget_is_always_spent() {
         assert_eq!(chances(|_| 60_000.0)[2999], 0.0);
+    }
+
+    #[test]
+    fn counting_is_dear_when_it_takes_over_a_third_of_the_budget() {
+        for (tallied_ns, is_dear) in [(5_000.0, false), (10_000.0, true)] {
+            let (mut budget, account) =
+                (Budget::new(), Account { tallied_ns, ..Account::default() });
+            (0..200).for_each(|ms| _ = budget.update(0.02, ms * 1_000_000, account, 1.0));
+            assert_eq!(budget.is_counting_dear(0.02), is_dear);
+        }
     }
 
     #[test]

@@ -14,8 +14,8 @@ use budget::Budget;
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 /// Even with nothing to spend, one candidate in this many is timed, so that there is an estimate.
 const MAX_WEIGHT: f32 = 4096.0;
@@ -25,6 +25,7 @@ static OVERHEAD_PPM: AtomicU32 = AtomicU32::new(0);
 static SCALE: AtomicU32 = AtomicU32::new(f32::INFINITY.to_bits());
 /// Timing every command of this length fits the budget.
 static LONG_NS: AtomicU32 = AtomicU32::new(0);
+static COUNTS_WITHOUT_STACKS: AtomicBool = AtomicBool::new(false);
 static BUDGET: Mutex<Budget> = Mutex::new(Budget::new());
 
 pub(super) fn set_budget(overhead_ppm: u32) {
@@ -34,6 +35,13 @@ pub(super) fn set_budget(overhead_ppm: u32) {
 #[inline]
 pub(super) fn is_on() -> bool {
     OVERHEAD_PPM.load(Relaxed) != 0
+}
+
+/// Whether the budget has no room for the stacks of skipped commands. A report then takes those commands to come from
+/// where the sampled commands came from.
+#[inline]
+pub(crate) fn counts_without_stacks() -> bool {
+    COUNTS_WITHOUT_STACKS.load(Relaxed)
 }
 
 pub(super) fn lock_for_fork(held: &mut crate::sys::fork::Held) {
@@ -106,12 +114,9 @@ impl Sampler {
     /// Recomputes the process's sampling rate from this thread's latest costs.
     pub(super) fn adapt(&self, now_ns: u64, account: Account) {
         let overhead = f64::from(OVERHEAD_PPM.load(Relaxed)) / 1e6;
-        let scale = crate::sys::guard::lock(&BUDGET).update(
-            overhead,
-            now_ns,
-            account,
-            self.importance.take().into(),
-        );
+        let mut budget = crate::sys::guard::lock(&BUDGET);
+        let scale = budget.update(overhead, now_ns, account, self.importance.take().into());
+        COUNTS_WITHOUT_STACKS.fetch_or(budget.is_counting_dear(overhead), Relaxed);
         SCALE.store((scale as f32).to_bits(), Relaxed);
         if account.each_ns > 0.0 {
             LONG_NS.store((account.each_ns / overhead) as u32, Relaxed);

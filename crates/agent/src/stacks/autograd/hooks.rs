@@ -4,7 +4,7 @@ use super::libtorch::{self, Libtorch};
 use super::node::NodeId;
 use super::origins::{self, Origin};
 use super::places::Place;
-use crate::sys::fork::{self, ForkAware, Held};
+use crate::sys::fork::{self, ForkAware};
 use crate::sys::guard::contain;
 use crate::sys::library::Library;
 use crate::sys::objects::{self, Import};
@@ -120,9 +120,7 @@ extern "C-unwind" fn compute_dependencies(engine: usize, root: usize, pass: usiz
 struct Hooks;
 
 impl ForkAware for Hooks {
-    fn lock_for_fork(_: &mut Held) {}
-
-    unsafe fn start_child() {
+    fn leave_parent() {
         HAS_CALLED.store(false, Relaxed);
     }
 }

@@ -1,14 +1,17 @@
 //! Takes and holds locks across a fork, also for a signal handler that has interrupted the agent.
 
-use crate::sys::guard::{is_quiet, quietly};
-use std::cell::Cell;
+use crate::sys::guard::quietly;
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, TryLockError, TryLockResult};
 use std::time::Duration;
 
 /// The locks held across a fork, so that the child finds no table half changed. No other code holds two of these locks
 /// at once, or holds any of them while calling a driver, so every locking order is free of deadlock.
-pub(crate) struct Held(Vec<AnyGuard>);
+pub(crate) struct Held {
+    guards: Vec<AnyGuard>,
+    pauses_left: u32,
+    has_all: bool,
+}
 
 /// Any lock's guard. A signal handler can fork in the middle of `malloc`, so the guard cannot be boxed.
 struct AnyGuard {
@@ -39,61 +42,62 @@ impl Drop for AnyGuard {
 }
 
 const MOST_LOCKS: usize = 512;
-/// A fork waits for a lock this many pauses, which outlasts a thread's wait for the launcher.
-const MOST_PAUSES: u32 = 4_000;
-/// The same, for a signal handler that has interrupted the agent's slow work. That work is likely to hold the lock.
-const MOST_PAUSES_IN_AGENT: u32 = 10;
 const PAUSE: Duration = Duration::from_millis(1);
+
+/// How many pauses to wait for a part's locks. A signal handler can fork while its own thread holds one, so the wait
+/// has an end. Blocking signals under the locks would instead hang programs whose garbage collector stops threads with
+/// a signal.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    None = 0,
+    /// For a thread that is inside the agent, and so may hold a lock itself.
+    Short = 50,
+    /// Outlasts a thread's wait for the launcher.
+    Long = 4_000,
+}
 
 impl Held {
     pub(super) const fn new() -> Self {
-        Self(Vec::new())
+        Self { guards: Vec::new(), pauses_left: 0, has_all: true }
     }
 
     /// Makes room for all of a part's locks, so that a fork allocates nothing.
     pub(super) fn reserve(&mut self) {
-        self.0.reserve_exact(MOST_LOCKS);
+        self.guards.reserve_exact(MOST_LOCKS);
+    }
+
+    /// Takes a part's locks, and returns whether it got them all.
+    pub(super) fn lock_all(&mut self, locks: fn(&mut Self), patience: Patience) -> bool {
+        (self.pauses_left, self.has_all) = (patience as u32, true);
+        locks(self);
+        self.has_all
     }
 
     pub(super) fn release(&mut self) {
-        self.0.clear();
+        self.guards.clear();
     }
 
     pub(crate) fn lock<T>(&mut self, mutex: &'static Mutex<T>) {
         self.take(|| mutex.try_lock());
     }
 
-    /// A signal handler can fork while its own thread holds the lock, so the wait has an end. Blocking signals under
-    /// the locks would instead hang programs whose garbage collector stops threads with a signal.
     pub(super) fn take<Guard: 'static>(&mut self, try_lock: impl Fn() -> TryLockResult<Guard>) {
-        if lacks_lock() {
-            return;
-        }
-        for _ in 0..if is_quiet() { MOST_PAUSES_IN_AGENT } else { MOST_PAUSES } {
+        let guard = loop {
             match try_lock() {
-                Ok(guard) => return self.0.push(AnyGuard::new(guard)),
-                Err(TryLockError::Poisoned(it)) => {
-                    return self.0.push(AnyGuard::new(it.into_inner()));
+                Ok(guard) => break guard,
+                Err(TryLockError::Poisoned(it)) => break it.into_inner(),
+                Err(TryLockError::WouldBlock) if self.pauses_left == 0 => {
+                    self.has_all = false;
+                    return;
                 }
-                Err(TryLockError::WouldBlock) => quietly(|| std::thread::sleep(PAUSE)),
+                Err(TryLockError::WouldBlock) => {
+                    self.pauses_left -= 1;
+                    quietly(|| std::thread::sleep(PAUSE));
+                }
             }
-        }
-        LACKS_LOCK.set(true);
+        };
+        self.guards.push(AnyGuard::new(guard));
     }
-}
-
-/// Whether this process's fork went ahead without one of the locks, so that the child must not use the tables.
-pub(crate) fn lacks_lock() -> bool {
-    LACKS_LOCK.get()
-}
-
-/// The parent goes on with its tables as they were.
-pub(super) fn forget_lack() {
-    LACKS_LOCK.set(false);
-}
-
-thread_local! {
-    static LACKS_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
 #[cfg(test)]
@@ -111,9 +115,8 @@ mod tests {
             std::thread::sleep(20 * PAUSE);
         });
         is_locked.recv().unwrap();
-        held.lock(&TABLE);
-        assert_eq!((held.0.len(), lacks_lock()), (1, false));
-        quietly(|| held.lock(&TABLE));
-        assert_eq!((held.0.len(), lacks_lock()), (1, true));
+        assert!(held.lock_all(|held| held.lock(&TABLE), Patience::Long));
+        assert!(!held.lock_all(|held| held.lock(&TABLE), Patience::Short));
+        assert_eq!(held.guards.len(), 1);
     }
 }

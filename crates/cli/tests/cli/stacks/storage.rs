@@ -6,11 +6,12 @@ use kernelscope_testkit::nvtx_program;
 use kernelscope_trace::{Cut, Kind};
 
 use super::recorded::{count, counts};
-use crate::support::{Running, Scene, TRACE, number, unix};
+use crate::support::{Running, Scene, TRACE, number, text, unix};
 
 cases! {
     whole on null, pocl => each_launch_has_its_caller(&[]);
-    sampled on null => each_launch_has_its_caller(&["--max-overhead", "1"]);
+    sampled on null => each_launch_has_its_caller(&["--max-overhead", "50"]);
+    sampled_tightly on null => skipped_launches_go_to_the_callers_of_the_sampled();
     none on null => no_stacks_are_taken_on_request();
     live_and_killed on null => stacks_are_read_from_the_regions();
     rotated on null => stacks_outlast_the_events_that_they_were_stored_with();
@@ -47,6 +48,18 @@ fn each_launch_has_its_caller(scene: &Scene, options: &[&str]) {
             .then(|| format!("{}", call.caller(call.stack).is_some()))
     });
     assert_eq!(Vec::from_iter(others.keys()), ["true"]);
+}
+
+fn skipped_launches_go_to_the_callers_of_the_sampled(scene: &Scene) {
+    start(scene, &["--max-overhead", "1"], &["pair 100000"]).finish().expect_status(0);
+    assert!(kernels_by_caller(scene)["tick from nowhere"] > 50_000);
+    let report = scene.report();
+    let launching = report.list("sites").iter().filter(|it| it["launches"] != 0);
+    let found = launching.map(|it| (text(&it["site"], "function").into(), number(it, "launches")));
+    assert_eq!(
+        BTreeMap::from_iter(found),
+        counts([("first_caller", 100_000), ("second_caller", 100_000)])
+    );
 }
 
 fn no_stacks_are_taken_on_request(scene: &Scene) {
