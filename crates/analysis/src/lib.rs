@@ -8,6 +8,7 @@ pub mod clock;
 pub mod compare;
 mod diagnosis;
 mod findings;
+mod main_loop;
 mod names;
 mod outcome;
 mod outputs;

@@ -7,6 +7,7 @@ mod counters;
 mod diagnosis;
 mod memory;
 mod sites;
+mod steps;
 
 use crate::sites::{Site, StackTable};
 pub use counters::{Counters, Limit, Sensors};
@@ -18,6 +19,7 @@ pub use memory::{
 use serde::{Serialize, Serializer};
 pub use sites::{SiteMemory, SiteWork, StackCoverage, StackGap, StackTime, Work};
 use std::sync::Arc;
+pub use steps::{Delay, Idle, IdleCause, IdlePart, SlowStep, StartUp, Steps};
 
 /// The version of the JSON contract.
 pub const FORMAT_VERSION: u32 = 1;
@@ -31,6 +33,8 @@ pub struct Report {
     pub window: Option<Window>,
     pub wall_ns: Option<u64>,
     pub wall_time: Option<WallTime>,
+    pub steps: Option<Steps>,
+    pub idle: Option<Idle>,
     pub peak_memory_bytes: Option<u64>,
     pub percentiles_exact: bool,
     pub overhead: Option<Overhead>,
@@ -96,6 +100,8 @@ pub struct Window {
     pub to: Option<String>,
     pub range: Option<String>,
     pub occurrences: Option<u64>,
+    /// The first and the last step.
+    pub steps: Option<[u64; 2]>,
     pub from_ns: u64,
     pub to_ns: u64,
     /// The wall time of the whole run.
@@ -170,8 +176,13 @@ pub struct Finding {
     pub message: String,
     pub remedy: String,
     pub saving_at_most_ns: Option<u64>,
+    /// For a finding about the steady steps, the saving in each.
+    pub saving_per_step_ns: Option<u64>,
     /// The site that accounts for most of the evidence.
     pub site: Option<Site>,
+    /// Whether an earlier finding is about the same time, so that a short summary can leave this one out.
+    #[serde(skip)]
+    pub is_repeat: bool,
 }
 
 /// An estimate of the time that recording took from the program's threads, all added up.
@@ -265,6 +276,8 @@ pub struct Operation {
     pub batched: u64,
     pub estimated: bool,
     pub total_ns: Option<u64>,
+    /// The part of `total_ns` from the steady steps, for work on a device.
+    pub steady_ns: Option<u64>,
     pub total_low_ns: Option<u64>,
     pub total_high_ns: Option<u64>,
     pub min_ns: Option<u64>,

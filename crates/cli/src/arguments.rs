@@ -1,7 +1,7 @@
 //! The command line. The comments here are its help text.
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use kernelscope_analysis::window::Edge;
+use kernelscope_analysis::window::{Edge, Request};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -172,9 +172,14 @@ pub(crate) struct Window {
     #[arg(long, value_name = "WHEN", value_parser = crate::quantities::edge)]
     pub(crate) to: Option<Edge>,
 
-    /// Cover every occurrence of a range that the program marked
+    /// Cover every occurrence of a range that the program marked, or with NAME#3 the third
     #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "to"])]
     pub(crate) range: Option<String>,
+
+    /// Cover some steps of the main loop: steady, a step such as 120, or steps such as 10..20; with all, diff
+    /// compares whole runs
+    #[arg(long, value_name = "STEPS", conflicts_with_all = ["from", "to", "range"], value_parser = crate::quantities::steps)]
+    pub(crate) steps: Option<Request>,
 }
 
 #[derive(Debug, Args)]
@@ -210,6 +215,10 @@ pub(crate) struct Diff {
     #[arg(long, value_name = "PERCENT", value_parser = crate::quantities::threshold_percent)]
     #[arg(allow_negative_numbers = true)]
     pub(crate) fail_above: Option<f64>,
+
+    /// Exit with 1 if a line waits for the device in every step of the new runs, and did not in the base runs
+    #[arg(long)]
+    pub(crate) fail_on_new_sync: bool,
 
     /// How to show the comparison [default: by the extension of -o, or else table]
     #[arg(long, value_enum)]

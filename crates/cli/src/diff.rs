@@ -55,10 +55,17 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         Format::Json => json::write(out, &comparison),
         Format::Markdown => diff::write_markdown(out, &comparison),
     })?;
-    if arguments.fail_above.is_none() || comparison.regressions == Some(0) {
-        return Ok(0);
-    }
+    let gates = [
+        arguments.fail_above.map(|_| (comparison.regressions, diff::result(&comparison))),
+        diff::new_syncs(&comparison)
+            .map(|text| (comparison.new_syncs.as_ref().and_then(|it| it.count()), text)),
+    ];
+    let failed = Vec::from_iter(gates.into_iter().flatten().filter(|(found, _)| *found != Some(0)));
     // The comparison may have gone to a file, and a job's log should say why it failed.
-    output::complain(&diff::result(&comparison));
-    Ok(if comparison.regressions.is_some() { REGRESSED } else { FAILED })
+    failed.iter().for_each(|(_, why)| output::complain(why));
+    Ok(match failed.iter().map(|(found, _)| found).max() {
+        None => 0,
+        Some(Some(_)) => REGRESSED,
+        Some(None) => FAILED,
+    })
 }

@@ -1,6 +1,6 @@
 //! Reads the sizes, percentages and times of the command line.
 
-use kernelscope_analysis::window::Edge;
+use kernelscope_analysis::window::{Edge, Request, StepChoice};
 use kernelscope_trace::Recording;
 use std::time::Duration;
 
@@ -45,6 +45,23 @@ pub(crate) fn edge(text: &str) -> Result<Edge, String> {
     time_ns(text).map(|ns| Edge::Time { ns }).ok_or_else(|| {
         "give a time with its unit, such as 1.5s or 200ms, or a launch, such as scale#10".into()
     })
+}
+
+/// Steps such as `steady`, `120` or `10..20`.
+pub(crate) fn steps(text: &str) -> Result<Request, String> {
+    let text = text.trim().to_lowercase();
+    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((&text, &text));
+    match (text.as_str(), [first, last].map(|it| it.trim().parse())) {
+        ("all", _) => Ok(Request::WHOLE),
+        ("steady", _) => Ok(Request::Steps(StepChoice::Steady)),
+        (_, [Ok(first @ 1..), Ok(last)]) if first <= last => {
+            Ok(Request::Steps(StepChoice::Numbers(first, last)))
+        }
+        _ => {
+            Err("give steady, a step counted from 1, or a first and a last step, such as 10..20"
+                .into())
+        }
+    }
 }
 
 /// The time between samples of the hardware counters.

@@ -18,7 +18,11 @@ pub(crate) fn open(paths: &[PathBuf]) -> anyhow::Result<Reader> {
 
 /// Narrows `reader` to the window that the options ask for, if they ask for one.
 pub(crate) fn narrow(reader: Reader, window: &arguments::Window) -> anyhow::Result<Reader> {
-    Ok(request(window).map(|request| reader.within(&request)).transpose()?.unwrap_or(reader))
+    Ok(request(window)
+        .filter(|it| *it != Request::WHOLE)
+        .map(|request| reader.within(&request))
+        .transpose()?
+        .unwrap_or(reader))
 }
 
 /// Reads the runs that `diff` compares.
@@ -26,13 +30,18 @@ pub(crate) fn read_runs(arguments: &arguments::Diff, by: By) -> anyhow::Result<R
     #[cfg(target_os = "linux")]
     crate::run::system::allow_many_files();
     let (sides, window) = ([&arguments.base[..], &arguments.new[..]], request(&arguments.window));
-    Ok(reader::read_runs(sides, window.as_ref(), by, |notice| output::complain(&notice))?)
+    let mut runs =
+        reader::read_runs(sides, window.as_ref(), by, |notice| output::complain(&notice))?;
+    if arguments.fail_on_new_sync {
+        reader::add_waits(&mut runs, sides, window.as_ref())?;
+    }
+    Ok(runs)
 }
 
-fn request(arguments::Window { from, to, range }: &arguments::Window) -> Option<Request> {
+fn request(arguments::Window { from, to, range, steps }: &arguments::Window) -> Option<Request> {
     match (range, from, to) {
         (Some(name), ..) => Some(Request::Range(name.clone())),
-        (None, None, None) => None,
+        (None, None, None) => steps.clone(),
         _ => Some(Request::Between(from.clone(), to.clone())),
     }
 }

@@ -7,11 +7,16 @@ use std::collections::BTreeMap;
 /// Gives each site the text of its line, if the file still has the hash that was recorded.
 pub(crate) fn add(report: &mut Report) {
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    for it in &mut report.sites {
-        if let (Some(file), Some(hash), Some(line)) =
-            (&it.site.file, it.site.source_hash, it.site.line)
-        {
-            files.entry((file, hash)).or_default().push((line, &mut it.source));
+    let by_line =
+        report.sites.iter_mut().chain(report.steps.iter_mut().flat_map(|it| &mut it.sites));
+    let idle = report
+        .idle
+        .iter_mut()
+        .flat_map(|it| &mut it.causes)
+        .filter_map(|it| Some((it.site.as_ref()?, &mut it.source)));
+    for (site, source) in by_line.map(|it| (&it.site, &mut it.source)).chain(idle) {
+        if let (Some(file), Some(hash), Some(line)) = (&site.file, site.source_hash, site.line) {
+            files.entry((file, hash)).or_default().push((line, source));
         }
     }
     for ((file, hash), sites) in files {

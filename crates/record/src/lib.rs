@@ -11,6 +11,7 @@ pub mod bulletin;
 #[cfg(target_os = "linux")]
 pub mod clock;
 pub mod control;
+pub mod cpython;
 pub mod cupti;
 mod detail;
 #[cfg(target_os = "linux")]
@@ -35,6 +36,7 @@ mod sender;
 pub mod spool;
 pub mod stack;
 mod status;
+pub mod unwind;
 pub mod varint;
 
 pub use detail::{Detail, Place, Segment, WorkSize};

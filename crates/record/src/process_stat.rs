@@ -11,7 +11,8 @@ const PF_EXITING: u64 = 4;
 pub struct Stat {
     /// The executable's name, cut to 15 bytes.
     pub name: String,
-    state: u8,
+    /// The letter that `ps` shows.
+    pub state: u8,
     /// The parent's id.
     pub parent: u32,
     flags: u64,

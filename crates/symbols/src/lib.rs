@@ -10,6 +10,7 @@ mod source;
 mod symbolizer;
 pub mod torch;
 
+pub use elf::image::Image;
 pub use frame::{Frame, Language, Owner, Unresolved};
 pub use source::source_hash;
 pub use symbolizer::{ObjectFile, Symbolizer};

@@ -15,7 +15,17 @@ pub fn program(name: &str) -> PathBuf {
     compile(name, name, &["-pthread", "-Wl,--as-needed", "-lOpenCL", "-ldl"])
 }
 
-/// The same, built with `-fsanitize=SANITIZER`.
+/// The library built from `workloads/NAME.c`, with debug information.
+pub fn program_as_library(name: &str) -> PathBuf {
+    library(name, name, &["-g", "-lOpenCL"])
+}
+
+/// [`program`], with debug information.
+pub fn program_with_lines(name: &str) -> PathBuf {
+    compile(name, name, &["-g", "-pthread", "-lOpenCL"])
+}
+
+/// [`program`], built with `-fsanitize=SANITIZER`.
 pub fn sanitized_program(name: &str, sanitizer: &str) -> PathBuf {
     compile(name, name, &[&format!("-fsanitize={sanitizer}"), "-pthread", "-lOpenCL"])
 }

@@ -28,7 +28,8 @@ mod sources;
 mod stand_in;
 
 pub use compile::{
-    cuda_program, has_cuda_12, layer, nvtx_program, program, sanitized_program, script, toolkit,
+    cuda_program, has_cuda_12, layer, nvtx_program, program, program_as_library,
+    program_with_lines, sanitized_program, script, toolkit,
 };
 pub use driver::Driver;
 pub use folders::{cpython, nvidia, pprof, python};

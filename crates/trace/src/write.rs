@@ -3,7 +3,7 @@
 use crate::format::chunk::{self, Header};
 use crate::format::{Encoder, file_header};
 use crate::stacks::StackChunks;
-use crate::{Batch, Dictionary, Ending, Measurement, Recording};
+use crate::{Batch, Dictionary, Ending, HostSamples, Measurement, Recording};
 use kernelscope_record::{ProcessId, Record};
 use std::io::{self, Write};
 
@@ -80,6 +80,15 @@ impl<W: Write> Writer<W> {
     /// Adds counters or readings.
     pub fn measurement(&mut self, measurement: &Measurement) -> io::Result<()> {
         self.out.write_all(&measurement.chunk())
+    }
+
+    /// Adds samples of a process's threads.
+    pub fn host_samples(
+        &mut self,
+        process: Option<ProcessId>,
+        samples: &HostSamples,
+    ) -> io::Result<()> {
+        self.out.write_all(&samples.chunk(process))
     }
 
     /// Ends the trace, and gives the stream back.

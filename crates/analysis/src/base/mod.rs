@@ -1,5 +1,6 @@
 //! Tools that the rest of the crate shares. Nothing here depends on the rest.
 
+mod apportion;
 mod bandwidth;
 mod busy;
 mod distribution;
@@ -11,6 +12,7 @@ mod pipeline;
 mod reorder;
 mod time;
 
+pub(crate) use apportion::apportion;
 pub use bandwidth::gb_per_s;
 pub(crate) use bandwidth::has_bandwidth;
 pub(crate) use busy::Busy;

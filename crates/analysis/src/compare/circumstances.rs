@@ -128,8 +128,12 @@ impl Circumstances {
         for (id, example) in flaws {
             self.flaws.entry(id).or_insert(Flaw { runs: [0; 2], example }).runs[side] += 1;
         }
-        self.window =
-            report.window.clone().map(|it| Window { from: it.from, to: it.to, range: it.range });
+        self.window = report.window.clone().map(|it| Window {
+            from: it.from,
+            to: it.to,
+            range: it.range,
+            steps: it.steps,
+        });
     }
 
     pub(super) fn window(&self) -> Option<Window> {

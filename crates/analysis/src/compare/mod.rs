@@ -12,11 +12,13 @@ mod ranks;
 mod samples;
 mod soundness;
 mod statistics;
+mod syncs;
 mod tally;
 mod verdict;
 
 pub use model::{
-    Change, Comparison, Figures, Group, Operation, RangeParts, Set, Verdict, Where, Window,
+    Change, Comparison, Figures, Group, NewSync, NewSyncs, Operation, RangeParts, Set, Verdict,
+    Where, Window,
 };
 pub use ranks::{Origin, UnevenRanks, group_into_runs};
 
@@ -53,6 +55,9 @@ pub struct Runs {
     variants: Launches,
     /// By the whole names.
     short_names: FxHashMap<String, String>,
+    syncs: Option<syncs::Syncs>,
+    /// What the reader has to say about the runs.
+    pub(crate) notes: Vec<Note>,
 }
 
 impl Runs {
@@ -79,10 +84,24 @@ impl Runs {
         self.variants.add(side, report);
     }
 
+    /// Adds a run again, split by site, so that the comparison lists new waits. This must be done for every run, or for none.
+    pub(crate) fn add_waits(&mut self, side: Side, report: &Report) {
+        self.syncs.get_or_insert_default().add(side, report);
+    }
+
     /// Judges the changes. One is a regression if it is significant and above `threshold_percent`.
     pub fn compare(self, threshold_percent: f64) -> Comparison {
-        let Self { keys, mut places, sides, circumstances, launches, variants, mut short_names } =
-            self;
+        let Self {
+            keys,
+            mut places,
+            sides,
+            circumstances,
+            launches,
+            variants,
+            mut short_names,
+            syncs,
+            notes,
+        } = self;
         // A short name is unique only within its run.
         let mut uses = FxHashMap::<String, usize>::default();
         short_names.values().for_each(|short| *uses.entry(short.clone()).or_default() += 1);
@@ -125,6 +144,7 @@ impl Runs {
             wall_time: tally::change(&tallies.wall),
             groups: groups.collect(),
             operations: operations.collect(),
+            new_syncs: syncs.map(|it| it.compare(circumstances.obstacle())),
             warnings: Vec::new(),
         };
         let mut rows = comparison.operations.iter().zip(&tallies.rows);
@@ -147,7 +167,7 @@ impl Runs {
         }
         comparison.operations.sort_by(verdict::most_notable_first);
         comparison.groups.sort_by(|a, b| verdict::by_verdict_and_time(&a.change, &b.change));
-        comparison.warnings = circumstances.warnings(&comparison);
+        comparison.warnings = [circumstances.warnings(&comparison), notes].concat();
         if comparison.regressions == Some(0) {
             comparison.warnings.extend(taken_as_fused(&hidden, &short_names));
         }

@@ -24,7 +24,30 @@ pub struct Comparison {
     /// The device time of each site, operator, module or thread, if the rows are split by one of those.
     pub groups: Vec<Group>,
     pub operations: Vec<Operation>,
+    /// Absent unless they were asked for.
+    pub new_syncs: Option<NewSyncs>,
     pub warnings: Vec<Note>,
+}
+
+/// The sites that wait for the device in every step of the new runs alone.
+#[derive(Clone, Debug, Serialize)]
+pub struct NewSyncs {
+    /// Why those cannot be told, if that is so.
+    pub obstacle: Option<String>,
+    pub sites: Vec<NewSync>,
+}
+
+impl NewSyncs {
+    /// `None` if they cannot be told.
+    pub fn count(&self) -> Option<usize> {
+        self.obstacle.is_none().then_some(self.sites.len())
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NewSync {
+    pub site: Site,
+    pub waits_per_step: f64,
 }
 
 impl Comparison {
@@ -79,6 +102,8 @@ pub struct Window {
     pub from: Option<String>,
     pub to: Option<String>,
     pub range: Option<String>,
+    /// The first and the last step.
+    pub steps: Option<[u64; 2]>,
 }
 
 #[derive(Clone, Debug, Serialize)]

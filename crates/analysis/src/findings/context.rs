@@ -1,12 +1,12 @@
 //! What rules conclude from: the report, how far it can be trusted, and what the profiler added to it.
 
 use super::tallies::SiteShares;
-use crate::report::{Operation, Report};
+use crate::report::{Operation, Report, Steps};
 use crate::sites::SiteNumber;
 use kernelscope_trace::Kind;
 use std::collections::BTreeSet;
 
-/// A finding is shown only if this share of the wall time is at stake,
+/// A finding is shown only if this share of the judged time is at stake,
 const LEAST_SHARE: f64 = 0.05;
 /// and at least this much.
 const LEAST_NS: u64 = 5_000_000;
@@ -15,9 +15,12 @@ const MOST_MISSING: f64 = 0.01;
 /// Longer names are cut, so that the evidence stays a sentence.
 const NAME_CHARACTERS: usize = 60;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     /// All but its findings. An event's row is the position of its operation.
     pub(crate) report: &'a Report,
+    /// The steps, if the rule is to judge the steady steps alone.
+    pub(crate) steady: Option<&'a Steps>,
     /// Whether some calls or commands have no record of their own.
     pub(crate) has_gaps: bool,
     /// Whether every device's clock counts nanoseconds.
@@ -36,10 +39,28 @@ fn is_covered(row: &Operation) -> bool {
 }
 
 impl Context<'_> {
-    /// Whether this much time is worth a finding.
+    /// The time that is judged.
+    pub(super) fn span_ns(&self) -> Option<u64> {
+        self.steady.map(|steps| steps.steady_ns).or(self.report.wall_ns)
+    }
+
+    /// Whether this much time is worth a finding. Imports can take most of a short run, so they do not count.
     pub(super) fn matters(&self, ns: u64) -> bool {
-        let is_large = |wall_ns| ns >= LEAST_NS && ns as f64 >= LEAST_SHARE * wall_ns as f64;
-        self.report.wall_ns.is_some_and(is_large)
+        let imports_ns = self
+            .report
+            .idle
+            .as_ref()
+            .filter(|_| self.steady.is_none())
+            .and_then(|it| it.start_up.imports_ns);
+        let is_large = |span_ns: u64| {
+            ns as f64 >= LEAST_SHARE * span_ns.saturating_sub(imports_ns.unwrap_or(0)) as f64
+        };
+        ns >= LEAST_NS && self.span_ns().is_some_and(is_large)
+    }
+
+    /// The judged part of an operation's time on the device.
+    pub(super) fn time_of(&self, row: &Operation) -> Option<u64> {
+        if self.steady.is_some() { row.steady_ns } else { row.exclusive_ns() }
     }
 
     /// Whether the only gaps are those of a budget, which skips nothing but commands.
@@ -99,8 +120,11 @@ impl Context<'_> {
         if share < 0.2 { 0 } else { (share * total_ns as f64) as u64 }
     }
 
-    /// A remedy in the words of the report's API, and then each API's hint for the finding `id`.
+    /// A remedy in the words of the program's framework. Without one, in those of its API, and then each API's hint.
     pub(super) fn remedy(&self, id: &str, template: &str) -> String {
+        if let Some(remedy) = self.report.stack_table.framework().and_then(|it| it.remedy(id)) {
+            return remedy.into();
+        }
         let hints = BTreeSet::from_iter(self.report.apis().filter_map(|api| api.hint(id)));
         hints.into_iter().fold(self.report.words(None).fill(template), |all, it| all + " " + it)
     }

@@ -13,8 +13,9 @@ pub(super) struct DeferredCompilation {
 
 impl Rule for DeferredCompilation {
     const ID: &str = "deferred_compilation";
-    const REMEDY: &str = "Keep the driver's kernel cache on, or warm up each kernel with one launch while the \
-                          host does other work.";
+    const TOPIC: &str = "compiling";
+    const REMEDY: &str = "Run it again: the driver caches what it compiles. If the cache is off, warm up each kernel with \
+                          one launch while the host does other work.";
 
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
@@ -25,7 +26,7 @@ impl Rule for DeferredCompilation {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let ns = context.report.wall_time?.deferred_compilation_ns;
+        let ns = context.report.wall_time?.deferred_compilation_ns.min(self.delay.total());
         let launches = match self.launches {
             1 => "the first launch".into(),
             launches => format!("{} first launches", count(launches)),

@@ -30,14 +30,33 @@ pub(super) struct GraphCandidates {
 
 impl Rule for GraphCandidates {
     const ID: &str = "graph_candidates";
+    const TOPIC: &str = "launching";
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
+
+    fn remedy(&self, context: &Context<'_>) -> String {
+        let remedy = context.remedy(Self::ID, Self::REMEDY);
+        match context
+            .steady
+            .zip(context.steady_work())
+            .map(|(steps, work)| (steps.each(work.waits), work.waits))
+        {
+            Some((1.5.., waits)) => format!(
+                "A graph cannot hold a wait, and the program waits {}. Remove those waits, or capture only what is between \
+                 them. {remedy}",
+                context.times_each(waits)
+            ),
+            _ => remedy,
+        }
+    }
 
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if event.is_graphable {
             self.launch(event, row);
-        } else if !self.latest.is_empty() && (event.is_blocking || event.kind == Kind::Free) {
+        } else if !self.latest.is_empty()
+            && (event.is_blocking || matches!(event.kind, Kind::Free | Kind::Wait))
+        {
             self.latest.remove(&event.process);
         }
     }

@@ -12,18 +12,17 @@ const LEAST_LAUNCHES: u64 = 200;
 const SHORT_NS: u64 = 100_000;
 /// A kernel shorter than this is over before a real driver has launched the next, event or no event.
 const TINY_NS: u64 = 6_000;
-/// Host work up to this long before a launch may be its setting up, which goes with it.
-const SET_UP_NS: u64 = 100_000;
+/// Host work up to this long before a launch is taken to be its setting up, which goes with it.
+const SET_UP_NS: u64 = 200_000;
 
 #[derive(Default)]
 pub(super) struct LaunchBound {
     launches: Blame,
     duration: Median,
-    /// Whether the last command was a short kernel, with nothing since but waits.
+    /// Whether the last command was a short kernel, with nothing since but waits, allocations and releases.
     is_in_run: bool,
-    /// The device's idle time before a launch: less the host's work, and with the setting up.
+    /// The device's idle time before a launch, less any longer work of the host's.
     gap: Median,
-    gaps: Sum,
     idle: Sum,
     /// The remaining fields serve under a budget, where the previous launch is not known.
     call: Median,
@@ -37,13 +36,14 @@ pub(super) struct LaunchBound {
 
 impl Rule for LaunchBound {
     const ID: &str = "launch_bound";
+    const TOPIC: &str = "launching";
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         let (Some((start, end)), Some(call_ns)) = (event.ran_ns, event.call_ns()) else {
-            self.is_in_run &= event.kind == Kind::Wait;
+            self.is_in_run &= matches!(event.kind, Kind::Wait | Kind::Allocate | Kind::Free);
             return;
         };
         let (ns, weight) = (end.wrapping_sub(start), u64::from(event.weight));
@@ -54,9 +54,9 @@ impl Rule for LaunchBound {
             let host_ns = event.host_before_ns().min(idle_ns);
             self.launches.add(row, event.callers.site, weight);
             self.duration.add(ns);
-            self.gap.add(idle_ns - host_ns);
-            self.gaps += idle_ns - host_ns;
-            self.idle += idle_ns - host_ns.saturating_sub(SET_UP_NS);
+            let gap_ns = idle_ns - if host_ns > SET_UP_NS { host_ns } else { 0 };
+            self.gap.add(gap_ns);
+            self.idle += gap_ns;
             let (_, last_ns) = self.span_ns.get_or_insert((event.at_ns, event.at_ns));
             let since_ns = event.at_ns.saturating_sub(std::mem::replace(last_ns, event.at_ns));
             if weight > 1 {
@@ -101,10 +101,12 @@ impl Rule for LaunchBound {
             false if context.report.always_timed().is_some() => " (partly the profiler's cost)",
             false => " (partly the profiler's cost, which --max-overhead cuts)",
         };
-        let evidence =
-            format!("{ran}, and the device idled {} between launches{doubt}.", time(gap_ns));
+        let evidence = format!(
+            "{ran}, and the device idled {} between launches{doubt}.",
+            time(self.idle.0 / launches)
+        );
         let is_bound = is_certain || ns < TINY_NS && gap_ns >= ns;
-        (is_bound && context.has_both_timelines() && context.matters(self.gaps.0)).then_some(
+        (is_bound && context.has_both_timelines() && context.matters(self.idle.0)).then_some(
             Verdict {
                 evidence,
                 saving_ns: Some(self.idle.0.saturating_sub(known_ns)),

@@ -14,6 +14,7 @@ pub(super) struct LowOccupancy;
 
 impl Rule for LowOccupancy {
     const ID: &str = "low_occupancy";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Launch more {work_item}s, with 128 or more in each {work_group}, and use fewer \
                           registers and less {local_memory}.";
 

@@ -61,6 +61,7 @@ impl MemoryLeak {
 
 impl Rule for MemoryLeak {
     const ID: &str = "memory_leak";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Release each buffer at the end of its iteration, or reuse one buffer.";
 
     #[inline(always)]
@@ -93,7 +94,12 @@ impl Rule for MemoryLeak {
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         // A rule sees no release that comes after the window, but the memory section does.
         let allocations = context.report.memory.as_ref().and_then(|it| it.allocations.as_ref());
-        let at_most = allocations.and_then(|it| it.all.leaked_bytes).unwrap_or(u64::MAX);
+        let held: u64 = self.processes.iter().map(|it| it.held.0).fold(0, u64::saturating_add);
+        let uncached = allocations
+            .filter(|it| it.cached_bytes != 0)
+            .map(|it| held.saturating_sub(it.cached_bytes));
+        let at_most =
+            allocations.and_then(|it| it.all.leaked_bytes).or(uncached).unwrap_or(u64::MAX);
         let leaks = self.processes.iter().filter_map(|it| Some((it.leaked(at_most)?, it)));
         let (leaked, process) = leaks.max_by_key(|leak| leak.0)?;
         // A process that was killed or is still running may have meant to release it later.

@@ -34,6 +34,7 @@ pub(super) struct Outliers {
 
 impl Rule for Outliers {
     const ID: &str = "outliers";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Find the slow launches with `kernelscope export`. Check their input data, and whether \
                           anything else used the device at the time.";
 

@@ -10,6 +10,7 @@ pub(super) struct PageFaults;
 
 impl Rule for PageFaults {
     const ID: &str = "page_faults";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Prefetch managed memory before the launch, or copy to device memory.";
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {

@@ -13,6 +13,7 @@ pub(super) struct PoorCoalescing;
 
 impl Rule for PoorCoalescing {
     const ID: &str = "poor_coalescing";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Make neighbouring {work_item}s access neighbouring addresses: use a structure of \
                           arrays, swap the indices, or transpose through {local_memory}.";
 

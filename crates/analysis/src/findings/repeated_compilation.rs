@@ -27,6 +27,8 @@ pub(super) struct RepeatedCompilation {
 
 impl Rule for RepeatedCompilation {
     const ID: &str = "repeated_compilation";
+    const TOPIC: &str = "compiling";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Build each program once, and keep the program and its context.";
 
     #[inline(always)]

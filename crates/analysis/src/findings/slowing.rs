@@ -62,6 +62,7 @@ pub(super) struct Slowing {
 
 impl Rule for Slowing {
     const ID: &str = "slowing";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str =
         "Check whether each launch gets more work, or the device is hot or shared.";
 

@@ -24,6 +24,7 @@ pub(super) struct SmallTransfers {
 
 impl Rule for SmallTransfers {
     const ID: &str = "small_transfers";
+    const TOPIC: &str = "waiting";
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str =
         "Combine the transfers into a few large ones, or pass small values as kernel arguments.";

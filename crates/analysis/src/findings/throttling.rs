@@ -8,6 +8,7 @@ pub(super) struct Throttling;
 
 impl Rule for Throttling {
     const ID: &str = "throttling";
+    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Improve the cooling, or raise the power limit with `nvidia-smi -pl`. To compare \
                           runs, lock the clock lower with `nvidia-smi -lgc`.";
 

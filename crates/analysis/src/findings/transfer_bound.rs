@@ -35,20 +35,23 @@ impl Rule for TransferBound {
         let rows =
             |kinds: &'static [Kind]| context.commands().filter(|it| kinds.contains(&it.kind));
         let total =
-            |kinds| rows(kinds).filter_map(|it| it.exclusive_ns()).reduce(u64::saturating_add);
+            |kinds| rows(kinds).filter_map(|it| context.time_of(it)).reduce(u64::saturating_add);
         let (moving_ns, computing_ns) = (total(TRANSFERS)?, total(&[Kernel])?);
-        let largest = rows(TRANSFERS).max_by_key(|row| row.exclusive_ns())?;
-        let moved = largest
+        let largest = rows(TRANSFERS).max_by_key(|row| context.time_of(row))?;
+        let size = largest
             .bytes
-            .zip(largest.gb_per_s)
-            .map(|(size, rate)| format!(" for {} at {} GB/s", bytes(size), significant(rate)));
+            .filter(|_| context.steady.is_none())
+            .map(|size| format!(" for {}", bytes(size)));
+        let moved = largest
+            .gb_per_s
+            .map(|rate| format!("{} at {} GB/s", size.unwrap_or_default(), significant(rate)));
         let evidence = format!(
             "Transfers took {}{} and kernels {}. {} took {}{}.",
             if context.has_gaps { "about " } else { "" },
             time(moving_ns),
             time(computing_ns),
             name(largest),
-            time(largest.exclusive_ns()?),
+            time(context.time_of(largest)?),
             moved.unwrap_or_default(),
         );
         (moving_ns > computing_ns.saturating_add(self.unmeasured.0) && context.has_totals())

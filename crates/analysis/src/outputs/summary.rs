@@ -1,5 +1,6 @@
 //! Makes the report of one or more traces, in one reading and in memory that does not grow with them.
 
+use crate::main_loop::MainLoop;
 use crate::passes::rows::{By, Rows};
 use crate::passes::{self, Draft, Scope, WindowEdges};
 use crate::report::{self, FORMAT_VERSION, Report};
@@ -22,12 +23,26 @@ pub fn summarize_part(
     window: Option<&Window>,
     by: By,
 ) -> Result<Report, Error> {
+    let main_loop = match window.filter(|it| it.is_chosen) {
+        Some(window) => window.main_loop.clone(),
+        None => MainLoop::find(traces)?,
+    };
+    summarize_loop(traces, window, by, main_loop)
+}
+
+/// As [`summarize_part`], with the main loop given.
+pub(crate) fn summarize_loop(
+    traces: &mut [Trace],
+    window: Option<&Window>,
+    by: By,
+    main_loop: Option<MainLoop>,
+) -> Result<Report, Error> {
     let window = window.cloned().or_else(|| Window::kept(traces));
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
     let lacks_start = traces.iter().any(rotation::is_rotated);
     let mut edges = window.clone().map(WindowEdges::new);
-    let scope = Scope { window, time: time.unwrap_or_default(), lacks_start };
+    let scope = Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop };
 
     let mut resolver = Resolver::new(traces, None)?;
     let mut rows = Rows::new(RowIndex::new(by, resolver.stacks.clone()));

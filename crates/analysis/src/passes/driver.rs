@@ -47,12 +47,22 @@ pub(crate) fn run(
             let (trace, batch) = (next.trace, &reader.batch);
             let Some(process) = resolver.begin_batch(trace, batch) else { continue };
             let mut watermarks = watermarks(batch, resolver.sources[trace].to_wall_clock, &reader);
+            let main_loop = scope
+                .main_loop
+                .as_ref()
+                .filter(|it| (it.trace, it.process) == (trace, batch.process));
             for_each_block(batch, |first, records| {
                 let (events, watermark) = &mut parcel.blocks[parcel.filled];
                 *watermark = watermarks.pop().unwrap_or_default();
                 resolver.resolve(process, batch, first, records, events);
                 if let Some(window) = &mut window {
                     window.select(records, events, resolver.source_of(process));
+                }
+                if let Some(main_loop) = main_loop {
+                    let pairs = events.iter_mut().zip(records);
+                    pairs.for_each(|(event, record)| {
+                        event.is_marker = main_loop.is_marker(record.event)
+                    });
                 }
                 rows.add(process, batch, records, events);
                 unusual.clear();

@@ -1,31 +1,57 @@
 //! Runs the [rules](crate::findings) that make the report's findings.
 
-use super::{Draft, Pass, without_overlays};
+use super::{Draft, Pass, Scope, without_overlays};
 use crate::findings::{Context, Rules};
+use crate::main_loop::MainLoop;
 use crate::resolve::ResolvedEvent;
 use kernelscope_trace::Error;
 
-#[inline(never)]
-fn observe_other(rules: &mut Rules, event: &ResolvedEvent) {
-    rules.observe(event);
+pub(super) struct Findings {
+    rules: Rules,
+    main_loop: Option<MainLoop>,
 }
 
-impl Pass for Rules {
-    fn observe(&mut self, events: &[ResolvedEvent]) {
+impl Findings {
+    pub(super) fn new(scope: &Scope) -> Self {
+        Self { rules: Rules::default(), main_loop: scope.main_loop.clone() }
+    }
+
+    fn observe_part<const IS_STEADY: bool>(&mut self, events: &[ResolvedEvent]) {
         for event in without_overlays(events) {
             // In its own copy of the rules, the compiler drops the tests that a timed launch always passes or fails.
             if event.is_timed_launch() {
-                Rules::observe(self, event)
+                self.rules.observe::<IS_STEADY>(event);
             } else {
-                observe_other(self, event)
+                observe_other::<IS_STEADY>(&mut self.rules, event);
             }
         }
+    }
+}
+
+#[inline(never)]
+fn observe_other<const IS_STEADY: bool>(rules: &mut Rules, event: &ResolvedEvent) {
+    rules.observe::<IS_STEADY>(event);
+}
+
+impl Pass for Findings {
+    fn observe(&mut self, events: &[ResolvedEvent]) {
+        let (from, to) = self.main_loop.as_ref().map(|it| it.judged_calls).unwrap_or_default();
+        let [from, to] = [from, to].map(|time| events.partition_point(|event| event.at_ns < time));
+        self.observe_part::<false>(&events[..from]);
+        self.observe_part::<true>(&events[from..to.max(from)]);
+        self.observe_part::<false>(&events[to.max(from)..]);
     }
 
     fn conclude(self: Box<Self>, draft: &mut Draft<'_>) -> Result<(), Error> {
         let &mut Draft { ref report, has_gaps, page_fault_ns, .. } = draft;
-        let context = Context { report, has_gaps, clocks_hold: draft.clocks_hold(), page_fault_ns };
-        draft.report.findings = Rules::conclude(*self, &context);
+        let context = Context {
+            report,
+            steady: None,
+            has_gaps,
+            clocks_hold: draft.clocks_hold(),
+            page_fault_ns,
+        };
+        draft.report.findings = self.rules.conclude(&context);
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod counters;
 mod diagnoses;
 mod driver;
 mod findings;
+mod idle;
 mod launch_cost;
 mod memory;
 mod page_faults;
@@ -23,6 +24,7 @@ pub(crate) use driver::run;
 pub(crate) use window_edges::WindowEdges;
 
 use crate::base::WallNs;
+use crate::main_loop::MainLoop;
 use crate::report::Report;
 use crate::resolve::{ResolvedEvent, Resolver};
 use crate::warnings::Anomalies;
@@ -57,7 +59,8 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(ranges::Ranges::new(scope)),
         Box::new(page_faults::PageFaults::default()),
         Box::new(sensors::SensorReadings(scope.time.clone())),
-        Box::new(crate::findings::Rules::default()),
+        Box::new(idle::IdleTime::new(traces, resolver, scope)),
+        Box::new(findings::Findings::new(scope)),
     ];
     Passes { readers, observers }
 }
@@ -124,6 +127,7 @@ pub(crate) struct Scope {
     pub(crate) time: Intervals,
     /// Whether `--keep last` discarded the start of a run.
     pub(crate) lacks_start: bool,
+    pub(crate) main_loop: Option<MainLoop>,
 }
 
 /// A report in the making. Operations are in the order of their rows, and devices in the resolver's.

@@ -1,8 +1,9 @@
 //! The one way to read traces. The command line calls it, and the library's `Reader` wraps it.
 
 mod runs;
+mod steps;
 
-pub use runs::{RunsError, read_runs};
+pub use runs::{RunsError, add_waits, read_runs};
 
 use crate::html_timeline::HtmlTimeline;
 use crate::report::Report;

@@ -53,6 +53,8 @@ pub struct AccessPatterns {
 pub struct Allocations {
     #[serde(flatten)]
     pub all: Allocated,
+    /// What a framework's caching allocator still held at the end. That is no leak.
+    pub cached_bytes: u64,
     pub by_segment: Vec<SegmentAllocations>,
 }
 

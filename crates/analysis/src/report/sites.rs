@@ -1,7 +1,7 @@
 //! The report's figures by site. Field names are the JSON's keys.
 #![allow(missing_docs, reason = "docs/report.md is the reference")]
 
-use crate::sites::{Site, StackNumber};
+use crate::sites::{Site, SiteNumber, StackNumber};
 use serde::Serialize;
 
 /// What some calls did.
@@ -115,4 +115,6 @@ pub struct SiteMemory {
     /// What the site's processes still held when their recording ended, leaked or not.
     #[serde(skip)]
     pub at_end_bytes: u64,
+    #[serde(skip)]
+    pub(crate) site_number: Option<SiteNumber>,
 }

@@ -91,6 +91,8 @@ pub(crate) struct ResolvedEvent {
     pub(crate) thread: u32,
     /// Whether the call began in the report's window. Without a window, every call did.
     pub(crate) is_in_window: bool,
+    /// Whether the event is the marker of the program's main loop.
+    pub(crate) is_marker: bool,
     pub(crate) is_command: bool,
     /// Whether the record only counts calls or commands, because of a budget or a size limit.
     pub(crate) is_only_counted: bool,
@@ -127,6 +129,7 @@ impl ResolvedEvent {
         row: None,
         thread: 0,
         is_in_window: true,
+        is_marker: false,
         is_command: false,
         is_only_counted: false,
         is_blocking: false,
@@ -258,7 +261,7 @@ impl ResolvedEvent {
     pub(crate) fn reduce_to_call(&mut self) {
         (self.kind, self.device, self.subject) = (Kind::Other, None, Subject::Unknown);
         [self.is_command, self.is_blocking, self.has_wait_list] = [false; 3];
-        [self.is_pageable, self.is_graphable] = [false; 2];
+        [self.is_pageable, self.is_graphable, self.is_marker] = [false; 3];
     }
 
     #[inline]
@@ -288,6 +291,12 @@ impl ResolvedEvent {
     #[inline]
     pub(crate) fn call_ns(&self) -> Option<u64> {
         self.returned_ns.map(|ns| ns.wrapping_sub(self.at_ns))
+    }
+
+    /// Whether the call had not returned at this time, though it does not wait for its command.
+    #[inline]
+    pub(crate) fn is_in_call(&self, time: WallNs) -> bool {
+        !self.is_blocking && self.returned_ns.is_some_and(|returned| time <= returned)
     }
 
     /// How long the command ran.

@@ -9,7 +9,8 @@ pub use gap::Gap;
 pub use site::Site;
 
 use kernelscope_trace::{
-    CallStacks, Cut, Frame, FrameIndex, ProcessId, StackLabels, Stacks, Trace,
+    CallStacks, Cut, Frame, FrameIndex, Framework, Language, Owner, ProcessId, StackLabels, Stacks,
+    Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -88,6 +89,10 @@ pub struct Stack {
     pub module: Option<LabelNumber>,
     /// Whether the call is part of a backward pass.
     pub is_backward: bool,
+    /// Whether any frame is in the user's code.
+    pub has_user_frame: bool,
+    /// The outermost framework that has a frame.
+    pub framework: Option<&'static Framework>,
     /// Why some frames are missing.
     pub cut: Option<Cut>,
     /// What the stack lacks.
@@ -110,6 +115,8 @@ pub struct StackTable {
 #[derive(Default)]
 struct Known<'a> {
     frames: FxHashMap<&'a Frame, FrameNumber>,
+    /// For each frame.
+    frameworks: Vec<Option<&'static Framework>>,
     stacks: FxHashMap<(Arc<[FrameNumber]>, &'a StackLabels), StackNumber>,
     sites: FxHashMap<Site, SiteNumber>,
     labels: FxHashMap<&'a str, LabelNumber>,
@@ -142,7 +149,10 @@ impl StackTable {
             let kernelscope_trace::Stack { frames, labels } = stacks.stack(index);
             let frames = Arc::from_iter(frames.iter().map(|&frame| {
                 *own_frames.entry(frame).or_insert_with(|| {
-                    let add = || FrameNumber::at(push(&mut self.frames, (trace, frame)));
+                    let add = || {
+                        known.frameworks.push(Framework::of(stacks.frame(frame)));
+                        FrameNumber::at(push(&mut self.frames, (trace, frame)))
+                    };
                     *known.frames.entry(stacks.frame(frame)).or_insert_with(add)
                 })
             }));
@@ -158,8 +168,20 @@ impl StackTable {
                     Some(*known.labels.entry(label).or_insert_with(add))
                 });
                 let (is_backward, gap) = (labels.is_backward, Gap::of(frame, labels.cut));
-                let stack =
-                    Stack { frames, site, operator, module, is_backward, cut: labels.cut, gap };
+                let has_user_frame = frame.is_some_and(|it| it.owner == Owner::User);
+                let framework = frames.iter().find_map(|it| known.frameworks[it.position()]);
+                let cut = labels.cut;
+                let stack = Stack {
+                    frames,
+                    site,
+                    operator,
+                    module,
+                    is_backward,
+                    has_user_frame,
+                    framework,
+                    cut,
+                    gap,
+                };
                 StackNumber::at(push(&mut self.stacks, stack))
             })
         };
@@ -224,6 +246,32 @@ impl StackTable {
     /// The frames of a stack, outermost first.
     pub fn frames_of(&self, number: StackNumber) -> impl DoubleEndedIterator<Item = &Frame> {
         self.stack(number).frames.iter().map(|&frame| self.frame(frame))
+    }
+
+    /// Whether `first` is on an earlier line than `second`, in the function of the user's in which the two stacks part.
+    pub(crate) fn precedes(&self, first: StackNumber, second: StackNumber) -> bool {
+        let places = |stack| {
+            let own = self.frames_of(stack).filter(|frame| frame.owner == Owner::User);
+            own.map(|frame| ((&frame.file, &frame.function), frame.line))
+        };
+        let parting = places(first).zip(places(second)).find(|(a, b)| a != b);
+        parting.is_some_and(|(a, b)| a.0 == b.0 && a.1.is_some() && a.1 < b.1)
+    }
+
+    /// The Python function that a stack's site called, or else the stack's operator.
+    pub(crate) fn callee(&self, number: StackNumber) -> Option<&str> {
+        let installed = self.frames_of(number).rev().take_while(|frame| frame.owner != Owner::User);
+        let called = installed
+            .last()
+            .filter(|it| it.language == Language::Python && self.stack(number).has_user_frame);
+        called.and_then(|it| it.function.as_deref()).or(self.label(self.stack(number).operator))
+    }
+
+    /// The framework that the most stacks go through.
+    pub(crate) fn framework(&self) -> Option<&'static Framework> {
+        let mut all = Vec::from_iter(self.stacks.iter().filter_map(|it| it.framework));
+        all.sort_by_key(|it| it.name);
+        all.chunk_by(|a, b| a.name == b.name).max_by_key(|alike| alike.len()).map(|alike| alike[0])
     }
 
     /// The site with this number, if there is a number.

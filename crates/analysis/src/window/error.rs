@@ -49,6 +49,15 @@ pub enum Error {
     #[error("from {} on, the trace has reached its size limit and has only counts, which the window \
          cannot divide; end the window before that, or record with a larger --max-size", time(.from_ns))]
     OnlyCounted { from_ns: u64 },
+    #[error("there is no {name}#{number}: occurrences count from 1, and that range occurred {}", counted(*.occurrences, "time"))]
+    NoOccurrence { name: String, number: usize, occurrences: u64 },
+    #[error(
+        "the run has no steps: the program has no main loop, or some of its commands were not timed; give a time, a \
+         launch or a range"
+    )]
+    NoSteps,
+    #[error("there is no step {number}: the run has steps 1 to {count}")]
+    NoStep { number: u64, count: u64 },
     #[error("the window is reversed: --from is at {}, and --to is earlier, at {}", time(.from_ns), time(.to_ns))]
     Reversed { from_ns: u64, to_ns: u64 },
     #[error("the window is empty: it covers no time of the run, which ends at {}", time(.end_ns))]

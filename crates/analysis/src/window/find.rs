@@ -10,7 +10,7 @@ use crate::rules::is_past_limit;
 use crate::{Outcome, judge, names, row_name};
 use kernelscope_trace::{Batch, Event, Flags, Kind, NameId, ProcessId, State, Trace};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, BinaryHeap};
 
 /// Tells the events of one kind and name, and notes some of that kind's other names.
 struct Matcher<'a> {
@@ -140,11 +140,49 @@ pub(super) struct Ranges {
     pub(super) counts: Vec<(WallNs, WallNs)>,
 }
 
-/// Gives `visit` the time that the occurrences cover, a part at a time and in order.
-pub(super) fn ranges(
+/// Gives `visit` the time that the ranges with a name cover, or the one occurrence that `NAME#N` stands for.
+pub(super) fn occurrences(
+    traces: &mut [Trace],
+    text: &str,
+    mut visit: impl FnMut(&IntervalSet),
+) -> Result<Ranges, Error> {
+    let whole = ranges(traces, text, &mut visit, |_, _| ());
+    let numbered = text
+        .rsplit_once('#')
+        .and_then(|(name, number)| Some((name, number.trim().parse::<usize>().ok()?)));
+    let (Err(Error::NoRange { .. }), Some((name, number))) = (&whole, numbered) else {
+        return whole;
+    };
+    let mut earliest = BinaryHeap::new();
+    let found = ranges(
+        traces,
+        name,
+        |_| (),
+        |span, is_unended| {
+            earliest.push((span, is_unended));
+            if earliest.len() > number {
+                earliest.pop();
+            }
+        },
+    )?;
+    match earliest.peek().filter(|_| earliest.len() == number) {
+        Some(&(span, is_unended)) => {
+            visit(&IntervalSet::new(vec![span]));
+            Ok(Ranges { occurrences: 1, unended: is_unended.into(), ..found })
+        }
+        None => {
+            Err(Error::NoOccurrence { name: name.into(), number, occurrences: found.occurrences })
+        }
+    }
+}
+
+/// Gives `visit` the time that the occurrences cover, a part at a time and in order. `each` gets every occurrence, and
+/// whether its end is unknown.
+fn ranges(
     traces: &mut [Trace],
     name: &str,
     mut visit: impl FnMut(&IntervalSet),
+    mut each: impl FnMut((WallNs, WallNs), bool),
 ) -> Result<Ranges, Error> {
     let (mut matcher, mut batch) = (Matcher::new(Kind::Range, name), Batch::default());
     let (mut found, mut waiting) = (Ranges::default(), IntervalStream::default());
@@ -166,11 +204,14 @@ pub(super) fn ranges(
                 continue;
             }
             found.occurrences += 1;
-            found.unended += u64::from(!matches!(state, Some(State::Done | State::Failed)));
+            let is_unended = !matches!(state, Some(State::Done | State::Failed));
+            found.unended += u64::from(is_unended);
             let is_open = state.is_some_and(State::is_open);
             // What began at the recording's last moment is within a range that was open then.
             let last = shift.convert(end_ns).plus(1);
-            waiting.add(start, if is_open { last } else { end });
+            let end = if is_open { last } else { end };
+            waiting.add(start, end);
+            each((start, end), is_unended);
         }
     }
     visit(&waiting.take_until(WallNs::MAX));

@@ -142,7 +142,7 @@ impl Intervals {
         self.clip(start, end).next().is_some_and(|part| part != (start, end))
     }
 
-    pub(super) fn start(&self) -> Option<WallNs> {
+    pub(crate) fn start(&self) -> Option<WallNs> {
         self.first_after(WallNs(0)).map(|first| first.0)
     }
 

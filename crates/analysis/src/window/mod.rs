@@ -8,6 +8,7 @@ pub use error::Error;
 pub(crate) use intervals::Intervals;
 
 use crate::base::{HostNs, IntervalSet, ToWallClock, WallNs};
+use crate::main_loop::MainLoop;
 use crate::resolve::ResolvedEvent;
 use crate::resolve::recording::{origin, recorded};
 use crate::rules::returned_ns;
@@ -41,8 +42,33 @@ impl fmt::Display for Edge {
 pub enum Request {
     /// From one edge to another. One that is absent is the recording's own.
     Between(Option<Edge>, Option<Edge>),
-    /// Every occurrence of the named range.
+    /// Every occurrence of the named range, or for a name such as `step#3` that no range has, the third occurrence of `step`.
     Range(String),
+    /// Some steps of the main loop.
+    Steps(StepChoice),
+}
+
+impl Request {
+    /// The whole run.
+    pub const WHOLE: Self = Self::Between(None, None);
+}
+
+/// Which steps a window covers.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum StepChoice {
+    /// The steps after warm-up.
+    Steady,
+    /// The first and the last step, counted from 1.
+    Numbers(u64, u64),
+}
+
+/// Where some steps are in a run.
+pub(crate) struct FoundSteps {
+    /// The main loop, with those steps as its judged steps.
+    pub(crate) main_loop: MainLoop,
+    pub(crate) numbers: [u64; 2],
+    /// When the steps' calls begin and end, and their time.
+    pub(crate) edges: [[WallNs; 2]; 2],
 }
 
 /// Takes a window's time in order, and keeps the part that the traces have whole.
@@ -78,6 +104,9 @@ pub struct Window {
     /// Occurrences of its range whose end was not recorded.
     pub(crate) unended: u64,
     pub(crate) description: report::Window,
+    /// Whether the user asked for the window. It then has steps only if it was asked for by steps.
+    pub(crate) is_chosen: bool,
+    pub(crate) main_loop: Option<MainLoop>,
 }
 
 impl Window {
@@ -93,11 +122,24 @@ impl Window {
         let (to_ns, run_ns) = (since_start(time.end()).max(from_ns), whole.total());
         let description = report::Window { from_ns, to_ns, run_ns, ..Default::default() };
         let lost = Intervals::of(lost);
-        Some(Self { calls, time, lost, origin, unended: 0, description })
+        Some(Self {
+            calls,
+            time,
+            lost,
+            origin,
+            unended: 0,
+            description,
+            is_chosen: false,
+            main_loop: None,
+        })
     }
 
-    /// Finds the window. It neither needs nor moves the traces' own reading positions.
-    pub fn find(traces: &mut [Trace], request: &Request) -> Result<Self, Error> {
+    pub(crate) fn place(
+        traces: &mut [Trace],
+        request: &Request,
+        find_steps: fn(&mut [Trace], StepChoice) -> Result<FoundSteps, Error>,
+    ) -> Result<Self, Error> {
+        let mut main_loop = None;
         let (whole, origin) = recorded(traces).zip(origin(traces)).ok_or(Error::NoStart)?;
         let since_start = |ns: WallNs| ns.saturating_sub(origin);
         let mut description = report::Window { run_ns: whole.total(), ..Default::default() };
@@ -105,10 +147,18 @@ impl Window {
         let mut builder = Builder { whole, lost, calls, time, is_in_run: false };
         let (counts, unended) = match request {
             Request::Range(name) => {
-                let found = find::ranges(traces, name, |spans| builder.add(spans, spans))?;
+                let found = find::occurrences(traces, name, |spans| builder.add(spans, spans))?;
                 description.range = Some(name.clone());
                 description.occurrences = Some(found.occurrences);
                 (Some(found.counts), found.unended)
+            }
+            Request::Steps(choice) => {
+                let found = find_steps(traces, *choice)?;
+                let [calls, time] =
+                    found.edges.map(|[start, end]| IntervalSet::new(vec![(start, end)]));
+                builder.add(&calls, &time);
+                (description.steps, main_loop) = (Some(found.numbers), Some(found.main_loop));
+                (None, 0)
             }
             Request::Between(from, to) => {
                 let mut place = |edge: &Option<Edge>| match edge {
@@ -145,7 +195,7 @@ impl Window {
             return Err(Error::OnlyCounted { from_ns: since_start(start) });
         }
         (description.from_ns, description.to_ns) = (since_start(first), since_start(time.end()));
-        Ok(Self { calls, time, lost, origin, unended, description })
+        Ok(Self { calls, time, lost, origin, unended, description, is_chosen: true, main_loop })
     }
 
     /// A timeline's time, on the wall clock.
@@ -158,7 +208,10 @@ impl Window {
     /// window, and a kernel that was launched in the window can fault after its end.
     #[inline]
     pub(crate) fn reaches(&self, event: &ResolvedEvent) -> bool {
-        event.is_in_window || event.at_ns < self.time.end() || event.kind == Kind::PageFault
+        event.is_in_window
+            || event.is_marker
+            || event.at_ns < self.time.end()
+            || event.kind == Kind::PageFault
     }
 
     /// Whether `event` counts skipped commands, of which some may be in the window and some not.

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 const PEEK_EVERY: Duration = Duration::from_millis(250);
 /// The launcher spends at most 1/N of its time peeking past open records.
 const PEEK_SHARE: u32 = 20;
+const MOST_FEEDERS: usize = 256;
 
 #[derive(Debug)]
 struct Shared {
@@ -25,6 +26,8 @@ struct Shared {
     is_sampled: bool,
     /// The processes that have ended with commands unfinished.
     left_commands: Mutex<BTreeSet<ProcessId>>,
+    /// Threads that have lately queued commands.
+    feeders: Mutex<BTreeSet<(ProcessId, u32)>>,
 }
 
 /// The totals, for any thread.
@@ -51,6 +54,14 @@ impl Totals {
         self.left_commands().contains(&process)
     }
 
+    fn feeders(&self) -> MutexGuard<'_, BTreeSet<(ProcessId, u32)>> {
+        self.0.feeders.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn take_feeders(&self) -> BTreeSet<(ProcessId, u32)> {
+        std::mem::take(&mut self.feeders())
+    }
+
     fn source(&self) -> Source {
         let this = self.clone();
         Arc::new(move || Figures { totals: this.snapshot(), runtimes: Vec::new() })
@@ -64,6 +75,10 @@ fn origin(process: ProcessId, dictionary: &Dictionary) -> Origin<'_> {
 impl Observer for Totals {
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
         self.meter().add(origin(process, dictionary), events);
+        // The events come from one region, which one thread has written.
+        let feeder = events.iter().find(|it| it.flags().has(Flags::COMMAND) && it.thread() != 0);
+        let has_room = self.feeders().len() < MOST_FEEDERS;
+        self.feeders().extend(feeder.filter(|_| has_room).map(|it| (process, it.thread())));
         let is_unfinished = |event: &Event| {
             let flags = event.flags();
             // A count stays open while it grows.
@@ -107,6 +122,7 @@ impl Live {
             control: Control::open(collector.spool(), Access::Read)?,
             is_sampled: recording.max_overhead_ppm.is_some(),
             left_commands: Mutex::default(),
+            feeders: Mutex::default(),
         }));
         collector.show_to(totals.clone());
         Ok(Self {

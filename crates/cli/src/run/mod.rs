@@ -11,6 +11,7 @@ mod naming;
 mod procfs;
 mod rank;
 mod recovery;
+mod sampling;
 mod scratch;
 mod script;
 pub(crate) mod signal_probe;
@@ -90,6 +91,8 @@ pub(crate) fn run(arguments: &Run) -> anyhow::Result<u8> {
     let counters = counters.and_then(Result::ok);
     let mut supervisor =
         Supervisor::new(collector, signals, counters, live, descendants, destination, agent);
+    supervisor.sampling =
+        (!arguments.no_trace).then(|| sampling::Sampling::start(&recording)).flatten();
     let (exit, ended_ns) = supervisor.follow(child, probe);
     let wall_ns = ended_ns - recording.start_ns;
     let Finished { kept, closed, children } = supervisor.finish();

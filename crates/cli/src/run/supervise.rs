@@ -5,6 +5,7 @@ use super::counters::Counters;
 use super::descendants::Descendants;
 use super::destination::Destination;
 use super::live::Live;
+use super::sampling::Sampling;
 use super::signal_probe::SignalProbe;
 use super::system::{self, EndTime, Reaped, Signals};
 use super::{job_control, stuck, survivors};
@@ -47,6 +48,7 @@ pub(super) struct Supervisor {
     collector: Collector,
     signals: Signals,
     counters: Option<Counters>,
+    pub(super) sampling: Option<Sampling>,
     live: Live,
     descendants: Descendants,
     destination: Option<Destination>,
@@ -69,6 +71,7 @@ impl Supervisor {
             collector,
             signals,
             counters,
+            sampling: None,
             live,
             descendants,
             destination,
@@ -95,6 +98,9 @@ impl Supervisor {
         };
         if let Some(counters) = &mut self.counters {
             counters.exchange(&mut self.collector);
+        }
+        if let Some(sampling) = &mut self.sampling {
+            sampling.exchange(&mut self.descendants, &self.live.totals(), &mut self.collector);
         }
         self.live.serve(&mut self.collector);
         if Instant::now() >= self.next_checkpoint {
@@ -186,6 +192,9 @@ impl Supervisor {
     pub(super) fn finish(mut self) -> Finished {
         if let Some(counters) = self.counters.take() {
             counters.finish(&mut self.collector);
+        }
+        if let Some(sampling) = self.sampling.take() {
+            sampling.finish(&mut self.collector);
         }
         let deadline = Instant::now() + GRACE;
         while self.has_survivors() {

@@ -6,5 +6,5 @@ mod summary;
 mod table;
 
 pub use markdown::write as write_markdown;
-pub use summary::result;
+pub use summary::{new_syncs, result};
 pub use table::write as write_table;

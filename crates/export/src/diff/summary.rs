@@ -1,13 +1,35 @@
 //! The sentences above a comparison's tables.
 
 use super::rows::signed;
-use kernelscope_analysis::compare::{Change, Comparison, Set, Verdict, Window};
+use kernelscope_analysis::compare::{Change, Comparison, NewSyncs, Set, Verdict, Window};
 use kernelscope_analysis::units::counted;
 
 /// The runs and the window that were compared, each with a label.
 pub(super) fn inputs(comparison: &Comparison) -> Vec<(&'static str, String)> {
     let sides = [("Base", set(&comparison.base)), ("New", set(&comparison.new))];
-    sides.into_iter().chain(comparison.window.iter().map(|it| ("Window", window(it)))).collect()
+    let window = comparison.window.iter().map(|it| ("Window", window(it)));
+    sides
+        .into_iter()
+        .chain(window)
+        .chain(new_syncs(comparison).map(|text| ("Waits", text)))
+        .collect()
+}
+
+/// The sites that have come to wait in every step, in one line, if they were asked for.
+pub fn new_syncs(comparison: &Comparison) -> Option<String> {
+    let NewSyncs { obstacle, sites } = comparison.new_syncs.as_ref()?;
+    let sites = Vec::from_iter(sites.iter().map(|it| {
+        format!(
+            "{} ({} a step)",
+            it.site.described(),
+            counted(it.waits_per_step.round() as u64, "wait")
+        )
+    }));
+    Some(match obstacle {
+        Some(obstacle) => format!("cannot look for new waits: {obstacle}"),
+        None if sites.is_empty() => "no new line waits for the device in every step".into(),
+        None => format!("now waiting for the device in every step: {}", sites.join(", ")),
+    })
 }
 
 fn set(set: &Set) -> String {
@@ -25,6 +47,9 @@ fn set(set: &Set) -> String {
 }
 
 fn window(window: &Window) -> String {
+    if let Some([first, last]) = window.steps {
+        return format!("steps {first} to {last} in each run");
+    }
     let parts = [("range", &window.range), ("from", &window.from), ("to", &window.to)];
     let parts =
         parts.iter().filter_map(|(word, value)| Some(format!("{word} {}", value.as_ref()?)));

@@ -73,27 +73,43 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
     rows.try_for_each(|((name, label), cells)| writeln!(out, "{}{label}", grid.line(name, cells)))
 }
 
-/// Writes the findings, or in brief the first two and the ids of the rest.
+/// Writes the findings, or in brief the first two that differ in their topic, and the ids of the rest.
 pub(super) fn write_findings(
     out: &mut dyn Write,
     report: &Report,
     length: Length,
 ) -> io::Result<()> {
-    let most = length.limit(2);
-    if !report.findings.is_empty() {
+    let (mut shown, mut rest) = (Vec::new(), Vec::new());
+    for finding in &report.findings {
+        match length == Length::Full || shown.len() < 2 && !finding.is_repeat {
+            true => shown.push(finding),
+            false => rest.push(finding.id),
+        }
+    }
+    if !shown.is_empty() {
         writeln!(out)?;
     }
-    for finding in report.findings.iter().take(most) {
-        let saving = finding.saving_at_most_ns.zip(report.wall_ns).map(|(ns, wall_ns)| {
-            format!("Up to {} ({:.0}%): ", duration(ns as f64), share(ns, wall_ns))
+    for finding in shown {
+        let saving = match (
+            finding.saving_at_most_ns,
+            finding.saving_per_step_ns.zip(report.steps.as_ref()),
+        ) {
+            (Some(ns), Some((each_ns, steps))) => {
+                Some((each_ns, " a step", share(ns, steps.steady_ns)))
+            }
+            (ns, _) => ns.zip(report.wall_ns).map(|(ns, wall_ns)| (ns, "", share(ns, wall_ns))),
+        };
+        let saving = saving.map(|(ns, each, share)| {
+            format!(" Up to {}{each} ({share:.0}%).", duration(ns as f64))
         });
-        let place =
-            finding.site.as_ref().map(|site| format!(" The largest part is{}.", at(Some(site))));
-        let text = saving.unwrap_or_default() + &finding.message + &place.unwrap_or_default();
+        let site =
+            finding.site.as_ref().filter(|site| !finding.message.contains(&site.described()));
+        let place = site.map(|site| format!(" The largest part is{}.", at(Some(site))));
+        let text = [finding.message.clone(), place.unwrap_or_default(), saving.unwrap_or_default()]
+            .concat();
         labelled(out, CYAN, "Finding", &text)?;
         labelled(out, Style::new(), "  Fix", &finding.remedy)?;
     }
-    let rest: Vec<_> = report.findings.iter().skip(most).map(|finding| finding.id).collect();
     if rest.is_empty() {
         return Ok(());
     }

@@ -31,9 +31,16 @@ pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<(
         let size = transfers.iter().try_fold(0u64, |sum, it| Some(sum.saturating_add(it.bytes?)));
         facts.push(with_bytes(counted(number, "transfer"), size));
     }
-    if let Some(all) = allocations.as_ref().map(|it| it.all).filter(|all| all.count != 0) {
+    if let Some(&Allocations { all, cached_bytes, .. }) =
+        allocations.as_ref().filter(|it| it.all.count != 0)
+    {
         facts.push(with_bytes(counted(all.count, "allocation"), all.bytes));
+        facts.extend(
+            (cached_bytes != 0)
+                .then(|| format!("{} kept in the framework's cache", bytes(cached_bytes))),
+        );
         facts.extend(match (all.leaked_count, all.leaked_bytes) {
+            (Some(0), _) if cached_bytes != 0 => None,
             (Some(0), _) => Some("all released".into()),
             (Some(number), size) => {
                 Some(with_bytes(format!("{} never released", count(number)), size))
@@ -50,7 +57,11 @@ fn label(holder: &SiteMemory) -> &str {
 }
 
 /// Says which sites' allocations took the most memory at an out-of-memory error, or else at the peak.
-pub(super) fn write_largest_holders(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+pub(super) fn write_largest_holders(
+    out: &mut dyn Write,
+    report: &Report,
+    only_errors: bool,
+) -> io::Result<()> {
     let sites = report.memory.as_ref().map_or(&[][..], |memory| &memory.sites);
     let ran_out = sites.iter().any(|it| it.at_out_of_memory_bytes.is_some());
     let size = |it: &SiteMemory| if ran_out { it.at_out_of_memory_bytes } else { it.at_peak_bytes };
@@ -66,7 +77,7 @@ pub(super) fn write_largest_holders(out: &mut dyn Write, report: &Report) -> io:
     let parts = listed(parts.chain([rest.map(|size| format!("{} from others", bytes(size)))]));
     let when = if ran_out { "when memory ran out" } else { "at the peak" };
     // The peak of a single site is the peak that the summary already gives.
-    if held.len() < if ran_out { 1 } else { 2 } {
+    if held.len() < if ran_out { 1 } else { 2 } || only_errors && !ran_out {
         Ok(())
     } else {
         continued(out, &format!("{when}: {parts}"))
@@ -177,7 +188,7 @@ fn write_transfers(out: &mut dyn Write, rows: &[Transfers]) -> io::Result<()> {
 }
 
 fn write_allocations(out: &mut dyn Write, allocations: &Allocations, api: &Api) -> io::Result<()> {
-    let Allocations { all, by_segment } = allocations;
+    let Allocations { all, by_segment, .. } = allocations;
     let cells = |name: &str, it: &Allocated| {
         [
             name.into(),

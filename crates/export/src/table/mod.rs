@@ -8,6 +8,7 @@ pub mod live;
 mod memory;
 mod operations;
 mod sites;
+mod steps;
 mod window;
 
 pub use memory::write_memory;
@@ -60,15 +61,22 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     diagnosis::write_faults(out, report, length)?;
     write_run(out, report)?;
     window::write(out, report)?;
+    steps::write_steps(out, report, length)?;
     for device in &report.devices {
         write_device(out, report, device, length)?;
     }
-    explanation::write_wall_time(out, report, length)?;
+    // With steps, a summary is about the steady state, and leaves the whole run's figures to `report`.
+    let is_of_steps = report.steps.is_some() && length == Length::Brief;
+    if !is_of_steps {
+        explanation::write_wall_time(out, report, length)?;
+    }
     memory::write_totals(out, report)?;
-    memory::write_largest_holders(out, report)?;
+    memory::write_largest_holders(out, report, is_of_steps)?;
     write_overhead(out, report)?;
+    explanation::write_findings(out, report, length)?;
     let mut by_line = Vec::new();
-    sites::write(&mut by_line, report, length, if report.findings.is_empty() { 6 } else { 4 })?;
+    sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
+    steps::write_idle(&mut by_line, report, length, 3)?;
     out.write_all(&by_line)?;
     let taken_lines = by_line.iter().filter(|&&byte| byte == b'\n').count();
     let rows = || report.operations.iter().filter(|it| it.kind != Kind::Range);
@@ -95,7 +103,6 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     if !report.percentiles_exact {
         write_note(out, "With this many events, percentiles are estimates, within 0.5%.")?;
     }
-    explanation::write_findings(out, report, length)?;
     write_refusals(out, report, length)?;
     diagnosis::write(out, report, length)?;
     write_warnings(out, &Vec::from_iter(report.warnings.iter().map(|it| &it.message)))
@@ -129,6 +136,10 @@ fn write_tables(
     counters::write(out, &commands, length, taken_lines)?;
     if length == Length::Full {
         explanation::write_launching(out, &commands)?;
+    }
+    // The idle time says where the host's calls matter.
+    if length == Length::Brief && report.idle.is_some() && !commands.is_empty() {
+        return Ok(());
     }
     operations::write(out, "On the host", &calls, length, most_calls)
 }
@@ -205,7 +216,13 @@ fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let is_shown = report.devices.iter().any(|it| it.peak_memory_bytes == report.peak_memory_bytes);
     let peak = report.peak_memory_bytes.filter(|_| !is_shown);
     let memory = peak.map(|peak| format!("peak memory {}", bytes(peak)));
-    labelled(out, BOLD, "Program", &listed([Some(programs), wall_time, ending, processes, memory]))
+    labelled(
+        out,
+        BOLD,
+        "Program",
+        &listed([Some(programs), wall_time, ending, processes, memory]),
+    )?;
+    steps::phases(report).map_or(Ok(()), |phases| continued(out, &phases))
 }
 
 fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {

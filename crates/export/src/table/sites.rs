@@ -3,7 +3,9 @@
 use super::grid::{Grid, widest};
 use super::{ABSENT, COLUMNS, Length, tilde, write_note};
 use crate::text::{fitted_apart, padded, printable, shortened, wrapped};
-use kernelscope_analysis::report::{Operation, Report, SiteWork, StackCoverage, StackGap, Work};
+use kernelscope_analysis::report::{
+    Operation, Report, SiteWork, StackCoverage, StackGap, Steps, Work,
+};
 use kernelscope_analysis::units::{count, counted, duration, percent};
 use kernelscope_trace::Kind;
 use std::cmp::Reverse;
@@ -88,7 +90,7 @@ fn write_lines<const N: usize>(
 }
 
 /// A line of code within `columns`. Its start says most.
-fn start_of(code: &str, columns: usize) -> String {
+pub(super) fn start_of(code: &str, columns: usize) -> String {
     let mut text = printable(code);
     if shortened(&text, columns) != text {
         text = crate::text::leading(text.chars(), columns - 1).into_iter().chain(['…']).collect();
@@ -100,8 +102,10 @@ fn write_busy(
     out: &mut dyn Write,
     noun: &str,
     mut lines: Vec<Line<'_>>,
+    steps: Option<&Steps>,
     most: usize,
 ) -> io::Result<()> {
+    let each = |total: f64| steps.map_or(total, |steps| total / steps.steady_count as f64);
     lines.retain(|line| line.work.has_commands());
     if lines.is_empty() {
         return Ok(());
@@ -110,17 +114,28 @@ fn write_busy(
     let all_ns = total(&lines, |work| work.device_ns);
     let hidden = lines.split_off(if lines.len() - 1 <= most { lines.len() } else { most });
     let title = format!("GPU busy, by {noun}");
-    write_lines(out, (&title, ["total", "share", "launches", "copies"]), &lines, |work| {
-        let number = |number| if number == 0 { String::new() } else { count(number) };
-        let ns = work.device_ns;
-        [time(ns, work.estimated), share(ns, all_ns), number(work.launches), number(work.copies)]
+    let headings =
+        [if steps.is_some() { "a step" } else { "total" }, "share", "launches", "copies"];
+    write_lines(out, (&title, headings), &lines, |work| {
+        let number = |number: u64| match each(number as f64) {
+            0.0 => String::new(),
+            each @ ..0.95 => format!("{:.2}", each.max(0.01)),
+            each => count(each.round() as u64),
+        };
+        let (ns, each_ns) = (work.device_ns, work.device_ns.map(|ns| each(ns as f64) as u64));
+        [
+            time(each_ns, work.estimated),
+            share(ns, all_ns),
+            number(work.launches),
+            number(work.copies),
+        ]
     })?;
     if hidden.is_empty() {
         return Ok(());
     }
     let is_timed = hidden.iter().any(|line| line.work.device_ns.is_some());
-    let time =
-        is_timed.then(|| format!(", {} in all", duration(total(&hidden, |work| work.device_ns))));
+    let time = is_timed
+        .then(|| format!(", {} in all", duration(each(total(&hidden, |work| work.device_ns)))));
     write_note(
         out,
         &format!("… {}{}", counted(hidden.len() as u64, "more row"), time.unwrap_or_default()),
@@ -191,7 +206,11 @@ fn write_split(out: &mut dyn Write, rows: &[Operation]) -> io::Result<()> {
         });
     }
     let lines = groups.into_iter().map(|(label, work)| Line::plain(label, work));
-    write_busy(out, noun, lines.collect(), usize::MAX)
+    write_busy(out, noun, lines.collect(), None, usize::MAX)
+}
+
+fn lines_of(sites: &[SiteWork], without_site: Work) -> Vec<Line<'_>> {
+    sites.iter().flat_map(Line::of).chain([Line::plain(NO_SITE, without_site)]).collect()
 }
 
 /// Writes the tables. A summary has only the device's time, in about `most` rows.
@@ -203,12 +222,23 @@ pub(super) fn write(
 ) -> io::Result<()> {
     write_split(out, &report.operations)?;
     let Some(StackCoverage { without_site, gaps }) = &report.stacks else { return Ok(()) };
-    let lines = || {
-        let lines = report.sites.iter().flat_map(Line::of);
-        Vec::from_iter(lines.chain([Line::plain(NO_SITE, *without_site)]))
-    };
-    if !report.sites.is_empty() {
-        write_busy(out, "line", lines(), length.limit(most))?;
+    let lines = || lines_of(&report.sites, *without_site);
+    if let Some(steps) = report.steps.as_ref().filter(|it| !it.sites.is_empty()) {
+        write_busy(
+            out,
+            "line",
+            lines_of(&steps.sites, steps.without_site),
+            Some(steps),
+            length.limit(most),
+        )?;
+    }
+    if !report.sites.is_empty() && (report.steps.is_none() || length == Length::Full) {
+        let noun = if report.steps.is_some() && report.window.is_none() {
+            "line, in the whole run"
+        } else {
+            "line"
+        };
+        write_busy(out, noun, lines(), None, length.limit(most))?;
     }
     let mut notes = Vec::new();
     write_gaps(&mut notes, gaps, &lines(), length)?;

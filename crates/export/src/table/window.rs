@@ -17,7 +17,11 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         Some((name, times)) => {
             format!("range {name}, {} between {from} and {to}", counted(times, "time"))
         }
-        None => format!("from {from} to {to}"),
+        None => match window.steps {
+            Some([first, last]) if first == last => format!("step {first}, from {from} to {to}"),
+            Some([first, last]) => format!("steps {first} to {last}, from {from} to {to}"),
+            None => format!("from {from} to {to}"),
+        },
     };
     let text = format!("{which}; the figures below cover those {}", time(wall_ns));
     labelled(out, BOLD, "Window", &text)

@@ -304,6 +304,10 @@ fn copy(out: &mut dyn Write, mut trace: Trace, cancel: &AtomicBool) -> Result<()
     for measurement in counters.chain(readings).chain(missing) {
         writer.measurement(&measurement?)?;
     }
+    let host_samples = trace.host_samples();
+    for (index, extent) in host_samples.extents().enumerate() {
+        writer.host_samples(extent.process, &host_samples.read(index)?)?;
+    }
     let mut batch = Batch::default();
     while !cancel.load(Ordering::Relaxed) {
         if !trace.read(&mut batch)? {

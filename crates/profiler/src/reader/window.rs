@@ -48,12 +48,30 @@ impl Window {
         Self(analysis::Request::Range(name.into()))
     }
 
+    /// The steps of the main loop after warm-up, like `--steps steady`.
+    pub fn steady_steps() -> Self {
+        Self(analysis::Request::Steps(analysis::StepChoice::Steady))
+    }
+
+    /// Some steps of the main loop, counted from 1, like `--steps 10..20`.
+    pub fn steps(steps: std::ops::RangeInclusive<u64>) -> Self {
+        Self(analysis::Request::Steps(analysis::StepChoice::Numbers(*steps.start(), *steps.end())))
+    }
+
+    /// The whole run, like `--steps all`. A comparison without a window covers the steady steps.
+    pub fn whole_run() -> Self {
+        Self(analysis::Request::WHOLE)
+    }
+
     pub(super) fn request(&self) -> Result<analysis::Request> {
         if let analysis::Request::Between(from, to) = &self.0 {
             let is_launch_zero =
                 |edge: &_| matches!(edge, analysis::Edge::Launch { number: 0, .. });
             let message = "a window's edge is launch 0; count launches from 1";
             require(!from.iter().chain(to).any(is_launch_zero), message)?;
+        }
+        if let analysis::Request::Steps(analysis::StepChoice::Numbers(first, last)) = self.0 {
+            require((1..=last).contains(&first), "a window's steps are empty; count steps from 1")?;
         }
         Ok(self.0.clone())
     }

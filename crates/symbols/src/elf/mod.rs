@@ -5,6 +5,7 @@
 
 pub(crate) mod dwarf;
 pub(crate) mod find;
+pub(crate) mod image;
 mod reader;
 pub(crate) mod symbols;
 
@@ -24,6 +25,7 @@ const ENDIAN: LittleEndian = LittleEndian;
 
 struct Section {
     name: Vec<u8>,
+    address: u64,
     /// The section's bytes in the file, after any compression header.
     bytes: Range<u64>,
     /// The format, and the size when decompressed.
@@ -36,6 +38,8 @@ pub(crate) struct Elf {
     /// In hexadecimal.
     build_id: Option<String>,
     sections: Vec<Section>,
+    /// The virtual address of the file's first byte.
+    start_address: Option<u64>,
 }
 
 impl Elf {
@@ -48,7 +52,17 @@ impl Elf {
         let header = Header::parse(&cache).ok().filter(|it| it.is_little_endian())?;
         let sections = sections(header, &cache, metadata.len()).unwrap_or_default();
         let build_id = build_id(header, &cache);
-        Some(Self { file: Rc::new(cache.into_inner()), metadata, build_id, sections })
+        let segments = header.program_headers(ENDIAN, &cache).unwrap_or_default();
+        let first = segments.iter().find(|it| it.p_type(ENDIAN) == elf::PT_LOAD);
+        let start_address =
+            first.and_then(|it| it.p_vaddr(ENDIAN).checked_sub(it.p_offset(ENDIAN)));
+        Some(Self {
+            file: Rc::new(cache.into_inner()),
+            metadata,
+            build_id,
+            sections,
+            start_address,
+        })
     }
 
     fn section(&self, name: &str) -> Option<&Section> {
@@ -91,7 +105,7 @@ fn sections(header: &Header, cache: &ReadCache<File>, file_size: u64) -> Option<
             (range, compression) = ((offset, size), Some((format, header.ch_size(ENDIAN))));
         }
         let end = range.0.checked_add(range.1).filter(|&end| end <= file_size)?;
-        Some(Section { name, bytes: range.0..end, compression })
+        Some(Section { name, address: header.sh_addr(ENDIAN), bytes: range.0..end, compression })
     };
     Some(headers.iter().filter_map(section).collect())
 }

@@ -5,8 +5,8 @@
 
 pub mod table;
 
-use crate::{Abilities, CallRole, Device, Loss, UntimedCause};
-use table::{APIS, NEUTRAL};
+use crate::{Abilities, CallRole, Device, Frame, Loss, Owner, UntimedCause};
+use table::{APIS, FRAMEWORKS, NEUTRAL};
 
 /// One row of the [`table`].
 #[derive(Debug)]
@@ -49,10 +49,42 @@ pub struct Api {
     untimed_causes: &'static [(UntimedCause, &'static str)],
     /// How the names of the API's calls begin. Only the test that no other code names a call reads this.
     pub call_prefix: Option<&'static str>,
+    /// Whether a kernel, on the device with this name, multiplies matrices without the tensor cores that the device has.
+    pub skips_tensor_cores: fn(&str, &str) -> bool,
     /// For a trace that states no roles: the calls that have a role.
     roles: &'static [(&'static str, CallRole)],
     /// For a device that states no abilities: its default abilities.
     abilities: fn(&Device) -> Abilities,
+}
+
+/// A library through which programs use a GPU, as a row of the [`table`].
+#[derive(Debug)]
+pub struct Framework {
+    /// The framework's name in a sentence.
+    pub name: &'static str,
+    /// Parts of the paths of its Python files and its libraries.
+    paths: &'static [&'static str],
+    /// Whether it keeps the memory that its program has released, for later allocations.
+    pub caches_memory: bool,
+    /// By a finding's id, the whole remedy in the framework's words.
+    remedies: &'static [(&'static str, &'static str)],
+}
+
+impl Framework {
+    /// The framework that a frame is in.
+    pub fn of(frame: &Frame) -> Option<&'static Self> {
+        let path = frame
+            .library
+            .as_ref()
+            .or(frame.file.as_ref())
+            .filter(|_| frame.owner == Owner::Installed)?;
+        FRAMEWORKS.iter().find(|it| it.paths.iter().any(|part| path.contains(part)))
+    }
+
+    /// The remedy of the finding with this id.
+    pub fn remedy(&self, finding: &str) -> Option<&'static str> {
+        find(self.remedies, &finding)
+    }
 }
 
 fn find<K: PartialEq, V: Copy>(pairs: &[(K, V)], key: &K) -> Option<V> {

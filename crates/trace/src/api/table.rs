@@ -1,6 +1,6 @@
-//! Everything that readers of a trace know about particular GPU APIs. To add an API, add a row.
+//! Everything that readers of a trace know about particular GPU APIs and frameworks. To add one, add a row.
 
-use super::Api;
+use super::{Api, Framework};
 use crate::{Abilities, CallRole, Loss, TimeBase, UntimedCause};
 
 /// The words for an unknown API, or for several at once. Other rows take their defaults from this
@@ -25,6 +25,7 @@ pub const NEUTRAL: Api = Api {
     losses: &[],
     untimed_causes: &[],
     call_prefix: None,
+    skips_tensor_cores: |_, _| false,
     roles: &[],
     abilities: |_| Abilities::default(),
 };
@@ -97,6 +98,11 @@ pub static APIS: &[Api] = &[
                 "Use cudaMallocHost, or in PyTorch pin_memory=True with non_blocking=True.",
             ),
             ("page_faults", "Prefetch with cudaMemPrefetchAsync, or allocate with cudaMalloc."),
+            ("host_bound", "A CUDA graph replays many launches with one call."),
+            (
+                "unused_tensor_cores",
+                "With cuBLAS, set CUBLAS_TF32_TENSOR_OP_MATH, or use CUDA_R_16BF operands.",
+            ),
             ("pool_churn", "In CUDA, set cudaMemPoolAttrReleaseThreshold."),
             ("allocation_churn", "cudaMallocAsync allocates from a pool."),
             ("transfer_bound", "cudaMallocHost allocates pinned memory."),
@@ -111,6 +117,18 @@ pub static APIS: &[Api] = &[
             (UntimedCause::NoCuptiRecord, "CUPTI gave no times."),
         ],
         call_prefix: Some("cu"),
+        // cuBLAS, cuDNN and CUTLASS put the instruction or the architecture in a kernel's name.
+        skips_tensor_cores: |kernel, device| {
+            let has = |parts: &[&str]| parts.iter().any(|part| kernel.contains(part));
+            let is_plain = has(&[
+                "simt_sgemm",
+                "ampere_sgemm",
+                "ampere_scudnn",
+                "volta_sgemm",
+                "volta_scudnn",
+            ]) || has(&["_xmma_"]) && has(&["_ffma"]) && has(&["f32f32"]);
+            is_plain && !device.contains("GTX")
+        },
         abilities: |device| Abilities {
             clock: TimeBase::Host,
             always_timed: true,
@@ -129,6 +147,136 @@ pub static APIS: &[Api] = &[
         local_size: "threads per threadgroup",
         call_prefix: Some("MTL"),
         ..NEUTRAL
+    },
+];
+
+/// The keys `host_compute` and `host_bound_waiting` are for the variants of the finding `host_bound`.
+pub static FRAMEWORKS: &[Framework] = &[
+    Framework {
+        name: "PyTorch",
+        paths: &["/torch/", "/libtorch", "/libc10"],
+        caches_memory: true,
+        remedies: &[
+            (
+                "hidden_sync",
+                "Keep the values on the GPU and read them once, for example with torch.stack(values).sum().item(), or only \
+                 every nth step. Upload from pinned memory with non_blocking=True.",
+            ),
+            (
+                "data_loading",
+                "Give the DataLoader more num_workers, with persistent_workers=True and pin_memory=True, or move the \
+                 transforms to the GPU.",
+            ),
+            (
+                "host_bound",
+                "Use a larger batch, or launch less: torch.compile(mode=\"reduce-overhead\") fuses kernels and replays \
+                 them as a CUDA graph.",
+            ),
+            (
+                "host_bound_waiting",
+                "Use a larger batch, or fuse kernels with torch.compile. A CUDA graph cannot hold a wait, so capture only \
+                 the work between the step's waits, such as the model's call, with fixed shapes.",
+            ),
+            (
+                "recompilation",
+                "Run with TORCH_LOGS=recompiles to see why. Pad the inputs to a few shapes, or pass dynamic=True to \
+                 torch.compile. In Triton, keep values that change out of tl.constexpr.",
+            ),
+            (
+                "cold_cache",
+                "Run it again: torch.compile and Triton cache what they compile. On a fresh machine, keep \
+                 TORCHINDUCTOR_CACHE_DIR between runs.",
+            ),
+            (
+                "periodic_stall",
+                "Do this less often, or beside the steps. For a checkpoint, copy the state_dict to the CPU and save it in \
+                 a thread, or use torch.distributed.checkpoint.async_save.",
+            ),
+            (
+                "unused_tensor_cores",
+                "Call torch.set_float32_matmul_precision(\"high\"), or run the model under torch.autocast(\"cuda\", \
+                 torch.bfloat16). Both round the inputs.",
+            ),
+            (
+                "out_of_memory",
+                "If the line runs in a loop, check that nothing keeps its results: a stored tensor keeps its whole autograd \
+                 graph, so store .detach() or .item(). Otherwise use a smaller batch or activation checkpointing.",
+            ),
+        ],
+    },
+    Framework {
+        name: "JAX",
+        paths: &["/jax/", "/jaxlib/", "/jax_plugins/"],
+        caches_memory: true,
+        remedies: &[
+            (
+                "hidden_sync",
+                "float(), print() and np.asarray() wait for an array. Keep the values on the GPU, and fetch them every nth \
+                 step with jax.device_get.",
+            ),
+            (
+                "host_bound",
+                "Put the whole step under one jax.jit, and a loop under jax.lax.scan, or use a larger batch.",
+            ),
+            (
+                "host_bound_waiting",
+                "Put the whole step under one jax.jit, and a loop under jax.lax.scan, or use a larger batch.",
+            ),
+            (
+                "recompilation",
+                "Set JAX_EXPLAIN_CACHE_MISSES=1 to see why. Pad the inputs to a few shapes, keep values that change out of \
+                 static_argnums, and call jax.jit once, outside the loop.",
+            ),
+            ("cold_cache", "Set JAX_COMPILATION_CACHE_DIR, and run it again."),
+            (
+                "unused_tensor_cores",
+                "Use bfloat16 arrays, or set jax_default_matmul_precision to \"tensorfloat32\". Both round the inputs.",
+            ),
+        ],
+    },
+    Framework {
+        name: "tinygrad",
+        paths: &["/tinygrad/"],
+        caches_memory: true,
+        remedies: &[
+            (
+                "hidden_sync",
+                ".item() and .numpy() wait for the GPU. Keep the values in Tensors, and read them every nth step.",
+            ),
+            (
+                "host_bound",
+                "Wrap the step in TinyJit, which replays its kernels without scheduling them again.",
+            ),
+            (
+                "host_bound_waiting",
+                "Wrap the step in TinyJit, and read its results outside that function.",
+            ),
+            (
+                "host_compute",
+                "If the line builds or realizes Tensors, wrap the step in TinyJit. Otherwise do this work ahead, in another process.",
+            ),
+            (
+                "recompilation",
+                "Keep shapes and Python constants the same in each step: pass values that change as Tensors or Variables.",
+            ),
+        ],
+    },
+    Framework {
+        name: "CuPy",
+        paths: &["/cupy/", "/cupy_backends/"],
+        caches_memory: true,
+        remedies: &[],
+    },
+    Framework { name: "TensorFlow", paths: &["/tensorflow/"], caches_memory: true, remedies: &[] },
+    Framework {
+        name: "OpenCV",
+        paths: &["/cv2/", "/libopencv_"],
+        caches_memory: false,
+        remedies: &[(
+            "hidden_sync",
+            "Keep the images in UMat or GpuMat from the first operation to the last. Getting a Mat or a number from one waits \
+             for the GPU.",
+        )],
     },
 ];
 

@@ -244,6 +244,11 @@ impl Collector {
         }
     }
 
+    /// Takes a chunk of [host samples](crate::HostSamples::chunk), or of their stacks.
+    pub fn add_host_samples(&mut self, chunk: Vec<u8>) {
+        self.shared.output.queue_host_samples(chunk);
+    }
+
     /// The devices that the processes which are not yet retired have used.
     pub fn devices(&mut self) -> Vec<Device> {
         let catalog = &mut self.shared.catalog;

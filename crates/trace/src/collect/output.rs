@@ -44,6 +44,8 @@ pub(super) struct Output {
     reasons_bytes: u64,
     /// How much more of the space stacks may take. Events are worth more than their stacks.
     stacks_bytes: u64,
+    /// The same for host samples and their stacks.
+    host_samples_bytes: u64,
     resolver: StackResolver,
     has_cut_samples: bool,
     /// The counts of the events since the limit was reached. They are kept in the spool until the end.
@@ -70,6 +72,7 @@ impl Output {
             counts_bytes,
             reasons_bytes: REASONS_BYTES,
             stacks_bytes: limit_bytes / 2,
+            host_samples_bytes: limit_bytes / 8,
             resolver: StackResolver::new(recording.start_unix_ns),
             has_cut_samples: false,
             counts: None,
@@ -83,7 +86,7 @@ impl Output {
     pub(super) fn keep_last(&mut self, limit_bytes: u64) -> io::Result<()> {
         let opening = self.unwritten.pop_front().ok_or(io::ErrorKind::InvalidInput)?;
         self.ring = Some(Ring::begin(&self.file, &opening, limit_bytes)?);
-        (self.room_bytes, self.stacks_bytes) = (u64::MAX, u64::MAX);
+        [self.room_bytes, self.stacks_bytes, self.host_samples_bytes] = [u64::MAX; 3];
         Ok(())
     }
 
@@ -163,6 +166,18 @@ impl Output {
                            raise --max-size, or use a longer --counter-interval.";
                 self.queue_reason(Measurement::Missing(why.into()).chunk());
             }
+        }
+    }
+
+    /// Queues a chunk of host samples or of their stacks, if there is room.
+    pub(super) fn queue_host_samples(&mut self, chunk: Vec<u8>) {
+        let bytes = chunk.len() as u64;
+        let has_room =
+            bytes <= self.host_samples_bytes.min(self.room_bytes) && self.counts.is_none();
+        if has_room && self.unwritten.len() < MOST_UNWRITTEN {
+            self.host_samples_bytes -= bytes;
+            self.room_bytes -= bytes;
+            self.queue_regardless(chunk);
         }
     }
 

@@ -33,7 +33,7 @@ struct Contents {
     events: u64,
     /// A host time by which all of their work had ended.
     over_ns: u64,
-    /// When the latest of `stacks` was written.
+    /// When the latest of `stacks` was written, or the latest host sample was taken.
     stacks_ns: u64,
     /// The chunks of stacks, which later events can refer to.
     stacks: Vec<Vec<u8>>,
@@ -124,6 +124,7 @@ impl Ring {
         match header.kind {
             chunk::MISSING => return self.store_reason(file, chunk),
             chunk::COUNTERS | chunk::READINGS if !fits => return self.cut_samples(file),
+            chunk::HOST_SAMPLES if chunk.len() as u64 > self.room_bytes() / 4 => return Ok(()),
             chunk::STACKS if !self.has_room_for_stacks(chunk, self.room_bytes() / 2) => {
                 self.stack_losses += 1;
                 return Ok(());
@@ -313,7 +314,12 @@ impl Ring {
 impl Contents {
     fn add(&mut self, header: &Header, chunk: &[u8], over_ns: u64) {
         self.events += u64::from(header.events);
-        self.over_ns = self.over_ns.max(over_ns);
+        // Samples are written late, and losing some loses no event.
+        if header.kind == chunk::HOST_SAMPLES {
+            self.stacks_ns = self.stacks_ns.max(header.last_ns);
+        } else {
+            self.over_ns = self.over_ns.max(over_ns);
+        }
         if header.kind == chunk::STACKS {
             self.stacks.push(chunk.into());
             self.stacks_ns = now_ns();

@@ -25,8 +25,10 @@ pub(crate) const MISSING: u16 = 7;
 pub(crate) const LAYOUT: u16 = 8;
 /// Call stacks with their symbols.
 pub(crate) const STACKS: u16 = 9;
-pub(crate) const KINDS: [u16; 9] =
-    [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING, LAYOUT, STACKS];
+/// What the threads that feed a device were doing.
+pub(crate) const HOST_SAMPLES: u16 = 10;
+pub(crate) const KINDS: [u16; 10] =
+    [START, EVENTS, END, COUNTS, COUNTERS, READINGS, MISSING, LAYOUT, STACKS, HOST_SAMPLES];
 
 /// A reader that does not know the chunk's kind must refuse the trace, and not skip the chunk.
 const REQUIRED: u16 = 1;

@@ -10,7 +10,7 @@ mod ring;
 mod samples;
 
 pub use chunk_reader::ChunkReader;
-pub use samples::SampleReader;
+pub use samples::{HostSampleReader, SampleReader};
 
 use crate::format::chunk::{self, HEADER_BYTES, Header};
 use crate::format::{Decoder, check_file_header, decode_missing, decode_samples, take_progress};
@@ -65,6 +65,12 @@ pub struct Extent {
     pub first_ns: u64,
     /// The last host time.
     pub last_ns: u64,
+}
+
+impl Extent {
+    fn of(&Header { process, events, first_ns, last_ns, .. }: &Header) -> Self {
+        Self { process, events, first_ns, last_ns }
+    }
 }
 
 #[derive(Clone)]
@@ -191,6 +197,10 @@ impl Trace {
                 chunk::COUNTERS | chunk::READINGS => {
                     let sound = trace.read_small(&header, offset, decode_samples)?;
                     trace.samples.extend(sound.map(|_| (header, offset)));
+                }
+                chunk::HOST_SAMPLES => {
+                    let sound = trace.read_small(&header, offset, |_| Some(()))?;
+                    trace.samples.extend(sound.map(|()| (header, offset)));
                 }
                 chunk::MISSING => {
                     let why = trace.read_small(&header, offset, decode_missing)?;
@@ -328,6 +338,11 @@ impl Trace {
         self.samples(chunk::READINGS)
     }
 
+    /// The samples of the threads that feed the devices.
+    pub fn host_samples(&self) -> HostSampleReader {
+        HostSampleReader(self.samples(chunk::HOST_SAMPLES))
+    }
+
     fn samples(&self, kind: u16) -> SampleReader {
         let chunks = self.samples.iter().copied().filter(|(header, _)| header.kind == kind);
         let (path, source) = (self.path.clone(), self.source.clone());
@@ -361,12 +376,7 @@ impl Trace {
 
     /// What each batch covers, in the order in which they are read.
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
-        self.chunks.iter().map(|&(Header { process, events, first_ns, last_ns, .. }, _)| Extent {
-            process,
-            events,
-            first_ns,
-            last_ns,
-        })
+        self.chunks.iter().map(|(header, _)| Extent::of(header))
     }
 
     /// Replaces `batch` with the batch at `index` of [`extents`](Self::extents), without moving the

@@ -3,7 +3,7 @@
 use super::index::SharedSource;
 use crate::format::chunk::{self, Header};
 use crate::format::decode_samples;
-use crate::{Error, Samples};
+use crate::{Error, Extent, HostSamples, Samples};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,20 +28,38 @@ impl SampleReader {
     pub fn unread_from_ns(&self) -> Option<u64> {
         self.chunks.get(self.next).map(|(header, _)| header.first_ns)
     }
+
+    /// `None` if the chunk is damaged, or the file has been replaced.
+    fn body(&self, index: usize) -> Result<Option<Vec<u8>>, Error> {
+        let ((header, offset), mut bytes) = (self.chunks[index], Vec::new());
+        let read = self.source.read_range(offset, header.body_bytes as usize, &mut bytes);
+        read.map_err(|error| Error { path: self.path.clone(), problem: error.into() })?;
+        Ok(Some(bytes).filter(|bytes| chunk::checksum(bytes) == header.body_crc))
+    }
 }
 
 impl Iterator for SampleReader {
     type Item = Result<Samples, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let &(header, offset) = self.chunks.get(self.next)?;
+        let body = (self.next < self.chunks.len()).then(|| self.body(self.next))?;
         self.next += 1;
-        let mut bytes = Vec::new();
-        Some(match self.source.read_range(offset, header.body_bytes as usize, &mut bytes) {
-            Err(error) => Err(Error { path: self.path.clone(), problem: error.into() }),
-            // The chunk was intact when the trace was opened, so the file has been replaced since.
-            Ok(()) if chunk::checksum(&bytes) != header.body_crc => Ok(Samples::default()),
-            Ok(()) => Ok(decode_samples(&bytes).unwrap_or_default()),
-        })
+        Some(body.map(|body| body.and_then(|body| decode_samples(&body)).unwrap_or_default()))
+    }
+}
+
+/// A reader of a trace's chunks of host samples.
+#[derive(Clone, Debug)]
+pub struct HostSampleReader(pub(super) SampleReader);
+
+impl HostSampleReader {
+    /// What each chunk covers, in the order of their first times.
+    pub fn extents(&self) -> impl Iterator<Item = Extent> {
+        self.0.chunks.iter().map(|(header, _)| Extent::of(header))
+    }
+
+    /// The chunk at `index` of [`extents`](Self::extents). A damaged chunk has no samples.
+    pub fn read(&self, index: usize) -> Result<HostSamples, Error> {
+        Ok(self.0.body(index)?.and_then(|body| HostSamples::decode(&body)).unwrap_or_default())
     }
 }

@@ -26,7 +26,7 @@ fn value_of<T: Copy>(table: &[(T, &str)], word: Option<String>) -> Option<T> {
 
 /// Encodes the stacks of one process.
 #[derive(Debug, Default)]
-pub(crate) struct StackChunks {
+pub struct StackChunks {
     process: Option<ProcessId>,
     finished: Vec<Vec<u8>>,
     numbers: Interner<Frame>,
@@ -39,7 +39,19 @@ impl StackChunks {
         Self { process, ..Self::default() }
     }
 
-    pub(crate) fn push(&mut self, id: StackId, frames: &[Frame], labels: &StackLabels) {
+    /// The size of the stacks that are not yet in a chunk.
+    pub fn pending_bytes(&self) -> usize {
+        self.frames.len() + self.stacks.len()
+    }
+
+    /// Takes the chunks of the stacks so far, now that their process is known.
+    pub fn take_for(&mut self, process: ProcessId) -> Vec<Vec<u8>> {
+        self.process = Some(process);
+        self.take()
+    }
+
+    /// Adds a stack, whose frames are outermost first.
+    pub fn push(&mut self, id: StackId, frames: &[Frame], labels: &StackLabels) {
         let mut numbers = Vec::new();
         for frame in frames {
             let known = self.numbers.count();
@@ -51,7 +63,7 @@ impl StackChunks {
         varint::put(&mut self.stacks, id.get().into());
         varint::put_bytes(&mut self.stacks, &numbers);
         varint::put_bytes(&mut self.stacks, &labels.encode());
-        if self.frames.len() + self.stacks.len() >= FULL_BYTES {
+        if self.pending_bytes() >= FULL_BYTES {
             self.finish_chunk();
         }
     }

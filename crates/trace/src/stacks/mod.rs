@@ -3,7 +3,7 @@
 mod chunk;
 mod resolve;
 
-pub(crate) use chunk::StackChunks;
+pub use chunk::StackChunks;
 #[cfg(target_os = "linux")]
 pub(crate) use resolve::StackResolver;
 

@@ -3,11 +3,11 @@
 use super::bounds::is_readable;
 use super::identity;
 use super::processor::ends_with_call;
-use super::rule::{Rule, Tables};
 use crate::stacks::frame::ObjectFile;
 use crate::sys::load_counts::LoadCounts;
 use crate::sys::objects;
 use kernelscope_record::stack::Cut;
+use kernelscope_record::unwind::{Rule, Tables};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;

@@ -8,7 +8,6 @@ mod identity;
 mod loaded;
 mod memo;
 mod processor;
-mod rule;
 mod walk;
 
 pub(super) use processor::Registers;

@@ -37,13 +37,6 @@ impl Registers {
 
 #[cfg(target_arch = "x86_64")]
 mod specific {
-    use gimli::{Register, Vendor, X86_64};
-
-    pub(in super::super) const SP: Register = X86_64::RSP;
-    pub(in super::super) const FP: Register = X86_64::RBP;
-    pub(in super::super) const VENDOR: Vendor = Vendor::Default;
-    pub(in super::super) const ADDRESS_MASK: usize = usize::MAX;
-
     /// Whether this code can end with a call instruction.
     pub(in super::super) fn ends_with_call(code: &[u8; 8]) -> bool {
         // A debugger's breakpoint replaces an instruction's first byte.
@@ -58,14 +51,6 @@ mod specific {
 
 #[cfg(target_arch = "aarch64")]
 mod specific {
-    use gimli::{AArch64, Register, Vendor};
-
-    pub(in super::super) const SP: Register = AArch64::SP;
-    pub(in super::super) const FP: Register = AArch64::X29;
-    pub(in super::super) const VENDOR: Vendor = Vendor::AArch64;
-    /// The bits above hold a return address's authentication code.
-    pub(in super::super) const ADDRESS_MASK: usize = (1 << 48) - 1;
-
     /// Whether this code ends with `bl` or a form of `blr`.
     pub(in super::super) fn ends_with_call(code: &[u8; 8]) -> bool {
         let instruction = (u64::from_le_bytes(*code) >> 32) as u32;
@@ -73,4 +58,4 @@ mod specific {
     }
 }
 
-pub(super) use specific::{ADDRESS_MASK, FP, SP, VENDOR, ends_with_call};
+pub(super) use specific::ends_with_call;

@@ -2,10 +2,10 @@
 
 use super::bounds::{Bounds, ThreadStack};
 use super::loaded::{LoadedCode, NoPlace, Place, Resume};
-use super::processor::{ADDRESS_MASK, Registers};
-use super::rule::{Address, Base, Rule, Saved, Step};
+use super::processor::Registers;
 use crate::stacks::frame::MOST_FRAMES;
 use kernelscope_record::stack::Cut;
+use kernelscope_record::unwind::{ADDRESS_MASK, Address, Base, Rule, Saved, Step};
 use xxhash_rust::xxh64::xxh64;
 
 #[derive(Clone, Copy, Debug)]

@@ -1,10 +1,10 @@
 //! Reads a running code object, and caches what the fingerprint needs of it.
 
-use super::layout::{CO_CELL2ARG, CO_CELLVARS, CO_NLOCALS, Layout};
-use super::lines::line_at;
 use super::raw::{bytes, mix, read};
-use super::text::{Characters, decode};
 use crate::stacks::frame::PythonFrame;
+use kernelscope_record::cpython::layout::{CO_CELL2ARG, CO_CELLVARS, CO_NLOCALS, Layout};
+use kernelscope_record::cpython::lines::line_at;
+use kernelscope_record::cpython::text::{Characters, decode};
 use xxhash_rust::xxh64::xxh64;
 
 /// A code object that one of this thread's frames is running. The frame keeps it alive, and the parts that are read

@@ -1,6 +1,6 @@
 //! Checks each layout against the headers of its CPython.
 
-use super::layout::*;
+use kernelscope_record::cpython::layout::*;
 use kernelscope_testkit::cpython;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -11,6 +11,7 @@ const INCLUDES: &str = "
 #include <stddef.h>
 #include <frameobject.h>
 #include <pycore_runtime.h>
+#include <pycore_interp.h>
 #if PY_MINOR_VERSION >= 11
 #include <pycore_frame.h>
 #include <pycore_dict.h>
@@ -80,6 +81,35 @@ impl Claims {
         }
     }
 
+    fn of_threads(&mut self, layout: &Layout) {
+        let ThreadList { interpreters_head, threads_head, thread_id, collecting } =
+            layout.thread_list();
+        self.fields("PyThreadState", &[("next", NEXT_THREAD)]);
+        let runtime = |field| format!("offsetof(_PyRuntimeState, interpreters.{field})");
+        self.value(&format!("{} - {}", runtime("main"), runtime("head")), 8);
+        if let Some([collector, collecting]) = collecting {
+            let of = "_Py_DebugOffsets";
+            self.fields(of, &[("runtime_state.interpreters_head", interpreters_head)]);
+            self.fields(
+                of,
+                &[
+                    ("interpreter_state.threads_head", threads_head),
+                    ("thread_state.thread_id", thread_id),
+                ],
+            );
+            return self
+                .fields(of, &[("interpreter_state.gc", collector), ("gc.collecting", collecting)]);
+        }
+        self.value(&runtime("head"), interpreters_head);
+        let head = if layout.minor <= 10 { "tstate_head" } else { "threads.head" };
+        self.fields("PyInterpreterState", &[(head, threads_head)]);
+        self.fields("PyThreadState", &[("thread_id", thread_id)]);
+        let [first, pointer, flag] = ["generations", "generation0", "collecting"]
+            .map(|it| format!("offsetof(struct _gc_runtime_state, {it})"));
+        self.value(&format!("{pointer} - {first}"), GENERATIONS_BEFORE);
+        self.value(&format!("{flag} - {pointer}"), COLLECTING_AFTER);
+    }
+
     fn of_code(&mut self, &Layout { minor, code, .. }: &Layout) {
         let of = "PyCodeObject";
         self.fields(of, &[("co_filename", code.filename), ("co_name", code.name)]);
@@ -136,6 +166,7 @@ fn each_layout_agrees_with_its_headers() {
     {
         let mut claims = Claims::default();
         claims.of_frames(&layout);
+        claims.of_threads(&layout);
         claims.of_code(&layout);
         claims.of_objects(&layout);
 

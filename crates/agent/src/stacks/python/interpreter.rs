@@ -2,10 +2,10 @@
 
 use super::code_deaths::CodeDeaths;
 use super::exports::Exports;
-use super::layout::{DEBUG_FINALIZING, DEBUG_FREE_THREADED, Layout};
 use super::raw::read;
 use crate::sys::guard::quietly;
 use crate::sys::library::Library;
+use kernelscope_record::cpython::layout::{DEBUG_FINALIZING, DEBUG_FREE_THREADED, Layout};
 use std::ffi::{CStr, c_char};
 use std::mem::transmute;
 use std::ops::Range;

@@ -6,12 +6,9 @@ mod exports;
 #[cfg(test)]
 mod headers;
 mod interpreter;
-mod layout;
-mod lines;
 mod merge;
 mod modules;
 mod raw;
-mod text;
 mod walk;
 
 use super::frame::{Frame, Frames, NativeFrame};

@@ -5,18 +5,14 @@
 
 use super::code::Code;
 use super::interpreter::Interpreter;
-use super::layout::{CO_TLBC, IS_ENTRY, TLBC_ENTRIES, TLBC_INDEX};
 use super::raw::read;
 use crate::stacks::frame::MOST_FRAMES;
+use kernelscope_record::cpython::layout::{
+    CO_TLBC, FIRST_ENTRY_OWNER, FRAME_OWNED_BY_GENERATOR, IS_ENTRY, TAG_BITS, TLBC_ENTRIES,
+    TLBC_INDEX,
+};
 use kernelscope_record::stack::Cut;
 use std::sync::atomic::{Ordering, fence};
-
-const FRAME_OWNED_BY_GENERATOR: u8 = 1;
-/// From 3.12, frames with this owner or a higher one run no Python code. One is on the C stack of each call of the
-/// evaluation loop.
-const FIRST_ENTRY_OWNER: u8 = 3;
-/// From 3.14, a frame's references have flags in these bits.
-const TAG_BITS: usize = 3;
 
 /// The calling thread, while it has Python frames.
 pub(super) struct Thread<'a> {

@@ -7,10 +7,12 @@ use super::{Item, sum};
 use crate::report::{Allocated, Allocations, SegmentAllocations};
 use crate::resolve::MemoryChange;
 use crate::rules::is_requested;
+use crate::sites::StackTable;
 use crate::window::Window;
 use kernelscope_trace::{Detail, Flags, Kind, Segment};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Stands for an unknown segment, and sorts last.
 const UNKNOWN: u32 = u32::MAX;
@@ -45,6 +47,8 @@ pub(super) struct Ledger {
     /// The peak of each segment.
     pub(super) peaks: Peaks,
     pub(super) holders: Holders,
+    stacks: Arc<StackTable>,
+    cached_bytes: u64,
     /// Whether allocations or releases were only counted: before the window's end, and at all.
     lacks_levels: bool,
     lacks_releases: bool,
@@ -53,8 +57,8 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(window: Option<&Window>) -> Self {
-        Self { peaks: Peaks::new(window), ..Self::default() }
+    pub(super) fn new(window: Option<&Window>, stacks: Arc<StackTable>) -> Self {
+        Self { stacks, peaks: Peaks::new(window), ..Self::default() }
     }
 
     /// Takes in an allocation or a release. `is_reached` says whether it came before the window's end.
@@ -77,7 +81,10 @@ impl Ledger {
             let held = self.held.entry(item.event.process).or_default().entry(number).or_default();
             let (is_inside, site) = (item.event.is_in_window, item.event.callers.site);
             if is_allocation {
-                held.allocate(id, Buffer { bytes, is_inside, site }, &mut self.holders);
+                let framework =
+                    item.event.callers.stack.and_then(|it| self.stacks.stack(it).framework);
+                let is_cached = framework.is_some_and(|it| it.caches_memory);
+                held.allocate(id, Buffer { bytes, is_inside, is_cached, site }, &mut self.holders);
             }
             if is_inside {
                 self.holders.offer_peak();
@@ -100,7 +107,7 @@ impl Ledger {
     pub(super) fn end(&mut self, end @ MemoryChange { process, .. }: MemoryChange) {
         self.peaks.add(end);
         for (number, held) in self.held.remove(&process).unwrap_or_default() {
-            held.end(&mut self.holders);
+            self.cached_bytes = self.cached_bytes.saturating_add(held.end(&mut self.holders));
             if let Some(totals) = self.segments.get_mut(&number) {
                 let left = held.leaked();
                 let is_known = left.count == Some(0) || !self.cut_off.contains(&process);
@@ -135,6 +142,10 @@ impl Ledger {
         let requested =
             self.segments.iter().filter(|it| is_requested(Segment::from_number(*it.0 as u64)));
         let all = requested.map(|it| *it.1).fold(Totals::NOTHING, Totals::and);
-        (!by_segment.is_empty()).then(|| Allocations { all: describe(all, peak_bytes), by_segment })
+        (!by_segment.is_empty()).then(|| Allocations {
+            all: describe(all, peak_bytes),
+            cached_bytes: self.cached_bytes,
+            by_segment,
+        })
     }
 }

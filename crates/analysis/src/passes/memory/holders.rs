@@ -96,6 +96,7 @@ impl Holders {
                 leaked_count: has_leaks.then_some(holder.left_count),
                 leaked_bytes: has_leaks.then_some(holder.left_bytes),
                 at_end_bytes: holder.left_bytes,
+                site_number: site,
             }
         });
         let sizes =

@@ -39,6 +39,8 @@ pub(super) struct Buffer {
     pub(super) bytes: Option<u64>,
     /// Whether the buffer was allocated in the window.
     pub(super) is_inside: bool,
+    /// Whether a caching allocator took the buffer. Such an allocator keeps its memory until the process ends.
+    pub(super) is_cached: bool,
     pub(super) site: Option<SiteNumber>,
 }
 
@@ -87,19 +89,23 @@ impl Held {
         holders.is_unsure |= self.released_bytes != 0;
     }
 
-    /// Gives up what is left at the end of the process.
-    pub(super) fn end(&self, holders: &mut Holders) {
-        for &Buffer { bytes, is_inside, site } in self.buffers.values() {
+    /// Gives up what is left at the end of the process, and returns the part that caching allocators held.
+    pub(super) fn end(&self, holders: &mut Holders) -> u64 {
+        let mut cached_bytes = 0_u64;
+        for &Buffer { bytes, is_inside, is_cached, site } in self.buffers.values() {
             holders.release(site, bytes.unwrap_or(0));
-            if is_inside {
-                holders.leave(site, bytes.unwrap_or(0));
+            match (is_inside, is_cached) {
+                (true, true) => cached_bytes = cached_bytes.saturating_add(bytes.unwrap_or(0)),
+                (true, false) => holders.leave(site, bytes.unwrap_or(0)),
+                (false, _) => {}
             }
         }
+        cached_bytes
     }
 
     /// What is left, of what was allocated in the window.
     pub(super) fn leaked(&self) -> Leaked {
-        let inside = self.buffers.values().filter(|it| it.is_inside);
+        let inside = self.buffers.values().filter(|it| it.is_inside && !it.is_cached);
         let (count, bytes) = (inside.clone().count(), inside.map(|it| it.bytes).fold(Some(0), sum));
         match u64::try_from(self.released_bytes) {
             _ if self.has_unnamed => Leaked::UNKNOWN,

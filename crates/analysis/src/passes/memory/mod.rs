@@ -92,7 +92,7 @@ impl MemorySection {
             ends,
             window: window.cloned(),
             until_ns: window.map_or(WallNs::MAX, |it| it.time.end().max(it.calls.end())),
-            ledger: Ledger::new(window),
+            ledger: Ledger::new(window, resolver.stacks.clone()),
             device_peaks: Peaks::new(window),
             ..Self::default()
         }

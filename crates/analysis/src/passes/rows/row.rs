@@ -153,6 +153,7 @@ impl Row {
             batched: self.batched,
             estimated: rest.is_some(),
             total_ns,
+            steady_ns: None,
             total_low_ns: rest.map(|rest| with_timed(rest.low_ns)),
             total_high_ns: rest.map(|rest| with_timed(rest.high_ns)),
             min_ns: figures.map(|it| it.min_ns),

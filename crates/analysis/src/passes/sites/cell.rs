@@ -1,6 +1,6 @@
 //! The events of one row that came from one stack.
 
-use crate::base::Sum;
+use crate::base::{Sum, apportion};
 use crate::outcome::Outcome;
 use crate::report::{Operation, Work};
 use crate::resolve::ResolvedEvent;
@@ -120,18 +120,6 @@ impl Cell {
             allocated_bytes: (!rest.has_unsized_allocation).then_some(rest.bytes.0),
         }
     }
-}
-
-/// Whole parts of `total` in the proportions of `weights`, which add up to `total`. `None` if no weight is positive.
-fn apportion(total: u64, weights: &[f64]) -> Option<Vec<u64>> {
-    let all = Some(weights.iter().sum::<f64>()).filter(|&all| all > 0.0)?;
-    let (mut weight_so_far, mut given) = (0.0, 0);
-    let part = |weight: &f64| {
-        weight_so_far += weight;
-        let due = ((total as f64 * (weight_so_far / all)).round() as u64).clamp(given, total);
-        due - std::mem::replace(&mut given, due)
-    };
-    Some(weights.iter().map(part).collect())
 }
 
 /// Shares out an operation's estimate for its skipped commands, so that its cells add up to its total.

@@ -6,7 +6,7 @@ use super::{Block, Draft, Pass};
 use crate::base::slot;
 use crate::report::{SiteWork, StackCoverage, StackGap, StackTime, Work};
 use crate::resolve::Resolver;
-use crate::sites::{Gap, SiteNumber, StackNumber, StackTable};
+use crate::sites::{Gap, SiteNumber, Stack, StackNumber, StackTable};
 use cell::Cell;
 use kernelscope_trace::{Error, Kind, StackMode, Trace};
 use rustc_hash::FxHashMap;
@@ -81,8 +81,7 @@ struct Totals<'a> {
     table: &'a StackTable,
     /// Why a call has no stack.
     absence: Gap,
-    /// The forward work and the backward work.
-    sites: BTreeMap<Option<SiteNumber>, [Option<Work>; 2]>,
+    sites: BySite,
     gaps: BTreeMap<Gap, Work>,
 }
 
@@ -95,7 +94,7 @@ impl<'a> Totals<'a> {
             false if traces.iter().any(is_bare) => Gap::NotRecorded,
             false => Gap::Missing,
         };
-        Self { table, absence, sites: BTreeMap::new(), gaps: BTreeMap::new() }
+        Self { table, absence, sites: BySite::default(), gaps: BTreeMap::new() }
     }
 
     fn add(&mut self, cell: &Cell, work: &Work) {
@@ -103,9 +102,7 @@ impl<'a> Totals<'a> {
             return;
         }
         let stack = cell.stack.map(|number| self.table.stack(number));
-        let directions = self.sites.entry(stack.and_then(|it| it.site)).or_default();
-        let is_backward = stack.is_some_and(|it| it.is_backward);
-        directions[usize::from(is_backward)].get_or_insert_default().add(work);
+        self.sites.add(stack, work);
         let gap = match stack.map(|it| it.gap) {
             Some(Some(Gap::Missing)) if self.absence == Gap::NotFromPython => Some(self.absence),
             Some(gap) => gap,
@@ -115,20 +112,7 @@ impl<'a> Totals<'a> {
     }
 
     fn finish(self) -> (Vec<SiteWork>, Option<StackCoverage>) {
-        let (mut sites, mut without_site) = (Vec::new(), Work::default());
-        for (number, [forward, backward]) in self.sites {
-            let mut all = forward.unwrap_or_default();
-            backward.inspect(|work| all.add(work));
-            match self.table.site(number).cloned() {
-                Some(site) => {
-                    let forward = backward.map(|_| forward.unwrap_or_default());
-                    sites.push(SiteWork { site, all, forward, backward, source: None });
-                }
-                None => without_site = all,
-            }
-        }
-        let rank = |it: &Work| Reverse((it.device_ns, it.launches, it.wait_ns, it.allocated_bytes));
-        sites.sort_by(|a, b| (rank(&a.all), &a.site).cmp(&(rank(&b.all), &b.site)));
+        let (sites, without_site) = self.sites.finish(self.table);
         let mut gaps = Vec::from_iter(self.gaps.into_iter().map(|(gap, work)| {
             let (cause, message) = gap.words();
             StackGap { cause, message, hides_line: gap.hides_line(), work }
@@ -136,4 +120,48 @@ impl<'a> Totals<'a> {
         gaps.sort_by_key(|gap| rank(&gap.work));
         (sites, Some(StackCoverage { without_site, gaps }))
     }
+}
+
+fn rank(work: &Work) -> impl Ord + use<> {
+    Reverse((work.device_ns, work.launches, work.wait_ns, work.allocated_bytes))
+}
+
+/// Each site's forward work and backward work.
+#[derive(Default)]
+struct BySite(BTreeMap<Option<SiteNumber>, [Option<Work>; 2]>);
+
+impl BySite {
+    fn add(&mut self, stack: Option<&Stack>, work: &Work) {
+        let directions = self.0.entry(stack.and_then(|it| it.site)).or_default();
+        directions[usize::from(stack.is_some_and(|it| it.is_backward))]
+            .get_or_insert_default()
+            .add(work);
+    }
+
+    fn finish(self, table: &StackTable) -> (Vec<SiteWork>, Work) {
+        let (mut sites, mut without_site) = (Vec::new(), Work::default());
+        for (number, [forward, backward]) in self.0 {
+            let mut all = forward.unwrap_or_default();
+            backward.inspect(|work| all.add(work));
+            match table.site(number).cloned() {
+                Some(site) => {
+                    let forward = backward.map(|_| forward.unwrap_or_default());
+                    sites.push(SiteWork { site, all, forward, backward, source: None });
+                }
+                None => without_site = all,
+            }
+        }
+        sites.sort_by(|a, b| (rank(&a.all), &a.site).cmp(&(rank(&b.all), &b.site)));
+        (sites, without_site)
+    }
+}
+
+/// The work of stacks by site, the most device time first, and the work that has no site.
+pub(super) fn by_site<'a>(
+    table: &StackTable,
+    work: impl Iterator<Item = (Option<&'a Stack>, Work)>,
+) -> (Vec<SiteWork>, Work) {
+    let mut sites = BySite::default();
+    work.filter(|it| it.1 != Work::default()).for_each(|(stack, work)| sites.add(stack, &work));
+    sites.finish(table)
 }

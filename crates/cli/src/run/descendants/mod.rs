@@ -27,6 +27,7 @@ const SCAN_BURST: Duration = Duration::from_secs(1);
 const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(1);
 /// Until then the program is still being loaded, and a scan would only compete with that.
 const FIRST_SCAN_DELAY: Duration = Duration::from_millis(2);
+const MOST_NEWLY_RECORDING: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Descendants {
@@ -34,6 +35,8 @@ pub(super) struct Descendants {
     listener: Option<Listener>,
     endings: Endings,
     unrecorded: Unrecorded,
+    /// The pids and the ids of the latest processes that have begun to record.
+    newly_recording: Vec<(u32, ProcessId)>,
     program_exit: Option<Exit>,
     next_scan: Instant,
     /// The time at which the scans so far will be back within their CPU share.
@@ -53,6 +56,7 @@ impl Descendants {
             control,
             endings: Endings::default(),
             unrecorded: Unrecorded::new(agent),
+            newly_recording: Vec::new(),
             program_exit: None,
             next_scan: Instant::now() + FIRST_SCAN_DELAY,
             repaid_at: Instant::now(),
@@ -63,6 +67,15 @@ impl Descendants {
     /// Whether any process has recorded anything.
     pub(super) fn have_recorded(&self) -> bool {
         self.control.get(Field::Processes) != 0
+    }
+
+    pub(super) fn take_newly_recording(&mut self) -> Vec<(u32, ProcessId)> {
+        std::mem::take(&mut self.newly_recording)
+    }
+
+    /// The pids of the processes that the last scan found.
+    pub(super) fn running(&self) -> Vec<u32> {
+        self.unrecorded.pids().collect()
     }
 
     /// Records the wait status of the program, whose end is not listed among its children's.
@@ -109,6 +122,9 @@ impl Descendants {
         let Some(listener) = &mut self.listener else { return };
         listener.receive(&self.control, |pid, announcement, connection| {
             self.unrecorded.has_agent(pid);
+            let has_room = self.newly_recording.len() < MOST_NEWLY_RECORDING;
+            self.newly_recording
+                .extend(announcement.process.filter(|_| has_room).map(|id| (pid, id)));
             self.endings.announced(pid, announcement, connection);
         });
     }

@@ -150,6 +150,10 @@ impl Unrecorded {
         }
     }
 
+    pub(super) fn pids(&self) -> impl Iterator<Item = u32> {
+        self.images.keys().copied()
+    }
+
     pub(super) fn scan(&mut self) {
         let was_agent_missing = std::mem::take(&mut self.was_agent_missing);
         let mut earlier = std::mem::take(&mut self.images);

@@ -1,10 +1,10 @@
 //! Reads a module's class and its `_modules`, from objects that may be changing. Nothing that is read is trusted.
 
 use super::memory::{Memory, Witness};
-use crate::stacks::python::layout::{
+use kernelscope_record::cpython::layout::{
     DK_INDICES, DK_KIND, DK_LOG2_INDEX_BYTES, DK_NENTRIES, Layout,
 };
-use crate::stacks::python::text::{Characters, decode};
+use kernelscope_record::cpython::text::{Characters, decode};
 
 /// Flags of a class.
 const INLINE_VALUES: usize = 1 << 2;

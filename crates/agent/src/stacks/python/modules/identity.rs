@@ -6,8 +6,8 @@
 
 use super::dicts::{MANAGED_DICT, Objects};
 use super::memory::Witness;
-use crate::stacks::python::layout::Layout;
 use crate::stacks::python::raw::{mix, read};
+use kernelscope_record::cpython::layout::Layout;
 use rustc_hash::FxHashMap;
 
 /// A thread forgets all identities when it has this many.

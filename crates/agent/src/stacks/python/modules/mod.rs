@@ -14,12 +14,12 @@ mod memory;
 mod models;
 mod tree;
 
-use super::layout::Layout;
 use super::raw::mix;
 use crate::sys::fork::Held;
 use crate::sys::guard::{lock, quietly};
 use dicts::Objects;
 use identity::{Identities, version_of};
+use kernelscope_record::cpython::layout::Layout;
 use models::{CHANGES, MODELS};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering;

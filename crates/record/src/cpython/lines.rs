@@ -2,7 +2,7 @@
 
 /// The line of the instruction that is `offset` bytes into the bytecode, if the instruction has a line. A negative
 /// offset has the first line.
-pub(super) fn line_at(minor: u8, table: &[u8], first_line: i32, offset: isize) -> Option<u32> {
+pub fn line_at(minor: u8, table: &[u8], first_line: i32, offset: isize) -> Option<u32> {
     let find = match minor {
         9 => in_lnotab,
         10 => in_ranges,

@@ -4,16 +4,18 @@ use super::layout::ObjectLayout;
 
 /// Where a string's characters are.
 #[derive(Clone, Copy)]
-pub(super) struct Characters {
-    pub(super) address: usize,
-    pub(super) size_bytes: usize,
+pub struct Characters {
+    /// The first character.
+    pub address: usize,
+    /// The size of all characters.
+    pub size_bytes: usize,
     /// The bytes of each character: 1, 2 or 4.
-    pub(super) width: usize,
+    pub width: usize,
 }
 
 impl Characters {
     /// Locates the characters of the `str` at `string`. `word` reads an aligned word.
-    pub(super) fn of(
+    pub fn of(
         layout: &ObjectLayout,
         string: usize,
         mut word: impl FnMut(usize) -> Option<usize>,
@@ -33,7 +35,7 @@ impl Characters {
 /// Converts characters of `width` bytes each to UTF-8.
 ///
 /// Python keeps each byte of a file name that it could not decode as a surrogate, so those become bytes again.
-pub(super) fn decode(characters: &[u8], width: usize) -> String {
+pub fn decode(characters: &[u8], width: usize) -> String {
     let mut text = Vec::with_capacity(characters.len());
     for character in characters.chunks_exact(width) {
         let mut code = [0; 4];

@@ -1,16 +1,36 @@
 //! Reads from an object's `.eh_frame` how to get from a frame to its caller's.
+#![allow(missing_docs, reason = "the terms are DWARF's")]
 
-use super::processor::{FP, SP, VENDOR};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian,
     Operation, Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression,
     UnwindSection, UnwindTableRow,
 };
 
+#[cfg(not(target_arch = "aarch64"))]
+mod processor {
+    pub(super) const SP: gimli::Register = gimli::X86_64::RSP;
+    pub(super) const FP: gimli::Register = gimli::X86_64::RBP;
+    pub(super) const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+    pub const ADDRESS_MASK: usize = usize::MAX;
+}
+
+#[cfg(target_arch = "aarch64")]
+mod processor {
+    pub(super) const SP: gimli::Register = gimli::AArch64::SP;
+    pub(super) const FP: gimli::Register = gimli::AArch64::X29;
+    pub(super) const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+    /// The bits above hold a return address's authentication code.
+    pub const ADDRESS_MASK: usize = (1 << 48) - 1;
+}
+
+pub use processor::ADDRESS_MASK;
+use processor::{FP, SP, VENDOR};
+
 type Bytes<'a> = EndianSlice<'a, NativeEndian>;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Base {
+pub enum Base {
     StackPointer,
     FramePointer,
     /// The *canonical frame address*, which is the caller's stack pointer.
@@ -18,32 +38,32 @@ pub(super) enum Base {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) struct Address {
-    pub(super) base: Base,
-    pub(super) offset: i32,
+pub struct Address {
+    pub base: Base,
+    pub offset: i32,
 }
 
 /// Where a function keeps its caller's value of a register.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Saved {
+pub enum Saved {
     Unchanged,
     At(Address),
     Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) struct Step {
-    pub(super) cfa: Address,
+pub struct Step {
+    pub cfa: Address,
     /// Whether `cfa` is where the CFA is stored, as in a function that realigns its stack.
-    pub(super) is_cfa_stored: bool,
-    pub(super) return_address: Address,
-    pub(super) frame_pointer: Saved,
+    pub is_cfa_stored: bool,
+    pub return_address: Address,
+    pub frame_pointer: Saved,
     /// Whether the caller was interrupted by a signal, and so is not at a call.
-    pub(super) is_signal: bool,
+    pub is_signal: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Rule {
+pub enum Rule {
     Step(Step),
     /// The function is the first of its thread.
     Outermost,
@@ -58,7 +78,7 @@ impl UnwindContextStorage<usize> for OnHeap {
 }
 
 /// An object's unwind tables, where they are loaded.
-pub(super) struct Tables<'a> {
+pub struct Tables<'a> {
     index: gimli::ParsedEhFrameHdr<Bytes<'a>>,
     frames: EhFrame<Bytes<'a>>,
     bases: BaseAddresses,
@@ -66,10 +86,7 @@ pub(super) struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     /// `index` is the address of `.eh_frame_hdr`. `bytes_from` gives the rest of the segment that holds an address.
-    pub(super) fn new(
-        index: usize,
-        bytes_from: impl Fn(usize) -> Option<&'a [u8]>,
-    ) -> Option<Self> {
+    pub fn new(index: usize, bytes_from: impl Fn(usize) -> Option<&'a [u8]>) -> Option<Self> {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index as u64);
         let index = EhFrameHdr::new(bytes_from(index)?, NativeEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
@@ -85,12 +102,12 @@ impl<'a> Tables<'a> {
             .ok()
     }
 
-    pub(super) fn starts_function(&self, address: usize) -> bool {
+    pub fn starts_function(&self, address: usize) -> bool {
         self.function(address).is_some_and(|it| it.initial_address() == address as u64)
     }
 
     /// `None` if the tables do not cover the instruction, or need a register other than the stack and frame pointers.
-    pub(super) fn rule(&self, address: usize) -> Option<Rule> {
+    pub fn rule(&self, address: usize) -> Option<Rule> {
         let function = self.function(address)?;
         let mut context = UnwindContext::<usize, OnHeap>::new_in();
         let row = function

@@ -5,107 +5,134 @@
 
 /// One version and build of CPython.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
+pub struct Layout {
     /// The 12 of 3.12.
-    pub(super) minor: u8,
-    pub(super) is_free_threaded: bool,
+    pub minor: u8,
+    pub is_free_threaded: bool,
     /// In `_PyRuntimeState`. From 3.13, `_Py_DebugOffsets` gives it instead.
-    pub(super) finalizing: Option<usize>,
-    pub(super) thread: ThreadLayout,
-    pub(super) frame: FrameLayout,
-    pub(super) code: CodeLayout,
-    pub(super) object: ObjectLayout,
+    pub finalizing: Option<usize>,
+    pub thread: ThreadLayout,
+    pub frame: FrameLayout,
+    pub code: CodeLayout,
+    pub object: ObjectLayout,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct ThreadLayout {
+pub struct ThreadLayout {
     /// In the thread state, or in its `cframe` in 3.11 and 3.12.
-    pub(super) current_frame: usize,
+    pub current_frame: usize,
     /// The record that each call of the evaluation loop has on the C stack, in 3.10 to 3.12.
-    pub(super) cframe: usize,
-    pub(super) cframe_previous: usize,
+    pub cframe: usize,
+    pub cframe_previous: usize,
 }
 
 /// `PyFrameObject` up to 3.10, then `_PyInterpreterFrame`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct FrameLayout {
-    pub(super) previous: usize,
-    pub(super) code: usize,
+pub struct FrameLayout {
+    pub previous: usize,
+    pub code: usize,
     /// `f_lasti` up to 3.10, then a pointer into the bytecode.
-    pub(super) instruction: usize,
-    pub(super) localsplus: usize,
+    pub instruction: usize,
+    pub localsplus: usize,
     /// From 3.11.
-    pub(super) owner: usize,
+    pub owner: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct CodeLayout {
-    pub(super) filename: usize,
-    pub(super) name: usize,
+pub struct CodeLayout {
+    pub filename: usize,
+    pub name: usize,
     /// `co_name` up to 3.10.
-    pub(super) qualname: usize,
-    pub(super) firstlineno: usize,
-    pub(super) linetable: usize,
+    pub qualname: usize,
+    pub firstlineno: usize,
+    pub linetable: usize,
     /// From 3.11.
-    pub(super) firsttraceable: usize,
+    pub firsttraceable: usize,
     /// The size of the fixed part. From 3.11, the bytecode follows it.
-    pub(super) size: usize,
+    pub size: usize,
 }
 
 /// The objects other than frames and code.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct ObjectLayout {
-    pub(super) ob_type: usize,
-    pub(super) ob_size: usize,
-    pub(super) ob_sval: usize,
-    pub(super) ob_ref: usize,
-    pub(super) tp_name: usize,
-    pub(super) tp_basicsize: usize,
-    pub(super) tp_dealloc: usize,
-    pub(super) tp_flags: usize,
-    pub(super) tp_dictoffset: usize,
+pub struct ObjectLayout {
+    pub ob_type: usize,
+    pub ob_size: usize,
+    pub ob_sval: usize,
+    pub ob_ref: usize,
+    pub tp_name: usize,
+    pub tp_basicsize: usize,
+    pub tp_dealloc: usize,
+    pub tp_flags: usize,
+    pub tp_dictoffset: usize,
     /// From 3.11.
-    pub(super) ht_cached_keys: usize,
+    pub ht_cached_keys: usize,
     /// How far before an instance its managed dict is, from 3.11.
-    pub(super) managed_dict: usize,
+    pub managed_dict: usize,
     /// Up to 3.13, each change of any dict stores a new number here.
-    pub(super) ma_version_tag: usize,
-    pub(super) ma_keys: usize,
-    pub(super) ma_values: usize,
+    pub ma_version_tag: usize,
+    pub ma_keys: usize,
+    pub ma_values: usize,
     /// In `PyDictValues`.
-    pub(super) values: usize,
-    pub(super) str_length: usize,
-    pub(super) str_hash: usize,
-    pub(super) str_state: usize,
+    pub values: usize,
+    pub str_length: usize,
+    pub str_hash: usize,
+    pub str_state: usize,
     /// The lowest bit of `kind` in the state. The bits `compact` and `ascii` follow its three bits.
-    pub(super) str_kind_bit: u32,
-    pub(super) ascii_size: usize,
-    pub(super) compact_size: usize,
+    pub str_kind_bit: u32,
+    pub ascii_size: usize,
+    pub compact_size: usize,
 }
 
 /// In a code object of 3.9 and 3.10.
-pub(super) const CO_NLOCALS: usize = 28;
-pub(super) const CO_CELLVARS: usize = 88;
-pub(super) const CO_CELL2ARG: usize = 96;
+pub const CO_NLOCALS: usize = 28;
+pub const CO_CELLVARS: usize = 88;
+pub const CO_CELL2ARG: usize = 96;
 /// In a frame of 3.11.
-pub(super) const IS_ENTRY: usize = 68;
+pub const IS_ENTRY: usize = 68;
 /// Free-threaded 3.14 has a copy of the bytecode for each thread. These are the copy's index in a frame, the array of
 /// copies in a code object, and the array's first entry.
-pub(super) const TLBC_INDEX: usize = 72;
-pub(super) const CO_TLBC: usize = 224;
-pub(super) const TLBC_ENTRIES: usize = 8;
+pub const TLBC_INDEX: usize = 72;
+pub const CO_TLBC: usize = 224;
+pub const TLBC_ENTRIES: usize = 8;
 /// In `PyDictKeysObject`, from 3.11.
-pub(super) const DK_LOG2_INDEX_BYTES: usize = 9;
-pub(super) const DK_KIND: usize = 10;
-pub(super) const DK_NENTRIES: usize = 24;
-pub(super) const DK_INDICES: usize = 32;
+pub const DK_LOG2_INDEX_BYTES: usize = 9;
+pub const DK_KIND: usize = 10;
+pub const DK_NENTRIES: usize = 24;
+pub const DK_INDICES: usize = 32;
 /// In `_Py_DebugOffsets`, with which `_PyRuntime` begins from 3.13.
-pub(super) const DEBUG_FREE_THREADED: usize = 16;
-pub(super) const DEBUG_FINALIZING: usize = 32;
+pub const DEBUG_FREE_THREADED: usize = 16;
+pub const DEBUG_FINALIZING: usize = 32;
+/// In a thread state.
+pub const NEXT_THREAD: usize = 8;
+/// Up to 3.12, the collector's `generation0` points to its `generations`, this far before it. That finds the collector
+/// in any patch release. Its `collecting` is the second number after that pointer.
+pub const GENERATIONS_BEFORE: usize = 72;
+pub const COLLECTING_AFTER: usize = 104;
+/// Frames with this owner belong to a generator.
+pub const FRAME_OWNED_BY_GENERATOR: u8 = 1;
+/// From 3.12, frames with this owner or a higher one run no Python code. One is on the C stack of each call of the
+/// evaluation loop.
+pub const FIRST_ENTRY_OWNER: u8 = 3;
+/// From 3.14, a frame's references have flags in these bits.
+pub const TAG_BITS: usize = 3;
+
+/// What leads from `_PyRuntime` to each thread's state. From 3.13, these are places in `_Py_DebugOffsets` that hold the
+/// offsets.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadList {
+    /// In the runtime. The main interpreter's pointer follows this one.
+    pub interpreters_head: usize,
+    /// In an interpreter.
+    pub threads_head: usize,
+    /// In a thread state.
+    pub thread_id: usize,
+    /// From 3.13: the collector in an interpreter, and `collecting` in the collector.
+    pub collecting: Option<[usize; 2]>,
+}
 
 impl Layout {
     /// The layout of CPython 3.`minor`, if that build is supported.
-    pub(super) fn of(minor: u8, is_free_threaded: bool) -> Option<Self> {
+    pub fn of(minor: u8, is_free_threaded: bool) -> Option<Self> {
         if !(if is_free_threaded { 13..=14 } else { 9..=14 }).contains(&minor) {
             return None;
         }
@@ -140,12 +167,23 @@ impl Layout {
         })
     }
 
-    pub(super) fn has_thread_bytecode(&self) -> bool {
+    pub fn thread_list(&self) -> ThreadList {
+        let (interpreters_head, threads_head, thread_id, collecting) = match self.minor {
+            9 | 10 => (32, 8, 176, None),
+            11 => (40, 16, 152, None),
+            12 => (40, 72, 136, None),
+            13 => (40, 72, 192, Some([80, 576])),
+            _ => (40, 72, 216, Some([88, 656])),
+        };
+        ThreadList { interpreters_head, threads_head, thread_id, collecting }
+    }
+
+    pub fn has_thread_bytecode(&self) -> bool {
         self.is_free_threaded && self.minor >= 14
     }
 
     /// From 3.13: the places in `_Py_DebugOffsets` that describe frames, each with the offset that it must hold.
-    pub(super) fn debug_offsets(&self) -> [(usize, usize); 7] {
+    pub fn debug_offsets(&self) -> [(usize, usize); 7] {
         let (thread, frame, code) =
             if self.minor == 13 { (184, 232, 280) } else { (208, 256, 320) };
         [

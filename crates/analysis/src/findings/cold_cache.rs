@@ -1,0 +1,29 @@
+//! A framework's compiler runs before the steady state, and its results could come from a cache.
+
+use super::tallies::{SiteShares, time};
+use super::{Context, Rule, Verdict};
+
+#[derive(Default)]
+pub(super) struct ColdCache;
+
+impl Rule for ColdCache {
+    const ID: &str = "cold_cache";
+    const TOPIC: &str = "compiling";
+    const REMEDY: &str = "Run it again. If the compiler's cache is on, the next run compiles less.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let mut shares = SiteShares::default();
+        for part in &context.report.idle.as_ref().filter(|_| context.steady.is_none())?.causes {
+            shares.add(
+                part.site_number,
+                part.compiler_ns.saturating_sub(part.steady_ns.unwrap_or(0)),
+            );
+        }
+        let ns = shares.iter().map(|it| it.1).reduce(u64::saturating_add)?
+            / context.report.devices.len() as u64;
+        let when = if context.report.steps.is_some() { ", outside the steady steps" } else { "" };
+        let evidence =
+            format!("The GPU idled for {} while code was traced and compiled{when}.", time(ns));
+        Some(Verdict { evidence, saving_ns: Some(ns), site: shares.largest() })
+    }
+}

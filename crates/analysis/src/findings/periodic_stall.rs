@@ -1,0 +1,34 @@
+//! A line that stalls the device in every nth step, as saving a checkpoint does.
+
+use super::tallies::time;
+use super::{Context, Rule, Verdict};
+
+#[derive(Default)]
+pub(super) struct PeriodicStall;
+
+impl Rule for PeriodicStall {
+    const ID: &str = "periodic_stall";
+    const REMEDY: &str = "Do this less often, or in another thread while the steps go on.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let (stalls, idle) = (context.stalls()?, context.report.idle.as_ref()?);
+        let typical = stalls.steps[stalls.steps.len() / 2];
+        let site = typical.site_number;
+        let parts = || idle.causes.iter().filter(|it| it.site_number == site);
+        let devices = context.report.devices.len() as u64;
+        let evidence = format!(
+            "{} stalls the GPU every {} steps (mostly {}). Step {} took {}, and the median step {}.",
+            context.subject(site),
+            stalls.period,
+            parts().max_by_key(|it| it.steady_ns)?.cause.words(),
+            typical.step,
+            time(typical.ns),
+            time(context.steady?.median_ns),
+        );
+        let saving_ns = parts()
+            .filter_map(|it| it.steady_ns)
+            .reduce(u64::saturating_add)
+            .map(|ns| ns / devices);
+        Some(Verdict { evidence, saving_ns, site })
+    }
+}

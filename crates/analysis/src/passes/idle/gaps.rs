@@ -1,0 +1,224 @@
+//! Explains a gap by what the thread that ended it was doing: in the driver by its calls, and elsewhere by its samples.
+
+use super::ledger::{Account, Ledger, Receipt, Shares, Use};
+use super::samples::{Sample, Samples};
+use super::steps::StepTimes;
+use super::threads::{Thread, is_wait};
+use crate::base::WallNs;
+use crate::report::IdleCause;
+use crate::resolve::ResolvedEvent;
+use crate::sites::{SiteNumber, StackNumber, StackTable};
+use crate::window::Intervals;
+use std::sync::Arc;
+
+/// Up to this much time between two calls is taken to go into making the second.
+const SHORT_NS: u64 = 200_000;
+/// A command that takes longer than this to start on an idle device was held up by more than its launch.
+const MOST_LATENCY_NS: u64 = 1_000_000;
+/// A stretch with fewer samples than this is pooled with others.
+const LEAST_SAMPLES: usize = 3;
+/// A sample says nothing of a time that is farther away than this.
+const REACH_NS: u64 = 30_000_000;
+
+pub(super) struct Explainer {
+    pub(super) ledger: Ledger,
+    pub(super) samples: Samples,
+    pub(super) steps: Option<StepTimes>,
+    pub(super) table: Arc<StackTable>,
+    pub(super) window: Option<Intervals>,
+    /// The time that has been booked in the judged steps, since this was last taken.
+    pub(super) judged_ns: u64,
+    /// Whether the gap is before the first step or the device's first command.
+    pub(super) is_start_up: bool,
+    /// The marker's call and stack, while the step that the marker starts has not begun.
+    pub(super) next_step: Option<(WallNs, Option<StackNumber>)>,
+}
+
+impl Explainer {
+    /// The part of a stretch that the report covers.
+    #[inline(always)]
+    pub(super) fn covered_ns(&self, from: WallNs, to: WallNs) -> u64 {
+        match &self.window {
+            None => to.saturating_sub(from),
+            Some(window) => clipped_ns(window, from, to),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn book_ns(&mut self, account: Account, ns: u64) -> Receipt {
+        let is_kept = !self.is_start_up
+            || matches!(
+                account.0,
+                Use::Imports | Use::Compiler | Use::Idle(IdleCause::Compilation)
+            );
+        self.judged_ns += if self.ledger.is_judged { ns } else { 0 };
+        self.ledger
+            .add(if is_kept { account } else { (Use::Idle(IdleCause::StartUp), account.1) }, ns)
+    }
+
+    #[inline(always)]
+    pub(super) fn book(&mut self, account: Account, from: WallNs, to: WallNs) -> Receipt {
+        self.book_ns(account, self.covered_ns(from, to))
+    }
+
+    /// Begins the step of the latest marker at `time`, unless that step has begun.
+    #[inline(always)]
+    pub(super) fn begin_step(&mut self, time: WallNs) {
+        if let Some(((call_ns, _), steps)) = self.next_step.take().zip(self.steps.as_mut()) {
+            steps.turn(call_ns.min(time), time, &mut self.ledger);
+        }
+    }
+
+    /// Books the gap before a command, and gives the receipt for the gap's last part and when that part began.
+    /// `is_awaited` says whether the command is a copy that its site waits for.
+    #[inline(always)]
+    pub(super) fn explain(
+        &mut self,
+        (from, to): (WallNs, WallNs),
+        event: &ResolvedEvent,
+        thread: &mut Thread,
+        is_awaited: bool,
+    ) -> (Receipt, WallNs) {
+        let (site, called) = (event.callers.call_site, event.at_ns.clamp(from, to));
+        let is_plain = called - from <= SHORT_NS
+            && thread.calls.back().is_none_or(|it| it.returned_ns <= from);
+        let rest = if is_plain { from } else { self.explain_calls((from, called), event, thread) };
+        let is_late = to - called > MOST_LATENCY_NS && !event.is_in_call(to);
+        // A command that was queued before the gap began has not waited for the host.
+        let launching = match called > from {
+            true => thread.launching(site, to - rest),
+            false => (Use::Idle(IdleCause::LaunchOverhead), site),
+        };
+        let account = match launching {
+            _ if event.setting.is_compiled_for => (Use::Idle(IdleCause::Compilation), site),
+            _ if is_late => (Use::UNKNOWN, site),
+            _ if called > from && (is_awaited || is_wait(event)) => {
+                (Use::Idle(IdleCause::Sync), site)
+            }
+            account => account,
+        };
+        (self.book(account, rest, to), called)
+    }
+
+    /// Books the time up to a command's call, apart from a short last stretch. Returns when that stretch began.
+    #[inline(never)]
+    fn explain_calls(
+        &mut self,
+        (mut from, called): (WallNs, WallNs),
+        event: &ResolvedEvent,
+        thread: &mut Thread,
+    ) -> WallNs {
+        for at in thread.calls.partition_point(|call| call.returned_ns <= from)..thread.calls.len()
+        {
+            let call = thread.calls[at];
+            let (began, returned) =
+                (call.at_ns.clamp(from, called), call.returned_ns.clamp(from, called));
+            let mut launching = |ns| thread.launching(call.account.1, ns);
+            let account = match call.account {
+                (Use::Idle(IdleCause::LaunchOverhead), _) if returned - began <= SHORT_NS => {
+                    launching(returned - began)
+                }
+                account => account,
+            };
+            if began - from <= SHORT_NS {
+                let is_sync = account.0 == Use::Idle(IdleCause::Sync);
+                self.book(if is_sync { account } else { launching(began - from) }, from, began);
+            } else {
+                thread.worked(began - from);
+                self.explain_host((from, began), (event.process, event.thread), call.account.1);
+            }
+            self.book(account, began, returned);
+            from = returned;
+        }
+        if called - from <= SHORT_NS {
+            return from;
+        }
+        thread.worked(called - from);
+        self.explain_host((from, called), (event.process, event.thread), event.callers.call_site);
+        called
+    }
+
+    /// Books a stretch in which a thread was outside the driver, before a call at `next_site`.
+    pub(super) fn explain_host(
+        &mut self,
+        (mut from, to): (WallNs, WallNs),
+        (process, thread): (u32, u32),
+        next_site: Option<SiteNumber>,
+    ) {
+        if self.covered_ns(from, to) == 0 {
+            return;
+        }
+        let is_brief = to - from <= 2 * REACH_NS && !self.is_start_up;
+        let (mut samples, mut read_until) = (Vec::new(), from);
+        while read_until < to {
+            let (more, until) = self.samples.of(process, thread, read_until, to);
+            samples.extend(more);
+            read_until = until;
+            // The last sample's time ends halfway to the next sample.
+            if read_until < to && samples.len() > LEAST_SAMPLES {
+                let last = samples.split_off(samples.len() - 1);
+                let middle = midpoint(samples[samples.len() - 1].at_ns, last[0].at_ns);
+                self.share_out(
+                    (std::mem::replace(&mut from, middle), middle),
+                    &std::mem::replace(&mut samples, last),
+                );
+            }
+        }
+        if is_brief && samples.len() < LEAST_SAMPLES {
+            self.book((Use::Pooled, next_site), from, to);
+            for sample in samples {
+                self.ledger.vote(next_site, self.account_of(&sample));
+            }
+        } else {
+            self.share_out((from, to), &samples);
+        }
+    }
+
+    fn account_of(&self, sample: &Sample) -> Account {
+        (sample.used, sample.stack.and_then(|stack| self.table.stack(stack).site))
+    }
+
+    /// Gives each moment of a stretch to the nearest sample.
+    fn share_out(&mut self, (from, to): (WallNs, WallNs), samples: &[Sample]) {
+        // What the loop's body does before its first command belongs to the next step.
+        let marker = self.next_step.and_then(|it| it.1).filter(|_| !self.is_start_up);
+        let is_next = |it: &Sample| {
+            it.stack.zip(marker).is_some_and(|(stack, marker)| self.table.precedes(stack, marker))
+        };
+        if let Some(first) = samples.iter().position(is_next) {
+            let turn = first
+                .checked_sub(1)
+                .map_or(from, |last| midpoint(samples[last].at_ns, samples[first].at_ns));
+            self.share_within_step((from, turn), &samples[..first]);
+            self.begin_step(turn);
+            return self.share_within_step((turn, to), &samples[first..]);
+        }
+        self.share_within_step((from, to), samples);
+    }
+
+    fn share_within_step(&mut self, (from, to): (WallNs, WallNs), samples: &[Sample]) {
+        let (mut shares, mut known_ns, mut start) = (Shares::default(), 0, from);
+        for (at, sample) in samples.iter().enumerate() {
+            let end = samples.get(at + 1).map_or(to, |next| midpoint(sample.at_ns, next.at_ns));
+            let ns = self.covered_ns(
+                start.max(sample.at_ns.minus(REACH_NS)),
+                end.min(sample.at_ns.plus(REACH_NS)),
+            );
+            shares.add(self.account_of(sample), ns);
+            (known_ns, start) = (known_ns + ns, end);
+        }
+        for (account, ns) in shares.apportion(known_ns) {
+            self.book_ns(account, ns);
+        }
+        self.book_ns((Use::UNKNOWN, None), self.covered_ns(from, to).saturating_sub(known_ns));
+    }
+}
+
+fn midpoint(earlier: WallNs, later: WallNs) -> WallNs {
+    earlier.plus(later.saturating_sub(earlier) / 2)
+}
+
+#[inline(never)]
+fn clipped_ns(window: &Intervals, from: WallNs, to: WallNs) -> u64 {
+    if from < to { window.clip(from, to).map(|(start, end)| end - start).sum() } else { 0 }
+}

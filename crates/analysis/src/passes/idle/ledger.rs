@@ -1,0 +1,212 @@
+//! Adds up time by what it went to and by site: in all, in the judged steps, and in the current step.
+
+use crate::base::slot;
+use crate::report::{Delay, IdleCause, IdlePart};
+use crate::sites::{SiteNumber, StackTable};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// What some time went to.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Use {
+    Idle(IdleCause),
+    /// A part of start-up.
+    Imports,
+    /// The part of compilation that is a framework's, and not the driver's.
+    Compiler,
+    /// Stretches of the host's own work that are too short to have enough samples each. Those before the calls of one site
+    /// are alike, so their time is shared out by all their samples together.
+    Pooled,
+    /// Not idle time, but it can make a step slow.
+    DeviceWork,
+}
+
+impl Use {
+    const COUNT: usize = IdleCause::Unknown as usize + 5;
+    pub(super) const UNKNOWN: Self = Self::Idle(IdleCause::Unknown);
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        match self {
+            Self::Idle(cause) => cause as usize,
+            Self::Imports => Self::COUNT - 4,
+            Self::Compiler => Self::COUNT - 3,
+            Self::Pooled => Self::COUNT - 2,
+            Self::DeviceWork => Self::COUNT - 1,
+        }
+    }
+
+    fn cause(self) -> Option<IdleCause> {
+        match self {
+            Self::Idle(cause) => Some(cause),
+            Self::Imports => Some(IdleCause::StartUp),
+            Self::Compiler => Some(IdleCause::Compilation),
+            Self::Pooled | Self::DeviceWork => None,
+        }
+    }
+}
+
+pub(super) type Account = (Use, Option<SiteNumber>);
+
+/// How much of something each account has.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Shares(BTreeMap<Account, u64>);
+
+impl Shares {
+    pub(super) fn add(&mut self, account: Account, amount: u64) {
+        *self.0.entry(account).or_default() += amount;
+    }
+
+    /// Shares `ns` out. Only some samples of a running native thread have a stack, and those stand for the others.
+    pub(super) fn apportion(&self, ns: u64) -> Vec<(Account, u64)> {
+        let mut weights =
+            Vec::from_iter(self.0.iter().map(|(&account, &amount)| (account, amount as f64)));
+        for alike in weights.chunk_by_mut(|a, b| a.0.0 == b.0.0) {
+            if let [((_, None), unplaced), placed @ ..] = alike
+                && !placed.is_empty()
+            {
+                let factor = 1.0
+                    + std::mem::take(unplaced) / placed.iter().map(|it| it.1).sum::<f64>().max(1.0);
+                placed.iter_mut().for_each(|it| it.1 *= factor);
+            }
+        }
+        match crate::base::apportion(ns, &Vec::from_iter(weights.iter().map(|it| it.1))) {
+            Some(parts) => weights.into_iter().map(|it| it.0).zip(parts).collect(),
+            None => vec![((Use::UNKNOWN, None), ns)],
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    account: Account,
+    /// Outside the judged steps, and in them.
+    ns: [u64; 2],
+    /// The latest step that has added any time, and that time.
+    step: u64,
+    step_ns: u64,
+}
+
+/// Where some time was added, so that it can be taken back.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Receipt {
+    position: u32,
+    pub(super) is_judged: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    entries: Vec<Entry>,
+    /// By site and use, one more than the entry's position.
+    positions: Vec<[u32; Use::COUNT]>,
+    /// The samples of each pool, outside the judged steps and in them.
+    votes: BTreeMap<(Option<SiteNumber>, bool), Shares>,
+    pub(super) step: u64,
+    pub(super) is_judged: bool,
+}
+
+impl Ledger {
+    #[inline(always)]
+    pub(super) fn add(&mut self, account @ (used, site): Account, ns: u64) -> Receipt {
+        let position =
+            &mut slot(&mut self.positions, site.map_or(0, SiteNumber::get))[used.index()];
+        if *position == 0 {
+            self.entries.push(Entry { account, ns: [0; 2], step: 0, step_ns: 0 });
+            *position = self.entries.len() as u32;
+        }
+        let entry = &mut self.entries[*position as usize - 1];
+        let total = &mut entry.ns[usize::from(self.is_judged)];
+        *total = total.saturating_add(ns);
+        let earlier_ns = if std::mem::replace(&mut entry.step, self.step) == self.step {
+            entry.step_ns
+        } else {
+            0
+        };
+        entry.step_ns = earlier_ns.saturating_add(ns);
+        Receipt { position: *position - 1, is_judged: self.is_judged }
+    }
+
+    pub(super) fn take_back(&mut self, receipt: Receipt, ns: u64) {
+        let entry = &mut self.entries[receipt.position as usize];
+        let total = &mut entry.ns[usize::from(receipt.is_judged)];
+        (*total, entry.step_ns) = (total.saturating_sub(ns), entry.step_ns.saturating_sub(ns));
+    }
+
+    /// Counts a sample of the pool of `site`.
+    pub(super) fn vote(&mut self, site: Option<SiteNumber>, sample: Account) {
+        self.votes.entry((site, self.is_judged)).or_default().add(sample, 1);
+    }
+
+    /// The few accounts that have most exceeded their means in the current step, which is the last of `steps` so far.
+    pub(super) fn unusual(&self, steps: u64) -> Vec<(Receipt, u64)> {
+        const MOST: usize = 4;
+        let current = (0..).zip(&self.entries).filter(|(_, entry)| entry.step == self.step);
+        let mut current = Vec::from_iter(
+            current.map(|(position, entry)| (Receipt { position, is_judged: true }, entry.step_ns)),
+        );
+        current.sort_by_key(|&(receipt, ns)| Reverse(self.excess_ns(receipt, ns, steps)));
+        current.truncate(MOST);
+        current.shrink_to_fit();
+        current
+    }
+
+    /// By how much a step's `ns` exceed the mean of the other judged steps, which are `steps` with that one.
+    pub(super) fn excess_ns(&self, receipt: Receipt, ns: u64, steps: u64) -> u64 {
+        let others_ns = self.entries[receipt.position as usize].ns[1].saturating_sub(ns);
+        ns.saturating_sub(others_ns.checked_div(steps - 1).unwrap_or(0))
+    }
+
+    /// What most of an account's time in the judged steps went to.
+    pub(super) fn delay(&self, receipt: Receipt) -> (Delay, Option<SiteNumber>) {
+        let largest = self
+            .parts(&self.entries[receipt.position as usize], true)
+            .into_iter()
+            .max_by_key(|it| it.1);
+        let (used, site) = largest.map_or((Use::UNKNOWN, None), |it| it.0);
+        (used.cause().map_or(Delay::DeviceWork, Delay::Idle), site)
+    }
+
+    fn parts(&self, entry: &Entry, is_judged: bool) -> Vec<(Account, u64)> {
+        let ns = entry.ns[usize::from(is_judged)];
+        match entry.account {
+            (Use::Pooled, site) => {
+                self.votes.get(&(site, is_judged)).cloned().unwrap_or_default().apportion(ns)
+            }
+            account => vec![(account, ns)],
+        }
+    }
+
+    /// All the time of one use so far.
+    pub(super) fn total_ns(&self, used: Use) -> u64 {
+        self.entries
+            .iter()
+            .filter(|it| it.account.0 == used)
+            .flat_map(|it| it.ns)
+            .fold(0, u64::saturating_add)
+    }
+
+    /// The idle time by cause and site, the largest first.
+    pub(super) fn causes(&self, table: &StackTable, has_steps: bool) -> Vec<IdlePart> {
+        let mut sums = BTreeMap::<_, [u64; 3]>::new();
+        for (entry, is_judged) in
+            self.entries.iter().flat_map(|entry| [(entry, false), (entry, true)])
+        {
+            for ((used, site), ns) in self.parts(entry, is_judged) {
+                let Some(cause) = used.cause().filter(|_| ns != 0) else { continue };
+                let sums = sums.entry((cause, site)).or_default().iter_mut();
+                for (sum, counts) in sums.zip([true, is_judged, used == Use::Compiler]) {
+                    *sum = sum.saturating_add(if counts { ns } else { 0 });
+                }
+            }
+        }
+        let mut causes = Vec::from_iter(sums.into_iter().map(
+            |((cause, site_number), [ns, steady_ns, compiler_ns])| {
+                let (site, steady_ns) =
+                    (table.site(site_number).cloned(), has_steps.then_some(steady_ns));
+                IdlePart { cause, site, ns, steady_ns, source: None, site_number, compiler_ns }
+            },
+        ));
+        causes.sort_by_key(|it| Reverse(it.ns));
+        causes
+    }
+}

@@ -1,0 +1,230 @@
+//! Gives each device's idle time a cause and a site, and times the steps of the main loop.
+
+mod device;
+mod gaps;
+mod ledger;
+mod samples;
+mod steps;
+mod threads;
+
+use super::{Draft, Pass, Scope, without_overlays};
+use crate::base::{WallNs, slot};
+use crate::report::{Idle, IdleCause, StartUp};
+use crate::resolve::{ResolvedEvent, Resolver};
+use crate::sites::SiteNumber;
+use device::{Device, Hole};
+use gaps::Explainer;
+use kernelscope_trace::{Error, Kind, Trace};
+use ledger::{Ledger, Use};
+use samples::Samples;
+use steps::StepTimes;
+use threads::{Threads, is_wait};
+
+pub(super) struct IdleTime {
+    explainer: Explainer,
+    threads: Threads,
+    devices: Vec<Device>,
+    /// When the report's time begins and ends.
+    span: (WallNs, WallNs),
+    has_start: bool,
+    /// No gap still to come begins before this time, on the devices so far.
+    horizon: WallNs,
+    /// By site, whether the site has waited for the device.
+    waiting_sites: Vec<bool>,
+    /// The imports, the frameworks' compilation and the driver's, when start-up ended.
+    start_up: Option<[u64; 3]>,
+    /// Whether some command has no call, as in a library session.
+    lacks_calls: bool,
+}
+
+impl IdleTime {
+    pub(super) fn new(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Self {
+        let span = (scope.time.start().unwrap_or_default(), scope.time.end());
+        let is_whole =
+            scope.window.is_none() && scope.time.total_ns() == span.1.saturating_sub(span.0);
+        let explainer = Explainer {
+            ledger: Ledger::default(),
+            samples: Samples::new(traces, resolver),
+            steps: scope.main_loop.clone().map(StepTimes::new),
+            table: resolver.stacks.clone(),
+            window: (!is_whole).then(|| scope.time.clone()),
+            judged_ns: 0,
+            is_start_up: false,
+            next_step: None,
+        };
+        let (threads, devices, horizon, waiting_sites, start_up, lacks_calls) = Default::default();
+        let has_start = scope.window.is_none();
+        Self {
+            explainer,
+            threads,
+            devices,
+            span,
+            has_start,
+            horizon,
+            waiting_sites,
+            start_up,
+            lacks_calls,
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, event: &ResolvedEvent) {
+        if let Some(steps) = &mut self.explainer.steps {
+            if event.is_marker
+                && std::mem::replace(&mut steps.marker_ns, event.at_ns) != event.at_ns
+            {
+                steps.device = event.device;
+                self.explainer.next_step = Some((event.at_ns, event.callers.call_stack));
+            } else if event.at_ns >= steps.main_loop.end_ns && !steps.has_ended {
+                self.end_loop();
+            }
+        }
+        // A command without times may have kept the device busy until it was seen to have ended.
+        let may_have_run = || {
+            event
+                .outstanding_until_ns
+                .filter(|_| event.kind != Kind::Migrate)
+                .map(|until| (event.at_ns, until))
+        };
+        if let Some((device, span)) = event.device.zip(event.busy_ns().or_else(may_have_run)) {
+            self.run(device, span, event);
+        }
+        self.explainer.begin_step(event.at_ns);
+        if let Some(steps) =
+            self.explainer.steps.as_mut().filter(|_| self.explainer.ledger.is_judged)
+        {
+            steps.add(event);
+        }
+        let Some(returned_ns) = event.returned_ns else {
+            return self.lacks_calls |= event.is_command && event.thread != 0;
+        };
+        self.threads.of(event).add(event, returned_ns, self.horizon);
+        if is_wait(event) {
+            *slot(&mut self.waiting_sites, event.callers.call_site.map_or(0, SiteNumber::get)) =
+                true;
+        }
+    }
+
+    /// Books the gap before a command.
+    #[inline(always)]
+    fn run(&mut self, device: u32, (start, end): (WallNs, WallNs), event: &ResolvedEvent) {
+        let Self { explainer, span, .. } = self;
+        let (start, end) = (start.clamp(span.0, span.1), end.clamp(span.0, span.1));
+        let device = slot(&mut self.devices, device);
+        let (is_first, from) = (device.free_ns == WallNs(0), device.free_ns.max(span.0));
+        explainer.is_start_up =
+            is_first || explainer.steps.as_ref().is_some_and(|it| !it.has_begun());
+        if from < start {
+            let site = event.callers.call_site.map_or(0, SiteNumber::get) as usize;
+            let is_awaited =
+                event.kind.is_transfer() && self.waiting_sites.get(site) == Some(&true);
+            let (receipt, called) =
+                explainer.explain((from, start), event, self.threads.of(event), is_awaited);
+            device.add_hole(Hole { from: called, to: start, receipt }, event.at_ns);
+            device.judged_idle_ns += std::mem::take(&mut explainer.judged_ns);
+        } else {
+            let mut judged_ns = 0;
+            device.fill(start, end, |hole| {
+                let ns = explainer.covered_ns(hole.from, hole.to);
+                explainer.ledger.take_back(hole.receipt, ns);
+                judged_ns += if hole.receipt.is_judged { ns } else { 0 };
+            });
+            device.judged_idle_ns = device.judged_idle_ns.saturating_sub(judged_ns);
+        }
+        if explainer.is_start_up {
+            let uses = [Use::Imports, Use::Compiler, Use::Idle(IdleCause::Compilation)];
+            let is_last = explainer.next_step.is_some() || explainer.steps.is_none();
+            self.start_up = self
+                .start_up
+                .or_else(|| is_last.then(|| uses.map(|it| explainer.ledger.total_ns(it))));
+        }
+        explainer.begin_step(start);
+        if explainer.ledger.is_judged {
+            explainer.ledger.add((Use::DeviceWork, event.callers.site), end.saturating_sub(start));
+        }
+        if end >= device.free_ns {
+            (device.free_ns, device.feeder) = (end, (event.process, event.thread));
+        }
+    }
+
+    /// The last step ends when its commands have ended.
+    #[cold]
+    fn end_loop(&mut self) {
+        let Explainer { steps: Some(steps), ledger, .. } = &mut self.explainer else { return };
+        let Some(device) = steps.device.and_then(|it| self.devices.get(it as usize)) else {
+            return;
+        };
+        steps.has_ended = true;
+        steps.turn(steps.main_loop.end_ns, device.free_ns.max(steps.main_loop.end_ns), ledger);
+    }
+}
+
+impl Pass for IdleTime {
+    fn observe(&mut self, events: &[ResolvedEvent]) {
+        without_overlays(events).for_each(|event| self.add(event));
+        if self.devices.len() == 1 {
+            self.horizon = self.devices[0].free_ns;
+        }
+    }
+
+    fn advance(&mut self, _: WallNs) {
+        self.horizon = self
+            .devices
+            .iter()
+            .map(|it| it.free_ns)
+            .filter(|&it| it != WallNs(0))
+            .min()
+            .unwrap_or_default();
+    }
+
+    fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Error> {
+        if self.explainer.steps.as_ref().is_some_and(|it| !it.has_ended) {
+            self.end_loop();
+        }
+        let is_timed =
+            draft.report.operations.iter().any(|it| it.is_device_work() && it.timed != 0);
+        if self.lacks_calls
+            || draft.has_gaps
+            || !draft.clocks_hold()
+            || !is_timed
+            || draft.report.wall_ns.is_none()
+        {
+            return Ok(());
+        }
+        let explainer = &mut self.explainer;
+        // A live run, or a window, may end in the middle of a gap.
+        let is_over = draft.report.complete && self.has_start;
+        explainer.is_start_up = false;
+        for device in self.devices.iter().filter(|it| it.free_ns != WallNs(0)) {
+            match is_over {
+                true => {
+                    _ = explainer.book(
+                        (Use::Idle(IdleCause::Shutdown), None),
+                        device.free_ns,
+                        self.span.1,
+                    )
+                }
+                false => explainer.explain_host((device.free_ns, self.span.1), device.feeder, None),
+            }
+        }
+        draft.report.steps = explainer.steps.as_ref().and_then(|steps| {
+            let idle_ns = self.devices.get(steps.device? as usize)?.judged_idle_ns;
+            steps.finish(&explainer.ledger, idle_ns, self.has_start.then_some(self.span.0), draft)
+        });
+        let causes = explainer.ledger.causes(&explainer.table, draft.report.steps.is_some());
+        let sum = |part: fn(&crate::report::IdlePart) -> u64| {
+            causes.iter().map(part).fold(0, u64::saturating_add)
+        };
+        let [imports_ns, compilation_ns, loading_kernels_ns] = self.start_up.unwrap_or_default();
+        let [imports_ns, compilation_ns] =
+            [imports_ns, compilation_ns].map(|ns| explainer.samples.has_stacks.then_some(ns));
+        draft.report.idle = Some(Idle {
+            total_ns: sum(|it| it.ns),
+            steady_ns: draft.report.steps.as_ref().map(|_| sum(|it| it.steady_ns.unwrap_or(0))),
+            start_up: StartUp { imports_ns, compilation_ns, loading_kernels_ns },
+            missing: explainer.samples.missing(),
+            causes,
+        });
+        explainer.samples.error.take().map_or(Ok(()), Err)
+    }
+}

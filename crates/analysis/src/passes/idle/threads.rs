@@ -1,0 +1,123 @@
+//! What each thread has lately done in the driver.
+
+use super::ledger::{Account, Use};
+use crate::base::WallNs;
+use crate::report::IdleCause;
+use crate::resolve::ResolvedEvent;
+use crate::sites::SiteNumber;
+use kernelscope_trace::Kind;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+
+/// A program can start a thread for each task. Past this many, the old ones are forgotten.
+const MOST_THREADS: usize = 1 << 12;
+const MOST_CALLS: usize = 1 << 10;
+/// A command's call that is shorter than this is not told from the host's work around it.
+const LEAST_CALL_NS: u64 = 50_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub(super) at_ns: WallNs,
+    pub(super) returned_ns: WallNs,
+    pub(super) account: Account,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Thread {
+    /// The calls that a gap may still overlap, oldest first.
+    pub(super) calls: VecDeque<Call>,
+    /// The site of the latest wait, and whether the thread has queued no command since.
+    wait_site: Option<SiteNumber>,
+    has_just_waited: bool,
+    /// How far ahead of the device the thread would be without that wait.
+    lost_lead_ns: u64,
+}
+
+pub(super) fn is_wait(event: &ResolvedEvent) -> bool {
+    event.is_blocking || event.kind == Kind::Wait
+}
+
+impl Thread {
+    /// Adds a call. No gap still to come begins before `horizon`.
+    #[inline(always)]
+    pub(super) fn add(&mut self, event: &ResolvedEvent, returned_ns: WallNs, horizon: WallNs) {
+        self.has_just_waited &= !event.is_device_work();
+        let call_ns = returned_ns.saturating_sub(event.at_ns);
+        if !event.is_command || event.is_blocking || call_ns >= LEAST_CALL_NS {
+            self.keep(event, returned_ns, horizon);
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, event: &ResolvedEvent, returned_ns: WallNs, horizon: WallNs) {
+        let (at_ns, site) = (event.at_ns, event.callers.call_site);
+        let cause = match event.kind {
+            Kind::Compile => IdleCause::Compilation,
+            _ if is_wait(event) => IdleCause::Sync,
+            _ => IdleCause::LaunchOverhead,
+        };
+        if cause == IdleCause::Sync {
+            // Of several waits in a row, the first is the one that empties the queue.
+            let waited_ns = returned_ns.saturating_sub(at_ns);
+            if waited_ns >= self.lost_lead_ns || self.wait_site == site {
+                self.wait_site = site;
+                self.lost_lead_ns = self.lost_lead_ns.max(waited_ns);
+            }
+            self.has_just_waited = true;
+        }
+        while self.calls.len() >= MOST_CALLS
+            || self.calls.front().is_some_and(|it| it.returned_ns <= horizon)
+        {
+            self.calls.pop_front();
+        }
+        // The nodes of a graph have one call.
+        if self.calls.back().is_none_or(|last| last.at_ns != at_ns) {
+            self.calls.push_back(Call { at_ns, returned_ns, account: (Use::Idle(cause), site) });
+        }
+    }
+
+    /// The account for `ns` of idle time that went into launching a command at `site`. A wait is to blame for the gap
+    /// after it, and for later gaps until those have lasted as long as the wait, since the thread would have been that far ahead.
+    #[inline(always)]
+    pub(super) fn launching(&mut self, site: Option<SiteNumber>, ns: u64) -> Account {
+        if self.has_just_waited || self.lost_lead_ns != 0 {
+            self.lost_lead_ns =
+                self.lost_lead_ns.saturating_sub(if self.has_just_waited { 0 } else { ns });
+            return (Use::Idle(IdleCause::Sync), self.wait_site);
+        }
+        (Use::Idle(IdleCause::LaunchOverhead), site)
+    }
+
+    /// Notes idle time that went into the host's own work, which would have used up any lead.
+    pub(super) fn worked(&mut self, ns: u64) {
+        self.lost_lead_ns = self.lost_lead_ns.saturating_sub(ns);
+        self.has_just_waited &= self.lost_lead_ns != 0;
+    }
+}
+
+/// The threads, by process and id. The latest thread is kept out of the map.
+#[derive(Debug, Default)]
+pub(super) struct Threads {
+    latest: ((u32, u32), Thread),
+    others: FxHashMap<(u32, u32), Thread>,
+}
+
+impl Threads {
+    #[inline(always)]
+    pub(super) fn of(&mut self, event: &ResolvedEvent) -> &mut Thread {
+        if self.latest.0 != (event.process, event.thread) {
+            self.switch((event.process, event.thread));
+        }
+        &mut self.latest.1
+    }
+
+    #[inline(never)]
+    fn switch(&mut self, key: (u32, u32)) {
+        let next = self.others.remove(&key).unwrap_or_default();
+        if self.others.len() >= MOST_THREADS {
+            self.others.clear();
+        }
+        let (key, thread) = std::mem::replace(&mut self.latest, (key, next));
+        self.others.insert(key, thread);
+    }
+}
