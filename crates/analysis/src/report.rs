@@ -277,6 +277,7 @@ pub struct Operation {
     pub estimated: bool,
     pub total_ns: Option<u64>,
     /// The part of `total_ns` from the steady steps, for work on a device.
+    #[serde(skip)]
     pub steady_ns: Option<u64>,
     pub total_low_ns: Option<u64>,
     pub total_high_ns: Option<u64>,

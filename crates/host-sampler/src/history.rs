@@ -6,7 +6,7 @@ use kernelscope_trace::{HostSample, ThreadState};
 /// A thread that has not run gets a sample this often.
 const RESTING_PERIOD_NS: u64 = 20_000_000;
 /// A read or a write that the page cache serves is taken to move at least a byte in this time.
-const NS_PER_BYTE: u64 = 2;
+const NS_PER_BYTE: u64 = 4;
 
 pub(crate) struct Taken {
     pub(crate) sample: HostSample,
@@ -76,7 +76,7 @@ impl History {
         let is_in_same_call = |it: &Taken| {
             it.instruction == instruction
                 && it.addresses.is_none()
-                && it.sample.state == ThreadState::Running
+                && matches!(it.sample.state, ThreadState::Running | ThreadState::Descheduled)
         };
         self.revise(
             ThreadState::Io,

@@ -6,7 +6,6 @@
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 #![cfg(target_os = "linux")]
 
-mod activity;
 mod history;
 mod native;
 mod process;

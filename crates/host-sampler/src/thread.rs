@@ -86,10 +86,11 @@ impl Thread {
                 // A thread that has run meanwhile has changed its stack.
                 let addresses = registers.and_then(|registers| unwinder.of_blocked(registers));
                 taken.addresses = addresses.filter(|_| self.task.scheduling() == scheduling);
-                for (at_ns, addresses) in
+                // The samples must stay in order, and this one is not among them yet.
+                for (copied_ns, addresses) in
                     self.perf_event.iter_mut().flat_map(|it| it.take(unwinder))
                 {
-                    self.history.locate(at_ns, addresses);
+                    self.history.locate(copied_ns.min(at_ns), addresses);
                 }
             }
         }

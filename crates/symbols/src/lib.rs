@@ -2,6 +2,7 @@
 //!
 //! This crate is internal: only the `kernelscope` library and binary are stable interfaces.
 
+mod activity;
 mod elf;
 mod frame;
 mod names;
@@ -10,6 +11,7 @@ mod source;
 mod symbolizer;
 pub mod torch;
 
+pub use activity::Activity;
 pub use elf::image::Image;
 pub use frame::{Frame, Language, Owner, Unresolved};
 pub use source::source_hash;

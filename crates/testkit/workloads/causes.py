@@ -6,8 +6,10 @@ A mended job has had the remedy of its finding. Jobs that start together take tu
 
 import fcntl
 import gc
+import os
 import sys
 import tempfile
+import threading
 
 JOB, IS_MENDED = sys.argv[1], "mended" in sys.argv[2:]
 if JOB.startswith("jax"):
@@ -108,16 +110,20 @@ def oom():
 
 def checkpoint():
     model, step = resnet_step()
+    ballast = torch.zeros(30_000_000)
     with tempfile.NamedTemporaryFile() as file:
         for number in range(1, 105):
             step()
-            if number % (1000 if IS_MENDED else 20) == 0:
-                torch.save([model.state_dict(), torch.zeros(50_000_000)], file.name)  # checkpoint
+            if number % 20 == 0 and IS_MENDED:
+                state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+                threading.Thread(target=torch.save, args=([state, ballast], file.name)).start()
+            elif number % 20 == 0:
+                torch.save([model.state_dict(), ballast], file.name)  # checkpoint
 
 
 def garbage():
     _, step = resnet_step()
-    kept = [[] for _ in range(3_000_000)]
+    kept = [[] for _ in range(500_000)]
     if IS_MENDED:
         gc.freeze()
     for number in range(100):
@@ -157,7 +163,7 @@ def jax_layers(x, weights):
 def jax_shapes():
     weights, step = jnp.ones((1024, 1024), jnp.bfloat16), jax.jit(jax_layers)
     for number in range(60):
-        rows = 4096 + (0 if IS_MENDED else number // 10)
+        rows = 4096 + (0 if IS_MENDED else number // 20)
         step(jnp.ones((rows, 1024), jnp.bfloat16), weights).block_until_ready()  # jax_shapes
 
 
@@ -170,8 +176,8 @@ def jax_print():
     sums[-1] + 0.0
 
 
-with open(tempfile.gettempdir() + "/kernelscope-causes.lock", "w") as turn:
-    fcntl.flock(turn, fcntl.LOCK_EX)
-    globals()[JOB]()
-    if not JOB.startswith("jax"):
-        torch.cuda.synchronize()
+# The turn lasts until the process has ended, and so has given its memory back.
+fcntl.flock(os.open(tempfile.gettempdir() + "/kernelscope-causes.lock", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+globals()[JOB]()
+if not JOB.startswith("jax"):
+    torch.cuda.synchronize()

@@ -1,5 +1,6 @@
 //! Samples of what a process's threads were doing, and the chunk that holds them.
 
+use crate::Activity;
 use crate::format::chunk::{self, Header};
 use kernelscope_record::{ProcessId, StackId, varint};
 
@@ -39,16 +40,6 @@ coded! {
         Locked = 5,
         /// Python's garbage collector is running.
         Collecting = 6,
-    }
-
-    /// What a thread's stack shows that the thread is doing.
-    Activity {
-        /// Python imports a module.
-        Importing = 1,
-        /// A framework's compiler is at work.
-        Compiling = 2,
-        /// A data loader makes or waits for a batch.
-        LoadingData = 3,
     }
 
     /// What the sampler could not read.

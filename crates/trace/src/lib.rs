@@ -32,7 +32,7 @@ pub use collect::{Collector, Observer, TraceFile};
 pub use definitions::{Device, Dictionary, Name, Process};
 pub use error::{Error, Problem};
 pub use format::{VERSION, is_trace};
-pub use host_samples::{Activity, Denial, HostSample, HostSamples, ThreadSamples, ThreadState};
+pub use host_samples::{Denial, HostSample, HostSamples, ThreadSamples, ThreadState};
 pub use intern::Interner;
 pub use kernelscope_record::StackId;
 pub use kernelscope_record::region::Definition;
@@ -43,7 +43,7 @@ pub use kernelscope_record::{
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,
     prefetch_for_writing, range_name, word,
 };
-pub use kernelscope_symbols::{Frame, Language, Owner, Unresolved, source_hash};
+pub use kernelscope_symbols::{Activity, Frame, Language, Owner, Unresolved, source_hash};
 pub use locate::{source_of, spool_of};
 pub use read::{ChunkReader, Condition, Extent, HostSampleReader, SampleReader, Trace};
 pub use recording::{Cost, Discarded, Ending, Exit, Recording};

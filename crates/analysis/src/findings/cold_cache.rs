@@ -2,6 +2,7 @@
 
 use super::tallies::{SiteShares, time};
 use super::{Context, Rule, Verdict};
+use crate::report::IdleCause;
 
 #[derive(Default)]
 pub(super) struct ColdCache;
@@ -13,10 +14,11 @@ impl Rule for ColdCache {
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         let mut shares = SiteShares::default();
-        for part in &context.report.idle.as_ref().filter(|_| context.steady.is_none())?.causes {
+        let idle = context.report.idle.as_ref().filter(|_| context.steady.is_none())?;
+        for part in idle.causes.iter().filter(|it| it.cause == IdleCause::Compilation) {
             shares.add(
                 part.site_number,
-                part.compiler_ns.saturating_sub(part.steady_ns.unwrap_or(0)),
+                part.framework_ns.saturating_sub(part.steady_ns.unwrap_or(0)),
             );
         }
         let ns = shares.iter().map(|it| it.1).reduce(u64::saturating_add)?

@@ -21,6 +21,8 @@ pub(crate) struct Context<'a> {
     pub(crate) report: &'a Report,
     /// The steps, if the rule is to judge the steady steps alone.
     pub(crate) steady: Option<&'a Steps>,
+    /// Whether the steady steps have shown that the finding matters.
+    pub(crate) is_known_to_matter: bool,
     /// Whether some calls or commands have no record of their own.
     pub(crate) has_gaps: bool,
     /// Whether every device's clock counts nanoseconds.
@@ -55,7 +57,7 @@ impl Context<'_> {
         let is_large = |span_ns: u64| {
             ns as f64 >= LEAST_SHARE * span_ns.saturating_sub(imports_ns.unwrap_or(0)) as f64
         };
-        ns >= LEAST_NS && self.span_ns().is_some_and(is_large)
+        self.is_known_to_matter || ns >= LEAST_NS && self.span_ns().is_some_and(is_large)
     }
 
     /// The judged part of an operation's time on the device.

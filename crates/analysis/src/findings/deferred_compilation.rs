@@ -26,7 +26,8 @@ impl Rule for DeferredCompilation {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let ns = context.report.wall_time?.deferred_compilation_ns.min(self.delay.total());
+        let ns = context.report.wall_time?.deferred_compilation_ns;
+        let ns = context.steady.map_or(ns, |_| ns.min(self.delay.total()));
         let launches = match self.launches {
             1 => "the first launch".into(),
             launches => format!("{} first launches", count(launches)),

@@ -30,21 +30,17 @@ pub(super) struct GraphCandidates {
 
 impl Rule for GraphCandidates {
     const ID: &str = "graph_candidates";
-    const TOPIC: &str = "launching";
+    const TOPIC: &str = super::LAUNCHING;
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
 
     fn remedy(&self, context: &Context<'_>) -> String {
         let remedy = context.remedy(Self::ID, Self::REMEDY);
-        match context
-            .steady
-            .zip(context.steady_work())
-            .map(|(steps, work)| (steps.each(work.waits), work.waits))
-        {
-            Some((1.5.., waits)) => format!(
-                "A graph cannot hold a wait, and the program waits {}. Remove those waits, or capture only what is between \
-                 them. {remedy}",
-                context.times_each(waits)
+        match context.waits_each() {
+            Some(waits @ 2..) => format!(
+                "A graph cannot hold a wait, and a step has {} waits. Remove those, or capture only what is between them. \
+                 {remedy}",
+                count(waits)
             ),
             _ => remedy,
         }

@@ -41,22 +41,38 @@ impl Rule for HiddenSync {
                 .filter(move |(stack, _)| stack.and_then(|it| table.stack(it).site) == site)
         };
         let total = |site, which: usize| at(site).map(|it| it.1[which]).sum::<u64>();
+        let parts = || {
+            context
+                .report
+                .idle
+                .iter()
+                .flat_map(|it| &it.causes)
+                .filter(|it| it.cause == IdleCause::Sync)
+        };
+        let is_in_framework =
+            |site| parts().any(|it| it.site_number == site && 2 * it.framework_ns > it.ns);
         // A line that only waits, and copies nothing, does what it says.
-        let is_hidden =
-            |site| total(site, 0) >= LEAST_WAITS && 2 * total(site, 1) >= total(site, 0);
-        let Blamed { site, site_ns, .. } = context.idle_where(&[IdleCause::Sync], is_hidden)?;
+        // Without debug information, a site is a whole function.
+        let is_line = |site| table.site(site).is_none_or(|it| it.line.is_some());
+        let copies = |site| {
+            total(site, 0) >= LEAST_WAITS && 2 * total(site, 1) >= total(site, 0) && is_line(site)
+        };
+        let Blamed { site, site_ns, .. } =
+            context.idle_where(&[IdleCause::Sync], |site| copies(site) || is_in_framework(site))?;
+        let subject = context.subject(site);
+        if !copies(site) {
+            let evidence =
+                format!("{subject} waits for results from the GPU, and queues nothing meanwhile.");
+            return Some(Verdict { evidence, saving_ns: Some(site_ns), site });
+        }
         let (waits, (stack, _)) =
             (total(site, 0), at(site).max_by_key(|(stack, counts)| (counts[0], **stack))?);
         let within = stack
             .and_then(|it| table.callee(it))
             .map(|name| format!(", in {name}"))
             .unwrap_or_default();
-        let evidence = format!(
-            "{} waits for the GPU {}{within}. The GPU then idles for {}.",
-            context.subject(site),
-            context.times_each(waits),
-            context.time_each(site_ns),
-        );
+        let evidence =
+            format!("{subject} waits for the GPU {}{within}.", context.times_each(waits));
         let own_ns = context
             .without_events(site_ns.saturating_sub(context.known_cost_ns(waits)), site_ns / waits);
         context.matters(own_ns).then_some(Verdict { evidence, saving_ns: Some(site_ns), site })

@@ -89,17 +89,18 @@ impl<'a> Context<'a> {
         periodic.max_by_key(|it| it.steps.iter().map(|it| it.extra_ns).fold(0, u64::saturating_add))
     }
 
-    /// The judged work of each site.
-    pub(super) fn work_at(&self, site: Option<SiteNumber>) -> Option<Work> {
+    /// Whether a site queues commands in the judged time.
+    pub(super) fn is_launching(&self, site: Option<SiteNumber>) -> bool {
         let sites = self.steady.map_or(&self.report.sites, |steps| &steps.sites);
-        match self.report.stack_table.site(site) {
-            Some(site) => sites.iter().find(|it| it.site == *site).map(|it| it.all),
-            None => self.steady.map(|it| it.without_site).or(self
-                .report
-                .stacks
-                .as_ref()
-                .map(|it| it.without_site)),
-        }
+        self.report
+            .stack_table
+            .site(site)
+            .is_some_and(|site| sites.iter().any(|it| it.site == *site && it.all.has_commands()))
+    }
+
+    /// How often a steady step waits for the device, to the nearest number.
+    pub(super) fn waits_each(&self) -> Option<u64> {
+        Some(self.steady?.each(self.steady_work()?.waits).round() as u64)
     }
 
     /// The work of all the steady steps.

@@ -36,7 +36,7 @@ pub(super) struct LaunchBound {
 
 impl Rule for LaunchBound {
     const ID: &str = "launch_bound";
-    const TOPIC: &str = "launching";
+    const TOPIC: &str = super::LAUNCHING;
     const IS_ABOUT_WAITING: bool = true;
     const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 

@@ -56,7 +56,7 @@ trait Rule: Default {
     const REMEDY: &str;
     /// Whether the rule is about waits, idle time or overlap. Under `run --sync`, the profiler causes those.
     const IS_ABOUT_WAITING: bool = false;
-    /// Whether the rule judges the whole run. Other rules judge the steady steps, and if those have no finding, the rest.
+    /// Whether the rule judges the whole run. Other rules judge the steady steps first.
     const IS_OF_WHOLE_RUN: bool = false;
     /// Findings with the same topic are about much the same time.
     const TOPIC: &str = Self::ID;
@@ -75,12 +75,14 @@ trait Rule: Default {
 /// A finding, and what decides its place in the list.
 struct Ranked {
     finding: Finding,
+    /// The saving in the time that was judged.
+    judged_ns: Option<u64>,
     /// Whether the finding is only about start-up, warm-up or shutdown.
     is_outside_steps: bool,
     topic: &'static str,
 }
 
-fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Ranked> {
+fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
     if R::IS_ABOUT_WAITING && context.report.has_sync() {
         return None;
     }
@@ -88,7 +90,7 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Ranked> {
     let (Verdict { evidence, saving_ns, site }, span_ns) =
         (rule.conclude(context)?, context.span_ns()?);
     let saving_at_most_ns = saving_ns.map(|ns| ns.min(span_ns));
-    let finding = Finding {
+    saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
         id: R::ID,
         message: evidence,
         remedy,
@@ -98,49 +100,61 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Ranked> {
             .map(|(ns, steps)| ns / steps.steady_count),
         site: context.report.stack_table.site(site).cloned(),
         is_repeat: false,
-    };
-    let is_outside_steps =
-        !R::IS_OF_WHOLE_RUN && context.steady.is_none() && context.report.steps.is_some();
-    saving_ns.is_none_or(|ns| context.matters(ns)).then_some(Ranked {
-        finding,
-        is_outside_steps,
-        topic: R::TOPIC,
     })
 }
 
-/// One rule's state for the steady steps, and for the rest of the run.
+/// One rule's state for the whole run, and for the steady steps.
 #[derive(Default)]
 struct Both<R> {
+    whole: R,
     steady: R,
-    rest: R,
 }
 
 impl<R: Rule> Both<R> {
     #[inline(always)]
     fn observe<const IS_STEADY: bool>(&mut self, event: &ResolvedEvent, row: u32) {
-        match IS_STEADY && !R::IS_OF_WHOLE_RUN {
-            true => self.steady.observe(event, row),
-            false => self.rest.observe(event, row),
+        self.whole.observe(event, row);
+        if IS_STEADY && !R::IS_OF_WHOLE_RUN {
+            self.steady.observe(event, row);
         }
     }
 
+    /// The steady steps decide whether a finding matters, where it is, and its rank. Its evidence is the whole run's.
     fn conclude(self, context: &Context<'_>) -> Option<Ranked> {
-        let steady = context.report.steps.as_ref().filter(|_| !R::IS_OF_WHOLE_RUN);
-        let in_steps = steady.and_then(|_| judge(self.steady, &Context { steady, ..*context }));
-        in_steps.or_else(|| judge(self.rest, context))
+        let steps = context.report.steps.as_ref().filter(|_| !R::IS_OF_WHOLE_RUN);
+        let steady = steps.and_then(|_| judge(self.steady, &Context { steady: steps, ..*context }));
+        let whole =
+            judge(self.whole, &Context { is_known_to_matter: steady.is_some(), ..*context });
+        let (judged_ns, is_outside_steps) = (
+            steady.as_ref().or(whole.as_ref())?.saving_at_most_ns,
+            steps.is_some() && steady.is_none(),
+        );
+        let finding = match (steady, whole) {
+            (Some(steady), Some(Finding { message, saving_at_most_ns, .. })) => {
+                Finding { message, saving_at_most_ns, ..steady }
+            }
+            (steady, whole) => steady.or(whole)?,
+        };
+        Some(Ranked { finding, judged_ns, is_outside_steps, topic: R::TOPIC })
     }
 }
 
+/// The topic of the findings about the cost of launches.
+const LAUNCHING: &str = "launching";
+/// Nearly every program could launch less, at some effort, and a graph needs the other causes gone first. So in the
+/// ranking, the savings of that topic count only this much.
+const LAUNCHING_WEIGHT: f64 = 1.0 / 3.0;
+
 /// What ended the program comes first. Then come the findings about the steady state, the largest saving first.
 fn rank(mut findings: Vec<Ranked>) -> Vec<Finding> {
-    findings.sort_by_key(|it| {
-        (
-            it.finding.id != out_of_memory::OutOfMemory::ID,
-            it.is_outside_steps,
-            Reverse(it.finding.saving_at_most_ns),
-        )
+    findings.sort_by_key(|Ranked { finding, judged_ns, is_outside_steps, topic }| {
+        let weight = if *topic == LAUNCHING { LAUNCHING_WEIGHT } else { 1.0 };
+        let saving_ns = judged_ns.map(|ns| (ns as f64 * weight) as u64);
+        (finding.id != out_of_memory::OutOfMemory::ID, *is_outside_steps, Reverse(saving_ns))
     });
-    let mut topics = BTreeSet::new();
+    // Two rules can share an id, and the list has each id once.
+    let (mut ids, mut topics) = (BTreeSet::new(), BTreeSet::new());
+    findings.retain(|it| ids.insert(it.finding.id));
     findings
         .into_iter()
         .map(|it| Finding { is_repeat: !topics.insert(it.topic), ..it.finding })
@@ -176,6 +190,7 @@ rules! {
     data_loading: host_causes::DataLoading,
     garbage_collection: host_causes::GarbageCollection,
     host_blocked: host_causes::HostBlocked,
+    host_work: host_bound::HostWork,
     host_bound: host_bound::HostBound,
     graph_candidates: graph_candidates::GraphCandidates,
     launch_bound: launch_bound::LaunchBound,

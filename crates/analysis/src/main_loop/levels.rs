@@ -11,10 +11,12 @@ const LEAST_STEPS: u64 = 5;
 const LEAST_COVERAGE: f64 = 0.3;
 /// A member of a level occurs exactly once in at least this share of the steps.
 const LEAST_REGULARITY: f64 = 0.8;
+/// A level with fewer steps counts for less, since rare extras such as a compilation make many distinct calls.
+const FEW_STEPS: f64 = 16.0;
 /// How many levels are checked against the sequence.
 const MOST_CANDIDATES: usize = 6;
-/// A loop around the level is the main loop if its own level weighs at least this share of the inner one.
-const LEAST_OUTER_WEIGHT: f64 = 0.1;
+/// A loop around the level is the main loop if its own level has at least this share of the inner one's size.
+const LEAST_OUTER_SIZE: f64 = 0.1;
 
 /// What makes two calls the same. A call's name has another id for each stack.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -22,6 +24,13 @@ pub(super) struct Token {
     pub(super) call: Option<NameId>,
     pub(super) name: Option<NameId>,
     pub(super) thread: u32,
+}
+
+impl Token {
+    #[inline]
+    pub(super) fn with_name(self, has_name: bool) -> Self {
+        Self { name: self.name.filter(|_| has_name), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +43,8 @@ pub(super) struct Call {
 }
 
 pub(super) struct Level {
+    /// Whether the tokens have the names of their kernels.
+    pub(super) has_names: bool,
     pub(super) steps: u64,
     /// The calls that each step makes once, and all calls that recur within the loop.
     pub(super) once: FxHashSet<Token>,
@@ -47,15 +58,12 @@ struct Tally {
     /// The first and the last position in the sequence.
     first: usize,
     last: usize,
-    /// The tokens of one stack share a weight of 1, so that a line whose kernel varies counts once.
-    weight: f64,
 }
 
 struct Candidate {
     steps: u64,
     /// Positions among the tallies.
     members: Vec<usize>,
-    weight: f64,
     coverage: f64,
     first: usize,
 }
@@ -67,20 +75,15 @@ struct Sequence {
 }
 
 impl Sequence {
-    fn new(calls: &[Call], has_stacks: bool) -> Self {
+    fn new(calls: &[Call], has_names: bool) -> Self {
         let (mut this, mut positions) =
             (Self { tallies: Vec::new(), calls: Vec::new() }, FxHashMap::default());
         let mut kernels = 0;
         for call in calls {
+            let call = &Call { token: call.token.with_name(has_names), ..*call };
             let next = this.calls.len();
             let position = *positions.entry(call.token).or_insert_with(|| {
-                this.tallies.push(Tally {
-                    call: *call,
-                    count: 0,
-                    first: next,
-                    last: next,
-                    weight: 1.0,
-                });
+                this.tallies.push(Tally { call: *call, count: 0, first: next, last: next });
                 this.tallies.len() - 1
             });
             let tally = &mut this.tallies[position];
@@ -91,12 +94,6 @@ impl Sequence {
                 kernels += u32::from(call.is_kernel);
             }
         }
-        let mut sharers = FxHashMap::<_, f64>::default();
-        let mut recurring = Vec::from_iter(
-            this.tallies.iter_mut().filter(|it| has_stacks && it.count >= LEAST_STEPS),
-        );
-        recurring.iter().for_each(|it| *sharers.entry(it.call.token.call).or_default() += 1.0);
-        recurring.iter_mut().for_each(|it| it.weight /= sharers[&it.call.token.call]);
         this
     }
 
@@ -109,10 +106,9 @@ impl Sequence {
 
     fn candidate(&self, steps: u64, members: Vec<usize>) -> Option<Candidate> {
         let tallies = || members.iter().map(|&at| &self.tallies[at]);
-        let (weight, first) =
-            (tallies().map(|it| it.weight).sum(), tallies().map(|it| it.first).min()?);
+        let first = tallies().map(|it| it.first).min()?;
         let coverage = self.coverage(tallies().find(|it| it.call.is_work)?);
-        Some(Candidate { steps, members, weight, coverage, first })
+        Some(Candidate { steps, members, coverage, first })
     }
 
     /// For each count, the tokens that have about that count over about the same stretch.
@@ -169,7 +165,7 @@ impl Sequence {
         let waits =
             |level: &Candidate| level.members.iter().any(|&at| self.tallies[at].call.is_wait);
         2 * outer.steps <= inner.steps
-            && outer.weight >= LEAST_OUTER_WEIGHT * inner.weight
+            && outer.members.len() as f64 >= LEAST_OUTER_SIZE * inner.members.len() as f64
             && waits(outer)
             && !waits(inner)
             && (outer.first < inner.first || self.has_kernel(outer) && outer.members.len() > 2)
@@ -180,12 +176,29 @@ impl Sequence {
     }
 }
 
+/// The kernel of one line can change with the size of its input, so calls go by their stacks alone. But a framework can
+/// launch all its kernels from one stack, and then only their names show the loop.
 pub(super) fn main_level(calls: &[Call], has_stacks: bool) -> Option<Level> {
-    let sequence = Sequence::new(calls, has_stacks);
+    let by_stack = has_stacks.then(|| level_among(calls, false)).flatten();
+    if by_stack.as_ref().is_some_and(|level| level.once.len() > 1) {
+        by_stack
+    } else {
+        level_among(calls, true).or(by_stack)
+    }
+}
+
+fn level_among(calls: &[Call], has_names: bool) -> Option<Level> {
+    let sequence = Sequence::new(calls, has_names);
     let has_kernels = calls.iter().any(|call| call.is_kernel);
     // Where the scores are equal, the outer loop comes first.
     let by_score = |a: &Candidate, b: &Candidate| {
-        let score = |it: &Candidate| (it.weight * (0.25 + it.coverage).min(1.0) * 1e6).round();
+        let score = |it: &Candidate| {
+            (it.members.len() as f64
+                * (0.25 + it.coverage).min(1.0)
+                * (it.steps as f64 / FEW_STEPS).min(1.0)
+                * 1e6)
+                .round()
+        };
         score(b).total_cmp(&score(a)).then(a.steps.cmp(&b.steps))
     };
     let mut candidates = sequence.candidates();
@@ -200,6 +213,7 @@ pub(super) fn main_level(calls: &[Call], has_stacks: bool) -> Option<Level> {
     let level = levels.iter().find(|outer| sequence.encloses(outer, inner)).unwrap_or(inner);
     let once = level.members.iter().map(|&at| sequence.tallies[at].call.token).collect();
     Some(Level {
+        has_names,
         steps: level.steps,
         once,
         all: sequence.within(level).map(|it| it.call.token).collect(),

@@ -5,11 +5,13 @@
 
 mod levels;
 
-use crate::base::WallNs;
+use crate::base::{NameMap, WallNs};
 use crate::resolve::recording::{has_lost_events, on_wall_clock};
 use crate::rotation::whole_from_ns;
 use crate::rules::is_device_work;
-use kernelscope_trace::{Batch, Error, Event, Flags, Kind, ProcessId, State, Trace};
+use kernelscope_trace::{
+    Activity, Batch, Error, Event, Flags, Kind, NameId, ProcessId, State, Trace,
+};
 use levels::{Call, Token};
 use rustc_hash::FxHashSet;
 
@@ -27,6 +29,7 @@ pub(crate) struct MainLoop {
     pub(crate) trace: usize,
     pub(crate) process: Option<ProcessId>,
     marker: Token,
+    has_names: bool,
     /// The numbers of the first and the last step that are judged. By default, those are the steady steps: after warm-up
     /// and before the last step, whose end is not known.
     pub(crate) judged: (u64, Option<u64>),
@@ -45,6 +48,9 @@ struct Chunks<'a> {
     list: Vec<(usize, u64)>,
     batch: Batch,
     has_counts: bool,
+    has_names: bool,
+    /// By the name of a call, whether a compiler made the call.
+    compilers: NameMap<bool>,
 }
 
 impl Chunks<'_> {
@@ -53,13 +59,27 @@ impl Chunks<'_> {
         self.trace.peek(self.list[position].0, &mut self.batch)?;
         let from_ns = whole_from_ns(self.trace);
         self.has_counts |= self.batch.events().iter().any(|it| it.flags().has(Flags::COUNT_ONLY));
-        calls.extend(
-            self.batch
-                .events()
-                .iter()
-                .filter(|it| it.host_begin_ns() >= from_ns)
-                .filter_map(call_of),
-        );
+        let Self { trace, batch, compilers, has_names, .. } = self;
+        // A compiler that times its candidates for a kernel runs loops of its own.
+        let is_compilers = |name: NameId| {
+            let stack = batch
+                .dictionary
+                .stacks_of(name)
+                .stack
+                .and_then(|id| trace.stacks().find(batch.process, id));
+            stack.is_some_and(|it| {
+                trace
+                    .stacks()
+                    .frames_of(it)
+                    .any(|it| Activity::of_frame(it) == Some(Activity::Compiling))
+            })
+        };
+        let all =
+            batch.events().iter().filter(|it| it.host_begin_ns() >= from_ns).filter_map(call_of);
+        let all = all.map(|call| Call { token: call.token.with_name(*has_names), ..call });
+        calls.extend(all.filter(|Call { token: Token { call, .. }, .. }| {
+            !*compilers.get(*call, NameId::stored(*call), || call.is_some_and(is_compilers))
+        }));
         Ok(())
     }
 
@@ -148,8 +168,14 @@ impl MainLoop {
             lists.into_iter().rev().max_by_key(|(_, list)| list.iter().map(|it| it.1).sum::<u64>());
         let Some(((trace, process), list)) = busiest else { return Ok(None) };
         let has_stacks = traces[trace].stacks().indexes().len() != 0;
-        let mut chunks =
-            Chunks { trace: &mut traces[trace], list, batch: Batch::default(), has_counts: false };
+        let mut chunks = Chunks {
+            trace: &mut traces[trace],
+            list,
+            batch: Batch::default(),
+            has_counts: false,
+            has_names: true,
+            compilers: NameMap::default(),
+        };
 
         let mut level = None;
         for events in SAMPLE_EVENTS {
@@ -160,6 +186,7 @@ impl MainLoop {
             }
         }
         let Some(level) = level else { return Ok(None) };
+        chunks.has_names = level.has_names;
 
         // Only a token's first call says anything about warm-up, so the start takes little memory however long it is.
         let (mut seen, starts) =
@@ -189,6 +216,7 @@ impl MainLoop {
             trace,
             process,
             marker,
+            has_names: level.has_names,
             judged: (warm_up as u64 + 1, None),
             judged_calls: (wall(markers[warm_up]), wall(last_marker.at_ns)),
             markers: (wall(markers[0]), wall(last_marker.at_ns)),
@@ -204,7 +232,7 @@ impl MainLoop {
     /// Whether an event of the loop's process is the marker. The nodes of a graph can repeat it within one call.
     #[inline]
     pub(crate) fn is_marker(&self, event: &Event) -> bool {
-        token_of(event) == self.marker
+        token_of(event).with_name(self.has_names) == self.marker
     }
 }
 

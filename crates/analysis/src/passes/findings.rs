@@ -47,6 +47,7 @@ impl Pass for Findings {
         let context = Context {
             report,
             steady: None,
+            is_known_to_matter: false,
             has_gaps,
             clocks_hold: draft.clocks_hold(),
             page_fault_ns,

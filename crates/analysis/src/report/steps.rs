@@ -146,7 +146,7 @@ pub struct IdlePart {
     pub source: Option<String>,
     #[serde(skip)]
     pub(crate) site_number: Option<SiteNumber>,
-    /// The part of `ns` that a framework's compiler took.
+    /// The part of `ns` that samples found in a framework's compiler, or in its wait for results.
     #[serde(skip)]
-    pub(crate) compiler_ns: u64,
+    pub(crate) framework_ns: u64,
 }

@@ -9,8 +9,8 @@ pub use gap::Gap;
 pub use site::Site;
 
 use kernelscope_trace::{
-    CallStacks, Cut, Frame, FrameIndex, Framework, Language, Owner, ProcessId, StackLabels, Stacks,
-    Trace,
+    CallStacks, Cut, Frame, FrameIndex, Framework, Language, Owner, ProcessId, StackIndex,
+    StackLabels, Stacks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -145,7 +145,15 @@ impl StackTable {
         known: &mut Known<'a>,
     ) -> Vec<StackNumber> {
         let mut own_frames = FxHashMap::default();
-        let add = |index| {
+        // A line with a comprehension is in two functions. A sample takes the function that the line's calls have.
+        let (of_calls, site_of) =
+            (stacks.of_calls(), |index| site::frame_among(stacks.frames_of(index)));
+        let called = stacks.indexes().filter(|it| of_calls[it.position()]).filter_map(site_of);
+        let lines = FxHashMap::from_iter(
+            called.filter_map(|frame| Some(((frame.file.as_ref()?, frame.line?), frame))),
+        );
+        let called_at = |frame: &'a Frame| lines.get(&(frame.file.as_ref()?, frame.line?)).copied();
+        let add = |index: StackIndex| {
             let kernelscope_trace::Stack { frames, labels } = stacks.stack(index);
             let frames = Arc::from_iter(frames.iter().map(|&frame| {
                 *own_frames.entry(frame).or_insert_with(|| {
@@ -157,7 +165,8 @@ impl StackTable {
                 })
             }));
             *known.stacks.entry((Arc::clone(&frames), labels)).or_insert_with(|| {
-                let frame = site::frame_among(stacks.frames_of(index));
+                let frame = site_of(index)
+                    .map(|it| called_at(it).filter(|_| !of_calls[index.position()]).unwrap_or(it));
                 let site = frame.map(|frame| {
                     let add = |_: &Site| SiteNumber::at(push(&mut self.sites, Site::of(frame)));
                     *known.sites.entry(Site::identity_of(frame)).or_insert_with_key(add)

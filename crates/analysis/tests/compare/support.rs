@@ -9,6 +9,7 @@ pub(crate) const THRESHOLD_PERCENT: f64 = 5.0;
 /// Ten timed launches that took `total_ns`.
 pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
     Operation {
+        steady_ns: None,
         kind: Kind::Kernel,
         name: name.into(),
         device: Some("gpu".into()),

@@ -248,21 +248,26 @@ fn slowing_lasts_and_is_at_one_size() {
 
 /// A program with a finding about calls, and one about commands alone.
 fn wasteful() -> Program {
+    wasteful_with(MS)
+}
+
+fn wasteful_with(kernel_ns: u64) -> Program {
     Program::of(30, |it, _| {
         it.memory(Allocate, 1000, MS)
             .copy(HostToDevice, 1 << 24, 8 * MS)
-            .kernel(MS)
+            .kernel(kernel_ns)
             .wait(0)
             .memory(Free, 1000, MS);
     })
 }
 
 #[test]
-fn findings_are_ranked_and_need_a_share_of_the_wall_time() {
-    let mut program = wasteful();
-    assert_eq!(ids(&program.report()), ["transfer_bound", "allocation_churn"]);
-    assert_eq!(ids(&program.work(2000 * MS).report()), ["transfer_bound"]);
-    assert_eq!(ids(&program.work(5000 * MS).report()), [""; 0]);
+fn findings_are_ranked_and_need_a_share_of_the_steady_steps() {
+    let both = ["transfer_bound", "allocation_churn"];
+    assert_eq!(ids(&wasteful().report()), both);
+    assert_eq!(ids(&wasteful().work(5000 * MS).report()), both);
+    let with_kernel_of = |ns| ids(&wasteful_with(ns).report());
+    assert_eq!(with_kernel_of(200 * MS), [""; 0]);
     let brief = Program::of(1, |it, _| _ = it.copy(HostToDevice, 1 << 24, 4 * MS).kernel(US));
     assert_eq!(ids(&brief.report()), [""; 0]);
 }

@@ -15,6 +15,7 @@ type Settings<'a> = &'a [(&'a str, &'a str)];
 /// The null driver's kernels take exactly this long.
 const USUAL: Settings = &[("NULLCL_KERNEL_NS", "1000")];
 const SLOWER: Settings = &[("NULLCL_KERNEL_NS", "1100")];
+const WHOLE: [&str; 2] = ["--steps", "all"];
 const GATE: [&str; 2] = ["--fail-above", "5"];
 
 fn record(scene: &Scene, trace: &str, program: &[OsString], settings: Settings) -> Outcome {
@@ -67,7 +68,7 @@ fn expect_line(output: &str, words: &str) {
 fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
     let scene = Scene::null();
     let mut sides = sides(&scene, ("names tick", USUAL), ("names tick", SLOWER));
-    let comparison = gated(&scene, &sides, &[], 1);
+    let comparison = gated(&scene, &sides, &WHOLE, 1);
     let figures = |ns: f64| json!({"runs": 3, "untimed_runs": 0, "count": 30.0, "total_ns": ns, "estimated": false});
     let mut tick = row(&comparison, "tick").clone();
     for bound in ["change_low_percent", "change_high_percent"] {
@@ -84,13 +85,17 @@ fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
     assert_eq!(tick, expected);
     assert!(comparison["regressions"] == 2 && warnings(&comparison).is_empty(), "{comparison}");
 
-    let table = diff(&scene, &sides, &[]).expect_status(0).stdout;
-    assert_eq!(diff(&scene, &sides, &["-o", "-"]).expect_status(0).stdout, table);
+    let table = diff(&scene, &sides, &WHOLE).expect_status(0).stdout;
+    assert_eq!(diff(&scene, &sides, &["--steps", "all", "-o", "-"]).expect_status(0).stdout, table);
     expect_line(&table, "Base 3 runs of names on null (driver null)");
     expect_line(&table, "tick 30 30.0 µs 33.0 µs +10.0% +10.0% to +10.0% regression");
     diff(&scene, &sides, &["--fail-above", "10%"]).expect_status(0);
-    diff(&scene, &sides, &["--fail-above", "0", "--format", "markdown", "-o", "diff.md"])
-        .expect_complaint(1, "2 regressions above 0%");
+    diff(
+        &scene,
+        &sides,
+        &["--steps", "all", "--fail-above", "0", "--format", "markdown", "-o", "diff.md"],
+    )
+    .expect_complaint(1, "2 regressions above 0%");
     expect_line(
         &fs::read_to_string(scene.path("diff.md")).unwrap(),
         "| `tick` | 30 | 30.0 µs | 33.0 µs | +10.0% | +10.0% to +10.0% | **regression** |",
@@ -103,7 +108,7 @@ fn a_slowdown_fails_only_above_the_threshold_and_only_when_asked() {
 fn operations_come_go_and_change_in_count() {
     let scene = Scene::null();
     let sides = sides(&scene, ("names tick went", USUAL), ("names came tick", USUAL));
-    let table = diff(&scene, &sides, &GATE).expect_status(1).stdout;
+    let table = diff(&scene, &sides, &[GATE, WHOLE].concat()).expect_status(1).stdout;
     let result = "Result 1 regression above 5%, 1 operation added, 1 operation removed, 1 count \
                   changed. Overall: device time 0.0%, wall time ";
     assert!(Vec::from_iter(table.split_whitespace()).join(" ").contains(result), "{table}");
@@ -157,7 +162,7 @@ fn too_few_runs_are_shown_and_not_judged() {
     let why = "too few runs to judge: 3 base runs and 1 new run";
     assert!(diff(&scene, &sides, &GATE).expect_status(2).stderr.contains(why));
     assert!(gated(&scene, &sides, &[], 2)["regressions"].is_null());
-    let table = diff(&scene, &sides, &[]).expect_status(0).stdout;
+    let table = diff(&scene, &sides, &WHOLE).expect_status(0).stdout;
     assert!(table.contains(why), "{table}");
     expect_line(&table, "tick 30 30.0 µs 33.0 µs +10.0% -");
 }
@@ -183,7 +188,7 @@ fn the_ranks_of_a_job_are_one_run() {
         };
         ["0", "1"].map(rank).concat()
     });
-    let base = &gated(&scene, &sides, &[], 0)["total"]["base"];
+    let base = &gated(&scene, &sides, &WHOLE, 0)["total"]["base"];
     assert!(base["runs"] == 3 && base["count"] == 60.0, "{base}");
     sides[0].pop();
     diff(&scene, &sides, &[])
@@ -237,7 +242,10 @@ fn a_window_is_found_in_each_run() {
     let scene = Scene::null();
     let sides = sides(&scene, ("clwork storm 40", USUAL), ("clwork storm 20", USUAL));
     let comparison = gated(&scene, &sides, &["--from", "tick#6", "--to", "tick#15"], 0);
-    assert_eq!(comparison["window"], json!({"from": "tick#6", "to": "tick#15", "range": null}));
+    assert_eq!(
+        comparison["window"],
+        json!({"from": "tick#6", "to": "tick#15", "range": null, "steps": null})
+    );
     assert!(["base", "new"].iter().all(|side| row(&comparison, "tick")[side]["count"] == 10.0));
     assert_eq!(warnings(&gated(&scene, &sides, &["--to", "1h"], 0)), ["time_window"]);
     diff(&scene, &sides, &["--to", "tick#30"])

@@ -229,13 +229,15 @@ fn the_summary_ranks_findings_and_fits_a_screen() {
         ("NULLCL_COPY_NS", 20_000),
         ("NULLCL_WAIT_NS", 40_000),
     ]);
-    let summary = scene.record("tutorial 0").stderr;
+    let summary = scene.record("smoothing 0").stderr;
     let report = scene.report();
-    let savings = report.list("findings").iter().map(|it| number(it, "saving_at_most_ns"));
-    assert!(savings.len() > 2 && savings.rev().is_sorted(), "{}", report.json["findings"]);
+    // The cost of launching counts a third in the ranking.
+    let ranked = report.list("findings").iter().filter(|it| it["id"] != "launch_bound");
+    let savings = Vec::from_iter(ranked.filter_map(|it| it["saving_per_step_ns"].as_u64()));
+    assert!(savings.len() > 2 && savings.iter().rev().is_sorted(), "{}", report.json["findings"]);
     assert!(summary.lines().count() <= 40, "{summary}");
     assert!(summary.lines().all(|line| line.chars().count() <= 100), "{summary}");
-    let shown = |text: &str| text.matches("\nFinding  Up to ").count();
+    let shown = |text: &str| text.matches("\nFinding  ").count();
     assert!(shown(&summary) == 2 && summary.contains(ids(&report)[2]), "{summary}");
     let table = scene.kernelscope(&["report", TRACE]).run().expect_status(0).stdout;
     assert_eq!(shown(&table), ids(&report).len(), "{table}");
@@ -254,20 +256,21 @@ fn a_name_in_a_finding_is_text_and_is_cut() {
     let summary = scene.record(&format!("names{}", format!(" {name}").repeat(6))).stderr;
     let (_, finding) = summary.split_once("Finding").expect(&summary);
     assert!(finding.contains(r"\u{1b}[2Jkkk") && !summary.contains('\x1b'), "{summary}");
+    let (finding, _) = finding.split_once("Fix").expect(&summary);
     assert!(finding.matches('k').count() < 100, "{summary}");
 }
 
 #[test]
-fn each_step_of_the_tutorial_removes_its_finding_and_keeps_the_result() {
+fn each_fix_of_a_wasteful_program_removes_its_finding_and_keeps_the_result() {
     let costs =
         [("NULLCL_BUILD_NS", 20 * MS), ("NULLCL_COPY_NS", 10_000), ("NULLCL_WAIT_NS", 40_000)];
     let (scene, pocl) = (null(&costs), Scene::pocl());
     let steps = ["small_transfers", "repeated_compilation", "wait_per_launch"];
     let result =
-        |fixes| pocl.bare(&workload(&format!("tutorial {fixes}"))).run().expect_status(0).stdout;
+        |fixes| pocl.bare(&workload(&format!("smoothing {fixes}"))).run().expect_status(0).stdout;
     for (fixes, id) in steps.into_iter().enumerate() {
         let [before, after] =
-            [fixes, fixes + 1].map(|it| profile(&scene, &[], &format!("tutorial {it}")));
+            [fixes, fixes + 1].map(|it| profile(&scene, &[], &format!("smoothing {it}")));
         assert!(
             finding(&before, id).is_some() && finding(&after, id).is_none(),
             "{id}: {}",
@@ -275,5 +278,4 @@ fn each_step_of_the_tutorial_removes_its_finding_and_keeps_the_result() {
         );
     }
     assert_eq!(result(0), result(3));
-    assert!(include_str!("../../../../docs/tutorial.md").contains(&result(3)));
 }

@@ -40,11 +40,11 @@ fn a_real_run_can_be_explored_by_keyboard_and_mouse() {
     let scene = Scene::pocl();
     scene.record("clwork pipeline 6");
     make(&scene, "pipeline", &[TRACE]);
-    record_as(&scene, "tutorial.kscope", "tutorial 0");
-    make(&scene, "tutorial", &["tutorial.kscope"]);
+    record_as(&scene, "smoothing.kscope", "smoothing 0");
+    make(&scene, "smoothing", &["smoothing.kscope"]);
     record_as(&scene, "memory.kscope", "memory images-and-svm");
     make(&scene, "memory", &["memory.kscope"]);
-    browse(&scene, &["pipeline:keyboard,mouse,themes,phone", "tutorial:everyRow", "memory"]);
+    browse(&scene, &["pipeline:keyboard,mouse,themes,phone", "smoothing:everyRow", "memory"]);
 }
 
 #[test]

@@ -190,8 +190,9 @@ fn a_comparison_is_the_commands() {
             trace
         })
     });
+    let whole = Diff::new(&base, &new).within(Window::whole_run()).compare().unwrap();
     let comparison = Diff::new(&base, &new).compare().unwrap();
-    let tick = comparison.operations().into_iter().find(|row| row.name == "tick").unwrap().change;
+    let tick = whole.operations().into_iter().find(|row| row.name == "tick").unwrap().change;
     assert_eq!((tick.base_ns, tick.new_ns), (Some(50_000.0), Some(55_000.0)));
     assert_eq!(tick.verdict, Some(Verdict::Regression));
     let lenient = Diff::new(&base, &new)

@@ -42,6 +42,8 @@ fn range(scene: &Scene) {
     report.expect_timed("tick", 20);
     report.expect_timed("tock", 10);
     assert_eq!(report.json["window"]["occurrences"], 5);
+    within(scene, "--range frame#5").expect_timed("tick", 4);
+    expect_refusal(scene, "--range frame#6", "5");
     assert_eq!(report.json["window"]["run_ns"], whole.json["wall_ns"]);
     assert_eq!(report.json["wall_ns"], whole.row("range", "frame")["total_ns"]);
     expect_parts_to_add_up(&report);

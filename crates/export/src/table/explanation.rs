@@ -90,14 +90,14 @@ pub(super) fn write_findings(
         writeln!(out)?;
     }
     for finding in shown {
-        let saving = match (
-            finding.saving_at_most_ns,
-            finding.saving_per_step_ns.zip(report.steps.as_ref()),
-        ) {
-            (Some(ns), Some((each_ns, steps))) => {
-                Some((each_ns, " a step", share(ns, steps.steady_ns)))
+        let saving = match finding.saving_per_step_ns.zip(report.steps.as_ref()) {
+            Some((ns, steps)) => {
+                Some((ns, " a step", share(ns * steps.steady_count, steps.steady_ns)))
             }
-            (ns, _) => ns.zip(report.wall_ns).map(|(ns, wall_ns)| (ns, "", share(ns, wall_ns))),
+            None => finding
+                .saving_at_most_ns
+                .zip(report.wall_ns)
+                .map(|(ns, wall_ns)| (ns, "", share(ns, wall_ns))),
         };
         let saving = saving.map(|(ns, each, share)| {
             format!(" Up to {}{each} ({share:.0}%).", duration(ns as f64))

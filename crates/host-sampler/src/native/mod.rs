@@ -5,12 +5,11 @@ mod perf;
 
 pub(crate) use perf::{PerfEvent, PerfEvents};
 
-use crate::activity;
 use crate::history::Taken;
 use crate::stacks::{self, Kept, Stacks};
 use crate::system::{Bytes, Memory};
 use kernelscope_record::unwind::{ADDRESS_MASK, Address, Base, Rule, Saved};
-use kernelscope_symbols::{Frame, Owner, Symbolizer};
+use kernelscope_symbols::{Activity, Frame, Owner, Symbolizer};
 use objects::{Objects, Place};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -112,7 +111,8 @@ impl Unwinder {
                     );
                     symbolizer.finish(&mut frames);
                     let is_user = Vec::from_iter(frames.iter().map(|it| it.owner == Owner::User));
-                    let activity = activity::of_stack(frames.iter().map(activity_of), &is_user);
+                    let activity =
+                        Activity::of_stack(frames.iter().map(Activity::of_frame), &is_user);
                     // The user's frames may be among those that the walk did not reach.
                     let kept = stacks::shorten(&is_user, addresses.is_whole).into_iter().map(
                         |Kept { position, has_line }| {
@@ -129,8 +129,4 @@ impl Unwinder {
                 });
         }
     }
-}
-
-fn activity_of(frame: &Frame) -> Option<kernelscope_trace::Activity> {
-    activity::of_native(frame.library.as_deref()?, frame.function.as_deref().unwrap_or_default())
 }

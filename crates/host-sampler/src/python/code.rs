@@ -1,6 +1,5 @@
 //! Copies code objects out of a process, and remembers them.
 
-use crate::activity;
 use crate::system::{Bytes, Memory};
 use kernelscope_record::cpython::layout::Layout;
 use kernelscope_record::cpython::lines::line_at;
@@ -89,7 +88,7 @@ impl Codes {
         let length = memory.word(lines + object.ob_size)?.min(MOST_LINE_TABLE_BYTES);
         Some(Code {
             is_user: symbolizer.python(&file, "", None).owner == Owner::User,
-            activity: activity::of_python(&file, &function),
+            activity: Activity::of_python(&file, &function),
             minor,
             first_line: fields.int(offsets.firstlineno)?,
             line_table: memory.bytes(lines + object.ob_sval, length)?.0,

@@ -7,7 +7,6 @@ mod find;
 
 pub(crate) use find::{Found, find};
 
-use crate::activity;
 use crate::stacks::{self, Kept, Stacks};
 use crate::system::Memory;
 use code::{Code, Codes};
@@ -59,9 +58,14 @@ impl Stack {
         stacks: &mut Stacks,
         symbolizer: &mut Symbolizer,
     ) -> (Option<StackId>, Option<Activity>) {
-        let is_user = Vec::from_iter(self.frames.iter().map(|(code, _)| code.is_user));
+        // Text that is passed to `exec` is the user's only in a program that is itself such text.
+        let is_text = |code: &Code| code.file == "<string>";
+        let has_own_text = self.frames.first().is_some_and(|it| is_text(&it.0));
+        let is_user = Vec::from_iter(
+            self.frames.iter().map(|(code, _)| code.is_user && (has_own_text || !is_text(code))),
+        );
         let activity =
-            activity::of_stack(self.frames.iter().map(|(code, _)| code.activity), &is_user);
+            Activity::of_stack(self.frames.iter().map(|(code, _)| code.activity), &is_user);
         let wants_site = !matches!(activity, Some(Activity::Importing | Activity::Compiling));
         let kept =
             stacks::shorten(&is_user, wants_site).into_iter().map(|Kept { position, has_line }| {

@@ -78,6 +78,8 @@ impl Framework {
             .as_ref()
             .or(frame.file.as_ref())
             .filter(|_| frame.owner == Owner::Installed)?;
+        // A virtual environment can be in a folder that is named after a framework.
+        let path = path.rsplit("-packages").next()?;
         FRAMEWORKS.iter().find(|it| it.paths.iter().any(|part| path.contains(part)))
     }
 

@@ -150,7 +150,7 @@ pub static APIS: &[Api] = &[
     },
 ];
 
-/// The keys `host_compute` and `host_bound_waiting` are for the variants of the finding `host_bound`.
+/// The keys `host_work` and `host_bound_waiting` are for the variants of the finding `host_bound`.
 pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "PyTorch",
@@ -252,7 +252,7 @@ pub static FRAMEWORKS: &[Framework] = &[
                 "Wrap the step in TinyJit, and read its results outside that function.",
             ),
             (
-                "host_compute",
+                "host_work",
                 "If the line builds or realizes Tensors, wrap the step in TinyJit. Otherwise do this work ahead, in another process.",
             ),
             (

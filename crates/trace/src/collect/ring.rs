@@ -253,15 +253,19 @@ impl Ring {
     /// A free place: after the last stretch, or else the first in the file.
     fn find_room(&self, ceiling: u64, bytes: u64) -> Option<u64> {
         let taken = || self.stretches.iter().map(|(stretch, _)| stretch.range());
-        let is_free = |&from: &u64| {
+        let has_room = |from: u64, bytes: u64| {
             from + bytes <= ceiling && taken().all(|it| it.end <= from || from + bytes <= it.start)
         };
+        let is_free = |&from: &u64| has_room(from, bytes);
         // The opening is a stretch too.
         if self.stretches.len() + 1 == MAX_STRETCHES {
             return self.filling_at().filter(is_free);
         }
         let ends = || taken().map(|it| it.end);
-        let first = || ends().chain([self.floor]).filter(is_free).min();
+        // Small chunks in small gaps would use up the layout's stretches, and so push the events out.
+        let least =
+            (self.chunk_bytes() as u64).min(ceiling.saturating_sub(self.floor) / 4).max(bytes);
+        let first = || ends().chain([self.floor]).filter(|&from| has_room(from, least)).min();
         ends().next_back().filter(is_free).or_else(first)
     }
 

@@ -110,6 +110,16 @@ impl Stacks {
         self.ids.get(&(process, id)).or_else(|| self.ids.get(&(None, id))).copied()
     }
 
+    /// For each stack, whether a call has it. The other stacks are only those of host samples.
+    pub fn of_calls(&self) -> Vec<bool> {
+        let mut is_sampled = vec![None; self.stacks.values.len()];
+        for (&(_, id), index) in &self.ids {
+            *is_sampled[index.position()].get_or_insert(true) &=
+                id.get() >= crate::HostSamples::FIRST_STACK_ID;
+        }
+        is_sampled.into_iter().map(|it| it != Some(true)).collect()
+    }
+
     /// A stack of this table.
     pub fn stack(&self, index: StackIndex) -> &Stack {
         &self.stacks.values[index.position()]

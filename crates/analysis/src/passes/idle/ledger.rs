@@ -14,6 +14,8 @@ pub(super) enum Use {
     Imports,
     /// The part of compilation that is a framework's, and not the driver's.
     Compiler,
+    /// The part of waiting for results that is in a framework, and in no recorded call.
+    Fetching,
     /// Stretches of the host's own work that are too short to have enough samples each. Those before the calls of one site
     /// are alike, so their time is shared out by all their samples together.
     Pooled,
@@ -22,13 +24,14 @@ pub(super) enum Use {
 }
 
 impl Use {
-    const COUNT: usize = IdleCause::Unknown as usize + 5;
+    const COUNT: usize = IdleCause::Unknown as usize + 6;
     pub(super) const UNKNOWN: Self = Self::Idle(IdleCause::Unknown);
 
     #[inline(always)]
     fn index(self) -> usize {
         match self {
             Self::Idle(cause) => cause as usize,
+            Self::Fetching => Self::COUNT - 5,
             Self::Imports => Self::COUNT - 4,
             Self::Compiler => Self::COUNT - 3,
             Self::Pooled => Self::COUNT - 2,
@@ -41,6 +44,7 @@ impl Use {
             Self::Idle(cause) => Some(cause),
             Self::Imports => Some(IdleCause::StartUp),
             Self::Compiler => Some(IdleCause::Compilation),
+            Self::Fetching => Some(IdleCause::Sync),
             Self::Pooled | Self::DeviceWork => None,
         }
     }
@@ -194,16 +198,18 @@ impl Ledger {
             for ((used, site), ns) in self.parts(entry, is_judged) {
                 let Some(cause) = used.cause().filter(|_| ns != 0) else { continue };
                 let sums = sums.entry((cause, site)).or_default().iter_mut();
-                for (sum, counts) in sums.zip([true, is_judged, used == Use::Compiler]) {
+                for (sum, counts) in
+                    sums.zip([true, is_judged, matches!(used, Use::Compiler | Use::Fetching)])
+                {
                     *sum = sum.saturating_add(if counts { ns } else { 0 });
                 }
             }
         }
         let mut causes = Vec::from_iter(sums.into_iter().map(
-            |((cause, site_number), [ns, steady_ns, compiler_ns])| {
+            |((cause, site_number), [ns, steady_ns, framework_ns])| {
                 let (site, steady_ns) =
                     (table.site(site_number).cloned(), has_steps.then_some(steady_ns));
-                IdlePart { cause, site, ns, steady_ns, source: None, site_number, compiler_ns }
+                IdlePart { cause, site, ns, steady_ns, source: None, site_number, framework_ns }
             },
         ));
         causes.sort_by_key(|it| Reverse(it.ns));

@@ -2,6 +2,7 @@
 
 mod device;
 mod gaps;
+mod helpers;
 mod ledger;
 mod samples;
 mod steps;

@@ -1,5 +1,6 @@
 //! Finds the samples of a thread in a stretch of time, and says what each sample shows.
 
+use super::helpers::{as_helper, as_main};
 use super::ledger::Use;
 use crate::base::{HostNs, ToWallClock, WallNs};
 use crate::report::IdleCause::{self, *};
@@ -11,9 +12,6 @@ use kernelscope_trace::{
 };
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-
-/// A helper thread's sample is replaced by one of the main thread that is at most this far away.
-const NEAR_NS: u64 = 30_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
@@ -76,9 +74,6 @@ impl Samples {
     }
 
     /// Some samples of a thread from `from` on and before `until`, in order, and the time up to which those are all.
-    ///
-    /// A helper thread, such as the one that runs a backward pass, waits for the main thread to give it work. So while a
-    /// thread waits outside the user's code, or has no samples, the main thread's samples count.
     pub(super) fn of(
         &mut self,
         process: u32,
@@ -110,7 +105,7 @@ impl Samples {
                 .filter(|it| is_wanted(it.thread, it.is_main));
             let mut found = Vec::from_iter(threads.flat_map(|it| {
                 let later = &it.samples[it.samples.partition_point(|it| time(it) < from)..];
-                later.iter().take_while(|it| time(it) < until)
+                later.iter().take_while(|it| time(it) < until).copied()
             }));
             found.sort_by_key(|it| it.at_ns);
             found
@@ -122,29 +117,17 @@ impl Samples {
                 .stack;
             Sample { at_ns: time(sample), used: use_of(sample), stack }
         };
-        let mut own = gather(&|id, _| id == thread);
-        let main = gather(&|id, is_main| is_main && id != thread);
-        if !main.is_empty() {
-            let is_near = |samples: &[&HostSample], at_ns: u64| {
-                let next = samples.partition_point(|it| it.at_ns + NEAR_NS < at_ns);
-                samples.get(next).is_some_and(|it| it.at_ns.abs_diff(at_ns) <= NEAR_NS)
-            };
-            let awaits_work = |sample: &HostSample| {
-                let is_users = |stack| self.table.stack(stack).has_user_frame;
-                matches!(sample.state, ThreadState::Locked | ThreadState::Unknown)
-                    && !describe(sample).stack.is_some_and(is_users)
-            };
-            let is_away = |at_ns: u64| {
-                let latest = own.partition_point(|it| it.at_ns <= at_ns).saturating_sub(1);
-                !is_near(&own, at_ns) || awaits_work(own[latest])
-            };
-            let mut merged = Vec::from_iter(main.iter().copied().filter(|it| is_away(it.at_ns)));
-            merged.extend(own.iter().filter(|it| !awaits_work(it) || !is_near(&main, it.at_ns)));
-            merged.sort_by_key(|it| it.at_ns);
-            own = merged;
-        }
+        let is_users = |sample: &HostSample| {
+            describe(sample).stack.is_some_and(|it| self.table.stack(it).has_user_frame)
+        };
+        let (own, main) =
+            (gather(&|id, _| id == thread), gather(&|id, is_main| is_main && id != thread));
+        let own = match main.is_empty() {
+            true => as_main(own, &gather(&|id, _| id != thread), is_users),
+            false => as_helper(&own, &main, is_users),
+        };
         self.has_stacks |= own.iter().any(|it| it.stack.is_some() || it.activity.is_some());
-        (own.into_iter().map(describe).collect(), until)
+        (own.iter().map(describe).collect(), until)
     }
 
     /// What the samples lack, and what to do about that.
@@ -179,6 +162,7 @@ fn use_of(sample: &HostSample) -> Use {
         (Some(Activity::Compiling), _) => return Use::Compiler,
         (_, ThreadState::Collecting) => GarbageCollection,
         (_, ThreadState::Descheduled) => Descheduled,
+        (Some(Activity::AwaitingResults), _) => return Use::Fetching,
         (Some(Activity::LoadingData), _) => DataLoading,
         (None, ThreadState::Running) => HostCompute,
         (None, ThreadState::Sleeping) => Sleep,

@@ -103,7 +103,8 @@ fn fewer_and_slower_launches_pass_only_if_they_were_fused() {
         // The ranges' host time is a few microseconds of noise, which a high threshold keeps out.
         let comparison = diff(&scene, &sides, &["--fail-above", "150", "--format", "json"]);
         let comparison = comparison.expect_status(status).json();
-        assert_eq!(warnings(&comparison), ids, "{line}");
+        let others = warnings(&comparison).into_iter().filter(|&id| id != "steps_differ");
+        assert_eq!(Vec::from_iter(others), ids, "{line}");
         let is_in_doubt =
             comparison["obstacle"].as_str().is_some_and(|it| it.contains("3.00 times"));
         assert_eq!(is_in_doubt, status == 2, "{comparison}");

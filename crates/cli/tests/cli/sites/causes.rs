@@ -13,7 +13,7 @@ fn a_finding_has_the_site_with_most_of_its_evidence() {
     let scene = Scene::no_driver();
     let mut program = Program::new(&scene, TRACE);
     let [weights, launch, wait, leak, scratch, rare, often] =
-        [1, 2, 3, 4, 5, 6, 7].map(|line| program.line(line));
+        [1, 2, 3, 4, 5, 6, 7].map(|line| program.direct_line(line));
     program.memory(weights, Allocate, 1, 1 << 30);
     for round in 0..300 {
         program.memory(leak, Allocate, 10 + round, 1 << 20);
@@ -70,7 +70,7 @@ fn a_build_that_another_line_repeats_is_a_repeat() {
 fn memory_is_attributed_at_the_peak_at_an_error_and_at_the_end() {
     let scene = Scene::no_driver();
     let mut program = Program::new(&scene, TRACE);
-    let [weights, batch, cache, other] = [1, 2, 3, 4].map(|line| program.line(line));
+    let [weights, batch, cache, other] = [1, 2, 3, 4].map(|line| program.direct_line(line));
     program.memory(weights, Allocate, 1, 1_000);
     program.memory(batch, Allocate, 2, 5_000);
     program.memory(other, Free, 2, 5_000);
@@ -101,6 +101,18 @@ fn memory_is_attributed_at_the_peak_at_an_error_and_at_the_end() {
     expect_text(&table, "when memory ran out: 2.50 kB from train.py:3, 1.00 kB from train.py:1\n");
     expect_text(&table, "cudaMalloc gave cudaErrorMemoryAllocation at train.py:2 in step, 2 times");
     expect_text(&table, "\ntrain.py:3 0 B 2.50 kB 1 500 B\n");
+}
+
+#[test]
+fn what_a_caching_allocator_holds_at_the_end_is_not_leaked() {
+    let scene = Scene::no_driver();
+    let mut program = Program::new(&scene, TRACE);
+    let (pooled, direct) = (program.line(1), program.direct_line(2));
+    program.memory(pooled, Allocate, 1, 5_000);
+    program.memory(direct, Allocate, 2, 300);
+    program.exit();
+    let memory = &scene.report().json["memory"]["allocations"];
+    assert_eq!([&memory["cached_bytes"], &memory["leaked_bytes"]], [5_000, 300], "{memory}");
 }
 
 #[test]

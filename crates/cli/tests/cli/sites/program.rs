@@ -93,6 +93,12 @@ impl Program {
         self.through(python("/src/train.py", line, "step"), &StackLabels::default())
     }
 
+    /// A line of `step` that calls the driver itself, and so through no caching allocator.
+    pub(crate) fn direct_line(&mut self, line: u32) -> CallStacks {
+        let driver = native(Owner::Driver, "/lib/libcuda.so", "cuMemAlloc");
+        self.stack(&[python("/src/train.py", line, "step"), driver], &StackLabels::default())
+    }
+
     fn call(&mut self, kind: Kind, flags: Flags, call: &str, from: CallStacks, ns: u64) -> Event {
         let call = self.builder.call(&Name { text: call.into(), ..Name::default() }, from);
         let begin_ns = self.now_ns;

@@ -31,7 +31,7 @@ fn each_site_has_its_launches_waits_and_allocations() {
     assert_eq!(report.json["stacks"]["gaps"], json!([]));
     expect_text(
         &table(&scene, &[TRACE]),
-        "GPU busy, by line total share launches copies\n\
+        "GPU busy, by line, in the whole run total share launches copies\n\
          train.py:41 step backward 650 µs 65% 10\n\
          train.py:41 step forward 200 µs 20% 10\n\
          train.py:42 step 100 µs 10% 10\n\

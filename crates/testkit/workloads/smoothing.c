@@ -1,7 +1,5 @@
-// The program of docs/tutorial.md: it smooths a signal in each of 40 frames.
-// Its argument is how many of the tutorial's fixes to apply, from 0 to 3. The result is the same.
-//
-//   cc -O2 -o tutorial tutorial.c -lOpenCL -lpthread
+// Smooths a signal in each of 40 frames, with small transfers, a build in each frame and a wait after each launch.
+// Its argument is how many of those three faults to mend, from 0 to 3. The result is the same.
 #include "workload.h"
 
 enum { ITEMS = 1 << 16, BYTES = ITEMS * sizeof(float), FRAMES = 40, BLOCK = 64 };

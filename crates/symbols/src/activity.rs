@@ -1,6 +1,20 @@
-//! Recognises imports, compilers and data loaders by their frames.
+//! Recognises imports, compilers, data loaders and waits for results by their frames.
 
-use kernelscope_trace::Activity::{self, Compiling, Importing, LoadingData};
+use crate::{Frame, Language};
+use Activity::{AwaitingResults, Compiling, Importing, LoadingData};
+
+/// What a stack shows that its thread is doing. A trace stores these numbers.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Activity {
+    /// Python imports a module.
+    Importing = 1,
+    /// A framework's compiler is at work, or times its candidates for a kernel.
+    Compiling = 2,
+    /// A data loader makes or waits for a batch.
+    LoadingData = 3,
+    /// A framework waits for results, which one of its own threads fetches.
+    AwaitingResults = 4,
+}
 
 /// A part of a Python file's path, a part of a function's name, and what such a frame is doing. Compiled code runs
 /// under some of a compiler's files too, so those files list their functions.
@@ -29,6 +43,9 @@ const PYTHON: &[(&str, &str, Activity)] = &[
     ("/numba/core/compiler.py", "", Compiling),
     ("/pyopencl/cache.py", "", Compiling),
     ("/pyopencl/__init__.py", "build", Compiling),
+    ("/jax/_src/array.py", "_value", AwaitingResults),
+    ("/jax/_src/api.py", "block_until_ready", AwaitingResults),
+    ("/jax/_src/api.py", "device_get", AwaitingResults),
     ("/torch/utils/data/", "", LoadingData),
     ("/torchvision/io/", "", LoadingData),
     ("/tensorflow/python/data/", "", LoadingData),
@@ -48,6 +65,8 @@ const NATIVE: &[(&str, &str, Activity)] = &[
     ("/libnvJitLink", "", Compiling),
     ("/libnvidia-ptxjitcompiler", "", Compiling),
     ("/libnvidia-nvvm", "", Compiling),
+    ("xla_cuda_plugin", "Autotun", Compiling),
+    ("xla_cuda_plugin", "GpuCompiler::", Compiling),
     ("", "cv::imread", LoadingData),
     ("", "cv::imdecode", LoadingData),
     ("", "cv::VideoCapture::", LoadingData),
@@ -58,22 +77,34 @@ fn find(table: &[(&str, &str, Activity)], path: &str, function: &str) -> Option<
     table.iter().find(|row| path.contains(row.0) && function.contains(row.1)).map(|row| row.2)
 }
 
-pub(crate) fn of_python(file: &str, function: &str) -> Option<Activity> {
-    find(PYTHON, file, function)
-}
+impl Activity {
+    /// The activity with this stored number, unless a later release added it.
+    pub fn from_code(code: u64) -> Option<Self> {
+        [Importing, Compiling, LoadingData, AwaitingResults]
+            .into_iter()
+            .find(|&it| it as u64 == code)
+    }
 
-pub(crate) fn of_native(library: &str, function: &str) -> Option<Activity> {
-    find(NATIVE, library, function)
-}
+    /// What a frame of this Python function shows.
+    pub fn of_python(file: &str, function: &str) -> Option<Self> {
+        find(PYTHON, file, function).filter(|_| function != "<module>")
+    }
 
-/// A stack's activity is that of its outermost frame that has one. A user's module can run a whole program while it is
-/// being imported, so an import counts only after the user's last frame.
-pub(crate) fn of_stack(
-    activities: impl Iterator<Item = Option<Activity>>,
-    is_user: &[bool],
-) -> Option<Activity> {
-    let last_user = is_user.iter().rposition(|&it| it);
-    activities
-        .enumerate()
-        .find_map(|(at, activity)| activity.filter(|&it| it != Importing || Some(at) > last_user))
+    /// What a frame shows.
+    pub fn of_frame(frame: &Frame) -> Option<Self> {
+        let function = frame.function.as_deref().unwrap_or_default();
+        match frame.language {
+            Language::Python => Self::of_python(frame.file.as_deref()?, function),
+            Language::Native => find(NATIVE, frame.library.as_deref()?, function),
+        }
+    }
+
+    /// A stack's activity is that of its outermost frame that has one. A user's module can run a whole program while it
+    /// is being imported, so an import counts only after the user's last frame.
+    pub fn of_stack(frames: impl Iterator<Item = Option<Self>>, is_user: &[bool]) -> Option<Self> {
+        let last_user = is_user.iter().rposition(|&it| it);
+        frames.enumerate().find_map(|(at, activity)| {
+            activity.filter(|&it| it != Importing || Some(at) > last_user)
+        })
+    }
 }
