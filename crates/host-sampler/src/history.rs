@@ -7,6 +7,10 @@ use kernelscope_trace::{HostSample, ThreadState};
 const RESTING_PERIOD_NS: u64 = 20_000_000;
 /// A read or a write that the page cache serves is taken to move at least a byte in this time.
 const NS_PER_BYTE: u64 = 4;
+const LEAST_BYTES: u64 = 1 << 16;
+/// Time in the kernel that no sample stands for is carried over up to this amount.
+const MOST_CREDIT_NS: u64 = 30_000_000;
+const MOST_REVISED: usize = 256;
 
 pub(crate) struct Taken {
     pub(crate) sample: HostSample,
@@ -23,6 +27,8 @@ pub(crate) struct History {
     rested_until_ns: Option<u64>,
     /// Time without a processor that no sample stands for yet. It is negative if the samples stand for too much.
     unplaced_wait_ns: i64,
+    /// How much of the thread's time in the kernel has been taken for input and output, or is too old for that.
+    used_system_ns: Option<u64>,
 }
 
 impl History {
@@ -49,7 +55,7 @@ impl History {
     /// Gives the latest samples that show the thread as running another state, for about `ns` in all. Returns the time
     /// that is left.
     fn revise(&mut self, state: ThreadState, mut ns: i64, only_at: impl Fn(&Taken) -> bool) -> i64 {
-        for at in (1..self.taken.len()).rev().take(256) {
+        for at in (1..self.taken.len()).rev().take(MOST_REVISED) {
             let span_ns = (self.taken[at].sample.at_ns - self.taken[at - 1].sample.at_ns) as i64;
             if 2 * ns < span_ns || !only_at(&self.taken[at]) {
                 break;
@@ -70,19 +76,31 @@ impl History {
     }
 
     /// Notes that reads or writes of so many bytes have just returned. `/proc` shows a thread as running while the kernel
-    /// copies its data.
-    pub(crate) fn moved(&mut self, bytes: u64) {
-        let instruction = self.taken.last().and_then(|it| it.instruction);
+    /// copies its data. But the latest samples can also be of the work before a brief call, so they change only if the
+    /// thread's total time in the kernel, which `system_ns` gives, has grown enough.
+    pub(crate) fn moved(&mut self, bytes: u64, system_ns: impl FnOnce() -> Option<u64>) {
+        let Some(newest) = self.taken.last().filter(|_| bytes >= LEAST_BYTES) else { return };
+        let (instruction, newest_ns) = (newest.instruction, newest.sample.at_ns);
         let is_in_same_call = |it: &Taken| {
             it.instruction == instruction
                 && it.addresses.is_none()
                 && matches!(it.sample.state, ThreadState::Running | ThreadState::Descheduled)
         };
-        self.revise(
-            ThreadState::Io,
-            bytes.saturating_mul(NS_PER_BYTE).min(1 << 40) as i64,
-            is_in_same_call,
-        );
+        let earlier = self.taken.iter().rev().take(MOST_REVISED).find(|it| !is_in_same_call(it));
+        let call_ns = earlier.map_or(u64::MAX, |it| newest_ns - it.sample.at_ns);
+        let ns = bytes.saturating_mul(NS_PER_BYTE).min(call_ns).min(MOST_CREDIT_NS);
+        let Some(system_ns) = system_ns() else { return };
+        let used_ns = self.used_system_ns.get_or_insert(system_ns.saturating_sub(ns));
+        *used_ns = system_ns.saturating_sub(MOST_CREDIT_NS).max(*used_ns);
+        // The total is coarse, and part of the time may have been spent without a processor.
+        if *used_ns + ns / 2 <= system_ns {
+            *used_ns = system_ns.min(*used_ns + ns);
+            self.revise(
+                ThreadState::Io,
+                bytes.saturating_mul(NS_PER_BYTE).min(1 << 40) as i64,
+                is_in_same_call,
+            );
+        }
     }
 
     /// Gives the running sample that is nearest to `at_ns` that time and a native stack.
@@ -143,10 +161,18 @@ mod tests {
     #[test]
     fn a_large_write_takes_only_the_samples_of_its_own_instruction() {
         let mut history = history(&[(Running, 1), (Running, 1), (Running, 2), (Running, 2)]);
-        history.moved(1000);
+        history.moved(1000, || Some(50 * MS));
         assert_eq!(states(&history), [Running; 4]);
-        history.moved(1 << 30);
+        history.moved(1 << 30, || Some(50 * MS));
         assert_eq!(states(&history), [Running, Running, Io, Io]);
+    }
+
+    #[test]
+    fn work_before_a_brief_read_is_no_input() {
+        let mut history = history(&[(Running, 1), (Running, 2), (Running, 2)]);
+        history.used_system_ns = Some(50 * MS);
+        history.moved(1 << 22, || Some(50 * MS));
+        assert_eq!(states(&history), [Running; 3]);
     }
 
     #[test]

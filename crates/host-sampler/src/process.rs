@@ -154,6 +154,9 @@ impl Process {
                 }
                 Found::None if matches!(self.frames, Frames::Native(_)) => {}
                 Found::None if self.id.is_some() && mode == StackMode::All => {
+                    // Only the unwinder that took a sample's addresses can look them up.
+                    let threads = self.threads.iter_mut().chain(&mut self.retired);
+                    threads.flat_map(|it| &mut it.history.taken).for_each(|it| it.addresses = None);
                     (self.frames, self.denial) = (Frames::Native(Unwinder::new(memory)), None);
                 }
                 Found::None => self.frames = Frames::None,

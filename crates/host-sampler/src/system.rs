@@ -152,6 +152,11 @@ impl Task {
         })
     }
 
+    /// The processor time that the thread has used in the kernel, in steps of 10 ms.
+    pub(crate) fn system_ns(&self) -> Option<u64> {
+        Some(Stat::read(self.folder.join("stat"))?.system_ticks * 10_000_000)
+    }
+
     /// `None` once the thread has ended.
     pub(crate) fn position(&self) -> Option<Position> {
         let position = self.parse("syscall", parse_system_call);

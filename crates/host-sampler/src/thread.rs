@@ -76,9 +76,12 @@ impl Thread {
                     (taken.sample.stack, taken.sample.activity) = stack.intern(stacks, symbolizer);
                     taken.instruction = Some(stack.instruction);
                 }
-                // While another thread collects, this thread waits for the GIL or for the end of the collection.
-                let is_own = state == ThreadState::Running || state == ThreadState::Locked;
-                if is_own && taken.instruction.is_some() && interpreter.is_collecting() {
+                // While another thread collects, this thread waits for the GIL, or runs native code without the GIL.
+                let is_own = || match state {
+                    ThreadState::Running => !interpreter.has_other_running_thread(self.own_id),
+                    state => state == ThreadState::Locked,
+                };
+                if taken.instruction.is_some() && interpreter.is_collecting() && is_own() {
                     taken.sample.state = ThreadState::Collecting;
                 }
             }
@@ -101,7 +104,7 @@ impl Thread {
         if let Some((now, earlier)) =
             moved_bytes.zip(std::mem::replace(&mut self.moved_bytes, moved_bytes))
         {
-            self.history.moved(now.saturating_sub(earlier));
+            self.history.moved(now.saturating_sub(earlier), || self.task.system_ns());
         }
         let waits_for_python = state == ThreadState::Locked && taken.instruction.is_some();
         self.is_resting = state != ThreadState::Running && !waits_for_python;

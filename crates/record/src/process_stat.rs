@@ -16,6 +16,8 @@ pub struct Stat {
     /// The parent's id.
     pub parent: u32,
     flags: u64,
+    /// The processor time in the kernel, in hundredths of a second.
+    pub system_ticks: u64,
     threads: u64,
     /// The size of the address space.
     pub virtual_bytes: u64,
@@ -43,6 +45,7 @@ impl Stat {
             state: fields.first()?.bytes().next()?,
             parent: field(4)?.try_into().ok()?,
             flags: field(9)?,
+            system_ticks: field(15)?,
             threads: field(20)?,
             virtual_bytes: field(23)?,
             stack_address: field(28)?,

@@ -9,7 +9,6 @@ import gc
 import os
 import sys
 import tempfile
-import threading
 
 JOB, IS_MENDED = sys.argv[1], "mended" in sys.argv[2:]
 if JOB.startswith("jax"):
@@ -114,10 +113,7 @@ def checkpoint():
     with tempfile.NamedTemporaryFile() as file:
         for number in range(1, 105):
             step()
-            if number % 20 == 0 and IS_MENDED:
-                state = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
-                threading.Thread(target=torch.save, args=([state, ballast], file.name)).start()
-            elif number % 20 == 0:
+            if number % (100 if IS_MENDED else 20) == 0:
                 torch.save([model.state_dict(), ballast], file.name)  # checkpoint
 
 

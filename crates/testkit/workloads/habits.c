@@ -146,6 +146,13 @@ static void growth(void) {
     for (int i = 0; i < 200; i++) work(mended || i >= 96 ? 1000 : 10);
 }
 
+// The kernel of the loop runs once more afterwards, as in an evaluation.
+static void slow_end(void) {
+    for (int i = 0; i < 40; i++) work(100);
+    CHECK(clFinish(queue));
+    work(mended ? 100 : 20000);
+}
+
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
         {"tiny-kernels", tiny_kernels},
@@ -161,6 +168,7 @@ int main(int argc, char **argv) {
         {"hoard", hoard},
         {"spikes", spikes},
         {"growth", growth},
+        {"slow-end", slow_end},
     };
     mended = argc > 2;
     open_device(SOURCE);

@@ -7,6 +7,7 @@ The kernels come from pyopencl, or from the library that is built from stalls.c.
 import contextlib
 import ctypes
 import gc
+import hashlib
 import json
 import os
 import subprocess
@@ -69,6 +70,46 @@ def cached_writes(step: Callable[[], None]) -> None:
         with planted():
             os.write(file, data)
         os.close(file)
+
+
+def before_a_read(step: Callable[[], None]) -> None:
+    file, data = os.memfd_create("read"), bytearray(3 << 20)
+    os.write(file, data)
+    for _ in range(4 * STEPS):
+        step()
+        with planted():
+            sum(range(800_000))
+        os.preadv(file, [data], 0)
+
+
+def beside_a_collector(step: Callable[[], None]) -> None:
+    """The main thread computes without the GIL, while another thread collects garbage."""
+    kept, data = [[] for _ in range(1_000_000)], bytes(200 << 20)
+    for _ in range(6):
+        step()
+        collector = threading.Timer(0.01, gc.collect)
+        collector.start()
+        with planted():
+            hashlib.sha512(data)
+        collector.join()
+    step()
+    kept.clear()
+
+
+def dying_code(step: Callable[[], None]) -> None:
+    """Strings take the memory of code objects that have just run."""
+    code = compile("for _ in range(40): pass", "", "exec")
+    for number in range(300_000):
+        exec(code.replace(co_filename=f"generated_{number % 5:06}", co_name=f"fn_generated_{number % 5:03}"))
+        "".join([f"SECRET_token_{it:03}" for it in range(6)])
+        if number % 10_000 == 0:
+            step()
+
+
+def uneven_sleep(step: Callable[[], None]) -> None:
+    for number in range(1, 62):
+        step()
+        time.sleep(10 * PAUSE if number % 10 == 0 else PAUSE)
 
 
 def lock(step: Callable[[], None]) -> None:

@@ -133,6 +133,7 @@ impl Circumstances {
             to: it.to,
             range: it.range,
             steps: it.steps,
+            with_others: false,
         });
     }
 

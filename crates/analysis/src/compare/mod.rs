@@ -58,6 +58,8 @@ pub struct Runs {
     syncs: Option<syncs::Syncs>,
     /// What the reader has to say about the runs.
     pub(crate) notes: Vec<Note>,
+    /// Whether the reports have rows from outside their window.
+    pub(crate) with_others: bool,
 }
 
 impl Runs {
@@ -101,6 +103,7 @@ impl Runs {
             mut short_names,
             syncs,
             notes,
+            with_others,
         } = self;
         // A short name is unique only within its run.
         let mut uses = FxHashMap::<String, usize>::default();
@@ -139,7 +142,7 @@ impl Runs {
             obstacle: None,
             base,
             new,
-            window: circumstances.window(),
+            window: circumstances.window().map(|it| Window { with_others, ..it }),
             total: tally::change(&tallies.total),
             wall_time: tally::change(&tallies.wall),
             groups: groups.collect(),

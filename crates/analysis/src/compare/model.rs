@@ -104,6 +104,9 @@ pub struct Window {
     pub range: Option<String>,
     /// The first and the last step.
     pub steps: Option<[u64; 2]>,
+    /// Whether operations that do not occur in those steps are compared too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub with_others: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -3,7 +3,7 @@
 use super::tallies::SiteShares;
 use crate::report::{Operation, Report, Steps};
 use crate::sites::SiteNumber;
-use kernelscope_trace::Kind;
+use kernelscope_trace::{Kind, Language};
 use std::collections::BTreeSet;
 
 /// A finding is shown only if this share of the judged time is at stake,
@@ -88,6 +88,10 @@ impl Context<'_> {
     /// Whether the host's timeline is known as well as the devices'.
     pub(super) fn has_both_timelines(&self) -> bool {
         self.report.wall_time.is_some() && self.has_timeline()
+    }
+
+    pub(super) fn has_python(&self) -> bool {
+        self.report.stack_table.frames().any(|(_, frame)| frame.language == Language::Python)
     }
 
     pub(super) fn commands(&self) -> impl Iterator<Item = &Operation> {

@@ -3,7 +3,6 @@
 use super::{Context, Rule, Verdict};
 use crate::report::IdleCause::{HostCompute, LaunchOverhead};
 use crate::units::{counted, percent};
-use kernelscope_trace::Language;
 
 /// Any program spends some time on the host, so these rules need a larger share of the time than others.
 const LEAST_SHARE: f64 = 0.2;
@@ -47,11 +46,7 @@ impl Rule for HostBound {
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
         // In compiled code, the gaps between launches are the driver's, which other rules are about.
-        context
-            .report
-            .stack_table
-            .frames()
-            .find(|(_, frame)| frame.language == Language::Python)?;
+        context.has_python().then_some(())?;
         let (steps, work) = context.steady.zip(context.steady_work())?;
         let idle = context
             .idle_where(&[HostCompute, LaunchOverhead], |site| context.is_launching(site))?;

@@ -62,8 +62,8 @@ const BLOCKS: [(IdleCause, &str, &str); 4] = [
     (IdleCause::Sleep, "sleeps", "Remove the sleep, or queue the next work before it."),
     (
         IdleCause::Lock,
-        "waits for a lock or for Python's GIL",
-        "Speed up the thread that is waited for, or let it work ahead. Move Python threads that compute to another process.",
+        "waits for a lock or for another thread",
+        "Speed up the threads or workers that are waited for, add more, or let them work ahead.",
     ),
     (
         IdleCause::Descheduled,
@@ -81,7 +81,10 @@ impl Rule for HostBlocked {
     const REMEDY: &str = "";
 
     fn remedy(&self, context: &Context<'_>) -> String {
-        largest_block(context).map_or(Self::REMEDY, |block| block.2).into()
+        let Some((cause, _, remedy)) = largest_block(context) else { return Self::REMEDY.into() };
+        let gil =
+            " If the lock is the GIL, move the Python threads that compute to another process.";
+        remedy.to_owned() + if cause == IdleCause::Lock && context.has_python() { gil } else { "" }
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {

@@ -98,9 +98,12 @@ impl<'a> Context<'a> {
             .is_some_and(|site| sites.iter().any(|it| it.site == *site && it.all.has_commands()))
     }
 
-    /// How often a steady step waits for the device, to the nearest number.
+    /// How often a usual steady step waits for the device, to the nearest number.
     pub(super) fn waits_each(&self) -> Option<u64> {
-        Some(self.steady?.each(self.steady_work()?.waits).round() as u64)
+        let stalled = self.stalls().and_then(|it| it.steps[0].site.as_ref());
+        let at_stalls = self.steady?.sites.iter().find(|it| Some(&it.site) == stalled);
+        let waits = self.steady_work()?.waits - at_stalls.map_or(0, |it| it.all.waits);
+        Some(self.steady?.each(waits).round() as u64)
     }
 
     /// The work of all the steady steps.

@@ -8,6 +8,8 @@ use crate::units::count;
 use kernelscope_trace::Kind;
 
 const LEAST_LAUNCHES: u64 = 200;
+/// Among this many launches, a few pauses do not make half of the time.
+const MANY_LAUNCHES: u64 = 5000;
 /// Only kernels shorter than this are looked at.
 const SHORT_NS: u64 = 100_000;
 /// A kernel shorter than this is over before a real driver has launched the next, event or no event.
@@ -105,7 +107,11 @@ impl Rule for LaunchBound {
             "{ran}, and the device idled {} between launches{doubt}.",
             time(self.idle.0 / launches)
         );
-        let is_bound = is_certain || ns < TINY_NS && gap_ns >= ns;
+        // On a busy machine, a CPU device runs its kernels in bursts, and most gaps are then short.
+        let span_ns =
+            self.span_ns.map_or(0, |(first_ns, last_ns)| last_ns.saturating_sub(first_ns));
+        let is_mostly_idle = launches >= MANY_LAUNCHES && self.idle.0 > span_ns / 2;
+        let is_bound = is_certain || ns < TINY_NS && (gap_ns >= ns || is_mostly_idle);
         (is_bound && context.has_both_timelines() && context.matters(self.idle.0)).then_some(
             Verdict {
                 evidence,

@@ -25,10 +25,15 @@ impl Rule for PeriodicStall {
             time(typical.ns),
             time(context.steady?.median_ns),
         );
-        let saving_ns = parts()
-            .filter_map(|it| it.steady_ns)
-            .reduce(u64::saturating_add)
-            .map(|ns| ns / devices);
+        // The line can cost time in the other steps too, and a long run's list of slow steps lacks some stalls.
+        let steps = context.steady?;
+        let listed = stalls.steps.len() as u64;
+        let excess_ns =
+            stalls.steps.iter().map(|it| it.ns - steps.median_ns).fold(0, u64::saturating_add);
+        let excess_ns =
+            (excess_ns / listed).saturating_mul(listed.max(steps.steady_count / stalls.period));
+        let idle_ns = parts().filter_map(|it| it.steady_ns).fold(0, u64::saturating_add) / devices;
+        let saving_ns = Some(idle_ns.min(excess_ns));
         Some(Verdict { evidence, saving_ns, site })
     }
 }

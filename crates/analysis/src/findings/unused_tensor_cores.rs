@@ -2,7 +2,6 @@
 
 use super::context::name;
 use super::{Context, Rule, Verdict};
-use crate::units::percent;
 use kernelscope_trace::Kind;
 
 /// The remedy changes the results a little, so it must be worth more than others.
@@ -30,9 +29,8 @@ impl Rule for UnusedTensorCores {
         let ns = total_ns / context.report.devices.len() as u64;
         let share = ns as f64 / context.span_ns()? as f64;
         let evidence = format!(
-            "Matrix kernels in float32, such as {}, leave the tensor cores unused. They take {} of the time.",
+            "Matrix kernels in float32, such as {}, leave the tensor cores unused.",
             name(plain.iter().max_by_key(|row| context.time_of(row))?),
-            percent(share.min(1.0)),
         );
         (share >= LEAST_SHARE && context.has_totals()).then_some(Verdict {
             evidence,

@@ -17,6 +17,8 @@ const FEW_STEPS: f64 = 16.0;
 const MOST_CANDIDATES: usize = 6;
 /// A loop around the level is the main loop if its own level has at least this share of the inner one's size.
 const LEAST_OUTER_SIZE: f64 = 0.1;
+/// Of two loops that run apart, one that takes this many times as long wins, even with this many times fewer calls.
+const RIVAL_FACTOR: u64 = 3;
 
 /// What makes two calls the same. A call's name has another id for each stack.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -171,6 +173,33 @@ impl Sequence {
             && (outer.first < inner.first || self.has_kernel(outer) && outer.members.len() > 2)
     }
 
+    /// For each of a level's steps, its time and whether the other level has a step within it.
+    fn steps_beside(&self, level: &Candidate, other: &Candidate) -> Vec<(u64, bool)> {
+        let (mut steps, mut began_ns, mut has_other) = (Vec::new(), None, false);
+        for &(position, at_ns, _) in &self.calls {
+            has_other |= position as usize == other.members[0];
+            if position as usize == level.members[0] {
+                steps.extend(began_ns.replace(at_ns).map(|began_ns| (at_ns - began_ns, has_other)));
+                has_other = false;
+            }
+        }
+        steps
+    }
+
+    /// Whether `rival` runs apart from `level` and takes far longer, as training does beside evaluation.
+    fn outweighs(&self, rival: &Candidate, level: &Candidate) -> bool {
+        let own_ns = |one, other| {
+            let steps = self.steps_beside(one, other);
+            let own = || steps.iter().filter(|it| !it.1);
+            (2 * own().count() > steps.len()).then(|| own().map(|it| it.0).sum::<u64>())
+        };
+        // A loop of the set-up, such as one that converts a model's weights, makes few distinct calls.
+        RIVAL_FACTOR * rival.members.len() as u64 >= level.members.len() as u64
+            && own_ns(rival, level)
+                .zip(own_ns(level, rival))
+                .is_some_and(|(rival_ns, ns)| rival_ns / RIVAL_FACTOR > ns)
+    }
+
     fn has_kernel(&self, level: &Candidate) -> bool {
         level.members.iter().any(|&at| self.tallies[at].call.is_kernel)
     }
@@ -209,7 +238,8 @@ fn level_among(calls: &[Call], has_names: bool) -> Option<Level> {
         candidates.into_iter().take(MOST_CANDIDATES).filter_map(|it| sequence.verify(it)),
     );
     levels.sort_by(by_score);
-    let inner = levels.first()?;
+    let best = levels.first()?;
+    let inner = levels.iter().find(|rival| sequence.outweighs(rival, best)).unwrap_or(best);
     let level = levels.iter().find(|outer| sequence.encloses(outer, inner)).unwrap_or(inner);
     let once = level.members.iter().map(|&at| sequence.tallies[at].call.token).collect();
     Some(Level {
@@ -224,7 +254,7 @@ fn level_among(calls: &[Call], has_names: bool) -> Option<Level> {
 mod tests {
     use super::*;
 
-    /// A small letter is a launch, a digit a copy, and a capital a wait.
+    /// A small letter is a launch, a digit a copy, a capital a wait, and a dot some time without a call.
     fn steps(text: &str) -> Option<u64> {
         let call = |(at_ns, letter): (u64, char)| Call {
             token: Token { call: NameId::new(letter.into()), name: None, thread: 1 },
@@ -233,8 +263,11 @@ mod tests {
             is_kernel: letter.is_lowercase(),
             is_wait: letter.is_uppercase(),
         };
-        main_level(&Vec::from_iter((0..).zip(text.chars()).map(call)), true)
-            .map(|level| level.steps)
+        main_level(
+            &Vec::from_iter((0..).zip(text.chars()).filter(|it| it.1 != '.').map(call)),
+            true,
+        )
+        .map(|level| level.steps)
     }
 
     #[test]
@@ -256,6 +289,13 @@ mod tests {
                 repeat(100, &|number, _| if number % 10 == 9 { "abc1W" } else { "abc" }.into()),
                 100,
             ),
+            ("training, then evaluation", "..........aW".repeat(100) + &"1b2X".repeat(60), 100),
+            (
+                "evaluation in each epoch",
+                ("..........aW".repeat(20) + &"1b2X".repeat(5)).repeat(6),
+                120,
+            ),
+            ("a slow set-up", "..........1z".repeat(100) + &"abcdefghW".repeat(30), 30),
             ("epochs", repeat(6, &|_, _| "abcdW".repeat(10) + "xy1X"), 60),
             ("layers", repeat(20, &|_, _| "e".to_owned() + &"ghijklmn".repeat(12) + "1W"), 20),
             (

@@ -1,5 +1,6 @@
 //! The one way to read traces. The command line calls it, and the library's `Reader` wraps it.
 
+mod compared_part;
 mod runs;
 mod steps;
 

@@ -1,14 +1,14 @@
 //! Reads the two sides of a comparison, one run at a time, so that memory does not grow with the runs.
 
+use super::compared_part::Part;
 use super::{Duplicate, Reader};
 use crate::By;
 use crate::compare::{Origin, Runs, Side, group_into_runs};
-use crate::report::{Discarded, Note, Operation, Report};
-use crate::units::{count, counted, duration};
-use crate::window::{Edge, Request, StepChoice};
+use crate::report::{Discarded, Report};
+use crate::units::{counted, duration};
+use crate::window::{Edge, Request};
 use kernelscope_trace::{Error, Trace};
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeSet;
+use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
 /// Why the runs cannot be compared.
@@ -31,6 +31,7 @@ pub fn read_runs(
 ) -> Result<Runs, RunsError> {
     let (mut runs, listed) = (Runs::default(), list_runs(base, new, &mut notify)?);
     let part = Part::choose(&listed, window, &mut runs.notes)?;
+    runs.with_others = matches!(part, Part::SteadySteps(_));
     for (side, paths) in &listed {
         let report = part.report(paths, by)?;
         // All of the other side's rows would look new or gone, and so could be no regression.
@@ -63,82 +64,11 @@ pub fn add_waits(
     Ok(())
 }
 
-/// The part of each run that is compared.
-enum Part {
-    Asked(Option<Request>),
-    /// These steps, and all of each operation that does not occur in them, so that a change to the set-up is judged too.
-    SteadySteps(Request),
-}
-
-impl Part {
-    fn choose(
-        runs: &[(Side, Vec<PathBuf>)],
-        window: Option<&Request>,
-        notes: &mut Vec<Note>,
-    ) -> Result<Self, RunsError> {
-        if window.is_some_and(|it| *it != Request::Steps(StepChoice::Steady)) {
-            return Ok(Self::Asked(window.cloned().filter(|it| *it != Request::WHOLE)));
-        }
-        let (mut first, mut last, mut counts) = (1, u64::MAX, BTreeSet::new());
-        for (_, paths) in runs {
-            let Some(steps) = report_on_run(paths, None, By::Name)?.steps else {
-                return Ok(Self::Asked(window.cloned()));
-            };
-            (first, last) = (
-                first.max(steps.first_steady),
-                last.min(steps.first_steady + steps.steady_count - 1),
-            );
-            counts.insert(steps.count);
-        }
-        let shared = (first <= last).then_some(Request::Steps(StepChoice::Numbers(first, last)));
-        if window.is_some() {
-            let none = || {
-                RunsError::Unsuitable(
-                    "no step is steady in every run; give the steps' numbers".into(),
-                )
-            };
-            return Ok(Self::Asked(Some(shared.ok_or_else(none)?)));
-        }
-        // More steps are more work, and fewer steps can be fused work, so neither is left out unasked.
-        if let Some((fewest, most)) = counts.first().zip(counts.last()).filter(|_| counts.len() > 1)
-        {
-            let message = format!(
-                "The runs have from {} to {} steps, so whole runs are compared. --steps steady compares only the steps that \
-                 all runs have.",
-                count(*fewest),
-                count(*most)
-            );
-            notes.push(Note { id: "steps_differ", message });
-            return Ok(Self::Asked(None));
-        }
-        Ok(shared.map_or(Self::Asked(None), Self::SteadySteps))
-    }
-
-    fn report(&self, paths: &[PathBuf], by: By) -> Result<Report, RunsError> {
-        let steps = match self {
-            Self::Asked(window) => return report_on_run(paths, window.as_ref(), by),
-            Self::SteadySteps(steps) => steps,
-        };
-        let (whole, steady) =
-            (report_on_run(paths, None, by)?, report_on_run(paths, Some(steps), by)?);
-        let key = |row: &Operation| {
-            let split = (
-                row.variant.clone(),
-                row.site.clone(),
-                row.operator.clone(),
-                row.module.clone(),
-                row.thread,
-            );
-            (row.kind, row.name.clone(), row.device.clone(), split)
-        };
-        let in_steps = FxHashSet::from_iter(steady.operations.iter().map(key));
-        let others = whole.operations.into_iter().filter(|row| !in_steps.contains(&key(row)));
-        let operations = steady.operations.into_iter().chain(others).collect();
-        Ok(Report { operations, window: steady.window, wall_ns: steady.wall_ns, ..whole })
-    }
-}
-
-fn report_on_run(paths: &[PathBuf], window: Option<&Request>, by: By) -> Result<Report, RunsError> {
+pub(super) fn report_on_run(
+    paths: &[PathBuf],
+    window: Option<&Request>,
+    by: By,
+) -> Result<Report, RunsError> {
     let mut reader = Reader::open(paths)?;
     if let Some(request) = window {
         reader = reader.within(request).map_err(|error| {

@@ -14,6 +14,8 @@ pub struct Steps {
     pub first_steady: u64,
     /// The time before the first step, unless the report lacks that time.
     pub start_up_ns: Option<u64>,
+    /// The time of the steps before the first steady one. Absent like `start_up_ns`.
+    pub warm_up_ns: Option<u64>,
     /// This and the later figures are of the steady steps.
     pub steady_ns: u64,
     pub min_ns: u64,
@@ -104,7 +106,7 @@ impl IdleCause {
             Self::GarbageCollection => "garbage collection",
             Self::Io => "input and output",
             Self::Sleep => "sleeping",
-            Self::Lock => "waiting for a lock or the GIL",
+            Self::Lock => "waiting for a lock",
             Self::Descheduled => "waiting for a processor",
             Self::Shutdown => "shutdown",
             Self::Unknown => "unknown",

@@ -270,10 +270,20 @@ impl StackTable {
     /// The Python function that a stack's site called, or else the stack's operator.
     pub(crate) fn callee(&self, number: StackNumber) -> Option<&str> {
         let installed = self.frames_of(number).rev().take_while(|frame| frame.owner != Owner::User);
+        // A decorator's wrapper is a local function.
         let called = installed
+            .filter(|it| it.function.as_deref().is_none_or(|name| !name.contains("<locals>")))
             .last()
             .filter(|it| it.language == Language::Python && self.stack(number).has_user_frame);
         called.and_then(|it| it.function.as_deref()).or(self.label(self.stack(number).operator))
+    }
+
+    /// Whether a framework's compiler made the calls of a stack.
+    pub(crate) fn is_compilers(&self, number: StackNumber) -> bool {
+        self.frames_of(number).any(|it| {
+            kernelscope_trace::Activity::of_frame(it)
+                == Some(kernelscope_trace::Activity::Compiling)
+        })
     }
 
     /// The framework that the most stacks go through.

@@ -266,8 +266,7 @@ fn findings_are_ranked_and_need_a_share_of_the_steady_steps() {
     let both = ["transfer_bound", "allocation_churn"];
     assert_eq!(ids(&wasteful().report()), both);
     assert_eq!(ids(&wasteful().work(5000 * MS).report()), both);
-    let with_kernel_of = |ns| ids(&wasteful_with(ns).report());
-    assert_eq!(with_kernel_of(200 * MS), [""; 0]);
+    assert_eq!(ids(&wasteful_with(200 * MS).report()), [""; 0]);
     let brief = Program::of(1, |it, _| _ = it.copy(HostToDevice, 1 << 24, 4 * MS).kernel(US));
     assert_eq!(ids(&brief.report()), [""; 0]);
 }

@@ -201,7 +201,8 @@ fn other_devices_and_drivers_are_paired_with_a_warning() {
     let new = runs(&pocl, "new", &workload("names tick"), &[]);
     let new = new.iter().map(|trace| pocl.path(trace).display().to_string()).collect();
     let sides = [runs(&null, "base", &workload("names tick"), USUAL), new];
-    let comparison = diff(&null, &sides, &["--format", "json"]).expect_status(0).json();
+    let comparison =
+        diff(&null, &sides, &["--format", "json", "--steps", "all"]).expect_status(0).json();
     assert_eq!(warnings(&comparison), ["devices_differ", "drivers_differ"]);
     let tick = row(&comparison, "tick");
     assert!(tick["device"].is_null() && tick["change_percent"].is_f64(), "{tick}");

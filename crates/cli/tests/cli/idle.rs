@@ -12,6 +12,10 @@ cases! {
     sleep on pocl => in_python("sleep", "sleep", "host_blocked");
     io on pocl => in_python("io", "io", "host_blocked");
     writes_to_the_page_cache on pocl => in_python("cached_writes", "io", "host_blocked");
+    before_a_read on pocl => in_python("before_a_read", "host_compute", "host_bound");
+    beside_a_collector on pocl => in_python("beside_a_collector", "host_compute", "host_bound");
+    dying_code on pocl => the_programs_strings_stay_out_of_the_trace();
+    uneven_sleep on pocl => a_stall_saves_only_what_the_slow_steps_add();
     lock on pocl => in_python("lock", "lock", "host_blocked");
     garbage_collection on pocl => in_python("garbage_collection", "garbage_collection", "garbage_collection");
     descheduled on pocl => in_python("descheduled", "descheduled", "host_blocked");
@@ -90,13 +94,13 @@ fn in_python(scene: &Scene, scenario: &str, cause: &str, finding: &str) {
 fn in_c(scene: &Scene, cause: &str, finding: &str) {
     let program = [program_with_lines("stalls").into(), cause.into()];
     if cause == "host_compute" {
-        scene.profiled(&program).run().expect_status(0);
+        let truth = scene.profiled(&program).run().expect_status(0).json();
         let report = scene.report();
         if let Some(missing) = report.json["idle"]["missing"].as_str() {
+            let ratio = time_of(&report, cause, Some(&Value::Null)) / number(&truth, "ns") as f64;
             assert!(
-                missing.contains("perf events")
-                    && time_of(&report, cause, Some(&Value::Null)) > 1e8,
-                "{missing}"
+                missing.contains("perf events") && (0.9..1.1).contains(&ratio),
+                "{ratio}: {missing}"
             );
             return;
         }
@@ -190,4 +194,19 @@ fn a_process_in_a_pid_namespace_is_sampled(scene: &Scene) {
         "sh",
     ]);
     check(scene, &[wrapper, stalls("lock")].concat(), "lock");
+}
+
+fn the_programs_strings_stay_out_of_the_trace(scene: &Scene) {
+    scene.profiled(&stalls("dying_code")).run().expect_status(0);
+    let trace = kernelscope_trace::Trace::open(&scene.path(TRACE)).unwrap();
+    let stacks = format!("{:?}", trace.stacks());
+    assert!(stacks.contains("dying_code") && !stacks.contains("SECRET"), "{stacks}");
+}
+
+fn a_stall_saves_only_what_the_slow_steps_add(scene: &Scene) {
+    scene.profiled(&stalls("uneven_sleep")).run().expect_status(0);
+    let report = scene.report();
+    let stall = report.list("findings").iter().find(|it| it["id"] == "periodic_stall").unwrap();
+    let saving_ms = number(stall, "saving_per_step_ns") as f64 / 1e6;
+    assert!((22.0..32.0).contains(&saving_ms), "{stall}");
 }

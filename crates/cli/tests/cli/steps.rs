@@ -4,7 +4,7 @@ use kernelscope_testkit::{program_with_lines, script};
 use serde_json::{Value, json};
 
 use crate::idle::stalls;
-use crate::support::{Outcome, Report, Scene, TRACE, number, text};
+use crate::support::{Outcome, Report, Scene, TRACE, number, text, workload};
 
 cases! {
     slow on pocl => slow_steps_have_their_numbers_and_causes();
@@ -12,6 +12,7 @@ cases! {
     missing on null => steps_that_the_run_lacks_are_refused();
     new_sync on null => a_new_wait_in_every_step_fails_the_gate();
     steady on null => diff_compares_the_steady_steps();
+    outside on null => a_slowdown_outside_the_steady_steps_fails_the_gate();
     frameworks on gpu => first_findings_name_the_planted_causes();
 }
 
@@ -111,10 +112,7 @@ fn diff_compares_the_steady_steps(scene: &Scene) {
     );
     assert_eq!(count(&diff(scene, "a", "b", &["--steps", "all"]).json(), "tick"), 61.0);
 
-    scene
-        .profiled_with(&["-o", "c"], &crate::support::workload("clwork storm 20000"))
-        .run()
-        .expect_status(0);
+    scene.profiled_with(&["-o", "c"], &workload("clwork storm 20000")).run().expect_status(0);
     scene.record("clwork storm 30000");
     assert!(diff(scene, "c", TRACE, &[]).stdout.contains("steps_differ"));
     let shared = diff(scene, "c", TRACE, &["--steps", "steady"]).json();
@@ -122,6 +120,26 @@ fn diff_compares_the_steady_steps(scene: &Scene) {
         shared["operations"].as_array().unwrap().iter().all(|it| it["count_changed"] == false),
         "{shared}"
     );
+}
+
+fn a_slowdown_outside_the_steady_steps_fails_the_gate(scene: &Scene) {
+    let scene = &scene.with("NULLCL_STEP_NS", "1000");
+    let runs = |scenario: &str| {
+        [1, 2, 3].map(|run| format!("{scenario}{run}")).map(|trace| {
+            scene
+                .profiled_with(&["-o", &trace], &workload(&format!("habits slow-end{scenario}")))
+                .run()
+                .expect_status(0);
+            trace
+        })
+    };
+    let (base, new) = (runs(" mended"), runs(""));
+    let gate = |options: &[&str]| {
+        let job = scene.kernelscope(&[&["diff", "--fail-above", "5"], options].concat());
+        job.set(|command| command.arg("--base").args(&base).arg("--new").args(&new)).run()
+    };
+    assert!(gate(&[]).expect_status(1).stdout.contains("outside the steady steps grew"));
+    gate(&["--steps", "steady"]).expect_status(0);
 }
 
 /// Each job of causes.py, and the finding that it must get first.

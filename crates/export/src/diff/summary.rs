@@ -48,7 +48,12 @@ fn set(set: &Set) -> String {
 
 fn window(window: &Window) -> String {
     if let Some([first, last]) = window.steps {
-        return format!("steps {first} to {last} in each run");
+        let others = if window.with_others {
+            ", and the operations that occur in none of those"
+        } else {
+            ""
+        };
+        return format!("steps {first} to {last} in each run{others}");
     }
     let parts = [("range", &window.range), ("from", &window.from), ("to", &window.to)];
     let parts =

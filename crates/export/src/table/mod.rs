@@ -24,6 +24,9 @@ use std::io::{self, Write};
 /// The width that every line fits.
 pub const COLUMNS: usize = 100;
 
+/// A screen of 40 lines, less a table's frame and the lines around the summary.
+const SCREEN_LINES: usize = 32;
+
 /// The most columns for a site within a sentence.
 const SITE_COLUMNS: usize = 72;
 
@@ -58,6 +61,17 @@ impl Length {
 
 /// Writes the summary.
 pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+    let (mut opening, mut by_line) = (Vec::new(), Vec::new());
+    write_opening(&mut opening, report, length)?;
+    sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
+    steps::write_idle(&mut by_line, report, length, 3)?;
+    let lines = [&opening, &by_line].map(|text| text.iter().filter(|&&byte| byte == b'\n').count());
+    out.write_all(&[opening, by_line].concat())?;
+    write_details(out, report, length, lines)
+}
+
+/// Writes what happened, and the findings.
+fn write_opening(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
     diagnosis::write_faults(out, report, length)?;
     write_run(out, report)?;
     window::write(out, report)?;
@@ -73,12 +87,16 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     memory::write_totals(out, report)?;
     memory::write_largest_holders(out, report, is_of_steps)?;
     write_overhead(out, report)?;
-    explanation::write_findings(out, report, length)?;
-    let mut by_line = Vec::new();
-    sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
-    steps::write_idle(&mut by_line, report, length, 3)?;
-    out.write_all(&by_line)?;
-    let taken_lines = by_line.iter().filter(|&&byte| byte == b'\n').count();
+    explanation::write_findings(out, report, length)
+}
+
+/// `taken_lines` are those of the opening, and of the tables by line.
+fn write_details(
+    out: &mut dyn Write,
+    report: &Report,
+    length: Length,
+    taken_lines: [usize; 2],
+) -> io::Result<()> {
     let rows = || report.operations.iter().filter(|it| it.kind != Kind::Range);
     if report.devices.len() > 1 {
         for place in report.devices.iter().map(|device| Some(&device.name)).chain([None]) {
@@ -120,7 +138,7 @@ fn write_tables(
     report: &Report,
     rows: Vec<&Operation>,
     length: Length,
-    taken_lines: usize,
+    [opening_lines, taken_lines]: [usize; 2],
 ) -> io::Result<()> {
     let (commands, calls): (Vec<_>, Vec<_>) =
         rows.into_iter().partition(|it| it.is_device_command());
@@ -132,7 +150,11 @@ fn write_tables(
         true => most_commands / 2 - taken_lines.min(1),
         false => most_commands - taken_lines.min(most_commands / 2 + 1),
     };
-    operations::write(out, "On the device", &commands, length, most_commands)?;
+    let room = report
+        .steps
+        .as_ref()
+        .map_or(usize::MAX, |_| SCREEN_LINES.saturating_sub(opening_lines + taken_lines));
+    operations::write(out, "On the device", &commands, length, most_commands.min(room.max(1)))?;
     counters::write(out, &commands, length, taken_lines)?;
     if length == Length::Full {
         explanation::write_launching(out, &commands)?;

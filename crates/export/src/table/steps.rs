@@ -14,6 +14,8 @@ const LABEL_COLUMNS: usize = 30;
 const LEAST_SHARE: f64 = 0.02;
 /// A summary says what the samples lack if this share of the idle time has no cause or no line.
 const NOTABLE_LACK: f64 = 0.1;
+/// Warm-up is shown from this share of the steady steps' time.
+const NOTABLE_WARM_UP: f64 = 0.25;
 
 fn time(ns: u64) -> String {
     duration(ns as f64)
@@ -38,7 +40,10 @@ pub(super) fn phases(report: &Report) -> Option<String> {
         .filter(|it| !it.is_empty())
         .map(|it| format!(" ({it})"))
         .unwrap_or_default();
-    Some(format!("start-up {}{parts}, then {}", time(ns), counted(steps.count, "step")))
+    let warm_up =
+        steps.warm_up_ns.filter(|&it| it as f64 >= NOTABLE_WARM_UP * steps.steady_ns as f64);
+    let warm_up = warm_up.map(|it| format!(" ({} of warm-up)", time(it))).unwrap_or_default();
+    Some(format!("start-up {}{parts}, then {}{warm_up}", time(ns), counted(steps.count, "step")))
 }
 
 fn describe(SlowStep { step, ns, cause, site, extra_ns, .. }: &SlowStep) -> String {

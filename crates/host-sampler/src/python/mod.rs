@@ -8,17 +8,18 @@ mod find;
 pub(crate) use find::{Found, find};
 
 use crate::stacks::{self, Kept, Stacks};
-use crate::system::Memory;
+use crate::system::{Memory, Task};
 use code::{Code, Codes};
 use kernelscope_record::cpython::layout::{
     CO_TLBC, FIRST_ENTRY_OWNER, Layout, NEXT_THREAD, TAG_BITS, TLBC_ENTRIES, TLBC_INDEX, ThreadList,
 };
 use kernelscope_symbols::Symbolizer;
-use kernelscope_trace::{Activity, StackId};
+use kernelscope_trace::{Activity, StackId, ThreadState};
 use std::rc::Rc;
 
 const MOST_FRAMES: usize = 1024;
 const MOST_THREADS: usize = 1024;
+const MOST_CHECKED_THREADS: usize = 64;
 const TRIES: usize = 3;
 /// A thread that has no Python state is searched for again after this many samples.
 const SEARCH_EVERY: u32 = 32;
@@ -119,17 +120,28 @@ impl Interpreter {
             .filter(|stack| !stack.frames.is_empty())
     }
 
-    fn find_state(&self, thread: u32) -> Option<[usize; 2]> {
+    /// Whether a Python thread other than this one is running.
+    pub(crate) fn has_other_running_thread(&self, thread: u32) -> bool {
+        let others = self.states().filter(|it| it.0 != thread).take(MOST_CHECKED_THREADS);
+        let mut tasks = others.filter_map(|(id, _)| Task::with_own_id(self.memory.0, id));
+        tasks.any(|task| task.position().is_some_and(|it| it.state == ThreadState::Running))
+    }
+
+    /// Each thread's id, with its state's address and its `pthread_t`.
+    fn states(&self) -> impl Iterator<Item = (u32, [usize; 2])> {
         let follow = |address: usize| self.memory.word(address).filter(|&it| it != 0);
+        let first = follow(self.state + self.threads.threads_head);
         let states =
-            std::iter::successors(follow(self.state + self.threads.threads_head), |state| {
-                follow(state.wrapping_add(NEXT_THREAD))
-            });
-        states.take(MOST_THREADS).find_map(|state| {
+            std::iter::successors(first, move |state| follow(state.wrapping_add(NEXT_THREAD)));
+        states.take(MOST_THREADS).filter_map(move |state| {
             let pthread = follow(state.wrapping_add(self.threads.thread_id))?;
             let id = self.memory.bytes(pthread.wrapping_add(PTHREAD_ID), 4)?.int(0)?;
-            (id.cast_unsigned() == thread).then_some([state, pthread])
+            Some((id.cast_unsigned(), [state, pthread]))
         })
+    }
+
+    fn find_state(&self, thread: u32) -> Option<[usize; 2]> {
+        self.states().find(|it| it.0 == thread).map(|it| it.1)
     }
 
     fn walk(&mut self, state: usize, symbolizer: &mut Symbolizer) -> Option<Stack> {

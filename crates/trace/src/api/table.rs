@@ -245,11 +245,11 @@ pub static FRAMEWORKS: &[Framework] = &[
             ),
             (
                 "host_bound",
-                "Wrap the step in TinyJit, which replays its kernels without scheduling them again.",
+                "Keep all Tensor work inside a TinyJit function, which replays its kernels, and make the inputs ahead.",
             ),
             (
                 "host_bound_waiting",
-                "Wrap the step in TinyJit, and read its results outside that function.",
+                "Keep all Tensor work inside a TinyJit function, make the inputs ahead, and read the results less often.",
             ),
             (
                 "host_work",

@@ -33,8 +33,8 @@ struct Contents {
     events: u64,
     /// A host time by which all of their work had ended.
     over_ns: u64,
-    /// When the latest of `stacks` was written, or the latest host sample was taken.
-    stacks_ns: u64,
+    /// How far the stored events had come when the latest chunk was written. The launcher can be far behind the clock.
+    written_ns: u64,
     /// The chunks of stacks, which later events can refer to.
     stacks: Vec<Vec<u8>>,
     /// The processes that have events among the chunks.
@@ -55,6 +55,8 @@ pub(super) struct Ring {
     file_bytes: u64,
     discarded: Option<Discarded>,
     last_serial: u64,
+    /// The end of the work in the latest chunk of events.
+    reached_ns: u64,
     /// The next layout's number.
     sequence: u64,
     is_saved: bool,
@@ -83,6 +85,7 @@ impl Ring {
             file_bytes: floor,
             discarded: None,
             last_serial: opening.serial,
+            reached_ns: 0,
             sequence: 0,
             is_saved: true,
             has_cut_samples: false,
@@ -152,7 +155,11 @@ impl Ring {
             self.stretches.push((stretch, Contents::default()));
         }
         let over_ns = self.over_ns(&header, chunk);
+        if header.kind == chunk::EVENTS {
+            self.reached_ns = over_ns;
+        }
         if let Some((stretch, contents)) = self.stretches.last_mut() {
+            contents.written_ns = self.reached_ns;
             stretch.bytes += chunk.len() as u64;
             contents.add(&header, chunk, over_ns);
         }
@@ -229,8 +236,8 @@ impl Ring {
             // The stretch being filled is discarded last. It may hold calls that have been hung for
             // a long time.
             let earlier = 0..self.stretches.len().saturating_sub(1);
-            // A stretch of only stacks goes by when it was written.
-            let age = |it: &Contents| if it.over_ns == 0 { it.stacks_ns } else { it.over_ns };
+            // A stretch of only stacks or host samples goes by when it was written.
+            let age = |it: &Contents| if it.over_ns == 0 { it.written_ns } else { it.over_ns };
             let oldest = earlier.min_by_key(|&at| age(&self.stretches[at].1)).unwrap_or(0);
             let (_, contents) = self.stretches.remove(oldest);
             self.discard(contents);
@@ -253,19 +260,15 @@ impl Ring {
     /// A free place: after the last stretch, or else the first in the file.
     fn find_room(&self, ceiling: u64, bytes: u64) -> Option<u64> {
         let taken = || self.stretches.iter().map(|(stretch, _)| stretch.range());
-        let has_room = |from: u64, bytes: u64| {
+        let is_free = |&from: &u64| {
             from + bytes <= ceiling && taken().all(|it| it.end <= from || from + bytes <= it.start)
         };
-        let is_free = |&from: &u64| has_room(from, bytes);
         // The opening is a stretch too.
         if self.stretches.len() + 1 == MAX_STRETCHES {
             return self.filling_at().filter(is_free);
         }
         let ends = || taken().map(|it| it.end);
-        // Small chunks in small gaps would use up the layout's stretches, and so push the events out.
-        let least =
-            (self.chunk_bytes() as u64).min(ceiling.saturating_sub(self.floor) / 4).max(bytes);
-        let first = || ends().chain([self.floor]).filter(|&from| has_room(from, least)).min();
+        let first = || ends().chain([self.floor]).filter(is_free).min();
         ends().next_back().filter(is_free).or_else(first)
     }
 
@@ -319,14 +322,11 @@ impl Contents {
     fn add(&mut self, header: &Header, chunk: &[u8], over_ns: u64) {
         self.events += u64::from(header.events);
         // Samples are written late, and losing some loses no event.
-        if header.kind == chunk::HOST_SAMPLES {
-            self.stacks_ns = self.stacks_ns.max(header.last_ns);
-        } else {
+        if header.kind != chunk::HOST_SAMPLES {
             self.over_ns = self.over_ns.max(over_ns);
         }
         if header.kind == chunk::STACKS {
             self.stacks.push(chunk.into());
-            self.stacks_ns = now_ns();
         }
         if header.kind == chunk::EVENTS {
             self.processes.insert(header.process);

@@ -217,11 +217,13 @@ unsafe fn start_if_free() {
             has_all
         })
     };
-    contain(|| {
+    let start = || {
         if !is_in_agent() && parts().zip(&WATCHED).all(is_free) {
             IS_PAUSED.store(false, Relaxed);
             // SAFETY: the caller guarantees the one thread, and no part is in use.
             parts().for_each(|part| unsafe { (part.start_child)() });
         }
-    });
+    };
+    // A signal handler that forked here would wait for the locks that this thread holds.
+    contain(|| threads::without_signals(start));
 }

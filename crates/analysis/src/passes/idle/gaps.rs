@@ -15,6 +15,7 @@ use std::sync::Arc;
 const SHORT_NS: u64 = 200_000;
 /// A command that takes longer than this to start on an idle device was held up by more than its launch.
 const MOST_LATENCY_NS: u64 = 1_000_000;
+const LONG_CALL_NS: u64 = 5_000_000;
 /// A stretch with fewer samples than this is pooled with others.
 const LEAST_SAMPLES: usize = 3;
 /// A sample says nothing of a time that is farther away than this.
@@ -117,6 +118,13 @@ impl Explainer {
             let account = match call.account {
                 (Use::Idle(IdleCause::LaunchOverhead), _) if returned - began <= SHORT_NS => {
                     launching(returned - began)
+                }
+                // A driver can compile in any call, for example when it is asked for a program's binary.
+                (_, site)
+                    if returned - began > LONG_CALL_NS
+                        && call.stack.is_some_and(|it| self.table.is_compilers(it)) =>
+                {
+                    (Use::Compiler, site)
                 }
                 account => account,
             };

@@ -75,6 +75,10 @@ impl IdleTime {
                 && std::mem::replace(&mut steps.marker_ns, event.at_ns) != event.at_ns
             {
                 steps.device = event.device;
+                // A wait in start-up or warm-up is no cause in the steady steps.
+                if steps.is_warming_up() {
+                    self.threads.forget_leads();
+                }
                 self.explainer.next_step = Some((event.at_ns, event.callers.call_stack));
             } else if event.at_ns >= steps.main_loop.end_ns && !steps.has_ended {
                 self.end_loop();

@@ -13,6 +13,8 @@ use kernelscope_trace::{
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+const LONG_AFTER_NS: u64 = 100_000_000;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub(super) at_ns: WallNs,
@@ -41,6 +43,8 @@ pub(super) struct Samples {
     processes: Vec<Process>,
     table: Arc<StackTable>,
     denial: Option<Denial>,
+    /// Whether a gap began long after a process's last sample.
+    ends_early: bool,
     /// Whether any sample that was used had a stack.
     pub(super) has_stacks: bool,
     pub(super) error: Option<Error>,
@@ -70,7 +74,15 @@ impl Samples {
             read: Vec::new(),
         });
         let (processes, table) = (processes.collect(), Arc::clone(&resolver.stacks));
-        Self { readers, processes, table, denial: None, has_stacks: false, error: None }
+        Self {
+            readers,
+            processes,
+            table,
+            denial: None,
+            ends_early: false,
+            has_stacks: false,
+            error: None,
+        }
     }
 
     /// Some samples of a thread from `from` on and before `until`, in order, and the time up to which those are all.
@@ -84,7 +96,10 @@ impl Samples {
         let Process { trace, id, to_wall_clock, ref chunks, ref mut read } =
             self.processes[process as usize];
         let first = chunks.partition_point(|chunk| chunk.last_ns < from);
-        let Some(chunk) = chunks.get(first) else { return (Vec::new(), until) };
+        let Some(chunk) = chunks.get(first) else {
+            self.ends_early |= chunks.last().is_some_and(|it| from - it.last_ns > LONG_AFTER_NS);
+            return (Vec::new(), until);
+        };
         let until = until.min(chunk.last_ns.plus(1));
         let wanted =
             first..first.max(chunks.partition_point(|chunk| chunk.first_ns < until)).min(first + 4);
@@ -137,6 +152,12 @@ impl Samples {
         let Some((trace, index)) = sampled.next() else {
             return Some("The trace has no samples of the host, so long gaps have no cause.");
         };
+        if self.ends_early {
+            return Some(
+                "The samples of the host end before the trace does, so the last gaps have no cause. Samples are stored \
+                 late, and take at most an eighth of --max-size.",
+            );
+        }
         Some(match self.denial.or_else(|| self.readers[trace].read(index).ok()?.denial)? {
             Denial::Threads => {
                 "The system hides the program's threads in /proc, so long gaps have no cause."

@@ -80,6 +80,10 @@ impl StepTimes {
         self.count != 0
     }
 
+    pub(super) fn is_warming_up(&self) -> bool {
+        self.marker_ns < self.main_loop.judged_calls.0
+    }
+
     /// Ends the current step at `time`, and begins the next unless the loop has ended. `calls_ns` parts their calls.
     #[inline]
     pub(super) fn turn(&mut self, calls_ns: WallNs, time: WallNs, ledger: &mut Ledger) {
@@ -172,6 +176,7 @@ impl StepTimes {
             steady_count: self.judged,
             first_steady: self.main_loop.judged.0,
             start_up_ns: start.map(|start| self.first_ns.saturating_sub(start)),
+            warm_up_ns: start.map(|_| self.edges[1][0].saturating_sub(self.first_ns)),
             steady_ns,
             min_ns: figures.min_ns,
             median_ns: figures.p50_ns as u64,
@@ -197,8 +202,10 @@ impl StepTimes {
                 let largest = excesses.min_by_key(|it| Reverse(it.0));
                 let (cause, site_number) = largest
                     .map_or((Delay::Idle(IdleCause::Unknown), None), |it| ledger.delay(it.1));
-                let (site, extra_ns) =
-                    (table.site(site_number).cloned(), largest.map_or(0, |it| it.0));
+                let (site, extra_ns) = (
+                    table.site(site_number).cloned(),
+                    largest.map_or(0, |it| it.0.min(ns - median_ns)),
+                );
                 SlowStep { step, ns, cause, site, extra_ns, site_number }
             },
         );

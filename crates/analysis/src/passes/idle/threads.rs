@@ -4,7 +4,7 @@ use super::ledger::{Account, Use};
 use crate::base::WallNs;
 use crate::report::IdleCause;
 use crate::resolve::ResolvedEvent;
-use crate::sites::SiteNumber;
+use crate::sites::{SiteNumber, StackNumber};
 use kernelscope_trace::Kind;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -20,6 +20,7 @@ pub(super) struct Call {
     pub(super) at_ns: WallNs,
     pub(super) returned_ns: WallNs,
     pub(super) account: Account,
+    pub(super) stack: Option<StackNumber>,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +73,12 @@ impl Thread {
         }
         // The nodes of a graph have one call.
         if self.calls.back().is_none_or(|last| last.at_ns != at_ns) {
-            self.calls.push_back(Call { at_ns, returned_ns, account: (Use::Idle(cause), site) });
+            self.calls.push_back(Call {
+                at_ns,
+                returned_ns,
+                account: (Use::Idle(cause), site),
+                stack: event.callers.call_stack,
+            });
         }
     }
 
@@ -109,6 +115,12 @@ impl Threads {
             self.switch((event.process, event.thread));
         }
         &mut self.latest.1
+    }
+
+    /// Forgets what the waits so far have cost the threads.
+    #[cold]
+    pub(super) fn forget_leads(&mut self) {
+        self.others.values_mut().chain([&mut self.latest.1]).for_each(|it| it.lost_lead_ns = 0);
     }
 
     #[inline(never)]
