@@ -32,6 +32,7 @@ impl Rule for GraphCandidates {
     const ID: &str = "graph_candidates";
     const TOPIC: &str = super::LAUNCHING;
     const IS_ABOUT_WAITING: bool = true;
+    const IS_COSTLY: bool = true;
     const REMEDY: &str = "Capture the repeated launches in a graph, and replay the graph.";
 
     fn remedy(&self, context: &Context<'_>) -> String {

@@ -40,6 +40,7 @@ impl Rule for LaunchBound {
     const ID: &str = "launch_bound";
     const TOPIC: &str = super::LAUNCHING;
     const IS_ABOUT_WAITING: bool = true;
+    const IS_COSTLY: bool = true;
     const REMEDY: &str = "Do more in each launch: fuse kernels, or move the loop into a kernel.";
 
     #[inline(always)]

@@ -36,6 +36,7 @@ pub(super) struct MappedHostWork {
 impl Rule for MappedHostWork {
     const ID: &str = "mapped_host_work";
     const IS_ABOUT_WAITING: bool = true;
+    const IS_COSTLY: bool = true;
     const REMEDY: &str = "Move the host's work into a kernel, or use two buffers so that the device works on one \
                           while the host works on the other.";
 

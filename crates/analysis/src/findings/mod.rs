@@ -58,6 +58,9 @@ trait Rule: Default {
     const IS_ABOUT_WAITING: bool = false;
     /// Whether the rule judges the whole run. Other rules judge the steady steps first.
     const IS_OF_WHOLE_RUN: bool = false;
+    /// Whether the rule does some work at each launch. If the steady steps are nearly the whole run, such a rule sees them
+    /// only once, and its evidence leaves the other launches out.
+    const IS_COSTLY: bool = false;
     /// Findings with the same topic are about much the same time.
     const TOPIC: &str = Self::ID;
 
@@ -112,15 +115,22 @@ struct Both<R> {
 
 impl<R: Rule> Both<R> {
     #[inline(always)]
-    fn observe<const IS_STEADY: bool>(&mut self, event: &ResolvedEvent, row: u32) {
-        self.whole.observe(event, row);
+    fn observe<const IS_STEADY: bool>(
+        &mut self,
+        event: &ResolvedEvent,
+        row: u32,
+        is_nearly_all: bool,
+    ) {
+        if !(IS_STEADY && R::IS_COSTLY && is_nearly_all) {
+            self.whole.observe(event, row);
+        }
         if IS_STEADY && !R::IS_OF_WHOLE_RUN {
             self.steady.observe(event, row);
         }
     }
 
     /// The steady steps decide whether a finding matters, where it is, and its rank. Its evidence is the whole run's.
-    fn conclude(self, context: &Context<'_>) -> Option<Ranked> {
+    fn conclude(self, context: &Context<'_>, is_nearly_all: bool) -> Option<Ranked> {
         let steps = context.report.steps.as_ref().filter(|_| !R::IS_OF_WHOLE_RUN);
         let steady = steps.and_then(|_| judge(self.steady, &Context { steady: steps, ..*context }));
         let whole =
@@ -130,7 +140,9 @@ impl<R: Rule> Both<R> {
             steps.is_some() && steady.is_none(),
         );
         let finding = match (steady, whole) {
-            (Some(steady), Some(Finding { message, saving_at_most_ns, .. })) => {
+            (Some(steady), Some(Finding { message, saving_at_most_ns, .. }))
+                if !(R::IS_COSTLY && is_nearly_all) =>
+            {
                 Finding { message, saving_at_most_ns, ..steady }
             }
             (steady, whole) => steady.or(whole)?,
@@ -166,17 +178,23 @@ macro_rules! rules {
         #[derive(Default)]
         pub(crate) struct Rules {
             $($name: Both<$rule>,)*
+            is_nearly_all: bool,
         }
 
         impl Rules {
+            /// `is_nearly_all` says whether nearly all events are in the steady steps.
+            pub(crate) fn new(is_nearly_all: bool) -> Self {
+                Self { is_nearly_all, ..Self::default() }
+            }
+
             #[inline(always)]
             pub(crate) fn observe<const IS_STEADY: bool>(&mut self, event: &ResolvedEvent) {
                 let Some(row) = event.row else { return };
-                $(self.$name.observe::<IS_STEADY>(event, row);)*
+                $(self.$name.observe::<IS_STEADY>(event, row, self.is_nearly_all);)*
             }
 
             pub(crate) fn conclude(self, context: &Context<'_>) -> Vec<Finding> {
-                rank([$(self.$name.conclude(context)),*].into_iter().flatten().collect())
+                rank([$(self.$name.conclude(context, self.is_nearly_all)),*].into_iter().flatten().collect())
             }
         }
     };

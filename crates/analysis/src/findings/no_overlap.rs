@@ -36,6 +36,7 @@ pub(super) struct NoOverlap {
 impl Rule for NoOverlap {
     const ID: &str = "no_overlap";
     const IS_ABOUT_WAITING: bool = true;
+    const IS_COSTLY: bool = true;
     const REMEDY: &str = "If the chunks of data are independent, copy the next chunk from pinned memory on a \
                           second {queue} while a GPU kernel processes the current chunk.";
 

@@ -39,6 +39,7 @@ pub(super) struct WaitPerLaunch {
 impl Rule for WaitPerLaunch {
     const ID: &str = "wait_per_launch";
     const IS_ABOUT_WAITING: bool = true;
+    const IS_COSTLY: bool = true;
     const REMEDY: &str = "Wait only when the host needs a result. Kernels on one in-order {queue} already run in \
                           order.";
 

@@ -18,6 +18,8 @@ use rustc_hash::FxHashSet;
 /// The events that are searched for a loop: at first, and if those have no loop or only a few of its steps.
 const SAMPLE_EVENTS: [u64; 2] = [100_000, 1_500_000];
 const AMPLE_STEPS: u64 = 20;
+/// Fewer steps are ample if they make this many distinct calls.
+const AMPLE_CALLS: usize = 5000;
 /// Warm-up is judged from this many steps, and takes at most half of them.
 const JUDGED_STEPS: usize = 64;
 /// A warm-up step takes this many times as long as the median step, and at least this much longer.
@@ -181,7 +183,11 @@ impl MainLoop {
         for events in SAMPLE_EVENTS {
             let (calls, is_all) = chunks.middle(events)?;
             level = levels::main_level(&calls, has_stacks);
-            if is_all || level.as_ref().is_some_and(|it| it.steps >= AMPLE_STEPS) {
+            if is_all
+                || level
+                    .as_ref()
+                    .is_some_and(|it| it.steps >= AMPLE_STEPS || it.once.len() >= AMPLE_CALLS)
+            {
                 break;
             }
         }

@@ -4,7 +4,11 @@ use super::{Draft, Pass, Scope, without_overlays};
 use crate::findings::{Context, Rules};
 use crate::main_loop::MainLoop;
 use crate::resolve::ResolvedEvent;
-use kernelscope_trace::Error;
+use crate::resolve::recording::on_wall_clock;
+use kernelscope_trace::{Error, Trace};
+
+const MANY_EVENTS: u64 = 2_000_000;
+const NEARLY_ALL: f64 = 0.98;
 
 pub(super) struct Findings {
     rules: Rules,
@@ -12,8 +16,19 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub(super) fn new(scope: &Scope) -> Self {
-        Self { rules: Rules::default(), main_loop: scope.main_loop.clone() }
+    pub(super) fn new(traces: &[Trace], scope: &Scope) -> Self {
+        let (from, to) = scope.main_loop.as_ref().map(|it| it.judged_calls).unwrap_or_default();
+        let (mut all, mut steady) = (0, 0);
+        for (trace, chunk) in
+            traces.iter().flat_map(|trace| trace.extents().map(move |it| (trace, it)))
+        {
+            let is_steady = from <= on_wall_clock(trace, chunk.first_ns)
+                && on_wall_clock(trace, chunk.last_ns) < to;
+            all += u64::from(chunk.events);
+            steady += if is_steady { u64::from(chunk.events) } else { 0 };
+        }
+        let is_nearly_all = steady >= MANY_EVENTS && steady as f64 >= NEARLY_ALL * all as f64;
+        Self { rules: Rules::new(is_nearly_all), main_loop: scope.main_loop.clone() }
     }
 
     fn observe_part<const IS_STEADY: bool>(&mut self, events: &[ResolvedEvent]) {

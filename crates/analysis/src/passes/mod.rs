@@ -60,7 +60,7 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(page_faults::PageFaults::default()),
         Box::new(sensors::SensorReadings(scope.time.clone())),
         Box::new(idle::IdleTime::new(traces, resolver, scope)),
-        Box::new(findings::Findings::new(scope)),
+        Box::new(findings::Findings::new(traces, scope)),
     ];
     Passes { readers, observers }
 }

@@ -110,6 +110,11 @@ impl IdleTime {
         }
     }
 
+    #[inline(never)]
+    fn add_other(&mut self, event: &ResolvedEvent) {
+        self.add(event);
+    }
+
     /// Books the gap before a command.
     #[inline(always)]
     fn run(&mut self, device: u32, (start, end): (WallNs, WallNs), event: &ResolvedEvent) {
@@ -166,7 +171,14 @@ impl IdleTime {
 
 impl Pass for IdleTime {
     fn observe(&mut self, events: &[ResolvedEvent]) {
-        without_overlays(events).for_each(|event| self.add(event));
+        for event in without_overlays(events) {
+            // In its own copy of the code, the compiler drops the tests that a timed launch always passes or fails.
+            if event.is_timed_launch() && !event.is_blocking {
+                self.add(event);
+            } else {
+                self.add_other(event);
+            }
+        }
         if self.devices.len() == 1 {
             self.horizon = self.devices[0].free_ns;
         }
@@ -212,7 +224,7 @@ impl Pass for IdleTime {
                 false => explainer.explain_host((device.free_ns, self.span.1), device.feeder, None),
             }
         }
-        draft.report.steps = explainer.steps.as_ref().and_then(|steps| {
+        draft.report.steps = explainer.steps.as_mut().and_then(|steps| {
             let idle_ns = self.devices.get(steps.device? as usize)?.judged_idle_ns;
             steps.finish(&explainer.ledger, idle_ns, self.has_start.then_some(self.span.0), draft)
         });

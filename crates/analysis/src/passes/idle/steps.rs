@@ -19,6 +19,7 @@ const SLOW_FACTOR: f64 = 1.5;
 const SLOW_NS: u64 = 1_000_000;
 /// Past this many, the steps' times go into a histogram.
 const MOST_EXACT: usize = 1 << 16;
+const SHORT_NS: usize = 1 << 14;
 
 /// What one stack did in the judged steps.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +45,8 @@ pub(super) struct StepTimes {
     judged: u64,
     edges: [[WallNs; 2]; 2],
     times: Distribution,
+    /// How many steps took each short time. Those steps go into `times` at the end.
+    short: Vec<u64>,
     /// The slowest judged steps by their times and numbers, each with what was unusual in it.
     slowest: BTreeMap<(u64, u64), Vec<(Receipt, u64)>>,
     /// A step must take longer than this to be kept.
@@ -69,6 +72,7 @@ impl StepTimes {
             judged,
             edges,
             times,
+            short: vec![0; SHORT_NS],
             slowest,
             slow_above_ns,
             tallies,
@@ -85,15 +89,15 @@ impl StepTimes {
     }
 
     /// Ends the current step at `time`, and begins the next unless the loop has ended. `calls_ns` parts their calls.
-    #[inline]
+    #[inline(always)]
     pub(super) fn turn(&mut self, calls_ns: WallNs, time: WallNs, ledger: &mut Ledger) {
         let time = time.max(self.began_ns);
         if ledger.is_judged {
             let ns = time - self.began_ns;
             (self.judged, self.edges[0][1], self.edges[1][1]) = (self.judged + 1, calls_ns, time);
-            self.times.add(ns, 1);
-            if self.times.kept() >= MOST_EXACT {
-                self.times.compact();
+            match self.short.get_mut(ns as usize) {
+                Some(count) => *count += 1,
+                None => self.add_long(ns),
             }
             if ns > self.slow_above_ns {
                 self.keep_slow(ns, ledger);
@@ -110,6 +114,14 @@ impl StepTimes {
         ledger.is_judged = !self.has_ended && self.count >= first && is_before_end;
         if self.count == first && ledger.is_judged {
             (self.edges[0][0], self.edges[1][0]) = (calls_ns, time);
+        }
+    }
+
+    #[inline(never)]
+    fn add_long(&mut self, ns: u64) {
+        self.times.add(ns, 1);
+        if self.times.kept() >= MOST_EXACT {
+            self.times.compact();
         }
     }
 
@@ -145,12 +157,16 @@ impl StepTimes {
 
     /// `idle_ns` is the device's idle time in the judged steps, and `start` the start of the run if the report has it.
     pub(super) fn finish(
-        &self,
+        &mut self,
         ledger: &Ledger,
         idle_ns: u64,
         start: Option<WallNs>,
         draft: &mut Draft<'_>,
     ) -> Option<Steps> {
+        (0..)
+            .zip(&self.short)
+            .filter(|it| *it.1 != 0)
+            .for_each(|(ns, &count)| self.times.add(ns, count));
         let (figures, table) = (self.times.statistics()?, &draft.resolver.stacks);
         for (row, operation) in
             draft.report.operations.iter_mut().enumerate().filter(|it| it.1.is_device_work())
