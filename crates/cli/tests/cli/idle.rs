@@ -198,7 +198,7 @@ fn a_process_in_a_pid_namespace_is_sampled(scene: &Scene) {
 
 fn the_programs_strings_stay_out_of_the_trace(scene: &Scene) {
     scene.profiled(&stalls("dying_code")).run().expect_status(0);
-    let trace = kernelscope_trace::Trace::open(&scene.path(TRACE)).unwrap();
+    let trace = kernelscope_trace::Trace::open(scene.path(TRACE)).unwrap();
     let stacks = format!("{:?}", trace.stacks());
     assert!(stacks.contains("dying_code") && !stacks.contains("SECRET"), "{stacks}");
 }
