@@ -83,8 +83,11 @@ fn memory_is_flat_over_30_million_kernels_of_a_graph(scene: &Scene) {
     let growth = |key: &str| own[key][1].as_i64().unwrap() - own[key][0].as_i64().unwrap();
     assert!(growth("host_mib") <= 8 && growth("device_mib") <= 0, "{own}");
     let report = scene.report();
-    assert!(report.complete() && report.warnings().is_empty(), "{report}");
-    report.expect_timed("tick", 30_000_000);
+    // CUPTI gives a few of these kernels a start from seconds before their call. Those must be counted, and not timed.
+    let (ticks, warnings) = (report.row("kernel", "tick"), report.warnings());
+    let [timed, invalid] = ["timed", "invalid"].map(|key| number(ticks, key));
+    assert!(report.complete() && timed + invalid == 30_000_000 && invalid <= 30, "{report}");
+    assert!(warnings.iter().all(|&id| id == "invalid_timestamps"), "{report}");
 }
 
 fn an_endless_kernel_holds_nothing_up(scene: &Scene) {
