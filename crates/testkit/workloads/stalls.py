@@ -100,7 +100,9 @@ def dying_code(step: Callable[[], None]) -> None:
     """Strings take the memory of code objects that have just run."""
     code = compile("for _ in range(40): pass", "", "exec")
     for number in range(300_000):
-        exec(code.replace(co_filename=f"generated_{number % 5:06}", co_name=f"fn_generated_{number % 5:03}"))
+        names = {"co_filename": f"generated_{number % 5:06}", "co_name": f"fn_generated_{number % 5:03}"}
+        exec(code.replace(**names))  # noqa: S102
+        del names
         "".join([f"SECRET_token_{it:03}" for it in range(6)])
         if number % 10_000 == 0:
             step()
