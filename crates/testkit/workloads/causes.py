@@ -27,7 +27,10 @@ else:
 def resnet_step():
     model = torchvision.models.resnet18(num_classes=10).cuda()
     optimiser = torch.optim.SGD(model.parameters(), 0.01)
-    x, y = torch.randn(64, 3, 160, 160, device="cuda"), torch.zeros(64, dtype=torch.long, device="cuda")
+    x, y = (
+        torch.randn(64, 3, 160, 160, device="cuda"),
+        torch.zeros(64, dtype=torch.long, device="cuda"),
+    )
 
     def step(x=x, y=y):
         loss = torch.nn.functional.cross_entropy(model(x), y)
@@ -45,7 +48,9 @@ def item():
     for _ in range(150):
         step()
         if IS_MENDED:
-            norms.append(torch.stack(torch._foreach_norm([p.grad for p in model.parameters()])).sum())
+            norms.append(
+                torch.stack(torch._foreach_norm([p.grad for p in model.parameters()])).sum()
+            )
         else:
             sum(p.grad.norm().item() for p in model.parameters())  # item
 
@@ -69,8 +74,9 @@ def generate():
     model = GPT2LMHeadModel(GPT2Config()).cuda().half().eval()
     prompt = torch.ones(1, 16, dtype=torch.long, device="cuda")
     if not IS_MENDED:
+        options = {"min_new_tokens": 100, "max_new_tokens": 100, "pad_token_id": 0}
         for _ in range(2):
-            model.generate(prompt, min_new_tokens=100, max_new_tokens=100, pad_token_id=0)  # generate
+            model.generate(prompt, **options)  # generate
         return
     # A graph needs fixed shapes, so each token comes from a window of the latest tokens.
     window = prompt.repeat(1, 8)
@@ -130,7 +136,9 @@ def garbage():
 
 
 def healthy():
-    layer = torch.nn.TransformerEncoderLayer(2048, 16, 8192, batch_first=True, device="cuda", dtype=torch.bfloat16)
+    layer = torch.nn.TransformerEncoderLayer(
+        2048, 16, 8192, batch_first=True, device="cuda", dtype=torch.bfloat16
+    )
     model = torch.nn.TransformerEncoder(layer, 6)
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     x = torch.randn(16, 1024, 2048, device="cuda", dtype=torch.bfloat16)
@@ -143,7 +151,9 @@ def healthy():
 
 
 def compiled():
-    model = torch.compile(torch.nn.Sequential(torch.nn.Linear(4096, 4096), torch.nn.GELU()).cuda().bfloat16())
+    model = torch.compile(
+        torch.nn.Sequential(torch.nn.Linear(4096, 4096), torch.nn.GELU()).cuda().bfloat16()
+    )
     x = torch.randn(16384, 4096, device="cuda", dtype=torch.bfloat16)
     with torch.no_grad():
         for _ in range(200):
@@ -173,7 +183,10 @@ def jax_print():
 
 
 # The turn lasts until the process has ended, and so has given its memory back.
-fcntl.flock(os.open(tempfile.gettempdir() + "/kernelscope-causes.lock", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+fcntl.flock(
+    os.open(tempfile.gettempdir() + "/kernelscope-causes.lock", os.O_CREAT | os.O_RDWR),
+    fcntl.LOCK_EX,
+)
 globals()[JOB]()
 if not JOB.startswith("jax"):
     torch.cuda.synchronize()

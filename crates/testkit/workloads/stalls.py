@@ -54,7 +54,9 @@ def sleep(step: Callable[[], None]) -> None:
 
 def io(step: Callable[[], None]) -> None:
     echo = f"while read line; do sleep {PAUSE}; echo; done"
-    with subprocess.Popen(["sh", "-c", echo], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+    with subprocess.Popen(
+        ["sh", "-c", echo], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as child:
         for _ in range(STEPS):
             step()
             child.stdin.write(b"\n")
@@ -100,7 +102,10 @@ def dying_code(step: Callable[[], None]) -> None:
     """Strings take the memory of code objects that have just run."""
     code = compile("for _ in range(40): pass", "", "exec")
     for number in range(300_000):
-        names = {"co_filename": f"generated_{number % 5:06}", "co_name": f"fn_generated_{number % 5:03}"}
+        names = {
+            "co_filename": f"generated_{number % 5:06}",
+            "co_name": f"fn_generated_{number % 5:03}",
+        }
         exec(code.replace(**names))  # noqa: S102
         del names
         "".join([f"SECRET_token_{it:03}" for it in range(6)])

@@ -13,8 +13,8 @@ from torchvision import datasets, models, transforms
 FIXES = int(sys.argv[1])
 BATCH, STEPS = 32, 100
 
-augment = transforms.Compose([transforms.RandomResizedCrop(224), transforms.ColorJitter(0.4), transforms.ToTensor()])
-images = datasets.FakeData(BATCH * STEPS, (3, 256, 256), transform=augment)
+augment = [transforms.RandomResizedCrop(224), transforms.ColorJitter(0.4), transforms.ToTensor()]
+images = datasets.FakeData(BATCH * STEPS, (3, 256, 256), transform=transforms.Compose(augment))
 options = {"num_workers": 12, "pin_memory": True} if FIXES >= 1 else {}
 loader = torch.utils.data.DataLoader(images, BATCH, **options)
 model = models.vit_b_16(num_classes=10).cuda()
