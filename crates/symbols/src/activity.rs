@@ -99,6 +99,11 @@ impl Activity {
         }
     }
 
+    /// Whether any of a stack's frames is a compiler's.
+    pub fn has_compiler<'a>(mut frames: impl Iterator<Item = &'a Frame>) -> bool {
+        frames.any(|frame| Self::of_frame(frame) == Some(Compiling))
+    }
+
     /// A stack's activity is that of its outermost frame that has one. A user's module can run a whole program while it
     /// is being imported, so an import counts only after the user's last frame.
     pub fn of_stack(frames: impl Iterator<Item = Option<Self>>, is_user: &[bool]) -> Option<Self> {

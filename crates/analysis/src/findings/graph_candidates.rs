@@ -51,9 +51,7 @@ impl Rule for GraphCandidates {
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
         if event.is_graphable {
             self.launch(event, row);
-        } else if !self.latest.is_empty()
-            && (event.is_blocking || matches!(event.kind, Kind::Free | Kind::Wait))
-        {
+        } else if !self.latest.is_empty() && (event.is_wait() || event.kind == Kind::Free) {
             self.latest.remove(&event.process);
         }
     }

@@ -26,7 +26,7 @@ impl Rule for HiddenSync {
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, _row: u32) {
         let is_copy = matches!(event.kind, Kind::DeviceToHost | Kind::HostToDevice | Kind::Map);
-        let is_wait = event.is_blocking || event.kind == Kind::Wait;
+        let is_wait = event.is_wait();
         if is_copy || is_wait {
             let [waits, copies] = self.stacks.entry(event.callers.call_stack).or_default();
             (*waits, *copies) = (*waits + u64::from(is_wait), *copies + u64::from(is_copy));

@@ -239,7 +239,7 @@ fn level_among(calls: &[Call], has_names: bool) -> Option<Level> {
     );
     levels.sort_by(by_score);
     let best = levels.first()?;
-    let inner = levels.iter().find(|rival| sequence.outweighs(rival, best)).unwrap_or(best);
+    let inner = levels[1..].iter().find(|rival| sequence.outweighs(rival, best)).unwrap_or(best);
     let level = levels.iter().find(|outer| sequence.encloses(outer, inner)).unwrap_or(inner);
     let once = level.members.iter().map(|&at| sequence.tallies[at].call.token).collect();
     Some(Level {

@@ -69,12 +69,7 @@ impl Chunks<'_> {
                 .stacks_of(name)
                 .stack
                 .and_then(|id| trace.stacks().find(batch.process, id));
-            stack.is_some_and(|it| {
-                trace
-                    .stacks()
-                    .frames_of(it)
-                    .any(|it| Activity::of_frame(it) == Some(Activity::Compiling))
-            })
+            stack.is_some_and(|it| Activity::has_compiler(trace.stacks().frames_of(it)))
         };
         let all =
             batch.events().iter().filter(|it| it.host_begin_ns() >= from_ns).filter_map(call_of);

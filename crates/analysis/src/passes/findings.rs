@@ -1,8 +1,8 @@
 //! Runs the [rules](crate::findings) that make the report's findings.
 
 use super::{Draft, Pass, Scope, without_overlays};
+use crate::base::WallNs;
 use crate::findings::{Context, Rules};
-use crate::main_loop::MainLoop;
 use crate::resolve::ResolvedEvent;
 use crate::resolve::recording::on_wall_clock;
 use kernelscope_trace::{Error, Trace};
@@ -12,7 +12,8 @@ const NEARLY_ALL: f64 = 0.98;
 
 pub(super) struct Findings {
     rules: Rules,
-    main_loop: Option<MainLoop>,
+    /// When the calls of the steady steps begin and end.
+    steady_calls: [WallNs; 2],
 }
 
 impl Findings {
@@ -28,7 +29,7 @@ impl Findings {
             steady += if is_steady { u64::from(chunk.events) } else { 0 };
         }
         let is_nearly_all = steady >= MANY_EVENTS && steady as f64 >= NEARLY_ALL * all as f64;
-        Self { rules: Rules::new(is_nearly_all), main_loop: scope.main_loop.clone() }
+        Self { rules: Rules::new(is_nearly_all), steady_calls: [from, to] }
     }
 
     fn observe_part<const IS_STEADY: bool>(&mut self, events: &[ResolvedEvent]) {
@@ -50,8 +51,8 @@ fn observe_other<const IS_STEADY: bool>(rules: &mut Rules, event: &ResolvedEvent
 
 impl Pass for Findings {
     fn observe(&mut self, events: &[ResolvedEvent]) {
-        let (from, to) = self.main_loop.as_ref().map(|it| it.judged_calls).unwrap_or_default();
-        let [from, to] = [from, to].map(|time| events.partition_point(|event| event.at_ns < time));
+        let [from, to] =
+            self.steady_calls.map(|time| events.partition_point(|event| event.at_ns < time));
         self.observe_part::<false>(&events[..from]);
         self.observe_part::<true>(&events[from..to.max(from)]);
         self.observe_part::<false>(&events[to.max(from)..]);

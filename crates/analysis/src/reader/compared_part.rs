@@ -37,10 +37,7 @@ impl Part {
             let Some(steps) = report.steps else {
                 return Ok(Self::Asked(window.cloned()));
             };
-            (first, last) = (
-                first.max(steps.first_steady),
-                last.min(steps.first_steady + steps.steady_count - 1),
-            );
+            (first, last) = (first.max(steps.first_steady), last.min(steps.last_steady()));
             counts.insert(steps.count);
         }
         let shared = (first <= last).then_some(Request::Steps(StepChoice::Numbers(first, last)));

@@ -35,7 +35,7 @@ fn find_steps(traces: &mut [Trace], choice: StepChoice) -> Result<FoundSteps, Er
             }
         }
     };
-    let numbers = [steps.first_steady, steps.first_steady + steps.steady_count - 1];
+    let numbers = [steps.first_steady, steps.last_steady()];
     (main_loop.judged, main_loop.judged_calls) =
         ((numbers[0], Some(numbers[1])), steps.edges[0].into());
     Ok(FoundSteps { main_loop, numbers, edges: steps.edges })

@@ -36,6 +36,11 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// The number of the last steady step.
+    pub fn last_steady(&self) -> u64 {
+        self.first_steady + self.steady_count - 1
+    }
+
     /// The mean of a total over the steady steps.
     pub fn each(&self, total: u64) -> f64 {
         total as f64 / self.steady_count as f64

@@ -293,6 +293,12 @@ impl ResolvedEvent {
         self.returned_ns.map(|ns| ns.wrapping_sub(self.at_ns))
     }
 
+    /// Whether the call waits for the device.
+    #[inline]
+    pub(crate) fn is_wait(&self) -> bool {
+        self.is_blocking || self.kind == Kind::Wait
+    }
+
     /// Whether the call had not returned at this time, though it does not wait for its command.
     #[inline]
     pub(crate) fn is_in_call(&self, time: WallNs) -> bool {

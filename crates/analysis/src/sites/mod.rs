@@ -9,8 +9,8 @@ pub use gap::Gap;
 pub use site::Site;
 
 use kernelscope_trace::{
-    CallStacks, Cut, Frame, FrameIndex, Framework, Language, Owner, ProcessId, StackIndex,
-    StackLabels, Stacks, Trace,
+    Activity, CallStacks, Cut, Frame, FrameIndex, Framework, Language, Owner, ProcessId,
+    StackIndex, StackLabels, Stacks, Trace,
 };
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -280,10 +280,7 @@ impl StackTable {
 
     /// Whether a framework's compiler made the calls of a stack.
     pub(crate) fn is_compilers(&self, number: StackNumber) -> bool {
-        self.frames_of(number).any(|it| {
-            kernelscope_trace::Activity::of_frame(it)
-                == Some(kernelscope_trace::Activity::Compiling)
-        })
+        Activity::has_compiler(self.frames_of(number))
     }
 
     /// The framework that the most stacks go through.

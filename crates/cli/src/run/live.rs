@@ -76,9 +76,14 @@ impl Observer for Totals {
     fn observe(&mut self, process: ProcessId, events: &[Event], dictionary: &Dictionary) {
         self.meter().add(origin(process, dictionary), events);
         // The events come from one region, which one thread has written.
-        let feeder = events.iter().find(|it| it.flags().has(Flags::COMMAND) && it.thread() != 0);
-        let has_room = self.feeders().len() < MOST_FEEDERS;
-        self.feeders().extend(feeder.filter(|_| has_room).map(|it| (process, it.thread())));
+        if let Some(event) =
+            events.iter().find(|it| it.flags().has(Flags::COMMAND) && it.thread() != 0)
+        {
+            let mut feeders = self.feeders();
+            if feeders.len() < MOST_FEEDERS {
+                feeders.insert((process, event.thread()));
+            }
+        }
         let is_unfinished = |event: &Event| {
             let flags = event.flags();
             // A count stays open while it grows.

@@ -83,7 +83,7 @@ pub(super) fn write_steps(out: &mut dyn Write, report: &Report, length: Length) 
             "({}) in steps {} to {}",
             listed([mean, Some(format!("p95 {}", time(p95_ns))), shortest, longest]),
             count(first_steady),
-            count(first_steady + steady_count - 1)
+            count(steps.last_steady())
         ),
     };
     let busy = format!(

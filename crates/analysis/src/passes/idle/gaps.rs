@@ -3,7 +3,7 @@
 use super::ledger::{Account, Ledger, Receipt, Shares, Use};
 use super::samples::{Sample, Samples};
 use super::steps::StepTimes;
-use super::threads::{Thread, is_wait};
+use super::threads::Thread;
 use crate::base::WallNs;
 use crate::report::IdleCause;
 use crate::resolve::ResolvedEvent;
@@ -93,7 +93,7 @@ impl Explainer {
         let account = match launching {
             _ if event.setting.is_compiled_for => (Use::Idle(IdleCause::Compilation), site),
             _ if is_late => (Use::UNKNOWN, site),
-            _ if called > from && (is_awaited || is_wait(event)) => {
+            _ if called > from && (is_awaited || event.is_wait()) => {
                 (Use::Idle(IdleCause::Sync), site)
             }
             account => account,

@@ -19,7 +19,7 @@ use kernelscope_trace::{Error, Kind, Trace};
 use ledger::{Ledger, Use};
 use samples::Samples;
 use steps::StepTimes;
-use threads::{Threads, is_wait};
+use threads::Threads;
 
 pub(super) struct IdleTime {
     explainer: Explainer,
@@ -104,7 +104,7 @@ impl IdleTime {
             return self.lacks_calls |= event.is_command && event.thread != 0;
         };
         self.threads.of(event).add(event, returned_ns, self.horizon);
-        if is_wait(event) {
+        if event.is_wait() {
             *slot(&mut self.waiting_sites, event.callers.call_site.map_or(0, SiteNumber::get)) =
                 true;
         }

@@ -1,7 +1,6 @@
 //! Times the steps of the main loop, and keeps the slowest.
 
 use super::ledger::{Ledger, Receipt};
-use super::threads::is_wait;
 use crate::base::{Distribution, WallNs, slot};
 use crate::main_loop::MainLoop;
 use crate::passes::Draft;
@@ -147,7 +146,7 @@ impl StepTimes {
                 *total = total.saturating_add(ns);
             }
         }
-        if is_wait(event) {
+        if event.is_wait() {
             let tally =
                 slot(&mut self.tallies, event.callers.call_stack.map_or(0, StackNumber::get));
             tally.waits += 1;

@@ -34,10 +34,6 @@ pub(super) struct Thread {
     lost_lead_ns: u64,
 }
 
-pub(super) fn is_wait(event: &ResolvedEvent) -> bool {
-    event.is_blocking || event.kind == Kind::Wait
-}
-
 impl Thread {
     /// Adds a call. No gap still to come begins before `horizon`.
     #[inline(always)]
@@ -54,7 +50,7 @@ impl Thread {
         let (at_ns, site) = (event.at_ns, event.callers.call_site);
         let cause = match event.kind {
             Kind::Compile => IdleCause::Compilation,
-            _ if is_wait(event) => IdleCause::Sync,
+            _ if event.is_wait() => IdleCause::Sync,
             _ => IdleCause::LaunchOverhead,
         };
         if cause == IdleCause::Sync {

@@ -73,7 +73,7 @@ impl Cell {
         if event.is_only_counted || stored.call().is_none() {
             rest.without_call += count;
         }
-        if event.is_blocking || event.kind == Kind::Wait {
+        if event.is_wait() {
             let call_ns = event.call_ns().filter(|_| !stored.flags().has(Flags::COUNT_ONLY));
             // A batch of copies is one call.
             rest.waits += if stored.flags().has(Flags::COUNT_ONLY) { count } else { 1 };
