@@ -18,11 +18,7 @@ pub(crate) fn open(paths: &[PathBuf]) -> anyhow::Result<Reader> {
 
 /// Narrows `reader` to the window that the options ask for, if they ask for one.
 pub(crate) fn narrow(reader: Reader, window: &arguments::Window) -> anyhow::Result<Reader> {
-    Ok(request(window)
-        .filter(|it| *it != Request::WHOLE)
-        .map(|request| reader.within(&request))
-        .transpose()?
-        .unwrap_or(reader))
+    Ok(request(window).map(|request| reader.within(&request)).transpose()?.unwrap_or(reader))
 }
 
 /// Reads the runs that `diff` compares.

@@ -27,7 +27,7 @@ impl Part {
         notes: &mut Vec<Note>,
     ) -> Result<Self, RunsError> {
         if window.is_some_and(|it| *it != Request::Steps(StepChoice::Steady)) {
-            return Ok(Self::Asked(window.cloned().filter(|it| *it != Request::WHOLE)));
+            return Ok(Self::Asked(window.cloned()));
         }
         let (mut first, mut last, mut counts) = (1, u64::MAX, BTreeSet::new());
         let mut times = [Vec::new(), Vec::new()];

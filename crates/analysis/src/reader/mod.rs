@@ -90,8 +90,12 @@ impl Reader {
 
     /// A reader of one window of the same traces. The window replaces any that this reader has.
     pub fn within(&self, request: &Request) -> Result<Self, window::Error> {
-        let window = Some(Window::find(&mut self.traces.to_vec(), request)?);
-        Ok(Self { window, duplicates: self.duplicates.clone(), ..Self::new(self.traces.clone()) })
+        let mut reader =
+            Self { duplicates: self.duplicates.clone(), ..Self::new(self.traces.clone()) };
+        if *request != Request::WHOLE {
+            reader.window = Some(Window::find(&mut self.traces.to_vec(), request)?);
+        }
+        Ok(reader)
     }
 
     /// The traces that are read, in the order in which they were given.

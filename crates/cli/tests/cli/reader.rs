@@ -190,6 +190,9 @@ fn a_comparison_is_the_commands() {
             trace
         })
     });
+    let run = Reader::open(&base[0]).unwrap();
+    let json = |reader: &Reader| parse(reader.report().unwrap().to_json());
+    assert_eq!(json(&run.within(&Window::whole_run()).unwrap()), json(&run));
     let whole = Diff::new(&base, &new).within(Window::whole_run()).compare().unwrap();
     let comparison = Diff::new(&base, &new).compare().unwrap();
     let tick = whole.operations().into_iter().find(|row| row.name == "tick").unwrap().change;
