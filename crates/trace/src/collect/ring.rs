@@ -55,7 +55,7 @@ pub(super) struct Ring {
     file_bytes: u64,
     discarded: Option<Discarded>,
     last_serial: u64,
-    /// The end of the work in the latest chunk of events.
+    /// The latest end of any stored work. It never falls, or stacks that are stored again could displace each other forever.
     reached_ns: u64,
     /// The next layout's number.
     sequence: u64,
@@ -156,7 +156,7 @@ impl Ring {
         }
         let over_ns = self.over_ns(&header, chunk);
         if header.kind == chunk::EVENTS {
-            self.reached_ns = over_ns;
+            self.reached_ns = self.reached_ns.max(over_ns);
         }
         if let Some((stretch, contents)) = self.stretches.last_mut() {
             contents.written_ns = self.reached_ns;
