@@ -33,8 +33,9 @@ struct Contents {
     events: u64,
     /// A host time by which all of their work had ended.
     over_ns: u64,
-    /// How far the stored events had come when the latest chunk was written. The launcher can be far behind the clock.
-    written_ns: u64,
+    /// The least `over_ns` of the events that were stored after the chunks. It is the age of chunks that have no work.
+    next_over_ns: Option<u64>,
+    host_sample_bytes: u64,
     /// The chunks of stacks, which later events can refer to.
     stacks: Vec<Vec<u8>>,
     /// The processes that have events among the chunks.
@@ -55,8 +56,6 @@ pub(super) struct Ring {
     file_bytes: u64,
     discarded: Option<Discarded>,
     last_serial: u64,
-    /// The latest end of any stored work. It never falls, or stacks that are stored again could displace each other forever.
-    reached_ns: u64,
     /// The next layout's number.
     sequence: u64,
     is_saved: bool,
@@ -85,7 +84,6 @@ impl Ring {
             file_bytes: floor,
             discarded: None,
             last_serial: opening.serial,
-            reached_ns: 0,
             sequence: 0,
             is_saved: true,
             has_cut_samples: false,
@@ -156,10 +154,11 @@ impl Ring {
         }
         let over_ns = self.over_ns(&header, chunk);
         if header.kind == chunk::EVENTS {
-            self.reached_ns = self.reached_ns.max(over_ns);
+            for (_, Contents { next_over_ns, .. }) in &mut self.stretches {
+                *next_over_ns = Some(next_over_ns.map_or(over_ns, |ns| ns.min(over_ns)));
+            }
         }
         if let Some((stretch, contents)) = self.stretches.last_mut() {
-            contents.written_ns = self.reached_ns;
             stretch.bytes += chunk.len() as u64;
             contents.add(&header, chunk, over_ns);
         }
@@ -233,13 +232,11 @@ impl Ring {
             if let Some(offset) = self.find_room(ceiling, bytes) {
                 break offset;
             }
-            // The stretch being filled is discarded last. It may hold calls that have been hung for
-            // a long time.
-            let earlier = 0..self.stretches.len().saturating_sub(1);
-            // A stretch of only stacks or host samples goes by when it was written.
-            let age = |it: &Contents| if it.over_ns == 0 { it.written_ns } else { it.over_ns };
-            let oldest = earlier.min_by_key(|&at| age(&self.stretches[at].1)).unwrap_or(0);
-            let (_, contents) = self.stretches.remove(oldest);
+            let (_, mut contents) = self.stretches.remove(self.next_to_discard());
+            // Stacks that were stored again could otherwise displace each other forever.
+            if contents.next_over_ns.is_none() {
+                self.stack_losses += std::mem::take(&mut contents.stacks).len() as u64;
+            }
             self.discard(contents);
         };
         self.save(file)?;
@@ -249,6 +246,20 @@ impl Ring {
         }
         self.file_bytes = self.file_bytes.max(offset + bytes);
         Ok(offset)
+    }
+
+    /// The position of the stretch that is worth least.
+    fn next_to_discard(&self) -> usize {
+        let sample_bytes: u64 = self.stretches.iter().map(|(_, it)| it.host_sample_bytes).sum();
+        let has_many_samples = sample_bytes > self.file_bytes / 4;
+        let age = |it: &Contents| match it.over_ns {
+            0 if has_many_samples && it.host_sample_bytes != 0 => 0,
+            0 => it.next_over_ns.unwrap_or(u64::MAX),
+            over_ns => over_ns,
+        };
+        // The stretch being filled is discarded last. It may hold calls that have been hung for a long time.
+        let earlier = 0..self.stretches.len().saturating_sub(1);
+        earlier.min_by_key(|&at| age(&self.stretches[at].1)).unwrap_or(0)
     }
 
     /// The end of the last stretch, unless that stretch is full.
@@ -322,8 +333,9 @@ impl Contents {
     fn add(&mut self, header: &Header, chunk: &[u8], over_ns: u64) {
         self.events += u64::from(header.events);
         // Samples are written late, and losing some loses no event.
-        if header.kind != chunk::HOST_SAMPLES {
-            self.over_ns = self.over_ns.max(over_ns);
+        match header.kind {
+            chunk::HOST_SAMPLES => self.host_sample_bytes += chunk.len() as u64,
+            _ => self.over_ns = self.over_ns.max(over_ns),
         }
         if header.kind == chunk::STACKS {
             self.stacks.push(chunk.into());
@@ -336,3 +348,6 @@ impl Contents {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
