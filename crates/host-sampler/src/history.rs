@@ -1,7 +1,9 @@
 //! A thread's samples that are not stored yet. Linux reports some things only afterwards, so recent samples can change.
 
 use crate::native::Addresses;
+use crate::system::SYSTEM_TICK_NS;
 use kernelscope_trace::{HostSample, ThreadState};
+use std::collections::BTreeMap;
 
 /// A thread that has not run gets a sample this often.
 const RESTING_PERIOD_NS: u64 = 20_000_000;
@@ -11,6 +13,7 @@ const LEAST_BYTES: u64 = 1 << 16;
 /// Time in the kernel that no sample stands for is carried over up to this amount.
 const MOST_CREDIT_NS: u64 = 30_000_000;
 const MOST_REVISED: usize = 256;
+const MOST_MOVERS: usize = 256;
 
 pub(crate) struct Taken {
     pub(crate) sample: HostSample,
@@ -29,6 +32,10 @@ pub(crate) struct History {
     unplaced_wait_ns: i64,
     /// How much of the thread's time in the kernel has been taken for input and output, or is too old for that.
     used_system_ns: Option<u64>,
+    /// The thread's time in the kernel when bytes last moved.
+    system_ns: Option<u64>,
+    /// By instruction, the time of its calls that moved bytes followed, and how much the time in the kernel grew in those.
+    movers: BTreeMap<usize, (u64, u64)>,
 }
 
 impl History {
@@ -60,7 +67,11 @@ impl History {
             if 2 * ns < span_ns || !only_at(&self.taken[at]) {
                 break;
             }
-            if self.taken[at].sample.state == ThreadState::Running {
+            let is_running = match self.taken[at].sample.state {
+                ThreadState::Collecting => state == ThreadState::Descheduled,
+                earlier => earlier == ThreadState::Running,
+            };
+            if is_running {
                 (self.taken[at].sample.state, ns) = (state, ns - span_ns);
             }
         }
@@ -75,10 +86,16 @@ impl History {
         self.unplaced_wait_ns = left_ns.min(RESTING_PERIOD_NS as i64 / 4);
     }
 
-    /// Notes that reads or writes of so many bytes have just returned. `/proc` shows a thread as running while the kernel
-    /// copies its data. But the latest samples can also be of the work before a brief call, so they change only if the
-    /// thread's total time in the kernel, which `system_ns` gives, has grown enough.
-    pub(crate) fn moved(&mut self, bytes: u64, system_ns: impl FnOnce() -> Option<u64>) {
+    /// Notes that reads or writes of so many bytes have just returned, and that the thread is now at `next_instruction`.
+    /// `/proc` shows a thread as running while the kernel copies its data. But the latest samples can also be of the work
+    /// before a brief call, so they change only if the thread's total time in the kernel, which `system_ns` gives, has
+    /// grown enough.
+    pub(crate) fn moved(
+        &mut self,
+        bytes: u64,
+        next_instruction: Option<usize>,
+        system_ns: impl FnOnce() -> Option<u64>,
+    ) {
         let Some(newest) = self.taken.last().filter(|_| bytes >= LEAST_BYTES) else { return };
         let (instruction, newest_ns) = (newest.instruction, newest.sample.at_ns);
         let is_in_same_call = |it: &Taken| {
@@ -86,10 +103,20 @@ impl History {
                 && it.addresses.is_none()
                 && matches!(it.sample.state, ThreadState::Running | ThreadState::Descheduled)
         };
-        let earlier = self.taken.iter().rev().take(MOST_REVISED).find(|it| !is_in_same_call(it));
+        let recent = || self.taken.iter().rev().take(MOST_REVISED);
+        let earlier = recent().find(|it| !is_in_same_call(it));
         let call_ns = earlier.map_or(u64::MAX, |it| newest_ns - it.sample.at_ns);
         let ns = bytes.saturating_mul(NS_PER_BYTE).min(call_ns).min(MOST_CREDIT_NS);
         let Some(system_ns) = system_ns() else { return };
+        let grown_ns = system_ns.saturating_sub(self.system_ns.replace(system_ns).unwrap_or(0));
+        if let Some(instruction) = instruction.filter(|_| instruction != next_instruction) {
+            let call = Vec::from_iter(recent().take_while(|it| is_in_same_call(it)));
+            let running = call.windows(2).filter(|it| it[0].sample.state == ThreadState::Running);
+            let ran_ns = running.map(|it| it[0].sample.at_ns - it[1].sample.at_ns).sum();
+            if !self.is_mostly_in_kernel(instruction, ran_ns, grown_ns) {
+                return;
+            }
+        }
         let used_ns = self.used_system_ns.get_or_insert(system_ns.saturating_sub(ns));
         *used_ns = system_ns.saturating_sub(MOST_CREDIT_NS).max(*used_ns);
         // The total is coarse, and part of the time may have been spent without a processor.
@@ -101,6 +128,21 @@ impl History {
                 is_in_same_call,
             );
         }
+    }
+
+    /// Whether an instruction that is followed by moved bytes moves them itself, or only computes before a brief call.
+    /// One call is too short for the kernel's coarse total, so all the instruction's calls so far decide.
+    fn is_mostly_in_kernel(&mut self, instruction: usize, ran_ns: u64, grown_ns: u64) -> bool {
+        if self.movers.len() >= MOST_MOVERS {
+            self.movers.clear();
+        }
+        let (all_ran_ns, all_grown_ns) = self.movers.entry(instruction).or_default();
+        // Growth beyond the call's own length is of earlier calls, such as those of the program's start. After the first
+        // call, that excess may be a tick which the instruction's earlier calls have earned.
+        let most_ns = ran_ns + if *all_ran_ns == 0 { 0 } else { SYSTEM_TICK_NS };
+        (*all_ran_ns, *all_grown_ns) =
+            (*all_ran_ns + ran_ns, *all_grown_ns + grown_ns.min(most_ns));
+        2 * *all_grown_ns >= *all_ran_ns
     }
 
     /// Gives the running sample that is nearest to `at_ns` that time and a native stack.
@@ -161,9 +203,9 @@ mod tests {
     #[test]
     fn a_large_write_takes_only_the_samples_of_its_own_instruction() {
         let mut history = history(&[(Running, 1), (Running, 1), (Running, 2), (Running, 2)]);
-        history.moved(1000, || Some(50 * MS));
+        history.moved(1000, None, || Some(50 * MS));
         assert_eq!(states(&history), [Running; 4]);
-        history.moved(1 << 30, || Some(50 * MS));
+        history.moved(1 << 30, None, || Some(50 * MS));
         assert_eq!(states(&history), [Running, Running, Io, Io]);
     }
 
@@ -171,8 +213,28 @@ mod tests {
     fn work_before_a_brief_read_is_no_input() {
         let mut history = history(&[(Running, 1), (Running, 2), (Running, 2)]);
         history.used_system_ns = Some(50 * MS);
-        history.moved(1 << 22, || Some(50 * MS));
+        history.moved(1 << 22, None, || Some(50 * MS));
         assert_eq!(states(&history), [Running; 3]);
+    }
+
+    #[test]
+    fn long_work_before_brief_reads_takes_none_of_their_time() {
+        let mut history = History::default();
+        let mut inputs = 0;
+        for round in 0..100 {
+            history.taken = self::history(&[(Running, 1); 12]).taken;
+            // Each read takes 1 ms.
+            history.moved(1 << 22, Some(2), || Some(round / 10 * SYSTEM_TICK_NS));
+            inputs += states(&history).into_iter().filter(|&it| it == Io).count();
+        }
+        assert_eq!(inputs, 0);
+    }
+
+    #[test]
+    fn a_collector_without_a_processor_is_not_collecting() {
+        let mut history = history(&[(Collecting, 0); 3]);
+        history.waited(MS);
+        assert_eq!(states(&history), [Collecting, Collecting, Descheduled]);
     }
 
     #[test]

@@ -7,6 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
 
+pub(crate) const SYSTEM_TICK_NS: u64 = 10_000_000;
+
 /// The processor time that the calling thread has used.
 #[allow(unsafe_code)]
 pub(crate) fn processor_time_ns() -> u64 {
@@ -152,9 +154,9 @@ impl Task {
         })
     }
 
-    /// The processor time that the thread has used in the kernel, in steps of 10 ms.
+    /// The processor time that the thread has used in the kernel, in steps of [`SYSTEM_TICK_NS`].
     pub(crate) fn system_ns(&self) -> Option<u64> {
-        Some(Stat::read(self.folder.join("stat"))?.system_ticks * 10_000_000)
+        Some(Stat::read(self.folder.join("stat"))?.system_ticks * SYSTEM_TICK_NS)
     }
 
     /// `None` once the thread has ended.

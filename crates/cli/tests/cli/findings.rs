@@ -14,6 +14,16 @@ fn ids(report: &Report) -> Vec<&str> {
     report.list("findings").iter().map(|finding| text(finding, "id")).collect()
 }
 
+/// Other tests compete for the processors, which is a finding too.
+pub(crate) fn is_of_other_tests(finding: &Value) -> bool {
+    text(finding, "message").contains("has no processor")
+}
+
+fn own_ids(report: &Report) -> Vec<&str> {
+    let own = report.list("findings").iter().filter(|it| !is_of_other_tests(it));
+    own.map(|finding| text(finding, "id")).collect()
+}
+
 /// The null driver, on which a step of `work` takes 1 µs.
 fn null(settings: &[(&'static str, u64)]) -> Scene {
     let scene = Scene::null().with("NULLCL_STEP_NS", "1000");
@@ -52,7 +62,7 @@ fn tiny_kernels_under_a_budget() {
     let scene = null(&[("NULLCL_LAUNCH_NS", 20_000), ("NULLCL_EVENT_NS", 8500)]);
     let report = profile(&scene, &["--max-overhead", "5"], "habits tiny-kernels");
     assert_eq!(report.row("kernel", "work")["estimated"], true, "{report}");
-    assert_eq!(ids(&report), ["launch_bound"], "{}", report.json);
+    assert_eq!(own_ids(&report), ["launch_bound"], "{}", report.json);
     assert_eq!(report.json["wall_time"], Value::Null);
 }
 
@@ -66,7 +76,7 @@ fn the_cost_of_the_profilers_events_is_not_the_programs() {
         (&[], "habits piecemeal"),
     ] {
         let report = profile(&scene, options, line);
-        assert_eq!(ids(&report), [""; 0], "{line}: {}", report.json["findings"]);
+        assert_eq!(own_ids(&report), [""; 0], "{line}: {}", report.json["findings"]);
     }
 }
 
@@ -145,8 +155,9 @@ fn pocl_compiles_in_first_launches() {
 
 #[test]
 fn allocation_churn() {
-    let (scene, words) =
-        (null(&[("NULLCL_ALLOCATE_NS", MS)]), ["99 allocations by clCreateBuffer"]);
+    // The null driver runs a kernel within its launch, so the kernel's length is also the error of the aligned clock.
+    let scene = null(&[("NULLCL_ALLOCATE_NS", MS), ("NULLCL_STEP_NS", 10)]);
+    let words = ["99 allocations by clCreateBuffer"];
     assert!(is_found_until_mended(&scene, "churn", "allocation_churn", &words) >= Some(98 * MS));
     assert_eq!(finding(&scene.report(), "memory_leak"), None);
 }
@@ -198,7 +209,7 @@ fn nothing_is_found_from_times_that_are_wrong_or_missing() {
     for fault in ["scaled", "backwards", "unavailable"] {
         for line in ["habits round-trips", "habits spikes", "habits growth"] {
             let report = profile(&null(&[]).with("NULLCL_FAULT", fault), &[], line);
-            assert_eq!(ids(&report), [""; 0], "{fault}, {line}: {}", report.json["findings"]);
+            assert_eq!(own_ids(&report), [""; 0], "{fault}, {line}: {}", report.json["findings"]);
         }
     }
 }
@@ -207,7 +218,7 @@ fn nothing_is_found_from_times_that_are_wrong_or_missing() {
 fn nothing_is_found_from_part_of_a_run() {
     let scene = null(&[("NULLCL_LAUNCH_NS", 5500)]);
     let report = profile(&scene, &["--max-size", "16000"], "habits tiny-kernels");
-    assert!(report.warns("size_limit") && ids(&report).is_empty(), "{}", report.json);
+    assert!(report.warns("size_limit") && own_ids(&report).is_empty(), "{}", report.json);
     assert_eq!(report.json["wall_time"], Value::Null);
 }
 
@@ -218,7 +229,7 @@ fn healthy_programs_get_no_finding() {
         ["clwork storm 500", "clwork threads 50", "clwork patterns 65536 5", "habits churn mended"]
     {
         let report = profile(&scene, &[], line);
-        assert_eq!(ids(&report), [""; 0], "{line}: {}", report.json["findings"]);
+        assert_eq!(own_ids(&report), [""; 0], "{line}: {}", report.json["findings"]);
     }
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use kernelscope_testkit::{cpython, program_as_library, program_with_lines, python, script};
 use serde_json::Value;
 
+use crate::findings::is_of_other_tests;
 use crate::support::{Report, Scene, TRACE, number, text};
 
 cases! {
@@ -12,7 +13,7 @@ cases! {
     sleep on pocl => in_python("sleep", "sleep", "host_blocked");
     io on pocl => in_python("io", "io", "host_blocked");
     writes_to_the_page_cache on pocl => in_python("cached_writes", "io", "host_blocked");
-    before_a_read on pocl => in_python("before_a_read", "host_compute", "host_bound");
+    before_a_read on pocl => computing_before_a_read_is_no_input();
     beside_a_collector on pocl => in_python("beside_a_collector", "host_compute", "host_bound");
     dying_code on pocl => the_programs_strings_stay_out_of_the_trace();
     uneven_sleep on pocl => a_stall_saves_only_what_the_slow_steps_add();
@@ -73,9 +74,7 @@ fn check(scene: &Scene, program: &[OsString], cause: &str) -> (Report, Value) {
 }
 
 fn check_finding(report: &Report, truth: &Value, id: &str) {
-    // Other tests compete for the processors, which is a finding too.
-    let is_other_tests =
-        |it: &&Value| text(it, "message").contains("has no processor") && id != "host_blocked";
+    let is_other_tests = |it: &&Value| is_of_other_tests(it) && id != "host_blocked";
     let first = report.list("findings").iter().find(|it| !is_other_tests(it)).unwrap();
     assert_eq!(
         (text(first, "id"), &first["site"]["line"]),
@@ -89,6 +88,13 @@ fn in_python(scene: &Scene, scenario: &str, cause: &str, finding: &str) {
     let (report, truth) = check(scene, &stalls(scenario), cause);
     check_finding(&report, &truth, finding);
     assert_eq!(report.json["steps"].is_null(), scenario == "no_loop");
+}
+
+fn computing_before_a_read_is_no_input(scene: &Scene) {
+    let (report, truth) = check(scene, &stalls("before_a_read"), "host_compute");
+    check_finding(&report, &truth, "host_bound");
+    let share = time_of(&report, "io", Some(&truth["line"])) / number(&truth, "ns") as f64;
+    assert!(share < 0.03, "{share}: {}", report.json["idle"]);
 }
 
 fn in_c(scene: &Scene, cause: &str, finding: &str) {

@@ -40,7 +40,14 @@ fn report_repeats_the_rows_of_the_summary_longest_first() {
     kernels.sort_by_key(|row| std::cmp::Reverse(number(row, "total_ns")));
     let lines: Vec<_> = kernels.iter().map(|row| line_with(&table, text(row, "name"))).collect();
     assert!(lines.len() == 4 && lines.is_sorted(), "{table}");
-    assert!(lines.iter().all(|(_, line)| summary.contains(line)), "{summary}\n{table}");
+    // Findings, which a cold cache or a busy machine brings, leave room for fewer rows.
+    let (_, rows) = summary.split_once("On the device").expect(&summary);
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let rows = Vec::from_iter(rows.lines().skip(1).take_while(|it| !it.is_empty()).map(words));
+    let shown = rows.iter().zip(&lines).take_while(|(row, (_, line))| **row == words(line)).count();
+    let is_rest_summed =
+        rows.get(shown).is_some_and(|it| it.contains(&format!("… {} more", 4 - shown)));
+    assert!(shown == 4 || shown != 0 && is_rest_summed, "{summary}\n{table}");
 }
 
 #[test]

@@ -44,9 +44,15 @@ pub(super) fn as_helper(
     let awaits_work = |it: &HostSample| {
         matches!(it.state, ThreadState::Locked | ThreadState::Unknown) && !is_users(it)
     };
-    let mut merged = Vec::from_iter(
-        main.iter().copied().filter(|it| nearest(own, it.at_ns, NEAR_NS).is_none_or(awaits_work)),
-    );
+    let mut merged = Vec::from_iter(main.iter().filter_map(|&sample| {
+        match nearest(own, sample.at_ns, NEAR_NS) {
+            // The main thread may be waiting for the very thread that has no samples.
+            None if sample.state == ThreadState::Locked => {
+                Some(HostSample { state: ThreadState::Unknown, ..sample })
+            }
+            own => own.is_none_or(awaits_work).then_some(sample),
+        }
+    }));
     merged.extend(own.iter().filter_map(|&sample| match nearest(main, sample.at_ns, NEAR_NS) {
         Some(_) if awaits_work(&sample) => None,
         Some(main)
@@ -63,4 +69,24 @@ pub(super) fn as_helper(
     }));
     merged.sort_by_key(|it| it.at_ns);
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ThreadState::*;
+
+    fn states(own: &[ThreadState], main: ThreadState) -> Vec<ThreadState> {
+        let sample = |&state| HostSample { at_ns: 0, state, activity: None, stack: None };
+        let own = Vec::from_iter(own.iter().map(sample));
+        as_helper(&own, &[sample(&main)], |_| false).iter().map(|it| it.state).collect()
+    }
+
+    #[test]
+    fn a_wait_for_a_thread_without_samples_is_no_cause() {
+        assert_eq!(states(&[], Locked), [Unknown]);
+        assert_eq!(states(&[], Sleeping), [Sleeping]);
+        assert_eq!(states(&[Locked], Locked), [Locked]);
+        assert_eq!(states(&[Running], Locked), [Running]);
+    }
 }
