@@ -93,22 +93,26 @@ impl Distribution {
     /// The function from a fraction to its percentile, unless there are no durations.
     pub fn percentiles(&self) -> Option<impl Fn(f64) -> f64> {
         let (min_ns, max_ns) = self.moments.range_ns()?;
-        let mut sorted = Vec::from_iter(self.samples.iter().map(|&ns| (ns, 1)));
-        sorted.extend(&self.weighted);
+        let (mut samples, mut weighted) = (self.samples.clone(), self.weighted.clone());
         if let Some(histogram) = &self.histogram {
-            sorted.extend(histogram.iter_recorded().map(|bucket| {
+            weighted.extend(histogram.iter_recorded().map(|bucket| {
                 let middle = histogram.median_equivalent(bucket.value_iterated_to());
                 (middle.clamp(min_ns, max_ns), bucket.count_at_value())
             }));
         }
-        sorted.sort_unstable_by_key(|&(ns, _)| ns);
+        if !weighted.is_empty() {
+            weighted.extend(samples.drain(..).map(|ns| (ns, 1)));
+        }
+        samples.sort_unstable();
+        weighted.sort_unstable_by_key(|&(ns, _)| ns);
         let at_rank = move |rank: u64| {
             let mut below = 0;
             let reaches = |&&(_, weight): &&(u64, u64)| {
                 below += weight;
                 below > rank
             };
-            sorted.iter().find(reaches).map_or(max_ns, |&(ns, _)| ns)
+            let found = samples.get(rank as usize);
+            found.or_else(|| Some(&weighted.iter().find(reaches)?.0)).map_or(max_ns, |&ns| ns)
         };
         // NumPy's default: linear between the neighbours of rank p(n - 1).
         Some(move |fraction: f64| {

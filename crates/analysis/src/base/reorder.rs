@@ -51,11 +51,16 @@ impl<T: Ordered> Reorder<T> {
         self.newest.push(item);
     }
 
-    /// Adds `items` without copying them. In their place it leaves released items, to be overwritten.
-    pub(crate) fn exchange(&mut self, items: &mut Vec<T>) {
+    #[inline]
+    pub(crate) fn sort(items: &mut [T]) {
         if !items.is_sorted_by(|a, b| a.time() < b.time() || key(a) <= key(b)) {
             items.sort_by_key(key);
         }
+    }
+
+    /// Adds `items`, which [`sort`](Self::sort) has sorted, without copying them. In their place it leaves released items, to be
+    /// overwritten.
+    pub(crate) fn exchange(&mut self, items: &mut Vec<T>) {
         let Some(first) = items.first().map(key) else { return };
         items.shrink_to_fit();
         self.runs_made += 1;
@@ -94,6 +99,7 @@ impl<T: Ordered> Reorder<T> {
             None => self.spent.extend((released != 0).then_some(items)),
         }
         let mut newest = take(&mut self.newest);
+        Self::sort(&mut newest);
         self.exchange(&mut newest);
         newest.clear();
         self.newest = newest;
@@ -123,25 +129,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+           #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn items_leave_as_a_stable_sort_would_order_them(delays in prop::collection::vec(0..12_u64, 0..90)) {
-            let mut items = Vec::from_iter(delays.iter().enumerate().map(|(at, delay)| (at as u64 / 3 + delay, at)));
-            let (mut reorder, mut found) = (Reorder::default(), Vec::<(u64, usize)>::new());
-            for (block, passed) in items.chunks(6).zip(1..) {
-                match passed % 2 {
-                    0 => reorder.exchange(&mut block.to_vec()),
-                    _ => block.iter().for_each(|&item| reorder.push(item)),
-                }
-                if reorder.peek(WallNs(2 * passed)).is_some() {
-                    found.extend(reorder.pop());
-                }
-                reorder.release(WallNs(2 * passed), |ready| found.extend_from_slice(ready));
-            }
-            reorder.release(WallNs::MAX, |ready| found.extend_from_slice(ready));
-            items.sort_unstable();
-            prop_assert_eq!(found, items);
-        }
-    }
+           #[test]
+           fn items_leave_as_a_stable_sort_would_order_them(delays in prop::collection::vec(0..12_u64, 0..90)) {
+               let mut items = Vec::from_iter(delays.iter().enumerate().map(|(at, delay)| (at as u64 / 3 + delay, at)));
+               let (mut reorder, mut found) = (Reorder::default(), Vec::<(u64, usize)>::new());
+               for (block, passed) in items.chunks(6).zip(1..) {
+                   match passed % 2 {
+                       0 => {
+    let mut block = block.to_vec(); Reorder::sort(&mut block); reorder.exchange(&mut block); }
+                       _ => block.iter().for_each(|&item| reorder.push(item)),
+                   }
+                   if reorder.peek(WallNs(2 * passed)).is_some() {
+                       found.extend(reorder.pop());
+                   }
+                   reorder.release(WallNs(2 * passed), |ready| found.extend_from_slice(ready));
+               }
+               reorder.release(WallNs::MAX, |ready| found.extend_from_slice(ready));
+               items.sort_unstable();
+               prop_assert_eq!(found, items);
+           }
+       }
 }

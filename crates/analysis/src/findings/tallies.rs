@@ -78,13 +78,10 @@ impl Default for Median {
 }
 
 impl Median {
-    const SHIFT: u32 = 18;
-    const ONE: u32 = 1f32.to_bits() >> Self::SHIFT;
-
     #[inline]
     pub(super) fn add(&mut self, ns: u64) {
-        let bits = (ns.clamp(1, 1 << 62) as i64 as f32).to_bits() >> Self::SHIFT;
-        self.counts[(bits - Self::ONE) as usize] += 1;
+        let shift = (ns | 32).ilog2() - 5;
+        self.counts[(32 * u64::from(shift) + (ns >> shift)) as usize % (1 << 11)] += 1;
     }
 
     pub(super) fn get(&self) -> Option<u64> {
@@ -93,7 +90,8 @@ impl Median {
             seen += count;
             2 * seen > all
         })?;
-        Some(f32::from_bits((middle as u32 + Self::ONE) << Self::SHIFT) as u64)
+        let shift = (middle as u64 / 32).saturating_sub(1);
+        Some((middle as u64 - 32 * shift) << shift)
     }
 }
 

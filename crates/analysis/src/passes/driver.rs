@@ -83,6 +83,7 @@ pub(crate) fn run(
                 if !unusual.iter().all(|&at| is_observed(&events[at])) {
                     has_gaps |= keep_calls(events, scope);
                 }
+                Reorder::sort(events);
                 parcel.filled += 1;
                 if parcel.filled == PARCEL_BLOCKS {
                     send(&mut parcel);

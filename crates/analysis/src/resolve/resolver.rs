@@ -168,9 +168,11 @@ impl Resolver {
             let RecordedProcess { trace, id, callers, .. } = &mut self.processes[process as usize];
             for (record, event) in records.iter().zip(resolved) {
                 let call = record.event.call();
-                event.callers = *callers.get(call, NameId::stored(call), || {
-                    let stacks = call.map(|call| batch.dictionary.stacks_of(call));
-                    self.stacks.callers(*trace, *id, stacks.unwrap_or_default())
+                let known = callers.latest(call, NameId::stored(call)).copied();
+                event.callers = known.unwrap_or_else(|| {
+                    let stacks = || call.map(|call| batch.dictionary.stacks_of(call));
+                    let find = || self.stacks.callers(*trace, *id, stacks().unwrap_or_default());
+                    *callers.get(call, NameId::stored(call), find)
                 });
             }
         }

@@ -234,6 +234,7 @@ impl Timeline {
                     }
                 }
             }
+            Reorder::sort(&mut items);
             self.items.exchange(&mut items);
         });
         Ok(())

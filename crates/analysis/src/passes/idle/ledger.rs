@@ -86,9 +86,9 @@ struct Entry {
     account: Account,
     /// Outside the judged steps, and in them.
     ns: [u64; 2],
-    /// The latest step that has added any time, and that time.
+    /// The latest judged step that has added any time, and the time of the judged steps before that one.
     step: u64,
-    step_ns: u64,
+    earlier_ns: u64,
 }
 
 /// Where some time was added, so that it can be taken back.
@@ -112,28 +112,34 @@ pub(super) struct Ledger {
 impl Ledger {
     #[inline(always)]
     pub(super) fn add(&mut self, account @ (used, site): Account, ns: u64) -> Receipt {
-        let position =
-            &mut slot(&mut self.positions, site.map_or(0, SiteNumber::get))[used.index()];
-        if *position == 0 {
-            self.entries.push(Entry { account, ns: [0; 2], step: 0, step_ns: 0 });
-            *position = self.entries.len() as u32;
-        }
-        let entry = &mut self.entries[*position as usize - 1];
-        let total = &mut entry.ns[usize::from(self.is_judged)];
-        *total = total.saturating_add(ns);
-        let earlier_ns = if std::mem::replace(&mut entry.step, self.step) == self.step {
-            entry.step_ns
+        let site = site.map_or(0, SiteNumber::get);
+        let known = self.positions.get(site as usize).map_or(0, |it| it[used.index()]);
+        let position = known.checked_sub(1).unwrap_or_else(|| self.open(account));
+        let entry = &mut self.entries[position as usize];
+        if self.is_judged {
+            if entry.step != self.step {
+                (entry.step, entry.earlier_ns) = (self.step, entry.ns[1]);
+            }
+            entry.ns[1] = entry.ns[1].saturating_add(ns);
         } else {
-            0
-        };
-        entry.step_ns = earlier_ns.saturating_add(ns);
-        Receipt { position: *position - 1, is_judged: self.is_judged }
+            entry.ns[0] = entry.ns[0].saturating_add(ns);
+        }
+        Receipt { position, is_judged: self.is_judged }
+    }
+
+    /// Adds an account, and gives its position.
+    #[cold]
+    fn open(&mut self, account @ (used, site): Account) -> u32 {
+        self.entries.push(Entry { account, ns: [0; 2], step: 0, earlier_ns: 0 });
+        let count = self.entries.len() as u32;
+        slot(&mut self.positions, site.map_or(0, SiteNumber::get))[used.index()] = count;
+        count - 1
     }
 
     pub(super) fn take_back(&mut self, receipt: Receipt, ns: u64) {
         let entry = &mut self.entries[receipt.position as usize];
         let total = &mut entry.ns[usize::from(receipt.is_judged)];
-        (*total, entry.step_ns) = (total.saturating_sub(ns), entry.step_ns.saturating_sub(ns));
+        *total = total.saturating_sub(ns);
     }
 
     /// Counts a sample of the pool of `site`.
@@ -145,9 +151,9 @@ impl Ledger {
     pub(super) fn unusual(&self, steps: u64) -> Vec<(Receipt, u64)> {
         const MOST: usize = 4;
         let current = (0..).zip(&self.entries).filter(|(_, entry)| entry.step == self.step);
-        let mut current = Vec::from_iter(
-            current.map(|(position, entry)| (Receipt { position, is_judged: true }, entry.step_ns)),
-        );
+        let mut current = Vec::from_iter(current.map(|(position, entry)| {
+            (Receipt { position, is_judged: true }, entry.ns[1].saturating_sub(entry.earlier_ns))
+        }));
         current.sort_by_key(|&(receipt, ns)| Reverse(self.excess_ns(receipt, ns, steps)));
         current.truncate(MOST);
         current.shrink_to_fit();

@@ -18,8 +18,10 @@ use std::sync::Arc;
 pub(super) struct Sites {
     cells: Vec<Cell>,
     positions: FxHashMap<(u32, Option<StackNumber>), u32>,
-    /// For each stack, the position of the cell that it used last. Most stacks launch only one kernel.
-    latest: Vec<u32>,
+    /// For each row and for each stack, the position of the cell that it used last. Most stacks launch only one kernel,
+    /// and most other kernels have only one stack.
+    latest_of_row: Vec<u32>,
+    latest_of_stack: Vec<u32>,
 }
 
 fn mode_of(trace: &Trace) -> StackMode {
@@ -35,14 +37,27 @@ impl Sites {
 
     #[inline]
     fn cell(&mut self, row: u32, stack: Option<StackNumber>) -> &mut Cell {
-        let latest = slot(&mut self.latest, stack.map_or(0, StackNumber::get));
-        if self.cells.get(*latest as usize).is_none_or(|it| it.row != row || it.stack != stack) {
-            *latest = *self.positions.entry((row, stack)).or_insert_with(|| {
-                self.cells.push(Cell::new(row, stack));
-                self.cells.len() as u32 - 1
-            });
-        }
-        &mut self.cells[*latest as usize]
+        let is_right = |at: &&u32| {
+            self.cells.get(**at as usize).is_some_and(|it| it.row == row && it.stack == stack)
+        };
+        let of_stack = || {
+            self.latest_of_stack.get(stack.map_or(0, StackNumber::get) as usize).filter(is_right)
+        };
+        let known =
+            self.latest_of_row.get(row as usize).filter(is_right).or_else(of_stack).copied();
+        let position = known.unwrap_or_else(|| self.find(row, stack));
+        &mut self.cells[position as usize]
+    }
+
+    #[inline(never)]
+    fn find(&mut self, row: u32, stack: Option<StackNumber>) -> u32 {
+        let position = *self.positions.entry((row, stack)).or_insert_with(|| {
+            self.cells.push(Cell::new(row, stack));
+            self.cells.len() as u32 - 1
+        });
+        *slot(&mut self.latest_of_row, row) = position;
+        *slot(&mut self.latest_of_stack, stack.map_or(0, StackNumber::get)) = position;
+        position
     }
 }
 
