@@ -6,6 +6,7 @@
 mod counters;
 mod diagnosis;
 mod memory;
+mod ranks;
 mod sites;
 mod steps;
 
@@ -16,6 +17,11 @@ use kernelscope_trace::{Abilities, Api, CallRole, Kind, Name, WorkSize};
 pub use memory::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
 };
+pub(crate) use ranks::listed_ranks;
+pub use ranks::{
+    Collectives, MissingRank, Rank, StalledCollective, collective_words, communicator_name,
+};
+pub use ranks::{Difference, Exposure, Straggler};
 use serde::{Serialize, Serializer};
 pub use sites::{SiteMemory, SiteWork, StackCoverage, StackGap, StackTime, Work};
 use std::sync::Arc;
@@ -35,6 +41,12 @@ pub struct Report {
     pub wall_time: Option<WallTime>,
     pub steps: Option<Steps>,
     pub idle: Option<Idle>,
+    pub ranks: Vec<Rank>,
+    pub collectives: Vec<Collectives>,
+    #[serde(skip)]
+    pub straggler: Option<Straggler>,
+    #[serde(skip)]
+    pub exposure: Option<Exposure>,
     pub peak_memory_bytes: Option<u64>,
     pub percentiles_exact: bool,
     pub overhead: Option<Overhead>,
@@ -180,6 +192,8 @@ pub struct Finding {
     pub saving_per_step_ns: Option<u64>,
     /// The site that accounts for most of the evidence.
     pub site: Option<Site>,
+    /// The rank that the finding is about.
+    pub rank: Option<u64>,
     /// Whether an earlier finding is about the same time, so that a short summary can leave this one out.
     #[serde(skip)]
     pub is_repeat: bool,
@@ -256,6 +270,7 @@ pub struct Operation {
     pub launch: Option<Launch>,
     pub queue: Option<u32>,
     pub process: Option<Process>,
+    pub rank: Option<u64>,
     pub thread: Option<u32>,
     pub site: Option<Site>,
     pub operator: Option<String>,
@@ -303,6 +318,11 @@ pub struct Operation {
     pub host_ns: Option<u64>,
     /// For a kernel or a migration, the part of `total_ns` in which page faults were being served.
     pub page_fault_ns: Option<u64>,
+    /// Whether the row's kernels communicate with other ranks.
+    #[serde(skip)]
+    pub communicates: bool,
+    /// For such kernels, the part of `total_ns` in which they waited for a later rank.
+    pub rank_wait_ns: Option<u64>,
     pub call_mean_ns: Option<f64>,
     pub call_max_ns: Option<u64>,
     pub latency_mean_ns: Option<f64>,

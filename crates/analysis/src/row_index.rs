@@ -32,6 +32,8 @@ pub enum By {
     Queue,
     /// The process.
     Process,
+    /// The process, by its rank.
+    Rank,
     /// The thread that made the call.
     Thread,
     /// The site.
@@ -214,7 +216,7 @@ impl RowIndex {
             (By::Variant, _) if kept != Kept::All => Part::Remainder,
             (By::Variant, _) => Part::Variant(build, work_size(event)),
             (By::Queue, Some(queue)) => Part::Queue(process, queue),
-            (By::Process, _) => Part::Process(process),
+            (By::Process | By::Rank, _) => Part::Process(process),
             (By::Thread, _) if event.thread() != 0 => Part::Thread(process, event.thread()),
             (By::Site, _) => callers.site.map_or(Part::Whole, Part::Site),
             (By::Operator, _) => {

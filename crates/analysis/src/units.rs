@@ -53,6 +53,12 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number))
 }
 
+/// The text with a capital as its first letter.
+pub fn sentence(mut text: String) -> String {
+    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    text
+}
+
 /// A large number, such as `1.10 G`.
 pub fn magnitude(number: u64) -> String {
     scaled(number as f64, &["", "k", "M", "G", "T", "P", "E"]).trim_end().into()

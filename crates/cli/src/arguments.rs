@@ -150,6 +150,8 @@ pub(crate) enum By {
     Queue,
     /// The process
     Process,
+    /// The rank in a distributed job
+    Rank,
     /// The thread that made the call
     Thread,
     /// The line of your code that made the call

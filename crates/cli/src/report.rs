@@ -29,6 +29,7 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
         arguments::By::Variant => By::Variant,
         arguments::By::Queue => By::Queue,
         arguments::By::Process => By::Process,
+        arguments::By::Rank => By::Rank,
         arguments::By::Thread => By::Thread,
         arguments::By::Site => By::Site,
         arguments::By::Operator => By::Operator,

@@ -48,6 +48,7 @@ pub mod key {
     pub const PID: &str = "pid";
     pub const PARENT_PID: &str = "parent_pid";
     pub const PID_NAMESPACE: &str = "pid_namespace";
+    pub const RANK: &str = "rank";
     // Refused calls
     pub const CODE: &str = "code";
     pub const ARGUMENTS: &str = "arguments";
@@ -56,6 +57,13 @@ pub mod key {
     pub const IN_KERNEL: &str = "in_kernel";
     // Commands
     pub const EXTENSION: &str = "extension";
+    // Launches that communicate
+    pub const COLLECTIVE: &str = "collective";
+    pub const COMMUNICATOR: &str = "collective.communicator";
+    pub const SEQUENCE: &str = "collective.sequence";
+    pub const MESSAGE_BYTES: &str = "collective.bytes";
+    pub const RANKS: &str = "collective.ranks";
+    pub const MEMBER: &str = "collective.member";
 }
 
 /// The name under which kernels are counted together, once there is no room for more names.

@@ -10,6 +10,7 @@ pub mod broker;
 pub mod bulletin;
 #[cfg(target_os = "linux")]
 pub mod clock;
+mod collective;
 pub mod control;
 pub mod cpython;
 pub mod cupti;
@@ -30,6 +31,8 @@ mod prefetch;
 #[cfg(target_os = "linux")]
 pub mod process_stat;
 pub mod range_name;
+#[cfg(target_os = "linux")]
+pub mod rank;
 pub mod region;
 #[cfg(target_os = "linux")]
 mod sender;
@@ -39,6 +42,7 @@ mod status;
 pub mod unwind;
 pub mod varint;
 
+pub use collective::{Collective, CollectiveKind};
 pub use detail::{Detail, Place, Segment, WorkSize};
 pub use event::{Event, Flags, Record, word};
 pub use ids::{BufferId, CodeId, DeviceId, EventId, NameId, ProcessId, QueueId, StackId};

@@ -1,10 +1,31 @@
-//! Reads `/proc/PID/stat`, for the launcher and the agent.
+//! Reads `/proc/PID/stat` and `/proc/PID/environ`, for the launcher and the agent.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// The kernel's flag for a thread that has begun to exit.
 const PF_EXITING: u64 = 4;
+
+/// The environment that a process was started with. It shows no later `setenv`, and `setproctitle` erases it.
+#[derive(Debug)]
+pub struct Environment(Vec<u8>);
+
+impl Environment {
+    /// `None` once the process is gone, or if it is hidden.
+    pub fn of(pid: u32) -> Option<Self> {
+        fs::read(format!("/proc/{pid}/environ")).ok().map(Self)
+    }
+
+    /// The value of a variable.
+    pub fn get(&self, variable: &str) -> Option<OsString> {
+        let mut settings = self.0.split(|&byte| byte == 0);
+        let value =
+            settings.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
+        value.map(|value| OsStr::from_bytes(value).into())
+    }
+}
 
 /// Part of `/proc/PID/stat`.
 #[derive(Clone, Debug)]

@@ -47,7 +47,7 @@ pub fn has_cuda_12() -> bool {
 /// The executable built from `workloads/NAME.c`, which uses NVTX.
 pub fn nvtx_program(name: &str) -> PathBuf {
     let headers = format!("-I{}", crate::nvidia("include").display());
-    compile(name, name, &["-pthread", "-lOpenCL", "-ldl", &headers])
+    compile(name, name, &["-g", "-pthread", "-lOpenCL", "-ldl", &headers])
 }
 
 /// The file `workloads/NAME.py`.

@@ -74,6 +74,8 @@ pub struct Process {
     pub pid_namespace: Option<u64>,
     /// The executable's name.
     pub name: String,
+    /// The rank that a job's launcher gave the process.
+    pub rank: Option<u64>,
 }
 
 /// The definitions of one process. They stay encoded until they are looked up, since most are
@@ -193,6 +195,7 @@ impl Dictionary {
             put_some(out, key::PARENT_PID, process.parent_pid.map(u64::from));
             put_some(out, key::PID_NAMESPACE, process.pid_namespace);
             put(out, key::NAME, process.name.as_str());
+            put_some(out, key::RANK, process.rank);
         });
     }
 
@@ -258,6 +261,7 @@ impl Dictionary {
         Some(Process {
             pid: pid(key::PID)?,
             parent_pid: pid(key::PARENT_PID),
+            rank: unsigned(bytes, key::RANK),
             pid_namespace: unsigned(bytes, key::PID_NAMESPACE),
             name: text(bytes, key::NAME)?,
         })

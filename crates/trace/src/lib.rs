@@ -37,7 +37,7 @@ pub use intern::Interner;
 pub use kernelscope_record::StackId;
 pub use kernelscope_record::region::Definition;
 pub use kernelscope_record::stack::{Cut, StackMode};
-pub use kernelscope_record::{Abilities, CallRole, TimeBase};
+pub use kernelscope_record::{Abilities, CallRole, Collective, CollectiveKind, TimeBase};
 pub use kernelscope_record::{
     BufferId, Detail, DeviceId, DeviceTimes, Event, EventId, Flags, Kind, Loss, NameId, Place,
     ProcessId, QueueId, Record, Segment, State, Status, UntimedCause, WorkSize, attributes,

@@ -6,7 +6,7 @@
 
 use super::by_id::ById;
 use super::{Batched, Expected, QueueKey};
-use crate::recorder::{self, Recorder};
+use crate::recorder::{self, Recorder, collectives};
 use kernelscope_record::control::Field;
 use kernelscope_record::region::Slot;
 use kernelscope_record::{DeviceId, Event, EventId, Flags, Kind, NameId, Record, State, Status};
@@ -267,6 +267,12 @@ impl<B: Batched> Calls<B> {
                 self.count_returned(self.returned - usize::from(had_returned));
             }
             None => {
+                let collective =
+                    (expected == Expected::Kernel).then(collectives::of_launch).flatten();
+                let record = Record {
+                    attributes: collective.as_deref().unwrap_or(record.attributes),
+                    ..record
+                };
                 let (slot, thread) =
                     Recorder::with(|it| (it.write_if_room(record), it.thread_id()));
                 self.calls.insert(

@@ -165,5 +165,6 @@ fn describe_process() -> Vec<u8> {
     put(&mut out, key::PID, u64::from(std::process::id()));
     put(&mut out, key::PARENT_PID, u64::from(std::os::unix::process::parent_id()));
     put_some(&mut out, key::PID_NAMESPACE, namespace);
+    put_some(&mut out, key::RANK, kernelscope_record::rank::rank());
     out
 }

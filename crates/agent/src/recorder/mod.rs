@@ -19,6 +19,7 @@ mod thread;
 pub(crate) use clock::SKEW_NS;
 pub(crate) use kernel_names::intern_kernel;
 pub(crate) use meter::Timing;
+pub(crate) use nvtx::collectives;
 pub(crate) use sampler::{Choice, Variant, counts_without_stacks};
 pub(crate) use thread::{Open, Recorder};
 

@@ -59,7 +59,7 @@ impl Examiner {
         let short_names: ShortNames<'_> = operations
             .filter_map(|it| Some((it.name.as_str(), it.short_name.as_deref()?)))
             .collect();
-        let mut found = Vec::new();
+        let mut found = std::mem::take(&mut report.diagnoses);
         for (index, trace) in traces.iter_mut().enumerate() {
             // A program that exited normally is known to have left work only after the first pass.
             let is_due = has_unfinished || self.with_faults.contains(&index);

@@ -150,6 +150,11 @@ impl Context<'_> {
         shares.largest()
     }
 
+    /// Whether a row's kernels take as long as other ranks make them wait.
+    pub(super) fn communicates(&self, row: u32) -> bool {
+        self.report.operations.get(row as usize).is_some_and(|it| it.communicates)
+    }
+
     /// The name of the operation in a row.
     pub(super) fn name(&self, row: u32) -> Option<String> {
         self.report.operations.get(row as usize).map(name)

@@ -7,6 +7,7 @@ mod tallies;
 mod allocation_churn;
 mod cold_cache;
 mod deferred_compilation;
+mod exposed_communication;
 mod graph_candidates;
 mod hidden_sync;
 mod host_bound;
@@ -26,6 +27,7 @@ mod poor_coalescing;
 mod repeated_compilation;
 mod slowing;
 mod small_transfers;
+mod straggler;
 mod throttling;
 mod transfer_bound;
 mod unused_tensor_cores;
@@ -73,6 +75,9 @@ trait Rule: Default {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict>;
+
+    /// Adds what a [`Verdict`] cannot say.
+    fn complete(_finding: &mut Finding, _context: &Context<'_>) {}
 }
 
 /// A finding, and what decides its place in the list.
@@ -93,7 +98,7 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
     let (Verdict { evidence, saving_ns, site }, span_ns) =
         (rule.conclude(context)?, context.span_ns()?);
     let saving_at_most_ns = saving_ns.map(|ns| ns.min(span_ns));
-    saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
+    let mut finding = saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
         id: R::ID,
         message: evidence,
         remedy,
@@ -102,8 +107,11 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
             .zip(context.steady)
             .map(|(ns, steps)| ns / steps.steady_count),
         site: context.report.stack_table.site(site).cloned(),
+        rank: None,
         is_repeat: false,
-    })
+    })?;
+    R::complete(&mut finding, context);
+    Some(finding)
 }
 
 /// One rule's state for the whole run, and for the steady steps.
@@ -157,12 +165,14 @@ const LAUNCHING: &str = "launching";
 /// ranking, the savings of that topic count only this much.
 const LAUNCHING_WEIGHT: f64 = 1.0 / 3.0;
 
-/// What ended the program comes first. Then come the findings about the steady state, the largest saving first.
+/// What ended the program comes first, and then a late rank, which other findings may only echo. Then come the findings about the steady state, the largest saving first.
 fn rank(mut findings: Vec<Ranked>) -> Vec<Finding> {
     findings.sort_by_key(|Ranked { finding, judged_ns, is_outside_steps, topic }| {
         let weight = if *topic == LAUNCHING { LAUNCHING_WEIGHT } else { 1.0 };
         let saving_ns = judged_ns.map(|ns| (ns as f64 * weight) as u64);
-        (finding.id != out_of_memory::OutOfMemory::ID, *is_outside_steps, Reverse(saving_ns))
+        let is_first =
+            [out_of_memory::OutOfMemory::ID, straggler::LateRank::ID].map(|id| finding.id == id);
+        (Reverse(is_first), *is_outside_steps, Reverse(saving_ns))
     });
     // Two rules can share an id, and the list has each id once.
     let (mut ids, mut topics) = (BTreeSet::new(), BTreeSet::new());
@@ -202,6 +212,8 @@ macro_rules! rules {
 
 // Where savings are equal, the more specific finding comes first.
 rules! {
+    straggler: straggler::LateRank,
+    exposed_communication: exposed_communication::ExposedCommunication,
     wait_per_launch: wait_per_launch::WaitPerLaunch,
     hidden_sync: hidden_sync::HiddenSync,
     periodic_stall: periodic_stall::PeriodicStall,

@@ -61,8 +61,11 @@ impl Rule for Outliers {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let rare =
-            || self.variants.iter().filter(|it| (1..=it.launches / RARITY).contains(&it.outliers));
+        let rare = || {
+            self.variants.iter().filter(|it| {
+                (1..=it.launches / RARITY).contains(&it.outliers) && !context.communicates(it.row)
+            })
+        };
         let worst = rare().max_by_key(|it| it.excess.0)?;
         let evidence = format!(
             "{} of {} same-size launches of {} took over {FACTOR} times as long as usual: up to {}, against the usual {}.",

@@ -85,7 +85,12 @@ impl Rule for Slowing {
     }
 
     fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let slowed = || self.variants.iter().filter_map(|it| Some((it, it.trend()?)));
+        let slowed = || {
+            self.variants
+                .iter()
+                .filter(|it| !context.communicates(it.row))
+                .filter_map(|it| Some((it, it.trend()?)))
+        };
         let (worst, trend) = slowed().max_by_key(|(_, trend)| trend.least_ns)?;
         let evidence = format!(
             "{} slowed down over {} same-size launches: the fastest took {} early in the run, and {} late.",

@@ -1,7 +1,7 @@
 //! Makes the report of one or more traces, in one reading and in memory that does not grow with them.
 
 use crate::main_loop::MainLoop;
-use crate::passes::rows::{By, Rows};
+use crate::passes::rows::{By, Rows, labels};
 use crate::passes::{self, Draft, Scope, WindowEdges};
 use crate::report::{self, FORMAT_VERSION, Report};
 use crate::resolve::Resolver;
@@ -37,6 +37,7 @@ pub(crate) fn summarize_loop(
     by: By,
     main_loop: Option<MainLoop>,
 ) -> Result<Report, Error> {
+    let chosen = window;
     let window = window.cloned().or_else(|| Window::kept(traces));
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
@@ -67,8 +68,38 @@ pub(crate) fn summarize_loop(
     rows.finish(&mut draft);
     let mut passes = Vec::from_iter(passes.observers.into_iter().chain(passes.readers));
     passes.iter_mut().try_for_each(|pass| pass.finish(&mut draft))?;
+    labels::add(&mut draft.report, by);
+    explain_straggler(&mut draft, chosen)?;
     passes.into_iter().try_for_each(|pass| pass.conclude(&mut draft))?;
     Ok(publish(draft, edges))
+}
+
+/// Reads a late rank and a usual rank again, each by itself, unless the lateness is too small for a finding.
+fn explain_straggler(draft: &mut Draft<'_>, window: Option<&Window>) -> Result<(), Error> {
+    let Draft {
+        traces,
+        resolver,
+        report: Report { straggler: Some(straggler), ranks, steps, wall_ns, .. },
+        ..
+    } = draft
+    else {
+        return Ok(());
+    };
+    if straggler.excess_ns < steps.as_ref().map(|it| it.steady_ns).or(*wall_ns).unwrap_or(0) / 100 {
+        return Ok(());
+    }
+    let alone = |rank: usize| {
+        let process = &resolver.processes[ranks[rank].position as usize];
+        let trace = traces[process.trace].of_process(process.id, ranks[rank].rank.unwrap_or(0));
+        match window.filter(|it| it.is_chosen) {
+            Some(window) => summarize_loop(&mut [trace], Some(window), By::Name, None),
+            None => summarize(&mut [trace]),
+        }
+    };
+    let (late, usual, steps) =
+        (alone(straggler.late)?, alone(straggler.usual)?, steps.as_ref().map(|it| it.steady_count));
+    straggler.difference = super::late_rank::difference(&late, &usual, straggler.excess_ns, steps);
+    Ok(())
 }
 
 /// The part of a report that needs no pass.

@@ -11,6 +11,7 @@ mod launch_cost;
 mod memory;
 mod page_faults;
 mod ranges;
+mod ranks;
 mod refusals;
 pub(crate) mod rows;
 mod sensors;
@@ -48,6 +49,7 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(refusals::Refusals::default()),
         Box::new(memory::MemorySection::new(resolver, window)),
         Box::new(stalls::Stalls::new(traces)),
+        Box::new(ranks::Ranks::new(resolver, scope)),
         Box::new(crate::diagnosis::Examiner::new(traces)),
     ];
     readers.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));

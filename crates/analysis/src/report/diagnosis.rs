@@ -26,6 +26,7 @@ pub struct Diagnosis {
     pub suspects_omitted: u64,
     /// All the suspects, omitted ones too, by name.
     pub suspect_names: Vec<SuspectName>,
+    pub collective: Option<super::StalledCollective>,
 }
 
 /// A queue or a stream that has unfinished commands.
@@ -69,6 +70,7 @@ pub enum Cause {
     Unflushed,
     UserEvent,
     Running,
+    MissingRank,
     CrashInProgram,
     CrashOutsideCalls,
     CrashInWait,

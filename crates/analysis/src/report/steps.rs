@@ -60,7 +60,7 @@ pub struct SlowStep {
 }
 
 /// What made a step slow.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Delay {
     Idle(IdleCause),
     DeviceWork,

@@ -18,6 +18,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub(crate) host: String,
+    rank: Option<u64>,
     pub(crate) to_wall_clock: ToWallClock,
     start: HostNs,
     pub(crate) end: HostNs,
@@ -103,7 +104,16 @@ impl Resolver {
             }
             let host = trace.recording().map(|it| it.host.clone()).unwrap_or_default();
             let (start, end, clocks) = (HostNs(start), HostNs(end), calibrate(trace)?);
-            resolver.sources.push(Source { host, to_wall_clock, start, end, clocks, processes });
+            let rank = trace.recording().and_then(|it| it.rank);
+            resolver.sources.push(Source {
+                host,
+                rank,
+                to_wall_clock,
+                start,
+                end,
+                clocks,
+                processes,
+            });
         }
         Ok(resolver)
     }
@@ -181,6 +191,12 @@ impl Resolver {
     #[inline]
     pub(crate) fn source_of(&self, process: u32) -> &Source {
         &self.sources[self.processes[process as usize].trace]
+    }
+
+    /// The rank that a job's launcher gave to a process, or else to the process's whole recording.
+    pub(crate) fn stated_rank(&self, process: u32) -> Option<u64> {
+        let own = self.processes[process as usize].definition.as_ref().and_then(|it| it.rank);
+        own.or(self.source_of(process).rank)
     }
 
     /// A device's clock, once for each process that used the device.

@@ -9,6 +9,9 @@ pub(crate) const THRESHOLD_PERCENT: f64 = 5.0;
 /// Ten timed launches that took `total_ns`.
 pub(crate) fn kernel(name: &str, total_ns: u64) -> Operation {
     Operation {
+        rank: None,
+        communicates: false,
+        rank_wait_ns: None,
         steady_ns: None,
         kind: Kind::Kernel,
         name: name.into(),

@@ -10,6 +10,7 @@ mod pace;
 mod page_faults;
 mod pools;
 mod ranges;
+mod ranks;
 mod rows;
 mod support;
 mod wall;

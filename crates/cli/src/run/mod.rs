@@ -9,7 +9,6 @@ mod job_control;
 mod live;
 mod naming;
 mod procfs;
-mod rank;
 mod recovery;
 mod sampling;
 mod scratch;
@@ -186,7 +185,7 @@ fn begin(name: &str, arguments: &Run) -> Recording {
         name: name.into(),
         script: script::of(&arguments.command),
         host: system::host_name(),
-        rank: rank::rank(),
+        rank: kernelscope_record::rank::rank(),
         start_ns,
         start_unix_ns: since_epoch.as_nanos() as u64,
         max_overhead_ppm: arguments.max_overhead,

@@ -1,8 +1,8 @@
 //! The trace's name.
 
-use super::rank::{self, rank};
 use super::system;
 use anyhow::{Context, bail};
+use kernelscope_record::rank::{self, rank};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;

@@ -1,11 +1,9 @@
 //! What `/proc` says of a process. Each result is `None` once the process is gone, or if it is
 //! hidden.
 
-use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 
-pub(super) use kernelscope_record::process_stat::Stat;
+pub(super) use kernelscope_record::process_stat::{Environment, Stat};
 
 /// Whether a signal has stopped the process.
 pub(super) fn is_stopped(pid: u32) -> bool {
@@ -23,23 +21,6 @@ pub(super) fn pids() -> impl Iterator<Item = u32> {
 /// The id that was last given to a process or a thread.
 pub(super) fn latest_pid() -> Option<u32> {
     fs::read_to_string("/proc/loadavg").ok()?.split_ascii_whitespace().nth(4)?.parse().ok()
-}
-
-/// The environment that a process was started with. It shows no later `setenv`, and `setproctitle` erases it.
-#[derive(Debug)]
-pub(super) struct Environment(Vec<u8>);
-
-impl Environment {
-    pub(super) fn of(pid: u32) -> Option<Self> {
-        fs::read(format!("/proc/{pid}/environ")).ok().map(Self)
-    }
-
-    pub(super) fn get(&self, variable: &str) -> Option<OsString> {
-        let mut settings = self.0.split(|&byte| byte == 0);
-        let value =
-            settings.find_map(|it| it.strip_prefix(variable.as_bytes())?.strip_prefix(b"="));
-        value.map(|value| OsStr::from_bytes(value).into())
-    }
 }
 
 /// A file that a process has mapped.

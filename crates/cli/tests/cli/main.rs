@@ -7,6 +7,7 @@ mod support;
 mod checkers;
 mod children;
 mod churn;
+mod collectives;
 mod counters;
 mod coverage;
 mod crashes;

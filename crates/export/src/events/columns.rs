@@ -1,8 +1,10 @@
 //! The fields of an exported event: one table for every format.
 
 use super::stacks::NewStacks;
+use kernelscope_analysis::report::communicator_name;
 use kernelscope_analysis::sites::StackNumber;
 use kernelscope_analysis::timeline::{Access, Entry};
+use kernelscope_trace::Collective;
 use kernelscope_trace::attributes::Value;
 use std::borrow::Cow;
 use std::io;
@@ -108,7 +110,7 @@ columns! {
         on_device: Bool = it.on_device(),
         device: Text = it.device,
         host: Text = it.source.host.as_deref(),
-        rank: Integer = it.source.rank,
+        rank: Integer = it.rank(),
         process: Integer = it.pid,
         thread: Integer = it.thread(),
         queue: Integer = it.event.queue().map(|queue| queue.get()),
@@ -169,5 +171,16 @@ columns! {
     STACKS, visit_stacks(it: NewStacks) {
         stack: Text = it.stack,
         replay_stack: Text = it.replay,
+    }
+}
+
+columns! {
+    /// What a kernel communicates with other ranks.
+    COLLECTIVE, visit_collective(it: Option<Collective>) {
+        collective: Text = it.map(|it| it.kind.name()),
+        communicator: Text = it.and_then(|it| it.communicator).map(communicator_name),
+        communicator_ranks: Integer = it.and_then(|it| it.ranks),
+        sequence: Integer = it.and_then(|it| it.sequence),
+        message_bytes: Integer = it.and_then(|it| it.bytes),
     }
 }

@@ -1,7 +1,11 @@
 //! Events as RFC 4180 CSV, one to a row.
 
-use super::columns::{CALLERS, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES};
-use super::columns::{visit_callers, visit_ids, visit_memory, visit_site, visit_stacks};
+use super::columns::{
+    CALLERS, COLLECTIVE, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
+};
+use super::columns::{
+    visit_callers, visit_collective, visit_ids, visit_memory, visit_site, visit_stacks,
+};
 use super::json::{put_metadata, put_value};
 use super::rows::{self, Dialect};
 use super::stacks::NewStacks;
@@ -70,6 +74,7 @@ impl Dialect for Csv {
         })?;
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
         out.extend_from_slice(callers);
+        visit_collective(entry.collective(), |key, cell| Self::field(out, entry, key, cell))?;
         out.pop();
         out.extend_from_slice(b"\r\n");
         Ok(())
@@ -79,7 +84,8 @@ impl Dialect for Csv {
 /// Writes a header, and then the events.
 pub fn write_csv(out: &mut dyn Write, input: Input<'_>) -> Result<(), Stopped> {
     // Readers guess the quote character from the first rows, and those may have no other quoted field.
-    let columns = [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, SITE, CALLERS, STACKS].concat();
+    let columns =
+        [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, SITE, CALLERS, STACKS, COLLECTIVE].concat();
     let names: Vec<&str> = columns.iter().map(|column| column.0).collect();
     let header = format!("\"{}\"\r\n", names.join("\",\""));
     out.write_all(header.as_bytes())?;

@@ -1,6 +1,6 @@
 //! A recording as one JSON object: its identity, its statistics, and its events, one to a line.
 
-use super::columns::{Cell, visit_callers, visit_ids, visit_memory};
+use super::columns::{Cell, visit_callers, visit_collective, visit_ids, visit_memory};
 use super::rows::{self, Dialect};
 use super::stacks::{NewStacks, frame_rows, stack_rows};
 use super::{Input, Stopped};
@@ -92,6 +92,9 @@ impl Dialect for Object {
     fn finish(out: &mut Vec<u8>, entry: &Entry<'_>, callers: &[u8]) -> io::Result<()> {
         visit_ids(entry, |key, cell| Self::field(out, entry, key, cell))?;
         out.extend_from_slice(callers);
+        if let collective @ Some(_) = entry.collective() {
+            visit_collective(collective, |key, cell| Self::field(out, entry, key, cell))?;
+        }
         if let Some(raw) = entry.raw_times() {
             out.extend_from_slice(br#""raw_ns":"#);
             serde_json::to_writer(&mut *out, &[raw.queued, raw.submitted, raw.start, raw.end])?;
@@ -117,11 +120,12 @@ pub(super) fn date(unix_ns: Option<u64>) -> Option<String> {
 }
 
 /// The keys of the report's rows that say how they are split.
-const SPLIT_KEYS: [&str; 10] = [
+const SPLIT_KEYS: [&str; 11] = [
     "label",
     "variant",
     "queue",
     "process",
+    "rank",
     "thread",
     "site",
     "operator",

@@ -120,6 +120,7 @@ fn command(report: &Report, by: By) -> String {
         By::Thread => " --by thread",
         By::Site => " --by site",
         By::Operator => " --by operator",
+        By::Rank => " --by rank",
         By::Module => " --by module",
     };
     format!("kernelscope report {} --format html{split}", paths.join(" "))

@@ -108,7 +108,8 @@ fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> i
         _ => (BOLD, "At end"),
     };
     let is_one_of_several = report.recordings.iter().map(|it| it.processes).sum::<u64>() > 1;
-    let trace = (report.recordings.len() > 1).then(|| format!("{}: ", diagnosis.path));
+    let trace = (report.recordings.len() > 1 && diagnosis.collective.is_none())
+        .then(|| format!("{}: ", diagnosis.path));
     let process = diagnosis.pid.filter(|_| is_one_of_several).map(|pid| format!("Process {pid}: "));
     let place: String = trace.into_iter().chain(process).collect();
     labelled(out, style, label, &format!("{place}{}", diagnosis.message))

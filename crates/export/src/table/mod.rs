@@ -7,6 +7,7 @@ pub(crate) mod grid;
 pub mod live;
 mod memory;
 mod operations;
+mod ranks;
 mod sites;
 mod steps;
 mod window;
@@ -63,6 +64,7 @@ impl Length {
 pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
     let (mut opening, mut by_line) = (Vec::new(), Vec::new());
     write_opening(&mut opening, report, length)?;
+    ranks::write(&mut by_line, report, length)?;
     sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
     steps::write_idle(&mut by_line, report, length, 3)?;
     let lines = [&opening, &by_line].map(|text| text.iter().filter(|&&byte| byte == b'\n').count());

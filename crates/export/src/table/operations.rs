@@ -126,6 +126,14 @@ fn batch_remark(row: &Operation) -> Option<String> {
 }
 
 /// Writes `rows`, which are in order of total time, under `title`. Shares are of these rows.
+fn rank_remark(row: &Operation) -> Option<String> {
+    let (ns, share) =
+        row.rank_wait_ns.zip(row.total_ns).map(|(ns, all)| (ns as f64, ns as f64 / all as f64))?;
+    (share >= NOTABLE_FAULT_SHARE).then(|| {
+        format!("{} ({:.0}%) of this time is waiting for a later rank", duration(ns), 100.0 * share)
+    })
+}
+
 pub(super) fn write(
     out: &mut dyn Write,
     title: &str,
@@ -175,7 +183,8 @@ pub(super) fn write(
             writeln!(out, "  {YELLOW}└ {}{YELLOW:#}", shortened(&remarks(row), COLUMNS - 4))?;
         }
         let style = if row.kind == Kind::Kernel { YELLOW } else { DIM };
-        for remark in fault_remark(row).into_iter().chain(batch_remark(row)) {
+        for remark in fault_remark(row).into_iter().chain(batch_remark(row)).chain(rank_remark(row))
+        {
             writeln!(out, "  {style}└ {}{style:#}", shortened(&remark, COLUMNS - 4))?;
         }
     }

@@ -32,6 +32,8 @@ pub enum By {
     Operator,
     /// The framework's module.
     Module,
+    /// The rank in a distributed job.
+    Rank,
 }
 
 impl By {
@@ -45,6 +47,7 @@ impl By {
             Self::Site => kernelscope_analysis::By::Site,
             Self::Operator => kernelscope_analysis::By::Operator,
             Self::Module => kernelscope_analysis::By::Module,
+            Self::Rank => kernelscope_analysis::By::Rank,
         }
     }
 }
@@ -79,6 +82,8 @@ pub struct Finding {
     pub saving_at_most: Option<Duration>,
     /// The site that accounts for most of the evidence.
     pub site: Option<Site>,
+    /// The rank that the finding is about, in a distributed job.
+    pub rank: Option<u64>,
 }
 
 /// What the calls from one site did. A figure that was not measured is `None`.
@@ -273,6 +278,7 @@ impl Report {
             remedy: finding.remedy.to_string(),
             saving_at_most: finding.saving_at_most_ns.map(Duration::from_nanos),
             site: finding.site.as_ref().map(Site::of),
+            rank: finding.rank,
         };
         self.report.findings.iter().map(convert).collect()
     }

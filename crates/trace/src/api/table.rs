@@ -1,7 +1,7 @@
 //! Everything that readers of a trace know about particular GPU APIs and frameworks. To add one, add a row.
 
 use super::{Api, Framework};
-use crate::{Abilities, CallRole, Loss, TimeBase, UntimedCause};
+use crate::{Abilities, CallRole, CollectiveKind, Loss, TimeBase, UntimedCause};
 
 /// The words for an unknown API, or for several at once. Other rows take their defaults from this
 /// one.
@@ -193,6 +193,11 @@ pub static FRAMEWORKS: &[Framework] = &[
                  a thread, or use torch.distributed.checkpoint.async_save.",
             ),
             (
+                "exposed_communication",
+                "With DistributedDataParallel, lower bucket_cap_mb, use no_sync() while accumulating gradients, or register \
+                 bf16_compress_hook. With FSDP, prefetch. For your own collectives, pass async_op=True and wait later.",
+            ),
+            (
                 "unused_tensor_cores",
                 "Call torch.set_float32_matmul_precision(\"high\"), or run the model under torch.autocast(\"cuda\", \
                  torch.bfloat16). Both round the inputs.",
@@ -279,6 +284,19 @@ pub static FRAMEWORKS: &[Framework] = &[
         )],
     },
 ];
+
+/// What a kernel communicates, if its name shows that it is NCCL's or RCCL's.
+pub fn collective_named(kernel: &str) -> Option<CollectiveKind> {
+    let name = kernel.strip_prefix("void ").unwrap_or(kernel);
+    let function = name
+        .strip_prefix("nccl")
+        .or_else(|| name.strip_prefix("rccl"))?
+        .split(['(', '<'])
+        .next()?;
+    function
+        .contains("Kernel")
+        .then(|| CollectiveKind::mentioned_in(function).unwrap_or(CollectiveKind::Other))
+}
 
 /// The id of the warning about [`Ending::unflushed`](crate::Ending::unflushed).
 pub const UNFLUSHED_ID: &str = "cuda_unflushed";

@@ -137,6 +137,16 @@ impl Trace {
         open().map_err(|problem| Error { path: path.into(), problem })
     }
 
+    /// The trace with only one process's events and samples, as that process would have recorded it as this rank.
+    pub fn of_process(&self, process: Option<ProcessId>, rank: u64) -> Self {
+        let mut part = Self { next: 0, chunks_with_losses: FxHashSet::default(), ..self.clone() };
+        part.recording.iter_mut().for_each(|it| it.rank = Some(rank));
+        part.chunks.retain(|(header, _)| header.process == process);
+        part.samples
+            .retain(|(header, _)| header.kind == chunk::HOST_SAMPLES && header.process == process);
+        part
+    }
+
     /// Whether the file at `path` begins as a trace does, gzipped or not.
     pub fn is_at(path: &Path) -> io::Result<bool> {
         Ok(crate::is_trace(&gzip::file_header(&File::open(path)?)?.0))

@@ -198,13 +198,16 @@ impl Call<'_> {
         let event = &event.with_id(id);
         // SAFETY: this is the program's wait list.
         let waits = unsafe { slice(links.waits, links.wait_count) };
+        let collective =
+            (command.kind == Kind::Kernel).then(recorder::collectives::of_launch).flatten();
         // If the two branches were one expression, both records would go through the same memory, stored as words and
         // loaded as pairs. That load would wait for the record's stores.
-        if waits.is_empty() && command.attributes.is_empty() {
+        if waits.is_empty() && command.attributes.is_empty() && collective.is_none() {
             *open = self.recorder.open(Record::plain(event));
         } else {
             let waiter = queue.map(|queue| Waiter { queue, dependencies });
-            *open = open_with_tail(self.recorder, *event, waits, waiter, &command.attributes);
+            let attributes = collective.as_deref().unwrap_or(&command.attributes);
+            *open = open_with_tail(self.recorder, *event, waits, waiter, attributes);
         }
         let follow = can_follow && !skipped && open.is_some();
         let Command { kind, blocking, .. } = command;

@@ -2,6 +2,7 @@
 //!
 //! This does not use CUPTI, so a range is in the trace from its beginning, in any program.
 
+pub(crate) mod collectives;
 mod payload;
 mod schema;
 pub(super) mod started;
@@ -52,10 +53,14 @@ struct Callbacks {
 struct Shared {
     texts: BTreeSet<Text>,
     messages: schema::MessageEntries,
+    collectives: collectives::Library,
 }
 
-static SHARED: Mutex<Shared> =
-    Mutex::new(Shared { texts: BTreeSet::new(), messages: BTreeMap::new() });
+static SHARED: Mutex<Shared> = Mutex::new(Shared {
+    texts: BTreeSet::new(),
+    messages: BTreeMap::new(),
+    collectives: collectives::Library::NEW,
+});
 
 pub(super) fn lock_for_fork(held: &mut Held) {
     held.lock(&SHARED);
@@ -68,12 +73,12 @@ trait Message {
     /// The pointer must be null, or be what NVTX's headers say.
     unsafe fn read(pointer: *const Self) -> Vec<u8>;
 
-    /// The message in an attached payload, which takes the place of [`read`](Self::read)'s.
+    /// The first attached payload, and how many there are.
     ///
     /// # Safety
     /// As for `read`.
-    unsafe fn read_payloads(_pointer: *const Self, _domain: Domain) -> Option<Vec<u8>> {
-        None
+    unsafe fn payloads(_pointer: *const Self) -> (*const schema::Payload, usize) {
+        (std::ptr::null(), 0)
     }
 }
 
@@ -111,20 +116,23 @@ impl Message for Attributes {
         }
     }
 
-    unsafe fn read_payloads(attributes: *const Self, domain: Domain) -> Option<Vec<u8>> {
-        // SAFETY: guaranteed by this function's caller. The type says what the payload is.
-        unsafe {
-            let attributes =
-                attributes.as_ref().filter(|it| it.payload_type == EXTENDED_PAYLOADS)?;
-            let count = attributes.payload_count.try_into().ok()?;
-            schema::message_among(domain, attributes.payloads, count)
-        }
+    unsafe fn payloads(attributes: *const Self) -> (*const schema::Payload, usize) {
+        // SAFETY: guaranteed by this function's caller.
+        let attributes =
+            unsafe { attributes.as_ref() }.filter(|it| it.payload_type == EXTENDED_PAYLOADS);
+        attributes.map_or((std::ptr::null(), 0), |it| {
+            (it.payloads, it.payload_count.try_into().unwrap_or(0))
+        })
     }
 }
 
+/// A message in a payload takes the place of the plain message.
 unsafe fn text_of<M: Message>(domain: Domain, message: *const M) -> Vec<u8> {
     // SAFETY: the program passes what NVTX's headers say.
-    unsafe { M::read_payloads(message, domain).unwrap_or_else(|| M::read(message)) }
+    unsafe {
+        let (first, count) = M::payloads(message);
+        schema::message_among(domain, first, count).unwrap_or_else(|| M::read(message))
+    }
 }
 
 fn name_in(domain: Domain, name: Vec<u8>) -> Vec<u8> {
@@ -139,13 +147,24 @@ fn key(domain: Domain) -> usize {
     domain.map_or(0, |it| std::ptr::from_ref(it).addr())
 }
 
-fn push_named(domain: Domain, text: impl FnOnce() -> Vec<u8>) {
-    contain(|| ranges::push(key(domain), &name_in(domain, text())));
+unsafe fn push_named(
+    domain: Domain,
+    (first, count): (*const schema::Payload, usize),
+    text: impl FnOnce() -> Vec<u8>,
+) {
+    contain(|| {
+        let text = text();
+        if collectives::is_library(domain) {
+            // SAFETY: the program passes what NVTX's headers say.
+            unsafe { collectives::begin(&text, (count != 0).then(|| first.as_ref()).flatten()) };
+        }
+        ranges::push(key(domain), &name_in(domain, text));
+    });
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: Domain, message: *const M) -> c_int {
     // SAFETY: as above.
-    push_named(domain, || unsafe { text_of(domain, message) });
+    unsafe { push_named(domain, M::payloads(message), || text_of(domain, message)) };
     NO_DEPTH
 }
 
@@ -154,9 +173,22 @@ unsafe extern "C" fn push<M: Message>(message: *const M) -> c_int {
     unsafe { push_in(None, message) }
 }
 
-extern "C" fn pop_in(domain: Domain) -> c_int {
+unsafe extern "C" fn pop_with(
+    domain: Domain,
+    first: *const schema::Payload,
+    count: usize,
+) -> c_int {
+    if collectives::is_library(domain) {
+        // SAFETY: as above.
+        contain(|| unsafe { collectives::end((count != 0).then(|| first.as_ref()).flatten()) });
+    }
     ranges::pop(key(domain));
     NO_DEPTH
+}
+
+extern "C" fn pop_in(domain: Domain) -> c_int {
+    // SAFETY: there is no payload.
+    unsafe { pop_with(domain, std::ptr::null(), 0) }
 }
 
 extern "C" fn pop() -> c_int {

@@ -4,7 +4,7 @@
 //! here.
 
 use super::schema::{self, Payload, message_among};
-use super::{Domain, NO_DEPTH, end, pop_in, push_named, start_named};
+use super::{Domain, NO_DEPTH, end, pop_with, push_named, start_named};
 use crate::recorder::attach;
 use crate::sys::guard::{contain, quietly};
 use std::ffi::{c_int, c_void};
@@ -34,12 +34,12 @@ struct Segment {
 
 unsafe extern "C" fn push(domain: Domain, first: *const Payload, count: usize) -> c_int {
     // SAFETY: the program passes what NVTX's headers say.
-    push_named(domain, || unsafe { message_among(domain, first, count) }.unwrap_or_default());
+    unsafe {
+        push_named(domain, (first, count), || {
+            message_among(domain, first, count).unwrap_or_default()
+        })
+    };
     NO_DEPTH
-}
-
-extern "C" fn pop(domain: Domain, _: *const c_void, _: usize) -> c_int {
-    pop_in(domain)
 }
 
 unsafe extern "C" fn start(domain: Domain, first: *const Payload, count: usize) -> u64 {
@@ -65,7 +65,7 @@ unsafe extern "C" fn enter(module: *const Module) -> c_int {
         (0, schema::register as _),
         (1, schema::register_enum as _),
         (3, push as _),
-        (4, pop as _),
+        (4, pop_with as _),
         (5, start as _),
         (6, end_in as _),
         (7, is_enabled as _),

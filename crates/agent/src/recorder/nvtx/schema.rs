@@ -1,8 +1,9 @@
-//! Finds a range's name in an NVTX payload, by the schema that the program registered for it.
+//! Finds a range's name or a number in an NVTX payload, by the schema that the program registered for it.
 
-use super::{Domain, MOST_TEXT_BYTES, SHARED, key};
+use super::{Domain, MOST_TEXT_BYTES, SHARED, collectives, key};
 use crate::sys::guard::{contain, lock};
 use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Past this many schemas that have a message, the payloads of new schemas give no range name.
@@ -39,7 +40,7 @@ const POINTER_BYTES: usize = size_of::<usize>();
 /// `nvtxPayloadData_t`.
 #[repr(C)]
 pub(super) struct Payload {
-    schema_id: u64,
+    pub(super) schema_id: u64,
     size: usize,
     bytes: *const u8,
 }
@@ -71,7 +72,8 @@ pub(super) struct Enum {
 struct Entry {
     flags: u64,
     data_type: u64,
-    _texts: [usize; 2],
+    name: *const c_char,
+    _description: usize,
     /// The length of an array or a string, or the index of the entry that has the length.
     detail: usize,
     /// Zero means directly after the previous entry.
@@ -81,7 +83,7 @@ struct Entry {
 
 /// Some bytes of a payload.
 #[derive(Clone, Copy)]
-struct Span {
+pub(super) struct Span {
     offset: usize,
     size: usize,
 }
@@ -201,6 +203,20 @@ fn locate(entries: &[Entry], most_alignment: usize) -> Option<MessageEntry> {
     found
 }
 
+/// The place of the number that has one of these names, if the schema states that place.
+///
+/// # Safety
+/// Each entry's name must be null or a C string.
+unsafe fn place_of(entries: &[Entry], names: &[&CStr]) -> Option<Span> {
+    // SAFETY: guaranteed by this function's caller.
+    let is_named =
+        |it: &Entry| !it.name.is_null() && names.contains(&unsafe { CStr::from_ptr(it.name) });
+    let position = entries.iter().position(is_named)?;
+    let Entry { flags, data_type, offset, .. } = entries[position];
+    (flags == 0 && (offset != 0 || position == 0))
+        .then_some(Span { offset, size: scalar_bytes(data_type)? })
+}
+
 fn chosen_or_new(chosen: Option<u64>) -> u64 {
     chosen.filter(|&id| id != 0).unwrap_or_else(|| NEXT_ID.fetch_add(1, Relaxed))
 }
@@ -222,7 +238,14 @@ pub(super) unsafe extern "C" fn register(domain: Domain, schema: *const Schema) 
         };
         let is_packed = has(field::ALIGNMENT) && schema.pack_alignment != 0;
         let message = locate(entries, if is_packed { schema.pack_alignment } else { usize::MAX });
-        let messages = &mut lock(&SHARED).messages;
+        let super::Shared { messages, collectives: library, .. } = &mut *lock(&SHARED);
+        if collectives::is_library(domain) {
+            // SAFETY: as above.
+            library.add_schema(
+                id,
+                collectives::ENTRIES.map(|names| unsafe { place_of(entries, names) }),
+            );
+        }
         messages.remove(&(key(domain), id));
         if let Some(message) = message.filter(|_| messages.len() < MOST_SCHEMAS) {
             messages.insert((key(domain), id), message);
@@ -265,6 +288,14 @@ unsafe fn decode(text: *const u8, unit_bytes: usize, length: usize) -> Vec<u8> {
 }
 
 impl Payload {
+    /// # Safety
+    /// The payload must have as many bytes as its size says.
+    pub(super) unsafe fn number(&self, Span { offset, size }: Span) -> Option<u64> {
+        let fits = !self.bytes.is_null() && offset.checked_add(size)? <= self.size;
+        // SAFETY: the number is within the payload.
+        fits.then(|| unsafe { number_at(self.bytes.add(offset), size) })
+    }
+
     /// Reads nothing of the payload past its size.
     unsafe fn message(&self, MessageEntry { offset, form }: MessageEntry) -> Option<Vec<u8>> {
         let room = self.size.checked_sub(offset).filter(|_| !self.bytes.is_null())?;
@@ -283,12 +314,8 @@ impl Payload {
                 Form::Registered => (*pointer()?.cast::<Vec<u8>>()).clone(),
                 Form::Pointer { unit_bytes, length } => decode(pointer()?, unit_bytes, length),
                 Form::Embedded { unit_bytes, length } => embedded(unit_bytes, length),
-                Form::Counted { unit_bytes, length: Span { offset, size } } => {
-                    let fits = offset.checked_add(size)? <= self.size;
-                    embedded(
-                        unit_bytes,
-                        fits.then(|| number_at(self.bytes.add(offset), size))? as _,
-                    )
+                Form::Counted { unit_bytes, length } => {
+                    embedded(unit_bytes, self.number(length)? as _)
                 }
             })
         }

@@ -7,9 +7,10 @@ use crate::resolve::latency::wait_ns;
 use crate::resolve::{RecordedProcess, ResolvedEvent};
 use crate::rules::{has_device_clock, work_size};
 use crate::sites::{Callers, Site, Stack, StackTable};
+use kernelscope_trace::api::table::collective_named;
 use kernelscope_trace::attributes::{self, Value, key};
 use kernelscope_trace::{
-    DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
+    Collective, DeviceTimes, Event, Flags, Kind, Name, Process, ProcessId, WorkSize, word,
 };
 use std::borrow::Cow;
 use std::mem::{Discriminant, discriminant};
@@ -250,6 +251,19 @@ impl<'a> Entry<'a> {
         self.event.id()?.correlation()
     }
 
+    /// The rank that a job's launcher gave to the process.
+    pub fn rank(&self) -> Option<u64> {
+        self.process.definition.as_ref().and_then(|it| it.rank).or(self.source.rank)
+    }
+
+    /// What a kernel communicates with other ranks. It follows from the entry's shape.
+    #[inline]
+    pub fn collective(&self) -> Option<Collective> {
+        let named = || collective_named(&self.name.text).map(Collective::of_kind);
+        (self.kind == Kind::Kernel)
+            .then(|| Collective::stated_in(self.attributes).or_else(named))?
+    }
+
     /// The calling thread.
     pub fn thread(&self) -> Option<u32> {
         Some(self.event.thread()).filter(|&thread| thread != 0)
@@ -286,6 +300,7 @@ impl<'a> Entry<'a> {
             }
             let has_field = name.starts_with(keys::MEMORY)
                 || name.starts_with(raw::OFFSET)
+                || name.starts_with(key::COLLECTIVE)
                 || [key::PROGRAM_HASH, key::OPTIONS].contains(&name);
             let is_taken = || {
                 attributes::pairs(all).any(|other| other.0.strip_prefix(keys::USER) == Some(name))

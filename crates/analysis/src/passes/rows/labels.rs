@@ -18,7 +18,16 @@ pub(crate) struct Row<'a> {
     pub(crate) remainder: bool,
 }
 
-pub(super) fn add(report: &mut Report, by: By) {
+/// The report must have its ranks.
+pub(crate) fn add(report: &mut Report, by: By) {
+    if by == By::Rank {
+        let ranks = FxHashMap::from_iter(
+            report.ranks.iter().filter_map(|it| Some((it.process.as_ref()?, it.rank?))),
+        );
+        for row in &mut report.operations {
+            row.rank = row.process.as_ref().and_then(|it| ranks.get(it).copied()).or(row.rank);
+        }
+    }
     let labels = match by {
         By::Name => return,
         By::Variant => of_variants(&Vec::from_iter(report.operations.iter().map(|it| Row {
@@ -37,10 +46,15 @@ pub(super) fn add(report: &mut Report, by: By) {
 impl By {
     /// Says why no row of a report was split, if the traces lack what this split needs.
     pub fn lack_in(self, report: &Report) -> Option<&'static str> {
-        let is_split =
-            |row: &Operation| row.site.is_some() || row.operator.is_some() || row.module.is_some();
+        let is_split = |row: &Operation| {
+            row.site.is_some()
+                || row.rank.is_some()
+                || row.operator.is_some()
+                || row.module.is_some()
+        };
         let lack = match self {
             Self::Name | Self::Variant | Self::Queue | Self::Process | Self::Thread => return None,
+            Self::Rank => "no process has a rank",
             _ if report.stacks.is_none() => "no stacks were recorded",
             Self::Site => "no call has a site",
             Self::Operator => "no call was made within a framework's operator",
@@ -58,9 +72,17 @@ fn of_places(report @ Report { operations, .. }: &Report, by: By) -> Vec<String>
     let processes = || operations.iter().filter_map(|it| it.process.as_ref());
     let names_process = by == By::Process || distinct(processes()) > 1;
     let names_trace = distinct(processes().map(|it| it.recording)) > 1;
+    let mut of_rank = FxHashMap::<u64, FxHashSet<_>>::default();
+    operations
+        .iter()
+        .filter_map(|it| it.rank.zip(it.process.as_ref()))
+        .for_each(|(rank, it)| _ = of_rank.entry(rank).or_default().insert(it));
     let label = |row: &Operation| {
-        let process = row.process.as_ref().filter(|_| names_process);
+        let is_named_by_rank =
+            row.rank.is_some_and(|rank| of_rank.get(&rank).is_some_and(|it| it.len() == 1));
+        let process = row.process.as_ref().filter(|_| names_process && !is_named_by_rank);
         let parts = [
+            row.rank.map(|rank| format!("rank {rank}")),
             row.queue.map(|queue| format!("{} {queue}", report.words(row.device.as_deref()).queue)),
             row.thread.map(|thread| format!("thread {thread}")),
             row.site.as_ref().map(|site| site.label.clone()),

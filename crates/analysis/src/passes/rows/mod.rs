@@ -139,7 +139,13 @@ impl Rows {
                     Part::Whole | Part::Remainder => {}
                     Part::Variant(build, size) => operation.variant = Some(variant(build, size)),
                     Part::OtherSizes(build) => operation.variant = Some(variant(build, None)),
-                    Part::Process(process) => operation.process = identity(process),
+                    Part::Process(process) => {
+                        operation.process = identity(process);
+                        operation.rank = draft
+                            .resolver
+                            .stated_rank(process as u32)
+                            .filter(|_| self.index.by == By::Rank);
+                    }
                     Part::Queue(process, queue) => {
                         operation.process = identity(process);
                         operation.queue = Some(queue.get());
@@ -170,7 +176,6 @@ impl Rows {
             self.entries.into_iter().zip(&self.index.rows).map(finish).collect();
         names::shorten(&mut operations);
         (draft.report.operations, draft.anomalies.merged) = (operations, self.merged);
-        labels::add(&mut draft.report, self.index.by);
         self.index.devices = devices;
         draft.report.row_index = self.index;
     }

@@ -3,7 +3,7 @@
 //! Every value is stored as one word: an integer, a float's bits, 0 or 1, or an index into the group's [`Pool`].
 
 use crate::events::columns::{
-    self, CALLERS, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
+    self, CALLERS, COLLECTIVE, CONTEXT, Cell, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
 };
 use crate::events::json::put_metadata;
 use crate::events::stacks::WrittenStacks;
@@ -22,7 +22,8 @@ const MAX_SHAPE_BYTES: usize = 16 << 20;
 const OVERHEAD_BYTES: usize = 96;
 
 /// The columns that have one cell for each shape. The extra one is `origin_unix_ns`.
-const SHAPE_COLUMNS: usize = IDENTITY.len() + CONTEXT.len() + SITE.len() + CALLERS.len() + 1;
+const SHAPE_COLUMNS: usize =
+    IDENTITY.len() + CONTEXT.len() + SITE.len() + CALLERS.len() + COLLECTIVE.len() + 1;
 
 /// The distinct texts and lists. A list is stored as the little-endian bytes of its elements.
 #[derive(Default)]
@@ -179,6 +180,7 @@ impl Group {
         columns::visit_context(entry, &mut push)?;
         columns::visit_site(entry, &mut push)?;
         columns::visit_callers(entry, &mut push)?;
+        columns::visit_collective(entry.collective(), &mut push)?;
         push("origin_unix_ns", origin_unix_ns.into())?;
         let index = self.shapes.len();
         self.shapes.push(cells);

@@ -4,7 +4,7 @@
 //! signed one of 64 bits.
 
 use crate::events::columns::{
-    CALLERS, CONTEXT, ColumnType, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
+    CALLERS, COLLECTIVE, CONTEXT, ColumnType, IDENTITY, IDS, MEMORY, SITE, STACKS, TIMES,
 };
 use parquet::basic::{Compression, Encoding};
 use parquet::errors::Result;
@@ -25,14 +25,16 @@ pub(super) enum Per {
 
 /// The names and types of the columns, in the file's order.
 fn columns() -> impl Iterator<Item = (&'static str, ColumnType)> {
-    [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, ORIGIN, SITE, CALLERS, STACKS].concat().into_iter()
+    [IDENTITY, TIMES, CONTEXT, MEMORY, IDS, ORIGIN, SITE, CALLERS, STACKS, COLLECTIVE]
+        .concat()
+        .into_iter()
 }
 
 /// The type and the storage of each column, in the file's order.
 pub(super) fn layout() -> impl Iterator<Item = (ColumnType, Per)> {
     let (per_row, per_shape) = (
         [TIMES, MEMORY, IDS, STACKS].concat(),
-        [IDENTITY, CONTEXT, SITE, CALLERS, ORIGIN].concat(),
+        [IDENTITY, CONTEXT, SITE, CALLERS, COLLECTIVE, ORIGIN].concat(),
     );
     columns().filter_map(move |column| {
         let find = |list: &[(&str, ColumnType)]| list.iter().position(|&other| other == column);

@@ -4,7 +4,9 @@ use super::packets::Packets;
 use super::proto::{DebugAnnotation, Label, append};
 use super::strings::Strings;
 use super::tracks::is_on_queue;
-use crate::events::columns::{Cell, visit_context, visit_ids, visit_memory, visit_times};
+use crate::events::columns::{
+    Cell, visit_collective, visit_context, visit_ids, visit_memory, visit_times,
+};
 use crate::events::shape_cache::ShapeCache;
 use crate::frames;
 use kernelscope_analysis::Outcome;
@@ -104,6 +106,7 @@ impl Labels {
             _ => Ok(()),
         })?;
         visit_ids(entry, &mut add)?;
+        visit_collective(entry.collective(), &mut add)?;
         entry.access.map(|access| visit_memory(access, &mut add)).transpose()?;
         if let Some(call) = entry.call.filter(|_| entry.event.flags().has(Flags::COUNT_ONLY)) {
             add("counted_over_ns", call.end_ns.map(|end| end.abs_diff(call.begin_ns)).into())?;

@@ -7,7 +7,7 @@ import { count, counted, duration } from "./units.js";
 
 /** @import { Chain, Diagnosis, Step } from "./types" */
 
-const HOLD_UPS = ["not_started", "unflushed", "user_event", "running"];
+const HOLD_UPS = ["not_started", "unflushed", "user_event", "running", "missing_rank"];
 const LINK_WORDS = {
   wait_list: "waits for ",
   queue: "is behind ",

@@ -1,6 +1,6 @@
 //! This process's rank in a parallel job.
 
-use super::procfs::{Environment, Stat};
+use crate::process_stat::{Environment, Stat};
 use std::env::var_os;
 
 /// Each launcher's variables, with the rank first. Without other evidence, the launcher that
@@ -22,13 +22,13 @@ const LAUNCHERS: &[&[&str]] = &[
 ];
 
 /// The variables that can hold a rank, as a list for a message.
-pub(super) fn variables() -> String {
+pub fn variables() -> String {
     LAUNCHERS[..LAUNCHERS.len() - 1].iter().map(|it| it[0]).collect::<Vec<_>>().join(", ")
 }
 
 /// The rank that the innermost launcher gave. That launcher is the nearest ancestor whose own
 /// values of the variables differ.
-pub(super) fn rank() -> Option<u64> {
+pub fn rank() -> Option<u64> {
     let set: Vec<&[&str]> = LAUNCHERS.iter().copied().filter(|it| rank_in(it).is_some()).collect();
     let first = *set.first()?;
     let parent = std::os::unix::process::parent_id();

@@ -1,0 +1,121 @@
+//! What a kernel that communicates with other ranks does. A launch's attributes hold these details.
+
+use crate::attributes::{self, Value, key, put, put_some, unsigned};
+
+/// The kind of communication.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[allow(missing_docs, reason = "these are MPI's terms")]
+pub enum CollectiveKind {
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    AllToAll,
+    Broadcast,
+    Reduce,
+    Gather,
+    Scatter,
+    /// Messages between pairs of ranks, in which the other ranks take no part.
+    SendReceive,
+    /// Several kinds in one kernel, or a kind that is not known.
+    Other,
+}
+
+use CollectiveKind::*;
+
+/// Each kind's name in a trace and in the JSON, and the words that libraries have for it. A longer word comes before a
+/// word that is part of it.
+const KINDS: [(CollectiveKind, &str, &[&str]); 10] = [
+    (AllReduce, "all_reduce", &["AllReduce"]),
+    (AllGather, "all_gather", &["AllGather"]),
+    (ReduceScatter, "reduce_scatter", &["ReduceScatter"]),
+    (AllToAll, "all_to_all", &["AlltoAll", "AllToAll"]),
+    (Broadcast, "broadcast", &["Broadcast"]),
+    (Reduce, "reduce", &["Reduce"]),
+    (Gather, "gather", &["Gather"]),
+    (Scatter, "scatter", &["Scatter"]),
+    (SendReceive, "send_receive", &["Send", "Recv"]),
+    (Other, "other", &[]),
+];
+
+impl CollectiveKind {
+    /// The name in a trace and in the JSON.
+    pub fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+
+    /// The kind that the name of a library's function or kernel mentions.
+    pub fn mentioned_in(text: &str) -> Option<Self> {
+        KINDS.iter().find(|it| it.2.iter().any(|word| text.contains(word))).map(|it| it.0)
+    }
+
+    /// Whether no rank can finish before every rank has begun.
+    pub fn is_barrier(self) -> bool {
+        matches!(self, AllReduce | AllGather | ReduceScatter | AllToAll)
+    }
+}
+
+/// One rank's part in a collective.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Collective {
+    /// The operation.
+    pub kind: CollectiveKind,
+    /// The id of the group of ranks, which is the same in each of them.
+    pub communicator: Option<u64>,
+    /// The collective's number in that communicator, from 1.
+    pub sequence: Option<u64>,
+    /// The size of the message. Where each rank has its own piece, as in an all-gather, this is one piece.
+    pub bytes: Option<u64>,
+    /// How many ranks the communicator has.
+    pub ranks: Option<u64>,
+    /// This process's rank in the communicator.
+    pub member: Option<u64>,
+}
+
+impl Collective {
+    /// A collective of which only the operation is known.
+    pub fn of_kind(kind: CollectiveKind) -> Self {
+        Self { kind, communicator: None, sequence: None, bytes: None, ranks: None, member: None }
+    }
+
+    /// Appends the details to a launch's attributes.
+    pub fn put(&self, out: &mut Vec<u8>) {
+        put(out, key::COLLECTIVE, self.kind.name());
+        put_some(out, key::COMMUNICATOR, self.communicator);
+        put_some(out, key::SEQUENCE, self.sequence);
+        put_some(out, key::MESSAGE_BYTES, self.bytes);
+        put_some(out, key::RANKS, self.ranks);
+        put_some(out, key::MEMBER, self.member);
+    }
+
+    /// The details in a launch's attributes.
+    pub fn stated_in(bytes: &[u8]) -> Option<Self> {
+        let Value::Text(name) = attributes::get(bytes, key::COLLECTIVE)? else { return None };
+        Some(Self {
+            kind: KINDS.iter().find(|it| it.1 == name).map_or(Other, |it| it.0),
+            communicator: unsigned(bytes, key::COMMUNICATOR),
+            sequence: unsigned(bytes, key::SEQUENCE),
+            bytes: unsigned(bytes, key::MESSAGE_BYTES),
+            ranks: unsigned(bytes, key::RANKS),
+            member: unsigned(bytes, key::MEMBER),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_is_found_by_its_words_and_read_back() {
+        for (kind, name, words) in KINDS {
+            assert_eq!(kind.name(), name);
+            words
+                .iter()
+                .for_each(|word| assert_eq!(CollectiveKind::mentioned_in(word), Some(kind)));
+            let (collective, mut bytes) =
+                (Collective { bytes: Some(8), ..Collective::of_kind(kind) }, Vec::new());
+            collective.put(&mut bytes);
+            assert_eq!(Collective::stated_in(&bytes), Some(collective));
+        }
+    }
+}
