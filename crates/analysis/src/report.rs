@@ -328,7 +328,7 @@ pub struct Operation {
     pub latency_mean_ns: Option<f64>,
     pub latency_max_ns: Option<u64>,
     pub first_launches: Option<FirstLaunches>,
-    pub counters: Option<Counters>,
+    pub counters: Option<Box<Counters>>,
     /// The device time by stack, if stacks were recorded. Findings and profiles read it.
     #[serde(skip)]
     pub stacks: Vec<StackTime>,

@@ -59,11 +59,7 @@ pub mod key {
     pub const EXTENSION: &str = "extension";
     // Launches that communicate
     pub const COLLECTIVE: &str = "collective";
-    pub const COMMUNICATOR: &str = "collective.communicator";
-    pub const SEQUENCE: &str = "collective.sequence";
-    pub const MESSAGE_BYTES: &str = "collective.bytes";
-    pub const RANKS: &str = "collective.ranks";
-    pub const MEMBER: &str = "collective.member";
+    pub const COLLECTIVE_DETAILS: &str = "collective.details";
 }
 
 /// The name under which kernels are counted together, once there is no room for more names.

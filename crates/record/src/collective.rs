@@ -1,6 +1,9 @@
 //! What a kernel that communicates with other ranks does. A launch's attributes hold these details.
 
-use crate::attributes::{self, Value, key, put, put_some, unsigned};
+use crate::attributes::{self, Value, key, put};
+
+/// The numbers are one list, because a reader holds those of a chunk of every rank. This marks an absent number.
+const UNKNOWN: u64 = u64::MAX;
 
 /// The kind of communication.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -80,24 +83,22 @@ impl Collective {
     /// Appends the details to a launch's attributes.
     pub fn put(&self, out: &mut Vec<u8>) {
         put(out, key::COLLECTIVE, self.kind.name());
-        put_some(out, key::COMMUNICATOR, self.communicator);
-        put_some(out, key::SEQUENCE, self.sequence);
-        put_some(out, key::MESSAGE_BYTES, self.bytes);
-        put_some(out, key::RANKS, self.ranks);
-        put_some(out, key::MEMBER, self.member);
+        let numbers = [self.communicator, self.sequence, self.bytes, self.ranks, self.member];
+        put(out, key::COLLECTIVE_DETAILS, &numbers.map(|it| it.unwrap_or(UNKNOWN))[..]);
     }
 
     /// The details in a launch's attributes.
     pub fn stated_in(bytes: &[u8]) -> Option<Self> {
-        let Value::Text(name) = attributes::get(bytes, key::COLLECTIVE)? else { return None };
-        Some(Self {
-            kind: KINDS.iter().find(|it| it.1 == name).map_or(Other, |it| it.0),
-            communicator: unsigned(bytes, key::COMMUNICATOR),
-            sequence: unsigned(bytes, key::SEQUENCE),
-            bytes: unsigned(bytes, key::MESSAGE_BYTES),
-            ranks: unsigned(bytes, key::RANKS),
-            member: unsigned(bytes, key::MEMBER),
-        })
+        let mut pairs = attributes::pairs(bytes).skip_while(|pair| pair.0 != key::COLLECTIVE);
+        let ((_, Value::Text(name)), (key::COLLECTIVE_DETAILS, Value::List(numbers))) =
+            (pairs.next()?, pairs.next()?)
+        else {
+            return None;
+        };
+        let [communicator, sequence, bytes, ranks, member] =
+            std::array::from_fn(|at| numbers.get(at).copied().filter(|&it| it != UNKNOWN));
+        let kind = KINDS.iter().find(|it| it.1 == name).map_or(Other, |it| it.0);
+        Some(Self { kind, communicator, sequence, bytes, ranks, member })
     }
 }
 

@@ -5,6 +5,9 @@ use hdrhistogram::Histogram;
 
 /// Two digits give 128 buckets to each doubling, so a bucket's middle is within 0.4% of all of it.
 const HISTOGRAM_DIGITS: u8 = 2;
+/// That holds from two to the power of this many of the histogram's units on.
+const PRECISE_BITS: u32 = 7;
+const MOST_UNIT: u64 = 1 << 32;
 /// The most that a histogram can hold. It is 146 years.
 const HISTOGRAM_MAX: u64 = u64::MAX / 4;
 
@@ -14,7 +17,7 @@ pub struct Distribution {
     moments: Moments,
     samples: Vec<u64>,
     weighted: Vec<(u64, u64)>,
-    histogram: Option<Box<Histogram<u64>>>,
+    histogram: Option<Box<Histogram<u32>>>,
 }
 
 /// The figures of a [`Distribution`] that is not empty.
@@ -32,6 +35,15 @@ pub struct Statistics {
     pub p99_ns: f64,
     /// Whether the percentiles are exact. If not, they are within 0.5%.
     pub exact: bool,
+}
+
+/// A histogram that is precise from `least_ns` on. It has no buckets for much shorter durations, which would take most
+/// of its memory.
+fn histogram_from(least_ns: u64) -> Option<Box<Histogram<u32>>> {
+    let unit = 1 << (least_ns.min(MOST_UNIT << PRECISE_BITS) >> PRECISE_BITS).max(1).ilog2();
+    let mut histogram = Histogram::new_with_bounds(unit, 2 * unit, HISTOGRAM_DIGITS).ok()?;
+    histogram.auto(true);
+    Some(histogram.into())
 }
 
 impl Distribution {
@@ -61,11 +73,44 @@ impl Distribution {
     #[inline]
     fn keep(&mut self, ns: u64, weight: u64) {
         match &mut self.histogram {
+            Some(histogram) if ns >> PRECISE_BITS < histogram.low() && histogram.low() > 1 => {
+                self.refine(ns, weight)
+            }
+            Some(histogram) if histogram.len().saturating_add(weight) > u32::MAX.into() => {
+                self.spill(ns, weight)
+            }
             // It grows as needed, so with the value capped this cannot fail.
-            Some(histogram) => drop(histogram.record_n(ns.min(HISTOGRAM_MAX), weight)),
+            Some(histogram) => drop(histogram.record_n(ns.min(HISTOGRAM_MAX), weight as u32)),
             None if weight == 1 => self.samples.push(ns),
             None => self.weighted.push((ns, weight)),
         }
+    }
+
+    /// The middle and the count of each of the histogram's buckets.
+    fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        let (min_ns, max_ns) = self.moments.range_ns().unwrap_or_default();
+        self.histogram.iter().flat_map(move |histogram| {
+            histogram.iter_recorded().map(move |bucket| {
+                let middle = histogram.median_equivalent(bucket.value_iterated_to());
+                (middle.clamp(min_ns, max_ns), bucket.count_at_value().into())
+            })
+        })
+    }
+
+    /// Keeps a duration that is too short for the histogram's unit.
+    #[cold]
+    fn refine(&mut self, ns: u64, weight: u64) {
+        let coarse = Vec::from_iter(self.buckets());
+        self.histogram = histogram_from(ns);
+        coarse.into_iter().chain([(ns, weight)]).for_each(|(ns, weight)| self.keep(ns, weight));
+    }
+
+    /// Keeps a duration that could overflow a bucket's count, by emptying the histogram.
+    #[cold]
+    fn spill(&mut self, ns: u64, weight: u64) {
+        let full = Vec::from_iter(self.buckets());
+        self.weighted.extend(full.into_iter().chain([(ns, weight)]));
+        self.histogram.iter_mut().for_each(|histogram| histogram.reset());
     }
 
     /// How many durations are held one by one.
@@ -77,7 +122,7 @@ impl Distribution {
     /// Gives up exact percentiles for memory that does not grow.
     pub(crate) fn compact(&mut self) {
         if self.histogram.is_none() {
-            self.histogram = Histogram::new(HISTOGRAM_DIGITS).ok().map(Box::new);
+            self.histogram = histogram_from(self.moments.range_ns().map_or(0, |it| it.0));
             let samples = std::mem::take(&mut self.samples).into_iter().map(|ns| (ns, 1));
             for (ns, weight) in samples.chain(std::mem::take(&mut self.weighted)) {
                 self.keep(ns, weight);
@@ -92,14 +137,9 @@ impl Distribution {
 
     /// The function from a fraction to its percentile, unless there are no durations.
     pub fn percentiles(&self) -> Option<impl Fn(f64) -> f64> {
-        let (min_ns, max_ns) = self.moments.range_ns()?;
+        let (_, max_ns) = self.moments.range_ns()?;
         let (mut samples, mut weighted) = (self.samples.clone(), self.weighted.clone());
-        if let Some(histogram) = &self.histogram {
-            weighted.extend(histogram.iter_recorded().map(|bucket| {
-                let middle = histogram.median_equivalent(bucket.value_iterated_to());
-                (middle.clamp(min_ns, max_ns), bucket.count_at_value())
-            }));
-        }
+        weighted.extend(self.buckets());
         if !weighted.is_empty() {
             weighted.extend(samples.drain(..).map(|ns| (ns, 1)));
         }
@@ -136,5 +176,31 @@ impl Distribution {
             p99_ns: percentile(0.99),
             exact: self.histogram.is_none(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        /// Shorter durations than the histogram began with make it finer, and large weights overflow its counts.
+        #[test]
+        fn a_histogram_stays_within_half_a_percent(
+            durations in prop::collection::vec((any::<u64>(), 14..64_u32, 1..3_u64, any::<bool>()), 2..60),
+        ) {
+            let [mut exact, mut compact] = [(); 2].map(|()| Distribution::default());
+            for (bits, shift, weight, is_heavy) in durations {
+                [&mut exact, &mut compact].into_iter().for_each(|it| it.add(bits >> shift, weight << (31 * u32::from(is_heavy))));
+                compact.compact();
+            }
+            let [exact, compact] = [&exact, &compact].map(|it| it.percentiles().unwrap());
+            for fraction in [0.0, 0.1, 0.5, 0.95, 1.0] {
+                prop_assert!((compact(fraction) - exact(fraction)).abs() <= 0.005 * exact(fraction), "{fraction}");
+            }
+        }
     }
 }

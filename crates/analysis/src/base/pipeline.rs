@@ -2,17 +2,15 @@
 
 use std::sync::mpsc;
 
-/// The filled buffers that may wait for the consumer.
-const WAITING_BUFFERS: usize = 4;
-
 /// Runs `produce` on this thread and `consume` on another. `produce` gets a function that sends a
-/// buffer to the consumer, and leaves a new or consumed buffer in its place.
+/// buffer to the consumer, and leaves a new or consumed buffer in its place. `waiting` buffers may wait for the consumer.
 pub(crate) fn pipeline<T: Default + Send, R>(
+    waiting: usize,
     mut produce: impl FnMut(&mut dyn FnMut(&mut T)) -> R,
     mut consume: impl FnMut(&mut T) + Send,
 ) -> R {
     let threaded = std::thread::scope(|scope| {
-        let (send_filled, filled) = mpsc::sync_channel(WAITING_BUFFERS);
+        let (send_filled, filled) = mpsc::sync_channel(waiting);
         let (send_consumed, consumed) = mpsc::channel();
         let consume = &mut consume;
         let consume_all = move || {

@@ -3,45 +3,50 @@
 //! A *watermark* is a time before which no more items will arrive.
 //! Items are kept in sorted runs, which are merged as the watermark passes them.
 
-use super::WallNs;
-use std::collections::BTreeMap;
+use super::{WallNs, slot};
+use kernelscope_trace::prefetch_for_writing;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::mem::{replace, take};
 use std::ops::Range;
 
 pub(crate) trait Ordered {
+    /// Orders the items of one time. Items of equal rank keep their arrival order.
+    type Rank: Copy + std::fmt::Debug + Default + Ord;
+
     fn time(&self) -> WallNs;
 
-    /// Orders the items of one time. Items of equal rank keep their arrival order.
-    fn rank(&self) -> u128 {
-        0
+    fn rank(&self) -> Self::Rank {
+        Self::Rank::default()
     }
 }
 
-type Key = (WallNs, u128);
+type Key<T> = (WallNs, <T as Ordered>::Rank);
 
 #[inline]
-fn key(item: &impl Ordered) -> Key {
+fn key<T: Ordered>(item: &T) -> Key<T> {
     (item.time(), item.rank())
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Reorder<T> {
+pub(crate) struct Reorder<T: Ordered> {
     /// What has been pushed since the last release.
     newest: Vec<T>,
-    /// Each run's items and the position of its next item, by that item's key and the run's number.
-    runs: BTreeMap<(Key, u64), (Vec<T>, usize)>,
+    /// Each run's unreleased items begin at its position. A run that is spent keeps its memory, to be used again.
+    runs: Vec<(Vec<T>, usize)>,
+    spent: Vec<usize>,
+    /// For each run but the current one: its next item's key, how many runs were made before it, and its place in `runs`.
+    next: BinaryHeap<Reverse<(Key<T>, u64, usize)>>,
     runs_made: u64,
-    /// The number and the items of the run that is being released, and the positions of its ready items.
-    current: (u64, Vec<T>),
+    /// The last two of those for the run that is being released, and the positions of its ready items.
+    current: Option<(u64, usize)>,
     ready: Range<usize>,
-    /// Runs that have been released, whose memory is used again.
-    spent: Vec<Vec<T>>,
 }
 
-impl<T> Default for Reorder<T> {
+impl<T: Ordered> Default for Reorder<T> {
     fn default() -> Self {
-        let (newest, runs, current, spent) = Default::default();
-        Self { newest, runs, runs_made: 0, current, ready: 0..0, spent }
+        let (newest, runs, spent, next) = Default::default();
+        Self { newest, runs, spent, next, runs_made: 0, current: None, ready: 0..0 }
     }
 }
 
@@ -63,9 +68,11 @@ impl<T: Ordered> Reorder<T> {
     pub(crate) fn exchange(&mut self, items: &mut Vec<T>) {
         let Some(first) = items.first().map(key) else { return };
         items.shrink_to_fit();
+        let place = self.spent.pop().unwrap_or(self.runs.len());
+        let run = slot(&mut self.runs, place as u32);
+        (*items, run.1) = (replace(&mut run.0, take(items)), 0);
         self.runs_made += 1;
-        let run = replace(items, self.spent.pop().unwrap_or_default());
-        self.runs.insert((first, self.runs_made), (run, 0));
+        self.next.push(Reverse((first, self.runs_made, place)));
     }
 
     /// The earliest item, if it is before the watermark.
@@ -74,46 +81,62 @@ impl<T: Ordered> Reorder<T> {
         if self.ready.is_empty() {
             self.find_ready(watermark);
         }
-        self.current.1[self.ready.clone()].first()
+        self.runs[self.current?.1].0[self.ready.clone()].first()
     }
 
     /// Takes the item that [`peek`](Self::peek) has found.
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<&T> {
-        self.current.1.get(self.ready.next()?)
+        self.runs[self.current?.1].0.get(self.ready.next()?)
     }
 
     /// Gives `visit` every item that is before the watermark, in order and a slice at a time.
     pub(crate) fn release(&mut self, watermark: WallNs, mut visit: impl FnMut(&mut [T])) {
-        while self.peek(watermark).is_some() {
-            visit(&mut self.current.1[self.ready.clone()]);
+        while let (true, Some((_, place))) = (self.peek(watermark).is_some(), self.current) {
+            visit(&mut self.runs[place].0[self.ready.clone()]);
             self.ready.start = self.ready.end;
         }
     }
 
     /// Finds the run that has the earliest item, and how many of the run's items come before all others.
     fn find_ready(&mut self, watermark: WallNs) {
-        let ((number, items), released) = (take(&mut self.current), take(&mut self.ready).end);
-        match items.get(released).map(key) {
-            Some(next) => drop(self.runs.insert((next, number), (items, released))),
-            None => self.spent.extend((released != 0).then_some(items)),
+        let released = take(&mut self.ready).end;
+        if let Some((number, place)) = self.current.take() {
+            let (items, start) = &mut self.runs[place];
+            *start = released;
+            match items.get(released) {
+                Some(item) => self.next.push(Reverse((key(item), number, place))),
+                None => self.spent.push(place),
+            }
         }
-        let mut newest = take(&mut self.newest);
-        Self::sort(&mut newest);
-        self.exchange(&mut newest);
-        newest.clear();
-        self.newest = newest;
+        if !self.newest.is_empty() {
+            let mut newest = take(&mut self.newest);
+            Self::sort(&mut newest);
+            self.exchange(&mut newest);
+            newest.clear();
+            self.newest = newest;
+        }
 
         let is_ready = |time| time < watermark || watermark == WallNs::MAX;
-        let Some(run) = self.runs.first_entry().filter(|run| is_ready(run.key().0.0)) else {
+        let Some(&Reverse((_, number, place))) = self.next.peek().filter(|run| is_ready(run.0.0.0))
+        else {
             return;
         };
-        let (((_, number), (items, start)), next_run) =
-            (run.remove_entry(), self.runs.keys().next());
-        let is_next =
-            |item: &T| is_ready(item.time()) && next_run.is_none_or(|&it| (key(item), number) < it);
-        self.ready = start..start + items[start..].partition_point(is_next);
-        self.current = (number, items);
+        self.next.pop();
+        let (&(ref items, start), rival) = (&self.runs[place], self.next.peek().map(|it| it.0));
+        // With many runs, each has left the processor's cache by its turn.
+        if let Some((_, _, place)) = rival {
+            let (items, start) = &self.runs[place];
+            items[*start..].iter().take(2).for_each(|item| prefetch_for_writing(item));
+        }
+        let is_next = |item: &T| {
+            is_ready(item.time()) && rival.is_none_or(|it| (key(item), number) < (it.0, it.1))
+        };
+        // Where runs take turns, only one item is ready, and a search would read many.
+        let later = &items[start + 1..];
+        let more =
+            if later.first().is_some_and(is_next) { later.partition_point(is_next) } else { 0 };
+        (self.current, self.ready) = (Some((number, place)), start..start + 1 + more);
     }
 }
 
@@ -123,6 +146,8 @@ mod tests {
     use proptest::prelude::*;
 
     impl Ordered for (u64, usize) {
+        type Rank = ();
+
         fn time(&self) -> WallNs {
             WallNs(self.0)
         }

@@ -2,16 +2,13 @@
 
 use super::tallies::{Blame, Median, time};
 use super::{Context, Rule, Verdict};
-use crate::base::Sum;
+use crate::base::{PerThread, Sum};
 use crate::resolve::{Novelty, ResolvedEvent};
 use crate::sites::SiteNumber;
 use crate::units::count;
 use kernelscope_trace::Kind;
-use rustc_hash::FxHashMap;
 
 const LEAST_WAITS: u64 = 50;
-/// A program can start a thread for each task. Past this many, the old ones are forgotten.
-const MOST_THREADS: usize = 1 << 14;
 
 /// What a thread has done since the wait before.
 #[derive(Clone, Copy, Default)]
@@ -28,9 +25,7 @@ enum Step {
 
 #[derive(Default)]
 pub(super) struct WaitPerLaunch {
-    /// The last thread's step is kept out of the map.
-    current: ((u32, u32), Step),
-    others: FxHashMap<(u32, u32), Step>,
+    steps: PerThread<Step>,
     waits: Blame,
     idle: Sum,
     each: Median,
@@ -45,15 +40,8 @@ impl Rule for WaitPerLaunch {
 
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, row: u32) {
-        let thread = (event.process, event.thread);
-        if self.current.0 != thread {
-            if self.others.len() >= MOST_THREADS {
-                self.others.clear();
-            }
-            self.others.insert(self.current.0, self.current.1);
-            self.current = (thread, self.others.get(&thread).copied().unwrap_or_default());
-        }
-        self.current.1 = match (self.current.1, event.kind, event.ran_ns) {
+        let step = self.steps.of(event.process, event.thread);
+        *step = match (*step, event.kind, event.ran_ns) {
             (Step::Launched(_) | Step::Batch, Kind::Kernel, _) => Step::Batch,
             (step, Kind::Kernel, Some((start, end))) => {
                 if let (Step::Waited(ran_ns, site), Novelty::Repeat) = (step, event.setting.novelty)

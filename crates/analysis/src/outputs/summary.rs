@@ -128,15 +128,15 @@ fn publish(
         rotation::withhold(&mut report);
     }
     report.devices.sort_by_cached_key(|device| (Reverse(device.busy_ns), device.name.clone()));
-    let mut rows = Vec::from_iter(std::mem::take(&mut report.operations).into_iter().enumerate());
-    rows.sort_by_cached_key(|(_, it)| {
+    let key = |it: &report::Operation| {
         (!it.is_device_command(), Reverse(it.total_ns), it.kind, it.name.clone(), it.device.clone())
-    });
+    };
+    // The operations are large, and so are sorted in place. Both sorts are stable.
+    let mut rows = Vec::from_iter(0..report.operations.len());
+    rows.sort_by_cached_key(|&row| key(&report.operations[row]));
     report.row_index.operations = vec![0; rows.len()];
-    for (position, (row, operation)) in (0..).zip(rows) {
-        report.row_index.operations[row] = position;
-        report.operations.push(operation);
-    }
+    (0..).zip(rows).for_each(|(position, row)| report.row_index.operations[row] = position);
+    report.operations.sort_by_cached_key(key);
     report.warnings = warnings::all(traces, &report, &anomalies);
     edges.inspect(|edges| edges.revise(&mut report));
     report

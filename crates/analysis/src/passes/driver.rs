@@ -13,6 +13,8 @@ use kernelscope_trace::{Batch, Error, Kind, Trace};
 
 /// Waking the second thread costs as much as many events, so this many blocks are sent together.
 const PARCEL_BLOCKS: usize = 32;
+/// The fewest and the most parcels that may wait for the second thread.
+const WAITING_PARCELS: (usize, usize) = (4, 16);
 
 /// Blocks of events on their way to the second thread, each with the watermark after it.
 #[derive(Default)]
@@ -22,6 +24,8 @@ struct Parcel {
 }
 
 impl Ordered for ResolvedEvent {
+    type Rank = ();
+
     #[inline]
     fn time(&self) -> WallNs {
         self.at_ns
@@ -40,6 +44,9 @@ pub(crate) fn run(
     let history = History::new(scope.lacks_start);
     let mut calls =
         CallFeed { passes: observers, reorder: Reorder::default(), history, gathered: Vec::new() };
+    // Ranks run in step, so the second thread can do nothing until it has a block of each.
+    let waiting =
+        (resolver.processes.len() / PARCEL_BLOCKS).clamp(WAITING_PARCELS.0, WAITING_PARCELS.1);
     let produce = |send: &mut dyn FnMut(&mut Parcel)| {
         let (mut reader, mut parcel) = (BatchReader::new(traces, resolver), Parcel::default());
         let (mut has_gaps, mut unusual) = (false, Vec::new());
@@ -95,7 +102,7 @@ pub(crate) fn run(
         send(&mut parcel);
         Ok(has_gaps)
     };
-    pipeline(produce, |parcel| calls.consume(parcel))
+    pipeline(waiting, produce, |parcel| calls.consume(parcel))
 }
 
 /// The watermark after each block of a batch, the last block's first.

@@ -61,12 +61,14 @@ impl MemoryChange {
 }
 
 impl Ordered for MemoryChange {
+    type Rank = bool;
+
     fn time(&self) -> WallNs {
         self.at_ns
     }
 
-    fn rank(&self) -> u128 {
-        (self.effect == Effect::ProcessEnds).into()
+    fn rank(&self) -> bool {
+        self.effect == Effect::ProcessEnds
     }
 }
 

@@ -67,6 +67,8 @@ struct Launch {
 }
 
 impl Ordered for Launch {
+    type Rank = ();
+
     fn time(&self) -> WallNs {
         self.at_ns
     }

@@ -150,7 +150,8 @@ mod tests {
     fn the_pattern_gives_way_to_a_long_name() {
         let counters = Counters { access_pattern: Some("scattered"), ..Counters::default() };
         for (name, pattern) in [("gather", " scattered "), ("gather_rows_by_key", " sca ")] {
-            let row = Operation { name: name.into(), counters: Some(counters.clone()), ..row() };
+            let row =
+                Operation { name: name.into(), counters: Some(counters.clone().into()), ..row() };
             let table = plain(&[&row], Length::Full);
             assert!(table.contains(name) && table.contains(pattern), "{table}");
         }
@@ -180,7 +181,7 @@ mod tests {
         };
         for name in ["", "k", "界", "a\u{301}", "\x1b[2J\r\n\t", "👩\u{200d}🔬", "\u{202e}"] {
             for label in [None, Some(name.repeat(300))] {
-                let (name, counters) = (name.repeat(200), Some(counters.clone()));
+                let (name, counters) = (name.repeat(200), Some(counters.clone().into()));
                 let row = Operation { name, label, counters, ..row() };
                 let table = plain(&[&row], Length::Full);
                 assert!(table.contains("~18.4 EB") && table.contains("~1e25"), "{table}");
@@ -188,7 +189,7 @@ mod tests {
                 assert!(!table.contains(['\x1b', '\r', '\t']), "{table:?}");
             }
         }
-        let row = Operation { counters: Some(counters), ..row() };
+        let row = Operation { counters: Some(counters.into()), ..row() };
         let summary = plain(&[&row; 9], Length::Brief);
         assert!(summary.lines().count() <= BRIEF_LINES + 4, "{summary}");
         assert!(summary.contains("more kernels"), "{summary}");

@@ -148,7 +148,7 @@ impl Summary {
             durations: Durations::of(totals),
             bytes: row.bytes,
             gb_per_s: row.gb_per_s,
-            counters: row.counters.as_ref().map(KernelCounters::of),
+            counters: row.counters.as_deref().map(KernelCounters::of),
         }
     }
 }

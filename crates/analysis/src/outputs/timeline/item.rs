@@ -20,6 +20,8 @@ pub(super) struct Item {
 }
 
 impl Ordered for Item {
+    type Rank = u128;
+
     #[inline]
     fn time(&self) -> WallNs {
         self.resolved.at_ns

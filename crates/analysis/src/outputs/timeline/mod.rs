@@ -33,7 +33,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Source {
     /// The machine's name.
     pub host: Option<String>,
-    /// The MPI or Slurm rank.
+    /// The rank of the whole recording.
     pub rank: Option<u64>,
     /// When the recording began.
     pub start_ns: i64,

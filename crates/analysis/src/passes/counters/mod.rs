@@ -132,7 +132,7 @@ impl Pass for Attribution {
 
     fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Error> {
         let rows = draft.report.operations.iter_mut().zip(self.figures(draft.resolver)?);
-        rows.for_each(|(operation, counters)| operation.counters = counters);
+        rows.for_each(|(operation, counters)| operation.counters = counters.map(Box::new));
         Ok(())
     }
 }

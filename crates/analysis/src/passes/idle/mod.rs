@@ -9,7 +9,7 @@ mod steps;
 mod threads;
 
 use super::{Draft, Pass, Scope, without_overlays};
-use crate::base::{WallNs, slot};
+use crate::base::{PerThread, WallNs, slot};
 use crate::report::{Idle, IdleCause, StartUp};
 use crate::resolve::{ResolvedEvent, Resolver};
 use crate::sites::SiteNumber;
@@ -19,11 +19,11 @@ use kernelscope_trace::{Error, Kind, Trace};
 use ledger::{Ledger, Use};
 use samples::Samples;
 use steps::StepTimes;
-use threads::Threads;
+use threads::Thread;
 
 pub(super) struct IdleTime {
     explainer: Explainer,
-    threads: Threads,
+    threads: PerThread<Thread>,
     devices: Vec<Device>,
     /// When the report's time begins and ends.
     span: (WallNs, WallNs),
@@ -77,7 +77,7 @@ impl IdleTime {
                 steps.device = event.device;
                 // A wait in start-up or warm-up is no cause in the steady steps.
                 if steps.is_warming_up() {
-                    self.threads.forget_leads();
+                    self.threads.all().for_each(Thread::forget_lead);
                 }
                 self.explainer.next_step = Some((event.at_ns, event.callers.call_stack));
             } else if event.at_ns >= steps.main_loop.end_ns && !steps.has_ended {
@@ -103,7 +103,7 @@ impl IdleTime {
         let Some(returned_ns) = event.returned_ns else {
             return self.lacks_calls |= event.is_command && event.thread != 0;
         };
-        self.threads.of(event).add(event, returned_ns, self.horizon);
+        self.threads.of(event.process, event.thread).add(event, returned_ns, self.horizon);
         if event.is_wait() {
             *slot(&mut self.waiting_sites, event.callers.call_site.map_or(0, SiteNumber::get)) =
                 true;
@@ -128,8 +128,12 @@ impl IdleTime {
             let site = event.callers.call_site.map_or(0, SiteNumber::get) as usize;
             let is_awaited =
                 event.kind.is_transfer() && self.waiting_sites.get(site) == Some(&true);
-            let (receipt, called) =
-                explainer.explain((from, start), event, self.threads.of(event), is_awaited);
+            let (receipt, called) = explainer.explain(
+                (from, start),
+                event,
+                self.threads.of(event.process, event.thread),
+                is_awaited,
+            );
             device.add_hole(Hole { from: called, to: start, receipt }, event.at_ns);
             device.judged_idle_ns += std::mem::take(&mut explainer.judged_ns);
         } else {

@@ -6,11 +6,8 @@ use crate::report::IdleCause;
 use crate::resolve::ResolvedEvent;
 use crate::sites::{SiteNumber, StackNumber};
 use kernelscope_trace::Kind;
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
-/// A program can start a thread for each task. Past this many, the old ones are forgotten.
-const MOST_THREADS: usize = 1 << 12;
 const MOST_CALLS: usize = 1 << 10;
 /// A command's call that is shorter than this is not told from the host's work around it.
 const LEAST_CALL_NS: u64 = 50_000;
@@ -90,42 +87,14 @@ impl Thread {
         (Use::Idle(IdleCause::LaunchOverhead), site)
     }
 
+    /// Forgets what the waits so far have cost the thread.
+    pub(super) fn forget_lead(&mut self) {
+        self.lost_lead_ns = 0;
+    }
+
     /// Notes idle time that went into the host's own work, which would have used up any lead.
     pub(super) fn worked(&mut self, ns: u64) {
         self.lost_lead_ns = self.lost_lead_ns.saturating_sub(ns);
         self.has_just_waited &= self.lost_lead_ns != 0;
-    }
-}
-
-/// The threads, by process and id. The latest thread is kept out of the map.
-#[derive(Debug, Default)]
-pub(super) struct Threads {
-    latest: ((u32, u32), Thread),
-    others: FxHashMap<(u32, u32), Thread>,
-}
-
-impl Threads {
-    #[inline(always)]
-    pub(super) fn of(&mut self, event: &ResolvedEvent) -> &mut Thread {
-        if self.latest.0 != (event.process, event.thread) {
-            self.switch((event.process, event.thread));
-        }
-        &mut self.latest.1
-    }
-
-    /// Forgets what the waits so far have cost the threads.
-    #[cold]
-    pub(super) fn forget_leads(&mut self) {
-        self.others.values_mut().chain([&mut self.latest.1]).for_each(|it| it.lost_lead_ns = 0);
-    }
-
-    #[inline(never)]
-    fn switch(&mut self, key: (u32, u32)) {
-        let next = self.others.remove(&key).unwrap_or_default();
-        if self.others.len() >= MOST_THREADS {
-            self.others.clear();
-        }
-        let (key, thread) = std::mem::replace(&mut self.latest, (key, next));
-        self.others.insert(key, thread);
     }
 }

@@ -29,6 +29,8 @@ struct Item {
 }
 
 impl Ordered for Item {
+    type Rank = ();
+
     fn time(&self) -> WallNs {
         self.event.at_ns
     }

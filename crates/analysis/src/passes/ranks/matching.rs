@@ -32,13 +32,15 @@ impl Arrival {
 }
 
 impl Ordered for Arrival {
+    type Rank = WallNs;
+
     fn time(&self) -> WallNs {
         self.launch.at_ns
     }
 
     /// The nodes of a graph have one call.
-    fn rank(&self) -> u128 {
-        self.launch.ran_ns.map_or(u128::MAX, |(start, _)| start.0.into())
+    fn rank(&self) -> WallNs {
+        self.launch.ran_ns.map_or(WallNs::MAX, |(start, _)| start)
     }
 }
 

@@ -115,7 +115,7 @@ impl Rows {
             entry.compare_with_first(build, stored);
         }
         entry.row.add(stored, &event.outcome, counted_bytes(stored, event.kind));
-        entry.row.bound_memory(self.durations);
+        entry.row.bound_memory_among(self.durations, self.index.rows.len());
     }
 
     /// Gives the draft its operations, in the order of their rows.

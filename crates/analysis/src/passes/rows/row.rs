@@ -8,8 +8,10 @@ use kernelscope_trace::{Event, Flags};
 
 /// Durations that are kept one by one. Past this, large rows turn into histograms.
 const EXACT_SAMPLES: u64 = 1 << 20;
-/// A row with fewer durations than this takes less memory as it is.
+/// A row with fewer durations than this takes little memory as it is.
 const WORTH_COMPACTING: usize = 1024;
+/// Among this many rows, even a row with this many durations takes too much.
+const CROWD: (usize, usize) = (1 << 14, 96);
 
 #[derive(Debug, Default)]
 pub(crate) struct Row {
@@ -83,7 +85,14 @@ impl Row {
     /// Keeps a large row from growing, once all rows together have had `samples` durations.
     #[inline]
     pub(crate) fn bound_memory(&mut self, samples: u64) {
-        if samples > EXACT_SAMPLES && self.durations.kept() >= WORTH_COMPACTING {
+        self.bound_memory_among(samples, 1);
+    }
+
+    /// [`bound_memory`](Self::bound_memory), for one of this many rows.
+    #[inline]
+    pub(super) fn bound_memory_among(&mut self, samples: u64, rows: usize) {
+        let least = if rows > CROWD.0 { CROWD.1 } else { WORTH_COMPACTING };
+        if samples > EXACT_SAMPLES && self.durations.kept() >= least {
             self.durations.compact();
         }
     }

@@ -36,6 +36,8 @@ pub(super) struct Step {
 }
 
 impl Ordered for Step {
+    type Rank = ();
+
     fn time(&self) -> WallNs {
         self.call.from
     }
