@@ -1,6 +1,7 @@
 //! What a reader must know about the measurement before trusting the figures.
 
 mod causes;
+mod imported;
 pub(crate) mod killed;
 mod merged;
 
@@ -43,7 +44,9 @@ const TRACE_RULES: &[(&str, TraceRule)] = &[
     ("device_launches", device_launches),
     ("in_progress", in_progress),
     ("cut_short", cut_short),
+    ("cut_short", imported::cut_short),
     ("damaged", damaged),
+    ("damaged", imported::damaged),
     ("recorder_failed", recorder_failed),
     ("dropped", dropped),
     ("over_budget", over_budget),
@@ -85,6 +88,7 @@ pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> V
     // A budget saves timing events, so it cannot be missed where the recorder adds none.
     let adds_events = report.devices.iter().any(|it| it.abilities.event_cost_ns.is_some());
     notes.retain(|note| note.id != "over_budget" || adds_events || report.always_timed().is_none());
+    notes.extend(imported::notes(traces).map(|message| Note { id: "imported", message }));
     notes.extend(no_gpu_work(traces, report).map(|message| Note { id: "no_gpu_work", message }));
     notes
 }

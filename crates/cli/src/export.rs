@@ -27,6 +27,8 @@ pub(crate) enum Format {
     Folded,
     /// The device's time by call stack, for pprof
     Pprof,
+    /// A trace, converted from a PyTorch trace or copied into one intact file
+    Kscope,
 }
 
 impl Format {
@@ -38,6 +40,7 @@ impl Format {
             Self::Parquet => events::write_parquet,
             Self::Folded => profiles::write_folded,
             Self::Pprof => profiles::write_pprof,
+            Self::Kscope => events::write_trace,
         }
     }
 }
@@ -67,13 +70,17 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         !to_terminal || matches!(format, Format::Json | Format::Csv | Format::Folded),
         "this format is binary, and would garble the terminal; give -o a file, or use a pipe"
     );
+    anyhow::ensure!(
+        format != Format::Kscope || arguments.traces.len() == 1 && reading::request(&arguments.window).is_none(),
+        "a .kscope file holds one whole recording; export each trace by itself, and with no window"
+    );
     let reader = reading::open(&arguments.traces)?;
     let progress = Progress::new(!to_terminal);
     let mut reader = reading::narrow(reader, &arguments.window)?;
     // These passes come before the signal handler, so that Ctrl-C still ends them at once.
     match format {
         Format::Json => _ = reader.overview()?,
-        Format::Csv | Format::Perfetto | Format::Folded | Format::Pprof => _ = reader.report()?,
+        Format::Csv | Format::Perfetto | Format::Folded | Format::Pprof | Format::Kscope => _ = reader.report()?,
         // Only the footer needs the report, so the report is computed while the rows are written.
         Format::Parquet => reader.start_report(),
     }

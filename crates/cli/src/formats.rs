@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use std::path::Path;
 
 /// A format as `--format` spells it, the commands that write it, and its extensions.
-const FORMATS: [(&str, &str, &[&str]); 8] = [
+const FORMATS: [(&str, &str, &[&str]); 9] = [
     ("html", "`report`", &["html", "htm"]),
     ("json", "`report`, `export` or `diff`", &["json"]),
     ("markdown", "`diff`", &["md", "markdown"]),
@@ -15,6 +15,7 @@ const FORMATS: [(&str, &str, &[&str]); 8] = [
     ("parquet", "`export`", &["parquet", "pq"]),
     ("folded", "`export`", &["folded", "collapsed"]),
     ("pprof", "`export`", &["pprof", "pb.gz"]),
+    ("kscope", "`export`", &["kscope"]),
 ];
 /// Extensions that suit any text.
 const PLAIN: [&str; 4] = ["txt", "text", "log", "out"];
@@ -100,6 +101,7 @@ pub(crate) fn choose<F: ValueEnum>(
 #[cfg(target_os = "linux")]
 pub(crate) fn warn_unless_named_as_trace(path: &Path) {
     let remedy = match named(path) {
+        Named::Format { name: "kscope", .. } => return,
         Named::Format { name, commands } => format!("; make {name} from the trace with {commands}"),
         Named::Foreign => String::new(),
         Named::Nothing | Named::Unknown => return,

@@ -26,15 +26,11 @@ pub(crate) fn read_runs(arguments: &arguments::Diff, by: By) -> anyhow::Result<R
     #[cfg(target_os = "linux")]
     crate::run::system::allow_many_files();
     let (sides, window) = ([&arguments.base[..], &arguments.new[..]], request(&arguments.window));
-    let mut runs =
-        reader::read_runs(sides, window.as_ref(), by, |notice| output::complain(&notice))?;
-    if arguments.fail_on_new_sync {
-        reader::add_waits(&mut runs, sides, window.as_ref())?;
-    }
-    Ok(runs)
+    let notify = |notice: String| output::complain(&notice);
+    Ok(reader::read_runs(sides, window.as_ref(), by, arguments.fail_on_new_sync, notify)?)
 }
 
-fn request(arguments::Window { from, to, range, steps }: &arguments::Window) -> Option<Request> {
+pub(crate) fn request(arguments::Window { from, to, range, steps }: &arguments::Window) -> Option<Request> {
     match (range, from, to) {
         (Some(name), ..) => Some(Request::Range(name.clone())),
         (None, None, None) => steps.clone(),

@@ -53,6 +53,8 @@ impl Flags {
     pub const PAGEABLE: Self = Self(16);
     /// The kernel was launched by its own API call, although it could have been a node of a graph.
     pub const GRAPHABLE: Self = Self(32);
+    /// The command is the first of a step that the program has marked.
+    pub const BEGINS_STEP: Self = Self(64);
 
     /// These flags, plus `other` if `set` is true.
     #[inline]

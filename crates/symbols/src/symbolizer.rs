@@ -139,6 +139,11 @@ impl Symbolizer {
         }
     }
 
+    /// Whose code a Python file is. Unlike [`python`](Self::python), it does not hash the file.
+    pub fn python_owner(&mut self, file: &str) -> Owner {
+        python::of_file(file, &mut self.installed)
+    }
+
     /// Corrects the owners that only a frame's neighbours show. The frames are outermost first.
     pub fn finish(&mut self, frames: &mut [Frame]) {
         native::disown_entry_point(frames);

@@ -2,7 +2,7 @@
 
 use crate::stacks::StackChunks;
 use crate::{Batch, Device, Dictionary, Ending, Interner, Measurement, Name, Process};
-use crate::{CallStacks, Frame, Recording, StackId, StackLabels, Writer};
+use crate::{CallStacks, Frame, HostSamples, Recording, StackId, StackLabels, Writer};
 use kernelscope_record::region::Definition;
 use kernelscope_record::{DeviceId, Event, NameId, ProcessId, Record};
 use std::io::{self, Write};
@@ -21,6 +21,7 @@ pub struct Builder<W> {
     names: Interner<(Name, CallStacks)>,
     stacks: StackChunks,
     stack_count: u32,
+    sampled_stack_count: u32,
     devices: Interner<Device>,
     /// Each process's description, if it is known, and its buffered events.
     processes: Vec<(Option<Process>, Batch)>,
@@ -44,6 +45,7 @@ impl<W: Write> Builder<W> {
             names: Interner::default(),
             stacks: StackChunks::new(None),
             stack_count: 0,
+            sampled_stack_count: 0,
             devices: Interner::default(),
             processes: Vec::new(),
             buffered_bytes: 0,
@@ -70,6 +72,14 @@ impl<W: Write> Builder<W> {
     pub fn stack(&mut self, frames: &[Frame], labels: &StackLabels) -> Option<StackId> {
         self.stack_count = self.stack_count.checked_add(1)?;
         StackId::new(self.stack_count).inspect(|&id| self.stacks.push(id, frames, labels))
+    }
+
+    /// [`stack`](Self::stack), for the stack of a [host sample](Self::host_samples).
+    pub fn sampled_stack(&mut self, frames: &[Frame]) -> Option<StackId> {
+        let id = StackId::new(HostSamples::FIRST_STACK_ID.checked_add(self.sampled_stack_count)?)?;
+        self.sampled_stack_count += 1;
+        self.stacks.push(id, frames, &StackLabels::default());
+        Some(id)
     }
 
     /// The id of a device, or `None` if the ids have run out.
@@ -143,6 +153,12 @@ impl<W: Write> Builder<W> {
     /// Writes counters or sensor readings.
     pub fn measurement(&mut self, measurement: &Measurement) -> io::Result<()> {
         self.writer.measurement(measurement)
+    }
+
+    /// Writes samples of a process's threads.
+    pub fn host_samples(&mut self, process: ProcessHandle, samples: &HostSamples) -> io::Result<()> {
+        self.writer.stacks(&mut self.stacks)?;
+        self.writer.host_samples(ProcessId::new(process.0 as u32 + 1), samples)
     }
 
     /// How many events the stream failed to take.

@@ -31,6 +31,9 @@ pub enum Problem {
     /// The file is not a trace.
     #[error("it is not a kernelscope trace")]
     Foreign,
+    /// The file may be another profiler's, and cannot be converted. The message says why.
+    #[error("{0}")]
+    NotImportable(String),
     /// This release does not know the trace's format version.
     #[error(
         "it has trace format version {0}, and this kernelscope reads up to version {current}; \

@@ -52,6 +52,8 @@ coded! {
         RunningStacks = 3,
         /// The frames of the process's Python.
         UnknownPython = 4,
+        /// Whether a thread was running, which the profiler of an [imported](crate::Import) trace did not record.
+        States = 5,
     }
 }
 

@@ -157,6 +157,8 @@ pub struct Ending {
     pub discarded: Option<Discarded>,
     /// How the program's descendants ended.
     pub children: crate::Children,
+    /// The other profiler's file that the trace was converted from.
+    pub import: Option<crate::Import>,
 }
 
 /// The causes for which `count` is above zero.
@@ -192,6 +194,7 @@ impl Ending {
             }),
             discarded: None,
             children: crate::Children::default(),
+            import: None,
         }
     }
 
@@ -216,6 +219,7 @@ impl Ending {
         put_some(&mut out, "discarded", self.discarded.map(|it| it.events));
         put_some(&mut out, "whole_from_ns", self.discarded.map(|it| it.whole_from_ns));
         self.children.encode(&mut out);
+        self.import.iter().for_each(|import| import.encode(&mut out));
         out
     }
 
@@ -242,6 +246,7 @@ impl Ending {
                 .zip(unsigned(bytes, "whole_from_ns"))
                 .map(|(events, whole_from_ns)| Discarded { events, whole_from_ns }),
             children: crate::Children::decode(bytes),
+            import: crate::Import::decode(bytes),
         };
         Some((ending, unsigned(bytes, "events")?))
     }

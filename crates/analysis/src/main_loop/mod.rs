@@ -4,6 +4,7 @@
 //! and the end of a large trace are read.
 
 mod levels;
+mod marked;
 
 use crate::base::{NameMap, WallNs};
 use crate::resolve::recording::{has_lost_events, on_wall_clock};
@@ -30,7 +31,8 @@ const SLOW_NS: u64 = 200_000;
 pub(crate) struct MainLoop {
     pub(crate) trace: usize,
     pub(crate) process: Option<ProcessId>,
-    marker: Token,
+    /// `None` if the trace has marked the steps.
+    marker: Option<Token>,
     has_names: bool,
     /// The numbers of the first and the last step that are judged. By default, those are the steady steps: after warm-up
     /// and before the last step, whose end is not known.
@@ -164,6 +166,9 @@ impl MainLoop {
         let busiest =
             lists.into_iter().rev().max_by_key(|(_, list)| list.iter().map(|it| it.1).sum::<u64>());
         let Some(((trace, process), list)) = busiest else { return Ok(None) };
+        if traces[trace].ending().import.as_ref().is_some_and(|it| it.marks_steps) {
+            return Self::marked(&mut traces[trace], trace, process);
+        }
         let has_stacks = traces[trace].stacks().indexes().len() != 0;
         let mut chunks = Chunks {
             trace: &mut traces[trace],
@@ -216,7 +221,7 @@ impl MainLoop {
         Ok(Some(Self {
             trace,
             process,
-            marker,
+            marker: Some(marker),
             has_names: level.has_names,
             judged: (warm_up as u64 + 1, None),
             judged_calls: (wall(markers[warm_up]), wall(last_marker.at_ns)),
@@ -233,7 +238,10 @@ impl MainLoop {
     /// Whether an event of the loop's process is the marker. The nodes of a graph can repeat it within one call.
     #[inline]
     pub(crate) fn is_marker(&self, event: &Event) -> bool {
-        token_of(event).with_name(self.has_names) == self.marker
+        match self.marker {
+            Some(marker) => token_of(event).with_name(self.has_names) == marker,
+            None => event.flags().has(Flags::BEGINS_STEP),
+        }
     }
 }
 

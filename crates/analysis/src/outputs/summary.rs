@@ -40,7 +40,7 @@ pub(crate) fn summarize_loop(
     let window = window.cloned().or_else(|| Window::kept(traces));
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
-    let lacks_start = traces.iter().any(rotation::is_rotated);
+    let lacks_start = traces.iter().any(|it| rotation::is_rotated(it) || it.ending().import.is_some());
     let mut edges = window.clone().map(WindowEdges::new);
     let scope = Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop };
 
@@ -129,7 +129,7 @@ fn describe(trace: &Trace) -> report::Recording {
         path: trace.path().display().to_string(),
         program: recording.map(|it| it.name.clone()),
         script: recording.and_then(|it| it.script.clone()),
-        host: recording.map(|it| it.host.clone()),
+        host: recording.map(|it| it.host.clone()).filter(|host| !host.is_empty()),
         rank: recording.and_then(|it| it.rank),
         exit_code: exit.and_then(Exit::code),
         signal: exit.and_then(Exit::signal),

@@ -1,5 +1,6 @@
 //! Chooses the part of the runs that a comparison covers: by default the steady steps, unless those would hide a change.
 
+use super::input::Input;
 use super::runs::{RunsError, report_on_run};
 use crate::By;
 use crate::compare::Side;
@@ -8,7 +9,6 @@ use crate::units::{count, duration};
 use crate::window::{Request, StepChoice};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 /// The share of the device time that is outside the steady steps must grow by this much to matter.
 const LEAST_GROWTH: f64 = 0.01;
@@ -22,7 +22,7 @@ pub(super) enum Part {
 
 impl Part {
     pub(super) fn choose(
-        runs: &[(Side, Vec<PathBuf>)],
+        runs: &[(Side, Vec<Input>)],
         window: Option<&Request>,
         notes: &mut Vec<Note>,
     ) -> Result<Self, RunsError> {
@@ -31,8 +31,8 @@ impl Part {
         }
         let (mut first, mut last, mut counts) = (1, u64::MAX, BTreeSet::new());
         let mut times = [Vec::new(), Vec::new()];
-        for (side, paths) in runs {
-            let report = report_on_run(paths, None, By::Name)?;
+        for (side, inputs) in runs {
+            let report = report_on_run(inputs, None, By::Name)?;
             times[*side as usize].push(device_times(&report));
             let Some(steps) = report.steps else {
                 return Ok(Self::Asked(window.cloned()));
@@ -68,13 +68,13 @@ impl Part {
         Ok(shared.map_or(Self::Asked(None), Self::SteadySteps))
     }
 
-    pub(super) fn report(&self, paths: &[PathBuf], by: By) -> Result<Report, RunsError> {
+    pub(super) fn report(&self, inputs: &[Input], by: By) -> Result<Report, RunsError> {
         let steps = match self {
-            Self::Asked(window) => return report_on_run(paths, window.as_ref(), by),
+            Self::Asked(window) => return report_on_run(inputs, window.as_ref(), by),
             Self::SteadySteps(steps) => steps,
         };
         let (whole, steady) =
-            (report_on_run(paths, None, by)?, report_on_run(paths, Some(steps), by)?);
+            (report_on_run(inputs, None, by)?, report_on_run(inputs, Some(steps), by)?);
         let key = |row: &Operation| {
             let split = (
                 row.variant.clone(),

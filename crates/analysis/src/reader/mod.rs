@@ -1,10 +1,11 @@
 //! The one way to read traces. The command line calls it, and the library's `Reader` wraps it.
 
 mod compared_part;
+mod input;
 mod runs;
 mod steps;
 
-pub use runs::{RunsError, add_waits, read_runs};
+pub use runs::{RunsError, read_runs};
 
 use crate::html_timeline::HtmlTimeline;
 use crate::report::Report;
@@ -55,12 +56,12 @@ fn cached<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> Result<T, Error>) -> 
 }
 
 impl Reader {
-    /// Opens traces as one run. A recording that is given twice is read once.
+    /// Opens traces as one run. A recording that is given twice is read once. Another profiler's trace is converted.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self, Error> {
         let (mut traces, mut duplicates) = (Vec::new(), Vec::new());
         let mut first_index_by_id = FxHashMap::default();
         for (index, path) in paths.iter().enumerate() {
-            let trace = Trace::open(path)?;
+            let trace = kernelscope_import::open(path.as_ref())?;
             let id = trace.recording().map(|recording| recording.id);
             match id.map_or(index, |id| *first_index_by_id.entry(id).or_insert(index)) {
                 first if first == index => traces.push(trace),

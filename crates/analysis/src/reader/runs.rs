@@ -1,6 +1,7 @@
 //! Reads the two sides of a comparison, one run at a time, so that memory does not grow with the runs.
 
 use super::compared_part::Part;
+use super::input::Input;
 use super::{Duplicate, Reader};
 use crate::By;
 use crate::compare::{Origin, Runs, Side, group_into_runs};
@@ -23,61 +24,56 @@ pub enum RunsError {
 }
 
 /// Reads the traces of both sides. `notify` is told of each duplicate, and of ranks that form one run.
+/// `with_waits` reads the traces again, so that the comparison lists the sites that have come to wait in every step.
 pub fn read_runs(
     [base, new]: [&[PathBuf]; 2],
     window: Option<&Request>,
     by: By,
+    with_waits: bool,
     mut notify: impl FnMut(String),
 ) -> Result<Runs, RunsError> {
     let (mut runs, listed) = (Runs::default(), list_runs(base, new, &mut notify)?);
     let part = Part::choose(&listed, window, &mut runs.notes)?;
     runs.with_others = matches!(part, Part::SteadySteps(_));
-    for (side, paths) in &listed {
-        let report = part.report(paths, by)?;
+    for (side, inputs) in &listed {
+        let report = part.report(inputs, by)?;
         // All of the other side's rows would look new or gone, and so could be no regression.
         if let Some(lack) = by.lack_in(&report) {
             return Err(RunsError::Unsuitable(format!(
                 "cannot split {}: {lack}; compare by name",
-                paths[0].display()
+                inputs[0].path.display()
             )));
         }
         runs.add(*side, &report);
     }
     if by != By::Variant && runs.needs_variants() {
-        for (side, paths) in &listed {
-            runs.add_variants(*side, &part.report(paths, By::Variant)?);
+        for (side, inputs) in &listed {
+            runs.add_variants(*side, &part.report(inputs, By::Variant)?);
+        }
+    }
+    if with_waits {
+        let steps = window.filter(|it| matches!(it, Request::Steps(_)));
+        for (side, inputs) in &listed {
+            runs.add_waits(*side, &report_on_run(inputs, steps, By::Site)?);
         }
     }
     Ok(runs)
 }
 
-/// Reads the traces again, so that the comparison lists the sites that have come to wait in every step.
-pub fn add_waits(
-    runs: &mut Runs,
-    [base, new]: [&[PathBuf]; 2],
-    window: Option<&Request>,
-) -> Result<(), RunsError> {
-    let steps = window.filter(|it| matches!(it, Request::Steps(_)));
-    for (side, paths) in list_runs(base, new, &mut drop)? {
-        runs.add_waits(side, &report_on_run(&paths, steps, By::Site)?);
-    }
-    Ok(())
-}
-
 pub(super) fn report_on_run(
-    paths: &[PathBuf],
+    inputs: &[Input],
     window: Option<&Request>,
     by: By,
 ) -> Result<Report, RunsError> {
-    let mut reader = Reader::open(paths)?;
+    let mut reader = Reader::new(inputs.iter().map(Input::open).collect::<Result<Vec<_>, _>>()?);
     if let Some(request) = window {
         reader = reader.within(request).map_err(|error| {
-            let path = paths[0].display();
+            let path = inputs[0].path.display();
             RunsError::Unsuitable(format!("cannot place the window in {path}: {error}"))
         })?;
     }
     let report = reader.report_by(by)?;
-    require_whole(&report, window, &paths[0])?;
+    require_whole(&report, window, &inputs[0].path)?;
     Ok(report)
 }
 
@@ -103,31 +99,32 @@ enum Identity {
     File(PathBuf),
 }
 
-fn identify(path: &Path) -> Result<(Identity, Origin), Error> {
-    let trace = Trace::open(path)?;
+fn identify(trace: &Trace) -> (Identity, Origin) {
+    let path = trace.path();
     let Some(recording) = trace.recording() else {
         let file = path.canonicalize().unwrap_or_else(|_| path.into());
-        return Ok((Identity::File(file), Origin::default()));
+        return (Identity::File(file), Origin::default());
     };
     let origin = Origin { rank: recording.rank, start_unix_ns: recording.start_unix_ns };
-    Ok((Identity::Recording(recording.id), origin))
+    (Identity::Recording(recording.id), origin)
 }
 
-/// The paths of each run's traces, with no recording among them twice.
+/// Each run's traces, with no recording among them twice.
 fn list_runs(
     base: &[PathBuf],
     new: &[PathBuf],
     notify: &mut impl FnMut(String),
-) -> Result<Vec<(Side, Vec<PathBuf>)>, RunsError> {
+) -> Result<Vec<(Side, Vec<Input>)>, RunsError> {
     let (mut runs, mut seen) = (Vec::new(), FxHashMap::<Identity, (Side, &PathBuf)>::default());
     for (side, option, paths) in [(Side::Base, "--base", base), (Side::New, "--new", new)] {
         let (mut kept, mut origins) = (Vec::new(), Vec::new());
         for path in paths {
-            let (identity, origin) = identify(path)?;
+            let trace = kernelscope_import::open(path)?;
+            let (identity, origin) = identify(&trace);
             match seen.get(&identity) {
                 None => {
                     seen.insert(identity, (side, path));
-                    kept.push(path);
+                    kept.push(Input::new(trace));
                     origins.push(origin);
                 }
                 Some(&(first_side, original)) if first_side == side => {
@@ -148,8 +145,8 @@ fn list_runs(
             let (traces, runs) = (kept.len(), counted(groups.len() as u64, "run"));
             notify(format!("the {traces} traces of {option} are the ranks of {runs}"));
         }
-        let paths_of = |run: &[usize]| run.iter().map(|&index| kept[index].clone()).collect();
-        runs.extend(groups.iter().map(|run| (side, paths_of(run))));
+        let inputs_of = |run: &[usize]| run.iter().map(|&index| kept[index].clone()).collect();
+        runs.extend(groups.iter().map(|run| (side, inputs_of(run))));
     }
     Ok(runs)
 }

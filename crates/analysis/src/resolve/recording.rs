@@ -42,7 +42,8 @@ pub(crate) fn recorded(traces: &[Trace]) -> Option<IntervalSet> {
 }
 
 pub(crate) fn has_lost_events(trace: &Trace) -> bool {
-    trace.ending().dropped != 0 || trace.condition().is_damaged()
+    let is_partial = trace.ending().import.as_ref().is_some_and(|it| it.is_partial());
+    trace.ending().dropped != 0 || trace.condition().is_damaged() || is_partial
 }
 
 /// Whether the trace has all that its processes have done so far.

@@ -11,6 +11,7 @@ mod pipeline;
 mod rows;
 mod shape_cache;
 mod stacks;
+mod trace;
 
 #[cfg(feature = "parquet")]
 pub use self::parquet::write_parquet;
@@ -18,6 +19,7 @@ pub use csv::write_csv;
 pub use json::{FORMAT_VERSION, write_json};
 #[cfg(feature = "perfetto")]
 pub use perfetto::write_perfetto;
+pub use trace::write_trace;
 
 use kernelscope_analysis::reader::{Events, Reader};
 use std::io;

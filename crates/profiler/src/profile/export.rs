@@ -8,7 +8,6 @@ use crate::{Error, Reader, Result, log};
 use kernelscope_export::events::{self, Exporter, Input, Stopped};
 use kernelscope_export::file::write_whole_via;
 use kernelscope_export::profiles;
-use kernelscope_trace::{Batch, Ending, Measurement, Recording, Trace, Writer};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -277,7 +276,7 @@ impl Reader {
         Export { format, cancel }: Export<'_>,
     ) -> Result<(), Stopped> {
         let exporter: Exporter = match format {
-            Format::Trace => return copy(out, self.inner.traces()[0].clone(), cancel),
+            Format::Trace => events::write_trace,
             Format::Json => events::write_json,
             Format::Csv => events::write_csv,
             #[cfg(feature = "parquet")]
@@ -290,38 +289,6 @@ impl Reader {
         };
         exporter(out, Input { reader: &self.inner, events: self.inner.events()?, cancel })
     }
-}
-
-/// Copies a trace into one intact file. The copy includes the events from leftover regions, and omits damaged chunks.
-fn copy(out: &mut dyn Write, mut trace: Trace, cancel: &AtomicBool) -> Result<(), Stopped> {
-    let start_ns = trace.extents().map(|it| it.first_ns).min().unwrap_or(0);
-    let unknown = Recording { start_ns, ..Recording::default() };
-    let mut writer = Writer::new(out, trace.recording().unwrap_or(&unknown))?;
-    writer.copy_stacks(trace.stacks())?;
-    let counters = trace.counters().map(|table| table.map(Measurement::Counters));
-    let readings = trace.readings().map(|table| table.map(Measurement::Readings));
-    let missing = trace.missing().iter().map(|why| Ok(Measurement::Missing(why.clone())));
-    for measurement in counters.chain(readings).chain(missing) {
-        writer.measurement(&measurement?)?;
-    }
-    let host_samples = trace.host_samples();
-    for (index, extent) in host_samples.extents().enumerate() {
-        writer.host_samples(extent.process, &host_samples.read(index)?)?;
-    }
-    let mut batch = Batch::default();
-    while !cancel.load(Ordering::Relaxed) {
-        if !trace.read(&mut batch)? {
-            // The copy has no damage of its own, so its ending must say that events are missing.
-            let condition = trace.condition();
-            let is_part = condition.live || condition.cut_short || condition.is_damaged();
-            let partial = is_part.then(|| "this is a copy of an incomplete trace".into());
-            let ending = trace.ending().clone();
-            writer.finish(&Ending { failure: ending.failure.or(partial), ..ending })?;
-            return Ok(());
-        }
-        writer.copy(&batch)?;
-    }
-    Err(Stopped::Cancelled)
 }
 
 #[cfg(test)]

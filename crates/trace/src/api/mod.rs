@@ -64,6 +64,8 @@ pub struct Framework {
     pub name: &'static str,
     /// Parts of the paths of its Python files and its libraries.
     paths: &'static [&'static str],
+    /// How the names of its operators begin, for a stack that has no frames.
+    operators: &'static [&'static str],
     /// Whether it keeps the memory that its program has released, for later allocations.
     pub caches_memory: bool,
     /// By a finding's id, the whole remedy in the framework's words.
@@ -81,6 +83,11 @@ impl Framework {
         // A virtual environment can be in a folder that is named after a framework.
         let path = path.rsplit("-packages").next()?;
         FRAMEWORKS.iter().find(|it| it.paths.iter().any(|part| path.contains(part)))
+    }
+
+    /// The framework that has an operator.
+    pub fn of_operator(operator: &str) -> Option<&'static Self> {
+        FRAMEWORKS.iter().find(|it| it.operators.iter().any(|start| operator.starts_with(start)))
     }
 
     /// The remedy of the finding with this id.

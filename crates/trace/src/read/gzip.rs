@@ -1,4 +1,4 @@
-//! Decompresses a gzipped trace into a temporary file, because a trace is read in any order.
+//! Keeps a decompressed or converted trace in a temporary file, because a trace is read in any order.
 
 use crate::format::FILE_HEADER_BYTES;
 use flate2::read::MultiGzDecoder;
@@ -40,21 +40,26 @@ pub(super) struct Decompressed {
 
 impl Decompressed {
     pub(super) fn new(gzipped: &File) -> io::Result<Self> {
-        Self::append(gzipped).map_err(|error| {
+        Self::from_stream(MultiGzDecoder::new(gzipped), "decompress")
+    }
+
+    /// Stores any stream's bytes. `verb` says in an error what they are stored for.
+    pub(super) fn from_stream(stream: impl Read, verb: &str) -> io::Result<Self> {
+        Self::append(stream).map_err(|error| {
             let folder = std::env::temp_dir();
             let message = format!(
-                "cannot decompress it into {}: {error}; set TMPDIR to a folder with room",
+                "cannot {verb} it into {}: {error}; set TMPDIR to a folder with room",
                 folder.display()
             );
             io::Error::new(error.kind(), message)
         })
     }
 
-    fn append(gzipped: &File) -> io::Result<Self> {
+    fn append(mut stream: impl Read) -> io::Result<Self> {
         let file = shared_file()?;
         let mut out = file.lock().unwrap_or_else(PoisonError::into_inner);
         let start = out.seek(SeekFrom::End(0))?;
-        let length = match io::copy(&mut MultiGzDecoder::new(gzipped), &mut *out) {
+        let length = match io::copy(&mut stream, &mut *out) {
             // The archive is cut short or damaged. The trace's own checksums tell what is missing.
             Err(it) if matches!(it.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) => {
                 out.stream_position()? - start

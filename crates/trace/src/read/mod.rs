@@ -142,6 +142,16 @@ impl Trace {
         Ok(crate::is_trace(&gzip::file_header(&File::open(path)?)?.0))
     }
 
+    /// Opens a trace that was converted from the file at `path`. Its bytes are kept in a temporary file.
+    pub fn from_stream(path: &Path, stream: impl io::Read) -> Result<Self, Error> {
+        let open = || {
+            let mut source = Decompressed::from_stream(stream, "convert")?;
+            index::check_header(&mut source)?;
+            Self::load(path, Box::new(source), None, false)
+        };
+        open().map_err(|problem| Error { path: path.into(), problem })
+    }
+
     /// Opens a trace that is in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Problem> {
         let mut source = io::Cursor::new(bytes);

@@ -170,6 +170,10 @@ impl Samples {
                 "The system forbids perf events, so computing on the host has no line. Set kernel.perf_event_paranoid \
                  to 2, and in a container allow perf_event_open."
             }
+            Denial::States => {
+                "The trace's profiler did not record whether threads were running, so many long gaps have no cause. \
+                 `kernelscope run` records that."
+            }
             Denial::UnknownPython => {
                 "This Python's frames cannot be read, so long gaps have no line."
             }
