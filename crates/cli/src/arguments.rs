@@ -114,7 +114,7 @@ pub(crate) enum Keep {
 
 #[derive(Debug, Args)]
 pub(crate) struct Report {
-    /// The traces; several are reported as one run
+    /// The traces, of kernelscope or of PyTorch's profiler; several are reported as one run
     #[arg(required = true, value_name = "TRACE")]
     pub(crate) traces: Vec<PathBuf>,
 
@@ -184,7 +184,7 @@ pub(crate) struct Window {
 
 #[derive(Debug, Args)]
 pub(crate) struct Export {
-    /// The traces; several are exported as one run
+    /// The traces, of kernelscope or of PyTorch's profiler; several are exported as one run
     #[arg(required = true, value_name = "TRACE")]
     pub(crate) traces: Vec<PathBuf>,
 

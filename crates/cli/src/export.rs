@@ -71,7 +71,8 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
         "this format is binary, and would garble the terminal; give -o a file, or use a pipe"
     );
     anyhow::ensure!(
-        format != Format::Kscope || arguments.traces.len() == 1 && reading::request(&arguments.window).is_none(),
+        format != Format::Kscope
+            || arguments.traces.len() == 1 && reading::request(&arguments.window).is_none(),
         "a .kscope file holds one whole recording; export each trace by itself, and with no window"
     );
     let reader = reading::open(&arguments.traces)?;
@@ -80,7 +81,9 @@ pub(crate) fn export(arguments: &arguments::Export) -> anyhow::Result<()> {
     // These passes come before the signal handler, so that Ctrl-C still ends them at once.
     match format {
         Format::Json => _ = reader.overview()?,
-        Format::Csv | Format::Perfetto | Format::Folded | Format::Pprof | Format::Kscope => _ = reader.report()?,
+        Format::Csv | Format::Perfetto | Format::Folded | Format::Pprof | Format::Kscope => {
+            _ = reader.report()?
+        }
         // Only the footer needs the report, so the report is computed while the rows are written.
         Format::Parquet => reader.start_report(),
     }

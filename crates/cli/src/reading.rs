@@ -30,7 +30,9 @@ pub(crate) fn read_runs(arguments: &arguments::Diff, by: By) -> anyhow::Result<R
     Ok(reader::read_runs(sides, window.as_ref(), by, arguments.fail_on_new_sync, notify)?)
 }
 
-pub(crate) fn request(arguments::Window { from, to, range, steps }: &arguments::Window) -> Option<Request> {
+pub(crate) fn request(
+    arguments::Window { from, to, range, steps }: &arguments::Window,
+) -> Option<Request> {
     match (range, from, to) {
         (Some(name), ..) => Some(Request::Range(name.clone())),
         (None, None, None) => steps.clone(),

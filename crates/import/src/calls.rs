@@ -25,14 +25,19 @@ const ROLES: &[(&[&str], Role)] = &[
     (&["Malloc", "Alloc", "HostRegister", "MemCreate"], Role::Host(Kind::Allocate)),
     (&["Free", "HostUnregister", "MemRelease"], Role::Host(Kind::Free)),
     (&["ModuleLoad", "LibraryLoad"], Role::Host(Kind::Compile)),
-    (&["Instantiate", "GraphExecUpdate", "Prefetch", "MemMap", "MemUnmap"], Role::Host(Kind::Other)),
+    (
+        &["Instantiate", "GraphExecUpdate", "Prefetch", "MemMap", "MemUnmap"],
+        Role::Host(Kind::Other),
+    ),
 ];
 
 impl Role {
     pub(crate) fn of(call: &str) -> Self {
         match ROLES.iter().find(|row| row.0.iter().any(|word| call.contains(word))) {
             Some(row) => row.1,
-            None if call.contains("Memcpy") => Self::Command { is_blocking: !call.contains("Async") },
+            None if call.contains("Memcpy") => {
+                Self::Command { is_blocking: !call.contains("Async") }
+            }
             None => Self::Ignored,
         }
     }
@@ -71,8 +76,13 @@ impl Copy {
         };
         let has_host = matches!(kind, Kind::HostToDevice | Kind::DeviceToHost);
         let memories = [("Pageable", " pageable"), ("Pinned", " pinned")];
-        let memory = memories.into_iter().find(|it| has_host && name.contains(it.0)).map_or("", |it| it.1);
-        Self { kind, name: format!("memcpy{direction}{memory}"), is_pageable: memory == memories[0].1 }
+        let memory =
+            memories.into_iter().find(|it| has_host && name.contains(it.0)).map_or("", |it| it.1);
+        Self {
+            kind,
+            name: format!("memcpy{direction}{memory}"),
+            is_pageable: memory == memories[0].1,
+        }
     }
 }
 

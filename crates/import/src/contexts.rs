@@ -72,18 +72,33 @@ pub(crate) struct Contexts {
 
 impl Contexts {
     pub(crate) fn new(names: Names, details: Details) -> Self {
-        let (paths, python, listed_paths, forwards, forward_threads, backward_caller, symbolizer) = Default::default();
-        Self { names, details, paths, python, listed_paths, forwards, forward_threads, backward_caller, symbolizer }
+        let (paths, python, listed_paths, forwards, forward_threads, backward_caller, symbolizer) =
+            Default::default();
+        Self {
+            names,
+            details,
+            paths,
+            python,
+            listed_paths,
+            forwards,
+            forward_threads,
+            backward_caller,
+            symbolizer,
+        }
     }
 
     fn python(&mut self, name: Id) -> &Python {
-        self.python.entry(name).or_insert_with(|| Python::named(self.names.get(name), &mut self.symbolizer))
+        self.python
+            .entry(name)
+            .or_insert_with(|| Python::named(self.names.get(name), &mut self.symbolizer))
     }
 
     /// Whether the span's scope is needed by later spans, even if the span holds no call.
     pub(crate) fn is_remembered(&mut self, span: &Span) -> bool {
         match span.kind {
-            SpanKind::Python => matches!(self.python(span.name), Python::Frame { starts_backward: true, .. }),
+            SpanKind::Python => {
+                matches!(self.python(span.name), Python::Frame { starts_backward: true, .. })
+            }
             _ => span.link.is_some(),
         }
     }
@@ -100,7 +115,8 @@ impl Contexts {
         match *self.python(name) {
             Python::Frame { frame: Frame { owner, .. }, activity, starts_backward } => {
                 let context = &mut scope.context;
-                context.frames = self.paths.add((context.frames, name), MOST_PATHS).filter(|_| !context.is_cut);
+                context.frames =
+                    self.paths.add((context.frames, name), MOST_PATHS).filter(|_| !context.is_cut);
                 context.is_cut = context.frames.is_none();
                 let is_users = owner == Owner::User;
                 if is_users || scope.is_in_users_frame {
@@ -115,7 +131,12 @@ impl Contexts {
                 if starts_backward {
                     self.backward_caller = *context;
                 }
-                Scope { is_in_users_frame: is_users, activity: scope.activity.or(activity), state: None, ..scope }
+                Scope {
+                    is_in_users_frame: is_users,
+                    activity: scope.activity.or(activity),
+                    state: None,
+                    ..scope
+                }
             }
             Python::Module => {
                 scope.context.module = self.paths.add((scope.context.module, name), MOST_PATHS);
@@ -131,7 +152,8 @@ impl Contexts {
         let name = self.names.get(span.name);
         if let Some(node) = node_name(name, span.forward_thread).map(String::from) {
             let operator = self.names.add(node.as_bytes()).or(Some(span.name));
-            let caller = if scope.context.frames.is_some() { scope.context } else { self.backward_caller };
+            let caller =
+                if scope.context.frames.is_some() { scope.context } else { self.backward_caller };
             let unlinked = (Context { operator, ..caller }, false);
             let (context, has_final_operator) =
                 self.forward_of(span).map_or(unlinked, |it| (it.context, it.has_final_operator));
@@ -139,15 +161,25 @@ impl Contexts {
             return Ok(Scope { context, has_final_operator, ..scope });
         }
         if !scope.has_final_operator {
-            (scope.context.operator, scope.has_final_operator) = (Some(span.name), is_dispatched(name));
+            (scope.context.operator, scope.has_final_operator) =
+                (Some(span.name), is_dispatched(name));
         }
         if let Some(list) = span.call_stack.filter(|_| !scope.context.is_backward) {
-            let Scope { context: Context { frames, is_cut, .. }, sampled_frames, activity, .. } = self.listed(list)?;
-            scope = Scope { context: Context { frames, is_cut, ..scope.context }, sampled_frames, activity, ..scope };
+            let Scope { context: Context { frames, is_cut, .. }, sampled_frames, activity, .. } =
+                self.listed(list)?;
+            scope = Scope {
+                context: Context { frames, is_cut, ..scope.context },
+                sampled_frames,
+                activity,
+                ..scope
+            };
         }
         if let Some(sequence) = span.link {
             let Scope { context, has_final_operator, .. } = scope;
-            self.note_forward(sequence, Forward { thread: span.thread, context, has_final_operator });
+            self.note_forward(
+                sequence,
+                Forward { thread: span.thread, context, has_final_operator },
+            );
         }
         Ok(scope)
     }
@@ -172,12 +204,14 @@ impl Contexts {
             self.forwards[0].clear();
         }
         let known = self.forwards[0].entry(sequence).or_default();
-        *known = [Some(forward), known.iter().flatten().copied().find(|it| it.thread != forward.thread)];
+        *known =
+            [Some(forward), known.iter().flatten().copied().find(|it| it.thread != forward.thread)];
     }
 
     fn forward_of(&mut self, node: &Span) -> Option<Forward> {
         let sequence = node.link?;
-        let known = self.forwards.iter().filter_map(|nodes| nodes.get(&sequence)).flatten().flatten();
+        let known =
+            self.forwards.iter().filter_map(|nodes| nodes.get(&sequence)).flatten().flatten();
         let first = known.clone().next()?;
         if known.clone().all(|it| it.thread == first.thread) {
             self.forward_threads.entry(node.forward_thread).or_insert(first.thread);
@@ -198,7 +232,8 @@ impl Contexts {
             Python::Frame { frame, .. } => Some(frame.clone()),
             _ => None,
         };
-        let mut frames = Vec::from_iter(self.names_along(path).filter_map(frame).take(MOST_FRAMES + 1));
+        let mut frames =
+            Vec::from_iter(self.names_along(path).filter_map(frame).take(MOST_FRAMES + 1));
         let is_too_deep = frames.len() > MOST_FRAMES;
         frames.truncate(MOST_FRAMES);
         frames.reverse();

@@ -8,17 +8,19 @@ use crate::profile::{Header, Profile};
 use crate::samples::Sampler;
 use crate::sweep::sweep;
 use kernelscope_trace::{
-    Abilities, Api, Builder, Device, Ending, Import, Process, Recording, StackMode, TimeBase,
+    Abilities, Api, Builder, Device, Ending, Import, Process, Recording, TimeBase,
 };
 use std::io::Write;
 
 pub(crate) fn write<W: Write>(profile: Profile, out: W) -> Result<W, Failure> {
-    let (start_ns, end_ns) = profile.extent_ns.ok_or(Failure::OtherJson("its events have no times"))?;
+    let (start_ns, end_ns) =
+        profile.extent_ns.ok_or(Failure::OtherJson("its events have no times"))?;
     let mut notes = notes_on(&profile);
     let Profile { header, spans, activities, names, details, works, threads, .. } = profile;
-    let pid = threads.values().filter(|it| it.calls != 0).max_by_key(|it| it.calls).map(|it| it.pid);
-    let name = pid.and_then(|pid| profile.process_names.get(&pid)).map_or("PyTorch", |&it| names.get(it));
-    let has_stacks = profile.has_python_events || profile.has_call_stacks;
+    let pid =
+        threads.values().filter(|it| it.calls != 0).max_by_key(|it| it.calls).map(|it| it.pid);
+    let name =
+        pid.and_then(|pid| profile.process_names.get(&pid)).map_or("PyTorch", |&it| names.get(it));
     let recording = Recording {
         id: profile.fingerprint ^ header.rank.unwrap_or(0),
         name: name.into(),
@@ -26,11 +28,14 @@ pub(crate) fn write<W: Write>(profile: Profile, out: W) -> Result<W, Failure> {
         rank: header.rank,
         start_ns,
         start_unix_ns: header.base_ns.filter(|&ns| ns < 1 << 62).unwrap_or(0) + start_ns,
-        stacks: if has_stacks { StackMode::Python } else { StackMode::None },
         ..Recording::default()
     };
     let mut builder = Builder::new(out, &recording)?;
-    let process = builder.add_process(pid.map(|pid| Process { pid, name: name.into(), ..Process::default() }));
+    let process = builder.add_process(pid.map(|pid| Process {
+        pid,
+        name: name.into(),
+        ..Process::default()
+    }));
     let (mut output, mut contexts) = (Output::new(builder, process), Contexts::new(names, details));
 
     let sampler = Sampler::new(&threads, pid, (start_ns, end_ns));
@@ -56,7 +61,11 @@ pub(crate) fn write<W: Write>(profile: Profile, out: W) -> Result<W, Failure> {
         marks_steps: tally.step.is_some(),
         notes,
     };
-    Ok(output.finish(&Ending { end_ns: Some(end_ns), import: Some(import), ..Ending::default() })?)
+    Ok(output.finish(&Ending {
+        end_ns: Some(end_ns),
+        import: Some(import),
+        ..Ending::default()
+    })?)
 }
 
 fn device(number: u8, header: &Header, api: &str, pid: Option<u32>) -> Device {
@@ -69,7 +78,12 @@ fn device(number: u8, header: &Header, api: &str, pid: Option<u32>) -> Device {
         Some(api) => format!("{} device {number}", api.title),
         None => format!("GPU {number}"),
     };
-    let abilities = Abilities { clock: TimeBase::Host, always_timed: true, ends_only: true, ..Abilities::default() };
+    let abilities = Abilities {
+        clock: TimeBase::Host,
+        always_timed: true,
+        ends_only: true,
+        ..Abilities::default()
+    };
     Device {
         name: header.device_names.get(&number).cloned().unwrap_or_else(unnamed),
         api: api.into(),
@@ -114,8 +128,14 @@ fn notes_on(profile: &Profile) -> Vec<String> {
     ])
 }
 
-fn notes_on_join(Tally { bare_launches, bare_commands, .. }: &Tally) -> Vec<String> {
+fn notes_on_join(Tally { step, bare_launches, bare_commands }: &Tally) -> Vec<String> {
     chosen([
+        (
+            step.is_none(),
+            "The PyTorch trace marks no steps. Any steps were found from calls that repeat, and may be a model's layers. \
+             To mark the steps, give the profiler a `schedule`, and call its step() in each."
+                .into(),
+        ),
         (
             *bare_launches != 0,
             format!(

@@ -23,7 +23,8 @@ struct Document {
 
 pub(crate) fn read(mut json: Json) -> Result<Profile, Failure> {
     let outer = json.next(|json| json.peek());
-    let mut document = Document { json, profile: Profile::default(), has_events: false, is_pytorchs: false };
+    let mut document =
+        Document { json, profile: Profile::default(), has_events: false, is_pytorchs: false };
     let read = match outer {
         Ok(Peek::Object) => document.read_object(),
         Ok(Peek::Array) => document.read_events(),
@@ -38,7 +39,9 @@ pub(crate) fn read(mut json: Json) -> Result<Profile, Failure> {
         }
         Ok(()) => profile.is_cut_short = json.is_archive_broken,
         Err(Stop::CutShort) => profile.is_cut_short = true,
-        Err(Stop::Malformed { reason, offset }) => return Err(Failure::Malformed { reason, offset }),
+        Err(Stop::Malformed { reason, offset }) => {
+            return Err(Failure::Malformed { reason, offset });
+        }
         Err(Stop::Failed(failure)) => return Err(failure),
     }
     match (profile.has_commands(), is_pytorchs) {
@@ -77,8 +80,10 @@ impl Document {
         let (mut event, mut unknown_events) = (RawEvent::default(), 0);
         let mut has_next = self.json.next(|json| json.next_array())?.is_some();
         while has_next {
+            let mut is_whole = false;
             let parsed = self.json.next(|json| {
                 event.parse(json)?;
+                is_whole = true;
                 Ok(json.array_step()?.is_some())
             });
             match parsed {
@@ -90,6 +95,10 @@ impl Document {
                         false => self.profile.lost_labels += 1,
                     }
                     continue;
+                }
+                Err(Stop::CutShort) if is_whole => {
+                    self.profile.add(&event)?;
+                    return Err(Stop::CutShort);
                 }
                 Err(stop) => return Err(stop),
             }

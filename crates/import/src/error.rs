@@ -35,7 +35,9 @@ pub(crate) enum Failure {
          ProfilerActivity.CUDA in the profiler's `activities`"
     )]
     NoGpuWork,
-    #[error("the JSON is cut short before the first kernel, copy or memset; copy or export the trace again")]
+    #[error(
+        "the JSON is cut short before the first kernel, copy or memset; copy or export the trace again"
+    )]
     CutBeforeGpuWork,
     #[error("it merges the PyTorch traces of several processes; give one file for each rank")]
     SeveralProcesses,
@@ -45,7 +47,9 @@ impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Input(problem) => problem,
-            Failure::Scratch { ref source } => Self::Io(io::Error::new(source.kind(), failure.to_string())),
+            Failure::Scratch { ref source } => {
+                Self::Io(io::Error::new(source.kind(), failure.to_string()))
+            }
             _ => Self::NotImportable(failure.to_string()),
         }
     }

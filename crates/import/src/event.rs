@@ -35,8 +35,14 @@ impl Category {
             b"gpu_memset" | b"Memset" => Self::Fill,
             b"cuda_sync" => Self::Sync,
             b"cuda_runtime" | b"cuda_driver" | b"xpu_runtime" | b"Runtime" => Self::Call,
-            b"ac2g" | b"async_cpu_to_gpu" | b"async_gpu" | b"fwdbwd" | b"forward_backward"
-            | b"cpu_instant_event" | b"gpu_user_annotation" | b"Trace" => Self::Unused,
+            b"ac2g"
+            | b"async_cpu_to_gpu"
+            | b"async_gpu"
+            | b"fwdbwd"
+            | b"forward_backward"
+            | b"cpu_instant_event"
+            | b"gpu_user_annotation"
+            | b"Trace" => Self::Unused,
             _ => Self::Unknown,
         }
     }
@@ -138,8 +144,29 @@ fn argument(key: &[u8]) -> Option<Field> {
 impl RawEvent {
     /// Replaces this event with the next value. A value that is no object gives an event with no phase.
     pub(crate) fn parse(&mut self, json: &mut Jiter<'_>) -> Parsed<()> {
-        let Self { phase, name, process, thread, input_shapes, input_types, call_stack, label, category_name, .. } = self;
-        for text in [phase, name, process, thread, input_shapes, input_types, call_stack, label, category_name] {
+        let Self {
+            phase,
+            name,
+            process,
+            thread,
+            input_shapes,
+            input_types,
+            call_stack,
+            label,
+            category_name,
+            ..
+        } = self;
+        for text in [
+            phase,
+            name,
+            process,
+            thread,
+            input_shapes,
+            input_types,
+            call_stack,
+            label,
+            category_name,
+        ] {
             text.clear();
         }
         (self.start_ns, self.duration_ns, self.numbers) = Default::default();

@@ -43,7 +43,8 @@ fn work_size(Activity { grid, block, .. }: &Activity) -> Option<WorkSize> {
     let block = block.map(|it| it as usize);
     let threads: [usize; 3] = std::array::from_fn(|axis| grid[axis] as usize * block[axis]);
     let dimensions = threads.iter().rposition(|&it| it > 1).map_or(1, |axis| axis + 1);
-    (!threads.contains(&0)).then(|| WorkSize::new(&threads[..dimensions], Some(&block[..dimensions])))
+    (!threads.contains(&0))
+        .then(|| WorkSize::new(&threads[..dimensions], Some(&block[..dimensions])))
 }
 
 fn id_of(correlation: u64) -> Option<EventId> {
@@ -51,7 +52,11 @@ fn id_of(correlation: u64) -> Option<EventId> {
 }
 
 impl<W: Write> Join<'_, W> {
-    pub(crate) fn run(mut self, mut calls: Sorted<8>, mut activities: Sorted<9>) -> Result<Tally, Failure> {
+    pub(crate) fn run(
+        mut self,
+        mut calls: Sorted<8>,
+        mut activities: Sorted<9>,
+    ) -> Result<Tally, Failure> {
         let (mut roles, mut attributes) = (FxHashMap::default(), Vec::new());
         while let Some(call) = calls.next::<Call>()? {
             let is_own = |correlation| correlation == call.correlation && correlation != 0;
@@ -64,7 +69,9 @@ impl<W: Write> Join<'_, W> {
             while let Some(activity) = activities.next_if(|it| it < call.correlation)? {
                 self.write_without_call(&activity)?;
             }
-            let role = *roles.entry(call.name).or_insert_with(|| Role::of(self.contexts.names.get(call.name)));
+            let role = *roles
+                .entry(call.name)
+                .or_insert_with(|| Role::of(self.contexts.names.get(call.name)));
             let (mut has_command, mut awaited) = (false, None);
             while let Some(activity) = activities.next_if::<Activity>(is_own)? {
                 if self.works.get(activity.work).kind == Kind::Wait {
@@ -90,7 +97,8 @@ impl<W: Write> Join<'_, W> {
     fn put_inputs(&self, call: &Call, attributes: &mut Vec<u8>) {
         attributes.clear();
         let Some((operator, inputs)) = call.inputs else { return };
-        let (shapes, types) = self.contexts.details.get(inputs).split_once('\n').unwrap_or_default();
+        let (shapes, types) =
+            self.contexts.details.get(inputs).split_once('\n').unwrap_or_default();
         put(attributes, "inputs_of", self.contexts.names.get(operator));
         put(attributes, "input_shapes", shapes);
         put_some(attributes, "input_types", Some(types).filter(|it| !matches!(*it, "" | "[]")));
@@ -98,7 +106,8 @@ impl<W: Write> Join<'_, W> {
 
     fn placed(&mut self, event: Event, activity: &Activity) -> Event {
         // A trace stores no queue as zero, which is a stream's number in HIP.
-        let queue = activity.stream.and_then(|it| QueueId::new(if it == 0 { u32::MAX } else { it }));
+        let queue =
+            activity.stream.and_then(|it| QueueId::new(if it == 0 { u32::MAX } else { it }));
         event.with_device(self.output.device(activity.device, self.describe)).with_queue(queue)
     }
 
@@ -109,15 +118,21 @@ impl<W: Write> Join<'_, W> {
             Kind::Kernel => work_size(activity).map_or(Detail::None, Detail::Launch),
             _ => Detail::Move { bytes: activity.bytes, from: None, to: None },
         };
-        let (start, end) = Some((activity.start_ns, activity.end_ns)).filter(|it| it.0 != 0).unzip();
+        let (start, end) =
+            Some((activity.start_ns, activity.end_ns)).filter(|it| it.0 != 0).unzip();
         let at_ns = start.unwrap_or(self.start_ns);
-        let event = Event::new(work.kind, Flags::COMMAND.with(Flags::PAGEABLE, work.is_pageable), None, at_ns)
-            .with_host_end(at_ns)
-            .with_name(self.output.work_name(work, self.contexts))
-            .with_id(id_of(activity.correlation))
-            .with_detail(detail)
-            .with_status(Status::new(State::Done))
-            .with_times(&DeviceTimes { start, end, ..DeviceTimes::default() });
+        let event = Event::new(
+            work.kind,
+            Flags::COMMAND.with(Flags::PAGEABLE, work.is_pageable),
+            None,
+            at_ns,
+        )
+        .with_host_end(at_ns)
+        .with_name(self.output.work_name(work, self.contexts))
+        .with_id(id_of(activity.correlation))
+        .with_detail(detail)
+        .with_status(Status::new(State::Done))
+        .with_times(&DeviceTimes { start, end, ..DeviceTimes::default() });
         self.placed(event, activity)
     }
 
@@ -142,7 +157,8 @@ impl<W: Write> Join<'_, W> {
     fn command_of(&mut self, call: &Call, role: Role, activity: &Activity) -> Event {
         let event = self.command(activity);
         // A copy within the device does not wait, even when its call is not an asynchronous one.
-        let is_blocking = role == Role::Command { is_blocking: true } && event.kind() != Some(Kind::DeviceToDevice);
+        let is_blocking = role == Role::Command { is_blocking: true }
+            && event.kind() != Some(Kind::DeviceToDevice);
         let begins_step = call.step > self.tally.step && event.kind() != Some(Kind::HostToHost);
         if begins_step {
             self.tally.step = call.step;
@@ -156,7 +172,12 @@ impl<W: Write> Join<'_, W> {
     }
 
     /// Writes a call for which the device did nothing. `awaited` says what a wait waited for.
-    fn write_alone(&mut self, call: &Call, role: Role, awaited: Option<Activity>) -> io::Result<()> {
+    fn write_alone(
+        &mut self,
+        call: &Call,
+        role: Role,
+        awaited: Option<Activity>,
+    ) -> io::Result<()> {
         self.tally.bare_launches += u64::from(role == Role::Launch);
         let kind = match role {
             Role::Ignored => return Ok(()),
@@ -164,7 +185,8 @@ impl<W: Write> Join<'_, W> {
             Role::Launch | Role::Command { .. } => Kind::Other,
         };
         let is_wait = kind == Kind::Wait;
-        let event = Event::new(kind, Flags::NONE.with(Flags::BLOCKING, is_wait), None, call.start_ns);
+        let event =
+            Event::new(kind, Flags::NONE.with(Flags::BLOCKING, is_wait), None, call.start_ns);
         let event = self.with_call(event.with_status(Status::new(State::Done)), call);
         let event = awaited.filter(|_| is_wait).map_or(event, |it| self.placed(event, &it));
         self.output.push(&event, &[])

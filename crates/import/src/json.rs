@@ -16,7 +16,10 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 pub(crate) enum Stop {
     CutShort,
     /// The window still begins where the piece does.
-    Malformed { reason: String, offset: u64 },
+    Malformed {
+        reason: String,
+        offset: u64,
+    },
     Failed(Failure),
 }
 
@@ -43,10 +46,11 @@ impl Json {
     pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
         let unreadable = |error| Failure::Input(Problem::Io(error));
         let mut file = BufReader::with_capacity(READ_BYTES, File::open(path).map_err(unreadable)?);
-        let bytes: Box<dyn Read> = match file.fill_buf().map_err(unreadable)?.starts_with(&GZIP_MAGIC) {
-            true => Box::new(MultiGzDecoder::new(file)),
-            false => Box::new(file),
-        };
+        let bytes: Box<dyn Read> =
+            match file.fill_buf().map_err(unreadable)?.starts_with(&GZIP_MAGIC) {
+                true => Box::new(MultiGzDecoder::new(file)),
+                false => Box::new(file),
+            };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let (buffer, at, passed_bytes, has_ended, is_archive_broken) = Default::default();
         Ok(Self { source: Box::new(text), buffer, at, passed_bytes, has_ended, is_archive_broken })
@@ -112,11 +116,15 @@ impl Json {
         let offset = self.offset() + error.index as u64;
         match error.error_type {
             JiterErrorType::JsonError(
-                EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue,
+                EofWhileParsingList
+                | EofWhileParsingObject
+                | EofWhileParsingString
+                | EofWhileParsingValue,
             ) => Ok(()),
-            JiterErrorType::JsonError(RecursionLimitExceeded) => {
-                Err(Failure::Limit(format!("JSON that is nested more than 200 deep at byte {offset}")).into())
-            }
+            JiterErrorType::JsonError(RecursionLimitExceeded) => Err(Failure::Limit(format!(
+                "JSON that is nested more than 200 deep at byte {offset}"
+            ))
+            .into()),
             _ if error.index >= self.window().len() => Ok(()),
             other => Err(Stop::Malformed { reason: other.to_string(), offset }),
         }

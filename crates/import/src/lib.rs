@@ -40,7 +40,8 @@ use std::path::Path;
 pub fn open(path: &Path) -> Result<Trace, Error> {
     match Trace::open(path) {
         Err(Error { problem: Problem::Foreign, .. }) => {
-            let converted = convert(path).map_err(|it| Error { path: path.into(), problem: it.into() });
+            let converted =
+                convert(path).map_err(|it| Error { path: path.into(), problem: it.into() });
             Trace::from_stream(path, converted?)
         }
         opened => opened,

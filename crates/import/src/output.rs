@@ -5,8 +5,8 @@ use crate::profile::Work;
 use crate::records::{Call, Span};
 use crate::tables::Id;
 use kernelscope_trace::{
-    Builder, CallStacks, Cut, Device, DeviceId, Ending, Event, Flags, HostSamples, Kind, Name, NameId, ProcessHandle,
-    StackId, StackLabels, State, Status,
+    Builder, CallStacks, Cut, Device, DeviceId, Ending, Event, Flags, HostSamples, Kind, Name,
+    NameId, ProcessHandle, StackId, StackLabels, State, Status,
 };
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
@@ -34,12 +34,14 @@ impl<W: Write> Output<W> {
     }
 
     fn is_full(&self) -> bool {
-        self.stacks.len() + self.sampled_stacks.len() >= MOST_STACKS || self.stack_bytes >= MOST_STACK_BYTES
+        self.stacks.len() + self.sampled_stacks.len() >= MOST_STACKS
+            || self.stack_bytes >= MOST_STACK_BYTES
     }
 
     fn stack(&mut self, mut context: Context, contexts: &mut Contexts) -> Option<StackId> {
         if self.is_full() && !self.stacks.contains_key(&context) {
-            context = Context { is_backward: context.is_backward, is_cut: true, ..Context::default() };
+            context =
+                Context { is_backward: context.is_backward, is_cut: true, ..Context::default() };
         }
         if context == Context::default() {
             return None;
@@ -52,15 +54,21 @@ impl<W: Write> Output<W> {
                 is_backward: context.is_backward,
                 cut: context.is_cut.then_some(Cut::TooMany).or(is_too_deep.then_some(Cut::TooDeep)),
             };
-            let label_bytes: usize = [&labels.operator, &labels.module].into_iter().flatten().map(String::len).sum();
+            let label_bytes: usize =
+                [&labels.operator, &labels.module].into_iter().flatten().map(String::len).sum();
             self.stack_bytes += size_of::<u32>() * frames.len() + label_bytes;
             self.builder.stack(&frames, &labels)
         })
     }
 
     /// Samples take at most half of the stacks.
-    pub(crate) fn sampled_stack(&mut self, path: Option<Id>, contexts: &mut Contexts) -> Option<StackId> {
-        if 2 * self.sampled_stacks.len() >= MOST_STACKS || 2 * self.stack_bytes >= MOST_STACK_BYTES {
+    pub(crate) fn sampled_stack(
+        &mut self,
+        path: Option<Id>,
+        contexts: &mut Contexts,
+    ) -> Option<StackId> {
+        if 2 * self.sampled_stacks.len() >= MOST_STACKS || 2 * self.stack_bytes >= MOST_STACK_BYTES
+        {
             return *self.sampled_stacks.get(&path?)?;
         }
         *self.sampled_stacks.entry(path?).or_insert_with(|| {
@@ -90,7 +98,11 @@ impl<W: Write> Output<W> {
         })
     }
 
-    pub(crate) fn device(&mut self, number: u8, describe: impl FnOnce(u8) -> Device) -> Option<DeviceId> {
+    pub(crate) fn device(
+        &mut self,
+        number: u8,
+        describe: impl FnOnce(u8) -> Device,
+    ) -> Option<DeviceId> {
         *self.devices.entry(number).or_insert_with(|| self.builder.device(&describe(number)))
     }
 

@@ -81,14 +81,16 @@ pub(crate) struct Profile {
 
 #[inline]
 pub(crate) fn name_in(names: &mut Names, name: &[u8]) -> Result<Id, Failure> {
-    let limit = || Failure::Limit(format!("more than {} MiB of distinct names", MOST_NAME_BYTES >> 20));
+    let limit =
+        || Failure::Limit(format!("more than {} MiB of distinct names", MOST_NAME_BYTES >> 20));
     names.add(if name.is_empty() { b"(unnamed)" } else { name }).ok_or_else(limit)
 }
 
 /// The number of a process or a thread. Some versions write a thread's id as a string, or with a sign, or use a pthread's.
 #[inline]
 fn number_of(id: &[u8]) -> u32 {
-    let number = decimal(id.strip_prefix(b"-").unwrap_or(id), 0).and_then(|it| u32::try_from(it).ok());
+    let number =
+        decimal(id.strip_prefix(b"-").unwrap_or(id), 0).and_then(|it| u32::try_from(it).ok());
     number.filter(|&it| it != 0).unwrap_or_else(|| xxh64(id, 0) as u32 | 1 << 31)
 }
 
@@ -113,12 +115,15 @@ impl Profile {
                 let label = self.name(&event.label)?;
                 self.process_names.insert(number_of(&event.process), label);
             }
-            (b"X", Category::Kernel | Category::Copy | Category::Fill | Category::Sync) => self.add_activity(event)?,
+            (b"X", Category::Kernel | Category::Copy | Category::Fill | Category::Sync) => {
+                self.add_activity(event)?
+            }
             (b"X", Category::Call) => self.add_span(event, SpanKind::Call, call_name(name))?,
             (b"X", Category::Annotation) => self.add_span(event, SpanKind::Annotation, name)?,
             (b"X", Category::Python) => {
                 self.has_python_events = true;
-                python::kept_name(name).map_or(Ok(()), |name| self.add_span(event, SpanKind::Python, name))?;
+                python::kept_name(name)
+                    .map_or(Ok(()), |name| self.add_span(event, SpanKind::Python, name))?;
             }
             (b"X", Category::Operator | Category::OldOperator) => {
                 let is_operator = || {
@@ -129,7 +134,11 @@ impl Profile {
                 };
                 let is_annotation = operators::is_built_in_annotation(name)
                     || event.category == Category::OldOperator && !is_operator();
-                self.add_span(event, if is_annotation { SpanKind::Annotation } else { SpanKind::Operator }, name)?;
+                self.add_span(
+                    event,
+                    if is_annotation { SpanKind::Annotation } else { SpanKind::Operator },
+                    name,
+                )?;
             }
             _ => {}
         }
@@ -149,7 +158,9 @@ impl Profile {
     fn add_span(&mut self, event: &RawEvent, kind: SpanKind, name: &[u8]) -> Result<(), Failure> {
         let is_call = kind == SpanKind::Call;
         // The profiler writes a time that it lacks as zero.
-        let Some((start_ns, duration_ns)) = event.start_ns.filter(|&ns| ns != 0).zip(event.duration_ns) else {
+        let Some((start_ns, duration_ns)) =
+            event.start_ns.filter(|&ns| ns != 0).zip(event.duration_ns)
+        else {
             *(if is_call { &mut self.lost_events } else { &mut self.lost_labels }) += 1;
             return Ok(());
         };
@@ -171,7 +182,10 @@ impl Profile {
             end_ns: start_ns + duration_ns,
             kind,
             serial: event.numbers.serial.unwrap_or(0) as u32,
-            forward_thread: event.numbers.forward_thread.map_or(0, |it| it.try_into().unwrap_or(u16::MAX)),
+            forward_thread: event
+                .numbers
+                .forward_thread
+                .map_or(0, |it| it.try_into().unwrap_or(u16::MAX)),
             thread,
             name: self.name(name)?,
             link: if is_call { event.numbers.correlation } else { event.numbers.sequence },
@@ -203,7 +217,13 @@ impl Profile {
     }
 
     fn work(&mut self, event: &RawEvent) -> Result<Id, Failure> {
-        let plain = |kind, name| Work { kind, name, is_pageable: false, registers: None, shared_bytes: None };
+        let plain = |kind, name| Work {
+            kind,
+            name,
+            is_pageable: false,
+            registers: None,
+            shared_bytes: None,
+        };
         let work = match event.category {
             Category::Kernel => Work {
                 registers: event.numbers.registers,
@@ -211,14 +231,16 @@ impl Profile {
                 ..plain(Kind::Kernel, self.name(&event.name)?)
             },
             Category::Copy => {
-                let Copy { kind, name, is_pageable } = Copy::named(&String::from_utf8_lossy(&event.name));
+                let Copy { kind, name, is_pageable } =
+                    Copy::named(&String::from_utf8_lossy(&event.name));
                 Work { is_pageable, ..plain(kind, self.name(name.as_bytes())?) }
             }
             Category::Fill => plain(Kind::Fill, self.name(b"memset")?),
             _ => plain(Kind::Wait, self.name(&event.name)?),
         };
         let id = self.works.add(work, MOST_BUILDS);
-        let id = id.or_else(|| self.works.add(Work { shared_bytes: None, ..work }, 2 * MOST_BUILDS));
+        let id =
+            id.or_else(|| self.works.add(Work { shared_bytes: None, ..work }, 2 * MOST_BUILDS));
         id.ok_or_else(|| Failure::Limit(format!("more than {MOST_BUILDS} distinct kernels")))
     }
 
@@ -233,7 +255,9 @@ impl Profile {
             start_ns,
             end_ns,
             work: self.work(event)?,
-            device: device.try_into().map_err(|_| Failure::Limit("a device with a number above 255".into()))?,
+            device: device
+                .try_into()
+                .map_err(|_| Failure::Limit("a device with a number above 255".into()))?,
             stream: numbers.stream.and_then(|it| it.try_into().ok()).filter(|&it| it != u32::MAX),
             bytes: numbers.bytes.unwrap_or(0),
             grid: numbers.grid,
@@ -242,7 +266,8 @@ impl Profile {
         if event.category != Category::Sync {
             let identity = [activity.correlation, start_ns, end_ns, device];
             let hash = xxh64(&event.name, xxh64(identity.map(u64::to_le_bytes).as_flattened(), 0));
-            (self.commands, self.fingerprint) = (self.commands + 1, self.fingerprint.wrapping_add(hash));
+            (self.commands, self.fingerprint) =
+                (self.commands + 1, self.fingerprint.wrapping_add(hash));
             times.inspect(|_| self.cover(start_ns, end_ns));
         }
         Ok(self.activities.push(activity)?)

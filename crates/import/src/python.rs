@@ -28,7 +28,11 @@ const REMOVED_FOLDER: &str = ".../";
 /// What a Python event is.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum Python {
-    Frame { frame: Frame, activity: Option<Activity>, starts_backward: bool },
+    Frame {
+        frame: Frame,
+        activity: Option<Activity>,
+        starts_backward: bool,
+    },
     /// A call of an `nn.Module`.
     Module,
     /// A built-in function, or the garbage collector, that shows what its thread is doing.
@@ -76,7 +80,8 @@ impl Python {
         let whole_path = if path == file { file.into() } else { format!("/site-packages/{file}") };
         Some(Self::Frame {
             activity: Activity::of_python(&whole_path, function),
-            starts_backward: path.ends_with("/torch/autograd/__init__.py") && matches!(function, "backward" | "grad"),
+            starts_backward: path.ends_with("/torch/autograd/__init__.py")
+                && matches!(function, "backward" | "grad"),
             frame: Frame {
                 language: Language::Python,
                 owner,
@@ -106,7 +111,8 @@ mod tests {
             ("/opt/env/lib/python3.7/site-packages/unlisted/a.py(1): f", Owner::Installed),
             ("/tmp/torchinductor_me/ab/cab.py(9): call", Owner::Installed),
         ] {
-            let Python::Frame { frame, .. } = Python::named(name, &mut Symbolizer::default()) else {
+            let Python::Frame { frame, .. } = Python::named(name, &mut Symbolizer::default())
+            else {
                 panic!("{name} is no frame");
             };
             assert_eq!(frame.owner, owner, "{name}");

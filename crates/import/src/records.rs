@@ -55,7 +55,8 @@ pub(crate) struct Span {
 impl From<Span> for [u64; 6] {
     #[inline]
     fn from(it: Span) -> Self {
-        let order = (it.kind as u64) << 48 | u64::from(it.serial) << 16 | u64::from(it.forward_thread);
+        let order =
+            (it.kind as u64) << 48 | u64::from(it.serial) << 16 | u64::from(it.forward_thread);
         let (place, details) = (pair(it.thread, it.name.get()), id_pair(it.inputs, it.call_stack));
         [it.start_ns, !it.end_ns, order, place, optional(it.link), details]
     }
@@ -157,7 +158,8 @@ impl From<Activity> for [u64; 9] {
     #[inline]
     fn from(it: Activity) -> Self {
         let [x, y, z] = [0, 1, 2].map(|axis| pair(it.grid[axis], it.block[axis]));
-        let (stream, work) = (optional(it.stream.map(u64::from)), pair(it.device.into(), it.work.get()));
+        let (stream, work) =
+            (optional(it.stream.map(u64::from)), pair(it.device.into(), it.work.get()));
         [it.correlation, it.start_ns, it.end_ns, stream, work, it.bytes, x, y, z]
     }
 }

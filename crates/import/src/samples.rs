@@ -23,12 +23,25 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     /// Samples the main thread and the threads with the most calls.
-    pub(crate) fn new(threads: &BTreeMap<u32, Thread>, pid: Option<u32>, (start_ns, end_ns): (u64, u64)) -> Self {
-        let mut chosen = Vec::from_iter(threads.iter().filter(|(id, it)| it.calls != 0 || Some(**id) == pid));
+    pub(crate) fn new(
+        threads: &BTreeMap<u32, Thread>,
+        pid: Option<u32>,
+        (start_ns, end_ns): (u64, u64),
+    ) -> Self {
+        let mut chosen =
+            Vec::from_iter(threads.iter().filter(|(id, it)| it.calls != 0 || Some(**id) == pid));
         chosen.sort_by_key(|(id, it)| Reverse((Some(**id) == pid, it.calls)));
-        let samples = |(&thread, _)| ThreadSamples { thread, is_main: Some(thread) == pid, samples: Vec::new() };
+        let samples = |(&thread, _)| ThreadSamples {
+            thread,
+            is_main: Some(thread) == pid,
+            samples: Vec::new(),
+        };
         let threads = chosen.into_iter().take(MOST_THREADS).map(samples).collect();
-        Self { next_ns: start_ns, interval_ns: LEAST_INTERVAL_NS.max((end_ns - start_ns) / MOST_ROUNDS), threads }
+        Self {
+            next_ns: start_ns,
+            interval_ns: LEAST_INTERVAL_NS.max((end_ns - start_ns) / MOST_ROUNDS),
+            threads,
+        }
     }
 
     pub(crate) fn add(&mut self, position: usize, sample: HostSample) {
@@ -44,7 +57,13 @@ impl Sampler {
 
     pub(crate) fn take(&mut self) -> Option<HostSamples> {
         self.threads.first().filter(|it| !it.samples.is_empty())?;
-        let take = |it: &mut ThreadSamples| ThreadSamples { samples: std::mem::take(&mut it.samples), ..*it };
-        Some(HostSamples { denial: Some(Denial::States), threads: self.threads.iter_mut().map(take).collect() })
+        let take = |it: &mut ThreadSamples| ThreadSamples {
+            samples: std::mem::take(&mut it.samples),
+            ..*it
+        };
+        Some(HostSamples {
+            denial: Some(Denial::States),
+            threads: self.threads.iter_mut().map(take).collect(),
+        })
     }
 }

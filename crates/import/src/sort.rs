@@ -46,7 +46,8 @@ impl<const N: usize> Sorter<N> {
     pub(crate) fn finish(mut self) -> io::Result<Sorted<N>> {
         let buffer_records = (self.most_records / self.runs.len().max(4)).max(1) as u64;
         self.records.sort_unstable();
-        let stored = self.runs.into_iter().map(|stored| Run { stored, buffer: Vec::new().into_iter() });
+        let stored =
+            self.runs.into_iter().map(|stored| Run { stored, buffer: Vec::new().into_iter() });
         let last = Run { stored: 0..0, buffer: self.records.into_iter() };
         let (runs, heads) = (Vec::from_iter(stored.chain([last])), BinaryHeap::new());
         let mut sorted = Sorted { file: self.file, buffer_records, runs, heads };
@@ -90,7 +91,10 @@ pub(crate) struct Sorted<const N: usize> {
 impl<const N: usize> Sorted<N> {
     /// The next record, if there is one and its first word `is_wanted`.
     #[inline]
-    pub(crate) fn next_if<T: From<[u64; N]>>(&mut self, is_wanted: impl Fn(u64) -> bool) -> io::Result<Option<T>> {
+    pub(crate) fn next_if<T: From<[u64; N]>>(
+        &mut self,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> io::Result<Option<T>> {
         let Some(mut head) = self.heads.peek_mut().filter(|head| is_wanted(head.0.0[0])) else {
             return Ok(None);
         };
@@ -116,13 +120,17 @@ mod tests {
     fn merged_runs_equal_a_sort_in_memory() {
         let mut random = fastrand::Rng::with_seed(1);
         for count in [0, 1, 63, 64, 65, 128, 1000, 5000] {
-            let mut records = Vec::from_iter((0..count).map(|_| [random.u64(..50), random.u64(..)]));
+            let mut records =
+                Vec::from_iter((0..count).map(|_| [random.u64(..50), random.u64(..)]));
             let mut sorter = Sorter { most_records: 64, ..Sorter::default() };
             records.iter().for_each(|&record| sorter.push(record).unwrap());
             assert_eq!(sorter.runs.len(), count / 64);
             let mut sorted = sorter.finish().unwrap();
             records.sort_unstable();
-            assert_eq!(Vec::<[u64; 2]>::from_iter(std::iter::from_fn(|| sorted.next().unwrap())), records);
+            assert_eq!(
+                Vec::<[u64; 2]>::from_iter(std::iter::from_fn(|| sorted.next().unwrap())),
+                records
+            );
         }
     }
 }

@@ -94,12 +94,23 @@ impl<W: Write> Sweep<'_, W> {
             let Scope { context, inputs, .. } = thread.scope(self.contexts)?;
             let step = self.step.filter(|it| start_ns <= it.1).map(|it| it.0);
             let (correlation, thread) = (span.link.unwrap_or(0), span.thread);
-            return Ok(self.calls.push(Call { correlation, start_ns, end_ns, thread, name, context, inputs, step })?);
+            return Ok(self.calls.push(Call {
+                correlation,
+                start_ns,
+                end_ns,
+                thread,
+                name,
+                context,
+                inputs,
+                step,
+            })?);
         }
         thread.open.push(span);
         self.open_spans += 1;
         if self.open_spans > MOST_OPEN_SPANS {
-            return Err(Failure::Limit(format!("more than {MOST_OPEN_SPANS} nested operators and Python calls")));
+            return Err(Failure::Limit(format!(
+                "more than {MOST_OPEN_SPANS} nested operators and Python calls"
+            )));
         }
         if self.contexts.is_remembered(&span) {
             thread.scope(self.contexts)?;
@@ -118,12 +129,18 @@ impl<W: Write> Sweep<'_, W> {
                 let sample = HostSample {
                     at_ns,
                     state: scope.state.unwrap_or(ThreadState::Unknown),
-                    activity: thread.activity.filter(|it| it.1 > at_ns).map(|it| it.0).or(scope.activity),
+                    activity: thread
+                        .activity
+                        .filter(|it| it.1 > at_ns)
+                        .map(|it| it.0)
+                        .or(scope.activity),
                     stack: self.output.sampled_stack(scope.sampled_frames, self.contexts),
                 };
                 self.sampler.add(position, sample);
             }
-            self.sampler.end_round().map_or(Ok(()), |samples| self.output.host_samples(&samples))?;
+            self.sampler
+                .end_round()
+                .map_or(Ok(()), |samples| self.output.host_samples(&samples))?;
         }
         Ok(())
     }

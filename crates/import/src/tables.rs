@@ -61,7 +61,8 @@ impl<const MOST_BYTES: usize> Texts<MOST_BYTES> {
         // The strict check is much the faster.
         let text = str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into);
         self.table.ids.get(&*text).copied().or_else(|| {
-            self.bytes = Some(self.bytes + text.len() + ENTRY_BYTES).filter(|&it| it <= MOST_BYTES)?;
+            self.bytes =
+                Some(self.bytes + text.len() + ENTRY_BYTES).filter(|&it| it <= MOST_BYTES)?;
             Some(self.table.push(text.into()))
         })
     }

@@ -14,6 +14,8 @@ const XLA_PASSES: [&str; 2] = ["XlaPass:#", "XlaPassPipeline:#"];
 const NUMBERED_PASS: &str = "XlaPass:#name=apply-xla-transforms";
 /// What follows PyTorch's `seq`. Elsewhere, `seq` is as likely to be a sequence's length.
 const PYTORCH_OP_ID: &str = ", op_id = ";
+/// PyTorch's profiler names each step so, and adds `#` and the step's number.
+const PYTORCH_STEP: &str = "ProfilerStep";
 /// What can stand between fields, the longest first.
 const SEPARATORS: [&str; 5] = [", ", "; ", ",", ";", " "];
 
@@ -77,6 +79,10 @@ fn id_field(name: &str, sign: usize) -> Option<Range<usize>> {
 
 /// `name` without its labelled ids: `aten::add` for `aten::add, seq = 12, op_id = 55`.
 pub fn without_ids(name: &str) -> Cow<'_, str> {
+    let step = name.strip_prefix(PYTORCH_STEP).and_then(|it| it.strip_prefix('#'));
+    if step.is_some_and(|number| number.parse::<u64>().is_ok()) {
+        return PYTORCH_STEP.into();
+    }
     let Some((domain, rest)) = name.split_once(NUMBERED_PASS) else {
         return without_id_fields(name);
     };
@@ -165,6 +171,7 @@ mod tests {
             ("décode requestId: 0x7f3a", "décode"),
             ("serve(id=123e4567-e89b-12d3-a456-426614174000, batch=8)", "serve(batch=8)"),
             ("ID=4", "ID"),
+            ("ProfilerStep#551", "ProfilerStep"),
         ] {
             assert_eq!(without_ids(name), expected);
             assert_eq!(without_ids(expected), expected, "the row's own name finds the row");

@@ -19,6 +19,7 @@ mod compile;
 mod driver;
 mod folders;
 mod isolation;
+mod kineto;
 mod loader;
 #[cfg(metal_stand_in)]
 pub mod metal;
@@ -34,6 +35,7 @@ pub use compile::{
 pub use driver::Driver;
 pub use folders::{cpython, nvidia, pprof, python};
 pub use isolation::{in_child, isolated};
+pub use kineto::TrainingJob;
 pub use loader::Loader;
 pub use metrics::metric;
 pub use pytorch::{pytorch, torch_launcher};

@@ -156,7 +156,11 @@ impl<W: Write> Builder<W> {
     }
 
     /// Writes samples of a process's threads.
-    pub fn host_samples(&mut self, process: ProcessHandle, samples: &HostSamples) -> io::Result<()> {
+    pub fn host_samples(
+        &mut self,
+        process: ProcessHandle,
+        samples: &HostSamples,
+    ) -> io::Result<()> {
         self.writer.stacks(&mut self.stacks)?;
         self.writer.host_samples(ProcessId::new(process.0 as u32 + 1), samples)
     }

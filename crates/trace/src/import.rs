@@ -37,7 +37,11 @@ impl Import {
             is_cut_short: is_set(bytes, "import.cut_short"),
             lost_events: unsigned(bytes, "import.lost").unwrap_or(0),
             marks_steps: is_set(bytes, "import.steps"),
-            notes: text(bytes, "import.notes").unwrap_or_default().lines().map(String::from).collect(),
+            notes: text(bytes, "import.notes")
+                .unwrap_or_default()
+                .lines()
+                .map(String::from)
+                .collect(),
         })
     }
 }

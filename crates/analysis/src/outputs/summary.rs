@@ -40,7 +40,7 @@ pub(crate) fn summarize_loop(
     let window = window.cloned().or_else(|| Window::kept(traces));
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
-    let lacks_start = traces.iter().any(|it| rotation::is_rotated(it) || it.ending().import.is_some());
+    let lacks_start = lacks_start(traces);
     let mut edges = window.clone().map(WindowEdges::new);
     let scope = Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop };
 
@@ -71,6 +71,11 @@ pub(crate) fn summarize_loop(
     Ok(publish(draft, edges))
 }
 
+/// Whether the program had been running before a trace's first event. Another profiler is usually started in mid-run.
+fn lacks_start(traces: &[Trace]) -> bool {
+    traces.iter().any(|it| rotation::is_rotated(it) || it.ending().import.is_some())
+}
+
 /// The part of a report that needs no pass.
 fn outline(traces: &[Trace], resolver: &Resolver, edges: Option<&WindowEdges>) -> Report {
     let in_window = |cost| edges.map_or(cost, |it| it.share_of(rotation::share_of(traces, cost)));
@@ -93,7 +98,7 @@ fn publish(
     Draft { traces, mut report, anomalies, .. }: Draft<'_>,
     edges: Option<WindowEdges>,
 ) -> Report {
-    if traces.iter().any(rotation::is_rotated) {
+    if lacks_start(traces) {
         rotation::withhold(&mut report);
     }
     report.devices.sort_by_cached_key(|device| (Reverse(device.busy_ns), device.name.clone()));

@@ -13,7 +13,10 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn new(trace: Trace) -> Self {
-        Self { path: trace.path().into(), converted: trace.ending().import.is_some().then_some(trace) }
+        Self {
+            path: trace.path().into(),
+            converted: trace.ending().import.is_some().then_some(trace),
+        }
     }
 
     pub(super) fn open(&self) -> Result<Trace, Error> {

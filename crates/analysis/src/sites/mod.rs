@@ -179,7 +179,8 @@ impl StackTable {
                 let (is_backward, gap) = (labels.is_backward, Gap::of(frame, labels.cut));
                 let has_user_frame = frame.is_some_and(|it| it.owner == Owner::User);
                 let framework = frames.iter().find_map(|it| known.frameworks[it.position()]);
-                let framework = framework.or_else(|| Framework::of_operator(labels.operator.as_deref()?));
+                let framework =
+                    framework.or_else(|| Framework::of_operator(labels.operator.as_deref()?));
                 let cut = labels.cut;
                 let stack = Stack {
                     frames,

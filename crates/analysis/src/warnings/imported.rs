@@ -27,7 +27,9 @@ pub(super) fn notes(traces: &[Trace]) -> impl Iterator<Item = String> {
         trace.ending().import.as_ref().map_or(&[], |it| &it.notes)
     }
     let first = traces.first().map_or(&[][..], of);
-    let common = Vec::from_iter(first.iter().filter(|note| traces.iter().all(|it| of(it).contains(note))).cloned());
+    let common = Vec::from_iter(
+        first.iter().filter(|note| traces.iter().all(|it| of(it).contains(note))).cloned(),
+    );
     let own = traces.iter().flat_map(|trace| {
         let notes = of(trace).iter().filter(|note| !common.contains(note));
         notes.map(|note| format!("{}: {note}", trace.path().display()))

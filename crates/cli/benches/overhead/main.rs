@@ -6,6 +6,7 @@ mod baseline;
 mod bench;
 mod control;
 mod exports;
+mod import;
 mod launches;
 mod memory;
 mod monitor;
@@ -29,6 +30,8 @@ enum Part {
     Scale,
     /// Each export's time and memory for 10 million launches, against its target
     Exports,
+    /// The report's time and memory for 1 GB of PyTorch's JSON, against its target
+    Import,
     /// The accuracy of totals under --max-overhead
     Sampling,
     /// Memory and disk over a long, steady run; only if it is named
@@ -81,6 +84,7 @@ fn main() {
             Part::Memory => memory::while_recording(&bench),
             Part::Scale => scale::report(&bench),
             Part::Exports => exports::against_target(&bench),
+            Part::Import => import::against_target(&bench),
             Part::Sampling => sampling::accuracy(&bench),
             Part::Baseline => options.baseline.iter().for_each(|it| baseline::compare(&bench, it)),
             Part::Soak if options.parts.is_empty() => continue,

@@ -28,6 +28,7 @@ mod gzip;
 mod hangs;
 mod html;
 mod idle;
+mod import;
 mod invisibility;
 mod job_control;
 mod launch;

@@ -6,7 +6,10 @@ use std::io::Write;
 use std::sync::atomic::Ordering;
 
 /// Copies the reader's first trace, whole, into one intact file. The copy includes the events from leftover regions, and omits damaged chunks.
-pub fn write_trace(out: &mut dyn Write, Input { reader, cancel, .. }: Input<'_>) -> Result<(), Stopped> {
+pub fn write_trace(
+    out: &mut dyn Write,
+    Input { reader, cancel, .. }: Input<'_>,
+) -> Result<(), Stopped> {
     let mut trace = reader.traces()[0].clone();
     let start_ns = trace.extents().map(|it| it.first_ns).min().unwrap_or(0);
     let unknown = Recording { start_ns, ..Recording::default() };
@@ -37,4 +40,3 @@ pub fn write_trace(out: &mut dyn Write, Input { reader, cancel, .. }: Input<'_>)
     }
     Err(Stopped::Cancelled)
 }
-

@@ -22,8 +22,9 @@ use std::{fmt, io};
 /// The traces of one run: its report, its statistics, its events and its exports.
 ///
 /// A trace may come from `kernelscope run` or from a session, and may be live, cut short, damaged or
-/// gzipped. Opening reads only each file's index, and the events stay in the files. A clone is cheap,
-/// and any number of threads may read at once.
+/// gzipped. Opening reads only each file's index, and the events stay in the files. A trace of PyTorch's
+/// profiler is converted into a temporary file as it is opened. A clone is cheap, and any number of
+/// threads may read at once.
 ///
 /// ```
 /// use kernelscope::{Format, Kind, ProfiledEvent, Reader, Session, Window};

@@ -154,7 +154,8 @@ pub static APIS: &[Api] = &[
 pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "PyTorch",
-        paths: &["/torch/", "/libtorch", "/libc10"], operators: &["aten::"],
+        paths: &["/torch/", "/libtorch", "/libc10"],
+        operators: &["aten::"],
         caches_memory: true,
         remedies: &[
             (
@@ -206,7 +207,8 @@ pub static FRAMEWORKS: &[Framework] = &[
     },
     Framework {
         name: "JAX",
-        paths: &["/jax/", "/jaxlib/", "/jax_plugins/"], operators: &[],
+        paths: &["/jax/", "/jaxlib/", "/jax_plugins/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[
             (
@@ -236,7 +238,8 @@ pub static FRAMEWORKS: &[Framework] = &[
     },
     Framework {
         name: "tinygrad",
-        paths: &["/tinygrad/"], operators: &[],
+        paths: &["/tinygrad/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[
             (
@@ -263,14 +266,22 @@ pub static FRAMEWORKS: &[Framework] = &[
     },
     Framework {
         name: "CuPy",
-        paths: &["/cupy/", "/cupy_backends/"], operators: &[],
+        paths: &["/cupy/", "/cupy_backends/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[],
     },
-    Framework { name: "TensorFlow", paths: &["/tensorflow/"], operators: &[], caches_memory: true, remedies: &[] },
+    Framework {
+        name: "TensorFlow",
+        paths: &["/tensorflow/"],
+        operators: &[],
+        caches_memory: true,
+        remedies: &[],
+    },
     Framework {
         name: "OpenCV",
-        paths: &["/cv2/", "/libopencv_"], operators: &[],
+        paths: &["/cv2/", "/libopencv_"],
+        operators: &[],
         caches_memory: false,
         remedies: &[(
             "hidden_sync",

@@ -98,8 +98,10 @@ impl Timeline {
             let (source, recording) = (&resolver.sources[position], trace.recording());
             let [start_ns, end_ns] =
                 <[_; 2]>::from(source.span()).map(|it| it.wrapping_sub(origin) as i64);
-            let (host, rank) =
-                (recording.map(|it| it.host.clone()), recording.and_then(|it| it.rank));
+            let (host, rank) = (
+                recording.map(|it| it.host.clone()).filter(|it| !it.is_empty()),
+                recording.and_then(|it| it.rank),
+            );
             sources.push(Source {
                 host,
                 rank,

@@ -79,7 +79,8 @@ impl IdleTime {
                 if steps.is_warming_up() {
                     self.threads.forget_leads();
                 }
-                self.explainer.next_step = Some((event.at_ns, event.callers.call_stack));
+                let stack = event.callers.call_stack.filter(|_| !steps.main_loop.is_marked());
+                self.explainer.next_step = Some((event.at_ns, stack));
             } else if event.at_ns >= steps.main_loop.end_ns && !steps.has_ended {
                 self.end_loop();
             }
