@@ -1,4 +1,4 @@
-//! Reads the file's outer structure: an object with `traceEvents`, or up to PyTorch 1.7 a bare array of events.
+//! Reads the file's outer structure: an object with `traceEvents`, or in the oldest versions a bare array of events.
 
 use crate::error::{Failure, MOST_VALUE_BYTES};
 use crate::event::{Category, RawEvent};

@@ -7,7 +7,7 @@ use jiter::Jiter;
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(crate) enum Category {
     Operator,
-    /// Up to PyTorch 1.9: an operator or an annotation.
+    /// In old versions: an operator or an annotation.
     OldOperator,
     Annotation,
     Python,
@@ -63,7 +63,7 @@ pub(crate) struct RawEvent {
     /// An operator's inputs, as JSON.
     pub(crate) input_shapes: Vec<u8>,
     pub(crate) input_types: Vec<u8>,
-    /// Up to PyTorch 1.12: an operator's Python frames, innermost first and joined by `;`.
+    /// In old versions: an operator's Python frames, innermost first and joined by `;`.
     pub(crate) call_stack: Vec<u8>,
     /// The name that metadata gives to a process or a thread.
     pub(crate) label: Vec<u8>,
@@ -144,31 +144,16 @@ fn argument(key: &[u8]) -> Option<Field> {
 impl RawEvent {
     /// Replaces this event with the next value. A value that is no object gives an event with no phase.
     pub(crate) fn parse(&mut self, json: &mut Jiter<'_>) -> Parsed<()> {
-        let Self {
-            phase,
-            name,
-            process,
-            thread,
-            input_shapes,
-            input_types,
-            call_stack,
-            label,
-            category_name,
-            ..
-        } = self;
-        for text in [
-            phase,
-            name,
-            process,
-            thread,
-            input_shapes,
-            input_types,
-            call_stack,
-            label,
-            category_name,
-        ] {
-            text.clear();
-        }
+        let own = [
+            &mut self.phase,
+            &mut self.category_name,
+            &mut self.name,
+            &mut self.process,
+            &mut self.thread,
+        ];
+        let arguments =
+            [&mut self.input_shapes, &mut self.input_types, &mut self.call_stack, &mut self.label];
+        own.into_iter().chain(arguments).for_each(Vec::clear);
         (self.start_ns, self.duration_ns, self.numbers) = Default::default();
         members(json, member, |json, member| match member {
             Member::Field(field) => self.read(json, field),

@@ -24,7 +24,7 @@ pub(crate) fn is_dispatched(operator: &str) -> bool {
     operator.contains("::")
 }
 
-/// Whether an operator is one of PyTorch's own annotations, which had no category of their own before PyTorch 1.13.
+/// Whether an operator is one of PyTorch's own annotations, which have no category of their own in old versions.
 pub(crate) fn is_built_in_annotation(operator: &[u8]) -> bool {
     [STEP, DATA_LOADER, "Optimizer."].iter().any(|it| operator.starts_with(it.as_bytes()))
 }

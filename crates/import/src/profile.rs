@@ -250,6 +250,10 @@ impl Profile {
         let (start_ns, end_ns) = times.map_or((0, 0), |(start_ns, ns)| (start_ns, start_ns + ns));
         // A copy between two devices names neither as `device`. Its track is still one device's.
         let device = numbers.device.or_else(|| decimal(&event.process, 0)).unwrap_or(0);
+        // The profiler cannot always tell a wait's device.
+        if event.category == Category::Sync && device > u8::MAX.into() {
+            return Ok(());
+        }
         let activity = Activity {
             correlation: numbers.correlation.unwrap_or(0),
             start_ns,

@@ -164,3 +164,28 @@ fn two_threads_that_number_their_nodes_alike_keep_their_own_forward_calls() {
         operators
     );
 }
+
+#[test]
+fn a_sleep_is_a_cause_and_a_very_deep_stack_keeps_its_site() {
+    let python = |name: &str, times| span("python_function", name, 25738, times, json!({}));
+    let mut trace = Vec::from_iter(
+        (0..600)
+            .map(|depth| python(&format!("a.py({}): f", depth + 1), [depth, 30_000 - 2 * depth])),
+    );
+    trace.push(python("<built-in function sleep>", [1100, 20_000]));
+    for (id, at) in [(1, 1000), (2, 21_200)] {
+        trace.push(span(
+            "cuda_driver",
+            "cuLaunchKernel",
+            25738,
+            [at, 5],
+            json!({"correlation": id}),
+        ));
+        trace.push(span("kernel", "tick", 7, [at + 9, 5], on_gpu(id)));
+    }
+    let report = scene_with(json!(trace).to_string()).report_on(&[FILE]);
+    let cause = &report.json["idle"]["causes"][0];
+    assert_eq!([&cause["cause"], &cause["site"]["line"]], [&json!("sleep"), &json!(600)]);
+    assert!(number(cause, "ns").abs_diff(20_000_000) <= 200_000, "{cause}");
+    assert!(report.json["stacks"].to_string().contains("too_deep"), "{}", report.json["stacks"]);
+}
