@@ -197,12 +197,12 @@ fn bad_input_is_an_error_that_names_it() {
         let said = Profile::open_json(&path).unwrap_err().to_string();
         assert!(said.contains(complaint) && said.contains(path.to_str().unwrap()), "{said}");
     }
-    assert!(
-        Profile::open(&path)
-            .unwrap_err()
-            .to_string()
-            .ends_with("input: it is not a kernelscope trace")
-    );
+    let said = || Profile::open(&path).unwrap_err().to_string();
+    let of_json =
+        "input: it is JSON, but not a trace of PyTorch's profiler: no `traceEvents` were found";
+    assert!(said().ends_with(of_json), "{}", said());
+    fs::write(&path, "neither a trace nor JSON").unwrap();
+    assert!(said().ends_with("input: it is not a kernelscope trace"), "{}", said());
 }
 
 #[test]

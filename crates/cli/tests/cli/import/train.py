@@ -33,12 +33,22 @@ with open("cpu.json") as file:
 products = [event for event in trace["traceEvents"] if event["name"] in PRODUCTS]
 for correlation, product in enumerate(sorted(products, key=lambda it: it["ts"]), 1):
     # Operators within the product begin later than this.
-    launch = {**product, "ts": product["ts"] + 0.01, "args": {"correlation": correlation, "device": 0, "stream": 7}}
-    trace["traceEvents"].append({**launch, "cat": "cuda_runtime", "name": "cudaLaunchKernel", "dur": 0.01})
+    launch = {
+        **product,
+        "ts": product["ts"] + 0.01,
+        "args": {"correlation": correlation, "device": 0, "stream": 7},
+    }
+    trace["traceEvents"].append(
+        {**launch, "cat": "cuda_runtime", "name": "cudaLaunchKernel", "dur": 0.01}
+    )
     trace["traceEvents"].append({**launch, "cat": "kernel", "name": "gemm", "pid": 0, "tid": 7})
 with open("gpu.json", "w") as file:
     json.dump(trace, file)
 
 rows = [row for row in profile.key_averages(group_by_input_shape=True) if row.key in PRODUCTS]
 names = [f"{row.key} {json.dumps(row.input_shapes, separators=(',', ':'))}" for row in rows]
-print(json.dumps({name: [row.count, round(row.cpu_time_total * 1000)] for name, row in zip(names, rows)}))
+print(
+    json.dumps(
+        {name: [row.count, round(row.cpu_time_total * 1000)] for name, row in zip(names, rows)}
+    )
+)
