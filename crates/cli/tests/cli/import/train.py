@@ -49,6 +49,9 @@ rows = [row for row in profile.key_averages(group_by_input_shape=True) if row.ke
 names = [f"{row.key} {json.dumps(row.input_shapes, separators=(',', ':'))}" for row in rows]
 print(
     json.dumps(
-        {name: [row.count, round(row.cpu_time_total * 1000)] for name, row in zip(names, rows)}
+        {
+            name: [row.count, round(row.cpu_time_total * 1000)]
+            for name, row in zip(names, rows, strict=True)
+        }
     )
 )
