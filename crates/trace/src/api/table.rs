@@ -155,6 +155,7 @@ pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "PyTorch",
         paths: &["/torch/", "/libtorch", "/libc10"],
+        operators: &["aten::"],
         caches_memory: true,
         remedies: &[
             (
@@ -212,6 +213,7 @@ pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "JAX",
         paths: &["/jax/", "/jaxlib/", "/jax_plugins/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[
             (
@@ -242,6 +244,7 @@ pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "tinygrad",
         paths: &["/tinygrad/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[
             (
@@ -269,13 +272,21 @@ pub static FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "CuPy",
         paths: &["/cupy/", "/cupy_backends/"],
+        operators: &[],
         caches_memory: true,
         remedies: &[],
     },
-    Framework { name: "TensorFlow", paths: &["/tensorflow/"], caches_memory: true, remedies: &[] },
+    Framework {
+        name: "TensorFlow",
+        paths: &["/tensorflow/"],
+        operators: &[],
+        caches_memory: true,
+        remedies: &[],
+    },
     Framework {
         name: "OpenCV",
         paths: &["/cv2/", "/libopencv_"],
+        operators: &[],
         caches_memory: false,
         remedies: &[(
             "hidden_sync",
