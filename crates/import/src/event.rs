@@ -67,6 +67,11 @@ pub(crate) struct RawEvent {
     pub(crate) call_stack: Vec<u8>,
     /// The name that metadata gives to a process or a thread.
     pub(crate) label: Vec<u8>,
+    /// For a kernel that communicates: its operation, its process group's name and ranks, and its elements' type.
+    pub(crate) collective: Vec<u8>,
+    pub(crate) group: Vec<u8>,
+    pub(crate) group_ranks: Vec<u8>,
+    pub(crate) data_type: Vec<u8>,
     category_name: Vec<u8>,
 }
 
@@ -86,6 +91,9 @@ pub(crate) struct Numbers {
     pub(crate) bytes: Option<u64>,
     pub(crate) registers: Option<u64>,
     pub(crate) shared_bytes: Option<u64>,
+    pub(crate) group_size: Option<u64>,
+    pub(crate) elements_in: Option<u64>,
+    pub(crate) elements_out: Option<u64>,
     pub(crate) grid: [u32; 3],
     pub(crate) block: [u32; 3],
 }
@@ -137,6 +145,13 @@ fn argument(key: &[u8]) -> Option<Field> {
         b"Input type" => Field::Json(|it| &mut it.input_types),
         b"Call stack" => Field::Text(|it| &mut it.call_stack),
         b"name" => Field::Text(|it| &mut it.label),
+        b"Collective name" => Field::Text(|it| &mut it.collective),
+        b"Process Group Name" => Field::Text(|it| &mut it.group),
+        b"Process Group Ranks" => Field::Text(|it| &mut it.group_ranks),
+        b"dtype" => Field::Text(|it| &mut it.data_type),
+        b"Group size" => Field::Number(|it| &mut it.group_size),
+        b"In msg nelems" => Field::Number(|it| &mut it.elements_in),
+        b"Out msg nelems" => Field::Number(|it| &mut it.elements_out),
         _ => return None,
     })
 }
@@ -153,7 +168,9 @@ impl RawEvent {
         ];
         let arguments =
             [&mut self.input_shapes, &mut self.input_types, &mut self.call_stack, &mut self.label];
-        own.into_iter().chain(arguments).for_each(Vec::clear);
+        let collective =
+            [&mut self.collective, &mut self.group, &mut self.group_ranks, &mut self.data_type];
+        own.into_iter().chain(arguments).chain(collective).for_each(Vec::clear);
         (self.start_ns, self.duration_ns, self.numbers) = Default::default();
         members(json, member, |json, member| match member {
             Member::Field(field) => self.read(json, field),

@@ -1,6 +1,7 @@
 //! Joins each call to what the device did for it, and writes the events that the agent would have recorded.
 
 use crate::calls::Role;
+use crate::collectives::Exchange;
 use crate::contexts::Contexts;
 use crate::error::Failure;
 use crate::output::Output;
@@ -10,7 +11,8 @@ use crate::sort::Sorted;
 use crate::tables::{Id, Table};
 use kernelscope_trace::attributes::{put, put_some};
 use kernelscope_trace::{
-    Detail, Device, DeviceTimes, Event, EventId, Flags, Kind, QueueId, State, Status, WorkSize,
+    Collective, Detail, Device, DeviceTimes, Event, EventId, Flags, Kind, QueueId, State, Status,
+    WorkSize,
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -82,7 +84,7 @@ impl<W: Write> Join<'_, W> {
                     self.put_inputs(&call, &mut attributes);
                 }
                 let event = self.command_of(&call, role, &activity);
-                self.output.push(&event, &attributes)?;
+                self.push_command(&event, &activity, &mut attributes)?;
             }
             if !has_command {
                 self.write_alone(&call, role, awaited)?;
@@ -142,7 +144,25 @@ impl<W: Write> Join<'_, W> {
         }
         self.tally.bare_commands += 1;
         let event = self.command(activity);
-        self.output.push(&event, &[])
+        self.push_command(&event, activity, &mut Vec::new())
+    }
+
+    /// Writes a command with its call's attributes, and with what it communicates.
+    fn push_command(
+        &mut self,
+        event: &Event,
+        activity: &Activity,
+        attributes: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let shared = attributes.len();
+        if let Some(Exchange { kind, communicator, ranks }) = self.works.get(activity.work).exchange
+        {
+            let bytes = Some(activity.bytes).filter(|&it| it != 0);
+            Collective { communicator, ranks, bytes, ..Collective::of_kind(kind) }.put(attributes);
+        }
+        self.output.push(event, attributes)?;
+        attributes.truncate(shared);
+        Ok(())
     }
 
     fn with_call(&mut self, event: Event, call: &Call) -> Event {

@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod calls;
+mod collectives;
 mod contexts;
 mod convert;
 mod document;

@@ -1,6 +1,7 @@
 //! Collects the file's events as records, with the tables that the records refer to.
 
 use crate::calls::{Copy, api_of, call_name};
+use crate::collectives::Exchange;
 use crate::error::Failure;
 use crate::event::{Category, RawEvent};
 use crate::records::{Activity, Span, SpanKind};
@@ -42,6 +43,7 @@ pub(crate) struct Work {
     pub(crate) is_pageable: bool,
     pub(crate) registers: Option<u64>,
     pub(crate) shared_bytes: Option<u64>,
+    pub(crate) exchange: Option<Exchange>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -223,11 +225,13 @@ impl Profile {
             is_pageable: false,
             registers: None,
             shared_bytes: None,
+            exchange: None,
         };
         let work = match event.category {
             Category::Kernel => Work {
                 registers: event.numbers.registers,
                 shared_bytes: event.numbers.shared_bytes,
+                exchange: Exchange::of(event),
                 ..plain(Kind::Kernel, self.name(&event.name)?)
             },
             Category::Copy => {
@@ -263,7 +267,7 @@ impl Profile {
                 .try_into()
                 .map_err(|_| Failure::Limit("a device with a number above 255".into()))?,
             stream: numbers.stream.and_then(|it| it.try_into().ok()).filter(|&it| it != u32::MAX),
-            bytes: numbers.bytes.unwrap_or(0),
+            bytes: numbers.bytes.or_else(|| Exchange::of(event)?.bytes(event)).unwrap_or(0),
             grid: numbers.grid,
             block: numbers.block,
         };

@@ -28,15 +28,15 @@ use CollectiveKind::*;
 /// Each kind's name in a trace and in the JSON, and the words that libraries have for it. A longer word comes before a
 /// word that is part of it.
 const KINDS: [(CollectiveKind, &str, &[&str]); 10] = [
-    (AllReduce, "all_reduce", &["AllReduce"]),
-    (AllGather, "all_gather", &["AllGather"]),
-    (ReduceScatter, "reduce_scatter", &["ReduceScatter"]),
-    (AllToAll, "all_to_all", &["AlltoAll", "AllToAll"]),
-    (Broadcast, "broadcast", &["Broadcast"]),
-    (Reduce, "reduce", &["Reduce"]),
-    (Gather, "gather", &["Gather"]),
-    (Scatter, "scatter", &["Scatter"]),
-    (SendReceive, "send_receive", &["Send", "Recv"]),
+    (AllReduce, "all_reduce", &["allreduce"]),
+    (AllGather, "all_gather", &["allgather"]),
+    (ReduceScatter, "reduce_scatter", &["reducescatter"]),
+    (AllToAll, "all_to_all", &["alltoall"]),
+    (Broadcast, "broadcast", &["broadcast"]),
+    (Reduce, "reduce", &["reduce"]),
+    (Gather, "gather", &["gather"]),
+    (Scatter, "scatter", &["scatter"]),
+    (SendReceive, "send_receive", &["send", "recv"]),
     (Other, "other", &[]),
 ];
 
@@ -46,8 +46,9 @@ impl CollectiveKind {
         KINDS[self as usize].1
     }
 
-    /// The kind that the name of a library's function or kernel mentions.
+    /// The kind that the name of a library's function or kernel mentions, in any letter case and with any underscores.
     pub fn mentioned_in(text: &str) -> Option<Self> {
+        let text = text.replace('_', "").to_ascii_lowercase();
         KINDS.iter().find(|it| it.2.iter().any(|word| text.contains(word))).map(|it| it.0)
     }
 

@@ -137,8 +137,9 @@ pub(super) unsafe fn begin(function: &[u8], payload: Option<&Payload>) {
         }
         _ => {}
     }
-    let kind = str::from_utf8(function).ok().and_then(CollectiveKind::mentioned_in);
-    if let Some(kind) = kind.filter(|_| arguments.bytes.is_some()) {
+    if let Some(kind) =
+        arguments.bytes.and_then(|_| CollectiveKind::mentioned_in(str::from_utf8(function).ok()?))
+    {
         let next = library.describe(kind, &arguments);
         thread.calls += 1;
         thread.pending = match thread.calls {

@@ -123,7 +123,9 @@ impl Matcher {
         }
         let count = group.counts.entry(launch.process).or_default();
         *count += 1;
-        let sequence = collective.communicator.and(collective.sequence).unwrap_or(*count);
+        let stated = collective.communicator.and(collective.sequence);
+        let sequence = stated.unwrap_or(*count);
+        group.totals.is_by_order |= stated.is_none();
         if sequence <= group.abandoned {
             return;
         }
@@ -151,7 +153,7 @@ impl Matcher {
                 group.settle(sequence, launches, self.steady);
             }
             let is_matched =
-                communicator.is_some() || can_match_by_order && group.totals.is_consistent();
+                !group.totals.is_by_order || can_match_by_order && group.totals.is_consistent();
             let Group { size, counts, stall, totals, .. } = group;
             matched.collectives.extend(totals.by_kind(
                 communicator,

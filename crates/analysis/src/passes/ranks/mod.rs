@@ -13,6 +13,7 @@ use crate::clock::starts_watermark;
 use crate::outcome::Outcome;
 use crate::report::Exposure;
 use crate::resolve::{ResolvedEvent, Resolver};
+use crate::rotation::is_rotated;
 use crate::window::Intervals;
 use kernelscope_trace::api::table::collective_named;
 use kernelscope_trace::{Collective, CollectiveKind, Error, Kind, NameId, Record};
@@ -46,7 +47,6 @@ pub(super) struct Ranks {
     window: Option<Intervals>,
     /// The main loop's process, and when the calls of its steady steps begin and end.
     steady: Option<(u32, (WallNs, WallNs))>,
-    lacks_start: bool,
 }
 
 impl Ranks {
@@ -65,7 +65,6 @@ impl Ranks {
             rows: FxHashSet::default(),
             window: scope.window.as_ref().map(|it| it.time.clone()),
             steady,
-            lacks_start: scope.lacks_start,
         }
     }
 
@@ -149,7 +148,8 @@ impl Pass for Ranks {
         self.rows.iter().for_each(|&row| draft.report.operations[row as usize].communicates = true);
         let (mut ranks, is_one_job) = numbering::ranks(&self.processes, draft.resolver);
         let has_communication = self.processes.iter().any(|it| it.has_communicated);
-        let can_match_by_order = is_one_job && !draft.has_gaps && !self.lacks_start;
+        let can_match_by_order =
+            is_one_job && !draft.has_gaps && !draft.traces.iter().any(is_rotated);
         let matched = self.matcher.finish(can_match_by_order, draft.clocks_hold());
         let steady = self.steady.filter(|_| draft.report.steps.is_some());
         let is_timed = draft.clocks_hold() && !draft.has_gaps;

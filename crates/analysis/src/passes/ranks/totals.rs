@@ -68,6 +68,8 @@ struct Offset {
 
 #[derive(Default)]
 pub(super) struct Totals {
+    /// Whether the collectives have no numbers, and so were matched by their order.
+    pub(super) is_by_order: bool,
     kinds: BTreeMap<CollectiveKind, OfKind>,
     /// By process.
     pub(super) lateness: FxHashMap<u32, Lateness>,
@@ -116,7 +118,7 @@ impl Totals {
         size: Option<u64>,
         is_judged: bool,
     ) {
-        let [Launch { kind, bytes, .. }, _, ..] = *launches else { return };
+        let [Launch { kind, .. }, _, ..] = *launches else { return };
         self.collectives += 1;
         if launches.iter().any(|it| it.kind != kind) {
             return self.doubted += 1;
@@ -127,7 +129,7 @@ impl Totals {
         };
         sorted.sort_unstable();
         let (transfer_ns, median_ns) = (sorted[0], sorted[sorted.len() / 2]);
-        if size.is_none() && kind.is_barrier() {
+        if self.is_by_order && kind.is_barrier() {
             self.doubted += u64::from(!self.end_together(launches, transfer_ns));
         }
         for (launch, row) in launches.iter().filter_map(|it| Some((it, it.row?))) {
@@ -149,7 +151,7 @@ impl Totals {
             own.transfer_ns += transfer_ns;
             // The root of a broadcast can end long before the data has arrived.
             if let Some(bytes) =
-                bytes.filter(|_| kind.is_barrier() && size == Some(launches.len() as u64))
+                launch.bytes.filter(|_| kind.is_barrier() && size == Some(launches.len() as u64))
             {
                 let ranks = launches.len() as f64;
                 let pieces =

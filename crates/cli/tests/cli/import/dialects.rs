@@ -189,3 +189,53 @@ fn a_sleep_is_a_cause_and_a_very_deep_stack_keeps_its_site() {
     assert!(number(cause, "ns").abs_diff(20_000_000) <= 200_000, "{cause}");
     assert!(report.json["stacks"].to_string().contains("too_deep"), "{}", report.json["stacks"]);
 }
+
+#[test]
+fn collectives_carry_over_and_name_the_late_rank() {
+    let scene = scene_with("");
+    for rank in [0, 1] {
+        let step = |number: u64| {
+            let (name, elements) =
+                [("allreduce", [1000, 1000]), ("_reduce_scatter_base", [2000, 1000])]
+                    [number as usize % 2];
+            let details = json!({
+                "device": 0, "stream": 7, "correlation": number + 1, "Collective name": name, "dtype": "BFloat16",
+                "In msg nelems": elements[0], "Out msg nelems": elements[1], "Group size": 2,
+                "Process Group Name": "0", "Process Group Ranks": "[0, 1]",
+            });
+            // The second rank comes 9 ms late, and its clock is 5 s ahead.
+            let (at, length) = (number * 10_000 + rank * 5_009_000, 9500 - rank * 9000);
+            let call = span(
+                "cuda_runtime",
+                "cudaLaunchKernelExC",
+                1,
+                [at, 5],
+                json!({"correlation": number + 1}),
+            );
+            [
+                call,
+                span("kernel", "ncclDevKernel_Generic(ncclWork*)", 7, [at + 10, length], details),
+            ]
+        };
+        let file = json!({"distributedInfo": {"rank": rank}, "traceEvents": Vec::from_iter((0..20).flat_map(step))});
+        std::fs::write(scene.path(&format!("{rank}.json")), file.to_string()).unwrap();
+    }
+    let report = scene.report_on(&["0.json", "1.json"]);
+    let facts = |it: &Value| {
+        json!(
+            ["operation", "ranks", "matched", "bytes", "transfer_ns", "bus_gb_per_s"]
+                .map(|key| &it[key])
+        )
+    };
+    assert_eq!(
+        json!(Vec::from_iter(report.list("collectives").iter().map(facts))),
+        json!(
+            ["all_reduce", "reduce_scatter"]
+                .map(|kind| json!([kind, 2, 20, 40_000, 10_000_000, 0.004]))
+        )
+    );
+    assert_eq!(
+        (&report.json["findings"][0]["rank"], number(&report.json["ranks"][1], "late_ns")),
+        (&json!(1), 180_000_000)
+    );
+}
