@@ -19,8 +19,17 @@ impl Rule for ExposedCommunication {
         let report = context.report;
         let Exposure { rank, moving_ns, spare_compute_ns } =
             report.exposure.filter(|_| context.steady.is_some() || report.steps.is_none())?;
+        let unmatched = report.collectives.iter().filter(|it| 2 * it.matched < it.launches);
+        let may_wait = unmatched.filter_map(|it| it.total_ns).fold(0, u64::saturating_add)
+            / report.ranks.len() as u64
+            > moving_ns / 10;
+        let caveat = if may_wait {
+            " The communication could not be matched across ranks, so it may be waiting for a late rank."
+        } else {
+            ""
+        };
         let evidence = format!(
-            "On {}, collectives move data for {} while no kernel computes, and kernels compute for {} while no data moves.",
+            "On {}, kernels communicate for {} while none computes, and compute for {} while none communicates.{caveat}",
             report.ranks[rank].described(),
             context.time_each(moving_ns),
             context.time_each(spare_compute_ns),

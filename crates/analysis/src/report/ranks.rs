@@ -105,7 +105,7 @@ pub struct Difference {
 pub struct Exposure {
     /// The position in `ranks`.
     pub(crate) rank: usize,
-    /// Without the time spent waiting for other ranks.
+    /// Without the time that is known to be waiting for other ranks.
     pub(crate) moving_ns: u64,
     /// The computing during which nothing was communicated.
     pub(crate) spare_compute_ns: u64,

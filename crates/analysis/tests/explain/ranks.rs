@@ -290,11 +290,16 @@ fn lateness_is_traced_through_communicators_and_never_guessed_across_them() {
 
 #[test]
 fn communication_is_exposed_until_it_overlaps_the_computing() {
-    let serial = Job::of(2, |job, _| _ = job.compute("gemm", |_| 20 * MS).all_reduce(10 * MS))
-        .report(Stated::All);
+    let job = Job::of(2, |job, _| _ = job.compute("gemm", |_| 20 * MS).all_reduce(10 * MS));
+    let serial = job.report(Stated::All);
     assert_eq!(
         (ids(&serial), serial.findings[0].saving_per_step_ns),
         (vec!["exposed_communication"], Some(10 * MS))
+    );
+    let alone = summarize(&mut job.traces(Stated::All, 0)[..1]).unwrap();
+    assert_eq!(
+        [&serial, &alone].map(|it| it.findings[0].message.contains("may be waiting")),
+        [false, true]
     );
     let overlapped = Job::of(2, |job, _| {
         job.all_reduce(10 * MS).0.iter_mut().for_each(|rank| rank.now -= 9 * MS);

@@ -163,9 +163,8 @@ impl Pass for Ranks {
                     .map(|ns| (is_timed && has_communication).then_some(ns));
             (rank.wait_ns, rank.late_ns) = lateness.map(|it| (it.wait_ns, it.late_ns)).unzip();
             rank.steady_late_ns = steady.and(lateness).map(|it| it.judged_late_ns);
-            if let Some(lateness) =
-                lateness.filter(|_| is_timed && steady.is_none_or(|it| it.0 == rank.position))
-            {
+            if is_timed && steady.is_none_or(|it| it.0 == rank.position) {
+                let lateness = lateness.copied().unwrap_or_default();
                 let (time, wait_ns) = if steady.is_some() {
                     (time.steady, lateness.judged_wait_ns)
                 } else {
