@@ -43,6 +43,12 @@ pub struct Report {
     pub idle: Option<Idle>,
     pub ranks: Vec<Rank>,
     pub collectives: Vec<Collectives>,
+    /// Why collectives could not be matched across the ranks.
+    #[serde(rename = "collectives_unmatched")]
+    pub unmatched: Option<&'static str>,
+    /// How long the mean rank waits for other ranks, in the steady steps if there are any.
+    #[serde(skip)]
+    pub mean_rank_wait_ns: Option<u64>,
     #[serde(skip)]
     pub straggler: Option<Straggler>,
     #[serde(skip)]

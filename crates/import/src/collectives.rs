@@ -2,6 +2,7 @@
 
 use crate::event::RawEvent;
 use kernelscope_trace::CollectiveKind::{self, AllToAll, Other, ReduceScatter, Scatter};
+use kernelscope_trace::api::table::collective_named;
 use xxhash_rust::xxh64::xxh64;
 
 /// What the collectives of one operation and process group share.
@@ -33,6 +34,19 @@ impl Exchange {
                 .then(|| xxh64(&event.group_ranks, xxh64(&event.group, 0))),
             ranks: event.numbers.group_size,
         })
+    }
+
+    /// For an older file, which says nothing more of the kernel. Some builds of NCCL give all their kernels one name, so
+    /// the operator is the better evidence. The group is taken to be all the ranks.
+    pub(crate) fn implied(
+        kernel: &str,
+        operator: Option<&str>,
+        ranks: Option<u64>,
+    ) -> Option<Self> {
+        let named = collective_named(kernel)?;
+        let called =
+            operator.filter(|it| it.contains("c10d")).and_then(CollectiveKind::mentioned_in);
+        Some(Self { kind: called.unwrap_or(named), communicator: None, ranks })
     }
 
     /// The size of the message, or where each rank has its own piece, of one piece.

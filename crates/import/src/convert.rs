@@ -47,6 +47,7 @@ pub(crate) fn write<W: Write>(profile: Profile, out: W) -> Result<W, Failure> {
         threads: &threads,
         describe: &|number| device(number, &header, profile.api.unwrap_or("cuda"), pid),
         start_ns,
+        world_size: header.world_size,
         tally: Tally::default(),
     };
     let tally = join.run(calls, activities.finish()?)?;

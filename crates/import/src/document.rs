@@ -119,8 +119,13 @@ fn read_header(json: &mut Jiter<'_>, key: &[u8], header: &mut Header) -> Parsed<
         b"baseTimeNanoseconds" => header.base_ns = unsigned(json)?,
         b"host_name" => header.host = string(json)?,
         b"distributedInfo" => {
-            let is_rank = |key: &[u8]| (key == b"rank").then_some(());
-            members(json, is_rank, |json, ()| unsigned(json).map(|rank| header.rank = rank))?;
+            let is_rank =
+                |key: &[u8]| matches!(key, b"rank" | b"world_size").then_some(key == b"rank");
+            members(json, is_rank, |json, is_rank| {
+                unsigned(json).map(|it| {
+                    *(if is_rank { &mut header.rank } else { &mut header.world_size }) = it
+                })
+            })?;
         }
         b"deviceProperties" => elements(json, |json| {
             let (mut id, mut name) = (None, None);

@@ -37,6 +37,7 @@ pub(crate) struct Join<'a, W> {
     pub(crate) describe: &'a dyn Fn(u8) -> Device,
     /// Where a command that has neither a call nor times is put.
     pub(crate) start_ns: u64,
+    pub(crate) world_size: Option<u64>,
     pub(crate) tally: Tally,
 }
 
@@ -84,7 +85,7 @@ impl<W: Write> Join<'_, W> {
                     self.put_inputs(&call, &mut attributes);
                 }
                 let event = self.command_of(&call, role, &activity);
-                self.push_command(&event, &activity, &mut attributes)?;
+                self.push_command(&event, &activity, call.context.operator, &mut attributes)?;
             }
             if !has_command {
                 self.write_alone(&call, role, awaited)?;
@@ -144,7 +145,7 @@ impl<W: Write> Join<'_, W> {
         }
         self.tally.bare_commands += 1;
         let event = self.command(activity);
-        self.push_command(&event, activity, &mut Vec::new())
+        self.push_command(&event, activity, None, &mut Vec::new())
     }
 
     /// Writes a command with its call's attributes, and with what it communicates.
@@ -152,11 +153,19 @@ impl<W: Write> Join<'_, W> {
         &mut self,
         event: &Event,
         activity: &Activity,
+        operator: Option<Id>,
         attributes: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let shared = attributes.len();
-        if let Some(Exchange { kind, communicator, ranks }) = self.works.get(activity.work).exchange
-        {
+        let (shared, work, names) =
+            (attributes.len(), self.works.get(activity.work), &self.contexts.names);
+        let implied = || {
+            Exchange::implied(
+                names.get(work.name),
+                operator.map(|it| names.get(it)),
+                self.world_size,
+            )
+        };
+        if let Some(Exchange { kind, communicator, ranks }) = work.exchange.or_else(implied) {
             let bytes = Some(activity.bytes).filter(|&it| it != 0);
             Collective { communicator, ranks, bytes, ..Collective::of_kind(kind) }.put(attributes);
         }

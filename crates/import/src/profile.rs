@@ -32,6 +32,7 @@ pub(crate) struct Header {
     pub(crate) base_ns: Option<u64>,
     pub(crate) host: Option<String>,
     pub(crate) rank: Option<u64>,
+    pub(crate) world_size: Option<u64>,
     pub(crate) device_names: BTreeMap<u8, String>,
 }
 

@@ -15,12 +15,13 @@
 #define FIELD(name) NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_##name
 #define ID "NCCL communicator ID"
 
-enum { MAKING = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, SENDING };
+enum { MAKING = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, SENDING, SPLITTING };
 static const uint64_t WORLD = 0xfedcba9876543210, OTHER = 7;
 
 struct making {
     uint64_t communicator;
     int ranks, rank;
+    uint64_t parent;
 };
 struct sending {
     uint64_t communicator;
@@ -100,21 +101,28 @@ int main(int argc, char **argv) {
         {.type = TYPE(UINT64), .name = ID},
         {.type = TYPE(INT), .name = "No. of ranks", .offset = offsetof(struct making, ranks)},
         {.type = TYPE(INT), .name = "Rank", .offset = offsetof(struct making, rank)},
+        {.type = TYPE(UINT64), .name = "Parent " ID, .offset = offsetof(struct making, parent)},
     };
     const nvtxPayloadSchemaEntry_t sending[] = {
         {.type = TYPE(UINT64), .name = ID},
         {.type = TYPE(SIZE), .name = "Message size [bytes]", .offset = offsetof(struct sending, bytes)},
     };
-    add_schema(MAKING, making, COUNT_OF(making));
+    add_schema(MAKING, making, COUNT_OF(making) - 1);
+    add_schema(SPLITTING, making, COUNT_OF(making));
     add_schema(SENDING, sending, COUNT_OF(sending));
     enter("ncclCommInitRankConfig", NULL);
-    nvtxRangePopPayload(domain, &(nvtxPayloadData_t){MAKING, sizeof(struct making), &(struct making){WORLD, ranks, rank}}, 1);
+    nvtxRangePopPayload(domain, &(nvtxPayloadData_t){MAKING, sizeof(struct making), &(struct making){WORLD, ranks, rank, 0}}, 1);
+    enter("ncclCommSplit", NULL);
+    nvtxRangePopPayload(domain, &(nvtxPayloadData_t){SPLITTING, sizeof(struct making), &(struct making){OTHER, ranks, rank, WORLD}}, 1);
 
     if (!strcmp(argv[1], "groups")) {
         group("ncclAllGather", WORLD), group("ncclReduceScatter", WORLD), group("ncclAllGather", OTHER);
         call("ncclBroadcast", &(struct sending){WORLD, 1});
         LAUNCH(compute);
         all_reduce();
+        enter("ncclAllReduce", &(struct sending){OTHER, 8});
+        LAUNCH(meet);
+        nvtxDomainRangePop(domain);
         CHECK(clFinish(queue));
         return 0;
     }

@@ -19,12 +19,15 @@ impl Rule for ExposedCommunication {
         let report = context.report;
         let Exposure { rank, moving_ns, spare_compute_ns } =
             report.exposure.filter(|_| context.steady.is_some() || report.steps.is_none())?;
-        let unmatched = report.collectives.iter().filter(|it| 2 * it.matched < it.launches);
+        let unmatched = report
+            .collectives
+            .iter()
+            .filter(|it| it.transfer_ns.is_none() || 2 * it.matched < it.launches);
         let may_wait = unmatched.filter_map(|it| it.total_ns).fold(0, u64::saturating_add)
             / report.ranks.len() as u64
             > moving_ns / 10;
         let caveat = if may_wait {
-            " The communication could not be matched across ranks, so it may be waiting for a late rank."
+            " The communication could not be matched across all its ranks, so it may be waiting for a late rank."
         } else {
             ""
         };

@@ -213,6 +213,7 @@ macro_rules! rules {
 // Where savings are equal, the more specific finding comes first.
 rules! {
     straggler: straggler::LateRank,
+    imbalance: straggler::Imbalance,
     exposed_communication: exposed_communication::ExposedCommunication,
     wait_per_launch: wait_per_launch::WaitPerLaunch,
     hidden_sync: hidden_sync::HiddenSync,

@@ -1,4 +1,4 @@
-//! One rank comes late to the collectives, and the other ranks wait for it.
+//! Ranks wait for each other in the collectives: for one rank that is late, or for a different rank each time.
 
 use super::{Context, Rule, Verdict};
 use crate::report::{Delay, Difference, Finding, IdleCause, Straggler, listed_ranks};
@@ -6,6 +6,9 @@ use crate::units::{count, counted, sentence};
 
 /// Without steps, a rank that is late less often may only have taken longer to set up.
 const LEAST_TIMES: u64 = 3;
+
+/// Some rank is always the last, so waiting with no late rank needs a larger share of the time than other findings.
+const LEAST_WAITING: f64 = 0.1;
 
 #[derive(Default)]
 pub(super) struct LateRank;
@@ -66,6 +69,19 @@ impl Rule for LateRank {
                 sentence(listed_ranks(others.iter().map(|&at| &report.ranks[at])))
             );
         }
+        let size = report
+            .collectives
+            .iter()
+            .filter_map(|it| it.ranks)
+            .max()
+            .filter(|&it| it > report.ranks.len() as u64);
+        if let Some(size) = size {
+            let traced = count(report.ranks.len() as u64);
+            evidence += &format!(
+                " Only {traced} of {} ranks are traced here, and another may be later still.",
+                count(size)
+            );
+        }
         is_judged.then_some(Verdict { evidence, saving_ns: Some(excess_ns), site: None })
     }
 
@@ -73,5 +89,31 @@ impl Rule for LateRank {
         finding.rank =
             context.report.straggler.as_ref().and_then(|it| context.report.ranks[it.late].rank);
         finding.site = difference(context).and_then(|it| it.site.clone());
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Imbalance;
+
+impl Rule for Imbalance {
+    const ID: &str = "rank_imbalance";
+    const IS_ABOUT_WAITING: bool = true;
+    const REMEDY: &str = "Give the ranks equal work in each step, for example by batching samples of similar length. Or \
+                          communicate less often, so that differences even out.";
+
+    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
+        let (report, steps) = (context.report, context.steady?);
+        let wait_ns = report.mean_rank_wait_ns?;
+        let is_one_ranks = report.straggler.as_ref().is_some_and(|it| it.excess_ns >= wait_ns / 2);
+        let evidence = format!(
+            "The mean rank waits {} for later ranks, and no single rank is the late one.",
+            context.time_each(wait_ns)
+        );
+        let is_large = wait_ns as f64 >= LEAST_WAITING * steps.steady_ns as f64;
+        (is_large && !is_one_ranks).then_some(Verdict {
+            evidence,
+            saving_ns: Some(wait_ns),
+            site: None,
+        })
     }
 }

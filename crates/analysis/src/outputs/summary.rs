@@ -88,10 +88,12 @@ fn explain_straggler(draft: &mut Draft<'_>, window: Option<&Window>) -> Result<(
     if straggler.excess_ns < steps.as_ref().map(|it| it.steady_ns).or(*wall_ns).unwrap_or(0) / 100 {
         return Ok(());
     }
+    let is_aligned =
+        [straggler.late, straggler.usual].iter().all(|&rank| ranks[rank].compute_ns.is_some());
     let alone = |rank: usize| {
         let process = &resolver.processes[ranks[rank].position as usize];
         let trace = traces[process.trace].of_process(process.id, ranks[rank].rank.unwrap_or(0));
-        match window.filter(|it| it.is_chosen) {
+        match window.filter(|it| it.is_chosen && is_aligned) {
             Some(window) => summarize_loop(&mut [trace], Some(window), By::Name, None),
             None => summarize(&mut [trace]),
         }

@@ -85,7 +85,7 @@ pub struct Straggler {
     pub(crate) late: usize,
     pub(crate) usual: usize,
     pub(crate) others: Vec<usize>,
-    /// By how much its lateness exceeds the usual.
+    /// By how much its lateness exceeds the usual, or if that is less, how long the usual rank waits.
     pub(crate) excess_ns: u64,
     /// For how many collectives it was late, and of how many.
     pub(crate) times: (u64, u64),

@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use kernelscope_analysis::report::{Cause, Report};
+use kernelscope_analysis::window::{Request, StepChoice, Window};
 use kernelscope_analysis::{By, summarize, summarize_part};
 use kernelscope_trace::CollectiveKind::*;
 use kernelscope_trace::*;
@@ -219,6 +220,7 @@ fn two_runs_are_not_taken_for_one_job() {
     for traces in [&mut repeated, &mut job.traces(Stated::Nothing, 100 * SKEW_NS)] {
         let report = summarize(traces).unwrap();
         assert!(late(&report).iter().all(Option::is_none) && straggler(&report).is_none());
+        assert!(report.unmatched.unwrap().contains("one run's traces"));
     }
 }
 
@@ -282,10 +284,11 @@ fn lateness_is_traced_through_communicators_and_never_guessed_across_them() {
         }
     });
     let report = job.report(Stated::All);
-    assert_eq!((straggler(&report).unwrap().0, report.collectives.len()), (Some(3), 4));
+    assert_eq!((straggler(&report), report.collectives.len()), (Some((Some(3), Some(50 * MS))), 4));
     assert!(!finding(&report, "straggler").unwrap().message.contains("about as late"));
     let by_order = job.report(Stated::OnlyRanks);
     assert_eq!((late(&by_order), straggler(&by_order)), (vec![None; 4], None));
+    assert!(by_order.unmatched.unwrap().contains("order does not agree"));
 }
 
 #[test]
@@ -346,6 +349,12 @@ fn a_hang_names_the_waiting_ranks_and_the_missing_one() {
         expected("called all-gather of 8.00 MB instead")
     );
     assert_eq!(with(&|job| job.launch(AllReduce, &all, 2, None)), None, "every rank has arrived");
+    let receiving = |job: &mut Job| {
+        job.launch(SendReceive, &[1, 2], 2, None);
+        let at = job.0[2].kernels.last().unwrap().1;
+        job.0[2].kernels.push(("gemm".into(), at + MS, None, None));
+    };
+    assert_eq!(with(&receiving), expected("waits in a send or a receive"));
     let stuck = |job: &mut Job| {
         let now = job.0[2].now;
         job.0[2].kernels.push(("spin".into(), now, None, None));
@@ -360,4 +369,54 @@ fn a_hang_names_the_waiting_ranks_and_the_missing_one() {
         None,
         "too brief"
     );
+}
+
+#[test]
+fn a_window_of_steps_has_the_same_collectives_on_every_host() {
+    let mut traces = with_a_pause(4, 1).traces(Stated::All, SKEW_NS);
+    let window = Window::find(&mut traces, &Request::Steps(StepChoice::Numbers(5, 14))).unwrap();
+    let report = summarize_part(&mut traces, Some(&window), By::Name).unwrap();
+    assert_eq!(
+        (straggler(&report), report.ranks[1].late_ns),
+        (Some((Some(1), Some(50 * MS))), Some(500 * MS))
+    );
+    assert_eq!(
+        Vec::from_iter(report.ranks.iter().map(|it| it.compute_ns)),
+        [Some(200 * MS), None].repeat(2)
+    );
+    assert_eq!([report.collectives[0].launches, report.collectives[0].matched], [40, 40]);
+}
+
+#[test]
+fn waiting_for_a_rank_without_a_trace_is_not_called_moving_data() {
+    let traces = with_a_pause(4, 3).traces(Stated::All, 0);
+    let report = summarize(&mut traces[..2].to_vec()).unwrap();
+    assert_eq!((report.collectives[0].transfer_ns, straggler(&report)), (None, None));
+    assert!(finding(&report, "exposed_communication").unwrap().message.contains("may be waiting"));
+    let report = summarize(&mut traces[2..].to_vec()).unwrap();
+    assert!(finding(&report, "straggler").unwrap().message.contains("Only 2 of 4 ranks"));
+}
+
+#[test]
+fn ranks_that_take_turns_at_being_late_are_an_imbalance() {
+    let job = Job::of(4, |job, step| {
+        _ = job
+            .compute("gemm", |rank| if rank == step % 4 { 60 * MS } else { 20 * MS })
+            .all_reduce(MS)
+    });
+    let report = job.report(Stated::All);
+    let found = finding(&report, "rank_imbalance").map(|it| it.saving_per_step_ns);
+    assert_eq!((straggler(&report), found), (None, Some(Some(30 * MS))));
+    assert!(finding(&with_a_pause(4, 1).report(Stated::All), "rank_imbalance").is_none());
+}
+
+/// Such a communicator's collectives never have all their ranks, and are settled as the traced ranks pass them.
+#[test]
+fn a_long_job_is_matched_from_some_of_its_ranks() {
+    let job = Job::of(4, |job, _| {
+        _ = job.pause(1, 5000 * MS).compute("gemm", |_| 20 * MS).all_reduce(MS)
+    });
+    let mut traces = job.traces(Stated::All, SKEW_NS);
+    traces.splice(2.., [trace(1 << 60, &[plain(&[call(Kind::Wait, (0, 1))])], &ending(1))]);
+    assert_eq!(summarize(&mut traces).unwrap().ranks[1].late_ns, Some(STEPS * 5000 * MS));
 }

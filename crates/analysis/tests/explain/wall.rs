@@ -187,3 +187,25 @@ fn random_runs_agree_with_a_count_of_every_moment() {
         );
     }
 }
+
+/// The host queues all steps at once, and each step's second kernel starts on its own queue long after the next steps have.
+#[test]
+fn idle_time_belongs_to_the_step_in_which_the_device_idles() {
+    let events = Vec::from_iter((0..20).flat_map(|step| {
+        let (call, start) = (10 * step * US, (1 + 10 * step) * MS);
+        let late = command(
+            Kind::Kernel,
+            (call + 5 * US, call + 6 * US),
+            (start + 35 * MS, start + 36 * MS),
+        );
+        [command(Kind::Kernel, (call, call + US), (start, start + 2 * MS)), late.with_name(SECOND)]
+    }));
+    let report = report(&events, 300 * MS);
+    let (steps, idle) = (report.steps.unwrap(), report.idle.unwrap());
+    assert_eq!((steps.first_steady, steps.steady_ns), (2, 180 * MS));
+    let idle_ns = (180 - 18 * 2 - 16) * MS;
+    assert_eq!(
+        (idle.steady_ns, steps.busy_share),
+        (Some(idle_ns), (180 * MS - idle_ns) as f64 / (180 * MS) as f64)
+    );
+}

@@ -154,9 +154,17 @@ fn a_kernel_has_the_details_of_its_own_calls(scene: &Scene) {
         plain,
         plain,
         plain,
-        ["all_reduce", 7, 4_000_000]
+        ["all_reduce", 7, 4_000_000],
+        ["all_reduce", 2, 8]
     ]);
     assert_eq!(json!(found), expected);
+    let sizes =
+        export["events"].as_array().unwrap().iter().filter(|it| it["collective"] == "all_reduce");
+    assert_eq!(
+        json!(Vec::from_iter(sizes.map(|it| &it["communicator_ranks"]))),
+        json!([1, null]),
+        "a split gives its parent's size"
+    );
 }
 
 fn pytorch_jobs_over_nccl(scene: &Scene) {

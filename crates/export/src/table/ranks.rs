@@ -1,7 +1,8 @@
 //! The ranks of a distributed job, and their collectives.
 
 use super::grid::{Grid, widest};
-use super::{ABSENT, Length, write_note};
+use super::{ABSENT, COLUMNS, Length, write_note};
+use crate::text::wrapped;
 use kernelscope_analysis::report::{Collectives, Rank, Report, collective_words};
 use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
 use std::cmp::Reverse;
@@ -66,6 +67,9 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io:
     let headings = ["compute", "communication", "not hidden", "waiting", "late", "late a step"];
     write_table(out, "Ranks", headings, &Vec::from_iter(ranks.iter().take(most).map(row)))?;
     write_rest(out, ranks.len().saturating_sub(most), "more rank")?;
+    wrapped(report.unmatched.unwrap_or_default(), COLUMNS)
+        .iter()
+        .try_for_each(|line| write_note(out, line))?;
     if length == Length::Brief || report.collectives.is_empty() {
         return Ok(());
     }

@@ -201,7 +201,7 @@ pub static FRAMEWORKS: &[Framework] = &[
             (
                 "unused_tensor_cores",
                 "Call torch.set_float32_matmul_precision(\"high\"), or run the model under torch.autocast(\"cuda\", \
-                 torch.bfloat16). Both round the inputs.",
+                 torch.bfloat16). Both round the inputs. GPUs before the A100 have only torch.float16.",
             ),
             (
                 "out_of_memory",

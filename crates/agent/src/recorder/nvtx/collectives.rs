@@ -12,12 +12,13 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The names of the payloads' entries that are read, in the order of [`Arguments`].
-pub(super) const ENTRIES: [&[&CStr]; 4] = [
+/// The names of the payloads' entries that are read.
+pub(super) const ENTRIES: [&[&CStr]; 5] = [
     &[c"NCCL communicator ID"],
     &[c"Message size [bytes]"],
     &[c"No. of ranks", c"No. of devices"],
     &[c"Rank"],
+    &[c"Parent NCCL communicator ID"],
 ];
 const MOST_COMMUNICATORS: usize = 4096;
 const MOST_SCHEMAS: usize = 256;
@@ -42,7 +43,7 @@ struct Communicator {
 
 pub(super) struct Library {
     /// By a schema's id, the places of [`ENTRIES`].
-    schemas: BTreeMap<u64, [Option<Span>; 4]>,
+    schemas: BTreeMap<u64, [Option<Span>; 5]>,
     communicators: BTreeMap<u64, Communicator>,
 }
 
@@ -69,7 +70,7 @@ pub(super) fn is_library(domain: Domain) -> bool {
 impl Library {
     pub(super) const NEW: Self = Self { schemas: BTreeMap::new(), communicators: BTreeMap::new() };
 
-    pub(super) fn add_schema(&mut self, id: u64, places: [Option<Span>; 4]) {
+    pub(super) fn add_schema(&mut self, id: u64, places: [Option<Span>; 5]) {
         if self.schemas.len() < MOST_SCHEMAS {
             self.schemas.insert(id, places);
         }
@@ -80,8 +81,10 @@ impl Library {
     unsafe fn arguments(&self, payload: Option<&Payload>) -> Arguments {
         let places = payload.and_then(|it| self.schemas.get(&it.schema_id)).copied();
         // SAFETY: guaranteed by this function's caller.
-        let [communicator, bytes, ranks, member] =
+        let [communicator, bytes, ranks, member, parent] =
             places.unwrap_or_default().map(|place| unsafe { payload?.number(place?) });
+        // A communicator that is split from another comes with the size and the rank of that other one.
+        let [ranks, member] = [ranks, member].map(|it| it.filter(|_| parent.is_none()));
         // A communicator that is still being made in the background has no id.
         Arguments { communicator: communicator.filter(|&id| id != 0), bytes, ranks, member }
     }

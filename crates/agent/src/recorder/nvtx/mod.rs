@@ -135,6 +135,13 @@ unsafe fn text_of<M: Message>(domain: Domain, message: *const M) -> Vec<u8> {
     }
 }
 
+/// # Safety
+/// `first` must be null or point to `count` payloads.
+unsafe fn first_of<'a>(first: *const schema::Payload, count: usize) -> Option<&'a schema::Payload> {
+    // SAFETY: guaranteed by this function's caller.
+    if count == 0 { None } else { unsafe { first.as_ref() } }
+}
+
 fn name_in(domain: Domain, name: Vec<u8>) -> Vec<u8> {
     match domain {
         Some(domain) if name.is_empty() => [domain, &b":"[..], ranges::UNNAMED].concat(),
@@ -156,7 +163,7 @@ unsafe fn push_named(
         let text = text();
         if collectives::is_library(domain) {
             // SAFETY: the program passes what NVTX's headers say.
-            unsafe { collectives::begin(&text, (count != 0).then(|| first.as_ref()).flatten()) };
+            unsafe { collectives::begin(&text, first_of(first, count)) };
         }
         ranges::push(key(domain), &name_in(domain, text));
     });
@@ -180,7 +187,7 @@ unsafe extern "C" fn pop_with(
 ) -> c_int {
     if collectives::is_library(domain) {
         // SAFETY: as above.
-        contain(|| unsafe { collectives::end((count != 0).then(|| first.as_ref()).flatten()) });
+        contain(|| unsafe { collectives::end(first_of(first, count)) });
     }
     ranges::pop(key(domain));
     NO_DEPTH

@@ -35,6 +35,14 @@ impl Device {
         self.holes.push_back(hole);
     }
 
+    /// Gives the holes' parts from `time` on to `rebook`, which returns their new receipts.
+    #[cold]
+    pub(super) fn rebook_from(&mut self, time: WallNs, mut rebook: impl FnMut(Hole) -> Receipt) {
+        let mut later = Vec::new();
+        self.fill(time, WallNs::MAX, |hole| later.push(hole));
+        self.holes.extend(later.into_iter().map(|hole| Hole { receipt: rebook(hole), ..hole }));
+    }
+
     /// Takes a command's time out of the holes, and gives `visit` each part that it has filled.
     #[inline(always)]
     pub(super) fn fill(&mut self, start: WallNs, end: WallNs, mut visit: impl FnMut(Hole)) {

@@ -142,6 +142,12 @@ impl Ledger {
         *total = total.saturating_sub(ns);
     }
 
+    /// Takes some time back, and adds it to the same account in the current step.
+    pub(super) fn move_here(&mut self, receipt: Receipt, ns: u64) -> Receipt {
+        self.take_back(receipt, ns);
+        self.add(self.entries[receipt.position as usize].account, ns)
+    }
+
     /// Counts a sample of the pool of `site`.
     pub(super) fn vote(&mut self, site: Option<SiteNumber>, sample: Account) {
         self.votes.entry((site, self.is_judged)).or_default().add(sample, 1);

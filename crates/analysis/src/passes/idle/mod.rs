@@ -70,6 +70,7 @@ impl IdleTime {
 
     #[inline(always)]
     fn add(&mut self, event: &ResolvedEvent) {
+        let was_judged = self.explainer.ledger.is_judged;
         if let Some(steps) = &mut self.explainer.steps {
             if event.is_marker
                 && std::mem::replace(&mut steps.marker_ns, event.at_ns) != event.at_ns
@@ -96,6 +97,9 @@ impl IdleTime {
             self.run(device, span, event);
         }
         self.explainer.begin_step(event.at_ns);
+        if self.explainer.ledger.is_judged != was_judged {
+            self.rebook();
+        }
         if let Some(steps) =
             self.explainer.steps.as_mut().filter(|_| self.explainer.ledger.is_judged)
         {
@@ -159,6 +163,28 @@ impl IdleTime {
         }
         if end >= device.free_ns {
             (device.free_ns, device.feeder) = (end, (event.process, event.thread));
+        }
+    }
+
+    /// Corrects the books where the judged steps begin or end. An earlier call's command, on another queue, can start
+    /// after that edge, and the gap before that command has been booked on the wrong side.
+    #[cold]
+    fn rebook(&mut self) {
+        let Self { explainer, devices, .. } = self;
+        let (Some(time), is_judged) =
+            (explainer.steps.as_ref().map(|it| it.began_ns), explainer.ledger.is_judged)
+        else {
+            return;
+        };
+        for device in devices {
+            let mut idle_ns = device.judged_idle_ns;
+            device.rebook_from(time, |hole| {
+                let ns = explainer.covered_ns(hole.from, hole.to);
+                idle_ns = idle_ns.saturating_sub(ns * u64::from(hole.receipt.is_judged))
+                    + ns * u64::from(is_judged);
+                explainer.ledger.move_here(hole.receipt, ns)
+            });
+            device.judged_idle_ns = idle_ns;
         }
     }
 

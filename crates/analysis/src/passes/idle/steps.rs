@@ -16,6 +16,8 @@ const MOST_SLOW: usize = 100;
 /// A slow step takes this many times as long as the median step, and at least this much longer.
 const SLOW_FACTOR: f64 = 1.5;
 const SLOW_NS: u64 = 1_000_000;
+/// A cause is named for a slow step if it explains one part in this many of the delay.
+const EXPLAINING: u64 = 10;
 /// Past this many, the steps' times go into a histogram.
 const MOST_EXACT: usize = 1 << 16;
 const SHORT_NS: usize = 1 << 14;
@@ -40,7 +42,8 @@ pub(super) struct StepTimes {
     pub(super) has_ended: bool,
     count: u64,
     first_ns: WallNs,
-    began_ns: WallNs,
+    /// When the current step began.
+    pub(super) began_ns: WallNs,
     judged: u64,
     edges: [[WallNs; 2]; 2],
     times: Distribution,
@@ -214,12 +217,14 @@ impl StepTimes {
                 let excesses = unusual
                     .iter()
                     .map(|&(receipt, ns)| (ledger.excess_ns(receipt, ns, self.judged), receipt));
-                let largest = excesses.min_by_key(|it| Reverse(it.0));
+                let largest = excesses
+                    .min_by_key(|it| Reverse(it.0))
+                    .filter(|it| it.0 >= (ns - median_ns) / EXPLAINING);
                 let (cause, site_number) = largest
                     .map_or((Delay::Idle(IdleCause::Unknown), None), |it| ledger.delay(it.1));
                 let (site, extra_ns) = (
                     table.site(site_number).cloned(),
-                    largest.map_or(0, |it| it.0.min(ns - median_ns)),
+                    largest.map_or(u64::MAX, |it| it.0).min(ns - median_ns),
                 );
                 SlowStep { step, ns, cause, site, extra_ns, site_number }
             },

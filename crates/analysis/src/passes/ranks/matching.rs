@@ -1,6 +1,7 @@
 //! Finds the launches of each collective on its ranks, by the collective's number or else by their order.
 
-use super::totals::{Lateness, Launch, Totals};
+use super::judged::Judge;
+use super::totals::{Lateness, Launch, Place, Totals};
 use crate::base::{Ordered, WallNs};
 use crate::outcome::Outcome;
 use crate::report::Collectives;
@@ -10,7 +11,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 /// The most launches that wait for those of other ranks, which a host whose clock is ahead delays.
-const MOST_PENDING: usize = 1 << 21;
+const MOST_PENDING: usize = 1 << 20;
+/// By this long after its first collective, every rank of a communicator has used it, whatever the hosts' clocks say.
+const JOINING_NS: u64 = 60_000_000_000;
 const MOST_COMMUNICATORS: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,19 +53,23 @@ pub(super) struct Stall {
     pub(super) sequence: u64,
     pub(super) size: Option<u64>,
     pub(super) launches: Vec<Launch>,
-    /// The processes that have used the communicator.
-    pub(super) members: Vec<u32>,
+    /// The processes that have used the communicator, each with the number of its latest collective.
+    pub(super) members: FxHashMap<u32, u64>,
 }
 
 /// One communicator, or else all the collectives whose communicator is not known.
 #[derive(Default)]
 struct Group {
     size: Option<u64>,
-    /// By process, how many collectives the process has launched.
-    counts: FxHashMap<u32, u64>,
+    /// By process, the number of its latest collective.
+    members: FxHashMap<u32, u64>,
+    /// From this time on, a collective waits only for those processes.
+    joined_ns: Option<WallNs>,
     pending: BTreeMap<u64, Vec<Launch>>,
-    /// The collectives up to this one were settled without waiting any longer for their ranks.
-    abandoned: u64,
+    /// The launches in `pending`.
+    launches: usize,
+    /// The collectives up to this one were settled, though some rank may still come to them.
+    closed: u64,
     stall: Option<(u64, Vec<Launch>)>,
     totals: Totals,
 }
@@ -74,40 +81,40 @@ pub(super) struct Matched {
     pub(super) row_waits_ns: FxHashMap<u32, u64>,
     pub(super) collectives: Vec<Collectives>,
     pub(super) stalls: Vec<Stall>,
+    /// By process, how far its clock is from that of the process which decides the window.
+    pub(super) skews_ns: FxHashMap<u32, u64>,
+    /// Whether some collectives could have been matched by their order, but failed the checks.
+    pub(super) has_doubts: bool,
 }
 
 pub(super) struct Matcher {
     groups: BTreeMap<Option<u64>, Group>,
-    processes: usize,
+    judge: Judge,
     pending: usize,
-    steady: Option<(u32, (WallNs, WallNs))>,
 }
 
 impl Group {
-    fn settle(
-        &mut self,
-        sequence: u64,
-        mut launches: Vec<Launch>,
-        steady: Option<(u32, (WallNs, WallNs))>,
-    ) {
-        launches.sort_unstable_by_key(|it| it.process);
-        // Only the main loop's own clock says exactly which step a collective is in.
-        let is_steady = steady.is_none_or(|(process, (from, to))| {
-            let own = launches.iter().find(|it| it.process == process).unwrap_or(&launches[0]);
-            (from..to).contains(&own.at_ns)
-        });
+    /// Gives how many launches the collective had.
+    fn settle(&mut self, sequence: u64, judge: &mut Judge) -> usize {
+        let Some(mut launches) = self.pending.remove(&sequence) else { return 0 };
+        let place = judge.place(&mut launches, !self.totals.is_by_order);
         // The first collective also waits for every rank's start-up.
-        self.totals.add_collective(&launches, self.size, is_steady && sequence > 1);
-        let is_earlier = self.stall.as_ref().is_none_or(|it| sequence < it.0);
+        let place = if sequence == 1 { place.min(Place::InWindow) } else { place };
+        let size = self.size.unwrap_or(self.members.len() as u64);
+        self.totals.add_collective(&launches, size, place, &judge.traces);
+        let (count, is_earlier) =
+            (launches.len(), self.stall.as_ref().is_none_or(|it| sequence < it.0));
         if is_earlier && launches.iter().any(|it| it.is_unfinished) {
             self.stall = Some((sequence, launches));
         }
+        self.launches -= count;
+        count
     }
 }
 
 impl Matcher {
-    pub(super) fn new(processes: usize, steady: Option<(u32, (WallNs, WallNs))>) -> Self {
-        Self { groups: BTreeMap::new(), processes, pending: 0, steady }
+    pub(super) fn new(judge: Judge) -> Self {
+        Self { groups: BTreeMap::new(), judge, pending: 0 }
     }
 
     /// Each process's launches must come in order.
@@ -115,46 +122,75 @@ impl Matcher {
         let has_room = self.groups.len() < MOST_COMMUNICATORS
             || self.groups.contains_key(&collective.communicator);
         let group = self.groups.entry(collective.communicator.filter(|_| has_room)).or_default();
-        group.totals.add_launch(&launch);
         group.size = group.size.or(collective.ranks.filter(|_| has_room));
         let is_unnumbered = launch.kind == CollectiveKind::Other && collective.sequence.is_none();
         if launch.kind == CollectiveKind::SendReceive || is_unnumbered || !has_room {
-            return;
+            return group.totals.add_alone(&launch);
         }
-        let count = group.counts.entry(launch.process).or_default();
-        *count += 1;
-        let stated = collective.communicator.and(collective.sequence);
-        let sequence = stated.unwrap_or(*count);
+        let (stated, latest) = (
+            collective.communicator.and(collective.sequence),
+            group.members.entry(launch.process).or_default(),
+        );
+        let sequence = stated.unwrap_or(latest.saturating_add(1));
+        *latest = sequence;
         group.totals.is_by_order |= stated.is_none();
-        if sequence <= group.abandoned {
-            return;
+        if sequence <= group.closed {
+            return group.totals.add_alone(&launch);
         }
         let launches = group.pending.entry(sequence).or_default();
         launches.push(launch);
-        self.pending += 1;
-        let expected = group.size.unwrap_or(u64::MAX).min(self.processes as u64);
-        let due = match launches.len() as u64 >= expected {
-            true => group.pending.remove_entry(&sequence),
-            false if self.pending > MOST_PENDING => {
-                group.pending.pop_first().inspect(|it| group.abandoned = it.0)
+        let arrived = launches.len();
+        (self.pending, group.launches) = (self.pending + 1, group.launches + 1);
+        if arrived as u64 >= group.size.unwrap_or(u64::MAX).min(self.judge.traces.len() as u64) {
+            self.pending -= group.settle(sequence, &mut self.judge);
+        } else if *group.joined_ns.get_or_insert(launch.at_ns.plus(JOINING_NS)) < launch.at_ns
+            && arrived >= group.members.len()
+        {
+            // Every rank that is traced has passed the earlier collectives too.
+            while let Some(&first) = group.pending.keys().next().filter(|&&first| first <= sequence)
+            {
+                self.pending -= group.settle(first, &mut self.judge);
             }
-            false => None,
-        };
-        if let Some((sequence, launches)) = due {
-            self.pending -= launches.len();
-            group.settle(sequence, launches, self.steady);
+            group.closed = sequence;
+        } else if self.pending > MOST_PENDING {
+            self.make_room();
         }
     }
 
-    pub(super) fn finish(&mut self, can_match_by_order: bool, clocks_hold: bool) -> Matched {
-        let mut matched = Matched::default();
-        for (communicator, mut group) in std::mem::take(&mut self.groups) {
-            while let Some((sequence, launches)) = group.pending.pop_first() {
-                group.settle(sequence, launches, self.steady);
+    /// Settles the older half of the communicator that holds the most launches.
+    #[cold]
+    fn make_room(&mut self) {
+        let Some(group) = self.groups.values_mut().max_by_key(|it| it.launches) else { return };
+        let kept = group.launches / 2;
+        while let Some(&first) = group.pending.keys().next().filter(|_| group.launches > kept) {
+            self.pending -= group.settle(first, &mut self.judge);
+            group.closed = first;
+        }
+    }
+
+    /// `job_ranks` is how many ranks the traces have.
+    pub(super) fn finish(
+        &mut self,
+        job_ranks: usize,
+        can_match_by_order: bool,
+        clocks_hold: bool,
+    ) -> Matched {
+        let (mut matched, groups) = (Matched::default(), std::mem::take(&mut self.groups));
+        let named =
+            || groups.iter().filter(|it| it.0.is_some() && !it.1.members.is_empty()).map(|it| it.1);
+        // Kernels without a communicator are taken to be of all the ranks, unless the job is known to have smaller groups.
+        let has_subgroups = named().any(|it| it.members.len() < job_ranks);
+        let is_whole_job = named().filter_map(|it| it.size).max() == Some(job_ranks as u64);
+        for (communicator, mut group) in groups {
+            while let Some(&first) = group.pending.keys().next() {
+                group.settle(first, &mut self.judge);
             }
-            let is_matched =
-                !group.totals.is_by_order || can_match_by_order && group.totals.is_consistent();
-            let Group { size, counts, stall, totals, .. } = group;
+            let Group { size, members, stall, totals, .. } = group;
+            let size = size.or((is_whole_job && communicator.is_some() && !members.is_empty())
+                .then_some(members.len() as u64));
+            let is_sound = totals.is_consistent() && (communicator.is_some() || !has_subgroups);
+            let is_matched = !totals.is_by_order || can_match_by_order && is_sound;
+            matched.has_doubts |= totals.is_by_order && !is_sound;
             matched.collectives.extend(totals.by_kind(
                 communicator,
                 size,
@@ -168,11 +204,19 @@ impl Matcher {
                     let total = matched.row_waits_ns.entry(row).or_default();
                     *total = total.saturating_add(ns.0);
                 }
+                for (process, ns) in totals.skews_ns() {
+                    let most = matched.skews_ns.entry(process).or_default();
+                    *most = ns.max(*most);
+                }
             }
-            if let Some((sequence, launches)) = stall.filter(|_| is_matched) {
-                let members = counts.into_keys().collect();
-                matched.stalls.push(Stall { communicator, sequence, size, launches, members });
-            }
+            let stall = stall.filter(|_| is_matched);
+            matched.stalls.extend(stall.map(|(sequence, launches)| Stall {
+                communicator,
+                sequence,
+                size,
+                launches,
+                members,
+            }));
         }
         matched.collectives.sort_by_key(|it| std::cmp::Reverse(it.total_ns));
         matched

@@ -1,5 +1,6 @@
 //! Compares the ranks of a distributed job: their computing, their communication, and who waits for whom.
 
+mod judged;
 mod matching;
 mod numbering;
 mod stalls;
@@ -15,12 +16,16 @@ use crate::report::Exposure;
 use crate::resolve::{ResolvedEvent, Resolver};
 use crate::rotation::is_rotated;
 use crate::window::Intervals;
+use judged::Judge;
 use kernelscope_trace::api::table::collective_named;
 use kernelscope_trace::{Collective, CollectiveKind, Error, Kind, NameId, Record};
 use matching::{Arrival, Matcher};
 use rustc_hash::FxHashSet;
 use stalls::Unfinished;
 use time::RankTime;
+
+/// A window is of other work on a host whose clock is off by more than one part in this many of the window.
+const WINDOW_PARTS: u64 = 20;
 
 #[derive(Default)]
 struct Process {
@@ -31,7 +36,7 @@ struct Process {
     has_communicated: bool,
     /// The size and the id of its largest communicator, and its rank in that communicator.
     largest: Option<(u64, u64, u64)>,
-    /// Its oldest unfinished kernel that does not communicate, and its latest call that has not returned.
+    /// Its oldest unfinished kernel that is no collective, and its latest call that has not returned.
     kernel: Option<Unfinished>,
     call: Option<Unfinished>,
     /// When one of its kernels was last found to be unfinished.
@@ -58,10 +63,15 @@ impl Ranks {
                 .position(|own| (own.trace, own.id) == (it.trace, it.process));
             Some((position? as u32, it.judged_calls))
         });
+        let traces = resolver.processes.iter().map(|it| it.trace).collect();
         Self {
             processes: resolver.processes.iter().map(|_| Process::default()).collect(),
             arrivals: Reorder::default(),
-            matcher: Matcher::new(resolver.processes.len(), steady),
+            matcher: Matcher::new(Judge::new(
+                traces,
+                scope.window.as_ref().map(|it| it.calls.clone()),
+                steady,
+            )),
             rows: FxHashSet::default(),
             window: scope.window.as_ref().map(|it| it.time.clone()),
             steady,
@@ -89,13 +99,16 @@ impl Ranks {
                 event.at_ns.plus(record.event.status().checked_after_ns().unwrap_or(0));
             process.checked_ns = process.checked_ns.max(checked_ns);
         }
-        match collective {
-            Some(collective) => self.add_collective(event, collective),
-            None if event.outcome == Outcome::Unfinished => {
-                Unfinished::keep(&mut process.kernel, block, event, name, WallNs::lt)
-            }
-            None => {}
+        let is_matchable = collective.is_some_and(|it| it.kind != CollectiveKind::SendReceive);
+        if event.outcome == Outcome::Unfinished && !is_matchable {
+            Unfinished::keep(&mut process.kernel, block, event, name, WallNs::lt);
+            process
+                .kernel
+                .iter_mut()
+                .filter(|it| it.at_ns == event.at_ns)
+                .for_each(|it| it.communicates = collective.is_some());
         }
+        collective.inspect(|&it| self.add_collective(event, it));
     }
 
     #[inline(never)]
@@ -150,10 +163,13 @@ impl Pass for Ranks {
         let has_communication = self.processes.iter().any(|it| it.has_communicated);
         let can_match_by_order =
             is_one_job && !draft.has_gaps && !draft.traces.iter().any(is_rotated);
-        let matched = self.matcher.finish(can_match_by_order, draft.clocks_hold());
+        let matched = self.matcher.finish(ranks.len(), can_match_by_order, draft.clocks_hold());
         let steady = self.steady.filter(|_| draft.report.steps.is_some());
-        let is_timed = draft.clocks_hold() && !draft.has_gaps;
+        let most_skew_ns = self.window.as_ref().map_or(u64::MAX, |it| it.total_ns() / WINDOW_PARTS);
         for (position, rank) in ranks.iter_mut().enumerate() {
+            let is_aligned =
+                matched.skews_ns.get(&rank.position).is_none_or(|&ns| ns <= most_skew_ns);
+            let is_timed = draft.clocks_hold() && !draft.has_gaps && is_aligned;
             let time = &mut self.processes[rank.position as usize].time;
             time.advance(WallNs::MAX, self.window.as_ref(), self.steady.map(|it| it.1));
             let lateness = matched.lateness.get(&rank.position);
@@ -181,6 +197,14 @@ impl Pass for Ranks {
             draft.report.operations[row as usize].rank_wait_ns = Some(ns);
         }
         draft.report.straggler = straggler::find(&ranks, &matched.lateness);
+        let waits_ns =
+            matched.lateness.values().map(|it| it.judged_wait_ns).fold(0, u64::saturating_add);
+        draft.report.mean_rank_wait_ns = waits_ns.checked_div(matched.lateness.len() as u64);
+        draft.report.unmatched = match matched.lateness.is_empty() && has_communication && ranks.len() > 1 {
+            true if !is_one_job => Some("These traces repeat a rank or did not run together, so no collectives were matched. Give one run's traces."),
+            true if !can_match_by_order => Some("The traces lack some events, so collectives that have no numbers were not matched."),
+            _ => matched.has_doubts.then_some("Some collectives have no numbers, and their order does not agree across the ranks. Those were not matched."),
+        };
         let stalls = stalls::diagnose(&matched.stalls, &ranks, &self.processes, draft)?;
         draft.report.diagnoses.extend(stalls);
         (draft.report.ranks, draft.report.collectives) = (ranks, matched.collectives);

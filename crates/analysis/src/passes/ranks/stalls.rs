@@ -22,7 +22,9 @@ const MOST_LISTED: usize = 64;
 
 /// A kernel or a call that had not ended.
 pub(super) struct Unfinished {
-    at_ns: WallNs,
+    pub(super) at_ns: WallNs,
+    /// Whether it is a send or a receive.
+    pub(super) communicates: bool,
     name: String,
     site: Option<SiteNumber>,
 }
@@ -40,6 +42,7 @@ impl Unfinished {
         if kept.as_ref().is_none_or(|it| beats(&event.at_ns, &it.at_ns)) {
             *kept = Some(Self {
                 at_ns: event.at_ns,
+                communicates: false,
                 name: name_of(block.batch, name).text,
                 site: event.callers.site,
             });
@@ -95,6 +98,9 @@ impl Job<'_, '_> {
         let kernel = oldest.map_or(own.kernel.as_ref(), |it| self.blocker(it.1)).filter(is_old);
         let other = stall.launches.iter().find(|it| it.process == process);
         Ok(match (kernel, oldest, other, own.call.as_ref().filter(is_old)) {
+            (Some(Unfinished { communicates: true, site, .. }), ..) => {
+                ("waits in a send or a receive".into(), self.site(*site), true)
+            }
             (Some(Unfinished { name, site, .. }), ..) => {
                 let name = short_kernel(name, true).unwrap_or_else(|| name.clone());
                 (format!("has not finished the kernel {name}, launched"), self.site(*site), false)
@@ -166,14 +172,14 @@ impl Job<'_, '_> {
             waiting.iter().map(|it| self.age_ns(it.process, it.at_ns)).max().unwrap_or(0),
         );
         let is_waiting = |rank: &&Rank| waiting.iter().any(|it| it.process == rank.position);
-        let has_passed = |rank: &&Rank| {
-            stall.launches.iter().any(|it| {
-                it.process == rank.position && !it.is_unfinished && call(it) == call(first)
-            })
-        };
+        let has_passed =
+            |rank: &&Rank| match stall.launches.iter().find(|it| it.process == rank.position) {
+                Some(own) => !own.is_unfinished && call(own) == call(first),
+                None => stall.members.get(&rank.position) >= Some(&stall.sequence),
+            };
         let has_all = stall.communicator.is_none() || stall.size == Some(self.ranks.len() as u64);
         let members = Vec::from_iter(
-            self.ranks.iter().filter(|it| has_all || stall.members.contains(&it.position)),
+            self.ranks.iter().filter(|it| has_all || stall.members.contains_key(&it.position)),
         );
         let absent =
             Vec::from_iter(members.iter().copied().filter(|it| !is_waiting(it) && !has_passed(it)));

@@ -18,15 +18,17 @@ pub(super) fn find(ranks: &[Rank], lateness: &FxHashMap<u32, Lateness>) -> Optio
         (known.last()?, &known[(known.len().checked_sub(1)?) / 2]);
     // Each rank is sometimes the last by chance.
     let excess_ns = worst.judged_late_ns.saturating_sub(usually.judged_late_ns);
+    // Lateness in several communicators can hold up the same step.
+    let waited_ns = excess_ns.min(usually.judged_wait_ns);
     let is_alike = |it: &Lateness| 4 * (net_ns(&worst) - net_ns(it)) <= i128::from(excess_ns);
     let others =
         known.iter().filter(|(at, it)| *at != late && is_alike(it)).map(|it| it.0).collect();
     let times = (worst.times_late, worst.judged);
-    (excess_ns != 0 && times.0 != 0).then_some(Straggler {
+    (waited_ns != 0 && times.0 != 0).then_some(Straggler {
         late,
         usual,
         others,
-        excess_ns,
+        excess_ns: waited_ns,
         times,
         difference: None,
     })

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 /// A rank that is less late than this for a collective counts as on time.
 const LATE_NS: u64 = 100_000;
-/// How far the ends of a collective's kernels may stray from each other, beyond the time to move the data.
+/// How far the ends of a collective's kernels may stray from each other, beyond half of the time to move the data.
 const STRAY_NS: u64 = 1_000_000;
 /// Two hosts' clocks part by at most one part in this many.
 const MOST_DRIFT: u64 = 1000;
@@ -31,6 +31,14 @@ pub(super) struct Launch {
     pub(super) at_ns: WallNs,
     pub(super) ran_ns: Option<(WallNs, WallNs)>,
     pub(super) bytes: Option<u64>,
+}
+
+/// Where a collective lies in the report.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Place {
+    Outside,
+    InWindow,
+    Judged,
 }
 
 /// How one rank stood to the others. The *judged* collectives are those of the steady steps, or else all but the first.
@@ -54,6 +62,8 @@ struct OfKind {
     matched: u64,
     wait_ns: Sum,
     transfer_ns: Sum,
+    /// Whether some collective lacked one of its ranks, which the others may have been waiting for.
+    lacks_ranks: bool,
     /// The bytes that crossed the busiest link, and in what time, in the collectives of which every rank was timed.
     bus: (f64, f64),
 }
@@ -101,26 +111,35 @@ fn duration_ns(launch: &Launch) -> Option<u64> {
 }
 
 impl Totals {
-    pub(super) fn add_launch(&mut self, launch: &Launch) {
-        if launch.row.is_some() {
-            let own = self.kinds.entry(launch.kind).or_default();
-            own.launches += 1;
-            own.bytes += launch.bytes.unwrap_or(0);
-            own.lacks_bytes |= launch.bytes.is_none();
-            duration_ns(launch).inspect(|&ns| *own.total_ns.get_or_insert_default() += ns);
-        }
+    /// Adds a launch that is matched with no other.
+    pub(super) fn add_alone(&mut self, launch: &Launch) {
+        launch.row.inspect(|_| self.count(launch));
     }
 
-    /// Adds the launches of one collective, in the order of their processes.
+    fn count(&mut self, launch: &Launch) {
+        let own = self.kinds.entry(launch.kind).or_default();
+        own.launches += 1;
+        own.bytes += launch.bytes.unwrap_or(0);
+        own.lacks_bytes |= launch.bytes.is_none();
+        duration_ns(launch).inspect(|&ns| *own.total_ns.get_or_insert_default() += ns);
+    }
+
+    /// Adds the launches of one collective of `size` ranks.
     pub(super) fn add_collective(
         &mut self,
         launches: &[Launch],
-        size: Option<u64>,
-        is_judged: bool,
+        size: u64,
+        place: Place,
+        traces: &[usize],
     ) {
-        let [Launch { kind, .. }, _, ..] = *launches else { return };
+        let (Launch { kind, bytes, .. }, is_judged) = (launches[0], place == Place::Judged);
+        let covered = if place == Place::Outside { &[] } else { launches };
+        covered.iter().for_each(|launch| self.count(launch));
+        if launches.len() == 1 {
+            return;
+        }
         self.collectives += 1;
-        if launches.iter().any(|it| it.kind != kind) {
+        if launches.iter().any(|it| it.kind != kind || kind == AllReduce && it.bytes != bytes) {
             return self.doubted += 1;
         }
         // The rank that has no times may be the one that came last.
@@ -129,10 +148,10 @@ impl Totals {
         };
         sorted.sort_unstable();
         let (transfer_ns, median_ns) = (sorted[0], sorted[sorted.len() / 2]);
-        if self.is_by_order && kind.is_barrier() {
-            self.doubted += u64::from(!self.end_together(launches, transfer_ns));
+        if kind.is_barrier() {
+            self.doubted += u64::from(!self.end_together(launches, transfer_ns, traces));
         }
-        for (launch, row) in launches.iter().filter_map(|it| Some((it, it.row?))) {
+        for launch in covered {
             let ns = duration_ns(launch).unwrap_or(0);
             let (wait_ns, late_ns, judged) =
                 (ns - transfer_ns, median_ns.saturating_sub(ns), u64::from(is_judged));
@@ -144,15 +163,14 @@ impl Totals {
                 times_late: judged * u64::from(late_ns >= LATE_NS),
                 judged,
             });
-            *self.row_waits_ns.entry(row).or_default() += wait_ns;
+            launch.row.inspect(|&row| *self.row_waits_ns.entry(row).or_default() += wait_ns);
             let own = self.kinds.entry(kind).or_default();
             own.matched += 1;
             own.wait_ns += wait_ns;
             own.transfer_ns += transfer_ns;
+            own.lacks_ranks |= (launches.len() as u64) < size;
             // The root of a broadcast can end long before the data has arrived.
-            if let Some(bytes) =
-                launch.bytes.filter(|_| kind.is_barrier() && size == Some(launches.len() as u64))
-            {
+            if let Some(bytes) = launch.bytes.filter(|_| kind.is_barrier()) {
                 let ranks = launches.len() as f64;
                 let pieces =
                     if kind == AllReduce { 2.0 * (ranks - 1.0) / ranks } else { ranks - 1.0 };
@@ -161,19 +179,24 @@ impl Totals {
         }
     }
 
-    /// Whether each rank's kernel ended as long after the first rank's as in the barrier before. The clocks' offset cancels.
-    fn end_together(&mut self, launches: &[Launch], transfer_ns: u64) -> bool {
-        let end_of = |launch: &Launch| launch.ran_ns.unwrap_or_default().1;
+    /// Whether each rank's kernel ended with the first rank's. For a rank in another trace, whose clock may differ, that
+    /// means as long after the first rank's as in the barrier before.
+    fn end_together(&mut self, launches: &[Launch], transfer_ns: u64, traces: &[usize]) -> bool {
+        let (end_of, first) = (|launch: &Launch| launch.ran_ns.unwrap_or_default().1, &launches[0]);
         let mut is_together = true;
         for launch in &launches[1..] {
             let now = Offset {
                 end_ns: end_of(launch),
                 transfer_ns,
-                ns: end_of(launch).wrapping_sub(end_of(&launches[0])),
+                ns: end_of(launch).wrapping_sub(end_of(first)),
             };
-            if let Some(last) = self.offsets.insert([launches[0].process, launch.process], now) {
+            let last = self.offsets.insert([first.process, launch.process], now);
+            let shares_clock = traces[launch.process as usize] == traces[first.process as usize];
+            if let Some(last) =
+                shares_clock.then_some(Offset { ns: 0, transfer_ns: 0, ..now }).or(last)
+            {
                 let drift_ns = now.end_ns.saturating_sub(last.end_ns) / MOST_DRIFT;
-                let allowed_ns = [transfer_ns, last.transfer_ns, drift_ns]
+                let allowed_ns = [transfer_ns / 2, last.transfer_ns / 2, drift_ns]
                     .into_iter()
                     .fold(STRAY_NS, u64::saturating_add);
                 is_together &=
@@ -181,6 +204,13 @@ impl Totals {
             }
         }
         is_together
+    }
+
+    /// By process, the least by which its clock differs from that of the first process of its collectives.
+    pub(super) fn skews_ns(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.offsets.iter().map(|(&[_, process], it)| {
+            (process, it.ns.cast_signed().unsigned_abs().saturating_sub(it.transfer_ns))
+        })
     }
 
     /// Whether the launches that were matched look like one collective each. They do not if the ranks form several groups.
@@ -205,8 +235,12 @@ impl Totals {
                 total_ns: own.total_ns.map(|ns| ns.0),
                 matched,
                 wait_ns: (matched != 0).then_some(own.wait_ns.0),
-                transfer_ns: (matched != 0).then_some(own.transfer_ns.0),
-                bus_gb_per_s: (matched != 0 && own.bus.1 > 0.0).then(|| own.bus.0 / own.bus.1),
+                transfer_ns: (matched != 0 && !own.lacks_ranks).then_some(own.transfer_ns.0),
+                bus_gb_per_s: (matched != 0
+                    && !own.lacks_ranks
+                    && ranks.is_some()
+                    && own.bus.1 > 0.0)
+                    .then(|| own.bus.0 / own.bus.1),
             }
         })
     }

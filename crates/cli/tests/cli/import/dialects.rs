@@ -239,3 +239,24 @@ fn collectives_carry_over_and_name_the_late_rank() {
         (&json!(1), 180_000_000)
     );
 }
+
+#[test]
+fn an_older_collective_has_its_operators_kind_and_the_jobs_size() {
+    let events = json!([
+        span("cpu_op", "c10d::allreduce_", 1, [10, 50], json!({"External id": 1})),
+        span("cuda_runtime", "cudaLaunchKernel", 1, [20, 5], json!({"correlation": 1})),
+        span(
+            "kernel",
+            "ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t(ncclDevComm*)",
+            7,
+            [30, 99],
+            on_gpu(1)
+        ),
+    ]);
+    let file = json!({"traceEvents": events, "distributedInfo": {"rank": 3, "world_size": 128}});
+    let all = &super::report(file.to_string()).json["collectives"][0];
+    assert_eq!(
+        json!([all["operation"], all["ranks"], all["bytes"]]),
+        json!(["all_reduce", 128, null])
+    );
+}
