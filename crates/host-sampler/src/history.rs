@@ -86,16 +86,11 @@ impl History {
         self.unplaced_wait_ns = left_ns.min(RESTING_PERIOD_NS as i64 / 4);
     }
 
-    /// Notes that reads or writes of so many bytes have just returned, and that the thread is now at `next_instruction`.
+    /// Notes that reads or writes of so many bytes have just returned.
     /// `/proc` shows a thread as running while the kernel copies its data. But the latest samples can also be of the work
     /// before a brief call, so they change only if the thread's total time in the kernel, which `system_ns` gives, has
     /// grown enough.
-    pub(crate) fn moved(
-        &mut self,
-        bytes: u64,
-        next_instruction: Option<usize>,
-        system_ns: impl FnOnce() -> Option<u64>,
-    ) {
+    pub(crate) fn moved(&mut self, bytes: u64, system_ns: impl FnOnce() -> Option<u64>) {
         let Some(newest) = self.taken.last().filter(|_| bytes >= LEAST_BYTES) else { return };
         let (instruction, newest_ns) = (newest.instruction, newest.sample.at_ns);
         let is_in_same_call = |it: &Taken| {
@@ -109,11 +104,11 @@ impl History {
         let ns = bytes.saturating_mul(NS_PER_BYTE).min(call_ns).min(MOST_CREDIT_NS);
         let Some(system_ns) = system_ns() else { return };
         let grown_ns = system_ns.saturating_sub(self.system_ns.replace(system_ns).unwrap_or(0));
-        if let Some(instruction) = instruction.filter(|_| instruction != next_instruction) {
+        if let Some(instruction) = instruction {
             let call = Vec::from_iter(recent().take_while(|it| is_in_same_call(it)));
             let running = call.windows(2).filter(|it| it[0].sample.state == ThreadState::Running);
             let ran_ns = running.map(|it| it[0].sample.at_ns - it[1].sample.at_ns).sum();
-            if !self.is_mostly_in_kernel(instruction, ran_ns, grown_ns) {
+            if !self.is_much_in_kernel(instruction, ran_ns, grown_ns) {
                 return;
             }
         }
@@ -132,7 +127,7 @@ impl History {
 
     /// Whether an instruction that is followed by moved bytes moves them itself, or only computes before a brief call.
     /// One call is too short for the kernel's coarse total, so all the instruction's calls so far decide.
-    fn is_mostly_in_kernel(&mut self, instruction: usize, ran_ns: u64, grown_ns: u64) -> bool {
+    fn is_much_in_kernel(&mut self, instruction: usize, ran_ns: u64, grown_ns: u64) -> bool {
         if self.movers.len() >= MOST_MOVERS {
             self.movers.clear();
         }
@@ -142,7 +137,7 @@ impl History {
         let most_ns = ran_ns + if *all_ran_ns == 0 { 0 } else { SYSTEM_TICK_NS };
         (*all_ran_ns, *all_grown_ns) =
             (*all_ran_ns + ran_ns, *all_grown_ns + grown_ns.min(most_ns));
-        2 * *all_grown_ns >= *all_ran_ns
+        3 * *all_grown_ns >= *all_ran_ns
     }
 
     /// Gives the running sample that is nearest to `at_ns` that time and a native stack.
@@ -203,9 +198,9 @@ mod tests {
     #[test]
     fn a_large_write_takes_only_the_samples_of_its_own_instruction() {
         let mut history = history(&[(Running, 1), (Running, 1), (Running, 2), (Running, 2)]);
-        history.moved(1000, None, || Some(50 * MS));
+        history.moved(1000, || Some(50 * MS));
         assert_eq!(states(&history), [Running; 4]);
-        history.moved(1 << 30, None, || Some(50 * MS));
+        history.moved(1 << 30, || Some(50 * MS));
         assert_eq!(states(&history), [Running, Running, Io, Io]);
     }
 
@@ -213,7 +208,7 @@ mod tests {
     fn work_before_a_brief_read_is_no_input() {
         let mut history = history(&[(Running, 1), (Running, 2), (Running, 2)]);
         history.used_system_ns = Some(50 * MS);
-        history.moved(1 << 22, None, || Some(50 * MS));
+        history.moved(1 << 22, || Some(50 * MS));
         assert_eq!(states(&history), [Running; 3]);
     }
 
@@ -224,7 +219,7 @@ mod tests {
         for round in 0..100 {
             history.taken = self::history(&[(Running, 1); 12]).taken;
             // Each read takes 1 ms.
-            history.moved(1 << 22, Some(2), || Some(round / 10 * SYSTEM_TICK_NS));
+            history.moved(1 << 22, || Some(round / 10 * SYSTEM_TICK_NS));
             inputs += states(&history).into_iter().filter(|&it| it == Io).count();
         }
         assert_eq!(inputs, 0);

@@ -104,8 +104,7 @@ impl Thread {
         if let Some((now, earlier)) =
             moved_bytes.zip(std::mem::replace(&mut self.moved_bytes, moved_bytes))
         {
-            self.history
-                .moved(now.saturating_sub(earlier), taken.instruction, || self.task.system_ns());
+            self.history.moved(now.saturating_sub(earlier), || self.task.system_ns());
         }
         let waits_for_python = state == ThreadState::Locked && taken.instruction.is_some();
         self.is_resting = state != ThreadState::Running && !waits_for_python;

@@ -12,7 +12,7 @@ cases! {
     markers_and_barriers on pocl, pocl_toolkit, gpu => check("enqueues markers");
     enqueued_wait on null, null_toolkit => check("enqueues wait-for-events");
 
-    compile_and_link on pocl, pocl_toolkit, gpu => matches_truth("builds link");
+    compile_and_link on pocl, pocl_toolkit, gpu => compiles_and_links();
     build_with_a_callback on pocl, gpu => matches_truth("builds notify");
     program_from_a_binary on pocl, gpu => matches_truth("builds binary");
     all_kernels_of_a_program on pocl, gpu => matches_truth("builds all-kernels");
@@ -21,6 +21,12 @@ cases! {
 
     peak_of_buffers on pocl, gpu => memory_adds_up("memory buffers");
     peak_of_images_and_svm on pocl, gpu => memory_adds_up("memory images-and-svm");
+}
+
+/// The test runs once for each loader, and with its own cache no other run can be writing what PoCL links.
+fn compiles_and_links(scene: &Scene) {
+    let cache = tempfile::tempdir().unwrap();
+    matches_truth(&scene.with("POCL_CACHE_DIR", cache.path()), "builds link");
 }
 
 fn is_not_on_the_device(scene: &Scene) {

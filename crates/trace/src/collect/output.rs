@@ -61,18 +61,19 @@ impl Output {
         let (opening, limit_bytes) =
             (opening(recording), recording.max_size_bytes.unwrap_or(u64::MAX));
         let counts_bytes = (limit_bytes / 4).min(MAX_COUNTS_BYTES);
+        let room_bytes = limit_bytes
+            .saturating_sub(counts_bytes + SLACK_BYTES + REASONS_BYTES + opening.len() as u64);
         Self {
             file: TraceFile::new(file, &spool),
             written_bytes: 0,
             reserve_bytes: 0,
             events: 0,
-            room_bytes: limit_bytes
-                .saturating_sub(counts_bytes + SLACK_BYTES + REASONS_BYTES + opening.len() as u64),
+            room_bytes,
             unwritten: [opening].into(),
             counts_bytes,
             reasons_bytes: REASONS_BYTES,
-            stacks_bytes: limit_bytes / 2,
-            host_samples_bytes: limit_bytes / 8,
+            stacks_bytes: room_bytes / 2,
+            host_samples_bytes: room_bytes / 8,
             resolver: StackResolver::new(recording.start_unix_ns),
             has_cut_samples: false,
             counts: None,
