@@ -49,12 +49,27 @@ fn is_found_until_mended(scene: &Scene, scenario: &str, id: &str, words: &[&str]
     saving_ns
 }
 
+/// The launches that a finding counts, which must be `all`. But a call that loses its processor is long enough to be
+/// recorded, and then parts the launches around it.
+#[track_caller]
+fn launches_of(scene: &Scene, id: &str, all: u64) -> u64 {
+    let report = scene.report();
+    let long_calls: u64 =
+        report.rows("other", "clSetKernelArg").iter().map(|it| number(it, "count")).sum();
+    let (before, _) =
+        text(finding(&report, id).unwrap(), "message").split_once(" launches of").unwrap();
+    let launches = before.rsplit(' ').next().unwrap().replace(',', "").parse().unwrap();
+    assert!((all - long_calls..=all).contains(&launches), "{launches}: {report}");
+    launches
+}
+
 #[test]
 fn tiny_kernels() {
     let scene = null(&[("NULLCL_LAUNCH_NS", 5500), ("NULLCL_EVENT_NS", 8500)]);
-    let words = ["19,999 launches of work", "profiler's"];
+    let words = ["launches of work", "profiler's"];
     let saving_ns = is_found_until_mended(&scene, "tiny-kernels", "launch_bound", &words);
-    assert!(saving_ns >= Some(19_999 * 5500), "{saving_ns:?}");
+    let launches = launches_of(&scene, "launch_bound", 19_999);
+    assert!(saving_ns >= Some(launches * 5500), "{saving_ns:?}");
 }
 
 #[test]
@@ -100,9 +115,12 @@ fn many_small_transfers() {
 fn a_wait_after_every_launch() {
     let scene = null(&[("NULLCL_WAIT_NS", 600_000)]);
     let saving_ns =
-        is_found_until_mended(&scene, "waits", "wait_per_launch", &["299 launches of work"]);
+        is_found_until_mended(&scene, "waits", "wait_per_launch", &["launches of work"]);
     // The saving leaves out the profiler's own cost, which is allowed a twentieth.
-    assert!(saving_ns >= Some(299 * 570_000), "{saving_ns:?}");
+    assert!(
+        saving_ns >= Some(launches_of(&scene, "wait_per_launch", 299) * 570_000),
+        "{saving_ns:?}"
+    );
 }
 
 #[test]

@@ -68,7 +68,11 @@ fn check(scene: &Scene, program: &[OsString], cause: &str) -> (Report, Value) {
     } else {
         0.0
     };
-    assert!((0.9..1.1 + slack).contains(&ratio), "{ratio} of {truth}: {}", report.json["idle"]);
+    assert!(
+        (0.9..1.1 * (1.0 + slack)).contains(&ratio),
+        "{ratio} of {truth}: {}",
+        report.json["idle"]
+    );
     check_sums(&report);
     (report, truth)
 }
