@@ -1,6 +1,6 @@
 //! Takes the main loop from a trace whose recorder has marked each step's first command.
 
-use super::{JUDGED_STEPS, MainLoop, SLOW_FACTOR, SLOW_NS, call_of};
+use super::{JUDGED_STEPS, MainLoop, call_of, is_slow};
 use crate::resolve::recording::on_wall_clock;
 use kernelscope_trace::{Batch, Error, Flags, ProcessId, Trace};
 
@@ -50,6 +50,5 @@ fn warm_up_steps(markers: &[u64]) -> usize {
     let mut sorted = lengths.clone();
     sorted.sort_unstable();
     let median = sorted[(sorted.len() - 1) / 2];
-    let is_slow = |&&ns: &&u64| ns as f64 > SLOW_FACTOR * median as f64 && ns - median > SLOW_NS;
-    lengths.iter().take_while(is_slow).count()
+    lengths.iter().take_while(|&&ns| is_slow(ns, median)).count()
 }

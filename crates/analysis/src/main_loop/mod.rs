@@ -245,15 +245,18 @@ impl MainLoop {
     }
 }
 
+fn is_slow(step_ns: u64, median_ns: u64) -> bool {
+    step_ns as f64 > SLOW_FACTOR * median_ns as f64 && step_ns - median_ns > SLOW_NS
+}
+
 /// The first step is warm-up, and so is each next step that is slow or makes a call for the first time.
 fn warm_up_steps(markers: &[u64], novelties: &[u64]) -> usize {
     let mut lengths = Vec::from_iter(markers.windows(2).map(|pair| pair[1] - pair[0]));
     lengths.sort_unstable();
     let median = lengths[lengths.len() / 2];
     let is_cold = |step: &&[u64]| {
-        let ns = step[1] - step[0];
-        let is_slow = ns as f64 > SLOW_FACTOR * median as f64 && ns - median > SLOW_NS;
-        is_slow || novelties.iter().any(|at_ns| (step[0]..step[1]).contains(at_ns))
+        is_slow(step[1] - step[0], median)
+            || novelties.iter().any(|at_ns| (step[0]..step[1]).contains(at_ns))
     };
     let cold = 1 + markers.windows(2).skip(1).take_while(is_cold).count();
     // A program whose steps keep changing has no warm-up that could be told from the rest.

@@ -127,7 +127,7 @@ pub(crate) struct Scope {
     pub(crate) window: Option<Window>,
     /// The window's time, or else the time during which any recording ran.
     pub(crate) time: Intervals,
-    /// Whether `--keep last` discarded the start of a run.
+    /// Whether the start of a run is missing: `--keep last` discarded it, or the trace is imported.
     pub(crate) lacks_start: bool,
     pub(crate) main_loop: Option<MainLoop>,
 }

@@ -6,7 +6,7 @@ use crate::text::{fitted_apart, listed};
 use kernelscope_analysis::report::{
     Allocated, Allocations, Memory, QueueDepth, Report, SiteMemory, Transfers,
 };
-use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
+use kernelscope_analysis::units::{bytes, count, counted, duration, sentence, significant};
 use kernelscope_trace::{Api, Segment};
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -135,8 +135,7 @@ pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         labelled(out, BOLD, "Pattern", &format!("of transfers: {}", listed(tallies.map(tally))))?;
     }
     if let Some(depth) = memory.queue_depth {
-        let (initial, rest) = report.words(None).queue.split_at(1);
-        labelled(out, BOLD, &(initial.to_uppercase() + rest), &queue_depth(depth))?;
+        labelled(out, BOLD, &sentence(report.words(None).queue.into()), &queue_depth(depth))?;
     }
     memory.allocations.iter().try_for_each(|it| write_allocations(out, it, report.words(None)))?;
     write_holders(out, &memory.sites)

@@ -14,8 +14,8 @@ const HEADINGS: [&str; 9] =
 /// Columns from here on are left out when they are empty.
 const OPTIONAL: usize = 7;
 const SHARE: usize = 2;
-/// Page faults are remarked on from this share of a kernel's time.
-const NOTABLE_FAULT_SHARE: f64 = 0.05;
+/// Page faults and waits for another rank are remarked on from this share of a kernel's time.
+const NOTABLE_SHARE: f64 = 0.05;
 
 fn cells(row: &Operation, all_ns: f64) -> [String; 9] {
     let about = tilde(row.estimated);
@@ -104,7 +104,7 @@ fn fault_remark(row: &Operation) -> Option<String> {
     let (ns, total_ns) = (row.page_fault_ns? as f64, row.total_ns? as f64);
     let (time, share) = (duration(ns), ns / total_ns);
     match row.kind {
-        Kind::Kernel => (share >= NOTABLE_FAULT_SHARE).then(|| {
+        Kind::Kernel => (share >= NOTABLE_SHARE).then(|| {
             format!(
                 "page faults on managed memory were being served for {time} ({:.0}%) of this time",
                 100.0 * share
@@ -125,15 +125,15 @@ fn batch_remark(row: &Operation) -> Option<String> {
     })
 }
 
-/// Writes `rows`, which are in order of total time, under `title`. Shares are of these rows.
 fn rank_remark(row: &Operation) -> Option<String> {
     let (ns, share) =
         row.rank_wait_ns.zip(row.total_ns).map(|(ns, all)| (ns as f64, ns as f64 / all as f64))?;
-    (share >= NOTABLE_FAULT_SHARE).then(|| {
+    (share >= NOTABLE_SHARE).then(|| {
         format!("{} ({:.0}%) of this time is waiting for a later rank", duration(ns), 100.0 * share)
     })
 }
 
+/// Writes `rows`, which are in order of total time, under `title`. Shares are of these rows.
 pub(super) fn write(
     out: &mut dyn Write,
     title: &str,

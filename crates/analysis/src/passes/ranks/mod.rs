@@ -81,11 +81,8 @@ impl Ranks {
     #[inline(always)]
     fn add_launch(&mut self, block: &Block<'_>, event: &ResolvedEvent, record: &Record<'_>) {
         let (process, name) = (&mut self.processes[event.process as usize], record.event.name());
-        let named =
-            process.kinds.latest(name, NameId::stored(name)).copied().unwrap_or_else(|| {
-                let kind = || collective_named(&block.batch.dictionary.text_of(name?)?);
-                *process.kinds.get(name, NameId::stored(name), kind)
-            });
+        let kind = || collective_named(&block.batch.dictionary.text_of(name?)?);
+        let named = *process.kinds.get(name, NameId::stored(name), kind);
         let stated = (!record.attributes.is_empty())
             .then(|| Collective::stated_in(record.attributes))
             .flatten();
@@ -98,15 +95,12 @@ impl Ranks {
             let checked_ns =
                 event.at_ns.plus(record.event.status().checked_after_ns().unwrap_or(0));
             process.checked_ns = process.checked_ns.max(checked_ns);
-        }
-        let is_matchable = collective.is_some_and(|it| it.kind != CollectiveKind::SendReceive);
-        if event.outcome == Outcome::Unfinished && !is_matchable {
-            Unfinished::keep(&mut process.kernel, block, event, name, WallNs::lt);
-            process
-                .kernel
-                .iter_mut()
-                .filter(|it| it.at_ns == event.at_ns)
-                .for_each(|it| it.communicates = collective.is_some());
+            if collective.is_none_or(|it| it.kind == CollectiveKind::SendReceive) {
+                Unfinished::keep(&mut process.kernel, block, event, name, WallNs::lt);
+                if let Some(kept) = process.kernel.as_mut().filter(|it| it.at_ns == event.at_ns) {
+                    kept.communicates = collective.is_some();
+                }
+            }
         }
         collective.inspect(|&it| self.add_collective(event, it));
     }
