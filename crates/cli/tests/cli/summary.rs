@@ -38,7 +38,9 @@ fn report_repeats_the_rows_of_the_summary_longest_first() {
     let (table, report) = (table(&scene), scene.report());
     let mut kernels = report.of_kind("kernel");
     kernels.sort_by_key(|row| std::cmp::Reverse(number(row, "total_ns")));
-    let lines: Vec<_> = kernels.iter().map(|row| line_with(&table, text(row, "name"))).collect();
+    // A finding above the rows can name a kernel too.
+    let (_, all_rows) = table.split_once("On the device").expect(&table);
+    let lines: Vec<_> = kernels.iter().map(|row| line_with(all_rows, text(row, "name"))).collect();
     assert!(lines.len() == 4 && lines.is_sorted(), "{table}");
     // Findings, which a cold cache or a busy machine brings, leave room for fewer rows.
     let (_, rows) = summary.split_once("On the device").expect(&summary);
