@@ -130,9 +130,13 @@ pub(crate) struct Report {
     #[arg(long, value_enum, default_value_t)]
     pub(crate) by: By,
 
-    /// Add transfers by size, queue depth, access patterns and allocations to the table
+    /// Add transfers by size, queue depth, access patterns and allocations to the table or the Markdown
     #[arg(long)]
     pub(crate) memory: bool,
+
+    /// Include the text of the source lines; without this, only a table on standard output has it
+    #[arg(long)]
+    pub(crate) embed_source: bool,
 
     #[command(flatten)]
     pub(crate) window: Window,

@@ -9,7 +9,7 @@ use std::path::Path;
 const FORMATS: [(&str, &str, &[&str]); 9] = [
     ("html", "`report`", &["html", "htm"]),
     ("json", "`report`, `export` or `diff`", &["json"]),
-    ("markdown", "`diff`", &["md", "markdown"]),
+    ("markdown", "`report` or `diff`", &["md", "markdown"]),
     ("csv", "`export`", &["csv"]),
     ("perfetto", "`export`", &["pftrace", "perfetto", "perfetto-trace"]),
     ("parquet", "`export`", &["parquet", "pq"]),

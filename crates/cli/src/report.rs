@@ -3,7 +3,7 @@
 use crate::{arguments, formats, output, reading, sources};
 use kernelscope_analysis::By;
 use kernelscope_export::table::{self, Length};
-use kernelscope_export::{html, json};
+use kernelscope_export::{html, json, markdown};
 use std::io::{self, IsTerminal};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
@@ -11,6 +11,8 @@ pub(crate) enum Format {
     Table,
     Json,
     Html,
+    #[value(alias = "md")]
+    Markdown,
 }
 
 pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
@@ -39,7 +41,7 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
     let mut report = reader.report_by(by)?;
     by.lack_in(&report)
         .inspect(|lack| output::complain(&format!("warning: {lack}, so the rows are not split")));
-    if format == Format::Table && path.is_none() {
+    if arguments.embed_source || format == Format::Table && path.is_none() {
         sources::add(&mut report);
     }
     match format {
@@ -48,6 +50,12 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
             if arguments.memory { table::write_memory(out, &report) } else { Ok(()) }
         }),
         Format::Json => output::deliver(path, |out| json::write(out, &report)),
+        Format::Markdown => {
+            let window = reading::request(&arguments.window);
+            let (traces, window) = (&arguments.traces, window.as_ref());
+            let asked = markdown::Asked { traces, window, has_memory: arguments.memory };
+            output::deliver(path, |out| markdown::write(out, &report, asked))
+        }
         Format::Html => {
             let html_timeline = reader.html_timeline(&report)?;
             output::deliver(path, |out| html::write(out, &report, html_timeline, by))

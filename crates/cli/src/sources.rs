@@ -1,4 +1,4 @@
-//! Reads the sites' lines from disk, for a terminal. A file that kernelscope writes holds no source text.
+//! Reads the sites' lines from disk, for a terminal or for `--embed-source`.
 
 use kernelscope_analysis::report::Report;
 use kernelscope_trace::source_hash;

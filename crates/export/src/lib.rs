@@ -9,6 +9,7 @@ pub mod file;
 mod frames;
 pub mod html;
 pub mod json;
+pub mod markdown;
 pub mod profiles;
 pub mod table;
 pub mod telemetry;

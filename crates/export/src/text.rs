@@ -4,6 +4,7 @@ mod apart;
 
 pub(crate) use apart::{fitted_apart, told_apart};
 
+use std::path::Path;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Whether a character can act on a terminal, or reorder or break the text around it.
@@ -24,13 +25,24 @@ pub fn printable(text: &str) -> String {
     out
 }
 
-/// `text` as one word of a shell command.
-pub fn shell_word(text: &str) -> String {
+/// A path as one word of a shell command.
+pub fn shell_word(path: &str) -> String {
+    shell_path(path.as_ref())
+}
+
+/// As [`shell_word`], for a path that need not be UTF-8.
+pub(crate) fn shell_path(path: &Path) -> String {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    shell_quoted(&[if bytes.starts_with(b"-") { &b"./"[..] } else { b"" }, bytes].concat())
+}
+
+/// `bytes` as printable text that a shell reads back as one word of those bytes.
+pub(crate) fn shell_quoted(bytes: &[u8]) -> String {
     let plain = |character: char| character.is_alphanumeric() || "_-+./:@%,".contains(character);
-    let dot = if text.starts_with('-') { "./" } else { "" };
-    match text {
-        _ if !text.is_empty() && text.chars().all(plain) => format!("{dot}{text}"),
-        _ => format!("'{dot}{}'", printable(text).replace('\'', r"'\''")),
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.is_empty() && text.chars().all(plain) => text.into(),
+        Ok(text) if !text.contains(is_active) => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => format!("$'{}'", bytes.escape_ascii()),
     }
 }
 
@@ -126,8 +138,8 @@ mod tests {
     #[test]
     fn shell_words_are_quoted_when_they_must_be() {
         assert_eq!(
-            ["a.kscope", "it's $x", "-a"].map(shell_word),
-            ["a.kscope", r"'it'\''s $x'", "./-a"]
+            ["a.kscope", "it's $x", "-a", "a'\n\x1b"].map(shell_word),
+            ["a.kscope", r"'it'\''s $x'", "./-a", r"$'a\'\n\x1b'"]
         );
     }
 }

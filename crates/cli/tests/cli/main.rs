@@ -36,6 +36,7 @@ mod launch;
 mod loaders;
 mod long_calls;
 mod manual;
+mod markdown;
 mod meaning;
 mod memory_section;
 mod names;

@@ -73,6 +73,7 @@ fn the_extension_gives_the_format() {
     for (command, format, file) in [
         ("report test.kscope", "html", "r.html"),
         ("report test.kscope", "json", "r.JSON"),
+        ("report test.kscope", "markdown", "r.md"),
         ("report test.kscope", "table", "r.txt"),
         ("export test.kscope", "csv", "e.csv"),
         ("export test.kscope", "json", "e.v2.json"),

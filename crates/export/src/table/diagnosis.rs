@@ -1,13 +1,13 @@
 //! Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what it waits for.
 
-use super::{BOLD, Length, RED, YELLOW, at, continued, labelled, write_more};
+use super::{BOLD, Length, RED, Sink, YELLOW, at, write_more};
 use crate::text::{cut, told_apart};
 use kernelscope_analysis::report::{
     Cause, Chain, Diagnosis, OpenCall, Report, Step, SuspectName, Via,
 };
 use kernelscope_analysis::units::{count, counted, duration};
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 
 const NAME_COLUMNS: usize = 40;
 const SUSPECT_COLUMNS: usize = 76;
@@ -23,7 +23,7 @@ fn split(report: &Report) -> (&[Diagnosis], &[Diagnosis]) {
 }
 
 /// Writes the faults, which open a summary.
-pub(super) fn write_faults(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+pub(super) fn write_faults(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {
     let (faults, most) = (split(report).0, length.limit(BRIEF_DIAGNOSES));
     for diagnosis in faults.iter().take(most) {
         write_one(out, report, diagnosis, length)?;
@@ -37,7 +37,7 @@ pub(super) fn write_faults(out: &mut dyn Write, report: &Report, length: Length)
 }
 
 /// Writes the other diagnoses.
-pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {
     let (others, most) = (split(report).1, length.limit(BRIEF_DIAGNOSES));
     for diagnosis in others.iter().take(most) {
         writeln!(out)?;
@@ -48,7 +48,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io:
 }
 
 fn write_one(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     diagnosis: &Diagnosis,
     length: Length,
@@ -58,7 +58,7 @@ fn write_one(
     write_details(out, diagnosis, length)
 }
 
-fn write_suspects(out: &mut dyn Write, diagnosis: &Diagnosis, most: usize) -> io::Result<()> {
+fn write_suspects(out: &mut dyn Sink, diagnosis: &Diagnosis, most: usize) -> io::Result<()> {
     // The message names the suspect of a hang.
     if diagnosis.suspects.len() <= 1 && !diagnosis.cause.is_failure() {
         return Ok(());
@@ -78,8 +78,7 @@ fn write_suspects(out: &mut dyn Write, diagnosis: &Diagnosis, most: usize) -> io
             _ => "",
         };
         let name = forms.get(name).cloned().unwrap_or_else(|| cut(name, is_short, SUSPECT_COLUMNS));
-        labelled(
-            out,
+        out.labelled(
             BOLD,
             label,
             &format!("{} × {name}{}", count(suspect.count), places(diagnosis, suspect)),
@@ -99,7 +98,7 @@ fn places(diagnosis: &Diagnosis, name: &SuspectName) -> String {
     }
 }
 
-fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> io::Result<()> {
+fn write_cause(out: &mut dyn Sink, report: &Report, diagnosis: &Diagnosis) -> io::Result<()> {
     let (style, label) = match diagnosis.cause {
         Cause::DeviceFault => (RED.bold(), "Fault"),
         cause if cause.is_failure() => (RED.bold(), "Crash"),
@@ -112,10 +111,10 @@ fn write_cause(out: &mut dyn Write, report: &Report, diagnosis: &Diagnosis) -> i
         .then(|| format!("{}: ", diagnosis.path));
     let process = diagnosis.pid.filter(|_| is_one_of_several).map(|pid| format!("Process {pid}: "));
     let place: String = trace.into_iter().chain(process).collect();
-    labelled(out, style, label, &format!("{place}{}", diagnosis.message))
+    out.labelled(style, label, &format!("{place}{}", diagnosis.message))
 }
 
-fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, length: Length) -> io::Result<()> {
+fn write_details(out: &mut dyn Sink, diagnosis: &Diagnosis, length: Length) -> io::Result<()> {
     let (most_calls, most_queues) = (length.limit(BRIEF_CALLS), length.limit(BRIEF_QUEUES));
     let past = |ns: u64| {
         format!("{} {}", duration(ns as f64), if diagnosis.live { "ago" } else { "before the end" })
@@ -128,9 +127,9 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, length: Length) -> 
         let is_repeat = !lines.is_empty() && shown.last() == Some(&lines);
         let same = if is_repeat { ", with the same wait chain" } else { "" };
         let text = format!("{}, called {}{same}", called(call), past(call.open_ns));
-        labelled(out, BOLD, "Thread", &text)?;
+        out.labelled(BOLD, "Thread", &text)?;
         if !is_repeat {
-            lines.iter().try_for_each(|line| continued(out, line))?;
+            lines.iter().try_for_each(|line| out.continued(line))?;
             shown.push(lines);
         }
     }
@@ -147,9 +146,9 @@ fn write_details(out: &mut dyn Write, diagnosis: &Diagnosis, length: Length) -> 
         };
         let (total, enqueued) = (count(queue.unfinished_commands), past(oldest.age_ns));
         let text = format!("of {total} unfinished, enqueued {enqueued}: {first}");
-        labelled(out, BOLD, "Oldest", &text)?;
+        out.labelled(BOLD, "Oldest", &text)?;
         if !shown.iter().any(|lines| lines.ends_with(rest)) {
-            rest.iter().try_for_each(|line| continued(out, line))?;
+            rest.iter().try_for_each(|line| out.continued(line))?;
             shown.push(lines);
         }
     }

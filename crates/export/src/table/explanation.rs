@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, widest};
 use super::operations::fitted_names;
-use super::{ABSENT, BOLD, COLUMNS, Length, at, labelled, write_note};
+use super::{ABSENT, BOLD, COLUMNS, Length, Sink, at, write_note};
 use crate::text::shortened;
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Operation, Report};
@@ -18,7 +18,7 @@ fn share(ns: u64, wall_ns: u64) -> f64 {
 
 /// Writes the parts of the wall time, largest first. In brief, those that round to 0% are left out.
 pub(super) fn write_wall_time(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     length: Length,
 ) -> io::Result<()> {
@@ -41,7 +41,7 @@ pub(super) fn write_wall_time(
         };
         format!("{name} {} ({:.0}%{within})", duration(ns as f64), share(ns, wall_ns))
     });
-    labelled(out, BOLD, "Time", &parts.collect::<Vec<_>>().join(", "))
+    out.labelled(BOLD, "Time", &parts.collect::<Vec<_>>().join(", "))
 }
 
 /// Writes each command's mean call and latency, and those of its first launches.
@@ -75,7 +75,7 @@ pub(super) fn write_launching(out: &mut dyn Write, rows: &[&Operation]) -> io::R
 
 /// Writes the findings, or in brief the first two that differ in their topic, and the ids of the rest.
 pub(super) fn write_findings(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     length: Length,
 ) -> io::Result<()> {
@@ -107,8 +107,8 @@ pub(super) fn write_findings(
         let place = site.map(|site| format!(" The largest part is{}.", at(Some(site))));
         let text = [finding.message.clone(), place.unwrap_or_default(), saving.unwrap_or_default()]
             .concat();
-        labelled(out, CYAN, "Finding", &text)?;
-        labelled(out, Style::new(), "  Fix", &finding.remedy)?;
+        out.labelled(CYAN, "Finding", &text)?;
+        out.labelled(Style::new(), "  Fix", &finding.remedy)?;
     }
     if rest.is_empty() {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use super::diagnosis::on_queue;
 use super::grid::{Grid, widest};
-use super::{ABSENT, BOLD, COLUMNS, YELLOW, labelled, tilde, write_warnings};
+use super::{ABSENT, BOLD, COLUMNS, Terminal, YELLOW, labelled, tilde, write_warnings};
 use crate::text::{fitted_apart, listed, padded, shortened, wrapped};
 use kernelscope_analysis::gb_per_s;
 use kernelscope_analysis::live::{
@@ -279,5 +279,5 @@ pub fn write(out: &mut dyn Write, program: &str, view: View<'_>) -> io::Result<(
         warnings
             .push("No GPU work was seen; `kernelscope devices` shows what can be recorded.".into());
     }
-    write_warnings(out, &warnings)
+    write_warnings(&mut Terminal(out), &warnings)
 }

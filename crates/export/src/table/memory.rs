@@ -1,7 +1,7 @@
 //! The memory section: a line in every summary, and its tables on request.
 
 use super::grid::widest;
-use super::{ABSENT, BOLD, continued, labelled, tally, tilde, write_note};
+use super::{ABSENT, BOLD, Sink, Terminal, tally, tilde, write_note};
 use crate::text::{fitted_apart, listed};
 use kernelscope_analysis::report::{
     Allocated, Allocations, Memory, QueueDepth, Report, SiteMemory, Transfers,
@@ -23,7 +23,7 @@ fn with_bytes(text: String, size: Option<u64>) -> String {
 }
 
 /// Writes the totals of transfers and allocations.
-pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+pub(super) fn write_totals(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     let Some(Memory { transfers, allocations, .. }) = &report.memory else { return Ok(()) };
     let mut facts = Vec::new();
     if !transfers.is_empty() {
@@ -49,7 +49,7 @@ pub(super) fn write_totals(out: &mut dyn Write, report: &Report) -> io::Result<(
         });
     }
     facts.extend(allocations.as_ref().and_then(pool_peaks));
-    labelled(out, BOLD, "Memory", &facts.join(", "))
+    out.labelled(BOLD, "Memory", &facts.join(", "))
 }
 
 fn label(holder: &SiteMemory) -> &str {
@@ -58,7 +58,7 @@ fn label(holder: &SiteMemory) -> &str {
 
 /// Says which sites' allocations took the most memory at an out-of-memory error, or else at the peak.
 pub(super) fn write_largest_holders(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     only_errors: bool,
 ) -> io::Result<()> {
@@ -80,7 +80,7 @@ pub(super) fn write_largest_holders(
     if held.len() < if ran_out { 1 } else { 2 } || only_errors && !ran_out {
         Ok(())
     } else {
-        continued(out, &format!("{when}: {parts}"))
+        out.continued(&format!("{when}: {parts}"))
     }
 }
 
@@ -117,9 +117,13 @@ fn segment_name(segment: Option<&'static str>, api: &Api) -> &'static str {
 
 /// Writes the whole memory section.
 pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    write_section(&mut Terminal(out), report)
+}
+
+pub(super) fn write_section(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     let Some(memory) = &report.memory else {
         writeln!(out)?;
-        return labelled(out, BOLD, "Memory", "No memory operation was recorded.");
+        return out.labelled(BOLD, "Memory", "No memory operation was recorded.");
     };
     write_transfers(out, &memory.transfers)?;
     if memory.access_patterns.is_some() || memory.queue_depth.is_some() {
@@ -132,10 +136,10 @@ pub fn write_memory(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             (it.random, "random"),
             (it.unknown, "not known"),
         ];
-        labelled(out, BOLD, "Pattern", &format!("of transfers: {}", listed(tallies.map(tally))))?;
+        out.labelled(BOLD, "Pattern", &format!("of transfers: {}", listed(tallies.map(tally))))?;
     }
     if let Some(depth) = memory.queue_depth {
-        labelled(out, BOLD, &sentence(report.words(None).queue.into()), &queue_depth(depth))?;
+        out.labelled(BOLD, &sentence(report.words(None).queue.into()), &queue_depth(depth))?;
     }
     memory.allocations.iter().try_for_each(|it| write_allocations(out, it, report.words(None)))?;
     write_holders(out, &memory.sites)

@@ -7,19 +7,23 @@ pub(crate) mod grid;
 pub mod live;
 mod memory;
 mod operations;
+pub(crate) mod outline;
 mod ranks;
+mod sink;
 mod sites;
 mod steps;
 mod window;
 
 pub use memory::write_memory;
+pub use sink::labelled;
 
-use crate::text::{listed, shortened, wrapped};
+use crate::text::{listed, shortened};
 use anstyle::{AnsiColor, Style};
 use kernelscope_analysis::report::{Device, Operation, Recording, Report};
 use kernelscope_analysis::sites::Site;
 use kernelscope_analysis::units::{bytes, count, counted, duration};
 use kernelscope_trace::{Exit, Kind};
+use sink::{Sink, Terminal};
 use std::io::{self, Write};
 
 /// The width that every line fits.
@@ -63,17 +67,17 @@ impl Length {
 /// Writes the summary.
 pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
     let (mut opening, mut by_line) = (Vec::new(), Vec::new());
-    write_opening(&mut opening, report, length)?;
+    write_opening(&mut Terminal(&mut opening), report, length)?;
     ranks::write(&mut by_line, report, length)?;
     sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
     steps::write_idle(&mut by_line, report, length, 3)?;
     let lines = [&opening, &by_line].map(|text| text.iter().filter(|&&byte| byte == b'\n').count());
     out.write_all(&[opening, by_line].concat())?;
-    write_details(out, report, length, lines)
+    write_details(&mut Terminal(out), report, length, lines)
 }
 
 /// Writes what happened, and the findings.
-fn write_opening(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+fn write_opening(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {
     diagnosis::write_faults(out, report, length)?;
     write_run(out, report)?;
     window::write(out, report)?;
@@ -94,7 +98,7 @@ fn write_opening(out: &mut dyn Write, report: &Report, length: Length) -> io::Re
 
 /// `taken_lines` are those of the opening, and of the tables by line.
 fn write_details(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     length: Length,
     taken_lines: [usize; 2],
@@ -114,6 +118,14 @@ fn write_details(
     }
     let ranges: Vec<_> = report.operations.iter().filter(|it| it.kind == Kind::Range).collect();
     operations::write(out, "Ranges", &ranges, length, 3)?;
+    write_footnotes(out, report)?;
+    write_refusals(out, report, length)?;
+    diagnosis::write(out, report, length)?;
+    write_warnings(out, &Vec::from_iter(report.warnings.iter().map(|it| &it.message)))
+}
+
+/// Explains the marks in the tables of operations.
+fn write_footnotes(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     operations::write_footnote(out, &report.operations)?;
     if report.operations.iter().any(|operation| operation.estimated) {
         let note =
@@ -123,16 +135,14 @@ fn write_details(
     if !report.percentiles_exact {
         write_note(out, "With this many events, percentiles are estimates, within 0.5%.")?;
     }
-    write_refusals(out, report, length)?;
-    diagnosis::write(out, report, length)?;
-    write_warnings(out, &Vec::from_iter(report.warnings.iter().map(|it| &it.message)))
+    Ok(())
 }
 
-fn write_warnings(out: &mut dyn Write, warnings: &[impl AsRef<str>]) -> io::Result<()> {
+fn write_warnings(out: &mut dyn Sink, warnings: &[impl AsRef<str>]) -> io::Result<()> {
     if !warnings.is_empty() {
         writeln!(out)?;
     }
-    warnings.iter().try_for_each(|it| labelled(out, YELLOW.bold(), "Warning", it.as_ref()))
+    warnings.iter().try_for_each(|it| out.labelled(YELLOW.bold(), "Warning", it.as_ref()))
 }
 
 fn write_tables(
@@ -168,22 +178,6 @@ fn write_tables(
     operations::write(out, "On the host", &calls, length, most_calls)
 }
 
-/// Writes a label, and beside it text that is wrapped to fit.
-pub fn labelled(out: &mut dyn Write, style: Style, label: &str, text: &str) -> io::Result<()> {
-    const INDENT: usize = 9;
-    let mut lines = wrapped(text, COLUMNS - INDENT).into_iter();
-    let gap = INDENT.saturating_sub(label.len());
-    lines
-        .next()
-        .map_or(Ok(()), |line| writeln!(out, "{style}{label}{style:#}{:gap$}{line}", ""))?;
-    lines.try_for_each(|line| writeln!(out, "{:INDENT$}{line}", ""))
-}
-
-/// Writes text that continues the last label.
-fn continued(out: &mut dyn Write, text: &str) -> io::Result<()> {
-    labelled(out, Style::new(), "", text)
-}
-
 /// Writes a dimmed line beneath a table.
 pub(crate) fn write_note(out: &mut dyn Write, note: &str) -> io::Result<()> {
     writeln!(out, "{DIM}{note}{DIM:#}")
@@ -211,12 +205,12 @@ fn tally((number, word): (u64, &str)) -> Option<String> {
 }
 
 /// Says how many more of `noun` there are than were shown, if any.
-fn write_more(out: &mut dyn Write, label: &str, more: u64, noun: &str) -> io::Result<()> {
+fn write_more(out: &mut dyn Sink, label: &str, more: u64, noun: &str) -> io::Result<()> {
     let text = format!("… {}", counted(more, noun));
-    if more == 0 { Ok(()) } else { labelled(out, BOLD, label, &text) }
+    if more == 0 { Ok(()) } else { out.labelled(BOLD, label, &text) }
 }
 
-fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+fn write_run(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     let mut programs: Vec<&str> = report
         .recordings
         .iter()
@@ -240,16 +234,11 @@ fn write_run(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let is_shown = report.devices.iter().any(|it| it.peak_memory_bytes == report.peak_memory_bytes);
     let peak = report.peak_memory_bytes.filter(|_| !is_shown);
     let memory = peak.map(|peak| format!("peak memory {}", bytes(peak)));
-    labelled(
-        out,
-        BOLD,
-        "Program",
-        &listed([Some(programs), wall_time, ending, processes, memory]),
-    )?;
-    steps::phases(report).map_or(Ok(()), |phases| continued(out, &phases))
+    out.labelled(BOLD, "Program", &listed([Some(programs), wall_time, ending, processes, memory]))?;
+    steps::phases(report).map_or(Ok(()), |phases| out.continued(&phases))
 }
 
-fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+fn write_overhead(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     let Some((cost, wall_ns)) = report.overhead.zip(report.wall_ns) else { return Ok(()) };
     let [low, high] = [cost.low_ns, cost.high_ns].map(|ns| ns as f64);
     let share = |ns: f64| 100.0 * ns / wall_ns.max(1) as f64;
@@ -265,20 +254,20 @@ fn write_overhead(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     } else {
         "over all threads".into()
     };
-    labelled(out, BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
+    out.labelled(BOLD, "Profiler", &format!("estimated cost {time} ({part})"))?;
     // A budget cannot be used with --sync or counters, and does nothing where every command is timed.
     let has_counters = report.operations.iter().any(|row| row.counters.is_some());
     let allows_budget = !report.has_sync() && !has_counters && report.always_timed().is_none();
     // The range is wide only where the agent added events, which are what a budget saves.
     let is_large = share(high) > LARGE_COST_PERCENT && high > LARGE_COST_NS && high > 1.25 * low;
     if cost.budget_percent.is_none() && allows_budget && is_large {
-        continued(out, "--max-overhead 5 would cut this cost, by timing only some launches")?;
+        out.continued("--max-overhead 5 would cut this cost, by timing only some launches")?;
     }
     Ok(())
 }
 
 fn write_device(
-    out: &mut dyn Write,
+    out: &mut dyn Sink,
     report: &Report,
     device: &Device,
     length: Length,
@@ -292,7 +281,7 @@ fn write_device(
         .then(|| format!(", not counting {}", counted(unfinished, "unfinished kernel")));
     let driver =
         device.driver.as_ref().map(|driver| format!(" (driver {driver})")).unwrap_or_default();
-    labelled(out, BOLD, "Device", &format!("{}{driver}", device.name))?;
+    out.labelled(BOLD, "Device", &format!("{}{driver}", device.name))?;
     let busy = device.busy_ns.map(|busy| {
         let share = wall_ns.filter(|&wall| wall != 0).map(|wall| 100.0 * busy as f64 / wall as f64);
         let share = share.map(|share| format!(" ({share:.1}% of wall time)")).unwrap_or_default();
@@ -302,11 +291,11 @@ fn write_device(
     let clock = device.clock_error_ns.filter(|_| length == Length::Full);
     let clock = clock.map(|ns| format!("clock aligned to ±{}", duration(ns as f64)));
     let memory = device.peak_memory_bytes.map(|peak| format!("peak memory {}", bytes(peak)));
-    continued(out, &listed([busy, memory, clock]))?;
-    device.sensors.iter().try_for_each(|sensors| continued(out, &counters::sensors(sensors)))
+    out.continued(&listed([busy, memory, clock]))?;
+    device.sensors.iter().try_for_each(|sensors| out.continued(&counters::sensors(sensors)))
 }
 
-fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+fn write_refusals(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {
     let (most, most_lines) = (length.limit(5), length.limit(8));
     if !report.errors.is_empty() {
         writeln!(out)?;
@@ -315,9 +304,9 @@ fn write_refusals(out: &mut dyn Write, report: &Report, length: Length) -> io::R
         let times = (refusal.count > 1).then(|| format!(", {} times", count(refusal.count)));
         let (call, place) = (&refusal.call, at(refusal.site.as_ref()));
         let text = format!("{call} gave {}{place}{}", refusal.code, times.unwrap_or_default());
-        labelled(out, RED.bold(), "Refused", &text)?;
+        out.labelled(RED.bold(), "Refused", &text)?;
         for line in refusal.detail.lines().take(most_lines) {
-            continued(out, &line.replace('\t', " "))?;
+            out.verbatim(&line.replace('\t', " "))?;
         }
         let more = refusal.detail.lines().count().saturating_sub(most_lines);
         write_more(out, "", more as u64, "more line")?;

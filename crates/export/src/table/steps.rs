@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, widest};
 use super::sites::start_of;
-use super::{BOLD, COLUMNS, Length, at, continued, labelled, write_note};
+use super::{BOLD, COLUMNS, Length, Sink, at, write_note};
 use crate::text::{fitted_apart, listed, padded, wrapped};
 use kernelscope_analysis::report::{IdleCause, IdlePart, Report, SlowStep, StartUp, Steps};
 use kernelscope_analysis::units::{count, counted, duration, percent};
@@ -57,7 +57,7 @@ fn describe(SlowStep { step, ns, cause, site, extra_ns, .. }: &SlowStep) -> Stri
     )
 }
 
-pub(super) fn write_steps(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {
+pub(super) fn write_steps(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {
     let Some(steps) = &report.steps else { return Ok(()) };
     let Steps {
         steady_count,
@@ -91,7 +91,7 @@ pub(super) fn write_steps(out: &mut dyn Write, report: &Report, length: Length) 
         duration(busy_share * mean_ns),
         percent(busy_share)
     );
-    labelled(out, BOLD, "Step", &format!("{} {which}. {busy}", time(median_ns)))?;
+    out.labelled(BOLD, "Step", &format!("{} {which}. {busy}", time(median_ns)))?;
     let extra_ns: f64 = slow.iter().map(|it| (it.ns - median_ns) as f64).sum();
     let most = if length == Length::Full {
         10
@@ -103,7 +103,7 @@ pub(super) fn write_steps(out: &mut dyn Write, report: &Report, length: Length) 
         let more = (more != 0 && position + 1 == most)
             .then(|| format!("; {}", counted(more, "more slow step")));
         let text = describe(step) + &more.unwrap_or_default();
-        if position == 0 { labelled(out, BOLD, "Slow", &text)? } else { continued(out, &text)? }
+        if position == 0 { out.labelled(BOLD, "Slow", &text)? } else { out.continued(&text)? }
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! Says which part of the run the summary covers.
 
-use super::{BOLD, labelled};
+use super::{BOLD, Sink};
 use kernelscope_analysis::report::Report;
 use kernelscope_analysis::units::{counted, duration};
-use std::io::{self, Write};
+use std::io;
 
-pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     let Some((window, wall_ns)) = report.window.as_ref().zip(report.wall_ns) else { return Ok(()) };
     let time = |ns: u64| duration(ns as f64);
     let edge = |asked: &Option<String>, ns: u64| match asked {
@@ -24,5 +24,5 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         },
     };
     let text = format!("{which}; the figures below cover those {}", time(wall_ns));
-    labelled(out, BOLD, "Window", &text)
+    out.labelled(BOLD, "Window", &text)
 }
