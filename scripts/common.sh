@@ -120,6 +120,18 @@ install_pprof() {
     [[ -n ${KERNELSCOPE_TEST_GO:-} ]] || create_conda_prefix go=1.24.13 --no-deps
 }
 
+# The glibc that the wheel is for, with a libgcc_s that runs on it.
+install_old_glibc() {
+    old_glibc=2.28
+    create_conda_prefix "sysroot_linux-64=$old_glibc" libgcc
+    sysroot=$target/conda/sysroot_linux-64-$old_glibc/x86_64-conda-linux-gnu/sysroot
+}
+
+# Builds the project in the working folder. Arguments go to maturin.
+build_wheel() {
+    KERNELSCOPE_SYSROOT=$sysroot "$venv/bin/maturin" build --compatibility "manylinux_${old_glibc/./_}" "$@"
+}
+
 # What each script needs. They are here so that .ci/run can fetch it all while the tests compile.
 
 install_for_tests() {
@@ -160,7 +172,8 @@ install_for_lint() {
 
 install_for_check_install() {
     install_opencl
-    install_packages binutils git jq
+    install_packages binutils git jq patchelf
+    install_old_glibc
     install_python_packages
 }
 

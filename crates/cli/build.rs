@@ -13,11 +13,17 @@ use std::process::Command;
 
 /// The absolute path of a library to embed instead. It spares a lint the build.
 const PREBUILT: &str = "KERNELSCOPE_PREBUILT_AGENT";
+/// The absolute path of a folder with an older glibc in `usr/lib64`, to link the binary and the agent against.
+const SYSROOT: &str = "KERNELSCOPE_SYSROOT";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     if var("CARGO_CFG_TARGET_OS")? != "linux" {
         return Ok(());
+    }
+    println!("cargo::rerun-if-env-changed={SYSROOT}");
+    for argument in sysroot_arguments()? {
+        println!("cargo::rustc-link-arg-bins={argument}");
     }
     println!("cargo::rerun-if-env-changed={PREBUILT}");
     if let Ok(library) = var(PREBUILT) {
@@ -39,6 +45,27 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::write(folder.join("Cargo.lock"), fs::read(lock)?)?;
     }
     embed(&build(&folder)?)
+}
+
+/// Only the last link decides which glibc is needed, so the dependencies of an ordinary build are reused.
+fn sysroot_arguments() -> Result<Vec<String>, Box<dyn Error>> {
+    let Ok(root) = var(SYSROOT) else { return Ok(Vec::new()) };
+    let libraries = Path::new(&root).join("usr/lib64");
+    if !libraries.is_absolute() || !libraries.join("libc.so").exists() {
+        return Err(format!(
+            "{SYSROOT} must be the absolute path of a folder with usr/lib64/libc.so"
+        )
+        .into());
+    }
+    Ok(vec![
+        format!("--sysroot={root}"),
+        // The compiler would find this machine's start files and libraries first.
+        format!("-B{}", libraries.display()),
+        // This machine's libgcc_s needs a later glibc. The user's machine has its own libgcc_s.
+        "-Wl,--allow-shlib-undefined".into(),
+        // A function that the older glibc lacks must fail the agent's link, not its loading.
+        "-Wl,-z,defs".into(),
+    ])
 }
 
 /// The library is hashed here, since `run` would otherwise read all of it at every start.
@@ -91,6 +118,7 @@ fn build(folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
     cargo.arg("--target-dir").arg(folder.join("target"));
     // Drivers keep pointers into the agent after a loader has closed it.
     cargo.args(["--", "-Clink-arg=-Wl,-z,nodelete"]);
+    cargo.args(sysroot_arguments()?.iter().map(|argument| format!("-Clink-arg={argument}")));
     // Sharing the outer build's folder would deadlock on its lock, and clippy has seen this code.
     cargo.env("CARGO_BUILD_BUILD_DIR", folder.join("target")).env_remove("RUSTC_WORKSPACE_WRAPPER");
     if let Some(linker) = var_os("RUSTC_LINKER") {

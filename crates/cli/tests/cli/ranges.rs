@@ -1,14 +1,11 @@
-//! Named ranges, marked from C, C++, Python and Rust.
+//! Named ranges, marked from C, C++ and Rust. The Python package has its own tests.
 
 use std::env::current_exe;
 use std::fs;
 
 use kernelscope::{Format, Kind, Operation, ProfiledEvent, Range, Session};
-use kernelscope_testkit::python;
 
 use crate::support::{Scene, TRACE, argv, check, check_ending, matches_truth, number, workload};
-
-const PAGE: &str = include_str!("../../../../docs/ranges.md");
 
 cases! {
     nested_and_before_the_first_call on pocl, null, null_toolkit, gpu => check("ranges frames");
@@ -72,16 +69,6 @@ fn the_header_is_strict_c_and_cpp_and_needs_no_library() {
         scene.profiled(&program).run().expect_status(0);
         assert_eq!(scene.report().rows("range", "only").len(), ranges, "{compiler}");
     }
-}
-
-#[test]
-fn the_documented_python_marks_ranges() {
-    let code = PAGE.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
-    let code = format!("def render(): pass\n{code}");
-    let (scene, program) = (Scene::null(), [vec![python().into()], argv(&["-c", &code])].concat());
-    scene.bare(&program).run().expect_status(0);
-    scene.profiled(&program).run().expect_status(0);
-    assert_eq!(scene.report().row("range", "frame")["timed"], 100);
 }
 
 /// The test runs itself under the profiler, as the program that marks.
