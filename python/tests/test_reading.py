@@ -120,4 +120,4 @@ def test_a_notebook_shows_the_page_in_a_sandbox(kernelscope, execute, trace, tmp
     notebook.write_text(f"<!doctype html><meta charset=utf-8>{shown['text/html']}", "utf-8")
     browsers = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
     browser = os.environ.get("KERNELSCOPE_TEST_CHROMIUM") or next(filter(None, browsers))
-    execute(shutil.which("node"), ROOT / "python/tests/notebook.mjs", browser, notebook, RANGE)
+    execute(shutil.which("node"), ROOT / "python/tests/notebook.mjs", browser, notebook, "tick")
