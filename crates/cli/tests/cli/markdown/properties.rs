@@ -214,6 +214,7 @@ fn rendered(report: &Report, traces: &[PathBuf], window: Option<&Request>) -> Re
 fn any_report_fits_and_keeps_each_section() {
     let scene = Scene::null();
     let (base, traces) = (base(&scene), [scene.path("job.json")]);
+    let mut shortened = 0;
     for seed in 0..60 {
         println!("seed {seed}");
         let (most_pieces, most_items) = ([4, 60, 2000][seed % 3], [2, 2000][seed % 2]);
@@ -236,7 +237,9 @@ fn any_report_fits_and_keeps_each_section() {
         let more =
             findings.last().and_then(|it| it.strip_prefix("… ")?.split(' ').next()?.parse().ok());
         assert_eq!(fixes + more.unwrap_or(0), report.findings.len());
+        shortened += u32::from(more.is_some());
     }
+    assert!((10..50).contains(&shortened), "{shortened} reports lost a finding");
 }
 
 #[test]
