@@ -59,7 +59,9 @@ pub(crate) fn write<W: Write>(profile: Profile, out: W) -> Result<W, Failure> {
         source: "PyTorch's profiler".into(),
         is_cut_short: profile.is_cut_short,
         lost_events: profile.lost_events,
-        marks_steps: tally.step.is_some(),
+        steps: tally
+            .steps
+            .map(|(first, last)| (u64::from(first.get() - 1), u64::from(last.get() - 1))),
         notes,
     };
     Ok(output.finish(&Ending {
@@ -129,10 +131,10 @@ fn notes_on(profile: &Profile) -> Vec<String> {
     ])
 }
 
-fn notes_on_join(Tally { step, bare_launches, bare_commands }: &Tally) -> Vec<String> {
+fn notes_on_join(Tally { steps, bare_launches, bare_commands }: &Tally) -> Vec<String> {
     chosen([
         (
-            step.is_none(),
+            steps.is_none(),
             "The PyTorch trace marks no steps. Any steps were found from calls that repeat, and may be a model's layers. \
              To mark the steps, give the profiler a `schedule`, and call its step() in each."
                 .into(),

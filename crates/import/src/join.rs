@@ -21,8 +21,8 @@ use std::io::{self, Write};
 /// What the join has seen.
 #[derive(Default)]
 pub(crate) struct Tally {
-    /// The last step that has a command.
-    pub(crate) step: Option<Id>,
+    /// The first and the last step that has a command.
+    pub(crate) steps: Option<(Id, Id)>,
     /// Launches whose kernel the file lacks.
     pub(crate) bare_launches: u64,
     /// Commands whose call the file lacks.
@@ -188,9 +188,10 @@ impl<W: Write> Join<'_, W> {
         // A copy within the device does not wait, even when its call is not an asynchronous one.
         let is_blocking = role == Role::Command { is_blocking: true }
             && event.kind() != Some(Kind::DeviceToDevice);
-        let begins_step = call.step > self.tally.step && event.kind() != Some(Kind::HostToHost);
-        if begins_step {
-            self.tally.step = call.step;
+        let begins_step =
+            call.step > self.tally.steps.map(|it| it.1) && event.kind() != Some(Kind::HostToHost);
+        if let Some(step) = call.step.filter(|_| begins_step) {
+            self.tally.steps.get_or_insert((step, step)).1 = step;
         }
         let flags = event
             .flags()

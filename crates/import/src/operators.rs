@@ -29,8 +29,9 @@ pub(crate) fn is_built_in_annotation(operator: &[u8]) -> bool {
     [STEP, DATA_LOADER, "Optimizer."].iter().any(|it| operator.starts_with(it.as_bytes()))
 }
 
-pub(crate) fn is_step(annotation: &str) -> bool {
-    annotation.starts_with(STEP)
+/// The number of the step that an annotation marks.
+pub(crate) fn step_in(annotation: &str) -> Option<u32> {
+    Some(annotation.strip_prefix(STEP)?.parse().unwrap_or(0))
 }
 
 /// What a thread is doing within an annotation.

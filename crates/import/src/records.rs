@@ -93,7 +93,7 @@ pub(crate) struct Call {
     pub(crate) context: Context,
     /// The innermost operator and its inputs, if those were recorded.
     pub(crate) inputs: Option<(Id, Id)>,
-    /// The number of the profiler's step that the call began in.
+    /// One more than the number of the profiler's step that the call began in.
     pub(crate) step: Option<Id>,
 }
 

@@ -53,7 +53,7 @@ struct Sweep<'a, W> {
     calls: Sorter<8>,
     threads: FxHashMap<u32, Thread>,
     open_spans: usize,
-    /// The number and the end of the latest step. Other threads, such as autograd's, work for that step too.
+    /// The latest step, as in [`Call`], and its end. Other threads, such as autograd's, work for that step too.
     step: Option<(Id, u64)>,
 }
 
@@ -82,8 +82,9 @@ impl<W: Write> Sweep<'_, W> {
         let thread = self.threads.entry(span.thread).or_default();
         if span.kind == SpanKind::Annotation {
             let name = self.contexts.names.get(name);
-            if operators::is_step(name) {
-                self.step = Some((self.step.map_or(Id::MIN, |it| it.0.saturating_add(1)), end_ns));
+            if let Some(number) = operators::step_in(name) {
+                let next = self.step.map_or(Id::MIN, |it| it.0.saturating_add(1));
+                self.step = Some((next.max(Id::MIN.saturating_add(number)), end_ns));
             }
             let outer = thread.activity.filter(|it| it.1 > start_ns);
             thread.activity = outer.or(operators::activity_in(name).map(|it| (it, end_ns)));

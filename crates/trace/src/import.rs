@@ -11,8 +11,8 @@ pub struct Import {
     pub is_cut_short: bool,
     /// The file's calls and commands that could not be read.
     pub lost_events: u64,
-    /// Whether commands have [`Flags::BEGINS_STEP`](crate::Flags::BEGINS_STEP).
-    pub marks_steps: bool,
+    /// The profiler's numbers for the first and the last step, if commands have [`Flags::BEGINS_STEP`](crate::Flags::BEGINS_STEP).
+    pub steps: Option<(u64, u64)>,
     /// What else the file lacks, as sentences for the user. None holds a line break.
     pub notes: Vec<String>,
 }
@@ -27,7 +27,8 @@ impl Import {
         put(out, "import", self.source.as_str());
         put_some(out, "import.cut_short", self.is_cut_short.then_some(true));
         put_some(out, "import.lost", Some(self.lost_events).filter(|&it| it != 0));
-        put_some(out, "import.steps", self.marks_steps.then_some(true));
+        put_some(out, "import.first_step", self.steps.map(|it| it.0));
+        put_some(out, "import.last_step", self.steps.map(|it| it.1));
         put(out, "import.notes", self.notes.join("\n").as_str());
     }
 
@@ -36,7 +37,7 @@ impl Import {
             source: text(bytes, "import")?,
             is_cut_short: is_set(bytes, "import.cut_short"),
             lost_events: unsigned(bytes, "import.lost").unwrap_or(0),
-            marks_steps: is_set(bytes, "import.steps"),
+            steps: unsigned(bytes, "import.first_step").zip(unsigned(bytes, "import.last_step")),
             notes: text(bytes, "import.notes")
                 .unwrap_or_default()
                 .lines()

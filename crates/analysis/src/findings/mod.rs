@@ -24,6 +24,7 @@ mod pageable_copies;
 mod periodic_stall;
 mod pool_churn;
 mod poor_coalescing;
+mod rank_imbalance;
 mod repeated_compilation;
 mod slowing;
 mod small_transfers;
@@ -213,7 +214,7 @@ macro_rules! rules {
 // Where savings are equal, the more specific finding comes first.
 rules! {
     straggler: straggler::LateRank,
-    imbalance: straggler::Imbalance,
+    imbalance: rank_imbalance::Imbalance,
     exposed_communication: exposed_communication::ExposedCommunication,
     wait_per_launch: wait_per_launch::WaitPerLaunch,
     hidden_sync: hidden_sync::HiddenSync,

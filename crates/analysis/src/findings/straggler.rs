@@ -1,4 +1,4 @@
-//! Ranks wait for each other in the collectives: for one rank that is late, or for a different rank each time.
+//! One rank is late for the collectives, and the others wait.
 
 use super::{Context, Rule, Verdict};
 use crate::report::{Delay, Difference, Finding, IdleCause, Straggler, listed_ranks};
@@ -6,9 +6,6 @@ use crate::units::{count, counted, sentence};
 
 /// Without steps, a rank that is late less often may only have taken longer to set up.
 const LEAST_TIMES: u64 = 3;
-
-/// Some rank is always the last, so waiting with no late rank needs a larger share of the time than other findings.
-const LEAST_WAITING: f64 = 0.1;
 
 #[derive(Default)]
 pub(super) struct LateRank;
@@ -89,31 +86,5 @@ impl Rule for LateRank {
         finding.rank =
             context.report.straggler.as_ref().and_then(|it| context.report.ranks[it.late].rank);
         finding.site = difference(context).and_then(|it| it.site.clone());
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Imbalance;
-
-impl Rule for Imbalance {
-    const ID: &str = "rank_imbalance";
-    const IS_ABOUT_WAITING: bool = true;
-    const REMEDY: &str = "Give the ranks equal work in each step, for example by batching samples of similar length. Or \
-                          communicate less often, so that differences even out.";
-
-    fn conclude(self, context: &Context<'_>) -> Option<Verdict> {
-        let (report, steps) = (context.report, context.steady?);
-        let wait_ns = report.mean_rank_wait_ns?;
-        let is_one_ranks = report.straggler.as_ref().is_some_and(|it| it.excess_ns >= wait_ns / 2);
-        let evidence = format!(
-            "The mean rank waits {} for later ranks, and no single rank is the late one.",
-            context.time_each(wait_ns)
-        );
-        let is_large = wait_ns as f64 >= LEAST_WAITING * steps.steady_ns as f64;
-        (is_large && !is_one_ranks).then_some(Verdict {
-            evidence,
-            saving_ns: Some(wait_ns),
-            site: None,
-        })
     }
 }

@@ -166,7 +166,7 @@ impl MainLoop {
         let busiest =
             lists.into_iter().rev().max_by_key(|(_, list)| list.iter().map(|it| it.1).sum::<u64>());
         let Some(((trace, process), list)) = busiest else { return Ok(None) };
-        if traces[trace].ending().import.as_ref().is_some_and(|it| it.marks_steps) {
+        if traces[trace].ending().import.as_ref().is_some_and(|it| it.steps.is_some()) {
             return Self::marked(&mut traces[trace], trace, process);
         }
         let has_stacks = traces[trace].stacks().indexes().len() != 0;

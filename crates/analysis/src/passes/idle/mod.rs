@@ -133,12 +133,15 @@ impl IdleTime {
             let site = event.callers.call_site.map_or(0, SiteNumber::get) as usize;
             let is_awaited =
                 event.kind.is_transfer() && self.waiting_sites.get(site) == Some(&true);
+            // Another rank's start-up can seem to reach into the steady steps, if that rank's clock is ahead.
+            let is_judged = is_first.then(|| std::mem::take(&mut explainer.ledger.is_judged));
             let (receipt, called) = explainer.explain(
                 (from, start),
                 event,
                 self.threads.of(event.process, event.thread),
                 is_awaited,
             );
+            explainer.ledger.is_judged = is_judged.unwrap_or(explainer.ledger.is_judged);
             device.add_hole(Hole { from: called, to: start, receipt }, event.at_ns);
             device.judged_idle_ns += std::mem::take(&mut explainer.judged_ns);
         } else {

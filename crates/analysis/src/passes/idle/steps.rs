@@ -186,6 +186,7 @@ impl StepTimes {
         let (sites, without_site) = by_site(table, work);
         let steady_ns = self.edges[1][1] - self.edges[1][0];
         Some(Steps {
+            rank: None,
             count: if self.main_loop.judged.1.is_some() && start.is_none() {
                 self.judged
             } else {

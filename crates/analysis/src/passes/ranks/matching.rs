@@ -110,6 +110,15 @@ impl Group {
         self.launches -= count;
         count
     }
+
+    /// Settles the oldest collectives while `goes_on` says so of the oldest, and gives how many launches they had.
+    fn settle_while(&mut self, judge: &mut Judge, goes_on: impl Fn(&Self, u64) -> bool) -> usize {
+        let mut count = 0;
+        while let Some(&first) = self.pending.keys().next().filter(|&&first| goes_on(self, first)) {
+            (count, self.closed) = (count + self.settle(first, judge), first);
+        }
+        count
+    }
 }
 
 impl Matcher {
@@ -147,11 +156,7 @@ impl Matcher {
             && arrived >= group.members.len()
         {
             // Every rank that is traced has passed the earlier collectives too.
-            while let Some(&first) = group.pending.keys().next().filter(|&&first| first <= sequence)
-            {
-                self.pending -= group.settle(first, &mut self.judge);
-            }
-            group.closed = sequence;
+            self.pending -= group.settle_while(&mut self.judge, |_, first| first <= sequence);
         } else if self.pending > MOST_PENDING {
             self.make_room();
         }
@@ -162,10 +167,7 @@ impl Matcher {
     fn make_room(&mut self) {
         let Some(group) = self.groups.values_mut().max_by_key(|it| it.launches) else { return };
         let kept = group.launches / 2;
-        while let Some(&first) = group.pending.keys().next().filter(|_| group.launches > kept) {
-            self.pending -= group.settle(first, &mut self.judge);
-            group.closed = first;
-        }
+        self.pending -= group.settle_while(&mut self.judge, |group, _| group.launches > kept);
     }
 
     /// `job_ranks` is how many ranks the traces have.
@@ -182,9 +184,7 @@ impl Matcher {
         let has_subgroups = named().any(|it| it.members.len() < job_ranks);
         let is_whole_job = named().filter_map(|it| it.size).max() == Some(job_ranks as u64);
         for (communicator, mut group) in groups {
-            while let Some(&first) = group.pending.keys().next() {
-                group.settle(first, &mut self.judge);
-            }
+            group.settle_while(&mut self.judge, |_, _| true);
             let Group { size, members, stall, totals, .. } = group;
             let size = size.or((is_whole_job && communicator.is_some() && !members.is_empty())
                 .then_some(members.len() as u64));

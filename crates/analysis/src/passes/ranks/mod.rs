@@ -155,8 +155,12 @@ impl Pass for Ranks {
         self.rows.iter().for_each(|&row| draft.report.operations[row as usize].communicates = true);
         let (mut ranks, is_one_job) = numbering::ranks(&self.processes, draft.resolver);
         let has_communication = self.processes.iter().any(|it| it.has_communicated);
+        let mut imported_steps =
+            draft.traces.iter().filter_map(|it| it.ending().import.as_ref()?.steps);
+        let has_same_steps =
+            imported_steps.next().is_none_or(|first| imported_steps.all(|it| it == first));
         let can_match_by_order =
-            is_one_job && !draft.has_gaps && !draft.traces.iter().any(is_rotated);
+            is_one_job && has_same_steps && !draft.has_gaps && !draft.traces.iter().any(is_rotated);
         let matched = self.matcher.finish(ranks.len(), can_match_by_order, draft.clocks_hold());
         let steady = self.steady.filter(|_| draft.report.steps.is_some());
         let most_skew_ns = self.window.as_ref().map_or(u64::MAX, |it| it.total_ns() / WINDOW_PARTS);
@@ -187,6 +191,9 @@ impl Pass for Ranks {
                 });
             }
         }
+        if let Some((steps, (process, _))) = draft.report.steps.as_mut().zip(steady) {
+            steps.rank = ranks.iter().find(|it| it.position == process).and_then(|it| it.rank);
+        }
         for (&row, &ns) in &matched.row_waits_ns {
             draft.report.operations[row as usize].rank_wait_ns = Some(ns);
         }
@@ -196,6 +203,7 @@ impl Pass for Ranks {
         draft.report.mean_rank_wait_ns = waits_ns.checked_div(matched.lateness.len() as u64);
         draft.report.unmatched = match matched.lateness.is_empty() && has_communication && ranks.len() > 1 {
             true if !is_one_job => Some("These traces repeat a rank or did not run together, so no collectives were matched. Give one run's traces."),
+            true if !has_same_steps => Some("These traces are of different steps, so no collectives were matched. Give each rank's trace of the same steps."),
             true if !can_match_by_order => Some("The traces lack some events, so collectives that have no numbers were not matched."),
             _ => matched.has_doubts.then_some("Some collectives have no numbers, and their order does not agree across the ranks. Those were not matched."),
         };

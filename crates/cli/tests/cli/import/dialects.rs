@@ -241,6 +241,43 @@ fn collectives_carry_over_and_name_the_late_rank() {
 }
 
 #[test]
+fn traces_of_different_steps_are_not_matched() {
+    let scene = scene_with("");
+    for (rank, first_step) in [(0, 5), (1, 5), (1, 7)] {
+        let step = |number: u64| {
+            let (at, id) = (number * 10_000, json!({"correlation": number + 1}));
+            [
+                span(
+                    "user_annotation",
+                    &format!("ProfilerStep#{}", first_step + number),
+                    1,
+                    [at, 9990],
+                    json!({}),
+                ),
+                span("cuda_runtime", "cudaLaunchKernel", 1, [at + 1, 5], id),
+                span(
+                    "kernel",
+                    "ncclKernel_AllReduce_RING_LL_Sum_float",
+                    7,
+                    [at + 10, 900],
+                    on_gpu(number + 1),
+                ),
+            ]
+        };
+        let file = json!({"distributedInfo": {"rank": rank}, "traceEvents": Vec::from_iter((0..10).flat_map(step))});
+        std::fs::write(scene.path(&format!("{rank}-{first_step}.json")), file.to_string()).unwrap();
+    }
+    let [same, other] =
+        ["1-5.json", "1-7.json"].map(|second| scene.report_on(&["0-5.json", second]).json);
+    assert_eq!(
+        (&same["ranks"][1]["late_ns"], &same["collectives_unmatched"]),
+        (&json!(0), &Value::Null)
+    );
+    assert_eq!(other["ranks"][1]["late_ns"], Value::Null);
+    assert!(other["collectives_unmatched"].to_string().contains("different steps"), "{other}");
+}
+
+#[test]
 fn an_older_collective_has_its_operators_kind_and_the_jobs_size() {
     let events = json!([
         span("cpu_op", "c10d::allreduce_", 1, [10, 50], json!({"External id": 1})),
