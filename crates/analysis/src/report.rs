@@ -11,7 +11,7 @@ mod sites;
 mod steps;
 
 use crate::sites::{Site, StackTable};
-pub use counters::{Counters, Limit, Sensors};
+pub use counters::{Counters, Limit, ModuleUse, Sensors, SiteUse, Use, Utilisation};
 pub use diagnosis::{Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via};
 use kernelscope_trace::{Abilities, Api, CallRole, Kind, Name, WorkSize};
 pub use memory::{
@@ -60,6 +60,8 @@ pub struct Report {
     pub devices: Vec<Device>,
     pub operations: Vec<Operation>,
     pub sites: Vec<SiteWork>,
+    /// Absent without hardware counters.
+    pub utilisation: Option<Utilisation>,
     /// Absent if no stacks were recorded.
     pub stacks: Option<StackCoverage>,
     /// What the numbers in each operation's `stacks` stand for.
@@ -94,8 +96,19 @@ impl Report {
 
     /// The words for the device of this name, or else for the whole report.
     pub fn words(&self, device: Option<&str>) -> &'static Api {
-        let device = self.devices.iter().find(|it| Some(it.name.as_str()) == device);
+        let device = device.and_then(|name| self.device(name));
         device.map_or_else(|| Api::common(self.apis()), |it| Api::named(&it.api))
+    }
+
+    /// How many devices have a busy time, or 1 if none has. Sums over the devices are divided by this.
+    pub fn timed_devices(&self) -> u64 {
+        self.devices.iter().filter(|it| it.busy_ns.is_some()).count().max(1) as u64
+    }
+
+    /// The device that a row names. Where a row is of all the devices of a model, this is one of those.
+    pub fn device(&self, name: &str) -> Option<&Device> {
+        let mut devices = self.devices.iter();
+        devices.clone().find(|it| it.name == name).or_else(|| devices.find(|it| it.model == name))
     }
 
     /// The first device on which `--max-overhead` can skip no command.
@@ -245,6 +258,7 @@ pub struct Recording {
 pub struct Device {
     /// The model, with what tells it from others of that model in the report.
     pub name: String,
+    pub model: String,
     /// Empty for a device that a library's caller has only named.
     #[serde(serialize_with = "unless_empty")]
     pub api: String,

@@ -3,11 +3,12 @@
 //! A report keeps its index, so that the HTML timeline puts each event in the row that counted the event.
 
 use crate::base::{NameMap, slot};
+use crate::resolve::Devices;
 use crate::rules::{is_past_limit, row_name, subject_key, work_size};
 use crate::sites::{Callers, LabelNumber, SiteNumber, StackTable};
 use kernelscope_trace::attributes::OTHER_KERNELS;
-use kernelscope_trace::{CallRole, Event, Kind, Name, QueueId, WorkSize};
-use rustc_hash::FxHashMap;
+use kernelscope_trace::{CallRole, Event, Kind, Name, QueueId, Trace, WorkSize};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// A program can give each launch a size of its own. Past this many sizes for one build of a kernel,
@@ -17,6 +18,8 @@ const MOST_SIZES: usize = 256;
 const MOST_ROWS: usize = 4096;
 /// The most kernel names, range names, builds and rows of variants, over all processes.
 const MOST_NAMES: usize = 1 << 16;
+/// Past this many hosts, the devices of one model share their rows. Each kernel would otherwise have hundreds.
+const MOST_HOSTS: usize = 16;
 /// The recorder has the same name for the ranges past its own cap.
 const OTHER_RANGES: &str = "(other names)";
 
@@ -96,6 +99,8 @@ pub(crate) struct Key {
 pub struct RowIndex {
     pub(crate) by: By,
     stacks: Arc<StackTable>,
+    /// In a large job, for each device the first of its model, which stands for all of that model in the keys.
+    pub(crate) first_of_model: Option<Vec<u32>>,
     /// For each process.
     subjects: Vec<NameMap<Subject>>,
     /// For each row, its key's position and its part.
@@ -108,7 +113,7 @@ pub struct RowIndex {
     parts: FxHashMap<(usize, Part), usize>,
     /// The rows with sizes of their own, by key and build.
     sizes: FxHashMap<(usize, usize), usize>,
-    /// The names of the keys' devices, and each row's position among the operations, once the report is sorted.
+    /// The names of the devices, and each row's position among the operations, once the report is sorted.
     pub(crate) devices: Vec<String>,
     pub(crate) operations: Vec<u32>,
 }
@@ -119,8 +124,26 @@ fn position_in<T: Eq + std::hash::Hash>(all: &mut FxHashMap<T, usize>, item: T) 
 }
 
 impl RowIndex {
-    pub(crate) fn new(by: By, stacks: Arc<StackTable>) -> Self {
-        Self { by, stacks, ..Self::default() }
+    pub(crate) fn new(by: By, stacks: Arc<StackTable>, traces: &[Trace]) -> Self {
+        let recordings = || traces.iter().filter_map(Trace::recording);
+        let is_large = FxHashSet::from_iter(recordings().map(|it| &it.host)).len() > MOST_HOSTS;
+        // A device's busy time under a budget comes from its own rows, and counters are solved for each device.
+        let needs_devices = matches!(by, By::Queue | By::Process | By::Rank | By::Thread)
+            || recordings().any(|it| it.max_overhead_ppm.is_some())
+            || traces.iter().any(|it| it.counters().unread_from_ns().is_some());
+        let first_of_model = (is_large && !needs_devices).then(Vec::new);
+        Self { by, stacks, first_of_model, ..Self::default() }
+    }
+
+    /// Takes note of the devices that are new in the list.
+    #[inline]
+    pub(crate) fn add_devices(&mut self, Devices { list, .. }: &Devices) {
+        let Some(firsts) = &mut self.first_of_model else { return };
+        for new in &list[firsts.len()..] {
+            firsts.extend(
+                list.iter().position(|it| it.device.name == new.device.name).map(|at| at as u32),
+            );
+        }
     }
 
     /// The number of an event's row, which may be new, and the event's subject. For a name that is new
@@ -161,6 +184,8 @@ impl RowIndex {
             true => Kept::NameOnly,
             false => Kept::All,
         };
+        let device =
+            device.map(|own| self.first_of_model.as_ref().map_or(own, |all| all[own as usize]));
         let (key, has_own_name) = self.key(Key { kind, name, device, role: build.role });
         let has_room = self.builds.len() < MOST_NAMES || self.builds.contains_key(&build);
         let kept = match kept {

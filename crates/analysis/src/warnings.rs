@@ -12,7 +12,7 @@ use crate::clock::MAX_DRIFT_PPM;
 use crate::report::{Note, Report};
 use crate::resolve::recording::is_intact;
 use crate::rotation::is_rotated;
-use crate::units::{count, counted, duration, significant};
+use crate::units::{count, counted, duration, percent, significant};
 use kernelscope_trace::api::table::{APIS, DEVICE_LAUNCHES, UNFLUSHED, UNFLUSHED_ID};
 use kernelscope_trace::{Api, Exit, Trace, UntimedCause};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +31,8 @@ pub(crate) struct Anomalies {
     /// For each device, the time by which skipped commands outlasted their estimates.
     pub(crate) unaccounted_ns: BTreeMap<String, u64>,
     pub(crate) merged: Merged,
+    /// For each device whose counters were faulty, the share of its busy samples that were impossible.
+    pub(crate) faulty_counters: BTreeMap<String, f64>,
     pub(crate) extensions: BTreeMap<String, Sum>,
 }
 
@@ -67,6 +69,7 @@ const RUN_RULES: &[(&str, RunRule)] = &[
     ("sync", sync),
     ("untimed", untimed),
     ("extension_enqueues", extension_enqueues),
+    ("counters_faulty", counters_faulty),
 ];
 
 pub(crate) fn all(traces: &[Trace], report: &Report, anomalies: &Anomalies) -> Vec<Note> {
@@ -263,6 +266,17 @@ fn unknown_events(trace: &Trace) -> Option<String> {
     Some(format!(
         "Left out {} of kinds that only a newer kernelscope knows. Upgrade to read the whole trace.",
         counted(unknown, "event")
+    ))
+}
+
+fn counters_faulty(_: &Report, anomalies: &Anomalies) -> Option<String> {
+    let (device, &share) = anomalies.faulty_counters.first_key_value()?;
+    let others = Some(anomalies.faulty_counters.len() as u64 - 1).filter(|&it| it != 0);
+    Some(format!(
+        "The multiprocessors' counters of {device}{} are faulty: {} of its busy samples show a higher occupancy than the \
+         kernels can reach. Instructions, occupancy and the compute figures are left out. Record the program again.",
+        others.map(|it| format!(" and {}", counted(it, "more device"))).unwrap_or_default(),
+        percent(share),
     ))
 }
 

@@ -2,7 +2,6 @@
 
 use super::Side;
 use super::model::{Comparison, Set, Window};
-use super::samples::model;
 use super::soundness::{Soundness, of_sides};
 use crate::report::{Cause, Note, Report};
 use crate::units::counted;
@@ -35,8 +34,7 @@ const CONDITIONS: [Condition; 6] = [
     Condition {
         id: "devices_differ",
         values: |report| {
-            let mut models =
-                Vec::from_iter(report.devices.iter().map(|it| model(&it.name, report)));
+            let mut models = Vec::from_iter(report.devices.iter().map(|it| it.model.as_str()));
             models.sort_unstable();
             let name = |alike: &[&str]| match alike.len() {
                 1 => alike[0].into(),

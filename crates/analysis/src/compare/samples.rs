@@ -102,7 +102,11 @@ impl Run {
                 kind: row.kind,
                 name: row.name.clone(),
                 on_device: row.on_device,
-                model: row.device.as_deref().map(|label| model(label, report).into()),
+                model: row
+                    .device
+                    .as_deref()
+                    .and_then(|name| report.device(name))
+                    .map(|it| it.model.clone()),
                 variant: row.variant.clone(),
                 place,
                 remainder: row.remainder,
@@ -127,15 +131,4 @@ impl Run {
 /// The profiler's mean cost in a run, as far as it was measured.
 pub(super) fn mean_cost_ns(runs: &[Run]) -> f64 {
     runs.iter().filter_map(|run| run.cost_ns).map(|ns| ns as f64 / runs.len() as f64).sum()
-}
-
-/// A device's name without the host and the number that a report adds, which change from run to run.
-pub(super) fn model<'a>(label: &'a str, report: &Report) -> &'a str {
-    let mut hosts = report.recordings.iter().filter_map(|it| it.host.as_deref());
-    let name = hosts.find_map(|host| label.strip_suffix(host)?.strip_suffix(" on "));
-    let name = name.unwrap_or(label);
-    match name.rsplit_once(" #") {
-        Some((model, number)) if number.parse::<usize>().is_ok() => model,
-        _ => name,
-    }
 }

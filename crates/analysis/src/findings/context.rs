@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 const LEAST_SHARE: f64 = 0.05;
 /// and at least this much.
 const LEAST_NS: u64 = 5_000_000;
+/// Several kernels can add up to a finding, if each has this share of the judged time at stake.
+const LEAST_KERNEL_SHARE: f64 = 0.01;
 /// The share of an operation that may lack a duration.
 const MOST_MISSING: f64 = 0.01;
 /// Longer names are cut, so that the evidence stays a sentence.
@@ -63,6 +65,14 @@ impl Context<'_> {
     /// The judged part of an operation's time on the device.
     pub(super) fn time_of(&self, row: &Operation) -> Option<u64> {
         if self.steady.is_some() { row.steady_ns } else { row.exclusive_ns() }
+    }
+
+    /// A share of a kernel's judged time on the mean device, unless that is too little to be worth changing the kernel.
+    pub(super) fn saving_in(&self, row: &Operation, share: f64) -> Option<u64> {
+        let ns = share * self.time_of(row)? as f64;
+        let span_ns = self.report.steps.as_ref().map(|it| it.steady_ns).or(self.span_ns())?;
+        let is_worthwhile = ns >= LEAST_KERNEL_SHARE * span_ns as f64;
+        is_worthwhile.then_some(ns as u64 / self.report.timed_devices())
     }
 
     /// Whether the only gaps are those of a budget, which skips nothing but commands.

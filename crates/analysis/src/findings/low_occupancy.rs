@@ -14,7 +14,6 @@ pub(super) struct LowOccupancy;
 
 impl Rule for LowOccupancy {
     const ID: &str = "low_occupancy";
-    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Launch more {work_item}s, with 128 or more in each {work_group}, and use fewer \
                           registers and less {local_memory}.";
 
@@ -24,10 +23,10 @@ impl Rule for LowOccupancy {
             let occupancy =
                 counters.occupancy.filter(|&it| it < LOW && row.mean_ns >= Some(LEAST_MEAN_NS))?;
             let busiest = counters.compute_share_of_peak?.max(counters.memory_share_of_peak?);
-            Some(((row.total_ns? as f64 * (1.0 - busiest)) as u64, row, occupancy, busiest))
+            Some((context.saving_in(row, 1.0 - busiest)?, row, occupancy, busiest))
         });
         let starved: Vec<_> = starved.collect();
-        let &(worst_ns, row, occupancy, busiest) = starved.iter().max_by_key(|it| it.0)?;
+        let &(_, row, occupancy, busiest) = starved.iter().max_by_key(|it| it.0)?;
         let evidence = format!(
             "{} is bound by latency: its occupancy is {}, and no unit of the GPU exceeds {} of its peak.{}",
             name(row),
@@ -36,7 +35,7 @@ impl Rule for LowOccupancy {
             others(starved.len()),
         );
         let saving_ns = starved.iter().map(|it| it.0).reduce(u64::saturating_add);
-        (context.has_timeline() && context.matters(worst_ns)).then_some(Verdict {
+        context.has_timeline().then_some(Verdict {
             evidence,
             saving_ns,
             site: context.site_of([row]),

@@ -13,7 +13,6 @@ pub(super) struct PoorCoalescing;
 
 impl Rule for PoorCoalescing {
     const ID: &str = "poor_coalescing";
-    const IS_OF_WHOLE_RUN: bool = true;
     const REMEDY: &str = "Make neighbouring {work_item}s access neighbouring addresses: use a structure of \
                           arrays, swap the indices, or transpose through {local_memory}.";
 
@@ -22,11 +21,11 @@ impl Rule for PoorCoalescing {
             let counters = row.counters.as_ref().filter(|it| it.bound_by != Some("compute"))?;
             let efficiency = counters.coalescing_efficiency.filter(|&it| it <= POOR)?;
             // Whole sectors understate the waste, as DRAM moves more than one at a time.
-            let saving_ns = row.total_ns? as f64 * (1.0 - counters.compute_share_of_peak?);
-            Some((saving_ns as u64, row, efficiency, counters.dram_gb_per_s))
+            let saving_ns = context.saving_in(row, 1.0 - counters.compute_share_of_peak?)?;
+            Some((saving_ns, row, efficiency, counters.dram_gb_per_s))
         });
         let wasteful: Vec<_> = wasteful.collect();
-        let &(worst_ns, row, efficiency, rate) = wasteful.iter().max_by_key(|it| it.0)?;
+        let &(_, row, efficiency, rate) = wasteful.iter().max_by_key(|it| it.0)?;
         let evidence = format!(
             "{} uses about {} of the bytes that its memory accesses move{}.{}",
             name(row),
@@ -35,7 +34,7 @@ impl Rule for PoorCoalescing {
             others(wasteful.len()),
         );
         let saving_ns = wasteful.iter().map(|it| it.0).reduce(u64::saturating_add);
-        (context.has_timeline() && context.matters(worst_ns)).then_some(Verdict {
+        context.has_timeline().then_some(Verdict {
             evidence,
             saving_ns,
             site: context.site_of([row]),

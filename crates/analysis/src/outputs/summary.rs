@@ -46,7 +46,7 @@ pub(crate) fn summarize_loop(
     let scope = Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop };
 
     let mut resolver = Resolver::new(traces, None)?;
-    let mut rows = Rows::new(RowIndex::new(by, resolver.stacks.clone()));
+    let mut rows = Rows::new(RowIndex::new(by, resolver.stacks.clone(), traces));
     let mut passes = passes::all(traces, &resolver, &scope);
     let has_counts =
         passes::run(traces, &mut resolver, &scope, edges.as_mut(), &mut rows, &mut passes)?;
@@ -187,6 +187,7 @@ fn devices(resolver: &Resolver) -> Vec<report::Device> {
         report::Device {
             name,
             abilities: used.device.abilities(),
+            model: used.device.name,
             api: used.device.api,
             vendor: used.device.vendor,
             driver: used.device.driver,

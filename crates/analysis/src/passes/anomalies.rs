@@ -25,6 +25,7 @@ impl Pass for Anomalies {
         // The rows and the stalls add these two.
         std::mem::swap(&mut self.merged, &mut draft.anomalies.merged);
         std::mem::swap(&mut self.unaccounted_ns, &mut draft.anomalies.unaccounted_ns);
+        std::mem::swap(&mut self.faulty_counters, &mut draft.anomalies.faulty_counters);
         std::mem::swap(self, &mut draft.anomalies);
         Ok(())
     }

@@ -71,7 +71,7 @@ pub(crate) fn run(
                         event.is_marker = main_loop.is_marker(record.event)
                     });
                 }
-                rows.add(process, batch, records, events);
+                rows.add(process, (batch, &resolver.devices), records, events);
                 unusual.clear();
                 unusual.extend((0..events.len()).filter(|&at| !is_usual(&events[at])));
                 let (unusual, watermark) = (unusual.as_slice(), *watermark);

@@ -52,7 +52,8 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(ranks::Ranks::new(resolver, scope)),
         Box::new(crate::diagnosis::Examiner::new(traces)),
     ];
-    readers.extend(counters::Attribution::new(traces).map(|pass| Box::new(pass) as _));
+    let steady = scope.main_loop.as_ref().map(|it| it.judged_calls);
+    readers.extend(counters::Attribution::new(traces, steady).map(|pass| Box::new(pass) as _));
     readers.extend(sites::Sites::new(traces, resolver).map(|pass| Box::new(pass) as _));
     let observers: Vec<Box<dyn Pass>> = vec![
         Box::new(BusyTime::new(resolver, window)),

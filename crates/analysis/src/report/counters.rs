@@ -1,10 +1,11 @@
 //! The report's figures from counters and sensors. docs/counters.md explains each field.
 #![allow(missing_docs, reason = "docs/counters.md is the reference")]
 
+use crate::sites::Site;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Why some of a kernel's time has no sample that is certainly its own.
+/// Why some of a kernel's time has no sound sample that is certainly its own.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
@@ -14,16 +15,18 @@ pub enum Limit {
     NotSampled,
     SharingUnknown,
     LooseClock,
+    FaultyCounters,
 }
 
 impl Limit {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::ShortKernels,
         Self::Overlap,
         Self::SharedDevice,
         Self::NotSampled,
         Self::SharingUnknown,
         Self::LooseClock,
+        Self::FaultyCounters,
     ];
 
     /// What it means, in a few words.
@@ -35,6 +38,7 @@ impl Limit {
             Self::NotSampled => "part of its time was not sampled",
             Self::SharingUnknown => "this chip cannot show other processes' work",
             Self::LooseClock => "its launches could not be placed exactly",
+            Self::FaultyCounters => "the multiprocessors' counters were faulty",
         }
     }
 }
@@ -51,15 +55,56 @@ pub struct Counters {
     pub coalescing_estimated: bool,
     pub occupancy: Option<f64>,
     pub instructions: Option<u64>,
+    pub tensor_share_of_peak: Option<f64>,
     pub compute_share_of_peak: Option<f64>,
     pub memory_share_of_peak: Option<f64>,
     pub access_pattern: Option<&'static str>,
     pub bound_by: Option<&'static str>,
     pub estimated: bool,
+    /// Whether some figures come from a fit over samples that several kernels share.
+    pub solved: bool,
     pub limited_by: Vec<Limit>,
     pub interval_ns: u64,
     /// For each figure that is there, the share of the kernel's time that its samples cover.
     pub coverage: BTreeMap<&'static str, f64>,
+    /// For each figure that has one, half the width of its 95% interval.
+    pub errors: BTreeMap<&'static str, f64>,
+}
+
+/// How much of the device some kernels use while they run.
+#[derive(Clone, Debug, Serialize)]
+pub struct Use {
+    pub kernel_ns: u64,
+    pub dram_gb_per_s: Option<f64>,
+    pub dram_share_of_peak: Option<f64>,
+    pub tensor_share_of_peak: Option<f64>,
+    pub compute_share_of_peak: Option<f64>,
+    pub memory_share_of_peak: Option<f64>,
+    pub errors: BTreeMap<&'static str, f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SiteUse {
+    pub site: Site,
+    pub backward: bool,
+    #[serde(flatten)]
+    pub figures: Use,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ModuleUse {
+    pub module: String,
+    #[serde(flatten)]
+    pub figures: Use,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Utilisation {
+    /// Of the steady steps.
+    pub steps: Option<Use>,
+    /// Both lists have the most time first.
+    pub sites: Vec<SiteUse>,
+    pub modules: Vec<ModuleUse>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

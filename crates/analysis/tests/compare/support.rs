@@ -80,7 +80,8 @@ pub(crate) fn run(operations: impl IntoIterator<Item = Operation>) -> Report {
     let mut names = Vec::from_iter(operations.iter().filter_map(|it| it.device.clone()));
     names.sort();
     names.dedup();
-    let device = |name| Device {
+    let device = |name: String| Device {
+        model: name.split(" #").flat_map(|it| it.split(" on ")).next().unwrap().into(),
         name,
         api: "OpenCL".into(),
         abilities: Default::default(),

@@ -32,7 +32,7 @@ fn phases_of_launches_shorter_than_the_interval_are_measured() {
 }
 
 #[test]
-fn kernels_that_alternate_are_told_apart_only_if_they_are_long() {
+fn kernels_that_alternate_without_a_trusted_clock_are_told_apart_only_if_they_are_long() {
     let alternating = |rounds, ns| {
         let round =
             |it: &mut Run| _ = it.kernel("a", ns, &reading(100.0)).kernel("b", ns, &reading(7.0));

@@ -9,9 +9,9 @@ fn saving(report: &Report, id: &str) -> Option<f64> {
     report.findings.iter().find(|it| it.id == id).map(|it| it.saving_at_most_ns.unwrap() as f64)
 }
 
-/// 200 ms of a kernel, and then `idle_ns`.
+/// 200 ms of a kernel, in too few launches for a main loop, and then `idle_ns`.
 fn busy(rates: &Rates, idle_ns: u64) -> Run {
-    let mut run = Run::of(10, |it| _ = it.kernel("a", 20 * MS, rates));
+    let mut run = Run::of(4, |it| _ = it.kernel("a", 50 * MS, rates));
     run.idle(idle_ns);
     run
 }
@@ -52,6 +52,22 @@ fn low_occupancy() {
     }
     let brief = Run::of(500, |it| _ = it.kernel("a", 40 * US, &rates(0.1, 0.2)));
     assert_eq!(saving(&brief.sampled().report(), id), None);
+}
+
+#[test]
+fn short_kernels_add_up_to_a_finding_about_the_steady_steps() {
+    // Each of two kernels has 4% of a step at stake, and far less of the run.
+    let (starved, sound) = (vec![(OccupiedNs, 0.1)], vec![(OccupiedNs, 0.9)]);
+    let run = Run::of(60, |it| {
+        it.kernel("a", 81 * US, &starved).kernel("b", 81 * US, &starved).kernel(
+            "c",
+            1851 * US,
+            &sound,
+        );
+    });
+    let report = Run { api: "cuda", now: 10_000 * MS, ..run.sampled() }.report();
+    let found = report.findings.iter().find(|it| it.id == "low_occupancy").unwrap();
+    expect_near(found.saving_per_step_ns.map(|ns| ns as f64), 162e3);
 }
 
 #[test]

@@ -63,3 +63,11 @@ fn the_busiest_unit_is_the_bound_if_it_is_near_its_peak() {
         assert_eq!((with(0.65), with(0.55)), (Some(bound), Some("latency")), "{unit:?}");
     }
 }
+
+#[test]
+fn latency_is_not_blamed_where_bank_conflicts_could_explain_the_time() {
+    // A tenth of the instructions read local memory. At 32 cycles each, that is 12.8 times the share of issue.
+    let bound =
+        |issue| figures(&[(Instructions, 10.0), (LocalReads, 1.0), (IssueBusyNs, issue)]).bound_by;
+    assert_eq!([0.04, 0.05].map(bound), [Some("latency"), Some("unknown")]);
+}

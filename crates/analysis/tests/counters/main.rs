@@ -6,4 +6,5 @@ mod formulas;
 mod placement;
 mod properties;
 mod sensors;
+mod solving;
 mod support;

@@ -420,3 +420,29 @@ fn a_long_job_is_matched_from_some_of_its_ranks() {
     traces.splice(2.., [trace(1 << 60, &[plain(&[call(Kind::Wait, (0, 1))])], &ending(1))]);
     assert_eq!(summarize(&mut traces).unwrap().ranks[1].late_ns, Some(STEPS * 5000 * MS));
 }
+
+#[test]
+fn in_a_large_job_the_devices_of_one_model_share_their_rows() {
+    let rows = |ranks, by| {
+        let report =
+            summarize_part(&mut with_a_pause(ranks, 3).traces(Stated::All, SKEW_NS), None, by)
+                .unwrap();
+        assert_eq!((straggler(&report).unwrap().0, report.devices.len()), (Some(3), ranks));
+        let rows = report.operations.into_iter().filter(|it| it.communicates);
+        Vec::from_iter(rows.map(|it| (it.device.unwrap(), it.count)))
+    };
+    assert_eq!(rows(17, By::Name), [("GPU".into(), 17 * STEPS)]);
+    for rows in [rows(16, By::Name), rows(17, By::Rank)] {
+        assert!(
+            rows.len() >= 16 && rows.iter().all(|it| it.0.contains(" on host") && it.1 == STEPS)
+        );
+    }
+}
+
+#[test]
+fn a_later_clocks_start_up_is_not_in_the_steady_steps() {
+    let report = summarize(&mut with_a_pause(2, 1).traces(Stated::All, 100 * MS)).unwrap();
+    let start_up =
+        report.idle.unwrap().causes.into_iter().find(|it| it.cause.words() == "start-up").unwrap();
+    assert!(start_up.ns >= 100 * MS && start_up.steady_ns == Some(0), "{start_up:?}");
+}

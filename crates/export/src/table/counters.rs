@@ -2,9 +2,9 @@
 
 use super::grid::{Grid, beneath, widest};
 use super::operations::fitted_names;
-use super::{ABSENT, COLUMNS, Length, YELLOW, tilde, write_note};
+use super::{ABSENT, COLUMNS, DIM, Length, YELLOW, tilde, write_note};
 use crate::text::listed;
-use kernelscope_analysis::report::{Counters, Operation, Sensors};
+use kernelscope_analysis::report::{Counters, Limit, Operation, Sensors};
 use kernelscope_analysis::units::{bytes, counted, duration, magnitude, percent, significant};
 use std::io::{self, Write};
 
@@ -26,6 +26,7 @@ type Cells = [String; HEADINGS.len()];
 
 /// The lines of rows and remarks that the summary has room for.
 const BRIEF_LINES: usize = 8;
+const REMARK_NAME_COLUMNS: usize = 60;
 
 /// A rate that no memory has is cut short, to keep the table's width.
 fn rate(gb_per_s: f64) -> String {
@@ -49,11 +50,30 @@ fn cells(it: &Counters, is_tight: bool) -> Cells {
     .map(|cell| cell.unwrap_or(ABSENT.into()))
 }
 
-/// The note beneath a row that says why the row's figures are estimates, or absent.
-fn remark(it: &Counters) -> String {
+/// Such as `DRAM ±12%, instructions ±4%`.
+fn errors(it: &Counters) -> String {
+    let error = |key: &str, name: &str, value: Option<f64>| {
+        let share = it.errors.get(key)? / value?;
+        (share < 1.0).then(|| format!("{name} ±{}", percent(share)))
+    };
+    listed([
+        error("dram_gb_per_s", "GB/s", it.dram_gb_per_s),
+        error("instructions", "instructions", it.instructions.map(|it| it as f64)),
+    ])
+}
+
+/// The note beneath a row that says why the row's figures are estimates, or absent. Most of a real model's rows are solved,
+/// so only a whole report remarks on those, with more of a name than the row has room for.
+fn remark(it: &Counters, name: &str, length: Length) -> String {
+    if it.solved {
+        let errors = Some(errors(it)).filter(|it| !it.is_empty()).map(|it| format!(": {it}"));
+        let remark = format!("{name}{}", errors.unwrap_or_default());
+        return if length == Length::Full { beneath(DIM, &remark) } else { String::new() };
+    }
     let reasons = Vec::from_iter(it.limited_by.iter().map(|limit| limit.words())).join("; ");
     let remark = match it.coverage.values().copied().reduce(f64::min) {
         _ if it.limited_by.is_empty() => return String::new(),
+        Some(_) if it.limited_by == [Limit::FaultyCounters] => reasons,
         Some(_) if !it.estimated => {
             "the other counters were not being collected while this kernel ran".into()
         }
@@ -73,7 +93,7 @@ pub(super) fn write(
     let all: Vec<_> = rows.iter().filter_map(|&row| Some((row, row.counters.as_ref()?))).collect();
     let mut lines = 0;
     let shown = all.iter().copied().take_while(|(_, counters)| {
-        lines += 1 + remark(counters).matches('\n').count();
+        lines += 1 + remark(counters, "", length).matches('\n').count();
         lines <= length.limit(BRIEF_LINES - taken_lines.min(BRIEF_LINES / 2))
     });
     let (rows, counters): (Vec<_>, Vec<_>) = shown.unzip();
@@ -94,8 +114,11 @@ pub(super) fn write(
     let spare = usize::from(name + HEADINGS.len() <= room);
     let grid = Grid { name, cells: widths.map(|width| width + spare) };
     writeln!(out, "\n{}", grid.heading(TITLE, &HEADINGS))?;
-    for (((name, label), cells), counters) in names.iter().zip(&table).zip(&counters) {
-        writeln!(out, "{}{label}{}", grid.line(name, cells), remark(counters))?;
+    let longer_names = fitted_names(&rows, REMARK_NAME_COLUMNS);
+    for ((((name, label), cells), counters), longer) in
+        names.iter().zip(&table).zip(&counters).zip(longer_names)
+    {
+        writeln!(out, "{}{label}{}", grid.line(name, cells), remark(counters, &longer.0, length))?;
     }
     if let more @ 1.. = all.len() - rows.len() {
         write_note(out, &format!("… {}", counted(more as u64, "more kernel")))?;
@@ -103,7 +126,10 @@ pub(super) fn write(
     if table.iter().flatten().any(|cell| cell.starts_with('~')) {
         let [from, to] = [shortest, longest].map(|ns| duration(ns as f64));
         let interval = if from == to { from } else { format!("{from} to {to}") };
-        let legend = "~ marks an estimate. Coalescing is always an estimate.";
+        let legend = match counters.iter().any(|it| it.solved) {
+            true => "~ marks an estimate, solved from samples that several kernels share.",
+            false => "~ marks an estimate. Coalescing is always an estimate.",
+        };
         write_note(out, &format!("Sampled every {interval}; {legend}"))?;
     }
     Ok(())
@@ -125,7 +151,7 @@ pub(super) fn sensors(it: &Sensors) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::{BOLD, DIM};
+    use crate::table::BOLD;
     use kernelscope_analysis::report::Limit::*;
     use kernelscope_trace::*;
     use unicode_width::UnicodeWidthStr;

@@ -1,6 +1,7 @@
 //! The summary for a terminal. Colour codes are always written; the output stream strips them if needed.
 
 mod counters;
+mod devices;
 mod diagnosis;
 mod explanation;
 pub(crate) mod grid;
@@ -12,6 +13,7 @@ mod ranks;
 mod sink;
 mod sites;
 mod steps;
+mod utilisation;
 mod window;
 
 pub use memory::write_memory;
@@ -19,7 +21,7 @@ pub use sink::labelled;
 
 use crate::text::{listed, shortened};
 use anstyle::{AnsiColor, Style};
-use kernelscope_analysis::report::{Device, Operation, Recording, Report};
+use kernelscope_analysis::report::{Operation, Recording, Report};
 use kernelscope_analysis::sites::Site;
 use kernelscope_analysis::units::{bytes, count, counted, duration};
 use kernelscope_trace::{Exit, Kind};
@@ -71,6 +73,9 @@ pub fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result
     ranks::write(&mut by_line, report, length)?;
     sites::write(&mut by_line, report, length, if report.findings.is_empty() { 5 } else { 3 })?;
     steps::write_idle(&mut by_line, report, length, 3)?;
+    if length == Length::Full {
+        utilisation::write_tables(&mut by_line, report)?;
+    }
     let lines = [&opening, &by_line].map(|text| text.iter().filter(|&&byte| byte == b'\n').count());
     out.write_all(&[opening, by_line].concat())?;
     write_details(&mut Terminal(out), report, length, lines)
@@ -82,9 +87,8 @@ fn write_opening(out: &mut dyn Sink, report: &Report, length: Length) -> io::Res
     write_run(out, report)?;
     window::write(out, report)?;
     steps::write_steps(out, report, length)?;
-    for device in &report.devices {
-        write_device(out, report, device, length)?;
-    }
+    utilisation::write_of_steps(out, report)?;
+    devices::write(out, report, length)?;
     // With steps, a summary is about the steady state, and leaves the whole run's figures to `report`.
     let is_of_steps = report.steps.is_some() && length == Length::Brief;
     if !is_of_steps {
@@ -105,13 +109,19 @@ fn write_details(
 ) -> io::Result<()> {
     let rows = || report.operations.iter().filter(|it| it.kind != Kind::Range);
     if report.devices.len() > 1 {
-        for place in report.devices.iter().map(|device| Some(&device.name)).chain([None]) {
-            let rows = Vec::from_iter(rows().filter(|it| it.device.as_ref() == place));
+        let mut places = devices::places(report);
+        let is_many = length == Length::Brief && places.len() > devices::BRIEF_DEVICES;
+        let hidden = places.split_off(if is_many { 1 } else { places.len() });
+        for place in places.into_iter().map(Some).chain((!is_many).then_some(None)) {
+            let rows = Vec::from_iter(rows().filter(|it| it.device.as_deref() == place));
             if !rows.is_empty() {
-                let name = shortened(place.map_or("No single device", String::as_str), COLUMNS - 4);
+                let name = shortened(place.unwrap_or("No single device"), COLUMNS - 4);
                 writeln!(out, "\n{BOLD}── {name}{BOLD:#}")?;
                 write_tables(out, report, rows, length, taken_lines)?;
             }
+        }
+        if is_many {
+            write_note(out, &format!("… {}", counted(hidden.len() as u64, "more device")))?;
         }
     } else {
         write_tables(out, report, rows().collect(), length, taken_lines)?;
@@ -264,35 +274,6 @@ fn write_overhead(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
         out.continued("--max-overhead 5 would cut this cost, by timing only some launches")?;
     }
     Ok(())
-}
-
-fn write_device(
-    out: &mut dyn Sink,
-    report: &Report,
-    device: &Device,
-    length: Length,
-) -> io::Result<()> {
-    let wall_ns = report.timed_span_ns();
-    let is_own_kernel =
-        |it: &&Operation| it.kind == Kind::Kernel && it.device.as_ref() == Some(&device.name);
-    let unfinished: u64 =
-        report.operations.iter().filter(is_own_kernel).map(|it| it.unfinished).sum();
-    let without = (unfinished != 0)
-        .then(|| format!(", not counting {}", counted(unfinished, "unfinished kernel")));
-    let driver =
-        device.driver.as_ref().map(|driver| format!(" (driver {driver})")).unwrap_or_default();
-    out.labelled(BOLD, "Device", &format!("{}{driver}", device.name))?;
-    let busy = device.busy_ns.map(|busy| {
-        let share = wall_ns.filter(|&wall| wall != 0).map(|wall| 100.0 * busy as f64 / wall as f64);
-        let share = share.map(|share| format!(" ({share:.1}% of wall time)")).unwrap_or_default();
-        let (about, without) = (tilde(device.busy_estimated), without.unwrap_or_default());
-        format!("busy {about}{}{share}{without}", duration(busy as f64))
-    });
-    let clock = device.clock_error_ns.filter(|_| length == Length::Full);
-    let clock = clock.map(|ns| format!("clock aligned to ±{}", duration(ns as f64)));
-    let memory = device.peak_memory_bytes.map(|peak| format!("peak memory {}", bytes(peak)));
-    out.continued(&listed([busy, memory, clock]))?;
-    device.sensors.iter().try_for_each(|sensors| out.continued(&counters::sensors(sensors)))
 }
 
 fn write_refusals(out: &mut dyn Sink, report: &Report, length: Length) -> io::Result<()> {

@@ -2,18 +2,17 @@
 
 use super::Length::{Brief, Full};
 use super::{
-    Sink, counters, diagnosis, explanation, memory, operations, ranks, sites, steps, window,
+    Sink, counters, devices, diagnosis, explanation, memory, operations, ranks, sites, steps,
+    utilisation, window,
 };
-use super::{write_device, write_footnotes, write_more, write_note, write_overhead};
+use super::{write_footnotes, write_note, write_overhead};
 use super::{write_refusals, write_run, write_warnings};
 use anstyle::Style;
 use kernelscope_analysis::report::{Operation, Report};
 use kernelscope_analysis::units::counted;
 use kernelscope_trace::Kind;
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
-const MOST_DEVICES: usize = 4;
 /// Only the busiest devices have a table of their operations.
 const MOST_DEVICE_TABLES: usize = 2;
 const MOST_ROWS: usize = 8;
@@ -123,11 +122,8 @@ fn write_whole_run(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     write_run(out, report)?;
     window::write(out, report)?;
     steps::write_steps(out, report, Brief)?;
-    for device in report.devices.iter().take(MOST_DEVICES) {
-        write_device(out, report, device, Brief)?;
-    }
-    let more = report.devices.len().saturating_sub(MOST_DEVICES);
-    write_more(out, "Device", more as u64, "more device")?;
+    utilisation::write_of_steps(out, report)?;
+    devices::write(out, report, Brief)?;
     // Start-up would hide the steady state in the whole run's split.
     if report.steps.is_none() {
         explanation::write_wall_time(out, report, Brief)?;
@@ -162,14 +158,14 @@ fn write_commands(out: &mut dyn Write, report: &Report, commands: &[&Operation])
     if report.devices.len() <= 1 {
         return write(out, "On the device", commands, MOST_ROWS);
     }
-    let mut devices = Vec::from_iter(&report.devices);
-    devices.sort_by_key(|it| Reverse(it.busy_ns));
-    for device in devices.iter().take(MOST_DEVICE_TABLES) {
-        let is_own = |row: &&Operation| row.device.as_ref() == Some(&device.name);
-        let rows = Vec::from_iter(commands.iter().copied().filter(is_own));
-        write(out, &format!("On {}", device.name), &rows, MOST_MINOR_ROWS)?;
+    let places = devices::places(report);
+    for &place in places.iter().take(MOST_DEVICE_TABLES) {
+        let rows = Vec::from_iter(
+            commands.iter().copied().filter(|row| row.device.as_deref() == Some(place)),
+        );
+        write(out, &format!("On {place}"), &rows, MOST_MINOR_ROWS)?;
     }
-    match devices.len() - MOST_DEVICE_TABLES {
+    match places.len().saturating_sub(MOST_DEVICE_TABLES) {
         0 => Ok(()),
         more => write_note(out, &format!("… {}", counted(more as u64, "more device"))),
     }

@@ -1,11 +1,10 @@
 //! The device's time and the host's waits by line of the user's code, and what the stacks lack.
 
 use super::grid::{Grid, widest};
+use super::steps::PerStep;
 use super::{ABSENT, COLUMNS, Length, tilde, write_note};
 use crate::text::{fitted_apart, padded, printable, shortened, wrapped};
-use kernelscope_analysis::report::{
-    Operation, Report, SiteWork, StackCoverage, StackGap, Steps, Work,
-};
+use kernelscope_analysis::report::{Operation, Report, SiteWork, StackCoverage, StackGap, Work};
 use kernelscope_analysis::units::{count, counted, duration, percent};
 use kernelscope_trace::Kind;
 use std::cmp::Reverse;
@@ -102,10 +101,10 @@ fn write_busy(
     out: &mut dyn Write,
     noun: &str,
     mut lines: Vec<Line<'_>>,
-    steps: Option<&Steps>,
+    steps: Option<PerStep>,
     most: usize,
 ) -> io::Result<()> {
-    let each = |total: f64| steps.map_or(total, |steps| total / steps.steady_count as f64);
+    let each = |total: f64| total / steps.as_ref().map_or(1.0, |it| it.count);
     lines.retain(|line| line.work.has_commands());
     if lines.is_empty() {
         return Ok(());
@@ -113,7 +112,7 @@ fn write_busy(
     lines.sort_by_key(|line| Reverse((line.work.device_ns, line.work.launches)));
     let all_ns = total(&lines, |work| work.device_ns);
     let hidden = lines.split_off(if lines.len() - 1 <= most { lines.len() } else { most });
-    let title = format!("GPU busy, by {noun}");
+    let title = format!("GPU busy, by {noun}{}", steps.as_ref().map_or("", |it| &it.remark));
     let headings =
         [if steps.is_some() { "a step" } else { "total" }, "share", "launches", "copies"];
     write_lines(out, (&title, headings), &lines, |work| {
@@ -228,7 +227,7 @@ pub(super) fn write(
             out,
             "line",
             lines_of(&steps.sites, steps.without_site),
-            Some(steps),
+            PerStep::of(report),
             length.limit(most),
         )?;
     }

@@ -91,7 +91,12 @@ pub(super) fn write_steps(out: &mut dyn Sink, report: &Report, length: Length) -
         duration(busy_share * mean_ns),
         percent(busy_share)
     );
-    out.labelled(BOLD, "Step", &format!("{} {which}. {busy}", time(median_ns)))?;
+    let whose = steps
+        .rank
+        .filter(|_| report.ranks.len() > 1)
+        .map(|rank| format!(" of rank {rank}"))
+        .unwrap_or_default();
+    out.labelled(BOLD, "Step", &format!("{} {which}{whose}. {busy}", time(median_ns)))?;
     let extra_ns: f64 = slow.iter().map(|it| (it.ns - median_ns) as f64).sum();
     let most = if length == Length::Full {
         10
@@ -109,6 +114,22 @@ pub(super) fn write_steps(out: &mut dyn Sink, report: &Report, length: Length) -
 }
 
 /// Writes the idle time of the steady steps, or else of the whole run, in about `most` rows.
+/// Turns a sum over the steady steps and over the devices into the figure of one step on one device.
+pub(super) struct PerStep {
+    pub(super) count: f64,
+    /// What a table's title says of that.
+    pub(super) remark: String,
+}
+
+impl PerStep {
+    pub(super) fn of(report: &Report) -> Option<Self> {
+        let devices = report.timed_devices();
+        let remark =
+            if devices == 1 { String::new() } else { format!(", mean of {} GPUs", count(devices)) };
+        Some(Self { count: report.steps.as_ref()?.steady_count as f64 * devices as f64, remark })
+    }
+}
+
 pub(super) fn write_idle(
     out: &mut dyn Write,
     report: &Report,
@@ -140,9 +161,7 @@ pub(super) fn write_idle(
     if parts.is_empty() {
         return Ok(());
     }
-    let each = |ns: f64| {
-        duration(report.steps.as_ref().map_or(ns, |steps| ns / steps.steady_count as f64))
-    };
+    let each = |ns: f64| duration(ns / PerStep::of(report).map_or(1.0, |it| it.count));
     let labels =
         Vec::from_iter(parts.iter().map(|it| it.site.as_ref().map_or("", |site| &site.label)));
     let labels = fitted_apart(&labels, LABEL_COLUMNS);
@@ -162,13 +181,16 @@ pub(super) fn write_idle(
             .filter(|it| it.1 != 0);
         Vec::from_iter(columns.map(|(text, width)| padded(&text, width))).join("  ")
     });
-    const TITLE: &str = "GPU idle, by cause";
+    let title = format!(
+        "GPU idle, by cause{}",
+        PerStep::of(report).map(|it| it.remark).unwrap_or_default()
+    );
     let names = Vec::from_iter(names);
-    let grid = Grid { name: widest(TITLE.len(), names.iter()), cells };
+    let grid = Grid { name: widest(title.len(), names.iter()), cells };
     writeln!(
         out,
         "\n{}",
-        grid.heading(TITLE, &[if report.steps.is_some() { "a step" } else { "total" }, "share"])
+        grid.heading(&title, &[if report.steps.is_some() { "a step" } else { "total" }, "share"])
     )?;
     for (name, ns) in names.iter().zip(parts.iter().map(|it| ns_of(it) as f64)) {
         writeln!(out, "{}", grid.line(name, &[each(ns), percent(ns / all_ns)]))?;

@@ -199,6 +199,11 @@ pub static FRAMEWORKS: &[Framework] = &[
                  bf16_compress_hook. With FSDP, prefetch. For your own collectives, pass async_op=True and wait later.",
             ),
             (
+                "low_occupancy",
+                "If the kernel is a library's, give it more parallel work: a larger batch, or for a convolutional network \
+                 memory_format=torch.channels_last. In your own kernel, launch more threads, with fewer registers each.",
+            ),
+            (
                 "unused_tensor_cores",
                 "Call torch.set_float32_matmul_precision(\"high\"), or run the model under torch.autocast(\"cuda\", \
                  torch.bfloat16). Both round the inputs. GPUs before the A100 have only torch.float16.",

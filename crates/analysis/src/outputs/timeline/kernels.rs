@@ -4,7 +4,7 @@
 
 use super::{Access, Entry, Pattern, Timeline};
 use crate::base::WallNs;
-use crate::passes::counters::Attribution;
+use crate::passes::counters::{Attribution, most_warps};
 use crate::resolve::ResolvedEvent;
 use kernelscope_trace::{Error, Kind, Name, Segment, Trace, WorkSize};
 use rustc_hash::FxHashMap;
@@ -26,14 +26,18 @@ impl Kernels {
     /// Reads all of `timeline`, if its traces have counters.
     pub(super) fn new(traces: &mut [Trace], mut timeline: Timeline) -> Result<Self, Error> {
         let (mut this, mut count) = (Self::default(), 0);
-        let Some(mut attribution) = timeline.origin_unix_ns.and_then(|_| Attribution::new(traces))
+        let Some(mut attribution) =
+            timeline.origin_unix_ns.and_then(|_| Attribution::new(traces, None))
         else {
             return Ok(this);
         };
         let (devices, mut shared_until) = (timeline.resolver.devices.clone(), WallNs(0));
+        let stacks = timeline.resolver.stacks.clone();
         while let Some(entry) = timeline.next(traces)? {
             let row = entry.times.and_then(|_| this.row(&entry, &mut count));
-            attribution.add(&ResolvedEvent { row, ..*entry.resolved });
+            attribution.add(&ResolvedEvent { row, ..*entry.resolved }, &stacks, || {
+                most_warps(entry.name, entry.work_size())
+            });
             if entry.resolved.at_ns > shared_until.plus(SHARE_EVERY_NS) {
                 shared_until = entry.resolved.at_ns;
                 attribution.share_samples(shared_until, &devices);

@@ -1,10 +1,14 @@
 //! One device's commands, and which row each of the device's samples belongs to.
 
-use super::figures::{Sampled, Share};
+use super::classes::{ClassId, Classes};
+use super::fit::Fit;
+use super::groups::{Group, Members};
+use super::kept::{Command, Kept, KeptSample};
+use super::share::{Amounts, Sampled, Share, Values};
 use crate::report::Limit;
 use kernelscope_trace::{Counter, Samples};
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 /// How far a command's aligned times and a sample's may disagree. On an H100 they are within 5 µs.
 pub(super) const GUARD_NS: u64 = 10_000;
@@ -12,12 +16,16 @@ pub(super) const GUARD_NS: u64 = 10_000;
 const LAUNCHING_NS: u64 = 50_000;
 /// The greatest share of a sample that a device can be active for, with room for rounding.
 const MOST_ACTIVE: f64 = 1.02;
+/// If a larger share of the samples shows unknown work or misplaced commands, the others cannot be trusted with a fit either.
+const MOST_DOUBTED: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct Work {
     pub(super) from_ns: u64,
     pub(super) to_ns: u64,
     pub(super) row: Option<usize>,
+    /// Absent for a command without times.
+    pub(super) class: Option<ClassId>,
     /// Whether another context was given the device before it had ended.
     pub(super) is_interrupted: bool,
 }
@@ -41,10 +49,20 @@ pub(super) struct Lane {
     stray_run_ns: u64,
     hollow_run_ns: u64,
     pub(super) sampled: Sampled,
+    pub(super) classes: Classes,
+    pub(super) groups: BTreeMap<Group, Members>,
+    /// How many commands the device has had.
+    pub(super) commands: u64,
+    /// By the counters that a pass has.
+    kept: BTreeMap<[bool; Counter::ALL.len()], Kept>,
+    /// The samples that had any work, and those of them that show unknown work or misplaced commands.
+    busy_samples: u64,
+    doubted_samples: u64,
 }
 
 impl Lane {
     pub(super) fn add(&mut self, work: Work) {
+        self.commands += 1;
         self.waiting.push(Reverse(work));
     }
 
@@ -105,8 +123,75 @@ impl Lane {
         }
     }
 
-    /// Shares a table of samples among the rows.
-    pub(super) fn share(&mut self, table: &Samples, to_wall_clock: u64, shares: &mut [Share]) {
+    /// Checks a sample whose work is all known, and offers it to the fit.
+    fn keep(
+        &mut self,
+        span @ (from_ns, to_ns): (u64, u64),
+        values: &Values,
+        warp_slots: u64,
+        shares: &mut [Share],
+    ) {
+        let since = |ns: u64| ns.wrapping_sub(from_ns).cast_signed() as f32;
+        let command = |it: &Work| {
+            let class = it.class.filter(|_| !it.is_interrupted)?;
+            Some(Command { class, from_ns: since(it.from_ns), to_ns: since(it.to_ns) })
+        };
+        let Some(commands) = self.near.iter().map(command).collect::<Option<Box<[_]>>>() else {
+            return;
+        };
+        if let [Some(active_ns), Some(occupied_ns)] =
+            [Counter::ActiveNs, Counter::OccupiedNs].map(|it| values[it as usize])
+        {
+            let warps =
+                commands.iter().map(|it| self.classes[it.class].most_warps.unwrap_or(warp_slots));
+            let is_serial = commands.windows(2).all(|pair| pair[0].to_ns <= pair[1].from_ns);
+            let warps = warps.max().filter(|_| is_serial).unwrap_or(warp_slots);
+            self.sampled
+                .occupancy
+                .add([to_ns - from_ns, active_ns, occupied_ns], warps as f64 / warp_slots as f64);
+        }
+        for work in &self.near {
+            work.row.inspect(|&row| shares[row].offer(work.within(span), values));
+        }
+        let sample = KeptSample {
+            length_ns: since(to_ns),
+            values: values.map(|it| it.unwrap_or(0) as f32),
+            commands,
+        };
+        self.kept.entry(values.map(|it| it.is_some())).or_default().offer(sample);
+    }
+
+    /// Each group's totals by a fit. Of two passes that have a counter, the one with the smaller error gives it.
+    pub(super) fn solve(&self, clock_error_ns: Option<u64>) -> BTreeMap<Group, Amounts> {
+        let mut all = BTreeMap::<Group, Amounts>::new();
+        let is_trusted = self.doubted_samples as f64 <= MOST_DOUBTED * self.busy_samples as f64;
+        let Some(clock_error_ns) = clock_error_ns.filter(|_| is_trusted) else { return all };
+        for (has, kept) in &self.kept {
+            let Some(fit) = Fit::new(&self.classes, kept.samples(), clock_error_ns) else {
+                continue;
+            };
+            for (&group, members) in &self.groups {
+                let Some(amounts) = fit.amounts(members) else { continue };
+                for ((best, amount), &is_in_pass) in
+                    all.entry(group).or_default().iter_mut().zip(amounts).zip(has)
+                {
+                    if is_in_pass && best.is_none_or(|it| amount.variance < it.variance) {
+                        *best = Some(amount);
+                    }
+                }
+            }
+        }
+        all
+    }
+
+    /// Shares a table of samples among the rows. A multiprocessor holds at least `warp_slots` warps.
+    pub(super) fn share(
+        &mut self,
+        table: &Samples,
+        to_wall_clock: u64,
+        warp_slots: u64,
+        shares: &mut [Share],
+    ) {
         let columns = Counter::ALL.map(|counter| table.column(counter.name()));
         self.sampled.add(table);
         for sample in table.rows() {
@@ -153,6 +238,12 @@ impl Lane {
                 }
             }
             self.note_hollow(hollow_ns);
+            let is_doubted = has_switched || stray_ns != 0 || hollow_ns != 0;
+            self.busy_samples += u64::from(!is_idle || is_doubted);
+            self.doubted_samples += u64::from(is_doubted);
+            if !is_idle && !is_doubted && owner != Err(Limit::NotSampled) {
+                self.keep(span, &values, warp_slots, shares);
+            }
             if let (Ok(Some(row)), false) = (owner, is_idle) {
                 shares[row].count(&values);
             }

@@ -1,17 +1,34 @@
 //! Gives each kernel its hardware counters, from samples of the whole device. docs/counters.md has the method.
 
-mod figures;
+mod classes;
+mod fit;
+mod formulas;
+mod groups;
+mod kept;
 mod lane;
+mod occupancy;
+mod share;
+mod unknowns;
+mod utilisation;
+
+pub(crate) use occupancy::most_warps;
 
 use super::{Block, Draft, Pass};
 use crate::base::{WallNs, slot};
 use crate::clock::starts_watermark;
 use crate::report::Counters;
 use crate::resolve::recording::to_wall_clock;
-use crate::resolve::{Devices, ResolvedEvent, Resolver};
-use figures::Share;
+use crate::resolve::{Devices, ResolvedEvent, Resolver, name_of};
+use crate::rules::work_size;
+use crate::sites::StackTable;
+use groups::Group;
 use kernelscope_trace::{Error, Kind, SampleReader, Samples, TimeBase, Trace};
 use lane::{Lane, Work};
+use share::{Amounts, Share};
+use std::collections::BTreeMap;
+
+/// What a fit gives for each group of one device.
+type Totals = BTreeMap<Group, Amounts>;
 
 /// One trace's samples.
 #[derive(Debug)]
@@ -39,12 +56,14 @@ pub(crate) struct Attribution {
     lanes: Vec<Lane>,
     /// One for each row.
     shares: Vec<Share>,
+    /// When the calls of the steady steps begin and end.
+    steady: Option<(WallNs, WallNs)>,
     failure: Option<Error>,
 }
 
 impl Attribution {
     /// `None` if no trace has counters.
-    pub(crate) fn new(traces: &[Trace]) -> Option<Self> {
+    pub(crate) fn new(traces: &[Trace], steady: Option<(WallNs, WallNs)>) -> Option<Self> {
         let feeds = traces.iter().map(|trace| SampleTables {
             reader: trace.counters(),
             host: trace.recording().map(|it| it.host.clone()).unwrap_or_default(),
@@ -53,12 +72,16 @@ impl Attribution {
         });
         let feeds: Vec<_> = feeds.filter(|feed| feed.next_ns().is_some()).collect();
         let (lanes, shares, failure) = Default::default();
-        (!feeds.is_empty()).then_some(Self { feeds, lanes, shares, failure })
+        (!feeds.is_empty()).then_some(Self { feeds, lanes, shares, steady, failure })
     }
 
     /// Adds the time in which a command ran, or may have run. A timed kernel's samples go to its row.
-    #[inline]
-    pub(crate) fn add(&mut self, event: &ResolvedEvent) {
+    pub(crate) fn add(
+        &mut self,
+        event: &ResolvedEvent,
+        stacks: &StackTable,
+        most_warps: impl FnOnce() -> Option<u64>,
+    ) {
         let (row, (WallNs(from_ns), WallNs(to_ns))) = match event.outstanding_until_ns {
             // Commands are only counted past the size limit, where the samples stop too.
             _ if event.is_only_counted => return,
@@ -69,11 +92,30 @@ impl Attribution {
             }
         };
         let (Some(device), to_ns) = (event.device, to_ns.max(from_ns)) else { return };
-        if let Some(row) = row {
-            slot(&mut self.shares, row).launch(device as usize, (from_ns, to_ns));
+        let (lane, ns) = (slot(&mut self.lanes, device), (to_ns - from_ns) as f64);
+        let is_timed = event.outstanding_until_ns.is_none();
+        let class = is_timed.then(|| lane.classes.add(event, ns, most_warps)).flatten();
+        lane.add(Work {
+            from_ns,
+            to_ns,
+            row: row.map(|row| row as usize),
+            class,
+            is_interrupted: false,
+        });
+        let Some(row) = row else { return };
+        slot(&mut self.shares, row).launch(device as usize, (from_ns, to_ns));
+        let stack = event.callers.stack.map(|it| stacks.stack(it));
+        let groups = [
+            Some(Group::Row(row)),
+            stack.and_then(|it| Some(Group::Site { site: it.site?, is_backward: it.is_backward })),
+            stack.and_then(|it| it.module.map(Group::Module)),
+            self.steady
+                .filter(|&(from, to)| (from..to).contains(&event.at_ns))
+                .map(|_| Group::Steps),
+        ];
+        for group in groups.into_iter().flatten() {
+            lane.groups.entry(group).or_default().add(class, ns, lane.commands);
         }
-        let row = row.map(|row| row as usize);
-        slot(&mut self.lanes, device).add(Work { from_ns, to_ns, row, is_interrupted: false });
     }
 
     /// Promises that no command still to come has a call that begins before the watermark.
@@ -96,9 +138,11 @@ impl Attribution {
                 break;
             }
             if let Some(device) = devices.find(&feed.host, &table.device) {
+                let warp_slots = occupancy::warp_slots(&devices.list[device].device.name);
                 slot(&mut self.lanes, device as u32).share(
                     &table,
                     feed.to_wall_clock,
+                    warp_slots,
                     &mut self.shares,
                 );
             }
@@ -106,33 +150,57 @@ impl Attribution {
         self.lanes.iter_mut().for_each(|lane| lane.move_to(settled, settled));
     }
 
-    /// Each row's figures. Only a kernel's row on a sampled device has any.
-    pub(crate) fn figures(&mut self, resolver: &Resolver) -> Result<Vec<Option<Counters>>, Error> {
+    /// Each row's figures, and for each device the fit's totals. Only a kernel's row on a sampled device has any figures.
+    fn solve(
+        &mut self,
+        resolver: &Resolver,
+    ) -> Result<(Vec<Option<Counters>>, Vec<Totals>), Error> {
         self.share_samples(WallNs::MAX, &resolver.devices);
+        self.failure.take().map_or(Ok(()), Err)?;
         let clock_errors_ns = resolver.devices.list.iter().enumerate().map(|(position, used)| {
             // Commands on the host's clock share that clock with the samples.
             let exact = (used.device.abilities().clock == TimeBase::Host).then_some(0);
             resolver.clock_error_ns(position).or(exact)
         });
         let clock_errors_ns = Vec::from_iter(clock_errors_ns);
-        let figures = |share: &Share| {
+        let totals = Vec::from_iter(
+            self.lanes.iter().zip(&clock_errors_ns).map(|(lane, &ns)| lane.solve(ns)),
+        );
+        let figures = |(row, share): (u32, &Share)| {
             let device = share.device?;
-            share.figures(&self.lanes[device].sampled, clock_errors_ns[device])
+            let amounts = totals[device].get(&Group::Row(row)).copied().unwrap_or_default();
+            share.figures(&self.lanes[device].sampled, clock_errors_ns[device], &amounts)
         };
-        self.failure.take().map_or_else(|| Ok(self.shares.iter().map(figures).collect()), Err)
+        Ok(((0..).zip(&self.shares).map(figures).collect(), totals))
+    }
+
+    /// Each row's figures.
+    pub(crate) fn figures(&mut self, resolver: &Resolver) -> Result<Vec<Option<Counters>>, Error> {
+        Ok(self.solve(resolver)?.0)
     }
 }
 
 impl Pass for Attribution {
     fn read(&mut self, block: &Block<'_>) {
         // A command outside the window has no row, but explains its share of the device's activity.
-        block.iter().for_each(|(event, _)| self.add(event));
+        for (event, record) in block.iter() {
+            let most_warps =
+                || most_warps(&name_of(block.batch, record.event.name()), work_size(record.event));
+            self.add(event, &block.resolver.stacks, most_warps);
+        }
         self.share_samples(block.watermark, &block.resolver.devices);
     }
 
     fn finish(&mut self, draft: &mut Draft<'_>) -> Result<(), Error> {
-        let rows = draft.report.operations.iter_mut().zip(self.figures(draft.resolver)?);
+        let (figures, totals) = self.solve(draft.resolver)?;
+        let rows = draft.report.operations.iter_mut().zip(figures);
         rows.for_each(|(operation, counters)| operation.counters = counters.map(Box::new));
+        draft.report.utilisation = utilisation::of(&self.lanes, &totals, &draft.report);
+        let faulty = self.lanes.iter().zip(&draft.report.devices);
+        let faulty = faulty.filter_map(|(lane, device)| {
+            Some((device.name.clone(), lane.sampled.occupancy.faulty_share()?))
+        });
+        draft.anomalies.faulty_counters = faulty.collect();
         Ok(())
     }
 }

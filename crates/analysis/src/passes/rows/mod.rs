@@ -12,7 +12,7 @@ use crate::base::slot;
 use crate::names;
 use crate::outcome::Outcome;
 use crate::report;
-use crate::resolve::{self, ResolvedEvent, name_of};
+use crate::resolve::{self, Devices, ResolvedEvent, name_of};
 use crate::row_index::{Build, Kept, Part, RowIndex};
 use crate::rules::{counted_bytes, is_device_work, is_past_limit, work_size};
 use crate::warnings::Merged;
@@ -77,10 +77,11 @@ impl Rows {
     pub(super) fn add(
         &mut self,
         process: u32,
-        batch: &Batch,
+        (batch, devices): (&Batch, &Devices),
         records: &[Record<'_>],
         events: &mut [ResolvedEvent],
     ) {
+        self.index.add_devices(devices);
         for (event, &Record { event: stored, .. }) in events.iter_mut().zip(records) {
             if !event.is_in_window || event.is_refused() {
                 continue;
@@ -124,13 +125,15 @@ impl Rows {
             repeats.move_to(&mut entry.row);
         }
         let (devices, stacks) = (draft.resolver.devices.labels(), &draft.resolver.stacks);
+        let models = Vec::from_iter(draft.report.devices.iter().map(|it| it.model.clone()));
+        let labels = if self.index.first_of_model.is_some() { &models } else { &devices };
         let identity = |process: usize| draft.resolver.processes[process].identity();
         let (keys, builds) = (in_order(&self.index.keys), in_order(&self.index.builds));
         let variant = |build: usize, size| report::Variant::of(builds[build], size);
         let finish =
             |(Entry { row, variant: first, differs }, &(key, part)): (Entry, &(usize, Part))| {
                 let key = keys[key];
-                let (mut operation, exact) = row.finish(key.clone(), &devices);
+                let (mut operation, exact) = row.finish(key.clone(), labels);
                 operation.mixes_variants = differs.contains(&true);
                 operation.launch =
                     first.and_then(|(build, size)| launch(builds[build], size, differs));

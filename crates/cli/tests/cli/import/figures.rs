@@ -166,3 +166,31 @@ fn ranks_have_their_own_devices_and_diff_finds_a_slower_kernel() {
     assert_eq!(verdict("forward_gemm"), "regression");
     assert_ne!(verdict("ncclKernel_AllReduce"), "regression");
 }
+
+#[test]
+fn a_summary_of_many_ranks_has_one_gpus_step_and_one_line_for_a_model() {
+    let scene = scene_with("");
+    let files = Vec::from_iter((0..9).map(|rank| {
+        fs::write(scene.path(&rank.to_string()), TrainingJob { rank, steps: 200, ..JOB }.text())
+            .unwrap();
+        rank.to_string()
+    }));
+    let table = |ranks: usize| {
+        let files = Vec::from_iter(files[..ranks].iter().map(String::as_str));
+        scene.kernelscope(&[&["report"], &files[..]].concat()).run().expect_status(0).stdout
+    };
+    let (one, all) = (table(1), table(9));
+    for title in ["GPU busy, by line", "GPU idle, by cause"] {
+        let [alone, mean] = [&one, &all].map(|table| {
+            let first_row = table.split_once(title).expect(table).1.lines().nth(1).unwrap();
+            first_row.split_whitespace().find_map(|word| word.parse::<f64>().ok()).unwrap()
+        });
+        assert!(
+            (mean / alone - 1.0).abs() < 0.01 && all.contains(&format!("{title}, mean of 9 GPUs")),
+            "{one}\n{all}"
+        );
+    }
+    let opening = all.split_once("\nRanks").unwrap().0;
+    assert!(opening.contains("Devices  9 × ") && opening.contains(" of rank "), "{all}");
+    assert!(!opening.contains("\nDevice "), "{all}");
+}

@@ -1,11 +1,12 @@
-//! One row's share of the samples, and the formulas that make figures of it.
+//! One row's share of the samples, and whether its figures come from its own samples or from a fit.
 
+use super::fit::{Amount, is_of_multiprocessors};
+use super::formulas::{Figure, Rates};
 use super::lane::GUARD_NS;
+use super::occupancy::OccupancyCheck;
 use crate::report::{Counters, Limit};
-use crate::resolve::access::Pattern;
 use kernelscope_trace::Counter::{self, *};
 use kernelscope_trace::Samples;
-use std::collections::BTreeMap;
 
 /// A figure is measured if its samples cover this much of the kernel's time,
 const WHOLE: f64 = 0.9;
@@ -19,21 +20,11 @@ const SHORT: f64 = 0.1;
 const LOOSE: f64 = 0.005;
 /// Past this share, their samples are more likely a neighbour's than their own.
 const LOST: f64 = 0.5;
-/// A unit that is this near its peak is the limit. Nsight Compute draws the line there too.
-const SATURATED: f64 = 0.6;
-/// Access that is coalesced this well is sequential.
-const SEQUENTIAL: f64 = 0.8;
-/// Past this share of the words, local memory hides how global memory was read.
-const MOST_LOCAL: f64 = 0.1;
-const SECTOR_BYTES: f64 = 32.0;
-const WORDS_PER_SECTOR: f64 = SECTOR_BYTES / 4.0;
-const WARP: f64 = 32.0;
+/// Past this share of overlapped time, the multiprocessors' active time and warps cannot be split between kernels.
+const MOST_OVERLAP: f64 = 0.1;
 
-const ARITHMETIC: [Counter; 5] =
-    [LogicBusyNs, MultiplyBusyNs, SpecialBusyNs, Fp64BusyNs, TensorBusyNs];
-const CACHES: [Counter; 3] = [L2BusyNs, L1BusyNs, L1RequestBusyNs];
-
-type Values = [Option<u64>; Counter::ALL.len()];
+pub(super) type Values = [Option<u64>; Counter::ALL.len()];
+pub(super) type Amounts = [Option<Amount>; Counter::ALL.len()];
 
 /// What is known of all of one device's samples.
 #[derive(Debug, Default)]
@@ -46,6 +37,7 @@ pub(super) struct Sampled {
     pub(super) stray_ns: u64,
     /// The longest stretch of launches in which the device was idle.
     pub(super) hollow_ns: u64,
+    pub(super) occupancy: OccupancyCheck,
 }
 
 impl Sampled {
@@ -57,8 +49,12 @@ impl Sampled {
         }
     }
 
-    fn has(&self, counter: Counter) -> bool {
-        self.counted[counter as usize]
+    /// The rates that `rate` gives, less those of faulty counters.
+    pub(super) fn rates(&self, rate: impl Fn(Counter) -> Option<Figure>) -> Rates {
+        let is_faulty = self.occupancy.faulty_share().is_some();
+        let each =
+            Counter::ALL.map(|it| rate(it).filter(|_| !(is_faulty && is_of_multiprocessors(it))));
+        Rates { each, counted: self.counted }
     }
 }
 
@@ -68,24 +64,6 @@ struct Placement {
     is_lost: bool,
     /// Whether the clock's error could account for all the stray activity beside them.
     explains_strays: bool,
-}
-
-/// A number, with the share of the kernel's time that it comes from.
-#[derive(Clone, Copy, Debug)]
-struct Figure {
-    value: f64,
-    coverage: f64,
-}
-
-impl Figure {
-    fn with(self, other: Self, combine: impl FnOnce(f64, f64) -> f64) -> Self {
-        let coverage = self.coverage.min(other.coverage);
-        Self { value: combine(self.value, other.value), coverage }
-    }
-}
-
-fn ratio(part: Option<Figure>, whole: Option<Figure>) -> Option<Figure> {
-    Some(part?.with(whole.filter(|it| it.value > 0.0)?, |part, whole| (part / whole).min(1.0)))
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +81,8 @@ pub(super) struct Share {
     lost_ns: [f64; Limit::ALL.len()],
     /// For each counter: the row's time in its own samples, their sum, and their number.
     own: [(f64, f64, u64); Counter::ALL.len()],
+    /// For each counter, the row's time in the samples that a fit can use.
+    fitted_ns: [f64; Counter::ALL.len()],
 }
 
 impl Share {
@@ -132,6 +112,12 @@ impl Share {
         counted.for_each(|(own, _)| own.0 += ns as f64);
     }
 
+    /// Notes that `ns` of the row's time lie in a sample that a fit can use.
+    pub(super) fn offer(&mut self, ns: u64, values: &Values) {
+        let counted = self.fitted_ns.iter_mut().zip(values).filter(|it| it.1.is_some());
+        counted.for_each(|(fitted_ns, _)| *fitted_ns += ns as f64);
+    }
+
     /// Adds a sample that belongs to the row.
     pub(super) fn count(&mut self, values: &Values) {
         for (own, value) in self.own.iter_mut().zip(values) {
@@ -145,38 +131,49 @@ impl Share {
         self.interrupted_ns > NEGLIGIBLE * self.total_ns
     }
 
-    /// A counter for each nanosecond of the kernel. For a busy time, that is the share of the peak.
-    fn rate(&self, counter: Counter) -> Option<Figure> {
-        let (covered_ns, sum, samples) = self.own[counter as usize];
-        let coverage = (covered_ns / self.total_ns).min(1.0);
+    fn own_coverage(&self, counter: Counter) -> f64 {
+        (self.own[counter as usize].0 / self.total_ns.max(1.0)).min(1.0)
+    }
+
+    /// A counter's rate in the samples that are the row's alone.
+    fn own_rate(&self, counter: Counter) -> Option<Figure> {
+        let ((covered_ns, sum, samples), coverage) =
+            (self.own[counter as usize], self.own_coverage(counter));
         let is_enough =
             samples != 0 && coverage >= WHOLE || coverage >= ENOUGH.0 && samples >= ENOUGH.1;
+        (is_enough && covered_ns > 0.0).then_some(Figure {
+            value: sum / covered_ns,
+            coverage,
+            error: None,
+            is_solved: false,
+        })
+    }
+
+    fn solved_rate(&self, counter: Counter, amounts: &Amounts) -> Option<Figure> {
+        let coverage = (self.fitted_ns[counter as usize] / self.total_ns).min(1.0);
+        let is_overlapped = self.lost_ns[Limit::Overlap as usize] > MOST_OVERLAP * self.total_ns;
+        let is_sound =
+            coverage >= ENOUGH.0 && !(is_overlapped && matches!(counter, ActiveNs | OccupiedNs));
+        Figure::solved(
+            counter,
+            amounts[counter as usize].filter(|_| is_sound)?,
+            self.total_ns,
+            coverage,
+        )
+    }
+
+    /// The row's own samples lie in the middle of its launches, so they are preferred only if they hold nearly all the
+    /// time that the fit has.
+    fn rate(&self, counter: Counter, amounts: &Amounts) -> Option<Figure> {
         // While a launch is interrupted, samples of another context's work look like the launch's.
-        (is_enough && covered_ns > 0.0 && !self.is_interrupted())
-            .then_some(Figure { value: sum / covered_ns, coverage })
-    }
-
-    /// The busiest of some units. Any of `others` may be left out only if the device cannot count it.
-    fn busiest(&self, first: Counter, others: &[Counter], device: &Sampled) -> Option<Figure> {
-        let mut others = others.iter().copied().filter(|&it| device.has(it));
-        let busiest =
-            others.try_fold(self.rate(first)?, |a, b| Some(a.with(self.rate(b)?, f64::max)))?;
-        Some(Figure { value: busiest.value.min(1.0), ..busiest })
-    }
-
-    /// The share of what L1 asked of L2 for which nothing had to be read from DRAM.
-    fn hit_rate(&self) -> Option<Figure> {
-        let missed =
-            self.rate(DramReadBytes).map(|it| Figure { value: it.value / SECTOR_BYTES, ..it });
-        ratio(missed, self.rate(L1ToL2Sectors)).map(|it| Figure { value: 1.0 - it.value, ..it })
-    }
-
-    /// The sectors that would hold the words which were used, over those that L1 moved.
-    fn coalescing(&self) -> Option<Figure> {
-        let words = self.rate(L1Words).filter(|words| words.value > 0.0)?;
-        let is_global = WARP * self.rate(LocalReads)?.value <= MOST_LOCAL * words.value;
-        let ideal = Figure { value: words.value / WORDS_PER_SECTOR, ..words };
-        ratio(Some(ideal).filter(|_| is_global), self.rate(L1ToL2Sectors))
+        (!self.is_interrupted()).then_some(())?;
+        match (self.own_rate(counter), self.solved_rate(counter, amounts)) {
+            (Some(own), Some(solved)) if own.coverage >= WHOLE * solved.coverage => {
+                let error = solved.error.map(|it| it + (own.value - solved.value).abs());
+                Some(Figure { error, ..own })
+            }
+            (own, solved) => solved.or(own),
+        }
     }
 
     /// Within a burst, what one launch loses the next gains. The clock's error is a bound, and mostly a
@@ -200,7 +197,14 @@ impl Share {
         }
     }
 
-    fn limits(&self, least_coverage: f64, interval_ns: u64, placement: &Placement) -> Vec<Limit> {
+    fn limits(
+        &self,
+        least_coverage: f64,
+        interval_ns: u64,
+        placement: &Placement,
+        device: &Sampled,
+    ) -> Vec<Limit> {
+        let has_figures = least_coverage > 0.0 || self.fitted_ns[ActiveNs as usize] > 0.0;
         let mut lost_ns = self.lost_ns;
         lost_ns[Limit::NotSampled as usize] +=
             (1.0 - least_coverage) * self.total_ns - self.lost_ns.iter().sum::<f64>();
@@ -214,78 +218,43 @@ impl Share {
             Limit::SharedDevice if self.is_interrupted() => true,
             _ if self.is_interrupted() => false,
             Limit::ShortKernels if is_short => true,
-            Limit::SharingUnknown => {
-                self.own[SwitchCycles as usize].0 == 0.0 && least_coverage > 0.0
-            }
+            Limit::SharingUnknown => !device.counted[SwitchCycles as usize] && has_figures,
             Limit::LooseClock if placement.is_loose => least_coverage > 0.0,
             _ => least_coverage < WHOLE && lost_ns[limit as usize] > NEGLIGIBLE * self.total_ns,
         };
         Limit::ALL.into_iter().filter(applies).collect()
     }
 
-    /// `None` if its device has no counters.
+    /// `None` if its device has no counters. `amounts` are the fit's.
     pub(super) fn figures(
         &self,
         device: &Sampled,
         clock_error_ns: Option<u64>,
+        amounts: &Amounts,
     ) -> Option<Counters> {
         let interval_ns = self.interval_ns.or(device.interval_ns)?;
-        let none = Counters {
-            cache: "l2",
-            coalescing_estimated: true,
-            interval_ns,
-            ..Counters::default()
-        };
         let placement = self.placement(device, interval_ns, clock_error_ns);
         if placement.is_lost && !self.is_interrupted() {
-            return Some(Counters { limited_by: vec![Limit::LooseClock], ..none });
+            let none = device.rates(|_| None).figures(self.total_ns);
+            return Some(Counters { limited_by: vec![Limit::LooseClock], interval_ns, ..none });
         }
-        let mut coverage = BTreeMap::new();
-        let mut note = |name, figure: Option<Figure>| {
-            coverage.extend(figure.map(|it| (name, it.coverage)));
-            figure.map(|it| it.value)
-        };
-        let total = |rate: f64| (rate * self.total_ns).round() as u64;
-        let (read, written) = (self.rate(DramReadBytes), self.rate(DramWriteBytes));
-        let compute = self.busiest(IssueBusyNs, &ARITHMETIC, device);
-        let memory = self.busiest(DramBusyNs, &CACHES, device);
-        let bound = |lead: f64| match compute.zip(memory) {
-            Some((a, b)) if a.value.max(b.value) < SATURATED => "latency",
-            _ if lead > 0.0 => "compute",
-            _ => "memory",
-        };
-        let lead = compute.zip(memory).map(|(a, b)| a.with(b, |a, b| a - b));
-        let pattern = |it| if it >= SEQUENTIAL { Pattern::Sequential } else { Pattern::Scattered };
-        let figures = Counters {
-            dram_read_bytes: note("dram_read_bytes", read).map(total),
-            dram_write_bytes: note("dram_write_bytes", written).map(total),
-            dram_gb_per_s: note(
-                "dram_gb_per_s",
-                read.zip(written).map(|(a, b)| a.with(b, |a, b| a + b)),
-            ),
-            dram_share_of_peak: note("dram_share_of_peak", self.rate(DramBusyNs))
-                .map(|it| it.min(1.0)),
-            cache_hit_rate: note("cache_hit_rate", self.hit_rate()),
-            coalescing_efficiency: note("coalescing_efficiency", self.coalescing()),
-            occupancy: note("occupancy", ratio(self.rate(OccupiedNs), self.rate(ActiveNs))),
-            instructions: note("instructions", self.rate(Instructions)).map(total),
-            compute_share_of_peak: note("compute_share_of_peak", compute),
-            memory_share_of_peak: note("memory_share_of_peak", memory),
-            access_pattern: note("access_pattern", self.coalescing()).map(|it| pattern(it).name()),
-            bound_by: note("bound_by", lead).map(bound),
-            ..none
-        };
-        let active = self.own[ActiveNs as usize].0 / self.total_ns.max(1.0);
-        let least = coverage.values().copied().reduce(f64::min);
-        let mut limited_by = self.limits(least.unwrap_or(active), interval_ns, &placement);
-        let estimated = least.is_some() && !limited_by.is_empty();
-        let missed_a_pass =
-            || Counter::ALL.into_iter().any(|it| device.has(it) && self.rate(it).is_none());
-        let is_unexplained = if least.is_some() { missed_a_pass() } else { limited_by.is_empty() };
+        let amounts = amounts.map(|it| it.filter(|_| !placement.is_loose));
+        let rates = device.rates(|counter| self.rate(counter, &amounts));
+        let figures = rates.figures(self.total_ns);
+        let (least, own) =
+            (figures.coverage.values().copied().reduce(f64::min), self.own_coverage(ActiveNs));
+        let least_own =
+            least.map_or(own, |least| if figures.solved { least.min(own) } else { least });
+        let mut limited_by = self.limits(least_own, interval_ns, &placement, device);
+        let estimated = least.is_some() && (figures.solved || !limited_by.is_empty());
+        let is_unexplained =
+            if least.is_some() { rates.lacks_any() } else { limited_by.is_empty() };
         let is_only_doubt = |it: &Limit| matches!(it, Limit::SharingUnknown | Limit::LooseClock);
-        if is_unexplained && limited_by.iter().all(is_only_doubt) {
+        if device.occupancy.faulty_share().is_some() {
+            limited_by.push(Limit::FaultyCounters);
+        } else if is_unexplained && limited_by.iter().all(is_only_doubt) {
             limited_by.insert(0, Limit::NotSampled);
         }
-        Some(Counters { estimated, limited_by, coverage, ..figures })
+        Some(Counters { estimated, limited_by, interval_ns, ..figures })
     }
 }
