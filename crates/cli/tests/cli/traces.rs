@@ -164,7 +164,8 @@ fn a_job_can_have_more_traces_than_the_hard_limit_on_open_files() {
     let export = output(&["export", "--format", "csv", "-o", "-"], &traces).stdout;
     assert_eq!(export.lines().filter(|line| line.contains("tick")).count(), 1100);
     let launches = |traces: &[String]| {
-        Report::parse(&output(&["report", "--format", "json"], traces).stdout).counts("tick")
+        Report::parse(&output(&["report", "--format", "json", "--by", "process"], traces).stdout)
+            .counts("tick")
     };
     assert_eq!(launches(&traces), [1; 1100]);
 
