@@ -56,6 +56,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = embed![
     "ordering.c",
     "queries.c",
     "ranges.c",
+    "models.py",
     "ranks.py",
     "refusals.c",
     "signals.c",

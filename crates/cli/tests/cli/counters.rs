@@ -225,53 +225,6 @@ fn stored_samples_find_the_busiest_unit_as_nsight_compute_does() {
     compare_shares(&report, &csv);
 }
 
-/// 800 steps of ResNet-18 training on an H200, and Nsight Compute's sums for the launches of one step.
-#[test]
-fn a_real_models_short_kernels_agree_with_nsight_compute() {
-    let report = Scene::null().report_on(&[&stored("v1-resnet.kscope")]);
-    assert_eq!(report.warnings(), [""; 0]);
-    let reference = std::fs::read_to_string(stored("v1-resnet-nsight.json")).unwrap();
-    let reference: BTreeMap<String, Value> = serde_json::from_str(&reference).unwrap();
-    // The share of the kernels' time in which the figures agree, and the share of the figures that agree within their errors.
-    let agreement = |keys: &[&str], within: f64| {
-        let (mut agreeing_ns, mut all_ns, mut covered) = (0.0, 0.0, Vec::new());
-        for (kernel, theirs) in &reference {
-            let row = report.row("kernel", kernel);
-            let sum = |of: &Value| keys.iter().map(|&key| of[key].as_f64()).sum::<Option<f64>>();
-            let truth = sum(theirs).unwrap() * number(row, "count") as f64
-                / number(theirs, "launches") as f64;
-            let miss = sum(&row["counters"]).map(|ours| (ours - truth).abs());
-            all_ns += number(row, "total_ns") as f64;
-            agreeing_ns += miss
-                .filter(|&it| it <= within * truth)
-                .map_or(0.0, |_| number(row, "total_ns") as f64);
-            covered.extend(miss.map(|miss| miss <= sum(&row["counters"]["errors"]).unwrap()));
-        }
-        (
-            agreeing_ns / all_ns,
-            covered.iter().filter(|&&it| it).count() as f64 / covered.len() as f64,
-        )
-    };
-    let [instructions, bytes] = [
-        agreement(&["instructions"], 0.1),
-        agreement(&["dram_read_bytes", "dram_write_bytes"], 0.25),
-    ];
-    println!("instructions: {instructions:?}, bytes: {bytes:?}");
-    assert!(instructions.0 >= 0.8 && bytes.0 >= 0.85 && instructions.1 >= 0.9 && bytes.1 >= 0.9);
-}
-
-/// The start of such a run in which half of the multiprocessors counted nothing.
-#[test]
-fn faulty_counters_are_withheld_and_the_memorys_are_kept() {
-    let report = Scene::null().report_on(&[&stored("v1-resnet-faulty.kscope")]);
-    assert!(report.warns("counters_faulty"), "{:?}", report.warnings());
-    let kernels = report.of_kind("kernel");
-    assert!(kernels.iter().any(|row| row["counters"]["dram_read_bytes"].is_number()));
-    for key in ["instructions", "occupancy", "compute_share_of_peak", "bound_by"] {
-        assert!(kernels.iter().all(|row| row["counters"][key].is_null()), "{key}");
-    }
-}
-
 /// The GPU had no other user, but each of these windows has a sample that is active for longer than it lasts.
 #[test]
 fn an_impossible_sample_is_not_blamed_on_another_process() {

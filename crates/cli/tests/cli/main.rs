@@ -56,6 +56,7 @@ mod rotation;
 mod samplers;
 mod sampling;
 mod scale;
+mod short_kernels;
 mod signals;
 mod sites;
 mod size_limit;

@@ -21,7 +21,8 @@ const IN_EVERY_PASS: usize = 2;
 
 /// All the wanted counters, the most useful first. On an H100 they fit in one pass.
 ///
-/// L1 hits and bank conflicts would not fit in that pass. Neither would L2 hits, except through a
+/// L1 hits would not fit in that pass. `l1tex__data_pipe_lsu_wavefronts`, which includes bank conflicts, fits only in place
+/// of the bank reads that coalescing needs. Nor would L2 hits fit, except through a
 /// metric that reads from -39% to 50% on that GPU.
 pub(super) const WANTED: &[WantedCounter] = &[
     (ActiveNs, Unit::PercentOfPeak, &["sm__cycles_active"]),
