@@ -35,7 +35,13 @@ class Marks:
         if is_being_compiled():
             return
         encoded = str.encode(name, errors="backslashreplace").replace(b"\0", b"\\x00")
-        self._open.tickets.setdefault(owner, []).append((user_frame(), self._begin(encoded)))
+        frame = user_frame()
+        try:
+            ticket = self._begin(encoded)
+        except ctypes.ArgumentError as error:
+            # The argument is always right, but ctypes gives this name to any error in passing it.
+            raise RecursionError("maximum recursion depth exceeded") from error
+        self._open.tickets.setdefault(owner, []).append((frame, ticket))
 
     def end(self, owner: object) -> None:
         """The caller is `owner.__exit__`. It does nothing on a thread that did not begin."""

@@ -69,10 +69,8 @@ class range:
             _marks.end(self)
 
     def __call__(self, function: Function) -> Function:
-        # Any other callable is wrapped in every run. It loses its methods by that, and a program
-        # must not fail only when it is profiled.
-        if _marks is None and type(function) is type(_attach):
-            return function
+        # A wrapper adds a frame and hides a callable's methods. So it is there in every run, or else a
+        # program could fail only when it is profiled.
         from ._wrappers import wrapped
 
         return wrapped(function, lambda: range(self._name))

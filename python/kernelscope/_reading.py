@@ -112,7 +112,7 @@ class Run:
     ) -> Page:
         """The HTML report, which a notebook shows `height` pixels high."""
         text = self._run(["report", "--format=html", f"--by={by}"], window, embed_source)
-        return Page(text, height)
+        return Page(text, int(height))
 
     def events(
         self, *, columns: Sequence[str] | None = None, **window: Unpack[Window]
@@ -131,7 +131,7 @@ class Run:
             self._run(["export", f"--output={path}"], window)
             with parquet.ParquetFile(path) as file:
                 known = file.schema_arrow.names
-                wanted = [columns] if isinstance(columns, str) else columns
+                wanted = [columns] if isinstance(columns, str) else columns and list(columns)
                 # pyarrow would leave an unknown column out without a word.
                 for name in wanted or []:
                     if name not in known:

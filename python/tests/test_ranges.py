@@ -77,14 +77,19 @@ def test_torch_compile_makes_the_same_graphs(kernelscope, execute, record):
     assert {it["name"]: it["timed"] for it in rows} == {"outside": 20}
 
 
-def test_a_program_that_is_not_profiled_keeps_its_functions_and_loads_nothing(execute):
+def test_a_decorated_function_behaves_the_same_when_it_is_profiled(execute, record, python):
+    _, output = record(python, "wrapped.py")
+    assert output == execute(python, PROGRAMS / "wrapped.py").stdout
+    assert output.splitlines()[:2] == ["300", "RecursionError"]
+
+
+def test_a_program_that_is_not_profiled_loads_nothing(execute):
     code = """
 import sys
 before = set(sys.modules)
 import kernelscope
-def step(): pass
 with kernelscope.range("outer"):
-    assert kernelscope.range("step")(step) is step
+    pass
 print(sorted(it for it in set(sys.modules) - before if not it.startswith(("kernelscope", "__"))))
 """
     assert execute(sys.executable, "-c", code).stdout == "[]\n"
