@@ -100,11 +100,6 @@ impl Report {
         device.map_or_else(|| Api::common(self.apis()), |it| Api::named(&it.api))
     }
 
-    /// How many devices have a busy time, or 1 if none has. Sums over the devices are divided by this.
-    pub fn timed_devices(&self) -> u64 {
-        self.devices.iter().filter(|it| it.busy_ns.is_some()).count().max(1) as u64
-    }
-
     /// The device that a row names. Where a row is of all the devices of a model, this is one of those.
     pub fn device(&self, name: &str) -> Option<&Device> {
         let mut devices = self.devices.iter();

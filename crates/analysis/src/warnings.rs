@@ -273,8 +273,9 @@ fn counters_faulty(_: &Report, anomalies: &Anomalies) -> Option<String> {
     let (device, &share) = anomalies.faulty_counters.first_key_value()?;
     let others = Some(anomalies.faulty_counters.len() as u64 - 1).filter(|&it| it != 0);
     Some(format!(
-        "The multiprocessors' counters of {device}{} are faulty: {} of its busy samples show a higher occupancy than the \
-         kernels can reach. Instructions, occupancy and the compute figures are left out. Record the program again.",
+        "On {device}{}, {} of the busy samples show a higher occupancy than the kernels can reach. Either the \
+         multiprocessors' counters were faulty, or work that is not in the trace ran beside the kernels. Instructions, \
+         occupancy and the compute figures are left out. Record again, on a GPU that nothing else uses.",
         others.map(|it| format!(" and {}", counted(it, "more device"))).unwrap_or_default(),
         percent(share),
     ))

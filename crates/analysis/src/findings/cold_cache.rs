@@ -24,8 +24,7 @@ impl Rule for ColdCache {
                 part.framework_ns.saturating_sub(part.steady_ns.unwrap_or(0)),
             );
         }
-        let ns = shares.iter().map(|it| it.1).reduce(u64::saturating_add)?
-            / context.report.devices.len() as u64;
+        let ns = shares.iter().map(|it| it.1).reduce(u64::saturating_add)? / context.devices();
         let when = if context.report.steps.is_some() { ", outside the steady steps" } else { "" };
         let evidence =
             format!("The GPU idled for {} while code was traced and compiled{when}.", time(ns));

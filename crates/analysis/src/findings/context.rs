@@ -4,7 +4,7 @@ use super::tallies::SiteShares;
 use crate::report::{Operation, Report, Steps};
 use crate::sites::SiteNumber;
 use kernelscope_trace::{Kind, Language};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A finding is shown only if this share of the judged time is at stake,
 const LEAST_SHARE: f64 = 0.05;
@@ -67,12 +67,33 @@ impl Context<'_> {
         if self.steady.is_some() { row.steady_ns } else { row.exclusive_ns() }
     }
 
-    /// A share of a kernel's judged time on the mean device, unless that is too little to be worth changing the kernel.
+    /// How many devices work in the judged time, and at least 1.
+    pub(super) fn devices(&self) -> u64 {
+        let timed =
+            || self.report.devices.iter().filter(|it| it.busy_ns.is_some()).count().max(1) as u64;
+        self.steady.map_or_else(timed, |steps| steps.devices)
+    }
+
+    /// The most that some rows' savings come to on one device, and how many kernels those rows are.
+    pub(super) fn on_one_device<'a>(
+        &self,
+        savings: impl Iterator<Item = (u64, &'a Operation)>,
+    ) -> (Option<u64>, usize) {
+        let (mut sums, mut kernels) = (BTreeMap::<_, u64>::new(), BTreeSet::new());
+        for (ns, row) in savings {
+            let sum = sums.entry(row.device.as_ref()).or_default();
+            *sum = sum.saturating_add(ns);
+            kernels.insert(&row.name);
+        }
+        (sums.into_values().max(), kernels.len())
+    }
+
+    /// A share of a kernel's judged time, unless that is too little to be worth changing the kernel.
     pub(super) fn saving_in(&self, row: &Operation, share: f64) -> Option<u64> {
         let ns = share * self.time_of(row)? as f64;
         let span_ns = self.report.steps.as_ref().map(|it| it.steady_ns).or(self.span_ns())?;
         let is_worthwhile = ns >= LEAST_KERNEL_SHARE * span_ns as f64;
-        is_worthwhile.then_some(ns as u64 / self.report.timed_devices())
+        is_worthwhile.then_some(ns as u64)
     }
 
     /// Whether the only gaps are those of a budget, which skips nothing but commands.

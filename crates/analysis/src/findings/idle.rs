@@ -37,7 +37,7 @@ impl<'a> Context<'a> {
             .filter(|_| self.steady.is_some() || self.report.steps.is_none())?;
         let (stalled, mut shares) =
             (self.stalls().and_then(|it| it.steps[0].site_number), SiteShares::default());
-        let devices = self.report.timed_devices();
+        let devices = self.devices();
         for part in
             idle.causes.iter().filter(|it| causes.contains(&it.cause) && keep(it.site_number))
         {

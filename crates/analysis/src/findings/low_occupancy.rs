@@ -27,14 +27,14 @@ impl Rule for LowOccupancy {
         });
         let starved: Vec<_> = starved.collect();
         let &(_, row, occupancy, busiest) = starved.iter().max_by_key(|it| it.0)?;
+        let (saving_ns, kernels) = context.on_one_device(starved.iter().map(|it| (it.0, it.1)));
         let evidence = format!(
             "{} is bound by latency: its occupancy is {}, and no unit of the GPU exceeds {} of its peak.{}",
             name(row),
             percent(occupancy),
             percent(busiest),
-            others(starved.len()),
+            others(kernels),
         );
-        let saving_ns = starved.iter().map(|it| it.0).reduce(u64::saturating_add);
         context.has_timeline().then_some(Verdict {
             evidence,
             saving_ns,

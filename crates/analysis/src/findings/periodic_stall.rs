@@ -15,7 +15,7 @@ impl Rule for PeriodicStall {
         let typical = stalls.steps[stalls.steps.len() / 2];
         let site = typical.site_number;
         let parts = || idle.causes.iter().filter(|it| it.site_number == site);
-        let devices = context.report.devices.len() as u64;
+        let devices = context.devices();
         let evidence = format!(
             "{} stalls the GPU every {} steps (mostly {}). Step {} took {}, and the median step {}.",
             context.subject(site),

@@ -26,14 +26,14 @@ impl Rule for PoorCoalescing {
         });
         let wasteful: Vec<_> = wasteful.collect();
         let &(_, row, efficiency, rate) = wasteful.iter().max_by_key(|it| it.0)?;
+        let (saving_ns, kernels) = context.on_one_device(wasteful.iter().map(|it| (it.0, it.1)));
         let evidence = format!(
             "{} uses about {} of the bytes that its memory accesses move{}.{}",
             name(row),
             percent(efficiency),
             rate.map(|it| format!(", at {it:.0} GB/s of DRAM bandwidth")).unwrap_or_default(),
-            others(wasteful.len()),
+            others(kernels),
         );
-        let saving_ns = wasteful.iter().map(|it| it.0).reduce(u64::saturating_add);
         context.has_timeline().then_some(Verdict {
             evidence,
             saving_ns,

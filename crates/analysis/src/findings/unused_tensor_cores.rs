@@ -26,7 +26,7 @@ impl Rule for UnusedTensorCores {
         let plain = Vec::from_iter(plain);
         let total_ns =
             plain.iter().filter_map(|row| context.time_of(row)).reduce(u64::saturating_add)?;
-        let ns = total_ns / context.report.devices.len() as u64;
+        let ns = total_ns / context.devices();
         let share = ns as f64 / context.span_ns()? as f64;
         let evidence = format!(
             "Matrix kernels in float32, such as {}, leave the tensor cores unused.",

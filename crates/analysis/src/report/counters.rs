@@ -38,7 +38,7 @@ impl Limit {
             Self::NotSampled => "part of its time was not sampled",
             Self::SharingUnknown => "this chip cannot show other processes' work",
             Self::LooseClock => "its launches could not be placed exactly",
-            Self::FaultyCounters => "the multiprocessors' counters were faulty",
+            Self::FaultyCounters => "the multiprocessors' counters showed an impossible occupancy",
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Steps {
     /// The device that the loop runs on, and the share of the time that it was busy.
     pub device: Option<String>,
     pub busy_share: f64,
+    /// How many devices work in the steady steps. Sums over the devices are divided by this.
+    pub devices: u64,
     /// In a distributed job, the rank whose steps these are.
     pub rank: Option<u64>,
     /// The slowest first.

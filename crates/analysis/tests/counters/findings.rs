@@ -65,9 +65,19 @@ fn short_kernels_add_up_to_a_finding_about_the_steady_steps() {
             &sound,
         );
     });
-    let report = Run { api: "cuda", now: 10_000 * MS, ..run.sampled() }.report();
+    let run = Run { api: "cuda", now: 10_000 * MS, ..run.sampled() };
+    let report = run.report();
     let found = report.findings.iter().find(|it| it.id == "low_occupancy").unwrap();
     expect_near(found.saving_per_step_ns.map(|ns| ns as f64), 162e3);
+
+    // A second host that does the same adds neither time nor kernels.
+    let both =
+        kernelscope_analysis::summarize(&mut [run.trace(), run.trace_on("other", 0)]).unwrap();
+    let again = both.findings.iter().find(|it| it.id == "low_occupancy").unwrap();
+    assert_eq!(
+        (&again.message, again.saving_per_step_ns),
+        (&found.message, found.saving_per_step_ns)
+    );
 }
 
 #[test]

@@ -446,3 +446,11 @@ fn a_later_clocks_start_up_is_not_in_the_steady_steps() {
         report.idle.unwrap().causes.into_iter().find(|it| it.cause.words() == "start-up").unwrap();
     assert!(start_up.ns >= 100 * MS && start_up.steady_ns == Some(0), "{start_up:?}");
 }
+
+#[test]
+fn a_device_that_works_only_at_start_up_is_none_of_the_steps_devices() {
+    let mut job = with_a_pause(3, 1);
+    job.0[2].kernels.truncate(1);
+    let report = summarize(&mut job.traces(Stated::All, 0)).unwrap();
+    assert_eq!((report.devices.len(), report.steps.unwrap().devices), (3, 2));
+}

@@ -38,7 +38,9 @@ fn agreement(report: &Report, reference: &Reference, keys: &[&str], within: f64)
         );
         all_ns += ns;
         agreeing_ns += if miss.is_some_and(|it| it <= within * truth) { ns } else { 0.0 };
-        covered.extend(miss.map(|miss| Some(miss) <= sum(&row["counters"]["errors"])));
+        let errors = keys.iter().map(|&key| row["counters"]["errors"][key].as_f64().unwrap_or(0.0));
+        covered.extend(miss.map(|miss| miss <= errors.fold(0.0, f64::hypot)));
+        assert_ne!(row["counters"]["instructions"], 0, "{kernel}");
     }
     [agreeing_ns / all_ns, covered.iter().filter(|&&it| it).count() as f64 / covered.len() as f64]
 }

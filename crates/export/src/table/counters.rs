@@ -2,7 +2,7 @@
 
 use super::grid::{Grid, beneath, widest};
 use super::operations::fitted_names;
-use super::{ABSENT, COLUMNS, DIM, Length, YELLOW, tilde, write_note};
+use super::{ABSENT, COLUMNS, DIM, Length, YELLOW, write_note};
 use crate::text::listed;
 use kernelscope_analysis::report::{Counters, Limit, Operation, Sensors};
 use kernelscope_analysis::units::{bytes, counted, duration, magnitude, percent, significant};
@@ -30,18 +30,27 @@ const REMARK_NAME_COLUMNS: usize = 60;
 
 /// A rate that no memory has is cut short, to keep the table's width.
 fn rate(gb_per_s: f64) -> String {
-    if gb_per_s < 1e6 { significant(gb_per_s) } else { format!("{gb_per_s:.0e}") }
+    match gb_per_s {
+        0.0 => "0".into(),
+        ..1e6 => significant(gb_per_s),
+        _ => format!("{gb_per_s:.0e}"),
+    }
+}
+
+/// Marks a figure as an estimate, unless the figure already says how little is known.
+pub(super) fn estimate(text: String) -> String {
+    if text.starts_with('<') || text == "unknown" { text } else { format!("~{text}") }
 }
 
 fn cells(it: &Counters, is_tight: bool) -> Cells {
-    let marked = |text: Option<String>| text.map(|text| format!("{}{text}", tilde(it.estimated)));
+    let marked = |text: Option<String>| if it.estimated { text.map(estimate) } else { text };
     [
         marked(it.dram_read_bytes.map(bytes)),
         marked(it.dram_write_bytes.map(bytes)),
         marked(it.dram_gb_per_s.map(rate)),
         marked(it.dram_share_of_peak.map(percent)),
         marked(it.cache_hit_rate.map(percent)),
-        it.coalescing_efficiency.map(|it| format!("~{}", percent(it))),
+        it.coalescing_efficiency.map(|it| estimate(percent(it))),
         it.access_pattern.map(|it| if is_tight { format!("{it:.3}") } else { it.into() }),
         marked(it.occupancy.map(percent)),
         marked(it.instructions.map(magnitude)),
@@ -50,15 +59,14 @@ fn cells(it: &Counters, is_tight: bool) -> Cells {
     .map(|cell| cell.unwrap_or(ABSENT.into()))
 }
 
-/// Such as `DRAM ±12%, instructions ±4%`.
+/// Such as `±70.1 GB/s, instructions ±4%`.
 fn errors(it: &Counters) -> String {
-    let error = |key: &str, name: &str, value: Option<f64>| {
-        let share = it.errors.get(key)? / value?;
-        (share < 1.0).then(|| format!("{name} ±{}", percent(share)))
-    };
+    let instructions =
+        it.errors.get("instructions").zip(it.instructions.filter(|&count| count != 0));
     listed([
-        error("dram_gb_per_s", "GB/s", it.dram_gb_per_s),
-        error("instructions", "instructions", it.instructions.map(|it| it as f64)),
+        it.errors.get("dram_gb_per_s").map(|&error| format!("±{} GB/s", rate(error))),
+        instructions
+            .map(|(error, count)| format!("instructions ±{}", percent(error / count as f64))),
     ])
 }
 

@@ -45,17 +45,47 @@ fn write_alike(out: &mut dyn Sink, report: &Report, devices: &[&Device]) -> io::
         "Devices",
         &format!("{} × {}", count(devices.len() as u64), devices[0].model),
     )?;
-    let timed = || devices.iter().filter_map(|it| Some((it.busy_ns?, &it.name)));
-    let busy = timed().min().zip(timed().max()).map(|((least_ns, idlest), (most_ns, _))| {
-        let about = tilde(devices.iter().any(|it| it.busy_estimated));
-        let [least, most] = [least_ns, most_ns].map(|ns| format!("{about}{}", duration(ns as f64)));
-        match least == most {
-            true => format!("each busy {most}{}", share_of_wall_time(report, most_ns)),
-            false => format!("each busy {least} to {most}, the least on {idlest}"),
-        }
-    });
+    let timed = Vec::from_iter(devices.iter().filter_map(|it| Some((it.busy_ns?, &it.name))));
+    let which = if timed.len() == devices.len() {
+        String::new()
+    } else {
+        format!("{} with timed work, ", count(timed.len() as u64))
+    };
+    let busy =
+        timed.iter().min().zip(timed.iter().max()).map(|(&(least_ns, idlest), &(most_ns, _))| {
+            let about = tilde(devices.iter().any(|it| it.busy_estimated));
+            let [least, most] =
+                [least_ns, most_ns].map(|ns| format!("{about}{}", duration(ns as f64)));
+            let range = match least == most {
+                true => format!("{most}{}", share_of_wall_time(report, most_ns)),
+                false => format!("{least} to {most}, the least on {idlest}"),
+            };
+            format!("{which}each busy {range}{}", without_unfinished(report, devices))
+        });
     let memory = devices.iter().filter_map(|it| it.peak_memory_bytes).max();
-    out.continued(&listed([busy, memory.map(|peak| format!("peak memory up to {}", bytes(peak)))]))
+    let throttled = devices.iter().filter_map(|it| {
+        Some((it.sensors.as_ref()?.throttled_ns.filter(|&ns| ns != 0)?, &it.name))
+    });
+    let throttled = throttled
+        .max()
+        .map(|(ns, name)| format!("throttled for up to {}, on {name}", duration(ns as f64)));
+    out.continued(&listed([
+        busy,
+        memory.map(|peak| format!("peak memory up to {}", bytes(peak))),
+        throttled,
+    ]))
+}
+
+/// What a busy time leaves out.
+fn without_unfinished(report: &Report, devices: &[&Device]) -> String {
+    let places = BTreeSet::from_iter(devices.iter().flat_map(|it| [&it.name, &it.model]));
+    let is_own_kernel = |it: &&Operation| {
+        it.kind == Kind::Kernel && it.device.as_ref().is_some_and(|it| places.contains(it))
+    };
+    match report.operations.iter().filter(is_own_kernel).map(|it| it.unfinished).sum() {
+        0 => String::new(),
+        unfinished => format!(", not counting {}", counted(unfinished, "unfinished kernel")),
+    }
 }
 
 fn share_of_wall_time(report: &Report, ns: u64) -> String {
@@ -71,18 +101,13 @@ fn write_one(
     device: &Device,
     length: Length,
 ) -> io::Result<()> {
-    let is_own_kernel =
-        |it: &&Operation| it.kind == Kind::Kernel && it.device.as_ref() == Some(&device.name);
-    let unfinished: u64 =
-        report.operations.iter().filter(is_own_kernel).map(|it| it.unfinished).sum();
-    let without = (unfinished != 0)
-        .then(|| format!(", not counting {}", counted(unfinished, "unfinished kernel")));
     let driver =
         device.driver.as_ref().map(|driver| format!(" (driver {driver})")).unwrap_or_default();
     out.labelled(BOLD, "Device", &format!("{}{driver}", device.name))?;
     let busy = device.busy_ns.map(|busy| {
         let share = share_of_wall_time(report, busy);
-        let (about, without) = (tilde(device.busy_estimated), without.unwrap_or_default());
+        let (about, without) =
+            (tilde(device.busy_estimated), without_unfinished(report, &[device]));
         format!("busy {about}{}{share}{without}", duration(busy as f64))
     });
     let clock = device.clock_error_ns.filter(|_| length == Length::Full);

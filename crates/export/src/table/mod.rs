@@ -87,7 +87,6 @@ fn write_opening(out: &mut dyn Sink, report: &Report, length: Length) -> io::Res
     write_run(out, report)?;
     window::write(out, report)?;
     steps::write_steps(out, report, length)?;
-    utilisation::write_of_steps(out, report)?;
     devices::write(out, report, length)?;
     // With steps, a summary is about the steady state, and leaves the whole run's figures to `report`.
     let is_of_steps = report.steps.is_some() && length == Length::Brief;
@@ -225,6 +224,7 @@ fn write_run(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
         .recordings
         .iter()
         .filter_map(|it| it.script.as_deref().or(it.program.as_deref()))
+        .filter(|name| !name.is_empty())
         .collect();
     programs.sort_unstable();
     programs.dedup();

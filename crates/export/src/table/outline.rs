@@ -3,7 +3,7 @@
 use super::Length::{Brief, Full};
 use super::{
     Sink, counters, devices, diagnosis, explanation, memory, operations, ranks, sites, steps,
-    utilisation, window,
+    window,
 };
 use super::{write_footnotes, write_note, write_overhead};
 use super::{write_refusals, write_run, write_warnings};
@@ -122,7 +122,6 @@ fn write_whole_run(out: &mut dyn Sink, report: &Report) -> io::Result<()> {
     write_run(out, report)?;
     window::write(out, report)?;
     steps::write_steps(out, report, Brief)?;
-    utilisation::write_of_steps(out, report)?;
     devices::write(out, report, Brief)?;
     // Start-up would hide the steady state in the whole run's split.
     if report.steps.is_none() {

@@ -97,6 +97,7 @@ pub(super) fn write_steps(out: &mut dyn Sink, report: &Report, length: Length) -
         .map(|rank| format!(" of rank {rank}"))
         .unwrap_or_default();
     out.labelled(BOLD, "Step", &format!("{} {which}{whose}. {busy}", time(median_ns)))?;
+    super::utilisation::write_of_steps(out, report)?;
     let extra_ns: f64 = slow.iter().map(|it| (it.ns - median_ns) as f64).sum();
     let most = if length == Length::Full {
         10
@@ -123,10 +124,10 @@ pub(super) struct PerStep {
 
 impl PerStep {
     pub(super) fn of(report: &Report) -> Option<Self> {
-        let devices = report.timed_devices();
+        let Steps { devices, steady_count, .. } = *report.steps.as_ref()?;
         let remark =
             if devices == 1 { String::new() } else { format!(", mean of {} GPUs", count(devices)) };
-        Some(Self { count: report.steps.as_ref()?.steady_count as f64 * devices as f64, remark })
+        Some(Self { count: steady_count as f64 * devices as f64, remark })
     }
 }
 

@@ -1,9 +1,9 @@
 //! How much of the device the kernels of the steady steps, of each line and of each module use.
 
 use super::grid::{Grid, widest};
-use super::{ABSENT, COLUMNS, Sink, write_note};
+use super::{ABSENT, COLUMNS, Sink, counters, write_note};
 use crate::text::{fitted_apart, listed};
-use kernelscope_analysis::report::{Report, Use};
+use kernelscope_analysis::report::{Report, SiteUse, Use};
 use kernelscope_analysis::units::{counted, duration, percent, significant};
 use std::io::{self, Write};
 
@@ -18,18 +18,14 @@ pub(super) fn write_of_steps(out: &mut dyn Sink, report: &Report) -> io::Result<
     let rate =
         steps.dram_gb_per_s.map(|it| format!(" ({} GB/s)", significant(it))).unwrap_or_default();
     let parts = listed([
-        steps.dram_share_of_peak.map(|it| format!("DRAM {}{rate}", percent(it))),
-        steps.tensor_share_of_peak.map(|it| format!("tensor cores {}", percent(it))),
+        steps.dram_share_of_peak.map(|it| format!("{} of DRAM's peak{rate}", percent(it))),
+        steps.tensor_share_of_peak.map(|it| format!("{} of the tensor cores' peak", percent(it))),
     ]);
-    if parts.is_empty() {
-        Ok(())
-    } else {
-        out.continued(&format!("Its kernels use, of the peak: {parts}."))
-    }
+    if parts.is_empty() { Ok(()) } else { out.continued(&format!("The kernels reach {parts}.")) }
 }
 
 fn cells(it: &Use) -> [String; HEADINGS.len()] {
-    let estimate = |text: Option<String>| text.map_or(ABSENT.into(), |text| format!("~{text}"));
+    let estimate = |text: Option<String>| text.map_or(ABSENT.into(), counters::estimate);
     [
         duration(it.kernel_ns as f64),
         estimate(it.dram_gb_per_s.map(significant)),
@@ -64,11 +60,15 @@ fn write_table(out: &mut dyn Write, title: &str, rows: &[(String, &Use)]) -> io:
 
 pub(super) fn write_tables(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let Some(all) = &report.utilisation else { return Ok(()) };
-    let direction = |is_backward| if is_backward { " backward" } else { "" };
-    let sites = all
+    let name = |it: &SiteUse| match all
         .sites
         .iter()
-        .map(|it| (format!("{}{}", it.site.label, direction(it.backward)), &it.figures));
+        .any(|other| other.backward && other.site == it.site)
+    {
+        true => format!("{} {}", it.site.label, if it.backward { "backward" } else { "forward" }),
+        false => it.site.label.clone(),
+    };
+    let sites = all.sites.iter().map(|it| (name(it), &it.figures));
     write_table(out, "Counters, by line", &Vec::from_iter(sites))?;
     write_table(
         out,

@@ -15,7 +15,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum By {
-    /// Nothing: there is one row for each name on each device.
+    /// Nothing: there is one row for each name on each device, or past 16 hosts, on each model of device.
     #[default]
     Name,
     /// A kernel's program, build options and work sizes.
@@ -189,7 +189,7 @@ pub struct Recording {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ReportRow {
-    /// The device's name.
+    /// The device's name, or its model where the devices of a large job share their rows.
     pub device: Option<String>,
     /// What distinguishes the row from others of its name, where rows are [split](By).
     pub label: Option<String>,

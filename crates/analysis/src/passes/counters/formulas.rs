@@ -24,7 +24,7 @@ const MOST_ERROR: f64 = 0.6;
 /// and also this share of the unit's peak or, for a count, of the device's mean rate.
 const MOST_ERROR_OF_PEAK: f64 = 0.15;
 const MOST_ERROR_OF_MEAN: f64 = 0.5;
-/// A solved ratio is absent if its error exceeds this.
+/// A solved ratio is absent if its error exceeds this, and a share with such an error shows no bound.
 const MOST_RATIO_ERROR: f64 = 0.3;
 
 const ARITHMETIC: [Counter; 5] =
@@ -54,7 +54,12 @@ impl Figure {
             [amount.value, DEVIATIONS * amount.variance.sqrt(), amount.usual]
                 .map(|it| it / total_ns);
         let is_time = counter.name().ends_with("_ns");
-        let tolerated = if is_time { MOST_ERROR_OF_PEAK } else { MOST_ERROR_OF_MEAN * usual };
+        let tolerated = match counter {
+            // A kernel cannot run with no instructions, so an interval that reaches zero says nothing.
+            Instructions => value.min(MOST_ERROR_OF_MEAN * usual),
+            _ if is_time => MOST_ERROR_OF_PEAK,
+            _ => MOST_ERROR_OF_MEAN * usual,
+        };
         (error <= tolerated.max(MOST_ERROR * value)).then_some(Self {
             value,
             coverage,
@@ -152,11 +157,13 @@ impl Rates {
         Some(reads == 0.0 || WARP * reads / instructions * SCHEDULERS * issue < SATURATED)
     }
 
-    fn bound(&self, compute: f64, memory: f64) -> &'static str {
-        match compute.max(memory) < SATURATED {
+    fn bound(&self, compute: Figure, memory: Figure) -> &'static str {
+        let busiest = compute.greater(memory);
+        match busiest.value < SATURATED {
+            _ if busiest.high() - busiest.value > MOST_RATIO_ERROR => "unknown",
             true if self.rules_out_bank_conflicts() == Some(true) => "latency",
             true => "unknown",
-            false if compute > memory => "compute",
+            false if compute.value > memory.value => "compute",
             false => "memory",
         }
     }
@@ -196,7 +203,7 @@ impl Rates {
                 .map(|it| pattern(it).name()),
             bound_by: note("bound_by", both.map(|(a, b)| verdict(a.greater(b))))
                 .and(both)
-                .map(|(a, b)| self.bound(a.value, b.value)),
+                .map(|(a, b)| self.bound(a, b)),
             solved: self.each.iter().flatten().any(|it| it.is_solved),
             cache: "l2",
             coalescing_estimated: true,

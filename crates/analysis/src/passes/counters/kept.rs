@@ -4,6 +4,8 @@ use super::classes::ClassId;
 use kernelscope_trace::Counter;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+/// These limits are for each of a few devices. More devices share what those few would have.
+const FEW_DEVICES: usize = 8;
 const MOST_SAMPLES: usize = 1 << 15;
 const MOST_COMMANDS: usize = 1 << 19;
 
@@ -36,7 +38,7 @@ pub(super) struct Kept {
 
 impl Kept {
     /// Taking every nth sample could fall in step with the program's loop, so a hash decides which samples stay.
-    pub(super) fn offer(&mut self, sample: KeptSample) {
+    pub(super) fn offer(&mut self, sample: KeptSample, devices: usize) {
         self.offered += 1;
         let survives =
             BuildHasherDefault::<DefaultHasher>::default().hash_one(self.offered).trailing_zeros();
@@ -44,7 +46,8 @@ impl Kept {
             self.commands += sample.commands.len();
             self.samples.push((survives, sample));
         }
-        while self.samples.len() > MOST_SAMPLES || self.commands > MOST_COMMANDS {
+        let room = |most: usize| most * FEW_DEVICES / devices.max(FEW_DEVICES);
+        while self.samples.len() > room(MOST_SAMPLES) || self.commands > room(MOST_COMMANDS) {
             self.halvings += 1;
             self.samples.retain(|it| it.0 >= self.halvings);
             self.commands = self.samples.iter().map(|it| it.1.commands.len()).sum();
@@ -64,11 +67,14 @@ mod tests {
     fn a_long_run_keeps_a_bounded_and_even_selection() {
         let (mut kept, offered) = (Kept::default(), 10 * MOST_SAMPLES);
         for number in 0..offered {
-            kept.offer(KeptSample {
-                length_ns: number as f32,
-                values: Default::default(),
-                commands: Box::default(),
-            });
+            kept.offer(
+                KeptSample {
+                    length_ns: number as f32,
+                    values: Default::default(),
+                    commands: Box::default(),
+                },
+                1,
+            );
         }
         let numbers = Vec::from_iter(kept.samples().iter().map(|it| it.length_ns as usize));
         assert!((MOST_SAMPLES / 2..=MOST_SAMPLES).contains(&numbers.len()));

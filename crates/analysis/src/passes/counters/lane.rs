@@ -53,6 +53,9 @@ pub(super) struct Lane {
     pub(super) groups: BTreeMap<Group, Members>,
     /// How many commands the device has had.
     pub(super) commands: u64,
+    /// The fewest warps that a multiprocessor holds, and how many devices the run has.
+    pub(super) warp_slots: u64,
+    pub(super) devices: usize,
     /// By the counters that a pass has.
     kept: BTreeMap<[bool; Counter::ALL.len()], Kept>,
     /// The samples that had any work, and those of them that show unknown work or misplaced commands.
@@ -124,13 +127,8 @@ impl Lane {
     }
 
     /// Checks a sample whose work is all known, and offers it to the fit.
-    fn keep(
-        &mut self,
-        span @ (from_ns, to_ns): (u64, u64),
-        values: &Values,
-        warp_slots: u64,
-        shares: &mut [Share],
-    ) {
+    fn keep(&mut self, span @ (from_ns, to_ns): (u64, u64), values: &Values, shares: &mut [Share]) {
+        let warp_slots = self.warp_slots;
         let since = |ns: u64| ns.wrapping_sub(from_ns).cast_signed() as f32;
         let command = |it: &Work| {
             let class = it.class.filter(|_| !it.is_interrupted)?;
@@ -158,7 +156,7 @@ impl Lane {
             values: values.map(|it| it.unwrap_or(0) as f32),
             commands,
         };
-        self.kept.entry(values.map(|it| it.is_some())).or_default().offer(sample);
+        self.kept.entry(values.map(|it| it.is_some())).or_default().offer(sample, self.devices);
     }
 
     /// Each group's totals by a fit. Of two passes that have a counter, the one with the smaller error gives it.
@@ -184,14 +182,8 @@ impl Lane {
         all
     }
 
-    /// Shares a table of samples among the rows. A multiprocessor holds at least `warp_slots` warps.
-    pub(super) fn share(
-        &mut self,
-        table: &Samples,
-        to_wall_clock: u64,
-        warp_slots: u64,
-        shares: &mut [Share],
-    ) {
+    /// Shares a table of samples among the rows.
+    pub(super) fn share(&mut self, table: &Samples, to_wall_clock: u64, shares: &mut [Share]) {
         let columns = Counter::ALL.map(|counter| table.column(counter.name()));
         self.sampled.add(table);
         for sample in table.rows() {
@@ -242,7 +234,7 @@ impl Lane {
             self.busy_samples += u64::from(!is_idle || is_doubted);
             self.doubted_samples += u64::from(is_doubted);
             if !is_idle && !is_doubted && owner != Err(Limit::NotSampled) {
-                self.keep(span, &values, warp_slots, shares);
+                self.keep(span, &values, shares);
             }
             if let (Ok(Some(row)), false) = (owner, is_idle) {
                 shares[row].count(&values);

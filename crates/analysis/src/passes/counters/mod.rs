@@ -138,13 +138,10 @@ impl Attribution {
                 break;
             }
             if let Some(device) = devices.find(&feed.host, &table.device) {
-                let warp_slots = occupancy::warp_slots(&devices.list[device].device.name);
-                slot(&mut self.lanes, device as u32).share(
-                    &table,
-                    feed.to_wall_clock,
-                    warp_slots,
-                    &mut self.shares,
-                );
+                let lane = slot(&mut self.lanes, device as u32);
+                lane.warp_slots = occupancy::warp_slots(&devices.list[device].device.name);
+                lane.devices = devices.list.len();
+                lane.share(&table, feed.to_wall_clock, &mut self.shares);
             }
         }
         self.lanes.iter_mut().for_each(|lane| lane.move_to(settled, settled));

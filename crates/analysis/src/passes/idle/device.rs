@@ -22,6 +22,8 @@ pub(super) struct Device {
     pub(super) feeder: (u32, u32),
     /// The idle time in the judged steps.
     pub(super) judged_idle_ns: u64,
+    /// Whether any command has run in the judged steps.
+    pub(super) has_judged_work: bool,
     holes: VecDeque<Hole>,
 }
 

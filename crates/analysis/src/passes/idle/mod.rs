@@ -162,6 +162,7 @@ impl IdleTime {
         }
         explainer.begin_step(start);
         if explainer.ledger.is_judged {
+            device.has_judged_work = true;
             explainer.ledger.add((Use::DeviceWork, event.callers.site), end.saturating_sub(start));
         }
         if end >= device.free_ns {
@@ -260,7 +261,14 @@ impl Pass for IdleTime {
         }
         draft.report.steps = explainer.steps.as_mut().and_then(|steps| {
             let idle_ns = self.devices.get(steps.device? as usize)?.judged_idle_ns;
-            steps.finish(&explainer.ledger, idle_ns, self.has_start.then_some(self.span.0), draft)
+            let steps = steps.finish(
+                &explainer.ledger,
+                idle_ns,
+                self.has_start.then_some(self.span.0),
+                draft,
+            )?;
+            let devices = self.devices.iter().filter(|it| it.has_judged_work).count().max(1) as u64;
+            Some(crate::report::Steps { devices, ..steps })
         });
         let causes = explainer.ledger.causes(&explainer.table, draft.report.steps.is_some());
         let sum = |part: fn(&crate::report::IdlePart) -> u64| {

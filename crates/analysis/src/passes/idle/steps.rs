@@ -187,6 +187,7 @@ impl StepTimes {
         let steady_ns = self.edges[1][1] - self.edges[1][0];
         Some(Steps {
             rank: None,
+            devices: 1,
             count: if self.main_loop.judged.1.is_some() && start.is_none() {
                 self.judged
             } else {
