@@ -7,12 +7,16 @@ import sys
 import threading
 
 
+class Ticket(ctypes.c_uint64):
+    """ctypes leaves a subclass as it is, so a ticket goes back to the agent with all its bits."""
+
+
 class OpenRanges(threading.local):
     """A ticket is valid only on its own thread."""
 
     def __init__(self) -> None:
         # For each owner, the id of the frame that began each of its ranges, and the ticket.
-        self.tickets: dict[object, list[tuple[int, int]]] = {}
+        self.tickets: dict[object, list[tuple[int, Ticket]]] = {}
 
 
 def is_being_compiled() -> bool:
@@ -26,8 +30,8 @@ class Marks:
         # PyDLL keeps the GIL. Releasing it would let other threads run where they would not have.
         agent = ctypes.PyDLL(library)
         self._begin, self._end = agent.kernelscope_begin, agent.kernelscope_end_ticket
-        self._begin.argtypes, self._begin.restype = [ctypes.c_char_p], ctypes.c_uint64
-        self._end.argtypes, self._end.restype = [ctypes.c_uint64], None
+        # With `argtypes`, ctypes would turn a RecursionError into an error of its own.
+        self._begin.restype, self._end.restype = Ticket, None
         self._open = OpenRanges()
 
     def begin(self, owner: object, name: str) -> None:
@@ -35,13 +39,7 @@ class Marks:
         if is_being_compiled():
             return
         encoded = str.encode(name, errors="backslashreplace").replace(b"\0", b"\\x00")
-        frame = user_frame()
-        try:
-            ticket = self._begin(encoded)
-        except ctypes.ArgumentError as error:
-            # The argument is always right, but ctypes gives this name to any error in passing it.
-            raise RecursionError("maximum recursion depth exceeded") from error
-        self._open.tickets.setdefault(owner, []).append((frame, ticket))
+        self._open.tickets.setdefault(owner, []).append((user_frame(), self._begin(encoded)))
 
     def end(self, owner: object) -> None:
         """The caller is `owner.__exit__`. It does nothing on a thread that did not begin."""
