@@ -1,7 +1,10 @@
 //! `kernelscope diff`.
 
 use crate::{FAILED, arguments, formats, output, reading};
-use kernelscope_export::{diff, json};
+use kernelscope_analysis::compare::Side;
+use kernelscope_analysis::html_timeline::StackTimes;
+use kernelscope_analysis::report::Report;
+use kernelscope_export::{diff, html, json};
 
 /// The status after a regression.
 const REGRESSED: u8 = 1;
@@ -14,6 +17,7 @@ pub(crate) enum Format {
     Json,
     #[value(alias = "md")]
     Markdown,
+    Html,
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq, clap::ValueEnum)]
@@ -40,6 +44,9 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         output::protect(&[&arguments.base[..], &arguments.new[..]].concat(), path)?;
     }
     let format = formats::choose(arguments.format, path, Some(Format::Table))?;
+    if format == Format::Html {
+        output::refuse_html_on_terminal(path, "diff.html")?;
+    }
     let by = match arguments.by {
         By::Name => kernelscope_analysis::By::Name,
         By::Variant => kernelscope_analysis::By::Variant,
@@ -48,12 +55,17 @@ pub(crate) fn diff(arguments: &arguments::Diff) -> anyhow::Result<u8> {
         By::Operator => kernelscope_analysis::By::Operator,
         By::Module => kernelscope_analysis::By::Module,
     };
-    let runs = reading::read_runs(arguments, by)?;
+    let mut stacks = html::Stacks::default();
+    let mut profiler =
+        |side: Side, report: &Report, times: &StackTimes| stacks.add(side, report, times);
+    let runs =
+        reading::read_runs(arguments, by, (format == Format::Html).then_some(&mut profiler))?;
     let comparison = runs.compare(arguments.fail_above.unwrap_or(USUAL_THRESHOLD_PERCENT));
     output::deliver(path, |out| match format {
         Format::Table => diff::write_table(out, &comparison),
         Format::Json => json::write(out, &comparison),
         Format::Markdown => diff::write_markdown(out, &comparison),
+        Format::Html => diff::write_html(out, &comparison, &stacks),
     })?;
     let gates = [
         arguments.fail_above.map(|_| (comparison.regressions, diff::result(&comparison))),

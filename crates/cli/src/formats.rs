@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// A format as `--format` spells it, the commands that write it, and its extensions.
 const FORMATS: [(&str, &str, &[&str]); 9] = [
-    ("html", "`report`", &["html", "htm"]),
+    ("html", "`report` or `diff`", &["html", "htm"]),
     ("json", "`report`, `export` or `diff`", &["json"]),
     ("markdown", "`report` or `diff`", &["md", "markdown"]),
     ("csv", "`export`", &["csv"]),

@@ -4,7 +4,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
 use kernelscope_export::file::write_whole;
 use kernelscope_export::text::printable;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 /// Prints one line on standard error. The line can contain a user's text, so control characters are
@@ -25,6 +25,15 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> any
 /// The file that `-o` names. `-` means standard output, and gives `None`.
 pub(crate) fn file(option: Option<&Path>) -> Option<&Path> {
     option.filter(|path| path.as_os_str() != "-")
+}
+
+/// Fails if a page would go to a terminal, and suggests the file `name`.
+pub(crate) fn refuse_html_on_terminal(path: Option<&Path>, name: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        path.is_some() || !io::stdout().is_terminal(),
+        "a terminal cannot show HTML; add -o {name}, and open that in a browser"
+    );
+    Ok(())
 }
 
 /// Writes text to the file at `path`, without colour, or else to standard output.

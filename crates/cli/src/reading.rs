@@ -3,7 +3,7 @@
 use crate::{arguments, output};
 use kernelscope_analysis::By;
 use kernelscope_analysis::compare::Runs;
-use kernelscope_analysis::reader::{self, Reader};
+use kernelscope_analysis::reader::{self, Profiler, Reader};
 use kernelscope_analysis::window::Request;
 use std::path::PathBuf;
 
@@ -22,12 +22,16 @@ pub(crate) fn narrow(reader: Reader, window: &arguments::Window) -> anyhow::Resu
 }
 
 /// Reads the runs that `diff` compares.
-pub(crate) fn read_runs(arguments: &arguments::Diff, by: By) -> anyhow::Result<Runs> {
+pub(crate) fn read_runs(
+    arguments: &arguments::Diff,
+    by: By,
+    profiler: Option<Profiler<'_>>,
+) -> anyhow::Result<Runs> {
     #[cfg(target_os = "linux")]
     crate::run::system::allow_many_files();
     let (sides, window) = ([&arguments.base[..], &arguments.new[..]], request(&arguments.window));
     let notify = |notice: String| output::complain(&notice);
-    Ok(reader::read_runs(sides, window.as_ref(), by, arguments.fail_on_new_sync, notify)?)
+    Ok(reader::read_runs(sides, window.as_ref(), by, arguments.fail_on_new_sync, profiler, notify)?)
 }
 
 pub(crate) fn request(

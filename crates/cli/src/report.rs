@@ -4,7 +4,6 @@ use crate::{arguments, formats, output, reading, sources};
 use kernelscope_analysis::By;
 use kernelscope_export::table::{self, Length};
 use kernelscope_export::{html, json, markdown};
-use std::io::{self, IsTerminal};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -21,10 +20,8 @@ pub(crate) fn report(arguments: &arguments::Report) -> anyhow::Result<()> {
         output::protect(&arguments.traces, path)?;
     }
     let format = formats::choose(arguments.format, path, Some(Format::Table))?;
-    if path.is_none() && format == Format::Html && io::stdout().is_terminal() {
-        anyhow::bail!(
-            "a terminal cannot show HTML; add -o report.html, and open that in a browser"
-        );
+    if format == Format::Html {
+        output::refuse_html_on_terminal(path, "report.html")?;
     }
     let by = match arguments.by {
         arguments::By::Name => By::Name,

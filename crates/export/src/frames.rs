@@ -4,7 +4,7 @@ use kernelscope_analysis::sites::{StackNumber, StackTable};
 use kernelscope_trace::{Frame, Language, Owner};
 use std::borrow::Cow;
 
-fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

@@ -1,6 +1,7 @@
 //! Makes the report of one or more traces, in one reading and in memory that does not grow with them.
 
 use crate::main_loop::MainLoop;
+use crate::passes::idle::detail::{IdleObserver, SharedObserver};
 use crate::passes::rows::{By, Rows, labels};
 use crate::passes::{self, Draft, Scope, WindowEdges};
 use crate::report::{self, FORMAT_VERSION, Report};
@@ -11,6 +12,7 @@ use crate::{RowIndex, rotation, warnings};
 use kernelscope_trace::{Error, Exit, Trace};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Reads the traces to their ends, and reports on them as one run.
 pub fn summarize(traces: &mut [Trace]) -> Result<Report, Error> {
@@ -23,11 +25,29 @@ pub fn summarize_part(
     window: Option<&Window>,
     by: By,
 ) -> Result<Report, Error> {
-    let main_loop = match window.filter(|it| it.is_chosen) {
-        Some(window) => window.main_loop.clone(),
-        None => MainLoop::find(traces)?,
-    };
+    let main_loop = main_loop_of(traces, window)?;
     summarize_loop(traces, window, by, main_loop)
+}
+
+fn main_loop_of(traces: &mut [Trace], window: Option<&Window>) -> Result<Option<MainLoop>, Error> {
+    match window.filter(|it| it.is_chosen) {
+        Some(window) => Ok(window.main_loop.clone()),
+        None => MainLoop::find(traces),
+    }
+}
+
+/// Shows `observer` the steps and the idle time that [`summarize_part`] adds up.
+pub(crate) fn observe_idle<T: IdleObserver + Default + 'static>(
+    traces: &[Trace],
+    window: Option<&Window>,
+    by: By,
+    observer: T,
+) -> Result<T, Error> {
+    let (mut traces, observer) = (traces.to_vec(), Arc::new(Mutex::new(observer)));
+    let main_loop = main_loop_of(&mut traces, window)?;
+    run_passes(&mut traces, window, by, main_loop, Some(SharedObserver(observer.clone())))?;
+    let mut observer = observer.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(std::mem::take(&mut observer))
 }
 
 /// As [`summarize_part`], with the main loop given.
@@ -37,13 +57,24 @@ pub(crate) fn summarize_loop(
     by: By,
     main_loop: Option<MainLoop>,
 ) -> Result<Report, Error> {
+    run_passes(traces, window, by, main_loop, None)
+}
+
+fn run_passes(
+    traces: &mut [Trace],
+    window: Option<&Window>,
+    by: By,
+    main_loop: Option<MainLoop>,
+    idle_observer: Option<SharedObserver>,
+) -> Result<Report, Error> {
     let chosen = window;
     let window = window.cloned().or_else(|| Window::kept(traces));
     let time = window.as_ref().map(|it| it.time.clone()).or(recorded(traces).map(Intervals::of));
     let wall_ns = time.as_ref().map(Intervals::total_ns);
     let lacks_start = lacks_start(traces);
     let mut edges = window.clone().map(WindowEdges::new);
-    let scope = Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop };
+    let scope =
+        Scope { window, time: time.unwrap_or_default(), lacks_start, main_loop, idle_observer };
 
     let mut resolver = Resolver::new(traces, None)?;
     let mut rows = Rows::new(RowIndex::new(by, resolver.stacks.clone(), traces));

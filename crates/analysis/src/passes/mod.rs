@@ -6,7 +6,7 @@ pub(crate) mod counters;
 mod diagnoses;
 mod driver;
 mod findings;
-mod idle;
+pub(crate) mod idle;
 mod launch_cost;
 mod memory;
 mod page_faults;
@@ -41,9 +41,13 @@ pub(crate) struct Passes {
     pub(crate) observers: Vec<Box<dyn Pass>>,
 }
 
-/// Every pass. The order within each list does not matter.
+/// Every pass that the scope needs. The order within each list does not matter.
 pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passes {
     let window = scope.window.as_ref();
+    let idle = Box::new(idle::IdleTime::new(traces, resolver, scope));
+    if scope.idle_observer.is_some() {
+        return Passes { readers: Vec::new(), observers: vec![idle] };
+    }
     let mut readers: Vec<Box<dyn Pass>> = vec![
         Box::new(Anomalies::default()),
         Box::new(refusals::Refusals::default()),
@@ -62,7 +66,7 @@ pub(crate) fn all(traces: &[Trace], resolver: &Resolver, scope: &Scope) -> Passe
         Box::new(ranges::Ranges::new(scope)),
         Box::new(page_faults::PageFaults::default()),
         Box::new(sensors::SensorReadings(scope.time.clone())),
-        Box::new(idle::IdleTime::new(traces, resolver, scope)),
+        idle,
         Box::new(findings::Findings::new(traces, scope)),
     ];
     Passes { readers, observers }
@@ -131,6 +135,8 @@ pub(crate) struct Scope {
     /// Whether the start of a run is missing: `--keep last` discarded it, or the trace is imported.
     pub(crate) lacks_start: bool,
     pub(crate) main_loop: Option<MainLoop>,
+    /// Who is told of each step and each gap. With an observer, only the pass for idle time runs.
+    pub(crate) idle_observer: Option<idle::detail::SharedObserver>,
 }
 
 /// A report in the making. Operations are in the order of their rows, and devices in the resolver's.

@@ -5,9 +5,9 @@ mod input;
 mod runs;
 mod steps;
 
-pub use runs::{RunsError, read_runs};
+pub use runs::{Profiler, RunsError, read_runs};
 
-use crate::html_timeline::HtmlTimeline;
+use crate::html_timeline::{HtmlTimeline, StackTimes};
 use crate::report::Report;
 use crate::timeline::{Entry, Overview, Timeline};
 use crate::window::{self, Request, Window};
@@ -150,6 +150,11 @@ impl Reader {
     /// What the HTML page draws. `report` must come from [`report_by`](Self::report_by).
     pub fn html_timeline(&self, report: &Report) -> Result<HtmlTimeline, Error> {
         HtmlTimeline::new(&mut self.traces.to_vec(), report, self.window.as_ref())
+    }
+
+    /// What a flame graph needs besides `report`, which must come from [`report_by`](Self::report_by).
+    pub fn stack_times(&self, report: &Report) -> Result<StackTimes, Error> {
+        StackTimes::read(&self.traces, report, self.window.as_ref())
     }
 
     /// The events, from the first.

@@ -5,6 +5,7 @@ use super::input::Input;
 use super::{Duplicate, Reader};
 use crate::By;
 use crate::compare::{Origin, Runs, Side, group_into_runs};
+use crate::html_timeline::StackTimes;
 use crate::report::{Discarded, Report};
 use crate::units::{counted, duration};
 use crate::window::{Edge, Request};
@@ -23,6 +24,9 @@ pub enum RunsError {
     Unsuitable(String),
 }
 
+/// Takes each run's times by stack, for a flame graph. They cover the window that was asked for, or else the whole run.
+pub type Profiler<'a> = &'a mut dyn FnMut(Side, &Report, &StackTimes);
+
 /// Reads the traces of both sides. `notify` is told of each duplicate, and of ranks that form one run.
 /// `with_waits` reads the traces again, so that the comparison lists the sites that have come to wait in every step.
 pub fn read_runs(
@@ -30,6 +34,7 @@ pub fn read_runs(
     window: Option<&Request>,
     by: By,
     with_waits: bool,
+    profiler: Option<Profiler<'_>>,
     mut notify: impl FnMut(String),
 ) -> Result<Runs, RunsError> {
     let (mut runs, listed) = (Runs::default(), list_runs(base, new, &mut notify)?);
@@ -57,14 +62,20 @@ pub fn read_runs(
             runs.add_waits(*side, &report_on_run(inputs, steps, By::Site)?);
         }
     }
+    if let Some(profiler) = profiler {
+        for (side, inputs) in &listed {
+            let reader = open_run(
+                inputs,
+                if let Part::Asked(window) = &part { window.as_ref() } else { None },
+            )?;
+            let report = reader.report_by(By::Name)?;
+            profiler(*side, &report, &reader.stack_times(&report)?);
+        }
+    }
     Ok(runs)
 }
 
-pub(super) fn report_on_run(
-    inputs: &[Input],
-    window: Option<&Request>,
-    by: By,
-) -> Result<Report, RunsError> {
+fn open_run(inputs: &[Input], window: Option<&Request>) -> Result<Reader, RunsError> {
     let mut reader = Reader::new(inputs.iter().map(Input::open).collect::<Result<Vec<_>, _>>()?);
     if let Some(request) = window {
         reader = reader.within(request).map_err(|error| {
@@ -72,7 +83,15 @@ pub(super) fn report_on_run(
             RunsError::Unsuitable(format!("cannot place the window in {path}: {error}"))
         })?;
     }
-    let report = reader.report_by(by)?;
+    Ok(reader)
+}
+
+pub(super) fn report_on_run(
+    inputs: &[Input],
+    window: Option<&Request>,
+    by: By,
+) -> Result<Report, RunsError> {
+    let report = open_run(inputs, window)?.report_by(by)?;
     require_whole(&report, window, &inputs[0].path)?;
     Ok(report)
 }

@@ -1,4 +1,4 @@
-//! The sections, rows and cells that a comparison's table and its Markdown share.
+//! The sections, rows and cells that a comparison's table, Markdown and page share.
 
 use crate::table::{ABSENT, tilde};
 use kernelscope_analysis::compare::{
@@ -24,6 +24,8 @@ pub(super) struct Row {
     pub(super) cells: [String; HEADINGS.len()],
     pub(super) verdict: Option<Verdict>,
     pub(super) remarks: Vec<String>,
+    /// The new time less the base's. A side that lacks the row has spent no time on it.
+    pub(super) change_ns: Option<f64>,
 }
 
 impl Row {
@@ -144,7 +146,10 @@ fn row(name: &str, change: &Change) -> Row {
         change.change_percent.map(signed),
         interval.map(|(low, high)| format!("{} to {}", signed(low), signed(high))),
     ];
+    let [base_ns, new_ns] =
+        [change.base, change.new].map(|side| side.map_or(Some(0.0), |it| it.total_ns));
     Row {
+        change_ns: new_ns.zip(base_ns).map(|(new, base)| new - base),
         name: name.into(),
         is_short_name: false,
         label: None,

@@ -1,18 +1,19 @@
 //! The page's data, as JSON of bounded size. `page/types.d.ts` declares the same data for the scripts.
 
 use super::html_timeline::{Bandwidth, HtmlTimeline, Lane, Sort, Track};
+use super::marks::{self, Indexes};
 use super::values::{embedded, tidy};
-use super::{lanes, operations};
+use super::{Stacks, answer, operations};
 use crate::text::shell_word;
 use kernelscope_analysis::By;
+use kernelscope_analysis::compare::Side;
 use kernelscope_analysis::report::Report;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 /// The rows may take this many tenths of the bytes that the report's other parts leave free.
 const ROWS_TENTHS: usize = 7;
-/// Marks beyond this size make the page slower to open, and add little detail.
-const MAX_MARK_BYTES: usize = 5_000_000;
 /// The report's lists that can be of any length, and how many items of each list are kept.
 const LISTS: [(&str, usize); 3] = [("errors", 48), ("warnings", 64), ("recordings", 1024)];
 const MAX_SUSPECT_NAMES: usize = 48;
@@ -26,32 +27,39 @@ pub(super) fn json(
     mut timeline: HtmlTimeline,
     by: By,
     max_bytes: usize,
-) -> serde_json::Result<String> {
+) -> io::Result<String> {
     let rest = embedded(&all_but_rows_and_marks(report, &timeline, by)?);
-    let max_bytes = max_bytes.saturating_sub(rest.len());
+    let mut stacks = Stacks::default();
+    let stack_indexes = stacks.add_run(Side::New, report, &timeline.stack_times);
+    let stacks = stacks.pack()?;
+    let max_bytes = max_bytes.saturating_sub(rest.len() + stacks.len());
     let rows_bytes = max_bytes / 10 * ROWS_TENTHS;
     let packed = operations::pack(&report.operations, &timeline.profiles, rows_bytes)?;
     let operations::Packed { forms, rows, positions } = packed;
     let listed = positions.iter().flatten().count() as u32;
-    let subject = |at: u32| match positions.get(at as usize) {
+    let first_cause = listed + timeline.subjects.others.len() as u32;
+    let subject = |sort, at: u32| match positions.get(at as usize) {
+        _ if sort == Sort::Idle => {
+            ((at as usize) < answer::MOST_CAUSES).then_some(first_cause + at)
+        }
         Some(&position) => position,
         None => Some(at - positions.len() as u32 + listed),
     };
-    let max_bytes = max_bytes.saturating_sub(forms.len() + rows.len()).min(MAX_MARK_BYTES);
-    let marks = lanes::pack(&mut timeline.lanes, subject, max_bytes);
+    let indexes = Indexes { subject: &subject, stack: &|it| stack_indexes[it.get() as usize - 1] };
+    let max_bytes = max_bytes.saturating_sub(forms.len() + rows.len());
+    let marks = marks::pack(&mut timeline.lanes, report, &indexes, max_bytes)?;
     let grain = json!(timeline.lanes.grain_ns());
     Ok(format!(
-        r#"{{"page":{rest},"forms":{forms},"rows":{rows},"grain_ns":{grain},"marks":{marks}}}"#
+        r#"{{"page":{rest},"forms":{forms},"rows":{rows},"grain_ns":{grain},"stacks":"{stacks}","marks":{marks}}}"#
     ))
 }
 
-fn all_but_rows_and_marks(
-    report: &Report,
-    timeline: &HtmlTimeline,
-    by: By,
-) -> serde_json::Result<Value> {
-    // The page has no view of the figures by site.
-    let mut shown = Report { operations: Vec::new(), sites: Vec::new(), ..report.clone() };
+fn all_but_rows_and_marks(report: &Report, timeline: &HtmlTimeline, by: By) -> io::Result<Value> {
+    // The answer has these lists, cut to a size.
+    let (operations, sites, findings, ranks, collectives) = Default::default();
+    let mut shown = Report { operations, sites, findings, ranks, collectives, ..report.clone() };
+    shown.steps.iter_mut().for_each(|steps| (steps.sites, steps.slow) = Default::default());
+    shown.idle.iter_mut().for_each(|idle| idle.causes.clear());
     shown.memory.iter_mut().for_each(|memory| memory.sites.clear());
     let mut summary = serde_json::to_value(shown)?;
     let mut omitted = BTreeMap::new();
@@ -84,6 +92,7 @@ fn all_but_rows_and_marks(
         "version": env!("CARGO_PKG_VERSION"),
         "command": command(report, by),
         "report": summary,
+        "answer": answer::json(report)?,
         "omitted": omitted,
         "shared_segment": words.shared_segment,
         "size_words": [words.global_size, words.local_size],
@@ -94,9 +103,12 @@ fn all_but_rows_and_marks(
         "reach_ns": timeline.reach_ns,
         "gaps_ns": timeline.gaps_ns,
         "lanes": lanes.collect::<Value>(),
-        "states": lanes::STATES.map(|it| it.1),
+        "states": marks::STATES.map(|it| it.1),
         "calls": timeline.subjects.calls,
         "others": others,
+        "causes": answer::gap_causes(&timeline.causes, report),
+        "first_step": timeline.first_step,
+        "typical_step": timeline.typical_step,
         "bandwidths": timeline.bandwidths.iter().map(bandwidth).collect::<Value>(),
         "held": timeline.held,
         "held_until_ns": timeline.held_until_ns,
@@ -152,6 +164,8 @@ fn lane(lane: &Lane, timeline: &HtmlTimeline, report: &Report) -> Value {
             Sort::Calls => "calls",
             Sort::Queue => "queue",
             Sort::Counted => "counted",
+            Sort::Idle => "idle",
+            Sort::Steps => "steps",
         },
         "process": lane.process.map(|at| &timeline.processes[at]),
         "number": lane.number,

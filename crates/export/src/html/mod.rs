@@ -1,22 +1,28 @@
-//! The report as one web page that needs no other file. docs/html.md describes the page.
+//! The report, or a comparison, as one web page that needs no other file. docs/html.md describes the page.
 //!
 //! The page's source is in `page/`, and its data is JSON. The profiled program's text appears only in that JSON.
 
+mod answer;
 mod assets;
 mod data;
-mod lanes;
+mod marks;
 mod operations;
+mod stacks;
 mod values;
+
+pub use stacks::Stacks;
 
 use html_timeline::HtmlTimeline;
 use kernelscope_analysis::By;
 use kernelscope_analysis::html_timeline;
 use kernelscope_analysis::report::Report;
+use serde_json::{Value, json};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 
 /// The limit on the data, which keeps the whole file under 10 MB.
 const MAX_DATA_BYTES: usize = 9_600_000;
+const COMPARISON_COLUMNS: usize = 1024;
 
 /// Writes the page. `timeline` must come from the same traces as `report`, whose rows are split by `by`.
 pub fn write(
@@ -25,8 +31,22 @@ pub fn write(
     timeline: HtmlTimeline,
     by: By,
 ) -> io::Result<()> {
-    let data = data::json(report, timeline, by, MAX_DATA_BYTES)?;
-    let nonce = nonce(&data);
+    write_page(out, assets::REPORT, &data::json(report, timeline, by, MAX_DATA_BYTES)?)
+}
+
+/// Writes the page of a comparison. `page/types.d.ts` declares `comparison`.
+pub(crate) fn write_comparison(
+    out: &mut dyn Write,
+    mut comparison: Value,
+    stacks: &Stacks,
+) -> io::Result<()> {
+    values::tidy(&mut comparison, COMPARISON_COLUMNS);
+    let data = json!({"comparison": comparison, "stacks": stacks.pack()?});
+    write_page(out, assets::COMPARISON, &values::embedded(&data))
+}
+
+fn write_page(out: &mut dyn Write, modules: &[&str], data: &str) -> io::Result<()> {
+    let nonce = nonce(data);
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'; \
          form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -60,7 +80,7 @@ pub fn write(
         styles = assets::STYLES.concat(),
         licence = assets::CHART_LICENCE,
         library = assets::CHART_LIBRARY,
-        script = assets::script(),
+        script = assets::script(modules),
     )
 }
 

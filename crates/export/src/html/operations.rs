@@ -37,6 +37,7 @@ pub(super) fn pack(
         for (rank, &at) in order.iter().enumerate() {
             let mut row = serde_json::to_value(&operations[at])?;
             row["profile"] = profiles[at].as_ref().map_or(Value::Null, profile);
+            row["communicates"] = operations[at].communicates.then_some(true).into();
             tidy(&mut row, if rank < LARGEST_ROWS { NAME_COLUMNS[0] } else { columns });
             let (form, mut values) = split(row);
             let (form, next) = (embedded(&form), forms.len());
@@ -75,7 +76,7 @@ fn split(row: Value) -> (Value, Vec<Value>) {
     (json!([fixed, keys]), values)
 }
 
-/// `[bins, the start of the longest event, slices]`. A slice is `[start after the previous slice's start, mean]`,
+/// `[bins, slices]`. A slice is `[start after the previous slice's start, mean]`,
 /// followed by the minimum and the maximum if they differ.
 fn profile(profile: &Profile) -> Value {
     let mut last_ns = 0;
@@ -86,5 +87,5 @@ fn profile(profile: &Profile) -> Value {
             false => json!([after_ns, it.mean_ns().round() as u64, it.min_ns, it.max_ns]),
         }
     });
-    json!([profile.bins, profile.longest_at_ns, slices.collect::<Vec<_>>()])
+    json!([profile.bins, slices.collect::<Vec<_>>()])
 }

@@ -1,14 +1,30 @@
 //! Makes JSON small, and safe to show and to put in a `<script>`.
 
 use crate::text::{printable, shortened};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
 use serde_json::Value;
+use std::io::{self, Write};
 
 /// The limit for a build log. Any other text is one line.
 const MAX_LINES: usize = 200;
+/// Most of what is deflated is the noise in times, for which a longer search finds nothing.
+const DEFLATE_LEVEL: u32 = 3;
 
 /// `value` as text in which no tag or comment can begin.
 pub(super) fn embedded(value: &Value) -> String {
     value.to_string().replace('<', r"\u003c")
+}
+
+/// The parts, joined, as Base64 of a zlib stream. Each part gets its own Huffman codes.
+pub(super) fn deflated(parts: &[&[u8]]) -> io::Result<String> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(DEFLATE_LEVEL));
+    for part in parts {
+        encoder.write_all(part)?;
+        encoder.flush()?;
+    }
+    Ok(BASE64_STANDARD.encode(encoder.finish()?))
 }
 
 /// Rounds a number to seven significant digits. The page shows three.

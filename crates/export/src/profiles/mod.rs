@@ -15,12 +15,13 @@ const NO_STACK: &str = "(no stack)";
 
 /// The time of each operation from each stack. The times add up to those of the report.
 fn samples(report: &Report) -> impl Iterator<Item = (&Operation, StackTime)> {
-    let rows = report.operations.iter().filter(|row| row.is_device_work());
-    let samples = rows.flat_map(|row| {
-        let whole =
-            StackTime { stack: None, count: row.count, device_ns: row.exclusive_ns().unwrap_or(0) };
-        let parts = row.stacks.iter().copied().chain(row.stacks.is_empty().then_some(whole));
-        parts.map(move |part| (row, part))
-    });
-    samples.filter(|(_, part)| part.device_ns != 0)
+    report.operations.iter().flat_map(|row| samples_of(row).map(move |part| (row, part)))
+}
+
+/// The device time of one operation from each stack.
+pub(crate) fn samples_of(row: &Operation) -> impl Iterator<Item = StackTime> {
+    let whole =
+        StackTime { stack: None, count: row.count, device_ns: row.exclusive_ns().unwrap_or(0) };
+    let parts = row.stacks.iter().copied().chain(row.stacks.is_empty().then_some(whole));
+    parts.filter(|part| row.is_device_work() && part.device_ns != 0)
 }

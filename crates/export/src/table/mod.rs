@@ -12,7 +12,7 @@ pub(crate) mod outline;
 mod ranks;
 mod sink;
 mod sites;
-mod steps;
+pub(crate) mod steps;
 mod utilisation;
 mod window;
 

@@ -46,7 +46,7 @@ pub(super) fn phases(report: &Report) -> Option<String> {
     Some(format!("start-up {}{parts}, then {}{warm_up}", time(ns), counted(steps.count, "step")))
 }
 
-fn describe(SlowStep { step, ns, cause, site, extra_ns, .. }: &SlowStep) -> String {
+pub(crate) fn describe(SlowStep { step, ns, cause, site, extra_ns, .. }: &SlowStep) -> String {
     format!(
         "step {} took {}: {} extra for {}{}",
         count(*step),

@@ -70,7 +70,7 @@ impl Diff {
         require(!matches!(self.by, By::Queue | By::Process), message)?;
         let window = self.window.as_ref().map(Window::request).transpose()?;
         let (sides, mut notices) = ([&self.base[..], &self.new[..]], Vec::new());
-        match read_runs(sides, window.as_ref(), self.by.internal(), false, |notice| {
+        match read_runs(sides, window.as_ref(), self.by.internal(), false, None, |notice| {
             notices.push(notice)
         }) {
             Ok(runs) => {

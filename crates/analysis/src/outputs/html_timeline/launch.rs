@@ -26,7 +26,7 @@ impl Launch {
         match (&mut self.0, entry.call) {
             (Some((held, first)), Some(call)) if *held == key => {
                 first.subject = subjects.of_call(call.name);
-                first.body = joined(first.body, mark.body);
+                join(first, &mark);
             }
             _ => {
                 self.settle(lanes);
@@ -45,12 +45,10 @@ impl Launch {
 }
 
 /// A command that has no times shows only in its call, so its state prevails.
-fn joined(first: Body, next: Body) -> Body {
-    match (first, next) {
-        (Body::Event { state, call, peer, .. }, Body::Event { state: later, peer: also, .. }) => {
-            let state = if state == State::Timed { later } else { state };
-            Body::Event { state, call, peer: peer.or(also), bytes: None }
-        }
-        _ => first,
+fn join(first: &mut Mark, next: &Mark) {
+    first.is_kept |= next.is_kept;
+    if let (Body::Event(event), Some(later)) = (&mut first.body, next.event()) {
+        event.state = if event.state == State::Timed { later.state } else { event.state };
+        event.bytes = None;
     }
 }

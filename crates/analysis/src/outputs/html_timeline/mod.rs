@@ -1,8 +1,9 @@
 //! A run of any length as a timeline of bounded size, for the HTML page: lanes of events, each row's shape, and tracks.
 //!
-//! Times are a [`Timeline`]'s. Memory grows with the report's rows, and not with the events.
+//! Times are a [`Timeline`]'s. Memory grows with the report's rows, and with the events only up to a limit.
 
 mod bandwidths;
+mod gaps;
 mod held;
 mod lanes;
 mod launch;
@@ -10,28 +11,36 @@ mod marks;
 mod profile;
 mod scope;
 mod subjects;
+mod survey;
 mod tracks;
 
+pub use crate::passes::idle::detail::IdleStack;
 pub use bandwidths::Bandwidth;
+pub use gaps::GapCause;
 pub use lanes::{Lane, Lanes, Sort};
-pub use marks::{Body, Mark, State};
+pub use marks::{Block, Body, Event, Lead, Mark, State};
 pub use profile::{Profile, Slice, ranked};
 pub use subjects::{Other, Subjects};
+pub use survey::StackTimes;
 pub use tracks::Track;
 
 use crate::Outcome;
+use crate::base::WallNs;
+use crate::outputs::summary::observe_idle;
 use crate::outputs::timeline::{Entry, Shape, Timeline};
 use crate::report::{Process, Report};
 use crate::resolve::Resolver;
 use crate::rules::returned_ns;
 use crate::window::Window;
 use bandwidths::Bandwidths;
+use gaps::{Gaps, placed};
 use held::Held;
 use kernelscope_trace::{Error, Flags, Kind, Trace};
 use launch::Launch;
 use profile::Profiles;
 use rustc_hash::FxHashMap;
 use scope::Scope;
+use survey::Survey;
 
 /// The shapes whose places are remembered. A shape lasts only as long as its batch.
 const MOST_SHAPES: usize = 1 << 13;
@@ -61,19 +70,27 @@ pub struct HtmlTimeline {
     pub held_until_ns: Option<i64>,
     /// Counters and sensors.
     pub tracks: Vec<Track>,
+    /// What the marks of idle time show.
+    pub causes: Vec<GapCause>,
+    /// The number of the first step that has a mark.
+    pub first_step: Option<u64>,
+    /// The number of the steady step that is nearest to the median.
+    pub typical_step: Option<u64>,
+    /// For the flame graphs.
+    pub stack_times: StackTimes,
 }
 
 /// Where the entries of one shape go.
 #[derive(Clone, Copy)]
 struct Place {
     subject: Option<u32>,
-    call: Option<u32>,
+    call: Option<u16>,
     host_lane: Option<u32>,
     queue_lane: Option<u32>,
 }
 
 impl HtmlTimeline {
-    /// Reads the traces once more. `report` is of the same traces and window.
+    /// Reads the traces again. `report` is of the same traces and window.
     pub fn new(
         traces: &mut [Trace],
         report: &Report,
@@ -84,7 +101,10 @@ impl HtmlTimeline {
         let (processes, process_positions) = list_processes(&timeline.resolver);
         let scope = Scope::new(window, timeline.span_ns().1.max(0));
         let tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
-        let (mut lanes, mut subjects) = (Lanes::default(), Subjects::new(report.row_index.clone()));
+        let origin = WallNs(timeline.origin_unix_ns().unwrap_or(0));
+        let mut survey = Survey::read(traces, report, window)?;
+        let mut lanes = empty_lanes(traces, report, &survey, origin);
+        let mut subjects = Subjects::new(report.row_index.clone());
         let (mut profiles, mut bandwidths) =
             (Profiles::new(&report.operations), Bandwidths::default());
         let (mut held, mut launch) = (Held::new(&scope, &timeline), Launch::default());
@@ -130,29 +150,41 @@ impl HtmlTimeline {
             if !entry.on_device() {
                 launch.settle(&mut lanes);
             }
-            let ends = [place.host_lane.zip(call_ns), place.queue_lane.zip(run_ns)];
-            let is_launch = entry.on_device() && !is_count(&entry);
-            for (own, other, is_launch) in
-                [(ends[0], ends[1], is_launch), (ends[1], ends[0], false)]
-            {
-                let Some((lane, span_ns)) = own else { continue };
-                let peer = other.map(|(lane, (start_ns, _))| (lane, start_ns));
-                let mark = Mark::of(&entry, span_ns, (place.subject, place.call), peer);
-                match is_launch {
+            let mut is_kept = [call_ns, run_ns].into_iter().flatten().any(|span| lanes.keeps(span));
+            if let Some((times, ns)) = entry.times.zip(entry.duration_ns()).filter(|_| is_inside) {
+                is_kept |= profiles.add(place.subject, times.start_ns, ns, entry.weight());
+                bandwidths.add(&entry, ns);
+            }
+            let (callers, call) = (entry.callers(), place.host_lane.zip(call_ns));
+            let mark = |span_ns, stack, caller| {
+                let event = Event { call: place.call, stack, caller, ..Event::default() };
+                Mark { is_kept, ..Mark::of(&entry, span_ns, place.subject, event) }
+            };
+            if let Some((lane, span_ns)) = call {
+                let mark = mark(span_ns, callers.call_stack, None);
+                match entry.on_device() && !is_count(&entry) {
                     true => launch.add((&mut lanes, &mut subjects), &entry, lane, mark),
                     false => lanes.add(lane, mark),
                 }
-                if is_inside {
-                    reach_ns = (reach_ns.0.min(span_ns.0), reach_ns.1.max(span_ns.1));
-                }
             }
-            if let Some((times, ns)) = entry.times.zip(entry.duration_ns()).filter(|_| is_inside) {
-                profiles.add(place.subject, times.start_ns, ns, entry.weight());
-                bandwidths.add(&entry, ns);
+            if let Some((lane, span_ns)) = place.queue_lane.zip(run_ns) {
+                let caller = call.map(|(lane, (start_ns, _))| {
+                    (lane as u16, Lead::new(span_ns.0.wrapping_sub(start_ns)))
+                });
+                lanes.add(lane, mark(span_ns, callers.stack, caller));
+            }
+            for span_ns in [call_ns, run_ns].into_iter().flatten().filter(|_| is_inside) {
+                reach_ns = (reach_ns.0.min(span_ns.0), reach_ns.1.max(span_ns.1));
             }
         }
 
         launch.settle(&mut lanes);
+        let stack_times = survey.take_stack_times(report);
+        let mut gaps = Gaps::new(lanes, origin, scope.span_ns, survey.totals);
+        if report.idle.is_some() {
+            gaps = observe_idle(traces, window, report.row_index.by, gaps)?;
+        }
+        let Gaps { mut lanes, causes, first_step, .. } = gaps;
         lanes.finish();
         // What was held when a discarded start ended is not known, and so no later level is.
         let (held, held_until_ns) =
@@ -164,13 +196,32 @@ impl HtmlTimeline {
             processes,
             lanes,
             subjects,
-            profiles: profiles.0,
+            profiles: profiles.list,
             bandwidths: bandwidths.finish(),
             held,
             held_until_ns,
             tracks,
+            causes,
+            first_step,
+            typical_step: survey.typical.map(|it| it.number),
+            stack_times,
         })
     }
+}
+
+/// Lanes that keep the typical step whole, and as many of the slow steps as are likely to fit.
+fn empty_lanes(traces: &[Trace], report: &Report, survey: &Survey, origin: WallNs) -> Lanes {
+    let stored: u64 = traces.iter().flat_map(Trace::extents).map(|it| u64::from(it.events)).sum();
+    let events =
+        report.operations.iter().map(|it| it.count).fold(0, u64::saturating_add).min(stored);
+    // A launch has up to three marks, and a slow step may have more launches than the mean step.
+    let step_marks = 4 * events / report.steps.as_ref().map_or(1, |it| it.count.max(1));
+    let steps = survey.typical.into_iter().chain(survey.slow());
+    let steps = steps.take((lanes::MOST_KEPT as u64 / step_marks.max(1)).max(1) as usize);
+    let mut large_rows = vec![false; report.operations.len()];
+    let largest = ranked(&report.operations).into_iter().take(lanes::LARGE_SUBJECTS);
+    largest.for_each(|row| large_rows[row] = true);
+    Lanes::new(events, steps.map(|it| placed(origin, it.from, it.to)).collect(), large_rows)
 }
 
 /// The processes whose definitions were recorded, by trace and then by their first events. Also gives

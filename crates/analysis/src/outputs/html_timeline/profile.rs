@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 
 /// Up to which rank rows get how many bins and slices. Rows past the last get no profile.
 const TIERS: [(usize, u64, u64); 3] = [(128, 48, 160), (1024, 24, 24), (20_000, 12, 6)];
+/// The rows whose longest events are kept. No page has room for more rows.
+const MOST_LONGEST: usize = 60_000;
 
 /// Successive events of one row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,11 +35,8 @@ pub struct Profile {
     pub bins: Vec<u64>,
     /// The events in the order of their calls, in slices of equal number.
     pub slices: Vec<Slice>,
-    /// The start of the longest.
-    pub longest_at_ns: i64,
     lowest: f64,
     bins_per_unit: f64,
-    longest_ns: u64,
     most_slices: u64,
     seen: u64,
     timed: u64,
@@ -58,10 +57,8 @@ impl Profile {
         Some(Self {
             bins: vec![0; bins as usize],
             slices: Vec::new(),
-            longest_at_ns: 0,
             lowest,
             bins_per_unit: if highest > lowest { bins as f64 / (highest - lowest) } else { 0.0 },
-            longest_ns: max_ns,
             most_slices: slices.min(row.durations()),
             seen: 0,
             timed: row.durations(),
@@ -73,9 +70,6 @@ impl Profile {
         let bin = (((ns as f64).ln_1p() - self.lowest) * self.bins_per_unit) as usize;
         let last = self.bins.len() - 1;
         self.bins[bin.min(last)] += u64::from(weight);
-        if ns == self.longest_ns {
-            self.longest_at_ns = start_ns;
-        }
         let begun = self.slices.len() as u64;
         if begun < self.most_slices && self.seen * self.most_slices >= begun * self.timed {
             self.slices.push(Slice {
@@ -95,22 +89,40 @@ impl Profile {
 }
 
 #[derive(Debug)]
-pub(super) struct Profiles(pub(super) Vec<Option<Profile>>);
+pub(super) struct Profiles {
+    pub(super) list: Vec<Option<Profile>>,
+    /// For each row, the duration of its longest event, until that event has been seen.
+    awaited_ns: Vec<Option<u64>>,
+}
 
 impl Profiles {
     pub(super) fn new(operations: &[Operation]) -> Self {
-        let mut all = vec![None; operations.len()];
-        for (rank, at) in ranked(operations).into_iter().enumerate() {
-            let Some(&(_, bins, slices)) = TIERS.iter().find(|it| rank < it.0) else { break };
-            all[at] = Profile::new(&operations[at], bins, slices);
+        let (mut list, mut awaited_ns) =
+            (vec![None; operations.len()], vec![None; operations.len()]);
+        for (rank, at) in ranked(operations).into_iter().enumerate().take(MOST_LONGEST) {
+            let tier = TIERS.iter().find(|it| rank < it.0);
+            list[at] =
+                tier.and_then(|&(_, bins, slices)| Profile::new(&operations[at], bins, slices));
+            awaited_ns[at] = operations[at].max_ns;
         }
-        Self(all)
+        Self { list, awaited_ns }
     }
 
+    /// Gives whether the event is its row's longest.
     #[inline]
-    pub(super) fn add(&mut self, subject: Option<u32>, start_ns: i64, ns: u64, weight: u32) {
-        if let Some(Some(profile)) = subject.and_then(|at| self.0.get_mut(at as usize)) {
+    pub(super) fn add(
+        &mut self,
+        subject: Option<u32>,
+        start_ns: i64,
+        ns: u64,
+        weight: u32,
+    ) -> bool {
+        let Some(row) = subject.map(|at| at as usize).filter(|&at| at < self.list.len()) else {
+            return false;
+        };
+        if let Some(profile) = &mut self.list[row] {
             profile.add(start_ns, ns, weight);
         }
+        self.awaited_ns[row].take_if(|longest_ns| *longest_ns == ns).is_some()
     }
 }

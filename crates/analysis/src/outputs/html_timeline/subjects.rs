@@ -55,8 +55,8 @@ impl Subjects {
         Some(self.index.operations.len() as u32 + intern(&mut self.others, is_it, make)?)
     }
 
-    pub(super) fn call(&mut self, name: &str) -> Option<u32> {
-        intern(&mut self.calls, |it| it == name, || name.into())
+    pub(super) fn call(&mut self, name: &str) -> Option<u16> {
+        intern(&mut self.calls, |it| it == name, || name.into())?.try_into().ok()
     }
 
     /// An event from outside the window can make a new row in the index, which the report does not have.

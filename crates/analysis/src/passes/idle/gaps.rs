@@ -1,5 +1,6 @@
 //! Explains a gap by what the thread that ended it was doing: in the driver by its calls, and elsewhere by its samples.
 
+use super::detail::{Blame, Detail, Stretch};
 use super::ledger::{Account, Ledger, Receipt, Shares, Use};
 use super::samples::{Sample, Samples};
 use super::steps::StepTimes;
@@ -33,7 +34,11 @@ pub(super) struct Explainer {
     pub(super) is_start_up: bool,
     /// The marker's call and stack, while the step that the marker starts has not begun.
     pub(super) next_step: Option<(WallNs, Option<StackNumber>)>,
+    pub(super) detail: Option<Box<Detail>>,
 }
+
+/// The stacks that may show a cause: that of a call or a sample, and that of the thread's latest wait.
+pub(super) type Suspects = [Option<StackNumber>; 2];
 
 impl Explainer {
     /// The part of a stretch that the report covers.
@@ -45,21 +50,46 @@ impl Explainer {
         }
     }
 
+    /// In start-up, most causes count as start-up.
     #[inline(always)]
-    pub(super) fn book_ns(&mut self, account: Account, ns: u64) -> Receipt {
+    fn in_phase(&self, account: Account) -> Account {
         let is_kept = !self.is_start_up
             || matches!(
                 account.0,
                 Use::Imports | Use::Compiler | Use::Idle(IdleCause::Compilation)
             );
-        self.judged_ns += if self.ledger.is_judged { ns } else { 0 };
-        self.ledger
-            .add(if is_kept { account } else { (Use::Idle(IdleCause::StartUp), account.1) }, ns)
+        if is_kept { account } else { (Use::Idle(IdleCause::StartUp), account.1) }
     }
 
     #[inline(always)]
-    pub(super) fn book(&mut self, account: Account, from: WallNs, to: WallNs) -> Receipt {
+    fn book_ns(&mut self, account: Account, ns: u64) -> Receipt {
+        self.judged_ns += if self.ledger.is_judged { ns } else { 0 };
+        self.ledger.add(self.in_phase(account), ns)
+    }
+
+    #[inline(always)]
+    pub(super) fn book(
+        &mut self,
+        account: Account,
+        (from, to): (WallNs, WallNs),
+        suspects: Suspects,
+    ) -> Receipt {
+        if self.detail.is_some() {
+            self.note(account, (from, to), suspects);
+        }
         self.book_ns(account, self.covered_ns(from, to))
+    }
+
+    /// Gives a stretch to the detail, with the stack that has the account's site.
+    #[cold]
+    fn note(&mut self, account: Account, (from, to): (WallNs, WallNs), [own, wait]: Suspects) {
+        let wait = wait.filter(|_| account.0 == Use::Idle(IdleCause::Sync));
+        let stack = wait.into_iter().chain(own).find(|&it| self.table.stack(it).site == account.1);
+        let is_steady = self.ledger.is_judged;
+        let blame = Blame::of(self.in_phase(account), is_steady);
+        if let Some(detail) = &mut self.detail {
+            detail.add(Stretch { from, to, blame, stack, is_steady });
+        }
     }
 
     /// Begins the step of the latest marker at `time`, unless that step has begun.
@@ -98,7 +128,7 @@ impl Explainer {
             }
             account => account,
         };
-        (self.book(account, rest, to), called)
+        (self.book(account, (rest, to), [event.callers.call_stack, thread.wait_stack]), called)
     }
 
     /// Books the time up to a command's call, apart from a short last stretch. Returns when that stretch began.
@@ -114,6 +144,7 @@ impl Explainer {
             let call = thread.calls[at];
             let (began, returned) =
                 (call.at_ns.clamp(from, called), call.returned_ns.clamp(from, called));
+            let suspects = [call.stack, thread.wait_stack];
             let mut launching = |ns| thread.launching(call.account.1, ns);
             let account = match call.account {
                 (Use::Idle(IdleCause::LaunchOverhead), _) if returned - began <= SHORT_NS => {
@@ -130,12 +161,16 @@ impl Explainer {
             };
             if began - from <= SHORT_NS {
                 let is_sync = account.0 == Use::Idle(IdleCause::Sync);
-                self.book(if is_sync { account } else { launching(began - from) }, from, began);
+                self.book(
+                    if is_sync { account } else { launching(began - from) },
+                    (from, began),
+                    suspects,
+                );
             } else {
                 thread.worked(began - from);
                 self.explain_host((from, began), (event.process, event.thread), call.account.1);
             }
-            self.book(account, began, returned);
+            self.book(account, (began, returned), suspects);
             from = returned;
         }
         if called - from <= SHORT_NS {
@@ -173,9 +208,14 @@ impl Explainer {
             }
         }
         if is_brief && samples.len() < LEAST_SAMPLES {
-            self.book((Use::Pooled, next_site), from, to);
+            self.book((Use::Pooled, next_site), (from, to), [None; 2]);
             for sample in samples {
-                self.ledger.vote(next_site, self.account_of(&sample));
+                let account = self.account_of(&sample);
+                self.ledger.vote(next_site, account);
+                if let Some(detail) = &mut self.detail {
+                    let blame = |account| Blame::of(account, self.ledger.is_judged);
+                    detail.vote(blame((Use::Pooled, next_site)), blame(account), sample.stack);
+                }
             }
         } else {
             self.share_out((from, to), &samples);
@@ -208,12 +248,19 @@ impl Explainer {
         let (mut shares, mut known_ns, mut start) = (Shares::default(), 0, from);
         for (at, sample) in samples.iter().enumerate() {
             let end = samples.get(at + 1).map_or(to, |next| midpoint(sample.at_ns, next.at_ns));
-            let ns = self.covered_ns(
-                start.max(sample.at_ns.minus(REACH_NS)),
-                end.min(sample.at_ns.plus(REACH_NS)),
-            );
-            shares.add(self.account_of(sample), ns);
+            let near =
+                (start.max(sample.at_ns.minus(REACH_NS)), end.min(sample.at_ns.plus(REACH_NS)));
+            let (account, ns) = (self.account_of(sample), self.covered_ns(near.0, near.1));
+            shares.add(account, ns);
+            if self.detail.is_some() {
+                self.note((Use::UNKNOWN, None), (start, near.0), [None; 2]);
+                self.note(account, near, [sample.stack, None]);
+                self.note((Use::UNKNOWN, None), (near.1, end), [None; 2]);
+            }
             (known_ns, start) = (known_ns + ns, end);
+        }
+        if self.detail.is_some() {
+            self.note((Use::UNKNOWN, None), (start, to), [None; 2]);
         }
         for (account, ns) in shares.apportion(known_ns) {
             self.book_ns(account, ns);

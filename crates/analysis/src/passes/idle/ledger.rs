@@ -39,7 +39,7 @@ impl Use {
         }
     }
 
-    fn cause(self) -> Option<IdleCause> {
+    pub(super) fn cause(self) -> Option<IdleCause> {
         match self {
             Self::Idle(cause) => Some(cause),
             Self::Imports => Some(IdleCause::StartUp),
@@ -190,6 +190,27 @@ impl Ledger {
             }
             account => vec![(account, ns)],
         }
+    }
+
+    /// Each pool's site, once for the time outside the judged steps and once for the time in them.
+    pub(super) fn pools(&self) -> impl Iterator<Item = (Option<SiteNumber>, bool)> {
+        let pools = self.entries.iter().filter(|it| it.account.0 == Use::Pooled);
+        pools.flat_map(|it| [(it.account.1, false), (it.account.1, true)])
+    }
+
+    /// What the time of one of the [pools](Self::pools) went to, the largest part first.
+    pub(super) fn pool(
+        &self,
+        site: Option<SiteNumber>,
+        is_judged: bool,
+    ) -> Vec<(IdleCause, Option<SiteNumber>, u64)> {
+        let position =
+            self.positions[site.map_or(0, SiteNumber::get) as usize][Use::Pooled.index()];
+        let parts = self.parts(&self.entries[position as usize - 1], is_judged).into_iter();
+        let mut parts =
+            Vec::from_iter(parts.filter_map(|((used, site), ns)| Some((used.cause()?, site, ns))));
+        parts.sort_by_key(|it| Reverse(it.2));
+        parts
     }
 
     /// All the time of one use so far.

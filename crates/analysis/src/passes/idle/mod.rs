@@ -1,5 +1,6 @@
 //! Gives each device's idle time a cause and a site, and times the steps of the main loop.
 
+pub(crate) mod detail;
 mod device;
 mod gaps;
 mod helpers;
@@ -13,6 +14,7 @@ use crate::base::{PerThread, WallNs, slot};
 use crate::report::{Idle, IdleCause, StartUp};
 use crate::resolve::{ResolvedEvent, Resolver};
 use crate::sites::SiteNumber;
+use detail::Detail;
 use device::{Device, Hole};
 use gaps::Explainer;
 use kernelscope_trace::{Error, Kind, Trace};
@@ -43,12 +45,14 @@ impl IdleTime {
         let span = (scope.time.start().unwrap_or_default(), scope.time.end());
         let is_whole =
             scope.window.is_none() && scope.time.total_ns() == span.1.saturating_sub(span.0);
+        let (window, observer) = ((!is_whole).then(|| scope.time.clone()), &scope.idle_observer);
         let explainer = Explainer {
             ledger: Ledger::default(),
             samples: Samples::new(traces, resolver),
-            steps: scope.main_loop.clone().map(StepTimes::new),
+            steps: scope.main_loop.clone().map(|it| StepTimes::new(it, observer.clone())),
             table: resolver.stacks.clone(),
-            window: (!is_whole).then(|| scope.time.clone()),
+            detail: observer.clone().map(|it| Detail::new(it, window.clone()).into()),
+            window,
             judged_ns: 0,
             is_start_up: false,
             next_step: None,
@@ -125,6 +129,9 @@ impl IdleTime {
     fn run(&mut self, device: u32, (start, end): (WallNs, WallNs), event: &ResolvedEvent) {
         let Self { explainer, span, .. } = self;
         let (start, end) = (start.clamp(span.0, span.1), end.clamp(span.0, span.1));
+        if let Some(detail) = &mut explainer.detail {
+            detail.begin(device, event.at_ns.min(start));
+        }
         let device = slot(&mut self.devices, device);
         let (is_first, from) = (device.free_ns == WallNs(0), device.free_ns.max(span.0));
         explainer.is_start_up =
@@ -149,6 +156,9 @@ impl IdleTime {
             device.fill(start, end, |hole| {
                 let ns = explainer.covered_ns(hole.from, hole.to);
                 explainer.ledger.take_back(hole.receipt, ns);
+                if let Some(detail) = &mut explainer.detail {
+                    detail.fill(hole.from, hole.to);
+                }
                 judged_ns += if hole.receipt.is_judged { ns } else { 0 };
             });
             device.judged_idle_ns = device.judged_idle_ns.saturating_sub(judged_ns);
@@ -247,13 +257,14 @@ impl Pass for IdleTime {
         // A live run, or a window, may end in the middle of a gap.
         let is_over = draft.report.complete && self.has_start;
         explainer.is_start_up = false;
-        for device in self.devices.iter().filter(|it| it.free_ns != WallNs(0)) {
+        for (number, device) in (0..).zip(&self.devices).filter(|it| it.1.free_ns != WallNs(0)) {
+            explainer.detail.iter_mut().for_each(|detail| detail.device = number);
             match is_over {
                 true => {
                     _ = explainer.book(
                         (Use::Idle(IdleCause::Shutdown), None),
-                        device.free_ns,
-                        self.span.1,
+                        (device.free_ns, self.span.1),
+                        [None; 2],
                     )
                 }
                 false => explainer.explain_host((device.free_ns, self.span.1), device.feeder, None),
@@ -271,6 +282,11 @@ impl Pass for IdleTime {
             Some(crate::report::Steps { devices, ..steps })
         });
         let causes = explainer.ledger.causes(&explainer.table, draft.report.steps.is_some());
+        if let Some(detail) = explainer.detail.take() {
+            let devices = draft.report.devices.iter().map(|it| it.name.clone()).collect();
+            let work = explainer.steps.take().map(|it| it.work).unwrap_or_default();
+            detail.finish(&explainer.ledger, &causes, devices, work);
+        }
         let sum = |part: fn(&crate::report::IdlePart) -> u64| {
             causes.iter().map(part).fold(0, u64::saturating_add)
         };

@@ -1,5 +1,6 @@
 //! Times the steps of the main loop, and keeps the slowest.
 
+use super::detail::{SharedObserver, SteadyWork, StepSpan};
 use super::ledger::{Ledger, Receipt};
 use crate::base::{Distribution, WallNs, slot};
 use crate::main_loop::MainLoop;
@@ -56,10 +57,13 @@ pub(super) struct StepTimes {
     /// By stack, and by row.
     tallies: Vec<Tally>,
     row_ns: Vec<u64>,
+    observer: Option<SharedObserver>,
+    /// Kept only for an observer.
+    pub(super) work: SteadyWork,
 }
 
 impl StepTimes {
-    pub(super) fn new(main_loop: MainLoop) -> Self {
+    pub(super) fn new(main_loop: MainLoop, observer: Option<SharedObserver>) -> Self {
         let (device, marker_ns, has_ended, count, first_ns, began_ns, judged) = Default::default();
         let (edges, times, slowest, tallies, row_ns) = Default::default();
         let slow_above_ns = SLOW_NS;
@@ -79,6 +83,8 @@ impl StepTimes {
             slow_above_ns,
             tallies,
             row_ns,
+            observer,
+            work: SteadyWork::default(),
         }
     }
 
@@ -94,6 +100,9 @@ impl StepTimes {
     #[inline(always)]
     pub(super) fn turn(&mut self, calls_ns: WallNs, time: WallNs, ledger: &mut Ledger) {
         let time = time.max(self.began_ns);
+        if self.observer.is_some() {
+            self.tell_of_step(time, ledger.is_judged);
+        }
         if ledger.is_judged {
             let ns = time - self.began_ns;
             (self.judged, self.edges[0][1], self.edges[1][1]) = (self.judged + 1, calls_ns, time);
@@ -117,6 +126,21 @@ impl StepTimes {
         if self.count == first && ledger.is_judged {
             (self.edges[0][0], self.edges[1][0]) = (calls_ns, time);
         }
+    }
+
+    #[cold]
+    fn tell_of_step(&self, to: WallNs, is_steady: bool) {
+        if let Some(observer) = self.observer.as_ref().filter(|_| self.has_begun()) {
+            observer.tell(|it| {
+                it.step(StepSpan { number: self.count, from: self.began_ns, to, is_steady })
+            });
+        }
+    }
+
+    #[cold]
+    fn add_work(&mut self, row: u32, stack: Option<StackNumber>, ns: u64) {
+        let total = self.work.entry((row, stack)).or_default();
+        *total = total.saturating_add(ns);
     }
 
     #[inline(never)]
@@ -147,6 +171,9 @@ impl StepTimes {
             if let Some(row) = event.row {
                 let total = slot(&mut self.row_ns, row);
                 *total = total.saturating_add(ns);
+                if self.observer.is_some() {
+                    self.add_work(row, event.callers.stack, ns);
+                }
             }
         }
         if event.is_wait() {

@@ -27,6 +27,8 @@ pub(super) struct Thread {
     /// The site of the latest wait, and whether the thread has queued no command since.
     wait_site: Option<SiteNumber>,
     has_just_waited: bool,
+    /// The stack of that wait.
+    pub(super) wait_stack: Option<StackNumber>,
     /// How far ahead of the device the thread would be without that wait.
     lost_lead_ns: u64,
 }
@@ -54,7 +56,7 @@ impl Thread {
             // Of several waits in a row, the first is the one that empties the queue.
             let waited_ns = returned_ns.saturating_sub(at_ns);
             if waited_ns >= self.lost_lead_ns || self.wait_site == site {
-                self.wait_site = site;
+                (self.wait_site, self.wait_stack) = (site, event.callers.call_stack);
                 self.lost_lead_ns = self.lost_lead_ns.max(waited_ns);
             }
             self.has_just_waited = true;

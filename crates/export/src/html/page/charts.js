@@ -68,10 +68,11 @@ export function dots(colour, size) {
  * @property {Omit<Chart.Options, "width" | "height">} options
  * @property {(index: number) => string} describe The values at one position of the columns.
  * @property {string} caption The text shown while no position is selected.
+ * @property {(index: number) => void} [pick] What a click, or Enter, does with a position.
  */
 
 /** @param {Plot} plot */
-export function chart({ label, height, columns, options, describe, caption }) {
+export function chart({ label, height, columns, options, describe, caption, pick }) {
   const box = el("div", {
     class: "chart",
     tabindex: "0",
@@ -111,7 +112,12 @@ export function chart({ label, height, columns, options, describe, caption }) {
   });
   observer.observe(box);
 
+  if (pick) box.style.cursor = "pointer";
+  box.addEventListener("click", () => typeof drawn?.cursor.idx === "number" && pick?.(drawn.cursor.idx), {
+    capture: true,
+  });
   box.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && chosen >= 0) pick?.(chosen);
     const last = columns[0].length - 1;
     const wanted = { ArrowLeft: chosen - 1, ArrowRight: chosen + 1, Home: 0, End: last }[event.key];
     if (wanted === undefined || !drawn) return;

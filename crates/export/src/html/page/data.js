@@ -1,13 +1,16 @@
 // Reads the page's data, and unpacks the report's rows.
 
+import { embedded } from "./embedded.js";
 import { colourOf } from "./theme.js";
 
 /** @import { Data, Operation, Subject } from "./types" */
 
-/** @type {Data} */
-export const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+export const data = /** @type {Data} */ (embedded);
 export const { page } = data;
-export const { report } = page;
+export const { report, answer } = page;
+
+/** The text of each site's line, if the page was made with `--embed-source`. */
+export const sources = new Map(answer.sources);
 
 /** The operations, in order of decreasing time. */
 export const operations = data.rows.map(([form, ...values]) => {
@@ -18,7 +21,7 @@ export const operations = data.rows.map(([form, ...values]) => {
 });
 
 /** The subjects, which marks refer to by index. @type {Subject[]} */
-export const subjects = [...operations, ...page.others];
+export const subjects = [...operations, ...page.others, ...page.causes];
 
 // The largest kernels get their colours first, so that their colours differ.
 operations.filter((it) => it.kind === "kernel").forEach(colourOf);
@@ -58,16 +61,19 @@ export function durationsOf(row) {
   return row.timed - row.batched + row.batches;
 }
 
-/** A row's share of all commands, of all calls, or of all ranges. @param {Operation} row */
+/** A row's share of all commands, or of all calls. Ranges nest, so a range's share is of the wall time. @param {Operation} row */
 export function shareOf(row) {
-  const [own, whole] = [exclusiveTimeOf(row), groupTotals[groupOf(row)].ns];
+  const [own, whole] = [
+    exclusiveTimeOf(row),
+    row.kind === "range" ? (report.wall_ns ?? 0) : groupTotals[groupOf(row)].ns,
+  ];
   return own === undefined || whole === 0 ? undefined : own / whole;
 }
 
 /** A row's successive events, in slices. @param {Operation} row */
 export function slicesOf(row) {
   let start = 0;
-  return (row.profile?.[2] ?? []).map(([after, mean, min = mean, max = mean]) => ({
+  return (row.profile?.[1] ?? []).map(([after, mean, min = mean, max = mean]) => ({
     start: (start += after),
     mean,
     min,

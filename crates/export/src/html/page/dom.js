@@ -80,6 +80,23 @@ export function facts(pairs) {
   );
 }
 
+/** Labels, each beside its sentences, as in the terminal's summary. @param {[string, string[]][]} all */
+export function statements(all) {
+  const items = all.map(([label, sentences]) =>
+    el(
+      "div",
+      {},
+      el("dt", {}, label),
+      el(
+        "dd",
+        {},
+        sentences.map((it) => el("p", {}, it)),
+      ),
+    ),
+  );
+  return el("dl", { class: "statements" }, items);
+}
+
 /** A table whose first `textColumns` are text and the rest figures. @param {string[]} headings @param {(Child | Child[])[][]} rows */
 export function table(headings, rows, textColumns = 1) {
   const align = (/** @type {number} */ column) => (column < textColumns ? "text" : undefined);
@@ -96,6 +113,21 @@ export function table(headings, rows, textColumns = 1) {
     ),
   );
   return el("div", { class: "wide" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
+}
+
+/** A table whose rows past the first `most` are folded away. @param {string[]} headings @param {(Child | Child[])[][]} rows @param {number} most */
+export function foldedTable(headings, rows, most, textColumns = 1) {
+  const whole = table(headings, rows, textColumns);
+  const rest = rows.length > most + 2 ? [...whole.querySelectorAll("tbody tr")].slice(most) : [];
+  const fold = () => {
+    const isOpen = toggle.getAttribute("aria-expanded") === "false";
+    toggle.setAttribute("aria-expanded", `${isOpen}`);
+    toggle.textContent = isOpen ? "Show fewer" : `Show ${rest.length} more`;
+    rest.forEach((row) => row.toggleAttribute("hidden", !isOpen));
+  };
+  const toggle = button("", fold, { class: "more" });
+  fold();
+  return [whole, rest.length > 0 && toggle];
 }
 
 /** The first `most` of some elements, and the rest folded away. @param {Element[]} items @param {number} most */

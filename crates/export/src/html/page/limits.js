@@ -2,7 +2,7 @@
 
 import { CHART_FONT, axis, chart } from "./charts.js";
 import { operations, page } from "./data.js";
-import { button, card, el, meter, note, section, swatch, table } from "./dom.js";
+import { button, card, el, foldedTable, meter, note, section, swatch } from "./dom.js";
 import { titleOf } from "./names.js";
 import { colourOf, ink } from "./theme.js";
 import { ABSENT, counted, figure, percent, rate } from "./units.js";
@@ -14,8 +14,23 @@ import { ABSENT, counted, figure, percent, rate } from "./units.js";
 const SATURATED = 0.6;
 const MOST_KERNELS = 100;
 const LIMIT_ROWS = 16;
+/** Dots coincide if their shares differ by less than this. */
+const COINCIDING = 0.015;
+const MOST_RINGS = 3;
+/** How many lines above or below its dot a label may be, the nearest first. */
+const LABEL_OFFSETS = Array.from({ length: 21 }, (_, at) => (at % 2 === 0 ? at / 2 : -(at + 1) / 2));
 
 /** @typedef {{row: Operation, memory: number, compute: number, estimated: boolean}} Placed */
+
+/** @param {Placed} one @param {Placed} other */
+function coincide(one, other) {
+  return Math.hypot(one.memory - other.memory, one.compute - other.compute) < COINCIDING;
+}
+
+/** @param {Placed} kernel */
+function limitWords({ row, memory, compute, estimated }) {
+  return `${titleOf(row, 40)}: memory ${figure(memory, percent, estimated)}, compute ${figure(compute, percent, estimated)}`;
+}
 
 /** @param {Chart} plot @param {Placed[]} kernels In order of decreasing time. */
 function paintKernels(plot, kernels) {
@@ -42,31 +57,46 @@ function paintKernels(plot, kernels) {
   pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
 
   const longest = kernels[0].row.total_ns || 1;
-  /** The boxes that a label must avoid: each is a centre, a half-width and a half-height. */
-  const taken = kernels.map(({ row, memory, compute, estimated }) => {
-    const [[x, y], radius] = [at(memory, compute), unit * (3.5 + 4 * Math.sqrt((row.total_ns ?? 0) / longest))];
+  const dotted = kernels.map((it, index) => {
+    const [x, y] = at(it.memory, it.compute);
+    // A dot that another dot would hide is drawn as a ring around that dot.
+    const rings = Math.min(MOST_RINGS, kernels.slice(0, index).filter((other) => coincide(it, other)).length);
+    const size = rings > 0 ? 8 + 2.5 * rings : 3.5 + 4 * Math.sqrt((it.row.total_ns ?? 0) / longest);
     [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [
-      ink(colourOf(row)),
-      ink(colourOf(row)) + (estimated ? "20" : "b0"),
+      ink(colourOf(it.row)),
+      ink(colourOf(it.row)) + (it.estimated ? "20" : "b0"),
       1.5 * unit,
     ];
     pen.beginPath();
-    pen.arc(x, y, radius, 0, 2 * Math.PI);
-    pen.fill();
+    pen.arc(x, y, unit * size, 0, 2 * Math.PI);
+    if (rings === 0) pen.fill();
     pen.stroke();
-    return [x, y, radius, radius];
+    return [x, y, unit * size, unit * size];
   });
-  pen.fillStyle = ink("text");
+  /** The boxes that a label must avoid: each is a centre, a half-width and a half-height. */
+  const taken = [...dotted];
   kernels.slice(0, LIMIT_ROWS).forEach(({ row }, index) => {
-    const [label, [x, y, radius]] = [titleOf(row, 22), taken[index]];
-    const [across, down, height] = [pen.measureText(label).width / 2, 6 * unit, Math.min(y, bottom - 7 * unit)];
-    const isFree = (/** @type {number} */ middle) =>
+    const [label, [x, y, radius]] = [titleOf(row, 22), dotted[index]];
+    const [across, down] = [pen.measureText(label).width / 2, 6.5 * unit];
+    const isFree = (/** @type {number[]} */ [middle, height]) =>
       middle - across > left &&
       middle + across < right + 30 * unit &&
-      taken.every((it) => Math.abs(it[0] - middle) > it[2] + across || Math.abs(it[1] - height) > it[3] + down);
-    const middle = [1, -1].map((side) => x + side * (radius + 4 * unit + across)).find(isFree);
+      height > top &&
+      height < bottom - down &&
+      taken.every((it) => Math.abs(it[0] - middle) >= it[2] + across || Math.abs(it[1] - height) >= it[3] + down);
+    const places = LABEL_OFFSETS.flatMap((lines) =>
+      [1, -1].map((side) => [
+        x + side * (Math.max(radius, 10 * unit) + 14 * unit + across),
+        y + 2.1 * lines * down,
+        side,
+      ]),
+    );
+    const [middle, height, side] = places.find(isFree) ?? [];
     if (middle === undefined) return;
     taken.push([middle, height, across, down]);
+    // A line in the kernel's colour says which dot the label belongs to.
+    [pen.strokeStyle, pen.fillStyle, pen.lineWidth] = [ink(colourOf(row)), ink("text"), unit];
+    pen.stroke(new Path2D(`M${x} ${y}L${middle - side * (across + 2 * unit)} ${height}`));
     pen.fillText(label, middle, height);
   });
   pen.restore();
@@ -88,12 +118,12 @@ function limitsChart(kernels) {
     axis(percent, { label, size, incrs: [0.2], space: 10, splits: [0, 0.2, 0.4, 0.6, 0.8, 1] });
   return chart({
     label: "Each kernel's share of the peak of memory and of compute",
-    caption: "A larger dot took more time; a hollow one is an estimate.",
+    caption: "A larger dot took more time; a hollow one is an estimate. A ring is a kernel at the same place.",
     height: Math.max(320, 31 * Math.min(LIMIT_ROWS, kernels.length) - 40),
     columns: [across.map((it) => it.memory), across.map((it) => it.compute)],
     describe: (at) => {
-      const { row, memory, compute, estimated } = across[at];
-      return `${titleOf(row, 40)}: memory ${figure(memory, percent, estimated)}, compute ${figure(compute, percent, estimated)}`;
+      const others = kernels.filter((it) => it !== across[at] && coincide(it, across[at]));
+      return [across[at], ...others].map(limitWords).join("; ");
     },
     options: {
       cursor: { x: false, dataIdx: (plot) => nearestKernel(plot, across) },
@@ -140,7 +170,6 @@ export function limitsSection(open) {
   );
   const headings = ["Kernel", "Bound by", "Compute", "Memory", "DRAM", "L2 hits", "Coalescing", "Occupancy"];
   const cells = listed.map(({ row, counters }) => limitCells(row, counters, open));
-  const rest = cells.slice(LIMIT_ROWS);
   return section(
     "limits",
     "Limits",
@@ -150,8 +179,7 @@ export function limitsSection(open) {
       placed.length > 0 && card("Kernels against the device's peaks", limitsChart(placed)),
       card(
         "Hardware counters",
-        table(headings, cells.slice(0, LIMIT_ROWS), 2),
-        rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), table(headings, rest, 2)),
+        foldedTable(headings, cells, LIMIT_ROWS, 2),
         note(
           `Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`,
         ),

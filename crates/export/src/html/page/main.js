@@ -1,35 +1,35 @@
-// Puts the page together.
+// Puts the report's page together.
 
-import { el } from "./dom.js";
+import { flameSection } from "./flame/section.js";
+import { showPage } from "./frame.js";
 import { limitsSection } from "./limits.js";
+import { linesSection } from "./lines.js";
 import { memorySection } from "./memory.js";
 import { operationsSection } from "./operations.js";
+import { ranksSection } from "./ranks.js";
 import { pageHeading, programName, runSection } from "./run.js";
+import { stackData } from "./stacks.js";
+import { stepsSection } from "./steps.js";
 import { summarySection } from "./summary.js";
-import { themeButton } from "./theme.js";
 import { timelineSection } from "./timeline/section.js";
 import { transfersSection } from "./transfers.js";
 
 function assemble() {
-  const theme = themeButton();
-  const rows = operationsSection((row) => timeline.show(row));
+  const rows = operationsSection((row) => timeline.showRow(row));
   const timeline = timelineSection(rows.open);
-  const all = [
-    summarySection(rows.open),
+  showPage(programName, pageHeading(), [
+    summarySection(rows.open, timeline),
     timeline.element,
+    stepsSection(timeline),
+    ranksSection(timeline),
+    stackData.stacks.length > 0 && stackData.samples.length > 0 && flameSection(false),
+    linesSection(timeline),
     rows.element,
     limitsSection(rows.open),
     transfersSection(),
     memorySection(),
     runSection(),
-  ];
-  const sections = all.flatMap((it) => it || []);
-  const links = sections.map((it) => el("a", { href: `#${it.id}` }, it.querySelector("h2")?.textContent));
-  document.title = `${programName} · kernelscope`;
-  document.body.append(
-    el("header", {}, el("b", {}, "kernelscope"), el("nav", { "aria-label": "Sections" }, links), theme),
-    el("main", {}, pageHeading(), sections),
-  );
+  ]);
 }
 
 assemble();

@@ -4,7 +4,7 @@ import { FROM_ZERO, axis, chart, dots, inked, logAxis, runAxis } from "./charts.
 import { durationsOf, page, slicesOf } from "./data.js";
 import { button, el, facts, note } from "./dom.js";
 import { colourOf } from "./theme.js";
-import { bytes, capitalised, count, duration, figure, moment, rate, words } from "./units.js";
+import { bytes, capitalised, count, duration, figure, moment, percent, rate, words } from "./units.js";
 
 /** @import { Operation } from "./types" */
 
@@ -128,6 +128,23 @@ function operationFacts(row) {
   ]);
 }
 
+/** @param {Operation} row */
+function counterFacts({ counters: it }) {
+  if (!it) return undefined;
+  const share = (/** @type {number | undefined} */ value, estimated = it.estimated) =>
+    value !== undefined && figure(value, percent, estimated);
+  return facts([
+    ["Bound by", it.bound_by && `${it.estimated ? "~" : ""}${it.bound_by}`],
+    ["Limited by", it.limited_by.map((limit) => page.limits[limit]).join("; ")],
+    ["Compute, share of peak", share(it.compute_share_of_peak)],
+    ["Memory, share of peak", share(it.memory_share_of_peak)],
+    ["DRAM", it.dram_gb_per_s !== undefined && figure(it.dram_gb_per_s, rate, it.estimated)],
+    ["L2 hits", share(it.cache_hit_rate)],
+    ["Coalescing", share(it.coalescing_efficiency, it.estimated || it.coalescing_estimated)],
+    ["Occupancy", share(it.occupancy)],
+  ]);
+}
+
 /** @param {Operation} row @param {(row: Operation) => void} showOnTimeline */
 export function operationDetails(row, showOnTimeline) {
   const { profile } = row;
@@ -144,6 +161,7 @@ export function operationDetails(row, showOnTimeline) {
       button("Show on the timeline", () => showOnTimeline(row)),
     ),
     operationFacts(row),
+    counterFacts(row),
     row.mixes_variants && note(`This name covers several ${differences}. --by variant gives each a row.`),
     profile &&
       durationsOf(row) > 1 &&

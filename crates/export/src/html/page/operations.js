@@ -1,7 +1,9 @@
 // The table of operations, which can be sorted and searched, and whose rows open.
 
+import { addressed, followAddress, remember } from "./address.js";
 import { groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
 import { button, el, meter, note, refill, section, swatch } from "./dom.js";
+import { searchBox, searchFor } from "./frame.js";
 import { elided, nameOf } from "./names.js";
 import { operationDetails } from "./operation.js";
 import { distributionSpark, trendSpark } from "./sparks.js";
@@ -100,9 +102,9 @@ function nameCell(row, name) {
 
 /**
  * @param {Operation} row @param {string} name @param {Set<Operation>} opened
- * @param {(row: Operation) => void} showOnTimeline
+ * @param {(row: Operation) => void} showOnTimeline @param {() => void} toggled
  */
-function operationRows(row, name, opened, showOnTimeline) {
+function operationRows(row, name, opened, showOnTimeline, toggled) {
   const details = el("tr", { class: "details" });
   const render = () => {
     details.hidden = !opened.has(row);
@@ -120,6 +122,7 @@ function operationRows(row, name, opened, showOnTimeline) {
   line.addEventListener("click", () => {
     if (!opened.delete(row)) opened.add(row);
     render();
+    toggled();
   });
   render();
   return [line, details];
@@ -132,6 +135,8 @@ function tableNotes() {
       note("~ marks an estimate from sampling, which can miss a kernel's rare, slow launches."),
     operations.some((it) => it.kind === "page_fault") &&
       note("Page faults, and the migrations that serve them, have no share, because the kernels' time includes them."),
+    operations.some((it) => it.kind === "range") &&
+      note("A range's share is of the wall time. Ranges nest, so their shares can add up to more than 100%."),
     operations.some((it) => it.batches > 0) &&
       note("Copies in a batch were timed together. A row's mean, percentiles and charts count a batch as one."),
     !report.percentiles_exact && note("With this many events, percentiles are estimates, within 0.5%."),
@@ -148,19 +153,38 @@ export function operationsSection(showOnTimeline) {
   let [group, sorted, direction, shown] = [groups[0]?.[0], TOTAL_COLUMN, -1, ROWS_AT_ONCE];
   /** @type {Set<Operation>} */
   const opened = new Set();
+  const save = () => {
+    const isSorted = sorted !== TOTAL_COLUMN || direction > 0;
+    remember("operations", {
+      q: search.value || undefined,
+      group: group === groups[0]?.[0] ? undefined : group,
+      sort: isSorted ? `${direction < 0 ? "-" : ""}${sorted.title}` : undefined,
+      rows: shown > ROWS_AT_ONCE ? `${shown}` : undefined,
+      open: [...opened].map((row) => operations.indexOf(row)).join(".") || undefined,
+    });
+  };
+  const restore = () => {
+    const sort = addressed("sort") ?? "-Total";
+    group = groups.find(([it]) => it === addressed("group"))?.[0] ?? groups[0]?.[0];
+    sorted = COLUMNS.find((it) => it.value && it.title === sort.replace("-", "")) ?? TOTAL_COLUMN;
+    [direction, shown] = [sort.startsWith("-") ? -1 : 1, Math.max(ROWS_AT_ONCE, Number(addressed("rows")) || 0)];
+    opened.clear();
+    (addressed("open")?.split(".") ?? [])
+      .flatMap((at) => operations[Number(at)] ?? [])
+      .forEach((row) => opened.add(row));
+    render();
+  };
   /** @param {() => void} change */
   const changing = (change) => () => {
     shown = ROWS_AT_ONCE;
     change();
     render();
+    save();
   };
 
-  const search = el("input", {
-    type: "search",
-    id: "search",
-    placeholder: "Search  ( / )",
-    "aria-label": "Search the operations",
-  });
+  const search = searchBox({ at: "operations", key: "q", id: "search", label: "Search the operations" }, () =>
+    onSearch(),
+  );
   const tabs = groups.map(([it]) =>
     button(
       "",
@@ -183,20 +207,19 @@ export function operationsSection(showOnTimeline) {
     const next = shown;
     shown += 4 * ROWS_AT_ONCE;
     render();
+    save();
     body
       .querySelectorAll("button[aria-expanded]")
       .forEach((it, at) => at === next && it instanceof HTMLElement && it.focus());
   });
 
   const matching = () => {
-    const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    if (terms.length === 0) return operations;
-    return operations.filter((row) => {
-      const text = [row.name, row.short_name, row.label, words(row.kind), report.devices.length > 1 ? row.device : ""]
-        .join(" ")
-        .toLowerCase();
-      return terms.every((term) => text.includes(term));
-    });
+    const test = searchFor(search.value);
+    if (!test) return operations;
+    const device = (/** @type {Operation} */ row) => (report.devices.length > 1 ? row.device : "");
+    return operations.filter((row) =>
+      test([row.name, row.short_name, row.label, words(row.kind), device(row)].join(" ")),
+    );
   };
   const render = () => {
     const found = matching();
@@ -214,7 +237,7 @@ export function operationsSection(showOnTimeline) {
     const names = shownNames(rows.slice(0, shown));
     refill(
       body,
-      names.flatMap((name, at) => operationRows(rows[at], name, opened, showOnTimeline)),
+      names.flatMap((name, at) => operationRows(rows[at], name, opened, showOnTimeline, save)),
     );
     more.hidden = rows.length <= shown;
     status.textContent =
@@ -225,13 +248,7 @@ export function operationsSection(showOnTimeline) {
     const found = matching();
     if (found.length > 0 && !found.some((row) => groupOf(row) === group)) group = groupOf(found[0]);
   });
-  search.addEventListener("input", onSearch);
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    search.focus();
-  });
-  render();
+  followAddress(restore);
 
   const content = el(
     "div",
@@ -261,6 +278,7 @@ export function operationsSection(showOnTimeline) {
       opened.clear();
       opened.add(row);
       render();
+      save();
       const toggle = body.querySelector("[aria-expanded=true]");
       toggle?.scrollIntoView({ block: "center" });
       if (toggle instanceof HTMLElement) toggle.focus();

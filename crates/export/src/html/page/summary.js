@@ -1,13 +1,19 @@
-// The summary: the main figures, where the wall time went, the problems, and their fixes.
+// The summary: what went wrong, the terminal's answer with its findings, and where the time went.
 
-import { exclusiveTimeOf, groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
+import { answer, exclusiveTimeOf, groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
 import { diagnosisAlerts, faultAlerts } from "./diagnosis.js";
-import { button, card, el, firstOf, meter, note, section, swatch } from "./dom.js";
+import { button, card, el, firstOf, meter, note, section, statements, swatch } from "./dom.js";
+import { findingCards } from "./findings.js";
+import { busyByLine, idleByCause } from "./lines.js";
 import { elided, titleOf } from "./names.js";
 import { colourOf } from "./theme.js";
-import { bytes, capitalised, count, counted, duration, figure, percent, words } from "./units.js";
+import { bytes, count, counted, duration, figure, percent, words } from "./units.js";
 
+/** @import { Timeline } from "./timeline/section.js" */
 /** @import { Operation, WallTime } from "./types" */
+
+/** The statements of the terminal's summary that open the page. The tiles have the figures of the others. */
+const ANSWER_LABELS = ["Program", "Window", "Step", "Slow"];
 
 /** A part's key, name and colour, and any sub-part that is worth naming. @type {[keyof WallTime, string, string, [keyof WallTime, string]?][]} */
 const WALL_PARTS = [
@@ -124,21 +130,6 @@ function siteLine(site) {
   return text !== "" && el("p", {}, el("b", {}, "At "), text);
 }
 
-function findingsCard() {
-  const items = report.findings.map(({ id, message, remedy, saving_at_most_ns: ns, site }) => {
-    const share = ns !== undefined && report.wall_ns ? ` (${percent(ns / report.wall_ns)})` : "";
-    return el(
-      "article",
-      { class: "finding" },
-      el("h4", {}, capitalised(words(id)), ns !== undefined && el("small", {}, `saves up to ${duration(ns)}${share}`)),
-      el("p", {}, message),
-      siteLine(site),
-      el("p", { class: "remedy" }, el("b", {}, "Fix "), remedy),
-    );
-  });
-  return items.length > 0 && card("Findings", firstOf(items, 3));
-}
-
 function troubleAlerts() {
   const refusals = report.errors.map(({ call, code, count: times, detail, site }) =>
     el(
@@ -163,8 +154,26 @@ function troubleAlerts() {
   ];
 }
 
-/** @param {(row: Operation) => void} open Shows a row's details. */
-export function summarySection(open) {
-  const time = el("div", { class: "pair" }, wallTimeCard(), largestCard(open));
-  return section("summary", "Summary", faultAlerts(), tiles(), troubleAlerts(), time, findingsCard());
+/** The largest lines and the largest causes of idle time, in the steady steps if there are any. @param {Timeline} timeline */
+function causeCards(timeline) {
+  const asked = { timeline, isOfStep: report.steps !== undefined, most: 5 };
+  const [busy, idle] = [answer.lines.whole?.some((it) => it.site) && busyByLine(asked), idleByCause(asked)];
+  const cards = [busy && card("GPU busy, by line", busy), idle && card("GPU idle, by cause", idle)];
+  return el("div", { class: busy && idle ? "pair by-line" : "by-line" }, cards);
+}
+
+/** @param {(row: Operation) => void} open Shows a row's details. @param {Timeline} timeline */
+export function summarySection(open, timeline) {
+  const said = answer.run.filter((it) => ANSWER_LABELS.includes(it.label));
+  return section(
+    "summary",
+    "Summary",
+    faultAlerts(),
+    el("div", { class: "card", id: "answer" }, statements(said.map((it) => [it.label, it.sentences]))),
+    troubleAlerts(),
+    findingCards(timeline),
+    causeCards(timeline),
+    tiles(),
+    el("div", { class: "pair" }, wallTimeCard(), largestCard(open)),
+  );
 }

@@ -1,5 +1,6 @@
 // The light and the dark theme, and the colour of each subject.
 
+import { addressed, followAddress, remember } from "./address.js";
 import { button } from "./dom.js";
 
 /** @import { Subject } from "./types" */
@@ -23,6 +24,20 @@ const KIND_COLOURS = {
   free: "memory",
 };
 
+/** @type {Record<string, string>} */
+const CAUSE_COLOURS = {
+  sync: "download",
+  launch_overhead: "driver",
+  host_compute: "memory",
+  data_loading: "series-2",
+  garbage_collection: "series-6",
+  io: "copy",
+  sleep: "series-7",
+  lock: "series-5",
+  descheduled: "series-1",
+  compilation: "compile",
+};
+
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const themeEvents = new EventTarget();
 /** @type {Map<string, string>} */
@@ -31,7 +46,8 @@ const resolvedColours = new Map();
 const seriesOfName = new Map();
 
 /** Kernels and ranges get the series colours in the order of first use. @param {Subject} subject */
-export function colourOf({ kind, name, label }) {
+export function colourOf({ kind, name, label, cause }) {
+  if (cause) return CAUSE_COLOURS[cause] ?? "wait";
   if (kind !== "kernel" && kind !== "range") return KIND_COLOURS[kind] ?? "driver";
   const key = `${kind} ${name} ${label}`;
   const series = seriesOfName.get(key) ?? seriesOfName.size % SERIES;
@@ -55,14 +71,20 @@ export function onThemeChange(redraw) {
 /** Follows the system's theme, and gives the button that overrides the theme. */
 export function themeButton() {
   const root = document.documentElement.dataset;
-  const toggle = button("", () => apply(root.theme !== "dark"), { id: "theme" });
-  const apply = (/** @type {boolean} */ dark) => {
-    root.theme = dark ? "dark" : "light";
-    toggle.textContent = dark ? "Light theme" : "Dark theme";
+  const system = () => (prefersDark.matches ? "dark" : "light");
+  const apply = () => {
+    root.theme = ["dark", "light"].find((it) => it === addressed("theme")) ?? system();
+    toggle.textContent = root.theme === "dark" ? "Light theme" : "Dark theme";
     resolvedColours.clear();
     themeEvents.dispatchEvent(new Event("change"));
   };
-  prefersDark.addEventListener("change", () => apply(prefersDark.matches));
-  apply(prefersDark.matches);
+  const change = () => {
+    const other = root.theme === "dark" ? "light" : "dark";
+    remember(undefined, { theme: other === system() ? undefined : other });
+    apply();
+  };
+  const toggle = button("", change, { id: "theme" });
+  prefersDark.addEventListener("change", apply);
+  followAddress(apply);
   return toggle;
 }

@@ -28,6 +28,13 @@ export interface Subject {
   name: string;
   short_name?: string;
   label?: string;
+  /** Whether the subject is a kernel that communicates with other ranks. */
+  communicates?: boolean;
+  /** For idle time, the cause's id and the label of its site. */
+  cause?: string;
+  site?: string;
+  /** For idle time that is too short to sample, the largest causes of all such time, with their shares. */
+  pooled?: [Subject, number][];
 }
 
 export interface Operation extends Subject {
@@ -63,7 +70,7 @@ export interface Operation extends Subject {
   latency_mean_ns?: number;
   first_launches?: { count: number; call_ns?: number; latency_ns?: number; total_ns?: number };
   counters?: Counters;
-  profile?: [bins: number[], longestAt: number, slices: number[][]];
+  profile?: [bins: number[], slices: number[][]];
 }
 
 export interface Step {
@@ -193,7 +200,9 @@ export interface Report {
   memory?: { transfers: Transfers[]; allocations?: Allocated & { by_segment: Allocated[] } };
   errors: { call: string; code: string; count: number; detail: string; site?: Site }[];
   warnings: { id: string; message: string }[];
-  findings: { id: string; message: string; remedy: string; saving_at_most_ns?: number; site?: Site }[];
+  steps?: { steady_count: number; first_steady: number; median_ns: number; max_ns: number };
+  idle?: { total_ns: number; steady_ns?: number; missing?: string };
+  collectives_unmatched?: string;
   diagnoses: Diagnosis[];
   diagnoses_omitted: number;
 }
@@ -205,7 +214,7 @@ export interface Site {
 }
 
 export interface Lane {
-  sort: "ranges" | "calls" | "queue" | "counted";
+  sort: "ranges" | "calls" | "queue" | "counted" | "idle" | "steps";
   process?: Process;
   number?: number;
   /** The API's word for a queue. */
@@ -234,10 +243,126 @@ export interface Track {
   values: number[][];
 }
 
+export interface Finding {
+  id: string;
+  text: string;
+  remedy: string;
+  site?: string;
+  of_steps: boolean;
+}
+
+export interface Line {
+  /** The site's label, or else the `name` of a row that is of no one site. */
+  site?: string;
+  name?: string;
+  function?: string;
+  direction?: string;
+  work: { launches: number; copies: number; device_ns?: number; estimated: boolean; waits: number; wait_ns?: number };
+}
+
+export interface Rank {
+  name: string;
+  rank?: number;
+  process?: Process;
+  compute_ns?: number;
+  communication_ns?: number;
+  exposed_communication_ns?: number;
+  wait_ns?: number;
+  late_ns?: number;
+  steady_late_ns?: number;
+}
+
+export interface Collective {
+  name: string;
+  communicator?: string;
+  ranks?: number;
+  launches: number;
+  bytes?: number;
+  total_ns?: number;
+  wait_ns?: number;
+  transfer_ns?: number;
+  bus_gb_per_s?: number;
+}
+
+/** What `../answer.rs` writes. */
+export interface Answer {
+  run: { label: string; sentences: string[] }[];
+  findings: Finding[];
+  slow: { step: number; text: string }[];
+  lines: { whole?: Line[]; step?: Line[] };
+  stack_notes: string[];
+  idle?: (Subject & { ns: number; steady_ns?: number })[];
+  sources: [site: string, text: string][];
+  ranks: { rows: Rank[]; count: number };
+  collectives: { rows: Collective[]; count: number };
+}
+
+export interface Frame {
+  name: string;
+  path?: string;
+  line?: number;
+  owner: "user" | "installed" | "driver";
+}
+
+export interface Stack {
+  frames: number[];
+  site?: string;
+  operator?: string;
+  module?: string;
+  backward: boolean;
+  cut: boolean;
+}
+
+export interface Leaf {
+  name: string;
+  idle: boolean;
+}
+
+type Times = [whole: number, step: number];
+
+/** What `../stacks.rs` writes. A stack that did not fit is null. */
+export interface Stacks {
+  frames: Frame[];
+  stacks: (Stack | null)[];
+  leaves: Leaf[];
+  samples: [stack: number | null, leaf: number, own: Times, base: Times][];
+  has_steps: boolean;
+  has_idle: boolean;
+  estimated: boolean;
+}
+
+export interface ComparedRow {
+  name: string;
+  label?: string;
+  cells: string[];
+  verdict: string;
+  remarks: string[];
+  change_ns?: number;
+}
+
+export interface ComparedSection {
+  title: string;
+  rows: ComparedRow[];
+  count: number;
+}
+
+/** What `../../diff/html.rs` writes. */
+export interface Comparison {
+  programs: string;
+  inputs: [label: string, text: string][];
+  result: string;
+  regressions?: number;
+  warnings: string[];
+  headings: string[];
+  sections: ComparedSection[];
+  footnote: string;
+}
+
 export interface Page {
   version: string;
   command: string;
   report: Report;
+  answer: Answer;
   omitted: { errors: number; warnings: number; recordings: number };
   shared_segment: string;
   size_words: [global: string, local: string];
@@ -251,6 +376,9 @@ export interface Page {
   states: string[];
   calls: string[];
   others: Subject[];
+  causes: Subject[];
+  first_step?: number;
+  typical_step?: number;
   bandwidths: Bandwidth[];
   held: [ns: number, bytes: number][];
   held_until_ns?: number;
@@ -262,5 +390,5 @@ export interface Data {
   forms: [fixed: Record<string, unknown>, keys: string[]][];
   rows: [form: number, ...values: unknown[]][];
   grain_ns: number | null;
-  marks: number[][][];
+  marks: { strips: [lane: number, marks: number][]; shapes: number; planes: number[]; packed: string };
 }

@@ -20,6 +20,11 @@ export function duration(ns) {
   return ns >= 36e12 ? `${significant(ns / 36e11)} h` : scaled(ns, ["ns", "µs", "ms", "s"]);
 }
 
+/** A change of a duration. @param {number} ns */
+export function signedDuration(ns) {
+  return (ns > 0 ? "+" : "") + duration(ns);
+}
+
 /** @param {number} size */
 export function bytes(size) {
   return scaled(size, ["B", "kB", "MB", "GB", "TB", "PB", "EB"]);

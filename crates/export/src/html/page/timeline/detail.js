@@ -3,18 +3,19 @@
 import { data, page } from "../data.js";
 import { button, el } from "../dom.js";
 import { count, duration, moment } from "../units.js";
-import { eachWithin, eventsIn, strips } from "./model.js";
+import { eachWithin, eventsIn } from "./marks.js";
+import { ends, markLists, starts } from "./unpack.js";
 
 /** @import { Span } from "../types" */
-/** @import { Mark } from "./model.js" */
 /** @import { View } from "./view.js" */
 
-/** This many marks fit in a page, even with the longest table. */
-const MARKS_THAT_FIT = 40_000;
+/** This many calls and commands fit in a page, even with the longest table. */
+const MARKS_THAT_FIT = 200_000;
 
-/** @param {number} from @param {number} to @param {(mark: Mark) => void} visit */
+/** @param {number} from @param {number} to @param {(mark: number) => void} visit */
 function eachTimed(from, to, visit) {
-  for (const { lane, marks = [] } of strips) if (lane?.sort !== "counted") eachWithin(marks, from, to, visit);
+  for (const list of markLists)
+    if (["calls", "ranges", "queue"].includes(list.lane.sort)) eachWithin(list, from, to, visit);
 }
 
 /** The widest interval from `start` whose events fit a page, within the view. @param {View} view @param {number} start @returns {Span} */
@@ -24,7 +25,7 @@ function stretchThatFits(view, start) {
     eachTimed(
       start,
       end,
-      (it) => (events += eventsIn(it) * Math.min(1, (end - it.start + 1) / (it.end - it.start + 1))),
+      (it) => (events += eventsIn(it) * Math.min(1, (end - starts[it] + 1) / (ends[it] - starts[it] + 1))),
     );
     return events;
   };
@@ -56,9 +57,10 @@ export function mergeNotice() {
   const update = (/** @type {View} */ view) => {
     let [merged, first] = [0, Infinity];
     eachTimed(view.from, view.to, (mark) => {
-      if (eventsIn(mark) > 1) [merged, first] = [merged + eventsIn(mark), Math.min(first, mark.start)];
+      if (eventsIn(mark) > 1) [merged, first] = [merged + eventsIn(mark), Math.min(first, starts[mark])];
     });
-    const rule = `To keep this file small, neighbouring events shorter than ${duration(grain)} are merged into blocks; the tables count every event.`;
+    const spared = page.typical_step === undefined ? "" : "the typical step, the slow steps and ";
+    const rule = `To keep this file small, neighbouring events shorter than ${duration(grain)} are merged into blocks, except ${spared}each row's longest event. The tables count every event.`;
     line.hidden = merged === 0;
     if (merged === 0) {
       text.textContent = `${rule} No event in view is merged.`;

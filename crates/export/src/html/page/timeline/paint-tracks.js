@@ -1,9 +1,9 @@
 // Draws a counter, a sensor or the memory in use. Time that was not sampled stays blank.
 
 import { ink } from "../theme.js";
-import { eachWithin } from "./model.js";
+import { bisect } from "./marks.js";
 
-/** @import { Curve, Sample, Strip } from "./model.js" */
+/** @import { Curve, Sample, Strip } from "./strips.js" */
 /** @import { View } from "./view.js" */
 
 /** The value is unknown between readings that are further apart than this. */
@@ -22,7 +22,10 @@ export function paintCurve(pen, view, strip, curve) {
   const x = (/** @type {number} */ ns) => Math.max(-1e5, Math.min(1e5, view.x(ns)));
   /** @type {Sample | undefined} */
   let last;
-  eachWithin(curve.samples, view.from - margin, view.to + margin, (sample) => {
+  const { samples } = curve;
+  const first = bisect(0, samples.length, (at) => samples[at].end < view.from - margin);
+  const after = bisect(first, samples.length, (at) => samples[at].start <= view.to + margin);
+  samples.slice(first, after).forEach((sample) => {
     const [left, right, y] = [x(sample.start), x(sample.end), heightOf(view, strip, curve, sample.value)];
     if (!last || sample.start - last.end > Math.max(margin, pixel / 2)) {
       if (last) area.lineTo(x(last.end), floor);

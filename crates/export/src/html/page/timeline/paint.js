@@ -5,13 +5,15 @@ import { isHostCopy, page, subjects } from "../data.js";
 import { elided } from "../names.js";
 import { ink } from "../theme.js";
 import { duration, moment, roundStep } from "../units.js";
-import { commandsOf, densityOf, eachWithin, strips } from "./model.js";
+import { commandsOf, densityOf, listOf, marksNear, shapeOf } from "./marks.js";
 import { paintMarkLabels } from "./paint-labels.js";
-import { outlineMark, paintLink, paintMarks } from "./paint-lanes.js";
+import { outline, paintLink, paintMarks } from "./paint-lanes.js";
 import { heightOf, paintCurve } from "./paint-tracks.js";
+import { strips } from "./strips.js";
+import { ends, markLists, starts } from "./unpack.js";
 import { HEADER_HEIGHT, OVERVIEW_HEIGHT } from "./view.js";
 
-/** @import { Mark, Strip } from "./model.js" */
+/** @import { Strip } from "./strips.js" */
 /** @import { View } from "./view.js" */
 
 /** With more visible commands than this, the links would hide the marks. */
@@ -26,10 +28,11 @@ function activityOf({ bounds: [first, last] }) {
   const cells = new Float64Array(OVERVIEW_CELLS);
   const cellAt = (/** @type {number} */ ns) =>
     Math.max(0, Math.min(OVERVIEW_CELLS, ((ns - first) / (last - first)) * OVERVIEW_CELLS));
-  for (const strip of strips.filter((it) => it.lane?.sort === "queue" && it.lane.activity !== "page faults")) {
-    for (const mark of strip.marks ?? []) {
-      if (isHostCopy(subjects[mark.subject])) continue;
-      const [from, to] = [cellAt(mark.start), cellAt(mark.end)];
+  for (const list of markLists.filter((it) => it.lane.sort === "queue" && it.lane.activity !== "page faults")) {
+    for (let mark = list.first; mark < list.after; mark++) {
+      if (isHostCopy(subjects[shapeOf(mark).subject])) continue;
+      const from = cellAt(starts[mark]);
+      const to = cellAt(ends[mark]);
       const share = densityOf(mark);
       for (let cell = Math.floor(from); cell < to; cell++)
         cells[cell] += share * (Math.min(to, cell + 1) - Math.max(from, cell));
@@ -88,7 +91,7 @@ function paintHeader(pen, view, { step, times }) {
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Strip} strip */
 function paintLabel(pen, view, strip) {
-  const [y, isHeading] = [view.y(strip), !strip.marks && !strip.curve];
+  const [y, isHeading] = [view.y(strip), !strip.lists && !strip.curve];
   if (isHeading) {
     pen.fillStyle = ink("band");
     pen.fillRect(0, y, view.width, strip.height);
@@ -118,24 +121,25 @@ function shadeOutside(pen, view) {
 
 /** @param {CanvasRenderingContext2D} pen @param {View} view @param {Strip[]} inSight */
 function paintLinksAndChoices(pen, view, inSight) {
-  /** @type {Mark[]} */
-  const commands = [];
-  for (const { lane, marks = [] } of inSight) {
-    if (lane?.sort === "queue")
-      eachWithin(marks, view.from, view.to, (it) => commands.length > MOST_LINKS || commands.push(it));
-  }
+  const queues = inSight.flatMap((it) => (it.lane?.sort === "queue" && it.lists) || []);
+  const near = queues.map((list) => marksNear(list, view.from, view.to));
   pen.lineWidth = 1;
   pen.strokeStyle = pen.fillStyle = `${ink("muted")}70`;
-  // Links are useless while a command and its call are too close to tell apart.
-  const isDistinct = (/** @type {Mark} */ it) => view.x(it.end) - view.x(it.start) >= 3;
-  if (commands.length <= MOST_LINKS) commands.filter(isDistinct).forEach((it) => paintLink(pen, view, it));
+  for (const [first, after] of near.reduce((sum, it) => sum + it[1] - it[0], 0) <= MOST_LINKS ? near : []) {
+    for (let command = first; command < after; command++) {
+      // Links are useless while a command and its call are too close to tell apart.
+      if (view.x(ends[command]) - view.x(starts[command]) >= 3) paintLink(pen, view, command);
+    }
+  }
   pen.strokeStyle = pen.fillStyle = ink("text");
   for (const choice of [view.hovered, view.chosen]) {
     pen.lineWidth = choice === view.chosen ? 1.75 : 1;
-    if (choice?.mark) {
-      outlineMark(pen, view, choice.mark);
-      const nodes = commandsOf(choice.mark).slice(0, MOST_LINKS);
-      (nodes.length > 1 ? nodes : [choice.mark]).forEach((it) => paintLink(pen, view, it));
+    if (choice?.gap) {
+      outline(pen, view, choice);
+    } else if (choice?.mark !== undefined) {
+      outline(pen, view, choice);
+      const commands = listOf(choice.mark).lane.sort === "queue" ? [choice.mark] : commandsOf(choice.mark);
+      if (choice.strip.lane) commands.slice(0, MOST_LINKS).forEach((it) => paintLink(pen, view, it));
     } else if (choice?.sample && choice.strip.curve) {
       const { start, end, value } = choice.sample;
       const [left, right] = [Math.max(0, view.x(start)), Math.min(view.width, view.x(end))];
@@ -164,8 +168,8 @@ export function paintTimeline(canvas, view) {
   pen.rect(view.gutter, HEADER_HEIGHT, view.plotWidth, view.height);
   pen.clip();
   for (const strip of inSight) {
-    if (strip.marks) paintMarks(pen, view, strip, strip.marks);
-    if (strip.marks) paintMarkLabels(pen, view, strip, strip.marks);
+    strip.lists?.forEach((list) => paintMarks(pen, view, strip, list));
+    if (strip.lane) strip.lists?.forEach((list) => paintMarkLabels(pen, view, strip, list));
     if (strip.curve) paintCurve(pen, view, strip, strip.curve);
   }
   shadeOutside(pen, view);

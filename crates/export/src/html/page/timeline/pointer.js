@@ -3,10 +3,10 @@
 import { refill } from "../dom.js";
 import { describeChoice } from "./describe.js";
 import { choiceAt } from "./keys.js";
-import { strips } from "./model.js";
-import { HEADER_HEIGHT, OVERVIEW_HEIGHT } from "./view.js";
+import { strips } from "./strips.js";
+import { HEADER_HEIGHT, OVERVIEW_HEIGHT, spanOf } from "./view.js";
 
-/** @import { View } from "./view.js" */
+/** @import { Choice, View } from "./view.js" */
 
 /** How many pixels a pointer may be off, and may move in a click. */
 const POINTER_SLACK = 4;
@@ -14,17 +14,21 @@ const POINTER_SLACK = 4;
 /** @param {View} view @param {MouseEvent} event */
 function choiceUnder(view, { offsetX: x, offsetY: y }) {
   const strip = strips.find((it) => y < view.y(it) + it.height);
-  if (!strip || x < view.gutter || y < HEADER_HEIGHT) return undefined;
-  const choice = choiceAt(strip, view.timeAt(x));
-  const [it, slack] = [choice.mark ?? choice.sample, strip.curve?.reading ? 40 : POINTER_SLACK];
-  return it && x > view.x(it.start) - slack && x < view.x(it.end) + slack ? choice : undefined;
+  if (!strip || !(strip.lists ?? strip.curve) || x < view.gutter || y < HEADER_HEIGHT) return undefined;
+  const slack = strip.curve?.reading ? 40 : POINTER_SLACK;
+  const choice = choiceAt(view, strip, view.timeAt(x), [view.timeAt(x - slack), view.timeAt(x + slack)]);
+  // Only a queue's gaps have causes.
+  return choice.gap && strip.lists?.[0].lane.sort !== "queue" ? undefined : choice;
 }
 
-/** @param {HTMLElement} tooltip @param {View} view @param {MouseEvent} event */
-function placeTooltip(tooltip, view, { clientX: x, clientY: y }) {
-  tooltip.hidden = !view.hovered;
-  if (!view.hovered) return;
-  refill(tooltip, describeChoice(view.hovered, 70));
+/** @param {Choice | undefined} one @param {Choice | undefined} other */
+function isSameChoice(one, other) {
+  if (!one || !other) return one === other;
+  return one.strip === other.strip && one.mark === other.mark && spanOf(one)[0] === spanOf(other)[0];
+}
+
+/** @param {HTMLElement} tooltip @param {MouseEvent} event */
+function placeTooltip(tooltip, { clientX: x, clientY: y }) {
   const { offsetWidth: width, offsetHeight: height } = tooltip;
   tooltip.style.left = `${Math.max(0, x + width + 32 > innerWidth ? x - width - 14 : x + 14)}px`;
   tooltip.style.top = `${Math.max(0, y + height + 20 > innerHeight ? y - height - 14 : y + 16)}px`;
@@ -41,11 +45,15 @@ export function listenToPointer(canvas, tooltip, view) {
     view.pan(first + share * (last - first) - (view.from + view.to) / 2);
   };
   const hover = (/** @type {MouseEvent} */ event, isOver = true) => {
-    const before = view.hovered?.mark ?? view.hovered?.sample;
-    view.hovered = isOver ? choiceUnder(view, event) : undefined;
-    placeTooltip(tooltip, view, event);
-    canvas.style.cursor = event.offsetY < HEADER_HEIGHT ? "col-resize" : view.hovered ? "pointer" : "grab";
-    if (before !== (view.hovered?.mark ?? view.hovered?.sample)) view.changed();
+    const choice = isOver ? choiceUnder(view, event) : undefined;
+    if (!isSameChoice(choice, view.hovered)) {
+      view.hovered = choice;
+      tooltip.hidden = !choice;
+      refill(tooltip, choice && describeChoice(choice, 60));
+      view.changed();
+    }
+    placeTooltip(tooltip, event);
+    canvas.style.cursor = event.offsetY < HEADER_HEIGHT ? "col-resize" : choice && !choice.gap ? "pointer" : "grab";
   };
 
   canvas.addEventListener("pointerdown", (event) => {

@@ -1,16 +1,23 @@
 // The visible part of the timeline, and the selection.
 
 import { page } from "../data.js";
+import { ends, starts } from "./unpack.js";
 
 /** @import { Span } from "../types" */
-/** @import { Mark, Sample, Strip } from "./model.js" */
+/** @import { Highlight } from "./highlight.js" */
+/** @import { Sample, Strip } from "./strips.js" */
 
-/** @typedef {{strip: Strip, mark?: Mark, sample?: Sample}} Choice */
+/** A mark, a sample, or a time in which a strip has neither. @typedef {{strip: Strip, mark?: number, sample?: Sample, gap?: Span}} Choice */
 
 /** The heights of the overview and of the ruler, which stay in place while the strips scroll. */
 export const OVERVIEW_HEIGHT = 26;
 export const HEADER_HEIGHT = OVERVIEW_HEIGHT + 24;
 const NARROWEST_NS = 20;
+
+/** @param {Choice} choice @returns {Span} */
+export function spanOf({ mark, sample, gap = [0, 0] }) {
+  return mark !== undefined ? [starts[mark], ends[mark]] : sample ? [sample.start, sample.end] : gap;
+}
 
 export class View {
   /** @type {Span} */
@@ -26,8 +33,10 @@ export class View {
   hovered;
   /** The interval that the user is dragging out. @type {Span | undefined} */
   brush;
-  /** The highlighted subject. @type {number | undefined} */
-  highlighted;
+  /** @type {Highlight | undefined} */
+  highlight;
+  /** The time that the selection stays at while it moves across the strips. @type {number | undefined} */
+  anchor;
 
   /** @param {() => void} changed @param {(strip: Strip) => void} reveal Scrolls to a strip. */
   constructor(changed, reveal) {
@@ -75,7 +84,13 @@ export class View {
   /** @param {number} from @param {number} to */
   show(from, to) {
     this.#place(from, to);
+    this.anchor = undefined;
     this.changed();
+  }
+
+  /** Shows a time, and on each side `margin` of its length. @param {Span} span @param {number} margin */
+  frame([from, to], margin) {
+    this.show(from - margin * (to - from), to + margin * (to - from));
   }
 
   /** @param {number} factor Above 1 to zoom out. @param {number} about The time that stays fixed on the screen. */
@@ -91,23 +106,23 @@ export class View {
 
   /** The middle of the selection's visible part, or else the middle of the view. */
   get focus() {
-    const it = this.chosen?.mark ?? this.chosen?.sample;
-    const [from, to] = it && it.end >= this.from && it.start <= this.to ? [it.start, it.end] : [this.from, this.to];
-    return (Math.max(from, this.from) + Math.min(to, this.to)) / 2;
+    const [start, end] = this.chosen ? spanOf(this.chosen) : [this.from, this.to];
+    const [from, to] = end >= this.from && start <= this.to ? [start, end] : [this.from, this.to];
+    return this.anchor ?? (Math.max(from, this.from) + Math.min(to, this.to)) / 2;
   }
 
-  /** Selects a mark or a sample, and brings the selection into view. @param {Choice | undefined} choice */
+  /** Selects something, and brings the selection into view. @param {Choice | undefined} choice */
   choose(choice) {
-    this.chosen = choice;
-    const it = choice?.mark ?? choice?.sample;
-    if (choice) this.reveal(choice.strip);
-    if (it && (it.end < this.from || it.start > this.to)) this.pan(it.start - (this.from + this.to) / 2);
+    [this.chosen, this.anchor] = [choice, undefined];
     this.changed();
+    if (!choice) return;
+    const [start, end] = spanOf(choice);
+    this.reveal(choice.strip);
+    if (end < this.from || start > this.to) this.pan(start - (this.from + this.to) / 2);
   }
 
   /** Zooms to the selection, with a margin. */
   fit() {
-    const it = this.chosen?.mark ?? this.chosen?.sample;
-    if (it) this.show(2 * it.start - it.end, 2 * it.end - it.start);
+    if (this.chosen) this.frame(spanOf(this.chosen), 1);
   }
 }
