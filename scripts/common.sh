@@ -60,6 +60,11 @@ install_chromium() {
         install_packages chromium fonts-dejavu-core
 }
 
+install_firefox() {
+    [[ -n ${KERNELSCOPE_TEST_FIREFOX:-} ]] || command -v firefox-esr firefox >/dev/null ||
+        install_packages firefox-esr fonts-dejavu-core
+}
+
 # Installing the package would start a server, so its programs are only unpacked, and put on the path.
 install_prometheus() {
     local folder=$target/prometheus package
@@ -145,6 +150,7 @@ install_for_tests() {
     install_python_packages
     install_node_packages
     install_chromium
+    install_firefox
 }
 
 install_for_metal() {

@@ -1,12 +1,13 @@
 // Holds what every page shows against the JSON report.
 
 import assert from "node:assert/strict";
-import { callsOfCommands, cells, expectFigure, listed, packedRows, sum, texts } from "./reading.mjs";
+import { among } from "./marks.mjs";
+import { cells, expectFigure, expectSaid, listed, packedRows, sum, texts } from "./reading.mjs";
 
 /** How many of a row's copies have no mark or duration of their own, because they share a batch's. */
 const sharing = (row) => (row.batched ?? 0) - (row.batches ?? 0);
 
-async function summary(page, report) {
+async function summary(page, report, table) {
   const tiles = Object.fromEntries(await cells(page, ".tile"));
   expectFigure(tiles["Wall time"], report.wall_ns);
   expectFigure(tiles["Peak memory"] ?? "–", report.peak_memory_bytes);
@@ -24,10 +25,10 @@ async function summary(page, report) {
     report.wall_time ? report.wall_ns : 0,
   );
 
-  assert.deepEqual(
-    await texts(page, ".finding h4 + p"),
-    report.findings.map((it) => it.message),
-  );
+  const findings = await texts(page, ".finding h3 + p");
+  assert.equal(findings.length, report.findings.length);
+  report.findings.forEach((it, at) => expectSaid(table, `Finding ${findings[at]} Fix ${it.remedy}`));
+  expectSaid(table, `Program ${(await texts(page, "#answer p"))[0]}`);
   assert.deepEqual(
     await texts(page, ".warning p"),
     report.warnings.map((it) => it.message),
@@ -43,7 +44,7 @@ async function summary(page, report) {
   );
 }
 
-async function table(page, report) {
+async function operations(page, report) {
   const groupOf = (it) => (it.kind === "range" ? "ranges" : it.on_device ? "device" : "host");
   for (const group of ["host", "ranges", "device"]) {
     const rows = report.operations.filter((it) => groupOf(it) === group).slice(0, 25);
@@ -83,45 +84,47 @@ async function memory(page, report, data) {
 }
 
 /** The charts and the timeline come from a reading of their own, which must have met the report's events. */
-function drawings(report, data) {
+function drawings(report, data, marks) {
   for (const row of packedRows(data)
     .slice(0, 20_000)
     .filter((it) => it.timed > 0)) {
-    const [bins, , slices] = row.profile ?? assert.fail(`${row.name} has no profile`);
+    const [bins, slices] = row.profile ?? assert.fail(`${row.name} has no profile`);
     if (!row.estimated) assert.equal(sum(bins), row.timed - sharing(row));
     assert.equal(Math.max(...slices.map((it) => it.at(-1))), row.max_ns);
     assert.equal(Math.min(...slices.map((it) => it[2] ?? it[1])), row.min_ns);
   }
+  assert.equal(
+    sum(among(marks, "idle"), (it) => it.total),
+    report.idle?.total_ns ?? 0,
+  );
   // A window's timeline also has what began before it.
   if (report.window) return;
-  const marks = (...sorts) => data.marks.filter((_, at) => sorts.includes(data.page.lanes[at].sort)).flat();
-  const events = (mark) => (mark[3] < 0 ? -mark[3] : 1);
+  const events = (...sorts) => sum(among(marks, ...sorts), (it) => it.count);
+  assert.equal(events("steps"), report.steps?.count ?? 0);
   const commands = report.operations.filter((it) => it.on_device);
   assert.equal(
-    sum(marks("queue"), events),
+    events("queue"),
     sum(commands, (it) => it.timed - sharing(it)),
   );
   // The nodes of a graph share their call.
-  const calls = callsOfCommands(data);
-  const byDriver = data.marks
-    .filter((_, at) => data.page.lanes[at].sort === "queue" && data.page.lanes[at].activity)
-    .flat();
+  const calls = among(marks, "queue").flatMap(({ peer }) => (peer && !peer.parts ? [peer] : []));
+  const byDriver = among(marks, "queue").filter((it) => it.lane.activity);
   assert.equal(
-    sum(marks("calls", "ranges", "counted"), events) + calls.length - new Set(calls).size + sum(byDriver, events),
+    events("calls", "ranges", "counted") + calls.length - new Set(calls).size + sum(byDriver, (it) => it.count),
     sum([...report.operations, ...report.errors], (it) => it.count - sharing(it)),
   );
   if (commands.some((it) => it.estimated)) return;
   assert.equal(
-    sum(marks("queue"), (it) => (it[3] < 0 ? it[4] : it[1])),
+    sum(among(marks, "queue"), (it) => it.total),
     sum(commands, (it) => it.total_ns),
   );
 }
 
-export async function figures({ page, report, data }) {
-  await summary(page, report);
-  await table(page, report);
+export async function figures({ page, report, table, data, marks }) {
+  await summary(page, report, table);
+  await operations(page, report);
   await memory(page, report, data);
-  drawings(report, data);
+  drawings(report, data, marks);
   assert.equal(await page.locator("#limits").count(), Number(report.operations.some((it) => it.counters)));
   assert.equal(await page.locator("#merged").count(), Number(data.grain_ns !== null));
   assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);

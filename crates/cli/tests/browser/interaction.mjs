@@ -1,20 +1,10 @@
 // Works the page of `clwork pipeline` by keyboard and by mouse.
 
 import assert from "node:assert/strict";
-import { chosen, drawn, expectFigure, inView, listed, press, texts } from "./reading.mjs";
+import { chosen, drawn, expectFigure, inView, listed, press, tabTo, texts } from "./reading.mjs";
 
 function near(value, wanted) {
   assert.ok(Math.abs(value / wanted - 1) < 0.02, `${value} is not near ${wanted}`);
-}
-
-/** Presses Tab until the focus is on such an element. */
-async function tabTo(page, selector, text = "") {
-  const isThere = ([wanted, start]) =>
-    document.activeElement.matches(wanted) && document.activeElement.textContent.startsWith(start);
-  for (let presses = 0; !(await page.evaluate(isThere, [selector, text])); presses++) {
-    assert.ok(presses < 150, `Tab never reaches ${selector}`);
-    await page.keyboard.press("Tab");
-  }
 }
 
 export async function keyboard({ page, report }) {
@@ -77,8 +67,8 @@ export async function mouse({ page, report }) {
   await press(page, "f", "Escape");
   const { x, y, width } = await page.locator(".scroller canvas").boundingBox();
   const [plot, fitted] = [width - 168, await inView(page)];
-  // Below the overview and the ruler come a heading, the thread, a heading and the queue.
-  const [middle, ruler, queue] = [x + 168 + plot / 2, y + 38, y + 50 + 3.5 * 24];
+  // Below the overview and the ruler come any steps, a heading, the thread, a heading and the queue.
+  const [middle, ruler, queue] = [x + 168 + plot / 2, y + 38, y + 50 + (report.steps ? 4.5 : 3.5) * 24];
   await page.mouse.move(middle, queue);
   assert.deepEqual(await texts(page, ".tooltip h4"), ["scale"]);
   await page.mouse.click(middle, queue);

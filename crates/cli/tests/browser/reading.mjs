@@ -14,6 +14,11 @@ export function expectFigure(text, value, estimated = false) {
   assert.equal(mark === "~", estimated, `whether ${text} is an estimate`);
 }
 
+/** Expects a terminal's text to have a sentence, wherever its lines break. */
+export function expectSaid(table, sentence) {
+  assert.ok(table.replace(/\s/g, "").includes(sentence.replace(/\s/g, "")), `${sentence} is not in\n${table}`);
+}
+
 export function texts(page, selector) {
   return page.locator(selector).allTextContents();
 }
@@ -71,13 +76,18 @@ export function packedRows({ rows, forms }) {
   }));
 }
 
-/** The lane and the start of each drawn command's call. */
-export function callsOfCommands({ marks, page }) {
-  return marks.flatMap((all, lane) => {
-    let start = 0;
-    return all.flatMap(([after, , , state, , peer = -1, apart]) => {
-      start += after;
-      return page.lanes[lane].sort === "queue" && state >= 0 && peer >= 0 ? [`${peer} ${start + apart}`] : [];
-    });
-  });
+/** Presses Tab until the focus is on such an element. */
+export async function tabTo(page, selector, text = "") {
+  const isThere = ([wanted, start]) =>
+    document.activeElement.matches(wanted) && document.activeElement.textContent.startsWith(start);
+  for (let presses = 0; !(await page.evaluate(isThere, [selector, text])); presses++) {
+    assert.ok(presses < 150, `Tab never reaches ${selector}`);
+    await page.keyboard.press("Tab");
+  }
+}
+
+/** Clicks the first button of this name. */
+export async function click(page, name, within = "body") {
+  await page.locator(within).getByRole("button", { name }).first().click();
+  await drawn(page);
 }

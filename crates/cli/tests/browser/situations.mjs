@@ -1,17 +1,25 @@
 // What the page must show of particular traces.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { cells, chosen, expectFigure, inView, listed, packedRows, press, sum, texts } from "./reading.mjs";
+import { among } from "./marks.mjs";
+import { cells, chosen, click, expectFigure, inView, listed, packedRows, press, sum, texts } from "./reading.mjs";
 
 /** Opens each row of the table, and goes from it to the timeline. */
-export async function everyRow({ page }) {
+export async function everyRow({ page, data }) {
+  const maxOf = (name) => Math.max(...packedRows(data).flatMap((it) => (it.name === name ? [it.max_ns ?? 0] : [])));
+  const more = page.getByRole("button", { name: "Show more" });
+  if (await more.isVisible()) await more.click();
   for (const [at, row] of (await listed(page)).entries()) {
     await page.locator("tr.row").nth(at).dispatchEvent("click");
     assert.equal(await page.locator(".full-name").textContent(), row.name);
     await page.getByRole("button", { name: "Show on the timeline" }).dispatchEvent("click");
-    await press(page, "f");
-    if (row.max_ns !== "–") assert.equal((await chosen(page)).Duration, row.max_ns.replace("~", ""));
+    if (row.max_ns !== "–") {
+      const longest = await chosen(page);
+      assert.equal(longest.Duration, row.max_ns.replace("~", ""));
+      assert.equal(await page.locator("#chosen h4").getAttribute("title"), row.name);
+      const { length } = await inView(page);
+      if (length > 20) assert.ok(length <= 3 * maxOf(row.name), `${length} ns are in view`);
+    }
     assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);
     await page.locator("tr.row").nth(at).dispatchEvent("click");
   }
@@ -78,8 +86,50 @@ export async function counters({ page, report, data }) {
   const clocks = track("Clock").map((it) => it[2]);
   assert.ok(Math.abs(sum(clocks) / clocks.length / report.devices[0].sensors.clock_mean_mhz - 1) < 0.02, `${clocks}`);
   await page.locator(".scroller").focus();
-  await press(page, ...Array(5).fill("ArrowDown"));
-  assert.match((await chosen(page)).title, /^(Multiprocessors active|Warp slots in use): [\d.]+%$/);
+  const titles = [];
+  for (let strip = 0; strip < 10; strip++) {
+    await press(page, "ArrowDown");
+    titles.push((await chosen(page)).title);
+  }
+  assert.ok(
+    titles.some((it) => /^Multiprocessors active: [\d.]+%$/.test(it)),
+    `${titles}`,
+  );
+
+  await page.locator("#limits tbody button").first().click();
+  const facts = Object.fromEntries(await cells(page, ".operation .facts div"));
+  assert.equal(facts["Bound by"], shown[0][1]);
+  expectFigure(
+    facts["Compute, share of peak"],
+    kernels[0].counters.compute_share_of_peak,
+    kernels[0].counters.estimated,
+  );
+}
+
+/** Kernels whose dots coincide are read out together. */
+export async function coinciding({ page, report }) {
+  const placed = report.operations.filter(
+    (it) => it.counters?.memory_share_of_peak && it.counters.compute_share_of_peak,
+  );
+  const isAt = (it, { counters }) =>
+    ["memory", "compute"].every(
+      (unit) => Math.abs(it.counters[`${unit}_share_of_peak`] - counters[`${unit}_share_of_peak`]) < 0.01,
+    );
+  const pairs = placed.flatMap((one) =>
+    placed.filter((it) => it !== one && isAt(it, one)).map((other) => [one, other]),
+  );
+  assert.ok(pairs.length > 0);
+  await page.locator("#limits .chart").focus();
+  const readouts = [];
+  while (readouts.length < placed.length) {
+    await press(page, "ArrowRight");
+    readouts.push((await texts(page, "#limits figcaption"))[0]);
+  }
+  for (const pair of pairs)
+    assert.ok(
+      readouts.some((text) => pair.every((it) => text.includes(`${it.name}:`))),
+      `${readouts}`,
+    );
 }
 
 export async function hang({ page, report, data }) {
@@ -104,12 +154,13 @@ export async function fault({ page, report }) {
   assert.doesNotMatch(await first.textContent(), /oldest/i);
 }
 
-export async function windowed({ page, report, data }) {
+export async function windowed({ page, report, data, marks }) {
+  await click(page, "Show all");
   const { from, to } = await inView(page);
   assert.deepEqual([from, to], [report.window.from_ns, report.window.to_ns]);
   assert.match((await texts(page, ".chips .accent"))[0], /^Window: /);
   assert.equal(to - from - sum(data.page.gaps_ns, (it) => it[1] - it[0]), report.wall_ns);
-  const commands = data.marks.filter((_, at) => data.page.lanes[at].sort === "queue").flat();
+  const commands = among(marks, "queue");
   assert.equal(
     commands.length,
     sum(report.operations, (it) => (it.on_device ? it.timed : 0)),
@@ -121,17 +172,6 @@ export async function labels({ page, report }) {
   assert.ok(new Set(wanted).size > 1);
   const shown = await texts(page, "tr.row small:first-of-type");
   shown.forEach((text, at) => assert.ok(text.startsWith(wanted[at].slice(0, 30)), `${text} is not ${wanted[at]}`));
-}
-
-/** Leaves the command that the page suggests in NAME.command. */
-export async function merged({ page, name }) {
-  assert.match(await page.locator("#merged").textContent(), /merged into blocks.*one by one/);
-  writeFileSync(`${name}.command`, await page.locator("#detail-command").textContent());
-}
-
-export async function unmerged({ report, data }) {
-  assert.equal(data.grain_ns, null);
-  assert.ok(report.operations[0].count > 1000, `only ${report.operations[0].count} launches`);
 }
 
 export async function crowded({ page, report, data }) {
@@ -161,4 +201,6 @@ export async function rangesOnDevice({ page, report }) {
   await page.locator("[data-group=ranges]").click();
   const asides = await texts(page, "tr.row small:first-of-type");
   ranges.forEach((row, at) => expectFigure(asides[at].replace(" on the device", "") || "–", row.device_ns));
+  const shares = await texts(page, "tr.row .share");
+  ranges.forEach((row, at) => expectFigure(shares[at], row.total_ns / report.wall_ns));
 }

@@ -1,13 +1,11 @@
 //! `report --format html` in a real browser. The checks are in `tests/browser/`, and each page's figures
 //! are held against the JSON report.
 
-use std::fs::{self, File};
-use std::os::unix::fs::symlink;
+mod large;
+mod recorded;
 
-use kernelscope_trace::{
-    Device, DeviceId, DeviceTimes, Dictionary, Ending, Event, Flags, Kind, Name, NameId, ProcessId,
-    QueueId, Record, Recording, State, Status, Writer,
-};
+use std::fs;
+use std::os::unix::fs::symlink;
 
 use crate::stored::stored;
 use crate::support::unix::{self, Terminal};
@@ -15,14 +13,22 @@ use crate::support::{Scene, TRACE, argv, wait_until, workload};
 
 const RUNNER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.mjs");
 
-/// Makes `NAME.html` and `NAME.json` with the same traces and options.
-pub(crate) fn make(scene: &Scene, name: &str, arguments: &[&str]) {
-    for format in ["html", "json"] {
-        let output = ["report", "--format", format, "-o", &format!("{name}.{format}")];
+/// Makes `NAME.html`, `NAME.json` and `NAME.txt` with one command and the same arguments.
+fn make_with(scene: &Scene, command: &str, name: &str, arguments: &[&str]) {
+    for extension in ["html", "json", "txt"] {
+        let output = [command, "-o", &format!("{name}.{extension}")];
         scene.kernelscope(&[&output, arguments].concat()).run().expect_status(0);
     }
     let size = fs::metadata(scene.path(&format!("{name}.html"))).unwrap().len();
     assert!(size < 10_000_000, "{name}.html has {size} bytes");
+}
+
+pub(crate) fn make(scene: &Scene, name: &str, arguments: &[&str]) {
+    make_with(scene, "report", name, arguments);
+}
+
+pub(crate) fn make_comparison(scene: &Scene, name: &str, arguments: &[&str]) {
+    make_with(scene, "diff", name, arguments);
 }
 
 /// Each of `pages` is `NAME[:CHECK,...]`.
@@ -55,7 +61,10 @@ fn counters_estimates_and_losses_are_shown_as_the_report_has_them() {
     }
     scene.profiled(&argv(&["true"])).run().expect_status(0);
     make(&scene, "empty", &[TRACE]);
-    browse(&scene, &["counters:counters,phone", "sampled:everyRow", "killed", "pipeline", "empty"]);
+    browse(
+        &scene,
+        &["counters:counters,coinciding,phone", "sampled:everyRow", "killed", "pipeline", "empty"],
+    );
 }
 
 #[test]
@@ -119,67 +128,17 @@ fn names_stay_text() {
 }
 
 #[test]
-fn a_storm_is_merged_and_the_suggested_window_has_the_detail() {
-    let scene = Scene::null();
-    scene.record("clwork storm 300000");
-    make(&scene, "storm", &[TRACE]);
-    browse(&scene, &["storm:merged"]);
-    let command = fs::read_to_string(scene.path("storm.command")).unwrap();
-    let words: Vec<_> = command.split(' ').collect();
-    let ["kernelscope", "report", TRACE, "--format", "html", window @ .., "-o", _] = &words[..]
-    else {
-        panic!("{command}")
-    };
-    make(&scene, "detail", &[&[TRACE], window].concat());
-    browse(&scene, &["detail:unmerged"]);
-}
-
-/// Writes a trace in which 600 threads, each with a queue, launch kernels with long names.
-fn write_crowd(scene: &Scene, trace: &str, names: u32, launches_each: u32, arguments: usize) {
-    let mut dictionary = Dictionary::default();
-    for id in 1..=names {
-        let text =
-            format!("void lib::kernel_{id}<{}int>(float*)", "lib::Of<char>, ".repeat(arguments));
-        dictionary.define_name(NameId::new(id).unwrap(), &Name { text, ..Name::default() });
-    }
-    let (device, call) = (DeviceId::new(1), NameId::new(names + 1));
-    dictionary.define_name(call.unwrap(), &Name { text: "launch".into(), ..Name::default() });
-    dictionary.define_device(device.unwrap(), &Device { name: "gpu".into(), ..Device::default() });
-    let launch = |number: u32| {
-        let (at, thread) = (1000 + u64::from(number) * 1000, 1 + number % 600);
-        let times = [at, at, at + 500, at + 600 + u64::from(number % 9973)].map(Some);
-        let [queued, submitted, start, end] = times;
-        Event::new(Kind::Kernel, Flags::COMMAND, call, at)
-            .with_name(NameId::new(1 + number / launches_each))
-            .with_device(device)
-            .with_thread(thread)
-            .with_queue(QueueId::new(thread))
-            .with_host_end(at + 300)
-            .with_status(Status::new(State::Done))
-            .with_times(&DeviceTimes { queued, submitted, start, end })
-    };
-    let events: Vec<_> = (0..launches_each * names).map(launch).collect();
-    let file = File::create(scene.path(trace)).unwrap();
-    let mut writer = Writer::new(file, &Recording::default()).unwrap();
-    writer.write(ProcessId::new(1), &dictionary, events.iter().map(Record::plain)).unwrap();
-    writer.finish(&Ending { end_ns: Some(201_000_000), ..Ending::default() }).unwrap();
-}
-
-#[test]
-fn thousands_of_long_names_on_hundreds_of_threads_fit() {
-    let scene = Scene::null();
-    write_crowd(&scene, "all", 10_000, 20, 60);
-    make(&scene, "all", &["all"]);
-    write_crowd(&scene, "most", 30_000, 1, 8);
-    make(&scene, "most", &["most"]);
-    browse(&scene, &["all:crowded,merged", "most:overfull"]);
-}
-
-#[test]
 fn a_terminal_gets_a_hint_and_a_pipe_gets_the_page() {
     let (scene, trace, terminal) = (Scene::null(), stored("v1-pipeline.kscope"), Terminal::open());
     let job = || scene.kernelscope(&["report", "--format", "html", &trace]);
     job().set(|it| it.stdout(terminal.stream())).run().expect_complaint(2, "-o report.html");
+    let diff =
+        ["diff", "--format", "html", "--base", &trace, "--new", &stored("v1-counters.kscope")];
+    scene
+        .kernelscope(&diff)
+        .set(|it| it.stdout(terminal.stream()))
+        .run()
+        .expect_complaint(2, "-o diff.html");
     make(&scene, "file", &[&trace]);
     let file = fs::read_to_string(scene.path("file.html")).unwrap();
     assert!(job().run().expect_status(0).stdout == file, "the same trace gave another page");

@@ -81,6 +81,7 @@ fn the_extension_gives_the_format() {
         ("export test.kscope", "perfetto", "e.pftrace"),
         (DIFF, "markdown", "d.Md"),
         (DIFF, "json", "d.json"),
+        (DIFF, "html", "d.html"),
         (DIFF, "table", "d"),
     ] {
         for options in [format!("-o {file}"), format!("--format {format} -o expected")] {
@@ -99,7 +100,7 @@ fn a_name_that_does_not_fit_is_never_passed_over_in_silence() {
         ("report test.kscope -o r.json.gz", 2, "a format that kernelscope does not write"),
         ("export test.kscope -o e.dat", 2, "add --format json|csv|perfetto|parquet"),
         ("export test.kscope -o -", 2, "add --format"),
-        (&format!("{DIFF} -o d.html"), 2, "use `report`"),
+        ("export test.kscope -o e.html", 2, "use `report` or `diff`"),
     ] {
         typed(&scene, line).expect_complaint(status, words);
     }

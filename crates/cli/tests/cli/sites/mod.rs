@@ -4,6 +4,7 @@ mod causes;
 mod comparisons;
 mod exports;
 mod library;
+mod pages;
 mod profiles;
 mod program;
 mod summary;

@@ -12,10 +12,12 @@ import { capitalised, count, duration } from "./units.js";
 /** @import { MarkList } from "./timeline/unpack.js" */
 
 const MOST_BARS = 300;
+/** The report lists no more slow steps than this. */
+const MOST_SLOW = 100;
 /** Each sort of step has a series: its title and its colour. */
 const STEP_SERIES = [
   ["Steady", "series-0"],
-  ["Slow", "warning"],
+  [answer.slow.length < MOST_SLOW ? "Slow" : `The ${MOST_SLOW} slowest`, "warning"],
   ["Warm-up, or the last step", "wait"],
 ];
 
@@ -42,13 +44,16 @@ function stepChart(list, ceiling, timeline) {
   const bars = stepBars(list);
   const seriesOf = (/** @type {number} */ step) => (slowSteps.has(step) ? 1 : isSteady(step) ? 0 : 2);
   const isEach = bars.every((it) => it.first === it.last);
+  // The axis then has its ticks at round numbers of steps.
+  const xs = bars.map((it, at) => (isEach ? it.first : at));
+  const isCut = bars.some((it) => it.ns > ceiling);
   const width = Math.max(...bars.map((it) => it.last - it.first + 1));
   return chart({
     label: "The time of each step",
-    caption: `${isEach ? "Each step" : `The longest of every ${count(width)} steps`}. Click a bar, or press Enter, to see it on the timeline.`,
+    caption: `${isEach ? "Each step" : `The longest of every ${count(width)} steps`}.${isCut ? " Grey bars are cut off at the top." : ""} Click a bar, or press Enter, to see it on the timeline.`,
     height: 170,
     columns: [
-      bars.map((_, at) => at),
+      xs,
       ...STEP_SERIES.map((_, series) =>
         bars.map((it) => (seriesOf(it.longest) === series ? Math.min(it.ns, ceiling) : null)),
       ),
@@ -63,9 +68,9 @@ function stepChart(list, ceiling, timeline) {
     },
     pick: (at) => timeline.showStep(bars[at].longest),
     options: {
-      scales: { x: { time: false, range: [-0.6, bars.length - 0.4] }, y: { range: [0, ceiling] } },
+      scales: { x: { time: false, range: [xs[0] - 0.6, xs[0] + bars.length - 0.4] }, y: { range: [0, ceiling] } },
       axes: [
-        axis((at) => (bars[at] ? count(bars[at].first) : ""), { size: 28, space: 70 }),
+        axis((x) => (bars[x - xs[0]] ? count(bars[x - xs[0]].first) : ""), { size: 28, space: 70 }),
         axis(duration, { size: 68 }),
       ],
       series: [
@@ -75,9 +80,8 @@ function stepChart(list, ceiling, timeline) {
           width: 0,
           points: { show: false },
           paths: uPlot.paths.bars?.({
-            size: [0.85, 40],
             disp: {
-              x0: { unit: 1, values: () => bars.map((_, at) => at - 0.42) },
+              x0: { unit: 1, values: () => xs.map((x) => x - 0.42) },
               size: { unit: 1, values: () => bars.map(() => 0.84) },
             },
           }),

@@ -10,8 +10,9 @@ const BOX_HEIGHT = 21;
 /** A box with less of the width is left out until a zoom widens it. */
 const NARROWEST_SHARE = 0.001;
 
-/** @param {Box} box */
-export function boxTitle({ level: { name, place, role } }) {
+/** The box above a module's box has the rest of the module's path. @param {Box} box */
+function boxTitle({ level: { name, place, role } }) {
+  if (role === "module") return name.slice(name.lastIndexOf(".") + 1);
   return role === "user" && place ? `${place} ${name}` : name;
 }
 
@@ -29,7 +30,12 @@ function boxElement(box, isComparison) {
   const change = (box.ns - box.baseNs) / box.width;
   const tone = isComparison ? (change > 0 ? "slower" : "faster") : box.level.role;
   const figure = isComparison ? signedDuration(box.ns - box.baseNs) : duration(box.ns);
-  const element = el("button", { type: "button", tabindex: "-1", class: tone }, boxTitle(box), el("small", {}, figure));
+  const element = el(
+    "button",
+    { type: "button", tabindex: "-1", class: tone, title: box.level.name },
+    el("span", {}, boxTitle(box)),
+    el("small", {}, figure),
+  );
   // A change of a tenth must be easy to see.
   if (isComparison) element.style.setProperty("--strength", `${75 * Math.sqrt(Math.abs(change))}%`);
   return element;

@@ -4,7 +4,7 @@ import { addressed, followAddress, remember } from "../address.js";
 import { el, note, refill, section } from "../dom.js";
 import { searchBox, searchFor, switcher } from "../frame.js";
 import { stackData } from "../stacks.js";
-import { boxBeside, boxFigures, boxTitle, layOutBoxes } from "./boxes.js";
+import { boxBeside, boxFigures, layOutBoxes } from "./boxes.js";
 import { flameTree, outermost, pathTo } from "./tree.js";
 
 /** @import { Box, Grouping } from "./tree.js" */
@@ -109,7 +109,6 @@ export function flameSection(isComparison) {
     refill(graph, layout ? [...elements.values()] : note("No such time was measured."));
     graph.style.height = layout ? `${layout.height}px` : "";
     elements.get(zoomed)?.setAttribute("tabindex", "0");
-    elements.forEach((element, box) => (element.title = boxTitle(box)));
     if (layout) read(zoomed);
     else refill(readout);
     markMatches();

@@ -17,6 +17,7 @@ import { ends, shapeIds, shapes, starts } from "./unpack.js";
  * @typedef {object} Highlight
  * @property {string} key
  * @property {string} title
+ * @property {string} [caption] What a finding says.
  * @property {Uint8Array} shapes By shape, whether its events pass the test.
  * @property {Uint8Array} subjects By subject, whether all its events do.
  */
@@ -105,6 +106,7 @@ export function highlightOf(key = "") {
   return {
     key,
     title: elided(title, 32),
+    caption: sort === "finding" ? answer.findings[Number(name)].text : undefined,
     shapes: passes(test),
     subjects: Uint8Array.from(subjects, (it) => Number(test(it))),
   };

@@ -17,7 +17,7 @@ const MARK_INSET = 3;
 /** A mark that is narrower than this many pixels only shades its column. */
 const THINNEST = 2;
 /** The opacity of what is not highlighted, and the least height of what is. */
-const [DIMMED, LEAST_HIGHLIGHT] = [0.16, 2];
+const [DIMMED, LEAST_HIGHLIGHT] = [0.27, 2];
 const FAULTS = ["failed", "invalid", "refused", "open"];
 const faultyShapes = Uint8Array.from(shapes, (it) => Number(FAULTS.includes(it.state ?? "")));
 
@@ -74,6 +74,9 @@ function paintBand(pen, view, list, { top, height, colour, isUrgent, has }) {
     const solid = Math.max(LEAST_HIGHLIGHT, height * Math.min(1, share));
     [pen.fillStyle, pen.globalAlpha] = [ink(subject === undefined || has ? colour(mark) : subjectColours[subject]), 1];
     pen.fillRect(left, top + height - solid, length, solid);
+    // A short event would otherwise be too small to find.
+    pen.globalAlpha = 0.45;
+    if (!blockOf(mark)) pen.fillRect(left, top, length, height - solid);
   };
 
   const [first, after] = marksNear(list, from, view.to);

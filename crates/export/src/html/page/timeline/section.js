@@ -96,6 +96,7 @@ export function timelineSection(open) {
   spacer.style.height = `${HEADER_HEIGHT + stripsHeight}px`;
   const tooltip = el("div", { class: "tooltip", hidden: "" });
   const panel = el("div", { class: "chosen", id: "chosen", "aria-live": "polite" });
+  const caption = el("p", { class: "caption" });
   const unhighlight = button("", () => {
     view.highlight = undefined;
     scroller.focus({ preventScroll: true });
@@ -115,6 +116,8 @@ export function timelineSection(open) {
     paintTimeline(canvas, view);
     if (described !== view.chosen) refill(panel, choicePanel(view, scroller, open));
     described = view.chosen;
+    caption.hidden = !view.highlight?.caption;
+    caption.textContent = view.highlight?.caption ?? "";
     unhighlight.hidden = !view.highlight;
     unhighlight.textContent = `Stop highlighting ${view.highlight?.title ?? ""}`;
     const address = addressOfView(view);
@@ -143,6 +146,7 @@ export function timelineSection(open) {
     "div",
     { class: "card flush" },
     timelineTools(view, unhighlight),
+    caption,
     scroller,
     panel,
     notice?.element,

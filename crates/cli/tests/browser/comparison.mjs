@@ -1,0 +1,51 @@
+// What the page of a comparison must show.
+
+import assert from "node:assert/strict";
+import { cells, click, expectFigure, expectSaid, press, texts } from "./reading.mjs";
+
+/** Holds the page against the JSON and the table. */
+export async function compared({ page, report, table }) {
+  expectSaid(table.toLowerCase(), `result ${(await texts(page, "#result h3"))[0].toLowerCase()}`);
+  const rows = await cells(page, ".compared tbody tr");
+  const figure = (text) => text.replace(/^-$/, "–");
+  for (const { name, short_name: short, base, new: next } of [
+    { name: "device time", ...report.total },
+    ...report.operations,
+  ]) {
+    const row = rows.find(
+      (it) =>
+        it[0].startsWith((short ?? name).slice(0, 70)) &&
+        Number(it[1].replaceAll(",", "")) === (next ?? base).count &&
+        [base, next].every((side, at) => (it[2 + at] === "-") === !side),
+    );
+    assert.ok(row, `${name} has no row`);
+    if (name.length < 40) [base, next].forEach((side, at) => expectFigure(figure(row[2 + at]), side?.total_ns ?? null));
+  }
+  assert.equal(rows.length, 2 + report.operations.length + report.groups.length);
+  assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);
+}
+
+/** The new run multiplies with tensor cores, in other kernels. */
+export async function mended({ page, report }) {
+  const [first, last] = report.window.steps;
+  const times = async () => /^(.*) → (.*) a step: (.)/.exec((await texts(page, ".readout span"))[0]).slice(1);
+  const [base, next, sign] = await times();
+  expectFigure(next, report.total.new.total_ns / (last - first + 1));
+  expectFigure(base, report.total.base.total_ns / (last - first + 1));
+  assert.equal(sign, "−");
+  await click(page, "Bottom up");
+  const boxes = (tone) => texts(page, `.flame .${tone} span`);
+  assert.ok((await boxes("slower")).some((it) => it.includes("tf32")));
+  assert.ok((await boxes("faster")).some((it) => it.includes("f32f32_f32f32") || it.includes("sgemm")));
+  await press(page, "/", ..."tf32");
+  assert.match((await texts(page, ".finder .note"))[0], /^Matches: 0 ns → .* \(new\)$/);
+}
+
+export async function regressed({ page }) {
+  assert.match(await page.locator("#result").getAttribute("class"), /\bbad\b/);
+  assert.deepEqual(await texts(page, "#changes tr:has(.regression) .name"), ["<img src=k>"]);
+  // The line has moved in a file that has changed, and is still one box.
+  const slower = await texts(page, ".flame .slower span");
+  assert.deepEqual([slower.filter((it) => it.includes("model.py")), slower.at(-1)], [["model.py step"], "<img src=k>"]);
+  assert.equal(await page.locator("img").count(), 0);
+}
