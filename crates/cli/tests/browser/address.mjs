@@ -79,6 +79,6 @@ export async function notebook({ page, name }) {
   await click(frame, "Dark theme");
   await drawn(frame);
   assert.deepEqual([await texts(frame, ".readout b"), await texts(frame, "#theme")], [["GPU idle"], ["Light theme"]]);
-  assert.deepEqual([page.url(), frame.url()], [outer, "about:srcdoc"]);
+  assert.deepEqual([page.url(), await frame.evaluate(() => location.href)], [outer, "about:srcdoc"]);
   await reopen(page, own);
 }

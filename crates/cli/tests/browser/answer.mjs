@@ -102,7 +102,10 @@ export async function flame({ page, report }) {
     for (const name of buttons) await click(page, name, "#flame .tools");
     return figure();
   };
-  expectFigure(await read(), sum([...steps.sites, steps.without_site], (it) => it.device_ns) / steps.steady_count);
+  expectFigure(
+    await read("A step"),
+    sum([...steps.sites, steps.without_site], (it) => it.device_ns) / steps.steady_count,
+  );
   expectFigure(
     await read("In total"),
     sum(report.operations, (it) => (it.on_device ? it.total_ns : 0)),

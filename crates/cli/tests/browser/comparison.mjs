@@ -1,7 +1,8 @@
 // What the page of a comparison must show.
 
 import assert from "node:assert/strict";
-import { cells, click, expectFigure, expectSaid, press, texts } from "./reading.mjs";
+import { readFileSync } from "node:fs";
+import { cells, click, expectFigure, expectSaid, press, sum, texts } from "./reading.mjs";
 
 /** Holds the page against the JSON and the table. */
 export async function compared({ page, report, table }) {
@@ -25,13 +26,13 @@ export async function compared({ page, report, table }) {
   assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);
 }
 
-/** The new run multiplies with tensor cores, in other kernels. */
-export async function mended({ page, report }) {
-  const [first, last] = report.window.steps;
-  const times = async () => /^(.*) → (.*) a step: (.)/.exec((await texts(page, ".readout span"))[0]).slice(1);
-  const [base, next, sign] = await times();
-  expectFigure(next, report.total.new.total_ns / (last - first + 1));
-  expectFigure(base, report.total.base.total_ns / (last - first + 1));
+/** The new run multiplies with tensor cores, in other kernels. base.json and new.json are the runs' own reports. */
+export async function mended({ page }) {
+  const [, base, next, sign] = /^(.*) → (.*) a step: (.)/.exec((await texts(page, ".readout span"))[0]);
+  for (const [side, text] of Object.entries({ base, new: next })) {
+    const { steps } = JSON.parse(readFileSync(`${side}.json`, "utf8"));
+    expectFigure(text, sum([...steps.sites, steps.without_site], (it) => it.device_ns) / steps.steady_count);
+  }
   assert.equal(sign, "−");
   await click(page, "Bottom up");
   const boxes = (tone) => texts(page, `.flame .${tone} span`);

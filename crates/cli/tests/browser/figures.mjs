@@ -55,7 +55,10 @@ async function operations(page, report) {
     const shown = await listed(page);
     assert.equal(shown.length, rows.length);
     rows.forEach((row, at) => {
-      if (/^[ -~]*$/.test(row.name)) assert.equal(shown[at].name, row.name);
+      // A page cuts the middle out of a name that has more letters than this.
+      const [head, tail = ""] = row.name.length > 4096 ? shown[at].name.split("…") : [row.name];
+      if (tail) assert.ok(row.name.startsWith(head) && row.name.endsWith(tail));
+      else if (/^[ -~]*$/.test(row.name)) assert.equal(shown[at].name, row.name);
       expectFigure(shown[at].count, row.count);
       for (const key of ["total_ns", "mean_ns", "p50_ns", "p95_ns", "max_ns"])
         expectFigure(shown[at][key], row[key], row.estimated);

@@ -55,10 +55,11 @@ pub(super) fn json(
 }
 
 fn all_but_rows_and_marks(report: &Report, timeline: &HtmlTimeline, by: By) -> io::Result<Value> {
-    // The answer has these lists, cut to a size.
+    // These lists can be of any length. The answer has what the page shows of them.
     let (operations, sites, findings, ranks, collectives) = Default::default();
     let mut shown = Report { operations, sites, findings, ranks, collectives, ..report.clone() };
     shown.steps.iter_mut().for_each(|steps| (steps.sites, steps.slow) = Default::default());
+    shown.utilisation = None;
     shown.idle.iter_mut().for_each(|idle| idle.causes.clear());
     shown.memory.iter_mut().for_each(|memory| memory.sites.clear());
     let mut summary = serde_json::to_value(shown)?;

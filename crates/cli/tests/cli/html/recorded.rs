@@ -59,6 +59,9 @@ fn ranks_are_side_by_side() {
 fn a_comparison_shows_where_the_time_changed() {
     let scene = Scene::no_driver();
     add_comparison(&scene);
+    for (trace, report) in [("fp32", "base.json"), ("fp32_mended", "new.json")] {
+        scene.kernelscope(&["report", &recorded(trace), "-o", report]).run().expect_status(0);
+    }
     browse(&scene, &["diff:mended,narrow"]);
 }
 

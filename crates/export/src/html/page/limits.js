@@ -91,7 +91,14 @@ function paintKernels(plot, kernels) {
         side,
       ]),
     );
-    const [middle, height, side] = places.find(isFree) ?? [];
+    const others = dotted.filter((_, at) => !coincide(kernels[at], kernels[index]));
+    const crossesNoDot = (/** @type {number[]} */ [middle, height, side]) =>
+      [0.4, 0.6, 0.8, 1].every((part) => {
+        const [lineX, lineY] = [x + part * (middle - side * across - x), y + part * (height - y)];
+        return others.every((it) => Math.hypot(it[0] - lineX, it[1] - lineY) > it[2]);
+      });
+    const free = places.filter(isFree);
+    const [middle, height, side] = free.find(crossesNoDot) ?? free[0] ?? [];
     if (middle === undefined) return;
     taken.push([middle, height, across, down]);
     // A line in the kernel's colour says which dot the label belongs to.

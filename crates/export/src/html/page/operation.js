@@ -139,6 +139,7 @@ function counterFacts({ counters: it }) {
     ["Compute, share of peak", share(it.compute_share_of_peak)],
     ["Memory, share of peak", share(it.memory_share_of_peak)],
     ["DRAM", it.dram_gb_per_s !== undefined && figure(it.dram_gb_per_s, rate, it.estimated)],
+    ["Tensor units, share of peak", share(it.tensor_share_of_peak)],
     ["L2 hits", share(it.cache_hit_rate)],
     ["Coalescing", share(it.coalescing_efficiency, it.estimated || it.coalescing_estimated)],
     ["Occupancy", share(it.occupancy)],

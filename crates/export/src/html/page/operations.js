@@ -164,10 +164,11 @@ export function operationsSection(showOnTimeline) {
     });
   };
   const restore = () => {
-    const sort = addressed("sort") ?? "-Total";
+    const sort = addressed("sort") ?? "";
+    const column = COLUMNS.find((it) => it.value && it.title === sort.replace("-", ""));
     group = groups.find(([it]) => it === addressed("group"))?.[0] ?? groups[0]?.[0];
-    sorted = COLUMNS.find((it) => it.value && it.title === sort.replace("-", "")) ?? TOTAL_COLUMN;
-    [direction, shown] = [sort.startsWith("-") ? -1 : 1, Math.max(ROWS_AT_ONCE, Number(addressed("rows")) || 0)];
+    [sorted, direction] = column ? [column, sort.startsWith("-") ? -1 : 1] : [TOTAL_COLUMN, -1];
+    shown = Math.max(ROWS_AT_ONCE, Number(addressed("rows")) || 0);
     opened.clear();
     (addressed("open")?.split(".") ?? [])
       .flatMap((at) => operations[Number(at)] ?? [])

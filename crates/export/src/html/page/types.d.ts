@@ -15,6 +15,7 @@ export interface Counters {
   coalescing_efficiency?: number;
   coalescing_estimated: boolean;
   occupancy?: number;
+  tensor_share_of_peak?: number;
   compute_share_of_peak?: number;
   memory_share_of_peak?: number;
   bound_by?: string;
@@ -200,7 +201,7 @@ export interface Report {
   memory?: { transfers: Transfers[]; allocations?: Allocated & { by_segment: Allocated[] } };
   errors: { call: string; code: string; count: number; detail: string; site?: Site }[];
   warnings: { id: string; message: string }[];
-  steps?: { steady_count: number; first_steady: number; median_ns: number; max_ns: number };
+  steps?: { steady_count: number; first_steady: number; median_ns: number; max_ns: number; rank?: number };
   idle?: { total_ns: number; steady_ns?: number; missing?: string };
   collectives_unmatched?: string;
   diagnoses: Diagnosis[];

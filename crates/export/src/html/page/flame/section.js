@@ -139,6 +139,7 @@ export function flameSection(isComparison) {
     });
   onBox("click", zoomTo);
   onBox("pointerover", read);
+  graph.addEventListener("pointerleave", () => elements.size > 0 && read(zoomed));
   onBox("focusin", (box) => {
     elements.forEach((element, other) => (element.tabIndex = other === box ? 0 : -1));
     read(box);

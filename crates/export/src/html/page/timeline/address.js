@@ -12,10 +12,11 @@ import { deviceSpan, strips } from "./strips.js";
 /** Goes to the typical step, or else to the device's work, because a run often begins with seconds of imports. @param {View} view */
 function showOpening(view) {
   const work = deviceSpan();
-  if (typicalSpan) view.frame(typicalSpan, STEP_MARGIN);
-  else if (!work || report.window) view.show(...page.span_ns);
-  // What hangs or crashes is at the end.
-  else view.frame(report.diagnoses.length > 0 ? [work[0], page.reach_ns[1]] : work, STEP_MARGIN);
+  // What hangs, crashes or faults is at the end.
+  if (work && !report.window && report.diagnoses.length > 0) view.frame([work[0], page.reach_ns[1]], STEP_MARGIN);
+  else if (typicalSpan) view.frame(typicalSpan, STEP_MARGIN);
+  else if (work && !report.window) view.frame(work, STEP_MARGIN);
+  else view.show(...page.span_ns);
 }
 
 /** Such as `4.m1200`: the strip's index, and a mark, a sample's index or a time in a gap. @param {Choice} choice */

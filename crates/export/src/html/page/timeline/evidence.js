@@ -23,15 +23,15 @@ const LEAST_CONTEXT_NS = 200_000;
 function tally(highlight, lists, [from, to]) {
   /** @type {number | undefined} */
   let longest;
-  let [total, most] = [0, -Infinity];
+  let [total, bestRank, mostNs] = [0, -1, 0];
   for (const list of lists) {
     eachWithin(list, from, to, (mark) => {
       const ns = starts[mark] >= from && starts[mark] < to ? highlightedTime(highlight, mark) : -1;
       if (ns < 0) return;
-      // Any event is a better example than a block.
-      const score = blockOf(mark) ? -1 / (1 + ns) : ns;
+      // Any event is a better example than a block, and an event at the finding's site is the best.
+      const rank = blockOf(mark) ? 0 : 1 + (highlight.atSite?.[shapeIds[mark]] ?? 0);
       total += ns;
-      if (score > most) [most, longest] = [score, mark];
+      if (rank > bestRank || (rank === bestRank && ns > mostNs)) [bestRank, mostNs, longest] = [rank, ns, mark];
     });
   }
   return { total, longest };

@@ -19,6 +19,7 @@ import { ends, shapeIds, shapes, starts } from "./unpack.js";
  * @property {string} title
  * @property {string} [caption] What a finding says.
  * @property {Uint8Array} shapes By shape, whether its events pass the test.
+ * @property {Uint8Array} [atSite] By shape, whether its events are at a finding's site, and so are the best examples.
  * @property {Uint8Array} subjects By subject, whether all its events do.
  */
 
@@ -36,7 +37,7 @@ const EVIDENCE = [
   [["data_loading"], { causes: ["data_loading"] }],
   [["garbage_collection"], { causes: ["garbage_collection"] }],
   [["host_blocked"], { causes: ["io", "sleep", "lock", "descheduled"] }],
-  [["host_bound"], { causes: ["host_compute", "unknown"] }],
+  [["host_bound"], { causes: ["host_compute", "launch_overhead"] }],
   [["graph_candidates", "launch_bound"], { causes: ["launch_overhead"] }],
   [
     ["recompilation", "repeated_compilation", "cold_cache", "deferred_compilation"],
@@ -64,8 +65,10 @@ function evidenceTests({ id, text, site }) {
   /** @type {Test} */
   const isAtSite = (subject, stack) => site !== undefined && siteOf(subject, stack) === site;
   const spaced = ` ${text.replace(/[,.:;]( |$)/g, " ")}`;
-  const isNamed = (/** @type {Subject} */ it) =>
-    spaced.includes(` ${(it.short_name ?? it.name).replace(/[,.:;] /g, " ")} `);
+  // A finding gives only the start of a long name.
+  const beginnings = spaced.match(/\S+(?=…)/g) ?? [];
+  const isNamed = (/** @type {Subject} */ { name, short_name: shown = name }) =>
+    spaced.includes(` ${shown.replace(/[,.:;] /g, " ")} `) || beginnings.some((it) => shown.startsWith(it));
   /** @type {Set<Subject>} */
   const named = new Set(operations.filter((it) => it.on_device && isNamed(it)));
   return [
@@ -102,11 +105,14 @@ export function highlightOf(key = "") {
     Uint8Array.from(shapes, ({ subject, stack, state }) =>
       Number(subject >= 0 && test(subjects[subject], stackAt(stack), state)),
     );
+  const finding = sort === "finding" ? answer.findings[Number(name)] : undefined;
   const test = tests.find((it) => passes(it).includes(1)) ?? tests[0];
   return {
     key,
     title: elided(title, 32),
-    caption: sort === "finding" ? answer.findings[Number(name)].text : undefined,
+    caption: finding?.text,
+    atSite:
+      finding?.site === undefined ? undefined : passes((subject, stack) => siteOf(subject, stack) === finding.site),
     shapes: passes(test),
     subjects: Uint8Array.from(subjects, (it) => Number(test(it))),
   };

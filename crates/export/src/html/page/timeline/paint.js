@@ -10,7 +10,7 @@ import { paintMarkLabels } from "./paint-labels.js";
 import { outline, paintLink, paintMarks } from "./paint-lanes.js";
 import { heightOf, paintCurve } from "./paint-tracks.js";
 import { strips } from "./strips.js";
-import { ends, markLists, starts } from "./unpack.js";
+import { ends, markLists, peers, starts } from "./unpack.js";
 import { HEADER_HEIGHT, OVERVIEW_HEIGHT } from "./view.js";
 
 /** @import { Strip } from "./strips.js" */
@@ -127,8 +127,9 @@ function paintLinksAndChoices(pen, view, inSight) {
   pen.strokeStyle = pen.fillStyle = `${ink("muted")}70`;
   for (const [first, after] of near.reduce((sum, it) => sum + it[1] - it[0], 0) <= MOST_LINKS ? near : []) {
     for (let command = first; command < after; command++) {
-      // Links are useless while a command and its call are too close to tell apart.
-      if (view.x(ends[command]) - view.x(starts[command]) >= 3) paintLink(pen, view, command);
+      // Links are useless while a command and its call are too close to tell apart, or the call is out of view.
+      const isDistinct = view.x(ends[command]) - view.x(starts[command]) >= 3;
+      if (isDistinct && starts[peers[command]] >= view.from) paintLink(pen, view, command);
     }
   }
   pen.strokeStyle = pen.fillStyle = ink("text");

@@ -160,7 +160,6 @@ export function timelineSection(open) {
 
   /** Sets the highlight, and brings the timeline on the screen. @param {string} [key] */
   const arrive = (key) => {
-    remember(undefined, { at: "timeline" });
     scroller.scrollTop = 0;
     element.scrollIntoView();
     scroller.focus({ preventScroll: true });

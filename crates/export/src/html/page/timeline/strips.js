@@ -40,6 +40,7 @@ const ranksByProcess = new Map(answer.ranks.rows.flatMap((it) => (it.process ? [
 /** @param {Lane} lane */
 function laneLabel({ sort, number, noun, shared, activity }) {
   if (activity) return capitalised(activity);
+  if (sort === "steps" && report.steps?.rank !== undefined) return `Steps of rank ${report.steps.rank}`;
   if (sort === "idle" || sort === "steps") return capitalised(sort);
   if (shared)
     return { calls: "Other threads", ranges: "Other ranges", queue: `Other ${noun}s`, counted: "Others, counted" }[
@@ -91,7 +92,7 @@ function heldCurve() {
 
 /** The heading that a lane goes under. @param {Lane} lane */
 function headingOf({ sort, process, device }) {
-  if (sort === "queue" || device !== undefined) return device ?? "Device";
+  if (sort === "queue" || sort === "idle" || device !== undefined) return device ?? "Device";
   const { host, rank: recorded } = (process && report.recordings[process.recording]) ?? {};
   const isOneOfMany = report.recordings.length > 1;
   const rank = ranksByProcess.get(processKey(process))?.rank ?? (isOneOfMany ? recorded : undefined);
@@ -117,7 +118,8 @@ function orderedLists() {
         .map((it, at) => it - keyOf(b)[at])
         .find(Boolean) ?? 0,
   );
-  const isHost = (/** @type {MarkList} */ { lane }) => lane.sort !== "queue" && lane.device === undefined;
+  const isHost = (/** @type {MarkList} */ { lane }) =>
+    !["queue", "idle"].includes(lane.sort) && lane.device === undefined;
   const [host, device] = [all.filter(isHost), all.filter((it) => !isHost(it))];
   // Devices matter most, and many threads would push the devices out of view.
   return new Set(host.map((it) => it.lane)).size > 8 ? [...device, ...host] : [...host, ...device];
