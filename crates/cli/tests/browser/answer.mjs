@@ -57,7 +57,8 @@ export async function stall({ page, report }) {
   const gap = await chosen(page);
   assert.deepEqual([gap.title, gap.Line], ["Idle: input and output", labelOf(report.findings[0].site)]);
   assert.match((await texts(page, ".call-stack > .frames li"))[0], /^checkpoint.*causes\.py:115$/);
-  assert.ok((await inView(page)).length < 1.1 * slowest.ns);
+  const named = report.steps.slow.find((it) => report.findings[0].message.includes(`Step ${it.step} took`));
+  assert.ok(Math.abs((await inView(page)).length / named.ns - 1.08) < 0.001);
 
   // The first queue has no command then. Above it are the steps, two headings and two threads.
   const { x, y, width } = await page.locator(".scroller canvas").boundingBox();

@@ -3,12 +3,14 @@
 use super::rows::{self, HEADINGS, Section};
 use super::summary;
 use crate::html::{self, Stacks};
+use crate::text::shortened;
 use kernelscope_analysis::compare::Comparison;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// The most rows of a section, which keeps the page under 10 MB. The most notable rows come first.
 const MOST_ROWS: usize = 1000;
+const NAME_COLUMNS: usize = 200;
 
 /// Writes the page. `stacks` must have the runs that were compared.
 pub fn write(out: &mut dyn Write, comparison: &Comparison, stacks: &Stacks) -> io::Result<()> {
@@ -29,8 +31,8 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison, stacks: &Stacks) -> i
 fn section(section: &Section) -> Value {
     let rows = section.rows.iter().take(MOST_ROWS).map(|row| {
         json!({
-            "name": row.name,
-            "label": row.label,
+            "name": shortened(&row.name, NAME_COLUMNS),
+            "label": row.label.as_ref().map(|it| shortened(it, NAME_COLUMNS / 2)),
             "cells": row.cells,
             "verdict": row.verdict_word(),
             "remarks": row.remarks,

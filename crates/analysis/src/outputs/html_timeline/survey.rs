@@ -33,6 +33,8 @@ pub(super) struct Survey {
     median_ns: u64,
     /// The report's slow steps, the slowest first, each with its times once they have been seen.
     slow: Vec<(u64, Option<StepSpan>)>,
+    /// The time of the shortest of those.
+    least_slow_ns: u64,
     /// The steady step that is nearest to the median.
     pub(super) typical: Option<StepSpan>,
     pub(super) totals: IdleTotals,
@@ -49,11 +51,13 @@ impl Survey {
         }
         let median_ns = report.steps.as_ref().map_or(0, |it| it.median_ns);
         let slow = report.steps.iter().flat_map(|it| &it.slow).map(|it| (it.step, None)).collect();
+        let least_slow_ns =
+            report.steps.as_ref().and_then(|it| it.slow.last()).map_or(u64::MAX, |it| it.ns);
         observe_idle(
             traces,
             window,
             report.row_index.by,
-            Self { median_ns, slow, ..Self::default() },
+            Self { median_ns, slow, least_slow_ns, ..Self::default() },
         )
     }
 
@@ -76,7 +80,9 @@ impl IdleObserver for Survey {
         if step.is_steady && self.typical.is_none_or(|best| distance(step) < distance(best)) {
             self.typical = Some(step);
         }
-        if let Some(slow) = self.slow.iter_mut().find(|it| it.0 == step.number) {
+        if step.to - step.from >= self.least_slow_ns
+            && let Some(slow) = self.slow.iter_mut().find(|it| it.0 == step.number)
+        {
             slow.1 = Some(step);
         }
     }

@@ -12,7 +12,8 @@ const NARROWEST_SHARE = 0.001;
 
 /** The box above a module's box has the rest of the module's path. @param {Box} box */
 function boxTitle({ level: { name, place, role } }) {
-  if (role === "module") return name.slice(name.lastIndexOf(".") + 1);
+  // An index alone, as in `layers.3`, would run into the figure after it.
+  if (role === "module") return /[^.]*(\.\d+)*$/.exec(name)?.[0] ?? name;
   return role === "user" && place ? `${place} ${name}` : name;
 }
 

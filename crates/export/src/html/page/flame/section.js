@@ -156,7 +156,7 @@ export function flameSection(isComparison) {
 
   const keys = "Click a box to zoom, or use the arrow keys and Enter. Esc zooms out.";
   const widths = isComparison
-    ? " A box is as wide as the larger of its two times. These changes are not tested for noise."
+    ? " Each kernel or cause is as wide as the larger of its two times. These changes are not tested for noise."
     : "";
   return section(
     at,

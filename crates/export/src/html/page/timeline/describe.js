@@ -198,9 +198,16 @@ function gapCauses(device, [from, to], letters) {
 /** @param {Strip} strip @param {Span} gap @param {number} letters @returns {Child[]} */
 function describeGap(strip, gap, letters) {
   const lane = strip.lists?.[0].lane;
-  const isQueue = lane?.sort === "queue" && !lane.activity;
+  const isQueue = lane?.sort === "queue" && !lane.activity && strip.ruled;
+  const absent = !lane
+    ? "No sample"
+    : lane.sort === "idle"
+      ? "Not idle"
+      : strip.ruled
+        ? "No event"
+        : "No overlapping event";
   return [
-    el("h4", {}, isQueue ? "No command" : lane?.sort === "idle" ? "Not idle" : lane ? "No event" : "No sample"),
+    el("h4", {}, isQueue ? "No command" : absent),
     facts([
       ["On", strip.label],
       ["Start", startOf(...gap)],

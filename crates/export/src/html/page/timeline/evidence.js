@@ -4,7 +4,7 @@ import { report } from "../data.js";
 import { highlightedTime } from "./highlight.js";
 import { STEP_MARGIN } from "./keys.js";
 import { blockOf, eachWithin, nearestMark, subjectOf } from "./marks.js";
-import { steadySpan, stepList, typicalSpan } from "./steps.js";
+import { spanOfSteps, steadySpan, stepList, typicalSpan } from "./steps.js";
 import { rankStripOf, stripOf } from "./strips.js";
 import { ends, markLists, shapeIds, starts } from "./unpack.js";
 
@@ -59,7 +59,7 @@ export function showLongest(view, highlight, row) {
 }
 
 /**
- * Goes to the typical step if that step has its share of the highlighted time, and otherwise to the longest mark.
+ * Goes to the step that a finding names. Otherwise goes to the typical step if that step has its share of the highlighted time, and otherwise to the longest mark.
  * @param {View} view @param {Highlight} highlight @param {boolean} isOfSteps Whether only the steady steps count.
  */
 export function showEvidence(view, highlight, isOfSteps) {
@@ -69,6 +69,11 @@ export function showEvidence(view, highlight, isOfSteps) {
     const onDevice = tally(highlight, markLists.filter(isOnDevice), span);
     return onDevice.longest === undefined ? tally(highlight, markLists, span) : onDevice;
   };
+  const named = spanOfSteps(highlight.step);
+  if (named) {
+    view.frame(named, STEP_MARGIN);
+    return select(view, within(named).longest);
+  }
   const steady = isOfSteps && steadySpan ? within(steadySpan) : undefined;
   const typical = steady && typicalSpan && within(typicalSpan);
   if (

@@ -18,6 +18,7 @@ import { ends, shapeIds, shapes, starts } from "./unpack.js";
  * @property {string} key
  * @property {string} title
  * @property {string} [caption] What a finding says.
+ * @property {number} [step] The step that a finding gives as its example.
  * @property {Uint8Array} shapes By shape, whether its events pass the test.
  * @property {Uint8Array} [atSite] By shape, whether its events are at a finding's site, and so are the best examples.
  * @property {Uint8Array} subjects By subject, whether all its events do.
@@ -111,6 +112,7 @@ export function highlightOf(key = "") {
     key,
     title: elided(title, 32),
     caption: finding?.text,
+    step: Number(/\bStep ([\d,]+) took/.exec(finding?.text ?? "")?.[1].replaceAll(",", "")) || undefined,
     atSite:
       finding?.site === undefined ? undefined : passes((subject, stack) => siteOf(subject, stack) === finding.site),
     shapes: passes(test),

@@ -17,8 +17,8 @@ function choiceUnder(view, { offsetX: x, offsetY: y }) {
   if (!strip || !(strip.lists ?? strip.curve) || x < view.gutter || y < HEADER_HEIGHT) return undefined;
   const slack = strip.curve?.reading ? 40 : POINTER_SLACK;
   const choice = choiceAt(view, strip, view.timeAt(x), [view.timeAt(x - slack), view.timeAt(x + slack)]);
-  // Only a queue's gaps have causes.
-  return choice.gap && strip.lists?.[0].lane.sort !== "queue" ? undefined : choice;
+  // Only a queue's gaps have causes. Its further strips have only the commands that overlap others.
+  return choice.gap && !(strip.ruled && strip.lists?.[0].lane.sort === "queue") ? undefined : choice;
 }
 
 /** @param {Choice | undefined} one @param {Choice | undefined} other */

@@ -35,7 +35,7 @@ export function isSteady(step) {
 }
 
 /** From the start of one step to the end of another. @param {number | undefined} first @returns {Span | undefined} */
-function spanOfSteps(first, last = first) {
+export function spanOfSteps(first, last = first) {
   const [from, to] = [markOfStep(first), markOfStep(last)];
   return from === undefined || to === undefined ? undefined : [starts[from], ends[to]];
 }
