@@ -34,8 +34,8 @@ pub(super) struct Gaps {
     pub(super) first_step: Option<u64>,
     pub(super) causes: Vec<GapCause>,
     origin: WallNs,
-    /// Steps outside this time get no mark.
-    span_ns: (i64, i64),
+    /// Only the steps within this time get marks. It is absent if the report has no steps.
+    steps_ns: Option<(i64, i64)>,
     totals: IdleTotals,
     positions: FxHashMap<Blame, u32>,
     step_lane: Option<u32>,
@@ -53,10 +53,10 @@ impl Gaps {
     pub(super) fn new(
         lanes: Lanes,
         origin: WallNs,
-        span_ns: (i64, i64),
+        steps_ns: Option<(i64, i64)>,
         totals: IdleTotals,
     ) -> Self {
-        Self { lanes, origin, span_ns, totals, ..Self::default() }
+        Self { lanes, origin, steps_ns, totals, ..Self::default() }
     }
 
     fn add(&mut self, lane: u32, mut mark: Mark) {
@@ -87,7 +87,7 @@ impl Gaps {
 impl IdleObserver for Gaps {
     fn step(&mut self, step: StepSpan) {
         let span_ns = placed(self.origin, step.from, step.to);
-        if span_ns.1 > self.span_ns.0 && span_ns.0 < self.span_ns.1 {
+        if self.steps_ns.is_some_and(|(from_ns, to_ns)| span_ns.1 > from_ns && span_ns.0 < to_ns) {
             self.first_step.get_or_insert(step.number);
             let lane =
                 *self.step_lane.get_or_insert_with(|| self.lanes.find_own(Sort::Steps, None));

@@ -180,7 +180,8 @@ impl HtmlTimeline {
 
         launch.settle(&mut lanes);
         let stack_times = survey.take_stack_times(report);
-        let mut gaps = Gaps::new(lanes, origin, scope.span_ns, survey.totals);
+        let steps_ns = report.steps.as_ref().map(|_| scope.span_ns);
+        let mut gaps = Gaps::new(lanes, origin, steps_ns, survey.totals);
         if report.idle.is_some() {
             gaps = observe_idle(traces, window, report.row_index.by, gaps)?;
         }
