@@ -49,13 +49,11 @@ class Page:
     height: int
 
     def _repr_html_(self) -> str:
-        # A link within the page would otherwise lead to the notebook's address.
-        document = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
         # Without allow-same-origin, the page's scripts cannot reach the notebook.
         return (
             f'<iframe title="kernelscope report" sandbox="allow-scripts" '
             f'style="width: 100%; height: {self.height:d}px; border: 0" '
-            f'srcdoc="{html.escape(document)}"></iframe>'
+            f'srcdoc="{html.escape(self.html)}"></iframe>'
         )
 
 

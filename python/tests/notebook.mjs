@@ -17,7 +17,8 @@ try {
 
   await nameIsShown();
   await frame.locator('a[href^="#"]:visible').last().click();
-  await frame.waitForURL(/^about:srcdoc#/, { waitUntil: "commit" });
+  await frame.waitForFunction("scrollY > 0");
+  assert.equal(await frame.evaluate("location.href"), "about:srcdoc");
   await nameIsShown();
   assert.deepEqual(complaints, []);
   await assert.rejects(frame.evaluate("parent.document.title"), /SecurityError/);

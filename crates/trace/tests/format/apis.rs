@@ -136,7 +136,7 @@ fn only_the_table_names_an_api() {
     let files = ["trace", "analysis", "export"].map(|it| sources(&crates.join(it).join("src")));
     let (table, others): (Vec<_>, Vec<_>) =
         files.concat().into_iter().partition(|path| path.ends_with("trace/src/api/table.rs"));
-    assert!(others.iter().any(|path| path.ends_with("page/timeline/model.js")));
+    assert!(others.iter().any(|path| path.ends_with("page/timeline/strips.js")));
     assert!(mentions(&table[0]).len() > 20, "the check misses what the table names");
     let found = Vec::from_iter(others.iter().flat_map(|path| mentions(path)));
     assert!(found.is_empty(), "move these into trace/src/api/table.rs:\n{}", found.join("\n"));
