@@ -3,7 +3,6 @@
 //! A report keeps its index, so that the HTML timeline puts each event in the row that counted the event.
 
 use crate::base::{NameMap, slot};
-use crate::resolve::Devices;
 use crate::rules::{is_past_limit, row_name, subject_key, work_size};
 use crate::sites::{Callers, LabelNumber, SiteNumber, StackTable};
 use kernelscope_trace::attributes::OTHER_KERNELS;
@@ -137,12 +136,11 @@ impl RowIndex {
 
     /// Takes note of the devices that are new in the list.
     #[inline]
-    pub(crate) fn add_devices(&mut self, Devices { list, .. }: &Devices) {
+    pub(crate) fn add_devices<T>(&mut self, devices: &[T], model: impl Fn(&T) -> &str) {
         let Some(firsts) = &mut self.first_of_model else { return };
-        for new in &list[firsts.len()..] {
-            firsts.extend(
-                list.iter().position(|it| it.device.name == new.device.name).map(|at| at as u32),
-            );
+        for new in &devices[firsts.len()..] {
+            firsts
+                .extend(devices.iter().position(|it| model(it) == model(new)).map(|at| at as u32));
         }
     }
 

@@ -81,7 +81,7 @@ impl Rows {
         records: &[Record<'_>],
         events: &mut [ResolvedEvent],
     ) {
-        self.index.add_devices(devices);
+        self.index.add_devices(&devices.list, |it| &it.device.name);
         for (event, &Record { event: stored, .. }) in events.iter_mut().zip(records) {
             if !event.is_in_window || event.is_refused() {
                 continue;
