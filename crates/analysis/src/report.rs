@@ -5,6 +5,7 @@
 
 mod counters;
 mod diagnosis;
+mod focus;
 mod memory;
 mod ranks;
 mod sites;
@@ -13,6 +14,7 @@ mod steps;
 use crate::sites::{Site, StackTable};
 pub use counters::{Counters, Limit, ModuleUse, Sensors, SiteUse, Use, Utilisation};
 pub use diagnosis::{Cause, Chain, Diagnosis, OpenCall, Queue, Step, Suspect, SuspectName, Via};
+pub use focus::Focus;
 use kernelscope_trace::{Abilities, Api, CallRole, Kind, Name, WorkSize};
 pub use memory::{
     AccessPatterns, Allocated, Allocations, Memory, QueueDepth, SegmentAllocations, Transfers,
@@ -49,6 +51,9 @@ pub struct Report {
     /// How long the mean rank waits for other ranks, in the steady steps if there are any.
     #[serde(skip)]
     pub mean_rank_wait_ns: Option<u64>,
+    /// By trace, what to add to its times to get those of the main loop's trace, if a collective has shown that.
+    #[serde(skip)]
+    pub clock_offsets_ns: Vec<Option<i64>>,
     #[serde(skip)]
     pub straggler: Option<Straggler>,
     #[serde(skip)]
@@ -211,6 +216,8 @@ pub struct Finding {
     /// Whether an earlier finding is about the same time, so that a short summary can leave this one out.
     #[serde(skip)]
     pub is_repeat: bool,
+    #[serde(skip)]
+    pub focus: Focus,
 }
 
 /// An estimate of the time that recording took from the program's threads, all added up.

@@ -65,6 +65,7 @@ impl Rule for AllocationChurn {
         );
         (allocations >= LEAST_ALLOCATIONS && context.has_timeline()).then_some(Verdict {
             evidence,
+            focus: self.allocations.focus(),
             saving_ns: Some(self.calls.0),
             site: self.allocations.site(),
         })

@@ -3,6 +3,7 @@
 use super::tallies::{SiteShares, time};
 use super::{Context, Rule, Verdict};
 use crate::report::IdleCause;
+use kernelscope_trace::Kind;
 
 /// Even with a warm cache, a compiler takes some time to find its results.
 const LEAST_NS: u64 = 500_000_000;
@@ -28,6 +29,11 @@ impl Rule for ColdCache {
         let when = if context.report.steps.is_some() { ", outside the steady steps" } else { "" };
         let evidence =
             format!("The GPU idled for {} while code was traced and compiled{when}.", time(ns));
-        (ns >= LEAST_NS).then(|| Verdict { evidence, saving_ns: Some(ns), site: shares.largest() })
+        (ns >= LEAST_NS).then(|| Verdict {
+            evidence,
+            focus: context.focus(|it| it.kind == Kind::Compile).and_idle(&[IdleCause::Compilation]),
+            saving_ns: Some(ns),
+            site: shares.largest(),
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! What rules conclude from: the report, how far it can be trusted, and what the profiler added to it.
 
 use super::tallies::SiteShares;
-use crate::report::{Operation, Report, Steps};
+use crate::report::{Focus, Operation, Report, Steps};
 use crate::sites::SiteNumber;
 use kernelscope_trace::{Kind, Language};
 use std::collections::{BTreeMap, BTreeSet};
@@ -179,6 +179,17 @@ impl Context<'_> {
             );
         }
         shares.largest()
+    }
+
+    /// A focus on the operations that pass a test.
+    pub(super) fn focus(&self, keep: impl Fn(&Operation) -> bool) -> Focus {
+        Focus::on_rows((0..).zip(&self.report.operations).filter(|it| keep(it.1)).map(|it| it.0))
+    }
+
+    /// A focus on some of the report's operations.
+    pub(super) fn focus_on<'a>(&self, rows: impl IntoIterator<Item = &'a Operation>) -> Focus {
+        let rows = BTreeSet::from_iter(rows.into_iter().map(std::ptr::from_ref));
+        self.focus(|it| rows.contains(&std::ptr::from_ref(it)))
     }
 
     /// Whether a row's kernels take as long as other ranks make them wait.

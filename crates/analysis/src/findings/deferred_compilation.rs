@@ -2,6 +2,7 @@
 
 use super::tallies::{Blame, time};
 use super::{Context, Rule, Verdict};
+use crate::report::IdleCause;
 use crate::resolve::ResolvedEvent;
 use crate::units::count;
 
@@ -40,6 +41,7 @@ impl Rule for DeferredCompilation {
         );
         context.has_timeline().then_some(Verdict {
             evidence,
+            focus: self.delay.focus().and_idle(&[IdleCause::Compilation]).longest(),
             saving_ns: Some(ns),
             site: self.delay.site(),
         })

@@ -41,6 +41,7 @@ impl Rule for ExposedCommunication {
         let site = context.site_of(report.operations.iter().filter(|it| it.communicates));
         (saving_ns as f64 >= LEAST_SHARE * context.span_ns()? as f64).then_some(Verdict {
             evidence,
+            focus: context.focus(|it| it.communicates),
             saving_ns: Some(saving_ns),
             site,
         })

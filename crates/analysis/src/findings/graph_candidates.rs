@@ -3,6 +3,7 @@
 use super::tallies::{Blame, Median, time};
 use super::{Context, Rule, Verdict};
 use crate::base::Sum;
+use crate::report::IdleCause;
 use crate::resolve::ResolvedEvent;
 use crate::units::count;
 use kernelscope_trace::Kind;
@@ -69,6 +70,7 @@ impl Rule for GraphCandidates {
         (launches >= LEAST_LAUNCHES && context.matters(own_ns) && context.has_both_timelines())
             .then_some(Verdict {
                 evidence,
+                focus: self.launches.focus().and_idle(&[IdleCause::LaunchOverhead]),
                 saving_ns: Some(self.idle.0),
                 site: self.launches.site(),
             })

@@ -16,6 +16,10 @@ pub(super) struct HiddenSync {
     stacks: FxHashMap<Option<StackNumber>, [u64; 2]>,
 }
 
+fn is_copy(kind: Kind) -> bool {
+    matches!(kind, Kind::DeviceToHost | Kind::HostToDevice | Kind::Map)
+}
+
 impl Rule for HiddenSync {
     const ID: &str = "hidden_sync";
     const TOPIC: &str = "waiting";
@@ -25,7 +29,7 @@ impl Rule for HiddenSync {
 
     #[inline(always)]
     fn observe(&mut self, event: &ResolvedEvent, _row: u32) {
-        let is_copy = matches!(event.kind, Kind::DeviceToHost | Kind::HostToDevice | Kind::Map);
+        let is_copy = is_copy(event.kind);
         let is_wait = event.is_wait();
         if is_copy || is_wait {
             let [waits, copies] = self.stacks.entry(event.callers.call_stack).or_default();
@@ -60,10 +64,12 @@ impl Rule for HiddenSync {
         let Blamed { site, site_ns, .. } =
             context.idle_where(&[IdleCause::Sync], |site| copies(site) || is_in_framework(site))?;
         let subject = context.subject(site);
+        let focus = context.focus(|it| it.kind == Kind::Wait || is_copy(it.kind));
+        let focus = focus.and_idle(&[IdleCause::Sync]).at_site();
         if !copies(site) {
             let evidence =
                 format!("{subject} waits for results from the GPU, and queues nothing meanwhile.");
-            return Some(Verdict { evidence, saving_ns: Some(site_ns), site });
+            return Some(Verdict { evidence, focus, saving_ns: Some(site_ns), site });
         }
         let (waits, (stack, _)) =
             (total(site, 0), at(site).max_by_key(|(stack, counts)| (counts[0], **stack))?);
@@ -75,6 +81,11 @@ impl Rule for HiddenSync {
             format!("{subject} waits for the GPU {}{within}.", context.times_each(waits));
         let own_ns = context
             .without_events(site_ns.saturating_sub(context.known_cost_ns(waits)), site_ns / waits);
-        context.matters(own_ns).then_some(Verdict { evidence, saving_ns: Some(site_ns), site })
+        context.matters(own_ns).then_some(Verdict {
+            evidence,
+            focus,
+            saving_ns: Some(site_ns),
+            site,
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The host cannot queue work as fast as the device does it.
 
 use super::{Context, Rule, Verdict};
+use crate::report::Focus;
 use crate::report::IdleCause::{HostCompute, LaunchOverhead};
 use crate::units::{counted, percent};
 
@@ -25,7 +26,12 @@ impl Rule for HostWork {
         let evidence =
             format!("The GPU idles for {} while the host computes.", context.time_each(idle.ns));
         let is_large = idle.ns as f64 >= LEAST_SHARE * context.span_ns()? as f64;
-        is_large.then_some(Verdict { evidence, saving_ns: Some(idle.ns), site: idle.site })
+        is_large.then_some(Verdict {
+            evidence,
+            focus: Focus::on_idle(&[HostCompute]).at_site(),
+            saving_ns: Some(idle.ns),
+            site: idle.site,
+        })
     }
 }
 
@@ -61,6 +67,11 @@ impl Rule for HostBound {
             counted(steps.each(work.launches).round() as u64, "launch"),
         );
         let is_large = own_ns as f64 >= LEAST_SHARE * steps.steady_ns as f64;
-        is_large.then_some(Verdict { evidence, saving_ns: Some(idle.ns), site: idle.site })
+        is_large.then_some(Verdict {
+            evidence,
+            focus: Focus::on_idle(&[HostCompute, LaunchOverhead]),
+            saving_ns: Some(idle.ns),
+            site: idle.site,
+        })
     }
 }

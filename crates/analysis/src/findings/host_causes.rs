@@ -1,13 +1,18 @@
 //! The device idles while the host does one kind of thing. Each rule here is a cause of idle time that has its own remedy.
 
 use super::{Context, Rule, Verdict};
-use crate::report::IdleCause;
+use crate::report::{Focus, IdleCause};
 
 /// `doing` follows "while".
 fn verdict(context: &Context<'_>, cause: IdleCause, doing: &str) -> Option<Verdict> {
     let idle = context.idle(&[cause])?;
     let evidence = format!("The GPU idles for {} while {doing}.", context.time_each(idle.ns));
-    Some(Verdict { evidence, saving_ns: Some(idle.ns), site: idle.site })
+    Some(Verdict {
+        evidence,
+        focus: Focus::on_idle(&[cause]),
+        saving_ns: Some(idle.ns),
+        site: idle.site,
+    })
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use super::tallies::{Blame, Median, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, WallNs};
+use crate::report::IdleCause;
 use crate::resolve::{Novelty, ResolvedEvent};
 use crate::units::count;
 use kernelscope_trace::Kind;
@@ -81,6 +82,7 @@ impl Rule for LaunchBound {
         let (names, known_ns) = (self.launches.names(context)?, context.known_cost_ns(launches));
         let ran =
             format!("{} launches of {names} ran for about {} each", count(launches), time(ns));
+        let focus = self.launches.focus().and_idle(&[IdleCause::LaunchOverhead]);
         if context.has_gaps {
             let (first_ns, last_ns) = self.span_ns?;
             let idle_ns = last_ns.saturating_sub(first_ns).saturating_sub(self.busy_in_span);
@@ -93,6 +95,7 @@ impl Rule for LaunchBound {
             );
             return (ns < TINY_NS && is_launching && idle_ns / launches >= ns).then_some(Verdict {
                 evidence,
+                focus,
                 saving_ns: Some(idle_ns),
                 site: self.launches.site(),
             });
@@ -116,6 +119,7 @@ impl Rule for LaunchBound {
         (is_bound && context.has_both_timelines() && context.matters(self.idle.0)).then_some(
             Verdict {
                 evidence,
+                focus,
                 saving_ns: Some(self.idle.0.saturating_sub(known_ns)),
                 site: self.launches.site(),
             },

@@ -37,6 +37,7 @@ impl Rule for LowOccupancy {
         );
         context.has_timeline().then_some(Verdict {
             evidence,
+            focus: context.focus_on(starved.iter().map(|it| it.1)),
             saving_ns,
             site: context.site_of([row]),
         })

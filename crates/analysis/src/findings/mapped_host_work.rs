@@ -80,6 +80,11 @@ impl Rule for MappedHostWork {
         // The profiler's work around the calls looks like the host's.
         let own_ns = ns.saturating_sub(context.report.overhead.map_or(0, |it| it.low_ns));
         (self.rounds >= LEAST_ROUNDS && context.matters(own_ns) && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(ns), site: self.mapped.site() })
+            .then_some(Verdict {
+                evidence,
+                focus: self.mapped.focus(),
+                saving_ns: Some(ns),
+                site: self.mapped.site(),
+            })
     }
 }

@@ -117,6 +117,7 @@ impl Rule for MemoryLeak {
         let has_calls = context.report.overhead.is_some() || context.report.wall_time.is_some();
         (has_calls && context.has_all_calls()).then_some(Verdict {
             evidence,
+            focus: context.focus(|it| it.kind == Kind::Allocate).at_site(),
             saving_ns: None,
             site: self.site(context),
         })

@@ -36,7 +36,7 @@ mod wait_per_launch;
 
 pub(crate) use context::Context;
 
-use crate::report::Finding;
+use crate::report::{Finding, Focus};
 use crate::resolve::ResolvedEvent;
 use crate::sites::SiteNumber;
 use std::cmp::Reverse;
@@ -50,6 +50,8 @@ struct Verdict {
     saving_ns: Option<u64>,
     /// The site that accounts for most of the evidence.
     site: Option<SiteNumber>,
+    /// The events and the idle time that show the evidence.
+    focus: Focus,
 }
 
 /// A rule reports nothing when its input was not measured, and subtracts the profiler's own cost from a saving.
@@ -96,7 +98,7 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
         return None;
     }
     let remedy = rule.remedy(context);
-    let (Verdict { evidence, saving_ns, site }, span_ns) =
+    let (Verdict { evidence, saving_ns, site, focus }, span_ns) =
         (rule.conclude(context)?, context.span_ns()?);
     let saving_at_most_ns = saving_ns.map(|ns| ns.min(span_ns));
     let mut finding = saving_ns.is_none_or(|ns| context.matters(ns)).then(|| Finding {
@@ -110,6 +112,7 @@ fn judge<R: Rule>(rule: R, context: &Context<'_>) -> Option<Finding> {
         site: context.report.stack_table.site(site).cloned(),
         rank: None,
         is_repeat: false,
+        focus,
     })?;
     R::complete(&mut finding, context);
     Some(finding)
@@ -149,10 +152,10 @@ impl<R: Rule> Both<R> {
             steps.is_some() && steady.is_none(),
         );
         let finding = match (steady, whole) {
-            (Some(steady), Some(Finding { message, saving_at_most_ns, .. }))
+            (Some(steady), Some(Finding { message, focus, saving_at_most_ns, .. }))
                 if !(R::IS_COSTLY && is_nearly_all) =>
             {
-                Finding { message, saving_at_most_ns, ..steady }
+                Finding { message, focus, saving_at_most_ns, ..steady }
             }
             (steady, whole) => steady.or(whole)?,
         };

@@ -75,7 +75,13 @@ impl Rule for NoOverlap {
         // At best the two directions and the kernels all run at once, and the longest is what is left.
         let saving_ns = copies_ns.saturating_add(kernels_ns) - kernels_ns.max(up_ns).max(down_ns);
         let could_gain = self.turns >= LEAST_TURNS && less_ns >= more_ns / MOST_IMBALANCE;
-        (could_gain && self.overlap.0 <= less_ns / 20 && context.has_timeline())
-            .then_some(Verdict { evidence, saving_ns: Some(saving_ns), site: self.copies.site() })
+        (could_gain && self.overlap.0 <= less_ns / 20 && context.has_timeline()).then_some(
+            Verdict {
+                evidence,
+                focus: self.copies.focus(),
+                saving_ns: Some(saving_ns),
+                site: self.copies.site(),
+            },
+        )
     }
 }

@@ -1,6 +1,7 @@
 //! The program failed after the device ran out of memory.
 
 use super::{Context, Rule, Verdict};
+use crate::report::Focus;
 use crate::units::bytes;
 
 #[derive(Default)]
@@ -33,6 +34,11 @@ impl Rule for OutOfMemory {
             bytes(most),
             bytes(held().map(|it| it.0).fold(0, u64::saturating_add)),
         );
-        Some(Verdict { evidence, saving_ns: None, site: holder.site_number })
+        Some(Verdict {
+            evidence,
+            focus: Focus { has_refusals: true, ..Focus::default() },
+            saving_ns: None,
+            site: holder.site_number,
+        })
     }
 }

@@ -3,6 +3,7 @@
 use super::tallies::{SiteShares, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
+use crate::report::Focus;
 use crate::resolve::ResolvedEvent;
 use crate::units::count;
 
@@ -78,6 +79,7 @@ impl Rule for Outliers {
         let saving_ns = rare().map(|it| it.excess.0).reduce(u64::saturating_add);
         (context.has_timeline() && context.matters(worst.excess.0)).then_some(Verdict {
             evidence,
+            focus: Focus::on_rows([worst.row]).longest(),
             saving_ns,
             site: worst.sites.largest(),
         })

@@ -23,9 +23,12 @@ impl Rule for PageFaults {
             time(worst.total_ns?),
             time(worst_ns),
         );
+        let faults =
+            context.commands().filter(|it| matches!(it.kind, Kind::PageFault | Kind::Migrate));
         let saving_ns = Some(context.page_fault_ns);
         context.has_timeline().then_some(Verdict {
             evidence,
+            focus: context.focus_on(faults.chain([worst])),
             saving_ns,
             site: context.site_of([worst]),
         })

@@ -49,6 +49,7 @@ impl Rule for PageableCopies {
         );
         (self.copies >= LEAST_COPIES && context.has_both_timelines()).then_some(Verdict {
             evidence,
+            focus: self.cost.focus(),
             saving_ns: Some(ns),
             site: self.cost.site(),
         })

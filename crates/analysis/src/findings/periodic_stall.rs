@@ -2,6 +2,7 @@
 
 use super::tallies::time;
 use super::{Context, Rule, Verdict};
+use crate::report::Focus;
 
 #[derive(Default)]
 pub(super) struct PeriodicStall;
@@ -34,6 +35,12 @@ impl Rule for PeriodicStall {
             (excess_ns / listed).saturating_mul(listed.max(steps.steady_count / stalls.period));
         let idle_ns = parts().filter_map(|it| it.steady_ns).fold(0, u64::saturating_add) / devices;
         let saving_ns = Some(idle_ns.min(excess_ns));
-        Some(Verdict { evidence, saving_ns, site })
+        let causes = Vec::from_iter(parts().map(|it| it.cause));
+        Some(Verdict {
+            evidence,
+            focus: Focus { step: Some(typical.step), ..Focus::on_idle(&causes).at_site() },
+            saving_ns,
+            site,
+        })
     }
 }

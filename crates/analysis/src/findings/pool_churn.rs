@@ -84,6 +84,7 @@ impl Rule for PoolChurn {
         );
         (self.regrowths >= LEAST_REGROWTHS && context.has_timeline()).then_some(Verdict {
             evidence,
+            focus: self.calls.focus(),
             saving_ns: Some(self.calls.total()),
             site: self.calls.site(),
         })

@@ -36,6 +36,7 @@ impl Rule for PoorCoalescing {
         );
         context.has_timeline().then_some(Verdict {
             evidence,
+            focus: context.focus_on(wasteful.iter().map(|it| it.1)),
             saving_ns,
             site: context.site_of([row]),
         })

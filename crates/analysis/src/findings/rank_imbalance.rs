@@ -25,6 +25,7 @@ impl Rule for Imbalance {
         let is_large = wait_ns as f64 >= LEAST_WAITING * steps.steady_ns as f64;
         (is_large && !is_one_ranks).then_some(Verdict {
             evidence,
+            focus: context.focus(|it| it.communicates),
             saving_ns: Some(wait_ns),
             site: None,
         })

@@ -61,6 +61,7 @@ impl Rule for RepeatedCompilation {
         );
         context.has_all_calls().then_some(Verdict {
             evidence,
+            focus: context.focus_on(rows.iter().map(|it| it.0)),
             saving_ns: Some(sum(|it| it.ns)),
             site: worst.sites.largest(),
         })

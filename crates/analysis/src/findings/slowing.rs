@@ -3,6 +3,7 @@
 use super::tallies::time;
 use super::{Context, Rule, Verdict};
 use crate::base::{Sum, slot};
+use crate::report::Focus;
 use crate::resolve::ResolvedEvent;
 use crate::sites::SiteNumber;
 use crate::units::count;
@@ -102,6 +103,7 @@ impl Rule for Slowing {
         let saving_ns = slowed().map(|(_, trend)| trend.most_ns).reduce(u64::saturating_add);
         (context.has_timeline() && context.matters(trend.least_ns)).then_some(Verdict {
             evidence,
+            focus: Focus::on_rows([worst.row]).longest(),
             saving_ns,
             site: worst.site,
         })

@@ -62,7 +62,12 @@ impl Rule for SmallTransfers {
         );
         let matters = context.matters(own_ns.max(self.running.0));
         (transfers >= LEAST_TRANSFERS && matters && context.has_both_timelines()).then_some(
-            Verdict { evidence, saving_ns: Some(self.cost.0), site: self.transfers.site() },
+            Verdict {
+                evidence,
+                focus: self.transfers.focus(),
+                saving_ns: Some(self.cost.0),
+                site: self.transfers.site(),
+            },
         )
     }
 }

@@ -79,7 +79,12 @@ impl Rule for LateRank {
                 count(size)
             );
         }
-        is_judged.then_some(Verdict { evidence, saving_ns: Some(excess_ns), site: None })
+        is_judged.then_some(Verdict {
+            evidence,
+            focus: context.focus(|it| it.communicates),
+            saving_ns: Some(excess_ns),
+            site: None,
+        })
     }
 
     fn complete(finding: &mut Finding, context: &Context<'_>) {

@@ -2,6 +2,7 @@
 
 use super::Context;
 use crate::base::{Sum, slot};
+use crate::report::Focus;
 use crate::sites::SiteNumber;
 use crate::units::{counted, duration};
 
@@ -48,6 +49,11 @@ impl Blame {
 
     pub(super) fn site(&self) -> Option<SiteNumber> {
         self.sites.largest()
+    }
+
+    /// The operations that have any amount.
+    pub(super) fn focus(&self) -> Focus {
+        Focus::on_rows((0..).zip(&self.rows).filter(|it| it.1.0 != 0).map(|it| it.0))
     }
 
     pub(super) fn total(&self) -> u64 {

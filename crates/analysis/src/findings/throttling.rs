@@ -2,6 +2,7 @@
 
 use super::tallies::time;
 use super::{Context, Rule, Verdict};
+use kernelscope_trace::Kind;
 
 #[derive(Default)]
 pub(super) struct Throttling;
@@ -24,7 +25,9 @@ impl Rule for Throttling {
                 device.name,
                 sensors.throttled_by.join(" and "),
             );
-            Some(Verdict { evidence, saving_ns: Some(saving_ns as u64), site: None })
+            let focus = context
+                .focus(|it| it.kind == Kind::Kernel && it.device.as_ref() == Some(&device.name));
+            Some(Verdict { evidence, focus, saving_ns: Some(saving_ns as u64), site: None })
         });
         slowed.max_by_key(|verdict| verdict.saving_ns).filter(|_| context.has_timeline())
     }

@@ -57,6 +57,7 @@ impl Rule for TransferBound {
         (moving_ns > computing_ns.saturating_add(self.unmeasured.0) && context.has_totals())
             .then_some(Verdict {
                 evidence,
+                focus: context.focus_on(rows(TRANSFERS)),
                 saving_ns: Some(moving_ns),
                 site: context.site_of(rows(TRANSFERS)),
             })

@@ -34,6 +34,7 @@ impl Rule for UnusedTensorCores {
         );
         (share >= LEAST_SHARE && context.has_totals()).then_some(Verdict {
             evidence,
+            focus: context.focus_on(plain.iter().copied()),
             saving_ns: Some(ns),
             site: context.site_of(plain),
         })

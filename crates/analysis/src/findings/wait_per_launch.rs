@@ -3,6 +3,7 @@
 use super::tallies::{Blame, Median, time};
 use super::{Context, Rule, Verdict};
 use crate::base::{PerThread, Sum};
+use crate::report::IdleCause;
 use crate::resolve::{Novelty, ResolvedEvent};
 use crate::sites::SiteNumber;
 use crate::units::count;
@@ -74,7 +75,13 @@ impl Rule for WaitPerLaunch {
             self.waits.names(context)?,
             time(each_ns),
         );
-        (waits >= LEAST_WAITS && context.matters(own_ns) && context.has_both_timelines())
-            .then_some(Verdict { evidence, saving_ns: Some(idle_ns), site: self.waits.site() })
+        (waits >= LEAST_WAITS && context.matters(own_ns) && context.has_both_timelines()).then_some(
+            Verdict {
+                evidence,
+                focus: self.waits.focus().and_idle(&[IdleCause::Sync]),
+                saving_ns: Some(idle_ns),
+                site: self.waits.site(),
+            },
+        )
     }
 }

@@ -175,6 +175,9 @@ fn publish(
     report.row_index.operations = vec![0; rows.len()];
     (0..).zip(rows).for_each(|(position, row)| report.row_index.operations[row] = position);
     report.operations.sort_by_cached_key(key);
+    for row in report.findings.iter_mut().flat_map(|it| &mut it.focus.rows) {
+        *row = report.row_index.operations[*row as usize];
+    }
     report.warnings = warnings::all(traces, &report, &anomalies);
     edges.inspect(|edges| edges.revise(&mut report));
     report

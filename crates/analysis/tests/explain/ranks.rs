@@ -1,6 +1,7 @@
 //! Jobs of several ranks with exact times, each rank on a host with a clock of its own.
 
 use crate::support::*;
+use kernelscope_analysis::html_timeline::{HtmlTimeline, RankClocks, Sort};
 use kernelscope_analysis::report::{Cause, Report};
 use kernelscope_analysis::window::{Request, StepChoice, Window};
 use kernelscope_analysis::{By, summarize, summarize_part};
@@ -180,6 +181,42 @@ fn the_late_rank_is_found_whatever_the_clocks_say() {
         assert_eq!(all.wait_ns, Some((launches - STEPS) * 50 * MS));
         assert_eq!(all.bytes, (stated == Stated::All).then_some(launches * BYTES));
     }
+}
+
+#[test]
+fn the_html_timeline_has_all_hosts_on_one_clock_or_says_that_it_has_not() {
+    let draw = |stated, skew_ns| {
+        let mut traces = with_a_pause(4, 1).traces(stated, skew_ns);
+        let report = summarize(&mut traces).unwrap();
+        let timeline = HtmlTimeline::new(&mut traces, &report, None).unwrap();
+        let lanes = timeline.lanes.list().iter().filter(|it| it.sort != Sort::Idle);
+        let marks = lanes
+            .flat_map(|it| it.marks.iter().map(|mark| (it.process, mark.start_ns, mark.end_ns)));
+        let mut marks = Vec::from_iter(marks);
+        marks.sort_unstable();
+        (timeline.rank_clocks, marks)
+    };
+    let ((same, right), (aligned, marks)) = (draw(Stated::All, 0), draw(Stated::All, SKEW_NS));
+    assert_eq!([same, aligned], [RankClocks::Same, RankClocks::Aligned]);
+    assert!(marks.len() as u64 > 16 * STEPS && marks == right);
+    assert_eq!(draw(Stated::OnlyRanks, SKEW_NS).0, RankClocks::MayDiffer);
+}
+
+/// The window is of one host's clock, so the other hosts' kernels of those steps are in no row.
+#[test]
+fn the_html_timeline_of_a_window_has_the_collectives_of_every_host() {
+    let mut traces = with_a_pause(4, 1).traces(Stated::All, SKEW_NS);
+    let window = Window::find(&mut traces, &Request::Steps(StepChoice::Numbers(5, 14))).unwrap();
+    let report = summarize_part(&mut traces, Some(&window), By::Name).unwrap();
+    let timeline = HtmlTimeline::new(&mut traces, &report, Some(&window)).unwrap();
+    let communicates = |subject: usize| match subject.checked_sub(report.operations.len()) {
+        None => report.operations[subject].communicates,
+        Some(other) => timeline.subjects.others[other].communicates,
+    };
+    let queues = timeline.lanes.list().iter().filter(|it| it.sort == Sort::Queue);
+    let counts = queues
+        .map(|it| it.marks.iter().filter(|it| communicates(it.subject.unwrap() as usize)).count());
+    assert_eq!(Vec::from_iter(counts), [10; 4]);
 }
 
 /// The factors are those of nccl-tests.

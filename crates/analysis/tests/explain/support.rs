@@ -1,7 +1,7 @@
 //! Makes events with exact times, and a program that runs them on one in-order queue.
 
 use kernelscope_analysis::live::{Meter, Origin, Snapshot};
-use kernelscope_analysis::report::{Finding, Report};
+use kernelscope_analysis::report::{Finding, Focus, Report};
 use kernelscope_trace::*;
 
 pub(crate) const US: u64 = 1000;
@@ -192,5 +192,8 @@ impl Program {
 }
 
 pub(crate) fn finding<'a>(report: &'a Report, id: &str) -> Option<&'a Finding> {
-    report.findings.iter().find(|finding| finding.id == id)
+    let found = report.findings.iter().find(|finding| finding.id == id)?;
+    let Focus { rows, causes, has_refusals, .. } = &found.focus;
+    assert!(!rows.is_empty() || !causes.is_empty() || *has_refusals, "{id} is about nothing");
+    Some(found)
 }

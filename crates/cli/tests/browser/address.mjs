@@ -82,3 +82,18 @@ export async function notebook({ page, name }) {
   assert.deepEqual([page.url(), await frame.evaluate(() => location.href)], [outer, "about:srcdoc"]);
   await reopen(page, own);
 }
+
+/** A link far down the page leads to the timeline, and Back leads to the link. */
+export async function backToThePlace({ page }) {
+  await reopen(page, page.url().split("#")[0]);
+  const link = page.locator("#lines tbody button").first();
+  await link.scrollIntoViewIfNeeded();
+  await drawn(page);
+  const { y } = await link.boundingBox();
+  await link.click();
+  await page.waitForURL(/highlight=/);
+  assert.ok((await link.boundingBox()).y > 900);
+  await page.goBack();
+  await drawn(page);
+  assert.ok(Math.abs((await link.boundingBox()).y - y) < 2);
+}

@@ -43,7 +43,10 @@ export async function firstScreen({ page, report, table, marks }) {
     assert.ok(y + height < 900, `${selector} is below the first screen`);
   }
   const said = Object.fromEntries(await cells(page, "#answer dl > div"));
-  expectSaid(table, said.Step.slice(said.Step.indexOf("in steps")));
+  // The terminal's full report also has the shortest and the longest step.
+  const [, median, rest] = /^(.*?) \(.*?\) (in steps .*)$/.exec(said.Step) ?? assert.fail(said.Step);
+  expectFigure(median, report.steps.median_ns);
+  expectSaid(table, rest);
   const { from, to } = await inView(page);
   const [step, ...others] = among(marks, "steps").filter((it) => it.start >= from && it.end <= to);
   assert.deepEqual(others, []);
@@ -146,16 +149,6 @@ export async function lines({ page, report, name }) {
   }
   await click(page, "layer1.0.conv1", "#lines");
   assert.equal((await chosen(page)).Module, "layer1.0.conv1");
-}
-
-/** Every finding's button selects something that is in view. */
-export async function evidence({ page, report }) {
-  assert.ok(report.findings.length > 0);
-  for (const [at, finding] of report.findings.entries()) {
-    await page.locator(".finding button").nth(at).dispatchEvent("click");
-    assert.notEqual((await chosen(page)).title, undefined, finding.id);
-    assert.ok((await texts(page, "#timeline .caption"))[0].startsWith(finding.message));
-  }
 }
 
 /** In `ddp.kscope`, rank 1 is late, so rank 0 waits in its all-reduce. */

@@ -4,25 +4,36 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { cells, click, expectFigure, expectSaid, press, sum, texts } from "./reading.mjs";
 
+/** A range that both sides have gets a row for its host time, and one for its device time if it has commands. */
+function partsOf(row) {
+  if (!row.host_time || !row.base || !row.new) return [row];
+  const hasCommands = [row.device_time.base, row.device_time.new].some((it) => it.total_ns > 0);
+  return ["device", "host"]
+    .slice(hasCommands ? 0 : 1)
+    .map((part) => ({ name: row.name, part, ...row[`${part}_time`] }));
+}
+
 /** Holds the page against the JSON and the table. */
 export async function compared({ page, report, table }) {
   expectSaid(table.toLowerCase(), `result ${(await texts(page, "#result h3"))[0].toLowerCase()}`);
   const rows = await cells(page, ".compared tbody tr");
-  const figure = (text) => text.replace(/^-$/, "–");
-  for (const { name, short_name: short, base, new: next } of [
+  assert.ok(rows.every((row) => !row.slice(1).join().includes("-")));
+  const operations = report.operations.flatMap(partsOf);
+  for (const { name, short_name: short, part = "", base, new: next } of [
     { name: "device time", ...report.total },
-    ...report.operations,
+    ...operations,
   ]) {
     const row = rows.find(
       (it) =>
         it[0].startsWith((short ?? name).slice(0, 70)) &&
+        it[0].includes(part) &&
         Number(it[1].replaceAll(",", "")) === (next ?? base).count &&
-        [base, next].every((side, at) => (it[2 + at] === "-") === !side),
+        [base, next].every((side, at) => (it[2 + at] === "–") === !side),
     );
     assert.ok(row, `${name} has no row`);
-    if (name.length < 40) [base, next].forEach((side, at) => expectFigure(figure(row[2 + at]), side?.total_ns ?? null));
+    if (name.length < 40) [base, next].forEach((side, at) => expectFigure(row[2 + at], side?.total_ns ?? null));
   }
-  assert.equal(rows.length, 2 + report.operations.length + report.groups.length);
+  assert.equal(rows.length, 2 + operations.length + report.groups.length);
   assert.doesNotMatch(await page.locator("main").innerText(), /\b(undefined|NaN|Infinity)\b/);
 }
 
@@ -34,6 +45,7 @@ export async function mended({ page }) {
     expectFigure(text, sum([...steps.sites, steps.without_site], (it) => it.device_ns) / steps.steady_count);
   }
   assert.equal(sign, "−");
+  assert.ok((await texts(page, "#flame .tabs button")).includes("The whole run"));
   await click(page, "Bottom up");
   const boxes = (tone) => texts(page, `.flame .${tone} span`);
   assert.ok((await boxes("slower")).some((it) => it.includes("tf32")));

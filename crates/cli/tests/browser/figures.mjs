@@ -7,6 +7,9 @@ import { cells, expectFigure, expectSaid, listed, packedRows, sum, texts } from 
 /** How many of a row's copies have no mark or duration of their own, because they share a batch's. */
 const sharing = (row) => (row.batched ?? 0) - (row.batches ?? 0);
 
+/** The page sets commands as code. */
+const shownMessage = (it) => it.message.replaceAll("`", "");
+
 async function summary(page, report, table) {
   const tiles = Object.fromEntries(await cells(page, ".tile"));
   expectFigure(tiles["Wall time"], report.wall_ns);
@@ -29,14 +32,8 @@ async function summary(page, report, table) {
   assert.equal(findings.length, report.findings.length);
   report.findings.forEach((it, at) => expectSaid(table, `Finding ${findings[at]} Fix ${it.remedy}`));
   expectSaid(table, `Program ${(await texts(page, "#answer p"))[0]}`);
-  assert.deepEqual(
-    await texts(page, ".warning p"),
-    report.warnings.map((it) => it.message),
-  );
-  assert.deepEqual(
-    await texts(page, ".diagnosis h3 + p"),
-    report.diagnoses.map((it) => it.message),
-  );
+  assert.deepEqual(await texts(page, ".warning p"), report.warnings.map(shownMessage));
+  assert.deepEqual(await texts(page, ".diagnosis h3 + p"), report.diagnoses.map(shownMessage));
   const refusals = await texts(page, ".refusal small");
   assert.deepEqual(
     refusals.map((it) => it.split(",")[0]),

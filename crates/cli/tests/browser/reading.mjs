@@ -4,14 +4,14 @@ import assert from "node:assert/strict";
 
 const UNITS = { "": 1, ns: 1, µs: 1e3, ms: 1e6, s: 1e9, B: 1, kB: 1e3, MB: 1e6, GB: 1e9, "GB/s": 1, "%": 0.01 };
 
-/** Expects `text` to be `value` to its last digit, marked if it is an estimate, and a dash if it is absent. */
+/** Expects `text` to be `value` to its last digit, marked if it is an estimate and no bound, and a dash if it is absent. */
 export function expectFigure(text, value, estimated = false) {
   if (value === null) return assert.equal(text, "–");
   const [, mark, below, digits, decimals = "", unit] =
     /^(~?)(<?)([\d,]+(?:\.(\d+))?) ?(\S*)$/.exec(text) ?? assert.fail(`no figure: ${text}`);
   const [shown, step] = [Number(digits.replaceAll(",", "")) * UNITS[unit], UNITS[unit] / 10 ** decimals.length];
   assert.ok(below ? value > 0 && value < shown : Math.abs(shown - value) <= 0.501 * step, `${text} is not ${value}`);
-  assert.equal(mark === "~", estimated, `whether ${text} is an estimate`);
+  assert.equal(mark === "~", estimated && !below, `whether ${text} is an estimate`);
 }
 
 /** Expects a terminal's text to have a sentence, wherever its lines break. */

@@ -12,13 +12,27 @@ import * as answer from "./answer.mjs";
 import { findBrowser } from "./browsers.mjs";
 import * as comparison from "./comparison.mjs";
 import * as cuda from "./cuda.mjs";
+import * as evidence from "./evidence.mjs";
 import { figures } from "./figures.mjs";
+import * as imported from "./imported.mjs";
 import * as interaction from "./interaction.mjs";
 import * as large from "./large.mjs";
+import * as limits from "./limits.mjs";
 import { marksOf } from "./marks.mjs";
 import * as situations from "./situations.mjs";
 
-const CHECKS = { ...address, ...answer, ...comparison, ...cuda, ...interaction, ...large, ...situations };
+const CHECKS = {
+  ...address,
+  ...answer,
+  ...comparison,
+  ...cuda,
+  ...evidence,
+  ...imported,
+  ...interaction,
+  ...large,
+  ...limits,
+  ...situations,
+};
 
 const executablePath = findBrowser("KERNELSCOPE_TEST_CHROMIUM", ["chromium", "chromium-browser", "google-chrome"]);
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });

@@ -58,7 +58,10 @@ export async function hostile({ page, complaints }) {
 }
 
 export async function counters({ page, report, data }) {
-  const [shown, kernels] = [await cells(page, "#limits tbody tr"), report.operations.filter((it) => it.counters)];
+  const [shown, kernels] = [
+    await cells(page, "#limits .card:has(h3:text('by kernel')) tbody tr"),
+    report.operations.filter((it) => it.counters),
+  ];
   assert.ok(kernels.length > 1 && shown.length === kernels.length);
   const keys = [
     "compute_share_of_peak",

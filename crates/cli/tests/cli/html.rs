@@ -7,6 +7,8 @@ mod recorded;
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use kernelscope_testkit::TrainingJob;
+
 use crate::stored::stored;
 use crate::support::unix::{self, Terminal};
 use crate::support::{Scene, TRACE, argv, wait_until, workload};
@@ -89,6 +91,27 @@ fn a_range_has_its_time_on_the_device() {
     scene.record("ranges frames");
     make(&scene, "frames", &[TRACE]);
     browse(&scene, &["frames:rangesOnDevice"]);
+}
+
+#[test]
+fn a_step_is_that_of_the_mean_gpu() {
+    let scene = Scene::no_driver();
+    let slow = TrainingJob { steps: 6, loading_ns: 200_000_000, ..TrainingJob::SMALL };
+    let jobs = [
+        ("slow0", slow),
+        ("slow1", TrainingJob { rank: 1, ..slow }),
+        ("fast0", TrainingJob { loading_ns: 0, ..slow }),
+        ("fast1", TrainingJob { loading_ns: 0, rank: 1, ..slow }),
+        ("stackless", TrainingJob { has_stacks: false, ..slow }),
+    ];
+    jobs.iter().for_each(|(name, job)| fs::write(scene.path(name), job.text()).unwrap());
+    make(&scene, "job", &["slow0", "slow1"]);
+    make(&scene, "operators", &["stackless"]);
+    make_comparison(&scene, "diff", &["--base", "slow0", "slow1", "--new", "fast0", "fast1"]);
+    browse(
+        &scene,
+        &["job:meanOfDevices", "operators:operatorsAlone", "diff:meanOfComparedDevices"],
+    );
 }
 
 #[test]

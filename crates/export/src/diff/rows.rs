@@ -205,6 +205,8 @@ pub(super) fn signed(percent: f64) -> String {
     match percent.abs() {
         0.0 => "0.0%".into(),
         ..99.95 => format!("{percent:+.1}%"),
+        // What is left, however little, must not read as nothing.
+        ..100.0 if percent < 0.0 => format!("{:.2}%", percent.max(-99.99)),
         ..999.5 => format!("{percent:+.0}%"),
         ..1e7 => format!("{}×", significant(1.0 + percent / 100.0)),
         _ => format!("{:.0e}×", percent / 100.0),
@@ -221,5 +223,6 @@ mod tests {
             [0.0, -0.04, 9.96, -100.0, 250.0, 1150.0, 3e11].map(signed),
             ["0.0%", "-0.0%", "+10.0%", "-100%", "+250%", "12.5×", "3e9×"]
         );
+        assert_eq!([-99.96, -99.9999].map(signed), ["-99.96%", "-99.99%"]);
     }
 }

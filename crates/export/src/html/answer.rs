@@ -6,7 +6,9 @@ use crate::table::outline::{Detail, Outline, Statement};
 use crate::table::steps::describe;
 use crate::text::shortened;
 use kernelscope_analysis::html_timeline::GapCause;
-use kernelscope_analysis::report::{IdleCause, IdlePart, Report, SiteWork, Work, collective_words};
+use kernelscope_analysis::report::{
+    IdleCause, IdlePart, Report, SiteWork, Utilisation, Work, collective_words,
+};
 use kernelscope_analysis::sites::Site;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -17,9 +19,12 @@ use std::io;
 const MOST_LINES: usize = 300;
 const MOST_RANKS: usize = 1024;
 const MOST_COLLECTIVES: usize = 64;
-/// The most causes that the timeline names, and the most parts of a pool.
+const MOST_USES: usize = 100;
+/// The most causes that the timeline names.
 pub(super) const MOST_CAUSES: usize = 2048;
-const MOST_POOLED: usize = 3;
+/// Each pool keeps its largest parts. Of the pools' other parts, only the largest are kept.
+const LARGEST_POOLED: usize = 3;
+const MOST_OTHER_POOLED: usize = 4096;
 const SITE_COLUMNS: usize = 160;
 
 pub(super) fn label(site: &Site) -> String {
@@ -48,6 +53,11 @@ pub(super) fn json(report: &Report) -> io::Result<Value> {
                 "remedy": finding.remedy,
                 "site": finding.site.as_ref().map(label),
                 "of_steps": finding.saving_per_step_ns.is_some(),
+                "causes": finding.focus.causes,
+                "at_site": finding.focus.is_at_site,
+                "refusals": finding.focus.has_refusals,
+                "of_longest": finding.focus.is_of_longest,
+                "step": finding.focus.step,
             })
         });
     let slow = report
@@ -66,6 +76,7 @@ pub(super) fn json(report: &Report) -> io::Result<Value> {
         "stack_notes": Value::from_iter(stack_notes.map(|it| it.message)),
         "idle": report.idle.as_ref().map(|it| idle(&it.causes)),
         "sources": sources(report),
+        "utilisation": report.utilisation.as_ref().map(utilisation),
         "ranks": ranks(report),
         "collectives": collectives(report),
     }))
@@ -118,11 +129,18 @@ fn idle(causes: &[IdlePart]) -> Value {
 /// What the timeline's marks of idle time show.
 pub(super) fn gap_causes(causes: &[GapCause], report: &Report) -> Value {
     let table = &report.stack_table;
-    let causes = causes.iter().take(MOST_CAUSES).map(|it| {
+    let causes = causes.iter().take(MOST_CAUSES);
+    let others = causes.clone().flat_map(|it| it.pooled.iter().skip(LARGEST_POOLED));
+    let mut others_ns = Vec::from_iter(others.map(|part| part.2));
+    others_ns.sort_unstable_by_key(|&ns| Reverse(ns));
+    let least_ns = others_ns.get(MOST_OTHER_POOLED).copied().unwrap_or(0);
+    let causes = causes.map(|it| {
         let all_ns: f64 = it.pooled.iter().map(|part| part.2 as f64).sum();
-        let parts = it.pooled.iter().take(MOST_POOLED).filter(|part| part.2 != 0);
+        let parts = it.pooled.iter().enumerate();
         let parts =
-            parts.map(|&(own, site, ns)| json!([cause(own, table.site(site)), ns as f64 / all_ns]));
+            parts.filter(|(at, part)| part.2 > if *at < LARGEST_POOLED { 0 } else { least_ns });
+        let parts = parts
+            .map(|(_, &(own, site, ns))| json!([cause(own, table.site(site)), ns as f64 / all_ns]));
         let mut shown = cause(it.cause, table.site(it.site));
         shown["pooled"] = (!it.pooled.is_empty()).then(|| Value::from_iter(parts)).into();
         shown
@@ -140,6 +158,22 @@ fn sources(report: &Report) -> Value {
         Some((label(site?), shortened(source.as_ref()?, SITE_COLUMNS)))
     });
     json!(Vec::from_iter(BTreeMap::from_iter(sources)))
+}
+
+fn utilisation(all: &Utilisation) -> Value {
+    let sites = all.sites.iter().take(MOST_USES).map(|it| {
+        let has_backward = all.sites.iter().any(|other| other.backward && other.site == it.site);
+        let direction = has_backward.then_some(if it.backward { "backward" } else { "forward" });
+        json!({"name": label(&it.site), "direction": direction, "figures": it.figures})
+    });
+    let modules = all.modules.iter().take(MOST_USES);
+    let modules = modules
+        .map(|it| json!({"name": shortened(&it.module, SITE_COLUMNS), "figures": it.figures}));
+    json!({
+        "steps": all.steps,
+        "sites": {"rows": Value::from_iter(sites), "count": all.sites.len()},
+        "modules": {"rows": Value::from_iter(modules), "count": all.modules.len()},
+    })
 }
 
 /// With very many ranks, the latest.

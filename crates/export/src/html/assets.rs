@@ -63,6 +63,7 @@ pub(super) const REPORT: &[&str] = &modules![
     "sparks",
     "operation",
     "operations",
+    "utilisation",
     "limits",
     "transfers",
     "memory",

@@ -34,7 +34,15 @@ pub(super) fn json(
     let stacks = stacks.pack()?;
     let max_bytes = max_bytes.saturating_sub(rest.len() + stacks.len());
     let rows_bytes = max_bytes / 10 * ROWS_TENTHS;
-    let packed = operations::pack(&report.operations, &timeline.profiles, rows_bytes)?;
+    let mut findings = BTreeMap::<u32, Vec<usize>>::new();
+    for (index, finding) in report.findings.iter().enumerate() {
+        finding.focus.rows.iter().for_each(|&row| findings.entry(row).or_default().push(index));
+    }
+    let annotate = |at: u32, row: &mut Value| {
+        row["findings"] = json!(findings.get(&at));
+        row["threads"] = json!(timeline.range_threads.get(&at));
+    };
+    let packed = operations::pack(&report.operations, &timeline.profiles, annotate, rows_bytes)?;
     let operations::Packed { forms, rows, positions } = packed;
     let listed = positions.iter().flatten().count() as u32;
     let first_cause = listed + timeline.subjects.others.len() as u32;
@@ -81,7 +89,7 @@ fn all_but_rows_and_marks(report: &Report, timeline: &HtmlTimeline, by: By) -> i
     }
     let others = timeline.subjects.others.iter();
     let mut others: Value = others
-        .map(|it| json!({"kind": it.kind.name(), "name": it.name, "short_name": it.short_name}))
+        .map(|it| json!({"kind": it.kind.name(), "name": it.name, "short_name": it.short_name, "communicates": it.communicates}))
         .collect();
     tidy(&mut others, OTHER_NAME_COLUMNS);
     let limits = report.operations.iter().flat_map(|it| &it.counters).flat_map(|it| &it.limited_by);
@@ -108,6 +116,7 @@ fn all_but_rows_and_marks(report: &Report, timeline: &HtmlTimeline, by: By) -> i
         "calls": timeline.subjects.calls,
         "others": others,
         "causes": answer::gap_causes(&timeline.causes, report),
+        "rank_clocks": timeline.rank_clocks,
         "first_step": timeline.first_step,
         "typical_step": timeline.typical_step,
         "bandwidths": timeline.bandwidths.iter().map(bandwidth).collect::<Value>(),

@@ -22,10 +22,11 @@ pub(super) struct Packed {
     pub(super) positions: Vec<Option<u32>>,
 }
 
-/// Packs as many rows as fit, in order of decreasing time.
+/// Packs as many rows as fit, in order of decreasing time. `annotate` adds fields to the row at a position.
 pub(super) fn pack(
     operations: &[Operation],
     profiles: &[Option<Profile>],
+    annotate: impl Fn(u32, &mut Value),
     max_bytes: usize,
 ) -> serde_json::Result<Packed> {
     let (order, mut widths) = (ranked(operations), NAME_COLUMNS.into_iter().peekable());
@@ -38,6 +39,7 @@ pub(super) fn pack(
             let mut row = serde_json::to_value(&operations[at])?;
             row["profile"] = profiles[at].as_ref().map_or(Value::Null, profile);
             row["communicates"] = operations[at].communicates.then_some(true).into();
+            annotate(at as u32, &mut row);
             tidy(&mut row, if rank < LARGEST_ROWS { NAME_COLUMNS[0] } else { columns });
             let (form, mut values) = split(row);
             let (form, next) = (embedded(&form), forms.len());

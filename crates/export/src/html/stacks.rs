@@ -3,6 +3,7 @@
 use super::values::deflated;
 use crate::frames::{self, file_name};
 use crate::profiles::samples_of;
+use crate::table::steps::PerStep;
 use crate::text::shortened;
 use kernelscope_analysis::compare::Side;
 use kernelscope_analysis::html_timeline::StackTimes;
@@ -74,7 +75,7 @@ struct Leaf {
     idle: bool,
 }
 
-/// For each side, the sums over its runs: of the whole time, and of the time in the mean steady step.
+/// For each side, the sums over its runs: of the whole time, and of the time in the mean steady step on the mean device.
 type Times = [[f64; 2]; 2];
 
 /// What the flame graphs are drawn from.
@@ -91,6 +92,9 @@ pub struct Stacks {
     lacks_steps: bool,
     lacks_idle: bool,
     is_estimated: bool,
+    is_windowed: bool,
+    /// What the runs' tables say of a step's devices.
+    step_remarks: FxHashSet<String>,
 }
 
 fn text(text: &str) -> String {
@@ -106,12 +110,14 @@ impl Stacks {
     /// Adds a run, and gives the index of each of its stacks, in the order of their numbers.
     pub(super) fn add_run(&mut self, side: Side, report: &Report, times: &StackTimes) -> Vec<u32> {
         let indexes = self.add_table(&report.stack_table);
-        let steps = report.steps.as_ref();
+        let steps = PerStep::of(report);
         let mut add = |stack: Option<StackNumber>, leaf: Leaf, ns: u64, steady_ns: u64| {
             let key = (stack.map(|it| indexes[it.get() as usize - 1]), self.leaves.add(leaf));
             let [whole, step] = &mut self.samples.entry(key).or_default()[side as usize];
-            (*whole, *step) =
-                (*whole + ns as f64, *step + steps.map_or(0.0, |it| it.each(steady_ns)));
+            (*whole, *step) = (
+                *whole + ns as f64,
+                *step + steps.as_ref().map_or(0.0, |it| steady_ns as f64 / it.count),
+            );
         };
         for (position, row) in report.operations.iter().enumerate() {
             for part in samples_of(row) {
@@ -127,6 +133,8 @@ impl Stacks {
         }
         self.runs[side as usize] += 1;
         self.lacks_steps |= steps.is_none();
+        self.step_remarks.extend(steps.map(|it| it.remark));
+        self.is_windowed |= report.window.is_some();
         self.lacks_idle |= report.idle.is_none();
         indexes
     }
@@ -219,7 +227,13 @@ impl Stacks {
                 [0, 1].map(|side| times[side].map(|ns| ns / f64::from(self.runs[side].max(1))));
             json!([stack, leaf, new, base])
         });
+        let step_remark = match self.step_remarks.len() {
+            ..=1 => self.step_remarks.iter().next().map_or("", String::as_str),
+            _ => ", mean of each run's GPUs",
+        };
         json!({
+            "step_remark": step_remark,
+            "windowed": self.is_windowed,
             "samples": Vec::from_iter(samples),
             "frames": frames.list,
             "stacks": stacks,

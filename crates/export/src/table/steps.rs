@@ -114,16 +114,15 @@ pub(super) fn write_steps(out: &mut dyn Sink, report: &Report, length: Length) -
     Ok(())
 }
 
-/// Writes the idle time of the steady steps, or else of the whole run, in about `most` rows.
 /// Turns a sum over the steady steps and over the devices into the figure of one step on one device.
-pub(super) struct PerStep {
-    pub(super) count: f64,
+pub(crate) struct PerStep {
+    pub(crate) count: f64,
     /// What a table's title says of that.
-    pub(super) remark: String,
+    pub(crate) remark: String,
 }
 
 impl PerStep {
-    pub(super) fn of(report: &Report) -> Option<Self> {
+    pub(crate) fn of(report: &Report) -> Option<Self> {
         let Steps { devices, steady_count, .. } = *report.steps.as_ref()?;
         let remark =
             if devices == 1 { String::new() } else { format!(", mean of {} GPUs", count(devices)) };
@@ -131,6 +130,7 @@ impl PerStep {
     }
 }
 
+/// Writes the idle time of the steady steps, or else of the whole run, in about `most` rows.
 pub(super) fn write_idle(
     out: &mut dyn Write,
     report: &Report,

@@ -1,5 +1,6 @@
 //! The lanes of the steps, and of each device's idle time.
 
+use super::clocks::shifted;
 use super::lanes::{Lanes, Sort};
 use super::marks::Mark;
 use crate::base::{WallNs, slot};
@@ -34,6 +35,8 @@ pub(super) struct Gaps {
     pub(super) first_step: Option<u64>,
     pub(super) causes: Vec<GapCause>,
     origin: WallNs,
+    /// For each device, what is added to its host's times.
+    shifts_ns: Vec<i64>,
     /// Only the steps within this time get marks. It is absent if the report has no steps.
     steps_ns: Option<(i64, i64)>,
     totals: IdleTotals,
@@ -52,11 +55,11 @@ impl Gaps {
     /// `totals` are those of an earlier reading of the same traces.
     pub(super) fn new(
         lanes: Lanes,
-        origin: WallNs,
+        (origin, shifts_ns): (WallNs, Vec<i64>),
         steps_ns: Option<(i64, i64)>,
         totals: IdleTotals,
     ) -> Self {
-        Self { lanes, origin, steps_ns, totals, ..Self::default() }
+        Self { lanes, origin, shifts_ns, steps_ns, totals, ..Self::default() }
     }
 
     fn add(&mut self, lane: u32, mut mark: Mark) {
@@ -80,7 +83,11 @@ impl Gaps {
             self.causes.push(GapCause { cause, site, pooled });
             self.causes.len() as u32 - 1
         });
-        self.add(lane, Mark::plain(placed(self.origin, from, to), Some(subject), stack));
+        let shift_ns = self.shifts_ns.get(device as usize).copied().unwrap_or(0);
+        self.add(
+            lane,
+            Mark::plain(shifted(placed(self.origin, from, to), shift_ns), Some(subject), stack),
+        );
     }
 }
 

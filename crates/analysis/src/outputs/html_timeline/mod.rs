@@ -1,8 +1,9 @@
 //! A run of any length as a timeline of bounded size, for the HTML page: lanes of events, each row's shape, and tracks.
 //!
-//! Times are a [`Timeline`]'s. Memory grows with the report's rows, and with the events only up to a limit.
+//! Times are a [`Timeline`]'s, with other hosts' clocks aligned. Memory grows with the report's rows, and with the events only up to a limit.
 
 mod bandwidths;
+mod clocks;
 mod gaps;
 mod held;
 mod lanes;
@@ -16,6 +17,7 @@ mod tracks;
 
 pub use crate::passes::idle::detail::IdleStack;
 pub use bandwidths::Bandwidth;
+pub use clocks::RankClocks;
 pub use gaps::GapCause;
 pub use lanes::{Lane, Lanes, Sort};
 pub use marks::{Block, Body, Event, Lead, Mark, State};
@@ -33,12 +35,13 @@ use crate::resolve::Resolver;
 use crate::rules::returned_ns;
 use crate::window::Window;
 use bandwidths::Bandwidths;
+use clocks::{Shifts, shifted};
 use gaps::{Gaps, placed};
 use held::Held;
 use kernelscope_trace::{Error, Flags, Kind, Trace};
 use launch::Launch;
 use profile::Profiles;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scope::Scope;
 use survey::Survey;
 
@@ -78,6 +81,10 @@ pub struct HtmlTimeline {
     pub typical_step: Option<u64>,
     /// For the flame graphs.
     pub stack_times: StackTimes,
+    /// Whether the ranks are on one clock.
+    pub rank_clocks: RankClocks,
+    /// By the row of a range, the number of threads that have the range.
+    pub range_threads: FxHashMap<u32, u32>,
 }
 
 /// Where the entries of one shape go.
@@ -100,7 +107,7 @@ impl HtmlTimeline {
         let mut timeline = Timeline::new(traces)?;
         let (processes, process_positions) = list_processes(&timeline.resolver);
         let scope = Scope::new(window, timeline.span_ns().1.max(0));
-        let tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
+        let mut tracks = tracks::read(&timeline.clone().within(window.cloned()), traces, &scope)?;
         let origin = WallNs(timeline.origin_unix_ns().unwrap_or(0));
         let mut survey = Survey::read(traces, report, window)?;
         let mut lanes = empty_lanes(traces, report, &survey, origin);
@@ -109,21 +116,28 @@ impl HtmlTimeline {
             (Profiles::new(&report.operations), Bandwidths::default());
         let (mut held, mut launch) = (Held::new(&scope, &timeline), Launch::default());
         let (mut places, mut reach_ns) = (FxHashMap::<Shape, Place>::default(), scope.span_ns);
+        let (mut shifts, mut ranges) = (Shifts::new(report), FxHashSet::default());
+        let shifts_ns =
+            Vec::from_iter(timeline.resolver.processes.iter().map(|it| shifts.of_trace(it.trace)));
+        let earliest_ns = shifts.earliest_ns();
 
         while let Some(entry) = timeline.next(traces)? {
             let shape = entry.shape();
             let known = shape.and_then(|it| places.get(&it).copied());
             let (begin_ns, process) =
                 (entry.begin_ns(), process_positions[entry.resolved.process as usize]);
-            if scope.is_past(begin_ns) {
+            if !scope.is_past(begin_ns) {
+                held.observe(&entry);
+            } else if scope.is_past(begin_ns.saturating_add(earliest_ns).max(0)) {
                 break;
             }
-            held.observe(&entry);
+            let shift_ns = shifts_ns[entry.resolved.process as usize];
             let (call_ns, is_inside) = (on_host(&entry), scope.has_call(begin_ns));
             let run_ns =
                 entry.times.filter(|_| entry.on_device()).map(|it| (it.start_ns, it.end_ns));
-            let [call_ns, run_ns] =
-                [call_ns, run_ns].map(|span| span.filter(|&it| is_inside || scope.overlaps(it)));
+            let [call_ns, run_ns] = [call_ns, run_ns].map(|span| {
+                span.map(|it| shifted(it, shift_ns)).filter(|&it| is_inside || scope.overlaps(it))
+            });
             if !is_inside && call_ns.or(run_ns).is_none() {
                 continue;
             }
@@ -141,12 +155,17 @@ impl HtmlTimeline {
                 let mut lane = |sort| lanes.find(sort, process, &entry);
                 place.host_lane = call_ns.map(|_| lane(host_sort(&entry))).or(place.host_lane);
                 place.queue_lane = run_ns.map(|_| lane(Sort::Queue)).or(place.queue_lane);
+                entry.device.inspect(|name| shifts.add_device(name, shift_ns));
                 if places.len() >= MOST_SHAPES {
                     places.clear();
                 }
                 places.extend(shape.map(|shape| (shape, place)));
             }
 
+            if entry.kind == Kind::Range && is_inside {
+                ranges
+                    .extend(place.subject.map(|row| (row, entry.resolved.process, entry.thread())));
+            }
             if !entry.on_device() {
                 launch.settle(&mut lanes);
             }
@@ -181,12 +200,20 @@ impl HtmlTimeline {
         launch.settle(&mut lanes);
         let stack_times = survey.take_stack_times(report);
         let steps_ns = report.steps.as_ref().map(|_| scope.span_ns);
-        let mut gaps = Gaps::new(lanes, origin, steps_ns, survey.totals);
+        let device_shifts_ns =
+            survey.totals.devices.iter().map(|it| shifts.of_device(it)).collect();
+        let mut gaps = Gaps::new(lanes, (origin, device_shifts_ns), steps_ns, survey.totals);
         if report.idle.is_some() {
             gaps = observe_idle(traces, window, report.row_index.by, gaps)?;
         }
         let Gaps { mut lanes, causes, first_step, .. } = gaps;
         lanes.finish();
+        for track in &mut tracks {
+            let shift_ns = shifts.of_device(&track.device);
+            track.values.iter_mut().for_each(|it| (it.0, it.1) = shifted((it.0, it.1), shift_ns));
+        }
+        let mut range_threads = FxHashMap::default();
+        ranges.into_iter().for_each(|(row, ..)| *range_threads.entry(row).or_default() += 1);
         // What was held when a discarded start ended is not known, and so no later level is.
         let (held, held_until_ns) =
             if report.discarded.is_some() { Default::default() } else { held.finish() };
@@ -206,6 +233,8 @@ impl HtmlTimeline {
             first_step,
             typical_step: survey.typical.map(|it| it.number),
             stack_times,
+            rank_clocks: shifts.of_ranks(report),
+            range_threads,
         })
     }
 }

@@ -16,6 +16,8 @@ pub struct Other {
     pub name: String,
     /// What is shown for a C++ kernel.
     pub short_name: Option<String>,
+    /// Whether the subject is a kernel that communicates with other ranks.
+    pub communicates: bool,
 }
 
 /// What marks are of: first the report's operations, and then the [others](Self::others).
@@ -34,24 +36,27 @@ impl Subjects {
     }
 
     pub(super) fn of(&mut self, entry: &Entry<'_>) -> Option<u32> {
-        let short_name = || names::short(entry.name);
+        let details = || (names::short(entry.name), entry.collective().is_some());
         let name = || row_name(entry.kind, &entry.name.text);
-        self.row(entry).or_else(|| self.other(entry.kind, &name(), short_name))
+        self.row(entry).or_else(|| self.other(entry.kind, &name(), details))
     }
 
     /// The subject of a call that made several commands, and so is of none of them.
     pub(super) fn of_call(&mut self, name: &str) -> Option<u32> {
-        self.other(Kind::Other, name, || None)
+        self.other(Kind::Other, name, || (None, false))
     }
 
     fn other(
         &mut self,
         kind: Kind,
         name: &str,
-        short_name: impl FnOnce() -> Option<String>,
+        details: impl FnOnce() -> (Option<String>, bool),
     ) -> Option<u32> {
         let is_it = |it: &Other| it.kind == kind && it.name == name;
-        let make = || Other { kind, name: name.into(), short_name: short_name() };
+        let make = || {
+            let (short_name, communicates) = details();
+            Other { kind, name: name.into(), short_name, communicates }
+        };
         Some(self.index.operations.len() as u32 + intern(&mut self.others, is_it, make)?)
     }
 

@@ -29,6 +29,15 @@ impl Judge {
         Self { traces, offsets_ns, deciding, window, steady: steady.map(|it| it.1) }
     }
 
+    /// By trace, the offset of its clock. Unless the collectives can be believed, only the deciding trace has one.
+    pub(super) fn offsets_ns(&self, is_believed: bool) -> Vec<Option<i64>> {
+        let offsets = self.offsets_ns.iter().enumerate();
+        offsets
+            .map(|(trace, ns)| ns.filter(|_| is_believed || trace == self.deciding))
+            .map(|ns| ns.map(u64::cast_signed))
+            .collect()
+    }
+
     fn offset_ns(&self, launch: &Launch) -> Option<u64> {
         self.offsets_ns[self.traces[launch.process as usize]]
     }

@@ -89,7 +89,7 @@ pub(super) struct Matched {
 
 pub(super) struct Matcher {
     groups: BTreeMap<Option<u64>, Group>,
-    judge: Judge,
+    pub(super) judge: Judge,
     pending: usize,
 }
 

@@ -162,6 +162,8 @@ impl Pass for Ranks {
         let can_match_by_order =
             is_one_job && has_same_steps && !draft.has_gaps && !draft.traces.iter().any(is_rotated);
         let matched = self.matcher.finish(ranks.len(), can_match_by_order, draft.clocks_hold());
+        draft.report.clock_offsets_ns =
+            self.matcher.judge.offsets_ns(is_one_job && draft.clocks_hold());
         let steady = self.steady.filter(|_| draft.report.steps.is_some());
         let most_skew_ns = self.window.as_ref().map_or(u64::MAX, |it| it.total_ns() / WINDOW_PARTS);
         for (position, rank) in ranks.iter_mut().enumerate() {

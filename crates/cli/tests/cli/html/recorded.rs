@@ -37,7 +37,7 @@ fn the_answer_leads_to_its_evidence() {
     browse(
         &scene,
         &[
-            "training:firstScreen,stall,evidence,everyEvent,keysKeepTheTime,flame,lines,narrow",
+            "training:firstScreen,stall,evidence,everyEvent,keysKeepTheTime,flame,links,lines,narrow",
             "slow",
         ],
     );
@@ -45,14 +45,28 @@ fn the_answer_leads_to_its_evidence() {
 
 #[test]
 fn the_view_is_in_the_address_and_a_notebook_needs_none() {
-    browse(&with_training(), &["training:address,notebook"]);
+    browse(&with_training(), &["training:address,backToThePlace,notebook"]);
 }
 
 #[test]
 fn ranks_are_side_by_side() {
     let scene = Scene::no_driver();
     make(&scene, "ddp", &[&recorded("ddp")]);
-    browse(&scene, &["ddp:firstScreen,ranks,narrow"]);
+    browse(&scene, &["ddp:firstScreen,ranks,evidence,narrow"]);
+}
+
+#[test]
+fn a_finding_is_about_more_kernels_than_it_names() {
+    let scene = Scene::no_driver();
+    make(&scene, "fp32", &[&recorded("fp32")]);
+    browse(&scene, &["fp32:evidence,everyProduct"]);
+}
+
+#[test]
+fn the_counters_of_many_kernels_can_be_read() {
+    let scene = Scene::no_driver();
+    make(&scene, "transformer", &[&recorded("transformer_counters")]);
+    browse(&scene, &["transformer:manyKernels"]);
 }
 
 #[test]

@@ -7,14 +7,16 @@ const WRITE_EVERY_MS = 100;
 
 let addressState = new URLSearchParams(location.hash.slice(1));
 let [lastChangeAt, pendingWrite] = [-Infinity, 0];
+/** How far the page was scrolled when the user last acted, before the act could scroll it. */
+let scrolledBefore = 0;
 const addressEvents = new EventTarget();
 
-/** @param {"pushState" | "replaceState"} how */
-function writeAddress(how) {
+/** @param {"pushState" | "replaceState"} how @param {{scrolled: number}} [state] */
+function writeAddress(how, state) {
   clearTimeout(pendingWrite);
   pendingWrite = 0;
   try {
-    history[how](null, "", `#${addressState}`);
+    history[how](state, "", `#${addressState}`);
   } catch {
     // A sandboxed frame, such as a notebook's, has no address. The view then lasts as long as the page.
   }
@@ -32,7 +34,7 @@ export function addressed(key) {
 export function remember(at, values) {
   if (Object.entries(values).every(([key, value]) => addressed(key) === value)) return;
   const isNew = performance.now() - lastChangeAt > BURST_MS;
-  if (isNew && pendingWrite) writeAddress("replaceState");
+  if (isNew) writeAddress("replaceState", { scrolled: scrolledBefore });
   for (const [key, value] of Object.entries({ ...values, ...(at && { at }) })) {
     if (value === undefined) addressState.delete(key);
     else addressState.set(key, value);
@@ -42,9 +44,12 @@ export function remember(at, values) {
   else pendingWrite ||= setTimeout(() => writeAddress("replaceState"), WRITE_EVERY_MS);
 }
 
-/** Calls `restore` now, and whenever the browser goes to another address of this page. @param {() => void} restore */
+/**
+ * Calls `restore` now, and whenever the browser goes to another address of this page.
+ * @param {(scrolled?: number) => void} restore Is told how far the page was scrolled when the user left that address.
+ */
 export function followAddress(restore) {
-  addressEvents.addEventListener("change", restore);
+  addressEvents.addEventListener("change", () => restore(history.state?.scrolled));
   restore();
 }
 
@@ -55,3 +60,5 @@ addEventListener("popstate", () => {
 });
 // Each click, and each button that a key presses, is a step that Back undoes.
 addEventListener("click", () => (lastChangeAt = -Infinity), { capture: true });
+for (const type of ["pointerdown", "click", "keydown", "wheel"])
+  addEventListener(type, () => (scrolledBefore = scrollY), { capture: true, passive: true });

@@ -1,7 +1,7 @@
 // Puts the page of a comparison together: the result, the differential flame graph, and the rows.
 
 import { addressed, followAddress } from "./address.js";
-import { card, el, foldedTable, meter, note, refill, section, statements } from "./dom.js";
+import { card, el, foldedTable, meter, note, refill, section, statements, withCode } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { flameSection } from "./flame/section.js";
 import { boxFigures } from "./flame/boxes.js";
@@ -9,7 +9,7 @@ import { flameTree } from "./flame/tree.js";
 import { searchBox, searchFor, showPage } from "./frame.js";
 import { elided } from "./names.js";
 import { stackData } from "./stacks.js";
-import { capitalised, counted, signedDuration } from "./units.js";
+import { ABSENT, capitalised, counted, signedDuration } from "./units.js";
 
 /** @import { ComparedRow, ComparedSection, Comparison } from "./types" */
 
@@ -25,7 +25,7 @@ function comparedTable(part, rows) {
       verdict && el("span", { class: `verdict ${verdict}` }, verdict),
       el("small", {}, [label ?? [], remarks].flat().join("; ")),
     ],
-    ...figures,
+    ...figures.map((it) => (it === "-" ? ABSENT : it.replaceAll("-", "−"))),
     ns !== undefined && [
       el("span", { class: "change" }, signedDuration(ns)),
       meter(Math.abs(ns) / largest, ns > 0 ? "bad" : "series-0"),
@@ -46,7 +46,9 @@ function stepChanges() {
   const sentences = [false, true].map((isIdle) => {
     const root = flameTree({ isIdle, isOfStep: true, grouping: "code" });
     return root.width > 0
-      ? [`${root.level.name} ${stackData.estimated ? "~" : ""}${boxFigures(root, true, "a step")}`]
+      ? [
+          `${root.level.name} ${stackData.estimated ? "~" : ""}${boxFigures(root, true, `a step${stackData.step_remark}`)}`,
+        ]
       : [];
   });
   return [["Step", sentences.flat()]];
@@ -59,7 +61,7 @@ function resultSection() {
     "summary",
     "Result",
     el("div", { class: `alert ${tone}`, id: "result" }, el("h3", {}, capitalised(result))),
-    warnings.map((it) => el("div", { class: "alert warning" }, el("h3", {}, "Warning"), el("p", {}, it))),
+    warnings.map((it) => el("div", { class: "alert warning" }, el("h3", {}, "Warning"), el("p", {}, withCode(it)))),
     card(
       "What was compared",
       statements([

@@ -61,11 +61,11 @@ export function durationsOf(row) {
   return row.timed - row.batched + row.batches;
 }
 
-/** A row's share of all commands, or of all calls. Ranges nest, so a range's share is of the wall time. @param {Operation} row */
+/** A row's share of all commands, or of all calls. Ranges nest, so a range's share is of its threads' wall time. @param {Operation} row */
 export function shareOf(row) {
   const [own, whole] = [
     exclusiveTimeOf(row),
-    row.kind === "range" ? (report.wall_ns ?? 0) : groupTotals[groupOf(row)].ns,
+    row.kind === "range" ? (report.wall_ns ?? 0) * (row.threads ?? 1) : groupTotals[groupOf(row)].ns,
   ];
   return own === undefined || whole === 0 ? undefined : own / whole;
 }

@@ -1,7 +1,7 @@
 // Why a program hangs, crashed or faulted: the suspects, each thread's open call, and what the call waits for.
 
 import { page, report } from "./data.js";
-import { el, firstOf, note } from "./dom.js";
+import { el, firstOf, note, withCode } from "./dom.js";
 import { nameOf } from "./names.js";
 import { count, counted, duration } from "./units.js";
 
@@ -86,7 +86,7 @@ function diagnosisAlert(it) {
     "div",
     { class: `alert ${tone} diagnosis` },
     el("h3", {}, title, el("small", {}, place.filter(Boolean).join(", "))),
-    el("p", {}, it.message),
+    el("p", {}, withCode(it.message)),
     suspectList(it, isFailure),
     firstOf(calls, 2),
     it.open_calls_omitted > 0 && note(`${counted(it.open_calls_omitted, "more open call")} not listed.`),

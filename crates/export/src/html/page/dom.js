@@ -1,5 +1,7 @@
 // Builds elements. A string is always a text node, so a program's names can never be markup.
 
+import { ABSENT } from "./units.js";
+
 /** @typedef {Node | string | false | undefined | null} Child */
 /** @typedef {Record<string, string | undefined>} Attributes */
 
@@ -54,6 +56,11 @@ export function card(title, ...children) {
 /** @param {(Child | Child[])[]} children */
 export function note(...children) {
   return el("p", { class: "note" }, ...children);
+}
+
+/** A message, in which backticks around plain words mark a command. @param {string} text */
+export function withCode(text) {
+  return text.split(/(?<=[ (])`([\w -]+)`/).map((part, at) => (at % 2 === 0 ? part : el("code", {}, part)));
 }
 
 /** @param {string} colour The name of a theme colour. */
@@ -128,6 +135,17 @@ export function foldedTable(headings, rows, most, textColumns = 1) {
   const toggle = button("", fold, { class: "more" });
   fold();
   return [whole, rest.length > 0 && toggle];
+}
+
+/** A folded table without the columns in which every figure is absent. @param {string[]} headings @param {(Child | Child[])[][]} rows @param {number} most */
+export function measuredTable(headings, rows, most) {
+  const isMeasured = (/** @type {unknown} */ _, /** @type {number} */ column) =>
+    rows.some((it) => it[column] !== ABSENT);
+  return foldedTable(
+    headings.filter(isMeasured),
+    rows.map((it) => it.filter(isMeasured)),
+    most,
+  );
 }
 
 /** The first `most` of some elements, and the rest folded away. @param {Element[]} items @param {number} most */

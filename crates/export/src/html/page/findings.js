@@ -1,7 +1,7 @@
 // The findings, in the summary's own words. Each leads to its evidence on the timeline.
 
 import { answer, sources } from "./data.js";
-import { button, el, firstOf } from "./dom.js";
+import { button, el, firstOf, withCode } from "./dom.js";
 import { capitalised, words } from "./units.js";
 
 /** @import { Timeline } from "./timeline/section.js" */
@@ -16,7 +16,7 @@ export function findingCards(timeline) {
       el("h3", {}, capitalised(words(id))),
       el("p", {}, text),
       source && el("p", { class: "source" }, el("small", {}, site), el("code", {}, source)),
-      el("p", { class: "remedy" }, el("b", {}, "Fix "), remedy),
+      el("p", { class: "remedy" }, el("b", {}, "Fix "), withCode(remedy)),
       button("Show the evidence", () => timeline.showExample(`finding:${index}`, isOfSteps)),
     );
   });

@@ -83,9 +83,11 @@ export function showPage(title, heading, all) {
   );
   document.addEventListener("keydown", goToSearch);
   history.scrollRestoration = "manual";
-  followAddress(() => {
+  followAddress((scrolled) => {
     const section = sections.slice(1).find((it) => it.id === addressed("at"));
-    if (section) section.scrollIntoView();
+    // The timeline's panel takes its height in the next frame.
+    if (scrolled !== undefined) requestAnimationFrame(() => scrollTo(0, scrolled));
+    else if (section) section.scrollIntoView();
     else scrollTo(0, 0);
   });
 }

@@ -1,11 +1,13 @@
 // With hardware counters, each kernel against the limits of its device.
 
 import { CHART_FONT, axis, chart } from "./charts.js";
-import { operations, page } from "./data.js";
-import { button, card, el, foldedTable, meter, note, section, swatch } from "./dom.js";
+import { operations } from "./data.js";
+import { button, card, el, measuredTable, meter, note, section, swatch } from "./dom.js";
 import { titleOf } from "./names.js";
+import { shortfallOf } from "./operation.js";
 import { colourOf, ink } from "./theme.js";
-import { ABSENT, counted, figure, percent, rate } from "./units.js";
+import { ABSENT, counted, figure, marked, percent, rate } from "./units.js";
+import { utilisationCards } from "./utilisation.js";
 
 /** @import Chart from "uplot" */
 /** @import { Counters, Operation } from "./types" */
@@ -14,6 +16,7 @@ import { ABSENT, counted, figure, percent, rate } from "./units.js";
 const SATURATED = 0.6;
 const MOST_KERNELS = 100;
 const LIMIT_ROWS = 16;
+const MOST_LABELS = 12;
 /** Dots coincide if their shares differ by less than this. */
 const COINCIDING = 0.015;
 const MOST_RINGS = 3;
@@ -52,9 +55,19 @@ function paintKernels(plot, kernels) {
     "center",
     ink("muted"),
   ];
-  pen.fillText("bound by latency", (left + knee) / 2, shoulder + 14 * unit);
-  pen.fillText("bound by compute", (left + knee) / 2, shoulder - 14 * unit);
-  pen.fillText("bound by memory", (knee + right) / 2, shoulder + 14 * unit);
+  // A kernel below both shares is bound by latency, or by something that the counters do not show.
+  /** @type {[text: string, x: number, y: number, inward: number][]} */
+  const captions = [
+    ["no unit near its peak", left, shoulder + 11 * unit, 1],
+    ["bound by compute", left, top + 11 * unit, 1],
+    ["bound by memory", right, bottom - 11 * unit, -1],
+  ];
+  const captioned = captions.map(([text, edge, y, inward]) => {
+    const across = pen.measureText(text).width / 2;
+    const x = edge + inward * (across + 6 * unit);
+    pen.fillText(text, x, y);
+    return [x, y, across + 4 * unit, 7 * unit];
+  });
 
   const longest = kernels[0].row.total_ns || 1;
   const dotted = kernels.map((it, index) => {
@@ -74,9 +87,9 @@ function paintKernels(plot, kernels) {
     return [x, y, unit * size, unit * size];
   });
   /** The boxes that a label must avoid: each is a centre, a half-width and a half-height. */
-  const taken = [...dotted];
-  kernels.slice(0, LIMIT_ROWS).forEach(({ row }, index) => {
-    const [label, [x, y, radius]] = [titleOf(row, 22), dotted[index]];
+  const taken = [...dotted, ...captioned];
+  kernels.slice(0, MOST_LABELS).forEach(({ row }, index) => {
+    const [label, [x, y, radius]] = [titleOf(row, right - left > 900 * unit ? 36 : 22), dotted[index]];
     const [across, down] = [pen.measureText(label).width / 2, 6.5 * unit];
     const isFree = (/** @type {number[]} */ [middle, height]) =>
       middle - across > left &&
@@ -126,7 +139,7 @@ function limitsChart(kernels) {
   return chart({
     label: "Each kernel's share of the peak of memory and of compute",
     caption: "A larger dot took more time; a hollow one is an estimate. A ring is a kernel at the same place.",
-    height: Math.max(320, 31 * Math.min(LIMIT_ROWS, kernels.length) - 40),
+    height: kernels.length > 4 ? 440 : 320,
     columns: [across.map((it) => it.memory), across.map((it) => it.compute)],
     describe: (at) => {
       const others = kernels.filter((it) => it !== across[at] && coincide(it, across[at]));
@@ -142,21 +155,18 @@ function limitsChart(kernels) {
   });
 }
 
-/** @param {Operation} row @param {Counters} it @param {(row: Operation) => void} open */
-function limitCells(row, it, open) {
+/** @param {Operation} row @param {Counters} it @param {string | false} why @param {(row: Operation) => void} open */
+function limitCells(row, it, why, open) {
   const share = (/** @type {number | undefined} */ value, estimated = it.estimated) =>
     figure(value, percent, estimated);
-  const bar = (/** @type {number | undefined} */ value, /** @type {string} */ colour) => [
-    value !== undefined && meter(value, colour),
-    el("span", { class: "share" }, share(value)),
-  ];
-  const why = it.limited_by.map((limit) => page.limits[limit]).join("; ");
+  const bar = (/** @type {number | undefined} */ value, /** @type {string} */ colour) =>
+    value === undefined ? ABSENT : [meter(value, colour), el("span", { class: "share" }, share(value))];
   return [
     [
-      button([swatch(colourOf(row)), titleOf(row, 32)], () => open(row), { class: "link", title: row.name }),
+      button([swatch(colourOf(row)), titleOf(row, 48)], () => open(row), { class: "link", title: row.name }),
       why && el("small", { class: "why" }, why),
     ],
-    it.bound_by ? `${it.estimated ? "~" : ""}${it.bound_by}` : ABSENT,
+    it.bound_by ? marked(it.bound_by, it.estimated) : ABSENT,
     bar(it.compute_share_of_peak, "series-0"),
     bar(it.memory_share_of_peak, "upload"),
     figure(it.dram_gb_per_s, rate, it.estimated),
@@ -176,23 +186,24 @@ export function limitsSection(open) {
       memory === undefined || compute === undefined ? [] : [{ row, memory, compute, estimated }],
   );
   const headings = ["Kernel", "Bound by", "Compute", "Memory", "DRAM", "L2 hits", "Coalescing", "Occupancy"];
-  const cells = listed.map(({ row, counters }) => limitCells(row, counters, open));
+  const whys = listed.map(({ counters }) => counters.limited_by.length > 0 && shortfallOf(counters).join(" "));
+  // Most estimates have the same reason as the largest, which is given once.
+  const usual = whys[listed.findIndex((it) => it.counters.estimated)];
+  const cells = listed.map(({ row, counters }, at) => limitCells(row, counters, whys[at] !== usual && whys[at], open));
   return section(
     "limits",
     "Limits",
-    el(
-      "div",
-      { class: placed.length > 0 ? "pair uneven" : undefined },
-      placed.length > 0 && card("Kernels against the device's peaks", limitsChart(placed)),
-      card(
-        "Hardware counters",
-        foldedTable(headings, cells, LIMIT_ROWS, 2),
-        note(
-          `Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`,
-        ),
-        all.length > listed.length &&
-          note(`--format json has the counters of ${counted(all.length - listed.length, "more kernel")}.`),
+    placed.length > 0 && card("Kernels against the device's peaks", limitsChart(placed)),
+    card(
+      "Counters, by kernel",
+      measuredTable(headings, cells, LIMIT_ROWS),
+      note(
+        `Compute and memory are each the busiest unit's share of its peak. ~ is an estimate, and ${ABSENT} could not be measured.`,
+        usual && ` Unless a row gives its own reason, figures with ~ are ${usual.replace("Estimated", "estimated")}.`,
       ),
+      all.length > listed.length &&
+        note(`--format json has the counters of ${counted(all.length - listed.length, "more kernel")}.`),
     ),
+    utilisationCards(),
   );
 }

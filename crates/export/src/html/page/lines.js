@@ -2,7 +2,7 @@
 
 import { followAddress } from "./address.js";
 import { answer, report, sources } from "./data.js";
-import { button, el, foldedTable, meter, note, refill, section, swatch } from "./dom.js";
+import { button, el, foldedTable, meter, note, refill, section, swatch, withCode } from "./dom.js";
 import { periods } from "./flame/section.js";
 import { switcher } from "./frame.js";
 import { stackAt, stackData } from "./stacks.js";
@@ -15,9 +15,9 @@ import { count, duration, figure, percent } from "./units.js";
 
 /** What a table needs besides its rows. @typedef {{timeline: Timeline, isOfStep: boolean, most: number}} Asked */
 
-/** A total over the steady steps as the mean step's, if that is asked for. @param {Asked} asked @param {number} total */
+/** A total over the steady steps and the devices as that of the mean step on the mean device, if that is asked for. @param {Asked} asked @param {number} total */
 function each({ isOfStep }, total) {
-  return isOfStep ? total / (report.steps?.steady_count ?? 1) : total;
+  return isOfStep && report.steps ? total / (report.steps.steady_count * report.steps.devices) : total;
 }
 
 /** @param {Asked} asked */
@@ -42,9 +42,10 @@ function codeOf(site, fallback) {
   return source ? el("code", { class: "aside" }, source) : fallback && el("small", {}, fallback);
 }
 
-/** @param {Asked} asked @param {Line} line */
-function lineCell(asked, { site, name, function: within, direction }) {
-  const label = site === undefined ? name : exampleLink(asked, `line:${site}`, site);
+/** @param {Asked} asked @param {"line" | "waits"} sort @param {Line} line */
+function lineCell(asked, sort, { site, name, function: within, direction }) {
+  const label =
+    site === undefined ? name : exampleLink(asked, `${sort}${direction ? `_${direction}` : ""}:${site}`, site);
   return [label, direction && el("span", { class: "direction" }, direction), codeOf(site, within)];
 }
 
@@ -65,7 +66,11 @@ function linesBy(asked, key, has) {
       const time = figure(ns && each(asked, ns), duration, !isWait && line.work.estimated);
       return {
         ...line.work,
-        cells: [lineCell(asked, line), time, shareOfAll(ns, allNs, isWait ? "download" : "series-0")],
+        cells: [
+          lineCell(asked, isWait ? "waits" : "line", line),
+          time,
+          shareOfAll(ns, allNs, isWait ? "download" : "series-0"),
+        ],
       };
     });
 }
@@ -108,7 +113,7 @@ export function idleByCause(asked) {
   return (
     rows.length > 0 && [
       ...foldedTable(["Cause", timeHeading(asked), "Share"], rows, asked.most),
-      report.idle?.missing && note(report.idle.missing),
+      report.idle?.missing && note(withCode(report.idle.missing)),
     ]
   );
 }
@@ -154,7 +159,8 @@ export function linesSection(timeline) {
     ["idle", "GPU idle, by cause", answer.idle, idleByCause],
     ["waits", "Host waiting, by line", hasSites, waitsByLine],
   ];
-  if (!hasSites) return undefined;
+  // The summary has the idle time too.
+  if (!all.some(([key, , has]) => has && key !== "idle")) return undefined;
   const [at, tables, body] = ["lines", all.filter((it) => it[2]), el("div", { class: "padded by-line" })];
   const render = () => {
     const build = tables.find((it) => it[0] === which.value())?.[3];
@@ -171,6 +177,6 @@ export function linesSection(timeline) {
     at,
     "Lines",
     el("div", { class: "card flush" }, el("div", { class: "tools" }, which.element, period.element), body),
-    answer.stack_notes.map((it) => note(`Some work has no line: ${it}`)),
+    answer.stack_notes.map((it) => note(withCode(`Some work has no line: ${it}`))),
   );
 }

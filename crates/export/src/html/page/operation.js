@@ -4,7 +4,7 @@ import { FROM_ZERO, axis, chart, dots, inked, logAxis, runAxis } from "./charts.
 import { durationsOf, page, slicesOf } from "./data.js";
 import { button, el, facts, note } from "./dom.js";
 import { colourOf } from "./theme.js";
-import { bytes, capitalised, count, duration, figure, moment, percent, rate, words } from "./units.js";
+import { bytes, capitalised, count, duration, figure, marked, moment, percent, rate, words } from "./units.js";
 
 /** @import { Operation } from "./types" */
 
@@ -128,14 +128,18 @@ function operationFacts(row) {
   ]);
 }
 
+/** Why a kernel's counters were not measured in full: a heading, and the reasons if there are any. @param {import("./types").Counters} counters @returns {[string, string]} */
+export function shortfallOf({ estimated, limited_by: reasons }) {
+  return [estimated ? "Estimated because" : "Incomplete because", reasons.map((it) => page.limits[it]).join("; ")];
+}
+
 /** @param {Operation} row */
 function counterFacts({ counters: it }) {
   if (!it) return undefined;
   const share = (/** @type {number | undefined} */ value, estimated = it.estimated) =>
     value !== undefined && figure(value, percent, estimated);
   return facts([
-    ["Bound by", it.bound_by && `${it.estimated ? "~" : ""}${it.bound_by}`],
-    ["Limited by", it.limited_by.map((limit) => page.limits[limit]).join("; ")],
+    ["Bound by", it.bound_by && marked(it.bound_by, it.estimated)],
     ["Compute, share of peak", share(it.compute_share_of_peak)],
     ["Memory, share of peak", share(it.memory_share_of_peak)],
     ["DRAM", it.dram_gb_per_s !== undefined && figure(it.dram_gb_per_s, rate, it.estimated)],
@@ -143,6 +147,7 @@ function counterFacts({ counters: it }) {
     ["L2 hits", share(it.cache_hit_rate)],
     ["Coalescing", share(it.coalescing_efficiency, it.estimated || it.coalescing_estimated)],
     ["Occupancy", share(it.occupancy)],
+    shortfallOf(it),
   ]);
 }
 

@@ -136,7 +136,9 @@ function tableNotes() {
     operations.some((it) => it.kind === "page_fault") &&
       note("Page faults, and the migrations that serve them, have no share, because the kernels' time includes them."),
     operations.some((it) => it.kind === "range") &&
-      note("A range's share is of the wall time. Ranges nest, so their shares can add up to more than 100%."),
+      note(
+        "A range's share is of the wall time, as the mean of the threads that have the range. Ranges nest, so their shares can add up to more than 100%.",
+      ),
     operations.some((it) => it.batches > 0) &&
       note("Copies in a batch were timed together. A row's mean, percentiles and charts count a batch as one."),
     !report.percentiles_exact && note("With this many events, percentiles are estimates, within 0.5%."),

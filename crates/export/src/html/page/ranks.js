@@ -1,10 +1,9 @@
 // The ranks of a distributed job side by side, and their collectives.
 
 import { answer, report } from "./data.js";
-import { button, card, el, foldedTable, meter, note, section } from "./dom.js";
+import { button, card, el, measuredTable, meter, note, section } from "./dom.js";
 import { ABSENT, bytes, capitalised, count, counted, duration, figure, rate } from "./units.js";
 
-/** @import { Child } from "./dom.js" */
 /** @import { Timeline } from "./timeline/section.js" */
 /** @import { Rank } from "./types" */
 
@@ -20,17 +19,6 @@ const RANK_COLUMNS = [
   ["Late a step", "bad", (it) => it.steady_late_ns && it.steady_late_ns / (report.steps?.steady_count ?? 1)],
 ];
 
-/** A table without the columns in which every figure is absent. @param {string[]} headings @param {(Child | Child[])[][]} rows */
-function measuredTable(headings, rows) {
-  const isMeasured = (/** @type {unknown} */ _, /** @type {number} */ column) =>
-    rows.some((it) => it[column] !== ABSENT);
-  return foldedTable(
-    headings.filter(isMeasured),
-    rows.map((it) => it.filter(isMeasured)),
-    RANK_ROWS,
-  );
-}
-
 function rankTable() {
   const { rows } = answer.ranks;
   const mostOf = RANK_COLUMNS.map(([, , value]) => Math.max(1, ...rows.map((it) => value(it) ?? 0)));
@@ -43,7 +31,7 @@ function rankTable() {
         : [el("span", { class: "change" }, duration(ns)), meter(ns / mostOf[column], colour)];
     }),
   ]);
-  return measuredTable(["Rank", ...RANK_COLUMNS.map((it) => it[0])], cells);
+  return measuredTable(["Rank", ...RANK_COLUMNS.map((it) => it[0])], cells, RANK_ROWS);
 }
 
 function collectiveTable() {
@@ -59,6 +47,7 @@ function collectiveTable() {
   return measuredTable(
     ["Collective", "Communicator", "Ranks", "Launches", "Bytes", "Total", "Waiting", "Moving", "Bus bandwidth"],
     cells,
+    RANK_ROWS,
   );
 }
 

@@ -1,11 +1,12 @@
 // The summary: what went wrong, the terminal's answer with its findings, and where the time went.
 
-import { answer, exclusiveTimeOf, groupOf, groupTotals, operations, page, report, shareOf } from "./data.js";
+import { answer, exclusiveTimeOf, groupOf, groupTotals, operations, page, report } from "./data.js";
 import { diagnosisAlerts, faultAlerts } from "./diagnosis.js";
-import { button, card, el, firstOf, meter, note, section, statements, swatch } from "./dom.js";
+import { button, card, el, firstOf, meter, note, section, statements, swatch, withCode } from "./dom.js";
 import { findingCards } from "./findings.js";
 import { busyByLine, idleByCause } from "./lines.js";
 import { elided, titleOf } from "./names.js";
+import { stackData } from "./stacks.js";
 import { colourOf } from "./theme.js";
 import { bytes, count, counted, duration, figure, percent, words } from "./units.js";
 
@@ -104,19 +105,37 @@ function wallTimeCard() {
   return card(title, el("div", { class: "stack" }, bar), el("ul", { class: "ranking", id: "wall-time" }, lines));
 }
 
+/** The operations with the most device time, each with its rows on all devices. */
+function largestOperations() {
+  /** @type {Map<string, {rows: Operation[], ns: number}>} */
+  const all = new Map();
+  for (const row of operations) {
+    const [key, ns] = [JSON.stringify([row.kind, row.name, row.label]), exclusiveTimeOf(row)];
+    if (groupOf(row) !== "device" || ns === undefined) continue;
+    const own = all.get(key) ?? { rows: [], ns: 0 };
+    own.rows.push(row);
+    own.ns += ns;
+    all.set(key, own);
+  }
+  return [...all.values()].sort((a, b) => b.ns - a.ns).slice(0, 6);
+}
+
 /** @param {(row: Operation) => void} open */
 function largestCard(open) {
-  const largest = operations.filter((it) => groupOf(it) === "device" && exclusiveTimeOf(it) !== undefined).slice(0, 6);
-  const lines = largest.map((row) =>
-    el(
+  const lines = largestOperations().map(({ rows, ns }) => {
+    const [[row], share] = [rows, ns / Math.max(1, groupTotals.device.ns)];
+    const devices = rows.length > 1 ? counted(rows.length, "device") : elided(row.device ?? "", 24);
+    const estimated = rows.some((it) => it.estimated);
+    return el(
       "li",
       {},
       button([swatch(colourOf(row)), titleOf(row, 44)], () => open(row), { class: "what link", title: row.name }),
-      meter(shareOf(row) ?? 0, colourOf(row)),
-      el("span", {}, figure(exclusiveTimeOf(row), duration, row.estimated)),
-      el("b", {}, figure(shareOf(row), percent, groupTotals.device.estimated)),
-    ),
-  );
+      report.devices.length > 1 && el("small", {}, devices),
+      meter(share, colourOf(row)),
+      el("span", {}, figure(ns, duration, estimated)),
+      el("b", {}, figure(share, percent, groupTotals.device.estimated)),
+    );
+  });
   return card(
     "Where the device time went",
     lines.length > 0 ? el("ul", { class: "ranking" }, lines) : note("No command was timed."),
@@ -141,7 +160,12 @@ function troubleAlerts() {
     ),
   );
   const warnings = report.warnings.map(({ id, message }) =>
-    el("div", { class: "alert warning" }, el("h3", {}, "Warning", el("small", {}, words(id))), el("p", {}, message)),
+    el(
+      "div",
+      { class: "alert warning" },
+      el("h3", {}, "Warning", el("small", {}, words(id))),
+      el("p", {}, withCode(message)),
+    ),
   );
   const unlisted = (/** @type {number} */ more, /** @type {string} */ noun) =>
     more > 0 && note(`${counted(more, noun)} not listed here; --format json has them all.`);
@@ -158,7 +182,8 @@ function troubleAlerts() {
 function causeCards(timeline) {
   const asked = { timeline, isOfStep: report.steps !== undefined, most: 5 };
   const [busy, idle] = [answer.lines.whole?.some((it) => it.site) && busyByLine(asked), idleByCause(asked)];
-  const cards = [busy && card("GPU busy, by line", busy), idle && card("GPU idle, by cause", idle)];
+  const remark = stackData.step_remark;
+  const cards = [busy && card(`GPU busy, by line${remark}`, busy), idle && card(`GPU idle, by cause${remark}`, idle)];
   return el("div", { class: busy && idle ? "pair by-line" : "by-line" }, cards);
 }
 

@@ -31,6 +31,9 @@ export interface Subject {
   label?: string;
   /** Whether the subject is a kernel that communicates with other ranks. */
   communicates?: boolean;
+  /** The indexes of the findings that are about this operation. */
+  findings?: number[];
+  on_device?: boolean;
   /** For idle time, the cause's id and the label of its site. */
   cause?: string;
   site?: string;
@@ -42,6 +45,8 @@ export interface Operation extends Subject {
   device?: string;
   variant?: { program_hash?: string; build_options?: string; global_size?: number[]; local_size?: number[] };
   launch?: { grid?: number[]; block?: number[]; registers?: number; shared_memory_bytes?: number };
+  /** For a range, the number of threads that have it. */
+  threads?: number;
   mixes_variants: boolean;
   on_device: boolean;
   count: number;
@@ -201,7 +206,14 @@ export interface Report {
   memory?: { transfers: Transfers[]; allocations?: Allocated & { by_segment: Allocated[] } };
   errors: { call: string; code: string; count: number; detail: string; site?: Site }[];
   warnings: { id: string; message: string }[];
-  steps?: { steady_count: number; first_steady: number; median_ns: number; max_ns: number; rank?: number };
+  steps?: {
+    devices: number;
+    steady_count: number;
+    first_steady: number;
+    median_ns: number;
+    max_ns: number;
+    rank?: number;
+  };
   idle?: { total_ns: number; steady_ns?: number; missing?: string };
   collectives_unmatched?: string;
   diagnoses: Diagnosis[];
@@ -250,6 +262,12 @@ export interface Finding {
   remedy: string;
   site?: string;
   of_steps: boolean;
+  /** These are the analysis's `Focus`, whose rows have `findings`. */
+  causes: string[];
+  at_site: boolean;
+  refusals: boolean;
+  of_longest: boolean;
+  step?: number;
 }
 
 export interface Line {
@@ -285,6 +303,21 @@ export interface Collective {
   bus_gb_per_s?: number;
 }
 
+/** How much of the device some kernels use while they run. */
+export interface Use {
+  kernel_ns: number;
+  dram_gb_per_s?: number;
+  dram_share_of_peak?: number;
+  tensor_share_of_peak?: number;
+  compute_share_of_peak?: number;
+  memory_share_of_peak?: number;
+}
+
+export interface Uses {
+  rows: { name: string; direction?: string; figures: Use }[];
+  count: number;
+}
+
 /** What `../answer.rs` writes. */
 export interface Answer {
   run: { label: string; sentences: string[] }[];
@@ -294,6 +327,7 @@ export interface Answer {
   stack_notes: string[];
   idle?: (Subject & { ns: number; steady_ns?: number })[];
   sources: [site: string, text: string][];
+  utilisation?: { steps?: Use; sites: Uses; modules: Uses };
   ranks: { rows: Rank[]; count: number };
   collectives: { rows: Collective[]; count: number };
 }
@@ -328,6 +362,9 @@ export interface Stacks {
   leaves: Leaf[];
   samples: [stack: number | null, leaf: number, own: Times, base: Times][];
   has_steps: boolean;
+  /** Such as `, mean of 2 GPUs`. */
+  step_remark: string;
+  windowed: boolean;
   has_idle: boolean;
   estimated: boolean;
 }
@@ -378,6 +415,7 @@ export interface Page {
   calls: string[];
   others: Subject[];
   causes: Subject[];
+  rank_clocks: "same" | "aligned" | "may_differ";
   first_step?: number;
   typical_step?: number;
   bandwidths: Bandwidth[];

@@ -63,7 +63,18 @@ export function percent(share) {
  * @param {number | undefined} value @param {(value: number) => string} format
  */
 export function figure(value, format, estimated = false) {
-  return value === undefined ? ABSENT : `${estimated ? "~" : ""}${format(value)}`;
+  return value === undefined ? ABSENT : marked(format(value), estimated);
+}
+
+/** Marks an estimate, unless the text is vague already. @param {string} text @param {boolean} estimated */
+export function marked(text, estimated) {
+  return estimated && !text.startsWith("<") && text !== "unknown" ? `~${text}` : text;
+}
+
+/** A relative change, in which what is left never reads as nothing. @param {number} share Above -1. */
+export function signedPercent(share) {
+  const size = share < -0.994 ? `${Math.min(99.9, -100 * share).toFixed(1)}%` : percent(Math.abs(share));
+  return (share < 0 ? "−" : "+") + size;
 }
 
 /**

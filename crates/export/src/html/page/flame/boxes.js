@@ -1,7 +1,7 @@
 // Lays a flame graph's boxes out as buttons, with the root on top.
 
 import { el } from "../dom.js";
-import { duration, percent, signedDuration } from "../units.js";
+import { duration, percent, signedDuration, signedPercent } from "../units.js";
 import { pathTo } from "./tree.js";
 
 /** @import { Box } from "./tree.js" */
@@ -21,8 +21,7 @@ function boxTitle({ level: { name, place, role } }) {
 export function boxFigures(box, isComparison, each) {
   const { ns, baseNs } = box;
   if (!isComparison) return `${duration(ns)} ${each}, ${percent(ns / pathTo(box)[0].ns)}`;
-  const change =
-    baseNs === 0 ? "new" : ns === 0 ? "gone" : `${ns < baseNs ? "−" : "+"}${percent(Math.abs(ns / baseNs - 1))}`;
+  const change = baseNs === 0 ? "new" : ns === 0 ? "gone" : signedPercent(ns / baseNs - 1);
   return `${duration(baseNs)} → ${duration(ns)} ${each}: ${signedDuration(ns - baseNs)} (${change})`;
 }
 

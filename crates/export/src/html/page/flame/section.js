@@ -30,11 +30,12 @@ function flameMeasures(isComparison) {
 }
 
 /** The periods that times by stack can be given for. The first is the default. @returns {["step" | "run", string][]} */
-export function periods() {
+export function periods(isComparison = false) {
   /** @type {["step" | "run", string][]} */
   const both = [
-    ["step", "A step"],
-    ["run", "In total"],
+    ["step", `A step${stackData.step_remark}`],
+    // Without a window, a comparison's tables may still cover only the steady steps.
+    ["run", isComparison && !stackData.windowed ? "The whole run" : "In total"],
   ];
   return both.slice(stackData.has_steps ? 0 : 1);
 }
@@ -73,7 +74,7 @@ export function flameSection(isComparison) {
     rebuild();
   };
   const measure = switcher({ at, key: "flame", label: "Which time" }, flameMeasures(isComparison), regroup);
-  const period = switcher({ at, key: "per", label: "Of which period" }, periods(), regroup);
+  const period = switcher({ at, key: "per", label: "Of which period" }, periods(isComparison), regroup);
   const grouping = switcher({ at, key: "frames", label: "Which frames" }, GROUPINGS, regroup);
   const search = searchBox({ at, key: "find", id: "flame-search", label: "Search the flame graph" }, () =>
     markMatches(),

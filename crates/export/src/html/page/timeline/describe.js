@@ -1,7 +1,7 @@
 // Describes a mark, a gap or a sample, for the tooltip and for the panel below the timeline.
 
 import { report, sources, subjects } from "../data.js";
-import { el, facts, note, swatch } from "../dom.js";
+import { el, facts, note, swatch, withCode } from "../dom.js";
 import { elided, titleOf } from "../names.js";
 import { stackView } from "../stacks.js";
 import { colourOf } from "../theme.js";
@@ -124,7 +124,7 @@ function describeIdle(mark, letters) {
     subject?.pooled &&
       note("This stretch is too short to have enough samples. The samples of all stretches like it show:"),
     subject?.pooled && largestParts([...subject.pooled], percent, letters),
-    subject?.cause === "unknown" && report.idle?.missing && note(report.idle.missing),
+    subject?.cause === "unknown" && report.idle?.missing && note(withCode(report.idle.missing)),
   ];
 }
 

@@ -28,8 +28,8 @@ function tally(highlight, lists, [from, to]) {
     eachWithin(list, from, to, (mark) => {
       const ns = starts[mark] >= from && starts[mark] < to ? highlightedTime(highlight, mark) : -1;
       if (ns < 0) return;
-      // Any event is a better example than a block, and an event at the finding's site is the best.
-      const rank = blockOf(mark) ? 0 : 1 + (highlight.atSite?.[shapeIds[mark]] ?? 0);
+      // Any event is a better example than a block.
+      const rank = blockOf(mark) ? 0 : 1 + (highlight.best?.[shapeIds[mark]] ?? 0);
       total += ns;
       if (rank > bestRank || (rank === bestRank && ns > mostNs)) [bestRank, mostNs, longest] = [rank, ns, mark];
     });
@@ -64,10 +64,14 @@ export function showLongest(view, highlight, row) {
  */
 export function showEvidence(view, highlight, isOfSteps) {
   const isOnDevice = (/** @type {MarkList} */ it) => it.lane.sort === "queue" || it.lane.sort === "idle";
-  // What the device did says more than the call that asked for it.
+  // What the device did says more than the call that asked for it, unless the call is a wait.
   const within = (/** @type {Span} */ span) => {
-    const onDevice = tally(highlight, markLists.filter(isOnDevice), span);
-    return onDevice.longest === undefined ? tally(highlight, markLists, span) : onDevice;
+    const first = tally(
+      highlight,
+      markLists.filter((it) => isOnDevice(it) === !highlight.isOnHost),
+      span,
+    );
+    return first.longest === undefined ? tally(highlight, markLists, span) : first;
   };
   const named = spanOfSteps(highlight.step);
   if (named) {
@@ -75,7 +79,7 @@ export function showEvidence(view, highlight, isOfSteps) {
     return select(view, within(named).longest);
   }
   const steady = isOfSteps && steadySpan ? within(steadySpan) : undefined;
-  const typical = steady && typicalSpan && within(typicalSpan);
+  const typical = steady && typicalSpan && !highlight.isOfLongest ? within(typicalSpan) : undefined;
   if (
     typicalSpan &&
     typical?.longest !== undefined &&

@@ -11,123 +11,129 @@ import { ends, shapeIds, shapes, starts } from "./unpack.js";
 
 /** @import { Finding, Stack, Subject } from "../types" */
 
-/** A test of an event. A block's events have no stack and no state. @typedef {(subject: Subject, stack?: Stack, state?: string) => boolean} Test */
+/**
+ * Whether an event is highlighted, or what share of its time is. A block's events have no stack and no state.
+ * @typedef {(subject: Subject, stack?: Stack, state?: string) => boolean | number} Test
+ */
 
 /**
- * @typedef {object} Highlight
- * @property {string} key
+ * What a key stands for.
+ * @typedef {object} Meaning
  * @property {string} title
- * @property {string} [caption] What a finding says.
+ * @property {Test[]} tests The first test that some event passes is used.
+ * @property {Test} [isBest] Which of the highlighted events are the best examples.
+ * @property {string} [caption]
  * @property {number} [step] The step that a finding gives as its example.
- * @property {Uint8Array} shapes By shape, whether its events pass the test.
- * @property {Uint8Array} [atSite] By shape, whether its events are at a finding's site, and so are the best examples.
- * @property {Uint8Array} subjects By subject, whether all its events do.
+ * @property {boolean} [isOfLongest] Whether the longest event is a better example than a typical one.
+ * @property {boolean} [isOnHost] Whether a call is a better example than its command.
  */
-
-const TRANSFERS = ["host_to_device", "device_to_host", "device_to_device", "map", "unmap"];
 
 /**
- * The evidence of the findings: the causes of idle time and the kinds of event that each is about, and whether only
- * those at the finding's site count. Any other finding is about the operations that its text names, or else its site.
- * @type {[ids: string[], evidence: {causes?: string[], kinds?: string[], atSite?: boolean, test?: Test}][]}
+ * @typedef {object} Shares
+ * @property {string} key
+ * @property {Float32Array} shapes By shape, the share of its events' time that is highlighted.
+ * @property {Float32Array} subjects By subject, that share in a block.
+ * @property {Float32Array} [best] By shape, whether its events are the best examples.
  */
-const EVIDENCE = [
-  [["hidden_sync"], { causes: ["sync"], kinds: ["wait", ...TRANSFERS], atSite: true }],
-  [["wait_per_launch"], { causes: ["sync"], kinds: ["wait"] }],
-  [["periodic_stall"], { kinds: ["idle"], atSite: true }],
-  [["data_loading"], { causes: ["data_loading"] }],
-  [["garbage_collection"], { causes: ["garbage_collection"] }],
-  [["host_blocked"], { causes: ["io", "sleep", "lock", "descheduled"] }],
-  [["host_bound"], { causes: ["host_compute", "launch_overhead"] }],
-  [["graph_candidates", "launch_bound"], { causes: ["launch_overhead"] }],
-  [
-    ["recompilation", "repeated_compilation", "cold_cache", "deferred_compilation"],
-    { causes: ["compilation"], kinds: ["compile"] },
-  ],
-  [["small_transfers", "pageable_copies", "transfer_bound", "no_overlap"], { kinds: TRANSFERS }],
-  [["mapped_host_work"], { kinds: ["map", "unmap"] }],
-  [["page_faults"], { kinds: ["page_fault", "migrate"] }],
-  [["allocation_churn", "pool_churn"], { kinds: ["allocate", "free"] }],
-  [["memory_leak"], { kinds: ["allocate"], atSite: true }],
-  [["out_of_memory"], { test: (_subject, _stack, state) => state === "refused" }],
-  [["straggler", "rank_imbalance", "exposed_communication"], { test: (subject) => subject.communicates === true }],
-];
 
-/** @param {Subject} subject @param {Stack} [stack] */
-function siteOf(subject, stack) {
-  return subject.cause ? subject.site : stack?.site;
+/** @typedef {Omit<Meaning, "tests" | "isBest"> & Shares} Highlight */
+
+const NO_EVENT = "No single event on the timeline shows this.";
+
+/** The share of a subject's time that has some causes. @param {Subject} subject @param {(cause: Subject) => boolean} isIt */
+function idleShare(subject, isIt) {
+  return subject.pooled?.reduce((sum, [part, share]) => sum + (isIt(part) ? share : 0), 0) ?? Number(isIt(subject));
 }
 
-/** The tests for a finding's evidence, from the most exact to the least. @param {Finding} finding @returns {Test[]} */
-function evidenceTests({ id, text, site }) {
-  const { causes = [], kinds = [], atSite, test } = EVIDENCE.find(([ids]) => ids.includes(id))?.[1] ?? {};
-  /** @type {Test} */
-  const isOfKind = (subject) => causes.includes(subject.cause ?? "") || kinds.includes(subject.kind);
-  /** @type {Test} */
-  const isAtSite = (subject, stack) => site !== undefined && siteOf(subject, stack) === site;
-  const spaced = ` ${text.replace(/[,.:;]( |$)/g, " ")}`;
-  // A finding gives only the start of a long name.
-  const beginnings = spaced.match(/\S+(?=…)/g) ?? [];
-  const isNamed = (/** @type {Subject} */ { name, short_name: shown = name }) =>
-    spaced.includes(` ${shown.replace(/[,.:;] /g, " ")} `) || beginnings.some((it) => shown.startsWith(it));
-  /** @type {Set<Subject>} */
-  const named = new Set(operations.filter((it) => it.on_device && isNamed(it)));
-  return [
-    test ?? ((subject, stack) => isOfKind(subject) && (!atSite || isAtSite(subject, stack))),
-    isOfKind,
-    (subject) => named.has(subject),
-    (subject, stack) => subject.kind === "kernel" && isAtSite(subject, stack),
-    isAtSite,
-    (subject) => subject.kind === "kernel",
-  ];
+/** @param {Finding} finding @param {number} index @returns {Meaning} */
+function findingMeaning({ id, text, site, causes, at_site: atSite, refusals, of_longest: isOfLongest, step }, index) {
+  /** @type {(subject: Subject, stack?: Stack) => boolean} */
+  const isAtSite = (subject, stack) => (subject.cause ? subject.site : stack?.site) === site;
+  /** @type {(subject: Subject, stack?: Stack) => boolean} */
+  const isIt = (subject, stack) =>
+    (subject.cause ? causes.includes(subject.cause) : (subject.findings?.includes(index) ?? false)) &&
+    (!atSite || isAtSite(subject, stack));
+  return {
+    title: words(id),
+    tests: [
+      (subject, stack, state) => (refusals ? state === "refused" : isIt(subject, stack)),
+      (it) => idleShare(it, isIt),
+    ],
+    // The idle time is what a finding that has causes would save.
+    isBest: (subject, stack) =>
+      2 * Number(subject.cause !== undefined) + Number(site !== undefined && isAtSite(subject, stack)),
+    caption: text,
+    step,
+    isOfLongest,
+  };
 }
 
-/** @param {string} sort @param {string} name @returns {[title: string, tests: Test[]] | undefined} */
-function highlightTests(sort, name) {
-  const [row, finding] = [operations[Number(name)], answer.findings[Number(name)]];
-  if (sort === "row" && row) return [titleOf(row, 24), [(subject) => subject === row]];
-  if (sort === "finding" && finding) return [words(finding.id), evidenceTests(finding)];
-  if (sort === "line") return [name, [(subject, stack) => !subject.cause && stack?.site === name]];
-  if (sort === "module" || sort === "operator")
-    return [name, [(subject, stack) => !subject.cause && stack?.[sort] === name]];
-  if (sort !== "idle") return undefined;
+/** @param {string} name A cause's id and its site. @returns {Meaning} */
+function causeMeaning(name) {
   const isIt = (/** @type {Subject} */ it) => `${it.cause}:${it.site ?? ""}` === name;
-  const cause = answer.idle?.find(isIt);
-  // Short stretches are shown under the largest cause of their pool.
-  return [cause?.name ?? "idle time", [isIt, (subject) => subject.pooled?.some(([part]) => isIt(part)) ?? false]];
+  const title = answer.idle?.find(isIt)?.name ?? "idle time";
+  const isPooled = subjects.some((it) => it.pooled && !isIt(it) && idleShare(it, isIt) > 0);
+  const caption = `Some highlighted stretches are too short to sample one by one, and only a part of their time is ${title}.`;
+  return { title, tests: [(it) => idleShare(it, isIt)], isBest: isIt, caption: isPooled ? caption : undefined };
+}
+
+/** @param {string} sort `line` or `waits`. @param {string} site @param {string} [direction] @returns {Meaning} */
+function lineMeaning(sort, site, direction) {
+  /** @type {(isOfKind: (subject: Subject) => boolean) => Test} */
+  const atLine = (isOfKind) => (subject, stack) =>
+    stack?.site === site && (!direction || stack.backward === (direction === "backward")) && isOfKind(subject);
+  const title = direction ? `${site} ${direction}` : site;
+  const commands = atLine((it) => it.on_device === true);
+  if (sort === "line") return { title, tests: [commands] };
+  // A line that has no call just for waiting waits in its copies and maps.
+  const tests = [atLine((it) => it.kind === "wait"), atLine((it) => /_to_|^map$/.test(it.kind)), commands];
+  return { title: `waits at ${title}`, tests, isOnHost: true };
+}
+
+/** @param {string} key @returns {Meaning | undefined} */
+function meaningOf(key) {
+  const [, sort, direction, name] = /^([a-z]+)(?:_(forward|backward))?:(.*)$/s.exec(key) ?? [];
+  const [row, finding] = [operations[Number(name)], answer.findings[Number(name)]];
+  if (sort === "row" && row) return { title: titleOf(row, 24), tests: [(subject) => subject === row] };
+  if (sort === "finding" && finding) return findingMeaning(finding, Number(name));
+  if (sort === "line" || sort === "waits") return lineMeaning(sort, name, direction);
+  if (sort === "module" || sort === "operator")
+    return { title: name, tests: [(subject, stack) => !subject.cause && stack?.[sort] === name] };
+  return sort === "idle" ? causeMeaning(name) : undefined;
 }
 
 /** @param {string | undefined} key @returns {Highlight | undefined} */
 export function highlightOf(key = "") {
-  const [, sort, name] = /^(\w+):(.*)$/s.exec(key) ?? [];
-  const [title, tests] = highlightTests(sort, name) ?? [];
-  if (!title || !tests) return undefined;
+  const meaning = meaningOf(key);
+  if (!meaning) return undefined;
+  const { title, tests, isBest, caption, ...example } = meaning;
   const passes = (/** @type {Test} */ test) =>
-    Uint8Array.from(shapes, ({ subject, stack, state }) =>
+    Float32Array.from(shapes, ({ subject, stack, state }) =>
       Number(subject >= 0 && test(subjects[subject], stackAt(stack), state)),
     );
-  const finding = sort === "finding" ? answer.findings[Number(name)] : undefined;
-  const test = tests.find((it) => passes(it).includes(1)) ?? tests[0];
+  const test = tests.find((it) => passes(it).some(Boolean));
   return {
+    ...example,
     key,
     title: elided(title, 32),
-    caption: finding?.text,
-    step: Number(/\bStep ([\d,]+) took/.exec(finding?.text ?? "")?.[1].replaceAll(",", "")) || undefined,
-    atSite:
-      finding?.site === undefined ? undefined : passes((subject, stack) => siteOf(subject, stack) === finding.site),
-    shapes: passes(test),
-    subjects: Uint8Array.from(subjects, (it) => Number(test(it))),
+    caption: test ? caption : `${caption ?? ""} ${NO_EVENT}`.trim(),
+    best: isBest && passes(isBest),
+    shapes: passes(test ?? tests[0]),
+    subjects: Float32Array.from(subjects, (it) => Number((test ?? tests[0])(it))),
   };
 }
 
-/** The time of a mark's highlighted events, or -1 if none is known to be. @param {Highlight} highlight @param {number} mark */
+/** The highlighted time in a mark, or -1 if none of its events is known to be highlighted. @param {Highlight} highlight @param {number} mark */
 export function highlightedTime(highlight, mark) {
   const block = blockOf(mark);
-  if (!block) return highlight.shapes[shapeIds[mark]] ? ends[mark] - starts[mark] : -1;
-  if (!block.mixed) return highlight.subjects[shapeOf(mark).subject] ? block.total : -1;
+  if (!block?.mixed) {
+    const share = block ? highlight.subjects[shapeOf(mark).subject] : highlight.shapes[shapeIds[mark]];
+    return share > 0 ? share * (block ? block.total : ends[mark] - starts[mark]) : -1;
+  }
   let ns = -1;
   for (let at = 0; at < block.parts.length; at += 2) {
-    if (highlight.subjects[block.parts[at]]) ns = Math.max(ns, 0) + block.parts[at + 1];
+    const share = highlight.subjects[block.parts[at]];
+    if (share > 0) ns = Math.max(ns, 0) + share * block.parts[at + 1];
   }
   return ns;
 }

@@ -110,16 +110,19 @@ export function timelineSection(open) {
   let described = null;
   const draw = () => {
     frame = 0;
-    if (remembered === undefined) scroller.scrollTop = Number(addressed("y")) || 0;
-    Object.assign(view, { width: scroller.clientWidth, height: scroller.clientHeight, scroll: scroller.scrollTop });
-    Object.assign(canvas.style, { width: `${view.width}px`, height: `${view.height}px` });
-    paintTimeline(canvas, view);
-    if (described !== view.chosen) refill(panel, choicePanel(view, scroller, open));
+    // The panel and the caption take their room from the strips.
+    const isNewChoice = described !== view.chosen;
+    if (isNewChoice) refill(panel, choicePanel(view, scroller, open));
     described = view.chosen;
     caption.hidden = !view.highlight?.caption;
     caption.textContent = view.highlight?.caption ?? "";
     unhighlight.hidden = !view.highlight;
     unhighlight.textContent = `Stop highlighting ${view.highlight?.title ?? ""}`;
+    if (remembered === undefined) scroller.scrollTop = Number(addressed("y")) || 0;
+    else if (isNewChoice && view.chosen) view.reveal(view.chosen.strip);
+    Object.assign(view, { width: scroller.clientWidth, height: scroller.clientHeight, scroll: scroller.scrollTop });
+    Object.assign(canvas.style, { width: `${view.width}px`, height: `${view.height}px` });
+    paintTimeline(canvas, view);
     const address = addressOfView(view);
     if (remembered !== undefined && remembered !== JSON.stringify(address)) remember("timeline", address);
     remembered = JSON.stringify(address);

@@ -31,6 +31,11 @@ import { markLists, reaches, starts } from "./unpack.js";
  * @property {(value: number) => string} format
  */
 
+const CLOCK_WORDS = {
+  same: "",
+  aligned: " · clocks aligned by the collectives",
+  may_differ: " · the hosts' clocks may differ",
+};
 const STRIP_HEIGHT = { heading: 24, marks: 24, rank: 30, curve: 38 };
 
 /** @param {Process | undefined} process */
@@ -156,7 +161,9 @@ function layOut() {
     if (curve.ceiling > 0) add(heading, { label, height: STRIP_HEIGHT.curve, ruled: true, curve });
   };
   markLists.filter((it) => it.lane.sort === "steps").forEach((list) => addList("", list));
-  rankStrips().forEach((strip) => add("Ranks · computing above, communication below", strip));
+  rankStrips().forEach((strip) =>
+    add(`Ranks · computing above, communication below${CLOCK_WORDS[page.rank_clocks]}`, strip),
+  );
   orderedLists().forEach((list) => addList(headingOf(list.lane), list));
   addCurve(report.devices.length === 1 ? report.devices[0].name : "All devices", "Memory held", heldCurve());
   page.tracks.forEach((track) => addCurve(track.device, track.title, curveOf(track)));
