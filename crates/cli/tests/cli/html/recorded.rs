@@ -62,6 +62,7 @@ fn a_finding_is_about_more_kernels_than_it_names() {
     browse(&scene, &["fp32:evidence,everyProduct"]);
 }
 
+/// The launches and their stacks were recorded. The samples of the counters are made up, from a random rate for each kernel.
 #[test]
 fn the_counters_of_many_kernels_can_be_read() {
     let scene = Scene::no_driver();
