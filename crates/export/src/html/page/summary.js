@@ -33,7 +33,7 @@ function tile(label, value, detail) {
     { class: "tile" },
     el("dt", { title: label }, label),
     el("dd", {}, value),
-    el("dd", { class: "note", title: detail }, detail),
+    el("dd", { class: "note" }, detail),
   );
 }
 
