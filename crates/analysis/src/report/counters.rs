@@ -122,3 +122,11 @@ pub struct Sensors {
     pub throttled_clock_mean_mhz: Option<f64>,
     pub throttled_by: Vec<&'static str>,
 }
+
+impl Utilisation {
+    /// `forward` or `backward`, if the site has a backward pass.
+    pub fn direction(&self, of: &SiteUse) -> Option<&'static str> {
+        let has_backward = self.sites.iter().any(|it| it.backward && it.site == of.site);
+        has_backward.then_some(if of.backward { "backward" } else { "forward" })
+    }
+}

@@ -75,6 +75,18 @@ pub struct SiteWork {
     pub source: Option<String>,
 }
 
+impl SiteWork {
+    /// The site's work: whole, or for each direction if the site has a backward pass.
+    pub fn by_direction(&self) -> Vec<(Option<&'static str>, Work)> {
+        match self.forward.zip(self.backward) {
+            Some((forward, backward)) => {
+                vec![(Some("forward"), forward), (Some("backward"), backward)]
+            }
+            None => vec![(None, self.all)],
+        }
+    }
+}
+
 /// How far the stacks account for the run.
 #[derive(Clone, Debug, Serialize)]
 pub struct StackCoverage {

@@ -91,11 +91,7 @@ fn lines(sites: &[SiteWork], without_site: Work) -> Value {
     sites.split_off(sites.len().min(MOST_LINES)).iter().for_each(|it| rest.add(&it.all));
     let rows = sites.into_iter().flat_map(|it| {
         let function = it.site.function.as_deref().filter(|_| it.site.described() != it.site.label);
-        let parts = match it.forward.zip(it.backward) {
-            Some((forward, backward)) => vec![(Some("forward"), forward), (Some("backward"), backward)],
-            None => vec![(None, it.all)],
-        };
-        parts.into_iter().map(move |(direction, work)| {
+        it.by_direction().into_iter().map(move |(direction, work)| {
             let function = function.map(|it| shortened(it, SITE_COLUMNS));
             json!({"site": label(&it.site), "function": function, "direction": direction, "work": work})
         })
@@ -162,9 +158,7 @@ fn sources(report: &Report) -> Value {
 
 fn utilisation(all: &Utilisation) -> Value {
     let sites = all.sites.iter().take(MOST_USES).map(|it| {
-        let has_backward = all.sites.iter().any(|other| other.backward && other.site == it.site);
-        let direction = has_backward.then_some(if it.backward { "backward" } else { "forward" });
-        json!({"name": label(&it.site), "direction": direction, "figures": it.figures})
+        json!({"name": label(&it.site), "direction": all.direction(it), "figures": it.figures})
     });
     let modules = all.modules.iter().take(MOST_USES);
     let modules = modules

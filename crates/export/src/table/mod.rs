@@ -119,9 +119,7 @@ fn write_details(
                 write_tables(out, report, rows, length, taken_lines)?;
             }
         }
-        if is_many {
-            write_note(out, &format!("… {}", counted(hidden.len() as u64, "more device")))?;
-        }
+        write_rest(out, hidden.len(), "more device")?;
     } else {
         write_tables(out, report, rows().collect(), length, taken_lines)?;
     }
@@ -145,6 +143,11 @@ fn write_footnotes(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         write_note(out, "With this many events, percentiles are estimates, within 0.5%.")?;
     }
     Ok(())
+}
+
+/// Notes beneath a table how many rows it leaves out, if any.
+fn write_rest(out: &mut dyn Write, more: usize, noun: &str) -> io::Result<()> {
+    if more == 0 { Ok(()) } else { write_note(out, &format!("… {}", counted(more as u64, noun))) }
 }
 
 fn write_warnings(out: &mut dyn Sink, warnings: &[impl AsRef<str>]) -> io::Result<()> {

@@ -5,11 +5,10 @@ use super::{
     Sink, counters, devices, diagnosis, explanation, memory, operations, ranks, sites, steps,
     window,
 };
-use super::{write_footnotes, write_note, write_overhead};
+use super::{write_footnotes, write_overhead, write_rest};
 use super::{write_refusals, write_run, write_warnings};
 use anstyle::Style;
 use kernelscope_analysis::report::{Operation, Report};
-use kernelscope_analysis::units::counted;
 use kernelscope_trace::Kind;
 use std::io::{self, Write};
 
@@ -164,8 +163,5 @@ fn write_commands(out: &mut dyn Write, report: &Report, commands: &[&Operation])
         );
         write(out, &format!("On {place}"), &rows, MOST_MINOR_ROWS)?;
     }
-    match places.len().saturating_sub(MOST_DEVICE_TABLES) {
-        0 => Ok(()),
-        more => write_note(out, &format!("… {}", counted(more as u64, "more device"))),
-    }
+    write_rest(out, places.len().saturating_sub(MOST_DEVICE_TABLES), "more device")
 }

@@ -1,10 +1,10 @@
 //! The ranks of a distributed job, and their collectives.
 
 use super::grid::{Grid, widest};
-use super::{ABSENT, COLUMNS, Length, write_note};
+use super::{ABSENT, COLUMNS, Length, write_note, write_rest};
 use crate::text::wrapped;
 use kernelscope_analysis::report::{Collectives, Rank, Report, collective_words};
-use kernelscope_analysis::units::{bytes, count, counted, duration, significant};
+use kernelscope_analysis::units::{bytes, count, duration, significant};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -31,10 +31,6 @@ fn write_table<const N: usize>(
     let grid = Grid { name: widest(title.len(), rows.iter().map(|row| &row.0)), cells };
     writeln!(out, "\n{}", grid.heading(title, &headings))?;
     rows.iter().try_for_each(|(name, cells)| writeln!(out, "{}", grid.line(name, cells)))
-}
-
-fn write_rest(out: &mut dyn Write, more: usize, noun: &str) -> io::Result<()> {
-    if more == 0 { Ok(()) } else { write_note(out, &format!("… {}", counted(more as u64, noun))) }
 }
 
 pub(super) fn write(out: &mut dyn Write, report: &Report, length: Length) -> io::Result<()> {

@@ -35,11 +35,13 @@ impl<'a> Line<'a> {
         let label = it.site.label.as_str();
         let function = it.site.function.as_deref().filter(|_| it.site.described() != label);
         let code = it.source.as_deref().or(function).unwrap_or_default();
-        let line = |direction, work| Self { label, code, direction, work };
-        match it.forward.zip(it.backward) {
-            Some((forward, backward)) => vec![line("forward", forward), line("backward", backward)],
-            None => vec![line("", it.all)],
-        }
+        let line = |(direction, work): (Option<_>, _)| Self {
+            label,
+            code,
+            direction: direction.unwrap_or_default(),
+            work,
+        };
+        it.by_direction().into_iter().map(line).collect()
     }
 }
 

@@ -1,10 +1,10 @@
 //! How much of the device the kernels of the steady steps, of each line and of each module use.
 
 use super::grid::{Grid, widest};
-use super::{ABSENT, COLUMNS, Sink, counters, write_note};
+use super::{ABSENT, COLUMNS, Sink, counters, write_rest};
 use crate::text::{fitted_apart, listed};
 use kernelscope_analysis::report::{Report, SiteUse, Use};
-use kernelscope_analysis::units::{counted, duration, percent, significant};
+use kernelscope_analysis::units::{duration, percent, significant};
 use std::io::{self, Write};
 
 const MOST_ROWS: usize = 20;
@@ -52,21 +52,14 @@ fn write_table(out: &mut dyn Write, title: &str, rows: &[(String, &Use)]) -> io:
         .iter()
         .zip(&table)
         .try_for_each(|(name, cells)| writeln!(out, "{}", grid.line(name, cells)))?;
-    match hidden.len() {
-        0 => Ok(()),
-        more => write_note(out, &format!("… {}", counted(more as u64, "more row"))),
-    }
+    write_rest(out, hidden.len(), "more row")
 }
 
 pub(super) fn write_tables(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let Some(all) = &report.utilisation else { return Ok(()) };
-    let name = |it: &SiteUse| match all
-        .sites
-        .iter()
-        .any(|other| other.backward && other.site == it.site)
-    {
-        true => format!("{} {}", it.site.label, if it.backward { "backward" } else { "forward" }),
-        false => it.site.label.clone(),
+    let name = |it: &SiteUse| match all.direction(it) {
+        Some(direction) => format!("{} {direction}", it.site.label),
+        None => it.site.label.clone(),
     };
     let sites = all.sites.iter().map(|it| (name(it), &it.figures));
     write_table(out, "Counters, by line", &Vec::from_iter(sites))?;

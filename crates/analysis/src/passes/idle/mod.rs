@@ -272,14 +272,14 @@ impl Pass for IdleTime {
         }
         draft.report.steps = explainer.steps.as_mut().and_then(|steps| {
             let idle_ns = self.devices.get(steps.device? as usize)?.judged_idle_ns;
-            let steps = steps.finish(
+            let devices = self.devices.iter().filter(|it| it.has_judged_work).count().max(1) as u64;
+            steps.finish(
                 &explainer.ledger,
                 idle_ns,
+                devices,
                 self.has_start.then_some(self.span.0),
                 draft,
-            )?;
-            let devices = self.devices.iter().filter(|it| it.has_judged_work).count().max(1) as u64;
-            Some(crate::report::Steps { devices, ..steps })
+            )
         });
         let causes = explainer.ledger.causes(&explainer.table, draft.report.steps.is_some());
         if let Some(detail) = explainer.detail.take() {

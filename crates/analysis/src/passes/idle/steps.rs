@@ -189,6 +189,7 @@ impl StepTimes {
         &mut self,
         ledger: &Ledger,
         idle_ns: u64,
+        devices: u64,
         start: Option<WallNs>,
         draft: &mut Draft<'_>,
     ) -> Option<Steps> {
@@ -214,7 +215,7 @@ impl StepTimes {
         let steady_ns = self.edges[1][1] - self.edges[1][0];
         Some(Steps {
             rank: None,
-            devices: 1,
+            devices,
             count: if self.main_loop.judged.1.is_some() && start.is_none() {
                 self.judged
             } else {
